@@ -1,0 +1,72 @@
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+
+LIBRARIES := libbpf libcjson libevent_core libpcre2-8
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+# Recursive, so that pkg-config runs only after scripts/setup has installed the libraries.
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DFORKFENCE_VERSION='"$(VERSION)"' \
+	-DPROBE_OBJECT='"$(BUILD)/probe.bpf.o"' -Iuser -I. $(WARNINGS) \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+USER_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -Wall -Wextra -Werror \
+	-Wno-unused-parameter -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
+SANITIZED := $(SOURCES:%.c=$(BUILD)/asan/%.o)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
+
+.PHONY: all unit-tests test-unit clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/forkfence
+
+$(BUILD)/probe.bpf.o: $(wildcard bpf/*)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c bpf/probe.bpf.c -o $@
+	llvm-strip -g $@
+
+$(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(BUILD)/probe.bpf.o
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/asan/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "CC $< (sanitized)"
+	@$(CC) $(USER_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@
+
+$(BUILD)/forkfence: $(BUILD)/obj/user/main.o $(OBJECTS)
+	@echo "LD $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(USER_LIBS) -o $@
+
+$(BUILD)/asan/libforkfence.a: $(SANITIZED)
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/asan/forkfence: $(BUILD)/asan/user/main.o $(BUILD)/asan/libforkfence.a
+	$(CC) $(SANITIZE) $^ $(USER_LIBS) -o $@
+
+$(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/libforkfence.a
+	@mkdir -p $(@D)
+	@$(CC) $(SANITIZE) $^ $(USER_LIBS) -lcmocka -o $@
+
+unit-tests: $(UNIT_TESTS)
+
+test-unit: unit-tests
+	@set -e; for test in $(UNIT_TESTS); do $$test; done
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/*/user/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/tests/*/*.d)

@@ -1,0 +1,48 @@
+/* Rate counters. Pure: the caller supplies the time and keeps the store. */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <stdint.h>
+
+#include "util/error.h"
+
+enum scope {
+    SCOPE_SESSION,
+    SCOPE_GRANT,
+    SCOPE_GLOBAL,
+};
+
+/* What one call asks of one counter. */
+struct charge {
+    const char *counter;
+    enum scope scope;
+    int64_t window; /* milliseconds; it slides */
+    double max;
+    double amount;
+};
+
+/* The form that the control socket carries. `charge->counter` then points into `object`. */
+cJSON *charge_to_json(const struct charge *charge);
+int charge_from_json(const cJSON *object, struct charge *charge, struct error *error);
+
+/* Whose counters a call uses. Each is opaque text that the daemon derives; owners[scope] picks one. */
+struct counter_owners {
+    const char *owner[SCOPE_GLOBAL + 1];
+};
+
+struct counter_denial {
+    size_t charge;       /* index of the first charge that does not fit */
+    int64_t retry_after; /* milliseconds until all of them would, or -1 for never */
+};
+
+struct counters;
+
+struct counters *counters_new(void);
+void counters_free(struct counters *counters);
+
+/* Takes every charge or none. `now` is in milliseconds. Returns 0, or -EDQUOT with `denial` set. */
+int counters_admit(struct counters *counters, const struct counter_owners *owners,
+                   const struct charge *charges, size_t count, int64_t now, struct counter_denial *denial);
+
+/* Drops the counters of one owner, as at the end of a session. */
+void counters_forget(struct counters *counters, const char *owner);

@@ -1,0 +1,50 @@
+/* A loaded policy, and its verdict on one call. */
+#pragma once
+
+#include "policy/counter.h"
+#include "policy/resources.h"
+#include "util/json.h"
+
+enum {
+    POLICY_MAX_SIZE = 4 << 20,
+    POLICY_MAX_CHARGES = 32, /* for one call; the loader refuses more */
+};
+
+struct policy;
+
+/* An error reads "FILE:LINE: cause". `name` stands for FILE. */
+int policy_load(const char *path, struct policy **policy, struct error *error);
+int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
+                 struct error *error);
+/* The policy of a command line with no --policy: every call is allowed. */
+struct policy *policy_new(void);
+void policy_free(struct policy *policy);
+DEFINE_CLEANUP(struct policy *, policy_free)
+
+/* These hold only what the policy says; the daemon adds the defaults. */
+struct resources policy_session_resources(const struct policy *policy);
+struct resources policy_call_resources(const struct policy *policy, const char *tool);
+/* The regexes of `helpers`, ended by NULL. */
+const char *const *policy_helpers(const struct policy *policy);
+
+enum decision {
+    DECISION_ALLOW, /* if the charges fit */
+    DECISION_DENY,
+};
+
+/* Its pointers live as long as the policy. */
+struct verdict {
+    enum decision decision;
+    const char *rule;     /* what denied, for the audit log: "default", "tools.NAME.action" */
+    struct buffer reason; /* of a denial, for the agent, without the "forkfence:" prefix */
+    size_t charge_count;
+    struct charge charges[POLICY_MAX_CHARGES];
+    const struct limit *limits[POLICY_MAX_CHARGES]; /* where each charge came from */
+};
+
+/* Applies the rules that need no state. `arguments` may be absent. */
+void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
+                   struct verdict *verdict);
+/* Turns an allowing verdict into the denial of the counter that is full, which says when to try again. */
+void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial);
+void verdict_release(struct verdict *verdict);
