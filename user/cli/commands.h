@@ -1,0 +1,10 @@
+/* The subcommands. Each gets its own name as argv[0], handles --help, and returns the exit status. */
+#pragma once
+
+enum {
+    EXIT_USAGE = 2, /* also a bad policy, and a session that cannot start */
+};
+
+int command_check(int argc, char **argv);
+int command_exec(int argc, char **argv);
+int command_run(int argc, char **argv);

@@ -1,0 +1,64 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "util/error.h"
+#include "util/text.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"run", command_run, "Fence a stdio MCP server"},
+    {"exec", command_exec, "Run one command as a call of a tool"},
+    {"check", command_check, "Validate a policy, or decide one call"},
+};
+
+static void print_usage(FILE *stream)
+{
+    (void)fputs("Usage: forkfence COMMAND [OPTIONS]\n\n"
+                "Charges every process that an MCP tool call starts to that call, holds it to\n"
+                "the call's limits, and stops it when the session ends.\n\nCommands:\n",
+                stream);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        (void)fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    (void)fputs("\nOptions:\n"
+                "  --help     Show this text; `forkfence COMMAND --help` shows a command's\n"
+                "  --version  Show the version\n",
+                stream);
+}
+
+/* A closed standard descriptor would be taken by the next socket or log, and be written to by mistake. */
+static int open_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return log_error(-errno, "cannot open /dev/null: %m");
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (open_standard_descriptors() < 0)
+        return EXIT_FAILURE;
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_equal(argv[1], "--version")) {
+        (void)puts("forkfence " FORKFENCE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (text_equal(argv[1], commands[i].name))
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    return log_error(EXIT_USAGE, "unknown command \"%s\"; `forkfence --help` lists the commands", argv[1]);
+}
