@@ -49,7 +49,7 @@ bool json_next_item(struct json array, struct json *item);
 
 /* Looks up a member. Returns 0, with `value` absent if there is none or `object` is no object; or -ENOTUNIQ
  * if a key differs from `name` only by case or Unicode folding, or from a \u0000 on, so that some servers
- * would read it as `name`. */
+ * would read it as `name`. Either way `value` is the last member with exactly that name. */
 int json_member(struct json object, const char *name, struct json *value);
 
 /* Whether `value` is a string that decodes to exactly `text`. */
