@@ -24,25 +24,29 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 SANITIZED := $(SOURCES:%.c=$(BUILD)/asan/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all unit-tests test-unit clean
+.PHONY: all dependencies unit-tests test-unit clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/forkfence
 
-$(BUILD)/probe.bpf.o: $(wildcard bpf/*)
+dependencies:
+	@{ $(PKG_CONFIG) --exists $(LIBRARIES) && command -v $(CC) && command -v $(CLANG) && command -v llvm-strip; } \
+		>/dev/null 2>&1 || { echo "A compiler or library is missing: run scripts/setup to install it." >&2; exit 1; }
+
+$(BUILD)/probe.bpf.o: $(wildcard bpf/*) | dependencies
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c bpf/probe.bpf.c -o $@
 	llvm-strip -g $@
 
 $(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(BUILD)/probe.bpf.o
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c | dependencies
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/asan/%.o: %.c
+$(BUILD)/asan/%.o: %.c | dependencies
 	@mkdir -p $(@D)
 	@echo "CC $< (sanitized)"
 	@$(CC) $(USER_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@
@@ -69,4 +73,5 @@ test-unit: unit-tests
 clean:
 	rm -rf $(BUILD)
 
+include $(wildcard mk/*.mk)
 -include $(wildcard $(BUILD)/*/user/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/tests/*/*.d)

@@ -1,0 +1,26 @@
+WORKLOAD := $(BUILD)/fixtures/workload
+E2E_TESTS ?= $(wildcard tests/e2e/*.test.js)
+
+# Loading the probe takes root. PATH is kept for a Node that is installed in the user's home.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$$PATH"
+# A sub-make, because what it builds needs the packages that scripts/setup has just installed.
+MAKE_PARALLEL = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: test test-e2e fixtures
+
+test:
+	@scripts/setup test
+	+@$(MAKE_PARALLEL) all fixtures unit-tests
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+test-e2e: all fixtures
+	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $(E2E_TESTS)
+
+fixtures: $(WORKLOAD)
+
+# Static, so that it also runs in a guest that has no libraries.
+$(WORKLOAD): tests/fixtures/workload.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Wno-unused-parameter -O2 -static -pthread $< -o $@

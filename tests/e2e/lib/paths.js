@@ -1,0 +1,13 @@
+// Where the product, the fixtures and the real servers are.
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = resolve(fileURLToPath(import.meta.url), '../../../..');
+export const FORKFENCE = resolve(ROOT, process.env.FORKFENCE ?? 'build/forkfence');
+export const WORKLOAD = resolve(ROOT, process.env.WORKLOAD ?? 'build/fixtures/workload');
+
+const node = (script) => [process.execPath, resolve(ROOT, script)];
+
+export const FIXTURE_SERVER = node('tests/fixtures/server.js');
+export const COMMANDS_SERVER = node('node_modules/mcp-server-commands/build/index.js');
+export const EVERYTHING_SERVER = node('node_modules/@modelcontextprotocol/server-everything/dist/index.js');

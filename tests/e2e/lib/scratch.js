@@ -1,0 +1,43 @@
+// Temporary files, removed when the process exits.
+import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { waitFor } from './wait.js';
+
+const directories = [];
+process.on('exit', () => directories.forEach((path) => rmSync(path, { recursive: true, force: true })));
+
+export class Scratch {
+  constructor() {
+    this.directory = mkdtempSync(join(tmpdir(), 'forkfence-'));
+    directories.push(this.directory);
+    // Under sudo the server runs as the user who called sudo.
+    chmodSync(this.directory, 0o1777);
+  }
+
+  path(name) {
+    return join(this.directory, name);
+  }
+
+  write(name, content = '') {
+    writeFileSync(this.path(name), content);
+    return this.path(name);
+  }
+
+  /** The file's text, empty if there is no such file. */
+  read(name) {
+    return existsSync(this.path(name)) ? readFileSync(this.path(name), 'utf8') : '';
+  }
+
+  has(name) {
+    return existsSync(this.path(name));
+  }
+
+  until(name) {
+    return waitFor(`the file ${name}`, () => this.has(name));
+  }
+
+  policy(policy, name = 'policy.json') {
+    return this.write(name, JSON.stringify({ version: '1', ...policy }, null, 2));
+  }
+}

@@ -1,0 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Polls until `condition` gives something truthy, and returns that. */
+export async function waitFor(what, condition, timeout = 10_000) {
+  const deadline = performance.now() + timeout;
+  for (;;) {
+    const value = await condition();
+    if (value) return value;
+    if (performance.now() > deadline) throw new Error(`waited ${timeout} ms for ${what}`);
+    await sleep(5);
+  }
+}
