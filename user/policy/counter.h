@@ -6,11 +6,18 @@
 
 #include "util/error.h"
 
+enum {
+    COUNTER_MAX_NAME = 1024, /* bytes */
+};
+
 enum scope {
     SCOPE_SESSION,
     SCOPE_GRANT,
     SCOPE_GLOBAL,
 };
+
+const char *scope_name(enum scope scope);
+int scope_parse(const char *text, enum scope *scope);
 
 /* What one call asks of one counter. */
 struct charge {
@@ -39,8 +46,11 @@ struct counters;
 
 struct counters *counters_new(void);
 void counters_free(struct counters *counters);
+/* How many it holds. Those with nothing left in their windows are dropped as calls go by. */
+size_t counters_count(const struct counters *counters);
 
-/* Takes every charge or none. `now` is in milliseconds. Returns 0, or -EDQUOT with `denial` set. */
+/* Takes every charge or none. A counter is known by its owner, name and window. `now` is in milliseconds.
+ * Returns 0, or -EDQUOT with `denial` set. */
 int counters_admit(struct counters *counters, const struct counter_owners *owners,
                    const struct charge *charges, size_t count, int64_t now, struct counter_denial *denial);
 

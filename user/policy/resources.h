@@ -43,6 +43,8 @@ struct machine {
 
 /* Reads the machine as process `pid` meets it (0: this process), under cgroup v1 or v2. */
 struct machine machine_read(pid_t pid);
+/* The cgroup limits alone, from the texts of /proc/PID/cgroup and /proc/self/mountinfo. */
+struct machine machine_read_cgroups(const char *cgroups, const char *mounts);
 
 static inline bool resources_has(const struct resources *resources, enum resource resource)
 {
@@ -59,6 +61,13 @@ static inline void resources_set(struct resources *resources, enum resource reso
 const char *resource_name(enum resource resource);
 /* Appends a value as a policy would spell it: "32", "128MiB", "90s", "kill", "unlimited". */
 void resource_format(enum resource resource, uint64_t value, struct buffer *out);
+
+/* The resource with this policy key, or -EINVAL with an error that names the nearest key. */
+int resource_find(const char *name, struct error *error);
+/* Reads a value as a policy would spell it. The error names the key and what it takes. */
+int resource_parse(enum resource resource, const char *text, uint64_t *value, struct error *error);
+/* Whether it means anything for a whole session. All of them do for a call. */
+bool resource_fits_session(enum resource resource);
 
 /* Every value that `over` has replaces that of `base`. */
 void resources_overlay(struct resources *base, const struct resources *over);

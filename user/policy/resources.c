@@ -1,0 +1,243 @@
+#include "policy/resources.h"
+
+#include <errno.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "policy/spelling.h"
+#include "policy/units.h"
+#include "util/text.h"
+
+enum {
+    CALL_PROCESSES = 512,
+    SESSION_PROCESSES = 2048,
+    SESSION_THREADS = 16384,
+    MEBIBYTE = 1 << 20,
+};
+
+struct quantity {
+    int (*parse)(const char *text, uint64_t *value);
+    void (*format)(uint64_t value, struct buffer *out);
+    uint64_t max;
+    const char *form;
+};
+
+static const struct quantity count = {units_parse_count, units_format_count, UNITS_MAX_COUNT,
+                                      "a whole number"};
+static const struct quantity size = {units_parse_size, units_format_size, UNITS_MAX_SIZE,
+                                     "a size such as \"512MiB\""};
+static const struct quantity duration = {units_parse_duration, units_format_duration, UNITS_MAX_DURATION,
+                                         "a duration such as \"90s\""};
+
+static const char *const action_names[] = {
+    [ACTION_KILL] = "kill", [ACTION_REFUSE] = "refuse", [ACTION_KEEP] = "keep"};
+
+static const struct resource_kind {
+    const char *name;
+    const struct quantity *quantity; /* NULL for an action */
+    enum resource_action lenient;    /* an action's alternative to ACTION_KILL */
+    bool may_be_zero;                /* elsewhere, 0 is more likely meant as "no limit" */
+    bool call_only;
+} kinds[RESOURCE_COUNT] = {
+    [RESOURCE_PROCESSES] = {"processes", .quantity = &count, .may_be_zero = true},
+    [RESOURCE_THREADS] = {"threads", .quantity = &count},
+    [RESOURCE_SPAWN_RATE] = {"spawn_rate", .quantity = &count},
+    [RESOURCE_MEMORY] = {"memory", .quantity = &size},
+    [RESOURCE_CPU_TIME] = {"cpu_time", .quantity = &duration},
+    [RESOURCE_TIMEOUT] = {"timeout", .quantity = &duration},
+    [RESOURCE_ON_LIMIT] = {"on_limit", .lenient = ACTION_REFUSE},
+    [RESOURCE_ON_RETURN] = {"on_return", .lenient = ACTION_KEEP, .call_only = true},
+    [RESOURCE_ON_SESSION_END] = {"on_session_end", .lenient = ACTION_KEEP},
+};
+
+static const char *const unsupported[] = {"cpus", "concurrent_calls"};
+
+const char *resource_name(enum resource resource)
+{
+    return kinds[resource].name;
+}
+
+bool resource_fits_session(enum resource resource)
+{
+    return !kinds[resource].call_only;
+}
+
+int resource_find(const char *name, struct error *error)
+{
+    struct spelling spelling = {.word = name};
+
+    for (int i = 0; i < RESOURCE_COUNT; i++)
+        if (text_equal(name, kinds[i].name))
+            return i;
+    for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++)
+        if (text_equal(name, unsupported[i]))
+            return error_set(error, -EINVAL, "\"%s\" is not supported yet by this version of forkfence",
+                             name);
+    for (int i = 0; i < RESOURCE_COUNT; i++)
+        spelling_offer(&spelling, kinds[i].name);
+    return error_set(error, -EINVAL, "unknown key \"%.80s\"; the nearest known key is \"%s\"", name,
+                     spelling.nearest);
+}
+
+void resource_format(enum resource resource, uint64_t value, struct buffer *out)
+{
+    if (value == RESOURCE_UNLIMITED)
+        buffer_add_text(out, "unlimited");
+    else if (kinds[resource].quantity)
+        kinds[resource].quantity->format(value, out);
+    else
+        buffer_add_text(out, action_names[value]);
+}
+
+static int parse_action(const struct resource_kind *kind, const char *text, uint64_t *value,
+                        struct error *error)
+{
+    if (text_equal(text, action_names[ACTION_KILL]))
+        *value = ACTION_KILL;
+    else if (text_equal(text, action_names[kind->lenient]))
+        *value = kind->lenient;
+    else
+        return error_set(error, -EINVAL, "\"%s\" must be \"kill\" or \"%s\", not \"%.80s\"", kind->name,
+                         action_names[kind->lenient], text);
+    return 0;
+}
+
+int resource_parse(enum resource resource, const char *text, uint64_t *value, struct error *error)
+{
+    const struct resource_kind *kind = &kinds[resource];
+    uint64_t amount = RESOURCE_UNLIMITED;
+
+    if (!kind->quantity)
+        return parse_action(kind, text, value, error);
+
+    int result = text_equal(text, "unlimited") ? 0 : kind->quantity->parse(text, &amount);
+
+    if (result == -ERANGE)
+        return error_set(error, -EINVAL, "\"%s\" of %.80s is too large; for no limit, write \"unlimited\"",
+                         kind->name, text);
+    if (result < 0)
+        return error_set(error, -EINVAL, "\"%s\" must be %s, or \"unlimited\", not \"%.80s\"", kind->name,
+                         kind->quantity->form, text);
+    if (!amount && !kind->may_be_zero)
+        return error_set(error, -EINVAL,
+                         "\"%s\" of %.80s would let nothing run; for no limit, write \"unlimited\"",
+                         kind->name, text);
+    *value = amount;
+    return 0;
+}
+
+void resources_overlay(struct resources *base, const struct resources *over)
+{
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
+        if (resources_has(over, i))
+            resources_set(base, i, over->value[i]);
+}
+
+void resources_clamp(struct resources *base, const struct resources *ceiling)
+{
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
+        if (resources_has(ceiling, i) && (!resources_has(base, i) || base->value[i] > ceiling->value[i]))
+            resources_set(base, i, ceiling->value[i]);
+}
+
+struct resources resources_default_call(void)
+{
+    struct resources resources = {0};
+
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
+        resources_set(&resources, i, kinds[i].quantity ? RESOURCE_UNLIMITED : ACTION_KILL);
+    resources_set(&resources, RESOURCE_PROCESSES, CALL_PROCESSES);
+    resources_set(&resources, RESOURCE_ON_RETURN, ACTION_KEEP);
+    return resources;
+}
+
+struct resources resources_default_session(const struct machine *machine)
+{
+    struct resources resources = resources_default_call();
+    uint64_t memory = machine->memory / 4 * 3;
+
+    resources_set(&resources, RESOURCE_PROCESSES, MIN(SESSION_PROCESSES, machine->pids_max / 2));
+    resources_set(&resources, RESOURCE_THREADS, SESSION_THREADS);
+    /* In whole mebibytes, because agents and people read this figure. */
+    if (machine->memory != RESOURCE_UNLIMITED)
+        resources_set(&resources, RESOURCE_MEMORY, memory > MEBIBYTE ? memory - memory % MEBIBYTE : memory);
+    return resources;
+}
+
+static char *trim(char *text)
+{
+    size_t length = strlen(text);
+
+    while (length && text[length - 1] == ' ')
+        text[--length] = '\0';
+    return text + strspn(text, " ");
+}
+
+int resources_parse_list(struct resources *resources, const char *list, struct error *error)
+{
+    CLEANUP(freep) char *copy = memory_copy(list);
+    struct resources listed = {0};
+
+    for (char *rest = copy; rest;) {
+        char *text = strsep(&rest, ",");
+        const char *name = trim(strsep(&text, "="));
+        uint64_t value = 0;
+
+        if (!text)
+            return error_set(error, -EINVAL, "\"%.80s\" is not KEY=VALUE, as in processes=200,memory=2Gi",
+                             name);
+
+        int resource = resource_find(name, error);
+
+        if (resource < 0 || resource_parse(resource, trim(text), &value, error) < 0)
+            return -EINVAL;
+        if (resources_has(&listed, resource))
+            return error_set(error, -EINVAL, "\"%s\" is given twice", name);
+        resources_set(&listed, resource, value);
+    }
+    resources_overlay(resources, &listed);
+    return 0;
+}
+
+cJSON *resources_to_json(const struct resources *resources)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
+        uint64_t value = resources->value[i];
+
+        if (resources_has(resources, i) &&
+            !cJSON_AddNumberToObject(object, kinds[i].name, value == RESOURCE_UNLIMITED ? -1 : (double)value))
+            memory_exhausted();
+    }
+    return object;
+}
+
+static bool kind_takes(const struct resource_kind *kind, double number)
+{
+    if (!kind->quantity)
+        return number == ACTION_KILL || number == kind->lenient;
+    return number == -1 ||
+           (number >= !kind->may_be_zero && number <= (double)kind->quantity->max && number == floor(number));
+}
+
+int resources_from_json(const cJSON *object, struct resources *resources, struct error *error)
+{
+    struct resources read = {0};
+    const cJSON *member;
+
+    if (object && !cJSON_IsObject(object))
+        return error_set(error, -EINVAL, "\"resources\" must be an object");
+    cJSON_ArrayForEach(member, object) {
+        int resource = resource_find(member->string, error);
+
+        if (resource < 0)
+            return resource;
+        if (!cJSON_IsNumber(member) || !kind_takes(&kinds[resource], member->valuedouble))
+            return error_set(error, -EINVAL, "\"%s\" has a value that it cannot take", member->string);
+        resources_set(&read, resource,
+                      member->valuedouble < 0 ? RESOURCE_UNLIMITED : (uint64_t)member->valuedouble);
+    }
+    *resources = read;
+    return 0;
+}

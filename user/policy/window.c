@@ -1,0 +1,72 @@
+#include "policy/window.h"
+
+#include "util/memory.h"
+
+enum {
+    FIRST_CAPACITY = 4,
+};
+
+struct window_entry {
+    int64_t time;
+    double amount;
+};
+
+static struct window_entry *window_at(const struct window *window, size_t index)
+{
+    return &window->entries[(window->first + index) & (window->capacity - 1)];
+}
+
+void window_release(struct window *window)
+{
+    free(window->entries);
+    *window = (struct window){.span = window->span};
+}
+
+void window_expire(struct window *window, int64_t now)
+{
+    while (window->count && now - window_at(window, 0)->time >= window->span) {
+        window->first++;
+        window->count--;
+    }
+}
+
+int64_t window_opening(const struct window *window, double amount, double max)
+{
+    for (size_t i = window->count; i-- > 0;) {
+        amount += window_at(window, i)->amount;
+        if (amount > max)
+            return window_at(window, i)->time + window->span;
+    }
+    return INT64_MIN;
+}
+
+static void window_grow(struct window *window)
+{
+    size_t capacity = window->capacity ? 2 * window->capacity : FIRST_CAPACITY;
+    struct window_entry *entries = memory_new(capacity, sizeof(*entries));
+
+    for (size_t i = 0; i < window->count; i++)
+        entries[i] = *window_at(window, i);
+    free(window->entries);
+    window->entries = entries;
+    window->first = 0;
+    window->capacity = capacity;
+}
+
+void window_add(struct window *window, double amount, int64_t now)
+{
+    int64_t slice = window->count < WINDOW_EXACT_ENTRIES ? 1 : window->span / WINDOW_SLICES + 1;
+
+    if (window->count) {
+        struct window_entry *newest = window_at(window, window->count - 1);
+
+        /* The shared entry takes the later time, so an amount may be held too long but never freed early. */
+        if (newest->time / slice == now / slice) {
+            *newest = (struct window_entry){now, newest->amount + amount};
+            return;
+        }
+    }
+    if (window->count == window->capacity)
+        window_grow(window);
+    *window_at(window, window->count++) = (struct window_entry){now, amount};
+}

@@ -1,0 +1,26 @@
+/* What one counter has admitted within a sliding span of time. Time must not go back. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    WINDOW_EXACT_ENTRIES = 1024,
+    WINDOW_SLICES = 512, /* past the exact entries, amounts in one slice of the span share an entry */
+};
+
+/* Zero it and set `span`. */
+struct window {
+    int64_t span;
+    struct window_entry *entries; /* a ring, oldest first */
+    size_t first;
+    size_t count;
+    size_t capacity;
+};
+
+void window_release(struct window *window);
+/* Forgets what is a whole span old. */
+void window_expire(struct window *window, int64_t now);
+/* The time from which `amount`, itself at most `max`, fits; INT64_MIN if it already does. */
+int64_t window_opening(const struct window *window, double amount, double max);
+void window_add(struct window *window, double amount, int64_t now);
