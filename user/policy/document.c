@@ -1,0 +1,95 @@
+#include "policy/document.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "util/json_bytes.h"
+#include "util/table.h"
+#include "util/text.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+void node_free(struct node *node)
+{
+    if (!node)
+        return;
+    for (struct node *child = node->first, *next; child; child = next) {
+        next = child->next;
+        node_free(child);
+    }
+    free(node->key);
+    free(node->text);
+    free(node);
+}
+
+size_t node_count(const struct node *node)
+{
+    size_t count = 0;
+
+    for (const struct node *child = node->first; child; child = child->next)
+        count++;
+    return count;
+}
+
+const struct node *node_find(const struct node *map, const char *key)
+{
+    for (const struct node *member = map->first; member; member = member->next)
+        if (member->key && text_equal(member->key, key))
+            return member;
+    return NULL;
+}
+
+int document_fail(struct error *error, const char *name, unsigned line, const char *format, ...)
+{
+    char cause[sizeof(error->text)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(cause, sizeof(cause), format, arguments);
+    va_end(arguments);
+    return error_set(error, -EINVAL, "%s:%u: %s", name, line, cause);
+}
+
+static int refuse_repeats(const char *name, struct node *node, struct error *error)
+{
+    struct table seen = {0};
+    int result = 0;
+
+    for (struct node *child = node->first; child && result == 0; child = child->next) {
+        const struct node *earlier =
+            child->key ? table_put(&seen, child->key, strlen(child->key), child) : NULL;
+
+        result = earlier ? document_fail(error, name, child->key_line,
+                                         "the key \"%.80s\" is repeated; it is already on line %u",
+                                         child->key, earlier->key_line)
+                         : refuse_repeats(name, child, error);
+    }
+    table_release(&seen, NULL);
+    return result;
+}
+
+int document_parse(const char *name, const char *text, size_t length, struct node **root, struct error *error)
+{
+    CLEANUP(node_freep) struct node *tree = NULL;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t start = 0;
+
+    if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
+        text += mark;
+        length -= mark;
+    }
+    while (start < length && json_is_space(text[start]))
+        start++;
+    if (start == length)
+        return document_fail(error, name, 1, "the policy is empty; one that allows every call is {}");
+    if (memchr(text, '\0', length < 4 ? length : 4))
+        return document_fail(error, name, 1, "the policy is UTF-16, or not text; save it as UTF-8");
+    if (text[start] != '{' && text[start] != '[')
+        return document_fail(error, name, 1,
+                             "a policy is JSON and starts with {; YAML and comments are not supported yet");
+    if (document_read_json(name, text, length, &tree, error) < 0 || refuse_repeats(name, tree, error) < 0)
+        return -EINVAL;
+    *root = TAKE(tree);
+    return 0;
+}

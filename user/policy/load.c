@@ -1,0 +1,131 @@
+/* The top level of a policy file. */
+#include <errno.h>
+
+#include "policy/loader.h"
+#include "util/regex.h"
+#include "util/text.h"
+
+static int load_version(struct loader *loader, const struct node *node, void *target)
+{
+    (void)target;
+    if (!node->text || (!text_equal(node->text, "1") && !text_equal(node->text, "1.0")))
+        return loader_refuse(loader, node, "\"1\"");
+    return 0;
+}
+
+static int load_description(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    return loader_string(loader, node, &policy->description);
+}
+
+static int load_default(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    return loader_denies(loader, node, &policy->deny_unlisted);
+}
+
+static int load_call(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    return loader_resources(loader, node, &policy->call);
+}
+
+static int load_session(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    if (loader_resources(loader, node, &policy->session) < 0)
+        return -EINVAL;
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
+        if (resources_has(&policy->session, i) && !resource_fits_session(i))
+            return loader_fail(loader, node_find(node, resource_name(i))->key_line,
+                               "\"%s\" means nothing for a session; put it in resources.call or a tool's "
+                               "\"resources\"",
+                               resource_name(i));
+    return 0;
+}
+
+static int load_resources(struct loader *loader, const struct node *node, void *target)
+{
+    static const struct key keys[] = {
+        {"call", .load = load_call},
+        {"session", .load = load_session},
+        {"host", .load = NULL},
+        {0},
+    };
+
+    return loader_section(loader, node, keys, target);
+}
+
+static int load_helpers(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    if (node->type != NODE_LIST)
+        return loader_refuse(loader, node, "a list of regular expressions");
+
+    const char **pattern = policy->helpers = memory_new(node_count(node) + 1, sizeof(*pattern));
+
+    for (const struct node *item = node->first; item; item = item->next, pattern++) {
+        struct regex *regex;
+
+        if (loader_string(loader, item, pattern) < 0)
+            return -EINVAL;
+        if (!*item->text)
+            return loader_fail(loader, item->line,
+                               "an empty helper would free every job from its call's limits");
+        if (regex_compile(item->text, &regex, loader->error) < 0)
+            return loader_locate(loader, item->line);
+        regex_free(regex);
+    }
+    return 0;
+}
+
+static const struct key policy_keys[] = {
+    {"version", .load = load_version},
+    {"description", .load = load_description},
+    {"default", .load = load_default},
+    {"tools", .load = load_tools},
+    {"resources", .load = load_resources},
+    {"helpers", .load = load_helpers},
+    {"hide", .load = NULL},
+    {"all_tools", .load = NULL},
+    {"sandboxes", .load = NULL},
+    {0},
+};
+
+static int refuse_size(const char *name, struct error *error)
+{
+    return error_set(error, -EFBIG, "%s: a policy may be at most %d MiB", name, POLICY_MAX_SIZE >> 20);
+}
+
+int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
+                 struct error *error)
+{
+    CLEANUP(policy_freep) struct policy *loaded = policy_new();
+    struct loader loader = {name, error, loaded};
+
+    if (length > POLICY_MAX_SIZE)
+        return refuse_size(name, error);
+    if (document_parse(name, text, length, &loaded->document, error) < 0 ||
+        loader_section(&loader, loaded->document, policy_keys, loaded) < 0)
+        return -EINVAL;
+    *policy = TAKE(loaded);
+    return 0;
+}
+
+int policy_load(const char *path, struct policy **policy, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int result = buffer_read_file(&text, path, POLICY_MAX_SIZE);
+
+    if (result == -EFBIG)
+        return refuse_size(path, error);
+    if (result < 0)
+        return error_set(error, result, "%s: cannot read the policy: %s", path, strerror(-result));
+    return policy_parse(path, buffer_text(&text), text.length, policy, error);
+}

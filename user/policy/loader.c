@@ -1,0 +1,101 @@
+#include "policy/loader.h"
+
+#include <errno.h>
+
+#include "policy/spelling.h"
+#include "util/text.h"
+
+int loader_refuse(struct loader *loader, const struct node *node, const char *wanted)
+{
+    CLEANUP(freep)
+    char *subject = node->key ? memory_format("\"%.80s\"", node->key)
+                              : memory_copy(node == loader->policy->document ? "a policy" : "each entry");
+    const char *found = node->text ? node->text : node->type == NODE_LIST ? "a list" : "an object";
+    const char *quote = node->type == NODE_STRING ? "\"" : "";
+
+    return loader_fail(loader, node->line, "%s must be %s, not %s%.80s%s", subject, wanted, quote, found,
+                       quote);
+}
+
+int loader_locate(struct loader *loader, unsigned line)
+{
+    return loader_fail(loader, line, "%s", loader->error->text);
+}
+
+int loader_unsupported(struct loader *loader, unsigned line, const char *word)
+{
+    return loader_fail(loader, line, "\"%s\" is not supported yet by this version of forkfence", word);
+}
+
+static int refuse_key(struct loader *loader, const struct node *member, const struct key *keys)
+{
+    struct spelling spelling = {.word = member->key};
+    bool is_resource = resource_find(member->key, loader->error) >= 0;
+
+    for (const struct key *key = keys; key->name; key++)
+        spelling_offer(&spelling, key->name);
+    if (is_resource)
+        return loader_fail(loader, member->key_line,
+                           "unknown key \"%s\" here; it belongs in resources.call, resources.session or a "
+                           "tool's \"resources\"",
+                           member->key);
+    return loader_fail(loader, member->key_line, "unknown key \"%.80s\"; the nearest known key is \"%s\"",
+                       member->key, spelling.nearest);
+}
+
+int loader_section(struct loader *loader, const struct node *node, const struct key *keys, void *target)
+{
+    if (node->type != NODE_MAP)
+        return loader_refuse(loader, node, "an object");
+    for (const struct node *member = node->first; member; member = member->next) {
+        const struct key *key = keys;
+
+        while (key->name && !text_equal(key->name, member->key))
+            key++;
+        if (!key->name)
+            return refuse_key(loader, member, keys);
+        if (!key->load)
+            return loader_unsupported(loader, member->key_line, key->name);
+        if (key->load(loader, member, target) < 0)
+            return -EINVAL;
+    }
+    for (const struct key *key = keys; key->name; key++)
+        if (key->required && !node_find(node, key->name))
+            return loader_fail(loader, node->line, "the key \"%s\" is missing", key->name);
+    return 0;
+}
+
+int loader_string(struct loader *loader, const struct node *node, const char **text)
+{
+    if (node->type != NODE_STRING)
+        return loader_refuse(loader, node, "a string");
+    *text = node->text;
+    return 0;
+}
+
+int loader_denies(struct loader *loader, const struct node *node, bool *denies)
+{
+    if (!node->text || (!text_equal(node->text, "allow") && !text_equal(node->text, "deny")))
+        return loader_refuse(loader, node, "\"allow\" or \"deny\"");
+    *denies = text_equal(node->text, "deny");
+    return 0;
+}
+
+int loader_resources(struct loader *loader, const struct node *node, struct resources *resources)
+{
+    if (node->type != NODE_MAP)
+        return loader_refuse(loader, node, "an object");
+    for (const struct node *member = node->first; member; member = member->next) {
+        int resource = resource_find(member->key, loader->error);
+        uint64_t value;
+
+        if (resource < 0)
+            return loader_locate(loader, member->key_line);
+        if (!member->text)
+            return loader_refuse(loader, member, "a number or a string");
+        if (resource_parse(resource, member->text, &value, loader->error) < 0)
+            return loader_locate(loader, member->line);
+        resources_set(resources, resource, value);
+    }
+    return 0;
+}

@@ -1,0 +1,56 @@
+#include "policy/model.h"
+
+#include <string.h>
+
+struct policy *policy_new(void)
+{
+    return memory_new(1, sizeof(struct policy));
+}
+
+static void tool_release(struct tool *tool)
+{
+    for (size_t i = 0; i < tool->limit_count; i++)
+        free(tool->limits[i].rule);
+    free(tool->limits);
+    free(tool->denying_rule);
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->tool_count; i++)
+        tool_release(&policy->tools[i]);
+    table_release(&policy->tools_by_name, NULL);
+    free(policy->tools);
+    free((void *)policy->helpers);
+    node_free(policy->document);
+    free(policy);
+}
+
+const struct tool *policy_find_tool(const struct policy *policy, const char *name)
+{
+    return table_get(&policy->tools_by_name, name, strlen(name));
+}
+
+struct resources policy_session_resources(const struct policy *policy)
+{
+    return policy->session;
+}
+
+struct resources policy_call_resources(const struct policy *policy, const char *tool)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+    struct resources resources = policy->call;
+
+    if (listed)
+        resources_overlay(&resources, &listed->resources);
+    return resources;
+}
+
+const char *const *policy_helpers(const struct policy *policy)
+{
+    static const char *const none[] = {NULL};
+
+    return policy->helpers ? policy->helpers : none;
+}
