@@ -7,3 +7,4 @@ export * from './result.js';
 export * from './scratch.js';
 export * from './session.js';
 export * from './wait.js';
+export * from './workload.js';

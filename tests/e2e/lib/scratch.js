@@ -1,5 +1,5 @@
 // Temporary files, removed when the process exits.
-import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from './wait.js';
@@ -12,7 +12,9 @@ export class Scratch {
     this.directory = mkdtempSync(join(tmpdir(), 'forkfence-'));
     directories.push(this.directory);
     // Under sudo the server runs as the user who called sudo.
-    chmodSync(this.directory, 0o1777);
+    const { SUDO_UID, SUDO_GID } = process.env;
+    if (SUDO_UID && process.getuid() === 0) chownSync(this.directory, Number(SUDO_UID), Number(SUDO_GID));
+    chmodSync(this.directory, 0o755);
   }
 
   path(name) {

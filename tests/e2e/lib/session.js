@@ -51,3 +51,6 @@ export class Session extends Fence {
     await this.gate?.gone();
   }
 }
+
+/** The options for a session whose every call has these resources. */
+export const callLimits = (call) => ({ policy: { resources: { call } } });

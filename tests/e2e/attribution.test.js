@@ -1,0 +1,178 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import {
+  Process, Session, assertStopped, assertUntouched, notesOf, reported, workload, workloadArgv,
+} from './lib/index.js';
+
+const TWO_SIZES = { tools: { small: { resources: { processes: 3 } }, large: { resources: { processes: 40 } } } };
+
+const callOf = async ({ audit }, tool) => (await audit.event('call.start', { tool })).call;
+
+/** The exit event of the workload that announced itself in this file. */
+async function exitOf({ audit, scratch }, name) {
+  const { pid } = await Process.announced(scratch, name);
+  return audit.event('process.exit', { pid });
+}
+
+/** Starts a call that starts nothing, and keeps it in flight until `finish` is called. */
+async function hold(session, tool) {
+  const { scratch } = session;
+  const result = session.steps(tool, [{ touch: scratch.path(`${tool}.in`) }, { until: scratch.path(`${tool}.out`) }]);
+  await scratch.until(`${tool}.in`);
+  return { finish: () => (scratch.write(`${tool}.out`), result) };
+}
+
+test('alone: the only call in flight gets a job that shows no argument', async (t) => {
+  const session = await Session.open(t);
+  await session.steps('work', [{ run: workloadArgv('idle', session.scratch, { ready: 'job' }) }]);
+  const exit = await exitOf(session, 'job');
+  assert.deepEqual([exit.evidence, exit.call], ['alone', await callOf(session, 'work')]);
+});
+
+test('match: each of 8 overlapping shell commands goes to its own call', async (t) => {
+  const session = await Session.shell(t);
+  const { scratch, audit } = session;
+  const names = [...'abcdefgh'].map((letter) => `job-${letter}`);
+  const calls = names.map((ready) => session.run(workload('idle', scratch, { ready, until: 'done' })));
+  await Promise.all(names.map((name) => Process.announced(scratch, name)));
+  scratch.write('done');
+  (await Promise.all(calls)).forEach(assertUntouched);
+
+  const exits = await Promise.all(names.map((name) => exitOf(session, name)));
+  assert.deepEqual(exits.map(({ call }) => call), audit.events('call.start').map(({ call }) => call));
+  assert.deepEqual(new Set(exits.slice(1).map(({ evidence }) => evidence)), new Set(['match']));
+});
+
+test("match: a job is held to its own call's limit while a looser call is in flight", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  const large = await hold(session, 'large');
+  const run = workloadArgv('fork 20', scratch, { until: 'never' });
+  assertStopped(await session.steps('small', [{ run }], { file: scratch.path('never') }), '3 processes');
+  assertUntouched(await large.finish());
+});
+
+test('match: a job that starts after the reply goes to its call, not to the one in flight', async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  const run = workloadArgv('idle', scratch, { ready: 'late' });
+  await session.steps('large', [{ reply: true }, { until: scratch.path('go') }, { run }], { file: scratch.path('late') });
+  const small = await hold(session, 'small');
+  scratch.write('go');
+
+  const exit = await exitOf(session, 'late');
+  assert.deepEqual([exit.evidence, exit.call], ['match', await callOf(session, 'large')]);
+  assertUntouched(await small.finish());
+});
+
+test('match: a late job is not killed by the tighter limit of the call in flight', async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  const run = workloadArgv('fork 20', scratch, { ready: 'late', report: 'count' });
+  await session.steps('large', [{ reply: true }, { until: scratch.path('go') }, { run }], { file: scratch.path('late') });
+  const small = await hold(session, 'small');
+  scratch.write('go');
+
+  await Process.announced(scratch, 'late');
+  assert.equal(reported(scratch.read('count'), 'ran'), 20);
+  assertUntouched(await small.finish());
+});
+
+test("match: a job that starts after the reply is held to its call's limit", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch, audit } = session;
+  const run = workloadArgv('fork 20', scratch, { until: 'never' });
+  await session.steps('small', [{ reply: true }, { until: scratch.path('go') }, { run }], { file: scratch.path('never') });
+  scratch.write('go');
+
+  const limit = await audit.event('limit');
+  assert.deepEqual([limit.call, limit.max], [await callOf(session, 'small'), 3]);
+});
+
+test('shared: a job that either call could have started gets the looser limit', async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const small = await hold(session, 'small');
+  const result = await session.steps('large', [{ run: workloadArgv('fork 30', session.scratch, { ready: 'job' }) }]);
+  assertUntouched(result);
+  assert.equal(reported(result, 'ran'), 30);
+  assertUntouched(await small.finish());
+
+  const exit = await exitOf(session, 'job');
+  assert.deepEqual([exit.evidence, exit.call], ['shared', null]);
+  assert.deepEqual(new Set(exit.candidates), new Set([await callOf(session, 'small'), await callOf(session, 'large')]));
+});
+
+test('shared: a job over the looser limit ends, and both candidates are told without an error', async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const small = await hold(session, 'small');
+  const large = await session.steps('large', [{ run: workloadArgv('fork 80', session.scratch, { until: 'never' }) }]);
+  for (const result of [large, await small.finish()]) {
+    assert.match(notesOf(result).join(), /processes/);
+    assert.ok(!result.isError);
+  }
+});
+
+test("shared: jobs together are held to their candidates' sum, and the largest ends", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  const small = await hold(session, 'small');
+  const call = session.steps('large', [
+    { start: workloadArgv('fork 34', scratch, { ready: 'largest', until: 'never' }) },
+    { run: workloadArgv('fork 14', scratch, { after: 'go', ready: 'smaller', until: 'done' }) },
+  ]);
+  const largest = await Process.announced(scratch, 'largest');
+  scratch.write('go');
+
+  await largest.gone();
+  scratch.write('done');
+  assert.equal(reported(await call, 'status'), 0);
+  await small.finish();
+});
+
+test('shared: on_return kill of one candidate spares a job that the other may own', async (t) => {
+  const session = await Session.open(t, { policy: { tools: { small: { resources: { on_return: 'kill' } } } } });
+  const { scratch } = session;
+  const small = await hold(session, 'small');
+  const call = session.steps('large', [{ run: workloadArgv('idle', scratch, { ready: 'job', until: 'done' }) }]);
+  await Process.announced(scratch, 'job');
+
+  await small.finish();
+  await session.call('work');
+  scratch.write('done');
+  assert.equal(reported(await call, 'status'), 0);
+});
+
+test("server: a job that starts with no call in flight is under no call's limit", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  const run = workloadArgv('fork 20', scratch, { ready: 'job', report: 'count' });
+  await session.steps('small', [{ reply: true }, { until: scratch.path('go') }, { run }]);
+  scratch.write('go');
+
+  const exit = await exitOf(session, 'job');
+  assert.deepEqual([exit.evidence, exit.call], ['server', null]);
+  assert.equal(reported(scratch.read('count'), 'ran'), 20);
+});
+
+test("a helper is the server's whichever call is in flight, and other jobs are not", async (t) => {
+  const session = await Session.open(t, { policy: { ...TWO_SIZES, helpers: ['workload .*browser'] } });
+  const { scratch } = session;
+  const result = await session.steps('small', [{ run: workloadArgv('fork 20', scratch, { ready: 'browser' }) }]);
+  assertUntouched(result);
+  assert.equal(reported(result, 'ran'), 20);
+  assert.equal((await exitOf(session, 'browser')).call, null);
+
+  const run = workloadArgv('fork 20', scratch, { until: 'never' });
+  assertStopped(await session.steps('small', [{ run }]), 'processes');
+});
+
+test("a descendant is charged to its ancestor's call, not to the one in flight", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch, audit } = session;
+  await session.steps('small', [{ start: workloadArgv('fork 20', scratch, { after: 'go', until: 'never' }) }]);
+  const large = await hold(session, 'large');
+  scratch.write('go');
+
+  assert.equal((await audit.event('limit')).call, await callOf(session, 'small'));
+  assert.ok(!(await large.finish()).isError);
+});
