@@ -5,6 +5,9 @@ E2E_TESTS ?= $(wildcard tests/e2e/*.test.js)
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$$PATH"
 # A sub-make, because what it builds needs the packages that scripts/setup has just installed.
 MAKE_PARALLEL = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# Debian 12 and Ubuntu 24.04 ship Node 18, where globals that the inspector uses are behind flags.
+NODE_18_ENV = $(if $(filter v18.%,$(shell node --version)), \
+	NODE_OPTIONS='--experimental-global-customevent --experimental-global-webcrypto')
 
 .PHONY: test test-e2e fixtures
 
@@ -15,7 +18,8 @@ test:
 	@$(MAKE) --no-print-directory test-e2e
 
 test-e2e: all fixtures
-	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $(E2E_TESTS)
+	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
+		node --test --test-reporter=spec $(E2E_TESTS)
 
 fixtures: $(WORKLOAD)
 
