@@ -10,6 +10,11 @@ static const struct {
     int64_t span;
 } windows[] = {{"second", 1000}, {"minute", 60000}, {"hour", 3600000}, {"day", 86400000}};
 
+const char *limit_rule(const struct limit *limit)
+{
+    return limit->rule;
+}
+
 int limit_parse_window(const char *text, int64_t *window)
 {
     uint64_t span;

@@ -45,8 +45,8 @@ struct verdict {
 /* Applies the rules that need no state. `arguments` may be absent. */
 void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
                    struct verdict *verdict);
-/* The name under which the audit log records a denial by this charge: "tools.NAME.limits.COUNTER". */
-const char *verdict_charge_rule(const struct verdict *verdict, size_t charge);
+/* The name under which the audit log records a denial by this limit: "tools.NAME.limits.COUNTER". */
+const char *limit_rule(const struct limit *limit);
 /* Turns an allowing verdict into the denial of the counter that is full, which says when to try again. */
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial);
 void verdict_release(struct verdict *verdict);

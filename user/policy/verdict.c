@@ -77,11 +77,6 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
     verdict->charge_count = listed->limit_count;
 }
 
-const char *verdict_charge_rule(const struct verdict *verdict, size_t charge)
-{
-    return verdict->limits[charge]->rule;
-}
-
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial)
 {
     const struct limit *limit = verdict->limits[denial->charge];
