@@ -48,6 +48,7 @@ static int check_parse(struct check *check, int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    const char *arguments = NULL;
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
@@ -57,8 +58,7 @@ static int check_parse(struct check *check, int argc, char **argv)
             check->tool = optarg;
             break;
         case 'a':
-            if (check_parse_arguments(check, optarg) < 0)
-                return -EINVAL;
+            arguments = optarg;
             break;
         case 'h':
             check->help = true;
@@ -72,10 +72,10 @@ static int check_parse(struct check *check, int argc, char **argv)
     }
     if (argc - optind != 1)
         return log_error(-EINVAL, "check takes one policy file" SEE_HELP);
-    if (check->arguments.length && !check->tool)
+    if (arguments && !check->tool)
         return log_error(-EINVAL, "--args needs --call" SEE_HELP);
     check->path = argv[optind];
-    return 0;
+    return arguments ? check_parse_arguments(check, arguments) : 0;
 }
 
 static int check_call(const struct check *check, const struct policy *policy, struct buffer *out)

@@ -1,8 +1,13 @@
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "policy/document.h"
 #include "util/json.h"
+
+enum {
+    MAX_QUOTED = 24, /* bytes of the text at a fault */
+};
 
 struct reader {
     const char *name;
@@ -75,10 +80,12 @@ int document_read_json(const char *name, const char *text, size_t length, struct
 
     if (json_scan(text, length, 0, &value, &fault) < 0) {
         const char *at = text + fault.offset;
-        bool comment = at < reader.end && (*at == '/' || *at == '#');
+        CLEANUP(freep) char *near = memory_copy_n(at, MIN(length - fault.offset, MAX_QUOTED));
 
-        return document_fail(error, name, reader_line(&reader, at), "not valid JSON: %s%s", fault.cause,
-                             comment ? " (JSON has no comments)" : "");
+        near[strcspn(near, "\r\n")] = '\0';
+        return document_fail(error, name, reader_line(&reader, at), "not valid JSON: %s%s%s%s", fault.cause,
+                             *near ? ", at: " : "", near,
+                             *near == '/' || *near == '#' ? " (JSON has no comments)" : "");
     }
 
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));

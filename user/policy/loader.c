@@ -91,7 +91,7 @@ int loader_resources(struct loader *loader, const struct node *node, struct reso
 
         if (resource < 0)
             return loader_locate(loader, member->key_line);
-        if (!member->text)
+        if (member->type != NODE_NUMBER && member->type != NODE_STRING)
             return loader_refuse(loader, member, "a number or a string");
         if (resource_parse(resource, member->text, &value, loader->error) < 0)
             return loader_locate(loader, member->line);
