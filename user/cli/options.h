@@ -1,0 +1,19 @@
+/* The command line of the subcommands that open a session. */
+#pragma once
+
+#include "gate/session.h"
+
+struct options {
+    struct session_options session;
+    const char *tool;
+};
+
+struct options_syntax {
+    const char *usage; /* the head of --help */
+    bool needs_tool;
+};
+
+/* Also loads the policy. On false, the command is over, and exits with `status`. */
+bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,
+                   int *status);
+void options_release(struct options *options);

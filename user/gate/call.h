@@ -1,0 +1,61 @@
+/* The life of a call, from the policy's verdict to its fate, whatever carries it. */
+#pragma once
+
+#include "gate/link.h"
+#include "policy/policy.h"
+#include "util/table.h"
+
+enum {
+    CALLS_MAX_NOTES = 32,
+};
+
+/* What the calls of a session share. */
+struct calls {
+    struct link *link;
+    const struct policy *policy;
+    struct resources limits; /* over the policy's, for every call */
+    bool observe;
+
+    int64_t last_number;
+    struct table by_number;
+    char *notes[CALLS_MAX_NOTES]; /* until a tool result carries them */
+    size_t note_count;
+    size_t notes_dropped;
+};
+
+enum call_state {
+    CALL_ADMITTING, /* the daemon has been asked */
+    CALL_DENIED,
+    CALL_RUNNING,
+    CALL_STOPPED, /* by the daemon, and not yet ended */
+    CALL_ENDING,  /* its fate has been asked for */
+    CALL_ENDED,
+};
+
+struct call {
+    struct calls *calls;
+    int64_t number;
+    enum call_state state;
+    bool admitted; /* false for a call that runs only because of --observe */
+    char *tool;
+    char *text; /* for the agent: why the call was denied or stopped, or NULL */
+    struct verdict verdict;
+    void (*changed)(void *owner);
+    void *owner;
+};
+
+/* Judges a call. `id` may be absent. `changed`, unless NULL, tells of each later state that the daemon brings
+ * about, and may free the call. */
+struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
+                        void (*changed)(void *owner), void *owner);
+/* Asks for the call's fate. If the call is freed before that comes, a stop is told in a note. */
+void call_end(struct call *call, const char *outcome);
+/* Ends a call whose fate no longer matters, at once. */
+void call_dismiss(struct call *call, const char *outcome);
+void call_free(struct call *call);
+DEFINE_CLEANUP(struct call *, call_free)
+
+void calls_stopped(struct calls *calls, int64_t number, const char *text);
+/* Hands over the oldest note, or returns NULL. */
+char *calls_take_note(struct calls *calls);
+void calls_release(struct calls *calls);

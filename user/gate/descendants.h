@@ -1,0 +1,21 @@
+/* The gate's descendants as /proc shows them, for ending a session that has no probe to do it. The gate is a
+ * subreaper, so none can leave the tree. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Children of the gate that are no part of the session. */
+struct spared {
+    pid_t *pids;
+    size_t count;
+};
+
+/* Adds the children that the gate has now, such as those of a shell that exec'd it. */
+void spared_add_children(struct spared *spared);
+void spared_add(struct spared *spared, pid_t pid);
+/* For a child that has been waited for, whose pid may now be reused. */
+void spared_remove(struct spared *spared, pid_t pid);
+
+/* Signals every other descendant (0: none). Returns how many there were, or a negative errno. */
+int descendants_signal(const struct spared *spared, int signal_number);

@@ -1,0 +1,69 @@
+#include "gate/feed.h"
+
+#include "util/clock.h"
+
+enum {
+    PROBE_INTERVAL = 2,
+};
+
+static void on_ready(void *context, int64_t number, const cJSON *answer)
+{
+    struct feed *feed = context;
+
+    (void)number;
+    (void)answer;
+    feed->state = FEED_READY;
+    if (feed->held.length)
+        writer_write(&feed->writer, feed->held.data, feed->held.length);
+    buffer_release(&feed->held);
+}
+
+void feed_set_ready(struct feed *feed)
+{
+    if (!feed_is_starting(feed))
+        return;
+    feed->state = FEED_ASKING;
+    evtimer_del(feed->timer);
+    link_ask(feed->link, fields_new("ready"), on_ready, feed);
+}
+
+/* No event tells a writer that a pipe has become empty. */
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct feed *feed = context;
+
+    (void)fd;
+    (void)what;
+    if (writer_is_read(&feed->writer))
+        feed_set_ready(feed);
+    else
+        evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));
+}
+
+int feed_init(struct feed *feed, struct event_base *base, struct link *link, int fd)
+{
+    *feed = (struct feed){.link = link, .timer = evtimer_new(base, on_timer, feed)};
+    return writer_init(&feed->writer, base, fd);
+}
+
+void feed_release(struct feed *feed)
+{
+    writer_close(&feed->writer);
+    buffer_release(&feed->held);
+    if (feed->timer)
+        event_free(feed->timer);
+}
+
+void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_call)
+{
+    if (feed->state == FEED_READY || (!has_call && !feed->held.length)) {
+        writer_write(&feed->writer, bytes, length);
+    } else if (feed->state == FEED_STARTING) {
+        feed->state = FEED_PROBING;
+        writer_write(&feed->writer, bytes, 1);
+        buffer_add(&feed->held, bytes + 1, length - 1);
+        evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));
+    } else {
+        buffer_add(&feed->held, bytes, length);
+    }
+}

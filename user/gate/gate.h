@@ -1,0 +1,37 @@
+/* The gate's work on messages, whatever transport carries them. docs/protocol.md describes it. */
+#pragma once
+
+#include "gate/call.h"
+#include "mcp/outline.h"
+
+/* A way to a client and a server. It must outlive the requests that came by it. Whatever the gate writes
+ * itself is one message that ends in LF. */
+struct route {
+    void (*to_server)(struct route *route, const char *bytes, size_t length, bool has_call);
+    /* `own` tells the gate's answers from the server's output. */
+    void (*to_client)(struct route *route, const char *bytes, size_t length, bool own);
+    /* The gate has finished with the message that came from that side. */
+    void (*client_done)(struct route *route);
+    void (*server_done)(struct route *route);
+};
+
+struct gate {
+    struct event_base *base;
+    struct calls *calls;
+    struct table requests; /* in flight, by id_key() */
+};
+
+/* Each takes one whole message and copies nothing: the bytes must stay until the route is told that they are
+ * done with, which may happen before the function returns. Order is kept by giving one at a time. */
+void gate_from_client(struct gate *gate, struct route *route, const char *bytes, size_t length);
+void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length);
+
+/* For messages too long to hold, which the transport skips or passes on by itself. */
+void gate_refuse_oversized(struct route *route, const struct outline *outline);
+/* Whether this is a reply to a call that the gate has answered already. */
+bool gate_is_late(const struct gate *gate, const struct outline *outline);
+void gate_passed_oversized(struct gate *gate, const struct outline *outline);
+
+/* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
+ * be with the gate. */
+void gate_finish(struct gate *gate);

@@ -1,0 +1,275 @@
+#include "gate/relay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "gate/feed.h"
+#include "gate/gate.h"
+#include "gate/reader.h"
+#include "mcp/reply.h"
+#include "util/clock.h"
+
+enum {
+    EXIT_PATIENCE = 2000, /* for the server to exit by itself once its input has ended */
+    STALL_INTERVAL = 250,
+    MAX_OWN_BACKLOG = 1 << 20,
+};
+
+/* What one side sends. */
+struct source {
+    struct reader reader;
+    bool with_gate;         /* its last frame is still in use */
+    struct outline outline; /* of a line that is too long */
+};
+
+struct relay {
+    struct route route; /* first, so that it converts to the whole */
+    struct session *session;
+    struct gate gate;
+    struct source client;
+    struct source server;
+    struct writer output;
+    struct feed feed;
+
+    enum {
+        LONG_LINE_NONE,
+        LONG_LINE_PASSING,
+        LONG_LINE_DROPPING,
+    } long_line;            /* of the server's */
+    struct buffer deferred; /* the gate's answers, while such a line is passing */
+    size_t own_backlog;     /* bytes of its answers since the output was last idle */
+
+    bool progressed; /* the client has had a line taken since the stall timer was set */
+    struct event *stall_timer;
+    struct event *exit_timer;
+};
+
+static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
+{
+    feed_write(&((struct relay *)route)->feed, bytes, length, has_call);
+}
+
+static void to_client(struct route *route, const char *bytes, size_t length, bool own)
+{
+    struct relay *relay = (struct relay *)route;
+
+    if (own)
+        relay->own_backlog += length;
+    if (relay->long_line == LONG_LINE_PASSING)
+        buffer_add(&relay->deferred, bytes, length);
+    else
+        writer_write(&relay->output, bytes, length);
+}
+
+static void client_done(struct route *route)
+{
+    ((struct relay *)route)->client.with_gate = false;
+}
+
+static void server_done(struct route *route)
+{
+    ((struct relay *)route)->server.with_gate = false;
+}
+
+static void take_from_client(struct relay *relay, const struct frame *frame)
+{
+    struct source *client = &relay->client;
+
+    relay->progressed = true;
+    if (frame->oversized) {
+        outline_add(&client->outline, frame->bytes, frame->length);
+        if (frame->last) {
+            gate_refuse_oversized(&relay->route, &client->outline);
+            outline_release(&client->outline);
+        }
+    } else if (skim_trim(frame->bytes, frame->length).length) {
+        client->with_gate = true;
+        gate_from_client(&relay->gate, &relay->route, frame->bytes, frame->length);
+    }
+}
+
+static void pass_long_line(struct relay *relay, const struct frame *frame)
+{
+    struct outline *outline = &relay->server.outline;
+
+    outline_add(outline, frame->bytes, frame->length);
+    if (frame->first)
+        relay->long_line = gate_is_late(&relay->gate, outline) ? LONG_LINE_DROPPING : LONG_LINE_PASSING;
+    if (relay->long_line == LONG_LINE_PASSING)
+        writer_write(&relay->output, frame->bytes, frame->length);
+    if (!frame->last)
+        return;
+    relay->long_line = LONG_LINE_NONE;
+    if (relay->deferred.length)
+        writer_write(&relay->output, relay->deferred.data, relay->deferred.length);
+    buffer_release(&relay->deferred);
+    gate_passed_oversized(&relay->gate, outline);
+    outline_release(outline);
+}
+
+static void take_from_server(struct relay *relay, const struct frame *frame)
+{
+    if (frame->oversized) {
+        pass_long_line(relay, frame);
+        return;
+    }
+    if (feed_is_starting(&relay->feed) && reply_is_rpc(skim_trim(frame->bytes, frame->length)))
+        feed_set_ready(&relay->feed);
+    relay->server.with_gate = true;
+    gate_from_server(&relay->gate, &relay->route, frame->bytes, frame->length);
+}
+
+/* The server's output does not count: a client may read nothing until it has finished writing. */
+static bool client_must_wait(struct relay *relay)
+{
+    if (writer_is_idle(&relay->output) && !relay->deferred.length)
+        relay->own_backlog = 0;
+    return !feed_is_idle(&relay->feed) || relay->own_backlog > MAX_OWN_BACKLOG;
+}
+
+static void pump_client(struct relay *relay)
+{
+    struct frame frame;
+
+    while (!relay->client.with_gate && !client_must_wait(relay) && reader_next(&relay->client.reader, &frame))
+        take_from_client(relay, &frame);
+    if ((relay->client.with_gate || client_must_wait(relay)) && !evtimer_pending(relay->stall_timer, NULL)) {
+        relay->progressed = false;
+        evtimer_add(relay->stall_timer, CLOCK_DELAY(STALL_INTERVAL));
+    }
+}
+
+/* What is left after the end is in memory already, so it need not wait for the client. */
+static void pump_server(struct relay *relay)
+{
+    struct source *server = &relay->server;
+    struct frame frame;
+
+    while (!server->with_gate && (writer_is_idle(&relay->output) || server->reader.framer.ended) &&
+           reader_next(&server->reader, &frame))
+        take_from_server(relay, &frame);
+}
+
+static bool source_is_done(const struct source *source)
+{
+    return !source->with_gate && reader_is_done(&source->reader);
+}
+
+static void await_exit(struct relay *relay)
+{
+    if (!evtimer_pending(relay->exit_timer, NULL))
+        evtimer_add(relay->exit_timer, CLOCK_DELAY(EXIT_PATIENCE));
+}
+
+/* The end of the input cannot be read while the server takes none, and the session must still end. */
+static void on_stall(evutil_socket_t fd, short what, void *context)
+{
+    struct relay *relay = context;
+
+    (void)fd;
+    (void)what;
+    if (!relay->progressed && reader_is_hung_up(&relay->client.reader))
+        await_exit(relay);
+}
+
+static void on_exit_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    session_close(((struct relay *)context)->session);
+}
+
+static void relay_check_ends(struct relay *relay)
+{
+    bool drained = source_is_done(&relay->server);
+
+    if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
+        writer_close(&relay->feed.writer);
+        await_exit(relay);
+    }
+    if (relay->output.fd < 0 || (drained && relay->session->child.exited))
+        session_close(relay->session);
+}
+
+static void relay_pump(struct relay *relay)
+{
+    struct session *session = relay->session;
+
+    pump_server(relay);
+    /* Jobs may have inherited the pipe, so its end of file may never come. */
+    if (!relay->server.with_gate && (session->child.exited || session->state == SESSION_CLOSED)) {
+        reader_drain(&relay->server.reader);
+        pump_server(relay);
+    }
+    if (session->state == SESSION_OPEN && !session->child.exited)
+        pump_client(relay);
+    relay_check_ends(relay);
+}
+
+static void relay_loop(struct relay *relay)
+{
+    struct session *session = relay->session;
+
+    for (relay_pump(relay);
+         session->state != SESSION_CLOSED || !source_is_done(&relay->server) || relay->client.with_gate;
+         relay_pump(relay))
+        session_step(session);
+    gate_finish(&relay->gate);
+    while (!writer_is_idle(&relay->output) && !session->signal_number)
+        session_step(session);
+    if (relay->output.error && relay->output.error != EPIPE && relay->output.error != ECONNRESET)
+        session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
+}
+
+static int relay_start_server(struct relay *relay, int *server_output)
+{
+    CLEANUP(close_pair) int input[2] = {-1, -1};
+    CLEANUP(close_pair) int output[2] = {-1, -1};
+    struct session *session = relay->session;
+
+    if (pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
+        return -errno;
+
+    int result = writer_init(&relay->output, session->base, STDOUT_FILENO);
+
+    if (result == 0)
+        result = feed_init(&relay->feed, session->base, session->calls.link, input[1]);
+    if (result < 0)
+        return result;
+    close(TAKE_FD(input[1]));
+    session_start(session, 0, input[0], output[1]);
+    *server_output = TAKE_FD(output[0]);
+    return 0;
+}
+
+void relay_run(struct session *session)
+{
+    CLEANUP(closep) int server_output = -1;
+    struct relay relay = {
+        .route = {to_server, to_client, client_done, server_done},
+        .session = session,
+        .gate = {.base = session->base, .calls = &session->calls},
+        .output.fd = -1,
+        .feed.writer.fd = -1,
+    };
+    int result = relay_start_server(&relay, &server_output);
+
+    if (result < 0) {
+        session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
+        session_finish(session);
+    } else {
+        relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
+        relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);
+        reader_init(&relay.client.reader, session->base, STDIN_FILENO);
+        reader_init(&relay.server.reader, session->base, server_output);
+        relay_loop(&relay);
+        reader_release(&relay.client.reader);
+        reader_release(&relay.server.reader);
+        outline_release(&relay.client.outline);
+        event_free(relay.stall_timer);
+        event_free(relay.exit_timer);
+    }
+    feed_release(&relay.feed);
+    writer_close(&relay.output);
+}

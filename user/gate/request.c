@@ -1,0 +1,176 @@
+#include "gate/request.h"
+
+#include "mcp/answer.h"
+#include "mcp/id.h"
+#include "util/clock.h"
+
+void waiter_release(struct waiter *waiter)
+{
+    if (waiter && !--waiter->awaited)
+        waiter->resume(waiter);
+}
+
+void batch_add(struct batch *batch, const char *answer, size_t length)
+{
+    buffer_add_text(&batch->answers, batch->answers.length ? "," : "[");
+    buffer_add(&batch->answers, answer, length);
+}
+
+void batch_release(struct batch *batch)
+{
+    if (!batch || --batch->awaited)
+        return;
+    if (batch->answers.length) {
+        buffer_add_text(&batch->answers, "]\n");
+        batch->route->to_client(batch->route, batch->answers.data, batch->answers.length, true);
+    }
+    buffer_release(&batch->answers);
+    free(batch);
+}
+
+struct request *request_new(struct gate *gate, struct route *route, struct json id)
+{
+    struct request *request = memory_new(1, sizeof(*request));
+
+    request->gate = gate;
+    request->route = route;
+    buffer_add(&request->id, id.start, id.length);
+    if (id_key(id, &request->key) == 0)
+        table_put(&gate->requests, request->key.data, request->key.length, request);
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    if (!request)
+        return;
+    if (request->key.length)
+        table_remove(&request->gate->requests, request->key.data, request->key.length);
+    if (request->timer)
+        event_free(request->timer);
+    batch_release(request->batch);
+    call_free(request->call);
+    buffer_release(&request->id);
+    buffer_release(&request->key);
+    free(request);
+}
+
+struct request *request_find(const struct gate *gate, struct json id)
+{
+    CLEANUP(buffer_release) struct buffer key = {0};
+
+    if (!gate->requests.count || id_key(id, &key) < 0)
+        return NULL;
+    return table_get(&gate->requests, key.data, key.length);
+}
+
+struct json request_id(const struct request *request)
+{
+    return (struct json){request->id.data, request->id.length};
+}
+
+void request_add_blocks(struct request *request, struct buffer *blocks)
+{
+    if (request->call->text)
+        answer_add_block(blocks, request->call->text);
+    for (char *note; (note = calls_take_note(request->gate->calls)); free(note))
+        answer_add_block(blocks, note);
+}
+
+void request_add_failure(struct request *request, struct buffer *out)
+{
+    CLEANUP(buffer_release) struct buffer blocks = {0};
+
+    request_add_blocks(request, &blocks);
+    answer_add_failure(out, request_id(request), &blocks);
+}
+
+static bool request_is_overdue(const struct request *request)
+{
+    return request->state == REQUEST_FORWARDED && request->call && request->call->state == CALL_STOPPED;
+}
+
+/* Answers a stopped call in the server's place. */
+static void request_abandon(struct request *request)
+{
+    CLEANUP(buffer_release) struct buffer answer = {0};
+
+    request->state = REQUEST_ABANDONED;
+    call_dismiss(request->call, "error");
+    if (request->batch) {
+        request_add_failure(request, &answer);
+        batch_add(request->batch, answer.data, answer.length);
+        batch_release(TAKE(request->batch));
+    } else {
+        buffer_add_text(&answer, request->in_batch ? "[" : "");
+        request_add_failure(request, &answer);
+        buffer_add_text(&answer, request->in_batch ? "]\n" : "\n");
+        request->route->to_client(request->route, answer.data, answer.length, true);
+    }
+    call_free(TAKE(request->call));
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct request *request = context;
+
+    (void)fd;
+    (void)what;
+    if (request->state == REQUEST_JUDGED)
+        evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+    else if (request_is_overdue(request))
+        request_abandon(request);
+}
+
+static void on_call_changed(void *owner)
+{
+    struct request *request = owner;
+
+    if (request->call->state != CALL_STOPPED) {
+        waiter_release(TAKE(request->waiter));
+        return;
+    }
+    request->timer = evtimer_new(request->gate->base, on_timer, request);
+    evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+}
+
+void request_start_call(struct request *request, struct json tool, struct json arguments)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+
+    (void)json_string(tool, &name);
+    request->call = call_start(request->gate->calls, buffer_text(&name), request_id(request), arguments,
+                               on_call_changed, request);
+}
+
+void request_await(struct request *request, struct waiter *waiter)
+{
+    if (request->call->state != CALL_ADMITTING && request->call->state != CALL_ENDING)
+        return;
+    request->waiter = waiter;
+    waiter->awaited++;
+}
+
+void request_cancel(struct request *request)
+{
+    if (!request || request->state != REQUEST_FORWARDED)
+        return;
+    if (request->call)
+        call_dismiss(request->call, "cancelled");
+    request_free(request);
+}
+
+static void request_finish(void *value)
+{
+    struct request *request = value;
+
+    if (request_is_overdue(request))
+        request_abandon(request);
+    buffer_release(&request->key);
+    request_free(request);
+}
+
+void gate_finish(struct gate *gate)
+{
+    table_release(&gate->requests, request_finish);
+}

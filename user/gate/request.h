@@ -1,0 +1,63 @@
+/* A client's request in flight, and the way by which its answer gets back. */
+#pragma once
+
+#include "gate/gate.h"
+
+enum {
+    REQUESTS_MAX = 1 << 16,
+    REQUEST_STOPPED_PATIENCE = 2000, /* milliseconds for the server to answer a stopped call */
+};
+
+enum request_state {
+    REQUEST_JUDGED,    /* not forwarded yet */
+    REQUEST_FORWARDED, /* awaits the server's reply */
+    REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
+    REQUEST_ABANDONED, /* the gate has answered, and will drop the server's reply */
+};
+
+/* Gathers the answers to a batch that the gate had to take apart. */
+struct batch {
+    struct route *route;
+    size_t awaited;
+    struct buffer answers;
+};
+
+/* A message that waits for the daemon's word on some calls. */
+struct waiter {
+    size_t awaited;
+    void (*resume)(struct waiter *waiter);
+};
+
+struct request {
+    struct gate *gate;
+    struct route *route;
+    enum request_state state;
+    struct buffer id;  /* as sent; empty for a call that has none */
+    struct buffer key; /* empty unless it is in gate->requests */
+    struct call *call; /* NULL for another method */
+    bool in_batch;
+    struct batch *batch;
+    struct waiter *waiter;
+    struct event *timer;
+};
+
+/* No request with this id may be in flight. */
+struct request *request_new(struct gate *gate, struct route *route, struct json id);
+void request_free(struct request *request);
+struct request *request_find(const struct gate *gate, struct json id);
+struct json request_id(const struct request *request);
+
+void request_start_call(struct request *request, struct json tool, struct json arguments);
+/* Makes `waiter` wait, if the daemon has yet to answer about this request's call. */
+void request_await(struct request *request, struct waiter *waiter);
+void request_cancel(struct request *request);
+
+/* Appends the text blocks that the call's result must carry: its own text, and the session's notes. */
+void request_add_blocks(struct request *request, struct buffer *blocks);
+/* Appends the gate's own result for a call that was denied or stopped. */
+void request_add_failure(struct request *request, struct buffer *out);
+
+/* Each counts down what is awaited. The last one resumes the waiter, or sends and frees the batch. */
+void waiter_release(struct waiter *waiter);
+void batch_release(struct batch *batch);
+void batch_add(struct batch *batch, const char *answer, size_t length);

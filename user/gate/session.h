@@ -1,0 +1,68 @@
+/* A session as its gate sees it: the daemon, the command, signals, and the way it all ends. */
+#pragma once
+
+#include "gate/call.h"
+#include "gate/child.h"
+#include "gate/descendants.h"
+
+struct session_options {
+    char *const *command;
+    struct policy *policy;
+    struct resources limits;
+    const char *name;  /* NULL: after the command */
+    const char *grant; /* NULL: the user's name */
+    const char *audit_path;
+    bool observe;
+    bool no_probe;
+    bool interactive; /* SIGINT is the command's business, and does not end the session */
+};
+
+enum session_state {
+    SESSION_OPEN,
+    SESSION_CLOSING,
+    SESSION_CLOSED,
+};
+
+struct session {
+    const struct session_options *options;
+    enum session_state state;
+    struct event_base *base;
+    struct calls calls;
+    struct child child;
+    bool started;      /* the command was released */
+    bool failed;       /* and stderr says why */
+    int signal_number; /* that asked the gate to stop */
+
+    bool answered;
+    enum {
+        DAEMON_SERVING,
+        DAEMON_CLOSED,
+        DAEMON_LOST,
+    } daemon;
+    pid_t daemon_pid; /* 0 once it has exited */
+    struct event *signals;
+    struct event *close_timer;
+    int64_t close_deadline;
+    int64_t sweep_start; /* 0 unless the gate is ending its descendants itself */
+    bool swept;
+    struct spared spared;
+};
+
+/* Starts the daemon, leaves sudo's privilege, and opens the session. On false, go on to session_end(). */
+bool session_open(struct session *session, const struct session_options *options);
+/* Starts the command, fenced. `call` is the number of the call whose job it is, or 0 for a server. */
+void session_start(struct session *session, int64_t call, int stdin_fd, int stdout_fd);
+
+/* Waits for events and handles them, once. */
+void session_step(struct session *session);
+
+/* Begins the end. SESSION_CLOSED follows, once the session's processes are gone. */
+void session_close(struct session *session);
+/* Says why on stderr, and closes. */
+void session_fail(struct session *session, const char *format, ...) PRINTF(2, 3);
+/* Closes, and waits for SESSION_CLOSED. */
+void session_finish(struct session *session);
+
+/* Finishes and releases the session. Returns its outcome in the form of a wait() status: the command's, or an
+ * exit with 1 if the session failed, and with 2 if it never started. */
+int session_end(struct session *session);

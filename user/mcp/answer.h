@@ -1,0 +1,16 @@
+/* The messages that the gate writes itself. Each is appended with no line ending. */
+#pragma once
+
+#include "mcp/outline.h"
+
+/* Adds a text block to `blocks`, a list with no brackets around it. */
+void answer_add_block(struct buffer *blocks, const char *text);
+
+/* A tool result with `isError`, in a form that both generations of the protocol accept. */
+void answer_add_failure(struct buffer *out, struct json id, const struct buffer *blocks);
+
+/* A JSON-RPC error. An absent id is written as null. */
+void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause);
+
+/* The same, under the id of the outlined message if it is a request. */
+void answer_add_refusal_of(struct buffer *out, const struct outline *outline, int code, const char *cause);
