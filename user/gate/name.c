@@ -12,7 +12,7 @@ static const char launchers[] =
 static const char options_with_value[] =
     " -r --require --import --loader --from --with --python --directory"
     " --project --package -p -e --env --env-file -v --volume --mount --name"
-    " --network -u --user -w -cp -W -X --eval cd ";
+    " --network --user -w -cp -W -X --eval cd ";
 static const char generic_names[] =
     " index main __main__ server cli app start run mcp stdio build dist out lib"
     " src bin .bin target release debug node_modules .venv venv . .. ";

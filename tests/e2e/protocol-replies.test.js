@@ -1,0 +1,139 @@
+// What becomes of the server's output.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { RawSession, assertStopped, notesOf, waitFor } from './lib/index.js';
+
+// Writes what a `say` notification tells it to, and answers nothing by itself. A call of `slow` starts a process.
+const PUPPET = `
+  require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
+    for (const { method, params } of [JSON.parse(line)].flat()) {
+      if (method === 'say') process.stdout.write(params.text.replace('PAD', 'a'.repeat(params.pad)) + '\\n', 'latin1');
+      if (params?.name === 'slow') require('child_process').spawn('sleep', ['15']).on('exit', () => console.log('gone'));
+    }
+  }).on('close', () => process.exit());`;
+const OVERSIZED = 65 * 2 ** 20;
+const call = (id, name) => ({ jsonrpc: '2.0', id, method: 'tools/call', params: { name } });
+const result = (id, text = 'done') => `{"jsonrpc":"2.0","id":${id},"result":{"content":[{"type":"text","text":"${text}"}]}}`;
+
+function puppet(t, flags = ['--limit', 'timeout=0.5']) {
+  const session = RawSession.open(t, { server: [process.execPath, '-e', PUPPET], flags });
+  session.say = (text, pad = 0) => session.send({ method: 'say', params: { text, pad } });
+  session.stop = async (message) => {
+    session.send(JSON.stringify(message));
+    assert.equal(await session.nextLine(), 'gone');
+  };
+  return session;
+}
+
+test('logs, odd JSON and replies pass unchanged and in order', async (t) => {
+  const session = puppet(t, []);
+  const lines = ['starting', '', '{"a":1,"a":NaN', ` ${result('1.0')} \r`, '{"id":1,"method":"ping"}', result(99), '[]'];
+  session.send(call(1, 'work'));
+  session.say(lines.join('\n'));
+  for (const line of lines) assert.equal(await session.nextLine(), line);
+  assert.equal((await session.audit.event('call.end')).outcome, 'ok');
+});
+
+test("a server's request with the id of a call does not end the call", async (t) => {
+  const session = puppet(t, []);
+  session.send(call(1, 'work'));
+  session.say('{"jsonrpc":"2.0","id":1,"method":"roots/list"}');
+  await session.nextLine();
+  session.send({ id: 1, result: { roots: [] } });
+  session.send(call(1, 'work'));
+  assert.match(await session.nextLine(), /in flight/);
+});
+
+test('a stop is spliced in, and the other bytes stay', async (t) => {
+  const session = puppet(t);
+  const head = '{"result":{"n":5000000000000001, "isError":';
+  const content = ',"content":[{"type":"text","text":"\\u0041"}';
+  await session.stop(call(1, 'slow'));
+  session.say(`${head}false${content}]},"id":1.0}`);
+  const line = await session.nextLine();
+  assert.ok(line.startsWith(`${head}true${content},`) && line.endsWith(']},"id":1.0}'), line);
+  assertStopped(JSON.parse(line).result, 'timeout');
+});
+
+test('a reply with odd bytes, repeated keys and great depth is still recognised', async (t) => {
+  const session = puppet(t);
+  const deep = `${'['.repeat(2000)}${']'.repeat(2000)}`;
+  await session.stop(call(1, 'slow'));
+  session.say(`{"id":2,"id":1,"result":{"deep":${deep},"content":[{"type":"text","text":"\xff"}]}}`);
+  const reply = JSON.parse(await session.nextLine());
+  assertStopped(reply.result, 'timeout');
+  assert.equal(reply.result.content[0].text, '\ufffd');
+});
+
+test("a stopped call's JSON-RPC error becomes a result that keeps its message", async (t) => {
+  const session = puppet(t);
+  await session.stop(call(1, 'slow'));
+  session.say('{"jsonrpc":"2.0","id":1,"error":{"code":-32603,"message":"child died"}}');
+  const reply = await session.reply(1);
+  assertStopped(reply.result, 'timeout');
+  assert.deepEqual([reply.error, reply.result.content[0].text], [undefined, 'child died']);
+});
+
+test("only the stopped call is edited in a batch's reply", async (t) => {
+  const session = puppet(t);
+  await session.stop([call(1, 'slow'), { jsonrpc: '2.0', id: 2, method: 'ping' }]);
+  session.say(`[{"id":2,"result":{ }},${result(1)}]`);
+  const line = await session.nextLine();
+  assert.ok(line.startsWith('[{"id":2,"result":{ }},'), line);
+  assertStopped(JSON.parse(line)[1].result, 'timeout');
+});
+
+for (const [kind, pad] of [['late', 0], ['late and oversized', OVERSIZED]]) {
+  test(`the gate answers a stopped call itself, and drops a reply that is ${kind}`, async (t) => {
+    const session = puppet(t);
+    await session.stop(call(1, 'slow'));
+    assertStopped(JSON.parse(await session.nextLine()).result, 'timeout');
+    session.say(`${result(1, 'PAD')}\nafter`, pad);
+    assert.equal(await session.nextLine(), 'after');
+  });
+}
+
+test('an oversized reply passes whole, and the next result tells of its stop', async (t) => {
+  const session = puppet(t);
+  await session.stop(call(1, 'slow'));
+  session.say(result(1, 'PAD'), OVERSIZED);
+  assert.equal((await session.reply(1)).result.content[0].text.length, OVERSIZED);
+  session.send(call(2, 'work'));
+  session.say(result(2));
+  const next = (await session.reply(2)).result;
+  assert.match(notesOf(next).join(), /timeout/);
+  assert.ok(!next.isError);
+});
+
+test('a cancellation ends the processes of the call whose id has that value', async (t) => {
+  const session = puppet(t, []);
+  session.send(call(7, 'slow'));
+  session.say('started');
+  await session.nextLine();
+  session.send('{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":7.0}}');
+  await waitFor('the end of the process', () => session.lines.includes('gone'));
+  assert.equal((await session.audit.event('call.end')).outcome, 'cancelled');
+});
+
+test('a silent daemon refuses calls, lets a held reply through, and recovers', async (t) => {
+  const session = puppet(t, []);
+  session.send(call(1, 'work'));
+  session.say('started');
+  await session.nextLine();
+  const [daemon] = session.gate.descendants();
+  try {
+    daemon.kill('SIGSTOP');
+    session.say(result(1));
+    session.send(call(2, 'work'));
+    assert.match(notesOf((await session.reply(2)).result).join(), /daemon does not answer/);
+    assert.deepEqual(await session.reply(1), JSON.parse(result(1)));
+  } finally {
+    daemon.kill('SIGCONT');
+  }
+  let id = 2;
+  await waitFor('an allowed call', async () => {
+    session.send(call(++id, 'work'));
+    session.say(result(id));
+    return !(await session.reply(id)).result.isError;
+  });
+});

@@ -1,0 +1,134 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+
+#include "mcp/outline.h"
+#include "mcp/reply.h"
+
+#define SPAN(text) ((struct json){(text), strlen(text)})
+#define REPLY(result) "{\"id\":1,\"result\":" result "}"
+#define ANEW(blocks) \
+    "{\"jsonrpc\":\"2.0\",\"id\":1.0,\"result\":{\"content\":[" blocks \
+    "],\"isError\":true,\"resultType\":\"complete\"}}"
+
+static const struct buffer blocks = {.data = "B", .length = 1};
+
+static void a_stop_is_spliced_into_any_reply(void **state)
+{
+    static const char *const cases[][2] = {
+        {REPLY("{\"content\":[1],\"n\":1.00}"), REPLY("{\"content\":[1,B],\"n\":1.00,\"isError\":true}")},
+        {REPLY("{\"isError\" : false,\"content\":[ ]}"), REPLY("{\"isError\" : true,\"content\":[ B]}")},
+        {REPLY("{\"content\":[],\"isError\":null}"), REPLY("{\"content\":[B],\"isError\":true}")},
+        {REPLY("{\"content\":[1],\"\\u0063ontent\":[2]}"),
+         REPLY("{\"content\":[1],\"\\u0063ontent\":[2,B],\"isError\":true}")},
+        {REPLY("{\"content\":[\"\xff\\\\\"]}"), REPLY("{\"content\":[\"\xff\\\\\",B],\"isError\":true}")},
+        {REPLY("{}"), REPLY("{\"content\":[B],\"isError\":true}")},
+        {REPLY("{\"isError\":false}"), REPLY("{\"isError\":true,\"content\":[B]}")},
+        {REPLY("{\"resultType\":\"input_required\"}"), ANEW("B")},
+        {REPLY("null"), ANEW("B")},
+        {"{\"id\":1,\"error\":{\"code\":1,\"message\":\"m\"}}", ANEW("{\"type\":\"text\",\"text\":\"m\"},B")},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(buffer_release) struct buffer out = {0};
+        struct reply reply;
+
+        assert_true(reply_read(SPAN(cases[i][0]), &reply));
+        reply_read_result(&reply);
+        reply_add_stopped(&out, &reply, SPAN("1.0"), &blocks);
+        assert_string_equal(out.data, cases[i][1]);
+    }
+}
+
+static void a_note_makes_no_error(void **state)
+{
+    CLEANUP(buffer_release) struct buffer out = {0};
+    struct reply reply;
+
+    (void)state;
+    assert_true(reply_read(SPAN(REPLY("{\"content\":[\"]\"]}")), &reply));
+    reply_read_result(&reply);
+    assert_false(reply_failed(&reply));
+    reply_add_noted(&out, &reply, &blocks);
+    assert_string_equal(out.data, REPLY("{\"content\":[\"]\",B]}"));
+}
+
+static void requests_logs_and_torn_lines_are_no_replies(void **state)
+{
+    static const char *const lines[] = {"",
+                                        "{",
+                                        "}",
+                                        "listening",
+                                        "{\"id\":1,\"method\":\"ping\"}",
+                                        "{\"id\":1,\"result\":{}",
+                                        "{\"id\":1,\"result\":{}} {}"};
+    struct reply reply;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+        assert_false(reply_read(SPAN(lines[i]), &reply));
+    assert_false(reply_is_rpc(SPAN("{\"level\":\"info\"}")));
+    assert_true(reply_is_rpc(SPAN("[{\"jsonrpc\":\"2.0\"}]")));
+}
+
+static void an_outline_finds_the_id_wherever_the_pieces_are_cut(void **state)
+{
+    static const char line[] =
+        " {\"result\":{\"id\":1,\"t\":\"\\\\\\\",\\\"id\\\":2\\\\\"}, \"\\u0069d\" : \"a\\\"\" }";
+
+    (void)state;
+    for (size_t cut = 0; cut < sizeof(line); cut++) {
+        CLEANUP(outline_release) struct outline outline = {0};
+
+        outline_add(&outline, line, cut);
+        outline_add(&outline, line + cut, strlen(line) - cut);
+        assert_true(outline_is_reply(&outline));
+        assert_true(json_string_is(outline_id(&outline), "a\""));
+    }
+}
+
+/* Exact-size copies let the sanitizer see any read past the end. */
+static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
+{
+    static const char line[] =
+        REPLY("{\"isError\":0,\"content\":[{\"a\":\"\\\\\"}],\"task\":1},\"error\":[]");
+    size_t spliced = 0;
+
+    (void)state;
+    for (size_t length = 1; length < sizeof(line); length++) {
+        for (size_t at = 0; at < length; at++) {
+            for (const char *damage = "{}[]\",:\\ "; *damage; damage++) {
+                CLEANUP(buffer_release) struct buffer out = {0};
+                CLEANUP(freep) char *copy = memcpy(memory_new(length, 1), line, length);
+                struct reply reply;
+
+                copy[at] = *damage;
+                if (!reply_read(skim_trim(copy, length), &reply))
+                    continue;
+                reply_read_result(&reply);
+                reply_add_stopped(&out, &reply, SPAN("1"), &blocks);
+                assert_non_null(strchr(out.data, 'B'));
+                spliced++;
+            }
+        }
+    }
+    assert_true(spliced);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stop_is_spliced_into_any_reply),
+        cmocka_unit_test(a_note_makes_no_error),
+        cmocka_unit_test(requests_logs_and_torn_lines_are_no_replies),
+        cmocka_unit_test(an_outline_finds_the_id_wherever_the_pieces_are_cut),
+        cmocka_unit_test(no_damage_to_a_reply_is_read_out_of_bounds),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
