@@ -8,6 +8,7 @@ const PUPPET = `
   require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
     for (const { method, params } of [JSON.parse(line)].flat()) {
       if (method === 'say') process.stdout.write(params.text.replace('PAD', 'a'.repeat(params.pad)) + '\\n', 'latin1');
+      if (method === 'crash') process.stdout.write('{"torn', () => process.exit(1));
       if (params?.name === 'slow') require('child_process').spawn('sleep', ['15']).on('exit', () => console.log('gone'));
     }
   }).on('close', () => process.exit());`;
@@ -92,6 +93,13 @@ for (const [kind, pad] of [['late', 0], ['late and oversized', OVERSIZED]]) {
     assert.equal(await session.nextLine(), 'after');
   });
 }
+
+test('a stopped call is answered when the server dies in the middle of a line', async (t) => {
+  const session = puppet(t);
+  await session.stop(call(1, 'slow'));
+  session.send({ method: 'crash' });
+  assertStopped((await session.reply(1)).result, 'timeout');
+});
 
 test('an oversized reply passes whole, and the next result tells of its stop', async (t) => {
   const session = puppet(t);

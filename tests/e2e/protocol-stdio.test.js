@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { FORKFENCE, Process, RawSession, Scratch, forkfence, runToEnd, waitFor } from './lib/index.js';
+import {
+  FIXTURE_SERVER, FORKFENCE, Process, RawSession, Scratch, assertUntouched, forkfence, runToEnd, waitFor,
+} from './lib/index.js';
 
 const MIB = 2 ** 20;
 const sh = (script, ...args) => ['sh', '-c', script, 'sh', ...args];
@@ -121,6 +123,19 @@ for (const [how, end] of [
     assert.equal((await session.exited).signal, 'SIGTERM');
   });
 }
+
+test('a launcher is not charged to a call that comes before the server is up', async (t) => {
+  const scratch = new Scratch();
+  const launcher = 'until [ -e "$1" ]; do sleep 0.01; done; shift; true | cat | cat; exec "$@"';
+  const server = sh(launcher, scratch.path('go'), ...FIXTURE_SERVER);
+  const session = RawSession.open(t, { server, scratch, flags: ['--limit', 'processes=1'] });
+  const result = session.call('work');
+  await session.audit.event('call.start');
+  scratch.write('go');
+  assertUntouched(await result);
+  await session.close();
+  assert.deepEqual(session.audit.events('process.exit').filter(({ call }) => call), []);
+});
 
 const FUGITIVE = sh(`(setsid sh -c 'trap "" TERM; echo $$; exec sleep 19' &); exec cat`);
 

@@ -39,6 +39,7 @@ struct relay {
     } long_line;            /* of the server's */
     struct buffer deferred; /* the gate's answers, while such a line is passing */
     size_t own_backlog;     /* bytes of its answers since the output was last idle */
+    bool torn;              /* the server's output ended in the middle of a line */
 
     bool progressed; /* the client has had a line taken since the stall timer was set */
     struct event *stall_timer;
@@ -56,10 +57,16 @@ static void to_client(struct route *route, const char *bytes, size_t length, boo
 
     if (own)
         relay->own_backlog += length;
+    if (own && relay->torn) {
+        relay->torn = false;
+        writer_write(&relay->output, "\n", 1);
+    }
     if (relay->long_line == LONG_LINE_PASSING)
         buffer_add(&relay->deferred, bytes, length);
     else
         writer_write(&relay->output, bytes, length);
+    if (!own)
+        relay->torn = bytes[length - 1] != '\n';
 }
 
 static void client_done(struct route *route)

@@ -47,7 +47,7 @@ static char *read_word(struct json value)
 
     size_t length = strnlen(buffer_text(&word), WORD_MAX_LENGTH);
 
-    while (length && continues_character(word.data[length]))
+    while (length && continues_character(buffer_text(&word)[length]))
         length--;
     buffer_resize(&word, length);
     return length ? buffer_take(&word) : NULL;
