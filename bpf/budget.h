@@ -1,0 +1,147 @@
+/* Charging a job and the budgets above it, and what happens at a limit. */
+#pragma once
+
+#include "event.h"
+
+/* Verdicts, which combine. */
+#define STOP_SURPLUS 1 /* the new process or thread must not run */
+#define STOP_JOB 2     /* the job is ending */
+#define STOP_CURRENT 4 /* the current process must die, even if it is the server */
+
+#define FOR_EACH_LEVEL(budget, index) \
+    for (int depth_ = 0; depth_ < BUDGET_MAX_DEPTH && ((budget) = budget_at(index)); depth_++)
+
+static __always_inline __s64 budget_use(struct budget *budget, enum meter meter)
+{
+    return word_value(READ_ONCE(budget->use[meter]));
+}
+
+static __always_inline __u32 budget_parent(struct budget *budget)
+{
+    return word_index(READ_ONCE(budget->use[METER_PROCESSES]));
+}
+
+/* Whether the limits of this level wait for the daemon to read the job's argv. */
+static __always_inline bool budget_waived(struct budget *budget, bool *doubted)
+{
+    if (budget->kind == BUDGET_JOB)
+        *doubted = budget->job.doubt_until && bpf_ktime_get_ns() < budget->job.doubt_until;
+    return *doubted && budget->kind < BUDGET_SESSION;
+}
+
+/* Anyone may be next to fork or allocate at a session's limit, so the daemon picks who ends. */
+static __always_inline int budget_breach_shared(__u32 index, struct budget *job, __u32 limit, __s64 used,
+                                                __s64 max)
+{
+    struct probe_state *shared = state_get();
+
+    if (limit == LIMIT_CPU_TIME)
+        return 0;
+    if (limit == LIMIT_UNREAPED)
+        return used > max + UNREAPED_SLACK ? STOP_SURPLUS | STOP_CURRENT : 0;
+    /* Without a way to fail the clone, stopping a thread would kill its whole process. */
+    if (limit != LIMIT_MEMORY && (limit != LIMIT_THREADS || (shared && shared->can_refuse)))
+        return STOP_SURPLUS;
+    if (used <= max + (__s64)((__u64)max / 10))
+        return 0;
+    if (job->job.serves && budget_use(job, limit == LIMIT_MEMORY ? METER_MEMORY : METER_THREADS) < max >> 1)
+        return 0;
+    job->job.culprit = index;
+    __sync_val_compare_and_swap(&job->ending, 0, limit + 1);
+    return STOP_SURPLUS | STOP_JOB;
+}
+
+__noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 used, __s64 max)
+{
+    struct budget *budget = budget_at(index);
+    struct budget *job = budget_at(job_index);
+    __u32 bit = 1U << limit;
+    int verdict = STOP_SURPLUS;
+
+    if (!budget || !job)
+        return 0;
+    if (budget->limits.observed & bit || budget->kind == BUDGET_POOL) {
+        verdict = 0;
+    } else if (budget->kind >= BUDGET_SESSION) {
+        verdict = budget_breach_shared(index, job, limit, used, max);
+    } else if (!budget->limits.refuse || limit == LIMIT_MEMORY || limit == LIMIT_CPU_TIME ||
+               limit == LIMIT_UNREAPED) {
+        /* Before any signal, so that a reply which the kill provokes finds the call stopped. */
+        __sync_val_compare_and_swap(&budget->ending, 0, limit + 1);
+        verdict |= STOP_JOB;
+    }
+    if ((!(budget->hit & bit) && !(__sync_fetch_and_or(&budget->hit, bit) & bit)) || verdict & STOP_JOB)
+        event_limit(job_index, index);
+    return verdict;
+}
+
+/* Adds to a meter at every level, whatever the limits. */
+__noinline int budget_add(__u32 index, __u32 meter, __s64 amount)
+{
+    struct budget *budget;
+
+    if (meter >= METER_COUNT)
+        return 0;
+    FOR_EACH_LEVEL(budget, index)
+    {
+        index = word_index(__sync_fetch_and_add(&budget->use[meter], word_make(amount, 0)));
+    }
+    return 0;
+}
+
+/* One level of budget_take(). Returns the verdict so far, above the index of the next level. */
+__noinline int budget_take_level(__u32 index, __u32 job, __u32 meter, __s64 amount, __s64 unsummed)
+{
+    struct budget *budget = budget_at(index);
+    int verdict = 0;
+
+    if (!budget || meter > METER_CPU)
+        return 0;
+
+    __u64 word = __sync_fetch_and_add(&budget->use[meter], word_make(amount, 0));
+    __s64 used = word_value(word) + amount + unsummed;
+    __s64 max = budget->limits.max[meter];
+
+    if (max != BUDGET_UNLIMITED && meter == METER_CPU)
+        max *= 1000;
+    if (budget->ending)
+        verdict = STOP_SURPLUS | STOP_JOB;
+    else if (job != BUDGET_NONE && budget->limits.max[meter] != BUDGET_UNLIMITED && used > max)
+        verdict = budget_breach(index, job, meter, used, max);
+    if (meter < METER_CPU && (!verdict || meter == METER_MEMORY) && used > budget->peak[meter])
+        budget->peak[meter] = used;
+    return verdict << WORD_SHIFT | word_index(word);
+}
+
+/* Adds to a meter at every level and returns the verdict of the limits. `unsummed` counts against them but
+ * is not added. */
+__noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
+{
+    struct budget *budget;
+    __u32 index = job;
+    bool doubted = false;
+
+    FOR_EACH_LEVEL(budget, index)
+    {
+        __u32 checked = budget_waived(budget, &doubted) ? BUDGET_NONE : job;
+        int result = budget_take_level(index, checked, meter, amount, unsummed);
+
+        index = word_index(result);
+        if (result >> WORD_SHIFT) {
+            /* What one level has stopped is no breach of those above it. */
+            budget_add(index, meter, amount);
+            return result >> WORD_SHIFT;
+        }
+    }
+    return 0;
+}
+
+/* Tells the daemon if nothing of the job runs any more. */
+__noinline int budget_report_idle(__u32 index)
+{
+    struct budget *job = budget_at(index);
+
+    if (job && budget_use(job, METER_PROCESSES) <= 0 && budget_use(job, METER_THREADS) <= 0)
+        event_job(index, EVENT_IDLE);
+    return 0;
+}

@@ -1,0 +1,177 @@
+/* Everything that the probe and the daemon share. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Raise it when a structure here changes: a daemon adopts only pinned maps of its own layout. */
+#define CONTRACT_LAYOUT 1
+
+#define BUDGET_NONE 0
+#define BUDGET_HOST 1
+#define BUDGET_MAX_DEPTH 10    /* the host, and job, call and session for three nested fences */
+#define BUDGET_CLAIM_TRIES 128 /* slots that are tried before the table counts as full */
+#define BUDGET_UNLIMITED 0xffffffffU
+#define UNREAPED_SLACK 1024 /* dead children that a budget may hold beyond `processes` */
+#define EVENT_MAX_ARGV 8192
+
+/* What a budget counts. The first four are also limits, with the same numbers. */
+enum meter {
+    METER_PROCESSES,
+    METER_THREADS,
+    METER_MEMORY, /* pages */
+    METER_CPU,    /* microseconds */
+    METER_UNREAPED,
+    METER_COUNT,
+};
+
+enum limit_kind {
+    LIMIT_PROCESSES,
+    LIMIT_THREADS,
+    LIMIT_MEMORY,
+    LIMIT_CPU_TIME, /* milliseconds */
+    LIMIT_SPAWN_RATE,
+    LIMIT_SETTABLE,
+    LIMIT_UNREAPED = LIMIT_SETTABLE, /* follows from LIMIT_PROCESSES */
+    LIMIT_CAPACITY,                  /* a table of the probe is full */
+    LIMIT_COUNT,
+};
+
+/* A value of budget.ending that names no limit. A limit is stored as its kind plus one. */
+#define ENDING_BY_DAEMON 0xff
+
+enum budget_kind {
+    BUDGET_FREE,
+    BUDGET_JOB,
+    BUDGET_CALL,
+    BUDGET_POOL, /* a session's shared jobs together; it only ever wakes the daemon */
+    BUDGET_SESSION,
+    BUDGET_TOP, /* the host */
+};
+
+struct budget_limits {
+    __u32 max[LIMIT_SETTABLE];
+    __u16 observed; /* a bit for each limit that is reported and not enforced */
+    __u16 refuse;   /* on_limit: refuse */
+};
+
+struct budget {
+    /* Each word holds a signed count above the index of the parent budget. One atomic add therefore also
+     * tells the probe where to add next, and the daemon can move a running job, count and all, with one
+     * exchange and no lock. */
+    __u64 use[METER_COUNT];
+    struct budget_limits limits;
+    __u32 peak[METER_CPU];
+    __u32 serial;     /* 0 while the slot is free */
+    __u32 kind;       /* written last */
+    __u32 hit;        /* a bit for each limit reached; an event goes out when one is set */
+    __u32 ending;     /* sticky: nothing below forks or grows, and the daemon kills what sleeps */
+    __u32 spawns;     /* sequence number for spawn_rate */
+    __u32 busy_since; /* with `busy`, a decaying count of forks, to tell who spawns most */
+    __u32 busy;
+    union {
+        struct {
+            __u64 born;        /* CLOCK_MONOTONIC, in nanoseconds */
+            __u64 doubt_until; /* until then, only the session's limits hold */
+            __u32 session;
+            __u32 epoch;   /* of the session's intake, at the fork */
+            __u32 origin;  /* the job that forked this one */
+            __u32 culprit; /* the budget whose limit ended this job */
+            __u8 serves;   /* part of the server: each of its forks is a new job */
+            __u8 forming;  /* its first fork has not finished */
+            __u8 seen;     /* counted in jobs_seen */
+        } job;
+        struct {
+            __u64 intake;                    /* an epoch, above the index of the budget that takes new jobs */
+            struct budget_limits job_limits; /* of a job that enters the pool */
+            /* Equal when the daemon knows every job, and so may free what the intake once named. */
+            __u32 jobs_begun;
+            __u32 jobs_seen;
+            __u8 starting; /* new jobs are launchers or workers */
+            __u8 doubt;    /* a new job's argv may show that it belongs under looser limits */
+        } session;
+    };
+};
+
+#define WORD_SHIFT 16
+
+static inline __u64 word_make(__s64 value, __u32 index)
+{
+    return (__u64)value << WORD_SHIFT | index;
+}
+
+static inline __s64 word_value(__u64 word)
+{
+    return (__s64)word >> WORD_SHIFT;
+}
+
+static inline __u32 word_index(__u64 word)
+{
+    return word & ((1U << WORD_SHIFT) - 1);
+}
+
+/* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. */
+static inline __u32 budget_slot(__u32 serial, __u32 slots)
+{
+    return serial * 40503U & (slots - 1);
+}
+
+/* In task storage: it goes with the task, whatever happens to its pid. */
+struct tag {
+    __u64 cpu_seen;      /* nanoseconds already charged */
+    __u64 reserved_task; /* the child for which this thread holds a reservation */
+    __u32 reserved_job;
+    __u32 job;
+    __u32 next_job; /* set by the daemon to enrol the process */
+    __u8 counted;   /* in METER_THREADS */
+    __u8 doomed;
+};
+
+/* One live process, by its pid in the first namespace. Task storage cannot be listed; this map can. */
+struct process {
+    __u64 start_time;
+    __u64 mm;
+    __s64 charged;  /* pages */
+    __s64 baseline; /* pages that it had from its parent */
+    __s64 shared;   /* pages of shared memory that it maps */
+    __u64 estate;   /* what it may leave to its children */
+    __u64 inherited;
+    __u32 lender; /* whose address space it runs in, after vfork */
+    __u32 job;
+    __u32 pid; /* as the daemon sees them */
+    __u32 ppid;
+    __u32 gone;
+    __u8 root;    /* the first process of its job */
+    __u8 surplus; /* born over a limit, and counted only as un-reaped */
+    __u8 execed;
+};
+
+struct probe_state {
+    __u64 lost; /* events */
+    __u64 estates;
+    __u32 layout;
+    __u32 serials;
+    __u32 slots;         /* a power of two */
+    __u32 pid_namespace; /* the daemon's, as an inode number */
+    __u32 can_refuse;    /* a fork can be made to fail */
+    __u32 batching;      /* the daemon will look soon, and need not be woken */
+};
+
+enum probe_event_kind {
+    EVENT_JOB,   /* a job began */
+    EVENT_IDLE,  /* nothing of the job runs; comes again once its last process has been reaped */
+    EVENT_LIMIT, /* `budget` has a new bit in `hit` */
+    EVENT_EXEC,  /* argv follows */
+    EVENT_EXIT,
+};
+
+struct probe_event {
+    __u32 kind;
+    __u32 job;
+    __u32 serial; /* of the job */
+    __u32 budget;
+    __u32 pid;
+    __u32 ppid;
+    __u32 status; /* as wait() gives it */
+    __u16 root;
+    __u16 truncated;
+};

@@ -1,0 +1,36 @@
+/* Telling the daemon. Enforcement never depends on an event. */
+#pragma once
+
+#include "maps.h"
+
+static __always_inline void event_send(struct probe_event *event, __u64 size, bool urgent)
+{
+    struct probe_state *shared = state_get();
+    struct budget *job = budget_at(event->job);
+
+    if (!shared || !job)
+        return;
+    event->serial = job->serial;
+    if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) / 4)
+        urgent = true;
+    if (bpf_ringbuf_output(&events, event, size,
+                           urgent || !shared->batching ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+        __sync_fetch_and_add(&shared->lost, 1);
+}
+
+/* Functions that are not static are verified once, and not at each call. They take and return numbers. */
+__noinline int event_job(__u32 job, __u32 kind)
+{
+    struct probe_event event = {.kind = kind, .job = job};
+
+    event_send(&event, sizeof(event), false);
+    return 0;
+}
+
+__noinline int event_limit(__u32 job, __u32 budget)
+{
+    struct probe_event event = {.kind = EVENT_LIMIT, .job = job, .budget = budget};
+
+    event_send(&event, sizeof(event), true);
+    return 0;
+}

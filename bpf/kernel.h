@@ -1,0 +1,109 @@
+/* The few kernel types that the probe reads. libbpf finds each field's real offset at load time. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#define EAGAIN 11
+#define SIGKILL 9
+#define CLONE_THREAD 0x10000
+#define PF_IO_WORKER 0x10
+#define EXIT_DEAD 0x10
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+#define MAX_PID_NAMESPACE_DEPTH 32
+#define SECOND 1000000000ULL
+
+enum {
+    MM_FILEPAGES,
+    MM_ANONPAGES,
+    MM_SWAPENTS,
+    MM_SHMEMPAGES,
+    MM_COUNTERS,
+};
+
+enum pid_type {
+    PIDTYPE_PID,
+    PIDTYPE_TGID,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    __s64 counter;
+} atomic_long_t;
+
+struct percpu_counter {
+    __s64 count;
+};
+
+struct mm_struct {
+    unsigned long arg_start;
+    unsigned long arg_end;
+    struct percpu_counter rss_stat[MM_COUNTERS];
+};
+
+struct mm_rss_stat {
+    atomic_long_t count[MM_COUNTERS];
+};
+
+struct mm_struct___before_6_2 {
+    struct mm_rss_stat rss_stat;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct signal_struct {
+    atomic_t live;
+    int group_exit_code;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct task_struct {
+    unsigned int flags;
+    int tgid;
+    int exit_state;
+    int exit_code;
+    __u64 start_time;
+    struct sched_entity se;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct task_struct *real_parent;
+    struct pid *thread_pid;
+    struct signal_struct *signal;
+};
+
+#pragma clang attribute pop
+
+/* Linux 6.13 and later. */
+extern int bpf_send_signal_task(struct task_struct *task, int signal, enum pid_type type,
+                                __u64 value) __ksym __weak;
+
+#define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))

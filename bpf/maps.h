@@ -1,0 +1,72 @@
+/* The probe's maps. The daemon sets the sizes of the large ones. */
+#pragma once
+
+#include "kernel.h"
+
+#include "contract.h"
+
+#define MAP(name, map_type, key_type, value_type, flags) \
+    struct { \
+        __uint(type, map_type); \
+        __uint(max_entries, (map_type) != BPF_MAP_TYPE_TASK_STORAGE); \
+        __uint(map_flags, flags); \
+        __type(key, key_type); \
+        __type(value, value_type); \
+    } name SEC(".maps")
+
+/* Pages that a process shares with children that have not exec'd. */
+struct estate {
+    __s64 shareable; /* the owner's charge at its last fork */
+    __s64 pages;     /* still charged after the owner left */
+    __u32 holders;   /* the owner and the heirs */
+};
+
+struct zombie {
+    __u32 job;
+    __u32 serial;
+};
+
+struct spawn_key {
+    __u32 serial; /* of the budget */
+    __u32 number;
+};
+
+struct exec_event {
+    struct probe_event head;
+    char argv[EVENT_MAX_ARGV];
+};
+
+MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
+MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
+MAP(tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
+MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
+MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);
+MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
+MAP(spawn_times, BPF_MAP_TYPE_LRU_HASH, struct spawn_key, __u64, 0);
+MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exec_event, 0);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+static __always_inline struct probe_state *state_get(void)
+{
+    __u32 zero = 0;
+
+    return bpf_map_lookup_elem(&state, &zero);
+}
+
+static __always_inline struct budget *budget_at(__u32 index)
+{
+    return index == BUDGET_NONE ? NULL : bpf_map_lookup_elem(&budgets, &index);
+}
+
+static __always_inline struct tag *tag_of(struct task_struct *task)
+{
+    return bpf_task_storage_get(&tags, task, NULL, 0);
+}
+
+static __always_inline struct tag *tag_create(struct task_struct *task)
+{
+    return bpf_task_storage_get(&tags, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}

@@ -1,0 +1,177 @@
+/* The probe's programs. The daemon loads the ones that its stop mechanism needs. */
+#include "fork.h"
+
+#define CPU_BATCH (SECOND / 250)
+
+char probe_license[] SEC("license") = "Dual MIT/GPL";
+
+/* Mechanism "fmod_ret": a surplus fork fails. */
+SEC("fmod_ret/security_task_alloc")
+int BPF_PROG(refuse_fork, struct task_struct *child, unsigned long flags, int earlier)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    bool thread = flags & CLONE_THREAD;
+    bool doomed = false;
+    __u32 job;
+
+    /* io_uring's workers never reach sched_process_fork. */
+    if (earlier || child->flags & PF_IO_WORKER)
+        return earlier;
+
+    struct process *parent = process_current(task, &doomed);
+
+    if (!parent)
+        return doomed ? -EAGAIN : 0;
+
+    struct tag *tag = tag_create(task);
+
+    if (!tag)
+        return -EAGAIN;
+    if (tag->reserved_task == address_of(child))
+        return 0;
+    fork_cancel_reservation(tag);
+    if (!fork_admit(parent, thread, &job)) {
+        if (job != parent->job)
+            job_formed(job);
+        return -EAGAIN;
+    }
+    tag->reserved_task = address_of(child);
+    tag->reserved_job = job | (thread ? RESERVED_THREAD : 0);
+    return 0;
+}
+
+/* A fork can still fail after it was admitted. */
+SEC("fentry/security_task_free")
+int BPF_PROG(fork_failed, struct task_struct *child)
+{
+    struct tag *tag = tag_of(bpf_get_current_task_btf());
+
+    if (tag && tag->reserved_task == address_of(child))
+        fork_cancel_reservation(tag);
+    return 0;
+}
+
+/* Mechanism "signal_task": a surplus child is killed before it is first scheduled. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork_kill, struct task_struct *task, struct task_struct *child)
+{
+    if (fork_finish(task, child))
+        bpf_send_signal_task(child, SIGKILL, PIDTYPE_TGID, 0);
+    return 0;
+}
+
+/* Mechanism "sys_exit": a surplus child is killed as it returns from its fork. */
+SEC("tp_btf/sys_exit")
+int BPF_PROG(kill_doomed)
+{
+    struct tag *tag = tag_of(bpf_get_current_task_btf());
+
+    if (tag && tag->doomed)
+        bpf_send_signal(SIGKILL);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *task, struct task_struct *child)
+{
+    fork_finish(task, child);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+    bool doomed = false;
+
+    if (!process_current(task, &doomed))
+        return 0;
+    process_enrol();
+
+    struct process *process = process_find(task);
+    struct tag *tag = tag_create(task);
+
+    if (!process)
+        return 0;
+    /* A thread that is older than the enrolment becomes the leader here, and so what a pidfd reaches. */
+    if (tag && !tag->job)
+        tag->job = process->job;
+    memory_leave(process);
+    process->mm = address_of(task->mm);
+    process_report_exec(process, task->mm);
+    process->execed = true;
+    if (memory_update(process, task->mm) & STOP_JOB)
+        bpf_send_signal(SIGKILL);
+    return 0;
+}
+
+SEC("tp_btf/rss_stat")
+int BPF_PROG(on_memory, struct mm_struct *mm, int member)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    bool doomed = false;
+
+    /* Reclaim, ptrace and fork change the counters of other tasks, which catch up at their next change. */
+    if (member == MM_FILEPAGES || task->mm != mm)
+        return 0;
+
+    struct process *process = process_current(task, &doomed);
+
+    if (!process)
+        return 0;
+    if (process->lender) {
+        struct process *lender = bpf_map_lookup_elem(&processes, &process->lender);
+
+        /* The server accounts for its own pages, at its next change. */
+        if (lender && lender->mm == process->mm && process->mm == address_of(mm) &&
+            lender->job != process->job)
+            return 0;
+        if (lender && lender->mm == address_of(mm))
+            process = lender;
+    }
+    if (memory_update(process, mm) & STOP_JOB)
+        bpf_send_signal(SIGKILL);
+    return 0;
+}
+
+/* Attached only while a budget has cpu_time. The task need not be the current one, so the daemon kills. */
+SEC("tp_btf/sched_stat_runtime")
+int BPF_PROG(on_runtime, struct task_struct *task)
+{
+    struct tag *tag = tag_of(task);
+
+    if (tag && tag->counted)
+        process_charge_cpu(task, tag, CPU_BATCH);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    struct tag *tag = tag_of(task);
+    struct process *process = task->signal->live.counter ? NULL : process_find(task);
+    __u32 job = process ? process->job : BUDGET_NONE;
+
+    if (tag) {
+        tag->next_job = BUDGET_NONE;
+        fork_cancel_reservation(tag);
+        if (tag->counted)
+            process_charge_cpu(task, tag, 0);
+    }
+    if (process)
+        process_exit(process, task);
+    if (tag && tag->counted) {
+        job = tag->job;
+        tag->counted = false;
+        budget_add(job, METER_THREADS, -1);
+    }
+    if (job != BUDGET_NONE)
+        budget_report_idle(job);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(on_free, struct task_struct *task)
+{
+    zombie_release(address_of(task));
+    return 0;
+}

@@ -1,0 +1,55 @@
+/* spawn_rate, as an exact sliding window: a fork fits if the one `max` forks before it is a second old. */
+#pragma once
+
+#include "budget.h"
+
+#define SPAWN_RETRIES 8
+
+__noinline int spawn_rate_fits(__u32 index, __u64 now)
+{
+    struct budget *budget = budget_at(index);
+
+    if (!budget)
+        return true;
+    for (int try = 0; try < SPAWN_RETRIES && budget->limits.max[LIMIT_SPAWN_RATE]; try++) {
+        struct spawn_key key = {budget->serial, READ_ONCE(budget->spawns)};
+        struct spawn_key earlier = {key.serial, key.number - budget->limits.max[LIMIT_SPAWN_RATE]};
+        __u64 *then = bpf_map_lookup_elem(&spawn_times, &earlier);
+
+        if (then && (__s64)(now - *then) < (__s64)SECOND)
+            return false;
+        /* The time goes in first, so that whoever sees the next number also finds it. */
+        bpf_map_update_elem(&spawn_times, &key, &now, BPF_ANY);
+        if (__sync_val_compare_and_swap(&budget->spawns, key.number, key.number + 1) == key.number) {
+            bpf_map_delete_elem(&spawn_times, &earlier);
+            return true;
+        }
+    }
+    return budget->limits.max[LIMIT_SPAWN_RATE] != 0;
+}
+
+__noinline int spawn_rate_take(__u32 job)
+{
+    struct budget *budget;
+    __u64 now = bpf_ktime_get_ns();
+    __u32 second = now / SECOND;
+    __u32 index = job;
+    bool doubted = false;
+
+    FOR_EACH_LEVEL(budget, index)
+    {
+        bool waived = budget_waived(budget, &doubted);
+
+        budget->busy = (budget->busy >> MIN(second - budget->busy_since, 31)) + 1;
+        budget->busy_since = second;
+        if (budget->limits.max[LIMIT_SPAWN_RATE] != BUDGET_UNLIMITED && !spawn_rate_fits(index, now) &&
+            !waived) {
+            int verdict = budget_breach(index, job, LIMIT_SPAWN_RATE, 0, 0);
+
+            if (verdict)
+                return verdict;
+        }
+        index = budget_parent(budget);
+    }
+    return 0;
+}

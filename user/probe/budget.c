@@ -1,0 +1,135 @@
+#include "probe/budget.h"
+
+#include <string.h>
+
+const struct budget_limits budget_no_limits = {
+    .max = {[0 ... LIMIT_SETTABLE - 1] = BUDGET_UNLIMITED},
+};
+
+void budget_create_host(struct probe *probe)
+{
+    probe->budgets[BUDGET_HOST] =
+        (struct budget){.serial = 1, .kind = BUDGET_TOP, .limits = budget_no_limits};
+}
+
+struct budget *budget_at(const struct probe *probe, uint32_t index)
+{
+    return index == BUDGET_NONE || index >= probe->slots ? NULL : &probe->budgets[index];
+}
+
+struct budget *budget_parent(const struct probe *probe, const struct budget *budget)
+{
+    return budget_at(probe, word_index(SHARED_LOAD(budget->use[METER_PROCESSES])));
+}
+
+int64_t budget_use(const struct budget *budget, enum meter meter)
+{
+    return word_value(SHARED_LOAD(budget->use[meter]));
+}
+
+bool budget_running(const struct budget *budget)
+{
+    return budget_use(budget, METER_PROCESSES) > 0 || budget_use(budget, METER_THREADS) > 0;
+}
+
+void budget_copy_limits(struct budget_limits *shared, const struct budget_limits *limits)
+{
+    /* A word at a time, so that the probe never reads half of a number. */
+    SHARED_STORE(shared->observed, limits->observed);
+    SHARED_STORE(shared->refuse, limits->refuse);
+    for (int limit = 0; limit < LIMIT_SETTABLE; limit++)
+        __atomic_store_n(&shared->max[limit], limits->max[limit], __ATOMIC_RELAXED);
+}
+
+struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,
+                          const struct budget_limits *limits)
+{
+    for (int try = 0; try < BUDGET_CLAIM_TRIES; try++) {
+        uint32_t serial = __sync_fetch_and_add(&probe->state->serials, 1);
+        struct budget *budget = budget_at(probe, budget_slot(serial, probe->slots));
+
+        if (!budget || !__sync_bool_compare_and_swap(&budget->serial, 0, serial))
+            continue;
+        for (int meter = 0; meter < METER_COUNT; meter++)
+            budget->use[meter] = budget_index(probe, parent);
+        budget->limits = *limits;
+        SHARED_STORE(budget->kind, kind);
+        return budget;
+    }
+    return NULL;
+}
+
+/* Adds at each level from `from` up to, and not including, the first one that also lies above `other`. */
+static void add_upwards(struct probe *probe, struct budget *from, const struct budget *other,
+                        enum meter meter, int64_t amount)
+{
+    for (int depth = 0; from && depth < BUDGET_MAX_DEPTH && !budget_within(probe, other, from); depth++) {
+        uint64_t word = __sync_fetch_and_add(&from->use[meter], word_make(amount, 0));
+
+        if (meter < METER_CPU && word_value(word) + amount > from->peak[meter])
+            from->peak[meter] = (uint32_t)(word_value(word) + amount);
+        from = budget_at(probe, word_index(word));
+    }
+}
+
+static void move_meter(struct probe *probe, struct budget *budget, enum meter meter, struct budget *parent)
+{
+    __u64 word = SHARED_LOAD(budget->use[meter]);
+
+    while (!__atomic_compare_exchange_n(&budget->use[meter], &word,
+                                        word_make(word_value(word), budget_index(probe, parent)), false,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+        ;
+
+    struct budget *old = budget_at(probe, word_index(word));
+
+    add_upwards(probe, old, parent, meter, -word_value(word));
+    add_upwards(probe, parent, old, meter, word_value(word));
+}
+
+void budget_move(struct probe *probe, struct budget *job, struct budget *parent)
+{
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        move_meter(probe, job, meter, parent);
+    for (int meter = 0; meter < METER_CPU; meter++) {
+        if (job->peak[meter] > parent->peak[meter])
+            parent->peak[meter] = job->peak[meter];
+    }
+}
+
+void budget_free(struct probe *probe, struct budget *budget)
+{
+    if (!budget)
+        return;
+    /* Un-reaped children may outlast their job. The probe then finds another serial, and refunds nothing. */
+    move_meter(probe, budget, METER_UNREAPED, NULL);
+    SHARED_STORE(budget->kind, BUDGET_FREE);
+    memset(budget, 0, offsetof(struct budget, serial));
+    memset(&budget->hit, 0, sizeof(*budget) - offsetof(struct budget, hit));
+    SHARED_STORE(budget->serial, 0);
+}
+
+void budget_end(struct budget *budget)
+{
+    __sync_bool_compare_and_swap(&budget->ending, 0, ENDING_BY_DAEMON);
+}
+
+bool budget_ending(const struct probe *probe, const struct budget *budget)
+{
+    for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++) {
+        if (SHARED_LOAD(budget->ending))
+            return true;
+        budget = budget_parent(probe, budget);
+    }
+    return false;
+}
+
+bool budget_within(const struct probe *probe, const struct budget *budget, const struct budget *outer)
+{
+    for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++) {
+        if (budget == outer)
+            return true;
+        budget = budget_parent(probe, budget);
+    }
+    return false;
+}

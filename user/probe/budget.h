@@ -1,0 +1,42 @@
+/* The daemon's side of the budgets, which the probe changes at the same time. */
+#pragma once
+
+#include "probe/probe.h"
+
+#define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
+#define SHARED_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_SEQ_CST)
+
+extern const struct budget_limits budget_no_limits;
+
+void budget_create_host(struct probe *probe);
+/* NULL if the table is full. */
+struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,
+                          const struct budget_limits *limits);
+/* For one with nothing running below it. Its CPU time stays with the budgets above. */
+void budget_free(struct probe *probe, struct budget *budget);
+
+static inline uint32_t budget_index(const struct probe *probe, const struct budget *budget)
+{
+    return budget ? (uint32_t)(budget - probe->budgets) : BUDGET_NONE;
+}
+
+/* NULL for BUDGET_NONE. */
+struct budget *budget_at(const struct probe *probe, uint32_t index);
+struct budget *budget_parent(const struct probe *probe, const struct budget *budget);
+int64_t budget_use(const struct budget *budget, enum meter meter);
+bool budget_running(const struct budget *budget);
+
+void budget_copy_limits(struct budget_limits *shared, const struct budget_limits *limits);
+
+static inline void budget_set_limits(struct budget *budget, const struct budget_limits *limits)
+{
+    budget_copy_limits(&budget->limits, limits);
+}
+
+/* Puts a job under another parent, with all that it uses. */
+void budget_move(struct probe *probe, struct budget *job, struct budget *parent);
+/* From now on nothing below it forks. */
+void budget_end(struct budget *budget);
+/* Whether it, or a budget above it, is ending. */
+bool budget_ending(const struct probe *probe, const struct budget *budget);
+bool budget_within(const struct probe *probe, const struct budget *budget, const struct budget *outer);

@@ -1,0 +1,216 @@
+#include "probe/probe.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "probe/budget.h"
+#include "probe/object.h"
+#include "probe/proof.h"
+#include "util/text.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define CPU_PROGRAM "on_runtime"
+
+struct probe_reader {
+    probe_handler *handler;
+    void *context;
+    size_t count;
+    size_t bytes;
+    size_t ring_size;
+};
+
+static PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    /* A mechanism that this kernel lacks fails to load, which is no news. */
+    return level != LIBBPF_DEBUG && getenv("FORKFENCE_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static int read_event(void *context, void *data, size_t size)
+{
+    struct probe_reader *reader = context;
+    const struct probe_event *event = data;
+
+    reader->handler(reader->context, event, (const char *)(event + 1), size - sizeof(*event));
+    reader->count++;
+    reader->bytes += size;
+    return reader->bytes > reader->ring_size ? -EAGAIN : 0;
+}
+
+size_t probe_read(struct probe *probe, probe_handler *handler, void *context)
+{
+    *probe->reader = (struct probe_reader){handler, context, .ring_size = probe->reader->ring_size};
+    (void)ring_buffer__consume(probe->ring);
+    return probe->reader->count;
+}
+
+static int map_fd(const struct probe *probe, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(probe->object, name);
+}
+
+static int configure(struct probe *probe, const struct probe_options *options)
+{
+    const struct {
+        const char *name;
+        uint32_t size;
+    } sizes[] = {
+        {"budgets", options->slots}, {"processes", options->slots},   {"estates", options->slots / 2},
+        {"zombies", options->slots}, {"spawn_times", options->slots}, {"events", options->ring_size},
+    };
+    struct bpf_program *program;
+
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+        struct bpf_map *map = bpf_object__find_map_by_name(probe->object, sizes[i].name);
+        int r = bpf_map__set_max_entries(map, sizes[i].size);
+
+        if (r < 0)
+            return r;
+    }
+    bpf_object__for_each_program(program, probe->object)
+    {
+        bpf_program__set_autoload(program, mechanism_uses(probe->mechanism, bpf_program__name(program)));
+    }
+    return 0;
+}
+
+static void *map_memory(const struct probe *probe, const char *name, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd(probe, name), 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int connect_maps(struct probe *probe, const struct probe_options *options)
+{
+    struct stat pid_namespace;
+
+    probe->slots = options->slots;
+    probe->tags_fd = map_fd(probe, "tags");
+    probe->processes_fd = map_fd(probe, "processes");
+    probe->events_fd = map_fd(probe, "events");
+    probe->state = map_memory(probe, "state", sizeof(*probe->state));
+    probe->budgets = map_memory(probe, "budgets", probe->slots * sizeof(*probe->budgets));
+    if (!probe->state || !probe->budgets || stat("/proc/self/ns/pid", &pid_namespace) < 0)
+        return -errno;
+    probe->reader = memory_new(1, sizeof(*probe->reader));
+    probe->reader->ring_size = options->ring_size;
+    probe->ring = ring_buffer__new(probe->events_fd, read_event, probe->reader, NULL);
+    if (!probe->ring)
+        return -errno;
+    *probe->state = (struct probe_state){
+        .layout = CONTRACT_LAYOUT,
+        .serials = 2,
+        .slots = probe->slots,
+        .pid_namespace = (uint32_t)pid_namespace.st_ino,
+        .can_refuse = probe->mechanism->can_refuse,
+    };
+    budget_create_host(probe);
+    return 0;
+}
+
+static int attach(struct probe *probe)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program(program, probe->object)
+    {
+        if (!bpf_program__autoload(program) || text_equal(bpf_program__name(program), CPU_PROGRAM))
+            continue;
+        probe->links[probe->link_count] = bpf_program__attach(program);
+        if (!probe->links[probe->link_count])
+            return -errno;
+        probe->link_count++;
+    }
+    return 0;
+}
+
+static int open_with(const struct probe_options *options, const struct mechanism *mechanism,
+                     struct probe **opened)
+{
+    CLEANUP(probe_freep) struct probe *probe = memory_new(1, sizeof(*probe));
+    size_t size = (uintptr_t)probe_object_end - (uintptr_t)probe_object_start;
+    int r;
+
+    probe->mechanism = mechanism;
+    probe->object = bpf_object__open_mem(probe_object_start, size, NULL);
+    if (!probe->object)
+        return -errno;
+    r = configure(probe, options);
+    if (r == 0)
+        r = bpf_object__load(probe->object);
+    if (r == 0)
+        r = connect_maps(probe, options);
+    if (r == 0)
+        r = attach(probe);
+    if (r == 0)
+        r = proof_run(probe);
+    if (r == 0)
+        *opened = TAKE(probe);
+    return r;
+}
+
+static int explain(int code, struct error *error)
+{
+    if (code == -EPERM || code == -EACCES)
+        return error_set(
+            error, code,
+            "the kernel does not permit this process to load the probe: run it as root (sudo) or "
+            "with CAP_BPF, CAP_PERFMON and CAP_KILL, or pass --no-probe for call rules alone");
+    return error_set(error, code,
+                     "the probe does not load on this kernel (%s): use Linux 5.15 or later, set "
+                     "FORKFENCE_DEBUG=1 for details, or pass --no-probe for call rules alone",
+                     strerror(-code));
+}
+
+int probe_open(const struct probe_options *options, struct probe **probe, struct error *error)
+{
+    int r = -ENOKEY;
+
+    if (access(BTF_PATH, R_OK) < 0)
+        return error_set(error, -ENOENT,
+                         "this kernel has no BTF at " BTF_PATH ": mount /sys or use a kernel built with "
+                         "CONFIG_DEBUG_INFO_BTF, or pass --no-probe for call rules alone");
+    libbpf_set_print(print_libbpf);
+    for (size_t i = 0; i < mechanism_count && r < 0; i++) {
+        if (!options->mechanism || text_equal(options->mechanism, mechanisms[i].name))
+            r = open_with(options, &mechanisms[i], probe);
+    }
+    malloc_trim(0); /* libbpf has parsed and freed the kernel's BTF */
+    if (r == -ENOKEY)
+        return error_set(error, -EINVAL,
+                         "no mechanism is named \"%s\": use fmod_ret, signal_task or sys_exit",
+                         options->mechanism);
+    return r < 0 ? explain(r, error) : 0;
+}
+
+int probe_count_cpu(struct probe *probe, bool on)
+{
+    if (!on) {
+        bpf_link__destroy(TAKE(probe->cpu_link));
+        return 0;
+    }
+    if (!probe->cpu_link)
+        probe->cpu_link = bpf_program__attach(bpf_object__find_program_by_name(probe->object, CPU_PROGRAM));
+    return probe->cpu_link ? 0 : -errno;
+}
+
+void probe_free(struct probe *probe)
+{
+    if (!probe)
+        return;
+    bpf_link__destroy(probe->cpu_link);
+    for (size_t i = 0; i < probe->link_count; i++)
+        bpf_link__destroy(probe->links[i]);
+    ring_buffer__free(probe->ring);
+    if (probe->state)
+        munmap(probe->state, sizeof(*probe->state));
+    if (probe->budgets)
+        munmap(probe->budgets, probe->slots * sizeof(*probe->budgets));
+    bpf_object__close(probe->object);
+    free(probe->reader);
+    free(probe);
+}

@@ -1,0 +1,52 @@
+/* The loaded probe. */
+#pragma once
+
+#include <stdint.h>
+
+#include "bpf/contract.h"
+#include "probe/mechanism.h"
+#include "util/error.h"
+
+enum {
+    PROBE_MAX_LINKS = 12,
+};
+
+struct probe_options {
+    uint32_t slots;        /* budgets, and processes: a power of two, at most 65,536 */
+    uint32_t ring_size;    /* bytes: a power of two */
+    const char *mechanism; /* NULL: the best one that works */
+};
+
+struct probe {
+    const struct mechanism *mechanism;
+    struct probe_state *state; /* this and `budgets` are the kernel's own memory */
+    struct budget *budgets;
+    uint32_t slots;
+    int tags_fd;
+    int processes_fd;
+    int events_fd;
+
+    struct bpf_object *object;
+    struct bpf_link *links[PROBE_MAX_LINKS];
+    size_t link_count;
+    struct bpf_link *cpu_link;
+    struct ring_buffer *ring;
+    struct probe_reader *reader;
+};
+
+/* Loads the probe, and proves its mechanism with one real fork over a limit. An error is one sentence that
+ * says what to do. */
+int probe_open(const struct probe_options *options, struct probe **probe, struct error *error);
+void probe_free(struct probe *probe);
+DEFINE_CLEANUP(struct probe *, probe_free)
+
+/* Turns on or off the count of running processes' CPU time, which every task of the machine pays a little
+ * for. That of dead processes is always counted. */
+int probe_count_cpu(struct probe *probe, bool on);
+
+/* `argv` holds the bytes that follow an exec event. */
+typedef void probe_handler(void *context, const struct probe_event *event, const char *argv, size_t length);
+
+/* Hands over the events that are waiting, and stops early only if more than a ring's worth keep coming.
+ * Returns how many there were. */
+size_t probe_read(struct probe *probe, probe_handler *handler, void *context);

@@ -1,0 +1,7 @@
+/* A program can attach and never fire, so a mechanism is trusted only once it has stopped a real fork. */
+#pragma once
+
+#include "probe/probe.h"
+
+/* 0, -EOPNOTSUPP if the surplus child ran, or another negative errno. */
+int proof_run(struct probe *probe);
