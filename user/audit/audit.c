@@ -1,0 +1,153 @@
+#include "audit/audit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "control/fields.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+enum {
+    FLUSH_SIZE = 64 << 10,
+    MAX_UNWRITTEN = 4 << 20,
+    RETRY_DELAY = 1000,
+};
+
+struct audit {
+    int fd;
+    char *path;
+    struct buffer unwritten;
+    struct event *flush;
+    bool failing;
+    int64_t dropped; /* lines, while failing */
+};
+
+static void on_flush(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    audit_flush(context);
+}
+
+/* A crash can leave half a line, which must not swallow the next one. */
+static bool ends_inside_line(int fd)
+{
+    struct stat status;
+    char last;
+
+    return fstat(fd, &status) == 0 && status.st_size > 0 && pread(fd, &last, 1, status.st_size - 1) == 1 &&
+           last != '\n';
+}
+
+int audit_open(struct event_base *base, const char *path, struct audit **opened, struct error *error)
+{
+    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+    struct stat status;
+
+    if (fd < 0)
+        return error_set(error, -errno, "cannot open the audit log %s: %s", path, strerror(errno));
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fchmod(fd, 0600) < 0)
+        log_notice("cannot make the audit log %s private: %s", path, strerror(errno));
+
+    struct audit *audit = memory_new(1, sizeof(*audit));
+
+    audit->fd = fd;
+    audit->path = memory_copy(path);
+    audit->flush = evtimer_new(base, on_flush, audit);
+    if (ends_inside_line(fd))
+        buffer_add_text(&audit->unwritten, "\n");
+    *opened = audit;
+    return 0;
+}
+
+void audit_free(struct audit *audit)
+{
+    if (!audit)
+        return;
+    audit_flush(audit);
+    if (audit->unwritten.length)
+        log_notice("the last %zu bytes of the audit log %s could not be written", audit->unwritten.length,
+                   audit->path);
+    event_free(audit->flush);
+    close(audit->fd);
+    buffer_release(&audit->unwritten);
+    free(audit->path);
+    free(audit);
+}
+
+cJSON *audit_record(const char *event, const char *session)
+{
+    cJSON *record = cJSON_CreateObject();
+    int64_t now = clock_wall();
+    time_t seconds = now / 1000;
+    char time[40];
+    struct tm parts;
+    size_t length = strftime(time, sizeof(time), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+
+    (void)snprintf(time + length, sizeof(time) - length, ".%03dZ", (int)(now % 1000));
+    fields_add_integer(record, "v", AUDIT_VERSION);
+    fields_add_text(record, "time", time);
+    fields_add_text(record, "event", event);
+    fields_add_text(record, "session", session);
+    return record;
+}
+
+static void add_line(struct audit *audit, cJSON *record)
+{
+    CLEANUP(freep) char *line = cJSON_PrintUnformatted(record);
+
+    cJSON_Delete(record);
+    if (!line)
+        memory_exhausted();
+    if (audit->unwritten.length > MAX_UNWRITTEN) {
+        audit->dropped++;
+        return;
+    }
+    buffer_add_text(&audit->unwritten, line);
+    buffer_add_text(&audit->unwritten, "\n");
+}
+
+void audit_write(struct audit *audit, cJSON *record)
+{
+    add_line(audit, record);
+    if (audit->failing)
+        return;
+    if (audit->unwritten.length >= FLUSH_SIZE)
+        audit_flush(audit);
+    else
+        event_active(audit->flush, EV_TIMEOUT, 0);
+}
+
+static void recover(struct audit *audit)
+{
+    audit->failing = false;
+    log_notice("the audit log %s is being written again", audit->path);
+    buffer_release(&audit->unwritten);
+    if (audit->dropped) {
+        cJSON *record = audit_record("lost", NULL);
+
+        fields_add_integer(record, "count", audit->dropped);
+        audit->dropped = 0;
+        add_line(audit, record);
+    }
+}
+
+void audit_flush(struct audit *audit)
+{
+    while (audit && audit->unwritten.length) {
+        ssize_t written = write(audit->fd, audit->unwritten.data, audit->unwritten.length);
+
+        if (written < 0) {
+            if (!audit->failing)
+                log_notice("cannot write the audit log %s: %s; limits still hold, and events wait in memory",
+                           audit->path, strerror(errno));
+            audit->failing = true;
+            evtimer_add(audit->flush, CLOCK_DELAY(RETRY_DELAY));
+            return;
+        }
+        buffer_drop(&audit->unwritten, (size_t)written);
+        if (audit->failing && !audit->unwritten.length)
+            recover(audit);
+    }
+}

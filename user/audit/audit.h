@@ -1,0 +1,23 @@
+/* The audit log: JSON Lines, append-only. */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <event2/event.h>
+
+#include "util/error.h"
+
+enum {
+    AUDIT_VERSION = 1,
+};
+
+struct audit;
+
+int audit_open(struct event_base *base, const char *path, struct audit **audit, struct error *error);
+/* Flushes first. */
+void audit_free(struct audit *audit);
+
+/* An object with the fields that every line has. `session` may be NULL. */
+cJSON *audit_record(const char *event, const char *session);
+/* Takes over `record`, and writes it before the event loop next sleeps. */
+void audit_write(struct audit *audit, cJSON *record);
+void audit_flush(struct audit *audit);
