@@ -1,0 +1,7 @@
+/* The daemon's half of the decision on a call: its counters, and its budget. */
+#pragma once
+
+#include "daemon/session.h"
+
+/* Answers `admit` with a `verdict`. An error means that the message itself is bad. */
+int admission_decide(struct session *session, const cJSON *message, cJSON **verdict, struct error *error);

@@ -1,0 +1,11 @@
+/* Which call a job belongs to, and on what evidence. */
+#pragma once
+
+#include "daemon/job.h"
+
+/* From the calls that were in flight: `server`, `alone` or `shared`. */
+void attribution_at_fork(struct job *job);
+/* From the argv of the job's first process: `match`, or one of the policy's helpers. */
+void attribution_at_exec(struct job *job, const char *argv, size_t length);
+/* Whether it is a live shared job whose every candidate has ended. */
+bool attribution_is_orphan(const struct job *job);

@@ -1,0 +1,268 @@
+#include "daemon/call.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/intake.h"
+#include "daemon/job.h"
+#include "daemon/peer.h"
+#include "daemon/reaper.h"
+#include "daemon/record.h"
+#include "daemon/watch.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+enum {
+    MAX_RECENT = 64,
+};
+
+void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE])
+{
+    (void)snprintf(id, CALL_ID_SIZE, "%s-%" PRId64, session->id, number);
+}
+
+static void expire(struct call *call)
+{
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->allowance);
+
+    watch_catch_up(call->session->daemon);
+
+    bool running = !call->outcome || call->live_jobs;
+
+    if (!allowance_enforces(&call->allowance, RESOURCE_TIMEOUT)) {
+        if (running)
+            record_limit(call->session, call, NULL, &breach, "observe");
+    } else if (running) {
+        call_stop(call, &breach);
+    } else {
+        job_stop_orphans(call, &breach);
+    }
+}
+
+DEFINE_CALLBACK(on_timeout, expire)
+
+struct budget *call_budget(struct call *call)
+{
+    struct session *session = call->session;
+
+    if (call->budget)
+        return call->budget;
+
+    struct budget_limits limits = allowance_limits(&call->allowance);
+
+    call->budget = budget_new(session->daemon->probe, BUDGET_CALL, session->budget, &limits);
+    if (!call->budget)
+        return NULL;
+    call->budget->use[METER_CPU] += word_make(call->cpu_used, 0);
+    if (call->ended)
+        budget_end(call->budget);
+    return call->budget;
+}
+
+static struct allowance allowance_for(const struct session *session, const struct call_request *request)
+{
+    struct resources defaults = resources_default_call();
+
+    resources_set(&defaults, RESOURCE_ON_SESSION_END,
+                  allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));
+    return allowance_make(&defaults, &request->resources, &(struct resources){0}, session->observe);
+}
+
+int call_admit(struct session *session, const struct call_request *request, struct call **started,
+               struct error *error)
+{
+    struct allowance allowance = allowance_for(session, request);
+    const cJSON *word;
+
+    if (session->phase != SESSION_OPEN)
+        return error_set(error, -ESHUTDOWN, "the session is ending");
+    if (session->in_flight_count == CALL_MAX_IN_FLIGHT)
+        return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
+                         CALL_MAX_IN_FLIGHT);
+
+    int r = session_require(session, &allowance, error);
+
+    if (r < 0)
+        return r;
+
+    struct call *call = memory_new(1, sizeof(*call));
+
+    call->session = session;
+    call->number = request->number;
+    call_format_id(session, call->number, call->id);
+    call->tool = memory_copy(request->tool);
+    call->allowance = allowance;
+    call->started = clock_monotonic();
+    call->first_epoch = ++session->epoch;
+    cJSON_ArrayForEach(word, request->words) {
+        if (cJSON_IsString(word))
+            match_words_add(&call->words, word->valuestring);
+    }
+    TAILQ_INSERT_TAIL(&session->in_flight, call, link);
+    session->in_flight_count++;
+    if (session->budget && session->in_flight_count == 1 && !call_budget(call)) {
+        call_withdraw(call);
+        return error_set(error, -ENOSPC,
+                         "the probe's tables are full. Try again when fewer calls are running");
+    }
+    *started = call;
+    if (!session->budget || allowance_value(&allowance, RESOURCE_TIMEOUT) == RESOURCE_UNLIMITED)
+        return 0;
+    call->timeout = daemon_timer(session->daemon, on_timeout, call);
+    evtimer_add(call->timeout, CLOCK_DELAY((int64_t)allowance_value(&allowance, RESOURCE_TIMEOUT)));
+    return 0;
+}
+
+static void call_free(struct call *call, struct call_list *list)
+{
+    TAILQ_REMOVE(list, call, link);
+    if (call->outcome && !call->logged)
+        TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+    budget_free(call->session->daemon->probe, call->budget);
+    daemon_event_free(call->timeout);
+    match_words_release(&call->words);
+    cJSON_Delete(call->notes);
+    free(call->last_command);
+    free(call->stopped);
+    free(call->tool);
+    free(call);
+}
+
+void call_withdraw(struct call *call)
+{
+    call->session->in_flight_count--;
+    call_free(call, &call->session->in_flight);
+}
+
+struct call *call_find(const struct session *session, int64_t number)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &session->in_flight, link) {
+        if (call->number == number)
+            break;
+    }
+    return call;
+}
+
+static void leave_flight(struct call *call, const char *outcome)
+{
+    struct session *session = call->session;
+
+    call->outcome = outcome;
+    call->answered = clock_monotonic();
+    call->last_epoch = ++session->epoch;
+    TAILQ_REMOVE(&session->in_flight, call, link);
+    session->in_flight_count--;
+    TAILQ_INSERT_TAIL(&session->recent, call, link);
+    session->recent_count++;
+    TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
+    intake_publish(session);
+    session_touch(session);
+}
+
+void call_answer(struct call *call, const char *outcome)
+{
+    bool cancelled = text_equal(outcome, "cancelled");
+
+    leave_flight(call, outcome);
+    if (cancelled ? !call->session->observe : allowance_kills(&call->allowance, RESOURCE_ON_RETURN))
+        call_kill(call);
+}
+
+void call_abandon(struct call *call)
+{
+    leave_flight(call, "unanswered");
+}
+
+void call_kill(struct call *call)
+{
+    call->ended = true;
+    if (call->budget)
+        budget_end(call->budget);
+    if (call->live_jobs)
+        reaper_wake(call->session->daemon);
+    job_stop_orphans(call, NULL);
+}
+
+void call_stop(struct call *call, const struct breach *breach)
+{
+    if (call->stopped)
+        return;
+    call->stopped = breach_stop_text(breach, call->tool, call->last_command);
+    record_limit(call->session, call, NULL, breach, "kill");
+    call_kill(call);
+    if (call->outcome)
+        session_note(call->session, memory_format("%s That was an earlier call.", call->stopped));
+    else
+        peer_stopped(call->session->peer, call);
+}
+
+void call_note(struct call *call, char *text)
+{
+    if (call->outcome) {
+        session_note(call->session, text);
+        return;
+    }
+    if (!call->notes)
+        call->notes = cJSON_CreateArray();
+    if (cJSON_GetArraySize(call->notes) < LIMIT_COUNT)
+        cJSON_AddItemToArray(call->notes, cJSON_CreateString(text));
+    free(text);
+}
+
+static void log_end(struct call *call)
+{
+    record_call_end(call);
+    call->logged = true;
+    TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+}
+
+/* A call that waits for a late spawn needs no slot until one comes. */
+static void release_budget(struct call *call)
+{
+    if (!call->budget || call->jobs)
+        return;
+    call->cpu_used = budget_use(call->budget, METER_CPU);
+    budget_free(call->session->daemon->probe, TAKE(call->budget));
+}
+
+void call_collect(struct session *session)
+{
+    int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
+
+    TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link) {
+        if (!call->live_jobs)
+            log_end(call);
+    }
+    TAILQ_FOREACH_SAFE(call, &session->recent, link) {
+        if (session->recent_count <= MAX_RECENT && call->answered >= oldest && call->words.count) {
+            release_budget(call);
+            continue;
+        }
+        TAILQ_REMOVE(&session->recent, call, link);
+        session->recent_count--;
+        TAILQ_INSERT_TAIL(&session->retiring, call, link);
+    }
+    TAILQ_FOREACH_SAFE(call, &session->retiring, link) {
+        if (!call->jobs && !call->candidacies)
+            call_free(call, &session->retiring);
+    }
+}
+
+void call_log_all(struct session *session)
+{
+    TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link)
+        log_end(call);
+}
+
+void call_free_all(struct session *session)
+{
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH_SAFE(call, lists[i], link)
+            call_free(call, lists[i]);
+    }
+}

@@ -1,0 +1,79 @@
+/* A call, from its admission until nothing needs it any more. */
+#pragma once
+
+#include "daemon/match.h"
+#include "daemon/session.h"
+
+enum {
+    CALL_ID_SIZE = SESSION_ID_SIZE + 21,
+    CALL_MAX_IN_FLIGHT = 4096,
+    CALL_MATCH_WINDOW = 10000, /* after its reply */
+};
+
+struct call {
+    struct session *session;
+    TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and retiring */
+    TAILQ_ENTRY(call) unlogged_link;
+    int64_t number;
+    char id[CALL_ID_SIZE];
+    char *tool;
+    struct allowance allowance;
+    struct match_words words;
+
+    /* It was in flight for a job whose epoch is at least the first and less than the last. */
+    uint32_t first_epoch;
+    uint32_t last_epoch;
+    int64_t started;
+    int64_t answered;
+    const char *outcome; /* NULL while in flight */
+    bool logged;
+    bool ended;    /* its processes must die */
+    char *stopped; /* at a limit: what the agent is told */
+    cJSON *notes;
+    char *last_command;
+    struct event *timeout;
+
+    /* Only while the intake names it or it has jobs. */
+    struct budget *budget;
+    uint32_t reported; /* bits of budget.hit */
+    int64_t cpu_used;  /* microseconds, under earlier budgets */
+    size_t jobs;
+    size_t live_jobs;
+    size_t candidacies; /* live jobs that list it */
+    size_t shares;      /* those of them that are shared */
+};
+
+struct call_request {
+    int64_t number;
+    const char *tool;
+    struct resources resources;
+    const cJSON *words;
+};
+
+void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
+
+/* Puts the call's budget into the kernel. The error is the reason for refusing it. */
+int call_admit(struct session *session, const struct call_request *request, struct call **call,
+               struct error *error);
+/* Undoes call_admit(), for a call that was never forwarded. */
+void call_withdraw(struct call *call);
+struct call *call_find(const struct session *session, int64_t number);
+/* Creates the budget if need be. NULL if the probe's tables are full. */
+struct budget *call_budget(struct call *call);
+
+/* The reply has come, or the client has cancelled. `outcome` is static. */
+void call_answer(struct call *call, const char *outcome);
+/* Its session ends first. */
+void call_abandon(struct call *call);
+
+/* Kills its processes, and those of shared jobs that no other candidate would keep. */
+void call_kill(struct call *call);
+/* The same at a limit, of which the agent is told. */
+void call_stop(struct call *call, const struct breach *breach);
+/* Tells the agent in the call's reply, or else in the session's next. Takes over `text`. */
+void call_note(struct call *call, char *text);
+
+/* Logs the calls that are over, and frees what no job needs. */
+void call_collect(struct session *session);
+void call_log_all(struct session *session);
+void call_free_all(struct session *session);

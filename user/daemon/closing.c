@@ -1,0 +1,121 @@
+#include "daemon/closing.h"
+
+#include <signal.h>
+
+#include "daemon/peer.h"
+#include "daemon/reaper.h"
+#include "daemon/record.h"
+#include "daemon/watch.h"
+#include "probe/roster.h"
+#include "util/clock.h"
+#include "util/pidfd.h"
+
+enum {
+    TERM_PATIENCE = 2000,
+    KILL_PATIENCE = 5000, /* a process in uninterruptible sleep outlasts SIGKILL */
+};
+
+static bool is_kept(const struct job *job)
+{
+    if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
+        return false;
+    if (job->call)
+        return !allowance_kills(&job->call->allowance, RESOURCE_ON_SESSION_END);
+    for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
+        if (!allowance_kills(&job->candidates[i]->allowance, RESOURCE_ON_SESSION_END))
+            return true;
+    }
+    return job->evidence == EVIDENCE_SERVER &&
+           !allowance_kills(&job->session->allowance, RESOURCE_ON_SESSION_END);
+}
+
+/* The job of this session that a process runs in, perhaps by way of a fence inside it. */
+static const struct job *job_within(const struct session *session, const struct process *process)
+{
+    const struct job *job =
+        process->job < session->daemon->probe->slots ? session->daemon->jobs[process->job] : NULL;
+
+    while (job && job->session != session)
+        job = job->session->outer;
+    return job;
+}
+
+static void terminate(struct session *session)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    const struct probe *probe = session->daemon->probe;
+
+    /* Whoever this misses gets SIGKILL. */
+    (void)roster_read(probe, &roster);
+    for (size_t i = 0; i < roster.count; i++) {
+        const struct job *job = job_within(session, &roster.processes[i]);
+        CLEANUP(closep) int pidfd = job && !is_kept(job) ? roster_open(probe, &roster.processes[i]) : -1;
+
+        if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
+            continue;
+        (void)pidfd_signal(pidfd, SIGCONT); /* a stopped process cannot clean up */
+        session->reaped++;
+    }
+}
+
+void closing_begin(struct session *session)
+{
+    session->phase = SESSION_TERMINATING;
+    if (session->budget) {
+        watch_catch_up(session->daemon);
+        if (budget_running(session->budget))
+            terminate(session);
+    }
+    TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
+        call_abandon(call);
+    evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
+    session_touch(session);
+}
+
+static void finish(struct session *session)
+{
+    int64_t kept = session->budget ? budget_use(session->budget, METER_PROCESSES) : 0;
+
+    session->phase = SESSION_CLOSED;
+    evtimer_del(session->timer);
+    call_log_all(session);
+    record_session_end(session, kept);
+    audit_flush(session->daemon->audit);
+    if (kept > 0 && session->daemon->is_private)
+        peer_notice(session->peer, "%lld processes stay running, and no limit applies to them from now on",
+                    (long long)kept);
+    peer_closed(session->peer);
+}
+
+void closing_escalate(struct session *session)
+{
+    if (session->budget)
+        watch_catch_up(session->daemon);
+    if (session->phase == SESSION_TERMINATING) {
+        session->phase = SESSION_KILLING;
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+    } else {
+        peer_notice(session->peer, "some processes of the session have outlasted SIGKILL");
+        finish(session);
+    }
+    session_touch(session);
+}
+
+bool closing_settle(struct session *session)
+{
+    bool waiting = !session_knows_all_jobs(session);
+    bool occupied = waiting;
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        occupied |= job->live || job->inner_sessions;
+        if (!job->live || is_kept(job))
+            continue;
+        waiting = true;
+        if (session->phase >= SESSION_KILLING)
+            job_end(job);
+    }
+    if (!waiting && session->phase != SESSION_CLOSED)
+        finish(session);
+    return session->phase == SESSION_CLOSED && (!occupied || session->daemon->is_private);
+}

@@ -1,0 +1,61 @@
+/* The daemon: what all of its sessions share. One event loop, and nothing in it blocks. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "audit/audit.h"
+#include "daemon/allowance.h"
+#include "policy/counter.h"
+#include "probe/budget.h"
+#include "util/list.h"
+
+/* Defines an event callback that hands its context to `function`. */
+#define DEFINE_CALLBACK(name, function) \
+    static void name(evutil_socket_t fd, short what, void *context) \
+    { \
+        (void)fd, (void)what; \
+        function(context); \
+    }
+
+/* A limit of several calls that was reached, and is not reported again until `rearm` fires. */
+struct pressure {
+    struct event *rearm;
+    uint32_t handled; /* bits of budget.hit */
+    uint32_t logged;  /* limits whose refusals are in the audit log */
+};
+
+struct daemon {
+    struct event_base *base;
+    struct audit *audit; /* NULL: no log */
+    struct counters *counters;
+    TAILQ_HEAD(, session) sessions;
+    TAILQ_HEAD(, session) unsettled;
+    struct event *settle;
+
+    size_t peer_count;
+    bool is_private;
+    bool no_probe;
+    struct probe *probe; /* NULL until daemon_arm() */
+    struct job **jobs;   /* by the index of their budgets */
+    struct allowance host;
+    struct pressure pressure;
+    size_t cpu_sessions; /* those that have needed cpu_time */
+
+    struct event *events_readable;
+    struct event *events_batch;
+    uint64_t events_lost;
+    bool reading_events;
+
+    struct event *reaper;
+    int reaper_delay;
+};
+
+int daemon_new(const char *audit_path, struct daemon **daemon, struct error *error);
+void daemon_free(struct daemon *daemon);
+
+/* Loads the probe, with room for about this many processes. */
+int daemon_arm(struct daemon *daemon, uint64_t processes, struct error *error);
+
+struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context);
+/* Accepts NULL. */
+void daemon_event_free(struct event *event);

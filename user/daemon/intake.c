@@ -1,0 +1,85 @@
+#include "daemon/intake.h"
+
+#include "daemon/call.h"
+#include "util/clock.h"
+
+bool intake_pool_allowance(const struct session *session, struct allowance *sum)
+{
+    const struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    const struct call *call;
+    bool any = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (call->outcome && !call->shares)
+                continue;
+            if (any)
+                allowance_add(sum, &call->allowance);
+            else
+                *sum = call->allowance;
+            any = true;
+        }
+    }
+    return any;
+}
+
+void intake_resize_pool(struct session *session)
+{
+    struct budget_limits limits = budget_no_limits;
+    struct allowance sum;
+
+    if (intake_pool_allowance(session, &sum))
+        limits = allowance_limits(&sum);
+    /* These two would also count the jobs of calls that are long over. */
+    limits.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
+    limits.max[LIMIT_SPAWN_RATE] = BUDGET_UNLIMITED;
+    budget_set_limits(session->pool, &limits);
+}
+
+/* Whether a new job's argv could place it under limits that are looser than `allowance`. */
+static bool in_doubt(const struct session *session, const struct allowance *allowance)
+{
+    int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
+    const struct call *call;
+
+    /* Waiting for the daemon would let surplus forks through, which `refuse` promises not to do. */
+    if (allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
+        return false;
+    TAILQ_FOREACH(call, &session->recent, link) {
+        if (!call->ended && call->answered >= oldest && allowance_stricter(allowance, &call->allowance))
+            return true;
+    }
+    return session->helper_count > 0;
+}
+
+void intake_publish(struct session *session)
+{
+    struct call *first = TAILQ_FIRST(&session->in_flight);
+    struct budget *budget = session->budget;
+    struct budget *target = budget;
+    struct budget_limits job_limits = budget_no_limits;
+    bool doubt = false;
+
+    if (!budget)
+        return;
+    if (first) {
+        struct allowance loosest = first->allowance;
+        const struct call *call;
+
+        TAILQ_FOREACH(call, &session->in_flight, link)
+            allowance_loosen(&loosest, &call->allowance);
+        doubt = in_doubt(session, &loosest);
+        target = session->in_flight_count == 1 ? call_budget(first) : NULL;
+        if (!target) {
+            target = session->pool;
+            job_limits = allowance_limits(&loosest);
+            intake_resize_pool(session);
+        }
+    }
+    /* Only a job that enters the pool copies these, so they go in before the intake names it. */
+    if (target == session->pool)
+        budget_copy_limits(&budget->session.job_limits, &job_limits);
+    SHARED_STORE(budget->session.doubt, doubt);
+    SHARED_STORE(budget->session.intake,
+                 word_make(session->epoch, budget_index(session->daemon->probe, target)));
+}

@@ -1,0 +1,64 @@
+/* A job: a process that the server starts, with all its descendants. */
+#pragma once
+
+#include "daemon/call.h"
+
+enum evidence {
+    EVIDENCE_SERVER,
+    EVIDENCE_SHARED,
+    EVIDENCE_ALONE,
+    EVIDENCE_MATCH,
+};
+
+struct job {
+    struct session *session;
+    TAILQ_ENTRY(job) link;
+    struct budget *budget;
+    uint32_t serial;
+    bool live;
+    size_t inner_sessions; /* fences inside it, whose budgets hang from this one */
+
+    enum evidence evidence;
+    struct call *call;        /* NULL for `server` and `shared` */
+    struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
+    size_t candidate_count;
+    bool decided; /* no later exec changes its call */
+    bool helper;
+
+    bool stopped;      /* the agent has been told */
+    uint32_t reported; /* bits of budget.hit */
+    char *last_command;
+
+    /* An enrolled process, until the probe has shown that it has it. */
+    int pidfd;
+    struct event *pidfd_readable;
+};
+
+const char *evidence_name(enum evidence evidence);
+
+/* Takes over `pidfd`. `call` is NULL for the server. */
+int job_enrol(struct session *session, int pidfd, struct call *call);
+void job_confirm_enrolment(struct job *job);
+/* The job with this budget, which becomes known here if the probe began it. NULL if it is gone. */
+struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial);
+
+/* Charges it to `call`, or with NULL to the session alone, and moves what it uses. */
+void job_assign(struct job *job, struct call *call, enum evidence evidence);
+/* The limits of its loosest candidate. */
+struct allowance job_allowance(const struct job *job);
+void job_drop_candidates(struct job *job);
+
+void job_end(struct job *job);
+/* Ends it at a limit, with its call if it has one, and tells the agent. */
+void job_stop(struct job *job, const struct breach *breach);
+/* Marks `call` as ended, and ends the shared jobs whose every candidate now is. `breach` may be NULL. */
+void job_stop_orphans(struct call *call, const struct breach *breach);
+/* Tells whoever may own it. Takes over `text`. */
+void job_note(struct job *job, char *text);
+/* What the agent knows it as. */
+const char *job_title(const struct job *job);
+
+/* Nothing of it runs, and every event of its processes has been read. May free it. */
+void job_retire(struct job *job);
+void job_release_inner(struct job *job);
+void job_free(struct job *job);

@@ -1,0 +1,27 @@
+/* One connection to the control socket. Nothing that it says is trusted. */
+#pragma once
+
+#include "control/channel.h"
+#include "daemon/call.h"
+
+struct peer {
+    struct daemon *daemon;
+    struct channel *channel;
+    uid_t uid;
+    pid_t pid;
+    struct session *session; /* after `open` */
+    bool opened;
+    bool enrolled;
+    bool failed; /* it has been sent `error` */
+    int64_t last_number;
+};
+
+/* Takes over `fd`. The peer frees itself when the other end hangs up. */
+struct peer *peer_new(struct daemon *daemon, int fd, uid_t uid, pid_t pid);
+
+/* Each of these accepts NULL, for a gate that is gone. */
+void peer_stopped(struct peer *peer, const struct call *call);
+void peer_notice(struct peer *peer, const char *format, ...) PRINTF(2, 3);
+void peer_fail(struct peer *peer, const char *message);
+void peer_closed(struct peer *peer);
+void peer_forget_session(struct peer *peer);

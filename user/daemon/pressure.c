@@ -1,0 +1,217 @@
+#include "daemon/pressure.h"
+
+#include "daemon/intake.h"
+#include "daemon/record.h"
+#include "daemon/review.h"
+#include "daemon/victim.h"
+#include "daemon/watch.h"
+#include "util/clock.h"
+
+enum {
+    REARM_DELAY = 100, /* time for a victim to die, before the next is chosen */
+};
+
+/* One budget of several calls. */
+struct site {
+    struct daemon *daemon;
+    struct session *session; /* NULL for the host */
+    struct budget *budget;
+    struct pressure *pressure;
+    enum breach_level level;
+};
+
+struct contenders {
+    struct contender *items;
+    size_t count;
+};
+
+static struct site host_site(struct daemon *daemon)
+{
+    return (struct site){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure, BREACH_HOST};
+}
+
+static struct site session_site(struct session *session)
+{
+    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION};
+}
+
+static struct site pool_site(struct session *session)
+{
+    return (struct site){session->daemon, session, session->pool, &session->pool_pressure, BREACH_SHARED};
+}
+
+static struct allowance site_allowance(const struct site *site)
+{
+    struct allowance allowance = site->session ? site->session->allowance : site->daemon->host;
+
+    if (site->level == BREACH_SHARED)
+        intake_pool_allowance(site->session, &allowance);
+    return allowance;
+}
+
+struct breach pressure_breach(const struct job *job, uint32_t index, int limit)
+{
+    struct daemon *daemon = job->session->daemon;
+
+    for (; job; job = job->session->outer) {
+        if (budget_index(daemon->probe, job->session->budget) == index)
+            return breach_make(limit, BREACH_SESSION, &job->session->allowance);
+    }
+    return breach_make(limit, BREACH_HOST, &daemon->host);
+}
+
+static int64_t measure(const struct budget *budget, enum limit_kind limit)
+{
+    uint32_t idle = (uint32_t)(clock_monotonic() / 1000) - budget->busy_since;
+
+    if (limit == LIMIT_SPAWN_RATE)
+        return idle < 32 ? budget->busy >> idle : 0;
+    if (limit == LIMIT_UNREAPED)
+        return budget_use(budget, METER_UNREAPED);
+    return budget_use(budget, limit == LIMIT_CAPACITY ? METER_PROCESSES : (enum meter)limit);
+}
+
+static void gather(const struct site *site, struct session *session, enum limit_kind limit,
+                   struct contenders *all)
+{
+    size_t first = all->count;
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        bool listed = !job->live || (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
+
+        for (size_t i = first; job->call && i < all->count && !listed; i++)
+            listed = ((struct job *)all->items[i].owner)->call == job->call;
+        if (listed)
+            continue;
+
+        const struct budget *budget = job->call ? job->call->budget : job->budget;
+
+        all->items = memory_resize(all->items, all->count + 1, sizeof(*all->items));
+        all->items[all->count++] = (struct contender){
+            .use = measure(budget, limit),
+            .ending = budget_ending(site->daemon->probe, budget),
+            .serves = job->budget->job.serves,
+            .owner = job,
+        };
+    }
+}
+
+/* Returns whether anything is ending because of the limit. */
+static bool end_largest(const struct site *site, const struct breach *breach)
+{
+    struct contenders all = {0};
+    struct session *session;
+    bool relieved = false;
+
+    TAILQ_FOREACH(session, &site->daemon->sessions, link) {
+        if (site->session ? session == site->session : !session->outer)
+            gather(site, session, breach->limit, &all);
+    }
+
+    int64_t max = breach->limit < LIMIT_SETTABLE ? site->budget->limits.max[breach->limit] : UNREAPED_SLACK;
+    int64_t total = measure(site->budget, breach->limit);
+    /* The pool stops no fork, so only real excess counts. */
+    bool over = site->level != BREACH_SHARED || total > max;
+    const struct contender *victim =
+        over ? victim_choose(breach->limit, total, max, all.items, all.count) : NULL;
+
+    for (size_t i = 0; i < all.count; i++)
+        relieved |= all.items[i].ending;
+    if (victim)
+        job_stop(victim->owner, breach);
+    free(all.items);
+    return victim || relieved;
+}
+
+static void report_survived(const struct site *site, struct session *session, const struct breach *breach,
+                            bool enforced)
+{
+    if (site->pressure->logged & 1U << breach->limit)
+        return;
+    record_limit(session, NULL, NULL, breach, enforced ? "refuse" : "observe");
+    if (enforced)
+        session_note(session, breach_refusal_text(breach, "the server"));
+    site->pressure->logged |= 1U << breach->limit;
+}
+
+static void relieve(const struct site *site, struct session *witness, enum limit_kind limit)
+{
+    struct allowance allowance = site_allowance(site);
+    struct breach breach = breach_make(limit, site->level, &allowance);
+    bool refuses = site->budget->limits.refuse && limit != LIMIT_MEMORY && limit != LIMIT_UNREAPED;
+
+    if (site->budget->limits.observed & 1U << limit)
+        report_survived(site, witness, &breach, false);
+    else if (limit == LIMIT_CPU_TIME)
+        session_stop(witness, &breach, NULL); /* used up for good: no call's end would give any back */
+    else if (site->level == BREACH_SHARED)
+        end_largest(site, &breach);
+    else if (refuses || limit == LIMIT_CAPACITY || (!end_largest(site, &breach) && limit != LIMIT_MEMORY))
+        report_survived(site, witness, &breach, true);
+}
+
+static void rearm(const struct site *site)
+{
+    struct budget *budget = site->budget;
+    uint32_t again = site->pressure->handled & ~(uint32_t)budget->limits.observed;
+    bool memory_over = budget_use(budget, METER_MEMORY) > budget->limits.max[LIMIT_MEMORY];
+
+    site->pressure->handled &= ~again;
+    /* Memory that stays over its limit raises no new event, so its bit stays set for the next review. */
+    __sync_fetch_and_and(&budget->hit, ~(memory_over ? again & ~(1U << LIMIT_MEMORY) : again));
+}
+
+static void rearm_session(struct session *session)
+{
+    struct site sites[] = {pool_site(session), session_site(session)};
+
+    rearm(&sites[0]);
+    rearm(&sites[1]);
+    pressure_review(session);
+}
+
+static void rearm_host(struct daemon *daemon)
+{
+    struct site site = host_site(daemon);
+
+    rearm(&site);
+    site.pressure->logged = 0;
+    if (!TAILQ_EMPTY(&daemon->sessions))
+        pressure_review(TAILQ_FIRST(&daemon->sessions));
+}
+
+DEFINE_CALLBACK(on_rearm_session, rearm_session)
+DEFINE_CALLBACK(on_rearm_host, rearm_host)
+
+static void review(struct site site, struct session *witness)
+{
+    struct pressure *pressure = site.pressure;
+    uint32_t fresh = SHARED_LOAD(site.budget->hit) & ~pressure->handled;
+
+    if (!fresh)
+        return;
+    pressure->handled |= fresh;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (fresh & 1U << limit)
+            relieve(&site, witness, limit);
+    }
+    if (!pressure->rearm)
+        pressure->rearm = site.session ? daemon_timer(site.daemon, on_rearm_session, site.session)
+                                       : daemon_timer(site.daemon, on_rearm_host, site.daemon);
+    evtimer_add(pressure->rearm, CLOCK_DELAY(REARM_DELAY));
+}
+
+void pressure_review(struct session *session)
+{
+    for (struct session *level = session; level; level = level->outer ? level->outer->session : NULL) {
+        review(pool_site(level), level);
+        review(session_site(level), level);
+    }
+    review(host_site(session->daemon), session);
+}
+
+void pressure_release(struct pressure *pressure)
+{
+    daemon_event_free(TAKE(pressure->rearm));
+}

@@ -1,0 +1,11 @@
+/* The limits that several calls share: the pool's, the session's and the host's. Whoever reaches one may be
+ * innocent, so the probe only reports it, and the call that uses most is ended here. */
+#pragma once
+
+#include "daemon/job.h"
+
+/* Acts on any such limit that has been reached above the session's jobs. */
+void pressure_review(struct session *session);
+/* Describes a limit of the budget with this index, which lies above `job`. */
+struct breach pressure_breach(const struct job *job, uint32_t index, int limit);
+void pressure_release(struct pressure *pressure);

@@ -1,0 +1,113 @@
+#include "daemon/private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "control/fields.h"
+#include "daemon/peer.h"
+
+enum {
+    CONTROL_FD = 3,
+};
+
+static void close_sessions(struct daemon *daemon)
+{
+    struct session *session;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        peer_fail(session->peer, "its daemon was told to stop");
+        session_end(session);
+    }
+}
+
+DEFINE_CALLBACK(on_signal, close_sessions)
+
+/* Keeps stderr and the socket. In a session of its own, it outlives a signal to the gate's process group. */
+static void detach(int socket)
+{
+    (void)dup2(socket, CONTROL_FD);
+    (void)syscall(SYS_close_range, CONTROL_FD + 1, ~0U, 0);
+
+    CLEANUP(closep) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    (void)dup2(null, STDIN_FILENO);
+    (void)dup2(null, STDOUT_FILENO);
+    (void)setsid();
+    (void)prctl(PR_SET_NAME, "forkfenced");
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL);
+}
+
+static int refuse(const struct error *error)
+{
+    CLEANUP(cJSON_Deletep) cJSON *message = fields_new("error");
+    char ignored[256];
+
+    fields_add_text(message, "message", error->text);
+
+    CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
+
+    /* Leaving with `open` unread would reset the connection under the answer. */
+    if (line && write(CONTROL_FD, line, strlen(line)) > 0 && write(CONTROL_FD, "\n", 1) > 0)
+        shutdown(CONTROL_FD, SHUT_WR);
+    while (read(CONTROL_FD, ignored, sizeof(ignored)) > 0)
+        ;
+    return EXIT_FAILURE;
+}
+
+static int serve(const struct private_options *options, pid_t gate)
+{
+    struct daemon *daemon = NULL;
+    struct error error;
+
+    if (daemon_new(options->audit_path, &daemon, &error) < 0)
+        return refuse(&error);
+    daemon->is_private = true;
+    daemon->no_probe = options->no_probe;
+
+    struct event *term = evsignal_new(daemon->base, SIGTERM, on_signal, daemon);
+    struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_signal, daemon);
+
+    event_add(term, NULL);
+    event_add(interrupt, NULL);
+    peer_new(daemon, CONTROL_FD, getuid(), gate);
+    while (daemon->peer_count || !TAILQ_EMPTY(&daemon->sessions))
+        event_base_loop(daemon->base, EVLOOP_ONCE);
+    event_free(term);
+    event_free(interrupt);
+    daemon_free(daemon);
+    return EXIT_SUCCESS;
+}
+
+int private_daemon_start(const struct private_options *options, int *socket_fd, pid_t *pid,
+                         struct error *error)
+{
+    pid_t gate = getpid();
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_set(error, -errno, "cannot create the daemon's socket: %s", strerror(errno));
+
+    pid_t child = fork();
+    int r = child < 0 ? -errno : 0;
+
+    if (child == 0) {
+        detach(ends[1]);
+        _exit(serve(options, gate));
+    }
+    close(ends[1]);
+    if (r < 0) {
+        close(ends[0]);
+        return error_set(error, r, "cannot start a daemon: %s", strerror(-r));
+    }
+    *socket_fd = ends[0];
+    *pid = child;
+    return 0;
+}

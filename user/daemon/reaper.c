@@ -1,0 +1,45 @@
+#include "daemon/reaper.h"
+
+#include <signal.h>
+
+#include "probe/roster.h"
+#include "util/clock.h"
+
+enum {
+    FIRST_DELAY = 4,
+    LONGEST_DELAY = 1000,
+};
+
+static void reap(struct daemon *daemon)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    const struct probe *probe = daemon->probe;
+    bool again = roster_read(probe, &roster) < 0;
+
+    for (size_t i = 0; i < roster.count; i++) {
+        const struct process *process = &roster.processes[i];
+
+        if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
+            continue;
+        (void)roster_signal(probe, process, SIGKILL);
+        again = true;
+    }
+    /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
+     * enough. A process that outlasts SIGKILL is tried less and less often. */
+    if (again || !daemon->reaper_delay) {
+        daemon->reaper_delay = daemon->reaper_delay ? 2 * daemon->reaper_delay : FIRST_DELAY;
+        if (daemon->reaper_delay > LONGEST_DELAY)
+            daemon->reaper_delay = LONGEST_DELAY;
+        evtimer_add(daemon->reaper, CLOCK_DELAY(daemon->reaper_delay));
+    }
+}
+
+DEFINE_CALLBACK(on_round, reap)
+
+void reaper_wake(struct daemon *daemon)
+{
+    if (!daemon->reaper)
+        daemon->reaper = daemon_timer(daemon, on_round, daemon);
+    daemon->reaper_delay = 0;
+    event_active(daemon->reaper, EV_TIMEOUT, 0);
+}

@@ -1,0 +1,178 @@
+#include "daemon/record.h"
+
+#include <sys/wait.h>
+
+#include "audit/mask.h"
+#include "control/fields.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/text.h"
+
+static cJSON *begin(const struct session *session, const char *event)
+{
+    return session->daemon->audit ? audit_record(event, session->id) : NULL;
+}
+
+void record_session_start(struct session *session)
+{
+    const struct probe *probe = session->daemon->probe;
+    cJSON *record = session->started ? NULL : begin(session, "session.start");
+
+    session->started = true;
+    if (!record)
+        return;
+    fields_add_text(record, "name", session->name);
+    fields_add_text(record, "grant", session->grant);
+    fields_add_integer(record, "uid", session->uid);
+    fields_add(record, "command", cJSON_Duplicate(session->command, true));
+    fields_add_text(record, "mechanism", probe ? probe->mechanism->name : "none");
+    fields_add_flag(record, "observe", session->observe);
+    audit_write(session->daemon->audit, record);
+}
+
+void record_session_end(struct session *session, int64_t kept)
+{
+    cJSON *record = session->started ? begin(session, "session.end") : NULL;
+
+    if (!record)
+        return;
+    fields_add_integer(record, "reaped", session->reaped);
+    fields_add_integer(record, "kept", kept);
+    audit_write(session->daemon->audit, record);
+}
+
+/* The id goes into the log as it was sent, so it must be one JSON scalar, on one line. */
+static cJSON *request_id_item(const char *text)
+{
+    struct json_fault fault;
+    struct json id = {0};
+
+    if (!text || json_scan(text, strlen(text), 0, &id, &fault) < 0 || json_type(id) > JSON_STRING)
+        return cJSON_CreateNull();
+
+    CLEANUP(freep) char *bare = memory_copy_n(id.start, id.length);
+
+    return cJSON_CreateRaw(bare);
+}
+
+void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
+                       const char *rule)
+{
+    char id[CALL_ID_SIZE];
+
+    record_session_start(session);
+
+    cJSON *record = begin(session, "call.start");
+
+    if (!record)
+        return;
+    call_format_id(session, number, id);
+    fields_add_text(record, "call", id);
+    fields_add(record, "request_id", request_id_item(request_id));
+    fields_add_text(record, "tool", tool);
+    fields_add_text(record, "decision", rule ? "deny" : "allow");
+    fields_add_text(record, "rule", rule);
+    audit_write(session->daemon->audit, record);
+}
+
+void record_call_end(const struct call *call)
+{
+    static const struct budget unused;
+    const struct budget *budget = call->budget ? call->budget : &unused;
+    cJSON *record = begin(call->session, "call.end");
+
+    if (!record)
+        return;
+    fields_add_text(record, "call", call->id);
+    fields_add_text(record, "outcome", call->stopped ? "stopped" : call->outcome);
+    fields_add_integer(record, "duration_ms", clock_monotonic() - call->started);
+    fields_add_integer(record, "peak_processes", budget->peak[METER_PROCESSES]);
+    fields_add_integer(record, "peak_threads", budget->peak[METER_THREADS]);
+    fields_add_integer(record, "peak_memory_bytes", (int64_t)budget->peak[METER_MEMORY] * getpagesize());
+    fields_add_integer(record, "cpu_ms", budget_use(budget, METER_CPU) / 1000);
+    audit_write(call->session->daemon->audit, record);
+}
+
+static void add_candidates(cJSON *record, const struct job *job)
+{
+    cJSON *candidates = cJSON_CreateArray();
+
+    for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++)
+        cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
+    fields_add(record, "candidates", candidates);
+}
+
+static cJSON *begin_process(const struct job *job, const struct probe_event *event, const char *name)
+{
+    cJSON *record = begin(job->session, name);
+
+    if (!record)
+        return NULL;
+    fields_add_integer(record, "pid", event->pid);
+    fields_add_integer(record, "ppid", event->ppid);
+    fields_add_text(record, "call", job->call ? job->call->id : NULL);
+    fields_add_text(record, "evidence", evidence_name(job->evidence));
+    add_candidates(record, job);
+    return record;
+}
+
+void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length)
+{
+    cJSON *record = begin_process(job, event, "process.exec");
+
+    if (!record)
+        return;
+    fields_add(record, "argv", mask_argv_array(argv, length));
+    if (event->truncated)
+        fields_add_flag(record, "truncated", true);
+    audit_write(job->session->daemon->audit, record);
+}
+
+void record_exit(const struct job *job, const struct probe_event *event)
+{
+    cJSON *record = begin_process(job, event, "process.exit");
+    int status = (int)event->status;
+
+    if (!record)
+        return;
+    fields_add_integer(record, "status", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    if (WIFSIGNALED(status))
+        fields_add_integer(record, "signal", WTERMSIG(status));
+    audit_write(job->session->daemon->audit, record);
+}
+
+void record_limit(const struct session *session, const struct call *call, const struct job *job,
+                  const struct breach *breach, const char *action)
+{
+    cJSON *record = begin(session, "limit");
+    bool is_time = breach->resource == RESOURCE_CPU_TIME || breach->resource == RESOURCE_TIMEOUT;
+
+    if (!record)
+        return;
+    fields_add_text(record, "call", call ? call->id : NULL);
+    fields_add_text(record, "limit", resource_name(breach->resource));
+    if (breach->max == RESOURCE_UNLIMITED)
+        fields_add_text(record, "max", NULL);
+    else if (is_time)
+        fields_add(record, "max", cJSON_CreateNumber((double)breach->max / 1000));
+    else
+        fields_add_integer(record, "max", (int64_t)breach->max);
+    fields_add_text(record, "action", action);
+    fields_add_text(record, "level", breach_level_name(breach->level));
+    if (job && job->evidence == EVIDENCE_SHARED)
+        add_candidates(record, job);
+    audit_write(session->daemon->audit, record);
+}
+
+void record_lost(struct daemon *daemon, uint64_t count)
+{
+    const struct session *only = daemon->is_private ? TAILQ_FIRST(&daemon->sessions) : NULL;
+
+    if (!daemon->audit)
+        return;
+
+    cJSON *record = audit_record("lost", only ? only->id : NULL);
+
+    fields_add_integer(record, "count", (int64_t)count);
+    audit_write(daemon->audit, record);
+}

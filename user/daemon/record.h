@@ -1,0 +1,18 @@
+/* The events of the audit log. Each function does nothing if there is no log. */
+#pragma once
+
+#include "daemon/job.h"
+
+/* Written once, however often it is called. */
+void record_session_start(struct session *session);
+void record_session_end(struct session *session, int64_t kept);
+/* `request_id` is JSON text or NULL. `rule` is NULL for a call that is allowed. */
+void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
+                       const char *rule);
+void record_call_end(const struct call *call);
+void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length);
+void record_exit(const struct job *job, const struct probe_event *event);
+/* `call` and `job` may be NULL. */
+void record_limit(const struct session *session, const struct call *call, const struct job *job,
+                  const struct breach *breach, const char *action);
+void record_lost(struct daemon *daemon, uint64_t count);

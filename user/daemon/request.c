@@ -1,0 +1,186 @@
+#include "daemon/request.h"
+
+#include <errno.h>
+
+#include "control/fields.h"
+#include "daemon/admission.h"
+#include "daemon/record.h"
+#include "daemon/review.h"
+#include "util/text.h"
+
+enum {
+    LONGEST_NAME = 256,
+};
+
+static int on_open(struct peer *peer, const cJSON *message, struct error *error)
+{
+    struct session_request request = {
+        .uid = peer->uid,
+        .pid = peer->pid,
+        .name = fields_text(message, "name"),
+        .grant = fields_text(message, "grant"),
+        .command = fields_get(message, "command"),
+        .helpers = fields_get(message, "helpers"),
+        .observe = fields_flag(message, "observe"),
+    };
+
+    if (fields_integer(message, "v", 0) != CONTROL_VERSION)
+        return error_set(error, -EPROTO,
+                         "the daemon is version " FORKFENCE_VERSION ", and this gate differs");
+    if (peer->opened)
+        return error_set(error, -EPROTO, "a connection holds one session");
+    if (!request.name || !request.grant || strlen(request.name) > LONGEST_NAME ||
+        strlen(request.grant) > LONGEST_NAME)
+        return error_set(error, -EINVAL, "a session needs a name and a grant of at most %d bytes",
+                         LONGEST_NAME);
+    peer->opened = true;
+
+    int r = resources_from_json(fields_get(message, "resources"), &request.resources, error);
+
+    if (r == 0)
+        r = session_begin(peer->daemon, &request, &peer->session, error);
+    if (r < 0)
+        return r;
+    peer->session->peer = peer;
+
+    cJSON *answer = fields_new("opened");
+
+    fields_add_text(answer, "session", peer->session->id);
+    fields_add_text(answer, "mechanism", peer->daemon->probe ? peer->daemon->probe->mechanism->name : "none");
+    channel_send(peer->channel, answer);
+    return 0;
+}
+
+static int on_enrol(struct peer *peer, const cJSON *message, struct error *error)
+{
+    CLEANUP(closep) int pidfd = channel_take_fd(peer->channel);
+    int64_t number = fields_integer(message, "n", 0);
+    struct call *call = call_find(peer->session, number);
+
+    if (pidfd < 0 || peer->enrolled || (number && !call) || peer->session->phase != SESSION_OPEN)
+        return error_set(error, -EPROTO, "an open session enrols one process, passed as a pidfd");
+    peer->enrolled = true;
+
+    int r = session_enrol(peer->session, TAKE_FD(pidfd), call, error);
+
+    if (r == 0)
+        channel_send(peer->channel, fields_new("enrolled"));
+    return r;
+}
+
+static int on_ready(struct peer *peer, const cJSON *message, struct error *error)
+{
+    (void)message, (void)error;
+    if (peer->session->budget)
+        SHARED_STORE(peer->session->budget->session.starting, false);
+    channel_send(peer->channel, fields_new("ready"));
+    return 0;
+}
+
+/* Numbers rise, so that a call's id is unique in the log. */
+static int check_call(struct peer *peer, const cJSON *message, struct error *error)
+{
+    int64_t number = fields_integer(message, "n", 0);
+
+    if (number <= peer->last_number || !fields_text(message, "tool"))
+        return error_set(error, -EPROTO, "a call needs a tool and a number above the last one");
+    peer->last_number = number;
+    return 0;
+}
+
+static int on_admit(struct peer *peer, const cJSON *message, struct error *error)
+{
+    cJSON *verdict = NULL;
+    int r = check_call(peer, message, error);
+
+    if (r == 0)
+        r = admission_decide(peer->session, message, &verdict, error);
+    if (r == 0)
+        channel_send(peer->channel, verdict);
+    return r;
+}
+
+static int on_deny(struct peer *peer, const cJSON *message, struct error *error)
+{
+    const char *rule = fields_text(message, "rule");
+    int r = check_call(peer, message, error);
+
+    if (r == 0)
+        record_call_start(peer->session, peer->last_number, fields_text(message, "request_id"),
+                          fields_text(message, "tool"), rule ? rule : "");
+    return r;
+}
+
+static const char *known_outcome(const char *text)
+{
+    static const char *const outcomes[] = {"ok", "cancelled", "unanswered"};
+
+    for (size_t i = 0; text && i < ARRAY_SIZE(outcomes); i++) {
+        if (text_equal(text, outcomes[i]))
+            return outcomes[i];
+    }
+    return "error";
+}
+
+static void move_notes(cJSON *from, cJSON *to)
+{
+    while (from && from->child)
+        cJSON_AddItemToArray(to, cJSON_DetachItemFromArray(from, 0));
+}
+
+static int on_end(struct peer *peer, const cJSON *message, struct error *error)
+{
+    int64_t number = fields_integer(message, "n", 0);
+    struct call *call = peer->session ? call_find(peer->session, number) : NULL;
+    cJSON *fate = fields_new("fate");
+    cJSON *notes = cJSON_CreateArray();
+
+    (void)error;
+    fields_add_integer(fate, "n", number);
+    fields_add(fate, "notes", notes);
+    if (call) {
+        review_before_reply(call);
+        if (call->stopped)
+            fields_add_text(fate, "stopped", call->stopped);
+        move_notes(call->notes, notes);
+        if (!call->outcome)
+            call_answer(call, known_outcome(fields_text(message, "outcome")));
+        move_notes(peer->session->notes, notes);
+    }
+    channel_send(peer->channel, fate);
+    return 0;
+}
+
+static int on_close(struct peer *peer, const cJSON *message, struct error *error)
+{
+    (void)message, (void)error;
+    if (peer->session && peer->session->phase != SESSION_CLOSED)
+        session_end(peer->session);
+    else
+        peer_closed(peer);
+    return 0;
+}
+
+static const struct {
+    const char *op;
+    int (*handle)(struct peer *peer, const cJSON *message, struct error *error);
+    bool needs_session;
+} requests[] = {
+    {"admit", on_admit, true},  {"end", on_end, false},    {"deny", on_deny, true},
+    {"open", on_open, false},   {"enrol", on_enrol, true}, {"ready", on_ready, true},
+    {"close", on_close, false},
+};
+
+int request_handle(struct peer *peer, const cJSON *message, struct error *error)
+{
+    const char *op = fields_text(message, "op");
+
+    for (size_t i = 0; op && i < ARRAY_SIZE(requests); i++) {
+        if (!text_equal(op, requests[i].op))
+            continue;
+        if (requests[i].needs_session && !peer->session)
+            return error_set(error, -EPROTO, "\"%s\" needs an open session", op);
+        return requests[i].handle(peer, message, error);
+    }
+    return error_set(error, -EPROTO, "the daemon does not know the request \"%s\"", op ? op : "");
+}

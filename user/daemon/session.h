@@ -1,0 +1,96 @@
+/* A session: one server or command, with all that it starts. */
+#pragma once
+
+#include "daemon/breach.h"
+#include "daemon/daemon.h"
+#include "util/regex.h"
+
+enum {
+    SESSION_ID_SIZE = 13,
+};
+
+enum session_phase {
+    SESSION_OPEN,
+    SESSION_TERMINATING, /* its processes have had SIGTERM */
+    SESSION_KILLING,
+    SESSION_CLOSED, /* only what it was told to keep is left */
+};
+
+TAILQ_HEAD(call_list, call);
+
+struct session {
+    struct daemon *daemon;
+    TAILQ_ENTRY(session) link;
+    TAILQ_ENTRY(session) unsettled_link;
+    bool unsettled;
+
+    char id[SESSION_ID_SIZE];
+    uid_t uid;
+    char *name;
+    char *grant;
+    cJSON *command; /* masked */
+    char *owners[SCOPE_GLOBAL + 1];
+    bool observe;
+    struct allowance allowance;
+    struct regex **helpers;
+    size_t helper_count;
+
+    struct peer *peer; /* NULL once the gate is gone */
+    enum session_phase phase;
+    bool started; /* session.start is in the log */
+    bool counts_cpu;
+    int64_t reaped;
+    cJSON *notes; /* for its next tool result */
+    struct event *timer;
+
+    struct budget *budget; /* NULL with no probe */
+    struct budget *pool;
+    struct pressure pressure;
+    struct pressure pool_pressure;
+    struct job *outer; /* the job that its gate runs in */
+    TAILQ_HEAD(, job) jobs;
+
+    uint32_t epoch; /* rises whenever a call starts or is answered */
+    struct call_list in_flight;
+    size_t in_flight_count;
+    struct call_list recent; /* answered, and still open to `match`; the newest is last */
+    size_t recent_count;
+    struct call_list retiring; /* the rest, kept while a job needs them */
+    struct call_list unlogged; /* answered, and call.end is still due */
+};
+
+struct session_request {
+    uid_t uid;
+    pid_t pid; /* the gate's */
+    const char *name;
+    const char *grant;
+    const cJSON *command;
+    const cJSON *helpers;
+    struct resources resources;
+    bool observe;
+    struct job *outer;
+};
+
+int session_begin(struct daemon *daemon, const struct session_request *request, struct session **session,
+                  struct error *error);
+void session_free(struct session *session);
+
+/* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
+int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);
+/* Makes sure that cpu_time is counted if the allowance needs it. */
+int session_require(struct session *session, const struct allowance *allowance, struct error *error);
+
+/* Takes over `text`. */
+void session_note(struct session *session, char *text);
+
+/* Begins the end: SIGTERM, and SIGKILL 2 s later. */
+void session_end(struct session *session);
+/* Ends it at a limit of its own, and tells the gate why. */
+void session_stop(struct session *session, const struct breach *breach, const char *last_command);
+
+/* Asks for session_settle() once the current event has been handled. Calls and sessions are freed only
+ * there, so no handler loses one from under its feet. */
+void session_touch(struct session *session);
+void session_settle(struct session *session);
+/* Whether every job that the probe has begun is known. */
+bool session_knows_all_jobs(const struct session *session);

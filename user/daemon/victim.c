@@ -1,0 +1,40 @@
+#include "daemon/victim.h"
+
+enum {
+    FEW_ZOMBIES = 16, /* what an innocent parent may hold for a moment */
+};
+
+static bool still_pressed(enum limit_kind limit, int64_t staying, int64_t max)
+{
+    if (limit == LIMIT_MEMORY)
+        return staying > max;
+    /* The surplus fork is never counted. Far below the limit, whoever reached it has already left. */
+    return staying >= max - max / 4;
+}
+
+const struct contender *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
+                                      const struct contender *contenders, size_t count)
+{
+    const struct contender *largest = NULL;
+    const struct contender *server = NULL;
+    int64_t staying = total;
+
+    for (const struct contender *one = contenders; one < contenders + count; one++) {
+        const struct contender **best = one->serves ? &server : &largest;
+
+        if (one->ending)
+            staying -= one->use;
+        else if (one->use > (*best ? (*best)->use : 0))
+            *best = one;
+    }
+    if (limit == LIMIT_SPAWN_RATE)
+        return largest && largest->use >= total / 4 && staying > total / 2 ? largest : NULL;
+    if (!still_pressed(limit, staying, max))
+        return NULL;
+    if (limit == LIMIT_UNREAPED)
+        return largest && largest->use > FEW_ZOMBIES ? largest : NULL;
+    /* The server goes only if no room could be made for it. */
+    if (server && (server->use > max || (!largest && staying > max)))
+        return server;
+    return largest;
+}

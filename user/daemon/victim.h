@@ -1,0 +1,21 @@
+/* Who ends when a limit of several calls is reached. Pure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bpf/contract.h"
+
+/* A call, or a job that has none. */
+struct contender {
+    int64_t use;
+    bool ending; /* what it uses will soon be free */
+    bool serves;
+    void *owner;
+};
+
+/* The contender to end, or NULL if the trouble is over or none of them is its cause. `total` is what the
+ * budget uses now, and `max` its limit. */
+const struct contender *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
+                                      const struct contender *contenders, size_t count);

@@ -1,0 +1,171 @@
+#include "daemon/watch.h"
+
+#include "audit/mask.h"
+#include "daemon/attribution.h"
+#include "daemon/pressure.h"
+#include "daemon/reaper.h"
+#include "daemon/record.h"
+#include "daemon/review.h"
+#include "util/clock.h"
+
+enum {
+    BATCH_DELAY = 20,
+    COMMAND_SHOWN = 60,
+};
+
+static void remember_command(struct job *job, const char *argv, size_t length)
+{
+    struct buffer line = {0};
+
+    mask_argv_line(argv, length, COMMAND_SHOWN, &line);
+    free(job->last_command);
+    job->last_command = buffer_take(&line);
+}
+
+static void share_command(const struct job *job)
+{
+    if (!job->call)
+        return;
+    free(job->call->last_command);
+    job->call->last_command = memory_copy(job->last_command);
+}
+
+static void on_exec(struct job *job, const struct probe_event *event, const char *argv, size_t length)
+{
+    remember_command(job, argv, length);
+    if (event->root) {
+        job_confirm_enrolment(job);
+        attribution_at_exec(job, argv, length);
+    }
+    share_command(job);
+    record_exec(job, event, argv, length);
+    if (event->root)
+        review_attributed(job);
+}
+
+static void on_limit(struct job *job)
+{
+    for (struct job *level = job; level; level = level->session->outer)
+        review_job(level);
+    pressure_review(job->session);
+}
+
+static void on_event(void *context, const struct probe_event *event, const char *argv, size_t length)
+{
+    struct job *job = job_get(context, event->job, event->serial);
+
+    if (!job)
+        return;
+    switch (event->kind) {
+    case EVENT_EXEC:
+        on_exec(job, event, argv, length);
+        break;
+    case EVENT_EXIT:
+        record_exit(job, event);
+        break;
+    case EVENT_LIMIT:
+        on_limit(job);
+        break;
+    case EVENT_IDLE:
+        review_job(job);
+        job_retire(job);
+        break;
+    default:
+        break;
+    }
+}
+
+static bool is_idle(const struct job *job)
+{
+    return job->pidfd < 0 && !SHARED_LOAD(job->budget->job.forming) && !budget_running(job->budget);
+}
+
+static void sweep(struct daemon *daemon)
+{
+    struct probe *probe = daemon->probe;
+    CLEANUP(freep) uint32_t *idle = memory_new(probe->slots, sizeof(uint32_t));
+    struct session *session;
+
+    for (uint32_t index = 0; index < probe->slots; index++) {
+        struct job *job = job_get(daemon, index, probe->budgets[index].serial);
+
+        if (job && is_idle(job))
+            idle[index] = job->serial;
+    }
+    /* Whatever those jobs had to say is in the ring by now. */
+    probe_read(probe, on_event, daemon);
+    for (uint32_t index = 0; index < probe->slots; index++) {
+        struct job *job = daemon->jobs[index];
+
+        if (!job)
+            continue;
+        review_attributed(job);
+        review_job(job);
+        if (idle[index] == job->serial)
+            job_retire(job);
+    }
+    TAILQ_FOREACH(session, &daemon->sessions, link)
+        pressure_review(session);
+    reaper_wake(daemon);
+}
+
+static size_t read_events(struct daemon *daemon, bool force_sweep)
+{
+    /* Handling an event can end a session, which asks to catch up. */
+    if (daemon->reading_events)
+        return 0;
+    daemon->reading_events = true;
+
+    size_t count = probe_read(daemon->probe, on_event, daemon);
+    uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->events_lost;
+
+    daemon->events_lost += lost;
+    if (lost)
+        record_lost(daemon, lost);
+    if (lost || force_sweep)
+        sweep(daemon);
+    daemon->reading_events = false;
+    return count;
+}
+
+void watch_catch_up(struct daemon *daemon)
+{
+    read_events(daemon, false);
+}
+
+void watch_sweep(struct daemon *daemon)
+{
+    read_events(daemon, true);
+}
+
+/* While events keep coming the daemon looks every few milliseconds, and the probe spares each exec and exit
+ * the cost of waking it. */
+static void on_readable_events(struct daemon *daemon)
+{
+    SHARED_STORE(daemon->probe->state->batching, true);
+    if (!evtimer_pending(daemon->events_batch, NULL))
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+    read_events(daemon, false);
+}
+
+static void on_batch_due(struct daemon *daemon)
+{
+    bool was_batching = SHARED_LOAD(daemon->probe->state->batching);
+    bool busy = read_events(daemon, false) > 0;
+
+    SHARED_STORE(daemon->probe->state->batching, busy);
+    /* Once more after a quiet spell, for an event whose sender had just read the flag. */
+    if (busy || was_batching)
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+}
+
+DEFINE_CALLBACK(on_readable, on_readable_events)
+DEFINE_CALLBACK(on_batch, on_batch_due)
+
+void watch_start(struct daemon *daemon)
+{
+    daemon->events_batch = daemon_timer(daemon, on_batch, daemon);
+    daemon->events_readable =
+        event_new(daemon->base, daemon->probe->events_fd, EV_READ | EV_PERSIST, on_readable, daemon);
+    event_add(daemon->events_readable, NULL);
+}
