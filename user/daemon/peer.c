@@ -68,7 +68,7 @@ static void on_message(void *context, const cJSON *message)
         return;
     peer_fail(peer, error.text);
     if (peer->session)
-        session_end(peer->session);
+        session_terminate(peer->session);
 }
 
 static void on_closed(void *context, int error)
@@ -78,7 +78,7 @@ static void on_closed(void *context, int error)
     (void)error;
     if (peer->session) {
         peer->session->peer = NULL;
-        session_end(peer->session);
+        session_terminate(peer->session);
     }
     peer->daemon->peer_count--;
     channel_free(peer->channel);

@@ -21,7 +21,7 @@ static void close_sessions(struct daemon *daemon)
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         peer_fail(session->peer, "its daemon was told to stop");
-        session_end(session);
+        session_terminate(session);
     }
 }
 

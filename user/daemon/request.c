@@ -155,7 +155,7 @@ static int on_close(struct peer *peer, const cJSON *message, struct error *error
 {
     (void)message, (void)error;
     if (peer->session && peer->session->phase != SESSION_CLOSED)
-        session_end(peer->session);
+        session_terminate(peer->session);
     else
         peer_closed(peer);
     return 0;

@@ -203,7 +203,7 @@ void session_note(struct session *session, char *text)
     free(text);
 }
 
-void session_end(struct session *session)
+void session_terminate(struct session *session)
 {
     if (session->phase == SESSION_OPEN)
         closing_begin(session);
@@ -226,7 +226,7 @@ void session_stop(struct session *session, const struct breach *breach, const ch
     TAILQ_FOREACH(call, &session->in_flight, link)
         call_stop(call, breach);
     peer_fail(session->peer, text + strlen("forkfence: "));
-    session_end(session);
+    session_terminate(session);
 }
 
 bool session_knows_all_jobs(const struct session *session)

@@ -84,7 +84,7 @@ int session_require(struct session *session, const struct allowance *allowance, 
 void session_note(struct session *session, char *text);
 
 /* Begins the end: SIGTERM, and SIGKILL 2 s later. */
-void session_end(struct session *session);
+void session_terminate(struct session *session);
 /* Ends it at a limit of its own, and tells the gate why. */
 void session_stop(struct session *session, const struct breach *breach, const char *last_command);
 
