@@ -78,7 +78,7 @@ test("the inspector's CLI lists and calls tools through the gate", async () => {
   const config = fence.scratch.write('mcp.json', JSON.stringify({ mcpServers: { fenced: { command, args } } }));
   const inspector = [process.execPath, join(ROOT, 'node_modules/.bin/mcp-inspector'), '--cli', '--config', config];
   const inspect = async (words) => {
-    const env = { ...process.env, HOME: fence.scratch.directory };
+    const env = { ...process.env, HOME: fence.scratch.directory, MCP_INSPECTOR_SECRET_STORE: 'memory' };
     const { stdout, stderr } = await runToEnd([...inspector, '--server', 'fenced', ...words.split(' ')], { env });
     assert.ok(stdout, stderr);
     return JSON.parse(stdout);
