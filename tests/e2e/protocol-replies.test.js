@@ -101,16 +101,24 @@ test('a stopped call is answered when the server dies in the middle of a line', 
   assertStopped((await session.reply(1)).result, 'timeout');
 });
 
-test('an oversized reply passes whole, and the next result tells of its stop', async (t) => {
+test('an oversized reply passes whole, and ends its call', async (t) => {
+  const session = puppet(t, []);
+  session.send(call(1, 'work'));
+  session.say(result(1, 'PAD'), OVERSIZED);
+  assert.equal((await session.reply(1)).result.content[0].text.length, OVERSIZED);
+  assert.equal((await session.audit.event('call.end')).outcome, 'ok');
+});
+
+test('a stopped call with an oversized reply is answered once, and its stop is told once', async (t) => {
   const session = puppet(t);
   await session.stop(call(1, 'slow'));
   session.say(result(1, 'PAD'), OVERSIZED);
-  assert.equal((await session.reply(1)).result.content[0].text.length, OVERSIZED);
+  await session.reply(1);
   session.send(call(2, 'work'));
   session.say(result(2));
-  const next = (await session.reply(2)).result;
-  assert.match(notesOf(next).join(), /timeout/);
-  assert.ok(!next.isError);
+  assert.ok(!(await session.reply(2)).result.isError);
+  assert.deepEqual(session.messages.map(({ id }) => id), [1, 2]);
+  assert.deepEqual(session.messages.flatMap((reply) => notesOf(reply.result)).map((note) => /timeout/.test(note)), [true]);
 });
 
 test('a cancellation ends the processes of the call whose id has that value', async (t) => {

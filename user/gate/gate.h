@@ -28,9 +28,9 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 
 /* For messages too long to hold, which the transport skips or passes on by itself. */
 void gate_refuse_oversized(struct route *route, const struct outline *outline);
-/* Whether this is a reply to a call that the gate has answered already. */
-bool gate_is_late(const struct gate *gate, const struct outline *outline);
-void gate_passed_oversized(struct gate *gate, const struct outline *outline);
+/* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered. */
+bool gate_begin_oversized(struct gate *gate, const struct outline *outline);
+void gate_end_oversized(struct gate *gate, const struct outline *outline);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
  * be with the gate. */

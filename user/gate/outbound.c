@@ -162,18 +162,20 @@ static struct request *find_outlined(const struct gate *gate, const struct outli
     return outline_is_reply(outline) ? request_find(gate, outline_id(outline)) : NULL;
 }
 
-bool gate_is_late(const struct gate *gate, const struct outline *outline)
-{
-    const struct request *request = find_outlined(gate, outline);
-
-    return request && request->state == REQUEST_ABANDONED;
-}
-
-void gate_passed_oversized(struct gate *gate, const struct outline *outline)
+bool gate_begin_oversized(struct gate *gate, const struct outline *outline)
 {
     struct request *request = find_outlined(gate, outline);
 
-    if (!awaits_reply(request))
+    if (request && request->state == REQUEST_FORWARDED)
+        request->state = REQUEST_PASSING;
+    return !request || request->state != REQUEST_ABANDONED;
+}
+
+void gate_end_oversized(struct gate *gate, const struct outline *outline)
+{
+    struct request *request = find_outlined(gate, outline);
+
+    if (!request || (request->state != REQUEST_PASSING && !awaits_reply(request)))
         return;
     if (request->call)
         call_end(request->call, outline->has_error ? "error" : "ok");

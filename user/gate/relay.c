@@ -102,7 +102,8 @@ static void pass_long_line(struct relay *relay, const struct frame *frame)
 
     outline_add(outline, frame->bytes, frame->length);
     if (frame->first)
-        relay->long_line = gate_is_late(&relay->gate, outline) ? LONG_LINE_DROPPING : LONG_LINE_PASSING;
+        relay->long_line =
+            gate_begin_oversized(&relay->gate, outline) ? LONG_LINE_PASSING : LONG_LINE_DROPPING;
     if (relay->long_line == LONG_LINE_PASSING)
         writer_write(&relay->output, frame->bytes, frame->length);
     if (!frame->last)
@@ -111,7 +112,7 @@ static void pass_long_line(struct relay *relay, const struct frame *frame)
     if (relay->deferred.length)
         writer_write(&relay->output, relay->deferred.data, relay->deferred.length);
     buffer_release(&relay->deferred);
-    gate_passed_oversized(&relay->gate, outline);
+    gate_end_oversized(&relay->gate, outline);
     outline_release(outline);
 }
 

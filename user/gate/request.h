@@ -12,6 +12,7 @@ enum request_state {
     REQUEST_JUDGED,    /* not forwarded yet */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
+    REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
     REQUEST_ABANDONED, /* the gate has answered, and will drop the server's reply */
 };
 
