@@ -46,10 +46,13 @@ for (const command of [['run'], ['exec', '--tool', 'shell']]) {
   });
 }
 
-test('the server inherits no descriptor but its three streams', async () => {
+test('the server inherits no descriptor of forkfence's own', async () => {
   const flags = ['--audit', new Scratch().path('audit.jsonl')];
-  const result = await forkfence(['run', ...flags, '--', 'sh', '-c', 'ls /proc/$$/fd; exit']);
-  assert.equal(result.stdout, '0\n1\n2\n');
+  const list = ['sh', '-c', 'ls /proc/$$/fd; exit'];
+  const direct = (await runToEnd(list)).stdout.split('\n');
+  const fenced = (await forkfence(['run', ...flags, '--', ...list])).stdout.split('\n');
+  assert.ok(fenced.includes('1'));
+  assert.deepEqual(fenced.filter((fd) => !direct.includes(fd)), []);
 });
 
 test('a server that does not exist is named', async () => {
