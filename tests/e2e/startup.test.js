@@ -46,7 +46,7 @@ for (const command of [['run'], ['exec', '--tool', 'shell']]) {
   });
 }
 
-test('the server inherits no descriptor of forkfence's own', async () => {
+test("the server inherits no descriptor of forkfence's own", async () => {
   const flags = ['--audit', new Scratch().path('audit.jsonl')];
   const list = ['sh', '-c', 'ls /proc/$$/fd; exit'];
   const direct = (await runToEnd(list)).stdout.split('\n');
