@@ -3,4 +3,4 @@
 demo:
 	@scripts/setup test
 	+@$(MAKE_PARALLEL) -s all
-	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence scripts/demo
+	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence node scripts/demo/run.js

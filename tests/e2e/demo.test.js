@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { FORKFENCE, ROOT, Scratch, runToEnd, shellQuote } from './lib/index.js';
 
-const demo = (env) => runToEnd([process.execPath, join(ROOT, 'scripts/demo')], { env: { ...process.env, ...env } });
+const DEMO = [process.execPath, join(ROOT, 'scripts/demo/run.js')];
+const demo = (env) => runToEnd(DEMO, { env: { ...process.env, ...env } });
 
 test('the demo shows a rate limit, a fork storm, a memory hog and a clean-up', async () => {
   const { status, stdout, stderr } = await demo();

@@ -1,10 +1,9 @@
-#!/usr/bin/env node
 // The official MCP client drives mcp-server-commands through forkfence. `make demo` builds and runs this as root.
 // Each runaway is bounded (1,000 processes, 1 GiB, 15 s), so a limit that fails to act harms only the demo.
 import assert from 'node:assert/strict';
 import {
   Process, Session, assertDenied, assertStopped, assertUntouched, notesOf, textOf,
-} from '../tests/e2e/lib/index.js';
+} from '../../tests/e2e/lib/index.js';
 
 const MIB = 2 ** 20;
 const SHOWN_LINES = 3;

@@ -1,0 +1,13 @@
+BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/bench/*.c))
+
+.PHONY: bench
+
+bench:
+	@scripts/setup test
+	+@$(MAKE_PARALLEL) -s all $(BENCH_PROGRAMS)
+	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence BENCH_PROGRAMS=$(BUILD)/bench node tests/bench/run.js $(ONLY)
+
+$(BUILD)/bench/%: tests/bench/%.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 $< -o $@
