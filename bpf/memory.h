@@ -6,10 +6,11 @@
 
 #define ESTATE_MIN_PAGES 256 /* a smaller process leaves nothing worth a map entry */
 
-/* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. */
+/* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. The test
+ * is for a field, since for a missing type libbpf would search the BTF of every module. */
 #define MEMORY_COUNTER(mm, member) \
     ({ \
-        __s64 pages_ = bpf_core_type_exists(struct mm_rss_stat) \
+        __s64 pages_ = bpf_core_field_exists(((struct mm_struct___before_6_2 *)0)->rss_stat.count) \
                            ? ((struct mm_struct___before_6_2 *)(mm))->rss_stat.count[member].counter \
                            : (mm)->rss_stat[member].count; \
         pages_ > 0 ? pages_ : 0; \

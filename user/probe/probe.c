@@ -1,5 +1,6 @@
 #include "probe/probe.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <malloc.h>
@@ -128,6 +129,18 @@ static int attach(struct probe *probe)
     return 0;
 }
 
+/* Some kernels forbid trampolines outright. Asking costs far less than loading the whole probe to find out.
+ */
+static bool trampolines_forbidden(void)
+{
+    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_MODIFY_RETURN, .attach_btf_id = 1);
+    CLEANUP(closep)
+    int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", code, ARRAY_SIZE(code), &options);
+
+    return fd == -EPERM;
+}
+
 static int open_with(const struct probe_options *options, const struct mechanism *mechanism,
                      struct probe **opened)
 {
@@ -135,6 +148,8 @@ static int open_with(const struct probe_options *options, const struct mechanism
     size_t size = (uintptr_t)probe_object_end - (uintptr_t)probe_object_start;
     int r;
 
+    if (mechanism->can_refuse && trampolines_forbidden())
+        return -EPERM;
     probe->mechanism = mechanism;
     probe->object = bpf_object__open_mem(probe_object_start, size, NULL);
     if (!probe->object)
