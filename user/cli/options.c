@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "policy/model.h"
 #include "util/text.h"
 
 enum option_id {
@@ -101,19 +100,10 @@ static int read_arguments(const struct options_syntax *syntax, int argc, char **
     return optind < argc ? 0 : error_set(error, -EINVAL, "the command is missing after --");
 }
 
-static uint32_t resources_given(const struct policy *policy)
-{
-    uint32_t given = policy->session.given | policy->call.given;
-
-    for (size_t i = 0; i < policy->tool_count; i++)
-        given |= policy->tools[i].resources.given;
-    return given;
-}
-
 static void warn_of_no_probe(const struct session_options *options)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
-    struct resources set = {.given = resources_given(options->policy) | options->limits.given};
+    struct resources set = {.given = policy_resources_given(options->policy) | options->limits.given};
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (resources_has(&set, resource))

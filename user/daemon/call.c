@@ -121,6 +121,7 @@ static void call_free(struct call *call, struct call_list *list)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
     budget_free(call->session->daemon->probe, call->budget);
     daemon_event_free(call->timeout);
+    daemon_event_free(call->patience);
     match_words_release(&call->words);
     cJSON_Delete(call->notes);
     free(call->last_command);
@@ -176,6 +177,21 @@ void call_abandon(struct call *call)
     leave_flight(call, "unanswered");
 }
 
+static void lose_patience(struct call *call)
+{
+    if (!call->outcome)
+        call_abandon(call);
+}
+
+DEFINE_CALLBACK(on_patience, lose_patience)
+
+void call_expect_no_answer(struct call *call)
+{
+    if (!call->patience)
+        call->patience = daemon_timer(call->session->daemon, on_patience, call);
+    evtimer_add(call->patience, CLOCK_DELAY(CALL_MATCH_WINDOW));
+}
+
 void call_kill(struct call *call)
 {
     call->ended = true;
@@ -193,7 +209,7 @@ void call_stop(struct call *call, const struct breach *breach)
     call->stopped = breach_stop_text(breach, call->tool, call->last_command);
     record_limit(call->session, call, NULL, breach, "kill");
     call_kill(call);
-    if (call->outcome)
+    if (call->outcome || call->patience)
         session_note(call->session, memory_format("%s That was an earlier call.", call->stopped));
     else
         peer_stopped(call->session->peer, call);
@@ -201,7 +217,7 @@ void call_stop(struct call *call, const struct breach *breach)
 
 void call_note(struct call *call, char *text)
 {
-    if (call->outcome) {
+    if (call->outcome || call->patience) {
         session_note(call->session, text);
         return;
     }

@@ -32,6 +32,7 @@ struct call {
     cJSON *notes;
     char *last_command;
     struct event *timeout;
+    struct event *patience; /* for a call that no reply will end */
 
     /* Only while the intake names it or it has jobs. */
     struct budget *budget;
@@ -63,7 +64,9 @@ struct budget *call_budget(struct call *call);
 
 /* The reply has come, or the client has cancelled. `outcome` is static. */
 void call_answer(struct call *call, const char *outcome);
-/* Its session ends first. */
+/* It has no id, and so gets no reply. It stays in flight for a while, to be charged what it starts. */
+void call_expect_no_answer(struct call *call);
+/* No reply will come. */
 void call_abandon(struct call *call);
 
 /* Kills its processes, and those of shared jobs that no other candidate would keep. */

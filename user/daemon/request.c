@@ -132,6 +132,7 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "n", 0);
     struct call *call = peer->session ? call_find(peer->session, number) : NULL;
+    const char *outcome = known_outcome(fields_text(message, "outcome"));
     cJSON *fate = fields_new("fate");
     cJSON *notes = cJSON_CreateArray();
 
@@ -143,8 +144,10 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
         if (call->stopped)
             fields_add_text(fate, "stopped", call->stopped);
         move_notes(call->notes, notes);
-        if (!call->outcome)
-            call_answer(call, known_outcome(fields_text(message, "outcome")));
+        if (text_equal(outcome, "unanswered"))
+            call_expect_no_answer(call);
+        else if (!call->outcome)
+            call_answer(call, outcome);
         move_notes(peer->session->notes, notes);
     }
     channel_send(peer->channel, fate);

@@ -54,3 +54,12 @@ const char *const *policy_helpers(const struct policy *policy)
 
     return policy->helpers ? policy->helpers : none;
 }
+
+uint32_t policy_resources_given(const struct policy *policy)
+{
+    uint32_t given = policy->session.given | policy->call.given;
+
+    for (size_t i = 0; i < policy->tool_count; i++)
+        given |= policy->tools[i].resources.given;
+    return given;
+}

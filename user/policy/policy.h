@@ -24,6 +24,8 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 /* These hold only what the policy says; the daemon adds the defaults. */
 struct resources policy_session_resources(const struct policy *policy);
 struct resources policy_call_resources(const struct policy *policy, const char *tool);
+/* A bit for each resource that the policy sets anywhere. */
+uint32_t policy_resources_given(const struct policy *policy);
 /* The regexes of `helpers`, ended by NULL. */
 const char *const *policy_helpers(const struct policy *policy);
 
