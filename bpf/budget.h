@@ -29,18 +29,25 @@ static __always_inline bool budget_waived(struct budget *budget, bool *doubted)
     return *doubted && budget->kind < BUDGET_SESSION;
 }
 
+/* Whether the surplus can be stopped alone. Unless a clone can fail, a thread dies with its whole process. */
+static __always_inline bool budget_can_refuse(__u32 limit)
+{
+    struct probe_state *shared = state_get();
+
+    if (limit == LIMIT_THREADS)
+        return shared && shared->can_refuse;
+    return limit == LIMIT_PROCESSES || limit == LIMIT_SPAWN_RATE || limit == LIMIT_CAPACITY;
+}
+
 /* Anyone may be next to fork or allocate at a session's limit, so the daemon picks who ends. */
 static __always_inline int budget_breach_shared(__u32 index, struct budget *job, __u32 limit, __s64 used,
                                                 __s64 max)
 {
-    struct probe_state *shared = state_get();
-
     if (limit == LIMIT_CPU_TIME)
         return 0;
     if (limit == LIMIT_UNREAPED)
         return used > max + UNREAPED_SLACK ? STOP_SURPLUS | STOP_CURRENT : 0;
-    /* Without a way to fail the clone, stopping a thread would kill its whole process. */
-    if (limit != LIMIT_MEMORY && (limit != LIMIT_THREADS || (shared && shared->can_refuse)))
+    if (budget_can_refuse(limit))
         return STOP_SURPLUS;
     if (used <= max + (__s64)((__u64)max / 10))
         return 0;
@@ -64,8 +71,7 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
         verdict = 0;
     } else if (budget->kind >= BUDGET_SESSION) {
         verdict = budget_breach_shared(index, job, limit, used, max);
-    } else if (!budget->limits.refuse || limit == LIMIT_MEMORY || limit == LIMIT_CPU_TIME ||
-               limit == LIMIT_UNREAPED) {
+    } else if (!budget->limits.refuse || !budget_can_refuse(limit)) {
         /* Before any signal, so that a reply which the kill provokes finds the call stopped. */
         __sync_val_compare_and_swap(&budget->ending, 0, limit + 1);
         verdict |= STOP_JOB;

@@ -159,7 +159,7 @@ struct probe_state {
 enum probe_event_kind {
     EVENT_JOB,   /* a job began */
     EVENT_IDLE,  /* nothing of the job runs; comes again once its last process has been reaped */
-    EVENT_LIMIT, /* `budget` has a new bit in `hit` */
+    EVENT_LIMIT, /* `budget` has a new bit in `hit`; the current task's name follows */
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
 };
@@ -172,6 +172,7 @@ struct probe_event {
     __u32 pid;
     __u32 ppid;
     __u32 status; /* as wait() gives it */
+    __u32 output; /* the inode of its stdout */
     __u16 root;
     __u16 truncated;
 };

@@ -29,8 +29,12 @@ __noinline int event_job(__u32 job, __u32 kind)
 
 __noinline int event_limit(__u32 job, __u32 budget)
 {
-    struct probe_event event = {.kind = EVENT_LIMIT, .job = job, .budget = budget};
+    struct {
+        struct probe_event head;
+        char name[16];
+    } event = {.head = {.kind = EVENT_LIMIT, .job = job, .budget = budget}};
 
-    event_send(&event, sizeof(event), true);
+    bpf_get_current_comm(event.name, sizeof(event.name));
+    event_send(&event.head, sizeof(event), true);
     return 0;
 }

@@ -81,6 +81,22 @@ struct signal_struct {
     int group_exit_code;
 };
 
+struct inode {
+    unsigned long i_ino;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
 struct sched_entity {
     __u64 sum_exec_runtime;
 };
@@ -93,6 +109,7 @@ struct task_struct {
     __u64 start_time;
     struct sched_entity se;
     struct mm_struct *mm;
+    struct files_struct *files;
     struct task_struct *group_leader;
     struct task_struct *real_parent;
     struct pid *thread_pid;

@@ -97,7 +97,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
         tag->job = process->job;
     memory_leave(process);
     process->mm = address_of(task->mm);
-    process_report_exec(process, task->mm);
+    process_report_exec(process, task);
     process->execed = true;
     if (memory_update(process, task->mm) & STOP_JOB)
         bpf_send_signal(SIGKILL);

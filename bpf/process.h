@@ -144,8 +144,18 @@ static __always_inline bool process_awaits_attribution(struct process *process)
     return session->session.doubt || !parent || parent->kind != BUDGET_CALL;
 }
 
-static __always_inline void process_report_exec(struct process *process, struct mm_struct *mm)
+static __always_inline __u32 process_output(struct task_struct *task)
 {
+    struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+    struct file *output = NULL;
+
+    bpf_probe_read_kernel(&output, sizeof(void *), files + 1);
+    return BPF_CORE_READ(output, f_inode, i_ino);
+}
+
+static __always_inline void process_report_exec(struct process *process, struct task_struct *task)
+{
+    struct mm_struct *mm = task->mm;
     __u32 zero = 0;
     struct exec_event *event = bpf_map_lookup_elem(&scratch, &zero);
     __u64 length = mm->arg_end - mm->arg_start;
@@ -158,6 +168,7 @@ static __always_inline void process_report_exec(struct process *process, struct 
         .pid = process->pid,
         .ppid = process->ppid,
         .root = process->root,
+        .output = process->root ? process_output(task) : 0,
         .truncated = length > EVENT_MAX_ARGV,
     };
     barrier_var(length);

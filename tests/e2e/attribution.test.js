@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  Process, Session, assertStopped, assertUntouched, notesOf, reported, workload, workloadArgv,
+  FIXTURE_SERVER, Process, Session, assertStopped, assertUntouched, notesOf, reported, shellQuote, waitFor, workload,
+  workloadArgv,
 } from './lib/index.js';
 
 const TWO_SIZES = { tools: { small: { resources: { processes: 3 } }, large: { resources: { processes: 40 } } } };
@@ -175,4 +176,22 @@ test("a descendant is charged to its ancestor's call, not to the one in flight",
 
   assert.equal((await audit.event('limit')).call, await callOf(session, 'small'));
   assert.ok(!(await large.finish()).isError);
+});
+
+test("shared: jobs end one by one until they fit their candidates' sum", async (t) => {
+  const session = await Session.open(t, { policy: { resources: { call: { processes: 5 } } } });
+  const { scratch, audit } = session;
+  const other = await hold(session, 'other');
+  const start = workloadArgv('fork 4', scratch, { until: 'never' });
+  await session.steps('work', Array.from({ length: 6 }, () => ({ start })));
+
+  await waitFor('four of six jobs to end', () => audit.events('limit', { level: 'shared' }).length >= 4);
+  await other.finish();
+});
+
+test('a helper pattern that fits the server behind a launcher lifts no limit', async (t) => {
+  const policy = { ...TWO_SIZES, helpers: ['fixtures/server\\.js'] };
+  const session = await Session.open(t, { policy, server: ['sh', '-c', `${shellQuote(FIXTURE_SERVER)}; true`] });
+  const run = workloadArgv('fork 20', session.scratch, { until: 'never' });
+  assertStopped(await session.steps('small', [{ run }]), 'processes');
 });

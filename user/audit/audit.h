@@ -12,7 +12,7 @@ enum {
 
 struct audit;
 
-int audit_open(struct event_base *base, const char *path, struct audit **audit, struct error *error);
+int audit_open(struct event_base *base, const char *path, struct audit **opened, struct error *error);
 /* Flushes first. */
 void audit_free(struct audit *audit);
 

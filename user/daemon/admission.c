@@ -18,7 +18,6 @@ static int read_charges(const cJSON *array, struct charges *charges, struct erro
 {
     const cJSON *item;
 
-    charges->count = 0;
     cJSON_ArrayForEach(item, array) {
         if (charges->count == POLICY_MAX_CHARGES)
             return error_set(error, -E2BIG, "a call has more than %d counters", POLICY_MAX_CHARGES);
@@ -59,7 +58,7 @@ int admission_decide(struct session *session, const cJSON *message, cJSON **answ
     };
     const char *rule = fields_text(message, "rule");
     struct call *call = NULL;
-    struct charges charges;
+    struct charges charges = {0};
     struct error refusal;
     int r = resources_from_json(fields_get(message, "resources"), &request.resources, error);
 

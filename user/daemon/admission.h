@@ -4,4 +4,4 @@
 #include "daemon/session.h"
 
 /* Answers `admit` with a `verdict`. An error means that the message itself is bad. */
-int admission_decide(struct session *session, const cJSON *message, cJSON **verdict, struct error *error);
+int admission_decide(struct session *session, const cJSON *message, cJSON **answer, struct error *error);

@@ -100,8 +100,7 @@ static bool may_spawn_late(const struct call *call, const struct job *job)
         return false;
     /* A match would kill the job, so a call in flight that may own it gets the benefit of the doubt. */
     if (call->ended || allowance_value(&call->allowance, RESOURCE_PROCESSES) == 0)
-        return !job->candidate_count && !call->stopped &&
-               allowance_kills(&call->allowance, RESOURCE_ON_RETURN);
+        return !job->candidate_count && !call->stopped && call->ended;
     return true;
 }
 

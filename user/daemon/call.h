@@ -54,7 +54,7 @@ struct call_request {
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
 /* Puts the call's budget into the kernel. The error is the reason for refusing it. */
-int call_admit(struct session *session, const struct call_request *request, struct call **call,
+int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error);
 /* Undoes call_admit(), for a call that was never forwarded. */
 void call_withdraw(struct call *call);

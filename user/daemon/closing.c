@@ -60,16 +60,11 @@ static void terminate(struct session *session)
 
 void closing_begin(struct session *session)
 {
-    session->phase = SESSION_TERMINATING;
-    if (session->budget) {
-        watch_catch_up(session->daemon);
-        if (budget_running(session->budget))
-            terminate(session);
-    }
+    session->phase = SESSION_ENDING;
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         call_abandon(call);
-    evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
-    session_touch(session);
+    /* Catching up on events frees jobs, and the caller may be holding one. */
+    evtimer_add(session->timer, CLOCK_DELAY(0));
 }
 
 static void finish(struct session *session)
@@ -91,7 +86,12 @@ void closing_escalate(struct session *session)
 {
     if (session->budget)
         watch_catch_up(session->daemon);
-    if (session->phase == SESSION_TERMINATING) {
+    if (session->phase == SESSION_ENDING) {
+        session->phase = SESSION_TERMINATING;
+        if (session->budget && budget_running(session->budget))
+            terminate(session);
+        evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
+    } else if (session->phase == SESSION_TERMINATING) {
         session->phase = SESSION_KILLING;
         evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
     } else {

@@ -44,13 +44,12 @@ struct daemon {
     struct event *events_readable;
     struct event *events_batch;
     uint64_t events_lost;
-    bool reading_events;
 
     struct event *reaper;
     int reaper_delay;
 };
 
-int daemon_new(const char *audit_path, struct daemon **daemon, struct error *error);
+int daemon_new(const char *audit_path, struct daemon **created, struct error *error);
 void daemon_free(struct daemon *daemon);
 
 /* Loads the probe, with room for about this many processes. */

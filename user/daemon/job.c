@@ -217,6 +217,7 @@ void job_note(struct job *job, char *text)
 
 void job_stop(struct job *job, const struct breach *breach)
 {
+    job_end(job);
     if (job->call) {
         call_stop(job->call, breach);
     } else if (job->budget->job.serves) {
@@ -226,7 +227,6 @@ void job_stop(struct job *job, const struct breach *breach)
         record_limit(job->session, NULL, job, breach, "kill");
         job_note(job, breach_stop_text(breach, job_title(job), job->last_command));
     }
-    job_end(job);
 }
 
 void job_stop_orphans(struct call *call, const struct breach *breach)

@@ -155,11 +155,14 @@ static void rearm(const struct site *site)
 {
     struct budget *budget = site->budget;
     uint32_t again = site->pressure->handled & ~(uint32_t)budget->limits.observed;
-    bool memory_over = budget_use(budget, METER_MEMORY) > budget->limits.max[LIMIT_MEMORY];
 
     site->pressure->handled &= ~again;
-    /* Memory that stays over its limit raises no new event, so its bit stays set for the next review. */
-    __sync_fetch_and_and(&budget->hit, ~(memory_over ? again & ~(1U << LIMIT_MEMORY) : again));
+    /* Use that stays over its limit raises no new event, so its bit stays set for the next review. */
+    for (int meter = 0; meter < METER_CPU; meter++) {
+        if (budget_use(budget, meter) > budget->limits.max[meter])
+            again &= ~(1U << meter);
+    }
+    __sync_fetch_and_and(&budget->hit, ~again);
 }
 
 static void rearm_session(struct session *session)

@@ -257,7 +257,7 @@ void session_settle(struct session *session)
     untouch(session);
     if (session_knows_all_jobs(session))
         call_collect(session);
-    if (session->phase != SESSION_OPEN && closing_settle(session))
+    if (session->phase > SESSION_ENDING && closing_settle(session))
         session_free(session);
 }
 

@@ -11,6 +11,7 @@ enum {
 
 enum session_phase {
     SESSION_OPEN,
+    SESSION_ENDING,
     SESSION_TERMINATING, /* its processes have had SIGTERM */
     SESSION_KILLING,
     SESSION_CLOSED, /* only what it was told to keep is left */
@@ -37,7 +38,8 @@ struct session {
 
     struct peer *peer; /* NULL once the gate is gone */
     enum session_phase phase;
-    bool started; /* session.start is in the log */
+    bool started;    /* session.start is in the log */
+    uint32_t output; /* the inode of the server's stdout */
     bool counts_cpu;
     int64_t reaped;
     cJSON *notes; /* for its next tool result */
@@ -71,7 +73,7 @@ struct session_request {
     struct job *outer;
 };
 
-int session_begin(struct daemon *daemon, const struct session_request *request, struct session **session,
+int session_begin(struct daemon *daemon, const struct session_request *request, struct session **opened,
                   struct error *error);
 void session_free(struct session *session);
 

@@ -1,5 +1,7 @@
 #include "daemon/watch.h"
 
+#include <string.h>
+
 #include "audit/mask.h"
 #include "daemon/attribution.h"
 #include "daemon/pressure.h"
@@ -34,8 +36,12 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
 {
     remember_command(job, argv, length);
     if (event->root) {
+        if (!job->session->output)
+            job->session->output = event->output;
         job_confirm_enrolment(job);
-        attribution_at_exec(job, argv, length);
+        /* Behind a launcher, the server's own command line could pass for a helper's. */
+        if (!job->budget->job.serves || event->output != job->session->output)
+            attribution_at_exec(job, argv, length);
     }
     share_command(job);
     record_exec(job, event, argv, length);
@@ -43,8 +49,17 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
         review_attributed(job);
 }
 
-static void on_limit(struct job *job)
+static void on_limit(struct job *job, const struct probe_event *event, const char *name, size_t length)
 {
+    const struct budget *budget = budget_at(job->session->daemon->probe, event->budget);
+
+    /* The process that was growing says more than the one that started last. */
+    length = strnlen(name, length);
+    if (budget && budget->hit & 1U << LIMIT_MEMORY &&
+        !(job->last_command && memmem(job->last_command, strlen(job->last_command), name, length))) {
+        remember_command(job, name, length);
+        share_command(job);
+    }
     for (struct job *level = job; level; level = level->session->outer)
         review_job(level);
     pressure_review(job->session);
@@ -64,7 +79,7 @@ static void on_event(void *context, const struct probe_event *event, const char 
         record_exit(job, event);
         break;
     case EVENT_LIMIT:
-        on_limit(job);
+        on_limit(job, event, argv, length);
         break;
     case EVENT_IDLE:
         review_job(job);
@@ -111,11 +126,6 @@ static void sweep(struct daemon *daemon)
 
 static size_t read_events(struct daemon *daemon, bool force_sweep)
 {
-    /* Handling an event can end a session, which asks to catch up. */
-    if (daemon->reading_events)
-        return 0;
-    daemon->reading_events = true;
-
     size_t count = probe_read(daemon->probe, on_event, daemon);
     uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->events_lost;
 
@@ -124,7 +134,6 @@ static size_t read_events(struct daemon *daemon, bool force_sweep)
         record_lost(daemon, lost);
     if (lost || force_sweep)
         sweep(daemon);
-    daemon->reading_events = false;
     return count;
 }
 
