@@ -19,6 +19,11 @@ struct peer {
 /* Takes over `fd`. The peer frees itself when the other end hangs up. */
 struct peer *peer_new(struct daemon *daemon, int fd, uid_t uid, pid_t pid);
 
+/* Whether it is, or may be, inside a fence of any daemon. */
+bool peer_is_fenced(const struct peer *peer);
+/* Whether it may see and control the session. */
+bool peer_owns(const struct peer *peer, const struct session *session);
+
 /* Each of these accepts NULL, for a gate that is gone. */
 void peer_stopped(struct peer *peer, const struct call *call);
 void peer_notice(struct peer *peer, const char *format, ...) PRINTF(2, 3);

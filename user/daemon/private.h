@@ -8,6 +8,7 @@
 
 struct private_options {
     const char *audit_path; /* NULL: no audit log */
+    const char *state_path; /* NULL: counters last as long as the daemon */
     bool no_probe;
 };
 

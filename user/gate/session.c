@@ -249,7 +249,8 @@ static struct event_base *polling_base_new(void)
 static int connect_daemon(struct session *session, struct error *error)
 {
     static const struct link_handlers handlers = {.stopped = on_stopped, .lost = on_lost};
-    struct private_options options = {session->options->audit_path, session->options->no_probe};
+    struct private_options options = {.audit_path = session->options->audit_path,
+                                      .no_probe = session->options->no_probe};
     int fd;
 
     (void)signal(SIGCHLD, SIG_DFL);

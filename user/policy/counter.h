@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cjson/cJSON.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/error.h"
@@ -26,6 +27,7 @@ struct charge {
     int64_t window; /* milliseconds; it slides */
     double max;
     double amount;
+    bool ceiling; /* of the host's policy, and so counted apart from the user's own */
 };
 
 /* The form that the control socket carries. `charge->counter` then points into `object`. */
