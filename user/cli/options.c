@@ -16,28 +16,29 @@ enum option_id {
     OPTION_AUDIT,
     OPTION_OBSERVE,
     OPTION_NO_PROBE,
-    OPTION_HELP,
     OPTION_STATE,
     OPTION_SOCKET,
+    OPTION_HELP,
     OPTION_COUNT,
 };
 
 static const struct option_kind {
     const char *name;
     const char *value; /* NULL for a flag */
-    const char *help;  /* NULL if it is not built */
+    const char *help;
+    bool is_private; /* it sets up a private daemon */
 } option_kinds[OPTION_COUNT] = {
     [OPTION_TOOL] = {"tool", "NAME", "The tool that the command is a call of"},
     [OPTION_POLICY] = {"policy", "FILE", "Without one, every call is allowed under default limits"},
     [OPTION_LIMIT] = {"limit", "LIST", "For each call, over the policy: processes=200,memory=2Gi"},
     [OPTION_NAME] = {"name", "NAME", "The server's name (default: after its command)"},
     [OPTION_GRANT] = {"grant", "NAME", "Who is calling (default: the user's name)"},
-    [OPTION_AUDIT] = {"audit", "FILE", "Append the audit log to FILE"},
+    [OPTION_AUDIT] = {"audit", "FILE", "Append the audit log to FILE", true},
     [OPTION_OBSERVE] = {"observe", NULL, "Decide and log, but deny and kill nothing"},
-    [OPTION_NO_PROBE] = {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits"},
+    [OPTION_NO_PROBE] = {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", true},
+    [OPTION_STATE] = {"state", "DIR", "Keep grant and global counters in DIR", true},
+    [OPTION_SOCKET] = {"socket", "PATH", "Use the daemon that listens there"},
     [OPTION_HELP] = {"help", NULL, "Show this text"},
-    [OPTION_STATE] = {"state", "DIR", NULL},
-    [OPTION_SOCKET] = {"socket", "PATH", NULL},
 };
 
 static enum option_id first_option(const struct options_syntax *syntax)
@@ -48,7 +49,8 @@ static enum option_id first_option(const struct options_syntax *syntax)
 static void print_help(const struct options_syntax *syntax)
 {
     (void)printf("%s\nOptions:\n", syntax->usage);
-    for (const struct option_kind *kind = option_kinds + first_option(syntax); kind->help; kind++) {
+    for (const struct option_kind *kind = option_kinds + first_option(syntax);
+         kind < option_kinds + OPTION_COUNT; kind++) {
         CLEANUP(freep) char *form = memory_format("--%s %s", kind->name, kind->value ?: "");
 
         (void)printf("  %-15s %s\n", form, kind->help);
@@ -59,8 +61,6 @@ static int take_option(enum option_id id, const char **given, struct resources *
 {
     const struct option_kind *kind = &option_kinds[id];
 
-    if (!kind->help)
-        return error_set(error, -ENOTSUP, "--%s is not built yet", kind->name);
     if (kind->value && !*optarg)
         return error_set(error, -EINVAL, "--%s needs a %s that is not empty", kind->name, kind->value);
     if (id == OPTION_LIMIT)
@@ -95,6 +95,11 @@ static int read_arguments(const struct options_syntax *syntax, int argc, char **
     }
     if (given[OPTION_HELP])
         return 0;
+    for (int id = 0; given[OPTION_SOCKET] && id < OPTION_COUNT; id++) {
+        if (given[id] && option_kinds[id].is_private)
+            return error_set(error, -EINVAL, "--%s is for a private daemon, and cannot go with --socket",
+                             option_kinds[id].name);
+    }
     if (syntax->needs_tool && !given[OPTION_TOOL])
         return error_set(error, -EINVAL, "--tool NAME is missing");
     return optind < argc ? 0 : error_set(error, -EINVAL, "the command is missing after --");
@@ -138,6 +143,8 @@ bool options_parse(struct options *options, const struct options_syntax *syntax,
     session->name = given[OPTION_NAME];
     session->grant = given[OPTION_GRANT];
     session->audit_path = given[OPTION_AUDIT];
+    session->state_path = given[OPTION_STATE];
+    session->socket_path = given[OPTION_SOCKET];
     session->observe = given[OPTION_OBSERVE];
     session->no_probe = given[OPTION_NO_PROBE];
     if (session->no_probe)

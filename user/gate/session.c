@@ -8,8 +8,10 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "control/address.h"
 #include "control/channel.h"
 #include "daemon/private.h"
+#include "gate/contact.h"
 #include "gate/identity.h"
 #include "gate/name.h"
 #include "util/clock.h"
@@ -246,28 +248,43 @@ static struct event_base *polling_base_new(void)
     return base;
 }
 
-static int connect_daemon(struct session *session, struct error *error)
+/* NULL: a private daemon. */
+static const char *daemon_address(const struct session_options *options)
+{
+    if (options->socket_path || options->audit_path || options->state_path || options->no_probe)
+        return options->socket_path;
+    return contact_exists(ADDRESS_HOST_SOCKET) ? ADDRESS_HOST_SOCKET : NULL;
+}
+
+static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
 {
     static const struct link_handlers handlers = {.stopped = on_stopped, .lost = on_lost};
     struct private_options options = {.audit_path = session->options->audit_path,
+                                      .state_path = session->options->state_path,
                                       .no_probe = session->options->no_probe};
+    const char *address = daemon_address(session->options);
     int fd;
 
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
     spared_add_children(&session->spared);
+    if (address) {
+        fd = identity_assume(identity, error) ?: contact_open(address, error);
+        if (fd < 0)
+            return fd;
+    } else {
+        int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
 
-    int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
-
-    if (result < 0)
-        return result;
-    spared_add(&session->spared, session->daemon_pid);
+        if (result < 0)
+            return result;
+        spared_add(&session->spared, session->daemon_pid);
+    }
     session->base = polling_base_new();
     session->close_timer = evtimer_new(session->base, on_close_timer, session);
     session->calls.link = link_new(session->base, fd, &handlers, session);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_set(error, -errno, "cannot become a subreaper: %m");
-    return watch_signals(session, error);
+    return watch_signals(session, error) ?: address ? 0 : identity_assume(identity, error);
 }
 
 void session_step(struct session *session)
@@ -321,8 +338,7 @@ bool session_open(struct session *session, const struct session_options *options
         .calls = {.policy = options->policy, .limits = options->limits, .observe = options->observe},
         .child = CHILD_NONE,
     };
-    if (identity_read(&identity, &error) < 0 || connect_daemon(session, &error) < 0 ||
-        identity_assume(&identity, &error) < 0) {
+    if (identity_read(&identity, &error) < 0 || connect_daemon(session, &identity, &error) < 0) {
         session->state = session->signals ? SESSION_OPEN : SESSION_CLOSED;
         session_fail(session, "%s", error.text);
         return false;

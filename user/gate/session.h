@@ -12,6 +12,8 @@ struct session_options {
     const char *name;  /* NULL: after the command */
     const char *grant; /* NULL: the user's name */
     const char *audit_path;
+    const char *state_path;
+    const char *socket_path;
     bool observe;
     bool no_probe;
     bool interactive; /* SIGINT is the command's business, and does not end the session */

@@ -1,0 +1,11 @@
+/* Reaching a daemon that is already running. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "util/error.h"
+
+/* Whether something listens there. A socket that a dead daemon left behind does not count. */
+bool contact_exists(const char *address);
+/* Returns the connected socket, or a negative errno: -EPERM if the listener is neither root nor this user. */
+int contact_open(const char *address, struct error *error);
