@@ -147,6 +147,10 @@ bool options_parse(struct options *options, const struct options_syntax *syntax,
     session->socket_path = given[OPTION_SOCKET];
     session->observe = given[OPTION_OBSERVE];
     session->no_probe = given[OPTION_NO_PROBE];
+    if (policy_host_resources(session->policy).given)
+        log_notice(
+            "%s: resources.host is not enforced here: it applies only in the policy of `forkfence daemon`",
+            given[OPTION_POLICY]);
     if (session->no_probe)
         warn_of_no_probe(session);
     return true;

@@ -30,6 +30,7 @@ struct policy {
     struct table tools_by_name;
     struct resources call;
     struct resources session;
+    struct resources host;
     const char **helpers;
 };
 

@@ -33,6 +33,11 @@ const struct tool *policy_find_tool(const struct policy *policy, const char *nam
     return table_get(&policy->tools_by_name, name, strlen(name));
 }
 
+struct resources policy_host_resources(const struct policy *policy)
+{
+    return policy->host;
+}
+
 struct resources policy_session_resources(const struct policy *policy)
 {
     return policy->session;

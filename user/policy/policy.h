@@ -22,9 +22,10 @@ void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
 /* These hold only what the policy says; the daemon adds the defaults. */
+struct resources policy_host_resources(const struct policy *policy);
 struct resources policy_session_resources(const struct policy *policy);
 struct resources policy_call_resources(const struct policy *policy, const char *tool);
-/* A bit for each resource that the policy sets anywhere. */
+/* A bit for each resource that the policy sets for a session, a call or a tool. */
 uint32_t policy_resources_given(const struct policy *policy);
 /* The regexes of `helpers`, ended by NULL. */
 const char *const *policy_helpers(const struct policy *policy);

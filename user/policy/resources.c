@@ -26,6 +26,8 @@ static const struct quantity count = {units_parse_count, units_format_count, UNI
                                       "a whole number"};
 static const struct quantity size = {units_parse_size, units_format_size, UNITS_MAX_SIZE,
                                      "a size such as \"512MiB\""};
+static const struct quantity cores = {units_parse_cores, units_format_cores, UNITS_MAX_CORES,
+                                      "a number of cores from 0.01, such as 0.5 or 2"};
 static const struct quantity duration = {units_parse_duration, units_format_duration, UNITS_MAX_DURATION,
                                          "a duration such as \"90s\""};
 
@@ -37,29 +39,31 @@ static const struct resource_kind {
     const struct quantity *quantity; /* NULL for an action */
     enum resource_action lenient;    /* an action's alternative to ACTION_KILL */
     bool may_be_zero;                /* elsewhere, 0 is more likely meant as "no limit" */
-    bool call_only;
+    enum resource_scope widest;
 } kinds[RESOURCE_COUNT] = {
-    [RESOURCE_PROCESSES] = {"processes", .quantity = &count, .may_be_zero = true},
-    [RESOURCE_THREADS] = {"threads", .quantity = &count},
-    [RESOURCE_SPAWN_RATE] = {"spawn_rate", .quantity = &count},
-    [RESOURCE_MEMORY] = {"memory", .quantity = &size},
-    [RESOURCE_CPU_TIME] = {"cpu_time", .quantity = &duration},
-    [RESOURCE_TIMEOUT] = {"timeout", .quantity = &duration},
-    [RESOURCE_ON_LIMIT] = {"on_limit", .lenient = ACTION_REFUSE},
-    [RESOURCE_ON_RETURN] = {"on_return", .lenient = ACTION_KEEP, .call_only = true},
-    [RESOURCE_ON_SESSION_END] = {"on_session_end", .lenient = ACTION_KEEP},
+    [RESOURCE_PROCESSES] = {"processes", .quantity = &count, .may_be_zero = true,
+                            .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_THREADS] = {"threads", .quantity = &count, .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_SPAWN_RATE] = {"spawn_rate", .quantity = &count, .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_MEMORY] = {"memory", .quantity = &size, .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_CPUS] = {"cpus", .quantity = &cores, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_CPU_TIME] = {"cpu_time", .quantity = &duration, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_TIMEOUT] = {"timeout", .quantity = &duration, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_ON_LIMIT] = {"on_limit", .lenient = ACTION_REFUSE, .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_ON_RETURN] = {"on_return", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_CALL},
+    [RESOURCE_ON_SESSION_END] = {"on_session_end", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_SESSION},
 };
 
-static const char *const unsupported[] = {"cpus", "concurrent_calls"};
+static const char *const unsupported[] = {"concurrent_calls"};
 
 const char *resource_name(enum resource resource)
 {
     return kinds[resource].name;
 }
 
-bool resource_fits_session(enum resource resource)
+bool resource_fits(enum resource resource, enum resource_scope scope)
 {
-    return !kinds[resource].call_only;
+    return scope <= kinds[resource].widest;
 }
 
 int resource_find(const char *name, struct error *error)

@@ -15,6 +15,7 @@ enum resource {
     RESOURCE_THREADS,
     RESOURCE_SPAWN_RATE,
     RESOURCE_MEMORY,         /* bytes */
+    RESOURCE_CPUS,           /* thousandths of a core */
     RESOURCE_CPU_TIME,       /* milliseconds */
     RESOURCE_TIMEOUT,        /* milliseconds */
     RESOURCE_ON_LIMIT,       /* ACTION_KILL or ACTION_REFUSE */
@@ -28,6 +29,13 @@ enum resource_action {
     ACTION_KILL,
     ACTION_REFUSE,
     ACTION_KEEP,
+};
+
+/* From narrow to wide. A resource that fits one scope fits the narrower ones. */
+enum resource_scope {
+    RESOURCE_SCOPE_CALL,
+    RESOURCE_SCOPE_SESSION,
+    RESOURCE_SCOPE_HOST,
 };
 
 struct resources {
@@ -66,8 +74,7 @@ void resource_format(enum resource resource, uint64_t value, struct buffer *out)
 int resource_find(const char *name, struct error *error);
 /* Reads a value as a policy would spell it. The error names the key and what it takes. */
 int resource_parse(enum resource resource, const char *text, uint64_t *value, struct error *error);
-/* Whether it means anything for a whole session. All of them do for a call. */
-bool resource_fits_session(enum resource resource);
+bool resource_fits(enum resource resource, enum resource_scope scope);
 
 /* Every value that `over` has replaces that of `base`. */
 void resources_overlay(struct resources *base, const struct resources *over);

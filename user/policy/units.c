@@ -96,6 +96,15 @@ int units_parse_size(const char *text, uint64_t *bytes)
     return store(number * (double)size, UNITS_MAX_SIZE, bytes);
 }
 
+int units_parse_cores(const char *text, uint64_t *thousandths)
+{
+    double number;
+
+    if (read_number(&text, &number) < 0 || *text || (number > 0 && number < 0.01))
+        return -EINVAL;
+    return store(number * 1000, UNITS_MAX_CORES, thousandths);
+}
+
 int units_parse_duration(const char *text, uint64_t *milliseconds)
 {
     uint64_t previous = UINT64_MAX;
@@ -131,6 +140,11 @@ void units_format_count(uint64_t count, struct buffer *out)
 void units_format_size(uint64_t bytes, struct buffer *out)
 {
     format(bytes, sizes, out);
+}
+
+void units_format_cores(uint64_t thousandths, struct buffer *out)
+{
+    buffer_add_format(out, "%.8g", (double)thousandths / 1000);
 }
 
 void units_format_duration(uint64_t milliseconds, struct buffer *out)
