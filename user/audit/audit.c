@@ -1,10 +1,9 @@
 #include "audit/audit.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
+#include "audit/logfile.h"
 #include "control/fields.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -16,8 +15,7 @@ enum {
 };
 
 struct audit {
-    int fd;
-    char *path;
+    struct logfile file;
     struct buffer unwritten;
     struct event *flush;
     bool failing;
@@ -30,33 +28,18 @@ static void on_flush(evutil_socket_t fd, short what, void *context)
     audit_flush(context);
 }
 
-/* A crash can leave half a line, which must not swallow the next one. */
-static bool ends_inside_line(int fd)
+int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
+               struct error *error)
 {
-    struct stat status;
-    char last;
-
-    return fstat(fd, &status) == 0 && status.st_size > 0 && pread(fd, &last, 1, status.st_size - 1) == 1 &&
-           last != '\n';
-}
-
-int audit_open(struct event_base *base, const char *path, struct audit **opened, struct error *error)
-{
-    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-    struct stat status;
-
-    if (fd < 0)
-        return error_set(error, -errno, "cannot open the audit log %s: %s", path, strerror(errno));
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fchmod(fd, 0600) < 0)
-        log_notice("cannot make the audit log %s private: %s", path, strerror(errno));
-
     struct audit *audit = memory_new(1, sizeof(*audit));
+    int r = logfile_open(&audit->file, path, size ? size : AUDIT_DEFAULT_SIZE);
 
-    audit->fd = fd;
-    audit->path = memory_copy(path);
     audit->flush = evtimer_new(base, on_flush, audit);
-    if (ends_inside_line(fd))
-        buffer_add_text(&audit->unwritten, "\n");
+    /* A full disk is reported by the first write. */
+    if (r < 0 && r != -ENOSPC && r != -EDQUOT) {
+        audit_free(audit);
+        return error_set(error, r, "cannot open the audit log %s: %s", path, strerror(-r));
+    }
     *opened = audit;
     return 0;
 }
@@ -68,11 +51,10 @@ void audit_free(struct audit *audit)
     audit_flush(audit);
     if (audit->unwritten.length)
         log_notice("the last %zu bytes of the audit log %s could not be written", audit->unwritten.length,
-                   audit->path);
+                   audit->file.path);
     event_free(audit->flush);
-    close(audit->fd);
+    logfile_release(&audit->file);
     buffer_release(&audit->unwritten);
-    free(audit->path);
     free(audit);
 }
 
@@ -122,7 +104,7 @@ void audit_write(struct audit *audit, cJSON *record)
 static void recover(struct audit *audit)
 {
     audit->failing = false;
-    log_notice("the audit log %s is being written again", audit->path);
+    log_notice("the audit log %s is being written again", audit->file.path);
     buffer_release(&audit->unwritten);
     if (audit->dropped) {
         cJSON *record = audit_record("lost", NULL);
@@ -136,18 +118,17 @@ static void recover(struct audit *audit)
 void audit_flush(struct audit *audit)
 {
     while (audit && audit->unwritten.length) {
-        ssize_t written = write(audit->fd, audit->unwritten.data, audit->unwritten.length);
+        int r = logfile_append(&audit->file, &audit->unwritten);
 
-        if (written < 0) {
+        if (r < 0) {
             if (!audit->failing)
                 log_notice("cannot write the audit log %s: %s; limits still hold, and events wait in memory",
-                           audit->path, strerror(errno));
+                           audit->file.path, strerror(-r));
             audit->failing = true;
             evtimer_add(audit->flush, CLOCK_DELAY(RETRY_DELAY));
             return;
         }
-        buffer_drop(&audit->unwritten, (size_t)written);
-        if (audit->failing && !audit->unwritten.length)
+        if (audit->failing)
             recover(audit);
     }
 }

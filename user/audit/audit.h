@@ -8,12 +8,15 @@
 
 enum {
     AUDIT_VERSION = 1,
+    AUDIT_DEFAULT_SIZE = 64 << 20,
 };
 
 struct audit;
 
-int audit_open(struct event_base *base, const char *path, struct audit **opened, struct error *error);
-/* Flushes first. */
+/* The log rotates once it has `size` bytes; 0 stands for the default. */
+int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
+               struct error *error);
+/* Flushes first, and finishes a rotation. */
 void audit_free(struct audit *audit);
 
 /* An object with the fields that every line has. `session` may be NULL. */

@@ -5,13 +5,18 @@
 #include "control/fields.h"
 #include "daemon/intake.h"
 #include "daemon/record.h"
-#include "policy/policy.h"
 #include "util/clock.h"
 
 struct charges {
-    struct charge items[POLICY_MAX_CHARGES];
-    const char *rules[POLICY_MAX_CHARGES];
+    struct charge items[STATE_MAX_CHARGES];
+    const char *rules[STATE_MAX_CHARGES];
     size_t count;
+    bool has_ceiling;
+};
+
+struct ruling {
+    const char *rule; /* what denies the call, or NULL */
+    bool binding;     /* even under `observe` */
 };
 
 static int read_charges(const cJSON *array, struct charges *charges, struct error *error)
@@ -19,34 +24,89 @@ static int read_charges(const cJSON *array, struct charges *charges, struct erro
     const cJSON *item;
 
     cJSON_ArrayForEach(item, array) {
-        if (charges->count == POLICY_MAX_CHARGES)
-            return error_set(error, -E2BIG, "a call has more than %d counters", POLICY_MAX_CHARGES);
+        if (charges->count == STATE_MAX_CHARGES)
+            return error_set(error, -E2BIG, "a call has more than %d counters", STATE_MAX_CHARGES);
 
-        int r = charge_from_json(item, &charges->items[charges->count], error);
+        struct charge *charge = &charges->items[charges->count];
+        int r = charge_from_json(item, charge, error);
         const char *rule = fields_text(item, "rule");
 
         if (r < 0)
             return r;
-        charges->rules[charges->count] = rule ? rule : charges->items[charges->count].counter;
-        charges->count++;
+        charges->rules[charges->count++] = rule ? rule : charge->counter;
+        charges->has_ceiling |= charge->ceiling;
     }
     return 0;
 }
 
-/* The rule of the counter that is full, or NULL if every charge was taken. */
-static const char *take_charges(struct session *session, const struct charges *charges, cJSON *verdict)
+/* A call that the user's rules deny uses up none of the user's counters. */
+static void waive_own_charges(struct charges *charges)
 {
-    struct counter_owners owners;
-    struct counter_denial denial;
+    for (size_t i = 0; i < charges->count; i++) {
+        if (!charges->items[i].ceiling)
+            charges->items[i].amount = 0;
+    }
+}
 
-    for (size_t scope = 0; scope < ARRAY_SIZE(owners.owner); scope++)
-        owners.owner[scope] = session->owners[scope];
-    if (counters_admit(session->daemon->counters, &owners, charges->items, charges->count, clock_wall(),
-                       &denial) == 0)
-        return NULL;
+static struct ruling take_charges(struct session *session, const cJSON *message,
+                                  const struct charges *charges, cJSON *verdict)
+{
+    struct state_call call = {
+        .uid = session->uid,
+        .session = session->id,
+        .name = session->name,
+        .grant = session->grant,
+        .number = fields_integer(message, "n", 0),
+        .again = fields_flag(message, "again"),
+        .observe = session->observe,
+        .charges = charges->items,
+        .charge_count = charges->count,
+    };
+    struct counter_denial denial;
+    struct error failure;
+    int r = charges->count ? state_admit(session->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
+
+    if (r == 0)
+        return (struct ruling){0};
+    if (r != -EDQUOT) {
+        CLEANUP(freep) char *reason = memory_format("it could not be counted: %s", failure.text);
+
+        fields_add_text(verdict, "reason", reason);
+        return (struct ruling){"state", charges->has_ceiling};
+    }
     fields_add_integer(verdict, "charge", (int64_t)denial.charge);
     fields_add_integer(verdict, "retry_after", denial.retry_after);
-    return charges->rules[denial.charge];
+    return (struct ruling){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
+}
+
+static bool admit(struct session *session, const cJSON *message, const struct call_request *request,
+                  struct charges *charges, cJSON *verdict)
+{
+    struct ruling ruling = {.rule = fields_text(message, "rule")};
+    struct call *call = NULL;
+    struct error refusal;
+
+    /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
+    if (call_admit(session, request, &call, &refusal) < 0) {
+        fields_add_text(verdict, "reason", refusal.text);
+        ruling.rule = "capacity";
+    } else if (!ruling.rule) {
+        ruling = take_charges(session, message, charges, verdict);
+    } else if (session->observe && charges->has_ceiling) {
+        waive_own_charges(charges);
+
+        struct ruling ceiling = take_charges(session, message, charges, verdict);
+
+        if (ceiling.binding)
+            ruling = ceiling;
+    }
+    if (call && ruling.rule && (ruling.binding || !session->observe))
+        call_withdraw(TAKE(call));
+    if (call)
+        intake_publish(session);
+    record_call_start(session, request->number, fields_text(message, "request_id"), request->tool,
+                      ruling.rule);
+    return call;
 }
 
 int admission_decide(struct session *session, const cJSON *message, cJSON **answer, struct error *error)
@@ -56,10 +116,7 @@ int admission_decide(struct session *session, const cJSON *message, cJSON **answ
         .tool = fields_text(message, "tool"),
         .words = fields_get(message, "words"),
     };
-    const char *rule = fields_text(message, "rule");
-    struct call *call = NULL;
     struct charges charges = {0};
-    struct error refusal;
     int r = resources_from_json(fields_get(message, "resources"), &request.resources, error);
 
     if (r == 0)
@@ -68,21 +125,10 @@ int admission_decide(struct session *session, const cJSON *message, cJSON **answ
         return r;
 
     cJSON *verdict = fields_new("verdict");
+    bool in_flight = fields_flag(message, "again") && call_find(session, request.number);
 
-    /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
-    if (call_admit(session, &request, &call, &refusal) < 0) {
-        fields_add_text(verdict, "reason", refusal.text);
-        rule = "capacity";
-    } else if (!rule) {
-        rule = take_charges(session, &charges, verdict);
-    }
-    if (call && rule && !session->observe)
-        call_withdraw(TAKE(call));
-    if (call)
-        intake_publish(session);
-    record_call_start(session, request.number, fields_text(message, "request_id"), request.tool, rule);
     fields_add_integer(verdict, "n", request.number);
-    fields_add_flag(verdict, "allow", call);
+    fields_add_flag(verdict, "allow", in_flight || admit(session, message, &request, &charges, verdict));
     *answer = verdict;
     return 0;
 }

@@ -39,19 +39,22 @@ static void settle(struct daemon *daemon)
 
 DEFINE_CALLBACK(on_settle, settle)
 
-int daemon_new(const char *audit_path, struct daemon **created, struct error *error)
+int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error)
 {
     struct daemon *daemon = memory_new(1, sizeof(*daemon));
     int r = 0;
 
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
-    daemon->counters = counters_new();
+    daemon->is_private = options->is_private;
+    daemon->no_probe = options->no_probe;
     daemon->base = event_base_new();
     if (!daemon->base)
         r = error_set(error, -EMFILE, "cannot create an event loop: too many open files");
-    else if (audit_path)
-        r = audit_open(daemon->base, audit_path, &daemon->audit, error);
+    else if (options->audit_path)
+        r = audit_open(daemon->base, options->audit_path, options->audit_size, &daemon->audit, error);
+    if (r == 0)
+        r = state_open(options->state_path, !options->is_private, &daemon->state, error);
     if (r < 0) {
         daemon_free(daemon);
         return r;
@@ -98,6 +101,8 @@ void daemon_free(struct daemon *daemon)
 {
     if (!daemon)
         return;
+    /* First, so that the sessions that are still live keep their counters for the next daemon. */
+    state_free(TAKE(daemon->state));
     TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
         session_free(session);
     daemon_event_free(daemon->settle);
@@ -107,7 +112,6 @@ void daemon_free(struct daemon *daemon)
     pressure_release(&daemon->pressure);
     audit_free(daemon->audit);
     probe_free(daemon->probe);
-    counters_free(daemon->counters);
     if (daemon->base)
         event_base_free(daemon->base);
     free(daemon->jobs);

@@ -5,8 +5,8 @@
 
 #include "audit/audit.h"
 #include "daemon/allowance.h"
-#include "policy/counter.h"
 #include "probe/budget.h"
+#include "state/state.h"
 #include "util/list.h"
 
 /* Defines an event callback that hands its context to `function`. */
@@ -27,7 +27,7 @@ struct pressure {
 struct daemon {
     struct event_base *base;
     struct audit *audit; /* NULL: no log */
-    struct counters *counters;
+    struct state *state;
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
@@ -49,7 +49,15 @@ struct daemon {
     int reaper_delay;
 };
 
-int daemon_new(const char *audit_path, struct daemon **created, struct error *error);
+struct daemon_options {
+    const char *audit_path; /* NULL: no audit log */
+    uint64_t audit_size;    /* at which it rotates; 0: the default */
+    const char *state_path; /* NULL: counters last as long as the daemon */
+    bool is_private;
+    bool no_probe;
+};
+
+int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error);
 void daemon_free(struct daemon *daemon);
 
 /* Loads the probe, with room for about this many processes. */

@@ -64,13 +64,17 @@ static int refuse(const struct error *error)
 
 static int serve(const struct private_options *options, pid_t gate)
 {
+    struct daemon_options settings = {
+        .audit_path = options->audit_path,
+        .state_path = options->state_path,
+        .is_private = true,
+        .no_probe = options->no_probe,
+    };
     struct daemon *daemon = NULL;
     struct error error;
 
-    if (daemon_new(options->audit_path, &daemon, &error) < 0)
+    if (daemon_new(&settings, &daemon, &error) < 0)
         return refuse(&error);
-    daemon->is_private = true;
-    daemon->no_probe = options->no_probe;
 
     struct event *term = evsignal_new(daemon->base, SIGTERM, on_signal, daemon);
     struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_signal, daemon);

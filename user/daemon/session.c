@@ -73,7 +73,6 @@ static cJSON *masked_command(const cJSON *command)
 static void identify(struct session *session, const struct session_request *request)
 {
     uint64_t random = 0;
-    size_t name_length = strlen(request->name);
 
     if (getrandom(&random, sizeof(random), 0) < 0)
         random = (uint64_t)clock_wall();
@@ -82,11 +81,6 @@ static void identify(struct session *session, const struct session_request *requ
     session->name = memory_copy(request->name);
     session->grant = memory_copy(request->grant);
     session->command = masked_command(request->command);
-    /* With the name's length, no name and grant can pose as another pair. */
-    session->owners[SCOPE_SESSION] = memory_format("session %s", session->id);
-    session->owners[SCOPE_GRANT] =
-        memory_format("grant %u %zu %s %s", request->uid, name_length, request->name, request->grant);
-    session->owners[SCOPE_GLOBAL] = memory_format("global %u %s", request->uid, request->name);
 }
 
 static int create_budgets(struct session *session, struct job *outer, struct error *error)
@@ -275,13 +269,11 @@ void session_free(struct session *session)
         job_release_inner(session->outer);
     if (session->counts_cpu && --daemon->cpu_sessions == 0)
         probe_count_cpu(daemon->probe, false);
-    counters_forget(daemon->counters, session->owners[SCOPE_SESSION]);
+    state_forget_session(daemon->state, session->id);
     pressure_release(&session->pressure);
     pressure_release(&session->pool_pressure);
     for (size_t i = 0; i < session->helper_count; i++)
         regex_free(session->helpers[i]);
-    for (size_t i = 0; i < ARRAY_SIZE(session->owners); i++)
-        free(session->owners[i]);
     event_free(session->timer);
     cJSON_Delete(session->notes);
     cJSON_Delete(session->command);

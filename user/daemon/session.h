@@ -30,7 +30,6 @@ struct session {
     char *name;
     char *grant;
     cJSON *command; /* masked */
-    char *owners[SCOPE_GLOBAL + 1];
     bool observe;
     struct allowance allowance;
     struct regex **helpers;

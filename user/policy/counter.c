@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "policy/units.h"
-#include "policy/window.h"
 #include "util/table.h"
 #include "util/text.h"
 
@@ -21,7 +20,6 @@ struct counter {
 struct counters {
     struct table table;
     struct buffer key;
-    int64_t latest; /* the windows' time, which stands still while the caller's clock is behind it */
     size_t until_sweep;
 };
 
@@ -52,7 +50,8 @@ cJSON *charge_to_json(const struct charge *charge)
         !cJSON_AddStringToObject(object, "scope", scope_name(charge->scope)) ||
         !cJSON_AddNumberToObject(object, "window", (double)charge->window) ||
         !cJSON_AddNumberToObject(object, "max", charge->max) ||
-        !cJSON_AddNumberToObject(object, "amount", charge->amount))
+        !cJSON_AddNumberToObject(object, "amount", charge->amount) ||
+        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")))
         memory_exhausted();
     return object;
 }
@@ -65,6 +64,7 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
         .counter = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "counter")),
         .max = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "max")),
         .amount = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "amount")),
+        .ceiling = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "ceiling")),
     };
 
     if (!read.counter || strlen(read.counter) > COUNTER_MAX_NAME)
@@ -91,10 +91,7 @@ static void counter_free(void *value)
 
 struct counters *counters_new(void)
 {
-    struct counters *counters = memory_new(1, sizeof(*counters));
-
-    counters->latest = INT64_MIN;
-    return counters;
+    return memory_new(1, sizeof(struct counters));
 }
 
 void counters_free(struct counters *counters)
@@ -111,15 +108,25 @@ size_t counters_count(const struct counters *counters)
     return counters->table.count;
 }
 
-/* Leaves the counter's identity in counters->key, whether or not it exists. */
-static struct counter *counters_find(struct counters *counters, const char *owner,
-                                     const struct charge *charge)
+struct window *counters_window(struct counters *counters, const char *owner, const struct charge *charge)
 {
+    size_t size = strlen(owner) + 1;
+
     buffer_resize(&counters->key, 0);
     buffer_add(&counters->key, &charge->window, sizeof(charge->window));
-    buffer_add(&counters->key, owner, strlen(owner) + 1);
+    buffer_add(&counters->key, &charge->ceiling, sizeof(charge->ceiling));
+    buffer_add(&counters->key, owner, size);
     buffer_add_text(&counters->key, charge->counter);
-    return table_get(&counters->table, counters->key.data, counters->key.length);
+
+    struct counter *counter = table_get(&counters->table, counters->key.data, counters->key.length);
+
+    if (!counter) {
+        counter = memory_new(1, sizeof(*counter) + size);
+        counter->window.span = charge->window;
+        memcpy(counter->owner, owner, size);
+        table_put(&counters->table, counters->key.data, counters->key.length, counter);
+    }
+    return &counter->window;
 }
 
 static bool keep_if_busy(void *value, void *now)
@@ -134,78 +141,82 @@ static bool keep_if_busy(void *value, void *now)
 }
 
 /* Sweeps are as many calls apart as there are counters, so each call pays a constant share. */
-static void counters_sweep(struct counters *counters)
+void counters_sweep(struct counters *counters, int64_t now)
 {
     if (counters->until_sweep-- > 0)
         return;
-    table_filter(&counters->table, keep_if_busy, &counters->latest);
+    table_filter(&counters->table, keep_if_busy, &now);
     counters->until_sweep = MAX(counters->table.count, MIN_SWEEP_INTERVAL);
 }
 
-/* The time from which a charge fits: INT64_MIN if it already does, INT64_MAX if it never will. */
-static int64_t counters_opening(struct counters *counters, const char *owner, const struct charge *charge)
+/* The time from which a claim fits: INT64_MIN if it already does, INT64_MAX if it never will. */
+static int64_t claim_opening(const struct claim *claim, int64_t now)
 {
-    if (charge->amount > charge->max)
+    if (claim->charge->amount > claim->charge->max)
         return INT64_MAX;
-
-    struct counter *counter = counters_find(counters, owner, charge);
-
-    if (!counter)
-        return INT64_MIN;
-    window_expire(&counter->window, counters->latest);
-    return window_opening(&counter->window, charge->amount, charge->max);
-}
-
-static void counters_take(struct counters *counters, const char *owner, const struct charge *charge)
-{
-    struct counter *counter = counters_find(counters, owner, charge);
-
-    if (!counter) {
-        size_t size = strlen(owner) + 1;
-
-        counter = memory_new(1, sizeof(*counter) + size);
-        counter->window.span = charge->window;
-        memcpy(counter->owner, owner, size);
-        table_put(&counters->table, counters->key.data, counters->key.length, counter);
-    }
-    window_add(&counter->window, charge->amount, counters->latest);
+    window_expire(claim->window, now);
+    return window_opening(claim->window, claim->charge->amount, claim->charge->max);
 }
 
 /* A call that names one counter twice counts once, by the first of its largest amounts. */
-static bool charge_is_covered(const struct counter_owners *owners, const struct charge *charges, size_t count,
-                              const struct charge *charge)
+static bool claim_is_covered(const struct claim *claims, size_t count, const struct claim *claim)
 {
-    for (const struct charge *other = charges; other < charges + count; other++)
-        if ((other->amount > charge->amount || (other->amount == charge->amount && other < charge)) &&
-            other->window == charge->window && text_equal(other->counter, charge->counter) &&
-            text_equal(owners->owner[other->scope], owners->owner[charge->scope]))
+    double amount = claim->charge->amount;
+
+    for (const struct claim *other = claims; other < claims + count; other++)
+        if (other->window == claim->window &&
+            (other->charge->amount > amount || (other->charge->amount == amount && other < claim)))
             return true;
     return false;
 }
 
-int counters_admit(struct counters *counters, const struct counter_owners *owners,
-                   const struct charge *charges, size_t count, int64_t now, struct counter_denial *denial)
+static bool claims_fit(const struct claim *claims, size_t count, bool only_ceiling, int64_t now,
+                       struct counter_denial *denial)
 {
     int64_t opening = INT64_MIN;
     size_t first_full = count;
 
-    counters->latest = MAX(counters->latest, now);
-    counters_sweep(counters);
     for (size_t i = 0; i < count; i++) {
-        int64_t own = counters_opening(counters, owners->owner[charges[i].scope], &charges[i]);
+        int64_t own = only_ceiling && !claims[i].charge->ceiling ? INT64_MIN : claim_opening(&claims[i], now);
 
         if (own != INT64_MIN)
             first_full = MIN(first_full, i);
         opening = MAX(opening, own);
     }
-    if (first_full < count) {
+    if (first_full < count)
         *denial = (struct counter_denial){first_full, opening == INT64_MAX ? -1 : opening - now};
-        return -EDQUOT;
+    return first_full == count;
+}
+
+int claims_decide(struct claim *claims, size_t count, bool observe, int64_t now,
+                  struct counter_denial *denial)
+{
+    bool all_fit = claims_fit(claims, count, false, now, denial);
+    bool runs = all_fit || (observe && claims_fit(claims, count, true, now, denial));
+
+    for (struct claim *claim = claims; claim < claims + count; claim++)
+        claim->granted = (claim->charge->ceiling ? runs : all_fit) && claim->charge->amount > 0 &&
+                         !claim_is_covered(claims, count, claim);
+    return all_fit ? 0 : -EDQUOT;
+}
+
+int counters_admit(struct counters *counters, const struct counter_owners *owners,
+                   const struct charge *charges, size_t count, int64_t now, struct counter_denial *denial)
+{
+    CLEANUP(freep) struct claim *claims = memory_new(count + 1, sizeof(*claims));
+
+    counters_sweep(counters, now);
+    for (size_t i = 0; i < count; i++) {
+        claims[i].charge = &charges[i];
+        claims[i].window = counters_window(counters, owners->owner[charges[i].scope], &charges[i]);
     }
+
+    int r = claims_decide(claims, count, false, now, denial);
+
     for (size_t i = 0; i < count; i++)
-        if (charges[i].amount > 0 && !charge_is_covered(owners, charges, count, &charges[i]))
-            counters_take(counters, owners->owner[charges[i].scope], &charges[i]);
-    return 0;
+        if (claims[i].granted)
+            window_add(claims[i].window, charges[i].amount, now);
+    return r;
 }
 
 static bool keep_unless_owned(void *value, void *owner)

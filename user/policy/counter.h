@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "policy/window.h"
 #include "util/error.h"
 
 enum {
@@ -44,6 +45,19 @@ struct counter_denial {
     int64_t retry_after; /* milliseconds until all of them would, or -1 for never */
 };
 
+/* A charge with the window of its counter. Claims on one counter have the same pointer. */
+struct claim {
+    const struct charge *charge;
+    struct window *window;
+    bool granted; /* the caller must add the charge's amount to the window */
+};
+
+/* Grants every claim or none. Returns 0, or -EDQUOT with `denial` set. Under `observe` a call that only the
+ * user's own counters deny still runs, so the ceiling's claims are granted all the same. */
+int claims_decide(struct claim *claims, size_t count, bool observe, int64_t now,
+                  struct counter_denial *denial);
+
+/* Counters in memory. */
 struct counters;
 
 struct counters *counters_new(void);
@@ -51,8 +65,13 @@ void counters_free(struct counters *counters);
 /* How many it holds. Those with nothing left in their windows are dropped as calls go by. */
 size_t counters_count(const struct counters *counters);
 
-/* Takes every charge or none. A counter is known by its owner, name and window. `now` is in milliseconds.
- * Returns 0, or -EDQUOT with `denial` set. */
+/* A counter is known by its owner, name and window, and by whether it is the ceiling's. This creates it if
+ * need be. The pointer lasts until the next sweep. */
+struct window *counters_window(struct counters *counters, const char *owner, const struct charge *charge);
+/* Call it once for each call. `now` is in milliseconds. */
+void counters_sweep(struct counters *counters, int64_t now);
+
+/* Sweeps, decides as claims_decide() does, and takes what is granted. */
 int counters_admit(struct counters *counters, const struct counter_owners *owners,
                    const struct charge *charges, size_t count, int64_t now, struct counter_denial *denial);
 

@@ -1,5 +1,9 @@
 #include "policy/window.h"
 
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
 #include "util/memory.h"
 
 enum {
@@ -10,6 +14,9 @@ struct window_entry {
     int64_t time;
     double amount;
 };
+
+_Static_assert(sizeof(struct window_entry) == 16 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "entries are stored as they lie in memory");
 
 static struct window_entry *window_at(const struct window *window, size_t index)
 {
@@ -60,6 +67,7 @@ void window_add(struct window *window, double amount, int64_t now)
     if (window->count) {
         struct window_entry *newest = window_at(window, window->count - 1);
 
+        now = MAX(now, newest->time);
         /* The shared entry takes the later time, so an amount may be held too long but never freed early. */
         if (newest->time / slice == now / slice) {
             *newest = (struct window_entry){now, newest->amount + amount};
@@ -69,4 +77,42 @@ void window_add(struct window *window, double amount, int64_t now)
     if (window->count == window->capacity)
         window_grow(window);
     *window_at(window, window->count++) = (struct window_entry){now, amount};
+}
+
+int64_t window_end(const struct window *window)
+{
+    return window_at(window, window->count - 1)->time + window->span;
+}
+
+void window_encode(const struct window *window, struct buffer *out)
+{
+    if (!window->count)
+        return;
+
+    const struct window_entry *oldest = window_at(window, 0);
+    size_t before_wrap = MIN(window->count, (size_t)(window->entries + window->capacity - oldest));
+
+    buffer_add(out, oldest, before_wrap * sizeof(*oldest));
+    buffer_add(out, window->entries, (window->count - before_wrap) * sizeof(*oldest));
+}
+
+int window_decode(struct window *window, const void *bytes, size_t size)
+{
+    size_t count = size / sizeof(struct window_entry);
+    int64_t last = 0;
+
+    if (!count || size % sizeof(struct window_entry))
+        return -EUCLEAN;
+    window_release(window);
+    for (window->capacity = FIRST_CAPACITY; window->capacity <= count;)
+        window->capacity *= 2;
+    window->entries = memory_resize(NULL, window->capacity, sizeof(struct window_entry));
+    memcpy(window->entries, bytes, size);
+    for (const struct window_entry *entry = window->entries; entry < window->entries + count; entry++) {
+        if (entry->time < last || entry->time > INT64_MAX / 2 || !(entry->amount > 0))
+            return -EUCLEAN;
+        last = entry->time;
+    }
+    window->count = count;
+    return 0;
 }

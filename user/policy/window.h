@@ -1,8 +1,10 @@
-/* What one counter has admitted within a sliding span of time. Time must not go back. */
+/* What one counter has admitted within a sliding span of time. A clock that steps back frees nothing. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+
+#include "util/buffer.h"
 
 enum {
     WINDOW_EXACT_ENTRIES = 1024,
@@ -12,7 +14,7 @@ enum {
 /* Zero it and set `span`. */
 struct window {
     int64_t span;
-    struct window_entry *entries; /* a ring, oldest first */
+    struct window_entry *entries; /* a ring, oldest first; NULL until it has held one */
     size_t first;
     size_t count;
     size_t capacity;
@@ -24,3 +26,10 @@ void window_expire(struct window *window, int64_t now);
 /* The time from which `amount`, itself at most `max`, fits; INT64_MIN if it already does. */
 int64_t window_opening(const struct window *window, double amount, double max);
 void window_add(struct window *window, double amount, int64_t now);
+/* The time from which a window that holds something is empty. */
+int64_t window_end(const struct window *window);
+
+/* The stored form: for each entry, oldest first, a little-endian int64 time and double amount. */
+void window_encode(const struct window *window, struct buffer *out);
+/* Replaces the entries. -EUCLEAN if window_encode() cannot have written these bytes. */
+int window_decode(struct window *window, const void *bytes, size_t size);

@@ -1,0 +1,17 @@
+/* The older parts of an audit log: FILE.1.gz, the newest, to FILE.8.gz. A thread compresses them. */
+#pragma once
+
+enum {
+    ARCHIVE_KEPT = 8,
+};
+
+struct archive;
+
+struct archive *archive_new(const char *log_path);
+/* Waits for the thread. */
+void archive_free(struct archive *archive);
+
+/* Renames the log, whose lock the caller holds, to FILE.rotating. -EBUSY while there is one. */
+int archive_take(struct archive *archive);
+/* Begins to compress FILE.rotating if there is one, whichever daemon left it. */
+void archive_resume(struct archive *archive);

@@ -1,0 +1,56 @@
+/* The file DIR/state.db: its schema, its transactions, and what happens when it is damaged. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/error.h"
+
+enum {
+    DATABASE_PATIENCE = 500, /* milliseconds that a transaction waits for another daemon's */
+};
+
+struct database;
+
+/* Storage that is busy or failing is reported and is no error: each transaction then tries it again. */
+int database_open(const char *directory, struct database **opened, struct error *error);
+void database_free(struct database *database);
+
+/* Runs `work` as the only writer, and commits if it returns 0. If the file proves corrupt (-EUCLEAN), it is
+ * set aside and `work` runs again on a new one. An outage is reported on stderr once. */
+int database_transact(struct database *database, int (*work)(void *context), void *context,
+                      struct error *error);
+
+/* The rest is for `work`. */
+
+/* How many milliseconds this transaction waited to begin. */
+int64_t database_waited(const struct database *database);
+
+struct database_value {
+    int type;       /* SQLITE_INTEGER, SQLITE_TEXT (NULL if `bytes` is) or SQLITE_BLOB; 0 ends a list */
+    int64_t number; /* or a blob's size */
+    const void *bytes;
+};
+
+#define DATABASE_INTEGER(value) \
+    { \
+        SQLITE_INTEGER, (int64_t)(value), NULL \
+    }
+#define DATABASE_TEXT(text) \
+    { \
+        SQLITE_TEXT, 0, text \
+    }
+#define DATABASE_BLOB(bytes, size) \
+    { \
+        SQLITE_BLOB, (int64_t)(size), bytes \
+    }
+#define DATABASE_VALUES(...) ((const struct database_value[]){__VA_ARGS__, {0}})
+
+/* Runs one statement, which is compiled once, and hands each row to `on_row` until that fails. `values` and
+ * `on_row` may be NULL. */
+int database_run(struct database *database, const char *sql, const struct database_value *values,
+                 int (*on_row)(sqlite3_stmt *row, void *context), void *context);
+/* The same for a query that gives one integer. */
+int database_integer(struct database *database, const char *sql, const struct database_value *values,
+                     int64_t *result);

@@ -1,0 +1,25 @@
+#include "state/schema.h"
+
+#include "util/memory.h"
+
+/* Users' files have had these, so a released entry never changes: add another. */
+static const char *const migrations[] = {
+    "CREATE TABLE counter ("
+    " owner TEXT NOT NULL, ceiling INTEGER NOT NULL, name TEXT NOT NULL, span INTEGER NOT NULL,"
+    " uid INTEGER NOT NULL, session TEXT, expires INTEGER NOT NULL, entries BLOB NOT NULL,"
+    " UNIQUE (owner, ceiling, name, span));"
+    "CREATE INDEX counter_by_uid ON counter (uid);"
+    "CREATE INDEX counter_by_session ON counter (session) WHERE session IS NOT NULL;"
+    "CREATE TABLE receipt ("
+    " session TEXT NOT NULL, number INTEGER NOT NULL, PRIMARY KEY (session, number)) WITHOUT ROWID;",
+};
+
+int schema_version(void)
+{
+    return ARRAY_SIZE(migrations);
+}
+
+const char *schema_migration(int from)
+{
+    return migrations[from];
+}

@@ -1,0 +1,41 @@
+/* What a daemon remembers: its counters, in memory or in a directory that daemons share. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy/policy.h"
+
+enum {
+    STATE_MAX_CHARGES = 2 * POLICY_MAX_CHARGES, /* the ceiling's and the user's */
+    STATE_MAX_COUNTERS = 4096,                  /* stored for one uid */
+    STATE_MAX_RECEIPTS = 8192,                  /* how many calls back a session can repeat one */
+};
+
+struct state;
+
+/* With no `directory`, nothing outlasts the daemon. Unless `keeps_sessions`, nothing of a session does. */
+int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error);
+void state_free(struct state *state);
+
+struct state_call {
+    uid_t uid;
+    const char *session; /* its id */
+    const char *name;
+    const char *grant;
+    int64_t number;
+    bool again;   /* an earlier daemon may have counted it */
+    bool observe; /* as in claims_decide() */
+    const struct charge *charges;
+    size_t charge_count; /* at most STATE_MAX_CHARGES */
+};
+
+/* Counts a call, and has stored that by the time it returns. Returns 0; or -EDQUOT with `denial` set; or
+ * -EIO with `error` set, if it could not be stored and so nothing was counted. */
+int state_admit(struct state *state, const struct state_call *call, int64_t now,
+                struct counter_denial *denial, struct error *error);
+
+/* Drops all that belongs to a session that has ended. Accepts a NULL `state`. */
+void state_forget_session(struct state *state, const char *session);
+/* The same for every stored session but those that `is_live` knows. */
+void state_prune_sessions(struct state *state, bool (*is_live)(const char *session, void *context),
+                          void *context);
