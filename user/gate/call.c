@@ -38,6 +38,43 @@ void calls_release(struct calls *calls)
     while (calls->note_count)
         free(calls->notes[--calls->note_count]);
     table_release(&calls->by_number, NULL);
+    ceiling_drop(calls->ceiling);
+    free(calls->ceiling_fault);
+}
+
+static bool calls_have_ceiling(const struct calls *calls)
+{
+    return calls->ceiling || calls->ceiling_fault;
+}
+
+void calls_set_ceiling(struct calls *calls, bool present, int fd)
+{
+    struct error error;
+
+    /* Of reloads in quick succession, the first message may have brought the last one's text. */
+    if (present && fd < 0 && calls_have_ceiling(calls))
+        return;
+    ceiling_drop(TAKE(calls->ceiling));
+    free(TAKE(calls->ceiling_fault));
+    if (present && ceiling_read(fd, &calls->ceiling, &error) < 0)
+        calls->ceiling_fault =
+            memory_format("the host's ceiling cannot be read (%s). Start the server again with the daemon's "
+                          "version of forkfence.",
+                          error.text);
+}
+
+static bool list_if_running(void *value, void *numbers)
+{
+    const struct call *call = value;
+
+    if (call->admitted && (call->state == CALL_RUNNING || call->state == CALL_STOPPED))
+        cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)call->number));
+    return true;
+}
+
+void calls_list_running(struct calls *calls, cJSON *numbers)
+{
+    table_filter(&calls->by_number, list_if_running, numbers);
 }
 
 static void call_set_text(struct call *call, char *text)
@@ -91,7 +128,8 @@ static void on_fate(void *context, int64_t number, const cJSON *fate)
     call_tell_owner(call);
 }
 
-static void calls_send_end(struct calls *calls, int64_t number, const char *outcome, link_callback *callback)
+static void calls_send_end(struct calls *calls, int64_t number, const char *outcome,
+                           question_callback *callback)
 {
     cJSON *message = fields_new("end");
 
@@ -114,16 +152,39 @@ void call_dismiss(struct call *call, const char *outcome)
         calls_send_end(call->calls, call->number, outcome, keep_notes);
 }
 
+static bool ceiling_denies(const struct call *call)
+{
+    return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_DENY;
+}
+
 static void call_deny(struct call *call)
 {
+    bool by_ceiling = ceiling_denies(call);
+
     call->state = CALL_DENIED;
-    call->text = memory_format("forkfence: policy violation: %s", buffer_text(&call->verdict.reason));
+    call->text =
+        memory_format("forkfence: policy violation: %s%s", by_ceiling ? "the host's ceiling " : "",
+                      buffer_text(by_ceiling ? &call->ceiling_verdict->reason : &call->verdict.reason));
+}
+
+/* The daemon numbers the ceiling's charges first. Returns false if there is no such charge. */
+static bool call_deny_charge(struct call *call, int64_t charge, int64_t retry_after)
+{
+    size_t ceiling_count = call->ceiling_verdict ? call->ceiling_verdict->charge_count : 0;
+    bool by_ceiling = (size_t)charge < ceiling_count;
+    struct counter_denial denial = {(size_t)charge - (by_ceiling ? 0 : ceiling_count), retry_after};
+
+    if (charge < 0 || (!by_ceiling && denial.charge >= call->verdict.charge_count))
+        return false;
+    verdict_deny_charge(by_ceiling ? call->ceiling_verdict : &call->verdict, call->tool, &denial);
+    call_deny(call);
+    return true;
 }
 
 /* For a cause that is not the policy's. */
 static void call_refuse(struct call *call, const char *reason)
 {
-    if (call->calls->observe) {
+    if (call->calls->observe && !calls_have_ceiling(call->calls)) {
         log_notice("%s runs unobserved: %s", call->tool, reason);
         call->state = CALL_RUNNING;
         return;
@@ -153,18 +214,13 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     } else if (allow) {
         call->admitted = true;
         call->state = CALL_RUNNING;
-    } else if (charge >= 0 && (size_t)charge < call->verdict.charge_count) {
-        struct counter_denial denial = {(size_t)charge, fields_integer(answer, "retry_after", -1)};
-
-        verdict_deny_charge(&call->verdict, call->tool, &denial);
-        call_deny(call);
-    } else {
+    } else if (!call_deny_charge(call, charge, fields_integer(answer, "retry_after", -1))) {
         call_refuse(call, fields_text(answer, "reason") ?: "the daemon gave no reason.");
     }
     call_tell_owner(call);
 }
 
-static cJSON *call_describe(const struct call *call, const char *op, struct json id)
+static cJSON *call_describe(const struct call *call, const char *op, struct json id, const char *rule)
 {
     cJSON *message = fields_new(op);
 
@@ -175,31 +231,85 @@ static cJSON *call_describe(const struct call *call, const char *op, struct json
         fields_add_text(message, "request_id", text);
     }
     fields_add_text(message, "tool", call->tool);
-    if (call->verdict.decision == DECISION_DENY)
-        fields_add_text(message, "rule", call->verdict.rule);
+    if (rule)
+        fields_add_text(message, "rule", rule);
     return message;
+}
+
+static char *ceiling_rule(const char *rule)
+{
+    return memory_format("ceiling.%s", rule);
+}
+
+static void add_charges(cJSON *charges, const struct verdict *verdict, bool of_ceiling)
+{
+    for (size_t i = 0; verdict->decision == DECISION_ALLOW && i < verdict->charge_count; i++) {
+        const char *rule = limit_rule(verdict->limits[i]);
+        CLEANUP(freep) char *marked = of_ceiling ? ceiling_rule(rule) : NULL;
+        struct charge charge = verdict->charges[i];
+
+        charge.ceiling = of_ceiling;
+
+        cJSON *item = charge_to_json(&charge);
+
+        fields_add_text(item, "rule", marked ?: rule);
+        cJSON_AddItemToArray(charges, item);
+    }
 }
 
 static void call_admit(struct call *call, struct json id, struct json arguments)
 {
-    const struct verdict *verdict = &call->verdict;
     struct resources resources = policy_call_resources(call->calls->policy, call->tool);
     CLEANUP(words_release) struct words words = {0};
-    cJSON *message = call_describe(call, "admit", id);
+    cJSON *message = call_describe(call, "admit", id, call->verdict.rule);
     cJSON *charges = cJSON_CreateArray();
 
-    for (size_t i = 0; verdict->decision == DECISION_ALLOW && i < verdict->charge_count; i++) {
-        cJSON *charge = charge_to_json(&verdict->charges[i]);
-
-        fields_add_text(charge, "rule", limit_rule(verdict->limits[i]));
-        cJSON_AddItemToArray(charges, charge);
-    }
+    if (call->ceiling_verdict)
+        add_charges(charges, call->ceiling_verdict, true);
+    add_charges(charges, &call->verdict, false);
     resources_overlay(&resources, &call->calls->limits);
     words_read(arguments, &words);
     fields_add(message, "resources", resources_to_json(&resources));
     fields_add(message, "charges", charges);
     fields_add(message, "words", fields_text_array((const char *const *)words.word));
     link_ask(call->calls->link, message, on_verdict, call->calls);
+}
+
+static void call_record_denial(const struct call *call, struct json id, const char *rule)
+{
+    link_tell(call->calls->link, call_describe(call, "deny", id, rule));
+}
+
+static void call_judge(struct call *call, struct json id, struct json arguments)
+{
+    struct calls *calls = call->calls;
+
+    call->ceiling = ceiling_hold(calls->ceiling);
+    if (call->ceiling) {
+        call->ceiling_verdict = memory_new(1, sizeof(*call->ceiling_verdict));
+        policy_decide(call->ceiling->policy, call->tool, arguments, call->ceiling_verdict);
+    }
+    if (ceiling_denies(call)) {
+        CLEANUP(freep) char *rule = ceiling_rule(call->ceiling_verdict->rule);
+
+        call_record_denial(call, id, rule);
+        call_deny(call);
+        return;
+    }
+    policy_decide(calls->policy, call->tool, arguments, &call->verdict);
+    link_connect(calls->link);
+    if (calls->ceiling_fault) {
+        call_record_denial(call, id, "ceiling");
+        call_refuse(call, calls->ceiling_fault);
+    } else if (call->verdict.decision == DECISION_DENY && !calls->observe) {
+        call_record_denial(call, id, call->verdict.rule);
+        call_deny(call);
+    } else if (link_is_up(calls->link)) {
+        call_admit(call, id, arguments);
+    } else {
+        call_record_denial(call, id, RULE_UNAVAILABLE);
+        call_refuse_unheard(call);
+    }
 }
 
 struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
@@ -215,17 +325,7 @@ struct call *call_start(struct calls *calls, const char *tool, struct json id, s
     call->owner = owner;
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
-    policy_decide(calls->policy, tool, arguments, &call->verdict);
-    if (call->verdict.decision == DECISION_DENY && !calls->observe) {
-        /* Nothing else bounds what would pile up for a daemon that does not read. */
-        if (link_is_up(calls->link))
-            link_tell(calls->link, call_describe(call, "deny", id));
-        call_deny(call);
-    } else if (link_is_up(calls->link)) {
-        call_admit(call, id, arguments);
-    } else {
-        call_refuse_unheard(call);
-    }
+    call_judge(call, id, arguments);
     return call;
 }
 
@@ -235,6 +335,10 @@ void call_free(struct call *call)
         return;
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
     verdict_release(&call->verdict);
+    if (call->ceiling_verdict)
+        verdict_release(call->ceiling_verdict);
+    free(call->ceiling_verdict);
+    ceiling_drop(call->ceiling);
     free(call->tool);
     free(call->text);
     free(call);

@@ -1,8 +1,8 @@
 /* The life of a call, from the policy's verdict to its fate, whatever carries it. */
 #pragma once
 
+#include "gate/ceiling.h"
 #include "gate/link.h"
-#include "policy/policy.h"
 #include "util/table.h"
 
 enum {
@@ -15,6 +15,8 @@ struct calls {
     const struct policy *policy;
     struct resources limits; /* over the policy's, for every call */
     bool observe;
+    struct ceiling *ceiling; /* NULL if the host has none */
+    char *ceiling_fault;     /* it has one that this gate cannot read, so calls are refused */
 
     int64_t last_number;
     struct table by_number;
@@ -40,6 +42,8 @@ struct call {
     char *tool;
     char *text; /* for the agent: why the call was denied or stopped, or NULL */
     struct verdict verdict;
+    struct ceiling *ceiling;
+    struct verdict *ceiling_verdict; /* NULL with no ceiling */
     void (*changed)(void *owner);
     void *owner;
 };
@@ -55,6 +59,10 @@ void call_dismiss(struct call *call, const char *outcome);
 void call_free(struct call *call);
 DEFINE_CLEANUP(struct call *, call_free)
 
+/* Borrows `fd`, which holds the policy's text. */
+void calls_set_ceiling(struct calls *calls, bool present, int fd);
+/* Appends the number of each call that the daemon has admitted, and that has not been ended. */
+void calls_list_running(struct calls *calls, cJSON *numbers);
 void calls_stopped(struct calls *calls, int64_t number, const char *text);
 /* Hands over the oldest note, or returns NULL. */
 char *calls_take_note(struct calls *calls);

@@ -27,3 +27,8 @@ static inline void close_pair(int (*pair)[2])
     closep(&(*pair)[0]);
     closep(&(*pair)[1]);
 }
+
+static inline bool child_is_alive(const struct child *child)
+{
+    return child->pid && !child->exited;
+}

@@ -18,7 +18,9 @@ struct route {
 struct gate {
     struct event_base *base;
     struct calls *calls;
-    struct table requests; /* in flight, by id_key() */
+    struct table requests;           /* in flight, by id_key() */
+    TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
+    size_t abandoned_count;
 };
 
 /* Each takes one whole message and copies nothing: the bytes must stay until the route is told that they are

@@ -1,46 +1,40 @@
 #include "gate/link.h"
 
-#include "control/channel.h"
+#include "gate/contact.h"
 #include "util/clock.h"
-#include "util/error.h"
-#include "util/list.h"
 #include "util/text.h"
 
 enum {
-    START_PATIENCE = 60000, /* loading the probe is slow under emulation */
-    CLOSE_PATIENCE = 10000,
+    FIRST_RETRY = 10,
+    SLOWEST_RETRY = 1000,
+    MAX_KEPT = 4096, /* questions, past which a denial is not kept for the next daemon's log */
 };
 
-static const struct question_kind {
-    const char *op;
-    const char *answer;
-    int64_t patience;
-} question_kinds[] = {
-    {"admit", "verdict", LINK_PATIENCE},   {"end", "fate", LINK_PATIENCE},
-    {"ready", "ready", LINK_PATIENCE},     {"open", "opened", START_PATIENCE},
-    {"enrol", "enrolled", START_PATIENCE}, {"close", "closed", CLOSE_PATIENCE},
-};
-
-struct question {
-    TAILQ_ENTRY(question) entry;
-    const char *answer;
-    int64_t number;
-    int64_t deadline;
-    bool expired;
-    bool sent;
-    link_callback *callback;
-    void *context;
+enum link_state {
+    LINK_CONNECTED,
+    LINK_DOWN,
+    LINK_RESUMING, /* questions wait for `opened` */
+    LINK_LOST,
 };
 
 struct link {
-    struct channel *channel; /* NULL once lost */
+    struct event_base *base;
+    enum link_state state;
+    struct channel *channel; /* NULL while down or lost */
     const struct link_handlers *handlers;
     void *context;
     TAILQ_HEAD(, question) questions;
+    size_t question_count;
     struct event *timer;
     int64_t timer_deadline; /* INT64_MAX while the timer is off */
     bool silent;
+    bool hopeful; /* silent, but nothing has timed out on this connection */
     bool closing;
+    bool ready; /* a daemon has answered `ready` */
+
+    const char *address; /* NULL: a dropped connection is the end */
+    struct event *retry;
+    int64_t retry_delay;
 };
 
 /* The timer is left running when a question is answered, which saves setting it for every call. */
@@ -56,45 +50,87 @@ static void wake_by(struct link *link, int64_t deadline)
     evtimer_add(link->timer, CLOCK_DELAY(delay));
 }
 
+static void keep(struct link *link, struct question *question)
+{
+    TAILQ_INSERT_TAIL(&link->questions, question, entry);
+    link->question_count++;
+}
+
+static void forget(struct link *link, struct question *question)
+{
+    TAILQ_REMOVE(&link->questions, question, entry);
+    link->question_count--;
+    question_free(question);
+}
+
+static void expire(struct link *link, struct question *question)
+{
+    if (link_is_up(link)) {
+        if (!link->silent)
+            log_notice("the daemon does not answer; calls are refused until it does");
+        link->silent = true;
+        link->hopeful = false;
+    }
+    question->expired = true;
+    question->callback(question->context, question->number, NULL);
+    if (question->sent)
+        return;
+    if (link->state == LINK_LOST || link->state == LINK_CONNECTED)
+        forget(link, question);
+    else if (question_is(question, "admit"))
+        question_withdraw(question);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct link *link = context;
     int64_t now = clock_monotonic();
 
-    (void)fd;
-    (void)what;
+    (void)fd, (void)what;
     link->timer_deadline = INT64_MAX;
     TAILQ_FOREACH_SAFE(question, &link->questions, entry) {
-        if (question->expired)
+        if (question->expired || !question->answer)
             continue;
-        if (link->channel && question->deadline > now) {
+        if (link->state != LINK_LOST && question->deadline > now)
             wake_by(link, question->deadline);
-            continue;
-        }
-        if (question->sent && link_is_up(link)) {
-            log_notice("the daemon does not answer; calls are refused until it does");
-            link->silent = true;
-        }
-        question->expired = true;
-        question->callback(question->context, question->number, NULL);
-        if (!question->sent) {
-            TAILQ_REMOVE(&link->questions, question, entry);
-            free(question);
-        }
+        else
+            expire(link, question);
     }
 }
 
 void link_hang_up(struct link *link)
 {
-    if (link->channel)
-        channel_free(TAKE(link->channel));
+    channel_free(TAKE(link->channel));
+    link->state = LINK_LOST;
+    evtimer_del(link->retry);
     wake_by(link, 0);
 }
 
 static void lose(struct link *link, const char *message)
 {
-    link->handlers->lost(link->context, message);
     link_hang_up(link);
+    link->handlers->lost(link->context, message);
+}
+
+/* A call that was refused meanwhile is not asked about again: `resume` has left it out, which ends it. */
+static bool is_moot(const struct question *question)
+{
+    return question->expired && question_is(question, "admit");
+}
+
+static void repeat_questions(struct link *link)
+{
+    log_notice("the daemon is back");
+    link->state = LINK_CONNECTED;
+    link->retry_delay = FIRST_RETRY;
+    if (link->ready)
+        channel_send(link->channel, fields_new("ready"));
+    TAILQ_FOREACH_SAFE(question, &link->questions, entry) {
+        if (!is_moot(question))
+            question_send(question, link->channel, -1);
+        if (is_moot(question) || !question->answer)
+            forget(link, question);
+    }
 }
 
 static void take_answer(struct link *link, const char *op, const cJSON *message)
@@ -108,9 +144,9 @@ static void take_answer(struct link *link, const char *op, const cJSON *message)
     }
     if (!question)
         return;
-    TAILQ_REMOVE(&link->questions, question, entry);
+    link->ready |= question_is(question, "ready");
     question->callback(question->context, question->number, message);
-    free(question);
+    forget(link, question);
 }
 
 static void on_message(void *context, const cJSON *message)
@@ -120,32 +156,94 @@ static void on_message(void *context, const cJSON *message)
     const char *text = fields_text(message, "text");
 
     link->silent = false;
+    if (text_equal(op, "opened") || text_equal(op, "ceiling")) {
+        CLEANUP(closep) int fd = channel_take_fd(link->channel);
+
+        link->handlers->ceiling(link->context, fields_flag(message, "ceiling"), fd);
+    }
     if (text_equal(op, "error"))
-        lose(link, fields_text(message, "message"));
+        lose(link, fields_text(message, "message") ?: "the daemon gave no reason for ending the session");
     else if (text && text_equal(op, "stopped"))
         link->handlers->stopped(link->context, fields_integer(message, "n", 0), text);
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
-    else
+    else if (link->state != LINK_RESUMING)
         take_answer(link, op, message);
+    else if (text_equal(op, "opened"))
+        repeat_questions(link);
+}
+
+static void retry_later(struct link *link)
+{
+    evtimer_add(link->retry, CLOCK_DELAY(link->retry_delay));
+    link->retry_delay = link->retry_delay < SLOWEST_RETRY / 2 ? link->retry_delay * 2 : SLOWEST_RETRY;
 }
 
 static void on_closed(void *context, int error)
 {
+    struct link *link = context;
+
     (void)error;
-    lose(context, NULL);
+    if (!link->address || link->closing) {
+        lose(link, NULL);
+        return;
+    }
+    if (link->state == LINK_CONNECTED)
+        log_notice("the daemon has gone; new calls wait for it, and are refused after 5 s");
+    channel_free(TAKE(link->channel));
+    link->state = LINK_DOWN;
+    link->hopeful = false;
+    retry_later(link);
+}
+
+static const struct channel_handlers channel_handlers = {.message = on_message, .closed = on_closed};
+
+static cJSON *ending_calls(const struct link *link)
+{
+    cJSON *numbers = cJSON_CreateArray();
+    const struct question *question;
+
+    TAILQ_FOREACH(question, &link->questions, entry) {
+        if (question_is(question, "end"))
+            cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)question->number));
+    }
+    return numbers;
+}
+
+bool link_connect(struct link *link)
+{
+    struct error ignored;
+    int fd = link->state == LINK_DOWN ? contact_open(link->address, &ignored) : -1;
+
+    if (fd < 0)
+        return link->channel;
+    evtimer_del(link->retry);
+    link->state = LINK_RESUMING;
+    link->hopeful = true;
+    link->channel = channel_new(link->base, fd, &channel_handlers, link);
+    channel_send(link->channel, link->handlers->resume(link->context, ending_calls(link)));
+    return true;
+}
+
+static void on_retry(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    if (!link_connect(context))
+        retry_later(context);
 }
 
 struct link *link_new(struct event_base *base, int fd, const struct link_handlers *handlers, void *context)
 {
-    static const struct channel_handlers channel_handlers = {.message = on_message, .closed = on_closed};
     struct link *link = memory_new(1, sizeof(*link));
 
+    link->base = base;
     link->handlers = handlers;
     link->context = context;
     TAILQ_INIT(&link->questions);
     link->timer = evtimer_new(base, on_timer, link);
     link->timer_deadline = INT64_MAX;
+    link->retry = evtimer_new(base, on_retry, link);
+    link->retry_delay = FIRST_RETRY;
     link->channel = channel_new(base, fd, &channel_handlers, link);
     return link;
 }
@@ -155,51 +253,50 @@ void link_free(struct link *link)
     if (!link)
         return;
     TAILQ_FOREACH_SAFE(question, &link->questions, entry)
-        free(question);
-    if (link->channel)
-        channel_free(link->channel);
+        question_free(question);
+    channel_free(link->channel);
     event_free(link->timer);
+    event_free(link->retry);
     free(link);
+}
+
+void link_persist(struct link *link, const char *address)
+{
+    link->address = address;
 }
 
 bool link_is_up(const struct link *link)
 {
-    return link->channel && !link->silent && !link->closing;
+    return link->state != LINK_LOST && (!link->silent || link->hopeful) && !link->closing;
 }
 
+/* Nothing else bounds what would pile up for a daemon that does not read. */
 void link_tell(struct link *link, cJSON *message)
 {
-    if (link->channel && !link->closing)
+    bool away = link->state == LINK_DOWN || link->state == LINK_RESUMING;
+
+    if (away && !link->closing && link->question_count < MAX_KEPT)
+        keep(link, question_new(message, NULL, NULL));
+    else if (!away && link_is_up(link))
         channel_send(link->channel, message);
     else
         cJSON_Delete(message);
 }
 
-void link_ask_fd(struct link *link, cJSON *message, int fd, link_callback *callback, void *context)
+void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context)
 {
-    const struct question_kind *kind = question_kinds;
-    struct question *question = memory_new(1, sizeof(*question));
+    struct question *question = question_new(message, callback, context);
 
-    while (!text_equal(kind->op, fields_text(message, "op")))
-        kind++;
-    *question = (struct question){
-        .answer = kind->answer,
-        .number = fields_integer(message, "n", 0),
-        .deadline = link_is_up(link) ? clock_monotonic() + kind->patience : 0,
-        .sent = link->channel && !link->closing,
-        .callback = callback,
-        .context = context,
-    };
-    TAILQ_INSERT_TAIL(&link->questions, question, entry);
+    if (!link_is_up(link))
+        question->deadline = 0;
+    keep(link, question);
     wake_by(link, question->deadline);
-    if (question->sent && fd >= 0)
-        channel_send_fd(link->channel, message, fd);
-    else
-        link_tell(link, message);
-    link->closing |= text_equal(kind->op, "close");
+    if (link->state == LINK_CONNECTED && !link->closing)
+        question_send(question, link->channel, fd);
+    link->closing |= question_is(question, "close");
 }
 
-void link_ask(struct link *link, cJSON *message, link_callback *callback, void *context)
+void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context)
 {
     link_ask_fd(link, message, -1, callback, context);
 }

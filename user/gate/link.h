@@ -1,37 +1,37 @@
 /* The gate's side of the control socket: questions that are answered or time out, and never block. */
 #pragma once
 
-#include <event2/event.h>
-
-#include "control/fields.h"
-
-enum {
-    LINK_PATIENCE = 5000, /* milliseconds for an answer in the middle of a session */
-};
+#include "gate/question.h"
 
 struct link;
 
 struct link_handlers {
     void (*stopped)(void *context, int64_t number, const char *text);
+    /* Tells whether the host has a ceiling now, and lends the descriptor that came with it, or -1. */
+    void (*ceiling)(void *context, bool present, int fd);
+    /* Gives the `resume` for a new connection. `calls` has the calls whose fate has been asked for: it adds
+     * those that still run, and takes the array over. */
+    cJSON *(*resume)(void *context, cJSON *calls);
     /* The last call. `message` is that of the daemon's `error`, or NULL if it just went away. */
     void (*lost)(void *context, const char *message);
 };
 
-/* Called from the event loop, never from link_ask(), with the question's `n`. `answer` is NULL if the daemon
- * stayed silent; should it answer after all, a second call follows. */
-typedef void link_callback(void *context, int64_t number, const cJSON *answer);
-
 /* Takes over `fd`. */
 struct link *link_new(struct event_base *base, int fd, const struct link_handlers *handlers, void *context);
 void link_free(struct link *link);
-/* Closes the socket. What is still unanswered times out. */
+/* From now on, a connection that drops is made again, until the session closes. Borrows `address`. */
+void link_persist(struct link *link, const char *address);
+/* Closes the socket for good. What is still unanswered times out. */
 void link_hang_up(struct link *link);
 
-/* Each takes over `message`. `context` must live until the event loop has run for the last time. */
+/* Each takes over `message`. `callback` is called from the event loop, never from here, and `context` must
+ * live until that has run for the last time. */
 void link_tell(struct link *link, cJSON *message);
-void link_ask(struct link *link, cJSON *message, link_callback *callback, void *context);
-void link_ask_fd(struct link *link, cJSON *message, int fd, link_callback *callback, void *context);
+void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context);
+void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context);
 
-/* False once the session is closing or lost, and from a question timing out until the daemon next speaks.
- * Questions then time out at once. */
+/* If the connection is down, tries to make it now. Returns whether there is one. */
+bool link_connect(struct link *link);
+/* False once the session is closing or lost, and from a question timing out until a daemon next speaks or
+ * takes a connection. Questions then time out at once. */
 bool link_is_up(const struct link *link);

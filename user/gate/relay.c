@@ -257,7 +257,9 @@ void relay_run(struct session *session)
     struct relay relay = {
         .route = {to_server, to_client, client_done, server_done},
         .session = session,
-        .gate = {.base = session->base, .calls = &session->calls},
+        .gate = {.base = session->base,
+                 .calls = &session->calls,
+                 .abandoned = TAILQ_HEAD_INITIALIZER(relay.gate.abandoned)},
         .output.fd = -1,
         .feed.writer.fd = -1,
     };

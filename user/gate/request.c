@@ -40,12 +40,22 @@ struct request *request_new(struct gate *gate, struct route *route, struct json 
     return request;
 }
 
+static void request_unlist(struct request *request)
+{
+    if (!request->abandoned)
+        return;
+    TAILQ_REMOVE(&request->gate->abandoned, request, abandoned_entry);
+    request->gate->abandoned_count--;
+    request->abandoned = false;
+}
+
 void request_free(struct request *request)
 {
     if (!request)
         return;
     if (request->key.length)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
+    request_unlist(request);
     if (request->timer)
         event_free(request->timer);
     batch_release(request->batch);
@@ -110,16 +120,34 @@ static void request_abandon(struct request *request)
     call_free(TAKE(request->call));
 }
 
+/* A server that never gives the late replies would otherwise use up every id. */
+static void request_await_late_reply(struct request *request)
+{
+    struct gate *gate = request->gate;
+    struct request *oldest = TAILQ_FIRST(&gate->abandoned);
+
+    request->abandoned = true;
+    TAILQ_INSERT_TAIL(&gate->abandoned, request, abandoned_entry);
+    if (++gate->abandoned_count <= REQUESTS_MAX_ABANDONED)
+        return;
+    if (oldest->state == REQUEST_ABANDONED)
+        request_free(oldest);
+    else
+        request_unlist(oldest);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct request *request = context;
 
     (void)fd;
     (void)what;
-    if (request->state == REQUEST_JUDGED)
+    if (request->state == REQUEST_JUDGED) {
         evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
-    else if (request_is_overdue(request))
+    } else if (request_is_overdue(request)) {
         request_abandon(request);
+        request_await_late_reply(request);
+    }
 }
 
 static void on_call_changed(void *owner)

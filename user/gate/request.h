@@ -5,6 +5,7 @@
 
 enum {
     REQUESTS_MAX = 1 << 16,
+    REQUESTS_MAX_ABANDONED = 1024,
     REQUEST_STOPPED_PATIENCE = 2000, /* milliseconds for the server to answer a stopped call */
 };
 
@@ -40,6 +41,8 @@ struct request {
     struct batch *batch;
     struct waiter *waiter;
     struct event *timer;
+    bool abandoned; /* it is in gate->abandoned */
+    TAILQ_ENTRY(request) abandoned_entry;
 };
 
 /* No request with this id may be in flight. */

@@ -1,29 +1,21 @@
 #include "gate/session.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "control/address.h"
 #include "control/channel.h"
 #include "daemon/private.h"
 #include "gate/contact.h"
+#include "gate/ending.h"
 #include "gate/identity.h"
 #include "gate/name.h"
-#include "util/clock.h"
-#include "util/pidfd.h"
-
-enum {
-    CLOSE_INTERVAL = 20,
-    TERM_PATIENCE = 2000,
-    KILL_PATIENCE = 3000,
-    REAP_PATIENCE = 500,     /* for the exit of a command that the daemon counts as gone */
-    DAEMON_PATIENCE = 10000, /* for its exit after `closed` */
-};
+#include "gate/signals.h"
 
 void session_fail(struct session *session, const char *format, ...)
 {
@@ -39,116 +31,12 @@ void session_fail(struct session *session, const char *format, ...)
     session_close(session);
 }
 
-static bool keeps_jobs(const struct session *session)
-{
-    struct resources resources = policy_session_resources(session->options->policy);
-
-    if (session->options->observe)
-        return true;
-    resources_overlay(&resources, &session->options->limits);
-    return resources_has(&resources, RESOURCE_ON_SESSION_END) &&
-           resources.value[RESOURCE_ON_SESSION_END] == ACTION_KEEP;
-}
-
-static bool child_is_alive(const struct session *session)
-{
-    return session->child.pid && !session->child.exited;
-}
-
-/* Returns how many processes are left. */
-static int signal_processes(struct session *session, int signal_number)
-{
-    int count = keeps_jobs(session) ? -1 : descendants_signal(&session->spared, signal_number);
-
-    if (count >= 0)
-        return count;
-    return child_is_alive(session) && pidfd_signal(session->child.pidfd, signal_number) == 0;
-}
-
-static void sweep(struct session *session, int64_t now)
-{
-    bool first = !session->sweep_start;
-
-    if (first)
-        session->sweep_start = now;
-
-    int64_t elapsed = now - session->sweep_start;
-    int left = signal_processes(session, first ? SIGTERM : elapsed < TERM_PATIENCE ? 0 : SIGKILL);
-
-    session->swept = !left || elapsed > TERM_PATIENCE + KILL_PATIENCE;
-    if (left && session->swept)
-        session_fail(session, "%d of the session's processes could not be killed", left);
-}
-
-/* Even where its jobs are kept, the command ends with its gate, as it would have ended without one. */
-static bool must_sweep(const struct session *session)
-{
-    if (!session->child.pid || session->swept)
-        return false;
-    if (session->daemon == DAEMON_CLOSED && keeps_jobs(session))
-        return true;
-    return session->options->no_probe || session->daemon == DAEMON_LOST;
-}
-
-static bool has_closed(struct session *session, int64_t now)
-{
-    int64_t daemon_deadline =
-        session->close_deadline + (session->daemon == DAEMON_CLOSED ? DAEMON_PATIENCE : 0);
-
-    if (must_sweep(session))
-        sweep(session, now);
-    if (session->daemon == DAEMON_SERVING || must_sweep(session))
-        return false;
-    if (session->daemon_pid && now < daemon_deadline)
-        return false;
-    return !child_is_alive(session) || now >= session->close_deadline;
-}
-
-static void on_close_timer(evutil_socket_t fd, short what, void *context)
-{
-    struct session *session = context;
-
-    (void)fd;
-    (void)what;
-    if (has_closed(session, clock_monotonic()))
-        session->state = SESSION_CLOSED;
-    else
-        evtimer_add(session->close_timer, CLOCK_DELAY(CLOSE_INTERVAL));
-}
-
-static void check_closed(struct session *session)
-{
-    if (session->state == SESSION_CLOSING)
-        evtimer_add(session->close_timer, CLOCK_DELAY(0));
-}
-
-static void leave_daemon(struct session *session, bool closed)
-{
-    session->daemon = closed ? DAEMON_CLOSED : DAEMON_LOST;
-    session->close_deadline = clock_monotonic() + REAP_PATIENCE;
-    check_closed(session);
-}
-
-static void on_closed(void *context, int64_t number, const cJSON *answer)
-{
-    struct session *session = context;
-
-    (void)number;
-    if (session->daemon != DAEMON_SERVING)
-        return;
-    if (!answer)
-        session_fail(session, "the daemon did not close the session, so the gate ends its processes");
-    leave_daemon(session, answer);
-    link_hang_up(session->calls.link);
-}
-
 void session_close(struct session *session)
 {
     if (session->state != SESSION_OPEN)
         return;
     session->state = SESSION_CLOSING;
-    link_ask(session->calls.link, fields_new("close"), on_closed, session);
-    check_closed(session);
+    ending_begin(session);
 }
 
 static void on_stopped(void *context, int64_t number, const char *text)
@@ -156,77 +44,31 @@ static void on_stopped(void *context, int64_t number, const char *text)
     calls_stopped(&((struct session *)context)->calls, number, text);
 }
 
+static void on_ceiling(void *context, bool present, int fd)
+{
+    calls_set_ceiling(&((struct session *)context)->calls, present, fd);
+}
+
+static cJSON *on_resume(void *context, cJSON *calls)
+{
+    struct session *session = context;
+    cJSON *message = cJSON_Duplicate(session->description, true);
+
+    calls_list_running(&session->calls, calls);
+    cJSON_DeleteItemFromObjectCaseSensitive(message, "op");
+    fields_add_text(message, "op", "resume");
+    fields_add(message, "calls", calls);
+    return message;
+}
+
 static void on_lost(void *context, const char *message)
 {
     struct session *session = context;
 
-    session_fail(session, "%s", message ?: "the daemon has died, so the session ends");
-    leave_daemon(session, false);
-}
-
-static void reap(struct session *session)
-{
-    int status;
-
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        spared_remove(&session->spared, pid);
-        if (pid == session->daemon_pid) {
-            session->daemon_pid = 0;
-            check_closed(session);
-        } else if (child_is_alive(session) && pid == session->child.pid) {
-            session->child.exited = true;
-            session->child.status = status;
-            check_closed(session);
-        }
-    }
-}
-
-static bool ends_session(const struct session *session, int signal_number)
-{
-    if (!session->started || session->state != SESSION_OPEN)
-        return true;
-    return signal_number == SIGTERM || signal_number == SIGHUP ||
-           (signal_number == SIGINT && !session->options->interactive);
-}
-
-static void on_signal(evutil_socket_t fd, short what, void *context)
-{
-    struct session *session = context;
-    struct signalfd_siginfo info;
-
-    (void)what;
-    while (read(fd, &info, sizeof(info)) == sizeof(info)) {
-        int number = (int)info.ssi_signo;
-
-        if (number == SIGCHLD) {
-            reap(session);
-        } else if (ends_session(session, number)) {
-            session->signal_number = number;
-            session_close(session);
-        } else if (info.ssi_code != SI_KERNEL) { /* a terminal has signalled the whole group */
-            pidfd_signal(session->child.pidfd, number);
-        }
-    }
-}
-
-static int watch_signals(struct session *session, struct error *error)
-{
-    static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    sigset_t set;
-
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        sigaddset(&set, numbers[i]);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-
-    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-
-    if (fd < 0)
-        return error_set(error, -errno, "cannot watch for signals: %m");
-    session->signals = event_new(session->base, fd, EV_READ | EV_PERSIST, on_signal, session);
-    event_add(session->signals, NULL);
-    reap(session);
-    return 0;
+    /* A session that is over does not fail because the host's daemon restarts just then. */
+    if (message || !session->address || !session->started)
+        session_fail(session, "%s", message ?: "the daemon has died, so the session ends");
+    ending_leave_daemon(session, false);
 }
 
 /* epoll refuses files and /dev/null, and needs a system call for every pause. The gate has few descriptors.
@@ -256,35 +98,44 @@ static const char *daemon_address(const struct session_options *options)
     return contact_exists(ADDRESS_HOST_SOCKET) ? ADDRESS_HOST_SOCKET : NULL;
 }
 
-static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
+/* Returns the socket. A private daemon needs sudo's privilege; the host's must see the user. */
+static int reach_daemon(struct session *session, const struct identity *identity, struct error *error)
 {
-    static const struct link_handlers handlers = {.stopped = on_stopped, .lost = on_lost};
     struct private_options options = {.audit_path = session->options->audit_path,
                                       .state_path = session->options->state_path,
                                       .no_probe = session->options->no_probe};
-    const char *address = daemon_address(session->options);
-    int fd;
+    CLEANUP(closep) int fd = -1;
+
+    session->address = daemon_address(session->options);
+    if (session->address)
+        return identity_assume(identity, error) ?: contact_open(session->address, error);
+
+    int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
+
+    if (result < 0)
+        return result;
+    spared_add(&session->spared, session->daemon_pid);
+    return identity_assume(identity, error) ?: TAKE_FD(fd);
+}
+
+static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
+{
+    static const struct link_handlers handlers = {
+        .stopped = on_stopped, .ceiling = on_ceiling, .resume = on_resume, .lost = on_lost};
 
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
     spared_add_children(&session->spared);
-    if (address) {
-        fd = identity_assume(identity, error) ?: contact_open(address, error);
-        if (fd < 0)
-            return fd;
-    } else {
-        int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
 
-        if (result < 0)
-            return result;
-        spared_add(&session->spared, session->daemon_pid);
-    }
+    int fd = reach_daemon(session, identity, error);
+
+    if (fd < 0)
+        return fd;
     session->base = polling_base_new();
-    session->close_timer = evtimer_new(session->base, on_close_timer, session);
     session->calls.link = link_new(session->base, fd, &handlers, session);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_set(error, -errno, "cannot become a subreaper: %m");
-    return watch_signals(session, error) ?: address ? 0 : identity_assume(identity, error);
+    return signals_watch(session, error);
 }
 
 void session_step(struct session *session)
@@ -298,6 +149,8 @@ static void on_answer(void *context, int64_t number, const cJSON *answer)
 
     (void)number;
     session->answered = true;
+    if (fields_text(answer, "session"))
+        fields_add_text(session->description, "session", fields_text(answer, "session"));
     if (!answer && session->state == SESSION_OPEN)
         session_fail(session, "the daemon does not answer, so the session cannot start");
 }
@@ -343,7 +196,10 @@ bool session_open(struct session *session, const struct session_options *options
         session_fail(session, "%s", error.text);
         return false;
     }
-    return session_ask(session, describe(options, &identity), -1);
+    session->description = describe(options, &identity);
+    if (session_ask(session, cJSON_Duplicate(session->description, true), -1) && session->calls.ceiling_fault)
+        session_fail(session, "%s", session->calls.ceiling_fault);
+    return session->state == SESSION_OPEN;
 }
 
 void session_start(struct session *session, int64_t call, int stdin_fd, int stdout_fd)
@@ -360,6 +216,7 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
     if (call)
         fields_add_integer(message, "n", call);
     session->started = session_ask(session, message, session->child.pidfd);
+    link_persist(session->calls.link, session->address);
     child_release(&session->child, session->started);
 }
 
@@ -386,14 +243,11 @@ int session_end(struct session *session)
     calls_release(&session->calls);
     closep(&session->child.pidfd);
     free(session->spared.pids);
-    if (session->signals) {
-        CLEANUP(closep) int fd = event_get_fd(session->signals);
-
-        event_free(session->signals);
-    }
-    if (session->base) {
+    cJSON_Delete(session->description);
+    signals_release(session);
+    if (session->close_timer)
         event_free(session->close_timer);
+    if (session->base)
         event_base_free(session->base);
-    }
     return session_status(session);
 }

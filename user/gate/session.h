@@ -35,6 +35,8 @@ struct session {
     bool failed;       /* and stderr says why */
     int signal_number; /* that asked the gate to stop */
 
+    const char *address; /* of the daemon; NULL for a private one */
+    cJSON *description;  /* its `open`, and then its id too */
     bool answered;
     enum {
         DAEMON_SERVING,
@@ -50,7 +52,8 @@ struct session {
     struct spared spared;
 };
 
-/* Starts the daemon, leaves sudo's privilege, and opens the session. On false, go on to session_end(). */
+/* Reaches or starts a daemon, leaves sudo's privilege, and opens the session. On false, go on to
+ * session_end(). */
 bool session_open(struct session *session, const struct session_options *options);
 /* Starts the command, fenced. `call` is the number of the call whose job it is, or 0 for a server. */
 void session_start(struct session *session, int64_t call, int stdin_fd, int stdout_fd);

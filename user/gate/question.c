@@ -1,0 +1,83 @@
+#include "gate/question.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+
+enum {
+    PATIENCE = 5000,
+    START_PATIENCE = 60000, /* loading the probe is slow under emulation */
+    CLOSE_PATIENCE = 10000,
+};
+
+static const struct question_kind {
+    const char *op;
+    const char *answer;
+    int64_t patience;
+} kinds[] = {
+    {"admit", "verdict", PATIENCE},
+    {"end", "fate", PATIENCE},
+    {"deny", NULL, 0},
+    {"ready", "ready", PATIENCE},
+    {"open", "opened", START_PATIENCE},
+    {"enrol", "enrolled", START_PATIENCE},
+    {"close", "closed", CLOSE_PATIENCE},
+};
+
+struct question *question_new(cJSON *message, question_callback *callback, void *context)
+{
+    const struct question_kind *kind = kinds;
+    struct question *question = memory_new(1, sizeof(*question));
+
+    while (!text_equal(kind->op, fields_text(message, "op")))
+        kind++;
+    *question = (struct question){
+        .message = message,
+        .op = kind->op,
+        .answer = kind->answer,
+        .number = fields_integer(message, "n", 0),
+        .deadline = clock_monotonic() + kind->patience,
+        .callback = callback,
+        .context = context,
+    };
+    return question;
+}
+
+void question_free(struct question *question)
+{
+    cJSON_Delete(question->message);
+    free(question);
+}
+
+bool question_is(const struct question *question, const char *op)
+{
+    return text_equal(question->op, op);
+}
+
+void question_send(struct question *question, struct channel *channel, int fd)
+{
+    if (question->sent && question_is(question, "admit") && !fields_flag(question->message, "again"))
+        fields_add_flag(question->message, "again", true);
+    question->sent = true;
+
+    cJSON *reference = cJSON_CreateObjectReference(question->message->child);
+
+    if (fd < 0)
+        channel_send(channel, reference);
+    else
+        channel_send_fd(channel, reference, fd);
+}
+
+void question_withdraw(struct question *question)
+{
+    CLEANUP(cJSON_Deletep) cJSON *admit = question->message;
+    const char *request_id = fields_text(admit, "request_id");
+
+    question->op = "deny";
+    question->answer = NULL;
+    question->message = fields_new(question->op);
+    fields_add_integer(question->message, "n", question->number);
+    if (request_id)
+        fields_add_text(question->message, "request_id", request_id);
+    fields_add_text(question->message, "tool", fields_text(admit, "tool"));
+    fields_add_text(question->message, "rule", RULE_UNAVAILABLE);
+}

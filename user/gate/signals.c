@@ -1,0 +1,83 @@
+#include "gate/signals.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "gate/ending.h"
+#include "util/pidfd.h"
+
+static void reap(struct session *session)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        spared_remove(&session->spared, pid);
+        if (pid == session->daemon_pid) {
+            session->daemon_pid = 0;
+            ending_check(session);
+        } else if (child_is_alive(&session->child) && pid == session->child.pid) {
+            session->child.exited = true;
+            session->child.status = status;
+            ending_check(session);
+        }
+    }
+}
+
+static bool ends_session(const struct session *session, int signal_number)
+{
+    if (!session->started || session->state != SESSION_OPEN)
+        return true;
+    return signal_number == SIGTERM || signal_number == SIGHUP ||
+           (signal_number == SIGINT && !session->options->interactive);
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    struct session *session = context;
+    struct signalfd_siginfo info;
+
+    (void)what;
+    while (read(fd, &info, sizeof(info)) == sizeof(info)) {
+        int number = (int)info.ssi_signo;
+
+        if (number == SIGCHLD) {
+            reap(session);
+        } else if (ends_session(session, number)) {
+            session->signal_number = number;
+            session_close(session);
+        } else if (info.ssi_code != SI_KERNEL) { /* a terminal has signalled the whole group */
+            pidfd_signal(session->child.pidfd, number);
+        }
+    }
+}
+
+int signals_watch(struct session *session, struct error *error)
+{
+    static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+
+    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    if (fd < 0)
+        return error_set(error, -errno, "cannot watch for signals: %m");
+    session->signals = event_new(session->base, fd, EV_READ | EV_PERSIST, on_signal, session);
+    event_add(session->signals, NULL);
+    reap(session);
+    return 0;
+}
+
+void signals_release(struct session *session)
+{
+    if (!session->signals)
+        return;
+
+    CLEANUP(closep) int fd = event_get_fd(session->signals);
+
+    event_free(TAKE(session->signals));
+}
