@@ -1,0 +1,20 @@
+GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,guest-agent shell-server)
+GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
+
+.PHONY: test-guest guest-fixtures
+
+# One file at a time, because a guest takes two cores.
+test-guest:
+	@scripts/setup guest
+	+@$(MAKE_PARALLEL) all guest-fixtures
+	@status=0; for test in $(GUEST_TESTS); do \
+		FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $$test || status=1; \
+	done; exit $$status
+
+# Every program in $(BUILD)/guest goes into the guests' /usr/local/bin.
+guest-fixtures: fixtures $(GUEST_FIXTURES)
+
+$(BUILD)/guest/%: tests/fixtures/%.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -static -pthread $< -o $@

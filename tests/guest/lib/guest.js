@@ -1,0 +1,136 @@
+// A QEMU guest without a network, driven from the host.
+import assert from 'node:assert/strict';
+import { execFileSync, spawn } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { FORKFENCE, ROOT, Scratch, WORKLOAD, waitFor } from '../../e2e/lib/index.js';
+import { Command, KIND } from './command.js';
+
+const HEADER = 16;
+const FIXTURES = join(dirname(FORKFENCE), 'guest');
+
+/** Runs a part of scripts/guest, and gives the path that it prints. */
+export const guestPart = (...args) =>
+  execFileSync(join(ROOT, 'scripts/guest'), args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] }).trim();
+
+export class Guest {
+  #commands = new Map();
+  #unread = Buffer.alloc(0);
+  #scratch = new Scratch();
+  #shown = 0;
+
+  /**
+   * The caller stops it.
+   * @param kernel    '6.1' or '6.12'
+   * @param disk      a raw ext4 image whose systemd is to run; the guest's writes to it are thrown away
+   * @param programs  what /usr/local/bin gets beside the fixtures
+   * @param append    more of the kernel's command line
+   * @param qemu      more arguments of QEMU
+   */
+  static async boot({ kernel = '6.1', disk, programs = [FORKFENCE], memory = 1024, append = '', qemu = [] } = {}) {
+    const guest = new Guest();
+    const fixtures = [WORKLOAD, ...readdirSync(FIXTURES).map((name) => join(FIXTURES, name))];
+    const ready = new Promise((resolve) => guest.#commands.set(0, { receive: resolve }));
+    guest.#start([
+      ...'-accel tcg -cpu Nehalem -smp 2 -nic none -nodefaults -display none -no-reboot'.split(' '),
+      ...['-m', String(memory), '-serial', `file:${guest.#scratch.path('console')}`],
+      ...['-kernel', join(guestPart('kernel', kernel), 'vmlinuz')],
+      ...['-initrd', guestPart('initramfs', kernel, guest.#scratch.path('initramfs'), ...fixtures, ...programs)],
+      ...['-append', `console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check ${append}`],
+      ...'-device virtio-serial-pci -chardev stdio,id=agent,signal=off -device virtserialport,chardev=agent'.split(' '),
+      ...(disk ? ['-drive', `file=${disk},format=raw,if=virtio,snapshot=on`] : []),
+      ...qemu,
+    ]);
+    try {
+      await guest.within('the guest to boot', ready, disk ? 240_000 : 90_000);
+    } catch (error) {
+      await guest.stop();
+      throw error;
+    }
+    return guest;
+  }
+
+  #start(args) {
+    this.qemu = spawn('setpriv', ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...args], {
+      stdio: ['pipe', 'pipe', 'inherit'],
+    });
+    this.qemu.stdin.on('error', () => {});
+    this.qemu.stdout.on('data', (bytes) => this.#receive(bytes));
+    this.stopped = new Promise((resolve) => this.qemu.on('close', resolve));
+  }
+
+  #receive(bytes) {
+    this.#unread = Buffer.concat([this.#unread, bytes]);
+    while (this.#unread.length >= HEADER) {
+      const [kind, id, value, length] = [0, 4, 8, 12].map((at) => this.#unread.readUInt32LE(at));
+      if (this.#unread.length < HEADER + length) return;
+      this.#commands.get(id).receive(kind, value, this.#unread.subarray(HEADER, HEADER + length));
+      this.#unread = this.#unread.subarray(HEADER + length);
+    }
+  }
+
+  get console() {
+    return this.#scratch.read('console');
+  }
+
+  /** What the console has shown since the last time. */
+  consoleNews() {
+    const news = this.console.slice(this.#shown);
+    this.#shown += news.length;
+    return news;
+  }
+
+  /** Awaits `promise`, and fails with the console if that takes too long or the guest dies. */
+  async within(what, promise, timeout = 60_000) {
+    let timer;
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, timeout, `${timeout} ms passed`)));
+    const failed = Promise.race([late, this.stopped.then(() => 'the guest stopped')]).then((reason) => {
+      throw new Error(`${reason} while waiting for ${what}; the console:\n${this.console.slice(-8000)}`);
+    });
+    return Promise.race([promise, failed]).finally(() => clearTimeout(timer));
+  }
+
+  /** Starts an argv, or a string with sh. */
+  spawn(argv, { uid = 0, env = {} } = {}) {
+    const id = this.#commands.size;
+    const send = (kind, value = 0, bytes = Buffer.alloc(0)) =>
+      this.qemu.stdin.write(Buffer.concat([Buffer.from(Uint32Array.of(kind, id, value, bytes.length).buffer), bytes]));
+    const settings = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+    const words = typeof argv === 'string' ? ['sh', '-c', argv] : argv;
+    const command = new Command(send);
+    this.#commands.set(id, command);
+    send(KIND.spawn, uid, Buffer.from([...(settings.length ? ['env', ...settings] : []), ...words, ''].join('\0')));
+    return command;
+  }
+
+  /** Runs a command to its end, and gives `{status, signal, stdout, stderr}`. */
+  run(argv, { input = '', timeout, ...options } = {}) {
+    const command = this.spawn(argv, options);
+    command.stdin.end(input);
+    return this.within(String(argv), command.closed, timeout);
+  }
+
+  /** The output of a command that must succeed. */
+  async output(argv, options) {
+    const { status, signal, stdout, stderr } = await this.run(argv, options);
+    assert.equal(signal ?? status, 0, `${argv} ended with ${signal ?? status}:\n${stdout}${stderr}`);
+    return stdout;
+  }
+
+  /** Repeats a command until it succeeds, and gives its output. */
+  async until(argv, { timeout = 60_000, ...options } = {}) {
+    let result;
+    await waitFor(String(argv), async () => (result = await this.run(argv, options)).status === 0, timeout);
+    return result.stdout;
+  }
+
+  async write(path, input, options) {
+    await this.output(['sh', '-c', 'cat >"$0"', path], { input, ...options });
+    return path;
+  }
+
+  async stop() {
+    this.qemu.kill('SIGKILL');
+    await this.stopped;
+  }
+}
