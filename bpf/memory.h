@@ -7,12 +7,14 @@
 #define ESTATE_MIN_PAGES 256 /* a smaller process leaves nothing worth a map entry */
 
 /* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. The test
- * is for a field, since for a missing type libbpf would search the BTF of every module. */
+ * is for a field, since for a missing type libbpf would search the BTF of every module. The verifier
+ * cannot follow the old layout's chain of typedefs, so a helper reads it. */
 #define MEMORY_COUNTER(mm, member) \
     ({ \
-        __s64 pages_ = bpf_core_field_exists(((struct mm_struct___before_6_2 *)0)->rss_stat.count) \
-                           ? ((struct mm_struct___before_6_2 *)(mm))->rss_stat.count[member].counter \
-                           : (mm)->rss_stat[member].count; \
+        __s64 pages_ = \
+            bpf_core_field_exists(((struct mm_struct___before_6_2 *)0)->rss_stat.count) \
+                ? BPF_CORE_READ((struct mm_struct___before_6_2 *)(mm), rss_stat.count[member].counter) \
+                : (mm)->rss_stat[member].count; \
         pages_ > 0 ? pages_ : 0; \
     })
 
