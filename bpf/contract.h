@@ -79,10 +79,13 @@ struct budget {
             __u8 serves;   /* part of the server: each of its forks is a new job */
             __u8 forming;  /* its first fork has not finished */
             __u8 seen;     /* counted in jobs_seen */
+            __u8 evidence; /* this and the next two are the daemon's, kept here for its successor */
+            __u8 decided;
+            __u8 helper;
         } job;
         struct {
             __u64 intake;                    /* an epoch, above the index of the budget that takes new jobs */
-            struct budget_limits job_limits; /* of a job that enters the pool */
+            struct budget_limits job_limits; /* of a new job that no call takes */
             /* Equal when the daemon knows every job, and so may free what the intake once named. */
             __u32 jobs_begun;
             __u32 jobs_seen;
@@ -122,7 +125,8 @@ struct tag {
     __u32 reserved_job;
     __u32 job;
     __u32 next_job; /* set by the daemon to enrol the process */
-    __u8 counted;   /* in METER_THREADS */
+    __u32 next_serial;
+    __u8 counted; /* in METER_THREADS */
     __u8 doomed;
 };
 
@@ -146,14 +150,25 @@ struct process {
 };
 
 struct probe_state {
-    __u64 lost; /* events */
-    __u64 estates;
-    __u32 layout;
+    __u32 layout; /* first in every layout */
     __u32 serials;
+    __u64 lost;      /* events */
+    __u64 lost_seen; /* by a daemon */
+    __u64 estates;
     __u32 slots;         /* a power of two */
     __u32 pid_namespace; /* the daemon's, as an inode number */
     __u32 can_refuse;    /* a fork can be made to fail */
     __u32 batching;      /* the daemon will look soon, and need not be woken */
+};
+
+/* The probe never reads these. */
+struct memo_key {
+    char session[16];
+    __u64 call;
+};
+
+struct memo {
+    char json[1920];
 };
 
 enum probe_event_kind {

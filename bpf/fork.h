@@ -41,7 +41,7 @@ __noinline int job_begin(__u32 origin_index)
     __u64 intake = job->job.serves ? origin->job.session : READ_ONCE(session->session.intake);
     struct budget *parent = budget_at(word_index(intake));
 
-    if (parent && parent->kind == BUDGET_POOL)
+    if (parent && parent->kind != BUDGET_CALL && !job->job.serves)
         job->limits = session->session.job_limits;
     else
         __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));

@@ -38,11 +38,12 @@ struct exec_event {
 
 MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
-MAP(tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
+MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
 MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);
 MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
 MAP(spawn_times, BPF_MAP_TYPE_LRU_HASH, struct spawn_key, __u64, 0);
+MAP(memos, BPF_MAP_TYPE_HASH, struct memo_key, struct memo, BPF_F_NO_PREALLOC);
 MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exec_event, 0);
 
 struct {
@@ -63,10 +64,10 @@ static __always_inline struct budget *budget_at(__u32 index)
 
 static __always_inline struct tag *tag_of(struct task_struct *task)
 {
-    return bpf_task_storage_get(&tags, task, NULL, 0);
+    return bpf_task_storage_get(&forkfence_tags, task, NULL, 0);
 }
 
 static __always_inline struct tag *tag_create(struct task_struct *task)
 {
-    return bpf_task_storage_get(&tags, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return bpf_task_storage_get(&forkfence_tags, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }

@@ -66,6 +66,14 @@ __noinline int process_enrol(void)
 
     if (!tag || job == BUDGET_NONE)
         return 0;
+
+    struct budget *budget = budget_at(job);
+
+    /* The session ended before the process joined it. */
+    if (!budget || budget->serial != tag->next_serial) {
+        tag->doomed = true;
+        return (int)bpf_send_signal(SIGKILL);
+    }
     if (old) {
         memory_leave(old);
         budget_add(old->job, METER_PROCESSES, -1);

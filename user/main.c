@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "Fence a stdio MCP server"},
     {"exec", command_exec, "Run one command as a call of a tool"},
+    {"daemon", command_daemon, "Run the host's daemon"},
     {"check", command_check, "Validate a policy, or decide one call"},
 };
 

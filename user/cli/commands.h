@@ -6,5 +6,6 @@ enum {
 };
 
 int command_check(int argc, char **argv);
+int command_daemon(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -11,7 +11,7 @@
 enum {
     READ_SIZE = 16 << 10,
     KEPT_CAPACITY = 64 << 10,
-    MAX_UNSENT = 64 << 20,
+    MAX_UNSENT = 16 << 20,
 };
 
 struct channel {

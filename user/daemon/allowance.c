@@ -27,6 +27,14 @@ struct allowance allowance_make(const struct resources *defaults, const struct r
     return allowance;
 }
 
+struct allowance allowance_unlimited(void)
+{
+    struct allowance allowance = {.resources = resources_default_call()};
+
+    resources_set(&allowance.resources, RESOURCE_PROCESSES, RESOURCE_UNLIMITED);
+    return allowance;
+}
+
 bool allowance_kills(const struct allowance *allowance, enum resource action)
 {
     return allowance_value(allowance, action) == ACTION_KILL && allowance_enforces(allowance, action);

@@ -13,6 +13,8 @@ struct allowance {
 struct allowance allowance_make(const struct resources *defaults, const struct resources *given,
                                 const struct resources *ceiling, bool observe);
 
+struct allowance allowance_unlimited(void);
+
 static inline uint64_t allowance_value(const struct allowance *allowance, enum resource resource)
 {
     return allowance->resources.value[resource];

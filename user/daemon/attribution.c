@@ -34,11 +34,12 @@ bool attribution_is_orphan(const struct job *job)
     return job->live && job->evidence == EVIDENCE_SHARED;
 }
 
-static void make_helper(struct job *job)
+static void make_helper(struct job *job, struct allowance allowance)
 {
     SHARED_STORE(job->budget->job.serves, false);
-    job->helper = true;
-    job->decided = true;
+    job->budget->job.helper = true;
+    job->budget->job.decided = true;
+    job->unowned = allowance;
     job_assign(job, NULL, EVIDENCE_SERVER);
     job_drop_candidates(job);
 }
@@ -49,6 +50,7 @@ static void make_shared(struct job *job)
     struct budget_limits limits = allowance_limits(&loosest);
 
     job->evidence = EVIDENCE_SHARED;
+    job->budget->job.evidence = EVIDENCE_SHARED;
     for (size_t i = 0; i < job->candidate_count; i++)
         job->candidates[i]->shares++;
     budget_set_limits(job->budget, &limits);
@@ -62,8 +64,8 @@ void attribution_at_fork(struct job *job)
     const struct job *origin = job->session->daemon->jobs[job->budget->job.origin];
 
     /* A helper that started with the server may fork before it is recognised. */
-    if (origin && origin->helper && origin->session == job->session) {
-        make_helper(job);
+    if (origin && origin->budget->job.helper && origin->session == job->session) {
+        make_helper(job, origin->unowned);
         return;
     }
     if (!job->budget->job.serves)
@@ -72,15 +74,28 @@ void attribution_at_fork(struct job *job)
         job_assign(job, job->candidates[0], EVIDENCE_ALONE);
     if (job->candidate_count && !job->call)
         make_shared(job);
+    if (!job->candidate_count)
+        job_assign(job, NULL, EVIDENCE_SERVER);
 }
 
-static bool is_helper(const struct session *session, const char *line, size_t length)
+void attribution_restore(struct job *job)
 {
-    for (size_t i = 0; i < session->helper_count; i++) {
-        if (regex_match(session->helpers[i], line, length) > 0)
-            return true;
+    struct session *session = job->session;
+    const struct call_list *lists[] = {&session->in_flight, &session->retiring};
+    const struct budget *parent = budget_parent(session->daemon->probe, job->budget);
+    struct call *call;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (call->budget == parent)
+                job_assign(job, call,
+                           job->budget->job.evidence == EVIDENCE_MATCH ? EVIDENCE_MATCH : EVIDENCE_ALONE);
+        }
     }
-    return false;
+    if (parent == session->pool)
+        find_candidates(job);
+    if (job->candidate_count)
+        make_shared(job);
 }
 
 static int match_among(struct call *const *calls, size_t count, const char *line, size_t length)
@@ -122,8 +137,14 @@ static struct call *match_recent(const struct job *job, const char *line, size_t
 
 static void decide(struct job *job, const char *line, size_t length)
 {
-    if (is_helper(job->session, line, length)) {
-        make_helper(job);
+    const struct ceiling *ceiling = job->session->daemon->ceiling;
+
+    if (ceiling_is_helper(ceiling, line, length)) {
+        make_helper(job, allowance_unlimited());
+        return;
+    }
+    if (helpers_match(&job->session->helpers, line, length)) {
+        make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
     if (job->budget->job.serves)
@@ -137,14 +158,14 @@ static void decide(struct job *job, const char *line, size_t length)
     if (!call)
         return;
     job_assign(job, call, EVIDENCE_MATCH);
-    job->decided = job->call == call;
-    if (job->decided)
+    job->budget->job.decided = job->call == call;
+    if (job->budget->job.decided)
         job_drop_candidates(job);
 }
 
 void attribution_at_exec(struct job *job, const char *argv, size_t length)
 {
-    if (job->decided)
+    if (job->budget->job.decided)
         return;
 
     CLEANUP(freep) char *line = memory_copy_n(argv, length);

@@ -5,6 +5,8 @@
 
 /* From the calls that were in flight: `server`, `alone` or `shared`. */
 void attribution_at_fork(struct job *job);
+/* From what an earlier daemon left in the job's budget. */
+void attribution_restore(struct job *job);
 /* From the argv of the job's first process: `match`, or one of the policy's helpers. */
 void attribution_at_exec(struct job *job, const char *argv, size_t length);
 /* Whether it is a live shared job whose every candidate has ended. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
 #include "daemon/peer.h"
@@ -15,6 +16,7 @@
 
 enum {
     MAX_RECENT = 64,
+    MAX_WITH_WORDS = 512, /* bounds the memory of a session that floods */
 };
 
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE])
@@ -57,16 +59,45 @@ struct budget *call_budget(struct call *call)
     call->budget->use[METER_CPU] += word_make(call->cpu_used, 0);
     if (call->ended)
         budget_end(call->budget);
+    if (call->saved)
+        (void)handover_save_call(call);
     return call->budget;
 }
 
 static struct allowance allowance_for(const struct session *session, const struct call_request *request)
 {
     struct resources defaults = resources_default_call();
+    struct resources ceiling = ceiling_call(session->daemon->ceiling, request->tool);
 
     resources_set(&defaults, RESOURCE_ON_SESSION_END,
                   allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));
-    return allowance_make(&defaults, &request->resources, &(struct resources){0}, session->observe);
+    return allowance_make(&defaults, &request->resources, &ceiling, session->observe);
+}
+
+struct call *call_new(struct session *session, int64_t number, const char *tool)
+{
+    struct call *call = memory_new(1, sizeof(*call));
+
+    call->session = session;
+    call->number = number;
+    call_format_id(session, number, call->id);
+    call->tool = memory_copy(tool);
+    return call;
+}
+
+void call_enlist(struct call *call)
+{
+    struct session *session = call->session;
+    uint64_t timeout = allowance_value(&call->allowance, RESOURCE_TIMEOUT);
+
+    TAILQ_INSERT_TAIL(call->outcome ? &session->retiring : &session->in_flight, call, link);
+    session->in_flight_count += !call->outcome;
+    if (call->outcome && !call->logged)
+        TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
+    if (session->budget && timeout != RESOURCE_UNLIMITED) {
+        call->timeout = daemon_timer(session->daemon, on_timeout, call);
+        daemon_set_deadline(call->timeout, call->started, timeout);
+    }
 }
 
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
@@ -86,31 +117,23 @@ int call_admit(struct session *session, const struct call_request *request, stru
     if (r < 0)
         return r;
 
-    struct call *call = memory_new(1, sizeof(*call));
+    struct call *call = call_new(session, request->number, request->tool);
 
-    call->session = session;
-    call->number = request->number;
-    call_format_id(session, call->number, call->id);
-    call->tool = memory_copy(request->tool);
     call->allowance = allowance;
     call->started = clock_monotonic();
     call->first_epoch = ++session->epoch;
     cJSON_ArrayForEach(word, request->words) {
-        if (cJSON_IsString(word))
+        if (cJSON_IsString(word) && session->in_flight_count < MAX_WITH_WORDS)
             match_words_add(&call->words, word->valuestring);
     }
-    TAILQ_INSERT_TAIL(&session->in_flight, call, link);
-    session->in_flight_count++;
-    if (session->budget && session->in_flight_count == 1 && !call_budget(call)) {
+    call_enlist(call);
+    if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) ||
+        handover_save_call(call) < 0) {
         call_withdraw(call);
         return error_set(error, -ENOSPC,
                          "the probe's tables are full. Try again when fewer calls are running");
     }
     *started = call;
-    if (!session->budget || allowance_value(&allowance, RESOURCE_TIMEOUT) == RESOURCE_UNLIMITED)
-        return 0;
-    call->timeout = daemon_timer(session->daemon, on_timeout, call);
-    evtimer_add(call->timeout, CLOCK_DELAY((int64_t)allowance_value(&allowance, RESOURCE_TIMEOUT)));
     return 0;
 }
 
@@ -119,6 +142,7 @@ static void call_free(struct call *call, struct call_list *list)
     TAILQ_REMOVE(list, call, link);
     if (call->outcome && !call->logged)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+    handover_forget_call(call);
     budget_free(call->session->daemon->probe, call->budget);
     daemon_event_free(call->timeout);
     daemon_event_free(call->patience);
@@ -160,7 +184,28 @@ static void leave_flight(struct call *call, const char *outcome)
     session->recent_count++;
     TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
     intake_publish(session);
+    (void)handover_save_call(call);
     session_touch(session);
+}
+
+const char *call_outcome(const char *text)
+{
+    static const char *const outcomes[] = {"ok", "cancelled", "unanswered"};
+
+    for (size_t i = 0; text && i < ARRAY_SIZE(outcomes); i++) {
+        if (text_equal(text, outcomes[i]))
+            return outcomes[i];
+    }
+    return "error";
+}
+
+void call_disown(struct call *call)
+{
+    handover_forget_call(call);
+    call->number = -call->number; /* the repeated call takes the number, and its memo */
+    leave_flight(call, "unanswered");
+    call->logged = true;
+    TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
 }
 
 void call_answer(struct call *call, const char *outcome)
@@ -200,6 +245,7 @@ void call_kill(struct call *call)
     if (call->live_jobs)
         reaper_wake(call->session->daemon);
     job_stop_orphans(call, NULL);
+    (void)handover_save_call(call);
 }
 
 void call_stop(struct call *call, const struct breach *breach)
@@ -233,6 +279,7 @@ static void log_end(struct call *call)
     record_call_end(call);
     call->logged = true;
     TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+    (void)handover_save_call(call);
 }
 
 /* A call that waits for a late spawn needs no slot until one comes. */

@@ -27,6 +27,7 @@ struct call {
     int64_t answered;
     const char *outcome; /* NULL while in flight */
     bool logged;
+    bool saved;    /* it has a memo */
     bool ended;    /* its processes must die */
     char *stopped; /* at a limit: what the agent is told */
     cJSON *notes;
@@ -58,10 +59,18 @@ int call_admit(struct session *session, const struct call_request *request, stru
                struct error *error);
 /* Undoes call_admit(), for a call that was never forwarded. */
 void call_withdraw(struct call *call);
+/* The steps of call_admit() that adoption also takes: the second puts it on the lists and starts its timeout.
+ */
+struct call *call_new(struct session *session, int64_t number, const char *tool);
+void call_enlist(struct call *call);
+/* Sets aside a call that an earlier daemon admitted and the gate never heard of. */
+void call_disown(struct call *call);
 struct call *call_find(const struct session *session, int64_t number);
 /* Creates the budget if need be. NULL if the probe's tables are full. */
 struct budget *call_budget(struct call *call);
 
+/* The static text of an outcome; "error" for one that is unknown. */
+const char *call_outcome(const char *text);
 /* The reply has come, or the client has cancelled. `outcome` is static. */
 void call_answer(struct call *call, const char *outcome);
 /* It has no id, and so gets no reply. It stays in flight for a while, to be charged what it starts. */

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "daemon/handover.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -61,6 +62,7 @@ static void terminate(struct session *session)
 void closing_begin(struct session *session)
 {
     session->phase = SESSION_ENDING;
+    (void)handover_save_session(session);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         call_abandon(call);
     /* Catching up on events frees jobs, and the caller may be holding one. */
@@ -75,6 +77,7 @@ static void finish(struct session *session)
     evtimer_del(session->timer);
     call_log_all(session);
     record_session_end(session, kept);
+    (void)handover_save_session(session);
     audit_flush(session->daemon->audit);
     if (kept > 0 && session->daemon->is_private)
         peer_notice(session->peer, "%lld processes stay running, and no limit applies to them from now on",

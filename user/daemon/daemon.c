@@ -2,9 +2,12 @@
 
 #include <errno.h>
 
+#include "control/fields.h"
+#include "daemon/peer.h"
 #include "daemon/pressure.h"
 #include "daemon/session.h"
 #include "daemon/watch.h"
+#include "util/clock.h"
 
 enum {
     FEWEST_SLOTS = 1 << 13,
@@ -21,6 +24,19 @@ struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, vo
     if (!timer)
         memory_exhausted();
     return timer;
+}
+
+void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout)
+{
+    if (timeout == RESOURCE_UNLIMITED) {
+        evtimer_del(timer);
+        return;
+    }
+
+    int64_t left = start + (int64_t)timeout - clock_monotonic();
+
+    left = left < 0 ? 0 : left;
+    evtimer_add(timer, CLOCK_DELAY(left));
 }
 
 void daemon_event_free(struct event *event)
@@ -46,6 +62,8 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
 
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
+    TAILQ_INIT(&daemon->peers);
+    daemon->max_sessions = 1;
     daemon->is_private = options->is_private;
     daemon->no_probe = options->no_probe;
     daemon->base = event_base_new();
@@ -64,22 +82,62 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     return 0;
 }
 
-/* Whatever the policies say, the processes must fit in the probe's tables. */
 static void limit_host(struct daemon *daemon)
 {
     struct resources *resources = &daemon->host.resources;
+    struct resources given = ceiling_host(daemon->ceiling);
+    struct resources capacity = {0};
 
-    *resources = resources_default_call();
-    resources_set(resources, RESOURCE_PROCESSES, daemon->probe->slots - daemon->probe->slots / 8);
+    daemon->host = allowance_unlimited();
+    /* A private daemon's one session has this default already, and may lift it. */
+    if (!daemon->is_private) {
+        struct machine machine = machine_read(1);
+
+        resources_set(resources, RESOURCE_MEMORY, resources_default_session(&machine).value[RESOURCE_MEMORY]);
+    }
+    resources_overlay(resources, &given);
+    /* Whatever the policies say, the processes must fit in the probe's tables. */
+    resources_set(&capacity, RESOURCE_PROCESSES, daemon->probe->slots - daemon->probe->slots / 8);
+    resources_clamp(resources, &capacity);
 
     struct budget_limits limits = allowance_limits(&daemon->host);
 
     budget_set_limits(budget_at(daemon->probe, BUDGET_HOST), &limits);
 }
 
-int daemon_arm(struct daemon *daemon, uint64_t processes, struct error *error)
+void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling)
 {
-    struct probe_options options = {.slots = FEWEST_SLOTS, .mechanism = getenv("FORKFENCE_MECHANISM")};
+    struct session *session;
+
+    ceiling_free(daemon->ceiling);
+    daemon->ceiling = ceiling;
+    if (daemon->probe)
+        limit_host(daemon);
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        session_apply_limits(session);
+        if (session->peer)
+            peer_send_with_ceiling(session->peer, fields_new("ceiling"));
+    }
+}
+
+void daemon_end_sessions(struct daemon *daemon, const char *reason)
+{
+    struct session *session;
+
+    daemon->max_sessions = 0;
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        peer_fail(session->peer, reason);
+        session_terminate(session);
+    }
+}
+
+int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, struct error *error)
+{
+    struct probe_options options = {
+        .slots = FEWEST_SLOTS,
+        .mechanism = getenv("FORKFENCE_MECHANISM"),
+        .pin_path = pin_path,
+    };
 
     while (options.slots < MOST_SLOTS && options.slots / SLOTS_PER_PROCESS < processes)
         options.slots *= 2;
@@ -91,20 +149,29 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, struct error *error)
 
     if (r < 0)
         return r;
-    daemon->jobs = memory_new(options.slots, sizeof(struct job *));
+    daemon->pinned = pin_path;
+    daemon->jobs = memory_new(daemon->probe->slots, sizeof(struct job *));
     limit_host(daemon);
     watch_start(daemon);
     return 0;
+}
+
+void daemon_hand_over(struct daemon *daemon)
+{
+    state_free(TAKE(daemon->state));
+    audit_free(TAKE(daemon->audit));
 }
 
 void daemon_free(struct daemon *daemon)
 {
     if (!daemon)
         return;
-    /* First, so that the sessions that are still live keep their counters for the next daemon. */
-    state_free(TAKE(daemon->state));
     TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
         session_free(session);
+    TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
+        peer_free(peer);
+    state_free(daemon->state);
+    ceiling_free(daemon->ceiling);
     daemon_event_free(daemon->settle);
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);

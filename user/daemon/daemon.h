@@ -4,7 +4,7 @@
 #include <event2/event.h>
 
 #include "audit/audit.h"
-#include "daemon/allowance.h"
+#include "daemon/ceiling.h"
 #include "probe/budget.h"
 #include "state/state.h"
 #include "util/list.h"
@@ -32,7 +32,10 @@ struct daemon {
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
 
-    size_t peer_count;
+    TAILQ_HEAD(, peer) peers;
+    size_t max_sessions; /* for each user */
+    struct ceiling *ceiling;
+    bool pinned;
     bool is_private;
     bool no_probe;
     struct probe *probe; /* NULL until daemon_arm() */
@@ -43,7 +46,6 @@ struct daemon {
 
     struct event *events_readable;
     struct event *events_batch;
-    uint64_t events_lost;
 
     struct event *reaper;
     int reaper_delay;
@@ -60,9 +62,19 @@ struct daemon_options {
 int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error);
 void daemon_free(struct daemon *daemon);
 
-/* Loads the probe, with room for about this many processes. */
-int daemon_arm(struct daemon *daemon, uint64_t processes, struct error *error);
+/* Instead of daemon_free(), just before exit: writes out the log and the state, and leaves the kernel as it
+ * is. */
+void daemon_hand_over(struct daemon *daemon);
+
+/* Loads the probe, with room for about this many processes. `pin_path` may be NULL. */
+int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, struct error *error);
+/* Takes over `ceiling`, which may be NULL. It binds the host and every session at once, and calls from the
+ * next. */
+void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling);
+void daemon_end_sessions(struct daemon *daemon, const char *reason);
 
 struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context);
+/* Makes it fire `timeout` after the monotonic time `start`, or never if that is unlimited. */
+void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout);
 /* Accepts NULL. */
 void daemon_event_free(struct event *event);

@@ -39,17 +39,22 @@ void intake_resize_pool(struct session *session)
 /* Whether a new job's argv could place it under limits that are looser than `allowance`. */
 static bool in_doubt(const struct session *session, const struct allowance *allowance)
 {
+    const struct ceiling *ceiling = session->daemon->ceiling;
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
     const struct call *call;
 
-    /* Waiting for the daemon would let surplus forks through, which `refuse` promises not to do. */
+    /* Waiting for the daemon would let surplus forks through, which `refuse` and the ceiling must not. */
     if (allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
+        return false;
+    if (ceiling_has_helpers(ceiling))
+        return true;
+    if (ceiling_call(ceiling, TAILQ_FIRST(&session->in_flight)->tool).given)
         return false;
     TAILQ_FOREACH(call, &session->recent, link) {
         if (!call->ended && call->answered >= oldest && allowance_stricter(allowance, &call->allowance))
             return true;
     }
-    return session->helper_count > 0;
+    return session->helpers.count > 0;
 }
 
 void intake_publish(struct session *session)
@@ -57,7 +62,8 @@ void intake_publish(struct session *session)
     struct call *first = TAILQ_FIRST(&session->in_flight);
     struct budget *budget = session->budget;
     struct budget *target = budget;
-    struct budget_limits job_limits = budget_no_limits;
+    struct allowance unowned = ceiling_unowned(session->daemon->ceiling, NULL);
+    struct budget_limits job_limits = allowance_limits(&unowned);
     bool doubt = false;
 
     if (!budget)
@@ -76,8 +82,8 @@ void intake_publish(struct session *session)
             intake_resize_pool(session);
         }
     }
-    /* Only a job that enters the pool copies these, so they go in before the intake names it. */
-    if (target == session->pool)
+    /* A job that no call takes copies these, so they go in before the intake sends one there. */
+    if (target->kind != BUDGET_CALL)
         budget_copy_limits(&budget->session.job_limits, &job_limits);
     SHARED_STORE(budget->session.doubt, doubt);
     SHARED_STORE(budget->session.intake,

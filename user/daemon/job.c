@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "daemon/attribution.h"
+#include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -28,6 +29,7 @@ static struct job *job_new(struct session *session, struct budget *budget)
 
     *job = (struct job){
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
+    job->unowned = ceiling_unowned(budget->job.serves ? NULL : session->daemon->ceiling, NULL);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
     session_touch(session);
@@ -66,7 +68,7 @@ int job_enrol(struct session *session, int pidfd, struct call *call)
     struct job *job = job_new(session, budget);
 
     job->pidfd = pidfd;
-    job->decided = true;
+    budget->job.decided = true;
     if (call)
         job_assign(job, call, EVIDENCE_ALONE);
 
@@ -112,8 +114,11 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
 
     struct job *job = job_new(session, budget);
 
-    if (!budget->job.seen)
-        session->budget->session.jobs_seen++;
+    if (budget->job.seen) {
+        attribution_restore(job);
+        return job;
+    }
+    session->budget->session.jobs_seen++;
     budget->job.seen = true;
     attribution_at_fork(job);
     return job;
@@ -122,7 +127,7 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
 struct allowance job_allowance(const struct job *job)
 {
     if (job->call || !job->candidate_count)
-        return job->call ? job->call->allowance : job->session->allowance;
+        return job->call ? job->call->allowance : job->unowned;
 
     struct allowance loosest = job->candidates[0]->allowance;
 
@@ -170,10 +175,15 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
     if (call) {
         call->jobs++;
         call->live_jobs += job->live;
+        if (!call->saved)
+            (void)handover_save_call(call);
     }
-    if (budget_parent(probe, job->budget) != parent)
-        budget_move(probe, job->budget, parent);
-    budget_set_limits(job->budget, &budget_no_limits);
+
+    struct budget_limits limits = call ? budget_no_limits : allowance_limits(&job->unowned);
+
+    budget_move(probe, job->budget, parent);
+    budget_set_limits(job->budget, &limits);
+    job->budget->job.evidence = evidence;
     if (budget_ending(probe, job->budget))
         reaper_wake(job->session->daemon);
     session_touch(job->session);
@@ -261,7 +271,8 @@ void job_retire(struct job *job)
 void job_release_inner(struct job *job)
 {
     job->inner_sessions--;
-    if (!job->live)
+    /* The last process may have been one of the inner fence, whose events name another job. */
+    if (!job->live || !budget_running(job->budget))
         job_retire(job);
 }
 

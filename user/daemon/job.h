@@ -22,8 +22,7 @@ struct job {
     struct call *call;        /* NULL for `server` and `shared` */
     struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
     size_t candidate_count;
-    bool decided; /* no later exec changes its call */
-    bool helper;
+    struct allowance unowned; /* its limits as the server's */
 
     bool stopped;      /* the agent has been told */
     uint32_t reported; /* bits of budget.hit */
@@ -44,7 +43,7 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial);
 
 /* Charges it to `call`, or with NULL to the session alone, and moves what it uses. */
 void job_assign(struct job *job, struct call *call, enum evidence evidence);
-/* The limits of its loosest candidate. */
+/* The limits of its call, of its loosest candidate, or of a job that has neither. */
 struct allowance job_allowance(const struct job *job);
 void job_drop_candidates(struct job *job);
 

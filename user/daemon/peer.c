@@ -71,27 +71,54 @@ static void on_message(void *context, const cJSON *message)
         session_terminate(peer->session);
 }
 
-static void on_closed(void *context, int error)
+bool peer_is_fenced(const struct peer *peer)
 {
-    struct peer *peer = context;
+    return caller_is_fenced(&peer->caller, peer->daemon);
+}
 
-    (void)error;
+bool peer_owns(const struct peer *peer, const struct session *session)
+{
+    return peer->caller.uid == 0 || peer->caller.uid == session->uid;
+}
+
+void peer_send_with_ceiling(struct peer *peer, cJSON *message)
+{
+    const struct ceiling *ceiling = peer->daemon->ceiling;
+    CLEANUP(closep) int text = ceiling ? ceiling_open_text(ceiling) : -1;
+
+    /* A gate that is promised a ceiling and gets no descriptor gives up. */
+    fields_add_flag(message, "ceiling", ceiling);
+    if (text < 0)
+        channel_send(peer->channel, message);
+    else
+        channel_send_fd(peer->channel, message, text);
+}
+
+void peer_free(struct peer *peer)
+{
     if (peer->session) {
         peer->session->peer = NULL;
         session_terminate(peer->session);
     }
-    peer->daemon->peer_count--;
+    TAILQ_REMOVE(&peer->daemon->peers, peer, link);
     channel_free(peer->channel);
+    caller_release(&peer->caller);
     free(peer);
 }
 
-struct peer *peer_new(struct daemon *daemon, int fd, uid_t uid, pid_t pid)
+static void on_closed(void *context, int error)
+{
+    (void)error;
+    peer_free(context);
+}
+
+struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller, bool is_gate)
 {
     static const struct channel_handlers handlers = {on_message, on_closed};
     struct peer *peer = memory_new(1, sizeof(*peer));
 
-    *peer = (struct peer){.daemon = daemon, .uid = uid, .pid = pid};
+    *peer = (struct peer){.daemon = daemon, .caller = *caller, .is_gate = is_gate};
     peer->channel = channel_new(daemon->base, fd, &handlers, peer);
-    daemon->peer_count++;
+    TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
     return peer;
 }

@@ -6,18 +6,23 @@
 
 struct peer {
     struct daemon *daemon;
+    TAILQ_ENTRY(peer) link;
     struct channel *channel;
-    uid_t uid;
-    pid_t pid;
-    struct session *session; /* after `open` */
+    struct caller caller;
+    bool is_gate; /* it may open one session */
     bool opened;
+    struct session *session; /* after `open` */
     bool enrolled;
     bool failed; /* it has been sent `error` */
     int64_t last_number;
 };
 
-/* Takes over `fd`. The peer frees itself when the other end hangs up. */
-struct peer *peer_new(struct daemon *daemon, int fd, uid_t uid, pid_t pid);
+/* Takes over `fd` and the caller's pidfd. The peer frees itself when the other end hangs up. */
+struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller, bool is_gate);
+/* Also ends its session. */
+void peer_free(struct peer *peer);
+/* Takes over `message`, and passes the ceiling with it if there is one. */
+void peer_send_with_ceiling(struct peer *peer, cJSON *message);
 
 /* Whether it is, or may be, inside a fence of any daemon. */
 bool peer_is_fenced(const struct peer *peer);

@@ -2,14 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "control/address.h"
 #include "control/fields.h"
+#include "daemon/listener.h"
 #include "daemon/peer.h"
+#include "util/clock.h"
 
 enum {
     CONTROL_FD = 3,
@@ -17,12 +21,7 @@ enum {
 
 static void close_sessions(struct daemon *daemon)
 {
-    struct session *session;
-
-    TAILQ_FOREACH(session, &daemon->sessions, link) {
-        peer_fail(session->peer, "its daemon was told to stop");
-        session_terminate(session);
-    }
+    daemon_end_sessions(daemon, "its daemon was told to stop");
 }
 
 DEFINE_CALLBACK(on_signal, close_sessions)
@@ -62,8 +61,26 @@ static int refuse(const struct error *error)
     return EXIT_FAILURE;
 }
 
+static struct listener *listen_for_operators(struct daemon *daemon, const char *state_path)
+{
+    CLEANUP(freep) char *prefix = address_private_prefix(state_path);
+    CLEANUP(freep) char *address = memory_format("%s%d-%" PRId64, prefix, getpid(), clock_wall());
+    int fd = address_listen(address);
+
+    if (fd >= 0)
+        return listener_new(daemon, fd, false);
+    log_notice("commands such as ps cannot reach this session: %s", strerror(-fd));
+    return NULL;
+}
+
+static bool has_gate(const struct daemon *daemon)
+{
+    return !TAILQ_EMPTY(&daemon->peers) && TAILQ_FIRST(&daemon->peers)->is_gate;
+}
+
 static int serve(const struct private_options *options, pid_t gate)
 {
+    struct caller caller;
     struct daemon_options settings = {
         .audit_path = options->audit_path,
         .state_path = options->state_path,
@@ -81,9 +98,14 @@ static int serve(const struct private_options *options, pid_t gate)
 
     event_add(term, NULL);
     event_add(interrupt, NULL);
-    peer_new(daemon, CONTROL_FD, getuid(), gate);
-    while (daemon->peer_count || !TAILQ_EMPTY(&daemon->sessions))
+
+    struct listener *listener = listen_for_operators(daemon, options->state_path);
+
+    caller_from_pid(&caller, options->uid, gate, 0);
+    peer_new(daemon, CONTROL_FD, &caller, true);
+    while (has_gate(daemon) || !TAILQ_EMPTY(&daemon->sessions))
         event_base_loop(daemon->base, EVLOOP_ONCE);
+    listener_free(listener);
     event_free(term);
     event_free(interrupt);
     daemon_free(daemon);

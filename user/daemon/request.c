@@ -4,6 +4,8 @@
 
 #include "control/fields.h"
 #include "daemon/admission.h"
+#include "daemon/adoption.h"
+#include "daemon/intake.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
 #include "util/text.h"
@@ -12,43 +14,89 @@ enum {
     LONGEST_NAME = 256,
 };
 
-static int on_open(struct peer *peer, const cJSON *message, struct error *error)
+static int read_opening(struct peer *peer, const cJSON *message, struct session_request *request,
+                        struct error *error)
 {
-    struct session_request request = {
-        .uid = peer->uid,
-        .pid = peer->pid,
+    *request = (struct session_request){
+        .gate = &peer->caller,
         .name = fields_text(message, "name"),
         .grant = fields_text(message, "grant"),
         .command = fields_get(message, "command"),
         .helpers = fields_get(message, "helpers"),
         .observe = fields_flag(message, "observe"),
     };
-
     if (fields_integer(message, "v", 0) != CONTROL_VERSION)
         return error_set(error, -EPROTO,
                          "the daemon is version " FORKFENCE_VERSION ", and this gate differs");
-    if (peer->opened)
-        return error_set(error, -EPROTO, "a connection holds one session");
-    if (!request.name || !request.grant || strlen(request.name) > LONGEST_NAME ||
-        strlen(request.grant) > LONGEST_NAME)
+    if (!peer->is_gate || peer->opened)
+        return error_set(error, -EPROTO, "this connection takes no further session");
+    if (peer->caller.pidfd < 0)
+        return error_set(error, -ESRCH, "the daemon cannot see this process: run both in one pid namespace");
+    if (!request->name || !request->grant || strlen(request->name) > LONGEST_NAME ||
+        strlen(request->grant) > LONGEST_NAME)
         return error_set(error, -EINVAL, "a session needs a name and a grant of at most %d bytes",
                          LONGEST_NAME);
     peer->opened = true;
+    return resources_from_json(fields_get(message, "resources"), &request->resources, error);
+}
 
-    int r = resources_from_json(fields_get(message, "resources"), &request.resources, error);
-
-    if (r == 0)
-        r = session_begin(peer->daemon, &request, &peer->session, error);
-    if (r < 0)
-        return r;
-    peer->session->peer = peer;
-
+static void answer_opened(struct peer *peer, struct session *session)
+{
     cJSON *answer = fields_new("opened");
 
-    fields_add_text(answer, "session", peer->session->id);
+    peer->session = session;
+    session->peer = peer;
+    fields_add_text(answer, "session", session->id);
     fields_add_text(answer, "mechanism", peer->daemon->probe ? peer->daemon->probe->mechanism->name : "none");
-    channel_send(peer->channel, answer);
+    peer_send_with_ceiling(peer, answer);
+}
+
+static int check_session_count(const struct peer *peer, struct error *error)
+{
+    const struct session *session;
+    size_t count = 0;
+
+    TAILQ_FOREACH(session, &peer->daemon->sessions, link)
+        count += session->uid == peer->caller.uid;
+    if (count >= peer->daemon->max_sessions)
+        return error_set(
+            error, -EMFILE,
+            "this user has %zu sessions, which is the most: end one, or raise the daemon's --max-sessions",
+            count);
     return 0;
+}
+
+static int on_open(struct peer *peer, const cJSON *message, struct error *error)
+{
+    struct session_request request;
+    struct session *session = NULL;
+    int r = read_opening(peer, message, &request, error);
+
+    if (r == 0)
+        r = check_session_count(peer, error) ?: session_begin(peer->daemon, &request, &session, error);
+    if (session)
+        answer_opened(peer, session);
+    return r;
+}
+
+static int on_resume(struct peer *peer, const cJSON *message, struct error *error)
+{
+    struct session_request request;
+    int r = read_opening(peer, message, &request, error);
+
+    if (r < 0)
+        return r;
+
+    struct session *session = adoption_claim(peer->daemon, fields_text(message, "session"), &peer->caller);
+
+    if (!session)
+        return error_set(error, -ENOENT, "the daemon has restarted, and the session did not survive that");
+    session_set_names(session, request.name, request.grant, request.command);
+    answer_opened(peer, session);
+    r = helpers_compile(&session->helpers, request.helpers, error);
+    intake_publish(session);
+    adoption_reconcile(session, fields_get(message, "calls"));
+    return r;
 }
 
 static int on_enrol(struct peer *peer, const cJSON *message, struct error *error)
@@ -59,6 +107,8 @@ static int on_enrol(struct peer *peer, const cJSON *message, struct error *error
 
     if (pidfd < 0 || peer->enrolled || (number && !call) || peer->session->phase != SESSION_OPEN)
         return error_set(error, -EPROTO, "an open session enrols one process, passed as a pidfd");
+    if (!caller_has_child(&peer->caller, pidfd))
+        return error_set(error, -EPERM, "a gate may enrol only its own child");
     peer->enrolled = true;
 
     int r = session_enrol(peer->session, TAKE_FD(pidfd), call, error);
@@ -92,7 +142,12 @@ static int on_admit(struct peer *peer, const cJSON *message, struct error *error
 {
     cJSON *verdict = NULL;
     int r = check_call(peer, message, error);
+    struct call *earlier =
+        r == 0 && fields_flag(message, "again") ? call_find(peer->session, peer->last_number) : NULL;
 
+    /* The earlier daemon may have died before it charged the counters, so the call is decided anew. */
+    if (earlier)
+        call_disown(earlier);
     if (r == 0)
         r = admission_decide(peer->session, message, &verdict, error);
     if (r == 0)
@@ -111,17 +166,6 @@ static int on_deny(struct peer *peer, const cJSON *message, struct error *error)
     return r;
 }
 
-static const char *known_outcome(const char *text)
-{
-    static const char *const outcomes[] = {"ok", "cancelled", "unanswered"};
-
-    for (size_t i = 0; text && i < ARRAY_SIZE(outcomes); i++) {
-        if (text_equal(text, outcomes[i]))
-            return outcomes[i];
-    }
-    return "error";
-}
-
 static void move_notes(cJSON *from, cJSON *to)
 {
     while (from && from->child)
@@ -132,7 +176,7 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "n", 0);
     struct call *call = peer->session ? call_find(peer->session, number) : NULL;
-    const char *outcome = known_outcome(fields_text(message, "outcome"));
+    const char *outcome = call_outcome(fields_text(message, "outcome"));
     cJSON *fate = fields_new("fate");
     cJSON *notes = cJSON_CreateArray();
 
@@ -169,9 +213,9 @@ static const struct {
     int (*handle)(struct peer *peer, const cJSON *message, struct error *error);
     bool needs_session;
 } requests[] = {
-    {"admit", on_admit, true},  {"end", on_end, false},    {"deny", on_deny, true},
-    {"open", on_open, false},   {"enrol", on_enrol, true}, {"ready", on_ready, true},
-    {"close", on_close, false},
+    {"admit", on_admit, true},  {"end", on_end, false},       {"deny", on_deny, true},
+    {"open", on_open, false},   {"enrol", on_enrol, true},    {"ready", on_ready, true},
+    {"close", on_close, false}, {"resume", on_resume, false},
 };
 
 int request_handle(struct peer *peer, const cJSON *message, struct error *error)

@@ -8,6 +8,7 @@
 #include "control/fields.h"
 #include "daemon/call.h"
 #include "daemon/closing.h"
+#include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
 #include "daemon/peer.h"
@@ -18,7 +19,6 @@
 #include "util/text.h"
 
 enum {
-    MAX_HELPERS = 256,
     MAX_NOTES = 16,
     LEVELS_PER_FENCE = 3,
 };
@@ -37,27 +37,6 @@ static void expire(struct session *session)
 
 DEFINE_CALLBACK(on_timer, expire)
 
-static int compile_helpers(struct session *session, const cJSON *helpers, struct error *error)
-{
-    const cJSON *pattern;
-    int count = cJSON_GetArraySize(helpers);
-
-    if (count > MAX_HELPERS)
-        return error_set(error, -E2BIG, "the policy has %d helpers, and at most %d work", count, MAX_HELPERS);
-    session->helpers = memory_new((size_t)count, sizeof(struct regex *));
-    cJSON_ArrayForEach(pattern, helpers) {
-        if (!cJSON_IsString(pattern))
-            return error_set(error, -EINVAL, "a helper is not a string");
-
-        int r = regex_compile(pattern->valuestring, &session->helpers[session->helper_count], error);
-
-        if (r < 0)
-            return r;
-        session->helper_count++;
-    }
-    return 0;
-}
-
 static cJSON *masked_command(const cJSON *command)
 {
     CLEANUP(buffer_release) struct buffer argv = {0};
@@ -70,74 +49,19 @@ static cJSON *masked_command(const cJSON *command)
     return mask_argv_array(argv.data, argv.length);
 }
 
-static void identify(struct session *session, const struct session_request *request)
-{
-    uint64_t random = 0;
-
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        random = (uint64_t)clock_wall();
-    (void)snprintf(session->id, sizeof(session->id), "%012llx", (unsigned long long)(random >> 16));
-    session->uid = request->uid;
-    session->name = memory_copy(request->name);
-    session->grant = memory_copy(request->grant);
-    session->command = masked_command(request->command);
-}
-
-static int create_budgets(struct session *session, struct job *outer, struct error *error)
-{
-    struct probe *probe = session->daemon->probe;
-    struct budget_limits limits = allowance_limits(&session->allowance);
-    int depth = 1 + LEVELS_PER_FENCE;
-
-    for (const struct job *job = outer; job; job = job->session->outer)
-        depth += LEVELS_PER_FENCE;
-    if (depth > BUDGET_MAX_DEPTH)
-        return error_set(error, -ELOOP, "fences nest at most three deep");
-    session->outer = outer;
-    if (outer)
-        outer->inner_sessions++;
-    session->budget =
-        budget_new(probe, BUDGET_SESSION, outer ? outer->budget : budget_at(probe, BUDGET_HOST), &limits);
-    session->pool =
-        session->budget ? budget_new(probe, BUDGET_POOL, session->budget, &budget_no_limits) : NULL;
-    if (!session->pool)
-        return error_set(error, -ENOSPC,
-                         "the probe's tables are full: try again when fewer calls are running");
-    session->budget->session.starting = true;
-    intake_publish(session);
-    return session_require(session, &session->allowance, error);
-}
-
-static int prepare(struct session *session, const struct session_request *request, struct error *error)
-{
-    struct daemon *daemon = session->daemon;
-    struct machine machine = machine_read(request->pid);
-    struct resources defaults = resources_default_session(&machine);
-    int r = compile_helpers(session, request->helpers, error);
-
-    session->observe = request->observe;
-    session->allowance =
-        allowance_make(&defaults, &request->resources, &(struct resources){0}, request->observe);
-    if (r < 0 || daemon->no_probe)
-        return r;
-    if (!daemon->probe)
-        r = daemon_arm(daemon, allowance_value(&session->allowance, RESOURCE_PROCESSES), error);
-    if (r == 0)
-        r = create_budgets(session, request->outer, error);
-
-    uint64_t timeout = allowance_value(&session->allowance, RESOURCE_TIMEOUT);
-
-    if (r == 0 && timeout != RESOURCE_UNLIMITED)
-        evtimer_add(session->timer, CLOCK_DELAY((int64_t)timeout));
-    return r;
-}
-
-int session_begin(struct daemon *daemon, const struct session_request *request, struct session **opened,
-                  struct error *error)
+struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)
 {
     struct session *session = memory_new(1, sizeof(*session));
+    uint64_t random = (uint64_t)clock_wall() << 16;
 
+    if (id)
+        (void)snprintf(session->id, sizeof(session->id), "%s", id);
+    else if (getrandom(&random, sizeof(random), 0) != 0)
+        (void)snprintf(session->id, sizeof(session->id), "%012llx", (unsigned long long)(random >> 16));
     session->daemon = daemon;
+    session->uid = uid;
+    session->gate.pidfd = -1;
+    session->began = clock_monotonic();
     session->timer = daemon_timer(daemon, on_timer, session);
     TAILQ_INIT(&session->jobs);
     TAILQ_INIT(&session->in_flight);
@@ -145,10 +69,85 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     TAILQ_INIT(&session->retiring);
     TAILQ_INIT(&session->unlogged);
     TAILQ_INSERT_TAIL(&daemon->sessions, session, link);
-    identify(session, request);
+    return session;
+}
 
-    int r = prepare(session, request, error);
+static void release_names(struct session *session)
+{
+    cJSON_Delete(session->command);
+    free(session->name);
+    free(session->grant);
+}
 
+void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command)
+{
+    release_names(session);
+    session->name = memory_copy(name);
+    session->grant = memory_copy(grant);
+    session->command = masked_command(command);
+}
+
+void session_apply_limits(struct session *session)
+{
+    struct resources ceiling = ceiling_session(session->daemon->ceiling);
+    struct error error;
+
+    session->allowance = allowance_make(&session->wanted, &(struct resources){0}, &ceiling, session->observe);
+    if (!session->budget)
+        return;
+
+    struct budget_limits limits = allowance_limits(&session->allowance);
+    uint64_t timeout = allowance_value(&session->allowance, RESOURCE_TIMEOUT);
+
+    budget_set_limits(session->budget, &limits);
+    intake_publish(session);
+    if (session_require(session, &session->allowance, &error) < 0)
+        log_notice("%s", error.text);
+    if (session->phase == SESSION_OPEN)
+        daemon_set_deadline(session->timer, session->began, timeout);
+}
+
+static int create_budgets(struct session *session, struct error *error)
+{
+    struct daemon *daemon = session->daemon;
+    int r = daemon->probe ? 0 : daemon_arm(daemon, session->wanted.value[RESOURCE_PROCESSES], NULL, error);
+
+    if (r < 0)
+        return r;
+
+    struct probe *probe = daemon->probe;
+
+    session->budget = budget_new(probe, BUDGET_SESSION, budget_at(probe, BUDGET_HOST), &budget_no_limits);
+    session->pool =
+        session->budget ? budget_new(probe, BUDGET_POOL, session->budget, &budget_no_limits) : NULL;
+    if (!session->pool || handover_save_session(session) < 0)
+        return error_set(error, -ENOSPC,
+                         "the probe's tables are full: try again when fewer calls are running");
+    session->budget->session.starting = true;
+    return 0;
+}
+
+int session_begin(struct daemon *daemon, const struct session_request *request, struct session **opened,
+                  struct error *error)
+{
+    struct session *session = session_new(daemon, NULL, request->gate->uid);
+    struct machine machine = machine_read(request->gate->pid);
+
+    session_set_names(session, request->name, request->grant, request->command);
+    session->gate = *request->gate;
+    session->gate.pidfd = -1;
+    session->observe = request->observe;
+    session->wanted = resources_default_session(&machine);
+    resources_overlay(&session->wanted, &request->resources);
+
+    int r = helpers_compile(&session->helpers, request->helpers, error);
+
+    if (r == 0 && !daemon->no_probe)
+        r = create_budgets(session, error);
+    if (r == 0) {
+        session_apply_limits(session);
+        r = session_require(session, &session->allowance, error);
+    }
     if (r < 0) {
         session_free(session);
         return r;
@@ -172,18 +171,51 @@ int session_require(struct session *session, const struct allowance *allowance, 
     return 0;
 }
 
+/* A process that is already fenced takes the whole session under the job that it is in. */
+static int nest(struct session *session, struct job *outer, struct error *error)
+{
+    int depth = 1 + LEVELS_PER_FENCE;
+
+    for (const struct job *job = outer; job; job = job->session->outer)
+        depth += LEVELS_PER_FENCE;
+    if (depth > BUDGET_MAX_DEPTH)
+        return error_set(error, -ELOOP, "fences nest at most three deep");
+    session->outer = outer;
+    outer->inner_sessions++;
+    budget_move(session->daemon->probe, session->budget, outer->budget);
+    return 0;
+}
+
+static int fence(struct session *session, int *pidfd, struct call *call, struct error *error)
+{
+    struct daemon *daemon = session->daemon;
+    struct budget *budget = NULL;
+    int r = roster_job_of(daemon->probe, *pidfd, &budget);
+    struct job *present =
+        budget ? job_get(daemon, budget_index(daemon->probe, budget), budget->serial) : NULL;
+
+    /* The gate is repeating a question that an earlier daemon acted on. */
+    if (present && present->session == session)
+        return 0;
+    if (r == 0 && ((budget && !present) || !TAILQ_EMPTY(&session->jobs) || session->outer))
+        r = -EEXIST;
+    if (r == 0 && present && nest(session, present, error) < 0)
+        return -ELOOP;
+    if (r == 0)
+        r = job_enrol(session, TAKE_FD(*pidfd), call);
+    return r < 0 ? error_set(error, r, "cannot fence the new process: %s", strerror(-r)) : 0;
+}
+
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error)
 {
-    int r = 0;
+    CLEANUP(closep) int owned = pidfd;
+    int r = session->budget ? fence(session, &owned, call, error) : 0;
 
-    if (session->budget)
-        r = job_enrol(session, pidfd, call);
-    else
-        close(pidfd);
     if (r < 0)
-        return error_set(error, r, "cannot fence the new process: %s", strerror(-r));
+        return r;
     record_session_start(session);
     audit_flush(session->daemon->audit);
+    (void)handover_save_session(session);
     return 0;
 }
 
@@ -227,7 +259,7 @@ bool session_knows_all_jobs(const struct session *session)
 {
     const struct budget *budget = session->budget;
 
-    return !budget || SHARED_LOAD(budget->session.jobs_begun) == budget->session.jobs_seen;
+    return !budget || (int32_t)(SHARED_LOAD(budget->session.jobs_begun) - budget->session.jobs_seen) <= 0;
 }
 
 void session_touch(struct session *session)
@@ -263,6 +295,7 @@ void session_free(struct session *session)
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);
+    handover_forget_session(session);
     budget_free(daemon->probe, session->pool);
     budget_free(daemon->probe, session->budget);
     if (session->outer)
@@ -272,14 +305,12 @@ void session_free(struct session *session)
     state_forget_session(daemon->state, session->id);
     pressure_release(&session->pressure);
     pressure_release(&session->pool_pressure);
-    for (size_t i = 0; i < session->helper_count; i++)
-        regex_free(session->helpers[i]);
+    helpers_release(&session->helpers);
+    release_names(session);
+    daemon_event_free(session->gate_exit);
+    caller_release(&session->gate);
     event_free(session->timer);
     cJSON_Delete(session->notes);
-    cJSON_Delete(session->command);
-    free(session->helpers);
-    free(session->name);
-    free(session->grant);
     untouch(session);
     TAILQ_REMOVE(&daemon->sessions, session, link);
     free(session);

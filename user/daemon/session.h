@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/breach.h"
-#include "daemon/daemon.h"
-#include "util/regex.h"
+#include "daemon/caller.h"
+#include "daemon/helpers.h"
 
 enum {
     SESSION_ID_SIZE = 13,
@@ -31,11 +31,14 @@ struct session {
     char *grant;
     cJSON *command; /* masked */
     bool observe;
+    struct resources wanted; /* with the defaults, and before the ceiling */
     struct allowance allowance;
-    struct regex **helpers;
-    size_t helper_count;
+    struct helpers helpers;
+    int64_t began;
 
-    struct peer *peer; /* NULL once the gate is gone */
+    struct peer *peer;  /* NULL once the gate is gone */
+    struct caller gate; /* holds a pidfd only while an adopted session waits for its gate */
+    struct event *gate_exit;
     enum session_phase phase;
     bool started;    /* session.start is in the log */
     uint32_t output; /* the inode of the server's stdout */
@@ -61,20 +64,24 @@ struct session {
 };
 
 struct session_request {
-    uid_t uid;
-    pid_t pid; /* the gate's */
+    const struct caller *gate;
     const char *name;
     const char *grant;
     const cJSON *command;
     const cJSON *helpers;
     struct resources resources;
     bool observe;
-    struct job *outer;
 };
 
 int session_begin(struct daemon *daemon, const struct session_request *request, struct session **opened,
                   struct error *error);
 void session_free(struct session *session);
+
+/* The steps of session_begin(), which adoption also takes. A NULL `id` asks for a new one. */
+struct session *session_new(struct daemon *daemon, const char *id, uid_t uid);
+void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command);
+/* Holds what it wants under the present ceiling, and tells the kernel. */
+void session_apply_limits(struct session *session);
 
 /* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);

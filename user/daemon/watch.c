@@ -4,6 +4,7 @@
 
 #include "audit/mask.h"
 #include "daemon/attribution.h"
+#include "daemon/handover.h"
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -36,8 +37,10 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
 {
     remember_command(job, argv, length);
     if (event->root) {
-        if (!job->session->output)
+        if (!job->session->output) {
             job->session->output = event->output;
+            (void)handover_save_session(job->session);
+        }
         job_confirm_enrolment(job);
         /* Behind a launcher, the server's own command line could pass for a helper's. */
         if (!job->budget->job.serves || event->output != job->session->output)
@@ -127,9 +130,9 @@ static void sweep(struct daemon *daemon)
 static size_t read_events(struct daemon *daemon, bool force_sweep)
 {
     size_t count = probe_read(daemon->probe, on_event, daemon);
-    uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->events_lost;
+    uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->probe->state->lost_seen;
 
-    daemon->events_lost += lost;
+    daemon->probe->state->lost_seen += lost;
     if (lost)
         record_lost(daemon, lost);
     if (lost || force_sweep)
@@ -177,4 +180,5 @@ void watch_start(struct daemon *daemon)
     daemon->events_readable =
         event_new(daemon->base, daemon->probe->events_fd, EV_READ | EV_PERSIST, on_readable, daemon);
     event_add(daemon->events_readable, NULL);
+    SHARED_STORE(daemon->probe->state->batching, false); /* an earlier daemon may have left it set */
 }

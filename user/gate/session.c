@@ -103,6 +103,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
 {
     struct private_options options = {.audit_path = session->options->audit_path,
                                       .state_path = session->options->state_path,
+                                      .uid = identity->uid,
                                       .no_probe = session->options->no_probe};
     CLEANUP(closep) int fd = -1;
 

@@ -136,14 +136,21 @@ int policy_parse(const char *name, const char *text, size_t length, struct polic
     return 0;
 }
 
-int policy_load(const char *path, struct policy **policy, struct error *error)
+int policy_read(const char *path, struct buffer *text, struct error *error)
 {
-    CLEANUP(buffer_release) struct buffer text = {0};
-    int result = buffer_read_file(&text, path, POLICY_MAX_SIZE);
+    int result = buffer_read_file(text, path, POLICY_MAX_SIZE);
 
     if (result == -EFBIG)
         return refuse_size(path, error);
     if (result < 0)
         return error_set(error, result, "%s: cannot read the policy: %s", path, strerror(-result));
-    return policy_parse(path, buffer_text(&text), text.length, policy, error);
+    return 0;
+}
+
+int policy_load(const char *path, struct policy **policy, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    return policy_read(path, &text, error)
+               ?: policy_parse(path, buffer_text(&text), text.length, policy, error);
 }

@@ -14,6 +14,7 @@ struct policy;
 
 /* An error reads "FILE:LINE: cause". `name` stands for FILE. */
 int policy_load(const char *path, struct policy **policy, struct error *error);
+int policy_read(const char *path, struct buffer *text, struct error *error);
 int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
                  struct error *error);
 /* The policy of a command line with no --policy: every call is allowed. */

@@ -10,6 +10,7 @@
 
 #include "probe/budget.h"
 #include "probe/object.h"
+#include "probe/pin.h"
 #include "probe/proof.h"
 #include "util/text.h"
 
@@ -59,8 +60,13 @@ static int configure(struct probe *probe, const struct probe_options *options)
         const char *name;
         uint32_t size;
     } sizes[] = {
-        {"budgets", options->slots}, {"processes", options->slots},   {"estates", options->slots / 2},
-        {"zombies", options->slots}, {"spawn_times", options->slots}, {"events", options->ring_size},
+        {"budgets", options->slots},
+        {"processes", options->slots},
+        {"estates", options->slots / 2},
+        {"zombies", options->slots},
+        {"spawn_times", options->slots},
+        {"events", options->ring_size},
+        {"memos", options->pin_path ? 2 * options->slots : 1},
     };
     struct bpf_program *program;
 
@@ -85,30 +91,36 @@ static void *map_memory(const struct probe *probe, const char *name, size_t size
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+uint32_t probe_pid_namespace(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) < 0 ? 0 : (uint32_t)status.st_ino;
+}
+
 static int connect_maps(struct probe *probe, const struct probe_options *options)
 {
-    struct stat pid_namespace;
-
     probe->slots = options->slots;
-    probe->tags_fd = map_fd(probe, "tags");
+    probe->tags_fd = map_fd(probe, "forkfence_tags");
+    probe->memos_fd = map_fd(probe, "memos");
     probe->processes_fd = map_fd(probe, "processes");
     probe->events_fd = map_fd(probe, "events");
     probe->state = map_memory(probe, "state", sizeof(*probe->state));
     probe->budgets = map_memory(probe, "budgets", probe->slots * sizeof(*probe->budgets));
-    if (!probe->state || !probe->budgets || stat("/proc/self/ns/pid", &pid_namespace) < 0)
+    if (!probe->state || !probe->budgets || !probe_pid_namespace())
         return -errno;
     probe->reader = memory_new(1, sizeof(*probe->reader));
     probe->reader->ring_size = options->ring_size;
     probe->ring = ring_buffer__new(probe->events_fd, read_event, probe->reader, NULL);
     if (!probe->ring)
         return -errno;
-    *probe->state = (struct probe_state){
-        .layout = CONTRACT_LAYOUT,
-        .serials = 2,
-        .slots = probe->slots,
-        .pid_namespace = (uint32_t)pid_namespace.st_ino,
-        .can_refuse = probe->mechanism->can_refuse,
-    };
+    probe->state->can_refuse = probe->mechanism->can_refuse;
+    if (probe->state->layout)
+        return 0;
+    probe->state->layout = CONTRACT_LAYOUT;
+    probe->state->serials = BUDGET_HOST + 1;
+    probe->state->slots = probe->slots;
+    probe->state->pid_namespace = probe_pid_namespace();
     budget_create_host(probe);
     return 0;
 }
@@ -141,7 +153,7 @@ static bool trampolines_forbidden(void)
     return fd == -EPERM;
 }
 
-static int open_with(const struct probe_options *options, const struct mechanism *mechanism,
+static int open_with(const struct probe_options *options, const struct mechanism *mechanism, bool adopt,
                      struct probe **opened)
 {
     CLEANUP(probe_freep) struct probe *probe = memory_new(1, sizeof(*probe));
@@ -155,13 +167,15 @@ static int open_with(const struct probe_options *options, const struct mechanism
     if (!probe->object)
         return -errno;
     r = configure(probe, options);
+    if (r == 0 && adopt)
+        r = pin_reuse(options->pin_path, probe->object);
     if (r == 0)
         r = bpf_object__load(probe->object);
     if (r == 0)
         r = connect_maps(probe, options);
     if (r == 0)
         r = attach(probe);
-    if (r == 0)
+    if (r == 0 && !adopt)
         r = proof_run(probe);
     if (r == 0)
         *opened = TAKE(probe);
@@ -171,14 +185,32 @@ static int open_with(const struct probe_options *options, const struct mechanism
 static int explain(int code, struct error *error)
 {
     if (code == -EPERM || code == -EACCES)
-        return error_set(
-            error, code,
-            "the kernel does not permit this process to load the probe: run it as root (sudo) or "
-            "with CAP_BPF, CAP_PERFMON and CAP_KILL, or pass --no-probe for call rules alone");
+        return error_set(error, code,
+                         "the kernel does not permit this process to load the probe: start the host's daemon "
+                         "(sudo systemctl start forkfence), run it as root (sudo) or "
+                         "with CAP_BPF, CAP_PERFMON and CAP_KILL, or pass --no-probe for call rules alone");
     return error_set(error, code,
                      "the probe does not load on this kernel (%s): use Linux 5.15 or later, set "
                      "FORKFENCE_DEBUG=1 for details, or pass --no-probe for call rules alone",
                      strerror(-code));
+}
+
+/* The mechanism was proved on maps of its own, where an older probe's programs could not do the work for it.
+ */
+static int pin(struct probe_options options, struct probe **probe, struct error *error)
+{
+    const struct mechanism *mechanism = (*probe)->mechanism;
+    int r = pin_inspect(options.pin_path, &options, error);
+
+    if (r < 0)
+        return r;
+    if (r > 0) {
+        probe_free(TAKE(*probe));
+        r = open_with(&options, mechanism, true, probe);
+    }
+    if (r == 0)
+        r = pin_store(options.pin_path, *probe);
+    return r < 0 ? error_set(error, r, "cannot pin the probe in %s: %s", options.pin_path, strerror(-r)) : 0;
 }
 
 int probe_open(const struct probe_options *options, struct probe **probe, struct error *error)
@@ -192,14 +224,19 @@ int probe_open(const struct probe_options *options, struct probe **probe, struct
     libbpf_set_print(print_libbpf);
     for (size_t i = 0; i < mechanism_count && r < 0; i++) {
         if (!options->mechanism || text_equal(options->mechanism, mechanisms[i].name))
-            r = open_with(options, &mechanisms[i], probe);
+            r = open_with(options, &mechanisms[i], false, probe);
     }
-    malloc_trim(0); /* libbpf has parsed and freed the kernel's BTF */
     if (r == -ENOKEY)
         return error_set(error, -EINVAL,
                          "no mechanism is named \"%s\": use fmod_ret, signal_task or sys_exit",
                          options->mechanism);
-    return r < 0 ? explain(r, error) : 0;
+    if (r < 0)
+        return explain(r, error);
+    r = options->pin_path ? pin(*options, probe, error) : 0;
+    if (r < 0)
+        probe_free(TAKE(*probe));
+    malloc_trim(0); /* libbpf has parsed and freed the kernel's BTF */
+    return r;
 }
 
 int probe_count_cpu(struct probe *probe, bool on)

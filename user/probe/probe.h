@@ -15,6 +15,7 @@ struct probe_options {
     uint32_t slots;        /* budgets, and processes: a power of two, at most 65,536 */
     uint32_t ring_size;    /* bytes: a power of two */
     const char *mechanism; /* NULL: the best one that works */
+    const char *pin_path;  /* a directory on a bpffs, whose maps are adopted; NULL: nothing is pinned */
 };
 
 struct probe {
@@ -25,6 +26,7 @@ struct probe {
     int tags_fd;
     int processes_fd;
     int events_fd;
+    int memos_fd;
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];
@@ -39,6 +41,9 @@ struct probe {
 int probe_open(const struct probe_options *options, struct probe **probe, struct error *error);
 void probe_free(struct probe *probe);
 DEFINE_CLEANUP(struct probe *, probe_free)
+
+/* This process's, as an inode number. */
+uint32_t probe_pid_namespace(void);
 
 /* Turns on or off the count of running processes' CPU time, which every task of the machine pays a little
  * for. That of dead processes is always counted. */

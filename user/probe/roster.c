@@ -8,6 +8,13 @@ enum {
     BATCH = 512,
 };
 
+static struct budget *next_job(const struct probe *probe, const struct tag *tag)
+{
+    struct budget *job = budget_at(probe, tag->next_job);
+
+    return job && job->serial == tag->next_serial ? job : NULL;
+}
+
 int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
 {
     struct tag tag = {0};
@@ -15,9 +22,10 @@ int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
 
     if (r < 0 && r != -ENOENT)
         return r;
-    if (tag.next_job != BUDGET_NONE)
+    if (next_job(probe, &tag))
         return -EEXIST;
     tag.next_job = budget_index(probe, job);
+    tag.next_serial = job->serial;
     return bpf_map_update_elem(probe->tags_fd, &pidfd, &tag, BPF_ANY);
 }
 
@@ -31,7 +39,7 @@ int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
         return -ESRCH;
     if (r < 0 && r != -ENOENT)
         return r;
-    *job = budget_at(probe, tag.job ? tag.job : tag.next_job);
+    *job = tag.job ? budget_at(probe, tag.job) : next_job(probe, &tag);
     return 0;
 }
 

@@ -1,0 +1,105 @@
+#include "daemon/ceiling.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "control/fields.h"
+#include "policy/policy.h"
+
+struct ceiling {
+    struct policy *policy;
+    struct helpers helpers;
+    int text_fd;
+};
+
+DEFINE_CLEANUP(struct ceiling *, ceiling_free)
+
+static int seal_text(const struct buffer *text)
+{
+    CLEANUP(closep) int fd = memfd_create("ceiling", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (fd < 0 || write(fd, text->data, text->length) != (ssize_t)text->length ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return errno ? -errno : -ENOSPC;
+    return TAKE_FD(fd);
+}
+
+int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
+{
+    CLEANUP(ceiling_freep) struct ceiling *ceiling = memory_new(1, sizeof(*ceiling));
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int r = policy_read(path, &text, error);
+
+    ceiling->text_fd = -1;
+    if (r == 0)
+        r = policy_parse(path, buffer_text(&text), text.length, &ceiling->policy, error);
+    if (r < 0)
+        return r;
+
+    CLEANUP(cJSON_Deletep) cJSON *patterns = fields_text_array(policy_helpers(ceiling->policy));
+
+    r = helpers_compile(&ceiling->helpers, patterns, error);
+    if (r < 0)
+        return r;
+    ceiling->text_fd = seal_text(&text);
+    if (ceiling->text_fd < 0)
+        return error_set(error, ceiling->text_fd, "cannot keep a copy of %s: %s", path,
+                         strerror(-ceiling->text_fd));
+    *loaded = TAKE(ceiling);
+    return 0;
+}
+
+void ceiling_free(struct ceiling *ceiling)
+{
+    if (!ceiling)
+        return;
+    policy_free(ceiling->policy);
+    helpers_release(&ceiling->helpers);
+    closep(&ceiling->text_fd);
+    free(ceiling);
+}
+
+struct resources ceiling_host(const struct ceiling *ceiling)
+{
+    return ceiling ? policy_host_resources(ceiling->policy) : (struct resources){0};
+}
+
+struct resources ceiling_session(const struct ceiling *ceiling)
+{
+    return ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
+}
+
+struct resources ceiling_call(const struct ceiling *ceiling, const char *tool)
+{
+    return ceiling ? policy_call_resources(ceiling->policy, tool ? tool : "") : (struct resources){0};
+}
+
+struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool)
+{
+    struct allowance allowance = allowance_unlimited();
+    struct resources call = ceiling_call(ceiling, tool);
+
+    resources_overlay(&allowance.resources, &call);
+    return allowance;
+}
+
+bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length)
+{
+    return ceiling && helpers_match(&ceiling->helpers, line, length);
+}
+
+bool ceiling_has_helpers(const struct ceiling *ceiling)
+{
+    return ceiling && ceiling->helpers.count;
+}
+
+int ceiling_open_text(const struct ceiling *ceiling)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/self/fd/%d", ceiling->text_fd);
+    /* Opened anew, so that no gate moves another's file offset. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}

@@ -1,0 +1,91 @@
+#include "daemon/listener.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "daemon/peer.h"
+#include "util/clock.h"
+
+enum {
+    SPARE_CONNECTIONS = 32, /* beyond a user's sessions, for commands such as ps */
+    PAUSE = 100,
+};
+
+struct listener {
+    struct daemon *daemon;
+    int fd;
+    bool gates;
+    struct event *readable;
+    struct event *pause;
+};
+
+static size_t connections_of(const struct daemon *daemon, uid_t uid)
+{
+    const struct peer *peer;
+    size_t count = 0;
+
+    TAILQ_FOREACH(peer, &daemon->peers, link)
+        count += peer->caller.uid == uid;
+    return count;
+}
+
+static void accept_one(struct listener *listener)
+{
+    struct daemon *daemon = listener->daemon;
+    CLEANUP(closep) int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    struct caller caller;
+
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+        /* The socket stays readable, and the loop would spin. */
+        event_del(listener->readable);
+        evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
+    }
+    if (fd < 0 || caller_from_socket(&caller, fd) < 0)
+        return;
+
+    size_t most = daemon->max_sessions + SPARE_CONNECTIONS;
+    bool too_many = connections_of(daemon, caller.uid) >= most;
+    struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, listener->gates);
+
+    if (too_many) {
+        CLEANUP(freep)
+        char *text =
+            memory_format("this user has %zu connections to the daemon, which is the most: close some", most);
+
+        peer_fail(peer, text);
+        peer_free(peer);
+    }
+}
+
+static void resume(struct listener *listener)
+{
+    event_add(listener->readable, NULL);
+}
+
+DEFINE_CALLBACK(on_readable, accept_one)
+DEFINE_CALLBACK(on_pause_over, resume)
+
+struct listener *listener_new(struct daemon *daemon, int fd, bool gates)
+{
+    struct listener *listener = memory_new(1, sizeof(*listener));
+
+    *listener = (struct listener){
+        .daemon = daemon,
+        .fd = fd,
+        .gates = gates,
+        .readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, listener),
+        .pause = daemon_timer(daemon, on_pause_over, listener),
+    };
+    resume(listener);
+    return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+    if (!listener)
+        return;
+    event_free(listener->readable);
+    event_free(listener->pause);
+    close(listener->fd);
+    free(listener);
+}

@@ -1,0 +1,64 @@
+#include "util/procfs.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "util/buffer.h"
+
+enum {
+    LARGEST_FILE = 1 << 20,
+    PARENT_FIELD = 4,
+    START_TIME_FIELD = 22,
+};
+
+int procfs_stat(pid_t pid, struct procfs_stat *stat)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/stat", pid);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int r = buffer_read_file(&text, path, LARGEST_FILE);
+    /* The second field is the name, which may hold spaces and parentheses. */
+    const char *at = strrchr(buffer_text(&text), ')');
+
+    for (int field = 3; at && (at = strchr(at + 1, ' ')); field++) {
+        if (field == PARENT_FIELD)
+            stat->parent = (pid_t)strtol(at, NULL, 10);
+        if (field == START_TIME_FIELD) {
+            stat->start_time = strtoull(at, NULL, 10);
+            return 0;
+        }
+    }
+    return r < 0 ? r : -EIO;
+}
+
+/* The number after `label` in a file of "Name:\tvalue" lines. */
+static int read_labelled(const char *path, const char *label, long long *number)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int r = buffer_read_file(&text, path, LARGEST_FILE);
+    const char *line = strstr(buffer_text(&text), label);
+
+    if (r < 0 || !line)
+        return r < 0 ? r : -EBADF;
+    *number = strtoll(line + strlen(label), NULL, 10);
+    return 0;
+}
+
+int procfs_uid(pid_t pid, uid_t *uid)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
+    long long number = 0;
+    int r = read_labelled(path, "\nUid:", &number);
+
+    if (r == 0)
+        *uid = (uid_t)number;
+    return r;
+}
+
+pid_t procfs_pidfd_pid(int pidfd)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/self/fdinfo/%d", pidfd);
+    long long number = 0;
+    int r = read_labelled(path, "\nPid:", &number);
+
+    return r < 0 ? r : number > 0 ? (pid_t)number : -ESRCH;
+}

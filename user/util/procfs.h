@@ -1,0 +1,17 @@
+/* Facts about a process from /proc. A pid can be reused, so hold a pidfd, and check afterwards that it lives.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct procfs_stat {
+    pid_t parent;
+    uint64_t start_time; /* clock ticks after boot: with the pid, it names one process */
+};
+
+int procfs_stat(pid_t pid, struct procfs_stat *stat);
+/* The real uid. */
+int procfs_uid(pid_t pid, uid_t *uid);
+/* The pid behind a pidfd, or a negative errno if it is none, is gone, or lies in another namespace. */
+pid_t procfs_pidfd_pid(int pidfd);
