@@ -1,0 +1,35 @@
+// The full systemd guest, with the package that `make deb` built.
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { FORKFENCE, ROOT } from '../../e2e/lib/index.js';
+import { guestPart } from './guest.js';
+
+const VERSION = readFileSync(join(ROOT, 'Makefile'), 'utf8').match(/^VERSION := (.*)$/m)[1];
+const DEB = join(dirname(FORKFENCE), `forkfence_${VERSION}_amd64.deb`);
+
+/** `user` may use sudo, and `other` may not. */
+export const UID = { user: 1000, other: 1001 };
+
+/** Installs the package, or upgrades it to itself. */
+export const installPackage = (guest) =>
+  guest.output(['dpkg', '--install', `/usr/local/bin/${basename(DEB)}`], { timeout: 120_000 });
+
+/** The options of Guest.boot and describeGuest. Docker, containerd and Podman are there, but not started. */
+export function systemdGuest() {
+  const depends = execFileSync('dpkg-deb', ['--field', DEB, 'Depends'], { encoding: 'utf8' });
+  return {
+    disk: guestPart('systemd', ...depends.split(',').map((entry) => entry.trim().split(' ')[0])),
+    programs: [DEB],
+    memory: 2560,
+    append: 'systemd.show_status=0',
+    async prepare(guest) {
+      await guest.output('systemctl is-system-running --wait || { systemctl --failed; exit 1; }');
+      await installPackage(guest);
+    },
+  };
+}
+
+/** A property of forkfence.service, such as MainPID. */
+export const unitProperty = async (guest, name) =>
+  (await guest.output(['systemctl', 'show', '--value', '--property', name, 'forkfence'])).trim();
