@@ -16,3 +16,5 @@ $(DEB): $(BUILD)/forkfence LICENSE mk/deb.mk mk/install.mk $(wildcard deploy/*/*
 		"$$(sed -n 's/^Maintainer: //p' deploy/debian/control)" \
 		"$$(date -R $(if $(SOURCE_DATE_EPOCH),-d @$(SOURCE_DATE_EPOCH)))" >$(DEB_WORK)/debian/changelog
 	@cd $(DEB_WORK) && MAKEFLAGS=-s DH_QUIET=1 DEB_RULES_REQUIRES_ROOT=no STAGED=staged debian/rules binary
+
+guest-fixtures: $(DEB)

@@ -26,8 +26,9 @@ export class Guest {
    * @param programs  what /usr/local/bin gets beside the fixtures
    * @param append    more of the kernel's command line
    * @param qemu      more arguments of QEMU
+   * @param prepare   a function that gets the guest once it is up
    */
-  static async boot({ kernel = '6.1', disk, programs = [FORKFENCE], memory = 1024, append = '', qemu = [] } = {}) {
+  static async boot({ kernel = '6.1', disk, programs = [FORKFENCE], memory = 1024, append = '', qemu = [], prepare } = {}) {
     const guest = new Guest();
     const fixtures = [WORKLOAD, ...readdirSync(FIXTURES).map((name) => join(FIXTURES, name))];
     const ready = new Promise((resolve) => guest.#commands.set(0, { receive: resolve }));
@@ -43,6 +44,7 @@ export class Guest {
     ]);
     try {
       await guest.within('the guest to boot', ready, disk ? 240_000 : 90_000);
+      await prepare?.(guest);
     } catch (error) {
       await guest.stop();
       throw error;
