@@ -137,13 +137,14 @@ TEST(drops_idle_counters)
 
 TEST(a_charge_crosses_the_control_socket_and_is_checked)
 {
-    cJSON *object = charge_to_json(&(struct charge){"a", SCOPE_GLOBAL, 60000, 10, 1, false});
+    cJSON *object = charge_to_json(&(struct charge){"a", SCOPE_GLOBAL, 60000, 10, 1, true});
     struct charge got;
     struct error error;
 
     assert_int_equal(charge_from_json(object, &got, &error), 0);
     assert_string_equal(got.counter, "a");
     assert_true(got.scope == SCOPE_GLOBAL && got.window == 60000 && got.max == 10 && got.amount == 1);
+    assert_true(got.ceiling);
     cJSON_SetNumberHelper(cJSON_GetObjectItem(object, "amount"), -1);
     assert_int_equal(charge_from_json(object, &got, &error), -EINVAL);
     assert_int_equal(charge_from_json(NULL, &got, &error), -EINVAL);
