@@ -120,15 +120,24 @@ static bool can_rotate(const struct logfile *file)
     return !file->contended && lstat(file->path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+static int append_to_stream(struct logfile *file, struct buffer *lines)
+{
+    size_t done = 0;
+    int r = write_all(file->fd, lines, &done);
+
+    buffer_drop(lines, done);
+    return r;
+}
+
 int logfile_append(struct logfile *file, struct buffer *lines)
 {
-    struct stat status;
-    size_t done = 0;
-    int r = file->is_stream ? write_all(file->fd, lines, &done) : acquire(file, &status);
+    if (file->is_stream)
+        return append_to_stream(file, lines);
 
-    if (done)
-        buffer_drop(lines, done);
-    if (r < 0 || !lines->length)
+    struct stat status = {0};
+    int r = acquire(file, &status);
+
+    if (r < 0)
         return r;
 
     bool is_first = file->end < 0;

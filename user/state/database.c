@@ -11,6 +11,9 @@
 
 enum {
     OPENING_PATIENCE = 3000,
+    CHECKPOINT_PAGES = 1000,
+    RESTART_PAGES = 2000,
+    RESTART_PATIENCE = 2,
 };
 
 struct database {
@@ -130,6 +133,20 @@ static int on_busy(void *context, int attempts)
     return again;
 }
 
+/* SQLite starts its log afresh only if nobody committed during a checkpoint, which never happens while
+ * several daemons are busy. So a long log is checkpointed with the others held off. */
+static int on_commit(void *context, sqlite3 *handle, const char *name, int pages)
+{
+    struct database *database = context;
+    int mode = pages < RESTART_PAGES ? SQLITE_CHECKPOINT_PASSIVE : SQLITE_CHECKPOINT_RESTART;
+
+    if (pages >= CHECKPOINT_PAGES) {
+        database->deadline = clock_monotonic() + RESTART_PATIENCE;
+        (void)sqlite3_wal_checkpoint_v2(handle, name, mode, NULL, NULL);
+    }
+    return SQLITE_OK;
+}
+
 static int read_version(struct database *database, int64_t *version)
 {
     int r = database_integer(database, "PRAGMA user_version", NULL, version);
@@ -183,6 +200,7 @@ static int open_file(struct database *database)
     if (sqlite3_db_readonly(database->handle, "main"))
         return system_failure(database, -EACCES);
     sqlite3_busy_handler(database->handle, on_busy, database);
+    sqlite3_wal_hook(database->handle, on_commit, database);
     return migrate(database);
 }
 
