@@ -140,6 +140,7 @@ static __always_inline bool fork_record(struct process *parent, struct task_stru
     __u32 tgid = child->tgid;
 
     process_describe(&process, child, job);
+    process.from_server = process.root || (parent->from_server && !parent->execed);
     if (process.mm == parent->mm) {
         process.lender = parent->lender ?: bpf_get_current_pid_tgid() >> 32;
     } else {

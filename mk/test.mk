@@ -21,10 +21,10 @@ test-e2e: all fixtures
 	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
 		node --test --test-reporter=spec $(E2E_TESTS)
 
-fixtures: $(WORKLOAD)
+fixtures: $(WORKLOAD) $(BUILD)/fixtures/forking-server
 
 # Static, so that it also runs in a guest that has no libraries.
-$(WORKLOAD): tests/fixtures/workload.c
+$(BUILD)/fixtures/%: tests/fixtures/%.c
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Wno-unused-parameter -O2 -static -pthread $< -o $@

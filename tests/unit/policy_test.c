@@ -53,7 +53,7 @@ TEST(an_error_gives_its_line_and_cause)
         {"{'helpers':['a',\n'(']}", "p:2: \"(\" is not a regular expression"},
         {"{'helpers':['']}", "empty helper"},
         {"{'hide':[]}", "\"hide\" is not supported yet"},
-        {"{'resources':{'host':{}}}", "\"host\" is not supported yet"},
+        {"{'resources':{'host':{'cpus':1}}}", "\"cpus\" cannot be set for the host"},
         {"{'tools':{'*':{}}}", "\"*\" is not supported yet"},
         {"{'tools':{'a':{'deny_if':[]}}}", "\"deny_if\" is not supported yet"},
         {"{'tools':{'a':{'action':'require_approval'}}}", "\"require_approval\" is not supported yet"},

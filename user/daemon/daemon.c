@@ -5,6 +5,7 @@
 #include "control/fields.h"
 #include "daemon/peer.h"
 #include "daemon/pressure.h"
+#include "daemon/sampler.h"
 #include "daemon/session.h"
 #include "daemon/watch.h"
 #include "util/clock.h"
@@ -78,6 +79,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
         return r;
     }
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
+    daemon->sampler = sampler_new(daemon);
     *created = daemon;
     return 0;
 }
@@ -172,6 +174,7 @@ void daemon_free(struct daemon *daemon)
         peer_free(peer);
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);
+    sampler_free(daemon->sampler);
     daemon_event_free(daemon->settle);
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);

@@ -47,6 +47,7 @@ struct daemon {
     struct event *events_readable;
     struct event *events_batch;
 
+    struct sampler *sampler;
     struct event *reaper;
     int reaper_delay;
 };

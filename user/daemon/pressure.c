@@ -1,5 +1,7 @@
 #include "daemon/pressure.h"
 
+#include <sys/param.h>
+
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
@@ -18,6 +20,7 @@ struct site {
     struct budget *budget;
     struct pressure *pressure;
     enum breach_level level;
+    const int64_t *tally; /* NULL: the probe's meters alone */
 };
 
 struct contenders {
@@ -27,17 +30,19 @@ struct contenders {
 
 static struct site host_site(struct daemon *daemon)
 {
-    return (struct site){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure, BREACH_HOST};
+    return (struct site){daemon,      NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure,
+                         BREACH_HOST, NULL};
 }
 
 static struct site session_site(struct session *session)
 {
-    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION};
+    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL};
 }
 
 static struct site pool_site(struct session *session)
 {
-    return (struct site){session->daemon, session, session->pool, &session->pool_pressure, BREACH_SHARED};
+    return (struct site){session->daemon,         session,       session->pool,
+                         &session->pool_pressure, BREACH_SHARED, NULL};
 }
 
 static struct allowance site_allowance(const struct site *site)
@@ -60,10 +65,12 @@ struct breach pressure_breach(const struct job *job, uint32_t index, int limit)
     return breach_make(limit, BREACH_HOST, &daemon->host);
 }
 
-static int64_t measure(const struct budget *budget, enum limit_kind limit)
+static int64_t measure(const struct site *site, const struct budget *budget, enum limit_kind limit)
 {
     uint32_t idle = (uint32_t)(clock_monotonic() / 1000) - budget->busy_since;
 
+    if (site->tally)
+        return MAX(site->tally[budget_index(site->daemon->probe, budget)], budget_use(budget, METER_MEMORY));
     if (limit == LIMIT_SPAWN_RATE)
         return idle < 32 ? budget->busy >> idle : 0;
     if (limit == LIMIT_UNREAPED)
@@ -89,7 +96,7 @@ static void gather(const struct site *site, struct session *session, enum limit_
 
         all->items = memory_resize(all->items, all->count + 1, sizeof(*all->items));
         all->items[all->count++] = (struct contender){
-            .use = measure(budget, limit),
+            .use = measure(site, budget, limit),
             .ending = budget_ending(site->daemon->probe, budget),
             .serves = job->budget->job.serves,
             .owner = job,
@@ -110,7 +117,7 @@ static bool end_largest(const struct site *site, const struct breach *breach)
     }
 
     int64_t max = breach->limit < LIMIT_SETTABLE ? site->budget->limits.max[breach->limit] : UNREAPED_SLACK;
-    int64_t total = measure(site->budget, breach->limit);
+    int64_t total = measure(site, site->budget, breach->limit);
     /* The pool stops no fork, so only real excess counts. */
     bool over = site->level != BREACH_SHARED || total > max;
     const struct contender *victim =
@@ -212,6 +219,16 @@ void pressure_review(struct session *session)
         review(session_site(level), level);
     }
     review(host_site(session->daemon), session);
+}
+
+void pressure_relieve_memory(struct session *witness, const struct budget *budget, const int64_t *tally)
+{
+    struct site site = budget == witness->pool ? pool_site(witness) : session_site(witness);
+
+    if (budget->kind == BUDGET_TOP)
+        site = host_site(witness->daemon);
+    site.tally = tally;
+    relieve(&site, witness, LIMIT_MEMORY);
 }
 
 void pressure_release(struct pressure *pressure)

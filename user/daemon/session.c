@@ -14,6 +14,7 @@
 #include "daemon/peer.h"
 #include "daemon/pressure.h"
 #include "daemon/record.h"
+#include "daemon/sampler.h"
 #include "probe/roster.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -283,6 +284,7 @@ void session_settle(struct session *session)
     untouch(session);
     if (session_knows_all_jobs(session))
         call_collect(session);
+    sampler_wake(session);
     if (session->phase > SESSION_ENDING && closing_settle(session))
         session_free(session);
 }

@@ -18,3 +18,6 @@ static inline int pidfd_signal(int pidfd, int signal_number)
 {
     return syscall(SYS_pidfd_send_signal, pidfd, signal_number, NULL, 0) < 0 ? -errno : 0;
 }
+
+/* The process's number in /proc, or -ESRCH once it has been reaped. */
+pid_t pidfd_proc_pid(int pidfd);

@@ -1,0 +1,7 @@
+/* The kernel's files of a key and a number to a line, such as smaps_rollup and memory.stat. */
+#pragma once
+
+#include <stdint.h>
+
+/* The number on the line whose first word is `key`, or 0. */
+int64_t keyed_number(const char *text, const char *key);
