@@ -26,6 +26,7 @@ export function systemdGuest() {
     async prepare(guest) {
       await guest.output('systemctl is-system-running --wait || { systemctl --failed; exit 1; }');
       await installPackage(guest);
+      await guest.output('systemctl is-active forkfence || { journalctl -u forkfence; exit 1; }');
     },
   };
 }
