@@ -21,7 +21,7 @@ test-e2e: all fixtures
 	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
 		node --test --test-reporter=spec $(E2E_TESTS)
 
-fixtures: $(WORKLOAD) $(BUILD)/fixtures/forking-server
+fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded)
 
 # Static, so that it also runs in a guest that has no libraries.
 $(BUILD)/fixtures/%: tests/fixtures/%.c

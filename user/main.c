@@ -15,6 +15,8 @@ static const struct command {
     {"exec", command_exec, "Run one command as a call of a tool"},
     {"daemon", command_daemon, "Run the host's daemon"},
     {"check", command_check, "Validate a policy, or decide one call"},
+    {"ps", command_ps, "List sessions, calls and processes"},
+    {"kill", command_kill, "Stop a session or a call"},
 };
 
 static void print_usage(FILE *stream)

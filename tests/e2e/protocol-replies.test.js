@@ -153,3 +153,16 @@ test('a silent daemon refuses calls, lets a held reply through, and recovers', a
     return !(await session.reply(id)).result.isError;
   });
 });
+
+test('only the last 1,024 calls that the gate answered itself keep their ids in use', async (t) => {
+  const session = RawSession.open(t, { flags: ['--limit', 'timeout=100ms'] });
+  const hang = (id) => session.send({ id, method: 'tools/call', params: { name: 'work', arguments: { steps: [{ hang: 1 }] } } });
+  await session.initialize();
+  for (let i = 0; i <= 1024; i++) hang(`call ${i}`);
+  await waitFor('every answer', () => session.messages.length === 1026, 30_000);
+  const [oldest, next] = session.messages.splice(0).slice(1).map(({ id }) => id);
+
+  for (const id of [oldest, next]) session.send({ id, method: 'ping' });
+  assert.deepEqual((await session.reply(oldest)).result, {});
+  assert.match((await session.reply(next)).error.message, /in flight/);
+});

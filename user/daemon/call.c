@@ -252,8 +252,13 @@ void call_stop(struct call *call, const struct breach *breach)
 {
     if (call->stopped)
         return;
-    call->stopped = breach_stop_text(breach, call->tool, call->last_command);
     record_limit(call->session, call, NULL, breach, "kill");
+    call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
+}
+
+void call_halt(struct call *call, char *text)
+{
+    call->stopped = text;
     call_kill(call);
     if (call->outcome || call->patience)
         session_note(call->session, memory_format("%s That was an earlier call.", call->stopped));

@@ -52,6 +52,12 @@ struct call_request {
     const cJSON *words;
 };
 
+/* Whether it is in flight, or a process that may be its own still runs. */
+static inline bool call_is_live(const struct call *call)
+{
+    return !call->outcome || call->live_jobs || call->shares;
+}
+
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
 /* Puts the call's budget into the kernel. The error is the reason for refusing it. */
@@ -82,6 +88,8 @@ void call_abandon(struct call *call);
 void call_kill(struct call *call);
 /* The same at a limit, of which the agent is told. */
 void call_stop(struct call *call, const struct breach *breach);
+/* The same for another cause, once. Takes over `text`. */
+void call_halt(struct call *call, char *text);
 /* Tells the agent in the call's reply, or else in the session's next. Takes over `text`. */
 void call_note(struct call *call, char *text);
 

@@ -164,6 +164,19 @@ void record_limit(const struct session *session, const struct call *call, const 
     audit_write(session->daemon->audit, record);
 }
 
+void record_kill(struct session *session, const struct call *call, uid_t uid)
+{
+    record_session_start(session);
+
+    cJSON *record = begin(session, "kill");
+
+    if (!record)
+        return;
+    fields_add_text(record, "call", call ? call->id : NULL);
+    fields_add_integer(record, "uid", uid);
+    audit_write(session->daemon->audit, record);
+}
+
 void record_lost(struct daemon *daemon, uint64_t count)
 {
     const struct session *only = daemon->is_private ? TAILQ_FIRST(&daemon->sessions) : NULL;

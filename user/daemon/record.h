@@ -15,4 +15,6 @@ void record_exit(const struct job *job, const struct probe_event *event);
 /* `call` and `job` may be NULL. */
 void record_limit(const struct session *session, const struct call *call, const struct job *job,
                   const struct breach *breach, const char *action);
+/* `call` is NULL for the whole session. `uid` is the operator's. */
+void record_kill(struct session *session, const struct call *call, uid_t uid);
 void record_lost(struct daemon *daemon, uint64_t count);

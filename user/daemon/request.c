@@ -6,6 +6,7 @@
 #include "daemon/admission.h"
 #include "daemon/adoption.h"
 #include "daemon/intake.h"
+#include "daemon/operator.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
 #include "util/text.h"
@@ -213,9 +214,10 @@ static const struct {
     int (*handle)(struct peer *peer, const cJSON *message, struct error *error);
     bool needs_session;
 } requests[] = {
-    {"admit", on_admit, true},  {"end", on_end, false},       {"deny", on_deny, true},
-    {"open", on_open, false},   {"enrol", on_enrol, true},    {"ready", on_ready, true},
-    {"close", on_close, false}, {"resume", on_resume, false},
+    {"admit", on_admit, true},      {"end", on_end, false},       {"deny", on_deny, true},
+    {"open", on_open, false},       {"enrol", on_enrol, true},    {"ready", on_ready, true},
+    {"close", on_close, false},     {"resume", on_resume, false}, {"list", operator_list, false},
+    {"kill", operator_kill, false},
 };
 
 int request_handle(struct peer *peer, const cJSON *message, struct error *error)

@@ -38,7 +38,7 @@ void calls_release(struct calls *calls)
     while (calls->note_count)
         free(calls->notes[--calls->note_count]);
     table_release(&calls->by_number, NULL);
-    ceiling_drop(calls->ceiling);
+    host_policy_drop(calls->ceiling);
     free(calls->ceiling_fault);
 }
 
@@ -54,9 +54,9 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd)
     /* Of reloads in quick succession, the first message may have brought the last one's text. */
     if (present && fd < 0 && calls_have_ceiling(calls))
         return;
-    ceiling_drop(TAKE(calls->ceiling));
+    host_policy_drop(TAKE(calls->ceiling));
     free(TAKE(calls->ceiling_fault));
-    if (present && ceiling_read(fd, &calls->ceiling, &error) < 0)
+    if (present && host_policy_read(fd, &calls->ceiling, &error) < 0)
         calls->ceiling_fault =
             memory_format("the host's ceiling cannot be read (%s). Start the server again with the daemon's "
                           "version of forkfence.",
@@ -284,7 +284,7 @@ static void call_judge(struct call *call, struct json id, struct json arguments)
 {
     struct calls *calls = call->calls;
 
-    call->ceiling = ceiling_hold(calls->ceiling);
+    call->ceiling = host_policy_hold(calls->ceiling);
     if (call->ceiling) {
         call->ceiling_verdict = memory_new(1, sizeof(*call->ceiling_verdict));
         policy_decide(call->ceiling->policy, call->tool, arguments, call->ceiling_verdict);
@@ -338,7 +338,7 @@ void call_free(struct call *call)
     if (call->ceiling_verdict)
         verdict_release(call->ceiling_verdict);
     free(call->ceiling_verdict);
-    ceiling_drop(call->ceiling);
+    host_policy_drop(call->ceiling);
     free(call->tool);
     free(call->text);
     free(call);

@@ -1,7 +1,7 @@
 /* The life of a call, from the policy's verdict to its fate, whatever carries it. */
 #pragma once
 
-#include "gate/ceiling.h"
+#include "gate/host_policy.h"
 #include "gate/link.h"
 #include "util/table.h"
 
@@ -15,8 +15,8 @@ struct calls {
     const struct policy *policy;
     struct resources limits; /* over the policy's, for every call */
     bool observe;
-    struct ceiling *ceiling; /* NULL if the host has none */
-    char *ceiling_fault;     /* it has one that this gate cannot read, so calls are refused */
+    struct host_policy *ceiling; /* NULL if the host has none */
+    char *ceiling_fault;         /* it has one that this gate cannot read, so calls are refused */
 
     int64_t last_number;
     struct table by_number;
@@ -42,7 +42,7 @@ struct call {
     char *tool;
     char *text; /* for the agent: why the call was denied or stopped, or NULL */
     struct verdict verdict;
-    struct ceiling *ceiling;
+    struct host_policy *ceiling;
     struct verdict *ceiling_verdict; /* NULL with no ceiling */
     void (*changed)(void *owner);
     void *owner;

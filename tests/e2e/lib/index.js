@@ -1,4 +1,5 @@
 export * from './audit.js';
+export * from './daemon.js';
 export * from './fence.js';
 export * from './paths.js';
 export * from './process.js';
@@ -6,5 +7,6 @@ export * from './raw.js';
 export * from './result.js';
 export * from './scratch.js';
 export * from './session.js';
+export * from './user.js';
 export * from './wait.js';
 export * from './workload.js';

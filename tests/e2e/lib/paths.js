@@ -5,6 +5,8 @@ import { fileURLToPath } from 'node:url';
 export const ROOT = resolve(fileURLToPath(import.meta.url), '../../../..');
 export const FORKFENCE = resolve(ROOT, process.env.FORKFENCE ?? 'build/forkfence');
 export const WORKLOAD = resolve(ROOT, process.env.WORKLOAD ?? 'build/fixtures/workload');
+export const ENROL = resolve(WORKLOAD, '../enrol');
+export const LOADED = resolve(WORKLOAD, '../loaded');
 
 const node = (script) => [process.execPath, resolve(ROOT, script)];
 

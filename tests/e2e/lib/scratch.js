@@ -8,12 +8,14 @@ const directories = [];
 process.on('exit', () => directories.forEach((path) => rmSync(path, { recursive: true, force: true })));
 
 export class Scratch {
-  constructor() {
+  /** @param uid  the user who may write to it */
+  constructor(uid) {
     this.directory = mkdtempSync(join(tmpdir(), 'forkfence-'));
     directories.push(this.directory);
     // Under sudo the server runs as the user who called sudo.
     const { SUDO_UID, SUDO_GID } = process.env;
-    if (SUDO_UID && process.getuid() === 0) chownSync(this.directory, Number(SUDO_UID), Number(SUDO_GID));
+    if (uid !== undefined) chownSync(this.directory, uid, uid);
+    else if (SUDO_UID && process.getuid() === 0) chownSync(this.directory, Number(SUDO_UID), Number(SUDO_GID));
     chmodSync(this.directory, 0o755);
   }
 

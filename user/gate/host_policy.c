@@ -1,9 +1,9 @@
-#include "gate/ceiling.h"
+#include "gate/host_policy.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 
-int ceiling_read(int fd, struct ceiling **ceiling, struct error *error)
+int host_policy_read(int fd, struct host_policy **ceiling, struct error *error)
 {
     struct policy *policy = NULL;
     struct stat status;
@@ -23,18 +23,18 @@ int ceiling_read(int fd, struct ceiling **ceiling, struct error *error)
     if (result < 0)
         return result;
     *ceiling = memory_new(1, sizeof(**ceiling));
-    **ceiling = (struct ceiling){.policy = policy, .holders = 1};
+    **ceiling = (struct host_policy){.policy = policy, .holders = 1};
     return 0;
 }
 
-struct ceiling *ceiling_hold(struct ceiling *ceiling)
+struct host_policy *host_policy_hold(struct host_policy *ceiling)
 {
     if (ceiling)
         ceiling->holders++;
     return ceiling;
 }
 
-void ceiling_drop(struct ceiling *ceiling)
+void host_policy_drop(struct host_policy *ceiling)
 {
     if (!ceiling || --ceiling->holders)
         return;

@@ -4,13 +4,13 @@
 
 #include "policy/policy.h"
 
-struct ceiling {
+struct host_policy {
     struct policy *policy;
     size_t holders;
 };
 
 /* Borrows `fd`. The caller is the first holder. */
-int ceiling_read(int fd, struct ceiling **ceiling, struct error *error);
+int host_policy_read(int fd, struct host_policy **ceiling, struct error *error);
 /* Each accepts NULL. */
-struct ceiling *ceiling_hold(struct ceiling *ceiling);
-void ceiling_drop(struct ceiling *ceiling);
+struct host_policy *host_policy_hold(struct host_policy *ceiling);
+void host_policy_drop(struct host_policy *ceiling);

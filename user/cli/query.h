@@ -1,0 +1,32 @@
+/* What the operator's commands share: their options, and putting one request to every daemon concerned. */
+#pragma once
+
+#include "control/fields.h"
+
+struct query_syntax {
+    const char *usage;   /* the head of --help */
+    const char *operand; /* its name; NULL if the command takes none */
+    bool has_json;
+};
+
+struct query {
+    const char *socket_path;
+    const char *state_path;
+    const char *operand;
+    bool json;
+};
+
+/* On false, the command is over, and exits with `status`. */
+bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status);
+
+/* Gets the whole answer of one daemon, an array of messages that ends with `done`, and may take it apart.
+ * Returns whether to go on to the next daemon. */
+typedef bool query_callback(void *context, cJSON *answer);
+
+/* Takes over `request`. Returns an exit status, and has said on stderr why it is not 0. */
+int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context);
+
+static inline const cJSON *query_done(const cJSON *answer)
+{
+    return answer->child->prev;
+}

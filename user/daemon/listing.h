@@ -1,0 +1,8 @@
+/* A session, its calls and its processes, as the messages that answer `list`. */
+#pragma once
+
+#include "control/channel.h"
+#include "daemon/job.h"
+#include "probe/roster.h"
+
+void listing_send(struct channel *channel, const struct session *session, const struct roster *roster);

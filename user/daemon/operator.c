@@ -1,0 +1,136 @@
+#include "daemon/operator.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "control/fields.h"
+#include "daemon/listing.h"
+#include "daemon/record.h"
+#include "daemon/watch.h"
+#include "util/text.h"
+
+static void catch_up(struct daemon *daemon)
+{
+    if (daemon->probe)
+        watch_catch_up(daemon);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return (int)((const struct process *)a)->pid - (int)((const struct process *)b)->pid;
+}
+
+/* Command lines are left to the client: reading one can block for as long as its process likes. */
+int operator_list(struct peer *peer, const cJSON *message, struct error *error)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    struct daemon *daemon = peer->daemon;
+    struct stat pid_namespace = {0};
+    const struct session *session;
+
+    (void)message;
+    catch_up(daemon);
+
+    int r = daemon->probe ? roster_read(daemon->probe, &roster) : 0;
+
+    if (r < 0)
+        return error_set(error, r, "cannot list the fenced processes: %s", strerror(-r));
+    if (roster.count)
+        qsort(roster.processes, roster.count, sizeof(*roster.processes), compare_pids);
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (peer_owns(peer, session))
+            listing_send(peer->channel, session, &roster);
+    }
+
+    cJSON *done = fields_new("done");
+
+    (void)stat("/proc/self/ns/pid", &pid_namespace);
+    fields_add_integer(done, "pid_namespace", (int64_t)pid_namespace.st_ino);
+    channel_send(peer->channel, done);
+    return 0;
+}
+
+static void stop_call(struct call *call, const char *what)
+{
+    if (!call->stopped)
+        call_halt(call,
+                  memory_format("forkfence: stopped %s: an operator stopped %s. Ask before you try again.",
+                                call->tool, what));
+}
+
+/* Neither `on_session_end: keep` nor --observe spares anything from an operator. */
+static void keep_nothing(struct allowance *allowance)
+{
+    resources_set(&allowance->resources, RESOURCE_ON_SESSION_END, ACTION_KILL);
+    allowance->observed &= ~(1U << RESOURCE_ON_SESSION_END);
+}
+
+static void stop_session(struct session *session)
+{
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    struct call *call;
+    struct job *job;
+
+    keep_nothing(&session->allowance);
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link)
+            keep_nothing(&call->allowance);
+    }
+    TAILQ_FOREACH(call, &session->in_flight, link)
+        stop_call(call, "the session");
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (job->live && session->phase == SESSION_CLOSED)
+            job_end(job);
+    }
+    peer_fail(session->peer, "an operator stopped the session");
+    session_terminate(session);
+}
+
+static struct call *find_call(struct session *session, const char *id)
+{
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    struct call *call;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (call_is_live(call) && text_equal(call->id, id))
+                return call;
+        }
+    }
+    return NULL;
+}
+
+static bool kill_within(struct session *session, const char *id, uid_t uid)
+{
+    struct call *call = find_call(session, id);
+
+    if (!call && !text_equal(session->id, id))
+        return false;
+    record_kill(session, call, uid);
+    if (call)
+        stop_call(call, "this call");
+    else
+        stop_session(session);
+    audit_flush(session->daemon->audit);
+    return true;
+}
+
+int operator_kill(struct peer *peer, const cJSON *message, struct error *error)
+{
+    const char *id = fields_text(message, "id") ?: "";
+    struct session *session;
+
+    if (peer_is_fenced(peer))
+        return error_set(error, -EPERM, "a fenced process may not stop anything; run this outside the fence");
+    catch_up(peer->daemon);
+    TAILQ_FOREACH(session, &peer->daemon->sessions, link) {
+        if (peer_owns(peer, session) && kill_within(session, id, peer->caller.uid))
+            break;
+    }
+
+    cJSON *done = fields_new("done");
+
+    fields_add_flag(done, "found", session);
+    channel_send(peer->channel, done);
+    return 0;
+}
