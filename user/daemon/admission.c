@@ -125,10 +125,9 @@ int admission_decide(struct session *session, const cJSON *message, cJSON **answ
         return r;
 
     cJSON *verdict = fields_new("verdict");
-    bool in_flight = fields_flag(message, "again") && call_find(session, request.number);
 
     fields_add_integer(verdict, "n", request.number);
-    fields_add_flag(verdict, "allow", in_flight || admit(session, message, &request, &charges, verdict));
+    fields_add_flag(verdict, "allow", admit(session, message, &request, &charges, verdict));
     *answer = verdict;
     return 0;
 }
