@@ -11,8 +11,9 @@ for module in /modules/*; do
     insmod "$module" || true # one that this CPU cannot use has a generic twin
 done
 
-if [ -b /dev/vda ]; then
-    mount -t ext4 /dev/vda /disk
+# A disk without a system stays mounted, for data.
+[ ! -b /dev/vda ] || mount -t ext4 /dev/vda /disk
+if [ -d /disk/etc ]; then
     mkdir -p /disk/usr/local/bin /disk/etc/systemd/system/multi-user.target.wants
     cp /usr/local/bin/* /disk/usr/local/bin
     cat >/disk/etc/systemd/system/guest-agent.service <<UNIT

@@ -27,6 +27,8 @@ int command_daemon(int argc, char **argv)
          NULL},
         {"audit", "FILE", "The log (default: " HOST_AUDIT ")", &options.daemon.audit_path, NULL},
         {"audit-size", "SIZE", "At which the log rotates (default: 64MiB)", &audit_size, NULL},
+        {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)", &options.daemon.cgroup_path,
+         NULL},
         {"max-sessions", "N", "For each user (default: 1024)", &max_sessions, NULL},
         {0},
     };

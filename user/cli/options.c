@@ -17,6 +17,7 @@ enum option_id {
     OPTION_OBSERVE,
     OPTION_NO_PROBE,
     OPTION_STATE,
+    OPTION_CGROUP,
     OPTION_SOCKET,
     OPTION_HELP,
     OPTION_COUNT,
@@ -37,6 +38,7 @@ static const struct option_kind {
     [OPTION_OBSERVE] = {"observe", NULL, "Decide and log, but deny and kill nothing"},
     [OPTION_NO_PROBE] = {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", true},
     [OPTION_STATE] = {"state", "DIR", "Keep grant and global counters in DIR", true},
+    [OPTION_CGROUP] = {"cgroup", "DIR", "Make the session's cgroup in DIR, not through systemd", true},
     [OPTION_SOCKET] = {"socket", "PATH", "Use the daemon that listens there"},
     [OPTION_HELP] = {"help", NULL, "Show this text"},
 };
@@ -144,6 +146,7 @@ bool options_parse(struct options *options, const struct options_syntax *syntax,
     session->grant = given[OPTION_GRANT];
     session->audit_path = given[OPTION_AUDIT];
     session->state_path = given[OPTION_STATE];
+    session->cgroup_path = given[OPTION_CGROUP];
     session->socket_path = given[OPTION_SOCKET];
     session->observe = given[OPTION_OBSERVE];
     session->no_probe = given[OPTION_NO_PROBE];

@@ -136,8 +136,10 @@ size_t adoption_run(struct daemon *daemon)
         find_outer(session);
     watch_sweep(daemon);
     free_strays(daemon);
-    TAILQ_FOREACH(session, &daemon->sessions, link)
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        placement_adopt(session);
         await_gate(session);
+    }
     return count;
 }
 

@@ -112,7 +112,7 @@ int call_admit(struct session *session, const struct call_request *request, stru
         return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
                          CALL_MAX_IN_FLIGHT);
 
-    int r = session_require(session, &allowance, error);
+    int r = session_require(session, &allowance, error) ?: placement_require(session, &allowance, error);
 
     if (r < 0)
         return r;

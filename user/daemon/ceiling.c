@@ -90,6 +90,11 @@ bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t l
     return ceiling && helpers_match(&ceiling->helpers, line, length);
 }
 
+bool ceiling_sets_cpus(const struct ceiling *ceiling)
+{
+    return ceiling && policy_limits(ceiling->policy, RESOURCE_CPUS);
+}
+
 bool ceiling_has_helpers(const struct ceiling *ceiling)
 {
     return ceiling && ceiling->helpers.count;

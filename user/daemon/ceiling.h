@@ -17,6 +17,7 @@ struct resources ceiling_call(const struct ceiling *ceiling, const char *tool);
  * `helpers` would lift them. `tool` is that of the call that was in flight, or NULL. */
 struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool);
 bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length);
+bool ceiling_sets_cpus(const struct ceiling *ceiling);
 bool ceiling_has_helpers(const struct ceiling *ceiling);
 
 /* A new read-only descriptor of the policy's text, or a negative errno. */

@@ -4,6 +4,7 @@
 
 #include "control/fields.h"
 #include "daemon/peer.h"
+#include "daemon/placement.h"
 #include "daemon/pressure.h"
 #include "daemon/sampler.h"
 #include "daemon/session.h"
@@ -72,6 +73,8 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
         r = error_set(error, -EMFILE, "cannot create an event loop: too many open files");
     else if (options->audit_path)
         r = audit_open(daemon->base, options->audit_path, options->audit_size, &daemon->audit, error);
+    if (r == 0)
+        r = placer_new(daemon->base, options->cgroup_path, &daemon->placer, error);
     if (r == 0)
         r = state_open(options->state_path, !options->is_private, &daemon->state, error);
     if (r < 0) {
@@ -175,6 +178,7 @@ void daemon_free(struct daemon *daemon)
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);
     sampler_free(daemon->sampler);
+    placer_free(daemon->placer);
     daemon_event_free(daemon->settle);
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);

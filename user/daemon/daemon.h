@@ -48,14 +48,16 @@ struct daemon {
     struct event *events_batch;
 
     struct sampler *sampler;
+    struct placer *placer;
     struct event *reaper;
     int reaper_delay;
 };
 
 struct daemon_options {
-    const char *audit_path; /* NULL: no audit log */
-    uint64_t audit_size;    /* at which it rotates; 0: the default */
-    const char *state_path; /* NULL: counters last as long as the daemon */
+    const char *audit_path;  /* NULL: no audit log */
+    uint64_t audit_size;     /* at which it rotates; 0: the default */
+    const char *state_path;  /* NULL: counters last as long as the daemon */
+    const char *cgroup_path; /* NULL: systemd's scopes, if any */
     bool is_private;
     bool no_probe;
 };

@@ -10,6 +10,7 @@ struct private_options {
     const char *audit_path; /* NULL: no audit log */
     const char *state_path; /* NULL: counters last as long as the daemon */
     uid_t uid;              /* whose session it is: under sudo, the caller's */
+    const char *cgroup_path;
     bool no_probe;
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/request.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "control/fields.h"
 #include "daemon/admission.h"
@@ -75,7 +76,12 @@ static int on_open(struct peer *peer, const cJSON *message, struct error *error)
 
     if (r == 0)
         r = check_session_count(peer, error) ?: session_begin(peer->daemon, &request, &session, error);
-    if (session)
+    if (!session)
+        return r;
+    peer->session = session;
+    session->peer = peer;
+    r = placement_open(session, fields_flag(message, "cpus"), error);
+    if (r == 0)
         answer_opened(peer, session);
     return r;
 }
@@ -112,10 +118,10 @@ static int on_enrol(struct peer *peer, const cJSON *message, struct error *error
         return error_set(error, -EPERM, "a gate may enrol only its own child");
     peer->enrolled = true;
 
-    int r = session_enrol(peer->session, TAKE_FD(pidfd), call, error);
+    int r = session_enrol(peer->session, fcntl(pidfd, F_DUPFD_CLOEXEC, 0), call, error);
 
     if (r == 0)
-        channel_send(peer->channel, fields_new("enrolled"));
+        placement_begin(peer->session, pidfd);
     return r;
 }
 

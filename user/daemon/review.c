@@ -1,5 +1,6 @@
 #include "daemon/review.h"
 
+#include "daemon/holding.h"
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -128,6 +129,7 @@ void review_before_reply(struct call *call)
                 review_job(job);
         }
     }
+    holding_review_call(call);
     review_call(call);
     pressure_review(session);
 }

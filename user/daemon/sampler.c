@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/excess.h"
+#include "daemon/holding.h"
 #include "daemon/review.h"
 #include "daemon/watch.h"
 #include "daemon/worker.h"
@@ -192,6 +193,7 @@ static void begin_round(struct sampler *sampler)
     CLEANUP(roster_release) struct roster roster = {0};
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
+    holding_review(sampler->daemon);
     if (roster_read(sampler->daemon->probe, &roster) == 0)
         choose(sampler, &roster);
     sampler->cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;

@@ -1,5 +1,5 @@
 /* Catches the memory that the probe's meter misses: pages copied on write, pages that only a forked child
- * still holds, and the sum of separate shared segments. */
+ * still holds, and the sum of separate shared segments. Each round also reads the cgroups (holding.h). */
 #pragma once
 
 #include "daemon/session.h"

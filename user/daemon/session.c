@@ -15,6 +15,7 @@
 #include "daemon/pressure.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
+#include "daemon/sorter.h"
 #include "probe/roster.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -101,6 +102,7 @@ void session_apply_limits(struct session *session)
     uint64_t timeout = allowance_value(&session->allowance, RESOURCE_TIMEOUT);
 
     budget_set_limits(session->budget, &limits);
+    placement_update(session);
     intake_publish(session);
     if (session_require(session, &session->allowance, &error) < 0)
         log_notice("%s", error.text);
@@ -285,6 +287,7 @@ void session_settle(struct session *session)
     if (session_knows_all_jobs(session))
         call_collect(session);
     sampler_wake(session);
+    sorter_wake(session);
     if (session->phase > SESSION_ENDING && closing_settle(session))
         session_free(session);
 }
@@ -294,6 +297,7 @@ void session_free(struct session *session)
     struct daemon *daemon = session->daemon;
 
     peer_forget_session(session->peer);
+    placement_release(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);

@@ -4,6 +4,7 @@
 #include "daemon/breach.h"
 #include "daemon/caller.h"
 #include "daemon/helpers.h"
+#include "daemon/placement.h"
 
 enum {
     SESSION_ID_SIZE = 13,
@@ -51,6 +52,7 @@ struct session {
     struct budget *pool;
     struct pressure pressure;
     struct pressure pool_pressure;
+    struct placement placement;
     struct job *outer; /* the job that its gate runs in */
     TAILQ_HEAD(, job) jobs;
 

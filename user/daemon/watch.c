@@ -5,6 +5,7 @@
 #include "audit/mask.h"
 #include "daemon/attribution.h"
 #include "daemon/handover.h"
+#include "daemon/holding.h"
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -85,6 +86,7 @@ static void on_event(void *context, const struct probe_event *event, const char 
         on_limit(job, event, argv, length);
         break;
     case EVENT_IDLE:
+        holding_mark_job(job);
         review_job(job);
         job_retire(job);
         break;

@@ -93,7 +93,8 @@ static struct event_base *polling_base_new(void)
 /* NULL: a private daemon. */
 static const char *daemon_address(const struct session_options *options)
 {
-    if (options->socket_path || options->audit_path || options->state_path || options->no_probe)
+    if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
+        options->no_probe)
         return options->socket_path;
     return contact_exists(ADDRESS_HOST_SOCKET) ? ADDRESS_HOST_SOCKET : NULL;
 }
@@ -103,6 +104,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
 {
     struct private_options options = {.audit_path = session->options->audit_path,
                                       .state_path = session->options->state_path,
+                                      .cgroup_path = session->options->cgroup_path,
                                       .uid = identity->uid,
                                       .no_probe = session->options->no_probe};
     CLEANUP(closep) int fd = -1;
@@ -177,6 +179,9 @@ static cJSON *describe(const struct session_options *options, const struct ident
     fields_add_text(message, "grant", options->grant ?: identity->name);
     fields_add(message, "command", fields_text_array((const char *const *)options->command));
     fields_add_flag(message, "observe", options->observe);
+    fields_add_flag(message, "cpus",
+                    policy_limits(options->policy, RESOURCE_CPUS) ||
+                        resources_limit(&options->limits, RESOURCE_CPUS));
     fields_add(message, "resources", resources_to_json(&resources));
     fields_add(message, "helpers", fields_text_array(policy_helpers(options->policy)));
     return message;

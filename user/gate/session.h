@@ -13,6 +13,7 @@ struct session_options {
     const char *grant; /* NULL: the user's name */
     const char *audit_path;
     const char *state_path;
+    const char *cgroup_path;
     const char *socket_path;
     bool observe;
     bool no_probe;

@@ -68,3 +68,12 @@ uint32_t policy_resources_given(const struct policy *policy)
         given |= policy->tools[i].resources.given;
     return given;
 }
+
+bool policy_limits(const struct policy *policy, enum resource resource)
+{
+    bool limits = resources_limit(&policy->session, resource) || resources_limit(&policy->call, resource);
+
+    for (size_t i = 0; i < policy->tool_count; i++)
+        limits |= resources_limit(&policy->tools[i].resources, resource);
+    return limits;
+}

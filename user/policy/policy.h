@@ -28,6 +28,8 @@ struct resources policy_session_resources(const struct policy *policy);
 struct resources policy_call_resources(const struct policy *policy, const char *tool);
 /* A bit for each resource that the policy sets for a session, a call or a tool. */
 uint32_t policy_resources_given(const struct policy *policy);
+/* Whether it sets the resource, for any of those, to other than "unlimited". */
+bool policy_limits(const struct policy *policy, enum resource resource);
 /* The regexes of `helpers`, ended by NULL. */
 const char *const *policy_helpers(const struct policy *policy);
 

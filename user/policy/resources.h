@@ -59,6 +59,12 @@ static inline bool resources_has(const struct resources *resources, enum resourc
     return resources->given & 1U << resource;
 }
 
+/* Whether it has a value other than "unlimited". */
+static inline bool resources_limit(const struct resources *resources, enum resource resource)
+{
+    return resources_has(resources, resource) && resources->value[resource] != RESOURCE_UNLIMITED;
+}
+
 static inline void resources_set(struct resources *resources, enum resource resource, uint64_t value)
 {
     resources->given |= 1U << resource;

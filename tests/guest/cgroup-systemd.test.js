@@ -1,0 +1,46 @@
+// Cgroups in scopes that systemd delegates to the installed daemon, for an ordinary user.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { MEMORY, MOVED, cgroupsLeft, testCgroups } from './lib/cgroup.js';
+import { GuestSession, assertStopped, describeGuest } from './lib/index.js';
+import { UID, systemdGuest } from './lib/systemd.js';
+
+describeGuest('cgroups under systemd', systemdGuest(), (guest) => {
+  const open = (t, options) => GuestSession.open(t, guest(), { uid: UID.other, audit: false, ...options });
+  const execInService = (properties, ...command) =>
+    guest().run([
+      'systemd-run', '--quiet', '--pipe', '--collect', '--uid=other', ...properties,
+      'forkfence', 'exec', '--tool', 't', '--limit', 'cpus=1', '--', ...command,
+    ]);
+
+  testCgroups(guest, open, '/var/tmp');
+
+  test('a restarted daemon finds the scope again', async (t) => {
+    const session = await open(t, MEMORY);
+    const [moved, go] = [session.path('moved'), session.path('go')];
+    const result = session.run(`${MOVED}; : >${moved}; until [ -e ${go} ]; do sleep 0.1; done; workload -u /never memfd 200`);
+    await guest().until(['test', '-e', moved]);
+    await guest().output('systemctl restart forkfence');
+    await guest().write(go, '');
+    assertStopped(await result, 'memory');
+    await session.close();
+    await guest().until(`! ${cgroupsLeft} | grep .`);
+  });
+
+  test("the scope is in the gate's slice", async () => {
+    const { stdout, stderr } = await execInService(['--slice=a-b.slice'], 'cat', '/proc/self/cgroup');
+    assert.match(stdout, /^0::\/a.slice\/a-b.slice\/forkfence-\w+\.scope\/forkfence-\w+\/call-1\n$/, stderr);
+  });
+
+  for (const [property, named] of [
+    ['MemoryMax=500M', 'memory.max'],
+    ['IPAddressDeny=any', 'IPAddressDeny'],
+    ['DevicePolicy=closed', 'DevicePolicy'],
+  ]) {
+    test(`a process is not taken out of a service with ${property}`, async () => {
+      const { status, stdout, stderr } = await execInService(['-p', property], 'echo', 'ran');
+      assert.deepEqual([status, stdout], [2, '']);
+      assert.match(stderr, new RegExp(`cannot enforce cpus.*would lift its ${named}`));
+    });
+  }
+});

@@ -1,0 +1,90 @@
+// Cgroups below a directory that is given with --cgroup.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { before, test } from 'node:test';
+import { Scratch } from '../e2e/lib/index.js';
+import { MEMORY, MOVED, cgroupsLeft, testCgroups, write } from './lib/cgroup.js';
+import { GuestSession, assertStopped, assertUntouched, describeGuest, notesOf, textOf } from './lib/index.js';
+
+const ROOT = '/sys/fs/cgroup';
+const OURS = `${ROOT}/ours`;
+const disk = new Scratch().path('disk');
+execFileSync('/usr/sbin/mke2fs', ['-q', '-t', 'ext4', disk, '256M'], { stdio: 'ignore' });
+
+const options = { qemu: ['-drive', `file=${disk},format=raw,if=virtio`] };
+
+describeGuest('cgroups under --cgroup', options, (guest) => {
+  const open = (t, { flags = [], ...rest } = {}) =>
+    GuestSession.open(t, guest(), { flags: ['--cgroup', OURS, ...flags], ...rest });
+  /** Runs `forkfence exec` from a new cgroup with one limit. */
+  const execUnder = (file, value, rest) =>
+    guest().run(`mkdir ${ROOT}/${file}-box; echo ${value} >${ROOT}/${file}-box/${file}; echo $$ >${ROOT}/${file}-box/cgroup.procs;
+      exec forkfence exec --cgroup ${OURS} --tool t ${rest}`);
+
+  before(() =>
+    guest().output(`echo '+cpu +memory +pids' >${ROOT}/cgroup.subtree_control && mkdir -p ${OURS}`));
+
+  testCgroups(guest, open, '/disk');
+
+  test("files that earlier calls left stop the call that adds to them, and no other", async (t) => {
+    const session = await open(t, { policy: { resources: { session: { memory: '100MiB' } } } });
+    assertUntouched(await session.run(`${MOVED}; ${write('/dev/shm/first', 70)}`));
+    assertStopped(await session.run(`${MOVED}; ${write('/dev/shm/second', 50)}`), 'the session reached its memory limit');
+    assertUntouched(await session.run(`${MOVED}; workload allocate 20 >/dev/null; rm /dev/shm/first /dev/shm/second`));
+  });
+
+  test("a shared job has its loosest candidate's cpus and memory", async (t) => {
+    const resources = (cpus) => ({ resources: { cpus, memory: '64MiB' } });
+    const session = await open(t, { policy: { tools: { loose: resources(1.5), strict: resources(0.5) } } });
+    const waiting = session.run(`: >/tmp/waiting; until [ -e /tmp/done ]; do sleep 0.1; done`, 'loose');
+    await guest().until('test -e /tmp/waiting');
+    await guest().write('/tmp/job', `${MOVED}; cat ${ROOT}$(cut -d: -f3 /proc/self/cgroup)/cpu.max; workload -u /never memfd 200`);
+
+    // Too short to be distinctive of its call.
+    await guest().output('printf "#!/bin/sh\n. /tmp/job" >/bin/j; chmod +x /bin/j');
+    const result = await session.run('j', 'strict');
+    assert.match(textOf(result), /^150000 100000$/m);
+    assert.match(notesOf(result).join(), /overlapping calls.*64MiB/);
+    await guest().write('/tmp/done', '');
+    assert.ok(!(await waiting).isError);
+  });
+
+  test('children that were forked before the move are collected', async (t) => {
+    const session = await open(t, MEMORY);
+    assertUntouched(await session.run(`for i in 1 2 3 4 5 6 7 8; do (${MOVED}) & done; wait`));
+  });
+
+  test('a process is not taken out of a cgroup that limits its memory', async () => {
+    const stayed = await execUnder('memory.max', '500M', '-- cat /proc/self/cgroup');
+    assert.equal(stayed.stdout, '0::/memory.max-box\n');
+    assert.match(stayed.stderr, /no cgroup.*would lift its memory.max/);
+
+    const refused = await execUnder('memory.max', '500M', '--limit cpus=1 -- echo ran');
+    assert.deepEqual([refused.status, refused.stdout], [2, '']);
+    assert.match(refused.stderr, /cannot enforce cpus.*would lift its memory.max/);
+  });
+
+  test('pids.max is carried over, and exec starts in the cgroup of its call', async () => {
+    const { stdout } = await execUnder('pids.max', 77, `-- sh -c 'cat /proc/self/cgroup ${OURS}/forkfence-*/pids.max'`);
+    assert.match(stdout, /^0::\/ours\/forkfence-\w+\/call-1\n77\n$/);
+    assert.equal(await guest().output(cgroupsLeft), '');
+  });
+
+  test('a restarted daemon finds the cgroups again', async (t) => {
+    const start = () => guest().spawn(['forkfence', 'daemon', '--cgroup', OURS, '--state', '/tmp/state', '--audit', '/tmp/log']);
+    const first = start();
+    await guest().until('test -e /run/forkfence/socket');
+    const session = await GuestSession.open(t, guest(), { ...MEMORY, audit: false, uid: 1000 });
+    const result = session.run(`${MOVED}; : >/tmp/moved; until [ -e /tmp/go ]; do sleep 0.1; done; workload -u /never memfd 200`);
+    await guest().until('test -e /tmp/moved');
+    first.kill();
+    await first.exited;
+    const second = start();
+    t.after(() => second.kill('SIGTERM'));
+
+    await guest().write('/tmp/go', '');
+    assertStopped(await result, 'memory');
+    await session.close();
+    await guest().until(`! ${cgroupsLeft} | grep .`);
+  });
+});

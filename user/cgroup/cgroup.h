@@ -1,0 +1,44 @@
+/* One directory of cgroup v2. Whatever writes here is given only a cgroup that is delegated to forkfence. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/buffer.h"
+#include "util/error.h"
+
+#define CGROUP_UNLIMITED UINT64_MAX
+/* With a session's id, the name of its cgroup. */
+#define CGROUP_SESSION_PREFIX "forkfence-"
+
+struct cgroup_limits {
+    uint64_t cpus;  /* thousandths of a core */
+    uint64_t brake; /* bytes. Above it the kernel reclaims and slows allocation, and never kills. */
+};
+
+extern const struct cgroup_limits cgroup_no_limits;
+
+/* In bytes, and without page cache. */
+struct cgroup_memory {
+    int64_t private; /* anonymous and swapped */
+    int64_t files;   /* tmpfs, memfd and shared segments */
+    int64_t kernel;  /* what it cannot reclaim */
+};
+
+bool cgroup_is_v2(const char *path);
+/* Checks that it has the cpu and memory controllers, and hands them and pids on to its children. */
+int cgroup_delegate(const char *path, struct error *error);
+/* -EEXIST if it is there already. */
+int cgroup_create(const char *path);
+/* With its children. -EBUSY while any of them has a process. */
+int cgroup_remove(const char *path);
+/* Appends the name of each child, and a NUL after it. */
+int cgroup_children(const char *path, struct buffer *names);
+
+int cgroup_read(const char *path, const char *file, struct buffer *text);
+int cgroup_read_memory(const char *path, struct cgroup_memory *memory);
+int cgroup_set_limits(const char *path, const struct cgroup_limits *limits);
+int cgroup_set_pids(const char *path, uint64_t max);
+
+/* Moves a process in, which takes tens of milliseconds. `pid` is that of `pidfd`. */
+int cgroup_move(const char *path, pid_t pid, int pidfd);

@@ -1,0 +1,30 @@
+/* Asking systemd for a delegated scope around one process, without blocking. */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+
+#define SCOPE_MOUNT "/sys/fs/cgroup"
+
+struct scope_request {
+    const char *name;
+    const char *slice;
+    const char *leaving; /* the unit that the process is in, or NULL */
+    int pidfd;
+    /* Called once, from the event loop, with NULL if the process is in the scope. It may free the scope. */
+    void (*done)(void *context, const char *failure);
+    void *context;
+};
+
+struct scope_call;
+
+/* Whether systemd runs this machine, on cgroup v2. */
+bool scope_available(void);
+/* What the request points to must outlive the scope. It fails rather than take the process out of a unit that
+ * restricts its devices or its network. */
+int scope_start(struct event_base *base, const struct scope_request *request, struct scope_call **started,
+                struct error *error);
+/* Hangs up. The unit itself goes with its last process. Accepts NULL. */
+void scope_free(struct scope_call *scope);
