@@ -1,4 +1,4 @@
-GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,guest-agent shell-server)
+GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent shell-server)
 GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
 
 .PHONY: test-guest guest-fixtures

@@ -1,0 +1,162 @@
+import assert from 'node:assert/strict';
+import { after, before, describe, test } from 'node:test';
+import {
+  GuestSession, assertStopped, assertUntouched, describeGuest, reported, textOf, waitFor,
+} from './lib/index.js';
+
+const BOOTS = [
+  { kernel: '6.1', mechanism: 'fmod_ret' },
+  { kernel: '6.12', mechanism: 'fmod_ret' },
+  { kernel: '6.1', mechanism: 'sys_exit', env: { FORKFENCE_MECHANISM: 'sys_exit' } },
+];
+
+const BOMB_LIMIT = 64;
+
+// Loading the probe takes seconds under emulation, so one session has a tool for each limit.
+const LIMITS = {
+  refuse: { processes: 11, on_limit: 'refuse' },
+  kill: { processes: 11 },
+  threads: { threads: 20, on_limit: 'refuse' },
+  memory: { memory: '64Mi' },
+  cpu: { cpu_time: '1s' },
+  bomb: { processes: BOMB_LIMIT },
+};
+const policy = { tools: Object.fromEntries(Object.entries(LIMITS).map(([tool, resources]) => [tool, { resources }])) };
+
+function assertBetween(value, least, most) {
+  assert.ok(value >= least && value <= most, `${value} is not between ${least} and ${most}`);
+}
+
+for (const { kernel, mechanism, env } of BOOTS) {
+  describeGuest(`Linux ${kernel} with ${mechanism}`, { kernel, append: 'forkfence.bombs' }, (guest) => {
+    const refuses = mechanism === 'fmod_ret';
+    const open = (t, options) => GuestSession.open(t, guest(), { policy, env, ...options });
+    const noneLeft = (name) => guest().until(`! pidof ${name}`, { timeout: 10_000 });
+
+    describe('in a running session', () => {
+      let session;
+      before(async () => (session = await open(null)));
+      after(() => session?.close());
+
+      test(`the mechanism is ${mechanism}`, async () => {
+        assert.ok((await guest().output('uname -r')).startsWith(`${kernel}.`));
+        assert.equal((await session.event('session.start')).mechanism, mechanism);
+      });
+
+      test('exactly 10 of 50 children run code', async () => {
+        for (let round = 0; round < 3; round++) {
+          const result = await session.run('exec workload fork 50', 'refuse');
+          assert.deepEqual([reported(result, 'ran'), reported(result, 'forked')], [10, refuses ? 10 : 50]);
+        }
+      });
+
+      test(`exactly 10 run when four threads fork at once${refuses ? ', and the rest get EAGAIN' : ''}`, async () => {
+        for (let round = 0; round < 3; round++) {
+          const result = await session.run('exec forker parallel 4', 'refuse');
+          assert.deepEqual([reported(result, 'ran'), reported(result, 'eagain')], [10, refuses ? 190 : 0]);
+        }
+      });
+
+      test('a call may use its last process, and is stopped at one more', async () => {
+        assertUntouched(await session.run('exec workload fork 10', 'kill'));
+        assertStopped(await session.run('exec workload -u /never fork 11', 'kill'), '11 processes');
+        await noneLeft('workload');
+      });
+
+      test('a fork that fails after its admission gives its slot back', async () => {
+        const result = await session.run('exec forker failing 8', 'refuse');
+        assert.deepEqual([reported(result, 'efault'), reported(result, 'ran')], [8, 10]);
+      });
+
+      test(`a surplus thread ${refuses ? 'is refused' : 'stops its call'}`, async () => {
+        assertUntouched(await session.run('exec workload threads 19', 'threads'));
+        const result = await session.run('exec workload threads 50', 'threads');
+        if (refuses) assert.equal(reported(result, 'ran'), 19);
+        else assertStopped(result, 'threads');
+      });
+
+      for (const mode of ['allocate 300', 'populate 300', 'allocators 4 40', 'segment 2 300']) {
+        test(`memory stops "${mode}"`, async () => {
+          const result = await session.run(`exec workload -u /never ${mode}`, 'memory');
+          assertStopped(result, 'memory');
+          if (mode === 'allocate 300') assertBetween(reported(result, 'mib'), 62, 64);
+        });
+      }
+
+      test('memory spares what fits, and counts inherited pages once', async () => {
+        assertUntouched(await session.run('exec workload allocate 60', 'memory'));
+        assertUntouched(await session.run('exec workload inherit 4 40', 'memory'));
+      });
+
+      test('cpu_time stops a call that spins', async () => {
+        assertUntouched(await session.run('exec workload burn 300', 'cpu'));
+        const result = await session.run('exec workload burn 15000', 'cpu');
+        assertStopped(result, 'CPU');
+        assertBetween(reported(result, 'cpu_ms'), 700, 2000);
+      });
+
+      test('a fork bomb is gone within a second of its limit, 20 times, while another session answers', async (t) => {
+        const neighbour = await open(t);
+        const fifo = session.path('bomb');
+        const times = [];
+        await guest().output(['mkfifo', fifo]);
+        for (let round = 0; round < 20; round++) {
+          const [watched, bombed, answer] = await Promise.all([
+            guest().output(['forker', 'watch', fifo, String(BOMB_LIMIT)]),
+            session.run(`exec forker bomb ${fifo}`, 'bomb'),
+            neighbour.run(`echo round=${round}`),
+          ]);
+          assertStopped(bombed, `${BOMB_LIMIT} processes`);
+          assertUntouched(answer);
+          assert.equal(reported(answer, 'round'), round);
+          times.push(reported(watched, 'ms'));
+        }
+        t.diagnostic(`gone after ${times.join(' ')} ms`);
+        assert.deepEqual(times.filter((ms) => !(ms < 1000)), []);
+        await noneLeft('forker');
+      });
+
+      test("the shell's fork bomb is stopped", async () => {
+        assertStopped(await session.run('b() { b | b & }; b; sleep 60', 'bomb'), `${BOMB_LIMIT} processes`);
+      });
+
+      test('pids that wrap around kill no bystander', async (t) => {
+        const usual = await guest().output('cat /proc/sys/kernel/pid_max');
+        t.after(() => guest().write('/proc/sys/kernel/pid_max', usual));
+        // The kernel wraps around to 300.
+        await guest().write('/proc/sys/kernel/pid_max', '420');
+        const bystander = guest().spawn(['forker', 'bystand', session.path('enough')]);
+        const wrapped = async () => {
+          assertStopped(await session.run('workload serial 10; exec workload -u /never fork 50', 'kill'), 'processes');
+          return reported(bystander.output.stdout, 'wraps') >= 10;
+        };
+        await waitFor('ten wraps', wrapped, 120_000).finally(() => guest().write(session.path('enough'), ''));
+        const { status, stdout } = await guest().within('the bystander', bystander.closed);
+        assert.deepEqual([status, reported(stdout, 'killed')], [0, 0]);
+      });
+    });
+
+    test('the end of a session kills what escaped, and spares a process that took over a pid', async (t) => {
+      const session = await open(t);
+      const escaped = session.path('escaped');
+      const pid = reported(await session.run(`workload -r ${escaped} escape; workload hop; echo pid=$$`), 'pid');
+      await guest().until(`kill -0 $(cat ${escaped})`);
+      await guest().until(`echo ${pid - 1} >/proc/sys/kernel/ns_last_pid; sleep 600 >&- 2>&- &
+        test $! = ${pid} || ! kill $!`);
+      await session.close();
+      await noneLeft('workload');
+      await guest().output(`grep -q '^State:.S' /proc/${pid}/status && kill ${pid}`);
+    });
+
+    test('inside a pid namespace, limits hold and events show its pids', async (t) => {
+      const session = await open(t, { prefix: ['unshare', '--pid', '--fork', '--mount-proc'] });
+      const result = await session.run('echo pid=$$; exec workload fork 50', 'refuse');
+      assert.equal(reported(result, 'ran'), 10, textOf(result));
+      assertStopped(await session.run('exec workload -u /never fork 50', 'kill'), '11 processes');
+      await session.close();
+      assert.ok((await session.events('process.exec')).some(({ pid }) => pid === reported(result, 'pid')));
+    });
+
+    test('the kernel has logged no warning', () => assert.doesNotMatch(guest().console, /WARNING:|BUG:|Call Trace/));
+  });
+}
