@@ -1,7 +1,7 @@
 GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent shell-server)
 GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
 
-.PHONY: test-guest guest-fixtures
+.PHONY: test-guest guest-fixtures check-arm64
 
 # One file at a time, because a guest takes two cores.
 test-guest:
@@ -18,3 +18,6 @@ $(BUILD)/guest/%: tests/fixtures/%.c
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -static -pthread $< -o $@
+
+check-arm64:
+	@$(MAKE) --no-print-directory BPF_ARCH=arm64 BUILD=$(BUILD)/arm64 $(BUILD)/arm64/probe.bpf.o

@@ -17,6 +17,7 @@ static const struct command {
     {"check", command_check, "Validate a policy, or decide one call"},
     {"ps", command_ps, "List sessions, calls and processes"},
     {"kill", command_kill, "Stop a session or a call"},
+    {"doctor", command_doctor, "Show what this machine can enforce"},
 };
 
 static void print_usage(FILE *stream)

@@ -91,7 +91,7 @@ for (const { kernel, mechanism, env } of BOOTS) {
       test('cpu_time stops a call that spins', async () => {
         assertUntouched(await session.run('exec workload burn 300', 'cpu'));
         const result = await session.run('exec workload burn 15000', 'cpu');
-        assertStopped(result, 'CPU');
+        assertStopped(result, 'cpu_time');
         assertBetween(reported(result, 'cpu_ms'), 700, 2000);
       });
 
@@ -156,6 +156,15 @@ for (const { kernel, mechanism, env } of BOOTS) {
       await session.close();
       assert.ok((await session.events('process.exec')).some(({ pid }) => pid === reported(result, 'pid')));
     });
+
+    if (!env) {
+      test('doctor proves the mechanisms that this kernel has', async () => {
+        const report = JSON.parse(await guest().output(['forkfence', 'doctor', '--json']));
+        const works = Object.keys(report.checks).filter((name) => report.checks[name].status === 'ok');
+        assert.equal(report.mechanism, mechanism);
+        assert.deepEqual(works, ['btf', 'privilege', 'fmod_ret', 'sys_exit', 'bpffs', 'cgroup2']);
+      });
+    }
 
     test('the kernel has logged no warning', () => assert.doesNotMatch(guest().console, /WARNING:|BUG:|Call Trace/));
   });

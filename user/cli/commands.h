@@ -7,6 +7,7 @@ enum {
 
 int command_check(int argc, char **argv);
 int command_daemon(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_ps(int argc, char **argv);

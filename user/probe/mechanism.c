@@ -3,9 +3,16 @@
 #include "util/text.h"
 
 const struct mechanism mechanisms[] = {
-    {"fmod_ret", {"refuse_fork", "fork_failed", "on_fork"}, true},
-    {"signal_task", {"on_fork_kill"}, false},
-    {"sys_exit", {"kill_doomed", "on_fork"}, false},
+    {"fmod_ret",
+     {"refuse_fork", "fork_failed", "on_fork"},
+     true,
+     "For EAGAIN in place of a killed child, boot a kernel that permits BPF trampolines."},
+    {"signal_task", {"on_fork_kill"}, false, "To add no cost to system calls, boot Linux 6.13 or later."},
+    {"sys_exit",
+     {"kill_doomed", "on_fork"},
+     false,
+     "Boot Linux 5.15 or later (5.18 on arm64), and allow bpf() in any container. FORKFENCE_DEBUG=1 shows "
+     "the kernel's reason."},
 };
 
 const size_t mechanism_count = ARRAY_SIZE(mechanisms);

@@ -8,6 +8,7 @@ struct mechanism {
     const char *name;
     const char *programs[4]; /* beside those that every mechanism uses; ended by NULL */
     bool can_refuse;         /* the surplus fork fails with EAGAIN; otherwise its child is killed */
+    const char *remedy;      /* for a machine where it does not work */
 };
 
 extern const struct mechanism mechanisms[];

@@ -14,7 +14,6 @@
 #include "probe/proof.h"
 #include "util/text.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define CPU_PROGRAM "on_runtime"
 
 struct probe_reader {
@@ -217,9 +216,10 @@ int probe_open(const struct probe_options *options, struct probe **probe, struct
 {
     int r = -ENOKEY;
 
-    if (access(BTF_PATH, R_OK) < 0)
+    if (access(PROBE_BTF_PATH, R_OK) < 0)
         return error_set(error, -ENOENT,
-                         "this kernel has no BTF at " BTF_PATH ": mount /sys or use a kernel built with "
+                         "this kernel has no BTF at " PROBE_BTF_PATH
+                         ": mount /sys or use a kernel built with "
                          "CONFIG_DEBUG_INFO_BTF, or pass --no-probe for call rules alone");
     libbpf_set_print(print_libbpf);
     for (size_t i = 0; i < mechanism_count && r < 0; i++) {

@@ -7,6 +7,8 @@
 #include "probe/mechanism.h"
 #include "util/error.h"
 
+#define PROBE_BTF_PATH "/sys/kernel/btf/vmlinux"
+
 enum {
     PROBE_MAX_LINKS = 12,
 };
