@@ -10,7 +10,7 @@ const BOOTS = [
   { kernel: '6.1', mechanism: 'sys_exit', env: { FORKFENCE_MECHANISM: 'sys_exit' } },
 ];
 
-const BOMB_LIMIT = 64;
+const BOMB_LIMIT = 32;
 
 // Loading the probe takes seconds under emulation, so one session has a tool for each limit.
 const LIMITS = {
@@ -79,7 +79,8 @@ for (const { kernel, mechanism, env } of BOOTS) {
         test(`memory stops "${mode}"`, async () => {
           const result = await session.run(`exec workload -u /never ${mode}`, 'memory');
           assertStopped(result, 'memory');
-          if (mode === 'allocate 300') assertBetween(reported(result, 'mib'), 62, 64);
+          // Huge pages come 2 MiB at a time.
+          if (mode === 'allocate 300') assertBetween(reported(result, 'mib'), 60, 64);
         });
       }
 
@@ -161,8 +162,10 @@ for (const { kernel, mechanism, env } of BOOTS) {
       test('doctor proves the mechanisms that this kernel has', async () => {
         const report = JSON.parse(await guest().output(['forkfence', 'doctor', '--json']));
         const works = Object.keys(report.checks).filter((name) => report.checks[name].status === 'ok');
+        const backported = (await guest().run('grep -qw bpf_send_signal_task /proc/kallsyms')).status === 0;
+        const signalTask = backported ? ['signal_task'] : [];
         assert.equal(report.mechanism, mechanism);
-        assert.deepEqual(works, ['btf', 'privilege', 'fmod_ret', 'sys_exit', 'bpffs', 'cgroup2']);
+        assert.deepEqual(works, ['btf', 'privilege', 'fmod_ret', ...signalTask, 'sys_exit', 'bpffs', 'cgroup2']);
       });
     }
 
