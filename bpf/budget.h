@@ -46,7 +46,7 @@ static __always_inline int budget_breach_shared(__u32 index, struct budget *job,
     if (limit == LIMIT_CPU_TIME)
         return 0;
     if (limit == LIMIT_UNREAPED)
-        return used > max + UNREAPED_SLACK ? STOP_SURPLUS | STOP_CURRENT : 0;
+        return used <= max + UNREAPED_SLACK ? 0 : STOP_SURPLUS | (index == BUDGET_HOST ? 0 : STOP_CURRENT);
     if (budget_can_refuse(limit))
         return STOP_SURPLUS;
     if (used <= max + (__s64)((__u64)max / 10))

@@ -79,9 +79,10 @@ struct budget {
             __u8 serves;   /* part of the server: each of its forks is a new job */
             __u8 forming;  /* its first fork has not finished */
             __u8 seen;     /* counted in jobs_seen */
-            __u8 evidence; /* this and the next two are the daemon's, kept here for its successor */
+            __u8 evidence; /* this and the rest are the daemon's, kept here for its successor */
             __u8 decided;
             __u8 helper;
+            __u8 exempt; /* a helper by the ceiling's own word */
         } job;
         struct {
             __u64 intake;                    /* an epoch, above the index of the budget that takes new jobs */

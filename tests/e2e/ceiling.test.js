@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
   Daemon, NOBODY, Process, STRANGER, assertDenied, assertStopped, assertUntouched, callLimits, notesOf, reported,
-  textOf, waitFor,
+  textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const counted = (max, scope = 'grant', counter = 'calls') => ({
@@ -155,4 +155,20 @@ test('denials stay right while the ceiling is reloaded again and again', async (
     daemon.process.kill('SIGHUP');
     assertDenied(await result, /ceiling denied work: .* 1 call per hour for this grant \(calls\)/);
   }
+});
+
+test("a user's helper is held to the ceiling's timeout", async (t) => {
+  const daemon = await Daemon.open(t, callLimits({ timeout: '1s' }));
+  const session = await daemon.session({ uid: NOBODY, policy: { helpers: ['.*'] } });
+  const result = await session.work('idle', { until: 'never' });
+  assert.match(notesOf(result).join(), /timeout of 1s/);
+});
+
+test("on_session_end: keep does not outlast the ceiling's limit on a session's time", async (t) => {
+  const daemon = await Daemon.open(t, { policy: { resources: { session: { timeout: '1h' } } } });
+  const session = await daemon.session({ uid: NOBODY, ...callLimits({ on_session_end: 'keep' }) });
+  await session.steps('work', [{ start: workloadArgv('idle', session.scratch, { ready: 'job', until: 'never' }) }]);
+  const job = await Process.announced(session.scratch, 'job');
+  await session.close();
+  await job.gone();
 });

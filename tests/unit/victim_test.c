@@ -39,6 +39,13 @@ TEST(nobody_ends_once_the_culprit_has_left)
     assert_int_equal(CHOOSE(LIMIT_UNREAPED, 2000, 1024, {.use = 2}), -1);
 }
 
+TEST(a_user_with_many_small_calls_does_not_get_another_users_call_ended)
+{
+    assert_int_equal(CHOOSE(LIMIT_MEMORY, 105, 100, {.use = 30, .user = 1}, {.use = 25, .user = 2},
+                            {.use = 26, .user = 2}, {.use = 24, .user = 2}),
+                     2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -47,6 +54,7 @@ int main(void)
         cmocka_unit_test(the_server_goes_when_it_is_over_the_limit_alone),
         cmocka_unit_test(nobody_else_ends_while_a_victim_is_dying),
         cmocka_unit_test(nobody_ends_once_the_culprit_has_left),
+        cmocka_unit_test(a_user_with_many_small_calls_does_not_get_another_users_call_ended),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,14 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "control/fields.h"
 #include "util/buffer.h"
+#include "util/discard.h"
 
 enum {
     READ_SIZE = 16 << 10,
     KEPT_CAPACITY = 64 << 10,
+    MOST_FDS = 253, /* in one message: the kernel would close any that do not fit, on this thread */
     MAX_UNSENT = 16 << 20,
 };
 
@@ -25,17 +28,28 @@ struct channel {
     int received_fd;
     int unsent_fd; /* goes with the next bytes */
     int failure;
+    bool paused;
     bool dispatching;
     bool freed; /* by a handler */
 };
 
 union fd_space {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
+    char bytes[CMSG_SPACE(MOST_FDS * sizeof(int))];
 };
+
+static void throttle(struct channel *channel, bool paused)
+{
+    if (paused && !channel->paused)
+        event_del(channel->readable);
+    else if (!paused && channel->paused)
+        event_add(channel->readable, NULL);
+    channel->paused = paused;
+}
 
 static void fail(struct channel *channel, int error)
 {
+    throttle(channel, false);
     if (!channel->failure)
         channel->failure = error;
     buffer_release(&channel->output);
@@ -47,14 +61,15 @@ static void flush(struct channel *channel)
 {
     struct iovec bytes = {channel->output.data, channel->output.length};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
-    union fd_space space = {0};
+    union fd_space space;
 
     if (channel->unsent_fd >= 0) {
+        memset(space.bytes, 0, CMSG_SPACE(sizeof(int)));
         space.header = (struct cmsghdr){
             .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(space.bytes + CMSG_LEN(0), &channel->unsent_fd, sizeof(int));
         message.msg_control = space.bytes;
-        message.msg_controllen = sizeof(space.bytes);
+        message.msg_controllen = CMSG_SPACE(sizeof(int));
     }
 
     ssize_t sent = sendmsg(channel->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -68,6 +83,8 @@ static void flush(struct channel *channel)
         channel->unsent_fd = -1;
         buffer_drop(&channel->output, (size_t)sent);
     }
+    if (channel->handlers->throttles)
+        throttle(channel, channel->output.length > KEPT_CAPACITY);
     if (channel->output.length)
         event_add(channel->writable, NULL);
     else if (channel->output.capacity > KEPT_CAPACITY)
@@ -96,6 +113,8 @@ void channel_send(struct channel *channel, cJSON *message)
         fail(channel, -ENOBUFS);
     else if (!waiting)
         flush(channel);
+    else if (channel->handlers->throttles)
+        throttle(channel, channel->output.length > KEPT_CAPACITY);
 }
 
 void channel_send_fd(struct channel *channel, cJSON *message, int fd)
@@ -118,9 +137,8 @@ static void keep_last_fd(struct channel *channel, struct msghdr *message)
 
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
         return;
-    /* The padding leaves room for a second one. */
     for (size_t at = CMSG_LEN(0); at + sizeof(int) <= header->cmsg_len; at += sizeof(int)) {
-        closep(&channel->received_fd);
+        discard_fd(channel->received_fd);
         memcpy(&channel->received_fd, (const char *)header + at, sizeof(int));
     }
 }
@@ -220,6 +238,18 @@ struct channel *channel_new(struct event_base *base, int fd, const struct channe
     return channel;
 }
 
+/* What is unread may carry descriptors, which would be closed with it. */
+static void close_socket(int fd)
+{
+    int unread = 0;
+
+    (void)shutdown(fd, SHUT_RDWR);
+    if (ioctl(fd, FIONREAD, &unread) == 0 && unread > 0)
+        discard_fd(fd);
+    else
+        close(fd);
+}
+
 void channel_free(struct channel *channel)
 {
     if (!channel)
@@ -229,8 +259,8 @@ void channel_free(struct channel *channel)
         return;
     event_free(channel->readable);
     event_free(channel->writable);
-    closep(&channel->fd);
-    closep(&channel->received_fd);
+    close_socket(channel->fd);
+    discard_fd(channel->received_fd);
     closep(&channel->unsent_fd);
     buffer_release(&channel->input);
     buffer_release(&channel->output);

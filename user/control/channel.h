@@ -3,6 +3,7 @@
 
 #include <cjson/cJSON.h>
 #include <event2/event.h>
+#include <stdbool.h>
 
 #include "util/memory.h"
 
@@ -18,6 +19,7 @@ struct channel_handlers {
     void (*message)(void *context, const cJSON *message);
     /* The last call. `error` is 0 if the peer hung up, or a negative errno. */
     void (*closed)(void *context, int error);
+    bool throttles; /* reads nothing while the peer leaves its answers unread; only one end may */
 };
 
 /* Takes over `fd`, a connected unix stream socket. */

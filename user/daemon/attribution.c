@@ -1,6 +1,7 @@
 #include "daemon/attribution.h"
 
 #include "daemon/intake.h"
+#include "daemon/peer.h"
 
 static bool was_in_flight(const struct call *call, uint32_t epoch)
 {
@@ -96,6 +97,8 @@ void attribution_restore(struct job *job)
         find_candidates(job);
     if (job->candidate_count)
         make_shared(job);
+    else if (parent == session->budget && !job->budget->job.exempt)
+        job_assign(job, NULL, EVIDENCE_SERVER);
 }
 
 static int match_among(struct call *const *calls, size_t count, const char *line, size_t length)
@@ -135,15 +138,28 @@ static struct call *match_recent(const struct job *job, const char *line, size_t
     return found < 0 ? NULL : calls[found];
 }
 
+static bool is_users_helper(struct session *session, const char *line, size_t length)
+{
+    int r = helpers_match(&session->helpers, line, length);
+
+    if (r < 0) {
+        peer_notice(session->peer,
+                    "the policy's helpers take too long to match, and no longer apply: simplify them");
+        helpers_release(&session->helpers);
+    }
+    return r > 0;
+}
+
 static void decide(struct job *job, const char *line, size_t length)
 {
     const struct ceiling *ceiling = job->session->daemon->ceiling;
 
     if (ceiling_is_helper(ceiling, line, length)) {
+        job->budget->job.exempt = true;
         make_helper(job, allowance_unlimited());
         return;
     }
-    if (helpers_match(&job->session->helpers, line, length)) {
+    if (is_users_helper(job->session, line, length)) {
         make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
         return;
     }

@@ -16,6 +16,7 @@
 
 enum {
     MAX_RECENT = 64,
+    FEW_IN_FLIGHT = 4,
     MAX_WITH_WORDS = 512, /* bounds the memory of a session that floods */
 };
 
@@ -100,6 +101,19 @@ void call_enlist(struct call *call)
     }
 }
 
+/* The memos are shared, so one user must not take them all. A session's first few calls are always free. */
+static bool user_has_room(const struct session *session)
+{
+    const struct session *other;
+    size_t count = 0;
+
+    if (session->in_flight_count < FEW_IN_FLIGHT)
+        return true;
+    TAILQ_FOREACH(other, &session->daemon->sessions, link)
+        count += other->uid == session->uid ? other->in_flight_count : 0;
+    return count < CALL_MAX_IN_FLIGHT;
+}
+
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error)
 {
@@ -108,7 +122,7 @@ int call_admit(struct session *session, const struct call_request *request, stru
 
     if (session->phase != SESSION_OPEN)
         return error_set(error, -ESHUTDOWN, "the session is ending");
-    if (session->in_flight_count == CALL_MAX_IN_FLIGHT)
+    if (!user_has_room(session))
         return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
                          CALL_MAX_IN_FLIGHT);
 

@@ -6,7 +6,7 @@
 
 enum {
     CALL_ID_SIZE = SESSION_ID_SIZE + 21,
-    CALL_MAX_IN_FLIGHT = 4096,
+    CALL_MAX_IN_FLIGHT = 4096, /* for one user */
     CALL_MATCH_WINDOW = 10000, /* after its reply */
 };
 

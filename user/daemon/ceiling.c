@@ -66,14 +66,32 @@ struct resources ceiling_host(const struct ceiling *ceiling)
     return ceiling ? policy_host_resources(ceiling->policy) : (struct resources){0};
 }
 
+static bool is_limited(const struct resources *resources, enum resource resource)
+{
+    return resources_has(resources, resource) && resources->value[resource] != RESOURCE_UNLIMITED;
+}
+
 struct resources ceiling_session(const struct ceiling *ceiling)
 {
-    return ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
+    struct resources session = ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
+
+    /* These two end a session, which would mean nothing if its processes could stay. */
+    if (is_limited(&session, RESOURCE_TIMEOUT) || is_limited(&session, RESOURCE_CPU_TIME))
+        resources_set(&session, RESOURCE_ON_SESSION_END, ACTION_KILL);
+    return session;
 }
 
 struct resources ceiling_call(const struct ceiling *ceiling, const char *tool)
 {
-    return ceiling ? policy_call_resources(ceiling->policy, tool ? tool : "") : (struct resources){0};
+    if (!ceiling)
+        return (struct resources){0};
+
+    struct resources call = policy_call_resources(ceiling->policy, tool ? tool : "");
+    struct resources session = ceiling_session(ceiling);
+
+    session.given &= 1U << RESOURCE_ON_SESSION_END;
+    resources_clamp(&call, &session);
+    return call;
 }
 
 struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool)
@@ -87,7 +105,7 @@ struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool
 
 bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length)
 {
-    return ceiling && helpers_match(&ceiling->helpers, line, length);
+    return ceiling && helpers_match(&ceiling->helpers, line, length) > 0;
 }
 
 bool ceiling_sets_cpus(const struct ceiling *ceiling)

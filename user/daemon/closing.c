@@ -79,7 +79,7 @@ static void finish(struct session *session)
     record_session_end(session, kept);
     (void)handover_save_session(session);
     audit_flush(session->daemon->audit);
-    if (kept > 0 && session->daemon->is_private)
+    if (kept > 0 && session->daemon->leaving)
         peer_notice(session->peer, "%lld processes stay running, and no limit applies to them from now on",
                     (long long)kept);
     peer_closed(session->peer);
@@ -120,5 +120,5 @@ bool closing_settle(struct session *session)
     }
     if (!waiting && session->phase != SESSION_CLOSED)
         finish(session);
-    return session->phase == SESSION_CLOSED && (!occupied || session->daemon->is_private);
+    return session->phase == SESSION_CLOSED && (!occupied || session->daemon->leaving);
 }

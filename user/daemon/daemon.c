@@ -67,6 +67,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     TAILQ_INIT(&daemon->peers);
     daemon->max_sessions = 1;
     daemon->is_private = options->is_private;
+    daemon->leaving = options->is_private;
     daemon->no_probe = options->no_probe;
     daemon->base = event_base_new();
     if (!daemon->base)
@@ -130,9 +131,11 @@ void daemon_end_sessions(struct daemon *daemon, const char *reason)
     struct session *session;
 
     daemon->max_sessions = 0;
+    daemon->leaving = true;
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         peer_fail(session->peer, reason);
         session_terminate(session);
+        session_touch(session);
     }
 }
 

@@ -36,6 +36,7 @@ struct daemon {
     size_t max_sessions; /* for each user */
     struct ceiling *ceiling;
     bool pinned;
+    bool leaving; /* it exits once its sessions are closed, whatever they keep running */
     bool is_private;
     bool no_probe;
     struct probe *probe; /* NULL until daemon_arm() */

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 
+#include "util/clock.h"
+
 enum {
     MAX_HELPERS = 256,
+    MAX_MATCH_TIME = 50,
 };
 
 int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error *error)
@@ -36,11 +39,17 @@ void helpers_release(struct helpers *helpers)
     *helpers = (struct helpers){0};
 }
 
-bool helpers_match(const struct helpers *helpers, const char *line, size_t length)
+int helpers_match(const struct helpers *helpers, const char *line, size_t length)
 {
+    int64_t start = helpers->count ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+
     for (size_t i = 0; i < helpers->count; i++) {
-        if (regex_match(helpers->patterns[i], line, length) > 0)
-            return true;
+        int r = regex_match(helpers->patterns[i], line, length);
+
+        if (r)
+            return r;
+        if (clock_read(CLOCK_THREAD_CPUTIME_ID) - start > MAX_MATCH_TIME)
+            return -ETIME;
     }
-    return false;
+    return 0;
 }

@@ -14,4 +14,5 @@ struct helpers {
 /* Replaces what `helpers` held by an array of patterns, which may be NULL. */
 int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error *error);
 void helpers_release(struct helpers *helpers);
-bool helpers_match(const struct helpers *helpers, const char *line, size_t length);
+/* 1 or 0, or -ETIME if the patterns are too slow for the event loop. */
+int helpers_match(const struct helpers *helpers, const char *line, size_t length);

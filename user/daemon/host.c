@@ -18,6 +18,7 @@
 #include "probe/bpffs.h"
 #include "probe/pin.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 enum {
     HOST_PROCESSES = 8192, /* sizes the probe's tables, which then hold several times as many */
@@ -204,9 +205,10 @@ static int start(struct host *host, struct error *error)
 static void finish(struct host *host)
 {
     struct daemon *daemon = host->daemon;
+    bool listened = host->listener;
     bool handing_over = daemon && daemon->pinned && !TAILQ_EMPTY(&daemon->sessions);
 
-    if (host->listener)
+    if (listened)
         (void)unlink(host->options->socket_path);
     listener_free(host->listener);
     for (size_t i = 0; i < ARRAY_SIZE(host->events); i++)
@@ -221,6 +223,10 @@ static void finish(struct host *host)
         daemon_free(daemon);
     privilege_raise_to_unmount();
     bpffs_remove(&host->bpffs);
+    /* While it is there, new gates wait for the next daemon. */
+    if (listened && !handing_over && text_equal(host->options->socket_path, ADDRESS_HOST_SOCKET) &&
+        !getenv("RUNTIME_DIRECTORY"))
+        (void)rmdir(host->run_directory);
     bpffs_release(&host->bpffs);
     closep(&host->lock_fd);
     free(host->run_directory);

@@ -48,7 +48,8 @@ static bool in_doubt(const struct session *session, const struct allowance *allo
         return false;
     if (ceiling_has_helpers(ceiling))
         return true;
-    if (ceiling_call(ceiling, TAILQ_FIRST(&session->in_flight)->tool).given)
+    if (ceiling_call(ceiling, TAILQ_FIRST(&session->in_flight)->tool).given &
+        ~(1U << RESOURCE_ON_SESSION_END))
         return false;
     TAILQ_FOREACH(call, &session->recent, link) {
         if (!call->ended && call->answered >= oldest && allowance_stricter(allowance, &call->allowance))

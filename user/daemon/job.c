@@ -159,6 +159,26 @@ static void leave_call(struct job *job)
     job->call = NULL;
 }
 
+static void expire(struct job *job)
+{
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &job->unowned);
+
+    if (job->live && job->evidence == EVIDENCE_SERVER)
+        job_stop(job, &breach);
+}
+
+DEFINE_CALLBACK(on_timeout, expire)
+
+static void start_timeout(struct job *job)
+{
+    uint64_t timeout = allowance_value(&job->unowned, RESOURCE_TIMEOUT);
+
+    if (!job->timeout && timeout != RESOURCE_UNLIMITED)
+        job->timeout = daemon_timer(job->session->daemon, on_timeout, job);
+    if (job->timeout)
+        daemon_set_deadline(job->timeout, (int64_t)(job->budget->job.born / 1000000), timeout);
+}
+
 void job_assign(struct job *job, struct call *call, enum evidence evidence)
 {
     struct probe *probe = job->session->daemon->probe;
@@ -184,6 +204,8 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
     budget_move(probe, job->budget, parent);
     budget_set_limits(job->budget, &limits);
     job->budget->job.evidence = evidence;
+    if (!call)
+        start_timeout(job);
     if (budget_ending(probe, job->budget))
         reaper_wake(job->session->daemon);
     session_touch(job->session);
@@ -286,6 +308,7 @@ void job_free(struct job *job)
     daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;
     budget_free(daemon->probe, job->budget);
     TAILQ_REMOVE(&job->session->jobs, job, link);
+    daemon_event_free(job->timeout);
     free(job->last_command);
     free(job);
 }

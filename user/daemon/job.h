@@ -23,6 +23,7 @@ struct job {
     struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
     size_t candidate_count;
     struct allowance unowned; /* its limits as the server's */
+    struct event *timeout;    /* of those limits */
 
     bool stopped;      /* the agent has been told */
     uint32_t reported; /* bits of budget.hit */

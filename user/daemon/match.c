@@ -7,7 +7,10 @@
 enum {
     SHORTEST_WORD = 3,
     CUT_WORD = MATCH_LONGEST_WORD - 4, /* a cut falls between characters */
-    MAX_SIGHTINGS = 256,               /* beyond that, the words are too common to tell anything */
+    MAX_OCCURRENCES = 16,              /* of one word inside other words */
+    MAX_SCANNED =
+        16 << 20, /* bytes for one command line: a client chooses the words, and the loop must not stall */
+    MAX_SIGHTINGS = 256, /* beyond that, the words are too common to tell anything */
 };
 
 struct sighting {
@@ -46,8 +49,9 @@ static bool shows(const char *text, size_t length, const char *word)
 {
     const char *end = text + length;
     size_t size = strlen(word);
+    int tries = MAX_OCCURRENCES;
 
-    for (const char *at = text; (at = memmem(at, (size_t)(end - at), word, size)); at++) {
+    for (const char *at = text; tries-- && (at = memmem(at, (size_t)(end - at), word, size)); at++) {
         if ((at == text || !joins(at[-1], at[0])) &&
             (at + size == end || size >= CUT_WORD || !joins(at[size - 1], at[size])))
             return true;
@@ -67,11 +71,15 @@ static bool distinctive(const struct sighting *sighting, const struct sighting *
 int match_find(const char *text, size_t length, const struct match_words *const *calls, size_t count)
 {
     struct sighting sightings[MAX_SIGHTINGS];
+    size_t scanned = 0;
     size_t seen = 0;
     int found = MATCH_NONE;
 
     for (size_t call = 0; call < count; call++) {
         for (size_t i = 0; i < calls[call]->count; i++) {
+            scanned += length;
+            if (scanned > MAX_SCANNED)
+                return MATCH_AMBIGUOUS;
             if (!shows(text, length, calls[call]->items[i]))
                 continue;
             if (seen == MAX_SIGHTINGS)

@@ -114,7 +114,7 @@ static void on_closed(void *context, int error)
 
 struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller, bool is_gate)
 {
-    static const struct channel_handlers handlers = {on_message, on_closed};
+    static const struct channel_handlers handlers = {on_message, on_closed, .throttles = true};
     struct peer *peer = memory_new(1, sizeof(*peer));
 
     *peer = (struct peer){.daemon = daemon, .caller = *caller, .is_gate = is_gate};

@@ -100,6 +100,7 @@ static void gather(const struct site *site, struct session *session, enum limit_
             .ending = budget_ending(site->daemon->probe, budget),
             .serves = job->budget->job.serves,
             .owner = job,
+            .user = session->uid,
         };
     }
 }

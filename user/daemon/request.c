@@ -10,10 +10,13 @@
 #include "daemon/operator.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
+#include "util/discard.h"
+#include "util/procfs.h"
 #include "util/text.h"
 
 enum {
     LONGEST_NAME = 256,
+    LONGEST_TEXT = 4096,
 };
 
 static int read_opening(struct peer *peer, const cJSON *message, struct session_request *request,
@@ -112,6 +115,8 @@ static int on_enrol(struct peer *peer, const cJSON *message, struct error *error
     int64_t number = fields_integer(message, "n", 0);
     struct call *call = call_find(peer->session, number);
 
+    if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
+        discard_fd(TAKE_FD(pidfd));
     if (pidfd < 0 || peer->enrolled || (number && !call) || peer->session->phase != SESSION_OPEN)
         return error_set(error, -EPROTO, "an open session enrols one process, passed as a pidfd");
     if (!caller_has_child(&peer->caller, pidfd))
@@ -137,10 +142,15 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
 /* Numbers rise, so that a call's id is unique in the log. */
 static int check_call(struct peer *peer, const cJSON *message, struct error *error)
 {
+    static const char *const texts[] = {"tool", "rule", "request_id"};
     int64_t number = fields_integer(message, "n", 0);
 
     if (number <= peer->last_number || !fields_text(message, "tool"))
         return error_set(error, -EPROTO, "a call needs a tool and a number above the last one");
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        if (strlen(fields_text(message, texts[i]) ?: "") > LONGEST_TEXT)
+            return error_set(error, -E2BIG, "a call's %s is longer than %d bytes", texts[i], LONGEST_TEXT);
+    }
     peer->last_number = number;
     return 0;
 }

@@ -48,7 +48,7 @@ static cJSON *masked_command(const cJSON *command)
         if (cJSON_IsString(argument))
             buffer_add(&argv, argument->valuestring, strlen(argument->valuestring) + 1);
     }
-    return mask_argv_array(argv.data, argv.length);
+    return mask_argv_array(argv.data, argv.length < EVENT_MAX_ARGV ? argv.length : EVENT_MAX_ARGV);
 }
 
 struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)

@@ -13,9 +13,10 @@ struct contender {
     bool ending; /* what it uses will soon be free */
     bool serves;
     void *owner;
+    uint32_t user;
 };
 
 /* The contender to end, or NULL if the trouble is over or none of them is its cause. `total` is what the
- * budget uses now, and `max` its limit. */
+ * budget uses now, and `max` its limit. If one user holds more than half of that, it is one of theirs. */
 const struct contender *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
                                       const struct contender *contenders, size_t count);

@@ -1,16 +1,39 @@
 #include "gate/contact.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "control/address.h"
 
-bool contact_exists(const char *address)
+enum {
+    RESTART_PATIENCE = 5000,
+    RESTART_POLL = 50,
+};
+
+static bool listens(const char *address)
 {
     CLEANUP(closep) int fd = address_connect(address);
 
     return fd != -ENOENT && fd != -ENOTDIR && fd != -ECONNREFUSED;
+}
+
+bool contact_exists(const char *address)
+{
+    CLEANUP(freep) char *copy = memory_copy(address);
+    const char *directory = dirname(copy);
+
+    /* A daemon that is restarting keeps its directory, and starting a private one would lift its ceiling. */
+    for (int waited = 0; !listens(address); waited += RESTART_POLL) {
+        if (access(directory, F_OK) < 0)
+            return false;
+        if (waited >= RESTART_PATIENCE)
+            return log_error(false, "the host's daemon at %s does not answer", address);
+        (void)poll(NULL, 0, RESTART_POLL);
+    }
+    return true;
 }
 
 int contact_open(const char *address, struct error *error)
