@@ -1,8 +1,10 @@
 #include "daemon/caller.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 
+#include "control/address.h"
 #include "daemon/session.h"
 #include "probe/neighbour.h"
 #include "probe/roster.h"
@@ -79,11 +81,29 @@ static bool descends_from_gate(const struct caller *caller, const struct daemon 
     return false;
 }
 
+/* The host's daemon may not list maps, and finds the private daemons by their sockets instead. */
+static bool in_other_fence(const struct caller *caller, const struct daemon *daemon)
+{
+    CLEANUP(buffer_release) struct buffer addresses = {0};
+
+    if (daemon->is_private)
+        return neighbour_fences(caller->pidfd);
+    if (address_find(ADDRESS_ANY_PRIVATE, &addresses) < 0)
+        return true;
+    for (size_t at = 0; at < addresses.length; at += strlen(addresses.data + at) + 1) {
+        pid_t pid = (pid_t)strtol(strrchr(addresses.data + at, '/') + 1, NULL, 10);
+
+        if (neighbour_daemon_fences(pid, caller->pidfd))
+            return true;
+    }
+    return false;
+}
+
 bool caller_is_fenced(const struct caller *caller, const struct daemon *daemon)
 {
     struct budget *job = NULL;
 
-    if (caller->pidfd < 0 || neighbour_fences(caller->pidfd))
+    if (caller->pidfd < 0 || in_other_fence(caller, daemon))
         return true;
     if (daemon->probe ? roster_job_of(daemon->probe, caller->pidfd, &job) < 0 || job
                       : descends_from_gate(caller, daemon))
