@@ -51,6 +51,20 @@ int BPF_PROG(fork_failed, struct task_struct *child)
     return 0;
 }
 
+/* A preemptible kernel skips refuse_fork on a CPU where another task was preempted inside it. The surplus
+ * child then dies here, in its first function, where nothing is preempted. */
+SEC("fentry/schedule_tail")
+int BPF_PROG(kill_unrefused)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process *process = process_find(task);
+    struct tag *tag = tag_of(task);
+
+    if ((process && process->surplus) || (tag && tag->doomed))
+        bpf_send_signal(SIGKILL);
+    return 0;
+}
+
 /* Mechanism "signal_task": a surplus child is killed before it is first scheduled. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork_kill, struct task_struct *task, struct task_struct *child)

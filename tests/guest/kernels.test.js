@@ -172,3 +172,11 @@ for (const { kernel, mechanism, env } of BOOTS) {
     test('the kernel has logged no warning', () => assert.doesNotMatch(guest().console, /WARNING:|BUG:|Call Trace/));
   });
 }
+
+describeGuest('Linux 6.1, fully preemptible', { kernel: '6.1', append: 'preempt=full' }, (guest) => {
+  test('exactly 10 run although racing forks skip the hook', async (t) => {
+    const session = await GuestSession.open(t, guest(), { policy });
+    for (let round = 0; round < 10; round++)
+      assert.equal(reported(await session.run('exec forker parallel 30', 'refuse'), 'ran'), 10);
+  });
+});
