@@ -14,15 +14,20 @@ execFileSync('/usr/sbin/mke2fs', ['-q', '-t', 'ext4', disk, '256M'], { stdio: 'i
 const options = { qemu: ['-drive', `file=${disk},format=raw,if=virtio`] };
 
 describeGuest('cgroups under --cgroup', options, (guest) => {
-  const open = (t, { flags = [], ...rest } = {}) =>
-    GuestSession.open(t, guest(), { flags: ['--cgroup', OURS, ...flags], ...rest });
-  /** Runs `forkfence exec` from a new cgroup with one limit. */
+  let daemon;
+  const open = (t, settings) => GuestSession.open(t, guest(), { audit: false, ...settings });
+  const startDaemon = () =>
+    (daemon = guest().spawn(['forkfence', 'daemon', '--cgroup', OURS, '--state', '/tmp/state', '--audit', '/tmp/log']));
+  /** Runs `forkfence exec` with a private daemon, from a new cgroup with one limit. */
   const execUnder = (file, value, rest) =>
     guest().run(`mkdir ${ROOT}/${file}-box; echo ${value} >${ROOT}/${file}-box/${file}; echo $$ >${ROOT}/${file}-box/cgroup.procs;
       exec forkfence exec --cgroup ${OURS} --tool t ${rest}`);
 
-  before(() =>
-    guest().output(`echo '+cpu +memory +pids' >${ROOT}/cgroup.subtree_control && mkdir -p ${OURS}`));
+  before(async () => {
+    await guest().output(`echo '+cpu +memory +pids' >${ROOT}/cgroup.subtree_control && mkdir ${OURS}`);
+    startDaemon();
+    await guest().until('test -e /run/forkfence/socket');
+  });
 
   testCgroups(guest, open, '/disk');
 
@@ -71,16 +76,12 @@ describeGuest('cgroups under --cgroup', options, (guest) => {
   });
 
   test('a restarted daemon finds the cgroups again', async (t) => {
-    const start = () => guest().spawn(['forkfence', 'daemon', '--cgroup', OURS, '--state', '/tmp/state', '--audit', '/tmp/log']);
-    const first = start();
-    await guest().until('test -e /run/forkfence/socket');
-    const session = await GuestSession.open(t, guest(), { ...MEMORY, audit: false, uid: 1000 });
+    const session = await open(t, { ...MEMORY, uid: 1000 });
     const result = session.run(`${MOVED}; : >/tmp/moved; until [ -e /tmp/go ]; do sleep 0.1; done; workload -u /never memfd 200`);
     await guest().until('test -e /tmp/moved');
-    first.kill();
-    await first.exited;
-    const second = start();
-    t.after(() => second.kill('SIGTERM'));
+    daemon.kill();
+    await daemon.exited;
+    startDaemon();
 
     await guest().write('/tmp/go', '');
     assertStopped(await result, 'memory');
