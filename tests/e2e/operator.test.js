@@ -29,7 +29,7 @@ test('ps --json shows sessions, calls and processes, with usage against limits',
   assert.deepEqual([listed.name, listed.uid, listed.state, listed.usage.processes], ['shell', NOBODY, 'open', 2]);
   assert.deepEqual([call.tool, call.state, call.usage.processes], ['work', 'running', 1]);
   assert.deepEqual([call.limits.processes, call.limits.memory_bytes, call.limits.cpu_ms], [32, 128 * 2 ** 20, null]);
-  assert.deepEqual([process.call, process.evidence, process.command.at(-1)], [call.id, 'alone', '40']);
+  assert.deepEqual([process.call, process.evidence, process.command.at(-1)], [call.id, 'match', '40']);
   for (const bytes of [process.memory_bytes, call.usage.memory_bytes]) assert.ok(Math.abs(bytes / 2 ** 20 - 40) < 4);
   assert.equal(listed.processes.find(({ pid }) => pid !== job.pid).evidence, 'server');
 

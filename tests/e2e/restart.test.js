@@ -13,7 +13,7 @@ test('a limit holds while the daemon is dead, and the agent is told after the re
   const session = await daemon.session({ uid: NOBODY, ...callLimits({ processes: 10, on_limit: 'refuse' }) });
   const { scratch } = session;
   const result = session.work('fork 50', { after: 'go', ready: 'peak', until: 'done', report: 'report' });
-  await daemon.audit.event('process.exec', { evidence: 'alone' });
+  await daemon.audit.event('process.exec', { evidence: 'match' });
 
   await daemon.stop('SIGKILL');
   scratch.write('go');
@@ -30,7 +30,7 @@ test('a call that reached its limit while the daemon was dead is stopped', async
   const daemon = await Daemon.open(t);
   const session = await daemon.session({ uid: NOBODY, ...callLimits({ memory: '64MiB' }) });
   const result = session.work('allocate 512', { after: 'go' });
-  const job = new Process((await daemon.audit.event('process.exec', { evidence: 'alone' })).pid);
+  const job = new Process((await daemon.audit.event('process.exec', { evidence: 'match' })).pid);
 
   await daemon.stop('SIGKILL');
   session.scratch.write('go');
