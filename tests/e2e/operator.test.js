@@ -158,7 +158,7 @@ test('ps and kill name what is wrong, and exit with 2', async (t) => {
     [['ps', '--socket', none], /cannot reach a daemon/],
     [['ps', '--state', none], /cannot use --state/],
     [['ps', '--socket', none, '--state', none], /give one/],
-    [['ps', '--socket', none, 'extra'], /unexpected argument extra/],
+    [['ps', '--socket', none, 'extra'], /unexpected argument "extra"/],
     [['kill', '--socket', none], /ID is missing/],
     [['kill', '--socket', none, '--json', 'id'], /unknown option --json/],
     [['ps', '--socket', daemon.socket], /gave no answer/],

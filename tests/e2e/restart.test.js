@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Daemon, NOBODY, Process, STRANGER, assertDenied, assertStopped, assertUntouched, callLimits, notesOf, reported,
-  textOf, waitFor,
+  Daemon, NOBODY, Process, STRANGER, Scratch, assertDenied, assertStopped, assertUntouched, callLimits, notesOf,
+  reported, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const toolCall = (id) => ({ id, method: 'tools/call', params: { name: 'work', arguments: {} } });
@@ -67,6 +68,36 @@ test('a call made while the daemon is down is held, and runs under its limits on
   assert.deepEqual(session.receivedCalls(), []);
   await daemon.start();
   assertStopped(await held, 'processes');
+});
+
+test('a call that the dead daemon never answered is asked again, and counted once', async (t) => {
+  const daemon = await Daemon.open(t);
+  const policy = { tools: { work: { limits: [{ counter: 'calls', window: 'hour', max: 2 }] } } };
+  const session = await daemon.session({ uid: NOBODY, policy });
+  const bytesRead = () => readFileSync(`/proc/${session.gate.pid}/io`, 'utf8').match(/rchar: (\d+)/)[1];
+  daemon.process.kill('SIGSTOP');
+  const before = bytesRead();
+  const unanswered = session.call('work');
+  await waitFor('the gate to read the call', () => bytesRead() !== before);
+
+  await daemon.restart('SIGKILL');
+  assertUntouched(await unanswered);
+  assertUntouched(await session.call('work'));
+  assertDenied(await session.call('work'), /rate limit/);
+});
+
+test('a command under exec outlives a restart, and stays under its limits', async (t) => {
+  const daemon = await Daemon.open(t);
+  const scratch = new Scratch(NOBODY);
+  const command = workloadArgv('fork 50', scratch, { after: 'go', until: 'never' });
+  const ended = daemon.command(['exec', '--limit', 'processes=10', '--tool', 'work', '--', ...command], { uid: NOBODY });
+  await daemon.audit.event('process.exec');
+
+  await daemon.restart('SIGKILL');
+  scratch.write('go');
+  const { status, stderr } = await ended;
+  assert.match(stderr, /stopped work: .* 10 processes/);
+  assert.equal(status, 137);
 });
 
 test('calls are refused when the daemon stays down, other traffic goes on, and all is put right later', async (t) => {

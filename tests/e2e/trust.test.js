@@ -4,8 +4,8 @@ import { chmodSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { test } from 'node:test';
 import {
-  Daemon, ENROL, FORKFENCE, NOBODY, Process, STRANGER, Scratch, asUser, assertDenied, assertUntouched, forkfence,
-  reported, runToEnd, textOf, waitFor, workloadArgv,
+  Daemon, ENROL, FORKFENCE, NOBODY, Process, STRANGER, Scratch, Session, asUser, assertDenied, assertUntouched,
+  forkfence, reported, runToEnd, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const twice = (scope) => ({ tools: { work: { limits: [{ counter: 'calls', window: 'hour', max: 2, scope }] } } });
@@ -77,6 +77,18 @@ test('a fenced process cannot kill, even as root or from the fence of another da
   assertUntouched(await victim.call('work'));
 });
 
+test("a process in the host's fence cannot kill a private daemon's session", async (t) => {
+  const daemon = await Daemon.open(t);
+  const state = ['--state', new Scratch().path('state')];
+  const victim = await Session.open(t, { flags: state });
+  const [{ id }] = JSON.parse((await forkfence(['ps', '--json', ...state])).stdout).sessions;
+  const { status, stderr } = await daemon.command(['exec', '--tool', 'work', '--', FORKFENCE, 'kill', ...state, id]);
+
+  assert.match(stderr, /a fenced process may not/);
+  assert.equal(status, 1);
+  assertUntouched(await victim.call('work'));
+});
+
 test('a fenced process cannot loosen its limits with --observe', async (t) => {
   const daemon = await Daemon.open(t);
   const session = await daemon.session({ uid: NOBODY, flags: ['--limit', 'processes=12'] });
@@ -87,7 +99,7 @@ test('a fenced process cannot loosen its limits with --observe', async (t) => {
   assert.match(textOf(result), /limit of 12 processes/);
 });
 
-test("nobody but its gate can resume a session", async (t) => {
+test('nobody but its gate can resume a session', async (t) => {
   const daemon = await Daemon.open(t);
   const session = await daemon.session({ uid: NOBODY });
   const [{ id }] = await daemon.list();

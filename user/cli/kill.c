@@ -6,7 +6,7 @@ static const struct query_syntax syntax = {
     .usage = "Usage: forkfence kill [OPTIONS] ID\n\n"
              "Stops a session or a call, by the ID that `forkfence ps` shows, and tells the\n"
              "agent that an operator did. Exits with 1 if you have no such session or call.\n",
-    .operand = "ID",
+    .missing = "ID is missing",
 };
 
 static bool on_answer(void *context, cJSON *answer)

@@ -6,6 +6,7 @@
 struct options {
     struct session_options session;
     const char *tool;
+    const char *policy_path;
 };
 
 struct options_syntax {

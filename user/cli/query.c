@@ -1,11 +1,10 @@
 #include "cli/query.h"
 
 #include <errno.h>
-#include <getopt.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "control/address.h"
 #include "control/channel.h"
 #include "gate/contact.h"
@@ -23,58 +22,32 @@ struct exchange {
     int result; /* -EINPROGRESS until it is over */
 };
 
-static int read_options(struct query *query, const struct query_syntax *syntax, int argc, char **argv,
-                        struct error *error)
-{
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"socket", required_argument, NULL, 's'},
-        {"state", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-
-    opterr = 0;
-    for (int id; (id = getopt_long(argc, argv, ":h", options + !syntax->has_json, NULL)) != -1;) {
-        if (id == 'h')
-            return -ECANCELED;
-        if (id == '?' && optopt && !strchr("jh", optopt))
-            return error_set(error, -EINVAL, "unknown option -%c", optopt);
-        if (id == '?' || id == ':')
-            return error_set(error, -EINVAL, id == '?' ? "unknown option %s" : "%s needs a value",
-                             argv[optind - 1]);
-        if (id == 'j')
-            query->json = true;
-        else if (query->socket_path || query->state_path || !*optarg)
-            return error_set(error, -EINVAL, "give one --socket PATH or one --state DIR");
-        else
-            *(id == 's' ? &query->socket_path : &query->state_path) = optarg;
-    }
-    if (syntax->operand && optind == argc)
-        return error_set(error, -EINVAL, "%s is missing", syntax->operand);
-    if (syntax->operand)
-        query->operand = argv[optind++];
-    return optind == argc ? 0 : error_set(error, -EINVAL, "unexpected argument %s", argv[optind]);
-}
-
 bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status)
 {
-    struct error error;
+    const char *json = NULL;
+    const struct flag flags[] = {
+        {"json", NULL, "Print JSON", .given = &json},
+        {"socket", "PATH", "Ask only the daemon that listens there", .given = &query->socket_path},
+        {"state", "DIR", "Ask only the private daemons that use DIR", .given = &query->state_path},
+        {0},
+    };
+    int count = syntax->missing != NULL;
+    struct syntax whole = {syntax->usage, flags + !syntax->has_json, count, count,
+                           .missing = syntax->missing};
 
     *query = (struct query){0};
 
-    int result = read_options(query, syntax, argc, argv, &error);
+    char **operands = flags_parse(&whole, argc, argv, status);
 
-    *status = result == -EINVAL ? EXIT_USAGE : EXIT_SUCCESS;
-    if (result == -EINVAL)
-        log_notice("%s; see `forkfence %s --help`", error.text, argv[0]);
-    if (result == -ECANCELED)
-        (void)printf("%s\nOptions:\n%s"
-                     "  --socket PATH   Ask only the daemon that listens there\n"
-                     "  --state DIR     Ask only the private daemons that use DIR\n"
-                     "  --help          Show this text\n",
-                     syntax->usage, syntax->has_json ? "  --json          Print JSON\n" : "");
-    return result == 0;
+    if (!operands)
+        return false;
+    if (query->socket_path && query->state_path) {
+        *status = flags_refuse(argv[0], "give one of --socket and --state, not both");
+        return false;
+    }
+    query->operand = operands[0];
+    query->json = json;
+    return true;
 }
 
 static void on_message(void *context, const cJSON *message)

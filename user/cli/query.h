@@ -5,7 +5,7 @@
 
 struct query_syntax {
     const char *usage;   /* the head of --help */
-    const char *operand; /* its name; NULL if the command takes none */
+    const char *missing; /* says that its one operand is missing; NULL if it takes none */
     bool has_json;
 };
 

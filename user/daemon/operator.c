@@ -72,6 +72,7 @@ static void stop_session(struct session *session)
     struct job *job;
 
     keep_nothing(&session->allowance);
+    resources_set(&session->wanted, RESOURCE_ON_SESSION_END, ACTION_KILL);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link)
             keep_nothing(&call->allowance);
