@@ -52,12 +52,7 @@ TEST(an_error_gives_its_line_and_cause)
          "p:2: \"on_return\" means nothing for a session"},
         {"{'helpers':['a',\n'(']}", "p:2: \"(\" is not a regular expression"},
         {"{'helpers':['']}", "empty helper"},
-        {"{'hide':[]}", "\"hide\" is not supported yet"},
         {"{'resources':{'host':{'cpus':1}}}", "\"cpus\" cannot be set for the host"},
-        {"{'tools':{'*':{}}}", "\"*\" is not supported yet"},
-        {"{'tools':{'a':{'deny_if':[]}}}", "\"deny_if\" is not supported yet"},
-        {"{'tools':{'a':{'action':'require_approval'}}}", "\"require_approval\" is not supported yet"},
-        {"{'tools':{'a':{'limits':[{'when':[]}]}}}", "\"when\" is not supported yet"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -53,7 +53,6 @@ TEST(a_bad_list_names_its_cause_and_changes_nothing)
         {"processes=1,", "KEY=VALUE"},
         {"processes=1,processes=2", "twice"},
         {"mem=1Gi", "\"memory\""},
-        {"concurrent_calls=2", "not supported yet"},
         {"cpus=0.001", "from 0.01"},
         {"cpus=500m", "a number of cores"},
         {"cpus=0", "would let nothing run"},

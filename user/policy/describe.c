@@ -43,10 +43,13 @@ static void describe_limits(const struct tool *tool, struct buffer *out)
 
 static void describe_tool(const struct tool *tool, struct buffer *out)
 {
-    add_line(out, "\ntool ", tool->name, tool->denying_rule ? ": deny" : ": allow");
+    add_line(out, "\ntool ", tool->name,
+             tool->action == DECISION_DENY   ? ": deny"
+             : tool->action == DECISION_HOLD ? ": require_approval"
+                                             : ": allow");
     if (tool->reason)
         add_row(out, "reason", tool->reason);
-    if (tool->denying_rule)
+    if (tool->action == DECISION_DENY)
         return;
     describe_limits(tool, out);
     describe_resources(&tool->resources, (struct resources){0}, RESOURCE_SCOPE_CALL, out);

@@ -23,8 +23,26 @@ static int load_description(struct loader *loader, const struct node *node, void
 static int load_default(struct loader *loader, const struct node *node, void *target)
 {
     struct policy *policy = target;
+    int choice = loader_choice(loader, node, (const char *const[]){"allow", "deny", NULL});
 
-    return loader_denies(loader, node, &policy->deny_unlisted);
+    policy->deny_unlisted = choice == 1;
+    return choice;
+}
+
+static int load_hide(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    if (node->type != NODE_LIST)
+        return loader_refuse(loader, node, "a list of tools' names");
+    for (struct node *item = node->first; item; item = item->next) {
+        if (item->type != NODE_STRING)
+            return loader_refuse(loader, item, "a tool's name");
+        if (loader_tool_name(loader, item->text, item->line) < 0)
+            return -EINVAL;
+        table_put(&policy->hidden, item->text, strlen(item->text), item);
+    }
+    return 0;
 }
 
 static int load_call(struct loader *loader, const struct node *node, void *target)
@@ -104,16 +122,11 @@ static int load_helpers(struct loader *loader, const struct node *node, void *ta
 }
 
 static const struct key policy_keys[] = {
-    {"version", .load = load_version},
-    {"description", .load = load_description},
-    {"default", .load = load_default},
-    {"tools", .load = load_tools},
-    {"resources", .load = load_resources},
-    {"helpers", .load = load_helpers},
-    {"hide", .load = NULL},
-    {"all_tools", .load = NULL},
-    {"sandboxes", .load = NULL},
-    {0},
+    {"version", .load = load_version},     {"description", .load = load_description},
+    {"default", .load = load_default},     {"tools", .load = load_tools},
+    {"resources", .load = load_resources}, {"helpers", .load = load_helpers},
+    {"hide", .load = load_hide},           {"all_tools", .load = NULL},
+    {"sandboxes", .load = NULL},           {0},
 };
 
 static int refuse_size(const char *name, struct error *error)

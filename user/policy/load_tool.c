@@ -2,24 +2,55 @@
 #include <errno.h>
 
 #include "policy/loader.h"
+#include "policy/units.h"
 #include "util/text.h"
 
 enum {
+    APPROVAL_TIMEOUT = 5 * 60 * 1000,
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */
 };
 
 static int load_action(struct loader *loader, const struct node *node, void *target)
 {
+    static const char *const actions[] = {
+        [DECISION_ALLOW] = "allow", [DECISION_DENY] = "deny", [DECISION_HOLD] = "require_approval", NULL};
     struct tool *tool = target;
-    bool denies = false;
+    int action = loader_choice(loader, node, actions);
 
-    if (node->text && text_equal(node->text, "require_approval"))
-        return loader_unsupported(loader, node->line, node->text);
-    if (loader_denies(loader, node, &denies) < 0)
-        return -EINVAL;
-    if (denies)
-        tool->denying_rule = memory_format("tools.%s.action", tool->name);
+    if (action < 0)
+        return action;
+    tool->action = action;
+    if (action != DECISION_ALLOW)
+        tool->action_rule = memory_format("tools.%s.action", tool->name);
     return 0;
+}
+
+static int load_approval_timeout(struct loader *loader, const struct node *node, void *target)
+{
+    struct tool *tool = target;
+    uint64_t timeout;
+
+    if (!node->text || units_parse_duration(node->text, &timeout) < 0 || !timeout)
+        return loader_refuse(loader, node, "a duration such as \"5m\"");
+    tool->approval_timeout = (int64_t)timeout;
+    return 0;
+}
+
+static int load_class(struct loader *loader, const struct node *node, void *target)
+{
+    struct tool *tool = target;
+
+    tool->class = node->text;
+    return loader_choice(loader, node,
+                         (const char *const[]){"Read", "Write", "Execute", "Destructive", NULL});
+}
+
+static int load_risk(struct loader *loader, const struct node *node, void *target)
+{
+    struct tool *tool = target;
+
+    tool->risk = node->text;
+    return loader_choice(loader, node, (const char *const[]){"low", "medium", "high", "critical", NULL});
 }
 
 static int load_reason(struct loader *loader, const struct node *node, void *target)
@@ -44,23 +75,34 @@ static const struct key tool_keys[] = {
     {"resources", .load = load_resources},
     {"require", .load = NULL},
     {"deny_if", .load = NULL},
-    {"approval_timeout", .load = NULL},
+    {"approval_timeout", .load = load_approval_timeout},
+    {"class", .load = load_class},
+    {"risk", .load = load_risk},
     {"rules", .load = NULL},
     {0},
 };
+
+int loader_tool_name(struct loader *loader, const char *name, unsigned line)
+{
+    if (strchr(name, '*') && !text_equal(name, "*"))
+        return loader_fail(loader, line, "\"%.80s\" is a pattern; list each tool by its exact name", name);
+    if (!*name || strlen(name) > MAX_TOOL_NAME)
+        return loader_fail(loader, line, "a tool's name must have 1 to %d bytes", MAX_TOOL_NAME);
+    return 0;
+}
 
 static int load_tool(struct loader *loader, const struct node *node, struct tool *tool)
 {
     tool->name = node->key;
     if (text_equal(tool->name, "*"))
         return loader_unsupported(loader, node->key_line, tool->name);
-    if (strchr(tool->name, '*'))
-        return loader_fail(loader, node->key_line, "\"%.80s\" is a pattern; list each tool by its exact name",
-                           tool->name);
-    if (!*tool->name || strlen(tool->name) > MAX_TOOL_NAME)
-        return loader_fail(loader, node->key_line, "a tool's name must have 1 to %d bytes", MAX_TOOL_NAME);
-    if (loader_section(loader, node, tool_keys, tool) < 0)
+    tool->approval_timeout = APPROVAL_TIMEOUT;
+    if (loader_tool_name(loader, tool->name, node->key_line) < 0 ||
+        loader_section(loader, node, tool_keys, tool) < 0)
         return -EINVAL;
+    if (tool->action != DECISION_HOLD && node_find(node, "approval_timeout"))
+        return loader_fail(loader, node_find(node, "approval_timeout")->key_line,
+                           "\"approval_timeout\" needs \"action\": \"require_approval\"");
     if (tool->reason && !node_find(node, "action"))
         return loader_fail(loader, node_find(node, "reason")->key_line,
                            "\"reason\" explains an \"action\", and this tool has none; to deny it, add "

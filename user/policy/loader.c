@@ -73,12 +73,16 @@ int loader_string(struct loader *loader, const struct node *node, const char **t
     return 0;
 }
 
-int loader_denies(struct loader *loader, const struct node *node, bool *denies)
+int loader_choice(struct loader *loader, const struct node *node, const char *const *words)
 {
-    if (!node->text || (!text_equal(node->text, "allow") && !text_equal(node->text, "deny")))
-        return loader_refuse(loader, node, "\"allow\" or \"deny\"");
-    *denies = text_equal(node->text, "deny");
-    return 0;
+    CLEANUP(buffer_release) struct buffer wanted = {0};
+
+    for (int i = 0; node->text && words[i]; i++)
+        if (text_equal(node->text, words[i]))
+            return i;
+    for (int i = 0; words[i]; i++)
+        buffer_add_format(&wanted, "%s\"%s\"", !i ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    return loader_refuse(loader, node, wanted.data);
 }
 
 int loader_resources(struct loader *loader, const struct node *node, struct resources *resources)

@@ -27,9 +27,11 @@ int loader_unsupported(struct loader *loader, unsigned line, const char *word);
 
 int loader_section(struct loader *loader, const struct node *node, const struct key *keys, void *target);
 int loader_string(struct loader *loader, const struct node *node, const char **text);
-/* Reads "allow" or "deny". */
-int loader_denies(struct loader *loader, const struct node *node, bool *denies);
+/* The index of the node's text among `words`, which NULL ends, or -EINVAL. */
+int loader_choice(struct loader *loader, const struct node *node, const char *const *words);
 int loader_resources(struct loader *loader, const struct node *node, struct resources *resources);
+/* Passes an exact name, or "*". */
+int loader_tool_name(struct loader *loader, const char *name, unsigned line);
 
 /* The sections that have files of their own. */
 int load_tools(struct loader *loader, const struct node *node, void *target);

@@ -14,7 +14,11 @@ struct limit {
 
 struct tool {
     const char *name;
-    char *denying_rule; /* NULL unless its action is deny */
+    enum decision action;
+    char *action_rule; /* NULL if its action is to allow */
+    int64_t approval_timeout;
+    const char *class;
+    const char *risk;
     const char *reason;
     struct resources resources;
     struct limit *limits;
@@ -25,7 +29,8 @@ struct policy {
     struct node *document;
     const char *description;
     bool deny_unlisted;
-    struct tool *tools; /* in the file's order */
+    struct table hidden; /* names; "*" hides every tool */
+    struct tool *tools;  /* in the file's order */
     size_t tool_count;
     struct table tools_by_name;
     struct resources call;

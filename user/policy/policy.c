@@ -12,7 +12,7 @@ static void tool_release(struct tool *tool)
     for (size_t i = 0; i < tool->limit_count; i++)
         free(tool->limits[i].rule);
     free(tool->limits);
-    free(tool->denying_rule);
+    free(tool->action_rule);
 }
 
 void policy_free(struct policy *policy)
@@ -22,6 +22,7 @@ void policy_free(struct policy *policy)
     for (size_t i = 0; i < policy->tool_count; i++)
         tool_release(&policy->tools[i]);
     table_release(&policy->tools_by_name, NULL);
+    table_release(&policy->hidden, NULL);
     free(policy->tools);
     free((void *)policy->helpers);
     node_free(policy->document);
@@ -31,6 +32,31 @@ void policy_free(struct policy *policy)
 const struct tool *policy_find_tool(const struct policy *policy, const char *name)
 {
     return table_get(&policy->tools_by_name, name, strlen(name));
+}
+
+bool policy_hides_any(const struct policy *policy)
+{
+    return policy->hidden.count;
+}
+
+bool policy_hides(const struct policy *policy, const char *tool)
+{
+    return policy_hides_any(policy) &&
+           (table_get(&policy->hidden, tool, strlen(tool)) || table_get(&policy->hidden, "*", 1));
+}
+
+const char *policy_tool_class(const struct policy *policy, const char *tool)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+
+    return listed ? listed->class : NULL;
+}
+
+const char *policy_tool_risk(const struct policy *policy, const char *tool)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+
+    return listed ? listed->risk : NULL;
 }
 
 struct resources policy_host_resources(const struct policy *policy)

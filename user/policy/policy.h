@@ -33,16 +33,25 @@ bool policy_limits(const struct policy *policy, enum resource resource);
 /* The regexes of `helpers`, ended by NULL. */
 const char *const *policy_helpers(const struct policy *policy);
 
+/* Whether `hide` keeps the tool out of tools/list. policy_decide() denies such a tool. */
+bool policy_hides(const struct policy *policy, const char *tool);
+bool policy_hides_any(const struct policy *policy);
+/* A tool's `class` ("Read") and `risk` ("low"), or NULL. They decide nothing. */
+const char *policy_tool_class(const struct policy *policy, const char *tool);
+const char *policy_tool_risk(const struct policy *policy, const char *tool);
+
 enum decision {
     DECISION_ALLOW, /* if the charges fit */
     DECISION_DENY,
+    DECISION_HOLD, /* until a person approves; then as DECISION_ALLOW */
 };
 
 /* Its pointers live as long as the policy. */
 struct verdict {
     enum decision decision;
-    const char *rule;     /* what denied, for the audit log: "default", "tools.NAME.action" */
-    struct buffer reason; /* of a denial, for the agent, without the "forkfence:" prefix */
+    const char *rule;         /* what denied or holds, for the audit log: "default", "tools.NAME.action" */
+    struct buffer reason;     /* of a denial, for the agent, without the "forkfence:" prefix */
+    int64_t approval_timeout; /* of a hold, in milliseconds */
     size_t charge_count;
     struct charge charges[POLICY_MAX_CHARGES];
     const struct limit *limits[POLICY_MAX_CHARGES]; /* where each charge came from */

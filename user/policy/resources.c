@@ -52,9 +52,8 @@ static const struct resource_kind {
     [RESOURCE_ON_LIMIT] = {"on_limit", .lenient = ACTION_REFUSE, .widest = RESOURCE_SCOPE_HOST},
     [RESOURCE_ON_RETURN] = {"on_return", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_CALL},
     [RESOURCE_ON_SESSION_END] = {"on_session_end", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_CONCURRENT_CALLS] = {"concurrent_calls", .quantity = &count, .widest = RESOURCE_SCOPE_SESSION},
 };
-
-static const char *const unsupported[] = {"concurrent_calls"};
 
 const char *resource_name(enum resource resource)
 {
@@ -73,10 +72,6 @@ int resource_find(const char *name, struct error *error)
     for (int i = 0; i < RESOURCE_COUNT; i++)
         if (text_equal(name, kinds[i].name))
             return i;
-    for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++)
-        if (text_equal(name, unsupported[i]))
-            return error_set(error, -EINVAL, "\"%s\" is not supported yet by this version of forkfence",
-                             name);
     for (int i = 0; i < RESOURCE_COUNT; i++)
         spelling_offer(&spelling, kinds[i].name);
     return error_set(error, -EINVAL, "unknown key \"%.80s\"; the nearest known key is \"%s\"", name,

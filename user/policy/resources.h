@@ -14,13 +14,14 @@ enum resource {
     RESOURCE_PROCESSES,
     RESOURCE_THREADS,
     RESOURCE_SPAWN_RATE,
-    RESOURCE_MEMORY,         /* bytes */
-    RESOURCE_CPUS,           /* thousandths of a core */
-    RESOURCE_CPU_TIME,       /* milliseconds */
-    RESOURCE_TIMEOUT,        /* milliseconds */
-    RESOURCE_ON_LIMIT,       /* ACTION_KILL or ACTION_REFUSE */
-    RESOURCE_ON_RETURN,      /* ACTION_KEEP or ACTION_KILL */
-    RESOURCE_ON_SESSION_END, /* ACTION_KILL or ACTION_KEEP */
+    RESOURCE_MEMORY,           /* bytes */
+    RESOURCE_CPUS,             /* thousandths of a core */
+    RESOURCE_CPU_TIME,         /* milliseconds */
+    RESOURCE_TIMEOUT,          /* milliseconds */
+    RESOURCE_ON_LIMIT,         /* ACTION_KILL or ACTION_REFUSE */
+    RESOURCE_ON_RETURN,        /* ACTION_KEEP or ACTION_KILL */
+    RESOURCE_ON_SESSION_END,   /* ACTION_KILL or ACTION_KEEP */
+    RESOURCE_CONCURRENT_CALLS, /* the gate enforces it */
     RESOURCE_COUNT,
 };
 

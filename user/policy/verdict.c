@@ -58,14 +58,19 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
     verdict->rule = NULL;
     verdict->reason = (struct buffer){0};
     verdict->charge_count = 0;
+    verdict->approval_timeout = 0;
+    if (policy_hides(policy, tool)) {
+        buffer_add_text(verdict_deny(verdict, tool, "hide"), "the policy hides this tool." NO_RETRY);
+        return;
+    }
     if (!listed) {
         if (policy->deny_unlisted)
             buffer_add_text(verdict_deny(verdict, tool, "default"),
                             "the policy does not list this tool, and its default is deny." NO_RETRY);
         return;
     }
-    if (listed->denying_rule) {
-        buffer_add_text(verdict_deny(verdict, tool, listed->denying_rule), "the policy denies this tool.");
+    if (listed->action == DECISION_DENY) {
+        buffer_add_text(verdict_deny(verdict, tool, listed->action_rule), "the policy denies this tool.");
         add_remark(&verdict->reason, listed->reason);
         buffer_add_text(&verdict->reason, NO_RETRY);
         return;
@@ -75,6 +80,11 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
         verdict->limits[i] = &listed->limits[i];
     }
     verdict->charge_count = listed->limit_count;
+    if (listed->action == DECISION_HOLD) {
+        verdict->decision = DECISION_HOLD;
+        verdict->rule = listed->action_rule;
+        verdict->approval_timeout = listed->approval_timeout;
+    }
 }
 
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial)
