@@ -26,7 +26,6 @@ TEST(an_error_gives_its_line_and_cause)
 {
     static const char *const cases[][2] = {
         {" \n", "p:1: the policy is empty"},
-        {"version: 1", "YAML"},
         {"[]", "a policy must be an object, not a list"},
         {"{\n'tools':{},\n}", "p:2: not valid JSON: a comma"},
         {"{\r\n\r\n'defualt':\n1}", "p:3: unknown key \"defualt\"; the nearest known key is \"default\""},

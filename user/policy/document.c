@@ -51,7 +51,7 @@ int document_fail(struct error *error, const char *name, unsigned line, const ch
     return error_set(error, -EINVAL, "%s:%u: %s", name, line, cause);
 }
 
-static int refuse_repeats(const char *name, struct node *node, struct error *error)
+int document_refuse_repeats(const char *name, const struct node *node, struct error *error)
 {
     struct table seen = {0};
     int result = 0;
@@ -63,7 +63,7 @@ static int refuse_repeats(const char *name, struct node *node, struct error *err
         result = earlier ? document_fail(error, name, child->key_line,
                                          "the key \"%.80s\" is repeated; it is already on line %u",
                                          child->key, earlier->key_line)
-                         : refuse_repeats(name, child, error);
+                         : document_refuse_repeats(name, child, error);
     }
     table_release(&seen, NULL);
     return result;
@@ -82,13 +82,15 @@ int document_parse(const char *name, const char *text, size_t length, struct nod
     while (start < length && json_is_space(text[start]))
         start++;
     if (start == length)
-        return document_fail(error, name, 1, "the policy is empty; one that allows every call is {}");
+        return document_fail(error, name, 1, DOCUMENT_EMPTY);
     if (memchr(text, '\0', length < 4 ? length : 4))
         return document_fail(error, name, 1, "the policy is UTF-16, or not text; save it as UTF-8");
-    if (text[start] != '{' && text[start] != '[')
-        return document_fail(error, name, 1,
-                             "a policy is JSON and starts with {; YAML and comments are not supported yet");
-    if (document_read_json(name, text, length, &tree, error) < 0 || refuse_repeats(name, tree, error) < 0)
+
+    /* Broken JSON is often valid YAML of another meaning, so it gets no second reading. */
+    bool is_json = text[start] == '{' || text[start] == '[' || text[start] == '/';
+
+    if ((is_json ? document_read_json : document_read_yaml)(name, text, length, &tree, error) < 0 ||
+        document_refuse_repeats(name, tree, error) < 0)
         return -EINVAL;
     *root = TAKE(tree);
     return 0;

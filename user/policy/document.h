@@ -3,6 +3,8 @@
 
 #include "util/error.h"
 
+#define DOCUMENT_EMPTY "the policy is empty; one that allows every call is {}"
+
 enum {
     DOCUMENT_MAX_DEPTH = 32,
 };
@@ -32,8 +34,12 @@ int document_parse(const char *name, const char *text, size_t length, struct nod
 /* Sets such an error, and returns -EINVAL. */
 int document_fail(struct error *error, const char *name, unsigned line, const char *format, ...) PRINTF(4, 5);
 
-/* The reader of one syntax. It leaves repeated keys in. */
+int document_refuse_repeats(const char *name, const struct node *node, struct error *error);
+
+/* The readers of each syntax. They leave repeated keys in. */
 int document_read_json(const char *name, const char *text, size_t length, struct node **root,
+                       struct error *error);
+int document_read_yaml(const char *name, const char *text, size_t length, struct node **root,
                        struct error *error);
 
 void node_free(struct node *node);

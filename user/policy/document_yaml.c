@@ -1,0 +1,269 @@
+#include <errno.h>
+#include <yaml.h>
+
+#include "policy/document.h"
+#include "util/json.h"
+#include "util/table.h"
+#include "util/text.h"
+
+enum {
+    MAX_ALIASED = 16 << 20, /* bytes of all the copies that aliases stand for */
+};
+
+struct reader {
+    const char *name;
+    const char *text;
+    struct error *error;
+    yaml_parser_t parser;
+    yaml_event_t event;
+    struct table anchors;
+    size_t aliased;
+    struct node *merged; /* a list of the values of "<<", in which anchors may lie */
+};
+
+#define reader_fail(reader, line, ...) document_fail((reader)->error, (reader)->name, line, __VA_ARGS__)
+
+static void reader_release(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    yaml_parser_delete(&reader->parser);
+    table_release(&reader->anchors, NULL);
+    node_free(reader->merged);
+}
+
+static unsigned reader_line(const struct reader *reader)
+{
+    return (unsigned)reader->event.start_mark.line + 1;
+}
+
+static int reader_next(struct reader *reader)
+{
+    const yaml_parser_t *parser = &reader->parser;
+
+    yaml_event_delete(&reader->event);
+    if (yaml_parser_parse(&reader->parser, &reader->event))
+        return 0;
+    if (parser->error == YAML_MEMORY_ERROR)
+        memory_exhausted();
+
+    unsigned line = (unsigned)parser->problem_mark.line + 1;
+
+    if (parser->error == YAML_READER_ERROR) {
+        for (size_t i = 0; i < parser->problem_offset; i++)
+            line += reader->text[i] == '\n';
+        return reader_fail(reader, line, "not valid YAML: %s; save it as UTF-8 text", parser->problem);
+    }
+    if (!parser->context)
+        return reader_fail(reader, line, "not valid YAML: %s", parser->problem);
+    return reader_fail(reader, line, "not valid YAML: %s, %s from line %zu%s", parser->problem,
+                       parser->context, parser->context_mark.line + 1,
+                       strstr(parser->problem, "cannot start any token")
+                           ? " (YAML is indented by spaces, not tabs)"
+                       : strstr(parser->context, "alias") ? " (write \"*\" in quotes)"
+                                                          : "");
+}
+
+static bool is_among(const char *text, const char *lower, const char *title, const char *upper)
+{
+    return text_equal(text, lower) || text_equal(text, title) || text_equal(text, upper);
+}
+
+/* Only what JSON spells as a number is one, and "no" is a word: readers of YAML disagree about the rest. */
+static void resolve_plain(struct node *node)
+{
+    const char *word = NULL;
+    struct json_fault fault;
+    struct json value;
+
+    if (!*node->text || text_equal(node->text, "~") || is_among(node->text, "null", "Null", "NULL"))
+        word = "null";
+    else if (is_among(node->text, "true", "True", "TRUE"))
+        word = "true";
+    else if (is_among(node->text, "false", "False", "FALSE"))
+        word = "false";
+    if (word) {
+        node->type = text_equal(word, "null") ? NODE_NULL : NODE_BOOLEAN;
+        free(node->text);
+        node->text = memory_copy(word);
+    } else if (json_scan(node->text, strlen(node->text), 0, &value, &fault) == 0 &&
+               json_type(value) == JSON_NUMBER) {
+        node->type = NODE_NUMBER;
+    }
+}
+
+static int read_text(struct reader *reader, char **text)
+{
+    const char *value = (const char *)reader->event.data.scalar.value;
+
+    if (strlen(value) != reader->event.data.scalar.length)
+        return reader_fail(reader, reader_line(reader), "a string holds \\u0000");
+    *text = memory_copy(value);
+    return 0;
+}
+
+static int copy_node(struct reader *reader, const struct node *source, int depth, struct node *copy)
+{
+    struct node **link = &copy->first;
+
+    reader->aliased += sizeof(*copy) + strlen(source->text ?: "") + strlen(source->key ?: "");
+    if (reader->aliased > MAX_ALIASED || depth > DOCUMENT_MAX_DEPTH)
+        return reader_fail(reader, reader_line(reader), "aliases make the policy too large or too deep");
+    copy->type = source->type;
+    copy->line = source->line;
+    copy->text = source->text ? memory_copy(source->text) : NULL;
+    for (const struct node *child = source->first; child; child = child->next, link = &(*link)->next) {
+        *link = memory_new(1, sizeof(**link));
+        (*link)->key = child->key ? memory_copy(child->key) : NULL;
+        (*link)->key_line = child->key_line;
+        if (copy_node(reader, child, depth + 1, *link) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int read_alias(struct reader *reader, int depth, struct node *node)
+{
+    const char *anchor = (const char *)reader->event.data.alias.anchor;
+    const struct node *source = table_get(&reader->anchors, anchor, strlen(anchor));
+
+    if (!source)
+        return reader_fail(reader, node->line,
+                           "the alias *%.80s has no whole value with that anchor before it", anchor);
+    return copy_node(reader, source, depth, node);
+}
+
+/* Adds the members of the maps in `sources` whose keys `map` lacks. */
+static int merge(struct reader *reader, const struct node *sources, int depth, struct node *map)
+{
+    bool is_list = sources->type == NODE_LIST;
+    struct node **link = &map->first;
+    struct table keys = {0};
+    int r = 0;
+
+    for (; *link; link = &(*link)->next)
+        table_put(&keys, (*link)->key, strlen((*link)->key), *link);
+    for (const struct node *source = is_list ? sources->first : sources; source && r == 0;
+         source = is_list ? source->next : NULL) {
+        r = source->type == NODE_MAP
+                ? document_refuse_repeats(reader->name, source, reader->error)
+                : reader_fail(reader, sources->key_line, "\"<<\" takes objects to merge");
+        for (const struct node *member = source->first; member && r == 0; member = member->next) {
+            if (table_put(&keys, member->key, strlen(member->key), map))
+                continue;
+            *link = memory_new(1, sizeof(**link));
+            (*link)->key = memory_copy(member->key);
+            (*link)->key_line = member->key_line;
+            r = copy_node(reader, member, depth + 1, *link);
+            link = &(*link)->next;
+        }
+    }
+    table_release(&keys, NULL);
+    return r;
+}
+
+static int read_node(struct reader *reader, int depth, struct node *node);
+
+static int read_key(struct reader *reader, struct node *member)
+{
+    if (reader->event.type != YAML_SCALAR_EVENT || reader->event.data.scalar.tag)
+        return reader_fail(reader, member->key_line, "a key must be plain text");
+    return read_text(reader, &member->key) ?: reader_next(reader);
+}
+
+static bool is_merge_key(const yaml_event_t *event)
+{
+    return event->type == YAML_SCALAR_EVENT && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           text_equal((const char *)event->data.scalar.value, "<<");
+}
+
+static int read_children(struct reader *reader, int depth, struct node *node)
+{
+    struct node **link = &node->first;
+    struct node *sources = NULL;
+
+    if (depth > DOCUMENT_MAX_DEPTH)
+        return reader_fail(reader, node->line, "values are nested too deeply");
+    while (reader_next(reader) == 0) {
+        if (reader->event.type == YAML_MAPPING_END_EVENT || reader->event.type == YAML_SEQUENCE_END_EVENT)
+            return sources ? merge(reader, sources, depth, node) : 0;
+
+        bool merges = node->type == NODE_MAP && is_merge_key(&reader->event);
+
+        if (merges && sources)
+            return reader_fail(reader, reader_line(reader), "the key \"<<\" is repeated; give it a list");
+
+        struct node *child = memory_new(1, sizeof(*child));
+
+        child->key_line = reader_line(reader);
+        if (merges) {
+            child->next = reader->merged->first;
+            reader->merged->first = sources = child;
+        } else {
+            *link = child;
+            link = &child->next;
+        }
+        if ((node->type == NODE_MAP && read_key(reader, child) < 0) ||
+            read_node(reader, depth + 1, child) < 0)
+            break;
+    }
+    return -EINVAL;
+}
+
+static int read_node(struct reader *reader, int depth, struct node *node)
+{
+    const yaml_event_t *event = &reader->event;
+
+    node->line = reader_line(reader);
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(reader, depth, node);
+
+    /* The events of a scalar, a sequence and a mapping all begin with these two. */
+    const char *tag = (const char *)event->data.scalar.tag;
+    const char *name = (const char *)event->data.scalar.anchor;
+    bool is_scalar = event->type == YAML_SCALAR_EVENT;
+
+    if (tag && !(is_scalar && text_equal(tag, YAML_STR_TAG)))
+        return reader_fail(reader, node->line,
+                           "the tag %.80s is not known; put a value that starts with ! in quotes", tag);
+
+    CLEANUP(freep) char *anchor = name ? memory_copy(name) : NULL;
+
+    node->type = is_scalar ? NODE_STRING : event->type == YAML_MAPPING_START_EVENT ? NODE_MAP : NODE_LIST;
+    if ((is_scalar ? read_text(reader, &node->text) : read_children(reader, depth, node)) < 0)
+        return -EINVAL;
+    if (is_scalar && !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
+        resolve_plain(node);
+    if (anchor)
+        table_put(&reader->anchors, anchor, strlen(anchor), node);
+    return 0;
+}
+
+/* Steps over the end or start of the stream or a document, and onto what follows it. */
+static int reader_skip(struct reader *reader)
+{
+    return reader_next(reader) < 0 ? -EINVAL : reader_next(reader);
+}
+
+int document_read_yaml(const char *name, const char *text, size_t length, struct node **root,
+                       struct error *error)
+{
+    CLEANUP(reader_release) struct reader reader = {.name = name, .text = text, .error = error};
+    CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
+
+    if (!yaml_parser_initialize(&reader.parser))
+        memory_exhausted();
+    reader.merged = memory_new(1, sizeof(*reader.merged));
+    yaml_parser_set_encoding(&reader.parser, YAML_UTF8_ENCODING);
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, length);
+    if (reader_skip(&reader) < 0)
+        return -EINVAL;
+    if (reader.event.type == YAML_STREAM_END_EVENT)
+        return reader_fail(&reader, 1, DOCUMENT_EMPTY);
+    if (reader_next(&reader) < 0 || read_node(&reader, 1, tree) < 0 || reader_skip(&reader) < 0)
+        return -EINVAL;
+    if (reader.event.type != YAML_STREAM_END_EVENT)
+        return reader_fail(&reader, reader_line(&reader),
+                           "a second document starts here, and a policy is one");
+    *root = TAKE(tree);
+    return 0;
+}
