@@ -1,7 +1,7 @@
 GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent shell-server)
 GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
 
-.PHONY: test-guest guest-fixtures check-arm64
+.PHONY: test-guest guest-images guest-fixtures check-arm64
 
 # One file at a time, because a guest takes two cores.
 test-guest:
@@ -10,6 +10,13 @@ test-guest:
 	@status=0; for test in $(GUEST_TESTS); do \
 		FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $$test || status=1; \
 	done; exit $$status
+
+# A test builds the image that it lacks. This builds them ahead of time.
+guest-images:
+	@scripts/setup guest
+	+@$(MAKE_PARALLEL) -s $(DEB)
+	@scripts/guest systemd $(DEB)
+	@scripts/guest kernel 6.12
 
 # Every program in $(BUILD)/guest goes into the guests' /usr/local/bin.
 guest-fixtures: fixtures $(GUEST_FIXTURES)

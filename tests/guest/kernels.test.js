@@ -11,6 +11,7 @@ const BOOTS = [
 ];
 
 const BOMB_LIMIT = 32;
+const PREEMPT = '/sys/kernel/debug/sched/preempt';
 
 // Loading the probe takes seconds under emulation, so one session has a tool for each limit.
 const LIMITS = {
@@ -56,6 +57,18 @@ for (const { kernel, mechanism, env } of BOOTS) {
           assert.deepEqual([reported(result, 'ran'), reported(result, 'eagain')], [10, refuses ? 190 : 0]);
         }
       });
+
+      if (refuses) {
+        test('exactly 10 run on a fully preemptible kernel, where racing forks skip the hook', async (t) => {
+          await guest().output('mount -t debugfs debug /sys/kernel/debug');
+          const [, usual] = (await guest().output(['cat', PREEMPT])).match(/\((\w+)\)/);
+          t.after(() => guest().write(PREEMPT, usual));
+          await guest().write(PREEMPT, 'full');
+          assert.match(await guest().output(['cat', PREEMPT]), /\(full\)/);
+          for (let round = 0; round < 10; round++)
+            assert.equal(reported(await session.run('exec forker parallel 30', 'refuse'), 'ran'), 10);
+        });
+      }
 
       test('a call may use its last process, and is stopped at one more', async () => {
         assertUntouched(await session.run('exec workload fork 10', 'kill'));
@@ -172,11 +185,3 @@ for (const { kernel, mechanism, env } of BOOTS) {
     test('the kernel has logged no warning', () => assert.doesNotMatch(guest().console, /WARNING:|BUG:|Call Trace/));
   });
 }
-
-describeGuest('Linux 6.1, fully preemptible', { kernel: '6.1', append: 'preempt=full' }, (guest) => {
-  test('exactly 10 run although racing forks skip the hook', async (t) => {
-    const session = await GuestSession.open(t, guest(), { policy });
-    for (let round = 0; round < 10; round++)
-      assert.equal(reported(await session.run('exec forker parallel 30', 'refuse'), 'ran'), 10);
-  });
-});

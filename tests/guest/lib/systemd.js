@@ -1,5 +1,4 @@
 // The full systemd guest, with the package that `make deb` built.
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { FORKFENCE, ROOT } from '../../e2e/lib/index.js';
@@ -17,9 +16,8 @@ export const installPackage = (guest) =>
 
 /** The options of Guest.boot and describeGuest. Docker, containerd and Podman are there, but not started. */
 export function systemdGuest() {
-  const depends = execFileSync('dpkg-deb', ['--field', DEB, 'Depends'], { encoding: 'utf8' });
   return {
-    disk: guestPart('systemd', ...depends.split(',').map((entry) => entry.trim().split(' ')[0])),
+    disk: guestPart('systemd', DEB),
     programs: [DEB],
     memory: 2560,
     append: 'systemd.show_status=0',

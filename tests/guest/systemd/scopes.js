@@ -1,11 +1,11 @@
 // Cgroups in scopes that systemd delegates to the installed daemon, for an ordinary user.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { MEMORY, MOVED, cgroupsLeft, testCgroups } from './lib/cgroup.js';
-import { GuestSession, assertStopped, describeGuest } from './lib/index.js';
-import { UID, systemdGuest } from './lib/systemd.js';
+import { MEMORY, MOVED, cgroupsLeft, testCgroups } from '../lib/cgroup.js';
+import { GuestSession, assertStopped } from '../lib/index.js';
+import { UID } from '../lib/systemd.js';
 
-describeGuest('cgroups under systemd', systemdGuest(), (guest) => {
+export function testScopes(guest) {
   const open = (t, options) => GuestSession.open(t, guest(), { uid: UID.other, audit: false, ...options });
   const execInService = (properties, ...command) =>
     guest().run([
@@ -43,4 +43,4 @@ describeGuest('cgroups under systemd', systemdGuest(), (guest) => {
       assert.match(stderr, new RegExp(`cannot enforce cpus.*would lift its ${named}`));
     });
   }
-});
+}

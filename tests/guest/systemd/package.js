@@ -1,0 +1,163 @@
+// The Debian package and its unit. The last tests remove the package.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { GuestSession, assertDenied, assertStopped, assertUntouched, reported, textOf, waitFor } from '../lib/index.js';
+import { UID, installPackage, unitProperty } from '../lib/systemd.js';
+
+const CEILING = '/etc/forkfence/policy.json';
+const TEN_PROCESSES = ['--limit', 'processes=10'];
+const PATIENCE = 60_000;
+
+const isRefused = (result) => result.isError && /^forkfence: refused .* the daemon does not answer/.test(textOf(result));
+
+export function testPackage(guest) {
+  const open = (t, options) => GuestSession.open(t, guest(), { uid: UID.other, audit: false, ...options });
+  const unit = (name) => unitProperty(guest(), name);
+  const systemctl = (verb) => guest().output(['systemctl', verb, 'forkfence']);
+  const exists = async (path) => (await guest().run(['test', '-e', path])).status === 0;
+  const journal = (pattern) => guest().until(`journalctl -q -o cat -u forkfence | grep -e '${pattern}'`);
+
+  /** A call that is in flight. `proceed` makes it fork past its limit, and gives its result. */
+  async function waitingCall(session) {
+    const [started, go] = [session.path('started'), session.path('go')];
+    await guest().output(['mkfifo', '-m', '666', go]);
+    const result = session.run(`: >${started}; read line <${go}; exec workload fork 50`);
+    await guest().until(['test', '-e', started]);
+    return { proceed: () => guest().write(go, '\n').then(() => result) };
+  }
+
+  /**
+   * Runs `disturb` while two users' sessions make call after call and a third has one in flight. Under emulation
+   * a daemon can take longer to start than a gate holds a call, so a call may be refused, but never lost.
+   */
+  async function assertNoSessionLost(t, disturb) {
+    const busy = await Promise.all([UID.user, UID.other].map((uid) => open(t, { uid, flags: TEN_PROCESSES })));
+    const waiting = await waitingCall(await open(t, { flags: TEN_PROCESSES }));
+    const before = await unit('MainPID');
+    const results = [];
+    let disturbed = false;
+    const load = busy.map(async (session) => {
+      for (let call = 0; !disturbed; call++) results.push([call, await session.run(`/bin/echo call=${call}`)]);
+    });
+    await Promise.all([...load, disturb().finally(() => (disturbed = true))]);
+    assert.notEqual(await unit('MainPID'), before);
+
+    const served = results.filter(([, result]) => !isRefused(result));
+    t.diagnostic(`${served.length} calls served, ${results.length - served.length} refused`);
+    assert.notEqual(served.length, 0);
+    for (const [call, result] of served) {
+      assertUntouched(result);
+      assert.equal(reported(result, 'call'), call);
+    }
+    for (const session of busy) {
+      assertUntouched(await session.run('exec workload fork 5'));
+      assertStopped(await session.run('exec workload fork 50'), 'processes');
+    }
+    assertStopped(await waiting.proceed(), 'processes');
+  }
+
+  test('installing enables the unit and waits until the daemon is ready', async () => {
+    assert.equal(await unit('UnitFileState'), 'enabled');
+    assert.equal(await unit('SubState'), 'running');
+    assert.equal(await unit('NRestarts'), '0');
+    assert.ok(await exists('/run/forkfence/socket'));
+    assert.match(await guest().output('ls /sys/fs/bpf/forkfence/*'), /link/);
+  });
+
+  test('the daemon is confined, and spared by the OOM killer', async () => {
+    const proc = `/proc/${await unit('MainPID')}`;
+    const status = await guest().output(['cat', `${proc}/status`]);
+    const [kill, ptrace, perfmon, bpf] = [5n, 19n, 38n, 39n].map((bit) => 1n << bit);
+    assert.equal(BigInt(`0x${status.match(/^CapPrm:\t(.*)$/m)[1]}`), kill | ptrace | perfmon | bpf);
+    assert.match(status, /^Seccomp:\t2$/m);
+    assert.match((await guest().run(['touch', `${proc}/root/etc/forkfence/file`])).stderr, /Read-only/);
+    assert.equal(await guest().output(['cat', `${proc}/oom_score_adj`]), '-1000\n');
+  });
+
+  test('an ordinary user needs no option, and a limit stops a call', async (t) => {
+    const session = await open(t);
+    assert.match(textOf(await session.run('id -un')), /^other$/m);
+    assertStopped(await session.run('exec workload fork 600'), 'processes');
+    assertUntouched(await session.run('exec workload fork 5'));
+    await guest().until(`grep '"limit":"processes"' /var/log/forkfence/audit.jsonl`);
+  });
+
+  test("the confined daemon ends another user's processes with their session", async (t) => {
+    const session = await open(t, { flags: ['--limit', 'memory=32Mi'] });
+    assertStopped(await session.run('exec workload allocate 200'), 'memory');
+    const pid = reported(await session.run('setsid sleep 1000 >/dev/null 2>&1 & echo pid=$!'), 'pid');
+    assert.ok(await exists(`/proc/${pid}`));
+    session.gate.kill();
+    await guest().until(['test', '!', '-e', `/proc/${pid}`]);
+  });
+
+  for (const [daemon, audit] of [["the host's", false], ['a private', true]]) {
+    test(`under sudo and ${daemon} daemon, the server runs as the caller`, async (t) => {
+      const session = await open(t, { uid: UID.user, prefix: ['sudo', '-n'], flags: TEN_PROCESSES, audit });
+      assert.match(textOf(await session.run('id')), /^uid=1000\(user\) gid=1000\(user\) groups=1000\(user\)$/m);
+      assertStopped(await session.run('exec workload fork 50'), 'processes');
+    });
+  }
+
+  test('a restart under load loses no session or limit', (t) =>
+    assertNoSessionLost(t, async () => {
+      for (let round = 0; round < 2; round++) await systemctl('restart');
+    }));
+
+  test('an upgrade under load loses no session or limit', (t) =>
+    assertNoSessionLost(t, () => installPackage(guest())));
+
+  test('a reload applies a new ceiling, and keeps it when the next one is bad', async (t) => {
+    const assertCeilingHolds = async () => {
+      const session = await open(t, { flags: ['--limit', 'processes=100'] });
+      assertStopped(await session.run('exec workload fork 20'), 'processes');
+      assertDenied(await session.run('true', 'forbidden'));
+    };
+    t.after(async () => {
+      await guest().output(['rm', CEILING]);
+      await systemctl('reload');
+      await journal('reloaded the policy: there is none');
+    });
+    const pid = await unit('MainPID');
+
+    await guest().write(CEILING, JSON.stringify({ version: '1', tools: { forbidden: { action: 'deny' } }, resources: { call: { processes: 10 } } }));
+    await systemctl('reload');
+    await journal(`reloaded the policy: ${CEILING}`);
+    await assertCeilingHolds();
+
+    await guest().write(CEILING, '{"version": "1", "resourcs": {}}');
+    await systemctl('reload');
+    assert.match(await journal('keeping the old policy'), /resourcs/);
+    await assertCeilingHolds();
+    assert.equal(await unit('MainPID'), pid);
+  });
+
+  test('the watchdog replaces a daemon that hangs, and its session goes on', async (t) => {
+    const waiting = await waitingCall(await open(t, { flags: TEN_PROCESSES }));
+    await guest().output(`kill -STOP ${await unit('MainPID')}`);
+    await waitFor('a restart', async () => (await unit('NRestarts')) === '1' && (await unit('SubState')) === 'running', PATIENCE);
+    await journal('Watchdog timeout');
+    assertStopped(await waiting.proceed(), 'processes');
+  });
+
+  test('removal ends the live sessions and leaves nothing in the kernel, but keeps the state and the log', async (t) => {
+    const loaded = () => guest().output('bpftool map show; bpftool link show');
+    const session = await open(t);
+    const pid = reported(await session.run('setsid sleep 1000 >/dev/null 2>&1 & echo pid=$!'), 'pid');
+    assert.match(await loaded(), /forkfence/);
+
+    await guest().output(['dpkg', '--remove', 'forkfence']);
+    assert.ok(!(await exists(`/proc/${pid}`)));
+    await guest().within('the gate to exit', session.gate.exited);
+    await waitFor('the probe to be unloaded', async () => !/forkfence|tracing/.test(await loaded()), PATIENCE);
+    for (const path of ['/sys/fs/bpf/forkfence', '/run/forkfence']) assert.ok(!(await exists(path)), path);
+    for (const path of ['/var/lib/forkfence', '/var/log/forkfence/audit.jsonl']) assert.ok(await exists(path), path);
+  });
+
+  test("a purge deletes the state and the log, but not the administrator's policy", async () => {
+    await guest().output(['mkdir', '-p', '/etc/forkfence']);
+    await guest().write(CEILING, '{}');
+    await guest().output(['dpkg', '--purge', 'forkfence']);
+    assert.equal(await guest().output("find /etc /var/lib /var/log /run -path '*forkfence*'"), `/etc/forkfence\n${CEILING}\n`);
+  });
+}
