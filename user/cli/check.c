@@ -1,32 +1,27 @@
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "policy/describe.h"
 #include "util/text.h"
 
 enum {
     EXIT_DENIED = 1,
+    EXIT_HELD = 3,
 };
 
 static const char usage[] =
-    "Usage: forkfence check POLICY [--call TOOL [--args JSON]]\n\n"
-    "Validates a policy and shows its effective limits, or decides one call as if it\n"
-    "were the first. It needs no privilege, and counts nothing.\n\n"
-    "Options:\n"
-    "  --call TOOL  Decide a call of this tool\n"
-    "  --args JSON  The call's arguments, as a JSON object\n"
-    "  --help       Show this text\n\n"
-    "Exit status: 0 valid or allowed, 1 denied, 2 invalid.\n";
-
-#define SEE_HELP "; see `forkfence check --help`"
+    "Usage: forkfence check POLICY [--tool TOOL | --call TOOL [--args JSON]]\n\n"
+    "Validates a policy and shows its effective rules and limits, or decides one call\n"
+    "as if it were the first. It needs no privilege, and counts nothing.\n\n"
+    "Exit status: 0 valid or allowed, 1 denied, 2 invalid, 3 held for approval.\n";
 
 struct check {
     const char *path;
+    const char *explained;
     const char *tool;
     struct json arguments;
-    bool help;
 };
 
 static int check_parse_arguments(struct check *check, const char *text)
@@ -40,42 +35,37 @@ static int check_parse_arguments(struct check *check, const char *text)
     return 0;
 }
 
-static int check_parse(struct check *check, int argc, char **argv)
+static bool check_parse(struct check *check, int argc, char **argv, int *status)
 {
-    static const struct option options[] = {
-        {"call", required_argument, NULL, 'c'},
-        {"args", required_argument, NULL, 'a'},
-        {"help", no_argument, NULL, 'h'},
+    const char *arguments = NULL;
+    const struct flag flags[] = {
+        {"tool", "TOOL", "Show all that applies to this tool", .given = &check->explained},
+        {"call", "TOOL", "Decide a call of this tool", .given = &check->tool},
+        {"args", "JSON", "The call's arguments, as a JSON object", .given = &arguments},
         {0},
     };
-    const char *arguments = NULL;
+    const struct syntax syntax = {usage, flags, 1, 1, .missing = "check takes one policy file"};
+    char **operands = flags_parse(&syntax, argc, argv, status);
 
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'c':
-            if (check->tool)
-                return log_error(-EINVAL, "--call is given twice; check decides one call" SEE_HELP);
-            check->tool = optarg;
-            break;
-        case 'a':
-            arguments = optarg;
-            break;
-        case 'h':
-            check->help = true;
-            return 0;
-        case ':':
-            return log_error(-EINVAL, "%s needs a value" SEE_HELP, argv[optind - 1]);
-        default:
-            return optopt ? log_error(-EINVAL, "unknown option -%c" SEE_HELP, optopt)
-                          : log_error(-EINVAL, "unknown option %s" SEE_HELP, argv[optind - 1]);
-        }
-    }
-    if (argc - optind != 1)
-        return log_error(-EINVAL, "check takes one policy file" SEE_HELP);
+    if (!operands)
+        return false;
+    check->path = operands[0];
     if (arguments && !check->tool)
-        return log_error(-EINVAL, "--args needs --call" SEE_HELP);
-    check->path = argv[optind];
-    return arguments ? check_parse_arguments(check, arguments) : 0;
+        *status = flags_refuse(argv[0], "--args needs --call");
+    else if (check->explained && check->tool)
+        *status = flags_refuse(argv[0], "give --tool or --call, not both");
+    else if (arguments && check_parse_arguments(check, arguments) < 0)
+        *status = EXIT_USAGE;
+    else
+        return true;
+    return false;
+}
+
+static void add_rule(struct buffer *out, const char *rule)
+{
+    buffer_add_text(out, "rule: ");
+    text_add_printable(out, rule, strlen(rule));
+    buffer_add_text(out, "\n");
 }
 
 static int check_call(const struct check *check, const struct policy *policy, struct buffer *out)
@@ -91,16 +81,16 @@ static int check_call(const struct check *check, const struct policy *policy, st
     counters_free(counters);
     if (verdict.decision == DECISION_DENY) {
         text_add_printable(out, verdict.reason.data, verdict.reason.length);
-        buffer_add_text(out, "\nrule: ");
-        text_add_printable(out, verdict.rule, strlen(verdict.rule));
         buffer_add_text(out, "\n");
+        add_rule(out, verdict.rule);
         return EXIT_DENIED;
     }
-    buffer_add_text(out, "allowed ");
+    buffer_add_text(out, verdict.decision == DECISION_HOLD ? "held for approval: " : "allowed ");
     text_add_printable(out, check->tool, strlen(check->tool));
     buffer_add_text(out, "\n");
     policy_describe_call(policy, check->tool, out);
-    return EXIT_SUCCESS;
+    add_rule(out, verdict.rule ?: policy_allowing_rule(policy, check->tool));
+    return verdict.decision == DECISION_HOLD ? EXIT_HELD : EXIT_SUCCESS;
 }
 
 static int check_policy(const struct policy *policy, struct buffer *out)
@@ -125,15 +115,16 @@ int command_check(int argc, char **argv)
     CLEANUP(buffer_release) struct buffer out = {0};
     struct check check = {0};
     struct error error;
+    int status;
 
-    if (check_parse(&check, argc, argv) < 0)
-        return EXIT_USAGE;
-    if (check.help)
-        return print(usage, EXIT_SUCCESS);
+    if (!check_parse(&check, argc, argv, &status))
+        return status;
     if (policy_load(check.path, &policy, &error) < 0)
         return log_error(EXIT_USAGE, "%s", error.text);
-
-    int status = check.tool ? check_call(&check, policy, &out) : check_policy(policy, &out);
-
+    status = EXIT_SUCCESS;
+    if (check.explained)
+        policy_describe_tool(policy, check.explained, &out);
+    else
+        status = check.tool ? check_call(&check, policy, &out) : check_policy(policy, &out);
     return print(buffer_text(&out), status);
 }

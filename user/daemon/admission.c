@@ -48,10 +48,9 @@ static void waive_own_charges(struct charges *charges)
     }
 }
 
-static struct ruling take_charges(struct session *session, const cJSON *message,
-                                  const struct charges *charges, cJSON *verdict)
+static struct state_call identify(const struct session *session, const cJSON *message)
 {
-    struct state_call call = {
+    return (struct state_call){
         .uid = session->uid,
         .session = session->id,
         .name = session->name,
@@ -59,11 +58,26 @@ static struct ruling take_charges(struct session *session, const cJSON *message,
         .number = fields_integer(message, "n", 0),
         .again = fields_flag(message, "again"),
         .observe = session->observe,
-        .charges = charges->items,
-        .charge_count = charges->count,
     };
+}
+
+void admission_settle(struct session *session, const cJSON *message)
+{
+    struct state_call call = identify(session, message);
+
+    state_settle(session->daemon->state, &call, fields_flag(message, "refund"), clock_wall());
+}
+
+static struct ruling take_charges(struct session *session, const cJSON *message,
+                                  const struct charges *charges, cJSON *verdict)
+{
+    struct state_call call = identify(session, message);
     struct counter_denial denial;
     struct error failure;
+
+    call.charges = charges->items;
+    call.charge_count = charges->count;
+
     int r = charges->count ? state_admit(session->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
 
     if (r == 0)

@@ -51,7 +51,10 @@ cJSON *charge_to_json(const struct charge *charge)
         !cJSON_AddNumberToObject(object, "window", (double)charge->window) ||
         !cJSON_AddNumberToObject(object, "max", charge->max) ||
         !cJSON_AddNumberToObject(object, "amount", charge->amount) ||
-        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")))
+        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")) ||
+        (charge->calendar && !cJSON_AddTrueToObject(object, "calendar")) ||
+        (charge->below && !cJSON_AddTrueToObject(object, "below")) ||
+        (charge->refundable && !cJSON_AddTrueToObject(object, "refundable")))
         memory_exhausted();
     return object;
 }
@@ -65,6 +68,9 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
         .max = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "max")),
         .amount = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "amount")),
         .ceiling = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "ceiling")),
+        .calendar = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "calendar")),
+        .below = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "below")),
+        .refundable = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "refundable")),
     };
 
     if (!read.counter || strlen(read.counter) > COUNTER_MAX_NAME)
@@ -79,6 +85,13 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
     read.window = (int64_t)ceil(window);
     *charge = read;
     return 0;
+}
+
+/* An amount that is dated to the start of its period slides out at the period's end. */
+int64_t charge_take(const struct charge *charge, struct window *window, int64_t now)
+{
+    window_add(window, charge->amount, charge->calendar ? now - now % charge->window : now);
+    return window_end(window) - window->span;
 }
 
 static void counter_free(void *value)
@@ -152,10 +165,12 @@ void counters_sweep(struct counters *counters, int64_t now)
 /* The time from which a claim fits: INT64_MIN if it already does, INT64_MAX if it never will. */
 static int64_t claim_opening(const struct claim *claim, int64_t now)
 {
-    if (claim->charge->amount > claim->charge->max)
+    double max = claim->charge->below ? nextafter(claim->charge->max, -INFINITY) : claim->charge->max;
+
+    if (claim->charge->amount > max)
         return INT64_MAX;
     window_expire(claim->window, now);
-    return window_opening(claim->window, claim->charge->amount, claim->charge->max);
+    return window_opening(claim->window, claim->charge->amount, max);
 }
 
 /* A call that names one counter twice counts once, by the first of its largest amounts. */
@@ -215,7 +230,7 @@ int counters_admit(struct counters *counters, const struct counter_owners *owner
 
     for (size_t i = 0; i < count; i++)
         if (claims[i].granted)
-            window_add(claims[i].window, charges[i].amount, now);
+            (void)charge_take(&charges[i], claims[i].window, now);
     return r;
 }
 

@@ -25,11 +25,17 @@ int scope_parse(const char *text, enum scope *scope);
 struct charge {
     const char *counter;
     enum scope scope;
-    int64_t window; /* milliseconds; it slides */
+    int64_t window; /* milliseconds */
     double max;
     double amount;
-    bool ceiling; /* of the host's policy, and so counted apart from the user's own */
+    bool ceiling;    /* of the host's policy, and so counted apart from the user's own */
+    bool calendar;   /* the window does not slide: it starts at each multiple of its length */
+    bool below;      /* the count must stay under `max` */
+    bool refundable; /* a JSON-RPC error gives the amount back */
 };
+
+/* Adds the charge's amount to its window. Returns the time under which window_refund() finds it. */
+int64_t charge_take(const struct charge *charge, struct window *window, int64_t now);
 
 /* The form that the control socket carries. `charge->counter` then points into `object`. */
 cJSON *charge_to_json(const struct charge *charge);

@@ -1,6 +1,7 @@
 #include "policy/describe.h"
 
 #include "policy/model.h"
+#include "policy/units.h"
 #include "util/text.h"
 
 #define ROW "  %-16s"
@@ -32,27 +33,101 @@ static void describe_resources(const struct resources *given, struct resources d
     }
 }
 
-static void describe_limits(const struct tool *tool, struct buffer *out)
+static void add_origin(struct buffer *out, const char *name)
 {
+    add_line(out, " (", name, ")");
+}
+
+static void describe_rules(const struct tool *tool, struct buffer *out)
+{
+    static const char *const labels[] = {
+        [RULE_REQUIRE] = "require", [RULE_DENY_IF] = "deny_if", [RULE_DENY] = "deny"};
+
+    for (size_t i = 0; i < tool->rule_count; i++) {
+        const struct rule *rule = &tool->rules[i];
+
+        buffer_add_format(out, ROW "%s", labels[rule->kind], rule->kind == RULE_DENY ? "every call" : "");
+        conditions_format(&rule->conditions, out);
+        add_origin(out, rule->name);
+    }
     for (size_t i = 0; i < tool->limit_count; i++) {
+        const struct limit *limit = &tool->limits[i];
+
         buffer_add_format(out, ROW, "limit");
-        limit_format(&tool->limits[i], out);
-        add_line(out, " (", tool->limits[i].charge.counter, ")");
+        limit_format(limit, out);
+        buffer_add_text(out, limit->when.count ? ", when " : "");
+        conditions_format(&limit->when, out);
+        add_origin(out, limit->charge.counter);
+    }
+    if (tool->action == DECISION_HOLD) {
+        buffer_add_format(out, ROW "within ", "approval");
+        units_format_duration((uint64_t)tool->approval_timeout, out);
+        add_origin(out, tool->action_rule);
     }
 }
 
-static void describe_tool(const struct tool *tool, struct buffer *out)
+static enum decision tool_action(const struct tool *tool)
 {
-    add_line(out, "\ntool ", tool->name,
-             tool->action == DECISION_DENY   ? ": deny"
-             : tool->action == DECISION_HOLD ? ": require_approval"
-                                             : ": allow");
+    for (size_t i = 0; i < tool->rule_count; i++)
+        if (tool->rules[i].kind == RULE_DENY)
+            return DECISION_DENY;
+    return tool->action;
+}
+
+/* What becomes of a call whose arguments pass. `tool` is NULL if it is not listed. */
+static const char *fate(const struct policy *policy, const struct tool *tool)
+{
+    enum decision own = tool ? tool_action(tool) : policy->deny_unlisted ? DECISION_DENY : DECISION_ALLOW;
+    enum decision common = tool_action(&policy->all);
+
+    if (own == DECISION_DENY || common == DECISION_DENY)
+        return "deny";
+    return own == DECISION_HOLD || common == DECISION_HOLD ? "require_approval" : "allow";
+}
+
+static void describe_section(const struct tool *tool, struct buffer *out)
+{
+    if (tool->class)
+        add_row(out, "class", tool->class);
+    if (tool->risk)
+        add_row(out, "risk", tool->risk);
     if (tool->reason)
         add_row(out, "reason", tool->reason);
-    if (tool->action == DECISION_DENY)
-        return;
-    describe_limits(tool, out);
-    describe_resources(&tool->resources, (struct resources){0}, RESOURCE_SCOPE_CALL, out);
+    if (tool->action != DECISION_DENY)
+        describe_rules(tool, out);
+}
+
+static void describe_heading(const struct policy *policy, const char *name, struct buffer *out)
+{
+    const struct tool *tool = policy_find_tool(policy, name);
+
+    buffer_add_text(out, "tool ");
+    text_add_printable(out, name, strlen(name));
+    add_line(out, ": ", policy_hides(policy, name) ? "hidden" : fate(policy, tool),
+             tool ? "" : " (not listed)");
+}
+
+static void describe_tools(const struct policy *policy, struct buffer *out)
+{
+    const struct node *hide = policy->document ? node_find(policy->document, "hide") : NULL;
+
+    if (policy->all.section) {
+        buffer_add_text(out, "\nall tools, after their own rules\n");
+        describe_section(&policy->all, out);
+    }
+    for (size_t i = 0; i < policy->tool_count; i++) {
+        const struct tool *tool = &policy->tools[i];
+
+        buffer_add_text(out, "\n");
+        describe_heading(policy, tool->name, out);
+        describe_section(tool, out);
+        if (tool->action != DECISION_DENY)
+            describe_resources(&tool->resources, (struct resources){0}, RESOURCE_SCOPE_CALL, out);
+    }
+    buffer_add_text(out, "\n");
+    for (const struct node *name = hide ? hide->first : NULL; name; name = name->next)
+        add_line(out, "hidden: ", name->text, "");
+    add_line(out, "unlisted tools: ", fate(policy, NULL), "");
 }
 
 void policy_describe(const struct policy *policy, const struct machine *machine, struct buffer *out)
@@ -69,9 +144,7 @@ void policy_describe(const struct policy *policy, const struct machine *machine,
         add_row(out, "helper", *helper);
     buffer_add_text(out, "\neach call, unless its tool says otherwise\n");
     describe_resources(&policy->call, resources_default_call(), RESOURCE_SCOPE_CALL, out);
-    for (size_t i = 0; i < policy->tool_count; i++)
-        describe_tool(&policy->tools[i], out);
-    buffer_add_format(out, "\nunlisted tools: %s\n", policy->deny_unlisted ? "deny" : "allow");
+    describe_tools(policy, out);
 }
 
 void policy_describe_call(const struct policy *policy, const char *tool, struct buffer *out)
@@ -80,6 +153,20 @@ void policy_describe_call(const struct policy *policy, const char *tool, struct 
     struct resources given = policy_call_resources(policy, tool);
 
     if (listed)
-        describe_limits(listed, out);
+        describe_section(listed, out);
+    describe_section(&policy->all, out);
     describe_resources(&given, resources_default_call(), RESOURCE_SCOPE_CALL, out);
+}
+
+void policy_describe_tool(const struct policy *policy, const char *tool, struct buffer *out)
+{
+    describe_heading(policy, tool, out);
+    policy_describe_call(policy, tool, out);
+}
+
+const char *policy_allowing_rule(const struct policy *policy, const char *tool)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+
+    return listed ? listed->section : "default";
 }

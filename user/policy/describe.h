@@ -4,5 +4,9 @@
 #include "policy/policy.h"
 
 void policy_describe(const struct policy *policy, const struct machine *machine, struct buffer *out);
-/* The rate and resource limits of one call. */
+/* The rules and limits that a call of the tool meets, its own and those for all tools. */
 void policy_describe_call(const struct policy *policy, const char *tool, struct buffer *out);
+/* The same, under a line that says what becomes of the tool. */
+void policy_describe_tool(const struct policy *policy, const char *tool, struct buffer *out);
+/* What lets a call through if nothing denies it: "tools.NAME" or "default". */
+const char *policy_allowing_rule(const struct policy *policy, const char *tool);

@@ -40,6 +40,13 @@ const struct node *node_find(const struct node *map, const char *key)
     return NULL;
 }
 
+const char *node_text(const struct node *map, const char *key)
+{
+    const struct node *member = node_find(map, key);
+
+    return member ? member->text : NULL;
+}
+
 int document_fail(struct error *error, const char *name, unsigned line, const char *format, ...)
 {
     char cause[sizeof(error->text)];

@@ -47,3 +47,5 @@ DEFINE_CLEANUP(struct node *, node_free)
 size_t node_count(const struct node *node);
 /* A map's member, or NULL. */
 const struct node *node_find(const struct node *map, const char *key);
+/* The text of such a member, or NULL. */
+const char *node_text(const struct node *map, const char *key);

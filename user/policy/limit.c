@@ -31,15 +31,46 @@ int limit_parse_window(const char *text, int64_t *window)
     return 0;
 }
 
-static void format_window(int64_t window, struct buffer *out)
+int limit_parse_rate(const char *text, struct limit *limit)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(windows); i++) {
-        if (window == windows[i].span) {
-            buffer_add_text(out, windows[i].name);
-            return;
-        }
+    const char *slash = strchr(text, '/');
+
+    if (!slash)
+        return -EINVAL;
+
+    CLEANUP(freep) char *calls = memory_copy_n(text, (size_t)(slash - text));
+    uint64_t max;
+
+    if (units_parse_count(calls, &max) < 0)
+        return -EINVAL;
+    limit->charge.max = (double)max;
+    return limit_parse_window(slash + 1 + strspn(slash + 1, " "), &limit->charge.window);
+}
+
+const char *limit_window_name(int64_t window)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(windows); i++)
+        if (window == windows[i].span)
+            return windows[i].name;
+    return NULL;
+}
+
+static void format_measure(const struct limit *limit, struct buffer *out)
+{
+    const struct charge *charge = &limit->charge;
+
+    if (charge->max == LIMIT_NO_MAX)
+        buffer_add_text(out, "unlimited");
+    else
+        buffer_add_format(out, "%s%.15g", charge->below ? "under " : "", charge->max);
+    if (limit->amount_from.text) {
+        buffer_add_text(out, " in ");
+        text_add_printable(out, limit->amount_from.text, strlen(limit->amount_from.text));
+    } else if (charge->amount != 1) {
+        buffer_add_format(out, ", at %.15g a call,", charge->amount);
+    } else {
+        buffer_add_text(out, charge->max == 1 ? " call" : " calls");
     }
-    units_format_duration((uint64_t)window, out);
 }
 
 void limit_format(const struct limit *limit, struct buffer *out)
@@ -48,7 +79,11 @@ void limit_format(const struct limit *limit, struct buffer *out)
         [SCOPE_SESSION] = "this session", [SCOPE_GRANT] = "this grant", [SCOPE_GLOBAL] = "all callers"};
     const struct charge *charge = &limit->charge;
 
-    buffer_add_format(out, "%.15g call%s per ", charge->max, charge->max == 1 ? "" : "s");
-    format_window(charge->window, out);
+    format_measure(limit, out);
+    buffer_add_text(out, charge->calendar ? " per UTC " : " per ");
+    if (limit_window_name(charge->window))
+        buffer_add_text(out, limit_window_name(charge->window));
+    else
+        units_format_duration((uint64_t)charge->window, out);
     buffer_add_format(out, " for %s", sharers[charge->scope]);
 }

@@ -122,11 +122,17 @@ static int load_helpers(struct loader *loader, const struct node *node, void *ta
 }
 
 static const struct key policy_keys[] = {
-    {"version", .load = load_version},     {"description", .load = load_description},
-    {"default", .load = load_default},     {"tools", .load = load_tools},
-    {"resources", .load = load_resources}, {"helpers", .load = load_helpers},
-    {"hide", .load = load_hide},           {"all_tools", .load = NULL},
-    {"sandboxes", .load = NULL},           {0},
+    {"$schema", .load = loader_text},
+    {"version", .load = load_version},
+    {"description", .load = load_description},
+    {"default", .load = load_default},
+    {"tools", .load = load_tools},
+    {"resources", .load = load_resources},
+    {"helpers", .load = load_helpers},
+    {"hide", .load = load_hide},
+    {"all_tools", .load = load_all_tools},
+    {"sandboxes", .load = NULL},
+    {0},
 };
 
 static int refuse_size(const char *name, struct error *error)
@@ -143,7 +149,8 @@ int policy_parse(const char *name, const char *text, size_t length, struct polic
     if (length > POLICY_MAX_SIZE)
         return refuse_size(name, error);
     if (document_parse(name, text, length, &loaded->document, error) < 0 ||
-        loader_section(&loader, loaded->document, policy_keys, loaded) < 0)
+        loader_section(&loader, loaded->document, policy_keys, loaded) < 0 ||
+        loader_count_limits(&loader) < 0 || loader_link_counters(&loader) < 0)
         return -EINVAL;
     *policy = TAKE(loaded);
     return 0;

@@ -15,21 +15,24 @@ static int load_counter(struct loader *loader, const struct node *node, void *ta
     return 0;
 }
 
-static int parse_max(const char *text, struct limit *limit)
+static int load_max(struct loader *loader, const struct node *node, void *target)
 {
+    struct limit *limit = target;
     uint64_t max;
 
-    if (units_parse_count(text, &max) < 0)
-        return -EINVAL;
+    if (limit->amount_from.text)
+        return loader_amount(loader, node, &limit->charge.max);
+    if (!node->text || units_parse_count(node->text, &max) < 0)
+        return loader_refuse(loader, node, "a whole number from 0 to 2147483647");
     limit->charge.max = (double)max;
     return 0;
 }
 
-static int load_max(struct loader *loader, const struct node *node, void *target)
+static int load_when(struct loader *loader, const struct node *node, void *target)
 {
-    if (!node->text || parse_max(node->text, target) < 0)
-        return loader_refuse(loader, node, "a whole number from 0 to 2147483647");
-    return 0;
+    struct limit *limit = target;
+
+    return loader_conditions(loader, node, &limit->when);
 }
 
 static int load_window(struct loader *loader, const struct node *node, void *target)
@@ -64,8 +67,8 @@ static const struct key limit_keys[] = {
     {"window", .load = load_window, .required = true},
     {"scope", .load = load_scope},
     {"on_deny", .load = load_on_deny},
-    {"increment_from", .load = NULL},
-    {"when", .load = NULL},
+    {"increment_from", .load = loader_later},
+    {"when", .load = load_when},
     {0},
 };
 
@@ -76,17 +79,35 @@ static const struct key rate_limit_keys[] = {
     {0},
 };
 
-/* NULL, with the error set, if the tool has no room for another. */
-static struct limit *add_limit(struct loader *loader, const struct node *node, struct tool *tool,
+static int refuse_count(struct loader *loader, unsigned line)
+{
+    return loader_fail(loader, line, "a tool may have at most %d limits, with those for all tools",
+                       POLICY_MAX_CHARGES);
+}
+
+struct limit *loader_add_limit(struct loader *loader, const struct node *node, struct tool *tool,
                                enum scope scope)
 {
     if (tool->limit_count == POLICY_MAX_CHARGES) {
-        (void)loader_fail(loader, node->line, "a tool may have at most %d limits", POLICY_MAX_CHARGES);
+        (void)refuse_count(loader, node->line);
         return NULL;
     }
-    tool->limits = memory_resize(tool->limits, tool->limit_count + 1, sizeof(*tool->limits));
-    tool->limits[tool->limit_count] = (struct limit){.charge = {.scope = scope, .amount = 1}};
-    return &tool->limits[tool->limit_count++];
+
+    struct limit *limit = LOADER_APPEND(tool->limits, tool->limit_count);
+
+    *limit = (struct limit){.charge = {.scope = scope, .amount = 1}, .line = node->line};
+    return limit;
+}
+
+int loader_count_limits(struct loader *loader)
+{
+    const struct policy *policy = loader->policy;
+    size_t room = POLICY_MAX_CHARGES - policy->all.limit_count;
+
+    for (size_t i = 0; i < policy->tool_count; i++)
+        if (policy->tools[i].limit_count > room)
+            return refuse_count(loader, policy->tools[i].limits[room].line);
+    return 0;
 }
 
 int load_limits(struct loader *loader, const struct node *node, void *target)
@@ -96,40 +117,28 @@ int load_limits(struct loader *loader, const struct node *node, void *target)
     if (node->type != NODE_LIST)
         return loader_refuse(loader, node, "a list");
     for (const struct node *item = node->first; item; item = item->next) {
-        struct limit *limit = add_limit(loader, item, tool, SCOPE_GRANT);
+        struct limit *limit = loader_add_limit(loader, item, tool, SCOPE_GRANT);
+        const struct node *source = node_find(item, "increment_from");
 
-        if (!limit || loader_section(loader, item, limit_keys, limit) < 0)
+        if (!limit || (source && loader_path(loader, source, &limit->amount_from) < 0) ||
+            loader_section(loader, item, limit_keys, limit) < 0)
             return -EINVAL;
-        limit->rule = memory_format("tools.%s.limits.%s", tool->name, limit->charge.counter);
+        limit->rule = memory_format("%s.limits.%s", tool->section, limit->charge.counter);
     }
     return 0;
-}
-
-static int parse_rate(const char *text, struct limit *limit)
-{
-    const char *slash = strchr(text, '/');
-
-    if (!slash)
-        return -EINVAL;
-
-    CLEANUP(freep) char *max = memory_copy_n(text, (size_t)(slash - text));
-
-    if (parse_max(max, limit) < 0)
-        return -EINVAL;
-    return limit_parse_window(slash + 1 + strspn(slash + 1, " "), &limit->charge.window);
 }
 
 int load_rate_limit(struct loader *loader, const struct node *node, void *target)
 {
     struct tool *tool = target;
-    struct limit *limit = add_limit(loader, node, tool, SCOPE_SESSION);
+    struct limit *limit = loader_add_limit(loader, node, tool, SCOPE_SESSION);
 
     if (!limit)
         return -EINVAL;
-    limit->charge.counter = limit->rule = memory_format("tools.%s.rate_limit", tool->name);
+    limit->charge.counter = limit->rule = memory_format("%s.rate_limit", tool->section);
     if (node->type == NODE_MAP)
         return loader_section(loader, node, rate_limit_keys, limit);
-    if (!node->text || parse_rate(node->text, limit) < 0)
+    if (!node->text || limit_parse_rate(node->text, limit) < 0)
         return loader_refuse(loader, node, "like \"10/minute\" or {\"max\": 10, \"window\": 60}");
     return 0;
 }

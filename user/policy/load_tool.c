@@ -6,6 +6,7 @@
 #include "util/text.h"
 
 enum {
+    OWN_KEYS = 3,
     APPROVAL_TIMEOUT = 5 * 60 * 1000,
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */
 };
@@ -21,7 +22,7 @@ static int load_action(struct loader *loader, const struct node *node, void *tar
         return action;
     tool->action = action;
     if (action != DECISION_ALLOW)
-        tool->action_rule = memory_format("tools.%s.action", tool->name);
+        tool->action_rule = memory_format("%s.action", tool->section);
     return 0;
 }
 
@@ -68,17 +69,18 @@ static int load_resources(struct loader *loader, const struct node *node, void *
 }
 
 static const struct key tool_keys[] = {
-    {"action", .load = load_action},
-    {"reason", .load = load_reason},
-    {"limits", .load = load_limits},
-    {"rate_limit", .load = load_rate_limit},
     {"resources", .load = load_resources},
-    {"require", .load = NULL},
-    {"deny_if", .load = NULL},
-    {"approval_timeout", .load = load_approval_timeout},
     {"class", .load = load_class},
     {"risk", .load = load_risk},
-    {"rules", .load = NULL},
+    /* The rules for all tools take the keys from here on. */
+    {"action", .load = load_action},
+    {"reason", .load = load_reason},
+    {"approval_timeout", .load = load_approval_timeout},
+    {"limits", .load = load_limits},
+    {"rate_limit", .load = load_rate_limit},
+    {"require", .load = load_require},
+    {"deny_if", .load = load_deny_if},
+    {"rules", .load = load_rules},
     {0},
 };
 
@@ -93,12 +95,8 @@ int loader_tool_name(struct loader *loader, const char *name, unsigned line)
 
 static int load_tool(struct loader *loader, const struct node *node, struct tool *tool)
 {
-    tool->name = node->key;
-    if (text_equal(tool->name, "*"))
-        return loader_unsupported(loader, node->key_line, tool->name);
     tool->approval_timeout = APPROVAL_TIMEOUT;
-    if (loader_tool_name(loader, tool->name, node->key_line) < 0 ||
-        loader_section(loader, node, tool_keys, tool) < 0)
+    if (loader_section(loader, node, tool->name ? tool_keys : tool_keys + OWN_KEYS, tool) < 0)
         return -EINVAL;
     if (tool->action != DECISION_HOLD && node_find(node, "approval_timeout"))
         return loader_fail(loader, node_find(node, "approval_timeout")->key_line,
@@ -110,6 +108,17 @@ static int load_tool(struct loader *loader, const struct node *node, struct tool
     return 0;
 }
 
+int load_all_tools(struct loader *loader, const struct node *node, void *target)
+{
+    struct policy *policy = target;
+
+    if (policy->all.section)
+        return loader_fail(loader, node->key_line,
+                           "\"all_tools\" and the tool \"*\" mean the same; keep one of them");
+    policy->all.section = memory_copy(text_equal(node->key, "*") ? "tools.*" : "all_tools");
+    return load_tool(loader, node, &policy->all);
+}
+
 int load_tools(struct loader *loader, const struct node *node, void *target)
 {
     struct policy *policy = target;
@@ -118,9 +127,17 @@ int load_tools(struct loader *loader, const struct node *node, void *target)
         return loader_refuse(loader, node, "an object with a key for each tool");
     policy->tools = memory_new(node_count(node), sizeof(*policy->tools));
     for (const struct node *member = node->first; member; member = member->next) {
+        if (text_equal(member->key, "*")) {
+            if (load_all_tools(loader, member, policy) < 0)
+                return -EINVAL;
+            continue;
+        }
+
         struct tool *tool = &policy->tools[policy->tool_count++];
 
-        if (load_tool(loader, member, tool) < 0)
+        tool->name = member->key;
+        tool->section = memory_format("tools.%s", tool->name);
+        if (loader_tool_name(loader, tool->name, member->key_line) < 0 || load_tool(loader, member, tool) < 0)
             return -EINVAL;
         table_put(&policy->tools_by_name, tool->name, strlen(tool->name), tool);
     }

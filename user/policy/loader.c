@@ -73,6 +73,29 @@ int loader_string(struct loader *loader, const struct node *node, const char **t
     return 0;
 }
 
+int loader_text(struct loader *loader, const struct node *node, void *target)
+{
+    (void)target;
+    return node->type == NODE_STRING ? 0 : loader_refuse(loader, node, "a string");
+}
+
+int loader_later(struct loader *loader, const struct node *node, void *target)
+{
+    (void)loader, (void)node, (void)target;
+    return 0;
+}
+
+int loader_amount(struct loader *loader, const struct node *node, double *amount)
+{
+    struct json_fault fault;
+    struct json value;
+
+    if (!node->text || json_scan(node->text, strlen(node->text), 0, &value, &fault) < 0 ||
+        json_number(value, amount) < 0 || *amount < 0 || *amount > LIMIT_LARGEST)
+        return loader_refuse(loader, node, "a number from 0 to 1e15");
+    return 0;
+}
+
 int loader_choice(struct loader *loader, const struct node *node, const char *const *words)
 {
     CLEANUP(buffer_release) struct buffer wanted = {0};

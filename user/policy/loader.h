@@ -1,7 +1,13 @@
 /* Reads a document into the model, one table of keys for each kind of section. */
 #pragma once
 
+#include <string.h>
+
 #include "policy/model.h"
+
+enum {
+    MAX_RULE_NAME = 256, /* bytes; the daemon bounds the text that a gate sends */
+};
 
 struct loader {
     const char *name;
@@ -19,6 +25,14 @@ struct key {
 
 #define loader_fail(loader, line, ...) document_fail((loader)->error, (loader)->name, line, __VA_ARGS__)
 
+/* Adds a zeroed item to an array, which doubles as it grows, and gives its address. */
+#define LOADER_APPEND(items, count) \
+    ({ \
+        if (!((count) & ((count)-1))) \
+            (items) = memory_resize(items, (count) ? 2 * (count) : 1, sizeof(*(items))); \
+        (__typeof__(items))memset(&(items)[(count)++], 0, sizeof(*(items))); \
+    })
+
 /* Fails with `"KEY" must be WANTED, not VALUE`. */
 int loader_refuse(struct loader *loader, const struct node *node, const char *wanted);
 /* Fails with the text that a callee left in the loader's error. */
@@ -32,8 +46,34 @@ int loader_choice(struct loader *loader, const struct node *node, const char *co
 int loader_resources(struct loader *loader, const struct node *node, struct resources *resources);
 /* Passes an exact name, or "*". */
 int loader_tool_name(struct loader *loader, const char *name, unsigned line);
+/* A number from 0 to LIMIT_LARGEST. */
+int loader_amount(struct loader *loader, const struct node *node, double *amount);
+int loader_path(struct loader *loader, const struct node *node, struct path *path);
+
+/* For keys that their section reads afterwards, together. The first checks for a string. */
+int loader_text(struct loader *loader, const struct node *node, void *target);
+int loader_later(struct loader *loader, const struct node *node, void *target);
+
+/* Reads a list of conditions. The other three are its steps. */
+int loader_conditions(struct loader *loader, const struct node *node, struct conditions *conditions);
+int loader_check_list(struct loader *loader, const struct node *node);
+int loader_check_condition(struct loader *loader, const struct node *node);
+int loader_add_condition(struct loader *loader, const struct node *node, bool loose,
+                         struct conditions *conditions);
+
+/* NULL, with the error set, if the tool has no room for another. */
+struct limit *loader_add_limit(struct loader *loader, const struct node *node, struct tool *tool,
+                               enum scope scope);
+
+/* The checks that need every tool loaded. */
+int loader_count_limits(struct loader *loader);
+int loader_link_counters(struct loader *loader);
 
 /* The sections that have files of their own. */
 int load_tools(struct loader *loader, const struct node *node, void *target);
+int load_all_tools(struct loader *loader, const struct node *node, void *target);
+int load_require(struct loader *loader, const struct node *node, void *target);
+int load_deny_if(struct loader *loader, const struct node *node, void *target);
+int load_rules(struct loader *loader, const struct node *node, void *target);
 int load_limits(struct loader *loader, const struct node *node, void *target);
 int load_rate_limit(struct loader *loader, const struct node *node, void *target);

@@ -1,19 +1,43 @@
 /* What every spelling of a policy loads into. Only user/policy includes this. */
 #pragma once
 
-#include "policy/document.h"
+#include "policy/condition.h"
 #include "policy/policy.h"
 #include "util/table.h"
+
+#define LIMIT_LARGEST 1e15 /* of a max; sums of whole numbers stay exact */
+#define LIMIT_NO_MAX 1e18  /* of a counter that only other rules bound */
 
 /* A const text here points into the policy's document. */
 struct limit {
     char *rule;
     struct charge charge;
     const char *on_deny;
+    unsigned line;
+    struct path amount_from;
+    struct conditions when;
+    char *defined;            /* the name of the Intercept counter that it defines, or NULL */
+    const char *counted_tool; /* unless NULL, calls of other tools add nothing */
+};
+
+enum rule_kind {
+    RULE_REQUIRE,
+    RULE_DENY_IF,
+    RULE_DENY,
+};
+
+struct rule {
+    enum rule_kind kind;
+    char *name;
+    struct conditions conditions;
+    const char *on_deny;
 };
 
 struct tool {
-    const char *name;
+    const char *name; /* NULL for the rules of all tools */
+    char *section;    /* "tools.NAME" or "all_tools": how the names of its rules begin */
+    struct rule *rules;
+    size_t rule_count;
     enum decision action;
     char *action_rule; /* NULL if its action is to allow */
     int64_t approval_timeout;
@@ -33,6 +57,7 @@ struct policy {
     struct tool *tools;  /* in the file's order */
     size_t tool_count;
     struct table tools_by_name;
+    struct tool all;
     struct resources call;
     struct resources session;
     struct resources host;
@@ -44,3 +69,7 @@ const struct tool *policy_find_tool(const struct policy *policy, const char *nam
 void limit_format(const struct limit *limit, struct buffer *out);
 /* Reads "minute", or any duration, as milliseconds. */
 int limit_parse_window(const char *text, int64_t *window);
+/* "minute", or NULL for a window that has no name. */
+const char *limit_window_name(int64_t window);
+/* Reads "10/minute". */
+int limit_parse_rate(const char *text, struct limit *limit);

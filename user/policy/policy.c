@@ -9,8 +9,18 @@ struct policy *policy_new(void)
 
 static void tool_release(struct tool *tool)
 {
-    for (size_t i = 0; i < tool->limit_count; i++)
+    for (size_t i = 0; i < tool->limit_count; i++) {
         free(tool->limits[i].rule);
+        free(tool->limits[i].defined);
+        path_release(&tool->limits[i].amount_from);
+        conditions_release(&tool->limits[i].when);
+    }
+    for (size_t i = 0; i < tool->rule_count; i++) {
+        free(tool->rules[i].name);
+        conditions_release(&tool->rules[i].conditions);
+    }
+    free(tool->rules);
+    free(tool->section);
     free(tool->limits);
     free(tool->action_rule);
 }
@@ -21,6 +31,7 @@ void policy_free(struct policy *policy)
         return;
     for (size_t i = 0; i < policy->tool_count; i++)
         tool_release(&policy->tools[i]);
+    tool_release(&policy->all);
     table_release(&policy->tools_by_name, NULL);
     table_release(&policy->hidden, NULL);
     free(policy->tools);

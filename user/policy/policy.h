@@ -7,7 +7,7 @@
 
 enum {
     POLICY_MAX_SIZE = 4 << 20,
-    POLICY_MAX_CHARGES = 32, /* for one call; the loader refuses more */
+    POLICY_MAX_CHARGES = 32, /* for one call, with those of all tools; the loader refuses more */
 };
 
 struct policy;

@@ -9,6 +9,8 @@ enum {
 };
 
 #define NO_RETRY " Retrying will not help."
+#define NEW_ARGUMENTS " Retrying with the same arguments will not help."
+#define DENIED_TOOL "the policy denies this tool."
 
 static struct buffer *verdict_deny(struct verdict *verdict, const char *tool, const char *rule)
 {
@@ -48,42 +50,141 @@ static void add_retry(struct buffer *reason, int64_t delay)
         buffer_add_format(reason, " Try again in %" PRId64 " h %" PRId64 " min.", minutes / 60, minutes % 60);
 }
 
+/* A call on its way through the rules. Each step returns false once it has denied. */
+struct trial {
+    const char *tool;
+    struct json arguments;
+    struct verdict *verdict;
+};
+
+static bool deny_tool(const struct trial *trial, const char *rule, const char *cause, const char *remark)
+{
+    struct buffer *reason = verdict_deny(trial->verdict, trial->tool, rule);
+
+    buffer_add_text(reason, cause);
+    add_remark(reason, remark);
+    buffer_add_text(reason, NO_RETRY);
+    return false;
+}
+
+static bool deny_doubt(const struct trial *trial, const char *rule, const struct path *path,
+                       const char *doubt)
+{
+    buffer_add_format(verdict_deny(trial->verdict, trial->tool, rule),
+                      "the policy must read %s, which %s." NEW_ARGUMENTS, path->text, doubt);
+    return false;
+}
+
+static bool try_rule(const struct trial *trial, const struct rule *rule)
+{
+    if (rule->kind == RULE_DENY)
+        return deny_tool(trial, rule->name, DENIED_TOOL, rule->on_deny);
+
+    struct finding finding = conditions_test(&rule->conditions, trial->arguments);
+
+    if (finding.doubt)
+        return deny_doubt(trial, rule->name, &finding.condition->path, finding.doubt);
+    if (finding.holds == (rule->kind == RULE_REQUIRE))
+        return true;
+
+    struct buffer *reason = verdict_deny(trial->verdict, trial->tool, rule->name);
+
+    if (rule->kind == RULE_REQUIRE) {
+        buffer_add_text(reason, "the policy requires ");
+        condition_format(finding.condition, reason);
+    } else {
+        buffer_add_text(reason, "the policy denies a call with ");
+        conditions_format(&rule->conditions, reason);
+    }
+    buffer_add_text(reason, finding.missing ? ", and that argument is missing." : ".");
+    add_remark(reason, rule->on_deny);
+    buffer_add_text(reason, NEW_ARGUMENTS);
+    return false;
+}
+
+static bool try_rules(const struct trial *trial, const struct tool *tool)
+{
+    if (tool->action == DECISION_DENY)
+        return deny_tool(trial, tool->action_rule, DENIED_TOOL, tool->reason);
+    for (size_t i = 0; i < tool->rule_count; i++)
+        if (!try_rule(trial, &tool->rules[i]))
+            return false;
+    return true;
+}
+
+static const char *read_amount(const struct path *path, struct json arguments, double *amount)
+{
+    struct json value;
+    const char *doubt = argument_find(arguments, path, &value);
+
+    if (doubt || !value.length)
+        return doubt ?: "is missing";
+    doubt = argument_number(value, amount);
+    if (doubt)
+        return doubt;
+    return *amount < 0 ? "is negative" : *amount > LIMIT_LARGEST ? "is too large a number" : NULL;
+}
+
+static bool try_limit(const struct trial *trial, const struct limit *limit)
+{
+    struct verdict *verdict = trial->verdict;
+    struct finding applies = conditions_test(&limit->when, trial->arguments);
+    struct charge charge = limit->charge;
+
+    if (applies.doubt)
+        return deny_doubt(trial, limit->rule, &applies.condition->path, applies.doubt);
+    if (!applies.holds)
+        return true;
+    if (limit->counted_tool && !text_equal(limit->counted_tool, trial->tool)) {
+        charge.amount = 0;
+    } else if (limit->amount_from.text) {
+        const char *doubt = read_amount(&limit->amount_from, trial->arguments, &charge.amount);
+
+        if (doubt)
+            return deny_doubt(trial, limit->rule, &limit->amount_from, doubt);
+        charge.refundable = true;
+    }
+    verdict->charges[verdict->charge_count] = charge;
+    verdict->limits[verdict->charge_count++] = limit;
+    return true;
+}
+
+static bool try_limits(const struct trial *trial, const struct tool *tool)
+{
+    for (size_t i = 0; i < tool->limit_count; i++)
+        if (!try_limit(trial, &tool->limits[i]))
+            return false;
+    return true;
+}
+
+static bool try_policy(const struct trial *trial, const struct policy *policy, const struct tool *listed)
+{
+    if (policy_hides(policy, trial->tool))
+        return deny_tool(trial, "hide", "the policy hides this tool.", NULL);
+    if (!listed && policy->deny_unlisted)
+        return deny_tool(trial, "default", "the policy does not list this tool, and its default is deny.",
+                         NULL);
+    return (!listed || try_rules(trial, listed)) && try_rules(trial, &policy->all) &&
+           (!listed || try_limits(trial, listed)) && try_limits(trial, &policy->all);
+}
+
 void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
                    struct verdict *verdict)
 {
     const struct tool *listed = policy_find_tool(policy, tool);
+    const struct tool *holder = listed && listed->action == DECISION_HOLD ? listed : &policy->all;
 
-    (void)arguments;
     verdict->decision = DECISION_ALLOW;
     verdict->rule = NULL;
     verdict->reason = (struct buffer){0};
     verdict->charge_count = 0;
     verdict->approval_timeout = 0;
-    if (policy_hides(policy, tool)) {
-        buffer_add_text(verdict_deny(verdict, tool, "hide"), "the policy hides this tool." NO_RETRY);
-        return;
-    }
-    if (!listed) {
-        if (policy->deny_unlisted)
-            buffer_add_text(verdict_deny(verdict, tool, "default"),
-                            "the policy does not list this tool, and its default is deny." NO_RETRY);
-        return;
-    }
-    if (listed->action == DECISION_DENY) {
-        buffer_add_text(verdict_deny(verdict, tool, listed->action_rule), "the policy denies this tool.");
-        add_remark(&verdict->reason, listed->reason);
-        buffer_add_text(&verdict->reason, NO_RETRY);
-        return;
-    }
-    for (size_t i = 0; i < listed->limit_count; i++) {
-        verdict->charges[i] = listed->limits[i].charge;
-        verdict->limits[i] = &listed->limits[i];
-    }
-    verdict->charge_count = listed->limit_count;
-    if (listed->action == DECISION_HOLD) {
+    if (!try_policy(&(struct trial){tool, arguments, verdict}, policy, listed)) {
+        verdict->charge_count = 0;
+    } else if (holder->action == DECISION_HOLD) {
         verdict->decision = DECISION_HOLD;
-        verdict->rule = listed->action_rule;
-        verdict->approval_timeout = listed->approval_timeout;
+        verdict->rule = holder->action_rule;
+        verdict->approval_timeout = holder->approval_timeout;
     }
 }
 
@@ -92,11 +193,15 @@ void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct
     const struct limit *limit = verdict->limits[denial->charge];
     struct buffer *reason = verdict_deny(verdict, tool, limit->rule);
 
-    buffer_add_text(reason, "it reached its rate limit of ");
+    buffer_add_text(reason, limit->amount_from.text ? "it would exceed its limit of "
+                                                    : "it reached its rate limit of ");
     limit_format(limit, reason);
     buffer_add_format(reason, " (%s).", limit->charge.counter);
     add_remark(reason, limit->on_deny);
-    add_retry(reason, denial->retry_after);
+    if (denial->retry_after < 0 && limit->amount_from.text)
+        buffer_add_text(reason, NEW_ARGUMENTS);
+    else
+        add_retry(reason, denial->retry_after);
 }
 
 void verdict_release(struct verdict *verdict)

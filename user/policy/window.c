@@ -79,6 +79,23 @@ void window_add(struct window *window, double amount, int64_t now)
     *window_at(window, window->count++) = (struct window_entry){now, amount};
 }
 
+void window_refund(struct window *window, double amount, int64_t time, int64_t now)
+{
+    size_t i = 0;
+
+    while (i < window->count && window_at(window, i)->time < time)
+        i++;
+    /* Its entry may have taken a later time since, within one slice. */
+    if (now - time >= window->span || i == window->count ||
+        window_at(window, i)->time - time > window->span / WINDOW_SLICES)
+        return;
+    window_at(window, i)->amount -= amount;
+    if (window_at(window, i)->amount > 0)
+        return;
+    for (window->count--; i < window->count; i++)
+        *window_at(window, i) = *window_at(window, i + 1);
+}
+
 int64_t window_end(const struct window *window)
 {
     return window_at(window, window->count - 1)->time + window->span;

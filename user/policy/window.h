@@ -26,6 +26,8 @@ void window_expire(struct window *window, int64_t now);
 /* The time from which `amount`, itself at most `max`, fits; INT64_MIN if it already does. */
 int64_t window_opening(const struct window *window, double amount, double max);
 void window_add(struct window *window, double amount, int64_t now);
+/* Takes back an amount that was added at `time`, unless that is a whole span ago. */
+void window_refund(struct window *window, double amount, int64_t time, int64_t now);
 /* The time from which a window that holds something is empty. */
 int64_t window_end(const struct window *window);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "state/database.h"
+#include "state/deposit.h"
 
 enum {
     PRUNE_INTERVAL = 60000,
@@ -15,6 +16,7 @@ struct state {
     struct counters *memory;
     bool keeps_sessions;
     int64_t pruned;
+    struct deposits deposits;
 };
 
 /* One call on its way through the counters. */
@@ -26,6 +28,7 @@ struct tally {
     char *user;
     struct counters *loaded; /* copies of rows, good for one transaction */
     struct claim claims[STATE_MAX_CHARGES];
+    int64_t times[STATE_MAX_CHARGES]; /* at which the granted claims lie in their windows */
     struct counter_denial denial;
     int outcome; /* as state_admit() returns it */
 };
@@ -38,7 +41,7 @@ int state_open(const char *directory, bool keeps_sessions, struct state **opened
     if (r < 0)
         return r;
     *opened = memory_new(1, sizeof(**opened));
-    **opened = (struct state){database, counters_new(), database && keeps_sessions, 0};
+    **opened = (struct state){database, counters_new(), database && keeps_sessions, .pruned = 0};
     return 0;
 }
 
@@ -48,6 +51,7 @@ void state_free(struct state *state)
         return;
     database_free(state->database);
     counters_free(state->memory);
+    deposits_release(&state->deposits);
     free(state);
 }
 
@@ -114,7 +118,10 @@ static int tally_save(struct tally *tally, const struct claim *claim)
     const struct charge *charge = claim->charge;
     CLEANUP(buffer_release) struct buffer entries = {0};
 
-    window_add(claim->window, charge->amount, tally->now);
+    if (!claim->window->count)
+        return database_run(tally->state->database,
+                            "DELETE FROM counter WHERE (owner, ceiling, name, span) = (?, ?, ?, ?)",
+                            DATABASE_VALUES(COUNTER_KEY(tally, charge)), NULL, NULL);
     window_encode(claim->window, &entries);
     return database_run(
         tally->state->database,
@@ -199,6 +206,7 @@ static int tally_store(struct tally *tally)
     }
     for (size_t i = 0; r == 0 && i < tally->call->charge_count; i++) {
         if (tally->claims[i].granted && is_stored(tally->state, tally->claims[i].charge)) {
+            tally->times[i] = charge_take(tally->claims[i].charge, tally->claims[i].window, tally->now);
             r = tally_save(tally, &tally->claims[i]);
             counted = true;
         }
@@ -259,10 +267,58 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
                          call->uid, STATE_MAX_COUNTERS);
     for (size_t i = 0; i < call->charge_count; i++) {
         if (tally.claims[i].granted && !is_stored(state, &call->charges[i]))
-            window_add(tally.claims[i].window, call->charges[i].amount, tally.now);
+            tally.times[i] = charge_take(&call->charges[i], tally.claims[i].window, tally.now);
+        if (tally.claims[i].granted && call->charges[i].refundable)
+            deposits_add(&state->deposits, call->session, call->number, &call->charges[i], tally.times[i]);
     }
     *denial = tally.denial;
     return tally.outcome;
+}
+
+struct refund {
+    struct tally *tally;
+    const struct deposit *deposit;
+};
+
+static int refund_transact(void *context)
+{
+    const struct refund *refund = context;
+    struct tally *tally = refund->tally;
+    struct claim claim = {.charge = &refund->deposit->charge};
+
+    counters_free(tally->loaded);
+    tally->loaded = counters_new();
+
+    int r = tally_load(tally, &claim);
+
+    if (r < 0)
+        return r;
+    window_refund(claim.window, claim.charge->amount, refund->deposit->time, tally->now);
+    return tally_save(tally, &claim);
+}
+
+void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
+{
+    CLEANUP(deposit_freep)
+    struct deposit *taken = deposits_take(&state->deposits, call->session, call->number);
+
+    if (!taken || !refund)
+        return;
+
+    CLEANUP(tally_release) struct tally tally = {.state = state, .call = call, .now = now};
+    struct error reported;
+
+    tally_name_owners(&tally);
+    for (const struct deposit *deposit = taken; deposit; deposit = deposit->next) {
+        const struct charge *charge = &deposit->charge;
+
+        if (is_stored(state, charge))
+            (void)database_transact(state->database, refund_transact, &(struct refund){&tally, deposit},
+                                    &reported);
+        else
+            window_refund(counters_window(state->memory, tally_owner(&tally, charge), charge), charge->amount,
+                          deposit->time, now);
+    }
 }
 
 struct purge {
@@ -322,6 +378,7 @@ void state_forget_session(struct state *state, const char *session)
     struct purge purge = {0};
 
     counters_forget(state->memory, owner);
+    deposits_forget(&state->deposits, session);
     buffer_add(&purge.sessions, session, strlen(session) + 1);
     purge_run(state, &purge);
 }

@@ -34,6 +34,10 @@ struct state_call {
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
                 struct counter_denial *denial, struct error *error);
 
+/* Ends a call; of `call`, only its identity is read. With `refund`, its refundable amounts go back, once.
+ * Only the daemon that counted them knows them, and what cannot be stored stays counted. */
+void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now);
+
 /* Drops all that belongs to a session that has ended. Accepts a NULL `state`. */
 void state_forget_session(struct state *state, const char *session);
 /* The same for every stored session but those that `is_live` knows. */
