@@ -16,7 +16,7 @@ static int64_t admit(struct counters *counters, const struct charge *charges, si
 /* Calls at irregular times, and compares each answer with a full list of what was admitted. */
 static void compare_with_history(size_t max, int64_t span, int64_t slack)
 {
-    const struct charge charge = {"c", SCOPE_GRANT, span, (double)max, 1, false};
+    const struct charge charge = {"c", SCOPE_GRANT, span, (double)max, 1, .ceiling = false};
     CLEANUP(freep) int64_t *admitted = memory_new(30000, sizeof(*admitted));
     struct counters *counters = counters_new();
     uint32_t random = 1;
@@ -67,9 +67,9 @@ TEST(a_window_stays_small_whatever_it_admits)
 
 TEST(takes_every_charge_or_none)
 {
-    const struct charge charges[] = {{"a", SCOPE_GRANT, 1000, 2, 1, false},
-                                     {"b", SCOPE_GRANT, 5000, 1, 1, false},
-                                     {"c", SCOPE_GRANT, 1, 0, 1, false}};
+    const struct charge charges[] = {{"a", SCOPE_GRANT, 1000, 2, 1, .ceiling = false},
+                                     {"b", SCOPE_GRANT, 5000, 1, 1, .ceiling = false},
+                                     {"c", SCOPE_GRANT, 1, 0, 1, .ceiling = false}};
     struct counters *counters = counters_new();
 
     assert_int_equal(admit(counters, charges, 3, 0), -1);
@@ -83,10 +83,10 @@ TEST(takes_every_charge_or_none)
 
 TEST(a_counter_is_its_owner_name_and_window)
 {
-    const struct charge charges[] = {{"a", SCOPE_SESSION, 1000, 1, 1, false},
-                                     {"a", SCOPE_GRANT, 1000, 1, 1, false},
-                                     {"b", SCOPE_GRANT, 1000, 1, 1, false},
-                                     {"a", SCOPE_GRANT, 2000, 1, 1, false}};
+    const struct charge charges[] = {{"a", SCOPE_SESSION, 1000, 1, 1, .ceiling = false},
+                                     {"a", SCOPE_GRANT, 1000, 1, 1, .ceiling = false},
+                                     {"b", SCOPE_GRANT, 1000, 1, 1, .ceiling = false},
+                                     {"a", SCOPE_GRANT, 2000, 1, 1, .ceiling = false}};
     struct counters *counters = counters_new();
 
     for (size_t i = 0; i < ARRAY_SIZE(charges); i++)
@@ -99,8 +99,8 @@ TEST(a_counter_is_its_owner_name_and_window)
 
 TEST(a_call_that_names_a_counter_twice_counts_once)
 {
-    const struct charge charges[] = {{"a", SCOPE_GRANT, 1000, 5, 1, false},
-                                     {"a", SCOPE_GRANT, 1000, 2, 1, false}};
+    const struct charge charges[] = {{"a", SCOPE_GRANT, 1000, 5, 1, .ceiling = false},
+                                     {"a", SCOPE_GRANT, 1000, 2, 1, .ceiling = false}};
     struct counters *counters = counters_new();
 
     assert_int_equal(admit(counters, charges, 2, 0), 0);
@@ -111,7 +111,7 @@ TEST(a_call_that_names_a_counter_twice_counts_once)
 
 TEST(a_clock_that_steps_back_frees_nothing)
 {
-    const struct charge charge = {"a", SCOPE_GRANT, 1000, 2, 1, false};
+    const struct charge charge = {"a", SCOPE_GRANT, 1000, 2, 1, .ceiling = false};
     struct counters *counters = counters_new();
 
     assert_int_equal(admit(counters, &charge, 1, 50000), 0);
@@ -137,7 +137,7 @@ TEST(drops_idle_counters)
 
 TEST(a_charge_crosses_the_control_socket_and_is_checked)
 {
-    cJSON *object = charge_to_json(&(struct charge){"a", SCOPE_GLOBAL, 60000, 10, 1, true});
+    cJSON *object = charge_to_json(&(struct charge){"a", SCOPE_GLOBAL, 60000, 10, 1, .ceiling = true});
     struct charge got;
     struct error error;
 

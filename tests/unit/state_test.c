@@ -12,11 +12,11 @@
 #define HOUR INT64_C(3600000)
 #define OWN(scope, max) \
     { \
-        "calls", scope, HOUR, max, 1, false \
+        "calls", scope, HOUR, max, 1, .ceiling = false \
     }
 #define CEILING(scope, max) \
     { \
-        "calls", scope, HOUR, max, 1, true \
+        "calls", scope, HOUR, max, 1, .ceiling = true \
     }
 #define CHARGES(...) \
     (const struct charge[]){__VA_ARGS__}, sizeof((const struct charge[]){__VA_ARGS__}) / sizeof(struct charge)
@@ -128,8 +128,8 @@ TEST(stored_counters_decide_as_those_in_memory_do)
 
     assert_int_equal(state_open(NULL, false, &stores[1], &error), 0);
     for (int i = 0; i < 6000; i++) {
-        const struct charge charges[] = {{"a", SCOPE_GRANT, 20000, 1500, 0.5 + (i & 1), false},
-                                         {"b", SCOPE_SESSION, 100, 12, 1, false}};
+        const struct charge charges[] = {{"a", SCOPE_GRANT, 20000, 1500, 0.5 + (i & 1), .ceiling = false},
+                                         {"b", SCOPE_SESSION, 100, 12, 1, .ceiling = false}};
         int64_t waits[2];
 
         random = random * 1664525 + 1013904223;
@@ -237,12 +237,12 @@ TEST(a_user_has_only_so_many_counters_until_they_expire)
 {
     struct state *store = open_state(false);
     struct state_call stranger = ann;
-    const struct charge brief = {"new", SCOPE_GRANT, 1000, 1, 1, false};
+    const struct charge brief = {"new", SCOPE_GRANT, 1000, 1, 1, .ceiling = false};
 
     stranger.uid = 1001;
     assert_int_equal(admit(store, ann, OWN(SCOPE_GRANT, 2)), 0);
     for (int i = 1; i < STATE_MAX_COUNTERS; i++)
-        assert_int_equal(admit(store, ann, {"many", SCOPE_GRANT, i, 1, 1, false}), 0);
+        assert_int_equal(admit(store, ann, {"many", SCOPE_GRANT, i, 1, 1, .ceiling = false}), 0);
     assert_int_equal(admit(store, ann, brief), -EIO);
     assert_contains(error.text, "uid 1000 has 4096 counters");
     assert_int_equal(admit(store, ann, OWN(SCOPE_GRANT, 2)), 0);

@@ -200,6 +200,8 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
     (void)error;
     fields_add_integer(fate, "n", number);
     fields_add(fate, "notes", notes);
+    if (peer->session)
+        admission_settle(peer->session, message);
     if (call) {
         review_before_reply(call);
         if (call->stopped)
