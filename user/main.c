@@ -17,6 +17,9 @@ static const struct command {
     {"check", command_check, "Validate a policy, or decide one call"},
     {"ps", command_ps, "List sessions, calls and processes"},
     {"kill", command_kill, "Stop a session or a call"},
+    {"approvals", command_approvals, "List the calls that await approval"},
+    {"approve", command_approve, "Let a waiting call go"},
+    {"deny", command_deny, "Deny a waiting call"},
     {"doctor", command_doctor, "Show what this machine can enforce"},
 };
 

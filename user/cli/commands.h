@@ -5,8 +5,11 @@ enum {
     EXIT_USAGE = 2, /* also a bad policy, and a session that cannot start */
 };
 
+int command_approvals(int argc, char **argv);
+int command_approve(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_daemon(int argc, char **argv);
+int command_deny(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_kill(int argc, char **argv);

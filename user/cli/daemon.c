@@ -19,6 +19,7 @@ int command_daemon(int argc, char **argv)
     struct host_options options = {0};
     const char *audit_size = NULL;
     const char *max_sessions = NULL;
+    const char *approvers = NULL;
     const struct flag flags[] = {
         {"policy", "FILE", "The ceiling (default: " HOST_POLICY ".json or .yaml)", &options.policy_path,
          NULL},
@@ -30,6 +31,9 @@ int command_daemon(int argc, char **argv)
         {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)", &options.daemon.cgroup_path,
          NULL},
         {"max-sessions", "N", "For each user (default: 1024)", &max_sessions, NULL},
+        {"approvers", "GROUP", "Only its members and root may approve calls", &approvers, NULL},
+        {"notify", "COMMAND", "Run for each call that awaits approval, with JSON on stdin", &options.notify,
+         NULL},
         {0},
     };
     uint64_t sessions = DEFAULT_MAX_SESSIONS;
@@ -43,6 +47,8 @@ int command_daemon(int argc, char **argv)
         return flags_refuse(argv[0], "--audit-size takes a size of at least 1KiB, not \"%s\"", audit_size);
     if (max_sessions && (units_parse_count(max_sessions, &sessions) < 0 || sessions == 0))
         return flags_refuse(argv[0], "--max-sessions takes a number above 0, not \"%s\"", max_sessions);
+    if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
+        return flags_refuse(argv[0], "%s", error.text);
     options.max_sessions = sessions;
     options.socket_path = options.socket_path ?: ADDRESS_HOST_SOCKET;
     options.daemon.state_path = options.daemon.state_path ?: HOST_STATE;

@@ -32,7 +32,7 @@ static struct call *start_call(struct session *session, const char *tool)
     json_add_string(&arguments, buffer_text(&line), line.length);
     buffer_add_text(&arguments, "}");
     return call_start(&session->calls, tool, (struct json){0},
-                      (struct json){arguments.data, arguments.length}, NULL, NULL);
+                      (struct json){arguments.data, arguments.length}, 0, NULL, NULL);
 }
 
 static void run_command(struct session *session, struct call *call)
@@ -52,7 +52,9 @@ static bool run_call(struct session *session, const char *tool)
 {
     CLEANUP(call_freep) struct call *call = start_call(session, tool);
 
-    while (call->state == CALL_ADMITTING)
+    if (call->state == CALL_HELD)
+        log_notice("%s waits for a person's approval", tool);
+    while (call_is_waiting(call) || call->state == CALL_ADMITTING)
         session_step(session);
     if (call->state != CALL_DENIED && session->state == SESSION_OPEN)
         run_command(session, call);

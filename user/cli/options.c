@@ -34,6 +34,8 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"name", "NAME", "The server's name (default: after its command)", .given = &session->name},
         {"grant", "NAME", "Who is calling (default: the user's name)", .given = &session->grant},
         {"observe", NULL, "Decide and log, but deny and kill nothing", .given = &observe},
+        {"notify", "COMMAND", "Run for each call that awaits approval, with JSON on stdin",
+         .given = &session->notify},
         {"socket", "PATH", "Use the daemon that listens there", .given = &session->socket_path},
         {"audit", "FILE", "Append the audit log to FILE", .given = &session->audit_path},
         {"state", "DIR", "Keep grant and global counters in DIR", .given = &session->state_path},
@@ -72,7 +74,7 @@ static void warn_of_no_probe(const struct session_options *options)
     struct resources set = {.given = policy_resources_given(options->policy) | options->limits.given};
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (resources_has(&set, resource))
+        if (resources_has(&set, resource) && resource != RESOURCE_CONCURRENT_CALLS)
             buffer_add_format(&names, "%s%s",
                               names.length ? ", " : "; not enforced: ", resource_name(resource));
     }

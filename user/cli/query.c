@@ -25,14 +25,15 @@ struct exchange {
 bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status)
 {
     const char *json = NULL;
+    const struct flag reason = {"reason", "TEXT", "For the agent and the audit log", .given = &query->reason};
     const struct flag flags[] = {
-        {"json", NULL, "Print JSON", .given = &json},
+        syntax->has_reason ? reason : (struct flag){"json", NULL, "Print JSON", .given = &json},
         {"socket", "PATH", "Ask only the daemon that listens there", .given = &query->socket_path},
         {"state", "DIR", "Ask only the private daemons that use DIR", .given = &query->state_path},
         {0},
     };
     int count = syntax->missing != NULL;
-    struct syntax whole = {syntax->usage, flags + !syntax->has_json, count, count,
+    struct syntax whole = {syntax->usage, flags + !(syntax->has_json || syntax->has_reason), count, count,
                            .missing = syntax->missing};
 
     *query = (struct query){0};
@@ -147,4 +148,23 @@ int query_run(const struct query *query, cJSON *request, query_callback *callbac
             status = log_error(result == -EREMOTE ? EXIT_FAILURE : EXIT_USAGE, "%s", error.text);
     }
     return status;
+}
+
+static bool until_found(void *context, cJSON *answer)
+{
+    bool *found = context;
+
+    *found = fields_flag(query_done(answer), "found");
+    return !*found;
+}
+
+int query_find(const struct query *query, cJSON *request, const char *hint)
+{
+    bool found = false;
+
+    fields_add_text(request, "id", query->operand);
+
+    int status = query_run(query, request, until_found, &found);
+
+    return found ? EXIT_SUCCESS : status ?: log_error(EXIT_FAILURE, "%s not found; %s", query->operand, hint);
 }

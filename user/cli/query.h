@@ -7,12 +7,14 @@ struct query_syntax {
     const char *usage;   /* the head of --help */
     const char *missing; /* says that its one operand is missing; NULL if it takes none */
     bool has_json;
+    bool has_reason; /* not with has_json */
 };
 
 struct query {
     const char *socket_path;
     const char *state_path;
     const char *operand;
+    const char *reason;
     bool json;
 };
 
@@ -25,6 +27,10 @@ typedef bool query_callback(void *context, cJSON *answer);
 
 /* Takes over `request`. Returns an exit status, and has said on stderr why it is not 0. */
 int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context);
+
+/* The same for a request about the ID that is the operand, until a daemon has found it. `hint` says where IDs
+ * are listed. */
+int query_find(const struct query *query, cJSON *request, const char *hint);
 
 static inline const cJSON *query_done(const cJSON *answer)
 {

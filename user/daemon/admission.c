@@ -97,6 +97,8 @@ static bool admit(struct session *session, const cJSON *message, const struct ca
                   struct charges *charges, cJSON *verdict)
 {
     struct ruling ruling = {.rule = fields_text(message, "rule")};
+    const char *request_id = fields_text(message, "request_id");
+    const char *hold = session->observe ? fields_text(message, "hold") : NULL;
     struct call *call = NULL;
     struct error refusal;
 
@@ -118,8 +120,10 @@ static bool admit(struct session *session, const cJSON *message, const struct ca
         call_withdraw(TAKE(call));
     if (call)
         intake_publish(session);
-    record_call_start(session, request->number, fields_text(message, "request_id"), request->tool,
-                      ruling.rule);
+    if (hold && !ruling.rule)
+        record_call_hold(session, request->number, request_id, request->tool, hold);
+    else
+        record_call_start(session, request->number, request_id, request->tool, ruling.rule);
     return call;
 }
 

@@ -65,6 +65,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
     TAILQ_INIT(&daemon->peers);
+    TAILQ_INIT(&daemon->approvals);
     daemon->max_sessions = 1;
     daemon->is_private = options->is_private;
     daemon->leaving = options->is_private;
@@ -178,6 +179,7 @@ void daemon_free(struct daemon *daemon)
         session_free(session);
     TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
         peer_free(peer);
+    notifier_free(daemon->notifier);
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);
     sampler_free(daemon->sampler);

@@ -4,6 +4,8 @@
 #include <event2/event.h>
 
 #include "audit/audit.h"
+#include "control/notifier.h"
+#include "daemon/approvers.h"
 #include "daemon/ceiling.h"
 #include "probe/budget.h"
 #include "state/state.h"
@@ -33,7 +35,10 @@ struct daemon {
     struct event *settle;
 
     TAILQ_HEAD(, peer) peers;
-    size_t max_sessions; /* for each user */
+    size_t max_sessions;              /* for each user */
+    TAILQ_HEAD(, approval) approvals; /* oldest first */
+    struct approvers approvers;
+    struct notifier *notifier;
     struct ceiling *ceiling;
     bool pinned;
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */

@@ -169,9 +169,12 @@ static int start(struct host *host, struct error *error)
 {
     const struct host_options *options = host->options;
     const char *policy = policy_path(options);
+    CLEANUP(notifier_freep) struct notifier *notifier = NULL;
     struct ceiling *ceiling = NULL;
-    int r = policy ? ceiling_load(policy, &ceiling, error) : 0;
+    int r = notifier_start(options->notify, &notifier, error);
 
+    if (r == 0 && policy)
+        r = ceiling_load(policy, &ceiling, error);
     if (r < 0)
         return r;
     allow_all_descriptors();
@@ -183,6 +186,9 @@ static int start(struct host *host, struct error *error)
         return r;
     }
     host->daemon->max_sessions = options->max_sessions;
+    host->daemon->approvers = options->approvers;
+    notifier_attach(notifier, host->daemon->base);
+    host->daemon->notifier = TAKE(notifier);
     watch_signals(host);
     daemon_set_ceiling(host->daemon, ceiling);
     r = lock_state(host, error) ?: arm(host, error);

@@ -12,6 +12,8 @@ struct host_options {
     const char *socket_path;
     const char *policy_path; /* NULL: HOST_POLICY, if it exists */
     size_t max_sessions;     /* for each user */
+    struct approvers approvers;
+    const char *notify; /* a shell command, or NULL */
 };
 
 /* Serves until SIGTERM or SIGINT. An error means that it could not start. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "control/fields.h"
+#include "daemon/approval.h"
 #include "daemon/listing.h"
 #include "daemon/record.h"
 #include "daemon/watch.h"
@@ -116,6 +117,15 @@ static bool kill_within(struct session *session, const char *id, uid_t uid)
     return true;
 }
 
+static int send_found(struct peer *peer, bool found)
+{
+    cJSON *done = fields_new("done");
+
+    fields_add_flag(done, "found", found);
+    channel_send(peer->channel, done);
+    return 0;
+}
+
 int operator_kill(struct peer *peer, const cJSON *message, struct error *error)
 {
     const char *id = fields_text(message, "id") ?: "";
@@ -128,10 +138,25 @@ int operator_kill(struct peer *peer, const cJSON *message, struct error *error)
         if (peer_owns(peer, session) && kill_within(session, id, peer->caller.uid))
             break;
     }
+    return send_found(peer, session);
+}
 
-    cJSON *done = fields_new("done");
+int operator_approvals(struct peer *peer, const cJSON *message, struct error *error)
+{
+    CLEANUP(cJSON_Deletep) cJSON *descriptions = cJSON_CreateArray();
 
-    fields_add_flag(done, "found", session);
-    channel_send(peer->channel, done);
+    (void)message, (void)error;
+    approval_list(peer, descriptions);
+    while (descriptions->child)
+        channel_send(peer->channel, cJSON_DetachItemFromArray(descriptions, 0));
+    channel_send(peer->channel, fields_new("done"));
     return 0;
+}
+
+int operator_decide(struct peer *peer, const cJSON *message, struct error *error)
+{
+    int r = approval_decide(peer, fields_text(message, "id") ?: "", fields_flag(message, "allow"),
+                            fields_text(message, "reason"), error);
+
+    return r == 0 || r == -ENOENT ? send_found(peer, r == 0) : r;
 }

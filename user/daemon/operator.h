@@ -5,3 +5,5 @@
 
 int operator_list(struct peer *peer, const cJSON *message, struct error *error);
 int operator_kill(struct peer *peer, const cJSON *message, struct error *error);
+int operator_approvals(struct peer *peer, const cJSON *message, struct error *error);
+int operator_decide(struct peer *peer, const cJSON *message, struct error *error);

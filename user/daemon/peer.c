@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "control/fields.h"
+#include "daemon/approval.h"
 #include "daemon/request.h"
 
 static void send_text(struct peer *peer, const char *op, const char *name, const char *text)
@@ -96,6 +97,7 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message)
 
 void peer_free(struct peer *peer)
 {
+    approval_forget(peer);
     if (peer->session) {
         peer->session->peer = NULL;
         session_terminate(peer->session);
@@ -118,6 +120,7 @@ struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller
     struct peer *peer = memory_new(1, sizeof(*peer));
 
     *peer = (struct peer){.daemon = daemon, .caller = *caller, .is_gate = is_gate};
+    peer->is_approver = approvers_include(&daemon->approvers, fd);
     peer->channel = channel_new(daemon->base, fd, &handlers, peer);
     TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
     return peer;

@@ -9,7 +9,8 @@ struct peer {
     TAILQ_ENTRY(peer) link;
     struct channel *channel;
     struct caller caller;
-    bool is_gate; /* it may open one session */
+    bool is_gate;     /* it may open one session */
+    bool is_approver; /* a member of the --approvers group */
     bool opened;
     struct session *session; /* after `open` */
     bool enrolled;

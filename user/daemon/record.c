@@ -55,8 +55,8 @@ static cJSON *request_id_item(const char *text)
     return cJSON_CreateRaw(bare);
 }
 
-void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
-                       const char *rule)
+static void record_decision(struct session *session, int64_t number, const char *request_id, const char *tool,
+                            const char *decision, const char *rule)
 {
     char id[CALL_ID_SIZE];
 
@@ -70,8 +70,36 @@ void record_call_start(struct session *session, int64_t number, const char *requ
     fields_add_text(record, "call", id);
     fields_add(record, "request_id", request_id_item(request_id));
     fields_add_text(record, "tool", tool);
-    fields_add_text(record, "decision", rule ? "deny" : "allow");
+    fields_add_text(record, "decision", decision);
     fields_add_text(record, "rule", rule);
+    audit_write(session->daemon->audit, record);
+}
+
+void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
+                       const char *rule)
+{
+    record_decision(session, number, request_id, tool, rule ? "deny" : "allow", rule);
+}
+
+void record_call_hold(struct session *session, int64_t number, const char *request_id, const char *tool,
+                      const char *rule)
+{
+    record_decision(session, number, request_id, tool, "hold", rule);
+}
+
+void record_approval(const struct session *session, int64_t number, const char *outcome,
+                     const struct caller *decider, const char *reason)
+{
+    cJSON *record = begin(session, "approval");
+    char id[CALL_ID_SIZE];
+
+    if (!record)
+        return;
+    call_format_id(session, number, id);
+    fields_add_text(record, "call", id);
+    fields_add_text(record, "outcome", outcome);
+    fields_add(record, "uid", decider ? cJSON_CreateNumber(decider->uid) : cJSON_CreateNull());
+    fields_add_text(record, "reason", reason);
     audit_write(session->daemon->audit, record);
 }
 

@@ -9,6 +9,11 @@ void record_session_end(struct session *session, int64_t kept);
 /* `request_id` is JSON text or NULL. `rule` is NULL for a call that is allowed. */
 void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
                        const char *rule);
+void record_call_hold(struct session *session, int64_t number, const char *request_id, const char *tool,
+                      const char *rule);
+/* `decider` and `reason` may be NULL. */
+void record_approval(const struct session *session, int64_t number, const char *outcome,
+                     const struct caller *decider, const char *reason);
 void record_call_end(const struct call *call);
 void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length);
 void record_exit(const struct job *job, const struct probe_event *event);

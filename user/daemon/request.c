@@ -6,6 +6,7 @@
 #include "control/fields.h"
 #include "daemon/admission.h"
 #include "daemon/adoption.h"
+#include "daemon/approval.h"
 #include "daemon/intake.h"
 #include "daemon/operator.h"
 #include "daemon/record.h"
@@ -139,19 +140,22 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
     return 0;
 }
 
-/* Numbers rise, so that a call's id is unique in the log. */
+/* Numbers rise, so that a call's id is unique in the log. Only a call that waited may have been overtaken. */
 static int check_call(struct peer *peer, const cJSON *message, struct error *error)
 {
-    static const char *const texts[] = {"tool", "rule", "request_id"};
+    static const char *const texts[] = {"tool", "rule", "hold", "request_id"};
     int64_t number = fields_integer(message, "n", 0);
+    bool waited = number > 0 && fields_flag(message, "waited") &&
+                  (fields_flag(message, "again") || !call_find(peer->session, number));
 
-    if (number <= peer->last_number || !fields_text(message, "tool"))
+    if ((number <= peer->last_number && !waited) || !fields_text(message, "tool"))
         return error_set(error, -EPROTO, "a call needs a tool and a number above the last one");
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
         if (strlen(fields_text(message, texts[i]) ?: "") > LONGEST_TEXT)
             return error_set(error, -E2BIG, "a call's %s is longer than %d bytes", texts[i], LONGEST_TEXT);
     }
-    peer->last_number = number;
+    if (number > peer->last_number)
+        peer->last_number = number;
     return 0;
 }
 
@@ -159,8 +163,9 @@ static int on_admit(struct peer *peer, const cJSON *message, struct error *error
 {
     cJSON *verdict = NULL;
     int r = check_call(peer, message, error);
-    struct call *earlier =
-        r == 0 && fields_flag(message, "again") ? call_find(peer->session, peer->last_number) : NULL;
+    struct call *earlier = r == 0 && fields_flag(message, "again")
+                               ? call_find(peer->session, fields_integer(message, "n", 0))
+                               : NULL;
 
     /* The earlier daemon may have died before it charged the counters, so the call is decided anew. */
     if (earlier)
@@ -178,8 +183,17 @@ static int on_deny(struct peer *peer, const cJSON *message, struct error *error)
     int r = check_call(peer, message, error);
 
     if (r == 0)
-        record_call_start(peer->session, peer->last_number, fields_text(message, "request_id"),
+        record_call_start(peer->session, fields_integer(message, "n", 0), fields_text(message, "request_id"),
                           fields_text(message, "tool"), rule ? rule : "");
+    return r;
+}
+
+static int on_hold(struct peer *peer, const cJSON *message, struct error *error)
+{
+    int r = check_call(peer, message, error);
+
+    if (r == 0)
+        r = approval_hold(peer, message, error);
     return r;
 }
 
@@ -232,10 +246,20 @@ static const struct {
     int (*handle)(struct peer *peer, const cJSON *message, struct error *error);
     bool needs_session;
 } requests[] = {
-    {"admit", on_admit, true},      {"end", on_end, false},       {"deny", on_deny, true},
-    {"open", on_open, false},       {"enrol", on_enrol, true},    {"ready", on_ready, true},
-    {"close", on_close, false},     {"resume", on_resume, false}, {"list", operator_list, false},
+    {"admit", on_admit, true},
+    {"end", on_end, false},
+    {"deny", on_deny, true},
+    {"open", on_open, false},
+    {"enrol", on_enrol, true},
+    {"ready", on_ready, true},
+    {"close", on_close, false},
+    {"resume", on_resume, false},
+    {"list", operator_list, false},
     {"kill", operator_kill, false},
+    {"hold", on_hold, true},
+    {"withdraw", approval_withdraw, false},
+    {"approvals", operator_approvals, false},
+    {"decide", operator_decide, false},
 };
 
 int request_handle(struct peer *peer, const cJSON *message, struct error *error)

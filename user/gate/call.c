@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "gate/admit.h"
+#include "gate/hold.h"
 #include "mcp/words.h"
 
-static struct call *calls_find(const struct calls *calls, int64_t number)
+struct call *calls_find(const struct calls *calls, int64_t number)
 {
     return table_get(&calls->by_number, &number, sizeof(number));
 }
@@ -38,6 +40,8 @@ void calls_release(struct calls *calls)
     while (calls->note_count)
         free(calls->notes[--calls->note_count]);
     table_release(&calls->by_number, NULL);
+    turnstile_release(&calls->turnstile);
+    notifier_free(calls->notifier);
     host_policy_drop(calls->ceiling);
     free(calls->ceiling_fault);
 }
@@ -54,6 +58,7 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd)
     /* Of reloads in quick succession, the first message may have brought the last one's text. */
     if (present && fd < 0 && calls_have_ceiling(calls))
         return;
+    turnstile_stir(&calls->turnstile);
     host_policy_drop(TAKE(calls->ceiling));
     free(TAKE(calls->ceiling_fault));
     if (present && host_policy_read(fd, &calls->ceiling, &error) < 0)
@@ -83,7 +88,7 @@ static void call_set_text(struct call *call, char *text)
     call->text = text;
 }
 
-static void call_tell_owner(struct call *call)
+void call_tell_owner(struct call *call)
 {
     if (call->changed)
         call->changed(call->owner);
@@ -140,6 +145,7 @@ static void calls_send_end(struct calls *calls, int64_t number, const char *outc
 
 void call_end(struct call *call, const char *outcome)
 {
+    turnstile_leave(call);
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
         calls_send_end(call->calls, call->number, outcome, on_fate);
@@ -147,6 +153,7 @@ void call_end(struct call *call, const char *outcome)
 
 void call_dismiss(struct call *call, const char *outcome)
 {
+    turnstile_leave(call);
     call->state = CALL_ENDED;
     if (call->admitted)
         calls_send_end(call->calls, call->number, outcome, keep_notes);
@@ -157,14 +164,21 @@ static bool ceiling_denies(const struct call *call)
     return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_DENY;
 }
 
+void call_fail(struct call *call, char *text)
+{
+    hold_withdraw(call);
+    turnstile_leave(call);
+    call->state = CALL_DENIED;
+    call_set_text(call, text);
+}
+
 static void call_deny(struct call *call)
 {
     bool by_ceiling = ceiling_denies(call);
 
-    call->state = CALL_DENIED;
-    call->text =
-        memory_format("forkfence: policy violation: %s%s", by_ceiling ? "the host's ceiling " : "",
-                      buffer_text(by_ceiling ? &call->ceiling_verdict->reason : &call->verdict.reason));
+    call_fail(call, memory_format(
+                        CALL_VIOLATION "%s%s", by_ceiling ? "the host's ceiling " : "",
+                        buffer_text(by_ceiling ? &call->ceiling_verdict->reason : &call->verdict.reason)));
 }
 
 /* The daemon numbers the ceiling's charges first. Returns false if there is no such charge. */
@@ -189,8 +203,7 @@ static void call_refuse(struct call *call, const char *reason)
         call->state = CALL_RUNNING;
         return;
     }
-    call->state = CALL_DENIED;
-    call->text = memory_format("forkfence: refused %s: %s", call->tool, reason);
+    call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, reason));
 }
 
 static void call_refuse_unheard(struct call *call)
@@ -220,67 +233,73 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     call_tell_owner(call);
 }
 
-static cJSON *call_describe(const struct call *call, const char *op, struct json id, const char *rule)
+static void call_record_denial(const struct call *call, const char *rule)
 {
-    cJSON *message = fields_new(op);
-
-    fields_add_integer(message, "n", call->number);
-    if (id.length) {
-        CLEANUP(freep) char *text = memory_copy_n(id.start, id.length);
-
-        fields_add_text(message, "request_id", text);
-    }
-    fields_add_text(message, "tool", call->tool);
-    if (rule)
-        fields_add_text(message, "rule", rule);
-    return message;
+    link_tell(call->calls->link, admit_describe(call, "deny", rule));
 }
 
-static char *ceiling_rule(const char *rule)
+void call_go(struct call *call)
 {
-    return memory_format("ceiling.%s", rule);
-}
+    struct link *link = call->calls->link;
 
-static void add_charges(cJSON *charges, const struct verdict *verdict, bool of_ceiling)
-{
-    for (size_t i = 0; verdict->decision == DECISION_ALLOW && i < verdict->charge_count; i++) {
-        const char *rule = limit_rule(verdict->limits[i]);
-        CLEANUP(freep) char *marked = of_ceiling ? ceiling_rule(rule) : NULL;
-        struct charge charge = verdict->charges[i];
-
-        charge.ceiling = of_ceiling;
-
-        cJSON *item = charge_to_json(&charge);
-
-        fields_add_text(item, "rule", marked ?: rule);
-        cJSON_AddItemToArray(charges, item);
+    turnstile_pass(call);
+    call->state = CALL_ADMITTING;
+    if (call->waited)
+        link_connect(link);
+    if (link_is_up(link)) {
+        link_ask(link, admit_new(call), on_verdict, call->calls);
+    } else {
+        call_record_denial(call, RULE_UNAVAILABLE);
+        call_refuse_unheard(call);
     }
 }
 
-static void call_admit(struct call *call, struct json id, struct json arguments)
+/* Whose rule asks for approval, or NULL. One approval serves both policies. */
+static const struct verdict *call_holder(const struct call *call)
 {
-    struct resources resources = policy_call_resources(call->calls->policy, call->tool);
+    if (call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_HOLD)
+        return call->ceiling_verdict;
+    return call->verdict.decision == DECISION_HOLD && !call->calls->observe ? &call->verdict : NULL;
+}
+
+static void call_hold(struct call *call, const struct verdict *holder, struct json arguments)
+{
+    CLEANUP(freep) char *marked = holder == &call->verdict ? NULL : admit_ceiling_rule(holder->rule);
+    int64_t timeout = holder->approval_timeout;
+
+    if (call->verdict.decision == DECISION_HOLD && !call->calls->observe &&
+        call->verdict.approval_timeout < timeout)
+        timeout = call->verdict.approval_timeout;
+    hold_begin(call, marked ?: holder->rule, timeout, arguments);
+}
+
+/* For a call that no rule denies. */
+static void call_approach(struct call *call, struct json arguments)
+{
     CLEANUP(words_release) struct words words = {0};
-    cJSON *message = call_describe(call, "admit", id, call->verdict.rule);
-    cJSON *charges = cJSON_CreateArray();
+    const struct verdict *holder = call_holder(call);
 
-    if (call->ceiling_verdict)
-        add_charges(charges, call->ceiling_verdict, true);
-    add_charges(charges, &call->verdict, false);
-    resources_overlay(&resources, &call->calls->limits);
+    call->resources = policy_call_resources(call->calls->policy, call->tool);
+    resources_overlay(&call->resources, &call->calls->limits);
     words_read(arguments, &words);
-    fields_add(message, "resources", resources_to_json(&resources));
-    fields_add(message, "charges", charges);
-    fields_add(message, "words", fields_text_array((const char *const *)words.word));
-    link_ask(call->calls->link, message, on_verdict, call->calls);
+    call->words = fields_text_array((const char *const *)words.word);
+    if (!holder && turnstile_is_open(call)) {
+        call_go(call);
+    } else if (!turnstile_wait(call)) {
+        call_record_denial(call, "queue");
+        call_fail(call,
+                  memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
+                                "calls or %d MiB). Try again once some calls have finished.",
+                                call->tool, TURNSTILE_MAX_CALLS, TURNSTILE_MAX_BYTES >> 20));
+    } else {
+        call->state = CALL_QUEUED;
+        if (holder)
+            call_hold(call, holder, arguments);
+        call->waited = true;
+    }
 }
 
-static void call_record_denial(const struct call *call, struct json id, const char *rule)
-{
-    link_tell(call->calls->link, call_describe(call, "deny", id, rule));
-}
-
-static void call_judge(struct call *call, struct json id, struct json arguments)
+static void call_judge(struct call *call, struct json arguments)
 {
     struct calls *calls = call->calls;
 
@@ -290,42 +309,43 @@ static void call_judge(struct call *call, struct json id, struct json arguments)
         policy_decide(call->ceiling->policy, call->tool, arguments, call->ceiling_verdict);
     }
     if (ceiling_denies(call)) {
-        CLEANUP(freep) char *rule = ceiling_rule(call->ceiling_verdict->rule);
+        CLEANUP(freep) char *rule = admit_ceiling_rule(call->ceiling_verdict->rule);
 
-        call_record_denial(call, id, rule);
+        call_record_denial(call, rule);
         call_deny(call);
         return;
     }
     policy_decide(calls->policy, call->tool, arguments, &call->verdict);
     link_connect(calls->link);
     if (calls->ceiling_fault) {
-        call_record_denial(call, id, "ceiling");
+        call_record_denial(call, "ceiling");
         call_refuse(call, calls->ceiling_fault);
     } else if (call->verdict.decision == DECISION_DENY && !calls->observe) {
-        call_record_denial(call, id, call->verdict.rule);
+        call_record_denial(call, call->verdict.rule);
         call_deny(call);
     } else if (link_is_up(calls->link)) {
-        call_admit(call, id, arguments);
+        call_approach(call, arguments);
     } else {
-        call_record_denial(call, id, RULE_UNAVAILABLE);
+        call_record_denial(call, RULE_UNAVAILABLE);
         call_refuse_unheard(call);
     }
 }
 
 struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
-                        void (*changed)(void *owner), void *owner)
+                        size_t size, void (*changed)(void *owner), void *owner)
 {
     struct call *call = memory_new(1, sizeof(*call));
 
     call->calls = calls;
     call->number = ++calls->last_number;
-    call->state = CALL_ADMITTING;
+    call->ticket.size = size;
     call->tool = memory_copy(tool);
+    call->request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
     call->changed = changed;
     call->owner = owner;
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
-    call_judge(call, id, arguments);
+    call_judge(call, arguments);
     return call;
 }
 
@@ -333,12 +353,16 @@ void call_free(struct call *call)
 {
     if (!call)
         return;
+    hold_withdraw(call);
+    turnstile_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
     verdict_release(&call->verdict);
     if (call->ceiling_verdict)
         verdict_release(call->ceiling_verdict);
     free(call->ceiling_verdict);
     host_policy_drop(call->ceiling);
+    cJSON_Delete(call->words);
+    free(call->request_id);
     free(call->tool);
     free(call->text);
     free(call);

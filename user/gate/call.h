@@ -1,9 +1,13 @@
 /* The life of a call, from the policy's verdict to its fate, whatever carries it. */
 #pragma once
 
+#include "control/notifier.h"
 #include "gate/host_policy.h"
 #include "gate/link.h"
+#include "gate/turnstile.h"
 #include "util/table.h"
+
+#define CALL_VIOLATION "forkfence: policy violation: "
 
 enum {
     CALLS_MAX_NOTES = 32,
@@ -17,7 +21,9 @@ struct calls {
     bool observe;
     struct host_policy *ceiling; /* NULL if the host has none */
     char *ceiling_fault;         /* it has one that this gate cannot read, so calls are refused */
+    struct notifier *notifier;   /* NULL without --notify */
 
+    struct turnstile turnstile;
     int64_t last_number;
     struct table by_number;
     char *notes[CALLS_MAX_NOTES]; /* until a tool result carries them */
@@ -26,6 +32,8 @@ struct calls {
 };
 
 enum call_state {
+    CALL_HELD,      /* for approval */
+    CALL_QUEUED,    /* for its turn */
     CALL_ADMITTING, /* the daemon has been asked */
     CALL_DENIED,
     CALL_RUNNING,
@@ -39,7 +47,13 @@ struct call {
     int64_t number;
     enum call_state state;
     bool admitted; /* false for a call that runs only because of --observe */
+    bool waited;
+    struct ticket ticket;
+    struct hold *hold;
     char *tool;
+    char *request_id; /* as sent, or NULL */
+    cJSON *words;     /* until it goes */
+    struct resources resources;
     char *text; /* for the agent: why the call was denied or stopped, or NULL */
     struct verdict verdict;
     struct host_policy *ceiling;
@@ -48,16 +62,28 @@ struct call {
     void *owner;
 };
 
-/* Judges a call. `id` may be absent. `changed`, unless NULL, tells of each later state that the daemon brings
- * about, and may free the call. */
+static inline bool call_is_waiting(const struct call *call)
+{
+    return call->state == CALL_HELD || call->state == CALL_QUEUED;
+}
+
+/* Judges a call. `id` may be absent, and `size` is what the owner must keep if the call waits. `changed`,
+ * unless NULL, tells of later states that the owner did not bring about, and may free the call. */
 struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
-                        void (*changed)(void *owner), void *owner);
+                        size_t size, void (*changed)(void *owner), void *owner);
 /* Asks for the call's fate. If the call is freed before that comes, a stop is told in a note. */
 void call_end(struct call *call, const char *outcome);
 /* Ends a call whose fate no longer matters, at once. */
 void call_dismiss(struct call *call, const char *outcome);
 void call_free(struct call *call);
 DEFINE_CLEANUP(struct call *, call_free)
+
+/* For the turnstile and for holds. The first asks the daemon for the call's budget and counters; the second
+ * denies it, and takes over `text`. */
+void call_go(struct call *call);
+void call_fail(struct call *call, char *text);
+void call_tell_owner(struct call *call);
+struct call *calls_find(const struct calls *calls, int64_t number);
 
 /* Borrows `fd`, which holds the policy's text. */
 void calls_set_ceiling(struct calls *calls, bool present, int fd);

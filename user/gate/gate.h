@@ -21,10 +21,12 @@ struct gate {
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
+    size_t aside_count; /* requests whose calls wait: each may yet write to either side of its route */
 };
 
-/* Each takes one whole message and copies nothing: the bytes must stay until the route is told that they are
- * done with, which may happen before the function returns. Order is kept by giving one at a time. */
+/* Each takes one whole message: the bytes must stay until the route is told that they are done with, which
+ * may happen before the function returns. Order is kept by giving one at a time. Only a call that must wait
+ * at the turnstile is copied, and is overtaken. */
 void gate_from_client(struct gate *gate, struct route *route, const char *bytes, size_t length);
 void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length);
 
@@ -35,5 +37,5 @@ bool gate_begin_oversized(struct gate *gate, const struct outline *outline);
 void gate_end_oversized(struct gate *gate, const struct outline *outline);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
- * be with the gate. */
+ * be with the gate, or set aside. */
 void gate_finish(struct gate *gate);

@@ -1,5 +1,5 @@
 /* A message on its way from the client to the server. */
-#include "gate/request.h"
+#include "gate/aside.h"
 #include "mcp/answer.h"
 #include "mcp/framer.h"
 #include "mcp/message.h"
@@ -20,6 +20,7 @@ struct inbound {
     const char *bytes;
     size_t length;
     bool is_batch;
+    struct batch *batch; /* once it is known that the batch cannot go whole */
     size_t count;
     struct item items[];
 };
@@ -49,6 +50,38 @@ static int check_id(const struct gate *gate, struct json id, struct error *error
     return 0;
 }
 
+static struct batch *inbound_batch(struct inbound *inbound)
+{
+    if (!inbound->batch) {
+        inbound->batch = memory_new(1, sizeof(*inbound->batch));
+        *inbound->batch = (struct batch){.route = inbound->route, .awaited = 1};
+    }
+    return inbound->batch;
+}
+
+static void inbound_gather(struct inbound *inbound, struct request *request)
+{
+    if (!request || !request->id.length)
+        return;
+    request->batch = inbound_batch(inbound);
+    request->batch->awaited++;
+}
+
+static void item_start_call(struct inbound *inbound, struct item *item, const struct message *message)
+{
+    struct json line = inbound->is_batch ? item->text : (struct json){inbound->bytes, inbound->length};
+
+    request_start_call(item->request, message->tool, message->arguments, line.length);
+    if (!call_is_waiting(item->request->call)) {
+        request_await(item->request, &inbound->waiter);
+        return;
+    }
+    if (inbound->is_batch)
+        inbound_gather(inbound, item->request);
+    item->withheld = true;
+    aside_begin(TAKE(item->request), line, item->text);
+}
+
 static void item_judge(struct inbound *inbound, struct item *item)
 {
     struct message message;
@@ -67,10 +100,8 @@ static void item_judge(struct inbound *inbound, struct item *item)
         return;
     item->request = request_new(inbound->gate, inbound->route, message.id);
     item->request->in_batch = inbound->is_batch;
-    if (message.kind == MESSAGE_CALL) {
-        request_start_call(item->request, message.tool, message.arguments);
-        request_await(item->request, &inbound->waiter);
-    }
+    if (message.kind == MESSAGE_CALL)
+        item_start_call(inbound, item, &message);
 }
 
 static struct call *item_call(const struct item *item)
@@ -88,28 +119,16 @@ static void item_withhold_denied(struct item *item)
     if (item->request->id.length)
         request_add_failure(item->request, &item->answer);
     else
-        log_notice("dropped a call of %s that has no id and was denied", call->tool);
+        request_send_failure(item->request);
     request_free(TAKE(item->request));
-}
-
-static void item_mark_forwarded(struct item *item)
-{
-    if (!item->request)
-        return;
-    item->request->state = REQUEST_FORWARDED;
-    if (!item->request->id.length) {
-        call_dismiss(item->request->call, "unanswered");
-        request_free(TAKE(item->request));
-    }
 }
 
 /* What is left of the batch goes as single messages, so that their replies can join the gate's answers in one
  * array however the server would have answered a batch. */
 static void take_apart(struct inbound *inbound)
 {
-    struct batch *batch = memory_new(1, sizeof(*batch));
+    struct batch *batch = inbound_batch(inbound);
 
-    *batch = (struct batch){.route = inbound->route, .awaited = 1};
     for (struct item *item = inbound->items; item < inbound->items + inbound->count; item++) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
@@ -117,10 +136,7 @@ static void take_apart(struct inbound *inbound)
             batch_add(batch, item->answer.data, item->answer.length);
         if (item->withheld)
             continue;
-        if (item->request && item->request->id.length) {
-            item->request->batch = batch;
-            batch->awaited++;
-        }
+        inbound_gather(inbound, item->request);
         buffer_add(&line, item->text.start, item->text.length);
         buffer_add_text(&line, "\n");
         inbound->route->to_server(inbound->route, line.data, line.length, item_call(item));
@@ -148,8 +164,10 @@ static void inbound_resume(struct waiter *waiter)
     else if (inbound->items[0].answer.length)
         send_answer(route, &inbound->items[0].answer);
 
-    for (struct item *item = inbound->items; item < end; item++)
-        item_mark_forwarded(item);
+    for (struct item *item = inbound->items; item < end; item++) {
+        if (item->request)
+            request_mark_forwarded(item->request);
+    }
     /* Last, because a cancellation may free a request of its own batch. */
     for (struct item *item = inbound->items; item < end; item++) {
         if (item->cancelled.length)

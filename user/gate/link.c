@@ -131,6 +131,7 @@ static void repeat_questions(struct link *link)
         if (is_moot(question) || !question->answer)
             forget(link, question);
     }
+    link->handlers->resumed(link->context);
 }
 
 static void take_answer(struct link *link, const char *op, const cJSON *message)
@@ -165,6 +166,8 @@ static void on_message(void *context, const cJSON *message)
         lose(link, fields_text(message, "message") ?: "the daemon gave no reason for ending the session");
     else if (text && text_equal(op, "stopped"))
         link->handlers->stopped(link->context, fields_integer(message, "n", 0), text);
+    else if (text_equal(op, "ruling"))
+        link->handlers->ruling(link->context, message);
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
     else if (link->state != LINK_RESUMING)

@@ -7,11 +7,15 @@ struct link;
 
 struct link_handlers {
     void (*stopped)(void *context, int64_t number, const char *text);
+    /* An operator has decided a held call. */
+    void (*ruling)(void *context, const cJSON *message);
     /* Tells whether the host has a ceiling now, and lends the descriptor that came with it, or -1. */
     void (*ceiling)(void *context, bool present, int fd);
     /* Gives the `resume` for a new connection. `calls` has the calls whose fate has been asked for: it adds
      * those that still run, and takes the array over. */
     cJSON *(*resume)(void *context, cJSON *calls);
+    /* A new daemon has taken the session over. */
+    void (*resumed)(void *context);
     /* The last call. `message` is that of the daemon's `error`, or NULL if it just went away. */
     void (*lost)(void *context, const char *message);
 };

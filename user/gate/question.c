@@ -16,6 +16,8 @@ static const struct question_kind {
 } kinds[] = {
     {"admit", "verdict", PATIENCE},
     {"end", "fate", PATIENCE},
+    {"hold", "held", PATIENCE},
+    {"withdraw", "withdrawn", PATIENCE},
     {"deny", NULL, 0},
     {"ready", "ready", PATIENCE},
     {"open", "opened", START_PATIENCE},
@@ -80,4 +82,5 @@ void question_withdraw(struct question *question)
         fields_add_text(question->message, "request_id", request_id);
     fields_add_text(question->message, "tool", fields_text(admit, "tool"));
     fields_add_text(question->message, "rule", RULE_UNAVAILABLE);
+    fields_add_flag(question->message, "waited", fields_flag(admit, "waited"));
 }

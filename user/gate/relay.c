@@ -193,7 +193,10 @@ static void relay_check_ends(struct relay *relay)
     bool drained = source_is_done(&relay->server);
 
     if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
-        writer_close(&relay->feed.writer);
+        /* Queued calls have as long as the server has to exit. */
+        turnstile_turn_away(&relay->session->calls.turnstile, drained);
+        if (drained || !relay->gate.aside_count)
+            writer_close(&relay->feed.writer);
         await_exit(relay);
     }
     if (relay->output.fd < 0 || (drained && relay->session->child.exited))
@@ -219,8 +222,8 @@ static void relay_loop(struct relay *relay)
 {
     struct session *session = relay->session;
 
-    for (relay_pump(relay);
-         session->state != SESSION_CLOSED || !source_is_done(&relay->server) || relay->client.with_gate;
+    for (relay_pump(relay); session->state != SESSION_CLOSED || !source_is_done(&relay->server) ||
+                            relay->client.with_gate || relay->gate.aside_count;
          relay_pump(relay))
         session_step(session);
     gate_finish(&relay->gate);

@@ -1,5 +1,6 @@
 #include "gate/request.h"
 
+#include "gate/aside.h"
 #include "mcp/answer.h"
 #include "mcp/id.h"
 #include "util/clock.h"
@@ -56,6 +57,7 @@ void request_free(struct request *request)
     if (request->key.length)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
     request_unlist(request);
+    aside_release(request);
     if (request->timer)
         event_free(request->timer);
     batch_release(request->batch);
@@ -100,14 +102,13 @@ static bool request_is_overdue(const struct request *request)
     return request->state == REQUEST_FORWARDED && request->call && request->call->state == CALL_STOPPED;
 }
 
-/* Answers a stopped call in the server's place. */
-static void request_abandon(struct request *request)
+void request_send_failure(struct request *request)
 {
     CLEANUP(buffer_release) struct buffer answer = {0};
 
-    request->state = REQUEST_ABANDONED;
-    call_dismiss(request->call, "error");
-    if (request->batch) {
+    if (!request->id.length) {
+        log_notice("dropped a call of %s that has no id and was denied", request->call->tool);
+    } else if (request->batch) {
         request_add_failure(request, &answer);
         batch_add(request->batch, answer.data, answer.length);
         batch_release(TAKE(request->batch));
@@ -117,6 +118,14 @@ static void request_abandon(struct request *request)
         buffer_add_text(&answer, request->in_batch ? "]\n" : "\n");
         request->route->to_client(request->route, answer.data, answer.length, true);
     }
+}
+
+/* Answers a stopped call in the server's place. */
+static void request_abandon(struct request *request)
+{
+    request->state = REQUEST_ABANDONED;
+    call_dismiss(request->call, "error");
+    request_send_failure(request);
     call_free(TAKE(request->call));
 }
 
@@ -154,6 +163,10 @@ static void on_call_changed(void *owner)
 {
     struct request *request = owner;
 
+    if (request->state == REQUEST_ASIDE) {
+        aside_settle(request);
+        return;
+    }
     if (request->call->state != CALL_STOPPED) {
         waiter_release(TAKE(request->waiter));
         return;
@@ -162,13 +175,22 @@ static void on_call_changed(void *owner)
     evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
 }
 
-void request_start_call(struct request *request, struct json tool, struct json arguments)
+void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
 
     (void)json_string(tool, &name);
-    request->call = call_start(request->gate->calls, buffer_text(&name), request_id(request), arguments,
+    request->call = call_start(request->gate->calls, buffer_text(&name), request_id(request), arguments, size,
                                on_call_changed, request);
+}
+
+void request_mark_forwarded(struct request *request)
+{
+    request->state = REQUEST_FORWARDED;
+    if (!request->id.length) {
+        call_dismiss(request->call, "unanswered");
+        request_free(request);
+    }
 }
 
 void request_await(struct request *request, struct waiter *waiter)
@@ -181,7 +203,7 @@ void request_await(struct request *request, struct waiter *waiter)
 
 void request_cancel(struct request *request)
 {
-    if (!request || request->state != REQUEST_FORWARDED)
+    if (!request || (request->state != REQUEST_FORWARDED && request->state != REQUEST_ASIDE))
         return;
     if (request->call)
         call_dismiss(request->call, "cancelled");

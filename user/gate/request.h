@@ -11,6 +11,7 @@ enum {
 
 enum request_state {
     REQUEST_JUDGED,    /* not forwarded yet */
+    REQUEST_ASIDE,     /* its call waits at the turnstile, or has just left it */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
     REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
@@ -40,6 +41,7 @@ struct request {
     bool in_batch;
     struct batch *batch;
     struct waiter *waiter;
+    struct aside *aside;
     struct event *timer;
     bool abandoned; /* it is in gate->abandoned */
     TAILQ_ENTRY(request) abandoned_entry;
@@ -51,7 +53,9 @@ void request_free(struct request *request);
 struct request *request_find(const struct gate *gate, struct json id);
 struct json request_id(const struct request *request);
 
-void request_start_call(struct request *request, struct json tool, struct json arguments);
+void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size);
+/* Frees a call that has no id. */
+void request_mark_forwarded(struct request *request);
 /* Makes `waiter` wait, if the daemon has yet to answer about this request's call. */
 void request_await(struct request *request, struct waiter *waiter);
 void request_cancel(struct request *request);
@@ -60,6 +64,8 @@ void request_cancel(struct request *request);
 void request_add_blocks(struct request *request, struct buffer *blocks);
 /* Appends the gate's own result for a call that was denied or stopped. */
 void request_add_failure(struct request *request, struct buffer *out);
+/* Sends that result, or adds it to the batch. */
+void request_send_failure(struct request *request);
 
 /* Each counts down what is awaited. The last one resumes the waiter, or sends and frees the batch. */
 void waiter_release(struct waiter *waiter);

@@ -13,6 +13,7 @@
 #include "daemon/private.h"
 #include "gate/contact.h"
 #include "gate/ending.h"
+#include "gate/hold.h"
 #include "gate/identity.h"
 #include "gate/name.h"
 #include "gate/signals.h"
@@ -36,12 +37,23 @@ void session_close(struct session *session)
     if (session->state != SESSION_OPEN)
         return;
     session->state = SESSION_CLOSING;
+    turnstile_turn_away(&session->calls.turnstile, true);
     ending_begin(session);
 }
 
 static void on_stopped(void *context, int64_t number, const char *text)
 {
     calls_stopped(&((struct session *)context)->calls, number, text);
+}
+
+static void on_ruling(void *context, const cJSON *message)
+{
+    holds_rule(&((struct session *)context)->calls, message);
+}
+
+static void on_resumed(void *context)
+{
+    holds_repeat(&((struct session *)context)->calls);
 }
 
 static void on_ceiling(void *context, bool present, int fd)
@@ -124,18 +136,27 @@ static int reach_daemon(struct session *session, const struct identity *identity
 static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
 {
     static const struct link_handlers handlers = {
-        .stopped = on_stopped, .ceiling = on_ceiling, .resume = on_resume, .lost = on_lost};
+        .stopped = on_stopped,
+        .ruling = on_ruling,
+        .ceiling = on_ceiling,
+        .resume = on_resume,
+        .resumed = on_resumed,
+        .lost = on_lost,
+    };
 
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
     spared_add_children(&session->spared);
 
-    int fd = reach_daemon(session, identity, error);
+    CLEANUP(closep) int fd = reach_daemon(session, identity, error);
+    int result = fd < 0 ? fd : notifier_start(session->options->notify, &session->calls.notifier, error);
 
-    if (fd < 0)
-        return fd;
+    if (result < 0)
+        return result;
     session->base = polling_base_new();
-    session->calls.link = link_new(session->base, fd, &handlers, session);
+    notifier_attach(session->calls.notifier, session->base);
+    turnstile_init(&session->calls.turnstile, session->base);
+    session->calls.link = link_new(session->base, TAKE_FD(fd), &handlers, session);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_set(error, -errno, "cannot become a subreaper: %m");
     return signals_watch(session, error);

@@ -15,6 +15,7 @@ struct session_options {
     const char *state_path;
     const char *cgroup_path;
     const char *socket_path;
+    const char *notify; /* a shell command, or NULL */
     bool observe;
     bool no_probe;
     bool interactive; /* SIGINT is the command's business, and does not end the session */

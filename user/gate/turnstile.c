@@ -1,0 +1,136 @@
+#include "gate/turnstile.h"
+
+#include "gate/call.h"
+#include "util/text.h"
+
+static uint64_t most_calls(struct resources resources)
+{
+    return resources_has(&resources, RESOURCE_CONCURRENT_CALLS) ? resources.value[RESOURCE_CONCURRENT_CALLS]
+                                                                : RESOURCE_UNLIMITED;
+}
+
+static bool has_room(const struct call *call, struct resources session, struct resources tool)
+{
+    const struct turnstile *turnstile = &call->calls->turnstile;
+    const struct call *other;
+    uint64_t alike = 0;
+
+    if (turnstile->in_flight_count >= most_calls(session))
+        return false;
+    if (turnstile->in_flight_count < most_calls(tool))
+        return true;
+    TAILQ_FOREACH(other, &turnstile->in_flight, ticket.entry)
+        alike += text_equal(other->tool, call->tool);
+    return alike < most_calls(tool);
+}
+
+/* The one condition for going. Whatever can make it true must call turnstile_stir(). */
+static bool may_go(const struct call *call)
+{
+    const struct calls *calls = call->calls;
+    const struct policy *ceiling = calls->ceiling ? calls->ceiling->policy : NULL;
+
+    if (ceiling &&
+        !has_room(call, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
+        return false;
+    return calls->observe || has_room(call, policy_session_resources(calls->policy), call->resources);
+}
+
+static struct call *next_to_go(const struct turnstile *turnstile)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &turnstile->waiting, ticket.entry) {
+        if (call->state == CALL_QUEUED && may_go(call))
+            break;
+    }
+    return call;
+}
+
+static void on_stir(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    for (struct call *call; (call = next_to_go(context));) {
+        call_go(call);
+        call_tell_owner(call);
+    }
+}
+
+void turnstile_init(struct turnstile *turnstile, struct event_base *base)
+{
+    *turnstile = (struct turnstile){.base = base, .stir = evtimer_new(base, on_stir, turnstile)};
+    TAILQ_INIT(&turnstile->waiting);
+    TAILQ_INIT(&turnstile->in_flight);
+}
+
+void turnstile_release(struct turnstile *turnstile)
+{
+    if (turnstile->stir)
+        event_free(TAKE(turnstile->stir));
+}
+
+void turnstile_stir(struct turnstile *turnstile)
+{
+    if (turnstile->waiting_count)
+        event_active(turnstile->stir, EV_TIMEOUT, 0);
+}
+
+/* A place that has just become free belongs to a call that waited for it. */
+bool turnstile_is_open(const struct call *call)
+{
+    return may_go(call) && !next_to_go(&call->calls->turnstile);
+}
+
+bool turnstile_wait(struct call *call)
+{
+    struct turnstile *turnstile = &call->calls->turnstile;
+
+    if (turnstile->waiting_count >= TURNSTILE_MAX_CALLS ||
+        turnstile->waiting_bytes + call->ticket.size > TURNSTILE_MAX_BYTES)
+        return false;
+    call->ticket.line = &turnstile->waiting;
+    TAILQ_INSERT_TAIL(&turnstile->waiting, call, ticket.entry);
+    turnstile->waiting_count++;
+    turnstile->waiting_bytes += call->ticket.size;
+    return true;
+}
+
+void turnstile_pass(struct call *call)
+{
+    struct turnstile *turnstile = &call->calls->turnstile;
+
+    turnstile_leave(call);
+    call->ticket.line = &turnstile->in_flight;
+    TAILQ_INSERT_TAIL(&turnstile->in_flight, call, ticket.entry);
+    turnstile->in_flight_count++;
+}
+
+void turnstile_leave(struct call *call)
+{
+    struct turnstile *turnstile = &call->calls->turnstile;
+    struct call_line *line = TAKE(call->ticket.line);
+
+    if (!line)
+        return;
+    TAILQ_REMOVE(line, call, ticket.entry);
+    if (line == &turnstile->waiting) {
+        turnstile->waiting_count--;
+        turnstile->waiting_bytes -= call->ticket.size;
+    } else {
+        turnstile->in_flight_count--;
+    }
+    turnstile_stir(turnstile);
+}
+
+void turnstile_turn_away(struct turnstile *turnstile, bool all)
+{
+    TAILQ_FOREACH_SAFE(call, &turnstile->waiting, ticket.entry) {
+        if (!all && call->state != CALL_HELD)
+            continue;
+        call_fail(call,
+                  memory_format("forkfence: refused %s: the session ended while the call waited. It did "
+                                "not run.",
+                                call->tool));
+        call_tell_owner(call);
+    }
+}

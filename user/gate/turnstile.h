@@ -1,0 +1,49 @@
+/* Where calls wait, in order, until they may go. It knows nothing of transports. */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+
+#include "util/list.h"
+
+enum {
+    TURNSTILE_MAX_CALLS = 256,
+    TURNSTILE_MAX_BYTES = 64 << 20, /* of their messages */
+};
+
+struct call;
+
+TAILQ_HEAD(call_line, call);
+
+struct turnstile {
+    struct event_base *base;
+    struct event *stir;
+    struct call_line waiting; /* held or queued, oldest first */
+    size_t waiting_count;
+    size_t waiting_bytes;
+    struct call_line in_flight;
+    size_t in_flight_count;
+};
+
+/* A call's place at the turnstile. */
+struct ticket {
+    struct call_line *line; /* NULL if it is in neither */
+    TAILQ_ENTRY(call) entry;
+    size_t size; /* of its message */
+};
+
+void turnstile_init(struct turnstile *turnstile, struct event_base *base);
+void turnstile_release(struct turnstile *turnstile);
+
+/* Whether a call that has just come may go without waiting. */
+bool turnstile_is_open(const struct call *call);
+/* Gives it the last place in the line, or returns false if the line is full. */
+bool turnstile_wait(struct call *call);
+/* Counts it as in flight. */
+void turnstile_pass(struct call *call);
+/* Gives up its place, in the line or in flight, if it has one. */
+void turnstile_leave(struct call *call);
+/* To be called when something has changed that may let a queued call go. It goes from the event loop. */
+void turnstile_stir(struct turnstile *turnstile);
+/* Refuses the calls that await approval, and with `all` the queued ones too. */
+void turnstile_turn_away(struct turnstile *turnstile, bool all);
