@@ -6,6 +6,7 @@
 #include "cli/screen.h"
 #include "control/approval.h"
 #include "policy/units.h"
+#include "util/error.h"
 #include "util/text.h"
 
 enum {
@@ -21,6 +22,10 @@ static const struct query_syntax syntax = {
 
 static bool on_answer(void *approvals, cJSON *answer)
 {
+    int64_t left_out = fields_integer(query_done(answer), "left_out", 0);
+
+    if (left_out)
+        log_notice("%" PRId64 " newer calls do not fit in this list; decide some, and ask again", left_out);
     while (answer->child != query_done(answer))
         cJSON_AddItemToArray(approvals, cJSON_DetachItemFromArray(answer, 0));
     return true;

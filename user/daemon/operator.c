@@ -10,6 +10,10 @@
 #include "daemon/watch.h"
 #include "util/text.h"
 
+enum {
+    MAX_APPROVALS_TEXT = 12 << 20, /* a channel closes once much more is unsent */
+};
+
 static void catch_up(struct daemon *daemon)
 {
     if (daemon->probe)
@@ -144,12 +148,20 @@ int operator_kill(struct peer *peer, const cJSON *message, struct error *error)
 int operator_approvals(struct peer *peer, const cJSON *message, struct error *error)
 {
     CLEANUP(cJSON_Deletep) cJSON *descriptions = cJSON_CreateArray();
+    cJSON *done = fields_new("done");
 
     (void)message, (void)error;
     approval_list(peer, descriptions);
-    while (descriptions->child)
+    for (size_t sent = 0; descriptions->child && sent < MAX_APPROVALS_TEXT;) {
+        CLEANUP(freep) char *text = cJSON_PrintUnformatted(descriptions->child);
+
+        if (!text)
+            memory_exhausted();
+        sent += strlen(text);
         channel_send(peer->channel, cJSON_DetachItemFromArray(descriptions, 0));
-    channel_send(peer->channel, fields_new("done"));
+    }
+    fields_add_integer(done, "left_out", cJSON_GetArraySize(descriptions));
+    channel_send(peer->channel, done);
     return 0;
 }
 
