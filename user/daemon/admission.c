@@ -6,6 +6,7 @@
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 struct charges {
     struct charge items[STATE_MAX_CHARGES];
@@ -65,7 +66,8 @@ void admission_settle(struct session *session, const cJSON *message)
 {
     struct state_call call = identify(session, message);
 
-    state_settle(session->daemon->state, &call, fields_flag(message, "refund"), clock_wall());
+    state_settle(session->daemon->state, &call,
+                 text_equal(fields_text(message, "outcome") ?: "", "rpc_error"), clock_wall());
 }
 
 static struct ruling take_charges(struct session *session, const cJSON *message,

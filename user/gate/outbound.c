@@ -38,7 +38,9 @@ static void outbound_match(struct outbound *outbound, struct json text)
     match.request->state = REQUEST_REPLIED;
     if (match.request->call) {
         reply_read_result(&match.reply);
-        call_end(match.request->call, reply_failed(&match.reply) ? "error" : "ok");
+        call_end(match.request->call, match.reply.error.length && !match.reply.result.length ? "rpc_error"
+                                      : reply_failed(&match.reply)                           ? "error"
+                                                                                             : "ok");
         request_await(match.request, &outbound->waiter);
     }
     outbound->matches = memory_resize(outbound->matches, outbound->count + 1, sizeof(match));
@@ -178,6 +180,6 @@ void gate_end_oversized(struct gate *gate, const struct outline *outline)
     if (!request || (request->state != REQUEST_PASSING && !awaits_reply(request)))
         return;
     if (request->call)
-        call_end(request->call, outline->has_error ? "error" : "ok");
+        call_end(request->call, !outline->has_error ? "ok" : outline->has_result ? "error" : "rpc_error");
     request_free(request);
 }

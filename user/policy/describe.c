@@ -4,7 +4,7 @@
 #include "policy/units.h"
 #include "util/text.h"
 
-#define ROW "  %-16s"
+#define ROW "  %-18s"
 
 static void add_line(struct buffer *out, const char *before, const char *text, const char *after)
 {
