@@ -14,6 +14,7 @@ static const struct command {
     {"run", command_run, "Fence a stdio MCP server"},
     {"exec", command_exec, "Run one command as a call of a tool"},
     {"daemon", command_daemon, "Run the host's daemon"},
+    {"init", command_init, "Print a starting policy for a server's tools"},
     {"check", command_check, "Validate a policy, or decide one call"},
     {"ps", command_ps, "List sessions, calls and processes"},
     {"kill", command_kill, "Stop a session or a call"},

@@ -12,6 +12,7 @@ int command_daemon(int argc, char **argv);
 int command_deny(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_exec(int argc, char **argv);
+int command_init(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_run(int argc, char **argv);

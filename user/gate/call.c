@@ -11,7 +11,7 @@ struct call *calls_find(const struct calls *calls, int64_t number)
     return table_get(&calls->by_number, &number, sizeof(number));
 }
 
-static void calls_add_note(struct calls *calls, const char *text)
+void calls_add_note(struct calls *calls, const char *text)
 {
     if (!text)
         return;

@@ -90,6 +90,8 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd);
 /* Appends the number of each call that the daemon has admitted, and that has not been ended. */
 void calls_list_running(struct calls *calls, cJSON *numbers);
 void calls_stopped(struct calls *calls, int64_t number, const char *text);
+/* Keeps a copy of `text`, which may be NULL, for the next tool result. */
+void calls_add_note(struct calls *calls, const char *text);
 /* Hands over the oldest note, or returns NULL. */
 char *calls_take_note(struct calls *calls);
 void calls_release(struct calls *calls);

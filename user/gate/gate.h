@@ -22,6 +22,8 @@ struct gate {
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
     size_t aside_count; /* requests whose calls wait: each may yet write to either side of its route */
+    struct table tasks;      /* by id_key() */
+    size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
 };
 
 /* Each takes one whole message: the bytes must stay until the route is told that they are done with, which
@@ -32,9 +34,10 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 
 /* For messages too long to hold, which the transport skips or passes on by itself. */
 void gate_refuse_oversized(struct route *route, const struct outline *outline);
-/* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered. */
+/* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered, or
+ * could list hidden tools. */
 bool gate_begin_oversized(struct gate *gate, const struct outline *outline);
-void gate_end_oversized(struct gate *gate, const struct outline *outline);
+void gate_end_oversized(struct gate *gate, const struct outline *outline, bool passed);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
  * be with the gate, or set aside. */

@@ -100,6 +100,7 @@ static void item_judge(struct inbound *inbound, struct item *item)
         return;
     item->request = request_new(inbound->gate, inbound->route, message.id);
     item->request->in_batch = inbound->is_batch;
+    request_set_topic(item->request, &message);
     if (message.kind == MESSAGE_CALL)
         item_start_call(inbound, item, &message);
 }

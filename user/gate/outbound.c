@@ -1,12 +1,15 @@
 /* A line on its way from the server to the client. */
-#include "gate/request.h"
-#include "mcp/reply.h"
+#include "gate/hiding.h"
+#include "gate/task.h"
+#include "mcp/edit.h"
 
-/* A reply in the line to a request in flight. */
+/* A message in the line that the gate may have to edit. */
 struct match {
-    struct reply reply;
-    struct request *request;
+    struct reply reply;      /* of a notification, only the text */
+    struct request *request; /* that it replies to, if one is in flight */
     bool late;
+    struct snapshot snapshot; /* of a task that has started before */
+    struct buffer edited;     /* empty if it stays as it is */
 };
 
 struct outbound {
@@ -20,66 +23,122 @@ struct outbound {
     size_t count;
 };
 
-static bool awaits_reply(const struct request *request)
+static const char *outcome_of(const struct reply *reply)
 {
-    return request && (request->state == REQUEST_FORWARDED || request->state == REQUEST_ABANDONED);
+    if (!reply->result.length)
+        return "rpc_error";
+    return reply_failed(reply) ? "error" : "ok";
+}
+
+static void end_call(struct outbound *outbound, struct match *match)
+{
+    struct snapshot snapshot;
+
+    reply_read_result(&match->reply);
+    if (!snapshot_read_start(&match->reply, &snapshot)) {
+        call_end(match->request->call, outcome_of(&match->reply));
+    } else if (task_start(match->request, &snapshot)) {
+        task_observe(outbound->gate, &snapshot, &outbound->waiter);
+        return;
+    }
+    request_await(match->request, &outbound->waiter);
+}
+
+static void take_reply(struct outbound *outbound, struct match *match, struct request *request)
+{
+    struct gate *gate = outbound->gate;
+
+    match->request = request;
+    match->late = request->state == REQUEST_ABANDONED;
+    request->state = REQUEST_REPLIED;
+    if (request->call) {
+        end_call(outbound, match);
+    } else if (request->topic == TOPIC_TOOL_LIST) {
+        gate->unanswered_lists--;
+    } else if (request->topic == TOPIC_TASK_GET && snapshot_read(match->reply.result, &match->snapshot)) {
+        task_observe(gate, &match->snapshot, &outbound->waiter);
+    } else if (request->topic == TOPIC_TASK_RESULT) {
+        reply_read_result(&match->reply);
+        task_observe_result(gate, request_task(request), reply_failed(&match->reply), &outbound->waiter);
+    } else if (request->topic == TOPIC_TASK_CANCEL && !reply_failed(&match->reply)) {
+        task_cancel(gate, request_task(request));
+    }
 }
 
 static void outbound_match(struct outbound *outbound, struct json text)
 {
-    struct match match = {0};
+    struct gate *gate = outbound->gate;
+    struct match match = {.reply.text = text};
 
-    if (!reply_read(text, &match.reply))
+    if (reply_read(text, &match.reply)) {
+        struct request *request = request_find(gate, match.reply.id);
+
+        /* A list may still come after its request has been cancelled. */
+        if (request_awaits_reply(request))
+            take_reply(outbound, &match, request);
+        else if (!hiding_is_on(gate->calls))
+            return;
+    } else if (gate->tasks.count && snapshot_read_notification(text, &match.snapshot)) {
+        task_observe(gate, &match.snapshot, &outbound->waiter);
+    } else {
         return;
-    match.request = request_find(outbound->gate, match.reply.id);
-    if (!awaits_reply(match.request))
-        return;
-    match.late = match.request->state == REQUEST_ABANDONED;
-    match.request->state = REQUEST_REPLIED;
-    if (match.request->call) {
-        reply_read_result(&match.reply);
-        call_end(match.request->call, match.reply.error.length && !match.reply.result.length ? "rpc_error"
-                                      : reply_failed(&match.reply)                           ? "error"
-                                                                                             : "ok");
-        request_await(match.request, &outbound->waiter);
     }
     outbound->matches = memory_resize(outbound->matches, outbound->count + 1, sizeof(match));
     outbound->matches[outbound->count++] = match;
 }
 
-static bool match_is_spliced(const struct match *match)
-{
-    const struct call *call = match->request->call;
-
-    return call && (call->text || (call->calls->note_count && reply_has_content(&match->reply)));
-}
-
-static void match_add(const struct match *match, struct buffer *out)
+static void edit_tool_result(struct match *match)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
+    struct request *request = match->request;
+    bool stopped = request->call ? request->call->text != NULL : task_is_stopped(request->gate, request_task(request));
 
-    if (!match_is_spliced(match)) {
-        buffer_add(out, match->reply.text.start, match->reply.text.length);
-        return;
+    if (stopped && request->topic == TOPIC_TASK_START && !match->reply.complete) {
+        request_add_failure(request, &match->edited);
+    } else if (stopped) {
+        request_add_blocks(request, &blocks);
+        reply_add_stopped(&match->edited, &match->reply, request_id(request), &blocks);
+    } else if (request->gate->calls->note_count && reply_has_content(&match->reply)) {
+        request_add_blocks(request, &blocks);
+        reply_add_noted(&match->edited, &match->reply, &blocks);
     }
-    request_add_blocks(match->request, &blocks);
-    if (match->request->call->text)
-        reply_add_stopped(out, &match->reply, request_id(match->request), &blocks);
-    else
-        reply_add_noted(out, &match->reply, &blocks);
 }
 
-/* Appends the reply after `separator`, unless it is dropped or joins a batch. */
+static void edit_snapshot(struct gate *gate, struct match *match)
+{
+    CLEANUP(buffer_release) struct buffer snapshot = {0};
+
+    if (task_add_snapshot(&snapshot, gate, &match->snapshot, match->request))
+        edit_object(&match->edited, match->reply.text,
+                    &(struct change){match->request ? "result" : "params", edit_span(&snapshot)}, 1);
+}
+
+/* Returns whether the line can no longer pass as it came. */
+static bool match_edit(struct gate *gate, struct match *match)
+{
+    const struct request *request = match->request;
+
+    if (match->late)
+        return true;
+    if (match->snapshot.id.length)
+        edit_snapshot(gate, match);
+    else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
+        edit_tool_result(match);
+    else
+        hiding_add_reply(&match->edited, gate->calls, &match->reply);
+    return match->edited.length || (request && request->batch);
+}
+
+/* Appends the message after `separator`, unless it is dropped or joins a batch. */
 static void match_deliver(const struct match *match, const char *separator, struct buffer *out)
 {
-    if (match->request->batch) {
-        CLEANUP(buffer_release) struct buffer answer = {0};
+    struct json text = match->edited.length ? edit_span(&match->edited) : match->reply.text;
 
-        match_add(match, &answer);
-        batch_add(match->request->batch, answer.data, answer.length);
+    if (match->request && match->request->batch) {
+        batch_add(match->request->batch, text.start, text.length);
     } else if (!match->late) {
         buffer_add_text(out, separator);
-        match_add(match, out);
+        buffer_add(out, text.start, text.length);
     }
 }
 
@@ -121,17 +180,16 @@ static void outbound_resume(struct waiter *waiter)
     struct route *route = outbound->route;
     bool edited = false;
 
-    for (size_t i = 0; i < outbound->count; i++) {
-        const struct match *match = &outbound->matches[i];
-
-        edited |= match->late || match->request->batch || match_is_spliced(match);
-    }
+    for (size_t i = 0; i < outbound->count; i++)
+        edited |= match_edit(outbound->gate, &outbound->matches[i]);
     if (edited)
         send_edited(outbound);
     else
         route->to_client(route, outbound->bytes, outbound->length, false);
-    for (size_t i = 0; i < outbound->count; i++)
+    for (size_t i = 0; i < outbound->count; i++) {
         request_free(outbound->matches[i].request);
+        buffer_release(&outbound->matches[i].edited);
+    }
     free(outbound->matches);
     free(outbound);
     route->server_done(route);
@@ -141,6 +199,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = skim_trim(bytes, length);
+    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},
@@ -150,36 +209,11 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
         .length = length,
         .text = text,
     };
-    if (gate->requests.count && skim_opens(text, '[')) {
+    if (matters && skim_opens(text, '[')) {
         for (struct json item = {0}; skim_next(text, &item);)
             outbound_match(outbound, item);
-    } else if (gate->requests.count) {
+    } else if (matters) {
         outbound_match(outbound, text);
     }
     waiter_release(&outbound->waiter);
-}
-
-static struct request *find_outlined(const struct gate *gate, const struct outline *outline)
-{
-    return outline_is_reply(outline) ? request_find(gate, outline_id(outline)) : NULL;
-}
-
-bool gate_begin_oversized(struct gate *gate, const struct outline *outline)
-{
-    struct request *request = find_outlined(gate, outline);
-
-    if (request && request->state == REQUEST_FORWARDED)
-        request->state = REQUEST_PASSING;
-    return !request || request->state != REQUEST_ABANDONED;
-}
-
-void gate_end_oversized(struct gate *gate, const struct outline *outline)
-{
-    struct request *request = find_outlined(gate, outline);
-
-    if (!request || (request->state != REQUEST_PASSING && !awaits_reply(request)))
-        return;
-    if (request->call)
-        call_end(request->call, !outline->has_error ? "ok" : outline->has_result ? "error" : "rpc_error");
-    request_free(request);
 }

@@ -108,11 +108,14 @@ static void pass_long_line(struct relay *relay, const struct frame *frame)
         writer_write(&relay->output, frame->bytes, frame->length);
     if (!frame->last)
         return;
+
+    bool passed = relay->long_line == LONG_LINE_PASSING;
+
     relay->long_line = LONG_LINE_NONE;
     if (relay->deferred.length)
         writer_write(&relay->output, relay->deferred.data, relay->deferred.length);
     buffer_release(&relay->deferred);
-    gate_end_oversized(&relay->gate, outline);
+    gate_end_oversized(&relay->gate, outline, passed);
     outline_release(outline);
 }
 

@@ -1,6 +1,7 @@
 #include "gate/request.h"
 
 #include "gate/aside.h"
+#include "gate/task.h"
 #include "mcp/answer.h"
 #include "mcp/id.h"
 #include "util/clock.h"
@@ -63,6 +64,7 @@ void request_free(struct request *request)
     batch_release(request->batch);
     call_free(request->call);
     buffer_release(&request->id);
+    buffer_release(&request->task);
     buffer_release(&request->key);
     free(request);
 }
@@ -81,25 +83,79 @@ struct json request_id(const struct request *request)
     return (struct json){request->id.data, request->id.length};
 }
 
+struct json request_task(const struct request *request)
+{
+    return (struct json){request->task.data, request->task.length};
+}
+
+static bool request_awaits_stopped_task(const struct request *request)
+{
+    return request->topic == TOPIC_TASK_RESULT && task_is_stopped(request->gate, request_task(request));
+}
+
+void request_set_topic(struct request *request, const struct message *message)
+{
+    request->topic = message->topic;
+    request->gate->unanswered_lists += message->topic == TOPIC_TOOL_LIST;
+    if (message->task.length)
+        buffer_add(&request->task, message->task.start, message->task.length);
+    if (request_awaits_stopped_task(request))
+        request_expect_reply(request);
+}
+
+bool request_awaits_reply(const struct request *request)
+{
+    return request && (request->state == REQUEST_FORWARDED || request->state == REQUEST_ABANDONED);
+}
+
+void gate_add_notes(struct gate *gate, struct buffer *blocks)
+{
+    for (char *note; (note = calls_take_note(gate->calls)); free(note))
+        answer_add_block(blocks, note);
+}
+
 void request_add_blocks(struct request *request, struct buffer *blocks)
 {
-    if (request->call->text)
-        answer_add_block(blocks, request->call->text);
-    for (char *note; (note = calls_take_note(request->gate->calls)); free(note))
-        answer_add_block(blocks, note);
+    const char *text = request->call ? request->call->text : task_tell_stop(request->gate, request_task(request));
+
+    if (text)
+        answer_add_block(blocks, text);
+    gate_add_notes(request->gate, blocks);
 }
 
 void request_add_failure(struct request *request, struct buffer *out)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
 
+    /* Such a client would reject a tool result unread. */
+    if (request->topic == TOPIC_TASK_START) {
+        answer_add_error(out, request_id(request), RPC_INVALID_REQUEST, request->call->text);
+        return;
+    }
     request_add_blocks(request, &blocks);
     answer_add_failure(out, request_id(request), &blocks);
 }
 
 static bool request_is_overdue(const struct request *request)
 {
-    return request->state == REQUEST_FORWARDED && request->call && request->call->state == CALL_STOPPED;
+    if (request->state != REQUEST_FORWARDED)
+        return false;
+    return request->call ? request->call->state == CALL_STOPPED : request_awaits_stopped_task(request);
+}
+
+void request_answer(struct request *request, const struct buffer *answer)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+
+    if (request->batch) {
+        batch_add(request->batch, answer->data, answer->length);
+        batch_release(TAKE(request->batch));
+        return;
+    }
+    buffer_add_text(&line, request->in_batch ? "[" : "");
+    buffer_add(&line, answer->data, answer->length);
+    buffer_add_text(&line, request->in_batch ? "]\n" : "\n");
+    request->route->to_client(request->route, line.data, line.length, true);
 }
 
 void request_send_failure(struct request *request)
@@ -108,23 +164,18 @@ void request_send_failure(struct request *request)
 
     if (!request->id.length) {
         log_notice("dropped a call of %s that has no id and was denied", request->call->tool);
-    } else if (request->batch) {
-        request_add_failure(request, &answer);
-        batch_add(request->batch, answer.data, answer.length);
-        batch_release(TAKE(request->batch));
-    } else {
-        buffer_add_text(&answer, request->in_batch ? "[" : "");
-        request_add_failure(request, &answer);
-        buffer_add_text(&answer, request->in_batch ? "]\n" : "\n");
-        request->route->to_client(request->route, answer.data, answer.length, true);
+        return;
     }
+    request_add_failure(request, &answer);
+    request_answer(request, &answer);
 }
 
 /* Answers a stopped call in the server's place. */
 static void request_abandon(struct request *request)
 {
     request->state = REQUEST_ABANDONED;
-    call_dismiss(request->call, "error");
+    if (request->call)
+        call_dismiss(request->call, "error");
     request_send_failure(request);
     call_free(TAKE(request->call));
 }
@@ -159,6 +210,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     }
 }
 
+void request_expect_reply(struct request *request)
+{
+    if (request->timer)
+        return;
+    request->timer = evtimer_new(request->gate->base, on_timer, request);
+    evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+}
+
 static void on_call_changed(void *owner)
 {
     struct request *request = owner;
@@ -171,8 +230,7 @@ static void on_call_changed(void *owner)
         waiter_release(TAKE(request->waiter));
         return;
     }
-    request->timer = evtimer_new(request->gate->base, on_timer, request);
-    evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+    request_expect_reply(request);
 }
 
 void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size)
@@ -223,4 +281,5 @@ static void request_finish(void *value)
 void gate_finish(struct gate *gate)
 {
     table_release(&gate->requests, request_finish);
+    tasks_release(gate);
 }

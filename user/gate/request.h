@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gate/gate.h"
+#include "mcp/message.h"
 
 enum {
     REQUESTS_MAX = 1 << 16,
@@ -38,6 +39,8 @@ struct request {
     struct buffer id;  /* as sent; empty for a call that has none */
     struct buffer key; /* empty unless it is in gate->requests */
     struct call *call; /* NULL for another method */
+    enum topic topic;
+    struct buffer task; /* the id of the task that it asks about, as sent */
     bool in_batch;
     struct batch *batch;
     struct waiter *waiter;
@@ -52,6 +55,14 @@ struct request *request_new(struct gate *gate, struct route *route, struct json 
 void request_free(struct request *request);
 struct request *request_find(const struct gate *gate, struct json id);
 struct json request_id(const struct request *request);
+struct json request_task(const struct request *request);
+void request_set_topic(struct request *request, const struct message *message);
+/* Accepts NULL. */
+bool request_awaits_reply(const struct request *request);
+/* Its call or task has been stopped: the gate answers if the server does not do so soon. */
+void request_expect_reply(struct request *request);
+/* Sends an answer of the gate's own, by the way that the request came. */
+void request_answer(struct request *request, const struct buffer *answer);
 
 void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size);
 /* Frees a call that has no id. */
@@ -60,6 +71,8 @@ void request_mark_forwarded(struct request *request);
 void request_await(struct request *request, struct waiter *waiter);
 void request_cancel(struct request *request);
 
+/* Moves the session's notes into text blocks. */
+void gate_add_notes(struct gate *gate, struct buffer *blocks);
 /* Appends the text blocks that the call's result must carry: its own text, and the session's notes. */
 void request_add_blocks(struct request *request, struct buffer *blocks);
 /* Appends the gate's own result for a call that was denied or stopped. */

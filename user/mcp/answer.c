@@ -20,22 +20,34 @@ void answer_add_block(struct buffer *blocks, const char *text)
     buffer_add_text(blocks, "}");
 }
 
+void answer_add_failed_result(struct buffer *out, const struct buffer *blocks)
+{
+    buffer_add_text(out, "{\"content\":[");
+    buffer_add(out, blocks->data, blocks->length);
+    buffer_add_text(out, "],\"isError\":true,\"resultType\":\"complete\"}");
+}
+
 void answer_add_failure(struct buffer *out, struct json id, const struct buffer *blocks)
 {
     add_envelope(out, id);
-    buffer_add_text(out, ",\"result\":{\"content\":[");
-    buffer_add(out, blocks->data, blocks->length);
-    buffer_add_text(out, "],\"isError\":true,\"resultType\":\"complete\"}}");
+    buffer_add_text(out, ",\"result\":");
+    answer_add_failed_result(out, blocks);
+    buffer_add_text(out, "}");
+}
+
+void answer_add_error(struct buffer *out, struct json id, int code, const char *text)
+{
+    add_envelope(out, id);
+    buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
+    json_add_string(out, text, strlen(text));
+    buffer_add_text(out, "}}");
 }
 
 void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause)
 {
     CLEANUP(freep) char *text = memory_format("forkfence: refused the message: %s", cause);
 
-    add_envelope(out, id);
-    buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
-    json_add_string(out, text, strlen(text));
-    buffer_add_text(out, "}}");
+    answer_add_error(out, id, code, text);
 }
 
 void answer_add_refusal_of(struct buffer *out, const struct outline *outline, int code, const char *cause)

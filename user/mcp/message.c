@@ -62,6 +62,11 @@ static int read_call(struct json params, struct message *message, struct error *
     if (message->arguments.length && json_type(message->arguments) != JSON_OBJECT)
         return error_set(error, RPC_INVALID_PARAMS, "params.arguments must be an object");
     message->kind = MESSAGE_CALL;
+
+    struct json task;
+
+    if (json_member(params, "task", &task) == 0 && json_type(task) == JSON_OBJECT)
+        message->topic = TOPIC_TASK_START;
     return 0;
 }
 
@@ -76,6 +81,24 @@ static int read_reply(struct json value, struct message *message, struct error *
         return error_set(error, RPC_INVALID_REQUEST, "it has no method, result or error");
     *message = (struct message){.kind = MESSAGE_REPLY};
     return 0;
+}
+
+static void read_topic(struct json method, struct json params, struct message *message)
+{
+    static const char *const methods[] = {
+        [TOPIC_TOOL_LIST] = "tools/list",
+        [TOPIC_TASK_GET] = "tasks/get",
+        [TOPIC_TASK_RESULT] = "tasks/result",
+        [TOPIC_TASK_CANCEL] = "tasks/cancel",
+    };
+    struct json task;
+
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        if (methods[i] && json_string_is(method, methods[i]))
+            message->topic = (enum topic)i;
+    }
+    if (message->topic && json_member(params, "taskId", &task) == 0 && id_is_valid(task))
+        message->task = task;
 }
 
 int message_read(struct json value, struct message *message, struct error *error)
@@ -102,5 +125,6 @@ int message_read(struct json value, struct message *message, struct error *error
         message->kind = MESSAGE_CANCELLATION;
         return read_member(params, "requestId", &message->cancelled, error);
     }
+    read_topic(method, params, message);
     return 0;
 }

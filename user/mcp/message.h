@@ -12,7 +12,9 @@ enum {
 enum rpc_code {
     RPC_PARSE_ERROR = -32700,
     RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
     RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
 };
 
 enum message_kind {
@@ -22,7 +24,19 @@ enum message_kind {
     MESSAGE_OTHER,
 };
 
+/* What a request is about, where that decides how its reply is read. */
+enum topic {
+    TOPIC_NONE,
+    TOPIC_TOOL_LIST,
+    TOPIC_TASK_START, /* a call whose client accepts only a task for its result */
+    TOPIC_TASK_GET,
+    TOPIC_TASK_RESULT,
+    TOPIC_TASK_CANCEL,
+};
+
 struct message {
+    enum topic topic;
+    struct json task; /* the id of the task that it asks about, if any */
     enum message_kind kind;
     struct json id;        /* absent unless the message awaits a reply */
     struct json tool;      /* of a call: a string with no NUL and no lone surrogate */

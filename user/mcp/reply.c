@@ -72,6 +72,7 @@ void reply_read_result(struct reply *reply)
         reply->complete = skim_string_is(values[2], "complete");
     else
         reply->complete = reply->content.length || !values[3].length;
+    reply->starts_task = values[2].length ? skim_string_is(values[2], "task") : values[3].length;
 }
 
 bool reply_failed(const struct reply *reply)

@@ -12,6 +12,7 @@ struct reply {
     struct json content;  /* of the result */
     struct json is_error; /* of the result */
     bool complete;        /* the result is an object, and neither a task nor a request for input */
+    bool starts_task;
 };
 
 /* Whether a line of the server's is JSON-RPC, and not a log. */

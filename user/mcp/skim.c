@@ -1,5 +1,6 @@
 #include "mcp/skim.h"
 
+#include <errno.h>
 #include <string.h>
 
 static bool is_space(char c)
@@ -79,8 +80,7 @@ struct json skim_trim(const char *bytes, size_t length)
     return (struct json){bytes, length};
 }
 
-/* The bracket or delimiter that comes before the part after `part`. */
-static const char *delimiter_after(struct json container, struct json part)
+const char *skim_delimiter_after(struct json container, struct json part)
 {
     const char *at = part.start ? part.start + part.length : container.start;
 
@@ -94,7 +94,7 @@ bool skim_next(struct json container, struct json *part)
     if (!skim_opens(container, '[') && !skim_opens(container, '{'))
         return false;
 
-    const char *delimiter = delimiter_after(container, *part);
+    const char *delimiter = skim_delimiter_after(container, *part);
     size_t rest = container.length - (size_t)(delimiter + 1 - container.start);
 
     if (*delimiter == ']' || *delimiter == '}')
@@ -141,5 +141,21 @@ bool skim_members(struct json object, const char *const *names, struct json *val
     }
     if (!part.start)
         return !skim_trim(object.start + 1, object.length - 2).length;
-    return delimiter_after(object, part) == object.start + object.length - 1;
+    return skim_delimiter_after(object, part) == object.start + object.length - 1;
+}
+
+struct json skim_member(struct json object, const char *name)
+{
+    struct json value;
+
+    return skim_members(object, &name, &value, 1) ? value : (struct json){0};
+}
+
+int skim_text(struct json value, struct buffer *out)
+{
+    struct json_fault fault;
+
+    if (!skim_opens(value, '"') || json_scan(value.start, value.length, JSON_ALLOW_BAD_UTF8, &value, &fault) < 0)
+        return -EINVAL;
+    return json_string(value, out);
 }
