@@ -129,7 +129,8 @@ TEST(drops_idle_counters)
     for (int i = 0; i < 5000; i++) {
         CLEANUP(freep) char *name = memory_format("%d", i);
 
-        assert_int_equal(admit(counters, &(struct charge){name, SCOPE_GRANT, 10, 1, 1, false}, 1, i), 0);
+        assert_int_equal(
+            admit(counters, &(struct charge){name, SCOPE_GRANT, 10, 1, 1, .ceiling = false}, 1, i), 0);
         assert_true(counters_count(counters) < 100);
     }
     counters_free(counters);

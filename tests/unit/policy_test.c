@@ -1,26 +1,4 @@
-#include "unit.h"
-
-#include "policy/policy.h"
-
-/* The texts here have ' for ". */
-static int parse(const char *text, struct policy **policy, struct error *error)
-{
-    CLEANUP(freep) char *json = memory_copy(text);
-
-    for (char *at = json; (at = strchr(at, '\''));)
-        *at = '"';
-    return policy_parse("p", json, strlen(json), policy, error);
-}
-
-static struct policy *parsed(const char *text)
-{
-    struct policy *policy = NULL;
-    struct error error;
-
-    if (parse(text, &policy, &error) < 0)
-        fail_msg("%s", error.text);
-    return policy;
-}
+#include "policy_text.h"
 
 TEST(an_error_gives_its_line_and_cause)
 {
@@ -54,14 +32,8 @@ TEST(an_error_gives_its_line_and_cause)
         {"{'resources':{'host':{'cpus':1}}}", "\"cpus\" cannot be set for the host"},
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct policy *policy = NULL;
-        struct error error;
-
-        assert_int_equal(parse(cases[i][0], &policy, &error), -EINVAL);
-        assert_contains(error.text, cases[i][1]);
-        assert_null(policy);
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
 }
 
 TEST(refuses_more_limits_than_a_verdict_holds)
