@@ -4,8 +4,8 @@ import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import {
-  Daemon, FORKFENCE, Fence, NOBODY, Process, ROOT, RawSession, STRANGER, Scratch, Session, assertDenied,
-  assertUntouched, forAnyone, forkfence, runToEnd, shellQuote, textOf, waitFor,
+  Daemon, EVERYTHING_SERVER, FORKFENCE, Fence, NOBODY, Process, ROOT, RawSession, STRANGER, Scratch, Session,
+  assertDenied, assertUntouched, forAnyone, forkfence, runToEnd, shellQuote, textOf, waitFor,
 } from './lib/index.js';
 
 const holding = (more) => ({ tools: { risky: { action: 'require_approval', ...more } } });
@@ -228,4 +228,20 @@ test('the newer client accepts the progress and the result of a held call', asyn
   await waitFor('progress', () => progress.length);
   await decide(daemon, ['approve', (await awaited(daemon))[0].id]);
   assertUntouched(await result);
+});
+
+test("progress goes on rising once a real server's own follows", async (t) => {
+  const daemon = privately('--no-probe');
+  const tool = 'trigger-long-running-operation';
+  const session = await Session.open(t, {
+    server: EVERYTHING_SERVER,
+    policy: { tools: { [tool]: policy.tools.risky } },
+    flags: [...daemon.flags, '--notify', approver(['--state', daemon.state])],
+  });
+  const values = [];
+  const onprogress = ({ progress }) => values.push(progress);
+
+  assertUntouched(await session.call(tool, { duration: 0.6, steps: 3 }, { onprogress }));
+  assert.ok(values[0] < 1 && values.at(-1) >= 1, `${values}`);
+  assert.ok(values.every((value, i) => !i || value > values[i - 1]), `${values}`);
 });
