@@ -11,3 +11,7 @@ $(BUILD)/bench/%: tests/bench/%.c
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 $< -o $@
+
+$(BUILD)/bench/policy: $(BUILD)/obj/tests/bench/policy.o $(OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -o $@

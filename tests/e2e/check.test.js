@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ROOT, Scratch, forkfence } from './lib/index.js';
+import { READY_POLICIES, ROOT, Scratch, forkfence } from './lib/index.js';
 
 const scratch = new Scratch();
 const check = (...args) => forkfence(['check', ...args]);
@@ -16,10 +16,9 @@ const policy = scratch.policy({
   },
 });
 
-test('every ready policy, and the example in the manual, is valid', async () => {
-  const ready = readdirSync(join(ROOT, 'policies')).map((name) => join(ROOT, 'policies', name));
-  const example = readFileSync(join(ROOT, 'docs/policy.md'), 'utf8').match(/```json\n(.*?)```/s)[1];
-  for (const path of [...ready, scratch.write('example', example)]) {
+test('every ready policy, and every example in the manual, is valid', async () => {
+  const examples = [...readFileSync(join(ROOT, 'docs/policy.md'), 'utf8').matchAll(/```(?:json|yaml)\n(.*?)```/gs)];
+  for (const path of [...READY_POLICIES, ...examples.map(([, text], i) => scratch.write(`example${i}`, text))]) {
     const { status, stderr } = await check(path);
     assert.equal(status, 0, stderr);
   }

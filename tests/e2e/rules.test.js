@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync, readdirSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ROOT, Session, assertDenied, assertUntouched, textOf, waitFor } from './lib/index.js';
+import {
+  PUBLISHED_POLICIES, READY_POLICIES, Session, assertDenied, assertUntouched, textOf, waitFor,
+} from './lib/index.js';
 
 const RETRY = /try again in (\d+(?:\.\d+)?) ?(?:s\b|second)/i;
 
@@ -17,15 +19,14 @@ const tenAMinute = (tool) =>
 
 /** The ready policies that list this tool. */
 function readyPolicies(tool) {
-  const paths = readdirSync(join(ROOT, 'policies')).map((name) => join(ROOT, 'policies', name));
-  const found = paths.filter((path) => path.endsWith('.json') && JSON.parse(readFileSync(path)).tools?.[tool]);
+  const found = READY_POLICIES.filter((path) => JSON.parse(readFileSync(path)).tools?.[tool]);
   assert.notDeepEqual(found, [], `no ready policy lists ${tool}`);
   return found;
 }
 
 /** A policy of PolicyLayer's shape, and its published one where a copy lies beside the checkout. */
 function sources(tool, policy) {
-  const published = join(ROOT, '../shared/policies', `${tool}.json`);
+  const published = join(PUBLISHED_POLICIES, `${tool}.json`);
   return [['a PolicyLayer-style', policy], ...(existsSync(published) ? [["PolicyLayer's", published]] : [])];
 }
 

@@ -1,4 +1,4 @@
-// Rows, and their table. A row is {what, value, unit, baseline?: [label, value], target?: {ratio?, added?}}.
+// Rows, and their table. A row is {what, value, unit, baseline?: [label, value], target?: {value?, ratio?, added?}}.
 import { availableParallelism, cpus, loadavg, machine, release } from 'node:os';
 
 const digits = (number) => number.toFixed(Math.abs(number) < 100 ? 1 : 0);
@@ -6,6 +6,7 @@ const amount = (number, unit) => `${digits(number)} ${unit}`;
 
 /** What a target may bound: how to get that figure from a row, and how to word its maximum. */
 const TARGETS = {
+  value: { of: ({ value }) => value, text: (max, unit) => `≤ ${max} ${unit}` },
   ratio: { of: ({ value, baseline }) => value / baseline[1], text: (max) => `ratio ≤ ${max}` },
   added: { of: ({ value, baseline }) => value - baseline[1], text: (max, unit) => `added ≤ ${max} ${unit}` },
 };

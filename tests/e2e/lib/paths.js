@@ -1,5 +1,6 @@
 // Where the product, the fixtures and the real servers are.
-import { resolve } from 'node:path';
+import { readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const ROOT = resolve(fileURLToPath(import.meta.url), '../../../..');
@@ -15,3 +16,9 @@ export const COMMANDS_SERVER = node('node_modules/mcp-server-commands/build/inde
 export const EVERYTHING_SERVER = node('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 export const taskServer = (era) => [...node('tests/fixtures/task-server.js'), era];
 export const listServer = (options) => [...node('tests/fixtures/list-server.js'), JSON.stringify(options)];
+
+export const READY_POLICIES = readdirSync(join(ROOT, 'policies'))
+  .filter((name) => !name.endsWith('.schema.json'))
+  .map((name) => join(ROOT, 'policies', name));
+/** Where a copy of PolicyLayer's published policies may lie. The project ships none. */
+export const PUBLISHED_POLICIES = process.env.PUBLISHED_POLICIES ?? join(ROOT, '../shared/policies');
