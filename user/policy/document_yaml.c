@@ -58,7 +58,7 @@ static int reader_next(struct reader *reader)
     return reader_fail(reader, line, "not valid YAML: %s, %s from line %zu%s", parser->problem,
                        parser->context, parser->context_mark.line + 1,
                        strstr(parser->problem, "cannot start any token")
-                           ? " (YAML is indented by spaces, not tabs)"
+                           ? " (indent by spaces, not tabs, and quote a value that starts with @, % or `)"
                        : strstr(parser->context, "alias") ? " (write \"*\" in quotes)"
                                                           : "");
 }
@@ -91,12 +91,20 @@ static void resolve_plain(struct node *node)
     }
 }
 
+static bool starts_with_curly_quote(const char *text)
+{
+    return strncmp(text, "\u201c", strlen("\u201c")) == 0 || strncmp(text, "\u2018", strlen("\u2018")) == 0;
+}
+
 static int read_text(struct reader *reader, char **text)
 {
     const char *value = (const char *)reader->event.data.scalar.value;
 
     if (strlen(value) != reader->event.data.scalar.length)
         return reader_fail(reader, reader_line(reader), "a string holds \\u0000");
+    if (reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && starts_with_curly_quote(value))
+        return reader_fail(reader, reader_line(reader),
+                           "%.80s is in curly quotes, which would be part of it; use straight ones", value);
     *text = memory_copy(value);
     return 0;
 }

@@ -27,7 +27,7 @@ static const struct key group_keys[] = {
 
 int loader_path(struct loader *loader, const struct node *node, struct path *path)
 {
-    if (loader_text(loader, node, NULL) < 0)
+    if (loader_text(loader, node, NULL) < 0 || loader_check_spaces(loader, node->text, node->line) < 0)
         return -EINVAL;
     return path_parse(node->text, path, loader->error) < 0 ? loader_locate(loader, node->line) : 0;
 }

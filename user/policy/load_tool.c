@@ -90,7 +90,7 @@ int loader_tool_name(struct loader *loader, const char *name, unsigned line)
         return loader_fail(loader, line, "\"%.80s\" is a pattern; list each tool by its exact name", name);
     if (!*name || strlen(name) > MAX_TOOL_NAME)
         return loader_fail(loader, line, "a tool's name must have 1 to %d bytes", MAX_TOOL_NAME);
-    return 0;
+    return loader_check_spaces(loader, name, line);
 }
 
 static int load_tool(struct loader *loader, const struct node *node, struct tool *tool)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "policy/spelling.h"
+#include "util/json_bytes.h"
 #include "util/text.h"
 
 int loader_refuse(struct loader *loader, const struct node *node, const char *wanted)
@@ -82,6 +83,15 @@ int loader_text(struct loader *loader, const struct node *node, void *target)
 int loader_later(struct loader *loader, const struct node *node, void *target)
 {
     (void)loader, (void)node, (void)target;
+    return 0;
+}
+
+int loader_check_spaces(struct loader *loader, const char *name, unsigned line)
+{
+    if (*name && (json_is_space(*name) || json_is_space(name[strlen(name) - 1]) || strstr(name, "\u00a0") ||
+                  strstr(name, "\u200b")))
+        return loader_fail(loader, line,
+                           "\"%.80s\" has a space at one end, or a no-break or zero-width space", name);
     return 0;
 }
 

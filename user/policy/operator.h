@@ -3,13 +3,22 @@
 
 #include "policy/condition.h"
 
+#define DOUBT(text) ((struct finding){.doubt = (text)})
+#define HOLDS(truth) ((struct finding){.holds = (truth)})
+
+enum order {
+    BELOW = 1 << 0,
+    EQUAL = 1 << 1,
+    ABOVE = 1 << 2,
+};
+
 struct comparison {
     const char *name; /* NULL ends the table */
     const char *takes;
     /* Whether the condition's value suits it. It may leave a better cause than `takes` in `error`. */
     bool (*prepare)(struct condition *condition, struct error *error);
     struct finding (*test)(const struct condition *condition, struct json argument);
-    unsigned accepts; /* of an ordering: a bit for each of below, equal and above */
+    unsigned accepts; /* of an ordering: bits of enum order */
     bool negated;
     bool tests_missing;
 };
