@@ -112,6 +112,19 @@ TEST(path_under_is_not_fooled)
     CHECK("path_under", "[/a, /]", {"'/b'", HOLDS});
 }
 
+TEST(what_a_server_trims_converts_or_inherits_is_in_doubt)
+{
+    CHECK("path_under", "/srv/work", {"'/srv/work/.. '", DOUBT}, {"'/srv/work/..\\n'", DOUBT},
+          {"'/srv/work/..\\u00a0'", DOUBT}, {"'/srv/work\\ufeff'", DOUBT},
+          {"'/srv/work/a b/\\u00e0'", HOLDS});
+    CHECK("url_host_in", "a.test", {"'http://a.test/\\u2028http://b.test'", DOUBT},
+          {"'http://a.test/\\u00e0'", HOLDS});
+    CHECK("in", "[0, 5, root]", {"'05'", DOUBT}, {"'+5'", DOUBT}, {"'06'", FAILS}, {"'alice'", FAILS});
+    CHECK("contains", "admin", {"'[\\u0022\\\\u0061dmin\\u0022]'", DOUBT}, {"'[1, 2]'", FAILS});
+    CHECK_AT("args.force", "eq", "true", {"{'__proto__':{'force':true}}", DOUBT},
+             {"{'__proto__':{},'force':false}", FAILS});
+}
+
 TEST(intercept_reads_a_number_in_a_string_for_equality_only)
 {
     CLEANUP(policy_freep)
@@ -235,6 +248,7 @@ int main(void)
         cmocka_unit_test(a_path_is_read_as_every_server_would),
         cmocka_unit_test(url_host_in_is_not_fooled),
         cmocka_unit_test(path_under_is_not_fooled),
+        cmocka_unit_test(what_a_server_trims_converts_or_inherits_is_in_doubt),
         cmocka_unit_test(intercept_reads_a_number_in_a_string_for_equality_only),
         cmocka_unit_test(rules_apply_in_order_and_the_first_denial_wins),
         cmocka_unit_test(a_bad_rule_is_refused_with_its_line_and_cause),

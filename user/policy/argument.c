@@ -69,6 +69,15 @@ static bool has_alike_key(struct json object, const struct path_step *step)
     return false;
 }
 
+/* Object.assign() and its like make that member the prototype of their copy, which then inherits its keys. */
+static bool has_prototype(struct json object)
+{
+    struct json prototype;
+
+    (void)json_member(object, "__proto__", &prototype);
+    return prototype.length;
+}
+
 static struct json find_item(struct json array, unsigned long index)
 {
     for (struct json item = {0}; json_next_item(array, &item); index--)
@@ -90,6 +99,8 @@ const char *argument_find(struct json arguments, const struct path *path, struct
             return "lies in a value that is not an object";
         else if (json_member(parent, step->name, value) < 0 || has_alike_key(parent, step))
             return "has a key that differs from it only by case or after a NUL";
+        else if (!value->length && has_prototype(parent))
+            return "is missing beside a key __proto__, from which a server may inherit it";
     }
     return NULL;
 }

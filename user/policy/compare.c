@@ -70,6 +70,14 @@ static void operand_release(struct operand *operand)
     buffer_release(&operand->text);
 }
 
+/* Number(), int() and parseInt() also take "05", "+5" and "5.", which JSON does not. */
+static bool converts_to(const char *text, const char *number)
+{
+    char *end;
+
+    return strtod(text, &end) == strtod(number, NULL) && end != text;
+}
+
 /* In doubt, `holds` tells whether the two would be equal to a server that converts types. */
 static struct finding operand_equals(const struct operand *operand, const struct node *value, bool loose)
 {
@@ -89,6 +97,8 @@ static struct finding operand_equals(const struct operand *operand, const struct
 
     if (finding.doubt && text_equal(finding.doubt, INEXACT))
         finding.holds = true;
+    else if (finding.doubt && type == JSON_STRING && value->type == NODE_NUMBER)
+        finding.holds = converts_to(buffer_text(&operand->text), value->text);
     else if (!loose && (type == JSON_STRING || value->type == NODE_STRING))
         finding.doubt = WRONG_TYPE;
     return finding;
@@ -127,17 +137,11 @@ struct finding compare_order(const struct condition *condition, struct json argu
     return test_numbers(argument, condition->value->text, condition->comparison->accepts);
 }
 
-struct finding compare_contains(const struct condition *condition, struct json argument)
+static struct finding test_items(const struct condition *condition, struct json list)
 {
-    CLEANUP(operand_release) struct operand operand = operand_read(argument);
     const char *doubt = NULL;
 
-    if (json_type(argument) == JSON_STRING && (condition->value->type == NODE_STRING || condition->loose))
-        return operand.doubt ? DOUBT(operand.doubt)
-                             : HOLDS(strstr(buffer_text(&operand.text), condition->value->text) != NULL);
-    if (json_type(argument) != JSON_ARRAY)
-        return DOUBT(WRONG_TYPE);
-    for (struct json item = {0}; json_next_item(argument, &item);) {
+    for (struct json item = {0}; json_next_item(list, &item);) {
         struct finding finding = compare_equal(condition, item);
 
         if (finding.holds && !finding.doubt)
@@ -145,4 +149,26 @@ struct finding compare_contains(const struct condition *condition, struct json a
         doubt = doubt ?: finding.doubt;
     }
     return DOUBT(doubt);
+}
+
+/* Python's SDK parses a string that is given for a list, and an escape in it hides the item from strstr(). */
+static struct finding test_part(const struct condition *condition, const char *text)
+{
+    struct json_fault fault;
+    struct json list;
+
+    if (strstr(text, condition->value->text))
+        return HOLDS(true);
+    if (json_scan(text, strlen(text), 0, &list, &fault) == 0 && test_items(condition, list).holds)
+        return DOUBT("is a list written as a string");
+    return HOLDS(false);
+}
+
+struct finding compare_contains(const struct condition *condition, struct json argument)
+{
+    CLEANUP(operand_release) struct operand operand = operand_read(argument);
+
+    if (json_type(argument) == JSON_STRING && (condition->value->type == NODE_STRING || condition->loose))
+        return operand.doubt ? DOUBT(operand.doubt) : test_part(condition, buffer_text(&operand.text));
+    return json_type(argument) == JSON_ARRAY ? test_items(condition, argument) : DOUBT(WRONG_TYPE);
 }

@@ -66,7 +66,7 @@ static struct finding test_host(const struct condition *condition, struct json a
 static struct finding test_path(const struct condition *condition, struct json argument)
 {
     return test_places(condition, argument, place_path, path_matches,
-                       "is not an absolute path with no backslash");
+                       "is not an absolute path with no backslash and no space at its end");
 }
 
 static bool takes_scalar(struct condition *condition, struct error *error)

@@ -4,7 +4,28 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "util/text.h"
+
 #define DIGITS "0123456789"
+
+/* What trim() and split() take for a space in any of Node, Python and Go. */
+static bool is_blank(const char *at)
+{
+    uint32_t c = 0;
+
+    return text_decode(at, strnlen(at, sizeof(c)), &c) &&
+           (c <= ' ' || c == 0x85 || c == 0xa0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200a) ||
+            c == 0x2028 || c == 0x2029 || c == 0x202f || c == 0x205f || c == 0x3000 || c == 0xfeff);
+}
+
+static bool ends_blank(const char *text)
+{
+    const char *last = text + strlen(text) - 1;
+
+    while (last > text && (*last & 0xc0) == 0x80)
+        last--;
+    return is_blank(last);
+}
 
 static bool add_ipv6(const char *text, struct buffer *host)
 {
@@ -60,7 +81,7 @@ bool place_url_host(const char *url, struct buffer *host)
             start = url + strlen(schemes[i]);
     /* A tool that splits its argument would find a second URL after a space. */
     for (const char *at = url; *at; at++)
-        if ((unsigned char)*at <= ' ')
+        if (is_blank(at))
             return false;
     if (!start)
         return false;
@@ -75,7 +96,8 @@ bool place_url_host(const char *url, struct buffer *host)
 
 bool place_path(const char *text, struct buffer *path)
 {
-    if (*text != '/' || strchr(text, '\\'))
+    /* A server that trims "/work/.. " is left with the parent. */
+    if (*text != '/' || strchr(text, '\\') || ends_blank(text))
         return false;
     buffer_add_text(path, "/");
     for (size_t length; *(text += strspn(text, "/")); text += length) {
