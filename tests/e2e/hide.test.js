@@ -52,7 +52,12 @@ test('a list that is too long to hold is withheld', async (t) => {
 
 test('under --observe only the ceiling hides', async (t) => {
   const daemon = await Daemon.open(t, { policy: { hide: ['create_thing_1'] } });
-  const listed = async (flags) => namesOf((await open(t, { count: 3 }, { daemon, flags }).request('tools/list')).result);
+  const listed = async (flags) => {
+    const session = open(t, { count: 3 }, { daemon, flags });
+    const { result } = await session.request('tools/list');
+    await session.close();
+    return namesOf(result);
+  };
   assert.deepEqual(await listed(['--observe']), ['get_thing_0', 'run_thing_2']);
   assert.deepEqual(await listed([]), []);
 });

@@ -35,7 +35,8 @@ static int print_policy(char *const *command, struct json tools)
 
     starter_add(&text, name, tools);
     if (text.length > POLICY_MAX_SIZE)
-        return log_error(EXIT_FAILURE, "a policy for all these tools would be over %d MiB", POLICY_MAX_SIZE >> 20);
+        return log_error(EXIT_FAILURE, "a policy for all these tools would be over %d MiB",
+                         POLICY_MAX_SIZE >> 20);
     if (policy_parse("policy", text.data, text.length, &policy, &error) < 0)
         return log_error(EXIT_FAILURE, "the server's tools make no valid policy: %s", error.text);
     if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)

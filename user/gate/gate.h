@@ -21,7 +21,7 @@ struct gate {
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
-    size_t aside_count; /* requests whose calls wait: each may yet write to either side of its route */
+    size_t aside_count;      /* requests whose calls wait: each may yet write to either side of its route */
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
 };

@@ -91,7 +91,8 @@ static void edit_tool_result(struct match *match)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
     struct request *request = match->request;
-    bool stopped = request->call ? request->call->text != NULL : task_is_stopped(request->gate, request_task(request));
+    bool stopped =
+        request->call ? request->call->text != NULL : task_is_stopped(request->gate, request_task(request));
 
     if (stopped && request->topic == TOPIC_TASK_START && !match->reply.complete) {
         request_add_failure(request, &match->edited);

@@ -35,8 +35,9 @@ bool gate_begin_oversized(struct gate *gate, const struct outline *outline)
 static void answer_dropped(struct request *request)
 {
     CLEANUP(buffer_release) struct buffer answer = {0};
-    CLEANUP(freep) char *cause = memory_format(
-        "its reply is longer than %d MiB, and cannot be checked for hidden tools", FRAMER_MAX_LINE >> 20);
+    CLEANUP(freep)
+    char *cause = memory_format("its reply is longer than %d MiB, and cannot be checked for hidden tools",
+                                FRAMER_MAX_LINE >> 20);
 
     answer_add_refusal(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
     request_answer(request, &answer);

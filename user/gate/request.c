@@ -116,7 +116,8 @@ void gate_add_notes(struct gate *gate, struct buffer *blocks)
 
 void request_add_blocks(struct request *request, struct buffer *blocks)
 {
-    const char *text = request->call ? request->call->text : task_tell_stop(request->gate, request_task(request));
+    const char *text =
+        request->call ? request->call->text : task_tell_stop(request->gate, request_task(request));
 
     if (text)
         answer_add_block(blocks, text);

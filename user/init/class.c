@@ -20,24 +20,29 @@ static const struct {
     [CLASS_DESTRUCTIVE] = {"Destructive", RISK_HIGH},
 };
 
-/* Most verbs are also nouns, as in get_run, so they count only as the first of a name or after a conjunction. */
+/* Most verbs are also nouns, as in get_run, so they count only as the first of a name or after a conjunction.
+ */
 static const struct verbs {
     enum tool_class class;
     bool anywhere;
     const char *words;
 } verbs[] = {
     {CLASS_READ, false,
-     "get list read search find fetch show view describe inspect count check status stat info lookup browse echo "
+     "get list read search find fetch show view describe inspect count check status stat info lookup browse "
+     "echo "
      "ping watch stream tail diff preview validate retrieve"},
     {CLASS_WRITE, false,
-     "create add write set update edit put post patch insert append save store upload download send move rename "
+     "create add write set update edit put post patch insert append save store upload download send move "
+     "rename "
      "copy merge push commit publish toggle enable disable assign import request close cancel stop"},
     {CLASS_WRITE, true, "replace upsert modify"},
-    {CLASS_EXECUTE, false, "run start launch spawn invoke trigger interact build compile install deploy restart"},
+    {CLASS_EXECUTE, false,
+     "run start launch spawn invoke trigger interact build compile install deploy restart"},
     {CLASS_EXECUTE, true, "exec execute eval evaluate"},
     {CLASS_DESTRUCTIVE, false, "clear reset discard"},
     {CLASS_DESTRUCTIVE, true,
-     "delete remove rm rmdir destroy drop purge wipe erase truncate prune kill terminate revoke uninstall shutdown"},
+     "delete remove rm rmdir destroy drop purge wipe erase truncate prune kill terminate revoke uninstall "
+     "shutdown"},
 };
 
 static const char CONJUNCTIONS[] = "and or then";
@@ -46,13 +51,14 @@ static const char RUNNABLE[] = "command commands cmd cmdline argv script shell s
 /* The first that fits raises the risk by one step. */
 static const struct hazard {
     enum tool_class least;
-    bool in_name; /* otherwise the last word of a parameter */
+    bool in_name; /* otherwise the last word of a parameter, or its format */
     const char *words;
     const char *why;
 } hazards[] = {
     {CLASS_EXECUTE, false, RUNNABLE, "the agent chooses what runs"},
     {CLASS_EXECUTE, false, "code", "the agent chooses what runs"},
-    {CLASS_READ, true, "secret secrets credential credentials password passwords token env", "it may handle secrets"},
+    {CLASS_READ, true, "secret secrets credential credentials password passwords token env",
+     "it may handle secrets"},
     {CLASS_WRITE, true, "pay payment charge refund transfer payout purchase", "it may move money"},
     {CLASS_READ, false, "url urls uri endpoint host hostname webhook", "it takes an address to reach"},
     {CLASS_DESTRUCTIVE, true, "all everything bulk database", "it may remove much at once"},
@@ -111,12 +117,12 @@ static bool name_has(const char *name, const char *words)
     return false;
 }
 
-static bool key_ends_in(struct json key, const char *words)
+static bool ends_in(struct json string, const char *words)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
     bool found = false;
 
-    (void)skim_text(key, &name);
+    (void)skim_text(string, &name);
 
     const char *rest = buffer_text(&name);
 
@@ -130,10 +136,12 @@ static bool takes(struct json tool, const char *words)
     struct json properties = skim_member(skim_member(tool, "inputSchema"), "properties");
 
     for (struct json part = {0}; skim_next(properties, &part);) {
-        if (key_ends_in(part, words))
+        if (ends_in(part, words))
             return true;
         if (!skim_next(properties, &part))
             break;
+        if (ends_in(skim_member(part, "format"), words))
+            return true;
     }
     return false;
 }
@@ -184,7 +192,8 @@ static void guess_risk(struct guess *guess, struct json tool, const char *name)
 
     guess->risk = classes[guess->class].risk;
     for (const struct hazard *row = hazards; row < hazards + ARRAY_SIZE(hazards); row++) {
-        if (guess->class >= row->least && (row->in_name ? name_has(name, row->words) : takes(tool, row->words))) {
+        if (guess->class >= row->least &&
+            (row->in_name ? name_has(name, row->words) : takes(tool, row->words))) {
             guess->risk++;
             (void)snprintf(guess->why + length, sizeof(guess->why) - length, ", and %s", row->why);
             return;

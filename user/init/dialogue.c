@@ -41,7 +41,8 @@ int dialogue_open(struct dialogue *dialogue, char *const *command, int64_t patie
     CLEANUP(close_pair) int input[2] = {-1, -1};
     CLEANUP(close_pair) int output[2] = {-1, -1};
 
-    *dialogue = (struct dialogue){.base = event_base_new(), .child = CHILD_NONE, .writer.fd = -1, .patience = patience};
+    *dialogue = (struct dialogue){
+        .base = event_base_new(), .child = CHILD_NONE, .writer.fd = -1, .patience = patience};
     if (!dialogue->base)
         memory_exhausted();
     watch_signals(dialogue);
@@ -120,10 +121,10 @@ static bool is_awaited(const struct dialogue *dialogue, struct json text, struct
 static int explain_exit(const struct child *child, const char *method, struct error *error)
 {
     if (WIFSIGNALED(child->status))
-        return error_set(error, -EPIPE, "the server died of signal %d before it answered %s", WTERMSIG(child->status),
-                         method);
-    return error_set(error, -EPIPE, "the server exited with %d before it answered %s", WEXITSTATUS(child->status),
-                     method);
+        return error_set(error, -EPIPE, "the server died of signal %d before it answered %s",
+                         WTERMSIG(child->status), method);
+    return error_set(error, -EPIPE, "the server exited with %d before it answered %s",
+                     WEXITSTATUS(child->status), method);
 }
 
 int dialogue_ask(struct dialogue *dialogue, const char *method, const char *params, struct reply *reply,
@@ -132,8 +133,8 @@ int dialogue_ask(struct dialogue *dialogue, const char *method, const char *para
     CLEANUP(buffer_release) struct buffer line = {0};
     int64_t deadline = clock_monotonic() + dialogue->patience;
 
-    buffer_add_format(&line, "{\"jsonrpc\":\"2.0\",\"id\":%d,\"method\":\"%s\",\"params\":%s}", ++dialogue->last_id,
-                      method, params);
+    buffer_add_format(&line, "{\"jsonrpc\":\"2.0\",\"id\":%d,\"method\":\"%s\",\"params\":%s}",
+                      ++dialogue->last_id, method, params);
     send_line(dialogue, &line);
     while (!dialogue->signal_number && clock_monotonic() < deadline) {
         if (dialogue->child.exited)
@@ -142,7 +143,8 @@ int dialogue_ask(struct dialogue *dialogue, const char *method, const char *para
             struct json text = skim_trim(frame.bytes, frame.length);
 
             if (frame.oversized)
-                return error_set(error, -EMSGSIZE, "the server wrote a line of over %d MiB", FRAMER_MAX_LINE >> 20);
+                return error_set(error, -EMSGSIZE, "the server wrote a line of over %d MiB",
+                                 FRAMER_MAX_LINE >> 20);
             if (is_awaited(dialogue, text, reply))
                 return 0;
             answer_if_request(dialogue, text);
@@ -153,9 +155,10 @@ int dialogue_ask(struct dialogue *dialogue, const char *method, const char *para
     }
     if (dialogue->signal_number)
         return error_set(error, -EINTR, "interrupted");
-    return error_set(error, -ETIMEDOUT,
-                     "the server did not answer %s in %g s; check that it speaks MCP on stdio, or raise --timeout", method,
-                     (double)dialogue->patience / 1000);
+    return error_set(
+        error, -ETIMEDOUT,
+        "the server did not answer %s in %g s; check that it speaks MCP on stdio, or raise --timeout", method,
+        (double)dialogue->patience / 1000);
 }
 
 /* Returns whether any process is left. */
@@ -175,7 +178,8 @@ static void end_processes(struct dialogue *dialogue)
     while (child_is_alive(&dialogue->child) && !dialogue->signal_number && clock_monotonic() < deadline)
         dialogue_step(dialogue);
     deadline = clock_monotonic() + EXIT_PATIENCE;
-    for (int number = SIGTERM; signal_all(dialogue, number); number = clock_monotonic() < deadline ? 0 : SIGKILL) {
+    for (int number = SIGTERM; signal_all(dialogue, number);
+         number = clock_monotonic() < deadline ? 0 : SIGKILL) {
         if (clock_monotonic() > deadline + EXIT_PATIENCE) {
             log_notice("some of the server's processes could not be killed");
             return;

@@ -14,7 +14,8 @@ enum {
     MAX_BYTES = 64 << 20,
 };
 
-static const char INITIALIZE[] = "{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},\"clientInfo\":" CLIENT "}";
+static const char INITIALIZE[] =
+    "{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},\"clientInfo\":" CLIENT "}";
 static const char MODERN_META[] = "\"_meta\":{\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\","
                                   "\"io.modelcontextprotocol/clientCapabilities\":{},"
                                   "\"io.modelcontextprotocol/clientInfo\":" CLIENT "}";
@@ -63,7 +64,8 @@ static int explain_refusal(const struct inventory *inventory, const struct reply
 
     add_failure(&cause, reply);
     if (inventory->refusal.length)
-        return error_set(error, -EPROTO, "the server refused both initialize (%.200s) and tools/list (%.200s)",
+        return error_set(error, -EPROTO,
+                         "the server refused both initialize (%.200s) and tools/list (%.200s)",
                          inventory->refusal.data, cause.data);
     return error_set(error, -EPROTO, "the server refused tools/list: %.200s", cause.data);
 }
@@ -76,7 +78,8 @@ static int take_cursor(struct inventory *inventory, struct json cursor, struct e
     if (cursor.length > MAX_CURSOR)
         return error_set(error, -EPROTO, "the server gave a cursor of over %d KiB", MAX_CURSOR >> 10);
     if (table_put(&inventory->cursors, cursor.start, cursor.length, inventory))
-        return error_set(error, -ELOOP, "the server's list of tools never ends: it gave the same cursor twice");
+        return error_set(error, -ELOOP,
+                         "the server's list of tools never ends: it gave the same cursor twice");
     if (inventory->cursors.count >= MAX_PAGES)
         return error_set(error, -E2BIG, "the server's list of tools has more than %d pages", MAX_PAGES);
     buffer_add(&inventory->cursor, cursor.start, cursor.length);
@@ -87,8 +90,9 @@ static int take_page(struct inventory *inventory, struct error *error)
 {
     bool modern = inventory->refusal.length;
     bool later = inventory->cursor.length;
-    CLEANUP(freep) char *params = memory_format("{%s%s%s%s}", modern ? MODERN_META : "", modern && later ? "," : "",
-                                                later ? "\"cursor\":" : "", buffer_text(&inventory->cursor));
+    CLEANUP(freep)
+    char *params = memory_format("{%s%s%s%s}", modern ? MODERN_META : "", modern && later ? "," : "",
+                                 later ? "\"cursor\":" : "", buffer_text(&inventory->cursor));
     struct reply reply;
     int result = dialogue_ask(inventory->dialogue, "tools/list", params, &reply, error);
 
@@ -103,7 +107,8 @@ static int take_page(struct inventory *inventory, struct error *error)
         return error_set(error, -EPROTO, "the server's reply to tools/list has no array of tools");
     for (struct json tool = {0}; skim_next(tools, &tool);) {
         if (inventory->count == MAX_TOOLS || inventory->tools->length + tool.length > MAX_BYTES)
-            return error_set(error, -E2BIG, "the server lists more than %d tools, or %d MiB", MAX_TOOLS, MAX_BYTES >> 20);
+            return error_set(error, -E2BIG, "the server lists more than %d tools, or %d MiB", MAX_TOOLS,
+                             MAX_BYTES >> 20);
         buffer_add_text(inventory->tools, inventory->count++ ? "," : "");
         buffer_add(inventory->tools, tool.start, tool.length);
     }

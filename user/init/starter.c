@@ -11,15 +11,16 @@ enum {
     MAX_SIMPLE_KEY = 1000, /* YAML looks only 1,024 characters ahead for a key's colon */
 };
 
-static const char HEAD[] = "#\n"
-                           "# Each class and risk is a suggestion, guessed from the tool's name, parameters and\n"
-                           "# annotations. Neither enforces anything: the keys below them do. Read every entry,\n"
-                           "# and delete the tools that the agent does not need. Text after \">\" is the server's.\n"
-                           "version: \"1\"\n"
-                           "\n"
-                           "# A tool that is not listed here is denied, even one that the server gains later.\n"
-                           "default: deny\n"
-                           "\n";
+static const char HEAD[] =
+    "#\n"
+    "# Each class and risk is a suggestion, guessed from the tool's name, parameters and\n"
+    "# annotations. Neither enforces anything: the keys below them do. Read every entry,\n"
+    "# and delete the tools that the agent does not need. Text after \">\" is the server's.\n"
+    "version: \"1\"\n"
+    "\n"
+    "# A tool that is not listed here is denied, even one that the server gains later.\n"
+    "default: deny\n"
+    "\n";
 
 static const char *const rules[] = {
     [CLASS_READ] = "    rate_limit: 600/minute\n",
@@ -92,8 +93,8 @@ static void add_entry(struct buffer *out, const struct buffer *key, struct json 
         buffer_add_format(out, "  ? %s\n  :\n", key->data);
     else
         buffer_add_format(out, "  %s:\n", key->data);
-    buffer_add_format(out, "    # Because %s.\n    class: %s\n    risk: %s\n%s\n", guess.why, class_name(guess.class),
-                      class_risk_name(guess.risk), rules[guess.class]);
+    buffer_add_format(out, "    # Because %s.\n    class: %s\n    risk: %s\n%s\n", guess.why,
+                      class_name(guess.class), class_risk_name(guess.risk), rules[guess.class]);
 }
 
 /* Returns whether the tool got an entry. */

@@ -155,7 +155,8 @@ int skim_text(struct json value, struct buffer *out)
 {
     struct json_fault fault;
 
-    if (!skim_opens(value, '"') || json_scan(value.start, value.length, JSON_ALLOW_BAD_UTF8, &value, &fault) < 0)
+    if (!skim_opens(value, '"') ||
+        json_scan(value.start, value.length, JSON_ALLOW_BAD_UTF8, &value, &fault) < 0)
         return -EINVAL;
     return json_string(value, out);
 }

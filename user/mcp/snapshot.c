@@ -54,7 +54,8 @@ bool snapshot_read_start(const struct reply *reply, struct snapshot *snapshot)
 {
     if (!reply->starts_task)
         return false;
-    return snapshot_read(reply->result, snapshot) || snapshot_read(skim_member(reply->result, "task"), snapshot);
+    return snapshot_read(reply->result, snapshot) ||
+           snapshot_read(skim_member(reply->result, "task"), snapshot);
 }
 
 bool snapshot_read_notification(struct json message, struct snapshot *snapshot)
