@@ -16,6 +16,7 @@ const policy = {
     few: { resources: { processes: 3 } },
     brief: { resources: { timeout: 0.3 } },
     tidy: { resources: { on_return: 'kill' } },
+    single: { resources: { concurrent_calls: 1 } },
     forbidden: { action: 'deny' },
     ask: { rate_limit: { max: 3, window: 600 } },
   },
@@ -97,9 +98,12 @@ for (const open of [legacy, modern]) {
       assert.equal(await outcomeOf(session, 'cancelled'), 'cancelled');
     });
 
-    await t.test('that nobody asks about ends at its ttl', async () => {
-      await session.start('forgotten', { hang: true, ttl: 100 });
-      assert.equal(await outcomeOf(session, 'forgotten'), 'unanswered');
+    await t.test('keeps its place among the concurrent calls until its ttl has passed', async () => {
+      const began = performance.now();
+      await session.start('single', { hang: true, ttl: 500 });
+      const id = await session.start('single', {});
+      assert.ok(performance.now() - began >= 450);
+      await session.finish(id);
     });
 
     await t.test('that is not stopped is not touched', async () => {

@@ -1,8 +1,8 @@
 #include "init/starter.h"
 
 #include "init/class.h"
-#include "mcp/message.h"
 #include "mcp/skim.h"
+#include "policy/policy.h"
 #include "util/table.h"
 #include "util/text.h"
 
@@ -103,9 +103,9 @@ static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
     CLEANUP(buffer_release) struct buffer name = {0};
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    /* In a policy, "*" stands for every tool. */
-    if (skim_text(skim_member(tool, "name"), &name) < 0 || !name.length || name.length > MESSAGE_MAX_TOOL ||
-        text_equal(name.data, "*") || !add_quoted(&key, &name)) {
+    /* In a policy, "*" stands for every tool, and other patterns are refused. */
+    if (skim_text(skim_member(tool, "name"), &name) < 0 || !name.length ||
+        name.length > POLICY_MAX_TOOL_NAME || strchr(name.data, '*') || !add_quoted(&key, &name)) {
         add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(&name), name.length);
         buffer_add_text(out, "\n");
         return false;
