@@ -60,7 +60,7 @@ test('names and descriptions stay text', async () => {
   const breaks = ['\n', '\r', '\x85', '\u2028', '\u2029', '\0', '\x1b[2J', '\x7f\x9b', '\u202e', '\ufeff\uffff', '\ud800'];
   const description = breaks.map((mark) => `${mark}  a: {}`).join('');
   const names = ['x": {}\n  "a', 'b\\', '# c', '&d', '<<', 'null', '\x1b[2J\u2028😀', '\x01'.repeat(200), 'twice', 'twice'];
-  const unnamed = ['*', 'a*', '', 'a\0', '\ud800', 'n'.repeat(2000), 7];
+  const unnamed = ['*', 'a*', ' padded ', '', 'a\0', '\ud800', 'n'.repeat(2000), 7];
   const { text, path } = await policyFor(listServer({ tools: [...names, ...unnamed].map((name) => ({ name, description })) }));
   assert.doesNotMatch(text.replaceAll('\n', ''), /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/u);
   assert.equal(text.match(/# Left out/g).length, unnamed.length);

@@ -97,15 +97,25 @@ static void add_entry(struct buffer *out, const struct buffer *key, struct json 
                       class_name(guess.class), class_risk_name(guess.risk), rules[guess.class]);
 }
 
+/* One name that the loader refuses would spoil the whole policy. */
+static bool loader_accepts(const struct buffer *key)
+{
+    CLEANUP(freep) char *text = memory_format("version: \"1\"\ntools:\n  ? %s\n  : {}\n", key->data);
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    struct error ignored;
+
+    return policy_parse("name", text, strlen(text), &policy, &ignored) == 0;
+}
+
 /* Returns whether the tool got an entry. */
 static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    /* In a policy, "*" stands for every tool, and other patterns are refused. */
-    if (skim_text(skim_member(tool, "name"), &name) < 0 || !name.length ||
-        name.length > POLICY_MAX_TOOL_NAME || strchr(name.data, '*') || !add_quoted(&key, &name)) {
+    /* In a policy, "*" stands for every tool. */
+    if (skim_text(skim_member(tool, "name"), &name) < 0 || text_equal(buffer_text(&name), "*") ||
+        !add_quoted(&key, &name) || !loader_accepts(&key)) {
         add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(&name), name.length);
         buffer_add_text(out, "\n");
         return false;

@@ -6,6 +6,7 @@
 #include "util/text.h"
 
 enum {
+    MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */
     OWN_KEYS = 3,
     APPROVAL_TIMEOUT = 5 * 60 * 1000,
 };
@@ -87,8 +88,8 @@ int loader_tool_name(struct loader *loader, const char *name, unsigned line)
 {
     if (strchr(name, '*') && !text_equal(name, "*"))
         return loader_fail(loader, line, "\"%.80s\" is a pattern; list each tool by its exact name", name);
-    if (!*name || strlen(name) > POLICY_MAX_TOOL_NAME)
-        return loader_fail(loader, line, "a tool's name must have 1 to %d bytes", POLICY_MAX_TOOL_NAME);
+    if (!*name || strlen(name) > MAX_TOOL_NAME)
+        return loader_fail(loader, line, "a tool's name must have 1 to %d bytes", MAX_TOOL_NAME);
     return loader_check_spaces(loader, name, line);
 }
 

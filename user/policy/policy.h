@@ -8,8 +8,6 @@
 enum {
     POLICY_MAX_SIZE = 4 << 20,
     POLICY_MAX_CHARGES = 32, /* for one call, with those of all tools; the loader refuses more */
-    /* It is part of the name of its rate_limit's counter. */
-    POLICY_MAX_TOOL_NAME = COUNTER_MAX_NAME / 2,
 };
 
 struct policy;
