@@ -245,3 +245,19 @@ test("progress goes on rising once a real server's own follows", async (t) => {
   assert.ok(values[0] < 1 && values.at(-1) >= 1, `${values}`);
   assert.ok(values.every((value, i) => !i || value > values[i - 1]), `${values}`);
 });
+
+for (const [action, cause] of [['deny', /ceiling denied risky/], ['require_approval', /now needs approval/]]) {
+  test(`a ceiling that says ${action} since a call began to wait binds that call`, async (t) => {
+    const daemon = await Daemon.open(t, { policy: {} });
+    const session = await daemon.session({ policy: { tools: { ...policy.tools, mild: policy.tools.risky } } });
+    const results = ['risky', 'mild'].map((tool) => session.call(tool));
+    const approvals = await awaited(daemon, 2);
+
+    await daemon.reload({ tools: { risky: { action }, read: { action: 'deny' } } });
+    await waitFor('the new ceiling', async () => (await session.call('read')).isError);
+    for (const { id } of approvals) await decide(daemon, ['approve', id]);
+    assertDenied(await results[0], cause);
+    assertUntouched(await results[1]);
+    assert.ok(!session.receivedCalls().some(({ name }) => name === 'risky'));
+  });
+}

@@ -164,6 +164,11 @@ static bool ceiling_denies(const struct call *call)
     return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_DENY;
 }
 
+static bool ceiling_holds(const struct call *call)
+{
+    return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_HOLD;
+}
+
 void call_fail(struct call *call, char *text)
 {
     hold_withdraw(call);
@@ -257,7 +262,7 @@ void call_go(struct call *call)
 /* Whose rule asks for approval, or NULL. One approval serves both policies. */
 static const struct verdict *call_holder(const struct call *call)
 {
-    if (call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_HOLD)
+    if (ceiling_holds(call))
         return call->ceiling_verdict;
     return call->verdict.decision == DECISION_HOLD && !call->calls->observe ? &call->verdict : NULL;
 }
@@ -293,28 +298,67 @@ static void call_approach(struct call *call, struct json arguments)
                                 call->tool, TURNSTILE_MAX_CALLS, TURNSTILE_MAX_BYTES >> 20));
     } else {
         call->state = CALL_QUEUED;
+        buffer_add(&call->arguments, arguments.start, arguments.length);
         if (holder)
             call_hold(call, holder, arguments);
         call->waited = true;
     }
 }
 
-static void call_judge(struct call *call, struct json arguments)
+static void call_drop_ceiling(struct call *call)
 {
-    struct calls *calls = call->calls;
+    if (call->ceiling_verdict)
+        verdict_release(call->ceiling_verdict);
+    free(TAKE(call->ceiling_verdict));
+    host_policy_drop(TAKE(call->ceiling));
+}
 
-    call->ceiling = host_policy_hold(calls->ceiling);
+/* Returns false if the ceiling has denied the call. */
+static bool call_try_ceiling(struct call *call, struct json arguments)
+{
+    call->ceiling = host_policy_hold(call->calls->ceiling);
     if (call->ceiling) {
         call->ceiling_verdict = memory_new(1, sizeof(*call->ceiling_verdict));
         policy_decide(call->ceiling->policy, call->tool, arguments, call->ceiling_verdict);
     }
-    if (ceiling_denies(call)) {
-        CLEANUP(freep) char *rule = admit_ceiling_rule(call->ceiling_verdict->rule);
+    if (!ceiling_denies(call))
+        return true;
 
-        call_record_denial(call, rule);
-        call_deny(call);
+    CLEANUP(freep) char *rule = admit_ceiling_rule(call->ceiling_verdict->rule);
+
+    call_record_denial(call, rule);
+    call_deny(call);
+    return false;
+}
+
+bool call_review(struct call *call)
+{
+    CLEANUP(buffer_release) struct buffer arguments = call->arguments;
+    const char *fault = call->calls->ceiling_fault;
+    bool was_held = ceiling_holds(call);
+
+    call->arguments = (struct buffer){0};
+    call_drop_ceiling(call);
+    if (!call_try_ceiling(call, (struct json){arguments.data, arguments.length}))
+        return false;
+    if (!fault && (was_held || !ceiling_holds(call)))
+        return true;
+    call_record_denial(call, "ceiling");
+    if (fault)
+        call_refuse(call, fault);
+    else
+        call_fail(call, memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
+                                                     "and it now needs approval. Call it again.",
+                                      call->tool));
+    return false;
+}
+
+static void call_judge(struct call *call, struct json arguments)
+{
+    struct calls *calls = call->calls;
+
+    if (!call_try_ceiling(call, arguments))
         return;
-    }
     policy_decide(calls->policy, call->tool, arguments, &call->verdict);
     link_connect(calls->link);
     if (calls->ceiling_fault) {
@@ -357,10 +401,8 @@ void call_free(struct call *call)
     turnstile_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
     verdict_release(&call->verdict);
-    if (call->ceiling_verdict)
-        verdict_release(call->ceiling_verdict);
-    free(call->ceiling_verdict);
-    host_policy_drop(call->ceiling);
+    call_drop_ceiling(call);
+    buffer_release(&call->arguments);
     cJSON_Delete(call->words);
     free(call->request_id);
     free(call->tool);

@@ -51,8 +51,9 @@ struct call {
     struct ticket ticket;
     struct hold *hold;
     char *tool;
-    char *request_id; /* as sent, or NULL */
-    cJSON *words;     /* until it goes */
+    char *request_id;        /* as sent, or NULL */
+    cJSON *words;            /* until it goes */
+    struct buffer arguments; /* while it waits, for a ceiling that changes meanwhile */
     struct resources resources;
     char *text; /* for the agent: why the call was denied or stopped, or NULL */
     struct verdict verdict;
@@ -82,6 +83,8 @@ DEFINE_CLEANUP(struct call *, call_free)
  * denies it, and takes over `text`. */
 void call_go(struct call *call);
 void call_fail(struct call *call, char *text);
+/* Judges a call that has waited by the present ceiling. Returns false if that denies it. */
+bool call_review(struct call *call);
 void call_tell_owner(struct call *call);
 struct call *calls_find(const struct calls *calls, int64_t number);
 

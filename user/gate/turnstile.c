@@ -51,7 +51,8 @@ static void on_stir(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     for (struct call *call; (call = next_to_go(context));) {
-        call_go(call);
+        if (call_review(call))
+            call_go(call);
         call_tell_owner(call);
     }
 }
