@@ -81,8 +81,8 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
     return verdict;
 }
 
-/* Adds to a meter at every level, whatever the limits. */
-__noinline int budget_add(__u32 index, __u32 meter, __s64 amount)
+/* Adds to a meter at this level and those above, whatever the limits. */
+__noinline int budget_add_upwards(__u32 index, __u32 meter, __s64 amount)
 {
     struct budget *budget;
 
@@ -93,6 +93,23 @@ __noinline int budget_add(__u32 index, __u32 meter, __s64 amount)
         index = word_index(__sync_fetch_and_add(&budget->use[meter], word_make(amount, 0)));
     }
     return 0;
+}
+
+/* The budget of the container that a job runs in. It stands beside the job's levels, with none above it. */
+static __always_inline __u32 budget_sandbox(__u32 index)
+{
+    struct budget *job = budget_at(index);
+
+    return job ? job->job.sandbox : BUDGET_NONE;
+}
+
+static __always_inline int budget_add(__u32 job, __u32 meter, __s64 amount)
+{
+    __u32 sandbox = budget_sandbox(job);
+
+    if (sandbox != BUDGET_NONE)
+        budget_add_upwards(sandbox, meter, amount);
+    return budget_add_upwards(job, meter, amount);
 }
 
 /* One level of budget_take(). Returns the verdict so far, above the index of the next level. */
@@ -124,6 +141,7 @@ __noinline int budget_take_level(__u32 index, __u32 job, __u32 meter, __s64 amou
 __noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
 {
     struct budget *budget;
+    __u32 sandbox = budget_sandbox(job);
     __u32 index = job;
     bool doubted = false;
 
@@ -135,11 +153,12 @@ __noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
         index = word_index(result);
         if (result >> WORD_SHIFT) {
             /* What one level has stopped is no breach of those above it. */
-            budget_add(index, meter, amount);
+            budget_add_upwards(index, meter, amount);
+            budget_add_upwards(sandbox, meter, amount);
             return result >> WORD_SHIFT;
         }
     }
-    return 0;
+    return sandbox == BUDGET_NONE ? 0 : budget_take_level(sandbox, job, meter, amount, unsummed) >> WORD_SHIFT;
 }
 
 /* Tells the daemon if nothing of the job runs any more. */

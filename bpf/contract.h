@@ -12,6 +12,8 @@
 #define BUDGET_CLAIM_TRIES 128 /* slots that are tried before the table counts as full */
 #define BUDGET_UNLIMITED 0xffffffffU
 #define UNREAPED_SLACK 1024 /* dead children that a budget may hold beyond `processes` */
+#define CONTAINER_ID_LENGTH 64
+#define ENGINE_MAX_GROUPS 64
 #define EVENT_MAX_ARGV 8192
 
 /* What a budget counts. The first four are also limits, with the same numbers. */
@@ -45,7 +47,14 @@ enum budget_kind {
     BUDGET_CALL,
     BUDGET_POOL, /* a session's shared jobs together; it only ever wakes the daemon */
     BUDGET_SESSION,
-    BUDGET_TOP, /* the host */
+    BUDGET_TOP,     /* the host */
+    BUDGET_SANDBOX, /* a container and its execs together */
+};
+
+enum job_role {
+    ROLE_PLAIN,
+    ROLE_CONTAINER, /* this and the next begin with no process */
+    ROLE_EXEC,      /* a command in a container that was already running */
 };
 
 struct budget_limits {
@@ -76,11 +85,15 @@ struct budget {
             __u32 epoch;   /* of the session's intake, at the fork */
             __u32 origin;  /* the job that forked this one */
             __u32 culprit; /* the budget whose limit ended this job */
+            __u32 sandbox;
+            __u8 role;
+            __u8 attached; /* a process of the session reads the container's output */
             __u8 serves;   /* part of the server: each of its forks is a new job */
             __u8 forming;  /* its first fork has not finished */
             __u8 seen;     /* counted in jobs_seen */
             __u8 evidence; /* this and the rest are the daemon's, kept here for its successor */
             __u8 decided;
+            __u8 announced; /* its container is in the audit log */
             __u8 helper;
             __u8 exempt; /* a helper by the ceiling's own word */
         } job;
@@ -93,6 +106,9 @@ struct budget {
             __u8 starting; /* new jobs are launchers or workers */
             __u8 doubt;    /* a new job's argv may show that it belongs under looser limits */
         } session;
+        struct {
+            __u32 holders; /* jobs */
+        } sandbox;
     };
 };
 
@@ -119,8 +135,16 @@ static inline __u32 budget_slot(__u32 serial, __u32 slots)
     return serial * 40503U & (slots - 1);
 }
 
+/* A job on its way into a container, through the processes of the runtime. */
+struct carried {
+    __u64 mounts; /* the runtime's mount namespace */
+    __u32 job;
+    __u32 serial;
+};
+
 /* In task storage: it goes with the task, whatever happens to its pid. */
 struct tag {
+    struct carried carried;
     __u64 cpu_seen;      /* nanoseconds already charged */
     __u64 reserved_task; /* the child for which this thread holds a reservation */
     __u32 reserved_job;
@@ -151,6 +175,32 @@ struct process {
     __u8 from_server; /* until it execs, it may share pages with the server */
 };
 
+/* Of a container or an exec. */
+struct container_id {
+    char digits[CONTAINER_ID_LENGTH];
+};
+
+/* Where an engine listens, and the rights of the process that reached it. */
+struct engine_access {
+    __u32 uid;
+    __u32 gid;
+    __u32 group_count;
+    __u32 groups[ENGINE_MAX_GROUPS];
+    __u32 address_length;
+    char address[110]; /* a struct sockaddr_un */
+};
+
+/* Whose an id is. */
+struct deed {
+    __u32 job;
+    __u32 serial;
+    __u32 engine_uid;
+    __u32 launcher; /* the pid of the Podman that started its monitor */
+    __u8 monitored; /* no engine started it: it descends from the fence */
+    __u8 starting;  /* the server asked for it while it started */
+    struct engine_access access;
+};
+
 struct probe_state {
     __u32 layout; /* first in every layout */
     __u32 serials;
@@ -160,6 +210,7 @@ struct probe_state {
     __u32 slots;         /* a power of two */
     __u32 pid_namespace; /* the daemon's, as an inode number */
     __u32 can_refuse;    /* a fork can be made to fail */
+    __u32 deeds;        /* while there are none, no task looks for a container */
     __u32 batching;      /* the daemon will look soon, and need not be woken */
 };
 
@@ -179,6 +230,7 @@ enum probe_event_kind {
     EVENT_LIMIT, /* `budget` has a new bit in `hit`; the current task's name follows */
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
+    EVENT_DEED, /* a container_id follows */
 };
 
 struct probe_event {

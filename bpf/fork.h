@@ -1,72 +1,8 @@
 /* A fork or a new thread: which job it joins, and whether it fits. */
 #pragma once
 
-#include "process.h"
+#include "container.h"
 #include "spawn_rate.h"
-
-static __always_inline __u32 job_claim(struct probe_state *shared)
-{
-    for (int try = 0; try < BUDGET_CLAIM_TRIES; try++) {
-        __u32 serial = __sync_fetch_and_add(&shared->serials, 1);
-        __u32 index = budget_slot(serial, shared->slots);
-        struct budget *budget = budget_at(index);
-
-        if (budget && !__sync_val_compare_and_swap(&budget->serial, 0, serial))
-            return index;
-    }
-    return BUDGET_NONE;
-}
-
-/* A new job for a child of the server, under the budget that the session's intake names. */
-__noinline int job_begin(__u32 origin_index)
-{
-    struct probe_state *shared = state_get();
-    struct budget *origin = budget_at(origin_index);
-    struct budget *session = origin ? budget_at(origin->job.session) : NULL;
-
-    if (!shared || !session)
-        return BUDGET_NONE;
-
-    __u32 index = job_claim(shared);
-    struct budget *job = budget_at(index);
-
-    if (!job)
-        return BUDGET_NONE;
-    /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new intake. */
-    __u32 begun = __sync_fetch_and_add(&session->session.jobs_begun, 1);
-    barrier_var(begun);
-
-    job->job.serves = session->session.starting;
-
-    __u64 intake = job->job.serves ? origin->job.session : READ_ONCE(session->session.intake);
-    struct budget *parent = budget_at(word_index(intake));
-
-    if (parent && parent->kind != BUDGET_CALL && !job->job.serves)
-        job->limits = session->session.job_limits;
-    else
-        __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        job->use[meter] = word_index(intake);
-    job->job.born = bpf_ktime_get_ns();
-    job->job.session = origin->job.session;
-    job->job.epoch = word_value(intake);
-    job->job.origin = origin_index;
-    job->job.forming = true;
-    __sync_lock_test_and_set(&job->kind, BUDGET_JOB);
-    return (int)index;
-}
-
-/* The fork that began a job is over, whether or not it made a process. */
-__noinline int job_formed(__u32 index)
-{
-    struct budget *job = budget_at(index);
-
-    if (job && job->job.forming) {
-        job->job.forming = false;
-        event_job(index, budget_use(job, METER_PROCESSES) > 0 ? EVENT_JOB : EVENT_IDLE);
-    }
-    return 0;
-}
 
 /* Charges a new process or thread, unless it must be stopped. */
 __noinline int fork_charge(__u32 job, bool thread)
@@ -94,7 +30,7 @@ static __always_inline bool fork_admit(struct process *parent, bool thread, __u3
 
     *job = parent->job;
     if (own && own->job.serves && !own->ending && !thread) {
-        __u32 fresh = job_begin(parent->job);
+        __u32 fresh = job_begin(parent->job, ROLE_PLAIN);
 
         if (fresh == BUDGET_NONE) {
             budget_breach(own->job.session, parent->job, LIMIT_CAPACITY, 0, 0);
@@ -160,8 +96,12 @@ static __always_inline bool fork_finish(struct task_struct *task, struct task_st
     struct process *parent = process_current(task, &doomed);
     bool thread = child->tgid == task->tgid;
 
+    if (!parent && !doomed) {
+        container_carry(task, child);
+        return false;
+    }
     /* While a daemon replaces the programs, the old and the new one both see this fork. */
-    if ((!parent && !doomed) || tag_of(child))
+    if (tag_of(child))
         return false;
 
     struct tag *own = tag_of(task);

@@ -9,6 +9,8 @@
 #include <bpf/bpf_tracing.h>
 
 #define EAGAIN 11
+#define ENOSPC 28
+#define AF_UNIX 1
 #define SIGKILL 9
 #define CLONE_THREAD 0x10000
 #define PF_IO_WORKER 0x10
@@ -28,6 +30,11 @@ enum {
 enum pid_type {
     PIDTYPE_PID,
     PIDTYPE_TGID,
+};
+
+enum iter_type {
+    ITER_IOVEC,
+    ITER_UBUF,
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -101,7 +108,81 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 };
 
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    __u32 val;
+} kgid_t;
+
+struct group_info {
+    int ngroups;
+    kgid_t gid[];
+};
+
+struct cred {
+    kuid_t fsuid;
+    kgid_t fsgid;
+    struct group_info *group_info;
+};
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+};
+
+struct sock_common {
+    unsigned short skc_family;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    struct socket *sk_socket;
+};
+
+struct socket {
+    struct file *file;
+    struct sock *sk;
+};
+
+struct sockaddr_un {
+    unsigned short sun_family;
+};
+
+struct unix_address {
+    int len;
+    struct sockaddr_un name[];
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
+};
+
+struct iovec {
+    void *iov_base;
+    unsigned long iov_len;
+};
+
+struct iov_iter {
+    __u8 iter_type;
+    unsigned long count;
+    void *ubuf; /* since 6.0 */
+    const struct iovec *__iov;
+};
+
+struct iov_iter___before_6_4 {
+    const struct iovec *iov;
+};
+
+struct msghdr {
+    struct iov_iter msg_iter;
+};
+
 struct task_struct {
+    char comm[16];
+    const struct cred *cred;
+    struct nsproxy *nsproxy;
     unsigned int flags;
     int tgid;
     int exit_state;

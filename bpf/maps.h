@@ -36,6 +36,30 @@ struct exec_event {
     char argv[EVENT_MAX_ARGV];
 };
 
+/* A request that an engine has yet to answer. */
+struct ask {
+    __u64 inode; /* of the socket that sent it */
+    struct deed deed;
+};
+
+#define TEXT_SIZE 1024
+
+/* Each program has its own, since one may be preempted for another. */
+enum {
+    TEXT_OF_EXEC,
+    TEXT_OF_SOCKET,
+};
+
+struct text {
+    char bytes[TEXT_SIZE + CONTAINER_ID_LENGTH]; /* so that whatever begins inside it ends inside it */
+    __u64 length;
+    struct ask ask; /* this and the next are too large for the stack */
+    struct {
+        struct probe_event head;
+        struct container_id id;
+    } event;
+};
+
 MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
@@ -44,6 +68,9 @@ MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);
 MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
 MAP(spawn_times, BPF_MAP_TYPE_LRU_HASH, struct spawn_key, __u64, 0);
 MAP(memos, BPF_MAP_TYPE_HASH, struct memo_key, struct memo, BPF_F_NO_PREALLOC);
+MAP(asks, BPF_MAP_TYPE_LRU_HASH, __u64, struct ask, 0); /* by the address of the engine's socket */
+MAP(deeds, BPF_MAP_TYPE_HASH, struct container_id, struct deed, BPF_F_NO_PREALLOC);
+MAP(scratch_texts, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct text, 0);
 MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exec_event, 0);
 
 struct {

@@ -1,4 +1,5 @@
 /* The probe's programs. The daemon loads the ones that its stop mechanism needs. */
+#include "engine.h"
 #include "fork.h"
 
 #define CPU_BATCH (SECOND / 250)
@@ -65,6 +66,23 @@ int BPF_PROG(kill_unrefused)
     return 0;
 }
 
+/* Also a trampoline, and so part of this mechanism. */
+SEC("fmod_ret/security_socket_sendmsg")
+int BPF_PROG(on_send, struct socket *socket, struct msghdr *message, int size, int earlier)
+{
+    if (earlier || socket->sk->__sk_common.skc_family != AF_UNIX)
+        return earlier;
+
+    struct process *process = process_find(bpf_get_current_task_btf());
+    __u64 sock = address_of(socket->sk);
+
+    if (!process)
+        return bpf_map_lookup_elem(&asks, &sock) && engine_answer(sock, address_of(message)) ? -ENOSPC : 0;
+    if (!engine_read(address_of(message), TEXT_WORD("POST /"), TEXT_MASK("POST /")))
+        return 0;
+    return engine_request(process->job, sock) ? -ENOSPC : 0;
+}
+
 /* Mechanism "signal_task": a surplus child is killed before it is first scheduled. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork_kill, struct task_struct *task, struct task_struct *child)
@@ -97,6 +115,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 {
     bool doomed = false;
 
+    container_exec(task);
     if (!process_current(task, &doomed))
         return 0;
     process_enrol();

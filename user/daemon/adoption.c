@@ -83,6 +83,9 @@ static void free_strays(struct daemon *daemon)
     for (uint32_t index = BUDGET_HOST + 1; index < probe->slots; index++) {
         struct budget *budget = budget_at(probe, index);
 
+        /* That one goes with its last job. */
+        if (budget->kind == BUDGET_SANDBOX)
+            continue;
         if (budget->kind == BUDGET_JOB ? !owned[budget->job.session]
                                        : budget->kind != BUDGET_FREE && !owned[index]) {
             if (!budget_running(budget))

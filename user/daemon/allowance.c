@@ -12,10 +12,16 @@ enum resource allowance_resource(enum limit_kind limit)
     return resource_of[limit];
 }
 
+static bool says_kill(const struct resources *resources)
+{
+    return resources_has(resources, RESOURCE_ON_SESSION_END) &&
+           resources->value[RESOURCE_ON_SESSION_END] == ACTION_KILL;
+}
+
 struct allowance allowance_make(const struct resources *defaults, const struct resources *given,
                                 const struct resources *ceiling, bool observe)
 {
-    struct allowance allowance = {*defaults, observe ? ~ceiling->given : 0};
+    struct allowance allowance = {*defaults, observe ? ~ceiling->given : 0, says_kill(given) || says_kill(ceiling)};
 
     resources_overlay(&allowance.resources, given);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
@@ -47,6 +53,7 @@ void allowance_loosen(struct allowance *total, const struct allowance *other)
             total->resources.value[resource] = allowance_value(other, resource);
     }
     total->observed |= other->observed;
+    total->kills_containers &= other->kills_containers;
 }
 
 void allowance_add(struct allowance *total, const struct allowance *other)

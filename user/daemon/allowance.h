@@ -7,6 +7,7 @@
 struct allowance {
     struct resources resources; /* every one has a value */
     uint32_t observed;          /* a bit for each resource that is reported and not enforced */
+    bool kills_containers;      /* on_session_end is `kill` by a policy's word, and not by default */
 };
 
 /* `given` over `defaults`, held under `ceiling`. --observe relaxes only what the ceiling leaves open. */

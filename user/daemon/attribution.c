@@ -60,6 +60,23 @@ static void make_shared(struct job *job)
         job_end(job);
 }
 
+/* A container goes where the job that asked for it went. */
+static void inherit(struct job *job, const struct job *origin)
+{
+    job->budget->job.decided = true;
+    job->unowned = origin->unowned;
+    if (origin->call || !origin->candidate_count) {
+        job_assign(job, origin->call, origin->evidence);
+        return;
+    }
+    job->candidates = memory_new(origin->candidate_count, sizeof(struct call *));
+    for (; job->candidate_count < origin->candidate_count; job->candidate_count++) {
+        job->candidates[job->candidate_count] = origin->candidates[job->candidate_count];
+        job->candidates[job->candidate_count]->candidacies++;
+    }
+    make_shared(job);
+}
+
 void attribution_at_fork(struct job *job)
 {
     const struct job *origin = job->session->daemon->jobs[job->budget->job.origin];
@@ -67,6 +84,10 @@ void attribution_at_fork(struct job *job)
     /* A helper that started with the server may fork before it is recognised. */
     if (origin && origin->budget->job.helper && origin->session == job->session) {
         make_helper(job, origin->unowned);
+        return;
+    }
+    if (job->container && origin && !origin->budget->job.serves && origin->session == job->session) {
+        inherit(job, origin);
         return;
     }
     if (!job->budget->job.serves)

@@ -24,6 +24,7 @@ static const struct {
 } levels[] = {
     [BREACH_CALL] = {"call", "it reached its ", ""},
     [BREACH_SHARED] = {"shared", "overlapping calls reached their combined ", ", and this used the most"},
+    [BREACH_SANDBOX] = {"sandbox", "the sandbox reached its ", ", and this used the most"},
     [BREACH_SESSION] = {"session", "the session reached its ", ", and this used the most"},
     [BREACH_HOST] = {"host", "the host reached its ", ", and this used the most"},
 };

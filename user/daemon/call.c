@@ -72,7 +72,11 @@ static struct allowance allowance_for(const struct session *session, const struc
 
     resources_set(&defaults, RESOURCE_ON_SESSION_END,
                   allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));
-    return allowance_make(&defaults, &request->resources, &ceiling, session->observe);
+
+    struct allowance allowance = allowance_make(&defaults, &request->resources, &ceiling, session->observe);
+
+    allowance.kills_containers |= session->allowance.kills_containers;
+    return allowance;
 }
 
 struct call *call_new(struct session *session, int64_t number, const char *tool)

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
@@ -20,6 +21,8 @@ static bool is_kept(const struct job *job)
 {
     if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
         return false;
+    if (container_is_spared(job))
+        return true;
     if (job->call)
         return !allowance_kills(&job->call->allowance, RESOURCE_ON_SESSION_END);
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
@@ -112,10 +115,10 @@ bool closing_settle(struct session *session)
 
     TAILQ_FOREACH(job, &session->jobs, link) {
         occupied |= job->live || job->inner_sessions;
-        if (!job->live || is_kept(job))
+        if ((!job->live && !container_must_stop(job)) || is_kept(job))
             continue;
         waiting = true;
-        if (session->phase >= SESSION_KILLING)
+        if (session->phase >= SESSION_KILLING || (job->container && !budget_running(job->budget)))
             job_end(job);
     }
     if (!waiting && session->phase != SESSION_CLOSED)

@@ -9,6 +9,7 @@
 #include "daemon/sampler.h"
 #include "daemon/session.h"
 #include "daemon/watch.h"
+#include "daemon/worker.h"
 #include "util/clock.h"
 
 enum {
@@ -65,6 +66,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
     TAILQ_INIT(&daemon->peers);
+    TAILQ_INIT(&daemon->containers);
     TAILQ_INIT(&daemon->approvals);
     daemon->max_sessions = 1;
     daemon->is_private = options->is_private;
@@ -184,6 +186,7 @@ void daemon_free(struct daemon *daemon)
     ceiling_free(daemon->ceiling);
     sampler_free(daemon->sampler);
     placer_free(daemon->placer);
+    worker_free(daemon->engine_worker);
     daemon_event_free(daemon->settle);
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);

@@ -53,6 +53,8 @@ struct daemon {
     struct event *events_readable;
     struct event *events_batch;
 
+    TAILQ_HEAD(, container) containers;
+    struct worker *engine_worker; /* NULL until an engine is first asked */
     struct sampler *sampler;
     struct placer *placer;
     struct event *reaper;

@@ -63,6 +63,7 @@ int handover_save_session(const struct session *session)
     add_cut(memo, "name", session->name, LONGEST_TEXT);
     add_cut(memo, "grant", session->grant, LONGEST_TEXT);
     fields_add(memo, "resources", resources_to_json(&session->wanted));
+    fields_add(memo, "stated", resources_to_json(&session->stated));
     fields_add_flag(memo, "observe", session->observe);
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
@@ -98,6 +99,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     session->output = (uint32_t)fields_integer(memo, "output", 0);
     session->wanted = resources_default_session(&unknown);
     load_resources(memo, "resources", &session->wanted);
+    load_resources(memo, "stated", &session->stated);
     session->observe = fields_flag(memo, "observe");
     session->started = fields_flag(memo, "started");
     if (fields_flag(memo, "ending"))
@@ -125,6 +127,7 @@ int handover_save_call(struct call *call)
     fields_add_text(memo, "outcome", call->outcome);
     fields_add(memo, "resources", resources_to_json(&call->allowance.resources));
     fields_add_integer(memo, "observed", call->allowance.observed);
+    fields_add_flag(memo, "kills_containers", call->allowance.kills_containers);
     fields_add_integer(memo, "first_epoch", call->first_epoch);
     fields_add_integer(memo, "last_epoch", call->last_epoch);
     fields_add_integer(memo, "started", call->started);
@@ -152,6 +155,7 @@ struct call *handover_load_call(struct session *session, const cJSON *memo)
     call->allowance.resources = resources_default_call();
     load_resources(memo, "resources", &call->allowance.resources);
     call->allowance.observed = (uint32_t)fields_integer(memo, "observed", 0);
+    call->allowance.kills_containers = fields_flag(memo, "kills_containers");
     call->first_epoch = (uint32_t)fields_integer(memo, "first_epoch", 0);
     call->last_epoch = (uint32_t)fields_integer(memo, "last_epoch", 0);
     call->started = fields_integer(memo, "started", 0);

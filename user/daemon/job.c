@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "daemon/attribution.h"
+#include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/reaper.h"
@@ -114,6 +115,8 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
 
     struct job *job = job_new(session, budget);
 
+    if (budget->job.role != ROLE_PLAIN)
+        job->container = container_new(job);
     if (budget->job.seen) {
         attribution_restore(job);
         return job;
@@ -204,6 +207,7 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
     budget_move(probe, job->budget, parent);
     budget_set_limits(job->budget, &limits);
     job->budget->job.evidence = evidence;
+    container_limit(job);
     if (!call)
         start_timeout(job);
     if (budget_ending(probe, job->budget))
@@ -280,14 +284,29 @@ void job_stop_orphans(struct call *call, const struct breach *breach)
 
 void job_retire(struct job *job)
 {
+    /* The engine may have started a process since the event. */
+    if (job->container && budget_running(job->budget))
+        return;
     if (job->live && job->call)
         job->call->live_jobs--;
     job->live = false;
     job_confirm_enrolment(job);
-    job_drop_candidates(job);
     session_touch(job->session);
+    if (job->container && container_rest(job))
+        return;
+    job_drop_candidates(job);
     if (!job->inner_sessions && budget_use(job->budget, METER_UNREAPED) <= 0)
         job_free(job);
+}
+
+void job_revive(struct job *job)
+{
+    if (!job->live && job->call)
+        job->call->live_jobs++;
+    job->live = true;
+    if (attribution_is_orphan(job))
+        job_end(job);
+    session_touch(job->session);
 }
 
 void job_release_inner(struct job *job)
@@ -303,6 +322,7 @@ void job_free(struct job *job)
     struct daemon *daemon = job->session->daemon;
 
     job_confirm_enrolment(job);
+    container_free(job->container);
     job_drop_candidates(job);
     leave_call(job);
     daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;

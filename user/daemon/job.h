@@ -17,6 +17,7 @@ struct job {
     uint32_t serial;
     bool live;
     size_t inner_sessions; /* fences inside it, whose budgets hang from this one */
+    struct container *container; /* NULL unless the job is a container, or an exec in one */
 
     enum evidence evidence;
     struct call *call;        /* NULL for `server` and `shared` */
@@ -60,5 +61,7 @@ const char *job_title(const struct job *job);
 
 /* Nothing of it runs, and every event of its processes has been read. May free it. */
 void job_retire(struct job *job);
+/* An engine has started a process in a job that had none. */
+void job_revive(struct job *job);
 void job_release_inner(struct job *job);
 void job_free(struct job *job);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "control/fields.h"
+#include "daemon/container.h"
 #include "util/clock.h"
 
 /* One user's long texts must not push a message of root's listing over the channel's limit. */
@@ -110,6 +111,7 @@ static cJSON *describe_process(const struct process *process, const struct job *
     size_t count = job->evidence == EVIDENCE_SHARED ? job->candidate_count : 0;
     cJSON *candidates = cJSON_CreateArray();
     cJSON *message = fields_new("process");
+    const struct container *container = container_around(job);
 
     for (size_t i = 0; i < count && i < MAX_CANDIDATES; i++)
         cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
@@ -118,6 +120,7 @@ static cJSON *describe_process(const struct process *process, const struct job *
     fields_add_text(message, "call", job->call ? job->call->id : NULL);
     fields_add_text(message, "evidence", evidence_name(job->evidence));
     fields_add(message, "candidates", candidates);
+    fields_add_text(message, "container", container ? container->id : NULL);
     fields_add_integer(message, "memory_bytes", in_units(METER_MEMORY, process->charged));
     return message;
 }

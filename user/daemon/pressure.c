@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "daemon/container.h"
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
@@ -21,6 +22,7 @@ struct site {
     struct pressure *pressure;
     enum breach_level level;
     const int64_t *tally; /* NULL: the probe's meters alone */
+    struct container *container; /* for a sandbox */
 };
 
 struct contenders {
@@ -31,22 +33,33 @@ struct contenders {
 static struct site host_site(struct daemon *daemon)
 {
     return (struct site){daemon,      NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure,
-                         BREACH_HOST, NULL};
+                         BREACH_HOST, NULL, NULL};
 }
 
 static struct site session_site(struct session *session)
 {
-    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL};
+    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL, NULL};
 }
 
 static struct site pool_site(struct session *session)
 {
     return (struct site){session->daemon,         session,       session->pool,
-                         &session->pool_pressure, BREACH_SHARED, NULL};
+                         &session->pool_pressure, BREACH_SHARED, NULL, NULL};
+}
+
+static struct site sandbox_site(struct container *container)
+{
+    struct session *session = container->job->session;
+    struct budget *budget = budget_at(session->daemon->probe, container->job->budget->job.sandbox);
+
+    return (struct site){session->daemon, session, budget, &container->pressure, BREACH_SANDBOX, NULL, container};
 }
 
 static struct allowance site_allowance(const struct site *site)
 {
+    if (site->container)
+        return job_allowance(site->container->job);
+
     struct allowance allowance = site->session ? site->session->allowance : site->daemon->host;
 
     if (site->level == BREACH_SHARED)
@@ -57,7 +70,13 @@ static struct allowance site_allowance(const struct site *site)
 struct breach pressure_breach(const struct job *job, uint32_t index, int limit)
 {
     struct daemon *daemon = job->session->daemon;
+    const struct container *container = job->budget->job.sandbox == index ? container_around(job) : NULL;
 
+    if (container) {
+        struct allowance allowance = job_allowance(container->job);
+
+        return breach_make(limit, BREACH_SANDBOX, &allowance);
+    }
     for (; job; job = job->session->outer) {
         if (budget_index(daemon->probe, job->session->budget) == index)
             return breach_make(limit, BREACH_SESSION, &job->session->allowance);
@@ -87,12 +106,15 @@ static void gather(const struct site *site, struct session *session, enum limit_
     TAILQ_FOREACH(job, &session->jobs, link) {
         bool listed = !job->live || (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
 
-        for (size_t i = first; job->call && i < all->count && !listed; i++)
+        /* Only what a call runs inside a sandbox counts there. */
+        if (site->container)
+            listed |= job->budget->job.sandbox != budget_index(site->daemon->probe, site->budget);
+        for (size_t i = first; job->call && !site->container && i < all->count && !listed; i++)
             listed = ((struct job *)all->items[i].owner)->call == job->call;
         if (listed)
             continue;
 
-        const struct budget *budget = job->call ? job->call->budget : job->budget;
+        const struct budget *budget = job->call && !site->container ? job->call->budget : job->budget;
 
         all->items = memory_resize(all->items, all->count + 1, sizeof(*all->items));
         all->items[all->count++] = (struct contender){
@@ -113,7 +135,7 @@ static bool end_largest(const struct site *site, const struct breach *breach)
     bool relieved = false;
 
     TAILQ_FOREACH(session, &site->daemon->sessions, link) {
-        if (site->session ? session == site->session : !session->outer)
+        if (site->container || (site->session ? session == site->session : !session->outer))
             gather(site, session, breach->limit, &all);
     }
 
@@ -192,6 +214,16 @@ static void rearm_host(struct daemon *daemon)
         pressure_review(TAILQ_FIRST(&daemon->sessions));
 }
 
+static void rearm_sandbox(struct container *container)
+{
+    struct site site = sandbox_site(container);
+
+    rearm(&site);
+    site.pressure->logged = 0;
+    pressure_review_sandbox(container->job);
+}
+
+DEFINE_CALLBACK(on_rearm_sandbox, rearm_sandbox)
 DEFINE_CALLBACK(on_rearm_session, rearm_session)
 DEFINE_CALLBACK(on_rearm_host, rearm_host)
 
@@ -207,6 +239,8 @@ static void review(struct site site, struct session *witness)
         if (fresh & 1U << limit)
             relieve(&site, witness, limit);
     }
+    if (!pressure->rearm && site.container)
+        pressure->rearm = daemon_timer(site.daemon, on_rearm_sandbox, site.container);
     if (!pressure->rearm)
         pressure->rearm = site.session ? daemon_timer(site.daemon, on_rearm_session, site.session)
                                        : daemon_timer(site.daemon, on_rearm_host, site.daemon);
@@ -220,6 +254,14 @@ void pressure_review(struct session *session)
         review(session_site(level), level);
     }
     review(host_site(session->daemon), session);
+}
+
+void pressure_review_sandbox(struct job *job)
+{
+    struct container *container = container_around(job);
+
+    if (container)
+        review(sandbox_site(container), job->session);
 }
 
 void pressure_relieve_memory(struct session *witness, const struct budget *budget, const int64_t *tally)

@@ -6,6 +6,8 @@
 
 /* Acts on any such limit that has been reached above the session's jobs. */
 void pressure_review(struct session *session);
+/* The same for the container that the job runs in, if any. */
+void pressure_review_sandbox(struct job *job);
 /* Describes a limit of the budget with this index, which lies above `job`. */
 struct breach pressure_breach(const struct job *job, uint32_t index, int limit);
 /* Acts on the memory limit of the witness's pool or session, or of the host, by a tally (excess.h). */

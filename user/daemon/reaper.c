@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "daemon/container.h"
 #include "probe/roster.h"
 #include "util/clock.h"
 
@@ -24,6 +25,7 @@ static void reap(struct daemon *daemon)
         (void)roster_signal(probe, process, SIGKILL);
         again = true;
     }
+    container_stop_ending(daemon);
     /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
      * enough. A process that outlasts SIGKILL is tried less and less often. */
     if (again || !daemon->reaper_delay) {

@@ -205,6 +205,19 @@ void record_kill(struct session *session, const struct call *call, uid_t uid)
     audit_write(session->daemon->audit, record);
 }
 
+void record_container(const struct job *job, const char *event, const char *id, const char *reason)
+{
+    cJSON *record = begin(job->session, event);
+
+    if (!record)
+        return;
+    fields_add_text(record, "call", job->call ? job->call->id : NULL);
+    fields_add_text(record, "kind", "container");
+    fields_add_text(record, "id", id);
+    fields_add_text(record, "reason", reason);
+    audit_write(job->session->daemon->audit, record);
+}
+
 void record_lost(struct daemon *daemon, uint64_t count)
 {
     const struct session *only = daemon->is_private ? TAILQ_FIRST(&daemon->sessions) : NULL;

@@ -22,4 +22,6 @@ void record_limit(const struct session *session, const struct call *call, const 
                   const struct breach *breach, const char *action);
 /* `call` is NULL for the whole session. `uid` is the operator's. */
 void record_kill(struct session *session, const struct call *call, uid_t uid);
+/* `reason` is NULL for sandbox.create. */
+void record_container(const struct job *job, const char *event, const char *id, const char *reason);
 void record_lost(struct daemon *daemon, uint64_t count);

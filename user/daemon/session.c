@@ -8,6 +8,7 @@
 #include "control/fields.h"
 #include "daemon/call.h"
 #include "daemon/closing.h"
+#include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -94,7 +95,7 @@ void session_apply_limits(struct session *session)
     struct resources ceiling = ceiling_session(session->daemon->ceiling);
     struct error error;
 
-    session->allowance = allowance_make(&session->wanted, &(struct resources){0}, &ceiling, session->observe);
+    session->allowance = allowance_make(&session->wanted, &session->stated, &ceiling, session->observe);
     if (!session->budget)
         return;
 
@@ -142,6 +143,7 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     session->observe = request->observe;
     session->wanted = resources_default_session(&machine);
     resources_overlay(&session->wanted, &request->resources);
+    session->stated = request->resources;
 
     int r = helpers_compile(&session->helpers, request->helpers, error);
 
@@ -216,6 +218,7 @@ int session_enrol(struct session *session, int pidfd, struct call *call, struct 
 
     if (r < 0)
         return r;
+    container_warn_if_blind(session);
     record_session_start(session);
     audit_flush(session->daemon->audit);
     (void)handover_save_session(session);

@@ -33,6 +33,7 @@ struct session {
     cJSON *command; /* masked */
     bool observe;
     struct resources wanted; /* with the defaults, and before the ceiling */
+    struct resources stated; /* without the defaults */
     struct allowance allowance;
     struct helpers helpers;
     int64_t began;
@@ -44,6 +45,7 @@ struct session {
     bool started;    /* session.start is in the log */
     uint32_t output; /* the inode of the server's stdout */
     bool counts_cpu;
+    bool warned_of_cpus;
     int64_t reaped;
     cJSON *notes; /* for its next tool result */
     struct event *timer;

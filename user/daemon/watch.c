@@ -4,6 +4,7 @@
 
 #include "audit/mask.h"
 #include "daemon/attribution.h"
+#include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/holding.h"
 #include "daemon/pressure.h"
@@ -37,6 +38,8 @@ static void share_command(const struct job *job)
 static void on_exec(struct job *job, const struct probe_event *event, const char *argv, size_t length)
 {
     remember_command(job, argv, length);
+    if (event->root && job->container)
+        container_enter(job);
     if (event->root) {
         if (!job->session->output) {
             job->session->output = event->output;
@@ -67,6 +70,7 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
     for (struct job *level = job; level; level = level->session->outer)
         review_job(level);
     pressure_review(job->session);
+    pressure_review_sandbox(job);
 }
 
 static void on_event(void *context, const struct probe_event *event, const char *argv, size_t length)
@@ -81,6 +85,10 @@ static void on_event(void *context, const struct probe_event *event, const char 
         break;
     case EVENT_EXIT:
         record_exit(job, event);
+        container_note_exit(context, event);
+        break;
+    case EVENT_DEED:
+        container_own(job, (const struct container_id *)argv);
         break;
     case EVENT_LIMIT:
         on_limit(job, event, argv, length);
@@ -114,6 +122,7 @@ static void sweep(struct daemon *daemon)
     }
     /* Whatever those jobs had to say is in the ring by now. */
     probe_read(probe, on_event, daemon);
+    container_sweep(daemon);
     for (uint32_t index = 0; index < probe->slots; index++) {
         struct job *job = daemon->jobs[index];
 
@@ -121,6 +130,7 @@ static void sweep(struct daemon *daemon)
             continue;
         review_attributed(job);
         review_job(job);
+        pressure_review_sandbox(job);
         if (idle[index] == job->serial)
             job_retire(job);
     }

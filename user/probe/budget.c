@@ -101,6 +101,11 @@ void budget_free(struct probe *probe, struct budget *budget)
 {
     if (!budget)
         return;
+
+    struct budget *sandbox = budget->kind == BUDGET_JOB ? budget_at(probe, budget->job.sandbox) : NULL;
+
+    if (sandbox && __sync_sub_and_fetch(&sandbox->sandbox.holders, 1) == 0)
+        budget_free(probe, sandbox);
     /* Un-reaped children may outlast their job. The probe then finds another serial, and refunds nothing. */
     move_meter(probe, budget, METER_UNREAPED, NULL);
     SHARED_STORE(budget->kind, BUDGET_FREE);

@@ -6,7 +6,7 @@
 
 struct mechanism {
     const char *name;
-    const char *programs[5]; /* beside those that every mechanism uses; ended by NULL */
+    const char *programs[6]; /* beside those that every mechanism uses; ended by NULL */
     bool can_refuse;         /* the surplus fork fails with EAGAIN; otherwise its child is killed */
     const char *remedy;      /* for a machine where it does not work */
 };

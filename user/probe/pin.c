@@ -14,7 +14,7 @@
 
 static bool is_pinned(const struct bpf_map *map)
 {
-    return !bpf_map__is_internal(map) && !text_equal(bpf_map__name(map), "scratch");
+    return !bpf_map__is_internal(map) && strncmp(bpf_map__name(map), "scratch", strlen("scratch")) != 0;
 }
 
 static int open_pin(const char *directory, const char *name)

@@ -16,6 +16,10 @@
 
 #define CPU_PROGRAM "on_runtime"
 
+enum {
+    MOST_ASKS = 1024,
+};
+
 struct probe_reader {
     probe_handler *handler;
     void *context;
@@ -64,6 +68,9 @@ static int configure(struct probe *probe, const struct probe_options *options)
         {"estates", options->slots / 2},
         {"zombies", options->slots},
         {"spawn_times", options->slots},
+        {"asks", MOST_ASKS},
+        {"deeds", options->slots},
+        {"scratch_texts", 2},
         {"events", options->ring_size},
         {"memos", options->pin_path ? 2 * options->slots : 1},
     };
@@ -102,6 +109,7 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->slots = options->slots;
     probe->tags_fd = map_fd(probe, "forkfence_tags");
     probe->memos_fd = map_fd(probe, "memos");
+    probe->deeds_fd = map_fd(probe, "deeds");
     probe->processes_fd = map_fd(probe, "processes");
     probe->events_fd = map_fd(probe, "events");
     probe->state = map_memory(probe, "state", sizeof(*probe->state));

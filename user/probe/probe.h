@@ -10,7 +10,7 @@
 #define PROBE_BTF_PATH "/sys/kernel/btf/vmlinux"
 
 enum {
-    PROBE_MAX_LINKS = 12,
+    PROBE_MAX_LINKS = 16,
 };
 
 struct probe_options {
@@ -29,6 +29,7 @@ struct probe {
     int processes_fd;
     int events_fd;
     int memos_fd;
+    int deeds_fd;
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];

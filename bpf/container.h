@@ -1,0 +1,220 @@
+/* Containers: their jobs, and how their first process gets into one. docs/containers.md has the whole path. */
+#pragma once
+
+#include "job.h"
+#include "process.h"
+#include "text.h"
+
+static __always_inline __u64 mounts_of(struct task_struct *task)
+{
+    return (__u64)BPF_CORE_READ(task, nsproxy, mnt_ns);
+}
+
+/* The job of a container, with the budget that it shares with its execs; or the job of one such exec. */
+__noinline int container_begin(__u32 origin, __u32 role)
+{
+    __u32 index = job_begin(origin, role);
+    struct budget *job = budget_at(index);
+
+    if (!job)
+        return BUDGET_NONE;
+    if (role == ROLE_CONTAINER) {
+        __u32 shared = budget_claim();
+        struct budget *sandbox = budget_at(shared);
+
+        if (!sandbox) {
+            job->job.role = ROLE_PLAIN;
+            job_formed(index);
+            return BUDGET_NONE;
+        }
+        __builtin_memset(sandbox->limits.max, 0xff, sizeof(sandbox->limits.max));
+        sandbox->sandbox.holders = 1;
+        __sync_lock_test_and_set(&sandbox->kind, BUDGET_SANDBOX);
+        job->job.sandbox = shared;
+    }
+    job->job.forming = false;
+    event_job(index, EVENT_JOB);
+    return (int)index;
+}
+
+static __always_inline struct budget *deed_job(const struct deed *deed)
+{
+    struct budget *job = deed ? budget_at(deed->job) : NULL;
+
+    return job && job->serial == deed->serial ? job : NULL;
+}
+
+static __always_inline struct deed *deed_find(const struct container_id *id)
+{
+    struct deed *deed = id ? bpf_map_lookup_elem(&deeds, id) : NULL;
+
+    return deed_job(deed) ? deed : NULL;
+}
+
+/* Records that the id belongs to the deed's job. Returns whether it could. */
+static __always_inline bool deed_store(struct text *text, const struct container_id *id,
+                                        const struct deed *deed)
+{
+    struct probe_state *shared = state_get();
+
+    if (!shared || !id)
+        return false;
+    /* First, so that no runtime starts in between unseen. The daemon lowers it when it frees the job. */
+    __sync_fetch_and_add(&shared->deeds, 1);
+    if (bpf_map_update_elem(&deeds, id, deed, BPF_ANY)) {
+        __sync_fetch_and_add(&shared->deeds, -1);
+        return false;
+    }
+    text->event.head = (struct probe_event){.kind = EVENT_DEED, .job = deed->job};
+    bpf_probe_read_kernel(&text->event.id, sizeof(text->event.id), id);
+    event_send(&text->event.head, sizeof(text->event), true);
+    return true;
+}
+
+/* Puts an exec that has no process yet inside its container's budget. */
+static __always_inline void container_join(struct budget *exec, const struct deed *container)
+{
+    struct budget *owner = deed_job(container);
+    __u32 index = owner ? owner->job.sandbox : BUDGET_NONE;
+    struct budget *sandbox = budget_at(index);
+
+    if (!sandbox || !exec || exec->job.sandbox)
+        return;
+
+    __u32 holders = READ_ONCE(sandbox->sandbox.holders);
+
+    /* The daemon frees it with its last holder. */
+    for (int try = 0; try < 4 && holders; try++) {
+        __u32 seen = __sync_val_compare_and_swap(&sandbox->sandbox.holders, holders, holders + 1);
+
+        if (seen == holders) {
+            exec->job.sandbox = index;
+            return;
+        }
+        holders = seen;
+    }
+}
+
+/* The id in the path of an exec's pid file: containerd's ID.pid, or Podman's ID/exec_pid. */
+static __always_inline const struct container_id *runtime_exec_id(const struct text *text)
+{
+    int end = TEXT_FIND(TEXT_OF_EXEC, CONTAINER_ID_LENGTH, "/exec_pi");
+
+    if (end < 0 && (end = TEXT_FIND(TEXT_OF_EXEC, 0, "pid-file")) >= 0)
+        end = TEXT_FIND(TEXT_OF_EXEC, end, ".pid\0");
+    return end < CONTAINER_ID_LENGTH ? NULL : text_id(text, end - CONTAINER_ID_LENGTH);
+}
+
+/* An OCI runtime has started outside every fence. Its last argument is the container's id. If that or the
+ * exec has a deed, it carries the job down to the process that it starts inside. */
+__noinline int runtime_begin(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct text *text = text_at(TEXT_OF_EXEC);
+    __u64 end = task->mm->arg_end;
+    __u64 length = MIN(end - task->mm->arg_start, TEXT_SIZE);
+
+    if (!text || length <= CONTAINER_ID_LENGTH || !text_read(text, end - length, length))
+        return 0;
+
+    /* Any user can run a false engine, which can then claim only what that user starts. */
+    __u32 uid = bpf_get_current_uid_gid();
+    struct deed *container = deed_find(text_id(text, length - CONTAINER_ID_LENGTH - 1));
+    struct deed *deed = deed_find(runtime_exec_id(text));
+
+    if (container && (container->monitored || container->engine_uid != uid))
+        container = NULL;
+    if (deed && deed != container && !deed->monitored && deed->engine_uid == uid)
+        container_join(deed_job(deed), container);
+    else
+        deed = container;
+
+    struct tag *tag = deed ? tag_create(task) : NULL;
+
+    if (tag)
+        tag->carried = (struct carried){mounts_of(task), deed->job, deed->serial};
+    return 0;
+}
+
+/* A fenced Podman has started conmon, as `conmon … -c CONTAINER -u EXEC-OR-CONTAINER …`. All that follows
+ * descends from it, so it only needs a job of its own. */
+__noinline int monitor_begin(__u32 origin, __u32 launcher)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct text *text = text_at(TEXT_OF_EXEC);
+    struct budget *own = budget_at(origin);
+    struct tag *tag = tag_create(task);
+
+    /* In a container's job, this is a restart. */
+    if (!text || !tag || !own || own->job.serves || own->job.role != ROLE_PLAIN ||
+        !text_read(text, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start))
+        return 0;
+
+    int flag = TEXT_FIND(TEXT_OF_EXEC, 0, "\0-c\0");
+    __u64 first = flag + 4;
+    __u64 second = first + CONTAINER_ID_LENGTH + 4;
+
+    if (flag < 0 || !TEXT_HAS(text, second - 4, "\0-u\0") || !TEXT_HAS(text, second + CONTAINER_ID_LENGTH, "\0"))
+        return 0;
+
+    bool exec = text_word(text, first) != text_word(text, second);
+    __u32 index = container_begin(origin, exec ? ROLE_EXEC : ROLE_CONTAINER);
+    struct budget *job = budget_at(index);
+
+    if (!job)
+        return 0;
+    job->job.attached = true;
+    if (exec)
+        container_join(job, deed_find(text_id(text, first)));
+    text->ask.deed = (struct deed){.job = index, .serial = job->serial, .launcher = launcher, .monitored = true};
+    if (!deed_store(text, text_id(text, second), &text->ask.deed))
+        job->job.role = ROLE_PLAIN;
+    tag->next_serial = job->serial;
+    tag->next_job = index;
+    return 0;
+}
+
+/* At every exec of the machine. It leaves the job that the process must join in its tag. */
+static __always_inline void container_exec(struct task_struct *task)
+{
+    struct probe_state *shared = state_get();
+    __u64 name = *(__u64 *)task->comm;
+
+    if ((name & TEXT_MASK("conmon\0")) == TEXT_WORD("conmon\0")) {
+        struct process *process = process_find(task);
+
+        if (process && !process->surplus)
+            monitor_begin(process->job, process->ppid);
+        return;
+    }
+    if (!shared || !shared->deeds)
+        return;
+
+    struct tag *tag = tag_of(task);
+
+    /* The runtime, its helpers and most hooks run in the mount namespace that it started in. */
+    if (tag && tag->carried.job && tag->carried.mounts != mounts_of(task)) {
+        struct budget *job = budget_at(tag->carried.job);
+
+        if (job && job->serial == tag->carried.serial) {
+            tag->next_serial = tag->carried.serial;
+            tag->next_job = tag->carried.job;
+        }
+        tag->carried.job = BUDGET_NONE;
+    } else if (((__u32)name == TEXT_WORD("runc") || (__u32)name == TEXT_WORD("crun") ||
+                (name & TEXT_MASK("youki")) == TEXT_WORD("youki")) &&
+               !process_find(task)) {
+        runtime_begin();
+    }
+}
+
+/* At a fork outside every fence. */
+static __always_inline void container_carry(struct task_struct *task, struct task_struct *child)
+{
+    struct probe_state *shared = state_get();
+    struct tag *own = shared && shared->deeds ? tag_of(task) : NULL;
+    struct tag *tag = own && own->carried.job ? tag_create(child) : NULL;
+
+    if (tag)
+        tag->carried = own->carried;
+}

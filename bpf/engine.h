@@ -1,0 +1,170 @@
+/* What a fenced process asks of a container engine over a unix socket, and what the engine answers. The id in
+ * a "201 Created" on the very socket that carried the request is the evidence of ownership. */
+#pragma once
+
+#include "container.h"
+
+#define LONGEST_REQUEST_PATH 256
+
+static __always_inline __u64 socket_peer(__u64 sock)
+{
+    return (__u64)BPF_CORE_READ((struct unix_sock *)sock, peer); // NOLINT(*-int-to-ptr)
+}
+
+/* 0 once it has been closed. */
+static __always_inline __u64 socket_inode(__u64 sock)
+{
+    return BPF_CORE_READ((struct sock *)sock, sk_socket, file, f_inode, i_ino); // NOLINT(*-int-to-ptr)
+}
+
+/* Reads the start of what is being sent, if it begins with that word. */
+__noinline int engine_read(__u64 message, __u64 word, __u64 mask)
+{
+    struct iov_iter *iter = __builtin_preserve_access_index(&((struct msghdr *)message)->msg_iter); // NOLINT
+    __u8 type = BPF_CORE_READ(iter, iter_type);
+    struct text *text = text_at(TEXT_OF_SOCKET);
+    __u64 address = 0;
+    __u64 length = 0;
+    __u64 first = 0;
+
+    if (bpf_core_field_exists(iter->ubuf) && type == bpf_core_enum_value(enum iter_type, ITER_UBUF)) {
+        address = (__u64)BPF_CORE_READ(iter, ubuf);
+        length = BPF_CORE_READ(iter, count);
+    } else if (type == bpf_core_enum_value(enum iter_type, ITER_IOVEC)) {
+        const struct iovec *vector = bpf_core_field_exists(iter->__iov)
+                                         ? BPF_CORE_READ(iter, __iov)
+                                         : BPF_CORE_READ((struct iov_iter___before_6_4 *)iter, iov);
+
+        address = (__u64)BPF_CORE_READ(vector, iov_base);
+        length = BPF_CORE_READ(vector, iov_len);
+    }
+    bpf_probe_read_user(&first, sizeof(first), (void *)address); // NOLINT(*-int-to-ptr)
+    return text && (first & mask) == word && text_read(text, address, length);
+}
+
+/* With these the daemon reaches the same engine later, as the process that asked. */
+__noinline int engine_note_access(__u64 engine)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct text *text = text_at(TEXT_OF_SOCKET);
+    struct unix_address *address = BPF_CORE_READ((struct unix_sock *)engine, addr); // NOLINT(*-int-to-ptr)
+    struct group_info *groups = BPF_CORE_READ(task, cred, group_info);
+    __u64 length = BPF_CORE_READ(address, len);
+    __u64 count = BPF_CORE_READ(groups, ngroups);
+
+    if (!text)
+        return 0;
+
+    struct engine_access *access = &text->ask.deed.access;
+
+    access->uid = BPF_CORE_READ(task, cred, fsuid.val);
+    access->gid = BPF_CORE_READ(task, cred, fsgid.val);
+    barrier_var(length);
+    barrier_var(count);
+    if (length > sizeof(access->address))
+        length = sizeof(access->address);
+    if (count > ENGINE_MAX_GROUPS)
+        count = ENGINE_MAX_GROUPS;
+    if (!bpf_probe_read_kernel(access->address, length, __builtin_preserve_access_index(&address->name)))
+        access->address_length = length;
+    if (!bpf_probe_read_kernel(access->groups, count * 4, __builtin_preserve_access_index(&groups->gid)))
+        access->group_count = count;
+    return 0;
+}
+
+/* The engine made nothing, so the job is over. */
+static __always_inline void engine_forget(const struct deed *deed)
+{
+    struct budget *job = deed_job(deed);
+
+    if (job) {
+        job->job.role = ROLE_PLAIN;
+        event_job(deed->job, EVENT_IDLE);
+    }
+}
+
+/* A container that is attached while the server starts is the server. */
+static __always_inline void engine_attach(const struct budget *origin, const struct deed *deed)
+{
+    struct budget *job = deed_job(deed);
+
+    if (!job || job->job.session != origin->job.session)
+        return;
+    job->job.attached = true;
+    if (deed->starting && !job->peak[METER_THREADS])
+        job->job.serves = true;
+}
+
+/* Returns 0, or the error with which the send must fail, because the container could not be followed. */
+__noinline int engine_request(__u32 origin_index, __u64 sock)
+{
+    struct text *text = text_at(TEXT_OF_SOCKET);
+    struct budget *origin = budget_at(origin_index);
+    struct budget *session = origin ? budget_at(origin->job.session) : NULL;
+    __u64 engine = socket_peer(sock);
+    int end = TEXT_FIND(TEXT_OF_SOCKET, sizeof("POST"), " ");
+    int query = TEXT_FIND(TEXT_OF_SOCKET, sizeof("POST"), "?");
+
+    if (query >= 0 && (end < 0 || query < end))
+        end = query;
+    if (!text || !session || !engine || end < 0 || end > LONGEST_REQUEST_PATH)
+        return 0;
+    if (TEXT_HAS(text, end - 7, "/attach")) {
+        engine_attach(origin, deed_find(text_id(text, end - 7 - CONTAINER_ID_LENGTH)));
+        return 0;
+    }
+
+    bool exec = TEXT_HAS(text, end - 5, "/exec");
+
+    if (!exec && !(TEXT_HAS(text, end - 18, "/contain") && TEXT_HAS(text, end - 8, "s/create")))
+        return 0;
+
+    __u32 index = container_begin(origin_index, exec ? ROLE_EXEC : ROLE_CONTAINER);
+    struct budget *job = budget_at(index);
+    struct ask *ask = &text->ask;
+
+    if (job) {
+        ask->inode = socket_inode(sock);
+        ask->deed = (struct deed){
+            .job = index, .serial = job->serial, .starting = origin->job.serves && session->session.starting};
+        engine_note_access(engine);
+        if (!bpf_map_update_elem(&asks, &engine, ask, BPF_ANY))
+            return 0;
+        engine_forget(&ask->deed);
+    }
+    budget_breach(origin->job.session, origin_index, LIMIT_CAPACITY, 0, 0);
+    return -ENOSPC;
+}
+
+/* The same for the answer on a socket that may have been asked. */
+__noinline int engine_answer(__u64 sock, __u64 message)
+{
+    struct ask *ask = bpf_map_lookup_elem(&asks, &sock);
+    struct text *text = text_at(TEXT_OF_SOCKET);
+    int error = 0;
+
+    if (!ask || !text)
+        return 0;
+
+    /* The address of a socket is used again after it is freed. */
+    bool asked = ask->inode == socket_inode(socket_peer(sock));
+    bool http = asked && engine_read(message, TEXT_WORD("HTTP/1."), TEXT_MASK("HTTP/1."));
+
+    /* Not the answer yet: the rest of an earlier one, or "100 Continue". */
+    if (asked && (!http || TEXT_HAS(text, 8, " 1")))
+        return 0;
+
+    int found = http && TEXT_HAS(text, 8, " 201") ? TEXT_FIND(TEXT_OF_SOCKET, 0, "\"Id\":\"") : -1;
+    __u64 id = found + sizeof("\"Id\":\"") - 1;
+
+    ask->deed.engine_uid = bpf_get_current_uid_gid();
+    if (found < 0 || !TEXT_HAS(text, id + CONTAINER_ID_LENGTH, "\"") || !deed_job(&ask->deed) ||
+        deed_find(text_id(text, id))) {
+        engine_forget(&ask->deed);
+    } else if (!deed_store(text, text_id(text, id), &ask->deed)) {
+        engine_forget(&ask->deed);
+        error = -ENOSPC;
+    }
+    bpf_map_delete_elem(&asks, &sock);
+    return error;
+}

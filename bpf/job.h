@@ -1,0 +1,77 @@
+/* The start of a job. */
+#pragma once
+
+#include "budget.h"
+
+__noinline int budget_claim(void)
+{
+    struct probe_state *shared = state_get();
+
+    for (int try = 0; shared && try < BUDGET_CLAIM_TRIES; try++) {
+        __u32 serial = __sync_fetch_and_add(&shared->serials, 1);
+        __u32 index = budget_slot(serial, shared->slots);
+        struct budget *budget = budget_at(index);
+
+        if (budget && !__sync_val_compare_and_swap(&budget->serial, 0, serial))
+            return (int)index;
+    }
+    return BUDGET_NONE;
+}
+
+/* A new job. The server's goes under the budget that the session's intake names, and another job's beside
+ * that job. */
+__noinline int job_begin(__u32 origin_index, __u32 role)
+{
+    struct budget *origin = budget_at(origin_index);
+    struct budget *session = origin ? budget_at(origin->job.session) : NULL;
+
+    if (!session)
+        return BUDGET_NONE;
+
+    __u32 index = budget_claim();
+    struct budget *job = budget_at(index);
+
+    if (!job)
+        return BUDGET_NONE;
+    /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new intake. */
+    __u32 begun = __sync_fetch_and_add(&session->session.jobs_begun, 1);
+    barrier_var(begun);
+
+    bool starting = origin->job.serves && session->session.starting;
+    __u64 intake = starting ? origin->job.session : READ_ONCE(session->session.intake);
+
+    if (!origin->job.serves)
+        intake = word_make(origin->job.epoch, budget_parent(origin));
+    job->job.serves = starting && role != ROLE_CONTAINER;
+    job->job.role = role;
+
+    struct budget *parent = budget_at(word_index(intake));
+
+    if (!origin->job.serves)
+        job->limits = origin->limits;
+    else if (parent && parent->kind != BUDGET_CALL && !starting)
+        job->limits = session->session.job_limits;
+    else
+        __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        job->use[meter] = word_index(intake);
+    job->job.born = bpf_ktime_get_ns();
+    job->job.session = origin->job.session;
+    job->job.epoch = word_value(intake);
+    job->job.origin = origin_index;
+    job->job.forming = true;
+    __sync_lock_test_and_set(&job->kind, BUDGET_JOB);
+    return (int)index;
+}
+
+/* The fork that began a job is over, whether or not it made a process. */
+__noinline int job_formed(__u32 index)
+{
+    struct budget *job = budget_at(index);
+
+    if (job && job->job.forming) {
+        job->job.forming = false;
+        event_job(index, budget_use(job, METER_PROCESSES) > 0 ? EVENT_JOB : EVENT_IDLE);
+    }
+    return 0;
+}

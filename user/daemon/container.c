@@ -1,0 +1,355 @@
+#include "daemon/container.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/engine.h"
+#include "daemon/peer.h"
+#include "daemon/reaper.h"
+#include "daemon/record.h"
+#include "probe/deed.h"
+#include "util/clock.h"
+
+#define DOCKER_SOCKET "/run/docker.sock"
+
+enum {
+    START_PATIENCE = 10000,   /* a call waits so long for what it created to start, before it counts as over */
+    ANSWER_PATIENCE = 600000, /* for the engine's answer to a request */
+    REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
+    RETRY_DELAY = 500,
+    STOP_ATTEMPTS = 3,
+    CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
+    SHORT_ID = 12,
+};
+
+static struct daemon *daemon_of(const struct container *container)
+{
+    return container->job->session->daemon;
+}
+
+static enum job_role role_of(const struct job *job)
+{
+    return SHARED_LOAD(job->budget->job.role);
+}
+
+static bool has_run(const struct job *job)
+{
+    return job->budget->peak[METER_THREADS] > 0;
+}
+
+/* Only an engine starts a container again without being fenced. */
+static bool is_restartable(const struct container *container)
+{
+    return role_of(container->job) == ROLE_CONTAINER && container->has_deed && !container->deed.monitored &&
+           container->state != CONTAINER_GONE;
+}
+
+static void ask_engine(struct container *container, const char *method, const char *action, const char *body,
+                       engine_handler *done)
+{
+    CLEANUP(freep) char *target = memory_format("%s /containers/%s/%s", method, container->id, action);
+
+    engine_cancel(container->request);
+    container->request = engine_send(daemon_of(container), &container->deed.access, target, body, done, container);
+}
+
+static void log_end(struct container *container, const char *reason)
+{
+    struct job *job = container->job;
+
+    if (job->budget->job.announced == 1)
+        record_container(job, "sandbox.destroy", container->id, reason);
+    job->budget->job.announced = 2;
+}
+
+static const char *stop_reason(const struct job *job)
+{
+    if (job->stopped || (job->call && job->call->stopped))
+        return "stopped";
+    return job->session->phase == SESSION_OPEN ? "call_end" : "session_end";
+}
+
+static void forget(struct container *container)
+{
+    container->state = CONTAINER_GONE;
+    if (!budget_running(container->job->budget))
+        job_retire(container->job);
+}
+
+static void on_checked(void *context, int status)
+{
+    struct container *container = context;
+
+    container->request = NULL;
+    session_touch(container->job->session);
+    if (status != 404)
+        return;
+    log_end(container, "removed");
+    forget(container);
+}
+
+static void check(struct container *container)
+{
+    if (!container->request && container->state != CONTAINER_STOPPING)
+        ask_engine(container, "GET", "json", "", on_checked);
+}
+
+static void on_stopped(void *context, int status)
+{
+    struct container *container = context;
+    struct job *job = container->job;
+    bool stopped = status == 204 || status == 304 || status == 404;
+
+    container->request = NULL;
+    if (!stopped && ++container->attempts < STOP_ATTEMPTS) {
+        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY));
+        return;
+    }
+    if (!stopped) {
+        CLEANUP(freep) char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
+
+        peer_notice(job->session->peer, "the engine did not stop container %.*s (%s), so it may be started again",
+                    SHORT_ID, container->id, cause);
+    }
+    log_end(container, stopped ? stop_reason(job) : "killed");
+    container->state = CONTAINER_STOPPED;
+    session_touch(job->session);
+    if (status == 404)
+        forget(container);
+}
+
+/* Whatever the status: Podman has no such request, and honours a stop without it. */
+static void on_policy_cleared(void *context, int status)
+{
+    struct container *container = context;
+
+    (void)status;
+    container->request = NULL;
+    ask_engine(container, "POST", "stop?t=0", "", on_stopped);
+}
+
+/* A stop alone lasts only until Docker itself restarts. */
+static void stop(struct container *container)
+{
+    container->state = CONTAINER_STOPPING;
+    evtimer_del(container->timer);
+    ask_engine(container, "POST", "update", "{\"RestartPolicy\":{\"Name\":\"no\"}}", on_policy_cleared);
+}
+
+static void wake(struct container *container)
+{
+    struct job *job = container->job;
+
+    if (container->state == CONTAINER_STOPPING)
+        stop(container);
+    else if (budget_running(job->budget))
+        return;
+    else if (job->live)
+        job_retire(job);
+    else if (container->state == CONTAINER_ASKED)
+        forget(container);
+    else if (is_restartable(container))
+        check(container);
+}
+
+DEFINE_CALLBACK(on_timer, wake)
+
+struct container *container_new(struct job *job)
+{
+    struct container *container = memory_new(1, sizeof(*container));
+
+    container->job = job;
+    container->timer = daemon_timer(daemon_of(container), on_timer, container);
+    evtimer_add(container->timer, CLOCK_DELAY(START_PATIENCE));
+    TAILQ_INSERT_TAIL(&daemon_of(container)->containers, container, link);
+    return container;
+}
+
+void container_free(struct container *container)
+{
+    if (!container)
+        return;
+    if (container->has_deed)
+        deed_erase(daemon_of(container)->probe, (const struct container_id *)container->id, container->deed.serial);
+    TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
+    engine_cancel(container->request);
+    daemon_event_free(container->pressure.rearm);
+    event_free(container->timer);
+    free(container);
+}
+
+static void check_oldest(struct daemon *daemon)
+{
+    int checks = CHECKS_PER_CONTAINER;
+
+    TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
+        if (container->job->live || container->request || !is_restartable(container))
+            continue;
+        check(container);
+        TAILQ_REMOVE(&daemon->containers, container, link);
+        TAILQ_INSERT_TAIL(&daemon->containers, container, link);
+        if (--checks == 0)
+            break;
+    }
+}
+
+void container_own(struct job *job, const struct container_id *id)
+{
+    struct container *container = job->container;
+
+    if (!container || container->has_deed || deed_read(daemon_of(container)->probe, id, &container->deed) < 0)
+        return;
+    container->has_deed = true;
+    container->deed.serial = job->serial;
+    memcpy(container->id, id->digits, CONTAINER_ID_LENGTH);
+    /* It goes into a request line and the log. */
+    if (strspn(container->id, "0123456789abcdef") != CONTAINER_ID_LENGTH) {
+        forget(container);
+        return;
+    }
+    container->state = CONTAINER_OWNED;
+    if (role_of(job) == ROLE_CONTAINER && !job->budget->job.announced) {
+        job->budget->job.announced = 1;
+        record_container(job, "sandbox.create", container->id, NULL);
+    }
+    container_limit(job);
+    check_oldest(daemon_of(container));
+    if (budget_ending(daemon_of(container)->probe, job->budget))
+        reaper_wake(daemon_of(container));
+}
+
+void container_enter(struct job *job)
+{
+    struct container *container = job->container;
+    struct allowance allowance = job_allowance(job);
+
+    job_revive(job);
+    if (job->budget->job.serves && !job->budget->job.decided) {
+        job->budget->job.decided = true;
+        job->unowned = ceiling_unowned(NULL, NULL);
+        job_assign(job, NULL, EVIDENCE_SERVER);
+    }
+    if (container->state == CONTAINER_STOPPED) {
+        session_note(job->session, memory_format("forkfence: container %.*s was stopped, and cannot be started "
+                                                 "again in this session. Create a new one.",
+                                                 SHORT_ID, container->id));
+        container->attempts = 0;
+        stop(container);
+    }
+    if (!job->session->warned_of_cpus && (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
+                                          resources_limit(&job->session->allowance.resources, RESOURCE_CPUS))) {
+        job->session->warned_of_cpus = true;
+        peer_notice(job->session->peer, "cpus does not reach into a container: give the engine its own --cpus");
+    }
+}
+
+bool container_rest(struct job *job)
+{
+    struct container *container = job->container;
+    bool ending = budget_ending(daemon_of(container)->probe, job->budget);
+
+    if (role_of(job) == ROLE_PLAIN || container->state == CONTAINER_GONE)
+        return false;
+    if (container->deed.monitored) {
+        log_end(container, ending || job->session->phase != SESSION_OPEN ? stop_reason(job) : "exited");
+        return false;
+    }
+    if (role_of(job) == ROLE_EXEC && has_run(job))
+        return false;
+    if (container->state != CONTAINER_STOPPING)
+        evtimer_add(container->timer,
+                    CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_PATIENCE : REMOVAL_DELAY));
+    if (ending && container->state == CONTAINER_OWNED && is_restartable(container))
+        stop(container);
+    return true;
+}
+
+/* A Podman that leaves in good order while its container runs on had detached it. */
+void container_note_exit(struct daemon *daemon, const struct probe_event *event)
+{
+    struct container *container;
+
+    TAILQ_FOREACH(container, &daemon->containers, link) {
+        if (container->deed.launcher != event->pid)
+            continue;
+        container->deed.launcher = 0;
+        if (event->pid && !event->status && container->job->session->phase == SESSION_OPEN)
+            container->job->budget->job.attached = false;
+    }
+}
+
+void container_sweep(struct daemon *daemon)
+{
+    struct container_id id;
+    struct deed deed;
+
+    for (bool first = true; deed_next(daemon->probe, &id, first); first = false) {
+        struct job *job = deed_read(daemon->probe, &id, &deed) == 0 ? job_get(daemon, deed.job, deed.serial) : NULL;
+
+        if (job && budget_running(job->budget) && job->container)
+            container_enter(job);
+        if (job)
+            container_own(job, &id);
+    }
+}
+
+void container_limit(struct job *job)
+{
+    struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
+    struct allowance allowance = job_allowance(job);
+    struct budget_limits limits = allowance_limits(&allowance);
+
+    /* Each exec has its own call's. */
+    limits.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
+    if (sandbox && role_of(job) == ROLE_CONTAINER)
+        budget_set_limits(sandbox, &limits);
+}
+
+struct container *container_around(const struct job *job)
+{
+    struct container *container;
+
+    if (!job->budget->job.sandbox)
+        return NULL;
+    TAILQ_FOREACH(container, &job->session->daemon->containers, link) {
+        if (container->job->budget->job.sandbox == job->budget->job.sandbox &&
+            role_of(container->job) == ROLE_CONTAINER)
+            break;
+    }
+    return container;
+}
+
+void container_stop_ending(struct daemon *daemon)
+{
+    TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
+        struct job *job = container->job;
+
+        if (!budget_ending(daemon->probe, job->budget))
+            continue;
+        if (container->state == CONTAINER_OWNED && is_restartable(container))
+            stop(container);
+        /* It never started, so no event will say that it is over. */
+        if (job->live && !has_run(job) && !container->deed.monitored)
+            job_retire(job);
+    }
+}
+
+bool container_is_spared(const struct job *job)
+{
+    struct allowance allowance = job->call || job->candidate_count ? job_allowance(job) : job->session->allowance;
+
+    return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !allowance.kills_containers;
+}
+
+bool container_must_stop(const struct job *job)
+{
+    return job->container && is_restartable(job->container) && job->container->state != CONTAINER_STOPPED;
+}
+
+void container_warn_if_blind(struct session *session)
+{
+    const struct probe *probe = session->daemon->probe;
+
+    if (probe && !probe->mechanism->can_refuse && access(DOCKER_SOCKET, F_OK) == 0)
+        peer_notice(session->peer, "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
+}
