@@ -1,4 +1,4 @@
-GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent shell-server)
+GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent sandbox-server shell-server)
 GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
 
 .PHONY: test-guest guest-images guest-fixtures check-arm64
@@ -21,7 +21,7 @@ guest-images:
 # Every program in $(BUILD)/guest goes into the guests' /usr/local/bin.
 guest-fixtures: fixtures $(GUEST_FIXTURES)
 
-$(BUILD)/guest/%: tests/fixtures/%.c
+$(BUILD)/guest/%: tests/fixtures/%.c $(wildcard tests/fixtures/*.h)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -static -pthread $< -o $@

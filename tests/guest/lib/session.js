@@ -65,7 +65,12 @@ export class GuestSession {
 
   /** A call of tests/fixtures/shell-server.c. */
   run(command, tool = 'run_command') {
-    return this.#explained(command, this.client.callTool({ name: tool, arguments: { command } }, undefined, PATIENCE));
+    return this.call(tool, { command });
+  }
+
+  call(name, args = {}) {
+    const what = `${name} ${JSON.stringify(args)}`;
+    return this.#explained(what, this.client.callTool({ name, arguments: args }, undefined, PATIENCE));
   }
 
   /** The audit events of one kind so far. */

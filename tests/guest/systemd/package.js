@@ -67,8 +67,8 @@ export function testPackage(guest) {
   test('the daemon is confined, and spared by the OOM killer', async () => {
     const proc = `/proc/${await unit('MainPID')}`;
     const status = await guest().output(['cat', `${proc}/status`]);
-    const [kill, ptrace, perfmon, bpf] = [5n, 19n, 38n, 39n].map((bit) => 1n << bit);
-    assert.equal(BigInt(`0x${status.match(/^CapPrm:\t(.*)$/m)[1]}`), kill | ptrace | perfmon | bpf);
+    const [kill, setgid, setuid, ptrace, perfmon, bpf] = [5n, 6n, 7n, 19n, 38n, 39n].map((bit) => 1n << bit);
+    assert.equal(BigInt(`0x${status.match(/^CapPrm:\t(.*)$/m)[1]}`), kill | setgid | setuid | ptrace | perfmon | bpf);
     assert.match(status, /^Seccomp:\t2$/m);
     assert.match((await guest().run(['touch', `${proc}/root/etc/forkfence/file`])).stderr, /Read-only/);
     assert.equal(await guest().output(['cat', `${proc}/oom_score_adj`]), '-1000\n');
