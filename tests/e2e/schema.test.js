@@ -17,6 +17,12 @@ const FULL = {
   $schema: 'policy.schema.json', version: '1', description: 'd', default: 'deny', hide: ['h'], helpers: ['x'],
   resources: { host, session, call: { ...session, on_return: 'kill' } },
   all_tools: { rate_limit: '1/day' },
+  sandboxes: {
+    vm: {
+      create: { tool: 'c', args: {}, id: 'result.id', id_pattern: 'x' }, destroy: { tool: 'd', id: 'args.id' },
+      max_live: 1, ttl: '1h', on_session_end: 'destroy', gone_if: 'x',
+    },
+  },
   tools: {
     t: {
       action: 'require_approval', reason: 'r', approval_timeout: '1m', class: 'Read', risk: 'low', resources: {},

@@ -16,3 +16,4 @@ int command_init(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_sandboxes(int argc, char **argv);

@@ -37,6 +37,10 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
                            .missing = syntax->missing};
 
     *query = (struct query){0};
+    if (syntax->verb) {
+        whole.fewest = 0;
+        whole.most = 2;
+    }
 
     char **operands = flags_parse(&whole, argc, argv, status);
 
@@ -44,6 +48,10 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
         return false;
     if (query->socket_path && query->state_path) {
         *status = flags_refuse(argv[0], "give one of --socket and --state, not both");
+        return false;
+    }
+    if (syntax->verb && operands[0] && (!text_equal(operands[0], syntax->verb) || !*++operands)) {
+        *status = flags_refuse(argv[0], "give no operand, or \"%s ID\"", syntax->verb);
         return false;
     }
     query->operand = operands[0];
@@ -158,13 +166,16 @@ static bool until_found(void *context, cJSON *answer)
     return !*found;
 }
 
+int query_search(const struct query *query, cJSON *request, bool *found)
+{
+    fields_add_text(request, "id", query->operand);
+    return query_run(query, request, until_found, found);
+}
+
 int query_find(const struct query *query, cJSON *request, const char *hint)
 {
     bool found = false;
-
-    fields_add_text(request, "id", query->operand);
-
-    int status = query_run(query, request, until_found, &found);
+    int status = query_search(query, request, &found);
 
     return found ? EXIT_SUCCESS : status ?: log_error(EXIT_FAILURE, "%s not found; %s", query->operand, hint);
 }

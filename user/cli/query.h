@@ -6,6 +6,7 @@
 struct query_syntax {
     const char *usage;   /* the head of --help */
     const char *missing; /* says that its one operand is missing; NULL if it takes none */
+    const char *verb;    /* unless NULL, the operand is optional and follows this word */
     bool has_json;
     bool has_reason; /* not with has_json */
 };
@@ -31,6 +32,9 @@ int query_run(const struct query *query, cJSON *request, query_callback *callbac
 /* The same for a request about the ID that is the operand, until a daemon has found it. `hint` says where IDs
  * are listed. */
 int query_find(const struct query *query, cJSON *request, const char *hint);
+
+/* The same, but finding nothing is no error. */
+int query_search(const struct query *query, cJSON *request, bool *found);
 
 static inline const cJSON *query_done(const cJSON *answer)
 {

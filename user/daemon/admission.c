@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "control/fields.h"
+#include "daemon/custody.h"
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "util/clock.h"
@@ -105,12 +106,17 @@ static bool admit(struct session *session, const cJSON *message, const struct ca
     struct error refusal;
 
     /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
-    if (call_admit(session, request, &call, &refusal) < 0) {
+    int r = call_admit(session, request, &call, &refusal);
+    CLEANUP(freep) char *full = r < 0 ? NULL : custody_reserve(session, message, verdict, &ruling.binding);
+
+    if (full && (ruling.binding || !ruling.rule))
+        ruling.rule = full;
+    if (r < 0) {
         fields_add_text(verdict, "reason", refusal.text);
         ruling.rule = "capacity";
     } else if (!ruling.rule) {
         ruling = take_charges(session, message, charges, verdict);
-    } else if (session->observe && charges->has_ceiling) {
+    } else if (session->observe && charges->has_ceiling && !ruling.binding) {
         waive_own_charges(charges);
 
         struct ruling ceiling = take_charges(session, message, charges, verdict);
@@ -120,6 +126,8 @@ static bool admit(struct session *session, const cJSON *message, const struct ca
     }
     if (call && ruling.rule && (ruling.binding || !session->observe))
         call_withdraw(TAKE(call));
+    if (!call)
+        custody_release(session, message);
     if (call)
         intake_publish(session);
     if (hold && !ruling.rule)

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "daemon/container.h"
+#include "daemon/custody.h"
 #include "daemon/handover.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
@@ -65,6 +66,7 @@ static void terminate(struct session *session)
 void closing_begin(struct session *session)
 {
     session->phase = SESSION_ENDING;
+    custody_end(session);
     (void)handover_save_session(session);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         call_abandon(call);

@@ -85,6 +85,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
         daemon_free(daemon);
         return r;
     }
+    daemon->ledger = ledger_new(state_database(daemon->state));
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
     daemon->sampler = sampler_new(daemon);
     *created = daemon;
@@ -169,6 +170,7 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
 
 void daemon_hand_over(struct daemon *daemon)
 {
+    ledger_free(TAKE(daemon->ledger));
     state_free(TAKE(daemon->state));
     audit_free(TAKE(daemon->audit));
 }
@@ -182,6 +184,7 @@ void daemon_free(struct daemon *daemon)
     TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
         peer_free(peer);
     notifier_free(daemon->notifier);
+    ledger_free(daemon->ledger);
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);
     sampler_free(daemon->sampler);

@@ -8,6 +8,7 @@
 #include "daemon/approvers.h"
 #include "daemon/ceiling.h"
 #include "probe/budget.h"
+#include "sandbox/ledger.h"
 #include "state/state.h"
 #include "util/list.h"
 
@@ -30,6 +31,7 @@ struct daemon {
     struct event_base *base;
     struct audit *audit; /* NULL: no log */
     struct state *state;
+    struct ledger *ledger;
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;

@@ -5,6 +5,7 @@
 
 #include "control/fields.h"
 #include "daemon/approval.h"
+#include "daemon/estate.h"
 #include "daemon/request.h"
 
 static void send_text(struct peer *peer, const char *op, const char *name, const char *text)
@@ -100,7 +101,8 @@ void peer_free(struct peer *peer)
     approval_forget(peer);
     if (peer->session) {
         peer->session->peer = NULL;
-        session_terminate(peer->session);
+        if (!estate_begin(peer->session))
+            session_terminate(peer->session);
     }
     TAILQ_REMOVE(&peer->daemon->peers, peer, link);
     channel_free(peer->channel);

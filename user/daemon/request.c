@@ -7,10 +7,12 @@
 #include "daemon/admission.h"
 #include "daemon/adoption.h"
 #include "daemon/approval.h"
+#include "daemon/custody.h"
 #include "daemon/intake.h"
 #include "daemon/operator.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
+#include "daemon/sandboxes.h"
 #include "util/discard.h"
 #include "util/procfs.h"
 #include "util/text.h"
@@ -260,6 +262,11 @@ static const struct {
     {"withdraw", approval_withdraw, false},
     {"approvals", operator_approvals, false},
     {"decide", operator_decide, false},
+    {"sandbox", custody_report, true},
+    {"due", custody_due, true},
+    {"sandboxes", sandboxes_on_list, false},
+    {"condemn", sandboxes_on_condemn, false},
+    {"forget", sandboxes_on_forget, false},
 };
 
 int request_handle(struct peer *peer, const cJSON *message, struct error *error)

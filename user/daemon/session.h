@@ -49,6 +49,7 @@ struct session {
     int64_t reaped;
     cJSON *notes; /* for its next tool result */
     struct event *timer;
+    struct custody *custody; /* NULL until it deals with a sandbox */
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;

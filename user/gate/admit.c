@@ -1,5 +1,7 @@
 #include "gate/admit.h"
 
+#include "gate/stake.h"
+
 cJSON *admit_describe(const struct call *call, const char *op, const char *rule)
 {
     cJSON *message = fields_new(op);
@@ -49,6 +51,7 @@ cJSON *admit_new(struct call *call)
         fields_add_text(message, "hold", verdict->rule);
     fields_add(message, "resources", resources_to_json(&call->resources));
     fields_add(message, "charges", charges);
+    stakes_add_slots(call->stakes, message);
     fields_add(message, "words", TAKE(call->words));
     return message;
 }

@@ -4,6 +4,7 @@
 
 #include "gate/admit.h"
 #include "gate/hold.h"
+#include "gate/stake.h"
 #include "mcp/words.h"
 
 struct call *calls_find(const struct calls *calls, int64_t number)
@@ -232,6 +233,8 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     } else if (allow) {
         call->admitted = true;
         call->state = CALL_RUNNING;
+    } else if (fields_get(answer, "sandbox") && charge < 0) {
+        call_fail(call, stakes_explain(call->stakes, fields_integer(answer, "sandbox", 0), call->tool));
     } else if (!call_deny_charge(call, charge, fields_integer(answer, "retry_after", -1))) {
         call_refuse(call, fields_text(answer, "reason") ?: "the daemon gave no reason.");
     }
@@ -286,6 +289,7 @@ static void call_approach(struct call *call, struct json arguments)
 
     call->resources = policy_call_resources(call->calls->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
+    call->stakes = stakes_find(call->calls, call->number, call->tool, arguments);
     words_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
     if (!holder && turnstile_is_open(call)) {
@@ -400,6 +404,7 @@ void call_free(struct call *call)
     hold_withdraw(call);
     turnstile_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
+    stakes_free(call->stakes);
     verdict_release(&call->verdict);
     call_drop_ceiling(call);
     buffer_release(&call->arguments);

@@ -50,6 +50,7 @@ struct call {
     bool waited;
     struct ticket ticket;
     struct hold *hold;
+    struct stakes *stakes; /* until it is forwarded; NULL unless it concerns a sandbox */
     char *tool;
     char *request_id;        /* as sent, or NULL */
     cJSON *words;            /* until it goes */

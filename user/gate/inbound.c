@@ -1,5 +1,6 @@
 /* A message on its way from the client to the server. */
 #include "gate/aside.h"
+#include "gate/warden.h"
 #include "mcp/answer.h"
 #include "mcp/framer.h"
 #include "mcp/message.h"
@@ -42,7 +43,7 @@ static void send_answer(struct route *route, struct buffer *answer)
 /* Any method counts, because a reply names only its id: a ping's reply must not end a call. */
 static int check_id(const struct gate *gate, struct json id, struct error *error)
 {
-    if (request_find(gate, id))
+    if (request_find(gate, id) || warden_awaits(gate->warden, id))
         return error_set(error, RPC_INVALID_REQUEST, "a request with this id is in flight; use a new id");
     if (id.length && gate->requests.count >= REQUESTS_MAX)
         return error_set(error, RPC_INVALID_REQUEST,
@@ -95,6 +96,7 @@ static void item_judge(struct inbound *inbound, struct item *item)
         add_refusal(&item->answer, item->text.start, item->text.length, code, error.text);
         return;
     }
+    warden_hear_client(inbound->gate->warden, item->text);
     item->cancelled = message.cancelled;
     if (!message.id.length && message.kind != MESSAGE_CALL)
         return;

@@ -1,13 +1,14 @@
 /* A line on its way from the server to the client. */
 #include "gate/hiding.h"
 #include "gate/task.h"
+#include "gate/warden.h"
 #include "mcp/edit.h"
 
 /* A message in the line that the gate may have to edit. */
 struct match {
     struct reply reply;      /* of a notification, only the text */
     struct request *request; /* that it replies to, if one is in flight */
-    bool late;
+    bool late; /* or for the gate alone: it is dropped */
     struct snapshot snapshot; /* of a task that has started before */
     struct buffer edited;     /* empty if it stays as it is */
 };
@@ -70,7 +71,9 @@ static void outbound_match(struct outbound *outbound, struct json text)
     struct gate *gate = outbound->gate;
     struct match match = {.reply.text = text};
 
-    if (reply_read(text, &match.reply)) {
+    if (warden_hear_server(gate->warden, text)) {
+        match.late = true;
+    } else if (reply_read(text, &match.reply)) {
         struct request *request = request_find(gate, match.reply.id);
 
         /* A list may still come after its request has been cancelled. */
@@ -200,7 +203,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = skim_trim(bytes, length);
-    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls);
+    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls) || warden_is_on(gate->warden);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},

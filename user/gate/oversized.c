@@ -1,6 +1,7 @@
 /* A line of the server's that is too long to hold, and so cannot be edited. */
 #include "gate/hiding.h"
 #include "gate/task.h"
+#include "gate/warden.h"
 #include "mcp/answer.h"
 #include "mcp/framer.h"
 
@@ -22,6 +23,8 @@ bool gate_begin_oversized(struct gate *gate, const struct outline *outline)
 {
     struct request *request = find_outlined(gate, outline);
 
+    if (warden_owns(gate->warden, outline_id(outline)))
+        return false;
     if (may_list_hidden_tools(gate, outline, request)) {
         log_notice("dropped a line of over %d MiB from the server, because it may list hidden tools",
                    FRAMER_MAX_LINE >> 20);

@@ -18,6 +18,8 @@ static const struct question_kind {
     {"end", "fate", PATIENCE},
     {"hold", "held", PATIENCE},
     {"withdraw", "withdrawn", PATIENCE},
+    {"sandbox", "noted", PATIENCE},
+    {"due", "orders", PATIENCE},
     {"deny", NULL, 0},
     {"ready", "ready", PATIENCE},
     {"open", "opened", START_PATIENCE},

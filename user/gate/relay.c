@@ -7,6 +7,7 @@
 #include "gate/feed.h"
 #include "gate/gate.h"
 #include "gate/reader.h"
+#include "gate/warden.h"
 #include "mcp/reply.h"
 #include "util/clock.h"
 
@@ -191,6 +192,15 @@ static void on_exit_timer(evutil_socket_t fd, short what, void *context)
     session_close(((struct relay *)context)->session);
 }
 
+/* Whether nothing is left to ask of the server. */
+static bool take_leave(void *context)
+{
+    struct relay *relay = context;
+
+    return relay->session->child.exited || source_is_done(&relay->server) || relay->feed.writer.fd < 0 ||
+           warden_take_leave(relay->gate.warden);
+}
+
 static void relay_check_ends(struct relay *relay)
 {
     bool drained = source_is_done(&relay->server);
@@ -198,11 +208,12 @@ static void relay_check_ends(struct relay *relay)
     if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
         /* Queued calls have as long as the server has to exit. */
         turnstile_turn_away(&relay->session->calls.turnstile, drained);
-        if (drained || !relay->gate.aside_count)
+        if (drained || (!relay->gate.aside_count && take_leave(relay)))
             writer_close(&relay->feed.writer);
-        await_exit(relay);
+        if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
+            await_exit(relay);
     }
-    if (relay->output.fd < 0 || (drained && relay->session->child.exited))
+    if (relay->session->leaving || relay->output.fd < 0 || (drained && relay->session->child.exited))
         session_close(relay->session);
 }
 
@@ -216,7 +227,7 @@ static void relay_pump(struct relay *relay)
         reader_drain(&relay->server.reader);
         pump_server(relay);
     }
-    if (session->state == SESSION_OPEN && !session->child.exited)
+    if (!session->leaving && !session->child.exited)
         pump_client(relay);
     relay_check_ends(relay);
 }
@@ -279,7 +290,12 @@ void relay_run(struct session *session)
         relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);
         reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         reader_init(&relay.server.reader, session->base, server_output);
+        relay.gate.warden = warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
+        session->take_leave = take_leave;
+        session->leave_context = &relay;
         relay_loop(&relay);
+        session->take_leave = NULL;
+        warden_free(relay.gate.warden);
         reader_release(&relay.client.reader);
         reader_release(&relay.server.reader);
         outline_release(&relay.client.outline);

@@ -2,6 +2,7 @@
 
 #include "gate/aside.h"
 #include "gate/task.h"
+#include "gate/warden.h"
 #include "mcp/answer.h"
 #include "mcp/id.h"
 #include "util/clock.h"
@@ -246,6 +247,7 @@ void request_start_call(struct request *request, struct json tool, struct json a
 void request_mark_forwarded(struct request *request)
 {
     request->state = REQUEST_FORWARDED;
+    warden_follow(request->gate->warden, request);
     if (!request->id.length) {
         call_dismiss(request->call, "unanswered");
         request_free(request);

@@ -36,8 +36,11 @@ void session_close(struct session *session)
 {
     if (session->state != SESSION_OPEN)
         return;
-    session->state = SESSION_CLOSING;
+    session->leaving = true;
     turnstile_turn_away(&session->calls.turnstile, true);
+    if (!session->failed && session->take_leave && !session->take_leave(session->leave_context))
+        return;
+    session->state = SESSION_CLOSING;
     ending_begin(session);
 }
 

@@ -130,6 +130,36 @@ static void describe_tools(const struct policy *policy, struct buffer *out)
     add_line(out, "unlisted tools: ", fate(policy, NULL), "");
 }
 
+static void describe_step(const char *label, const struct sandbox_step *step, struct buffer *out)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    buffer_add_text(&text, step->tool);
+    for (const struct node *fixed = step->args ? step->args->first : NULL; fixed; fixed = fixed->next)
+        buffer_add_format(&text, " %s=%s", fixed->key, fixed->text);
+    buffer_add_format(&text, ", id from %s", step->id_text ?: "id_pattern");
+    add_row(out, label, text.data);
+}
+
+static void describe_sandbox(const struct sandbox_kind *kind, struct buffer *out)
+{
+    CLEANUP(buffer_release) struct buffer most = {0};
+    CLEANUP(buffer_release) struct buffer ttl = {0};
+
+    add_line(out, "\nsandbox ", kind->name, "");
+    for (size_t i = 0; i < kind->create_count; i++)
+        describe_step("create", &kind->creates[i], out);
+    if (kind->destroy.tool)
+        describe_step("destroy", &kind->destroy, out);
+    if (kind->max_live >= 0)
+        units_format_count((uint64_t)kind->max_live, &most);
+    if (kind->ttl)
+        units_format_duration((uint64_t)kind->ttl, &ttl);
+    add_row(out, "max_live", most.data ?: "unlimited");
+    add_row(out, "ttl", ttl.data ?: "unlimited");
+    add_row(out, "on_session_end", kind->ends_with_session ? "destroy" : "keep");
+}
+
 void policy_describe(const struct policy *policy, const struct machine *machine, struct buffer *out)
 {
     if (policy->description)
@@ -144,6 +174,8 @@ void policy_describe(const struct policy *policy, const struct machine *machine,
         add_row(out, "helper", *helper);
     buffer_add_text(out, "\neach call, unless its tool says otherwise\n");
     describe_resources(&policy->call, resources_default_call(), RESOURCE_SCOPE_CALL, out);
+    for (size_t i = 0; i < policy->sandbox_count; i++)
+        describe_sandbox(&policy->sandboxes[i], out);
     describe_tools(policy, out);
 }
 

@@ -131,7 +131,7 @@ static const struct key policy_keys[] = {
     {"helpers", .load = load_helpers},
     {"hide", .load = load_hide},
     {"all_tools", .load = load_all_tools},
-    {"sandboxes", .load = NULL},
+    {"sandboxes", .load = load_sandboxes},
     {0},
 };
 

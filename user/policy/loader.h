@@ -79,3 +79,4 @@ int load_deny_if(struct loader *loader, const struct node *node, void *target);
 int load_rules(struct loader *loader, const struct node *node, void *target);
 int load_limits(struct loader *loader, const struct node *node, void *target);
 int load_rate_limit(struct loader *loader, const struct node *node, void *target);
+int load_sandboxes(struct loader *loader, const struct node *node, void *target);

@@ -3,6 +3,7 @@
 
 #include "policy/condition.h"
 #include "policy/policy.h"
+#include "policy/sandbox.h"
 #include "util/table.h"
 
 #define LIMIT_LARGEST 1e15 /* of a max; sums of whole numbers stay exact */
@@ -62,6 +63,8 @@ struct policy {
     struct resources session;
     struct resources host;
     const char **helpers;
+    struct sandbox_kind *sandboxes;
+    size_t sandbox_count;
 };
 
 const struct tool *policy_find_tool(const struct policy *policy, const char *name);

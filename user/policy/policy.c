@@ -34,6 +34,9 @@ void policy_free(struct policy *policy)
     tool_release(&policy->all);
     table_release(&policy->tools_by_name, NULL);
     table_release(&policy->hidden, NULL);
+    for (size_t i = 0; i < policy->sandbox_count; i++)
+        sandbox_kind_release(&policy->sandboxes[i]);
+    free(policy->sandboxes);
     free(policy->tools);
     free((void *)policy->helpers);
     node_free(policy->document);

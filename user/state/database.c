@@ -74,7 +74,7 @@ int database_run(struct database *database, const char *sql, const struct databa
             return sqlite_failure(database, code);
         table_put(&database->statements, sql, strlen(sql), statement);
     }
-    for (int i = 0; code == SQLITE_OK && values && values[i].type; i++)
+    for (int i = 0; code == SQLITE_OK && values && i < sqlite3_bind_parameter_count(statement) && values[i].type; i++)
         code = bind_value(statement, i + 1, &values[i]);
     while (r == 0 && (code == SQLITE_OK || code == SQLITE_ROW)) {
         code = sqlite3_step(statement);
@@ -280,6 +280,22 @@ int database_open(const char *directory, struct database **opened, struct error 
     }
     if (r < 0)
         report(database, error);
+    *opened = database;
+    return 0;
+}
+
+int database_open_memory(struct database **opened, struct error *error)
+{
+    struct database *database = memory_new(1, sizeof(*database));
+    int code = sqlite3_open(":memory:", &database->handle);
+    int r = code == SQLITE_OK ? migrate(database) : sqlite_failure(database, code);
+
+    database->directory = memory_copy("memory");
+    if (r < 0) {
+        explain(database, r, error);
+        database_free(database);
+        return r;
+    }
     *opened = database;
     return 0;
 }

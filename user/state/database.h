@@ -15,6 +15,8 @@ struct database;
 
 /* Storage that is busy or failing is reported and is no error: each transaction then tries it again. */
 int database_open(const char *directory, struct database **opened, struct error *error);
+/* One that no other process shares, and that has no file. */
+int database_open_memory(struct database **opened, struct error *error);
 void database_free(struct database *database);
 
 /* Runs `work` as the only writer, and commits if it returns 0. If the file proves corrupt (-EUCLEAN), it is
@@ -48,7 +50,7 @@ struct database_value {
 #define DATABASE_VALUES(...) ((const struct database_value[]){__VA_ARGS__, {0}})
 
 /* Runs one statement, which is compiled once, and hands each row to `on_row` until that fails. `values` and
- * `on_row` may be NULL. */
+ * `on_row` may be NULL. Values past its last parameter are ignored. */
 int database_run(struct database *database, const char *sql, const struct database_value *values,
                  int (*on_row)(sqlite3_stmt *row, void *context), void *context);
 /* The same for a query that gives one integer. */

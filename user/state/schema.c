@@ -12,6 +12,15 @@ static const char *const migrations[] = {
     "CREATE INDEX counter_by_session ON counter (session) WHERE session IS NOT NULL;"
     "CREATE TABLE receipt ("
     " session TEXT NOT NULL, number INTEGER NOT NULL, PRIMARY KEY (session, number)) WITHOUT ROWID;",
+
+    "CREATE TABLE sandbox ("
+    " uid INTEGER NOT NULL, name TEXT NOT NULL, grant_name TEXT NOT NULL, session TEXT NOT NULL, holder TEXT,"
+    " kind TEXT NOT NULL, ceiling INTEGER NOT NULL, number INTEGER NOT NULL, id TEXT,"
+    " numeric INTEGER NOT NULL DEFAULT 0, params TEXT, created INTEGER NOT NULL,"
+    " expires INTEGER NOT NULL DEFAULT 0, ends INTEGER NOT NULL DEFAULT 0, reason TEXT, taker TEXT,"
+    " failures INTEGER NOT NULL DEFAULT 0, failure TEXT, retry INTEGER NOT NULL DEFAULT 0,"
+    " UNIQUE (uid, kind, ceiling, name, id));"
+    "CREATE TABLE holder (name TEXT PRIMARY KEY, seen INTEGER NOT NULL) WITHOUT ROWID;",
 };
 
 int schema_version(void)

@@ -98,3 +98,8 @@ void state_prune_sessions(struct state *state, bool (*is_live)(const char *sessi
 {
     purge_run(state, &(struct purge){.is_live = is_live, .context = context});
 }
+
+struct database *state_database(const struct state *state)
+{
+    return state->database;
+}

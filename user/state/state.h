@@ -16,6 +16,8 @@ struct state;
 /* With no `directory`, nothing outlasts the daemon. Unless `keeps_sessions`, nothing of a session does. */
 int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error);
 void state_free(struct state *state);
+/* Lends the file, or gives NULL if there is none. */
+struct database *state_database(const struct state *state);
 
 struct state_call {
     uid_t uid;

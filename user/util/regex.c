@@ -60,10 +60,10 @@ void regex_free(struct regex *regex)
     free(regex);
 }
 
-int regex_match(const struct regex *regex, const char *text, size_t length)
+int regex_find(const struct regex *regex, const char *text, size_t length, size_t *start, size_t *span)
 {
     pcre2_match_context *context = pcre2_match_context_create(NULL);
-    pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+    pcre2_match_data *data = pcre2_match_data_create(2, NULL);
     struct effort effort = {0};
 
     if (!context || !data)
@@ -73,9 +73,24 @@ int regex_match(const struct regex *regex, const char *text, size_t length)
 
     int result = pcre2_match(regex->code, (PCRE2_SPTR)(length ? text : ""), length, 0, 0, data, context);
 
+    if (result >= 0) {
+        const PCRE2_SIZE *pair = pcre2_get_ovector_pointer(data);
+
+        pair += result != 1 && pair[2] != PCRE2_UNSET ? 2 : 0;
+        *start = pair[0];
+        *span = pair[1] > pair[0] ? pair[1] - pair[0] : 0;
+    }
     pcre2_match_data_free(data);
     pcre2_match_context_free(context);
     if (result == PCRE2_ERROR_NOMATCH)
         return 0;
     return result < 0 ? -ETIME : 1;
+}
+
+int regex_match(const struct regex *regex, const char *text, size_t length)
+{
+    size_t start;
+    size_t span;
+
+    return regex_find(regex, text, length, &start, &span);
 }

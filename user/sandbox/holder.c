@@ -1,0 +1,48 @@
+#include "sandbox/holder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "util/buffer.h"
+#include "util/pidfd.h"
+#include "util/procfs.h"
+
+/* Where a pid and a start time name one process. */
+static const char *realm(void)
+{
+    static char name[80];
+
+    if (!*name) {
+        CLEANUP(buffer_release) struct buffer boot = {0};
+        struct stat namespace = {0};
+
+        (void)buffer_read_file(&boot, "/proc/sys/kernel/random/boot_id", sizeof(name));
+        (void)stat("/proc/self/ns/pid", &namespace);
+        (void)snprintf(name, sizeof(name), "%.36s %ju ", buffer_text(&boot), (uintmax_t) namespace.st_ino);
+    }
+    return name;
+}
+
+char *holder_name(pid_t gate, uint64_t start_time, const char *session)
+{
+    return memory_format("%s%d %" PRIu64 " %s", realm(), gate, start_time, session);
+}
+
+bool holder_is_live(const char *name, int64_t silence)
+{
+    if (strncmp(name, realm(), strlen(realm())) != 0)
+        return silence < HOLDER_LEASE;
+
+    char *rest;
+    pid_t pid = (pid_t)strtol(name + strlen(realm()), &rest, 10);
+    CLEANUP(closep) int pidfd = pidfd_from_pid(pid);
+    struct procfs_stat stat;
+
+    if (pidfd == -ESRCH || (pidfd >= 0 && poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0))
+        return false;
+    return procfs_stat(pid, &stat) < 0 ? silence < HOLDER_LEASE : stat.start_time == strtoull(rest, NULL, 10);
+}

@@ -1,0 +1,15 @@
+/* A session's name in the ledger, from which any daemon can tell whether its gate still runs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    HOLDER_RENEWAL = 5000,
+    HOLDER_LEASE = 30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
+};
+
+char *holder_name(pid_t gate, uint64_t start_time, const char *session);
+/* `silence` is how long ago it last renewed its lease. */
+bool holder_is_live(const char *name, int64_t silence);

@@ -1,0 +1,282 @@
+/* The ledger in SQLite. step.h says what the numbered parameters are. */
+#include "sandbox/ledger.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "sandbox/holder.h"
+#include "sandbox/step.h"
+#include "util/buffer.h"
+
+#define OF_KIND " (uid, kind, ceiling) = (?1, ?6, ?7) "
+#define THE_SANDBOX OF_KIND "AND (name, id) = (?2, ?9) "
+#define THE_SLOTS " (uid, session, number) = (?1, ?4, ?8) AND id IS NULL "
+#define OF_OPERATOR " (?1 = 0 OR uid = ?1) "
+/* While the session that created it lives, no other destroys it: a server may know only its own. */
+#define TO_DESTROY \
+    OF_KIND "AND (name, grant_name) = (?2, ?3) AND coalesce(holder, ?5) = ?5 AND taker IS NULL" \
+            " AND (NOT ?11 OR reason = 'kill') "
+
+struct ledger *ledger_new(struct database *database)
+{
+    struct ledger *ledger = memory_new(1, sizeof(*ledger));
+
+    *ledger = (struct ledger){database, !database};
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    if (ledger && ledger->in_memory)
+        database_free(ledger->database);
+    free(ledger);
+}
+
+static int end_own(struct step *step)
+{
+    return step_run(step, "UPDATE sandbox SET reason = 'session_end' WHERE holder = ?5 AND ends AND reason IS NULL",
+                    NULL);
+}
+
+static int leave(struct step *step)
+{
+    return end_own(step)
+               ?: step_run(step, "DELETE FROM sandbox WHERE holder = ?5 AND id IS NULL", NULL)
+               ?: step_run(step, "UPDATE sandbox SET holder = NULL WHERE holder = ?5", NULL)
+               ?: step_run(step, "UPDATE sandbox SET taker = NULL WHERE taker = ?5", NULL)
+               ?: step_run(step, "DELETE FROM holder WHERE name = ?5", NULL);
+}
+
+int ledger_leave(struct ledger *ledger, const char *holder, struct error *error)
+{
+    return step_take(ledger, &(struct step){leave, .subject.party.holder = holder}, error);
+}
+
+static int add_if_dead(sqlite3_stmt *row, void *dead)
+{
+    const char *name = (const char *)sqlite3_column_text(row, 0);
+
+    if (name && !holder_is_live(name, sqlite3_column_int64(row, 1)))
+        buffer_add(dead, name, strlen(name) + 1);
+    return 0;
+}
+
+/* Does what time and the death of sessions have brought about. */
+static int catch_up(struct step *step)
+{
+    CLEANUP(buffer_release) struct buffer dead = {0};
+    int r = database_run(step->database, "SELECT name, abs(? - seen) FROM holder",
+                         DATABASE_VALUES(DATABASE_INTEGER(step->now)), add_if_dead, &dead);
+
+    for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
+        r = leave(&(struct step){.database = step->database, .subject.party.holder = dead.data + at});
+    return r ?: step_run(step, "UPDATE sandbox SET reason = 'ttl' WHERE reason IS NULL AND expires BETWEEN 1 AND ?10", NULL)
+             ?: step_run(step, "UPDATE sandbox SET taker = NULL WHERE taker IS NOT NULL AND retry <= ?10", NULL);
+}
+
+static int renew(struct step *step)
+{
+    return step_run(step,
+                    "INSERT INTO holder (name, seen) VALUES (?5, ?10)"
+                    " ON CONFLICT DO UPDATE SET seen = ?10 WHERE abs(?10 - seen) > ?11",
+                    DATABASE_VALUES(DATABASE_INTEGER(HOLDER_RENEWAL)));
+}
+
+static int release(struct step *step)
+{
+    return step_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS, NULL);
+}
+
+int ledger_release(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+                   struct error *error)
+{
+    return step_take(ledger, &(struct step){release, .subject = {*party, .number = number}}, error);
+}
+
+struct reservation {
+    const struct ledger_kind *kinds;
+    size_t count;
+    int full;
+    int64_t entries;
+};
+
+/* A user chooses the name and the grant, so the ceiling heeds neither. */
+static int find_full(struct step *step, struct reservation *wanted)
+{
+    wanted->full = -1;
+    for (size_t i = 0; i < wanted->count; i++) {
+        const struct ledger_kind *kind = &wanted->kinds[i];
+        int64_t live = 0;
+
+        step->subject.kind = *kind;
+
+        int r = step_integer(
+            step, "SELECT count(*) FROM sandbox WHERE" OF_KIND "AND (ceiling OR (name, grant_name) = (?2, ?3))",
+            NULL, &live);
+
+        if (r < 0)
+            return r;
+        if (kind->max_live >= 0 && live >= kind->max_live &&
+            (wanted->full < 0 || wanted->kinds[wanted->full].observed))
+            wanted->full = (int)i;
+    }
+    return 0;
+}
+
+static int reserve(struct step *step)
+{
+    struct reservation *wanted = step->context;
+    int r = renew(step) ?: catch_up(step) ?: release(step) ?: find_full(step, wanted)
+            ?: step_integer(step, "SELECT count(*) FROM sandbox WHERE uid = ?1", NULL, &wanted->entries);
+
+    if (wanted->entries >= LEDGER_MAX_ENTRIES || (wanted->full >= 0 && !wanted->kinds[wanted->full].observed))
+        return r;
+    for (size_t i = 0; r == 0 && i < wanted->count; i++) {
+        step->subject.kind = wanted->kinds[i];
+        r = step_run(step,
+                     "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, created)"
+                     " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?10)",
+                     NULL);
+    }
+    return r;
+}
+
+int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+                   const struct ledger_kind *kinds, size_t count, int *full, struct error *error)
+{
+    struct reservation wanted = {kinds, count, .full = -1};
+    int r = step_take(ledger, &(struct step){reserve, {*party, .number = number}, .context = &wanted}, error);
+
+    if (r == 0 && wanted.entries >= LEDGER_MAX_ENTRIES)
+        return error_set(error, -EIO, "uid %u has %d sandboxes in the ledger, which is all that one user may have",
+                         party->uid, LEDGER_MAX_ENTRIES);
+    *full = wanted.full;
+    return r;
+}
+
+/* A gate need not have reserved a slot, so the number of entries is bounded here too. */
+static int record(struct step *step)
+{
+    const struct ledger_entry *entry = &step->subject;
+
+    return renew(step) ?: step_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS "AND" OF_KIND, NULL)
+           ?: step_run(step,
+                       "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, id,"
+                       " created, numeric, params, expires, ends)"
+                       " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14"
+                       " WHERE (SELECT count(*) FROM sandbox WHERE uid = ?1) < 2 * ?15"
+                       " ON CONFLICT DO NOTHING RETURNING " STEP_ENTRY,
+                       DATABASE_VALUES(DATABASE_INTEGER(entry->numeric), DATABASE_TEXT(entry->params),
+                                       DATABASE_INTEGER(entry->expires), DATABASE_INTEGER(entry->ends_with_session),
+                                       DATABASE_INTEGER(LEDGER_MAX_ENTRIES)));
+}
+
+int ledger_record(struct ledger *ledger, const struct ledger_entry *entry, struct ledger_visitor visitor,
+                  struct error *error)
+{
+    return step_take(ledger, &(struct step){record, *entry, .visitor = visitor}, error);
+}
+
+static int remove_sandbox(struct step *step)
+{
+    return step_run(step, "DELETE FROM sandbox WHERE" THE_SANDBOX "RETURNING " STEP_ENTRY, NULL);
+}
+
+int ledger_remove(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+                  const char *id, struct ledger_visitor visitor, struct error *error)
+{
+    return step_take(ledger, &(struct step){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor}, error);
+}
+
+static int postpone(struct step *step)
+{
+    return step_run(step,
+                    "UPDATE sandbox SET taker = NULL, failure = ?11, failures = failures + 1,"
+                    " retry = ?10 + min(?12 << min(failures, 20), ?13)"
+                    " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " STEP_ENTRY,
+                    DATABASE_VALUES(DATABASE_TEXT(step->subject.failure), DATABASE_INTEGER(LEDGER_FIRST_RETRY),
+                                    DATABASE_INTEGER(LEDGER_SLOWEST_RETRY)));
+}
+
+int ledger_postpone(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+                    const char *id, const char *failure, struct ledger_visitor visitor, struct error *error)
+{
+    struct step step = {postpone, {*party, *kind, .id = id, .failure = failure}, .visitor = visitor};
+
+    return step_take(ledger, &step, error);
+}
+
+static int order_kind(struct step *step, struct ledger_round *round)
+{
+    const struct database_value *values =
+        DATABASE_VALUES(DATABASE_INTEGER(step->subject.kind.observed), DATABASE_INTEGER(round->eager),
+                        DATABASE_INTEGER(LEDGER_ORDER_LIFE), DATABASE_INTEGER(LEDGER_MAX_ORDERS));
+    int64_t next = 0;
+    int r = step_run(step,
+                     "UPDATE sandbox SET taker = ?5, retry = ?10 + ?13 WHERE rowid IN (SELECT rowid FROM sandbox"
+                     " WHERE" TO_DESTROY "AND reason IS NOT NULL AND (?12 OR retry <= ?10) ORDER BY failures"
+                     " LIMIT max(0, ?14 - (SELECT count(*) FROM sandbox WHERE taker = ?5))) RETURNING " STEP_ENTRY,
+                     values)
+            ?: step_integer(step, "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY "AND reason IS NOT NULL",
+                            values, &next);
+
+    if (next && (!round->next || next < round->next))
+        round->next = next;
+    return r;
+}
+
+static int order(struct step *step)
+{
+    struct ledger_round *round = step->context;
+    int r = renew(step) ?: catch_up(step) ?: round->ending ? end_own(step) : 0;
+
+    round->next = 0;
+    for (size_t i = 0; r == 0 && i < round->count; i++) {
+        step->subject.kind = round->kinds[i];
+        r = order_kind(step, round);
+    }
+    return r;
+}
+
+int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
+                 struct ledger_visitor visitor, struct error *error)
+{
+    return step_take(ledger, &(struct step){order, {.party = *party}, round, .visitor = visitor}, error);
+}
+
+static int operate(struct step *step)
+{
+    return catch_up(step) ?: step_run(step, step->context, NULL);
+}
+
+static int run_operator(struct ledger *ledger, char *sql, uid_t uid, const char *id,
+                        struct ledger_visitor visitor, struct error *error)
+{
+    if (!ledger->database)
+        return 0;
+    return step_take(ledger, &(struct step){operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor}, error);
+}
+
+int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error)
+{
+    return run_operator(ledger, "SELECT " STEP_ENTRY " FROM sandbox WHERE" OF_OPERATOR "ORDER BY created, rowid",
+                        uid, NULL, visitor, error);
+}
+
+int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
+                   struct error *error)
+{
+    return run_operator(ledger,
+                        "UPDATE sandbox SET reason = iif(params IS NULL, NULL, 'kill'),"
+                        " retry = iif(taker IS NULL, 0, retry) WHERE" OF_OPERATOR "AND id = ?9 RETURNING " STEP_ENTRY,
+                        uid, id, visitor, error);
+}
+
+int ledger_forget(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
+                  struct error *error)
+{
+    return run_operator(ledger,
+                        "DELETE FROM sandbox WHERE (?1 = 0 OR (uid = ?1 AND NOT ceiling)) AND id = ?9"
+                        " RETURNING " STEP_ENTRY,
+                        uid, id, visitor, error);
+}

@@ -1,0 +1,35 @@
+/* One transaction on the ledger in SQLite. Only ledger.c includes this. */
+#pragma once
+
+#include "sandbox/ledger.h"
+#include "state/database.h"
+
+/* The columns that step_run() reads into an entry. */
+#define STEP_ENTRY \
+    "uid, name, grant_name, session, holder, kind, ceiling, number, id, numeric, params, created, expires," \
+    " ends, reason, taker IS NOT NULL, failures, failure, retry"
+
+struct ledger {
+    struct database *database; /* NULL until one in memory is needed */
+    bool in_memory;
+};
+
+struct step {
+    int (*work)(struct step *step);
+    struct ledger_entry subject; /* its party, kind and id are the statements' first parameters */
+    void *context;
+    struct ledger_visitor visitor;
+
+    struct database *database;
+    int64_t now;
+    sqlite3_value **cells; /* of the entries to visit */
+    size_t cell_count;
+};
+
+int step_take(struct ledger *ledger, struct step *step, struct error *error);
+
+/* Runs a statement whose parameters are ?1 uid, ?2 name, ?3 grant, ?4 session, ?5 holder, ?6 kind, ?7 ceiling,
+ * ?8 number, ?9 id, ?10 now, and from ?11 `extra`, which may be NULL. Its rows must be STEP_ENTRY. */
+int step_run(struct step *step, const char *sql, const struct database_value *extra);
+/* The same for a query that gives one integer. */
+int step_integer(struct step *step, const char *sql, const struct database_value *extra, int64_t *result);
