@@ -107,9 +107,9 @@ char *stakes_explain(const struct stakes *stakes, int64_t index, const char *too
 
         if (stake->create && index-- == 0)
             return memory_format(CALL_VIOLATION "%s would exceed %smax_live: at most %" PRId64
-                                                " sandboxes of kind %s may exist at once. Reuse one%s%s.",
+                                                " sandboxes of kind %s may exist at once. Reuse one, or try again once one is destroyed%s%s.",
                                  tool, stake->ceiling ? "the host's ceiling's " : "", stake->kind->max_live,
-                                 stake->kind->name, destroy ? ", or first destroy one with " : "", destroy ?: "");
+                                 stake->kind->name, destroy ? " with " : "", destroy ?: "");
     }
     return memory_format(CALL_VIOLATION "%s would exceed max_live.", tool);
 }

@@ -28,16 +28,24 @@ void voice_init(struct voice *voice, struct route *route)
 void voice_release(struct voice *voice)
 {
     free(voice->meta);
+    free(voice->task_meta);
     buffer_release(&voice->discovery);
 }
 
+static char *format_meta(struct json version, const char *capabilities)
+{
+    return memory_format("\"_meta\":{\"" META "protocolVersion\":%.*s,\"" META "clientCapabilities\":{%s},"
+                         "\"" META "clientInfo\":{\"name\":\"forkfence\",\"version\":\"" FORKFENCE_VERSION "\"}},",
+                         (int)version.length, version.start, capabilities);
+}
+
+/* A destroy declares no capability, so that the server answers it with neither a task nor a question. */
 static void set_version(struct voice *voice, struct json version)
 {
     free(voice->meta);
-    voice->meta = memory_format("\"_meta\":{\"" META "protocolVersion\":%.*s,\"" META "clientCapabilities\":"
-                                "{},\"" META "clientInfo\":"
-                                "{\"name\":\"forkfence\",\"version\":\"" FORKFENCE_VERSION "\"}},",
-                                (int)version.length, version.start);
+    free(voice->task_meta);
+    voice->meta = format_meta(version, "");
+    voice->task_meta = format_meta(version, "\"extensions\":{\"" META "tasks\":{}}");
 }
 
 void voice_hear_client(struct voice *voice, struct json message)
@@ -74,10 +82,11 @@ void voice_hear_reply(struct voice *voice, const struct reply *reply)
 
 void voice_ask(struct voice *voice, const char *method, const char *members, struct buffer *key)
 {
+    const char *meta = text_equal(method, "tools/call") ? voice->meta : voice->task_meta;
     CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", voice->prefix, ++voice->last);
     CLEANUP(freep)
     char *line = memory_format("{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":{%s%s}}\n", id, method,
-                               voice->state == VOICE_MODERN ? voice->meta : "", members);
+                               voice->state == VOICE_MODERN ? meta : "", members);
 
     (void)id_key((struct json){id, strlen(id)}, key);
     voice->route->to_server(voice->route, line, strlen(line), true);

@@ -13,6 +13,7 @@ struct voice {
         VOICE_MODERN,
     } state;
     char *meta;              /* what a modern request's `params` begin with */
+    char *task_meta;         /* the same, for a question about a task */
     struct buffer discovery; /* the id of the client's `server/discover`, as id_key() gives it */
     char prefix[32];
     uint64_t last;
