@@ -15,6 +15,9 @@
 #define CONTAINER_ID_LENGTH 64
 #define ENGINE_MAX_GROUPS 64
 #define EVENT_MAX_ARGV 8192
+#define EVENT_MAX_ENVIRONMENT 7168 /* the directory has the rest of an argv's room */
+#define EVENT_MAX_NAME 256
+#define EVENT_MAX_DEPTH 24
 
 /* What a budget counts. The first four are also limits, with the same numbers. */
 enum meter {
@@ -231,6 +234,7 @@ enum probe_event_kind {
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
     EVENT_DEED, /* a container_id follows */
+    EVENT_SURROUNDINGS, /* before a first process's exec: `output` bytes of environment, then its directory */
 };
 
 struct probe_event {

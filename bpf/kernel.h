@@ -54,6 +54,8 @@ struct percpu_counter {
 struct mm_struct {
     unsigned long arg_start;
     unsigned long arg_end;
+    unsigned long env_start;
+    unsigned long env_end;
     struct percpu_counter rss_stat[MM_COUNTERS];
 };
 
@@ -102,6 +104,34 @@ struct fdtable {
 
 struct files_struct {
     struct fdtable *fdt;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct fs_struct {
+    struct path pwd;
 };
 
 struct sched_entity {
@@ -190,6 +220,7 @@ struct task_struct {
     __u64 start_time;
     struct sched_entity se;
     struct mm_struct *mm;
+    struct fs_struct *fs;
     struct files_struct *files;
     struct task_struct *group_leader;
     struct task_struct *real_parent;

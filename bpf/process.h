@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory.h"
+#include "surroundings.h"
 #include "zombie.h"
 
 #define DOUBT_PATIENCE (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer */
@@ -170,6 +171,8 @@ static __always_inline void process_report_exec(struct process *process, struct 
 
     if (!event)
         return;
+    if (process->root)
+        surroundings_report(process->job);
     event->head = (struct probe_event){
         .kind = EVENT_EXEC,
         .job = process->job,

@@ -128,8 +128,10 @@ static bool admit(struct session *session, const cJSON *message, const struct ca
         call_withdraw(TAKE(call));
     if (!call)
         custody_release(session, message);
-    if (call)
+    if (call) {
+        turn_admit(call, fields_text(message, "turn"));
         intake_publish(session);
+    }
     if (hold && !ruling.rule)
         record_call_hold(session, request->number, request_id, request->tool, hold);
     else

@@ -98,6 +98,7 @@ void attribution_at_fork(struct job *job)
         make_shared(job);
     if (!job->candidate_count)
         job_assign(job, NULL, EVIDENCE_SERVER);
+    turn_at_fork(job);
 }
 
 void attribution_restore(struct job *job)
@@ -122,15 +123,6 @@ void attribution_restore(struct job *job)
         job_assign(job, NULL, EVIDENCE_SERVER);
 }
 
-static int match_among(struct call *const *calls, size_t count, const char *line, size_t length)
-{
-    CLEANUP(freep) const struct match_words **words = memory_new(count, sizeof(struct match_words *));
-
-    for (size_t i = 0; i < count; i++)
-        words[i] = &calls[i]->words;
-    return match_find(line, length, words, count);
-}
-
 static bool may_spawn_late(const struct call *call, const struct job *job)
 {
     int64_t born = (int64_t)(job->budget->job.born / 1000000);
@@ -143,20 +135,67 @@ static bool may_spawn_late(const struct call *call, const struct job *job)
     return true;
 }
 
-static struct call *match_recent(const struct job *job, const char *line, size_t length)
-{
-    CLEANUP(freep) struct call **calls = memory_new(job->session->recent_count, sizeof(struct call *));
-    struct call *call;
-    size_t count = 0;
+/* The calls that a job may match: its candidates, and then those that may spawn late. */
+struct suspects {
+    struct call **calls;
+    const struct match_words **words;
+    size_t count;
+};
 
+static void suspects_release(struct suspects *suspects)
+{
+    free(suspects->calls);
+    free(suspects->words);
+}
+
+static void suspects_add(struct suspects *suspects, struct call *call)
+{
+    suspects->calls[suspects->count] = call;
+    suspects->words[suspects->count++] = &call->words;
+}
+
+static void suspects_find(struct suspects *suspects, const struct job *job)
+{
+    size_t most = job->candidate_count + job->session->recent_count;
+    struct call *call;
+
+    suspects->calls = memory_new(most, sizeof(struct call *));
+    suspects->words = memory_new(most, sizeof(struct match_words *));
+    for (size_t i = 0; i < job->candidate_count; i++)
+        suspects_add(suspects, job->candidates[i]);
     TAILQ_FOREACH(call, &job->session->recent, link) {
         if (may_spawn_late(call, job))
-            calls[count++] = call;
+            suspects_add(suspects, call);
     }
+}
 
-    int found = match_among(calls, count, line, length);
+/* A server may keep a directory or a variable that an earlier call set, and use it for those in flight. */
+static bool may_be_left_over(const struct job *job, const struct call *call)
+{
+    return job->candidate_count && (call->turn.spawned || !turn_tool_spawns(call));
+}
 
-    return found < 0 ? NULL : calls[found];
+static struct call *match_job(struct job *job, const char *line, size_t length)
+{
+    CLEANUP(suspects_release) struct suspects suspects = {0};
+    CLEANUP(buffer_release) struct buffer all = {0};
+
+    suspects_find(&suspects, job);
+    buffer_add(&all, line, length);
+    surroundings_sift(&job->surroundings, &job->session->ambient, suspects.words, suspects.count, &all);
+
+    int found = match_find(line, length, suspects.words, job->candidate_count);
+
+    if (found < 0 && all.length > length)
+        found = match_find(all.data, all.length, suspects.words, job->candidate_count);
+    if (found < 0)
+        found = match_find(line, length, suspects.words, suspects.count);
+    if (found < 0 && all.length > length) {
+        found = match_find(all.data, all.length, suspects.words, suspects.count);
+        if (found >= 0 && may_be_left_over(job, suspects.calls[found]))
+            return NULL;
+    }
+    return found < 0 ? NULL : suspects.calls[found];
 }
 
 static bool is_users_helper(struct session *session, const char *line, size_t length)
@@ -187,11 +226,8 @@ static void decide(struct job *job, const char *line, size_t length)
     if (job->budget->job.serves)
         return;
 
-    int found = match_among(job->candidates, job->candidate_count, line, length);
-    struct call *call = found >= 0 ? job->candidates[found] : NULL;
+    struct call *call = match_job(job, line, length);
 
-    if (found == MATCH_NONE)
-        call = match_recent(job, line, length);
     if (!call)
         return;
     job_assign(job, call, EVIDENCE_MATCH);
@@ -214,4 +250,12 @@ void attribution_at_exec(struct job *job, const char *argv, size_t length)
             line[i] = ' ';
     }
     decide(job, line, length);
+}
+
+void attribution_after_exec(struct job *job)
+{
+    if (job->budget->job.serves)
+        surroundings_sift(&job->surroundings, &job->session->ambient, NULL, 0, NULL);
+    surroundings_release(&job->surroundings);
+    turn_learn(job);
 }

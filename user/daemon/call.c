@@ -16,6 +16,7 @@
 
 enum {
     MAX_RECENT = 64,
+    MAX_RECENT_DUE = 256, /* calls whose spawn is still to be expected */
     FEW_IN_FLIGHT = 4,
     MAX_WITH_WORDS = 512, /* bounds the memory of a session that floods */
 };
@@ -193,6 +194,7 @@ static void leave_flight(struct call *call, const char *outcome)
 {
     struct session *session = call->session;
 
+    turn_answer(call);
     call->outcome = outcome;
     call->answered = clock_monotonic();
     call->last_epoch = ++session->epoch;
@@ -319,11 +321,13 @@ void call_collect(struct session *session)
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
 
     TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link) {
-        if (!call->live_jobs)
+        if (!call->live_jobs && !call->turn.live_jobs)
             log_end(call);
     }
     TAILQ_FOREACH_SAFE(call, &session->recent, link) {
-        if (session->recent_count <= MAX_RECENT && call->answered >= oldest && call->words.count) {
+        size_t most = turn_tool_spawns(call) && !call->turn.spawned ? MAX_RECENT_DUE : MAX_RECENT;
+
+        if (session->recent_count <= most && call->answered >= oldest && call->words.count) {
             release_budget(call);
             continue;
         }

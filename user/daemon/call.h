@@ -19,6 +19,7 @@ struct call {
     char *tool;
     struct allowance allowance;
     struct match_words words;
+    struct call_turn turn;
 
     /* It was in flight for a job whose epoch is at least the first and less than the last. */
     uint32_t first_epoch;

@@ -143,6 +143,7 @@ void job_drop_candidates(struct job *job)
 {
     bool shared = job->evidence == EVIDENCE_SHARED && job->candidate_count;
 
+    turn_revoke(job);
     for (size_t i = 0; i < job->candidate_count; i++) {
         job->candidates[i]->candidacies--;
         job->candidates[i]->shares -= shared;
@@ -287,6 +288,7 @@ void job_retire(struct job *job)
     /* The engine may have started a process since the event. */
     if (job->container && budget_running(job->budget))
         return;
+    turn_retire(job);
     if (job->live && job->call)
         job->call->live_jobs--;
     job->live = false;
@@ -329,6 +331,7 @@ void job_free(struct job *job)
     budget_free(daemon->probe, job->budget);
     TAILQ_REMOVE(&job->session->jobs, job, link);
     daemon_event_free(job->timeout);
+    surroundings_release(&job->surroundings);
     free(job->last_command);
     free(job);
 }

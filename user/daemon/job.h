@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/call.h"
+#include "daemon/surroundings.h"
 
 enum evidence {
     EVIDENCE_SERVER,
@@ -23,6 +24,8 @@ struct job {
     struct call *call;        /* NULL for `server` and `shared` */
     struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
     size_t candidate_count;
+    struct job_turn turn; /* a `turn` job is a shared one in all but what is reported */
+    struct surroundings surroundings;
     struct allowance unowned; /* its limits as the server's */
     struct event *timeout;    /* of those limits */
 
@@ -36,6 +39,19 @@ struct job {
 };
 
 const char *evidence_name(enum evidence evidence);
+
+/* What the log and listings say of it. */
+static inline const char *job_reported_evidence(const struct job *job)
+{
+    return job->turn.call ? "turn" : evidence_name(job->evidence);
+}
+
+static inline const char *job_reported_call(const struct job *job)
+{
+    const struct call *call = job->call ?: job->turn.call;
+
+    return call ? call->id : NULL;
+}
 
 /* Takes over `pidfd`. `call` is NULL for the server. */
 int job_enrol(struct session *session, int pidfd, struct call *call);

@@ -117,8 +117,8 @@ static cJSON *describe_process(const struct process *process, const struct job *
         cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
     fields_add_integer(message, "pid", process->pid);
     fields_add_integer(message, "ppid", process->ppid);
-    fields_add_text(message, "call", job->call ? job->call->id : NULL);
-    fields_add_text(message, "evidence", evidence_name(job->evidence));
+    fields_add_text(message, "call", job_reported_call(job));
+    fields_add_text(message, "evidence", job_reported_evidence(job));
     fields_add(message, "candidates", candidates);
     fields_add_text(message, "container", container ? container->id : NULL);
     fields_add_integer(message, "memory_bytes", in_units(METER_MEMORY, process->charged));

@@ -1,5 +1,6 @@
 #include "daemon/record.h"
 
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "audit/mask.h"
@@ -103,6 +104,11 @@ void record_approval(const struct session *session, int64_t number, const char *
     audit_write(session->daemon->audit, record);
 }
 
+static int64_t peak_of(const struct call *call, enum meter meter)
+{
+    return MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]);
+}
+
 void record_call_end(const struct call *call)
 {
     static const struct budget unused;
@@ -114,10 +120,10 @@ void record_call_end(const struct call *call)
     fields_add_text(record, "call", call->id);
     fields_add_text(record, "outcome", call->stopped ? "stopped" : call->outcome);
     fields_add_integer(record, "duration_ms", clock_monotonic() - call->started);
-    fields_add_integer(record, "peak_processes", budget->peak[METER_PROCESSES]);
-    fields_add_integer(record, "peak_threads", budget->peak[METER_THREADS]);
-    fields_add_integer(record, "peak_memory_bytes", (int64_t)budget->peak[METER_MEMORY] * getpagesize());
-    fields_add_integer(record, "cpu_ms", budget_use(budget, METER_CPU) / 1000);
+    fields_add_integer(record, "peak_processes", peak_of(call, METER_PROCESSES));
+    fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
+    fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
+    fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->turn.cpu_used) / 1000);
     audit_write(call->session->daemon->audit, record);
 }
 
@@ -138,8 +144,8 @@ static cJSON *begin_process(const struct job *job, const struct probe_event *eve
         return NULL;
     fields_add_integer(record, "pid", event->pid);
     fields_add_integer(record, "ppid", event->ppid);
-    fields_add_text(record, "call", job->call ? job->call->id : NULL);
-    fields_add_text(record, "evidence", evidence_name(job->evidence));
+    fields_add_text(record, "call", job_reported_call(job));
+    fields_add_text(record, "evidence", job_reported_evidence(job));
     add_candidates(record, job);
     return record;
 }

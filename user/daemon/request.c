@@ -13,6 +13,7 @@
 #include "daemon/record.h"
 #include "daemon/review.h"
 #include "daemon/sandboxes.h"
+#include "daemon/watch.h"
 #include "util/discard.h"
 #include "util/procfs.h"
 #include "util/text.h"
@@ -142,6 +143,16 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
     return 0;
 }
 
+static int on_idle(struct peer *peer, const cJSON *message, struct error *error)
+{
+    (void)message, (void)error;
+    if (peer->session && peer->session->budget) {
+        watch_catch_up(peer->daemon);
+        turn_close(peer->session);
+    }
+    return 0;
+}
+
 /* Numbers rise, so that a call's id is unique in the log. Only a call that waited may have been overtaken. */
 static int check_call(struct peer *peer, const cJSON *message, struct error *error)
 {
@@ -250,6 +261,7 @@ static const struct {
 } requests[] = {
     {"admit", on_admit, true},
     {"end", on_end, false},
+    {"idle", on_idle, false},
     {"deny", on_deny, true},
     {"open", on_open, false},
     {"enrol", on_enrol, true},

@@ -317,6 +317,8 @@ void session_free(struct session *session)
     pressure_release(&session->pressure);
     pressure_release(&session->pool_pressure);
     helpers_release(&session->helpers);
+    turns_release(&session->turns);
+    table_release(&session->ambient, NULL);
     release_names(session);
     daemon_event_free(session->gate_exit);
     caller_release(&session->gate);

@@ -5,6 +5,7 @@
 #include "daemon/caller.h"
 #include "daemon/helpers.h"
 #include "daemon/placement.h"
+#include "daemon/turn.h"
 
 enum {
     SESSION_ID_SIZE = 13,
@@ -66,6 +67,8 @@ struct session {
     size_t recent_count;
     struct call_list retiring; /* the rest, kept while a job needs them */
     struct call_list unlogged; /* answered, and call.end is still due */
+    struct turns turns;
+    struct table ambient; /* see surroundings_sift() */
 };
 
 struct session_request {

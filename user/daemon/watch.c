@@ -49,6 +49,7 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
         /* Behind a launcher, the server's own command line could pass for a helper's. */
         if (!job->budget->job.serves || event->output != job->session->output)
             attribution_at_exec(job, argv, length);
+        attribution_after_exec(job);
     }
     share_command(job);
     record_exec(job, event, argv, length);
@@ -82,6 +83,9 @@ static void on_event(void *context, const struct probe_event *event, const char 
     switch (event->kind) {
     case EVENT_EXEC:
         on_exec(job, event, argv, length);
+        break;
+    case EVENT_SURROUNDINGS:
+        surroundings_read(&job->surroundings, argv, length, event->output, event->truncated);
         break;
     case EVENT_EXIT:
         record_exit(job, event);

@@ -49,6 +49,8 @@ cJSON *admit_new(struct call *call)
     add_charges(charges, verdict, false);
     if (call->calls->observe && verdict->decision == DECISION_HOLD)
         fields_add_text(message, "hold", verdict->rule);
+    if (call->pace.turn != PACE_NONE)
+        fields_add_text(message, "turn", call->pace.turn == PACE_OWN_TURN ? "own" : "joined");
     fields_add(message, "resources", resources_to_json(&call->resources));
     fields_add(message, "charges", charges);
     stakes_add_slots(call->stakes, message);

@@ -55,7 +55,7 @@ void aside_begin(struct request *request, struct json line, struct json message)
         return;
     aside->progress_token = memory_copy_n(token.start, token.length);
     aside->progress_timer = evtimer_new(request->gate->base, on_progress, request);
-    evtimer_add(aside->progress_timer, CLOCK_DELAY(0));
+    evtimer_add(aside->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL : 0));
 }
 
 void aside_release(struct request *request)

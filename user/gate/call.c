@@ -41,6 +41,7 @@ void calls_release(struct calls *calls)
     while (calls->note_count)
         free(calls->notes[--calls->note_count]);
     table_release(&calls->by_number, NULL);
+    pacer_release(&calls->pacer);
     turnstile_release(&calls->turnstile);
     notifier_free(calls->notifier);
     host_policy_drop(calls->ceiling);
@@ -290,6 +291,8 @@ static void call_approach(struct call *call, struct json arguments)
     call->resources = policy_call_resources(call->calls->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
     call->stakes = stakes_find(call->calls, call->number, call->tool, arguments);
+    call->serial = (!call->calls->observe && policy_tool_is_serial(call->calls->policy, call->tool)) ||
+                   (call->ceiling && policy_tool_is_serial(call->ceiling->policy, call->tool));
     words_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
     if (!holder && turnstile_is_open(call)) {
@@ -387,6 +390,7 @@ struct call *call_start(struct calls *calls, const char *tool, struct json id, s
     call->calls = calls;
     call->number = ++calls->last_number;
     call->ticket.size = size;
+    call->pace.exempt = calls->pacer.exempt;
     call->tool = memory_copy(tool);
     call->request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
     call->changed = changed;

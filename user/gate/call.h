@@ -4,6 +4,7 @@
 #include "control/notifier.h"
 #include "gate/host_policy.h"
 #include "gate/link.h"
+#include "gate/pacer.h"
 #include "gate/turnstile.h"
 #include "util/table.h"
 
@@ -24,6 +25,7 @@ struct calls {
     struct notifier *notifier;   /* NULL without --notify */
 
     struct turnstile turnstile;
+    struct pacer pacer;
     int64_t last_number;
     struct table by_number;
     char *notes[CALLS_MAX_NOTES]; /* until a tool result carries them */
@@ -48,7 +50,9 @@ struct call {
     enum call_state state;
     bool admitted; /* false for a call that runs only because of --observe */
     bool waited;
+    bool serial;
     struct ticket ticket;
+    struct pace pace;
     struct hold *hold;
     struct stakes *stakes; /* until it is forwarded; NULL unless it concerns a sandbox */
     char *tool;

@@ -6,12 +6,21 @@ enum {
     PROBE_INTERVAL = 2,
 };
 
+static bool is_delivered(void *context)
+{
+    const struct feed *feed = context;
+
+    return writer_is_read(&feed->writer);
+}
+
 static void on_ready(void *context, int64_t number, const cJSON *answer)
 {
     struct feed *feed = context;
 
     (void)number;
     (void)answer;
+    if (feed->state != FEED_READY)
+        pacer_watch(&feed->session->calls, feed->session->child.pid, is_delivered, feed);
     feed->state = FEED_READY;
     if (feed->held.length)
         writer_write(&feed->writer, feed->held.data, feed->held.length);
@@ -24,7 +33,7 @@ void feed_set_ready(struct feed *feed)
         return;
     feed->state = FEED_ASKING;
     evtimer_del(feed->timer);
-    link_ask(feed->link, fields_new("ready"), on_ready, feed);
+    link_ask(feed->session->calls.link, fields_new("ready"), on_ready, feed);
 }
 
 /* No event tells a writer that a pipe has become empty. */
@@ -40,14 +49,16 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));
 }
 
-int feed_init(struct feed *feed, struct event_base *base, struct link *link, int fd)
+int feed_init(struct feed *feed, struct session *session, int fd)
 {
-    *feed = (struct feed){.link = link, .timer = evtimer_new(base, on_timer, feed)};
-    return writer_init(&feed->writer, base, fd);
+    *feed = (struct feed){.session = session, .timer = evtimer_new(session->base, on_timer, feed)};
+    return writer_init(&feed->writer, session->base, fd);
 }
 
 void feed_release(struct feed *feed)
 {
+    if (feed->session)
+        pacer_release(&feed->session->calls.pacer);
     writer_close(&feed->writer);
     buffer_release(&feed->held);
     if (feed->timer)

@@ -2,12 +2,12 @@
  * server's launchers have all started, or one of them would be charged to that call. */
 #pragma once
 
-#include "gate/link.h"
+#include "gate/session.h"
 #include "gate/writer.h"
 
 struct feed {
     struct writer writer;
-    struct link *link;
+    struct session *session;
     enum {
         FEED_STARTING,
         FEED_PROBING, /* a call's first byte is written; the server is up once it has read it */
@@ -19,7 +19,7 @@ struct feed {
 };
 
 /* Borrows `fd`, a pipe. */
-int feed_init(struct feed *feed, struct event_base *base, struct link *link, int fd);
+int feed_init(struct feed *feed, struct session *session, int fd);
 void feed_release(struct feed *feed);
 
 void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_call);

@@ -168,6 +168,8 @@ static void on_message(void *context, const cJSON *message)
         link->handlers->stopped(link->context, fields_integer(message, "n", 0), text);
     else if (text_equal(op, "ruling"))
         link->handlers->ruling(link->context, message);
+    else if (text_equal(op, "habit") && fields_text(message, "tool"))
+        link->handlers->habit(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
     else if (link->state != LINK_RESUMING)

@@ -9,6 +9,8 @@ struct link_handlers {
     void (*stopped)(void *context, int64_t number, const char *text);
     /* An operator has decided a held call. */
     void (*ruling)(void *context, const cJSON *message);
+    /* The daemon has learned whether a tool spawns. */
+    void (*habit)(void *context, const char *tool, bool spawns);
     /* Tells whether the host has a ceiling now, and lends the descriptor that came with it, or -1. */
     void (*ceiling)(void *context, bool present, int fd);
     /* Gives the `resume` for a new connection. `calls` has the calls whose fate has been asked for: it adds

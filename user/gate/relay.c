@@ -259,7 +259,7 @@ static int relay_start_server(struct relay *relay, int *server_output)
     int result = writer_init(&relay->output, session->base, STDOUT_FILENO);
 
     if (result == 0)
-        result = feed_init(&relay->feed, session->base, session->calls.link, input[1]);
+        result = feed_init(&relay->feed, session, input[1]);
     if (result < 0)
         return result;
     close(TAKE_FD(input[1]));

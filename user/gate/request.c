@@ -240,8 +240,10 @@ void request_start_call(struct request *request, struct json tool, struct json a
     CLEANUP(buffer_release) struct buffer name = {0};
 
     (void)json_string(tool, &name);
+    request->gate->calls->pacer.exempt = request->in_batch;
     request->call = call_start(request->gate->calls, buffer_text(&name), request_id(request), arguments, size,
                                on_call_changed, request);
+    request->gate->calls->pacer.exempt = false;
 }
 
 void request_mark_forwarded(struct request *request)

@@ -54,8 +54,14 @@ static void on_ruling(void *context, const cJSON *message)
     holds_rule(&((struct session *)context)->calls, message);
 }
 
+static void on_habit(void *context, const char *tool, bool spawns)
+{
+    pacer_set_spawning(&((struct session *)context)->calls.pacer, tool, spawns);
+}
+
 static void on_resumed(void *context)
 {
+    pacer_forget_tools(&((struct session *)context)->calls.pacer);
     holds_repeat(&((struct session *)context)->calls);
 }
 
@@ -95,7 +101,7 @@ static struct event_base *polling_base_new(void)
     if (!config)
         memory_exhausted();
     event_config_require_features(config, EV_FEATURE_FDS);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV);
 
     struct event_base *base = event_base_new_with_config(config);
 
@@ -141,6 +147,7 @@ static int connect_daemon(struct session *session, const struct identity *identi
     static const struct link_handlers handlers = {
         .stopped = on_stopped,
         .ruling = on_ruling,
+        .habit = on_habit,
         .ceiling = on_ceiling,
         .resume = on_resume,
         .resumed = on_resumed,

@@ -24,8 +24,24 @@ static bool has_room(const struct call *call, struct resources session, struct r
     return alike < most_calls(tool);
 }
 
+/* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve. */
+static bool respects_serial(const struct call *call)
+{
+    const struct turnstile *turnstile = &call->calls->turnstile;
+    const struct call *other = TAILQ_FIRST(&turnstile->in_flight);
+
+    if (other && (call->serial || other->serial))
+        return false;
+    for (other = TAILQ_FIRST(&turnstile->waiting); other && other != call;
+         other = TAILQ_NEXT(other, ticket.entry)) {
+        if (other->serial && other->state == CALL_QUEUED)
+            return false;
+    }
+    return true;
+}
+
 /* The one condition for going. Whatever can make it true must call turnstile_stir(). */
-static bool may_go(const struct call *call)
+static bool may_go(struct call *call)
 {
     const struct calls *calls = call->calls;
     const struct policy *ceiling = calls->ceiling ? calls->ceiling->policy : NULL;
@@ -33,7 +49,9 @@ static bool may_go(const struct call *call)
     if (ceiling &&
         !has_room(call, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
         return false;
-    return calls->observe || has_room(call, policy_session_resources(calls->policy), call->resources);
+    if (!calls->observe && !has_room(call, policy_session_resources(calls->policy), call->resources))
+        return false;
+    return respects_serial(call) && pacer_allows(call);
 }
 
 static struct call *next_to_go(const struct turnstile *turnstile)
@@ -77,7 +95,7 @@ void turnstile_stir(struct turnstile *turnstile)
 }
 
 /* A place that has just become free belongs to a call that waited for it. */
-bool turnstile_is_open(const struct call *call)
+bool turnstile_is_open(struct call *call)
 {
     return may_go(call) && !next_to_go(&call->calls->turnstile);
 }
@@ -104,6 +122,7 @@ void turnstile_pass(struct call *call)
     call->ticket.line = &turnstile->in_flight;
     TAILQ_INSERT_TAIL(&turnstile->in_flight, call, ticket.entry);
     turnstile->in_flight_count++;
+    pacer_pass(call);
 }
 
 void turnstile_leave(struct call *call)
@@ -119,6 +138,7 @@ void turnstile_leave(struct call *call)
         turnstile->waiting_bytes -= call->ticket.size;
     } else {
         turnstile->in_flight_count--;
+        pacer_leave(call);
     }
     turnstile_stir(turnstile);
 }

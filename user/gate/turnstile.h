@@ -36,7 +36,7 @@ void turnstile_init(struct turnstile *turnstile, struct event_base *base);
 void turnstile_release(struct turnstile *turnstile);
 
 /* Whether a call that has just come may go without waiting. */
-bool turnstile_is_open(const struct call *call);
+bool turnstile_is_open(struct call *call);
 /* Gives it the last place in the line, or returns false if the line is full. */
 bool turnstile_wait(struct call *call);
 /* Counts it as in flight. */

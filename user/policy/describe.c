@@ -91,6 +91,8 @@ static void describe_section(const struct tool *tool, struct buffer *out)
         add_row(out, "class", tool->class);
     if (tool->risk)
         add_row(out, "risk", tool->risk);
+    if (tool->serial)
+        add_row(out, "serial", "runs with no other call in flight");
     if (tool->reason)
         add_row(out, "reason", tool->reason);
     if (tool->action != DECISION_DENY)

@@ -7,7 +7,7 @@
 
 enum {
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */
-    OWN_KEYS = 3,
+    OWN_KEYS = 4,
     APPROVAL_TIMEOUT = 5 * 60 * 1000,
 };
 
@@ -54,6 +54,16 @@ static int load_risk(struct loader *loader, const struct node *node, void *targe
     return loader_choice(loader, node, (const char *const[]){"low", "medium", "high", "critical", NULL});
 }
 
+static int load_serial(struct loader *loader, const struct node *node, void *target)
+{
+    struct tool *tool = target;
+
+    if (node->type != NODE_BOOLEAN)
+        return loader_refuse(loader, node, "true or false");
+    tool->serial = text_equal(node->text, "true");
+    return 0;
+}
+
 static int load_reason(struct loader *loader, const struct node *node, void *target)
 {
     struct tool *tool = target;
@@ -72,6 +82,7 @@ static const struct key tool_keys[] = {
     {"resources", .load = load_resources},
     {"class", .load = load_class},
     {"risk", .load = load_risk},
+    {"serial", .load = load_serial},
     /* The rules for all tools take the keys from here on. */
     {"action", .load = load_action},
     {"reason", .load = load_reason},

@@ -44,6 +44,7 @@ struct tool {
     int64_t approval_timeout;
     const char *class;
     const char *risk;
+    bool serial;
     const char *reason;
     struct resources resources;
     struct limit *limits;

@@ -73,6 +73,13 @@ const char *policy_tool_risk(const struct policy *policy, const char *tool)
     return listed ? listed->risk : NULL;
 }
 
+bool policy_tool_is_serial(const struct policy *policy, const char *tool)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+
+    return listed && listed->serial;
+}
+
 struct resources policy_host_resources(const struct policy *policy)
 {
     return policy->host;

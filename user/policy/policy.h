@@ -39,6 +39,8 @@ bool policy_hides_any(const struct policy *policy);
 /* A tool's `class` ("Read") and `risk` ("low"), or NULL. They decide nothing. */
 const char *policy_tool_class(const struct policy *policy, const char *tool);
 const char *policy_tool_risk(const struct policy *policy, const char *tool);
+/* Whether its calls run with no other in flight. */
+bool policy_tool_is_serial(const struct policy *policy, const char *tool);
 
 enum decision {
     DECISION_ALLOW, /* if the charges fit */
