@@ -325,7 +325,7 @@ void call_collect(struct session *session)
             log_end(call);
     }
     TAILQ_FOREACH_SAFE(call, &session->recent, link) {
-        size_t most = turn_tool_spawns(call) && !call->turn.spawned ? MAX_RECENT_DUE : MAX_RECENT;
+        size_t most = turn_spawn_is_due(call) ? MAX_RECENT_DUE : MAX_RECENT;
 
         if (session->recent_count <= most && call->answered >= oldest && call->words.count) {
             release_budget(call);

@@ -11,7 +11,7 @@ bool intake_pool_allowance(const struct session *session, struct allowance *sum)
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link) {
-            if (call->outcome && !call->shares)
+            if (call->outcome && !call->shares && !(lists[i] == &session->recent && turn_spawn_is_due(call)))
                 continue;
             if (any)
                 allowance_add(sum, &call->allowance);
@@ -36,12 +36,14 @@ void intake_resize_pool(struct session *session)
     budget_set_limits(session->pool, &limits);
 }
 
-/* Whether a new job's argv could place it under limits that are looser than `allowance`. */
-static bool in_doubt(const struct session *session, const struct allowance *allowance)
+/* Whether a new job's argv could place it under limits that are looser than `allowance`. Sets `late` if an
+ * answered call is expected to spawn. */
+static bool in_doubt(const struct session *session, const struct allowance *allowance, bool *late)
 {
     const struct ceiling *ceiling = session->daemon->ceiling;
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
     const struct call *call;
+    bool looser = false;
 
     /* Waiting for the daemon would let surplus forks through, which `refuse` and the ceiling must not. */
     if (allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
@@ -52,10 +54,12 @@ static bool in_doubt(const struct session *session, const struct allowance *allo
         ~(1U << RESOURCE_ON_SESSION_END))
         return false;
     TAILQ_FOREACH(call, &session->recent, link) {
-        if (!call->ended && call->answered >= oldest && allowance_stricter(allowance, &call->allowance))
-            return true;
+        if (call->ended || call->answered < oldest)
+            continue;
+        *late |= turn_spawn_is_due(call);
+        looser = looser || allowance_stricter(allowance, &call->allowance);
     }
-    return session->helpers.count > 0;
+    return looser || *late || session->helpers.count > 0;
 }
 
 void intake_publish(struct session *session)
@@ -66,6 +70,7 @@ void intake_publish(struct session *session)
     struct allowance unowned = ceiling_unowned(session->daemon->ceiling, NULL);
     struct budget_limits job_limits = allowance_limits(&unowned);
     bool doubt = false;
+    bool late = false;
 
     if (!budget)
         return;
@@ -75,8 +80,9 @@ void intake_publish(struct session *session)
 
         TAILQ_FOREACH(call, &session->in_flight, link)
             allowance_loosen(&loosest, &call->allowance);
-        doubt = in_doubt(session, &loosest);
-        target = session->in_flight_count == 1 ? call_budget(first) : NULL;
+        doubt = in_doubt(session, &loosest, &late);
+        /* The mere fork of a late spawn must not take the lone call over its limit. */
+        target = session->in_flight_count == 1 && !late ? call_budget(first) : NULL;
         if (!target) {
             target = session->pool;
             job_limits = allowance_limits(&loosest);

@@ -35,6 +35,11 @@ bool turn_tool_spawns(const struct call *call)
     return call->turn.habit && call->turn.habit->spawns;
 }
 
+bool turn_spawn_is_due(const struct call *call)
+{
+    return turn_tool_spawns(call) && call->turn.habit->spawns_late && !call->turn.spawned && !call->ended;
+}
+
 static void set_spawning(const struct call *call, bool spawns)
 {
     struct habit *habit = call->turn.habit;
@@ -182,6 +187,8 @@ static void learn_from_owned(const struct job *job)
 
     set_spawning(call, true);
     call->turn.spawned = true;
+    if (after_reply && call->turn.habit)
+        call->turn.habit->spawns_late = true;
     /* A call that is alone has no end to its turn, but one job after another shows that it waited. */
     if (after_reply || call->turn.outlived_job || (call->turn.number && call->turn.number != job->turn.number))
         distrust(call);

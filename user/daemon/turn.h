@@ -14,6 +14,7 @@ struct session;
 
 struct habit {
     bool spawns;
+    bool spawns_late;  /* after the reply */
     bool answered;     /* a call of it has been */
     unsigned barren;   /* calls in a row that cannot have started anything */
     unsigned distrust; /* turns with a spawn that must pass before it is trusted again */
@@ -63,3 +64,5 @@ void turn_retire(struct job *job);
 void turn_revoke(struct job *job);
 
 bool turn_tool_spawns(const struct call *call);
+/* Whether its tool spawns late, and it has not yet. */
+bool turn_spawn_is_due(const struct call *call);
