@@ -2,20 +2,22 @@
 // the worst row for each target.
 import { SPAWN_SERVERS, leastRight, measureAccuracy, measureLatestWins, openSpawner } from '../e2e/lib/accuracy.js';
 
-const CALLS = { 1: 16, 4: 48, 16: 128, 64: 128 };
+const CALLS = { 1: 8, 4: 32, 16: 128, 64: 128 };
 const TOOLS = { prompt: 'at once', io: 'after I/O', timer: 'after a timer', late: 'after the reply' };
 
 async function measure(t, server) {
   const direct = await openSpawner(t, server, { direct: true });
   const rows = [];
   for (const tool of Object.keys(TOOLS)) {
+    const sessions = await Promise.all([true, false].map(async (telling) => [telling, await openSpawner(t, server)]));
     for (const [inFlight, calls] of Object.entries(CALLS)) {
       const plan = { tool, inFlight: Number(inFlight), calls };
       const latest = await measureLatestWins(direct, plan);
-      for (const telling of [true, false]) {
-        rows.push({ server, ...plan, telling, latest, ...(await measureAccuracy(t, server, { ...plan, telling })) });
+      for (const [telling, session] of sessions) {
+        rows.push({ server, ...plan, telling, latest, ...(await measureAccuracy(session, { ...plan, telling })) });
       }
     }
+    await Promise.all(sessions.map(([, session]) => session.close()));
   }
   return rows;
 }

@@ -65,6 +65,7 @@ static void inherit(struct job *job, const struct job *origin)
 {
     job->budget->job.decided = true;
     job->unowned = origin->unowned;
+    job->turn.learned = true; /* the server did not fork it */
     if (origin->call || !origin->candidate_count) {
         job_assign(job, origin->call, origin->evidence);
         return;
@@ -75,6 +76,7 @@ static void inherit(struct job *job, const struct job *origin)
         job->candidates[job->candidate_count]->candidacies++;
     }
     make_shared(job);
+    turn_grant(job, origin->turn.call);
 }
 
 void attribution_at_fork(struct job *job)

@@ -147,9 +147,14 @@ void turn_at_fork(struct job *job)
     job->turn.number = turns->number;
     turns->jobs++;
     if (turns->calls == 1 && job->evidence == EVIDENCE_SHARED)
-        job->turn.call = turn_owner(job);
-    if (job->turn.call)
-        job->turn.call->turn.live_jobs++;
+        turn_grant(job, turn_owner(job));
+}
+
+void turn_grant(struct job *job, struct call *call)
+{
+    job->turn.call = call;
+    if (call)
+        call->turn.live_jobs++;
 }
 
 void turn_revoke(struct job *job)

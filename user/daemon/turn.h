@@ -61,6 +61,8 @@ void turn_at_fork(struct job *job);
 void turn_learn(struct job *job);
 /* Adds what the job used to the figures of its turn's call. */
 void turn_retire(struct job *job);
+/* `call` is one of the candidates, or NULL. */
+void turn_grant(struct job *job, struct call *call);
 void turn_revoke(struct job *job);
 
 bool turn_tool_spawns(const struct call *call);

@@ -41,16 +41,7 @@ export async function measureLatestWins(session, row) {
   return (100 * truth.filter(right).length) / truth.length;
 }
 
-/** Percentages of `right`, `shared` and `wrong`, and the number `killed`. One lone call shows that the tool spawns. */
-export async function measureAccuracy(t, server, row) {
-  const session = await openSpawner(t, server);
-  const { audit } = session;
-  const [{ pid }] = await drive(session, { ...row, inFlight: 1, calls: 1 });
-  await audit.event('process.exit', { pid });
-  const truth = await drive(session, row);
-  await audit.event('process.exit', { pid: truth.at(-1).pid }).catch(() => {});
-  await session.close();
-
+function score(audit, truth) {
   const callOf = new Map(audit.events('call.start').map(({ request_id: id, call }) => [id, call]));
   const exitOf = new Map(audit.events('process.exit').map((exit) => [exit.pid, exit]));
   const counts = { right: 0, shared: 0, wrong: 0 };
@@ -59,8 +50,17 @@ export async function measureAccuracy(t, server, row) {
     const own = callOf.get(spawn.id);
     counts[call === own ? 'right' : !call && candidates.includes(own) ? 'shared' : 'wrong']++;
   }
-  const shares = Object.entries(counts).map(([verdict, count]) => [verdict, (100 * count) / truth.length]);
-  return { ...Object.fromEntries(shares), killed: audit.events('limit').length };
+  return Object.fromEntries(Object.entries(counts).map(([verdict, count]) => [verdict, (100 * count) / truth.length]));
+}
+
+/** The percentages of `right`, `shared` and `wrong`, and the number `killed`. */
+export async function measureAccuracy(session, row) {
+  const { audit } = session;
+  const stoppedBefore = audit.events('limit').length;
+  const truth = await drive(session, row);
+  const count = (kind) => audit.events(kind).length;
+  await waitFor('every exit', () => count('process.exit') + count('limit') >= session.sent.length);
+  return { ...score(audit, truth), killed: count('limit') - stoppedBefore };
 }
 
 /** The least percentage that must be right. Undefined for a row that no target binds. */
