@@ -213,7 +213,7 @@ struct probe_state {
     __u32 slots;         /* a power of two */
     __u32 pid_namespace; /* the daemon's, as an inode number */
     __u32 can_refuse;    /* a fork can be made to fail */
-    __u32 deeds;        /* while there are none, no task looks for a container */
+    __u32 deeds;         /* while there are none, no task looks for a container */
     __u32 batching;      /* the daemon will look soon, and need not be woken */
 };
 
@@ -233,7 +233,7 @@ enum probe_event_kind {
     EVENT_LIMIT, /* `budget` has a new bit in `hit`; the current task's name follows */
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
-    EVENT_DEED, /* a container_id follows */
+    EVENT_DEED,         /* a container_id follows */
     EVENT_SURROUNDINGS, /* before a first process's exec: `output` bytes of environment, then its directory */
 };
 

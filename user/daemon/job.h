@@ -17,7 +17,7 @@ struct job {
     struct budget *budget;
     uint32_t serial;
     bool live;
-    size_t inner_sessions; /* fences inside it, whose budgets hang from this one */
+    size_t inner_sessions;       /* fences inside it, whose budgets hang from this one */
     struct container *container; /* NULL unless the job is a container, or an exec in one */
 
     enum evidence evidence;

@@ -89,8 +89,10 @@ void turn_admit(struct call *call, const char *kind)
         return;
     if (text_equal(kind, "own")) {
         turn_close(call->session);
-        *turns = (struct turns){
-            .habits = turns->habits, .number = turns->number + 1, .open = true, .first_epoch = call->first_epoch};
+        *turns = (struct turns){.habits = turns->habits,
+                                .number = turns->number + 1,
+                                .open = true,
+                                .first_epoch = call->first_epoch};
     }
     if (turns->open) {
         call->turn.number = turns->number;
@@ -195,7 +197,8 @@ static void learn_from_owned(const struct job *job)
     if (after_reply && call->turn.habit)
         call->turn.habit->spawns_late = true;
     /* A call that is alone has no end to its turn, but one job after another shows that it waited. */
-    if (after_reply || call->turn.outlived_job || (call->turn.number && call->turn.number != job->turn.number))
+    if (after_reply || call->turn.outlived_job ||
+        (call->turn.number && call->turn.number != job->turn.number))
         distrust(call);
 }
 

@@ -1,5 +1,6 @@
-/* Pacing: of the calls of tools that spawn, the server gets one at a time, and the next once it is idle again.
- * What it forks meanwhile has the evidence `turn`. Until a transport names a local server, nothing waits. */
+/* Pacing: of the calls of tools that spawn, the server gets one at a time, and the next once it is idle
+ * again. What it forks meanwhile has the evidence `turn`. Until a transport names a local server, nothing
+ * waits. */
 #pragma once
 
 #include <event2/event.h>

@@ -101,7 +101,8 @@ static struct event_base *polling_base_new(void)
     if (!config)
         memory_exhausted();
     event_config_require_features(config, EV_FEATURE_FDS);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER |
+                                      EVENT_BASE_FLAG_IGNORE_ENV);
 
     struct event_base *base = event_base_new_with_config(config);
 

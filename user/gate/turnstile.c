@@ -24,7 +24,8 @@ static bool has_room(const struct call *call, struct resources session, struct r
     return alike < most_calls(tool);
 }
 
-/* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve. */
+/* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve.
+ */
 static bool respects_serial(const struct call *call)
 {
     const struct turnstile *turnstile = &call->calls->turnstile;
