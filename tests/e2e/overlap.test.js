@@ -60,6 +60,22 @@ test('turn: a server that never rests holds up no call for good, and its jobs ar
   assert.equal((await audit.event('process.exit', { pid: Number(scratch.read('job')) })).evidence, 'shared');
 });
 
+test('pacing: calls keep their order, and a tool that does not spawn waits for none of them', async (t) => {
+  const session = await Session.open(t);
+  const { scratch } = session;
+  await session.steps('work', [{ run: ['true'] }]);
+  const numbers = [...Array(16).keys()];
+  const calls = numbers.map((number) => session.steps('work', [{ spin: scratch.path('done') }], { number }));
+  await session.call('quiet');
+  assert.ok(session.receivedCalls().findIndex(({ name }) => name === 'quiet') < numbers.length);
+
+  // The 750 ms that the last may wait, and room for a loaded machine.
+  await waitFor('every call', () => session.receivedCalls().length === numbers.length + 2, 3000);
+  assert.deepEqual(session.receivedCalls().flatMap((call) => call.arguments.number ?? []), numbers);
+  scratch.write('done');
+  await Promise.all(calls);
+});
+
 for (const [where, options] of Object.entries({
   environment: (secret) => ({ env: { PADDING: 'x'.repeat(20_000), TOKEN: secret } }),
   directory: (secret) => ({ cwd: secret }),

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "util/hash.h"
+
 enum {
     MAX_AMBIENT = 1024,
-    LONGEST_KEY = 256, /* of an entry, by which it is known again */
 };
 
 /* The probe gives the names from the directory up to the root. */
@@ -68,16 +69,16 @@ void surroundings_sift(const struct surroundings *surroundings, struct table *am
     for (size_t at = 0; at < entries->length; at += strlen(entries->data + at) + 1) {
         const char *entry = entries->data + at;
         const char *value = strchr(entry, '=');
-        size_t key_length = strnlen(entry, LONGEST_KEY);
+        uint64_t key = hash_bytes(entry, strlen(entry)); /* the value may be a secret */
 
-        if (!value++ || table_get(ambient, entry, key_length))
+        if (!value++ || table_get(ambient, &key, sizeof(key)))
             continue;
         if (*entry == '=' ? is_named(value, calls, count)
                           : match_find(value, strlen(value), calls, count) != MATCH_NONE) {
             buffer_add(telling, "", 1);
             buffer_add_text(telling, value);
         } else if (ambient->count < MAX_AMBIENT) {
-            table_put(ambient, entry, key_length, ambient);
+            table_put(ambient, &key, sizeof(key), ambient);
         }
     }
 }
