@@ -17,7 +17,11 @@ static int kill_sandbox(const struct query *query)
     const cJSON *sandbox = sandboxes->child;
 
     if (!sandbox)
-        return status ?: log_error(EXIT_FAILURE, "%s not found; `forkfence ps` lists your sessions and calls, and `forkfence sandboxes` your sandboxes", query->operand);
+        return status
+                   ?: log_error(EXIT_FAILURE,
+                                "%s not found; `forkfence ps` lists your sessions and calls, and `forkfence "
+                                "sandboxes` your sandboxes",
+                                query->operand);
     while (sandbox && !fields_text(sandbox, "reason"))
         sandbox = sandbox->next;
     if (!sandbox)

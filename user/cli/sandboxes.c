@@ -40,10 +40,12 @@ static void print_sandbox(const struct screen *screen, const cJSON *sandbox)
     CLEANUP(freep) char *age = format_duration(fields_integer(sandbox, "age_ms", -1));
     CLEANUP(freep) char *left = format_duration(fields_integer(sandbox, "remaining_ms", -1));
     CLEANUP(freep)
-    char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? "ceiling." : "", fields_text(sandbox, "kind") ?: "");
+    char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? "ceiling." : "",
+                               fields_text(sandbox, "kind") ?: "");
 
-    screen_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind, fields_text(sandbox, "state") ?: "", age,
-                 left, fields_text(sandbox, "name") ?: "", fields_text(sandbox, "grant") ?: "");
+    screen_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind,
+                 fields_text(sandbox, "state") ?: "", age, left, fields_text(sandbox, "name") ?: "",
+                 fields_text(sandbox, "grant") ?: "");
     if (fields_text(sandbox, "error"))
         screen_print(screen, false, "  last failure: %s", fields_text(sandbox, "error"));
 }
@@ -80,7 +82,11 @@ int command_sandboxes(int argc, char **argv)
         return status;
     status = roll_query(&query, query.operand ? "forget" : "sandboxes", sandboxes);
     if (query.operand && !sandboxes->child)
-        return status ?: log_error(EXIT_FAILURE, "%s not found; `forkfence sandboxes` lists your sandboxes, and only root forgets the ceiling's", query.operand);
+        return status
+                   ?: log_error(EXIT_FAILURE,
+                                "%s not found; `forkfence sandboxes` lists your sandboxes, and only root "
+                                "forgets the ceiling's",
+                                query.operand);
     if (status && !sandboxes->child)
         return status;
     if (query.json)

@@ -245,6 +245,14 @@ int custody_due(struct peer *peer, const cJSON *message, struct error *error)
     return 0;
 }
 
+static void warn_if_overdue(const struct ledger_entry *entry, void *context)
+{
+    (void)context;
+    if (entry->reason)
+        log_notice("the sandbox %s is not destroyed, and with no --state no session will try again",
+                   entry->id);
+}
+
 void custody_end(struct session *session)
 {
     struct custody *custody = session->custody;
@@ -258,6 +266,9 @@ void custody_end(struct session *session)
         give_up(session, custody->backlog->child);
     /* Should this fail, the gate's death does the same. */
     (void)ledger_leave(session->daemon->ledger, custody->holder, &reported);
+    if (!state_database(session->daemon->state))
+        (void)ledger_list(session->daemon->ledger, session->uid,
+                          (struct ledger_visitor){warn_if_overdue, NULL}, &reported);
 }
 
 void custody_free(struct custody *custody)

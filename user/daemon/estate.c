@@ -77,7 +77,9 @@ const char *estate_update(struct session *session, const cJSON *due, int fd)
         (*estate)->pipes[end] = fd;
     else
         discard_fd(fd);
-    return (*estate)->pipes[INPUT] < 0 ? pipe_names[INPUT] : (*estate)->pipes[OUTPUT] < 0 ? pipe_names[OUTPUT] : NULL;
+    return (*estate)->pipes[INPUT] < 0    ? pipe_names[INPUT]
+           : (*estate)->pipes[OUTPUT] < 0 ? pipe_names[OUTPUT]
+                                          : NULL;
 }
 
 static const char *text_of(const cJSON *object, const char *name)
@@ -130,7 +132,8 @@ static bool take_orders(struct estate *estate, bool eager)
 static void finish(struct estate *estate)
 {
     while (estate->orders->child)
-        settle(estate, estate->orders->child, "the gate was killed, and the server did not answer the daemon");
+        settle(estate, estate->orders->child,
+               "the gate was killed, and the server did not answer the daemon");
     session_terminate(estate->session);
 }
 
@@ -142,7 +145,8 @@ static struct regex *compile_gone_if(const struct estate *estate, const cJSON *o
     struct error ignored;
 
     cJSON_ArrayForEach(kind, kinds) {
-        if (!regex && fields_text(kind, "gone_if") && text_equal(text_of(kind, "kind"), text_of(order, "kind")) &&
+        if (!regex && fields_text(kind, "gone_if") &&
+            text_equal(text_of(kind, "kind"), text_of(order, "kind")) &&
             fields_flag(kind, "ceiling") == fields_flag(order, "ceiling"))
             (void)regex_compile(text_of(kind, "gone_if"), &regex, &ignored);
     }
@@ -173,7 +177,8 @@ static void take_line(struct estate *estate, struct json line)
 static void receive(struct estate *estate)
 {
     struct buffer *received = &estate->received;
-    ssize_t count = splice(estate->pipes[OUTPUT], NULL, estate->own[1], NULL, LONGEST_REPLY, SPLICE_F_NONBLOCK);
+    ssize_t count =
+        splice(estate->pipes[OUTPUT], NULL, estate->own[1], NULL, LONGEST_REPLY, SPLICE_F_NONBLOCK);
 
     if (count < 0 && errno == EAGAIN)
         return;

@@ -1,5 +1,5 @@
-/* The destroys that a killed gate leaves undone. The daemon keeps copies of the server's pipes, and makes those
- * calls itself before it ends the session. */
+/* The destroys that a killed gate leaves undone. The daemon keeps copies of the server's pipes, and makes
+ * those calls itself before it ends the session. */
 #pragma once
 
 #include "daemon/session.h"

@@ -26,7 +26,8 @@ static int answer(struct peer *peer, cJSON *descriptions)
 static int check_unfenced(const struct peer *peer, struct error *error)
 {
     if (peer_is_fenced(peer))
-        return error_set(error, -EPERM, "a fenced process may not change the ledger; run this outside the fence");
+        return error_set(error, -EPERM,
+                         "a fenced process may not change the ledger; run this outside the fence");
     return 0;
 }
 

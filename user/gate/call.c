@@ -1,88 +1,9 @@
 #include "gate/call.h"
 
-#include <string.h>
-
 #include "gate/admit.h"
 #include "gate/hold.h"
 #include "gate/stake.h"
 #include "mcp/words.h"
-
-struct call *calls_find(const struct calls *calls, int64_t number)
-{
-    return table_get(&calls->by_number, &number, sizeof(number));
-}
-
-void calls_add_note(struct calls *calls, const char *text)
-{
-    if (!text)
-        return;
-    if (calls->note_count < CALLS_MAX_NOTES)
-        calls->notes[calls->note_count++] = memory_copy(text);
-    else
-        calls->notes_dropped++;
-}
-
-char *calls_take_note(struct calls *calls)
-{
-    char *note = NULL;
-
-    if (calls->note_count) {
-        note = calls->notes[0];
-        memmove(calls->notes, calls->notes + 1, --calls->note_count * sizeof(*calls->notes));
-    } else if (calls->notes_dropped) {
-        note = memory_format("forkfence: %zu more notes were left out.", calls->notes_dropped);
-        calls->notes_dropped = 0;
-    }
-    return note;
-}
-
-void calls_release(struct calls *calls)
-{
-    while (calls->note_count)
-        free(calls->notes[--calls->note_count]);
-    table_release(&calls->by_number, NULL);
-    pacer_release(&calls->pacer);
-    turnstile_release(&calls->turnstile);
-    notifier_free(calls->notifier);
-    host_policy_drop(calls->ceiling);
-    free(calls->ceiling_fault);
-}
-
-static bool calls_have_ceiling(const struct calls *calls)
-{
-    return calls->ceiling || calls->ceiling_fault;
-}
-
-void calls_set_ceiling(struct calls *calls, bool present, int fd)
-{
-    struct error error;
-
-    /* Of reloads in quick succession, the first message may have brought the last one's text. */
-    if (present && fd < 0 && calls_have_ceiling(calls))
-        return;
-    turnstile_stir(&calls->turnstile);
-    host_policy_drop(TAKE(calls->ceiling));
-    free(TAKE(calls->ceiling_fault));
-    if (present && host_policy_read(fd, &calls->ceiling, &error) < 0)
-        calls->ceiling_fault =
-            memory_format("the host's ceiling cannot be read (%s). Start the server again with the daemon's "
-                          "version of forkfence.",
-                          error.text);
-}
-
-static bool list_if_running(void *value, void *numbers)
-{
-    const struct call *call = value;
-
-    if (call->admitted && (call->state == CALL_RUNNING || call->state == CALL_STOPPED))
-        cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)call->number));
-    return true;
-}
-
-void calls_list_running(struct calls *calls, cJSON *numbers)
-{
-    table_filter(&calls->by_number, list_if_running, numbers);
-}
 
 static void call_set_text(struct call *call, char *text)
 {

@@ -17,8 +17,8 @@ struct errand {
 void errands_begin(struct errands *errands, const cJSON *order)
 {
     struct host_policy *ceiling = fields_flag(order, "ceiling") ? errands->calls->ceiling : NULL;
-    const struct sandbox_kind *kind =
-        policy_find_sandbox(ceiling ? ceiling->policy : errands->calls->policy, fields_text(order, "kind") ?: "");
+    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : errands->calls->policy,
+                                                          fields_text(order, "kind") ?: "");
     const char *id = fields_text(order, "id");
 
     /* The ceiling may have been reloaded since the gate asked. */
@@ -62,7 +62,8 @@ static void report_gone(struct errands *errands, const struct errand *errand)
         const struct stake *other = &others->items[i];
 
         if (other->id && other->kind != errand->kind)
-            stake_report(errands->calls->link, stake_describe(other->kind, other->ceiling), "gone", other->id);
+            stake_report(errands->calls->link, stake_describe(other->kind, other->ceiling), "gone",
+                         other->id);
     }
     stakes_free(others);
 }
@@ -105,7 +106,8 @@ bool errands_see_reply(struct errands *errands, const struct reply *reply)
 
         reply_read_result(&read);
         report_read(&read, NULL, &report);
-        finish(errands, errand, report_shows_gone(&report, errand->kind->gone_if) ? NULL : report_excerpt(&report));
+        finish(errands, errand,
+               report_shows_gone(&report, errand->kind->gone_if) ? NULL : report_excerpt(&report));
         found = true;
     }
     return found;

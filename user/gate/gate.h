@@ -18,7 +18,7 @@ struct route {
 struct gate {
     struct event_base *base;
     struct calls *calls;
-    struct warden *warden; /* the transport makes and frees it */
+    struct warden *warden;           /* the transport makes and frees it */
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;

@@ -47,9 +47,10 @@ static void forget(struct lookout *lookout, struct sighting *sighting)
 static void warn_if_creating(const struct sighting *sighting)
 {
     if (sighting->stakes->holds_slots)
-        log_notice("a call that creates a sandbox of kind %s has had no result; if it made one, that is not in "
-                   "the ledger",
-                   sighting->stakes->items->kind->name);
+        log_notice(
+            "a call that creates a sandbox of kind %s has had no result; if it made one, that is not in "
+            "the ledger",
+            sighting->stakes->items->kind->name);
 }
 
 void lookout_release(struct lookout *lookout)
@@ -130,7 +131,8 @@ void lookout_see_reply(struct lookout *lookout, const struct reply *reply)
     reply_read_result(&read);
     if (!sighting) {
         see_answer(lookout,
-                   request->topic == TOPIC_TASK_RESULT ? find(&lookout->by_task, request_task(request)) : NULL,
+                   request->topic == TOPIC_TASK_RESULT ? find(&lookout->by_task, request_task(request))
+                                                       : NULL,
                    &read);
         return;
     }
@@ -151,7 +153,9 @@ static bool is_awaited(const struct lookout *lookout, const struct sighting *sig
         return table_get(&gate->tasks, sighting->task.data, sighting->task.length);
 
     const struct request *request =
-        sighting->request.length ? table_get(&gate->requests, sighting->request.data, sighting->request.length) : NULL;
+        sighting->request.length
+            ? table_get(&gate->requests, sighting->request.data, sighting->request.length)
+            : NULL;
 
     return request && !request->abandoned;
 }
@@ -167,7 +171,8 @@ void lookout_expire(struct lookout *lookout)
         orphans += sighting->orphaned != 0;
     }
     TAILQ_FOREACH_SAFE(sighting, &lookout->sightings, entry) {
-        if (!sighting->orphaned || (orphans <= LOOKOUT_MAX_ORPHANS && now - sighting->orphaned < LOOKOUT_SLOT_PATIENCE))
+        if (!sighting->orphaned ||
+            (orphans <= LOOKOUT_MAX_ORPHANS && now - sighting->orphaned < LOOKOUT_SLOT_PATIENCE))
             continue;
         warn_if_creating(sighting);
         stakes_release_slots(sighting->stakes);

@@ -29,6 +29,6 @@ void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapsh
 
 /* Gives up the slots of calls that will hardly be answered any more. */
 void lookout_expire(struct lookout *lookout);
-/* Asks for the results of tasks, which the client will not. Returns whether a creation is still under way; one
- * that was cancelled counts only with `orphans`. */
+/* Asks for the results of tasks, which the client will not. Returns whether a creation is still under way;
+ * one that was cancelled counts only with `orphans`. */
 bool lookout_pursue(struct lookout *lookout, struct voice *voice, bool orphans);

@@ -6,9 +6,9 @@
 
 /* A message in the line that the gate may have to edit. */
 struct match {
-    struct reply reply;      /* of a notification, only the text */
-    struct request *request; /* that it replies to, if one is in flight */
-    bool late; /* or for the gate alone: it is dropped */
+    struct reply reply;       /* of a notification, only the text */
+    struct request *request;  /* that it replies to, if one is in flight */
+    bool late;                /* or for the gate alone: it is dropped */
     struct snapshot snapshot; /* of a task that has started before */
     struct buffer edited;     /* empty if it stays as it is */
 };
@@ -203,7 +203,8 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = skim_trim(bytes, length);
-    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls) || warden_is_on(gate->warden);
+    bool matters =
+        gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls) || warden_is_on(gate->warden);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},

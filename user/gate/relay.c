@@ -290,7 +290,8 @@ void relay_run(struct session *session)
         relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);
         reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         reader_init(&relay.server.reader, session->base, server_output);
-        relay.gate.warden = warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
+        relay.gate.warden =
+            warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
         session->take_leave = take_leave;
         session->leave_context = &relay;
         relay_loop(&relay);

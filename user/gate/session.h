@@ -37,8 +37,8 @@ struct session {
     bool failed;       /* and stderr says why */
     int signal_number; /* that asked the gate to stop */
 
-    /* Unless NULL, an orderly end waits until this returns true: session_close() only sets `leaving`, and is to
-     * be called again. */
+    /* Unless NULL, an orderly end waits until this returns true: session_close() only sets `leaving`, and is
+     * to be called again. */
     bool (*take_leave)(void *context);
     void *leave_context;
     bool leaving;

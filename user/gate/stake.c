@@ -106,10 +106,12 @@ char *stakes_explain(const struct stakes *stakes, int64_t index, const char *too
         const char *destroy = stake->kind->destroy.tool;
 
         if (stake->create && index-- == 0)
-            return memory_format(CALL_VIOLATION "%s would exceed %smax_live: at most %" PRId64
-                                                " sandboxes of kind %s may exist at once. Reuse one, or try again once one is destroyed%s%s.",
-                                 tool, stake->ceiling ? "the host's ceiling's " : "", stake->kind->max_live,
-                                 stake->kind->name, destroy ? " with " : "", destroy ?: "");
+            return memory_format(
+                CALL_VIOLATION
+                "%s would exceed %smax_live: at most %" PRId64
+                " sandboxes of kind %s may exist at once. Reuse one, or try again once one is destroyed%s%s.",
+                tool, stake->ceiling ? "the host's ceiling's " : "", stake->kind->max_live, stake->kind->name,
+                destroy ? " with " : "", destroy ?: "");
     }
     return memory_format(CALL_VIOLATION "%s would exceed max_live.", tool);
 }
@@ -126,14 +128,17 @@ void stakes_release_slots(struct stakes *stakes)
     stake_report(stakes->link, message, "none", NULL);
 }
 
-static void report_created(const struct stakes *stakes, const struct stake *stake, const struct report *report)
+static void report_created(const struct stakes *stakes, const struct stake *stake,
+                           const struct report *report)
 {
     const struct sandbox_kind *kind = stake->kind;
-    CLEANUP(freep) char *params = kind->destroy.tool ? stake_destroy_params(kind, report->id, report->numeric) : NULL;
+    CLEANUP(freep)
+    char *params = kind->destroy.tool ? stake_destroy_params(kind, report->id, report->numeric) : NULL;
     cJSON *message = stake_describe(kind, stake->ceiling);
 
     if (!link_is_up(stakes->link))
-        log_notice("the daemon cannot be told of the sandbox %s now; check `forkfence sandboxes`", report->id);
+        log_notice("the daemon cannot be told of the sandbox %s now; check `forkfence sandboxes`",
+                   report->id);
     fields_add_integer(message, "n", stakes->number);
     fields_add_flag(message, "numeric", report->numeric);
     fields_add_text(message, "params", params);
@@ -152,9 +157,10 @@ void stakes_settle(struct stakes *stakes, const struct reply *reply)
         if (stake->create && report.id && !report.failed) {
             report_created(stakes, stake, &report);
         } else if (stake->create && !report.failed) {
-            log_notice("the result of %s has no id at %s, so its sandbox is not in the ledger; check sandboxes.%s "
-                       "in the policy",
-                       stake->create->tool, stake->create->id_text ?: "id_pattern", stake->kind->name);
+            log_notice(
+                "the result of %s has no id at %s, so its sandbox is not in the ledger; check sandboxes.%s "
+                "in the policy",
+                stake->create->tool, stake->create->id_text ?: "id_pattern", stake->kind->name);
         } else if (!stake->create && report_shows_gone(&report, stake->kind->gone_if)) {
             cJSON *message = stake_describe(stake->kind, stake->ceiling);
 

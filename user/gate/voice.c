@@ -35,7 +35,8 @@ void voice_release(struct voice *voice)
 static char *format_meta(struct json version, const char *capabilities)
 {
     return memory_format("\"_meta\":{\"" META "protocolVersion\":%.*s,\"" META "clientCapabilities\":{%s},"
-                         "\"" META "clientInfo\":{\"name\":\"forkfence\",\"version\":\"" FORKFENCE_VERSION "\"}},",
+                         "\"" META "clientInfo\":{\"name\":\"forkfence\",\"version\":\"" FORKFENCE_VERSION
+                         "\"}},",
                          (int)version.length, version.start, capabilities);
 }
 
@@ -52,7 +53,8 @@ void voice_hear_client(struct voice *voice, struct json message)
 {
     struct json method = skim_member(message, "method");
     struct json id = skim_member(message, "id");
-    struct json version = skim_member(skim_member(skim_member(message, "params"), "_meta"), META "protocolVersion");
+    struct json version =
+        skim_member(skim_member(skim_member(message, "params"), "_meta"), META "protocolVersion");
     bool modern = skim_opens(version, '"') && version.length <= LONGEST_VERSION;
 
     if (skim_string_is(method, "initialize")) {
@@ -85,8 +87,8 @@ void voice_ask(struct voice *voice, const char *method, const char *members, str
     const char *meta = text_equal(method, "tools/call") ? voice->meta : voice->task_meta;
     CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", voice->prefix, ++voice->last);
     CLEANUP(freep)
-    char *line = memory_format("{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":{%s%s}}\n", id, method,
-                               voice->state == VOICE_MODERN ? meta : "", members);
+    char *line = memory_format("{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":{%s%s}}\n", id,
+                               method, voice->state == VOICE_MODERN ? meta : "", members);
 
     (void)id_key((struct json){id, strlen(id)}, key);
     voice->route->to_server(voice->route, line, strlen(line), true);

@@ -1,5 +1,5 @@
-/* How the gate makes requests of its own: in the client's generation of the protocol, once the server is ready
- * for them, and under ids that no client would choose. */
+/* How the gate makes requests of its own: in the client's generation of the protocol, once the server is
+ * ready for them, and under ids that no client would choose. */
 #pragma once
 
 #include "gate/gate.h"

@@ -27,8 +27,8 @@ struct warden {
     struct event *timer;
     bool on;
     bool asking;
-    bool stale;  /* something has happened since it asked */
-    bool tried;  /* it has been eager once */
+    bool stale;      /* something has happened since it asked */
+    bool tried;      /* it has been eager once */
     int64_t leaving; /* since when, or 0 */
     bool left;
 };
@@ -151,7 +151,8 @@ struct warden *warden_new(struct gate *gate, struct route *route, const int *pip
     warden->gate = gate;
     voice_init(&warden->voice, route);
     lookout_init(&warden->lookout, gate);
-    warden->errands = (struct errands){gate->calls, &warden->voice, TAILQ_HEAD_INITIALIZER(warden->errands.list)};
+    warden->errands =
+        (struct errands){gate->calls, &warden->voice, TAILQ_HEAD_INITIALIZER(warden->errands.list)};
     if (pipes)
         memcpy(warden->pipes, pipes, sizeof(warden->pipes));
     warden->timer = evtimer_new(gate->base, on_timer, warden);
@@ -176,9 +177,11 @@ bool warden_is_on(const struct warden *warden)
 
 void warden_hear_client(struct warden *warden, struct json message)
 {
-    if (!warden->on && !policy_sandbox(policy_of(warden, false), 0) && !policy_sandbox(policy_of(warden, true), 0))
+    if (!warden->on && !policy_sandbox(policy_of(warden, false), 0) &&
+        !policy_sandbox(policy_of(warden, true), 0))
         return;
-    if (warden->on && warden->voice.state != VOICE_MUTE && !skim_string_is(skim_member(message, "method"), "initialize"))
+    if (warden->on && warden->voice.state != VOICE_MUTE &&
+        !skim_string_is(skim_member(message, "method"), "initialize"))
         return;
     warden->on = true;
     voice_hear_client(&warden->voice, message);
@@ -212,7 +215,8 @@ bool warden_hear_server(struct warden *warden, struct json message)
         warden->stale |= warden->leaving && warden->asking;
     }
     /* The gate asks for no progress, but some servers report it under the request's id. */
-    return warden->voice.last && warden_owns(warden, skim_member(skim_member(message, "params"), "progressToken"));
+    return warden->voice.last &&
+           warden_owns(warden, skim_member(skim_member(message, "params"), "progressToken"));
 }
 
 void warden_follow(struct warden *warden, struct request *request)

@@ -29,7 +29,8 @@ static int load_args(struct loader *loader, const struct node *node, void *targe
     return 0;
 }
 
-static int load_id(struct loader *loader, const struct node *node, struct sandbox_step *step, const char *root)
+static int load_id(struct loader *loader, const struct node *node, struct sandbox_step *step,
+                   const char *root)
 {
     CLEANUP(freep) char *wanted = memory_format("a path like \"%ssandbox_id\"", root);
 
@@ -108,7 +109,8 @@ static int load_destroy(struct loader *loader, const struct node *node, void *ta
     CLEANUP(freep) char *first = memory_copy_n(names, strcspn(names, "."));
 
     if (step->args && node_find(step->args, first))
-        return loader_fail(loader, step->args->line, "\"args\" cannot fix \"%.80s\", which holds the id", first);
+        return loader_fail(loader, step->args->line, "\"args\" cannot fix \"%.80s\", which holds the id",
+                           first);
     return 0;
 }
 

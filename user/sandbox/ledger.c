@@ -34,7 +34,8 @@ void ledger_free(struct ledger *ledger)
 
 static int end_own(struct step *step)
 {
-    return step_run(step, "UPDATE sandbox SET reason = 'session_end' WHERE holder = ?5 AND ends AND reason IS NULL",
+    return step_run(step,
+                    "UPDATE sandbox SET reason = 'session_end' WHERE holder = ?5 AND ends AND reason IS NULL",
                     NULL);
 }
 
@@ -110,9 +111,10 @@ static int find_full(struct step *step, struct reservation *wanted)
 
         step->subject.kind = *kind;
 
-        int r = step_integer(
-            step, "SELECT count(*) FROM sandbox WHERE" OF_KIND "AND (ceiling OR (name, grant_name) = (?2, ?3))",
-            NULL, &live);
+        int r = step_integer(step,
+                             "SELECT count(*) FROM sandbox WHERE" OF_KIND
+                             "AND (ceiling OR (name, grant_name) = (?2, ?3))",
+                             NULL, &live);
 
         if (r < 0)
             return r;
@@ -133,10 +135,11 @@ static int reserve(struct step *step)
         return r;
     for (size_t i = 0; r == 0 && i < wanted->count; i++) {
         step->subject.kind = wanted->kinds[i];
-        r = step_run(step,
-                     "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, created)"
-                     " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?10)",
-                     NULL);
+        r = step_run(
+            step,
+            "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, created)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?10)",
+            NULL);
     }
     return r;
 }
@@ -148,7 +151,8 @@ int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int6
     int r = step_take(ledger, &(struct step){reserve, {*party, .number = number}, .context = &wanted}, error);
 
     if (r == 0 && wanted.entries >= LEDGER_MAX_ENTRIES)
-        return error_set(error, -EIO, "uid %u has %d sandboxes in the ledger, which is all that one user may have",
+        return error_set(error, -EIO,
+                         "uid %u has %d sandboxes in the ledger, which is all that one user may have",
                          party->uid, LEDGER_MAX_ENTRIES);
     *full = wanted.full;
     return r;
@@ -185,7 +189,8 @@ static int remove_sandbox(struct step *step)
 int ledger_remove(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error)
 {
-    return step_take(ledger, &(struct step){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor}, error);
+    return step_take(ledger, &(struct step){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor},
+                     error);
 }
 
 static int postpone(struct step *step)
@@ -194,7 +199,8 @@ static int postpone(struct step *step)
                     "UPDATE sandbox SET taker = NULL, failure = ?11, failures = failures + 1,"
                     " retry = ?10 + min(?12 << min(failures, 20), ?13)"
                     " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " STEP_ENTRY,
-                    DATABASE_VALUES(DATABASE_TEXT(step->subject.failure), DATABASE_INTEGER(LEDGER_FIRST_RETRY),
+                    DATABASE_VALUES(DATABASE_TEXT(step->subject.failure),
+                                    DATABASE_INTEGER(LEDGER_FIRST_RETRY),
                                     DATABASE_INTEGER(LEDGER_SLOWEST_RETRY)));
 }
 
@@ -212,13 +218,16 @@ static int order_kind(struct step *step, struct ledger_round *round)
         DATABASE_VALUES(DATABASE_INTEGER(step->subject.kind.observed), DATABASE_INTEGER(round->eager),
                         DATABASE_INTEGER(LEDGER_ORDER_LIFE), DATABASE_INTEGER(LEDGER_MAX_ORDERS));
     int64_t next = 0;
-    int r = step_run(step,
-                     "UPDATE sandbox SET taker = ?5, retry = ?10 + ?13 WHERE rowid IN (SELECT rowid FROM sandbox"
-                     " WHERE" TO_DESTROY "AND reason IS NOT NULL AND (?12 OR retry <= ?10) ORDER BY failures"
-                     " LIMIT max(0, ?14 - (SELECT count(*) FROM sandbox WHERE taker = ?5))) RETURNING " STEP_ENTRY,
-                     values)
-            ?: step_integer(step, "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY "AND reason IS NOT NULL",
-                            values, &next);
+    int r = step_run(
+                step,
+                "UPDATE sandbox SET taker = ?5, retry = ?10 + ?13 WHERE rowid IN (SELECT rowid FROM sandbox"
+                " WHERE" TO_DESTROY "AND reason IS NOT NULL AND (?12 OR retry <= ?10) ORDER BY failures"
+                " LIMIT max(0, ?14 - (SELECT count(*) FROM sandbox WHERE taker = ?5))) RETURNING " STEP_ENTRY,
+                values)
+                ?: step_integer(step,
+                                "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY
+                                "AND reason IS NOT NULL",
+                                values, &next);
 
     if (next && (!round->next || next < round->next))
         round->next = next;
@@ -254,13 +263,15 @@ static int run_operator(struct ledger *ledger, char *sql, uid_t uid, const char 
 {
     if (!ledger->database)
         return 0;
-    return step_take(ledger, &(struct step){operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor}, error);
+    return step_take(ledger, &(struct step){operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor},
+                     error);
 }
 
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error)
 {
-    return run_operator(ledger, "SELECT " STEP_ENTRY " FROM sandbox WHERE" OF_OPERATOR "ORDER BY created, rowid",
-                        uid, NULL, visitor, error);
+    return run_operator(ledger,
+                        "SELECT " STEP_ENTRY " FROM sandbox WHERE" OF_OPERATOR "ORDER BY created, rowid", uid,
+                        NULL, visitor, error);
 }
 
 int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
@@ -268,7 +279,8 @@ int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledg
 {
     return run_operator(ledger,
                         "UPDATE sandbox SET reason = iif(params IS NULL, NULL, 'kill'),"
-                        " retry = iif(taker IS NULL, 0, retry) WHERE" OF_OPERATOR "AND id = ?9 RETURNING " STEP_ENTRY,
+                        " retry = iif(taker IS NULL, 0, retry) WHERE" OF_OPERATOR
+                        "AND id = ?9 RETURNING " STEP_ENTRY,
                         uid, id, visitor, error);
 }
 

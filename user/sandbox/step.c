@@ -58,12 +58,12 @@ static void fill_values(const struct step *step, const struct database_value *ex
                         struct database_value values[static MAX_VALUES])
 {
     const struct ledger_entry *subject = &step->subject;
-    const struct database_value *common = DATABASE_VALUES(
-        DATABASE_INTEGER(subject->party.uid), DATABASE_TEXT(subject->party.name),
-        DATABASE_TEXT(subject->party.grant), DATABASE_TEXT(subject->party.session),
-        DATABASE_TEXT(subject->party.holder), DATABASE_TEXT(subject->kind.name),
-        DATABASE_INTEGER(subject->kind.ceiling), DATABASE_INTEGER(subject->number),
-        DATABASE_TEXT(subject->id), DATABASE_INTEGER(step->now));
+    const struct database_value *common =
+        DATABASE_VALUES(DATABASE_INTEGER(subject->party.uid), DATABASE_TEXT(subject->party.name),
+                        DATABASE_TEXT(subject->party.grant), DATABASE_TEXT(subject->party.session),
+                        DATABASE_TEXT(subject->party.holder), DATABASE_TEXT(subject->kind.name),
+                        DATABASE_INTEGER(subject->kind.ceiling), DATABASE_INTEGER(subject->number),
+                        DATABASE_TEXT(subject->id), DATABASE_INTEGER(step->now));
 
     while (common->type)
         *values++ = *common++;

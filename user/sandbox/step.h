@@ -28,8 +28,9 @@ struct step {
 
 int step_take(struct ledger *ledger, struct step *step, struct error *error);
 
-/* Runs a statement whose parameters are ?1 uid, ?2 name, ?3 grant, ?4 session, ?5 holder, ?6 kind, ?7 ceiling,
- * ?8 number, ?9 id, ?10 now, and from ?11 `extra`, which may be NULL. Its rows must be STEP_ENTRY. */
+/* Runs a statement whose parameters are ?1 uid, ?2 name, ?3 grant, ?4 session, ?5 holder, ?6 kind, ?7
+ * ceiling, ?8 number, ?9 id, ?10 now, and from ?11 `extra`, which may be NULL. Its rows must be STEP_ENTRY.
+ */
 int step_run(struct step *step, const char *sql, const struct database_value *extra);
 /* The same for a query that gives one integer. */
 int step_integer(struct step *step, const char *sql, const struct database_value *extra, int64_t *result);

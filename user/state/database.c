@@ -74,7 +74,8 @@ int database_run(struct database *database, const char *sql, const struct databa
             return sqlite_failure(database, code);
         table_put(&database->statements, sql, strlen(sql), statement);
     }
-    for (int i = 0; code == SQLITE_OK && values && i < sqlite3_bind_parameter_count(statement) && values[i].type; i++)
+    for (int i = 0;
+         code == SQLITE_OK && values && i < sqlite3_bind_parameter_count(statement) && values[i].type; i++)
         code = bind_value(statement, i + 1, &values[i]);
     while (r == 0 && (code == SQLITE_OK || code == SQLITE_ROW)) {
         code = sqlite3_step(statement);
