@@ -36,7 +36,7 @@ export class GuestSession {
   static async open(t, guest, { policy, flags = [], audit = true, prefix = [], server = ['shell-server'], uid, env } = {}) {
     const session = new GuestSession();
     session.guest = guest;
-    session.directory = (await guest.output(['mktemp', '-d'], { uid })).trim();
+    session.directory = (await guest.output('chmod 755 "${made:=$(mktemp -d)}"; echo "$made"', { uid })).trim();
     if (policy) await guest.write(session.path('policy.json'), JSON.stringify({ version: '1', ...policy }), { uid });
     const options = [
       ...(policy ? ['--policy', session.path('policy.json')] : []),
