@@ -5,6 +5,13 @@
 #include "process.h"
 #include "text.h"
 
+#define MONITOR_PAGES 1024 /* a larger process gets no time to record anything */
+
+static __always_inline bool is_monitor(struct task_struct *task)
+{
+    return (*(__u64 *)task->comm & TEXT_MASK("conmon\0")) == TEXT_WORD("conmon\0");
+}
+
 static __always_inline __u64 mounts_of(struct task_struct *task)
 {
     return (__u64)BPF_CORE_READ(task, nsproxy, mnt_ns);
@@ -180,7 +187,7 @@ static __always_inline void container_exec(struct task_struct *task)
     struct probe_state *shared = state_get();
     __u64 name = *(__u64 *)task->comm;
 
-    if ((name & TEXT_MASK("conmon\0")) == TEXT_WORD("conmon\0")) {
+    if (is_monitor(task)) {
         struct process *process = process_find(task);
 
         if (process && !process->surplus)

@@ -175,6 +175,7 @@ struct process {
     __u8 root;    /* the first process of its job */
     __u8 surplus; /* born over a limit, and counted only as un-reaped */
     __u8 execed;
+    __u8 monitor;     /* Podman's conmon, which must see its container die to record that */
     __u8 from_server; /* until it execs, it may share pages with the server */
 };
 

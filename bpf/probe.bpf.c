@@ -132,6 +132,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
     process->mm = address_of(task->mm);
     process_report_exec(process, task);
     process->execed = true;
+    process->monitor = is_monitor(task);
     if (memory_update(process, task->mm) & STOP_JOB)
         bpf_send_signal(SIGKILL);
     return 0;
@@ -161,7 +162,7 @@ int BPF_PROG(on_memory, struct mm_struct *mm, int member)
         if (lender && lender->mm == address_of(mm))
             process = lender;
     }
-    if (memory_update(process, mm) & STOP_JOB)
+    if (memory_update(process, mm) & STOP_JOB && !(process->monitor && process->charged < MONITOR_PAGES))
         bpf_send_signal(SIGKILL);
     return 0;
 }

@@ -16,6 +16,7 @@ enum {
     START_PATIENCE = 10000,   /* a call waits so long for what it created to start, before it counts as over */
     ANSWER_PATIENCE = 600000, /* for the engine's answer to a request */
     REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
+    MONITOR_PATIENCE = 1000,
     RETRY_DELAY = 500,
     STOP_ATTEMPTS = 3,
     CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
@@ -332,6 +333,16 @@ void container_stop_ending(struct daemon *daemon)
         if (job->live && !has_run(job) && !container->deed.monitored)
             job_retire(job);
     }
+}
+
+bool container_awaits_monitor(struct daemon *daemon, const struct process *process)
+{
+    const struct job *job = process->monitor && !process->surplus ? daemon->jobs[process->job] : NULL;
+    struct container *container = job ? job->container : NULL;
+
+    if (container && !container->monitor_deadline)
+        container->monitor_deadline = clock_monotonic() + MONITOR_PATIENCE;
+    return container && clock_monotonic() < container->monitor_deadline;
 }
 
 bool container_is_spared(const struct job *job)

@@ -22,6 +22,7 @@ struct container {
     struct event *timer;
     struct engine_request *request;
     int attempts;
+    int64_t monitor_deadline; /* 0 until its job ends */
 };
 
 /* For a job that the probe began with a role. */
@@ -46,6 +47,8 @@ struct container *container_around(const struct job *job);
 
 /* Has the engine stop each container whose job is ending, so that no restart policy brings it back. */
 void container_stop_ending(struct daemon *daemon);
+/* Whether a process of an ending job may live a little longer, to record its container's end. */
+bool container_awaits_monitor(struct daemon *daemon, const struct process *process);
 /* Whether the job is a container that its session's end leaves alone, whatever on_session_end defaults to. */
 bool container_is_spared(const struct job *job);
 /* Whether the engine has yet to be told, or to answer, that this job's container must stop. */

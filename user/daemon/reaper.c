@@ -22,7 +22,8 @@ static void reap(struct daemon *daemon)
 
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;
-        (void)roster_signal(probe, process, SIGKILL);
+        if (!container_awaits_monitor(daemon, process))
+            (void)roster_signal(probe, process, SIGKILL);
         again = true;
     }
     container_stop_ending(daemon);
