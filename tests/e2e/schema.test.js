@@ -25,7 +25,8 @@ const FULL = {
   },
   tools: {
     t: {
-      action: 'require_approval', reason: 'r', approval_timeout: '1m', class: 'Read', risk: 'low', resources: {},
+      action: 'require_approval', reason: 'r', approval_timeout: '1m', class: 'Read', risk: 'low', serial: true,
+      resources: {},
       rate_limit: { max: 1, window: 1, on_deny: 'o' },
       require: [{ ...condition(), on_deny: 'o' }],
       deny_if: [{ conditions: [condition()], on_deny: 'o' }],

@@ -21,6 +21,7 @@ static const struct question_kind {
     {"sandbox", "noted", PATIENCE},
     {"due", "orders", PATIENCE},
     {"deny", NULL, 0},
+    {"idle", NULL, 0},
     {"ready", "ready", PATIENCE},
     {"open", "opened", START_PATIENCE},
     {"enrol", "enrolled", START_PATIENCE},

@@ -1,6 +1,7 @@
 // Attribution against ground truth: the servers write down which request started which process.
 import { readJsonLines } from './audit.js';
 import { ROOT } from './paths.js';
+import { Process } from './process.js';
 import { Scratch } from './scratch.js';
 import { Session, callLimits } from './session.js';
 import { waitFor } from './wait.js';
@@ -15,7 +16,7 @@ export async function openSpawner(t, name, { direct } = {}) {
   const scratch = new Scratch();
   const server = [...SPAWN_SERVERS[name], scratch.path('truth')];
   const session = await Session.open(t, { server, scratch, direct, ...callLimits({ processes: 1 }) });
-  return Object.assign(session, { sent: [] });
+  return Object.assign(session, { sent: [], marks: 0 });
 }
 
 /** Makes `calls` calls, `inFlight` at a time, and returns the truth about their processes. */
@@ -58,9 +59,13 @@ export async function measureAccuracy(session, row) {
   const { audit } = session;
   const stoppedBefore = audit.events('limit').length;
   const truth = await drive(session, row);
-  const count = (kind) => audit.events(kind).length;
-  await waitFor('every exit', () => count('process.exit') + count('limit') >= session.sent.length);
-  return { ...score(audit, truth), killed: count('limit') - stoppedBefore };
+  await Promise.all(truth.map(({ pid }) => new Process(pid).gone()));
+  // A process that was stopped at its fork has no exit event to wait for, and the log is written in order.
+  await session.call('nothing', { serial: 'none' });
+  const marks = ++session.marks;
+  const mark = await waitFor('the mark', () => audit.events('call.start', { tool: 'nothing' })[marks - 1]);
+  await audit.event('call.end', { call: mark.call });
+  return { ...score(audit, truth), killed: audit.events('limit').length - stoppedBefore };
 }
 
 /** The least percentage that must be right. Undefined for a row that no target binds. */
