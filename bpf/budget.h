@@ -158,7 +158,8 @@ __noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
             return result >> WORD_SHIFT;
         }
     }
-    return sandbox == BUDGET_NONE ? 0 : budget_take_level(sandbox, job, meter, amount, unsummed) >> WORD_SHIFT;
+    return sandbox == BUDGET_NONE ? 0
+                                  : budget_take_level(sandbox, job, meter, amount, unsummed) >> WORD_SHIFT;
 }
 
 /* Tells the daemon if nothing of the job runs any more. */

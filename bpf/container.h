@@ -1,4 +1,5 @@
-/* Containers: their jobs, and how their first process gets into one. docs/containers.md has the whole path. */
+/* Containers: their jobs, and how their first process gets into one. docs/containers.md has the whole path.
+ */
 #pragma once
 
 #include "job.h"
@@ -60,7 +61,7 @@ static __always_inline struct deed *deed_find(const struct container_id *id)
 
 /* Records that the id belongs to the deed's job. Returns whether it could. */
 static __always_inline bool deed_store(struct text *text, const struct container_id *id,
-                                        const struct deed *deed)
+                                       const struct deed *deed)
 {
     struct probe_state *shared = state_get();
 
@@ -161,7 +162,8 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     __u64 first = flag + 4;
     __u64 second = first + CONTAINER_ID_LENGTH + 4;
 
-    if (flag < 0 || !TEXT_HAS(text, second - 4, "\0-u\0") || !TEXT_HAS(text, second + CONTAINER_ID_LENGTH, "\0"))
+    if (flag < 0 || !TEXT_HAS(text, second - 4, "\0-u\0") ||
+        !TEXT_HAS(text, second + CONTAINER_ID_LENGTH, "\0"))
         return 0;
 
     bool exec = text_word(text, first) != text_word(text, second);
@@ -173,7 +175,8 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     job->job.attached = true;
     if (exec)
         container_join(job, deed_find(text_id(text, first)));
-    text->ask.deed = (struct deed){.job = index, .serial = job->serial, .launcher = launcher, .monitored = true};
+    text->ask.deed =
+        (struct deed){.job = index, .serial = job->serial, .launcher = launcher, .monitored = true};
     if (!deed_store(text, text_id(text, second), &text->ask.deed))
         job->job.role = ROLE_PLAIN;
     tag->next_serial = job->serial;

@@ -72,7 +72,8 @@ static __always_inline void fork_cancel_reservation(struct tag *tag)
 /* Not inlined: the record would lie on the stack under fork_admit()'s calls, which have 512 bytes in all. */
 static __noinline bool fork_record(struct process *parent, struct task_struct *child, __u32 job, bool surplus)
 {
-    struct process process = {.ppid = parent->pid, .root = job != parent->job, .surplus = surplus, .monitor = parent->monitor};
+    struct process process = {
+        .ppid = parent->pid, .root = job != parent->job, .surplus = surplus, .monitor = parent->monitor};
     __u32 tgid = child->tgid;
 
     process_describe(&process, child, job);

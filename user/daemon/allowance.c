@@ -21,7 +21,8 @@ static bool says_kill(const struct resources *resources)
 struct allowance allowance_make(const struct resources *defaults, const struct resources *given,
                                 const struct resources *ceiling, bool observe)
 {
-    struct allowance allowance = {*defaults, observe ? ~ceiling->given : 0, says_kill(given) || says_kill(ceiling)};
+    struct allowance allowance = {*defaults, observe ? ~ceiling->given : 0,
+                                  says_kill(given) || says_kill(ceiling)};
 
     resources_overlay(&allowance.resources, given);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {

@@ -8,7 +8,7 @@
 
 enum breach_level {
     BREACH_CALL,
-    BREACH_SHARED, /* the sum of the calls that overlapped */
+    BREACH_SHARED,  /* the sum of the calls that overlapped */
     BREACH_SANDBOX, /* a container with its execs */
     BREACH_SESSION,
     BREACH_HOST,

@@ -13,7 +13,7 @@
 #define DOCKER_SOCKET "/run/docker.sock"
 
 enum {
-    START_PATIENCE = 10000,   /* a call waits so long for what it created to start, before it counts as over */
+    START_PATIENCE = 10000, /* a call waits so long for what it created to start, before it counts as over */
     ANSWER_PATIENCE = 600000, /* for the engine's answer to a request */
     REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
     MONITOR_PATIENCE = 1000,
@@ -51,7 +51,8 @@ static void ask_engine(struct container *container, const char *method, const ch
     CLEANUP(freep) char *target = memory_format("%s /containers/%s/%s", method, container->id, action);
 
     engine_cancel(container->request);
-    container->request = engine_send(daemon_of(container), &container->deed.access, target, body, done, container);
+    container->request =
+        engine_send(daemon_of(container), &container->deed.access, target, body, done, container);
 }
 
 static void log_end(struct container *container, const char *reason)
@@ -95,46 +96,51 @@ static void check(struct container *container)
         ask_engine(container, "GET", "json", "", on_checked);
 }
 
-static void on_stopped(void *context, int status)
+static void finish_stop(struct container *container, const char *reason)
 {
-    struct container *container = context;
-    struct job *job = container->job;
-    bool stopped = status == 204 || status == 304 || status == 404;
-
-    container->request = NULL;
-    if (!stopped && ++container->attempts < STOP_ATTEMPTS) {
-        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY));
-        return;
-    }
-    if (!stopped) {
-        CLEANUP(freep) char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
-
-        peer_notice(job->session->peer, "the engine did not stop container %.*s (%s), so it may be started again",
-                    SHORT_ID, container->id, cause);
-    }
-    log_end(container, stopped ? stop_reason(job) : "killed");
+    log_end(container, reason);
     container->state = CONTAINER_STOPPED;
-    session_touch(job->session);
-    if (status == 404)
-        forget(container);
+    session_touch(container->job->session);
 }
 
-/* Whatever the status: Podman has no such request, and honours a stop without it. */
+/* Whatever the status: Podman has no such request, and --rm may have been first. */
 static void on_policy_cleared(void *context, int status)
 {
     struct container *container = context;
 
-    (void)status;
     container->request = NULL;
-    ask_engine(container, "POST", "stop?t=0", "", on_stopped);
+    finish_stop(container, stop_reason(container->job));
+    if (status == 404)
+        check(container);
 }
 
-/* A stop alone lasts only until Docker itself restarts. */
+static void on_stopped(void *context, int status)
+{
+    struct container *container = context;
+
+    container->request = NULL;
+    /* A stop lasts only until Docker itself restarts. The update comes second, because Docker undoes one
+     * that meets a dying container. */
+    if (status == 204 || status == 304 || status == 404) {
+        ask_engine(container, "POST", "update", "{\"RestartPolicy\":{\"Name\":\"no\"}}", on_policy_cleared);
+    } else if (++container->attempts < STOP_ATTEMPTS) {
+        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY));
+    } else {
+        CLEANUP(freep)
+        char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
+
+        peer_notice(container->job->session->peer,
+                    "the engine did not stop container %.*s (%s), so it may be started again", SHORT_ID,
+                    container->id, cause);
+        finish_stop(container, "killed");
+    }
+}
+
 static void stop(struct container *container)
 {
     container->state = CONTAINER_STOPPING;
     evtimer_del(container->timer);
-    ask_engine(container, "POST", "update", "{\"RestartPolicy\":{\"Name\":\"no\"}}", on_policy_cleared);
+    ask_engine(container, "POST", "stop?t=0", "", on_stopped);
 }
 
 static void wake(struct container *container)
@@ -171,7 +177,8 @@ void container_free(struct container *container)
     if (!container)
         return;
     if (container->has_deed)
-        deed_erase(daemon_of(container)->probe, (const struct container_id *)container->id, container->deed.serial);
+        deed_erase(daemon_of(container)->probe, (const struct container_id *)container->id,
+                   container->deed.serial);
     TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
     engine_cancel(container->request);
     daemon_event_free(container->pressure.rearm);
@@ -231,16 +238,19 @@ void container_enter(struct job *job)
         job_assign(job, NULL, EVIDENCE_SERVER);
     }
     if (container->state == CONTAINER_STOPPED) {
-        session_note(job->session, memory_format("forkfence: container %.*s was stopped, and cannot be started "
-                                                 "again in this session. Create a new one.",
-                                                 SHORT_ID, container->id));
+        session_note(job->session,
+                     memory_format("forkfence: container %.*s was stopped, and cannot be started "
+                                   "again in this session. Create a new one.",
+                                   SHORT_ID, container->id));
         container->attempts = 0;
         stop(container);
     }
-    if (!job->session->warned_of_cpus && (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
-                                          resources_limit(&job->session->allowance.resources, RESOURCE_CPUS))) {
+    if (!job->session->warned_of_cpus &&
+        (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
+         resources_limit(&job->session->allowance.resources, RESOURCE_CPUS))) {
         job->session->warned_of_cpus = true;
-        peer_notice(job->session->peer, "cpus does not reach into a container: give the engine its own --cpus");
+        peer_notice(job->session->peer,
+                    "cpus does not reach into a container: give the engine its own --cpus");
     }
 }
 
@@ -285,7 +295,8 @@ void container_sweep(struct daemon *daemon)
     struct deed deed;
 
     for (bool first = true; deed_next(daemon->probe, &id, first); first = false) {
-        struct job *job = deed_read(daemon->probe, &id, &deed) == 0 ? job_get(daemon, deed.job, deed.serial) : NULL;
+        struct job *job =
+            deed_read(daemon->probe, &id, &deed) == 0 ? job_get(daemon, deed.job, deed.serial) : NULL;
 
         if (job && budget_running(job->budget) && job->container)
             container_enter(job);
@@ -347,7 +358,8 @@ bool container_awaits_monitor(struct daemon *daemon, const struct process *proce
 
 bool container_is_spared(const struct job *job)
 {
-    struct allowance allowance = job->call || job->candidate_count ? job_allowance(job) : job->session->allowance;
+    struct allowance allowance =
+        job->call || job->candidate_count ? job_allowance(job) : job->session->allowance;
 
     return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !allowance.kills_containers;
 }
@@ -362,5 +374,6 @@ void container_warn_if_blind(struct session *session)
     const struct probe *probe = session->daemon->probe;
 
     if (probe && !probe->mechanism->can_refuse && access(DOCKER_SOCKET, F_OK) == 0)
-        peer_notice(session->peer, "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
+        peer_notice(session->peer,
+                    "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
 }

@@ -1,4 +1,5 @@
-/* A container, or an exec in one. Its job begins with no process, and lasts while the engine may start one. */
+/* A container, or an exec in one. Its job begins with no process, and lasts while the engine may start one.
+ */
 #pragma once
 
 #include "daemon/job.h"

@@ -45,7 +45,8 @@ static int reach(const struct engine_access *access)
 {
     CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (fd < 0 || connect(fd, (const struct sockaddr *)(const void *)access->address, access->address_length) < 0)
+    if (fd < 0 ||
+        connect(fd, (const struct sockaddr *)(const void *)access->address, access->address_length) < 0)
         return -errno;
     return TAKE_FD(fd);
 }
@@ -82,7 +83,8 @@ static void deliver(void *task)
     CLEANUP(closep)
     int fd = request->access.uid == geteuid() ? reach(&request->access) : reach_as_user(&request->access);
 
-    request->fd = fd >= 0 && send(fd, request->text, strlen(request->text), MSG_NOSIGNAL) < 0 ? -errno : TAKE_FD(fd);
+    request->fd =
+        fd >= 0 && send(fd, request->text, strlen(request->text), MSG_NOSIGNAL) < 0 ? -errno : TAKE_FD(fd);
 }
 
 /* Only the status matters, and it is in the first bytes that come. */
@@ -113,8 +115,8 @@ static void on_delivered(void *task, bool abandoned)
         conclude(request, -ENOMEM);
 }
 
-struct engine_request *engine_send(struct daemon *daemon, const struct engine_access *access, const char *target,
-                                   const char *body, engine_handler *done, void *context)
+struct engine_request *engine_send(struct daemon *daemon, const struct engine_access *access,
+                                   const char *target, const char *body, engine_handler *done, void *context)
 {
     struct engine_request *request = memory_new(1, sizeof(*request));
 

@@ -21,7 +21,7 @@ struct site {
     struct budget *budget;
     struct pressure *pressure;
     enum breach_level level;
-    const int64_t *tally; /* NULL: the probe's meters alone */
+    const int64_t *tally;        /* NULL: the probe's meters alone */
     struct container *container; /* for a sandbox */
 };
 
@@ -32,19 +32,20 @@ struct contenders {
 
 static struct site host_site(struct daemon *daemon)
 {
-    return (struct site){daemon,      NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure,
-                         BREACH_HOST, NULL, NULL};
+    return (struct site){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure, BREACH_HOST,
+                         NULL,   NULL};
 }
 
 static struct site session_site(struct session *session)
 {
-    return (struct site){session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL, NULL};
+    return (struct site){
+        session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL, NULL};
 }
 
 static struct site pool_site(struct session *session)
 {
-    return (struct site){session->daemon,         session,       session->pool,
-                         &session->pool_pressure, BREACH_SHARED, NULL, NULL};
+    return (struct site){session->daemon, session, session->pool, &session->pool_pressure,
+                         BREACH_SHARED,   NULL,    NULL};
 }
 
 static struct site sandbox_site(struct container *container)
@@ -52,7 +53,8 @@ static struct site sandbox_site(struct container *container)
     struct session *session = container->job->session;
     struct budget *budget = budget_at(session->daemon->probe, container->job->budget->job.sandbox);
 
-    return (struct site){session->daemon, session, budget, &container->pressure, BREACH_SANDBOX, NULL, container};
+    return (struct site){session->daemon, session, budget,   &container->pressure,
+                         BREACH_SANDBOX,  NULL,    container};
 }
 
 static struct allowance site_allowance(const struct site *site)

@@ -12,7 +12,8 @@
 /* The probe; signals to any user's processes; their memory maps, for sampling; and their ids, to reach a
  * container engine with no more than their rights. */
 #define NEEDED \
-    (BIT(CAP_BPF) | BIT(CAP_PERFMON) | BIT(CAP_KILL) | BIT(CAP_SYS_PTRACE) | BIT(CAP_SETUID) | BIT(CAP_SETGID))
+    (BIT(CAP_BPF) | BIT(CAP_PERFMON) | BIT(CAP_KILL) | BIT(CAP_SYS_PTRACE) | BIT(CAP_SETUID) | \
+     BIT(CAP_SETGID))
 #define OVER_FILES (BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER))
 
 DEFINE_CLEANUP(cap_t, cap_free)

@@ -6,7 +6,8 @@ const struct mechanism mechanisms[] = {
     {"fmod_ret",
      {"refuse_fork", "fork_failed", "kill_unrefused", "on_send", "on_fork"},
      true,
-     "To follow calls into Docker, and for EAGAIN in place of a killed child, boot a kernel that permits BPF trampolines."},
+     "To follow calls into Docker, and for EAGAIN in place of a killed child, boot a kernel that permits BPF "
+     "trampolines."},
     {"signal_task", {"on_fork_kill"}, false, "To add no cost to system calls, boot Linux 6.13 or later."},
     {"sys_exit",
      {"kill_doomed", "on_fork"},

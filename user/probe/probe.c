@@ -63,16 +63,11 @@ static int configure(struct probe *probe, const struct probe_options *options)
         const char *name;
         uint32_t size;
     } sizes[] = {
-        {"budgets", options->slots},
-        {"processes", options->slots},
-        {"estates", options->slots / 2},
-        {"zombies", options->slots},
-        {"spawn_times", options->slots},
-        {"asks", MOST_ASKS},
-        {"deeds", options->slots},
-        {"scratch_texts", 2},
-        {"events", options->ring_size},
-        {"memos", options->pin_path ? 2 * options->slots : 1},
+        {"budgets", options->slots},     {"processes", options->slots},
+        {"estates", options->slots / 2}, {"zombies", options->slots},
+        {"spawn_times", options->slots}, {"asks", MOST_ASKS},
+        {"deeds", options->slots},       {"scratch_texts", 2},
+        {"events", options->ring_size},  {"memos", options->pin_path ? 2 * options->slots : 1},
     };
     struct bpf_program *program;
 
