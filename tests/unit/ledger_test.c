@@ -75,6 +75,18 @@ TEST(a_session_of_an_earlier_boot_loses_its_slot_and_its_sandbox_is_ordered_once
     database_free(database);
 }
 
+TEST(a_new_sandbox_with_the_id_of_an_overdue_one_is_not_destroyed_in_its_place)
+{
+    CLEANUP(ledger_freep) struct ledger *ledger = ledger_new(NULL);
+    struct ledger_entry entry = {ann, two, .id = "1", .ends_with_session = true};
+
+    assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
+    assert_int_equal(ledger_leave(ledger, ann.holder, &error), 0);
+    entry.party.holder = "elsewhere later";
+    assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
+    assert_int_equal(count_orders(ledger, &entry.party, true), 0);
+}
+
 TEST(a_call_gets_all_of_its_slots_or_none)
 {
     CLEANUP(ledger_freep) struct ledger *ledger = ledger_new(NULL);
@@ -109,6 +121,7 @@ int main(void)
         SCRATCH_TEST(a_state_of_version_1_gains_a_ledger_in_which_a_repeated_call_has_one_slot),
         SCRATCH_TEST(
             a_session_of_an_earlier_boot_loses_its_slot_and_its_sandbox_is_ordered_once_to_its_grant),
+        SCRATCH_TEST(a_new_sandbox_with_the_id_of_an_overdue_one_is_not_destroyed_in_its_place),
         SCRATCH_TEST(a_call_gets_all_of_its_slots_or_none),
         SCRATCH_TEST(a_user_forgets_neither_the_ceilings_entries_nor_another_users),
     };

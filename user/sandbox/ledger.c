@@ -158,7 +158,8 @@ int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int6
     return r;
 }
 
-/* A gate need not have reserved a slot, so the number of entries is bounded here too. */
+/* A gate need not have reserved a slot, so the number of entries is bounded here too. A server may give out
+ * the id of an ended session's sandbox again, and the new one must not be destroyed in its place. */
 static int record(struct step *step)
 {
     const struct ledger_entry *entry = &step->subject;
@@ -169,7 +170,9 @@ static int record(struct step *step)
                        " created, numeric, params, expires, ends)"
                        " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14"
                        " WHERE (SELECT count(*) FROM sandbox WHERE uid = ?1) < 2 * ?15"
-                       " ON CONFLICT DO NOTHING RETURNING " STEP_ENTRY,
+                       " ON CONFLICT DO UPDATE SET (grant_name, session, holder, number, created, params, expires, ends,"
+" reason, taker, failures, failure, retry) = (?3, ?4, ?5, ?8, ?10, ?12, ?13, ?14, NULL, NULL, 0, NULL, 0)"
+" WHERE holder IS NULL RETURNING " STEP_ENTRY,
                        DATABASE_VALUES(DATABASE_INTEGER(entry->numeric), DATABASE_TEXT(entry->params),
                                        DATABASE_INTEGER(entry->expires), DATABASE_INTEGER(entry->ends_with_session),
                                        DATABASE_INTEGER(LEDGER_MAX_ENTRIES)));
