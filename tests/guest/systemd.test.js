@@ -2,11 +2,13 @@
 import { describe } from 'node:test';
 import { describeGuest } from './lib/index.js';
 import { systemdGuest } from './lib/systemd.js';
+import { testContainers } from './systemd/containers.js';
 import { testPackage } from './systemd/package.js';
 import { testScopes } from './systemd/scopes.js';
 
 describeGuest('Debian 12 with systemd', systemdGuest(), (guest) => {
   describe('cgroups in scopes', () => testScopes(guest));
+  describe('containers', () => testContainers(guest));
   // Last, because it ends with a purge.
   describe('the package', () => testPackage(guest));
 });

@@ -38,7 +38,8 @@ export function testContainers(guest) {
     ]);
     assertStopped(bombed, '24 processes');
     assertStopped(await session.run(`docker ${RUN} test workload allocate 400`), 'memory');
-    await untilRunning([stranger]);
+    await session.close();
+    assert.deepEqual(await running(), [stranger]);
     const [id, restart] = (await guest().output("docker inspect -f '{{.Id}} {{.HostConfig.RestartPolicy.Name}}' bomb")).split(/\s/);
     assert.equal(restart, 'no');
     assert.equal((await logged('sandbox.destroy')).find((event) => event.id === id).reason, 'stopped');
@@ -62,11 +63,10 @@ export function testContainers(guest) {
 
   test('a server that calls the API and forks nothing is followed, across a restart of the daemon', async (t) => {
     t.after(() => removeAll(guest(), 'docker'));
-    const policy = { tools: { create_sandbox: { resources: { processes: 24, on_session_end: 'kill' } }, brief: { resources: { timeout: '15s' } } } };
+    const policy = { tools: { create_sandbox: { resources: { processes: 24, on_session_end: 'kill' } }, brief: { resources: { timeout: '8s' } } } };
     const session = await open(t, { policy, server: ['sandbox-server'] });
     assertStopped(await session.run(BOMB, 'create_sandbox'), '24 processes');
-    const timed = session.run('sleep 900', 'brief');
-    assertStopped(await timed, 'timeout');
+    assertStopped(await session.run('sleep 900', 'brief'), 'timeout');
     const { sandbox_id: id } = JSON.parse(firstLine(await session.call('create_sandbox')));
     await guest().output('systemctl restart forkfence');
     await untilRunning([id]);
@@ -80,12 +80,12 @@ export function testContainers(guest) {
     const policy = { tools: { sandboxes_create: { resources: { processes: 16 } }, [run]: { resources: { memory: '128MiB' } } } };
     const session = await open(t, { policy, server: ['sandbox-server'] });
     const { sandboxId } = JSON.parse(firstLine(await session.call('sandboxes_create')));
-    const innocent = session.call(run, { sandboxId, task: 'workload -u /tmp/done -r /tmp/up idle || exec workload -u /tmp/done idle' });
+    const innocent = session.call(run, { sandboxId, task: 'mkfifo /tmp/done; read line </tmp/done' });
     await waitFor('the first run', async () => (await listed()).filter(({ container }) => container).length > 1, 60_000);
 
     const [hog, storm] = await Promise.all(['allocate 300', 'fork 50'].map((mode) =>
       session.call(run, { sandboxId, task: `exec workload -u /never ${mode}` })));
-    await guest().output(`docker exec ${sandboxId} touch /tmp/done`, SLOW);
+    await guest().output(`docker exec ${sandboxId} sh -c 'echo >/tmp/done'`, SLOW);
     assertStopped(hog, 'memory limit of 128MiB');
     assertStopped(storm, 'the sandbox reached its limit of 16 processes');
     assertUntouched(await innocent);
