@@ -59,6 +59,13 @@ static __always_inline struct deed *deed_find(const struct container_id *id)
     return deed_job(deed) ? deed : NULL;
 }
 
+static __always_inline bool deed_is_foreign(const struct container_id *id, __u32 uid)
+{
+    const struct deed *deed = deed_find(id);
+
+    return deed && deed->engine_uid != uid;
+}
+
 /* Records that the id belongs to the deed's job. Returns whether it could. */
 static __always_inline bool deed_store(struct text *text, const struct container_id *id,
                                        const struct deed *deed)
@@ -166,6 +173,12 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
         !TEXT_HAS(text, second + CONTAINER_ID_LENGTH, "\0"))
         return 0;
 
+    /* Any user can name a program conmon, and ids are no secret. */
+    __u32 uid = bpf_get_current_uid_gid();
+
+    if (deed_is_foreign(text_id(text, first), uid) || deed_is_foreign(text_id(text, second), uid))
+        return 0;
+
     bool exec = text_word(text, first) != text_word(text, second);
     __u32 index = container_begin(origin, exec ? ROLE_EXEC : ROLE_CONTAINER);
     struct budget *job = budget_at(index);
@@ -175,8 +188,8 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     job->job.attached = true;
     if (exec)
         container_join(job, deed_find(text_id(text, first)));
-    text->ask.deed =
-        (struct deed){.job = index, .serial = job->serial, .launcher = launcher, .monitored = true};
+    text->ask.deed = (struct deed){
+        .job = index, .serial = job->serial, .engine_uid = uid, .launcher = launcher, .monitored = true};
     if (!deed_store(text, text_id(text, second), &text->ask.deed))
         job->job.role = ROLE_PLAIN;
     tag->next_serial = job->serial;
