@@ -1,8 +1,8 @@
 #include "daemon/container.h"
 
-#include <errno.h>
 #include <string.h>
 
+#include "daemon/dialogue.h"
 #include "daemon/engine.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
@@ -17,10 +17,7 @@ enum {
     ANSWER_PATIENCE = 600000, /* for the engine's answer to a request */
     REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
     MONITOR_PATIENCE = 1000,
-    RETRY_DELAY = 500,
-    STOP_ATTEMPTS = 3,
     CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
-    SHORT_ID = 12,
 };
 
 static struct daemon *daemon_of(const struct container *container)
@@ -38,109 +35,16 @@ static bool has_run(const struct job *job)
     return job->budget->peak[METER_THREADS] > 0;
 }
 
+/* An exec that never starts is kept as long as the engine keeps it. */
+static bool is_on_engine(const struct container *container)
+{
+    return container->has_deed && !container->deed.monitored && container->state != CONTAINER_GONE;
+}
+
 /* Only an engine starts a container again without being fenced. */
 static bool is_restartable(const struct container *container)
 {
-    return role_of(container->job) == ROLE_CONTAINER && container->has_deed && !container->deed.monitored &&
-           container->state != CONTAINER_GONE;
-}
-
-static void ask_engine(struct container *container, const char *method, const char *action, const char *body,
-                       engine_handler *done)
-{
-    CLEANUP(freep) char *target = memory_format("%s /containers/%s/%s", method, container->id, action);
-
-    engine_cancel(container->request);
-    container->request =
-        engine_send(daemon_of(container), &container->deed.access, target, body, done, container);
-}
-
-static void log_end(struct container *container, const char *reason)
-{
-    struct job *job = container->job;
-
-    if (job->budget->job.announced == 1)
-        record_container(job, "sandbox.destroy", container->id, reason);
-    job->budget->job.announced = 2;
-}
-
-static const char *stop_reason(const struct job *job)
-{
-    if (job->stopped || (job->call && job->call->stopped))
-        return "stopped";
-    return job->session->phase == SESSION_OPEN ? "call_end" : "session_end";
-}
-
-static void forget(struct container *container)
-{
-    container->state = CONTAINER_GONE;
-    if (!budget_running(container->job->budget))
-        job_retire(container->job);
-}
-
-static void on_checked(void *context, int status)
-{
-    struct container *container = context;
-
-    container->request = NULL;
-    session_touch(container->job->session);
-    if (status != 404)
-        return;
-    log_end(container, "removed");
-    forget(container);
-}
-
-static void check(struct container *container)
-{
-    if (!container->request && container->state != CONTAINER_STOPPING)
-        ask_engine(container, "GET", "json", "", on_checked);
-}
-
-static void finish_stop(struct container *container, const char *reason)
-{
-    log_end(container, reason);
-    container->state = CONTAINER_STOPPED;
-    session_touch(container->job->session);
-}
-
-/* Whatever the status: Podman has no such request, and --rm may have been first. */
-static void on_policy_cleared(void *context, int status)
-{
-    struct container *container = context;
-
-    container->request = NULL;
-    finish_stop(container, stop_reason(container->job));
-    if (status == 404)
-        check(container);
-}
-
-static void on_stopped(void *context, int status)
-{
-    struct container *container = context;
-
-    container->request = NULL;
-    /* A stop lasts only until Docker itself restarts. The update comes second, because Docker undoes one
-     * that meets a dying container. */
-    if (status == 204 || status == 304 || status == 404) {
-        ask_engine(container, "POST", "update", "{\"RestartPolicy\":{\"Name\":\"no\"}}", on_policy_cleared);
-    } else if (++container->attempts < STOP_ATTEMPTS) {
-        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY));
-    } else {
-        CLEANUP(freep)
-        char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
-
-        peer_notice(container->job->session->peer,
-                    "the engine did not stop container %.*s (%s), so it may be started again", SHORT_ID,
-                    container->id, cause);
-        finish_stop(container, "killed");
-    }
-}
-
-static void stop(struct container *container)
-{
-    container->state = CONTAINER_STOPPING;
-    evtimer_del(container->timer);
-    ask_engine(container, "POST", "stop?t=0", "", on_stopped);
+    return role_of(container->job) == ROLE_CONTAINER && is_on_engine(container);
 }
 
 static void wake(struct container *container)
@@ -148,15 +52,15 @@ static void wake(struct container *container)
     struct job *job = container->job;
 
     if (container->state == CONTAINER_STOPPING)
-        stop(container);
+        dialogue_stop(container);
     else if (budget_running(job->budget))
         return;
     else if (job->live)
         job_retire(job);
     else if (container->state == CONTAINER_ASKED)
-        forget(container);
-    else if (is_restartable(container))
-        check(container);
+        dialogue_forget(container);
+    else if (is_on_engine(container))
+        dialogue_check(container);
 }
 
 DEFINE_CALLBACK(on_timer, wake)
@@ -191,9 +95,9 @@ static void check_oldest(struct daemon *daemon)
     int checks = CHECKS_PER_CONTAINER;
 
     TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
-        if (container->job->live || container->request || !is_restartable(container))
+        if (container->job->live || container->request || !is_on_engine(container))
             continue;
-        check(container);
+        dialogue_check(container);
         TAILQ_REMOVE(&daemon->containers, container, link);
         TAILQ_INSERT_TAIL(&daemon->containers, container, link);
         if (--checks == 0)
@@ -212,7 +116,7 @@ void container_own(struct job *job, const struct container_id *id)
     memcpy(container->id, id->digits, CONTAINER_ID_LENGTH);
     /* It goes into a request line and the log. */
     if (strspn(container->id, "0123456789abcdef") != CONTAINER_ID_LENGTH) {
-        forget(container);
+        dialogue_forget(container);
         return;
     }
     container->state = CONTAINER_OWNED;
@@ -241,9 +145,9 @@ void container_enter(struct job *job)
         session_note(job->session,
                      memory_format("forkfence: container %.*s was stopped, and cannot be started "
                                    "again in this session. Create a new one.",
-                                   SHORT_ID, container->id));
+                                   CONTAINER_SHORT_ID, container->id));
         container->attempts = 0;
-        stop(container);
+        dialogue_stop(container);
     }
     if (!job->session->warned_of_cpus &&
         (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
@@ -262,7 +166,7 @@ bool container_rest(struct job *job)
     if (role_of(job) == ROLE_PLAIN || container->state == CONTAINER_GONE)
         return false;
     if (container->deed.monitored) {
-        log_end(container, ending || job->session->phase != SESSION_OPEN ? stop_reason(job) : "exited");
+        dialogue_log_end(container, ending || job->session->phase != SESSION_OPEN ? NULL : "exited");
         return false;
     }
     if (role_of(job) == ROLE_EXEC && has_run(job))
@@ -271,7 +175,7 @@ bool container_rest(struct job *job)
         evtimer_add(container->timer,
                     CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_PATIENCE : REMOVAL_DELAY));
     if (ending && container->state == CONTAINER_OWNED && is_restartable(container))
-        stop(container);
+        dialogue_stop(container);
     return true;
 }
 
@@ -339,7 +243,7 @@ void container_stop_ending(struct daemon *daemon)
         if (!budget_ending(daemon->probe, job->budget))
             continue;
         if (container->state == CONTAINER_OWNED && is_restartable(container))
-            stop(container);
+            dialogue_stop(container);
         /* It never started, so no event will say that it is over. */
         if (job->live && !has_run(job) && !container->deed.monitored)
             job_retire(job);

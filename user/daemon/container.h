@@ -4,6 +4,10 @@
 
 #include "daemon/job.h"
 
+enum {
+    CONTAINER_SHORT_ID = 12, /* digits, as engines show them */
+};
+
 enum container_state {
     CONTAINER_ASKED, /* the engine has not answered */
     CONTAINER_OWNED,
