@@ -20,12 +20,16 @@ int command_daemon(int argc, char **argv)
     const char *audit_size = NULL;
     const char *max_sessions = NULL;
     const char *approvers = NULL;
+    const char *counters = NULL;
+    const char *password_path = NULL;
     const struct flag flags[] = {
         {"policy", "FILE", "The ceiling (default: " HOST_POLICY ".json or .yaml)", &options.policy_path,
          NULL},
         {"socket", "PATH", "Where it listens (default: " ADDRESS_HOST_SOCKET ")", &options.socket_path, NULL},
         {"state", "DIR", "Where it keeps counters (default: " HOST_STATE ")", &options.daemon.state_path,
          NULL},
+        {"counters", "URL", "Share counters and sandboxes through redis://HOST", .given = &counters},
+        {"counters-password", "FILE", "Its first line is the password for --counters", .given = &password_path},
         {"audit", "FILE", "The log (default: " HOST_AUDIT ")", &options.daemon.audit_path, NULL},
         {"audit-size", "SIZE", "At which the log rotates (default: 64MiB)", &audit_size, NULL},
         {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)", &options.daemon.cgroup_path,
@@ -47,6 +51,8 @@ int command_daemon(int argc, char **argv)
         return flags_refuse(argv[0], "--audit-size takes a size of at least 1KiB, not \"%s\"", audit_size);
     if (max_sessions && (units_parse_count(max_sessions, &sessions) < 0 || sessions == 0))
         return flags_refuse(argv[0], "--max-sessions takes a number above 0, not \"%s\"", max_sessions);
+    if (remote_address_read(&options.daemon.counters, (char *)counters, password_path, &error) < 0)
+        return flags_refuse(argv[0], "%s", error.text);
     if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     options.max_sessions = sessions;

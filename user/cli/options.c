@@ -15,6 +15,8 @@ static const char *private_option(const struct session_options *session)
         return "--audit";
     if (session->state_path)
         return "--state";
+    if (session->counters.port)
+        return "--counters";
     if (session->cgroup_path)
         return "--cgroup";
     return session->no_probe ? "--no-probe" : NULL;
@@ -26,6 +28,9 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     struct session_options *session = &options->session;
     const char *observe = NULL;
     const char *no_probe = NULL;
+    const char *counters = NULL;
+    const char *password_path = NULL;
+    struct error error;
     const struct flag flags[] = {
         {"tool", "NAME", "The tool that the command is a call of", .given = &options->tool},
         {"policy", "FILE", "Without one, every call is allowed under default limits",
@@ -39,6 +44,8 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"socket", "PATH", "Use the daemon that listens there", .given = &session->socket_path},
         {"audit", "FILE", "Append the audit log to FILE", .given = &session->audit_path},
         {"state", "DIR", "Keep grant and global counters in DIR", .given = &session->state_path},
+        {"counters", "URL", "Share counters and sandboxes through redis://HOST", .given = &counters},
+        {"counters-password", "FILE", "Its first line is the password for --counters", .given = &password_path},
         {"cgroup", "DIR", "Make the session's cgroup in DIR, not through systemd",
          .given = &session->cgroup_path},
         {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", .given = &no_probe},
@@ -58,7 +65,9 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     session->no_probe = no_probe;
     if (!session->command)
         return false;
-    if (syntax->needs_tool && !options->tool)
+    if (remote_address_read(&session->counters, (char *)counters, password_path, &error) < 0)
+        *status = flags_refuse(argv[0], "%s", error.text);
+    else if (syntax->needs_tool && !options->tool)
         *status = flags_refuse(argv[0], "--tool NAME is missing");
     else if (session->socket_path && private_option(session))
         *status = flags_refuse(argv[0], "%s is for a private daemon, and cannot go with --socket",

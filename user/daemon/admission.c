@@ -4,6 +4,7 @@
 
 #include "control/fields.h"
 #include "daemon/custody.h"
+#include "daemon/estate.h"
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "util/clock.h"
@@ -50,38 +51,63 @@ static void waive_own_charges(struct charges *charges)
     }
 }
 
-static struct state_call identify(const struct session *session, const cJSON *message)
+static struct state_call identify(const struct chore *chore)
 {
+    const cJSON *message = chore->message;
+
     return (struct state_call){
-        .uid = session->uid,
-        .session = session->id,
-        .name = session->name,
-        .grant = session->grant,
+        .uid = chore->party.uid,
+        .session = chore->party.session,
+        .name = chore->party.name,
+        .grant = chore->party.grant,
         .number = fields_integer(message, "n", 0),
         .again = fields_flag(message, "again"),
-        .observe = session->observe,
+        .observe = chore->observe,
     };
+}
+
+static void settle(struct chore *chore)
+{
+    struct state_call call = identify(chore);
+
+    state_settle(chore->daemon->state, &call,
+                 text_equal(fields_text(chore->message, "outcome") ?: "", "rpc_error"), clock_wall());
 }
 
 void admission_settle(struct session *session, const cJSON *message)
 {
-    struct state_call call = identify(session, message);
+    struct chore chore = chore_of(session, message, settle, NULL);
 
-    state_settle(session->daemon->state, &call,
-                 text_equal(fields_text(message, "outcome") ?: "", "rpc_error"), clock_wall());
+    clerk_submit(&chore);
 }
 
-static struct ruling take_charges(struct session *session, const cJSON *message,
-                                  const struct charges *charges, cJSON *verdict)
+static void forget(struct chore *chore)
 {
-    struct state_call call = identify(session, message);
+    custody_free(chore->custody);
+    state_forget_session(chore->daemon->state, chore->party.session);
+}
+
+void admission_forget(struct session *session)
+{
+    struct chore chore = chore_of(session, NULL, forget, NULL);
+
+    if (session->custody)
+        estate_free(TAKE(session->custody->estate));
+    clerk_submit(&chore);
+    clerk_forget(session->daemon->clerk, session);
+}
+
+static struct ruling take_charges(const struct chore *chore, const struct charges *charges)
+{
+    struct state_call call = identify(chore);
+    cJSON *verdict = chore->answer;
     struct counter_denial denial;
     struct error failure;
 
     call.charges = charges->items;
     call.charge_count = charges->count;
 
-    int r = charges->count ? state_admit(session->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
+    int r = charges->count ? state_admit(chore->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
 
     if (r == 0)
         return (struct ruling){0};
@@ -96,68 +122,126 @@ static struct ruling take_charges(struct session *session, const cJSON *message,
     return (struct ruling){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
 }
 
-static bool admit(struct session *session, const cJSON *message, const struct call_request *request,
-                  struct charges *charges, cJSON *verdict)
+static bool is_refused(const struct chore *chore)
 {
-    struct ruling ruling = {.rule = fields_text(message, "rule")};
-    const char *request_id = fields_text(message, "request_id");
-    const char *hold = session->observe ? fields_text(message, "hold") : NULL;
-    struct call *call = NULL;
-    struct error refusal;
+    return chore->rule && (chore->binding || !chore->observe);
+}
 
-    /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
-    int r = call_admit(session, request, &call, &refusal);
-    CLEANUP(freep) char *full = r < 0 ? NULL : custody_reserve(session, message, verdict, &ruling.binding);
+static void count_charges(struct chore *chore, struct charges *charges)
+{
+    struct ruling ruling = {.rule = fields_text(chore->message, "rule")};
+    CLEANUP(freep) char *full = custody_reserve(chore, &ruling.binding);
 
     if (full && (ruling.binding || !ruling.rule))
         ruling.rule = full;
-    if (r < 0) {
-        fields_add_text(verdict, "reason", refusal.text);
-        ruling.rule = "capacity";
-    } else if (!ruling.rule) {
-        ruling = take_charges(session, message, charges, verdict);
-    } else if (session->observe && charges->has_ceiling && !ruling.binding) {
+    if (!ruling.rule) {
+        ruling = take_charges(chore, charges);
+    } else if (chore->observe && charges->has_ceiling && !ruling.binding) {
         waive_own_charges(charges);
 
-        struct ruling ceiling = take_charges(session, message, charges, verdict);
+        struct ruling ceiling = take_charges(chore, charges);
 
         if (ceiling.binding)
             ruling = ceiling;
     }
-    if (call && ruling.rule && (ruling.binding || !session->observe))
-        call_withdraw(TAKE(call));
-    if (!call)
-        custody_release(session, message);
-    if (call) {
-        turn_admit(call, fields_text(message, "turn"));
-        intake_publish(session);
-    }
-    if (hold && !ruling.rule)
-        record_call_hold(session, request->number, request_id, request->tool, hold);
-    else
-        record_call_start(session, request->number, request_id, request->tool, ruling.rule);
-    return call;
+    chore->rule = ruling.rule ? memory_copy(ruling.rule) : NULL;
+    chore->binding = ruling.binding;
+    if (is_refused(chore))
+        custody_release(chore);
 }
 
-int admission_decide(struct session *session, const cJSON *message, cJSON **answer, struct error *error)
+static int read_request(const cJSON *message, struct call_request *request, struct error *error)
 {
-    struct call_request request = {
+    *request = (struct call_request){
         .number = fields_integer(message, "n", 0),
         .tool = fields_text(message, "tool"),
         .words = fields_get(message, "words"),
     };
-    struct charges charges = {0};
-    int r = resources_from_json(fields_get(message, "resources"), &request.resources, error);
+    return resources_from_json(fields_get(message, "resources"), &request->resources, error);
+}
 
-    if (r == 0)
-        r = read_charges(fields_get(message, "charges"), &charges, error);
+/* Gives NULL, and a rule for the chore, if the call cannot have a budget. */
+static struct call *fence(struct chore *chore, const struct call_request *request)
+{
+    struct call *call = NULL;
+
+    if (call_admit(chore->session, request, &call, &chore->error) < 0) {
+        fields_add_text(chore->answer, "reason", chore->error.text);
+        free(chore->rule);
+        chore->rule = memory_copy("capacity");
+    }
+    return call;
+}
+
+static void announce(struct chore *chore, const struct call_request *request, struct call *call)
+{
+    struct session *session = chore->session;
+    const char *request_id = fields_text(chore->message, "request_id");
+    const char *hold = session->observe ? fields_text(chore->message, "hold") : NULL;
+
+    if (call) {
+        turn_admit(call, fields_text(chore->message, "turn"));
+        intake_publish(session);
+    }
+    if (hold && !chore->rule)
+        record_call_hold(session, request->number, request_id, request->tool, hold);
+    else
+        record_call_start(session, request->number, request_id, request->tool, chore->rule);
+    fields_add_flag(chore->answer, "allow", call);
+    if (chore->peer)
+        channel_send(chore->peer->channel, TAKE(chore->answer));
+}
+
+static void count_later(struct chore *chore)
+{
+    struct charges charges = {0};
+
+    (void)read_charges(fields_get(chore->message, "charges"), &charges, &chore->error);
+    count_charges(chore, &charges);
+}
+
+static void announce_later(struct chore *chore)
+{
+    struct call_request request;
+
+    if (!chore->session)
+        return;
+    (void)read_request(chore->message, &request, &chore->error);
+    announce(chore, &request, is_refused(chore) ? NULL : fence(chore, &request));
+}
+
+int admission_decide(struct session *session, const cJSON *message, struct error *error)
+{
+    struct call_request request;
+    struct charges charges = {0};
+    bool creates = cJSON_GetArraySize(fields_get(message, "sandboxes")) > 0;
+    int r = read_request(message, &request, error) ?: read_charges(fields_get(message, "charges"), &charges, error);
+
     if (r < 0)
         return r;
+    if (creates)
+        custody_begin(session);
 
-    cJSON *verdict = fields_new("verdict");
+    struct chore chore = chore_of(session, message, count_later, announce_later);
 
-    fields_add_integer(verdict, "n", request.number);
-    fields_add_flag(verdict, "allow", admit(session, message, &request, &charges, verdict));
-    *answer = verdict;
+    chore.answer = fields_new("verdict");
+    fields_add_integer(chore.answer, "n", request.number);
+
+    /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
+    struct call *call = fence(&chore, &request);
+
+    if (call && session->daemon->clerk && (charges.count || creates)) {
+        /* While it waits, it must not be taken for the cause of a process. */
+        call_withdraw(call);
+        clerk_submit(&chore);
+        return 0;
+    }
+    if (call)
+        count_charges(&chore, &charges);
+    if (call && is_refused(&chore))
+        call_withdraw(TAKE(call));
+    announce(&chore, &request, call);
+    cJSON_Delete(chore.answer);
+    free(chore.rule);
     return 0;
 }

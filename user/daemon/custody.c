@@ -16,34 +16,40 @@ enum {
 };
 
 struct filing {
-    struct session *session;
+    struct chore *chore;
     const char *event;
     const char *reason; /* NULL: the entry's */
 };
 
-static struct ledger_party party_of(struct session *session)
+void custody_begin(struct session *session)
 {
-    if (!session->custody) {
-        session->custody = memory_new(1, sizeof(*session->custody));
-        session->custody->holder = holder_name(session->gate.pid, session->gate.start_time, session->id);
-        session->custody->backlog = cJSON_CreateArray();
-    }
-    return (struct ledger_party){session->uid, session->name, session->grant, session->id,
-                                 session->custody->holder};
+    if (session->custody)
+        return;
+    session->custody = memory_new(1, sizeof(*session->custody));
+    session->custody->holder = holder_name(session->gate.pid, session->gate.start_time, session->id);
+    session->custody->backlog = cJSON_CreateArray();
 }
 
-static bool read_kind(const struct session *session, const cJSON *item, struct ledger_kind *kind)
+static struct ledger_party party_of(const struct chore *chore)
+{
+    struct ledger_party party = chore->party;
+
+    party.holder = chore->custody->holder;
+    return party;
+}
+
+static bool read_kind(const struct chore *chore, const cJSON *item, struct ledger_kind *kind)
 {
     *kind = (struct ledger_kind){
         .name = fields_text(item, "kind"),
         .ceiling = fields_flag(item, "ceiling"),
         .max_live = fields_integer(item, "max_live", -1),
-        .observed = session->observe && !fields_flag(item, "ceiling"),
+        .observed = chore->observe && !fields_flag(item, "ceiling"),
     };
     return kind->name && strlen(kind->name) <= SANDBOX_MAX_NAME;
 }
 
-static size_t read_kinds(const struct session *session, const cJSON *message,
+static size_t read_kinds(const struct chore *chore, const cJSON *message,
                          struct ledger_kind kinds[static MAX_KINDS])
 {
     const cJSON *items = fields_get(message, "sandboxes");
@@ -51,14 +57,14 @@ static size_t read_kinds(const struct session *session, const cJSON *message,
     size_t count = 0;
 
     cJSON_ArrayForEach(item, items)
-        count += count < MAX_KINDS && read_kind(session, item, &kinds[count]);
+        count += count < MAX_KINDS && read_kind(chore, item, &kinds[count]);
     return count;
 }
 
-void custody_log(struct daemon *daemon, const char *event, const char *session,
+void custody_log(struct chore *chore, const char *event, const char *session,
                  const struct ledger_entry *entry, const char *reason)
 {
-    if (!daemon->audit)
+    if (!chore->daemon->audit)
         return;
 
     CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->party.session, entry->number);
@@ -74,18 +80,19 @@ void custody_log(struct daemon *daemon, const char *event, const char *session,
         fields_add_integer(record, "failures", entry->failures);
         fields_add_text(record, "error", entry->failure);
     }
-    audit_write(daemon->audit, record);
+    chore->records = chore->records ?: cJSON_CreateArray();
+    cJSON_AddItemToArray(chore->records, record);
 }
 
 static void on_filed(const struct ledger_entry *entry, void *context)
 {
     const struct filing *filing = context;
 
-    custody_log(filing->session->daemon, filing->event, filing->session->id, entry,
+    custody_log(filing->chore, filing->event, filing->chore->party.session, entry,
                 filing->reason ?: entry->reason);
 }
 
-static int store_created(struct session *session, struct ledger_entry *entry, const cJSON *report,
+static int store_created(struct chore *chore, struct ledger_entry *entry, const cJSON *report,
                          struct error *error)
 {
     int64_t ttl = fields_integer(report, "ttl_ms", 0);
@@ -94,26 +101,26 @@ static int store_created(struct session *session, struct ledger_entry *entry, co
     entry->params = fields_text(report, "params");
     entry->expires = ttl > 0 && !entry->kind.observed ? clock_wall() + ttl : 0;
     entry->ends_with_session = fields_flag(report, "ends") && !entry->kind.observed;
-    return ledger_record(session->daemon->ledger, entry,
-                         (struct ledger_visitor){on_filed, &(struct filing){session, "sandbox.create", NULL}},
+    return ledger_record(chore->daemon->ledger, entry,
+                         (struct ledger_visitor){on_filed, &(struct filing){chore, "sandbox.create", NULL}},
                          error);
 }
 
-static int store(struct session *session, const cJSON *report, struct error *error)
+static int store(struct chore *chore, const cJSON *report, struct error *error)
 {
-    struct ledger *ledger = session->daemon->ledger;
-    struct ledger_entry entry = {party_of(session), .number = fields_integer(report, "n", 0),
+    struct ledger *ledger = chore->daemon->ledger;
+    struct ledger_entry entry = {party_of(chore), .number = fields_integer(report, "n", 0),
                                  .id = fields_text(report, "id")};
     const char *what = fields_text(report, "what") ?: "";
-    struct filing filing = {session, "sandbox.destroy", fields_text(report, "reason")};
+    struct filing filing = {chore, "sandbox.destroy", fields_text(report, "reason")};
     struct ledger_visitor visitor = {on_filed, &filing};
 
     if (text_equal(what, "none"))
         return ledger_release(ledger, &entry.party, entry.number, error);
-    if (!entry.id || !read_kind(session, report, &entry.kind))
+    if (!entry.id || !read_kind(chore, report, &entry.kind))
         return 0;
     if (text_equal(what, "created"))
-        return store_created(session, &entry, report, error);
+        return store_created(chore, &entry, report, error);
     if (text_equal(what, "gone"))
         return ledger_remove(ledger, &entry.party, &entry.kind, entry.id, visitor, error);
     filing.event = "sandbox.overdue";
@@ -121,30 +128,51 @@ static int store(struct session *session, const cJSON *report, struct error *err
                            error);
 }
 
-static void store_backlog(struct session *session)
+static void store_backlog(struct chore *chore)
 {
-    cJSON *backlog = session->custody->backlog;
+    cJSON *backlog = chore->custody->backlog;
     struct error reported;
 
-    while (backlog->child && store(session, backlog->child, &reported) == 0)
+    while (backlog->child && store(chore, backlog->child, &reported) == 0)
         cJSON_DeleteItemFromArray(backlog, 0);
 }
 
-static void give_up(struct session *session, const cJSON *report)
+static void give_up(struct chore *chore, const cJSON *report)
 {
     if (text_equal(fields_text(report, "what") ?: "", "created"))
         log_notice("the sandbox %s of %s could not be written to the ledger; destroy it yourself",
-                   fields_text(report, "id") ?: "", session->name);
+                   fields_text(report, "id") ?: "", chore->party.name);
+}
+
+static void file_report(struct chore *chore)
+{
+    if (cJSON_GetArraySize(chore->custody->backlog) < MAX_BACKLOG)
+        cJSON_AddItemToArray(chore->custody->backlog, cJSON_Duplicate(chore->message, true));
+    else
+        give_up(chore, chore->message);
+    store_backlog(chore);
+}
+
+static void submit(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
+                   void (*finish)(struct chore *chore), cJSON *answer)
+{
+    custody_begin(session);
+
+    struct chore chore = chore_of(session, message, run, finish);
+
+    chore.answer = answer;
+    clerk_submit(&chore);
+}
+
+static void send_answer(struct chore *chore)
+{
+    if (chore->peer)
+        channel_send(chore->peer->channel, TAKE(chore->answer));
 }
 
 void custody_store(struct session *session, const cJSON *report)
 {
-    (void)party_of(session);
-    if (cJSON_GetArraySize(session->custody->backlog) < MAX_BACKLOG)
-        cJSON_AddItemToArray(session->custody->backlog, cJSON_Duplicate(report, true));
-    else
-        give_up(session, report);
-    store_backlog(session);
+    submit(session, report, file_report, NULL, NULL);
 }
 
 int custody_report(struct peer *peer, const cJSON *message, struct error *error)
@@ -155,25 +183,26 @@ int custody_report(struct peer *peer, const cJSON *message, struct error *error)
         if (strlen(fields_text(message, texts[i]) ?: "") > LONGEST_TEXT)
             return error_set(error, -E2BIG, "a sandbox's %s is longer than %d bytes", texts[i], LONGEST_TEXT);
     }
-    custody_store(peer->session, message);
-    channel_send(peer->channel, fields_new("noted"));
+    submit(peer->session, message, file_report, send_answer, fields_new("noted"));
     return 0;
 }
 
-char *custody_reserve(struct session *session, const cJSON *admit, cJSON *verdict, bool *binding)
+char *custody_reserve(struct chore *chore, bool *binding)
 {
+    const cJSON *admit = chore->message;
+    cJSON *verdict = chore->answer;
     struct ledger_kind kinds[MAX_KINDS];
-    size_t count = read_kinds(session, admit, kinds);
+    size_t count = read_kinds(chore, admit, kinds);
     struct error error;
     int full = -1;
 
     if (!count)
         return NULL;
 
-    struct ledger_party party = party_of(session);
+    struct ledger_party party = party_of(chore);
 
-    store_backlog(session);
-    if (ledger_reserve(session->daemon->ledger, &party, fields_integer(admit, "n", 0), kinds, count, &full,
+    store_backlog(chore);
+    if (ledger_reserve(chore->daemon->ledger, &party, fields_integer(admit, "n", 0), kinds, count, &full,
                        &error) < 0) {
         CLEANUP(freep) char *reason = memory_format("its sandbox could not be counted: %s", error.text);
 
@@ -188,16 +217,18 @@ char *custody_reserve(struct session *session, const cJSON *admit, cJSON *verdic
     return memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? "ceiling." : "", kinds[full].name);
 }
 
-void custody_release(struct session *session, const cJSON *admit)
+void custody_release(struct chore *chore)
 {
+    const cJSON *admit = chore->message;
+
     if (!cJSON_GetArraySize(fields_get(admit, "sandboxes")))
         return;
 
-    struct ledger_party party = party_of(session);
+    struct ledger_party party = party_of(chore);
     struct error reported;
 
     /* The gate gives them back too, but its next call may come first. */
-    (void)ledger_release(session->daemon->ledger, &party, fields_integer(admit, "n", 0), &reported);
+    (void)ledger_release(chore->daemon->ledger, &party, fields_integer(admit, "n", 0), &reported);
 }
 
 static void add_order(const struct ledger_entry *entry, void *orders)
@@ -212,19 +243,20 @@ static void add_order(const struct ledger_entry *entry, void *orders)
     cJSON_AddItemToArray(orders, order);
 }
 
-cJSON *custody_order(struct session *session, const cJSON *due)
+static void find_orders(struct chore *chore)
 {
-    struct ledger_party party = party_of(session);
+    const cJSON *due = chore->message;
+    struct ledger_party party = party_of(chore);
     struct ledger_kind kinds[MAX_KINDS];
-    struct ledger_round round = {kinds, read_kinds(session, due, kinds), fields_flag(due, "ending"),
+    struct ledger_round round = {kinds, read_kinds(chore, due, kinds), fields_flag(due, "ending"),
                                  .eager = fields_flag(due, "eager")};
-    cJSON *answer = fields_new("orders");
+    cJSON *answer = chore->answer;
     cJSON *orders = cJSON_CreateArray();
     struct error reported;
 
-    store_backlog(session);
+    store_backlog(chore);
     fields_add(answer, "orders", orders);
-    if (ledger_order(session->daemon->ledger, &party, &round, (struct ledger_visitor){add_order, orders},
+    if (ledger_order(chore->daemon->ledger, &party, &round, (struct ledger_visitor){add_order, orders},
                      &reported) < 0)
         round.next = clock_wall() + LEDGER_FIRST_RETRY;
 
@@ -232,16 +264,21 @@ cJSON *custody_order(struct session *session, const cJSON *due)
 
     if (round.next)
         fields_add_integer(answer, "next_ms", left > 0 ? left : 0);
-    return answer;
+}
+
+void custody_order(struct session *session, const cJSON *due, void (*finish)(struct chore *chore))
+{
+    submit(session, due, find_orders, finish, fields_new("orders"));
 }
 
 int custody_due(struct peer *peer, const cJSON *message, struct error *error)
 {
-    cJSON *answer = custody_order(peer->session, message);
+    cJSON *answer = fields_new("orders");
 
     (void)error;
+    custody_begin(peer->session);
     fields_add_text(answer, "wants", estate_update(peer->session, message, channel_take_fd(peer->channel)));
-    channel_send(peer->channel, answer);
+    submit(peer->session, message, find_orders, send_answer, answer);
     return 0;
 }
 
@@ -253,29 +290,33 @@ static void warn_if_overdue(const struct ledger_entry *entry, void *context)
                    entry->id);
 }
 
+static void leave(struct chore *chore)
+{
+    struct custody *custody = chore->custody;
+    struct daemon *daemon = chore->daemon;
+
+    store_backlog(chore);
+    for (; custody->backlog->child; cJSON_DeleteItemFromArray(custody->backlog, 0))
+        give_up(chore, custody->backlog->child);
+    /* Should this fail, the gate's death does the same. */
+    (void)ledger_leave(daemon->ledger, custody->holder, &chore->error);
+    if (!state_database(daemon->state) && !daemon->clerk)
+        (void)ledger_list(daemon->ledger, chore->party.uid, (struct ledger_visitor){warn_if_overdue, NULL},
+                          &chore->error);
+}
+
 void custody_end(struct session *session)
 {
-    struct custody *custody = session->custody;
-    struct error reported;
-
-    if (!custody)
+    if (!session->custody)
         return;
-    estate_free(TAKE(custody->estate));
-    store_backlog(session);
-    for (; custody->backlog->child; cJSON_DeleteItemFromArray(custody->backlog, 0))
-        give_up(session, custody->backlog->child);
-    /* Should this fail, the gate's death does the same. */
-    (void)ledger_leave(session->daemon->ledger, custody->holder, &reported);
-    if (!state_database(session->daemon->state))
-        (void)ledger_list(session->daemon->ledger, session->uid,
-                          (struct ledger_visitor){warn_if_overdue, NULL}, &reported);
+    estate_free(TAKE(session->custody->estate));
+    submit(session, NULL, leave, NULL, NULL);
 }
 
 void custody_free(struct custody *custody)
 {
     if (!custody)
         return;
-    estate_free(custody->estate);
     cJSON_Delete(custody->backlog);
     free(custody->holder);
     free(custody);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "control/fields.h"
+#include "daemon/clerk.h"
 #include "daemon/peer.h"
 #include "daemon/placement.h"
 #include "daemon/pressure.h"
@@ -86,6 +87,8 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
         return r;
     }
     daemon->ledger = ledger_new(state_database(daemon->state));
+    if (options->counters.port)
+        daemon->clerk = clerk_new(daemon, &options->counters);
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
     daemon->sampler = sampler_new(daemon);
     *created = daemon;
@@ -170,6 +173,8 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
 
 void daemon_hand_over(struct daemon *daemon)
 {
+    clerk_free(daemon->clerk);
+    daemon->clerk = NULL;
     ledger_free(TAKE(daemon->ledger));
     state_free(TAKE(daemon->state));
     audit_free(TAKE(daemon->audit));
@@ -184,6 +189,7 @@ void daemon_free(struct daemon *daemon)
     TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
         peer_free(peer);
     notifier_free(daemon->notifier);
+    clerk_free(daemon->clerk);
     ledger_free(daemon->ledger);
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);

@@ -9,6 +9,7 @@
 #include "daemon/ceiling.h"
 #include "probe/budget.h"
 #include "sandbox/ledger.h"
+#include "state/address.h"
 #include "state/state.h"
 #include "util/list.h"
 
@@ -32,6 +33,7 @@ struct daemon {
     struct audit *audit; /* NULL: no log */
     struct state *state;
     struct ledger *ledger;
+    struct clerk *clerk; /* NULL with no --counters */
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
@@ -68,6 +70,7 @@ struct daemon_options {
     uint64_t audit_size;     /* at which it rotates; 0: the default */
     const char *state_path;  /* NULL: counters last as long as the daemon */
     const char *cgroup_path; /* NULL: systemd's scopes, if any */
+    struct remote_address counters;
     bool is_private;
     bool no_probe;
 };

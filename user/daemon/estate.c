@@ -29,6 +29,7 @@ struct estate {
 
     cJSON *orders; /* unanswered, each with the id of its `request` */
     unsigned last_request;
+    bool asking; /* for more */
     /* Whoever else holds the server's pipes can make them block. A splice from or to a pipe of the daemon's
      * own heeds only its own flag. */
     int own[2];
@@ -113,21 +114,6 @@ static void add_request(struct estate *estate, cJSON *order)
                       text_of(estate->due, "meta"), text_of(order, "params"));
 }
 
-/* Returns whether anything is due. What has failed is tried again only at the first time. */
-static bool take_orders(struct estate *estate, bool eager)
-{
-    cJSON_DeleteItemFromObjectCaseSensitive(estate->due, "eager");
-    fields_add_flag(estate->due, "eager", eager);
-
-    CLEANUP(cJSON_Deletep) cJSON *answer = custody_order(estate->session, estate->due);
-
-    cJSON_Delete(estate->orders);
-    estate->orders = cJSON_DetachItemFromObjectCaseSensitive(answer, "orders");
-    for (cJSON *order = estate->orders->child; order; order = order->next)
-        add_request(estate, order);
-    return estate->orders->child && event_add(estate->writable, NULL) == 0;
-}
-
 /* Frees the estate. */
 static void finish(struct estate *estate)
 {
@@ -135,6 +121,30 @@ static void finish(struct estate *estate)
         settle(estate, estate->orders->child,
                "the gate was killed, and the server did not answer the daemon");
     session_terminate(estate->session);
+}
+
+static void take_orders(struct chore *chore)
+{
+    struct estate *estate = chore->session ? chore->session->custody->estate : NULL;
+
+    if (!estate)
+        return;
+    estate->asking = false;
+    cJSON_Delete(estate->orders);
+    estate->orders = cJSON_DetachItemFromObjectCaseSensitive(chore->answer, "orders");
+    for (cJSON *order = estate->orders->child; order; order = order->next)
+        add_request(estate, order);
+    if (!estate->orders->child || event_add(estate->writable, NULL) < 0)
+        finish(estate);
+}
+
+/* May free the estate. What has failed is tried again only at the first time. */
+static void ask_orders(struct estate *estate, bool eager)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(estate->due, "eager");
+    fields_add_flag(estate->due, "eager", eager);
+    estate->asking = true;
+    custody_order(estate->session, estate->due, take_orders);
 }
 
 static struct regex *compile_gone_if(const struct estate *estate, const cJSON *order)
@@ -195,8 +205,8 @@ static void receive(struct estate *estate)
         at = (size_t)(end - received->data) + 1;
     }
     buffer_drop(received, received->length - at > LONGEST_REPLY ? received->length : at);
-    if (!estate->orders->child && !take_orders(estate, false))
-        finish(estate);
+    if (!estate->orders->child && !estate->asking)
+        ask_orders(estate, false);
 }
 
 static void transmit(struct estate *estate)
@@ -224,15 +234,14 @@ DEFINE_CALLBACK(on_writable, transmit)
 DEFINE_CALLBACK(on_deadline, finish)
 
 /* The gate is dead to the ledger, so the daemon takes the orders under its own name. */
-static void succeed_gate(struct session *session)
+static void succeed_gate(struct chore *chore)
 {
     struct caller self;
-    struct error reported;
 
-    (void)ledger_leave(session->daemon->ledger, session->custody->holder, &reported);
+    (void)ledger_leave(chore->daemon->ledger, chore->custody->holder, &chore->error);
     caller_from_pid(&self, 0, getpid(), 0);
-    free(session->custody->holder);
-    session->custody->holder = holder_name(self.pid, self.start_time, session->id);
+    free(chore->custody->holder);
+    chore->custody->holder = holder_name(self.pid, self.start_time, chore->party.session);
     caller_release(&self);
 }
 
@@ -244,12 +253,17 @@ bool estate_begin(struct session *session)
     if (!estate || estate->pipes[INPUT] < 0 || estate->pipes[OUTPUT] < 0 ||
         pipe2(estate->own, O_CLOEXEC | O_NONBLOCK) < 0)
         return false;
-    succeed_gate(session);
+
+    struct chore chore = chore_of(session, NULL, succeed_gate, NULL);
+
+    clerk_submit(&chore);
+    estate->orders = cJSON_CreateArray();
     estate->readable = event_new(base, estate->pipes[OUTPUT], EV_READ | EV_PERSIST, on_readable, estate);
     estate->writable = event_new(base, estate->pipes[INPUT], EV_WRITE, on_writable, estate);
     estate->deadline = daemon_timer(session->daemon, on_deadline, estate);
     event_add(estate->readable, NULL);
     evtimer_add(estate->deadline, CLOCK_DELAY(PATIENCE));
     buffer_add_text(&estate->unsent, "\n"); /* the gate may have died in the middle of a line */
-    return take_orders(estate, true);
+    ask_orders(estate, true);
+    return true;
 }

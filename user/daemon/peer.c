@@ -5,6 +5,7 @@
 
 #include "control/fields.h"
 #include "daemon/approval.h"
+#include "daemon/clerk.h"
 #include "daemon/estate.h"
 #include "daemon/request.h"
 
@@ -99,6 +100,7 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message)
 void peer_free(struct peer *peer)
 {
     approval_forget(peer);
+    clerk_forget(peer->daemon->clerk, peer);
     if (peer->session) {
         peer->session->peer = NULL;
         if (!estate_begin(peer->session))

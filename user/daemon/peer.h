@@ -16,6 +16,7 @@ struct peer {
     bool enrolled;
     bool failed; /* it has been sent `error` */
     int64_t last_number;
+    size_t chores; /* that wait for the clerk */
 };
 
 /* Takes over `fd` and the caller's pidfd. The peer frees itself when the other end hangs up. */

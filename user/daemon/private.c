@@ -85,6 +85,7 @@ static int serve(const struct private_options *options, pid_t gate)
         .audit_path = options->audit_path,
         .state_path = options->state_path,
         .cgroup_path = options->cgroup_path,
+        .counters = options->counters,
         .is_private = true,
         .no_probe = options->no_probe,
     };

@@ -4,13 +4,14 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "util/error.h"
+#include "state/address.h"
 
 struct private_options {
     const char *audit_path; /* NULL: no audit log */
     const char *state_path; /* NULL: counters last as long as the daemon */
     uid_t uid;              /* whose session it is: under sudo, the caller's */
     const char *cgroup_path;
+    struct remote_address counters;
     bool no_probe;
 };
 

@@ -7,6 +7,7 @@
 #include "daemon/admission.h"
 #include "daemon/adoption.h"
 #include "daemon/approval.h"
+#include "daemon/clerk.h"
 #include "daemon/custody.h"
 #include "daemon/intake.h"
 #include "daemon/operator.h"
@@ -174,7 +175,6 @@ static int check_call(struct peer *peer, const cJSON *message, struct error *err
 
 static int on_admit(struct peer *peer, const cJSON *message, struct error *error)
 {
-    cJSON *verdict = NULL;
     int r = check_call(peer, message, error);
     struct call *earlier = r == 0 && fields_flag(message, "again")
                                ? call_find(peer->session, fields_integer(message, "n", 0))
@@ -183,11 +183,7 @@ static int on_admit(struct peer *peer, const cJSON *message, struct error *error
     /* The earlier daemon may have died before it charged the counters, so the call is decided anew. */
     if (earlier)
         call_disown(earlier);
-    if (r == 0)
-        r = admission_decide(peer->session, message, &verdict, error);
-    if (r == 0)
-        channel_send(peer->channel, verdict);
-    return r;
+    return r ?: admission_decide(peer->session, message, error);
 }
 
 static int on_deny(struct peer *peer, const cJSON *message, struct error *error)
@@ -285,6 +281,8 @@ int request_handle(struct peer *peer, const cJSON *message, struct error *error)
 {
     const char *op = fields_text(message, "op");
 
+    if (peer->chores >= CLERK_MAX_CHORES)
+        return error_set(error, -ENOBUFS, "%d requests wait for the store of --counters", CLERK_MAX_CHORES);
     for (size_t i = 0; op && i < ARRAY_SIZE(requests); i++) {
         if (!text_equal(op, requests[i].op))
             continue;

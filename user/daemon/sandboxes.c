@@ -5,21 +5,23 @@
 #include "daemon/custody.h"
 #include "sandbox/roll.h"
 
-struct forgetting {
-    struct daemon *daemon;
-    struct ledger_visitor roll;
-};
-
-int sandboxes_list(struct daemon *daemon, uid_t uid, cJSON *descriptions, struct error *error)
+static void answer(struct chore *chore)
 {
-    return ledger_list(daemon->ledger, uid, roll_into(descriptions), error);
+    if (!chore->peer)
+        return;
+    if (chore->result < 0) {
+        peer_fail(chore->peer, chore->error.text);
+        return;
+    }
+    while (chore->answer->child)
+        channel_send(chore->peer->channel, cJSON_DetachItemFromArray(chore->answer, 0));
+    channel_send(chore->peer->channel, fields_new("done"));
 }
 
-static int answer(struct peer *peer, cJSON *descriptions)
+static int submit(struct peer *peer, const cJSON *message, void (*run)(struct chore *chore))
 {
-    while (descriptions->child)
-        channel_send(peer->channel, cJSON_DetachItemFromArray(descriptions, 0));
-    channel_send(peer->channel, fields_new("done"));
+    clerk_submit(&(struct chore){run, answer, message, cJSON_CreateArray(), peer->daemon, .peer = peer,
+                                 .party.uid = peer->caller.uid});
     return 0;
 }
 
@@ -31,39 +33,44 @@ static int check_unfenced(const struct peer *peer, struct error *error)
     return 0;
 }
 
+static void list(struct chore *chore)
+{
+    chore->result = ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
+}
+
 int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error)
 {
-    CLEANUP(cJSON_Deletep) cJSON *found = cJSON_CreateArray();
+    (void)error;
+    return submit(peer, message, list);
+}
 
-    (void)message;
-    return sandboxes_list(peer->daemon, peer->caller.uid, found, error) ?: answer(peer, found);
+static void condemn(struct chore *chore)
+{
+    chore->result = ledger_condemn(chore->daemon->ledger, chore->party.uid, fields_text(chore->message, "id"),
+                                   roll_into(chore->answer), &chore->error);
 }
 
 int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *error)
 {
-    CLEANUP(cJSON_Deletep) cJSON *found = cJSON_CreateArray();
-
-    return check_unfenced(peer, error)
-               ?: ledger_condemn(peer->daemon->ledger, peer->caller.uid, fields_text(message, "id"),
-                                 roll_into(found), error)
-               ?: answer(peer, found);
+    return check_unfenced(peer, error) ?: submit(peer, message, condemn);
 }
 
 static void on_forgotten(const struct ledger_entry *entry, void *context)
 {
-    struct forgetting *forgetting = context;
+    struct chore *chore = context;
+    struct ledger_visitor roll = roll_into(chore->answer);
 
-    custody_log(forgetting->daemon, "sandbox.destroy", entry->party.session, entry, "forget");
-    forgetting->roll.visit(entry, forgetting->roll.context);
+    custody_log(chore, "sandbox.destroy", entry->party.session, entry, "forget");
+    roll.visit(entry, roll.context);
+}
+
+static void forget(struct chore *chore)
+{
+    chore->result = ledger_forget(chore->daemon->ledger, chore->party.uid, fields_text(chore->message, "id"),
+                                  (struct ledger_visitor){on_forgotten, chore}, &chore->error);
 }
 
 int sandboxes_on_forget(struct peer *peer, const cJSON *message, struct error *error)
 {
-    CLEANUP(cJSON_Deletep) cJSON *found = cJSON_CreateArray();
-    struct forgetting forgetting = {peer->daemon, roll_into(found)};
-
-    return check_unfenced(peer, error)
-               ?: ledger_forget(peer->daemon->ledger, peer->caller.uid, fields_text(message, "id"),
-                                (struct ledger_visitor){on_forgotten, &forgetting}, error)
-               ?: answer(peer, found);
+    return check_unfenced(peer, error) ?: submit(peer, message, forget);
 }

@@ -1,3 +1,4 @@
+#include "daemon/admission.h"
 #include "daemon/session.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include "daemon/call.h"
 #include "daemon/closing.h"
 #include "daemon/container.h"
-#include "daemon/custody.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -312,8 +312,7 @@ void session_free(struct session *session)
         job_release_inner(session->outer);
     if (session->counts_cpu && --daemon->cpu_sessions == 0)
         probe_count_cpu(daemon->probe, false);
-    custody_free(session->custody);
-    state_forget_session(daemon->state, session->id);
+    admission_forget(session);
     pressure_release(&session->pressure);
     pressure_release(&session->pool_pressure);
     helpers_release(&session->helpers);

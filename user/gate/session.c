@@ -116,7 +116,7 @@ static struct event_base *polling_base_new(void)
 static const char *daemon_address(const struct session_options *options)
 {
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
-        options->no_probe)
+        options->counters.port || options->no_probe)
         return options->socket_path;
     return contact_exists(ADDRESS_HOST_SOCKET) ? ADDRESS_HOST_SOCKET : NULL;
 }
@@ -127,7 +127,8 @@ static int reach_daemon(struct session *session, const struct identity *identity
     struct private_options options = {.audit_path = session->options->audit_path,
                                       .state_path = session->options->state_path,
                                       .cgroup_path = session->options->cgroup_path,
-                                      .uid = identity->uid,
+                                      .counters = session->options->counters,
+.uid = identity->uid,
                                       .no_probe = session->options->no_probe};
     CLEANUP(closep) int fd = -1;
 

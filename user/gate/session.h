@@ -4,6 +4,7 @@
 #include "gate/call.h"
 #include "gate/child.h"
 #include "gate/descendants.h"
+#include "state/address.h"
 
 struct session_options {
     char *const *command;
@@ -13,6 +14,7 @@ struct session_options {
     const char *grant; /* NULL: the user's name */
     const char *audit_path;
     const char *state_path;
+    struct remote_address counters;
     const char *cgroup_path;
     const char *socket_path;
     const char *notify; /* a shell command, or NULL */

@@ -14,7 +14,7 @@
 /* Where a pid and a start time name one process. */
 static const char *realm(void)
 {
-    static char name[80];
+    static __thread char name[80];
 
     if (!*name) {
         CLEANUP(buffer_release) struct buffer boot = {0};

@@ -21,8 +21,13 @@ struct ledger *ledger_new(struct database *database)
 {
     struct ledger *ledger = memory_new(1, sizeof(*ledger));
 
-    *ledger = (struct ledger){database, !database};
+    *ledger = (struct ledger){database, !database, NULL};
     return ledger;
+}
+
+void ledger_share(struct ledger *ledger, struct remote *remote)
+{
+    *ledger = (struct ledger){.in_memory = true, .remote = remote};
 }
 
 void ledger_free(struct ledger *ledger)
@@ -66,8 +71,8 @@ static int add_if_dead(sqlite3_stmt *row, void *dead)
 static int catch_up(struct step *step)
 {
     CLEANUP(buffer_release) struct buffer dead = {0};
-    int r = database_run(step->database, "SELECT name, abs(? - seen) FROM holder",
-                         DATABASE_VALUES(DATABASE_INTEGER(step->now)), add_if_dead, &dead);
+    int r = database_run(step->database, "SELECT name, min(abs(? - seen), ?) FROM holder",
+                         DATABASE_VALUES(DATABASE_INTEGER(step->now), DATABASE_INTEGER(step->uptime)), add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
         r = leave(&(struct step){.database = step->database, .subject.party.holder = dead.data + at});
@@ -174,7 +179,7 @@ static int record(struct step *step)
 " reason, taker, failures, failure, retry) = (?3, ?4, ?5, ?8, ?10, ?12, ?13, ?14, NULL, NULL, 0, NULL, 0)"
 " WHERE holder IS NULL RETURNING " STEP_ENTRY,
                        DATABASE_VALUES(DATABASE_INTEGER(entry->numeric), DATABASE_TEXT(entry->params),
-                                       DATABASE_INTEGER(entry->expires), DATABASE_INTEGER(entry->ends_with_session),
+                                       DATABASE_INTEGER(entry->expires ? entry->expires + step->skew : 0), DATABASE_INTEGER(entry->ends_with_session),
                                        DATABASE_INTEGER(LEDGER_MAX_ENTRIES)));
 }
 
@@ -232,8 +237,8 @@ static int order_kind(struct step *step, struct ledger_round *round)
                                 "AND reason IS NOT NULL",
                                 values, &next);
 
-    if (next && (!round->next || next < round->next))
-        round->next = next;
+    if (next && (!round->next || next - step->skew < round->next))
+        round->next = next - step->skew;
     return r;
 }
 
@@ -264,7 +269,7 @@ static int operate(struct step *step)
 static int run_operator(struct ledger *ledger, char *sql, uid_t uid, const char *id,
                         struct ledger_visitor visitor, struct error *error)
 {
-    if (!ledger->database)
+    if (!ledger->database && !ledger->remote)
         return 0;
     return step_take(ledger, &(struct step){operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor},
                      error);

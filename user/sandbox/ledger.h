@@ -18,6 +18,7 @@ enum {
 
 struct ledger;
 struct database;
+struct remote;
 
 /* The session that acts. */
 struct ledger_party {
@@ -60,6 +61,8 @@ struct ledger_visitor {
 
 /* Borrows `database`. With none, the ledger lasts as long as the process. */
 struct ledger *ledger_new(struct database *database);
+/* From now on the ledger is in `remote`, which it borrows. */
+void ledger_share(struct ledger *ledger, struct remote *remote);
 void ledger_free(struct ledger *ledger);
 DEFINE_CLEANUP(struct ledger *, ledger_free)
 

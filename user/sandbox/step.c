@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "sandbox/mirror.h"
 #include "util/clock.h"
 
 enum {
@@ -32,6 +33,7 @@ static void visit(const struct step *step, sqlite3_value **cells)
 {
 #define TEXT(i) ((const char *)sqlite3_value_text(cells[i]))
 #define INTEGER(i) sqlite3_value_int64(cells[i])
+#define TIME(i) (INTEGER(i) ? INTEGER(i) - step->skew : 0)
     struct ledger_entry entry = {
         .party = {(uid_t)INTEGER(0), TEXT(1), TEXT(2), TEXT(3), TEXT(4)},
         .kind = {.name = TEXT(5), .ceiling = INTEGER(6)},
@@ -39,17 +41,18 @@ static void visit(const struct step *step, sqlite3_value **cells)
         .id = TEXT(8),
         .numeric = INTEGER(9),
         .params = TEXT(10),
-        .created = INTEGER(11),
-        .expires = INTEGER(12),
+        .created = TIME(11),
+        .expires = TIME(12),
         .ends_with_session = INTEGER(13),
         .reason = TEXT(14),
         .ordered = INTEGER(15),
         .failures = INTEGER(16),
         .failure = TEXT(17),
-        .retry = INTEGER(18),
+        .retry = TIME(18),
     };
 #undef TEXT
 #undef INTEGER
+#undef TIME
 
     step->visitor.visit(&entry, step->visitor.context);
 }
@@ -93,7 +96,7 @@ static int transact(void *context)
     struct step *step = context;
 
     forget_cells(step);
-    step->now = clock_wall();
+    step->now = clock_wall() + step->skew;
     return step->work(step);
 }
 
@@ -102,8 +105,9 @@ int step_take(struct ledger *ledger, struct step *step, struct error *error)
     int r = ledger->database ? 0 : database_open_memory(&ledger->database, error);
 
     step->database = ledger->database;
+    step->uptime = INT64_MAX;
     if (r == 0)
-        r = database_transact(step->database, transact, step, error);
+        r = ledger->remote ? mirror_transact(ledger->remote, step, transact, error) : database_transact(step->database, transact, step, error);
     for (size_t at = 0; r == 0 && step->visitor.visit && at < step->cell_count; at += ENTRY_COLUMNS)
         visit(step, step->cells + at);
     forget_cells(step);

@@ -1,4 +1,4 @@
-/* One transaction on the ledger in SQLite. Only ledger.c includes this. */
+/* One transaction on the ledger in SQLite. Only user/sandbox includes this. */
 #pragma once
 
 #include "sandbox/ledger.h"
@@ -12,6 +12,7 @@
 struct ledger {
     struct database *database; /* NULL until one in memory is needed */
     bool in_memory;
+    struct remote *remote; /* if set, `database` holds only a copy */
 };
 
 struct step {
@@ -21,7 +22,9 @@ struct step {
     struct ledger_visitor visitor;
 
     struct database *database;
-    int64_t now;
+    int64_t now;    /* by the store's clock */
+    int64_t skew;   /* how far that is ahead of the callers' */
+    int64_t uptime; /* for how long holders have been able to renew their leases */
     sqlite3_value **cells; /* of the entries to visit */
     size_t cell_count;
 };

@@ -99,6 +99,11 @@ void state_prune_sessions(struct state *state, bool (*is_live)(const char *sessi
     purge_run(state, &(struct purge){.is_live = is_live, .context = context});
 }
 
+void state_share(struct state *state, struct remote *remote)
+{
+    state->remote = remote;
+}
+
 struct database *state_database(const struct state *state)
 {
     return state->database;

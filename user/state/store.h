@@ -11,6 +11,8 @@ struct state {
     bool keeps_sessions;
     int64_t pruned;
     struct deposits deposits;
+    struct remote *remote; /* NULL: no replica shares its counters */
+    int64_t skew;          /* how far the clock of `remote` was last ahead of this one */
 };
 
 /* The owner of a session's counters. The caller frees it. */

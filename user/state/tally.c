@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "state/share.h"
 #include "state/store.h"
+#include "util/clock.h"
 
 enum {
     PRUNE_INTERVAL = 60000,
@@ -21,6 +23,9 @@ struct tally {
     int64_t times[STATE_MAX_CHARGES]; /* at which the granted claims lie in their windows */
     struct counter_denial denial;
     int outcome; /* as state_admit() returns it */
+    struct share share;
+    bool unshared; /* the replicas' store failed */
+    struct error *error;
 };
 
 /* Owners are stored, so their spelling is part of the schema. With the name's length, no name and grant can
@@ -42,6 +47,7 @@ static void tally_release(struct tally *tally)
         free(tally->owners[i]);
     free(tally->user);
     counters_free(tally->loaded);
+    share_release(&tally->share);
 }
 
 /* A user chooses the name and the grant, so the ceiling heeds neither. */
@@ -50,9 +56,14 @@ static const char *tally_owner(const struct tally *tally, const struct charge *c
     return charge->ceiling && charge->scope != SCOPE_SESSION ? tally->user : tally->owners[charge->scope];
 }
 
+static bool is_shared(const struct state *state, const struct charge *charge)
+{
+    return state->remote && charge->scope != SCOPE_SESSION;
+}
+
 static bool is_stored(const struct state *state, const struct charge *charge)
 {
-    return charge->scope == SCOPE_SESSION ? state->keeps_sessions : state->database != NULL;
+    return charge->scope == SCOPE_SESSION ? state->keeps_sessions : state->database && !state->remote;
 }
 
 #define COUNTER_KEY(tally, charge) \
@@ -151,10 +162,32 @@ static int tally_add_receipt(struct tally *tally)
                         DATABASE_VALUES(values[0], values[1]), NULL, NULL);
 }
 
+static void tally_decide_at(void *context, int64_t now)
+{
+    struct tally *tally = context;
+
+    tally->now = now;
+    tally->outcome = claims_decide(tally->claims, tally->call->charge_count, tally->call->observe, now,
+                                   &tally->denial);
+    for (size_t i = 0; i < tally->call->charge_count; i++) {
+        struct claim *claim = &tally->claims[i];
+
+        if (claim->granted && is_shared(tally->state, claim->charge)) {
+            tally->times[i] = charge_take(claim->charge, claim->window, now);
+            share_change(&tally->share, claim->window, now);
+        }
+    }
+    if (tally->share.count)
+        tally->state->skew = now - clock_wall();
+}
+
+/* Shared counters are taken here, and the others only once that has succeeded. */
 static void tally_decide(struct tally *tally)
 {
-    tally->outcome = claims_decide(tally->claims, tally->call->charge_count, tally->call->observe, tally->now,
-                                   &tally->denial);
+    if (tally->share.count)
+        tally->unshared = share_transact(&tally->share, tally_decide_at, tally, tally->error) < 0;
+    else
+        tally_decide_at(tally, tally->now);
 }
 
 static int tally_store(struct tally *tally)
@@ -201,35 +234,42 @@ static int tally_transact(void *context)
     if (r < 0 || receipts)
         return r;
     tally_decide(tally);
-    return tally_store(tally);
+    return tally->unshared ? 0 : tally_store(tally);
 }
 
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
                 struct counter_denial *denial, struct error *error)
 {
-    CLEANUP(tally_release) struct tally tally = {.state = state, .call = call, .now = now};
+    CLEANUP(tally_release) struct tally tally = {
+        .state = state, .call = call, .now = now + state->skew, .share.remote = state->remote, .error = error};
     bool needs_database = false;
 
     tally_name_owners(&tally);
-    counters_sweep(state->memory, now);
+    counters_sweep(state->memory, tally.now);
     for (size_t i = 0; i < call->charge_count; i++) {
         const struct charge *charge = &call->charges[i];
 
         tally.claims[i].charge = charge;
         if (is_stored(state, charge))
             needs_database = true;
+        else if (is_shared(state, charge))
+            tally.claims[i].window = share_add(&tally.share, tally_owner(&tally, charge), charge);
         else
             tally.claims[i].window = counters_window(state->memory, tally_owner(&tally, charge), charge);
     }
+    if (tally.share.count && state->keeps_sessions)
+        share_add_receipt(&tally.share, call->session, call->number);
     if (!needs_database)
         tally_decide(&tally);
     else if (database_transact(state->database, tally_transact, &tally, error) < 0)
+        return -EIO;
+    if (tally.unshared)
         return -EIO;
     if (tally.outcome == -EIO)
         return error_set(error, -EIO, "uid %u has %d counters in use, which is all that one user may have",
                          call->uid, STATE_MAX_COUNTERS);
     for (size_t i = 0; i < call->charge_count; i++) {
-        if (tally.claims[i].granted && !is_stored(state, &call->charges[i]))
+        if (tally.claims[i].granted && !is_stored(state, &call->charges[i]) && !is_shared(state, &call->charges[i]))
             tally.times[i] = charge_take(&call->charges[i], tally.claims[i].window, tally.now);
         if (tally.claims[i].granted && call->charges[i].refundable)
             deposits_add(&state->deposits, call->session, call->number, &call->charges[i], tally.times[i]);
@@ -260,6 +300,25 @@ static int refund_transact(void *context)
     return tally_save(tally, &claim);
 }
 
+static void refund_at(void *context, int64_t now)
+{
+    const struct refund *refund = context;
+    struct share *share = &refund->tally->share;
+
+    window_refund(share->windows, refund->deposit->charge.amount, refund->deposit->time, now);
+    share_change(share, share->windows, now);
+}
+
+static void refund_shared(struct tally *tally, const struct deposit *deposit)
+{
+    struct error reported;
+
+    share_release(&tally->share);
+    tally->share = (struct share){.remote = tally->state->remote};
+    share_add(&tally->share, tally_owner(tally, &deposit->charge), &deposit->charge);
+    (void)share_transact(&tally->share, refund_at, &(struct refund){tally, deposit}, &reported);
+}
+
 void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
 {
     CLEANUP(deposit_freep)
@@ -268,18 +327,20 @@ void state_settle(struct state *state, const struct state_call *call, bool refun
     if (!taken || !refund)
         return;
 
-    CLEANUP(tally_release) struct tally tally = {.state = state, .call = call, .now = now};
+    CLEANUP(tally_release) struct tally tally = {.state = state, .call = call, .now = now + state->skew};
     struct error reported;
 
     tally_name_owners(&tally);
     for (const struct deposit *deposit = taken; deposit; deposit = deposit->next) {
         const struct charge *charge = &deposit->charge;
 
-        if (is_stored(state, charge))
+        if (is_shared(state, charge))
+            refund_shared(&tally, deposit);
+        else if (is_stored(state, charge))
             (void)database_transact(state->database, refund_transact, &(struct refund){&tally, deposit},
                                     &reported);
         else
             window_refund(counters_window(state->memory, tally_owner(&tally, charge), charge), charge->amount,
-                          deposit->time, now);
+                          deposit->time, tally.now);
     }
 }

@@ -5,6 +5,7 @@ export * from './fence.js';
 export * from './paths.js';
 export * from './process.js';
 export * from './raw.js';
+export * from './redis.js';
 export * from './result.js';
 export * from './scratch.js';
 export * from './session.js';

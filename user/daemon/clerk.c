@@ -1,0 +1,121 @@
+#include "daemon/clerk.h"
+
+#include "daemon/worker.h"
+#include "state/remote.h"
+#include "util/clock.h"
+
+enum {
+    PATIENCE = 2500, /* before a chore begins; with one wait for the store, that is less than a gate's */
+};
+
+struct clerk {
+    struct worker *worker;
+    struct remote *remote;
+    TAILQ_HEAD(, chore) chores;
+};
+
+struct chore chore_of(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
+                      void (*finish)(struct chore *chore))
+{
+    return (struct chore){
+        .run = run,
+        .finish = finish,
+        .message = message,
+        .daemon = session->daemon,
+        .session = session,
+        .peer = session->peer,
+        .custody = session->custody,
+        .party = {session->uid, session->name, session->grant, session->id, NULL},
+        .observe = session->observe,
+    };
+}
+
+static void conclude(struct chore *chore, bool abandoned)
+{
+    while (chore->records && chore->records->child)
+        audit_write(chore->daemon->audit, cJSON_DetachItemFromArray(chore->records, 0));
+    if (chore->finish && !abandoned)
+        chore->finish(chore);
+    cJSON_Delete(chore->records);
+    cJSON_Delete(chore->answer);
+    free(chore->rule);
+}
+
+static void run(void *task)
+{
+    struct chore *chore = task;
+
+    remote_set_deadline(chore->daemon->clerk->remote, chore->deadline);
+    chore->run(chore);
+}
+
+static void finish(void *task, bool abandoned)
+{
+    struct chore *chore = task;
+
+    if (chore->peer)
+        chore->peer->chores--;
+    conclude(chore, abandoned);
+    TAILQ_REMOVE(&chore->daemon->clerk->chores, chore, link);
+    cJSON_Delete((cJSON *)chore->message);
+    free((char *)chore->party.name);
+    free((char *)chore->party.grant);
+    free((char *)chore->party.session);
+    free(chore);
+}
+
+void clerk_submit(struct chore *chore)
+{
+    struct clerk *clerk = chore->daemon->clerk;
+
+    if (!clerk) {
+        chore->run(chore);
+        conclude(chore, false);
+        return;
+    }
+
+    struct chore *kept = memory_new(1, sizeof(*kept));
+
+    *kept = *chore;
+    kept->message = cJSON_Duplicate(chore->message, true);
+    kept->party.name = memory_copy(chore->party.name ?: "");
+    kept->party.grant = memory_copy(chore->party.grant ?: "");
+    kept->party.session = memory_copy(chore->party.session ?: "");
+    kept->deadline = clock_monotonic() + PATIENCE;
+    if (kept->peer)
+        kept->peer->chores++;
+    TAILQ_INSERT_TAIL(&clerk->chores, kept, link);
+    worker_submit(clerk->worker, run, finish, kept);
+}
+
+struct clerk *clerk_new(struct daemon *daemon, const struct remote_address *address)
+{
+    struct clerk *clerk = memory_new(1, sizeof(*clerk));
+
+    clerk->worker = worker_new(daemon->base);
+    clerk->remote = remote_new(address);
+    TAILQ_INIT(&clerk->chores);
+    state_share(daemon->state, clerk->remote);
+    ledger_share(daemon->ledger, clerk->remote);
+    return clerk;
+}
+
+void clerk_free(struct clerk *clerk)
+{
+    if (!clerk)
+        return;
+    worker_free(clerk->worker);
+    remote_free(clerk->remote);
+    free(clerk);
+}
+
+void clerk_forget(struct clerk *clerk, const void *gone)
+{
+    for (struct chore *chore = clerk ? TAILQ_FIRST(&clerk->chores) : NULL; chore;
+         chore = TAILQ_NEXT(chore, link)) {
+        if (chore->session == gone)
+            chore->session = NULL;
+        if (chore->peer == gone)
+            chore->peer = NULL;
+    }
+}
