@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Cloud, Daemon, RawSession, Redis, Scratch, assertDenied, assertUntouched, forkfence, waitFor,
+  Cloud, Daemon, RawSession, Redis, Scratch, assertDenied, assertUntouched, forkfence, textOf, waitFor,
 } from './lib/index.js';
 
 /** Answers at once: with a JSON-RPC error if the request has the word "refuse", and else with an empty result. */
@@ -16,6 +16,11 @@ const callMany = (session, count, tool = 'work') => Promise.all(Array.from({ len
 const race = async (sessions, count, tool) => (await Promise.all(sessions.map((one) => callMany(one, count, tool)))).flat();
 const replica = (t, url, policy, flags = []) =>
   RawSession.open(t, { policy, server: ECHO, audit: false, flags: ['--no-probe', '--counters', url, ...flags] });
+
+function assertUnavailable(result, reason) {
+  assert.ok(result.isError);
+  assert.match(textOf(result), reason);
+}
 
 test('two gates admit exactly 10 of 100 racing calls, and a third that starts later admits none', async (t) => {
   const redis = await Redis.open(t);
@@ -69,7 +74,7 @@ test('while the store is down or silent, only the calls that need it are refused
   assertUntouched(await session.call('work'));
 
   await redis.stop();
-  assertDenied(await session.call('work'), /cannot use the store redis:.*refused/);
+  assertUnavailable(await session.call('work'), /cannot use the store redis:.*refused/);
   await daemon.audit.event('call.start', { rule: 'state' });
   assertUntouched(await session.call('free'));
   await redis.start();
@@ -79,7 +84,7 @@ test('while the store is down or silent, only the calls that need it are refused
   const waiting = callMany(session, 20).finally(() => (settled = true));
   assertUntouched(await other.call('free'));
   assert.ok(!settled);
-  (await waiting).forEach((result) => assertDenied(result, /cannot use the store.*does not answer/));
+  (await waiting).forEach((result) => assertUnavailable(result, /cannot use the store.*does not answer/));
   redis.process.kill('SIGCONT');
 
   await waitFor('a call to pass', async () => !(await session.call('work')).isError);
@@ -98,7 +103,7 @@ test('a user, a password and a database are used, and the password is not shown'
   const wrong = replica(t, `redis://ann:cretin@${at}`, policy);
   assert.equal(passed(await race([inline, filed], 2)), 2);
   assert.deepEqual(redis.ask('-n', '3', 'dbsize'), ['1']);
-  assertDenied(await wrong.call('work'), /does not accept the user and password/);
+  assertUnavailable(await wrong.call('work'), /does not accept the user and password/);
   for (const { pid } of [inline.gate, ...inline.gate.descendants()])
     assert.doesNotMatch(readFileSync(`/proc/${pid}/cmdline`, 'utf8'), /cret/);
   assert.doesNotMatch(wrong.stderr + JSON.stringify(wrong.messages), /cret/);
@@ -141,7 +146,7 @@ test('max_live holds across replicas with creations in flight, and a dead replic
   const next = await open();
   assert.equal(passed(await callMany(next, 3, CREATE)), 1);
   await redis.stop();
-  assertDenied(await next.call(CREATE), /sandbox could not be counted: cannot use the store/);
+  assertUnavailable(await next.call(CREATE), /sandbox could not be counted: cannot use the store/);
 });
 
 test('of the replicas that follow, one destroys an overdue sandbox', async (t) => {

@@ -215,7 +215,8 @@ int admission_decide(struct session *session, const cJSON *message, struct error
     struct call_request request;
     struct charges charges = {0};
     bool creates = cJSON_GetArraySize(fields_get(message, "sandboxes")) > 0;
-    int r = read_request(message, &request, error) ?: read_charges(fields_get(message, "charges"), &charges, error);
+    int r = read_request(message, &request, error)
+                ?: read_charges(fields_get(message, "charges"), &charges, error);
 
     if (r < 0)
         return r;

@@ -16,7 +16,8 @@ struct custody {
 void custody_begin(struct session *session);
 
 /* For the chore of an `admit`: takes the slots that it asks for. Returns NULL, or the rule that denies the
- * call, which the caller frees; the answer then says why, and `binding` whether that holds even under --observe. */
+ * call, which the caller frees; the answer then says why, and `binding` whether that holds even under
+ * --observe. */
 char *custody_reserve(struct chore *chore, bool *binding);
 /* Gives them back, for a call that is denied after all. */
 void custody_release(struct chore *chore);
@@ -24,7 +25,8 @@ void custody_release(struct chore *chore);
 int custody_report(struct peer *peer, const cJSON *message, struct error *error);
 int custody_due(struct peer *peer, const cJSON *message, struct error *error);
 
-/* Their work, which an estate also does. Each takes a message of that kind; the second leaves `orders` to `finish`. */
+/* Their work, which an estate also does. Each takes a message of that kind; the second leaves `orders` to
+ * `finish`. */
 void custody_store(struct session *session, const cJSON *report);
 void custody_order(struct session *session, const cJSON *due, void (*finish)(struct chore *chore));
 

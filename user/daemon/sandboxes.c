@@ -35,7 +35,8 @@ static int check_unfenced(const struct peer *peer, struct error *error)
 
 static void list(struct chore *chore)
 {
-    chore->result = ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
+    chore->result =
+        ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
 }
 
 int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error)

@@ -1,5 +1,5 @@
-#include "daemon/admission.h"
 #include "daemon/session.h"
+#include "daemon/admission.h"
 
 #include <errno.h>
 #include <stdio.h>

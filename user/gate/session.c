@@ -128,7 +128,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
                                       .state_path = session->options->state_path,
                                       .cgroup_path = session->options->cgroup_path,
                                       .counters = session->options->counters,
-.uid = identity->uid,
+                                      .uid = identity->uid,
                                       .no_probe = session->options->no_probe};
     CLEANUP(closep) int fd = -1;
 

@@ -72,7 +72,8 @@ static int catch_up(struct step *step)
 {
     CLEANUP(buffer_release) struct buffer dead = {0};
     int r = database_run(step->database, "SELECT name, min(abs(? - seen), ?) FROM holder",
-                         DATABASE_VALUES(DATABASE_INTEGER(step->now), DATABASE_INTEGER(step->uptime)), add_if_dead, &dead);
+                         DATABASE_VALUES(DATABASE_INTEGER(step->now), DATABASE_INTEGER(step->uptime)),
+                         add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
         r = leave(&(struct step){.database = step->database, .subject.party.holder = dead.data + at});

@@ -13,7 +13,8 @@
     " ends, reason, taker, failures, failure, retry"
 #define AT(i) "json_extract(value, '$[" #i "]')"
 #define FOUR(a, b, c, d) AT(a) "," AT(b) "," AT(c) "," AT(d) ","
-#define CELLS FOUR(0, 1, 2, 3) FOUR(4, 5, 6, 7) FOUR(8, 9, 10, 11) FOUR(12, 13, 14, 15) AT(16) "," AT(17) "," AT(18)
+#define CELLS \
+    FOUR(0, 1, 2, 3) FOUR(4, 5, 6, 7) FOUR(8, 9, 10, 11) FOUR(12, 13, 14, 15) AT(16) "," AT(17) "," AT(18)
 
 struct mirror {
     struct remote *remote;

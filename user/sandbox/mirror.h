@@ -1,4 +1,5 @@
-/* The ledger that replicas share: one JSON value in their store, copied into SQLite in memory for each step. */
+/* The ledger that replicas share: one JSON value in their store, copied into SQLite in memory for each step.
+ */
 #pragma once
 
 #include "sandbox/step.h"

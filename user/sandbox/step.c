@@ -107,7 +107,8 @@ int step_take(struct ledger *ledger, struct step *step, struct error *error)
     step->database = ledger->database;
     step->uptime = INT64_MAX;
     if (r == 0)
-        r = ledger->remote ? mirror_transact(ledger->remote, step, transact, error) : database_transact(step->database, transact, step, error);
+        r = ledger->remote ? mirror_transact(ledger->remote, step, transact, error)
+                           : database_transact(step->database, transact, step, error);
     for (size_t at = 0; r == 0 && step->visitor.visit && at < step->cell_count; at += ENTRY_COLUMNS)
         visit(step, step->cells + at);
     forget_cells(step);

@@ -22,9 +22,9 @@ struct step {
     struct ledger_visitor visitor;
 
     struct database *database;
-    int64_t now;    /* by the store's clock */
-    int64_t skew;   /* how far that is ahead of the callers' */
-    int64_t uptime; /* for how long holders have been able to renew their leases */
+    int64_t now;           /* by the store's clock */
+    int64_t skew;          /* how far that is ahead of the callers' */
+    int64_t uptime;        /* for how long holders have been able to renew their leases */
     sqlite3_value **cells; /* of the entries to visit */
     size_t cell_count;
 };

@@ -127,7 +127,8 @@ static int read_time(struct remote *remote, int64_t *now)
         return r;
     if (!reply || reply->elements != 2 || !reply->element[0]->str || !reply->element[1]->str)
         return error_set(&remote->cause, -EPROTO, "it does not tell the time as Redis does");
-    *now = strtoll(reply->element[0]->str, NULL, 10) * 1000 + strtoll(reply->element[1]->str, NULL, 10) / 1000;
+    *now =
+        strtoll(reply->element[0]->str, NULL, 10) * 1000 + strtoll(reply->element[1]->str, NULL, 10) / 1000;
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* Redis or Valkey, as values that change by compare-and-set. It blocks, so only the clerk's thread uses it. */
+/* Redis or Valkey, as values that change by compare-and-set. It blocks, so only the clerk's thread uses it.
+ */
 #pragma once
 
 #include <stdbool.h>

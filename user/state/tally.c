@@ -167,8 +167,8 @@ static void tally_decide_at(void *context, int64_t now)
     struct tally *tally = context;
 
     tally->now = now;
-    tally->outcome = claims_decide(tally->claims, tally->call->charge_count, tally->call->observe, now,
-                                   &tally->denial);
+    tally->outcome =
+        claims_decide(tally->claims, tally->call->charge_count, tally->call->observe, now, &tally->denial);
     for (size_t i = 0; i < tally->call->charge_count; i++) {
         struct claim *claim = &tally->claims[i];
 
@@ -240,8 +240,12 @@ static int tally_transact(void *context)
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
                 struct counter_denial *denial, struct error *error)
 {
-    CLEANUP(tally_release) struct tally tally = {
-        .state = state, .call = call, .now = now + state->skew, .share.remote = state->remote, .error = error};
+    CLEANUP(tally_release)
+    struct tally tally = {.state = state,
+                          .call = call,
+                          .now = now + state->skew,
+                          .share.remote = state->remote,
+                          .error = error};
     bool needs_database = false;
 
     tally_name_owners(&tally);
@@ -269,7 +273,8 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
         return error_set(error, -EIO, "uid %u has %d counters in use, which is all that one user may have",
                          call->uid, STATE_MAX_COUNTERS);
     for (size_t i = 0; i < call->charge_count; i++) {
-        if (tally.claims[i].granted && !is_stored(state, &call->charges[i]) && !is_shared(state, &call->charges[i]))
+        if (tally.claims[i].granted && !is_stored(state, &call->charges[i]) &&
+            !is_shared(state, &call->charges[i]))
             tally.times[i] = charge_take(&call->charges[i], tally.claims[i].window, tally.now);
         if (tally.claims[i].granted && call->charges[i].refundable)
             deposits_add(&state->deposits, call->session, call->number, &call->charges[i], tally.times[i]);
