@@ -4,11 +4,10 @@ import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import {
-  Daemon, NOBODY, PUBLISHED_POLICIES, ROOT, RawSession, Scratch, assertDenied, assertUntouched, forkfence, waitFor,
+  Daemon, NOBODY, PUBLISHED_POLICIES, ROOT, RawSession, Scratch, assertDenied, assertUntouched, clearOfMidnight, forkfence,
 } from './lib/index.js';
 
 const SHOP = join(ROOT, 'tests/fixtures/shop.yaml');
-const DAY = 86_400_000;
 
 /** Answers with a JSON-RPC error or a failed result if an argument says so, and otherwise with an empty result. */
 const SERVER = ['sed', '-u', '-e', 's/"method".*"reject".*/"error":{"code":-32000,"message":"no"}}/',
@@ -18,7 +17,6 @@ const open = (t, policy, flags = []) =>
   RawSession.open(t, { server: SERVER, flags: ['--no-probe', '--name', 'shop', '--policy', policy, ...flags] });
 const passed = (results) => results.filter(({ isError }) => !isError).length;
 const callMany = (session, count, ...call) => Promise.all(Array.from({ length: count }, () => session.call(...call)));
-const clearOfMidnight = () => waitFor('a new UTC day', () => DAY - (Date.now() % DAY) > 30_000, 40_000);
 
 async function assertSpendingCap(t, policy, tool) {
   await clearOfMidnight();

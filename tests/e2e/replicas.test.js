@@ -2,11 +2,12 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Cloud, Daemon, RawSession, Redis, Scratch, assertDenied, assertUntouched, forkfence, textOf, waitFor,
+  Cloud, Daemon, RawSession, Redis, Scratch, assertDenied, assertUntouched, clearOfMidnight, forkfence, textOf, waitFor,
 } from './lib/index.js';
 
 /** Answers at once: with a JSON-RPC error if the request has the word "refuse", and else with an empty result. */
 const ECHO = ['sed', '-u', '/refuse/s/"method".*/"error":{"code":1,"message":"no"}}/; s/"method".*/"result":{"content":[]}}/'];
+const COMMANDS = ['get', 'set', 'del', 'watch', 'unwatch', 'multi', 'exec', 'time', 'select'];
 const CREATE = 'cloud_sandbox_create';
 
 const limit = (max, more) => ({ counter: 'n', window: 'hour', max, scope: 'global', ...more });
@@ -49,6 +50,7 @@ test('a call takes all of its counters or none, and a grant is only data', async
 });
 
 test('an amount in a calendar window that one replica gets back is free for another', async (t) => {
+  await clearOfMidnight();
   const redis = await Redis.open(t);
   const policy = {
     version: '1',
@@ -83,6 +85,7 @@ test('while the store is down or silent, only the calls that need it are refused
   let settled = false;
   const waiting = callMany(session, 20).finally(() => (settled = true));
   assertUntouched(await other.call('free'));
+  assertUntouched(await session.call('free'));
   assert.ok(!settled);
   (await waiting).forEach((result) => assertUnavailable(result, /cannot use the store.*does not answer/));
   redis.process.kill('SIGCONT');
@@ -90,10 +93,11 @@ test('while the store is down or silent, only the calls that need it are refused
   await waitFor('a call to pass', async () => !(await session.call('work')).isError);
   assertDenied(await other.call('work'), /rate limit/);
   assert.equal(daemon.stderr.match(/cannot use the store|answers again/g).length, 2);
+  assert.deepEqual(JSON.parse((await daemon.command(['sandboxes', '--json'])).stdout).sandboxes, []);
 });
 
 test('a user, a password and a database are used, and the password is not shown', async (t) => {
-  const redis = await Redis.open(t, ['--user', 'ann', 'on', '>s3/cret', '~forkfence:*', '+@all']);
+  const redis = await Redis.open(t, ['--user', 'ann', 'on', '>s3/cret', '~forkfence:*', ...COMMANDS.map((name) => `+${name}`)]);
   const at = `127.0.0.1:${redis.port}/3`;
   const scratch = new Scratch();
   scratch.write('password', 's3/cret\n');
@@ -174,4 +178,20 @@ test('the slot of a replica on another machine lasts as long as its lease', asyn
   assertDenied(await next.call(CREATE), /max_live/);
   heardAgo(31_000);
   assertUntouched(await next.call(CREATE));
+});
+
+test('a sandbox that is created during an outage is recorded afterwards, and destroyed when its gate is killed', async (t) => {
+  const { redis, cloud, open } = await cloudReplicas(t, { on_session_end: 'destroy' });
+  const session = await open();
+  cloud.held.POST = true;
+  const call = session.call(CREATE);
+  await cloud.asked('POST');
+  await redis.stop();
+  cloud.held.POST = false;
+  assertUntouched(await call);
+  await redis.start();
+  await waitFor('the record', () => redis.ask('get', 'forkfence:1:ledger')[0].includes('vm-1'));
+  session.gate.kill();
+  await session.audit.event('sandbox.destroy', { id: 'vm-1', reason: 'session_end' });
+  assert.equal(cloud.live.size, 0);
 });

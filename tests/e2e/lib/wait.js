@@ -10,3 +10,8 @@ export async function waitFor(what, condition, timeout = 10_000) {
     await sleep(5);
   }
 }
+
+const DAY = 86_400_000;
+
+/** For a test that a new calendar day would upset. */
+export const clearOfMidnight = () => waitFor('a new UTC day', () => DAY - (Date.now() % DAY) > 30_000, 40_000);
