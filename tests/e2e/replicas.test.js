@@ -85,8 +85,8 @@ test('while the store is down or silent, only the calls that need it are refused
   let settled = false;
   const waiting = callMany(session, 20).finally(() => (settled = true));
   assertUntouched(await other.call('free'));
-  assertUntouched(await session.call('free'));
   assert.ok(!settled);
+  assertUntouched(await session.call('free'));
   (await waiting).forEach((result) => assertUnavailable(result, /cannot use the store.*does not answer/));
   redis.process.kill('SIGCONT');
 

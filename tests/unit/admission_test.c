@@ -32,11 +32,10 @@ static bool allows(struct session *session, int number, const char *members, con
     char *text = memory_format("{%s\"n\":%d,\"tool\":\"t\",\"resources\":{},\"charges\":[%s]}", members,
                                number, charges);
     CLEANUP(cJSON_Deletep) cJSON *message = cJSON_Parse(text);
-    CLEANUP(cJSON_Deletep) cJSON *verdict = NULL;
     struct error error;
 
-    assert_int_equal(admission_decide(session, message, &verdict, &error), 0);
-    return fields_flag(verdict, "allow");
+    assert_int_equal(admission_decide(session, message, &error), 0);
+    return call_find(session, number);
 }
 
 TEST(under_observe_only_the_ceiling_denies_and_it_counts_every_call_that_runs)
