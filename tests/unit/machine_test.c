@@ -16,6 +16,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static struct machine machine_of(const char *cgroups, const char *root, const char *type)
 {
     static const char *const files[][2] = {
+        {"memory.max", "65536\n"},
         {"a/memory.max", "4096\n"},
         {"a/b/memory.max", "max\n"},
         {"a/pids.max", "700\n"},
@@ -35,9 +36,9 @@ static struct machine machine_of(const char *cgroups, const char *root, const ch
 
     CLEANUP(freep)
     char *mounts =
-        memory_format("1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 %s /tmp/forkfence\\040%s rw shared:9 - %s\n",
+        memory_format("1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 %s /forkfence\\040%s rw shared:9 - %s\n",
                       root, strchr(directory, ' ') + 1, type);
-    struct machine machine = machine_read_cgroups(cgroups, mounts);
+    struct machine machine = machine_read_cgroups(cgroups, mounts, "/tmp");
 
     assert_int_equal(chdir("/") | nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
     return machine;
@@ -62,6 +63,13 @@ TEST(reads_cgroup_v1_through_a_containers_mount)
     assert_int_equal(machine_of("4:memory:/boxes/a/b\n", "/box", type).memory, RESOURCE_UNLIMITED);
 }
 
+TEST(reads_another_containers_cgroup_only_through_a_mount_that_shows_it)
+{
+    assert_int_equal(machine_of("0::/../box/a\n", "/../box", "cgroup2 cgroup2 rw").memory, 4096);
+    assert_int_equal(machine_of("0::/../box\n", "/", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
+    assert_int_equal(machine_of("0::/../../box\n", "/..", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
+}
+
 TEST(never_exceeds_this_machines_memory)
 {
     assert_in_range(machine_read(0).memory, 1, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
@@ -72,6 +80,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(takes_the_lowest_limit_of_a_cgroup_and_its_ancestors),
         cmocka_unit_test(reads_cgroup_v1_through_a_containers_mount),
+        cmocka_unit_test(reads_another_containers_cgroup_only_through_a_mount_that_shows_it),
         cmocka_unit_test(never_exceeds_this_machines_memory),
     };
 

@@ -20,6 +20,7 @@
 #include "daemon/sorter.h"
 #include "probe/roster.h"
 #include "util/clock.h"
+#include "util/procfs.h"
 #include "util/text.h"
 
 enum {
@@ -132,19 +133,35 @@ static int create_budgets(struct session *session, struct error *error)
     return 0;
 }
 
+static void want_defaults_of(struct session *session, pid_t pid)
+{
+    struct machine machine = machine_read(pid);
+
+    session->wanted = resources_default_session(&machine);
+    resources_overlay(&session->wanted, &session->stated);
+}
+
+void session_suit_server(struct session *session, int pidfd)
+{
+    pid_t server = procfs_pidfd_pid(pidfd);
+
+    if (server <= 0)
+        return;
+    want_defaults_of(session, server);
+    session_apply_limits(session);
+}
+
 int session_begin(struct daemon *daemon, const struct session_request *request, struct session **opened,
                   struct error *error)
 {
     struct session *session = session_new(daemon, NULL, request->gate->uid);
-    struct machine machine = machine_read(request->gate->pid);
 
     session_set_names(session, request->name, request->grant, request->command);
     session->gate = *request->gate;
     session->gate.pidfd = -1;
     session->observe = request->observe;
-    session->wanted = resources_default_session(&machine);
-    resources_overlay(&session->wanted, &request->resources);
     session->stated = request->resources;
+    want_defaults_of(session, request->gate->pid);
 
     int r = helpers_compile(&session->helpers, request->helpers, error);
 
@@ -207,8 +224,10 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
         r = -EEXIST;
     if (r == 0 && present && nest(session, present, error) < 0)
         return -ELOOP;
-    if (r == 0)
+    if (r == 0) {
+        session_suit_server(session, *pidfd);
         r = job_enrol(session, TAKE_FD(*pidfd), call);
+    }
     return r < 0 ? error_set(error, r, "cannot fence the new process: %s", strerror(-r)) : 0;
 }
 

@@ -90,6 +90,8 @@ struct session *session_new(struct daemon *daemon, const char *id, uid_t uid);
 void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command);
 /* Holds what it wants under the present ceiling, and tells the kernel. */
 void session_apply_limits(struct session *session);
+/* Takes the default limits from the server's cgroup, which is not the gate's when that is a sidecar. */
+void session_suit_server(struct session *session, int pidfd);
 
 /* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);

@@ -1,5 +1,6 @@
 /* The memory and pid limits that a process already lives under. */
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "policy/resources.h"
 #include "util/text.h"
@@ -14,6 +15,7 @@ enum {
 #define NO_REAL_LIMIT (UINT64_C(1) << 62)
 
 struct mount {
+    const char *under; /* what leads to the root directory that `point` starts from */
     const char *root;
     const char *point;
     const char *type;
@@ -82,20 +84,27 @@ static uint64_t read_limit(const char *directory, const char *file)
     return end == buffer_text(&text) || limit >= NO_REAL_LIMIT ? RESOURCE_UNLIMITED : limit;
 }
 
+/* The kernel names a cgroup outside the reader's cgroup namespace by a path that climbs out of its root. */
+static bool climbs(const char *path)
+{
+    return strncmp(path, "/..", 3) == 0 && (!path[3] || path[3] == '/');
+}
+
 /* The lowest limit of a cgroup and of those of its ancestors that the mount shows. */
 static uint64_t mount_lowest(const struct mount *mount, const char *cgroup, const char *file)
 {
     size_t hidden = text_equal(mount->root, "/") ? 0 : strlen(mount->root);
 
-    if (strncmp(cgroup, mount->root, hidden) != 0 || (cgroup[hidden] && cgroup[hidden] != '/'))
+    if (strncmp(cgroup, mount->root, hidden) != 0 || (cgroup[hidden] && cgroup[hidden] != '/') ||
+        climbs(cgroup + hidden))
         return RESOURCE_UNLIMITED;
 
-    CLEANUP(freep) char *directory = memory_format("%s%s", mount->point, cgroup + hidden);
+    CLEANUP(freep) char *directory = memory_format("%s%s%s", mount->under, mount->point, cgroup + hidden);
     uint64_t lowest = RESOURCE_UNLIMITED;
 
     for (;;) {
         uint64_t limit = read_limit(directory, file);
-        char *slash = strrchr(directory + strlen(mount->point), '/');
+        char *slash = strrchr(directory + strlen(mount->under) + strlen(mount->point), '/');
 
         lowest = MIN(lowest, limit);
         if (!slash)
@@ -129,13 +138,13 @@ static void machine_add_mount(struct machine *machine, const struct mount *mount
     }
 }
 
-struct machine machine_read_cgroups(const char *cgroups, const char *mounts)
+struct machine machine_read_cgroups(const char *cgroups, const char *mounts, const char *under)
 {
     struct machine machine = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
     CLEANUP(freep) char *copy = memory_copy(mounts);
 
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        struct mount mount;
+        struct mount mount = {.under = under};
 
         if (mount_parse(line, &mount) &&
             (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2")))
@@ -144,19 +153,34 @@ struct machine machine_read_cgroups(const char *cgroups, const char *mounts)
     return machine;
 }
 
+/* In another user namespace, anyone could have mounted something that blocks its reader. */
+static bool shares_user_namespace(const char *process)
+{
+    CLEANUP(freep) char *path = memory_format("%s/ns/user", process);
+    struct stat own, other;
+
+    return stat("/proc/self/ns/user", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+}
+
 struct machine machine_read(pid_t pid)
 {
-    CLEANUP(freep)
-    char *path = pid ? memory_format("/proc/%d/cgroup", pid) : memory_copy("/proc/self/cgroup");
+    CLEANUP(freep) char *process = pid ? memory_format("/proc/%d", pid) : memory_copy("/proc/self");
+    CLEANUP(freep) char *path = memory_format("%s/cgroup", process);
     CLEANUP(buffer_release) struct buffer cgroups = {0};
     CLEANUP(buffer_release) struct buffer mounts = {0};
 
-    /* The kernel gives both files' paths relative to the reader's cgroup namespace, so the mounts must be
-     * our own. A file that cannot be read shows no limit, and the machine's memory remains. */
+    /* A file that cannot be read shows no limit, and the machine's memory remains. */
     (void)buffer_read_file(&cgroups, path, MAX_PROC_FILE);
-    (void)buffer_read_file(&mounts, "/proc/self/mountinfo", MAX_PROC_FILE);
 
-    struct machine machine = machine_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts));
+    /* A container's mounts do not show the cgroup of another container, but that one's own do. */
+    bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(process);
+    CLEANUP(freep) char *table = memory_format("%s/mountinfo", foreign ? process : "/proc/self");
+    CLEANUP(freep) char *root = memory_format("%s/root", process);
+
+    (void)buffer_read_file(&mounts, table, MAX_PROC_FILE);
+
+    struct machine machine =
+        machine_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");
 
     lower(&machine.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
     return machine;

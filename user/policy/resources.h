@@ -52,8 +52,9 @@ struct machine {
 
 /* Reads the machine as process `pid` meets it (0: this process), under cgroup v1 or v2. */
 struct machine machine_read(pid_t pid);
-/* The cgroup limits alone, from the texts of /proc/PID/cgroup and /proc/self/mountinfo. */
-struct machine machine_read_cgroups(const char *cgroups, const char *mounts);
+/* The cgroup limits alone, from the texts of /proc/PID/cgroup and of a mountinfo whose mount points
+ * are reached below `under`. */
+struct machine machine_read_cgroups(const char *cgroups, const char *mounts, const char *under);
 
 static inline bool resources_has(const struct resources *resources, enum resource resource)
 {
