@@ -41,6 +41,13 @@ $(BUILD)/probe.bpf.o: $(wildcard bpf/*) | dependencies
 
 $(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(BUILD)/probe.bpf.o
 
+$(BUILD)/probe.bpf.o.plain: $(wildcard bpf/*) | dependencies
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -DWITHOUT_KFUNCS -c bpf/probe.bpf.c -o $@
+	llvm-strip -g $@
+
+$(BUILD)/obj/user/probe/plain_object.o $(BUILD)/asan/user/probe/plain_object.o: $(BUILD)/probe.bpf.o.plain
+
 $(BUILD)/obj/%.o: %.c | dependencies
 	@mkdir -p $(@D)
 	@echo "CC $<"

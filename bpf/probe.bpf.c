@@ -83,6 +83,7 @@ int BPF_PROG(on_send, struct socket *socket, struct msghdr *message, int size, i
     return engine_request(process->job, sock) ? -ENOSPC : 0;
 }
 
+#ifndef WITHOUT_KFUNCS
 /* Mechanism "signal_task": a surplus child is killed before it is first scheduled. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork_kill, struct task_struct *task, struct task_struct *child)
@@ -91,6 +92,7 @@ int BPF_PROG(on_fork_kill, struct task_struct *task, struct task_struct *child)
         bpf_send_signal_task(child, SIGKILL, PIDTYPE_TGID, 0);
     return 0;
 }
+#endif
 
 /* Mechanism "sys_exit": a surplus child is killed as it returns from its fork. */
 SEC("tp_btf/sys_exit")

@@ -11,9 +11,11 @@
 #include "probe/budget.h"
 #include "probe/object.h"
 #include "probe/pin.h"
+#include "probe/plain_object.h"
 #include "probe/proof.h"
 #include "util/text.h"
 
+#define KFUNC_PROGRAM "on_fork_kill"
 #define CPU_PROGRAM "on_runtime"
 
 enum {
@@ -159,13 +161,15 @@ static int open_with(const struct probe_options *options, const struct mechanism
                      struct probe **opened)
 {
     CLEANUP(probe_freep) struct probe *probe = memory_new(1, sizeof(*probe));
-    size_t size = (uintptr_t)probe_object_end - (uintptr_t)probe_object_start;
+    bool kfuncs = mechanism_uses(mechanism, KFUNC_PROGRAM);
+    const char *start = kfuncs ? probe_object_start : plain_object_start;
+    size_t size = (uintptr_t)(kfuncs ? probe_object_end : plain_object_end) - (uintptr_t)start;
     int r;
 
     if (mechanism->can_refuse && trampolines_forbidden())
         return -EPERM;
     probe->mechanism = mechanism;
-    probe->object = bpf_object__open_mem(probe_object_start, size, NULL);
+    probe->object = bpf_object__open_mem(start, size, NULL);
     if (!probe->object)
         return -errno;
     r = configure(probe, options);

@@ -1,0 +1,9 @@
+#include "probe/plain_object.h"
+
+__asm__(".pushsection .rodata\n"
+        ".balign 8\n"
+        ".globl plain_object_start, plain_object_end\n"
+        "plain_object_start:\n"
+        ".incbin \"" PROBE_OBJECT ".plain\"\n"
+        "plain_object_end:\n"
+        ".popsection\n");
