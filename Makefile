@@ -12,7 +12,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 
 # Recursive, so that pkg-config runs only after scripts/setup has installed the libraries.
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DFORKFENCE_VERSION='"$(VERSION)"' \
-	-DPROBE_OBJECT='"$(BUILD)/probe.bpf.o"' -Iuser -I. $(WARNINGS) \
+	-DBPF_DIRECTORY='"$(BUILD)"' -Iuser -I. $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 USER_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
 BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
@@ -34,12 +34,12 @@ dependencies:
 	@{ $(PKG_CONFIG) --exists $(LIBRARIES) && command -v $(CC) && command -v $(CLANG) && command -v llvm-strip; } \
 		>/dev/null 2>&1 || { echo "A compiler or library is missing: run scripts/setup to install it." >&2; exit 1; }
 
-$(BUILD)/probe.bpf.o: $(wildcard bpf/*) | dependencies
+$(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | dependencies
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -c bpf/probe.bpf.c -o $@
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 	llvm-strip -g $@
 
-$(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(BUILD)/probe.bpf.o
+$(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(patsubst bpf/%.c,$(BUILD)/%.o,$(wildcard bpf/*.c))
 
 $(BUILD)/probe.bpf.o.plain: $(wildcard bpf/*) | dependencies
 	@mkdir -p $(@D)

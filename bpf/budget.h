@@ -21,6 +21,12 @@ static __always_inline __u32 budget_parent(struct budget *budget)
     return word_index(READ_ONCE(budget->use[METER_PROCESSES]));
 }
 
+/* A server that ran before its session did. */
+static __always_inline bool budget_is_immune(const struct budget *job)
+{
+    return job && job->job.serves && job->job.preexisting;
+}
+
 /* Whether the limits of this level wait for the daemon to read the job's argv. */
 static __always_inline bool budget_waived(struct budget *budget, bool *doubted)
 {
@@ -67,7 +73,7 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
 
     if (!budget || !job)
         return 0;
-    if (budget->limits.observed & bit || budget->kind == BUDGET_POOL) {
+    if (budget->limits.observed & bit || budget->kind == BUDGET_POOL || budget_is_immune(job)) {
         verdict = 0;
     } else if (budget->kind >= BUDGET_SESSION) {
         verdict = budget_breach_shared(index, job, limit, used, max);

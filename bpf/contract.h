@@ -99,6 +99,7 @@ struct budget {
             __u8 announced; /* its container is in the audit log */
             __u8 helper;
             __u8 exempt; /* a helper by the ceiling's own word */
+            __u8 preexisting; /* older than its session; with `serves`, no limit stops it */
         } job;
         struct {
             __u64 intake;                    /* an epoch, above the index of the budget that takes new jobs */
@@ -156,6 +157,12 @@ struct tag {
     __u32 next_serial;
     __u8 counted; /* in METER_THREADS */
     __u8 doomed;
+    __u32 seized; /* it was counted from outside, which may race with its exit */
+};
+
+enum {
+    SEIZED_COUNTED = 1,
+    SEIZED_REFUNDED,
 };
 
 /* One live process, by its pid in the first namespace. Task storage cannot be listed; this map can. */

@@ -44,7 +44,7 @@ static __always_inline bool fork_admit(struct process *parent, bool thread, __u3
     int verdict = fork_charge(*job, thread);
 
     /* The server is no part of the job that it starts. */
-    if (verdict & STOP_CURRENT || (verdict & STOP_JOB && *job == parent->job))
+    if (!budget_is_immune(own) && (verdict & STOP_CURRENT || (verdict & STOP_JOB && *job == parent->job)))
         bpf_send_signal(SIGKILL);
     return !verdict;
 }

@@ -152,6 +152,7 @@ struct group_info {
 };
 
 struct cred {
+    kuid_t uid;
     kuid_t fsuid;
     kgid_t fsgid;
     struct group_info *group_info;
@@ -213,6 +214,7 @@ struct task_struct {
     char comm[16];
     const struct cred *cred;
     struct nsproxy *nsproxy;
+    unsigned int __state;
     unsigned int flags;
     int tgid;
     int exit_state;

@@ -98,3 +98,10 @@ static __always_inline struct tag *tag_create(struct task_struct *task)
 {
     return bpf_task_storage_get(&forkfence_tags, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
+
+/* Returns whether the caller is the one to refund the thread. */
+static __always_inline bool tag_take_count(struct tag *tag)
+{
+    tag->counted = false;
+    return !tag->seized || __sync_lock_test_and_set(&tag->seized, SEIZED_REFUNDED) == SEIZED_COUNTED;
+}

@@ -195,9 +195,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
     }
     if (process)
         process_exit(process, task);
-    if (tag && tag->counted) {
+    if (tag && tag->counted && tag_take_count(tag)) {
         job = tag->job;
-        tag->counted = false;
         budget_add(job, METER_THREADS, -1);
     }
     if (job != BUDGET_NONE)

@@ -92,7 +92,7 @@ void attribution_at_fork(struct job *job)
         inherit(job, origin);
         return;
     }
-    if (!job->budget->job.serves)
+    if (!job->budget->job.serves && !job->budget->job.preexisting)
         find_candidates(job);
     if (job->candidate_count == 1)
         job_assign(job, job->candidates[0], EVIDENCE_ALONE);
@@ -225,7 +225,7 @@ static void decide(struct job *job, const char *line, size_t length)
         make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
-    if (job->budget->job.serves)
+    if (job->budget->job.serves || job->budget->job.preexisting)
         return;
 
     struct call *call = match_job(job, line, length);

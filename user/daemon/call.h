@@ -26,6 +26,8 @@ struct call {
     uint32_t last_epoch;
     int64_t started;
     int64_t answered;
+    int64_t read_at; /* this and the next are a tap's: CLOCK_MONOTONIC, in microseconds */
+    int64_t replied_at;
     const char *outcome; /* NULL while in flight */
     bool logged;
     bool saved;    /* it has a memo */

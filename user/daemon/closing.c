@@ -5,9 +5,11 @@
 #include "daemon/container.h"
 #include "daemon/custody.h"
 #include "daemon/handover.h"
+#include "daemon/lag.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
+#include "daemon/seizure.h"
 #include "daemon/watch.h"
 #include "probe/roster.h"
 #include "util/clock.h"
@@ -20,6 +22,8 @@ enum {
 
 static bool is_kept(const struct job *job)
 {
+    if (job->session->seizure && seizure_spares(job))
+        return true;
     if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
         return false;
     if (container_is_spared(job))
@@ -84,7 +88,7 @@ static void finish(struct session *session)
     record_session_end(session, kept);
     (void)handover_save_session(session);
     audit_flush(session->daemon->audit);
-    if (kept > 0 && session->daemon->leaving)
+    if (kept > 0 && session->daemon->leaving && !session->seizure)
         peer_notice(session->peer, "%lld processes stay running, and no limit applies to them from now on",
                     (long long)kept);
     peer_closed(session->peer);
@@ -94,6 +98,7 @@ void closing_escalate(struct session *session)
 {
     if (session->budget)
         watch_catch_up(session->daemon);
+    lag_flush(session);
     if (session->phase == SESSION_ENDING) {
         session->phase = SESSION_TERMINATING;
         if (session->budget && budget_running(session->budget))
@@ -101,6 +106,8 @@ void closing_escalate(struct session *session)
         evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
     } else if (session->phase == SESSION_TERMINATING) {
         session->phase = SESSION_KILLING;
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+    } else if (session->seizure && session->seizure->busy) {
         evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
     } else {
         peer_notice(session->peer, "some processes of the session have outlasted SIGKILL");
@@ -122,6 +129,14 @@ bool closing_settle(struct session *session)
         waiting = true;
         if (session->phase >= SESSION_KILLING || (job->container && !budget_running(job->budget)))
             job_end(job);
+    }
+    if (session->seizure) {
+        bool due = !waiting || session->phase == SESSION_CLOSED || session->seizure->released;
+
+        if (!due || !seizure_release(session))
+            return false;
+        waiting = false;
+        occupied &= session->seizure->stuck;
     }
     if (!waiting && session->phase != SESSION_CLOSED)
         finish(session);

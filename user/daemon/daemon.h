@@ -59,6 +59,7 @@ struct daemon {
 
     TAILQ_HEAD(, container) containers;
     struct worker *engine_worker; /* NULL until an engine is first asked */
+    struct worker *walk_worker;   /* NULL until a running server is first fenced */
     struct sampler *sampler;
     struct placer *placer;
     struct event *reaper;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "control/fields.h"
+#include "daemon/seizure.h"
 #include "probe/memo.h"
 #include "util/text.h"
 
@@ -65,6 +66,10 @@ int handover_save_session(const struct session *session)
     fields_add(memo, "resources", resources_to_json(&session->wanted));
     fields_add(memo, "stated", resources_to_json(&session->stated));
     fields_add_flag(memo, "observe", session->observe);
+    if (session->seizure) {
+        fields_add(memo, "seized", resources_to_json(&session->seizure->resources));
+        fields_add_flag(memo, "kill_calls", session->seizure->kills_calls);
+    }
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
     fields_add_flag(memo, "closed", session->phase == SESSION_CLOSED);
@@ -102,6 +107,11 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     load_resources(memo, "stated", &session->stated);
     session->observe = fields_flag(memo, "observe");
     session->started = fields_flag(memo, "started");
+    if (fields_get(memo, "seized")) {
+        session->seizure = memory_new(1, sizeof(*session->seizure));
+        session->seizure->kills_calls = fields_flag(memo, "kill_calls");
+        load_resources(memo, "seized", &session->seizure->resources);
+    }
     if (fields_flag(memo, "ending"))
         caller_release(&session->gate);
     if (fields_flag(memo, "closed"))

@@ -1,6 +1,8 @@
 #include "daemon/intake.h"
 
 #include "daemon/call.h"
+#include "daemon/lag.h"
+#include "daemon/seizure.h"
 #include "util/clock.h"
 
 bool intake_pool_allowance(const struct session *session, struct allowance *sum)
@@ -68,13 +70,18 @@ void intake_publish(struct session *session)
     struct budget *budget = session->budget;
     struct budget *target = budget;
     struct allowance unowned = ceiling_unowned(session->daemon->ceiling, NULL);
+
+    /* A call that the tap has yet to tell of may own the next job. */
+    if (session->lag)
+        unowned = seizure_allowance(session, &session->lag->provisional);
+
     struct budget_limits job_limits = allowance_limits(&unowned);
     bool doubt = false;
     bool late = false;
 
     if (!budget)
         return;
-    if (first) {
+    if (first && !session->lag) {
         struct allowance loosest = first->allowance;
         const struct call *call;
 

@@ -1,13 +1,16 @@
 #include "daemon/job.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 #include "daemon/attribution.h"
 #include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
+#include "daemon/lag.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
+#include "daemon/seizure.h"
 #include "daemon/watch.h"
 #include "probe/roster.h"
 #include "util/pidfd.h"
@@ -84,6 +87,26 @@ int job_enrol(struct session *session, int pidfd, struct call *call)
     return 0;
 }
 
+int job_seize(struct session *session, int pidfd, struct job **server)
+{
+    struct probe *probe = session->daemon->probe;
+    struct budget *budget = budget_new(probe, BUDGET_JOB, session->budget, &budget_no_limits);
+
+    if (!budget)
+        return -ENOSPC;
+    budget->job.session = budget_index(probe, session->budget);
+    budget->job.serves = budget->job.preexisting = budget->job.seen = budget->job.decided = true;
+    budget->job.forming = true; /* so that it is not taken for idle before the walk */
+    *server = job_new(session, budget);
+    return roster_mark(probe, pidfd, budget);
+}
+
+bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE])
+{
+    (void)snprintf(id, CALL_ID_SIZE, "%s-j%u", job->session->id, job->serial);
+    return job->budget->job.preexisting && !job->budget->job.serves;
+}
+
 static struct session *session_of(struct daemon *daemon, const struct budget *budget)
 {
     const struct budget *wanted = budget_at(daemon->probe, budget->job.session);
@@ -118,12 +141,15 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
     if (budget->job.role != ROLE_PLAIN)
         job->container = container_new(job);
     if (budget->job.seen) {
+        if (session->seizure && budget->job.preexisting && !budget->job.serves && !budget->job.helper)
+            job->unowned = seizure_allowance(session, &session->seizure->resources);
         attribution_restore(job);
         return job;
     }
     session->budget->session.jobs_seen++;
     budget->job.seen = true;
-    attribution_at_fork(job);
+    if (!lag_hold_job(job))
+        attribution_at_fork(job);
     return job;
 }
 
@@ -218,6 +244,8 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
 
 void job_end(struct job *job)
 {
+    if (job_is_immune(job))
+        return;
     budget_end(job->budget);
     if (job->pidfd >= 0)
         (void)pidfd_signal(job->pidfd, SIGKILL);
@@ -228,6 +256,8 @@ const char *job_title(const struct job *job)
 {
     if (job->call)
         return job->call->tool;
+    if (job->budget->job.preexisting)
+        return "a job that was already running";
     return job->evidence == EVIDENCE_SHARED ? "a process of one of several overlapping calls"
                                             : "a process of the server";
 }
@@ -324,6 +354,8 @@ void job_free(struct job *job)
     struct daemon *daemon = job->session->daemon;
 
     job_confirm_enrolment(job);
+    if (job->waiting)
+        job->session->lag->waiting--;
     container_free(job->container);
     job_drop_candidates(job);
     leave_call(job);

@@ -17,6 +17,7 @@ struct job {
     struct budget *budget;
     uint32_t serial;
     bool live;
+    bool waiting; /* for a tap: see lag.h */
     size_t inner_sessions;       /* fences inside it, whose budgets hang from this one */
     struct container *container; /* NULL unless the job is a container, or an exec in one */
 
@@ -43,6 +44,8 @@ const char *evidence_name(enum evidence evidence);
 /* What the log and listings say of it. */
 static inline const char *job_reported_evidence(const struct job *job)
 {
+    if (job->budget->job.preexisting && !job->budget->job.serves && !job->budget->job.helper)
+        return "preexisting";
     return job->turn.call ? "turn" : evidence_name(job->evidence);
 }
 
@@ -53,6 +56,17 @@ static inline const char *job_reported_call(const struct job *job)
     return call ? call->id : NULL;
 }
 
+/* A server that ran before its session did. */
+static inline bool job_is_immune(const struct job *job)
+{
+    return job->budget->job.serves && job->budget->job.preexisting;
+}
+
+/* What `kill` knows a preexisting job by. False, for any other job. */
+bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE]);
+
+/* The job of a server that is already running, which a walk then fills. */
+int job_seize(struct session *session, int pidfd, struct job **server);
 /* Takes over `pidfd`. `call` is NULL for the server. */
 int job_enrol(struct session *session, int pidfd, struct call *call);
 void job_confirm_enrolment(struct job *job);

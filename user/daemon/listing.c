@@ -112,6 +112,7 @@ static cJSON *describe_process(const struct process *process, const struct job *
     cJSON *candidates = cJSON_CreateArray();
     cJSON *message = fields_new("process");
     const struct container *container = container_around(job);
+    char id[CALL_ID_SIZE];
 
     for (size_t i = 0; i < count && i < MAX_CANDIDATES; i++)
         cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
@@ -120,6 +121,8 @@ static cJSON *describe_process(const struct process *process, const struct job *
     fields_add_text(message, "call", job_reported_call(job));
     fields_add_text(message, "evidence", job_reported_evidence(job));
     fields_add(message, "candidates", candidates);
+    if (job_format_id(job, id))
+        fields_add_text(message, "job", id);
     fields_add_text(message, "container", container ? container->id : NULL);
     fields_add_integer(message, "memory_bytes", in_units(METER_MEMORY, process->charged));
     return message;

@@ -7,6 +7,7 @@
 #include "daemon/approval.h"
 #include "daemon/listing.h"
 #include "daemon/record.h"
+#include "daemon/seizure.h"
 #include "daemon/watch.h"
 #include "util/text.h"
 
@@ -76,6 +77,8 @@ static void stop_session(struct session *session)
     struct call *call;
     struct job *job;
 
+    if (session->seizure)
+        session->seizure->kills_jobs = true;
     keep_nothing(&session->allowance);
     resources_set(&session->wanted, RESOURCE_ON_SESSION_END, ACTION_KILL);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
@@ -106,12 +109,27 @@ static struct call *find_call(struct session *session, const char *id)
     return NULL;
 }
 
+static bool kill_job(struct session *session, const char *id, uid_t uid)
+{
+    char own[CALL_ID_SIZE];
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (job->live && job_format_id(job, own) && text_equal(own, id)) {
+            record_job_kill(job, uid);
+            job_end(job);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool kill_within(struct session *session, const char *id, uid_t uid)
 {
     struct call *call = find_call(session, id);
 
     if (!call && !text_equal(session->id, id))
-        return false;
+        return kill_job(session, id, uid);
     record_kill(session, call, uid);
     if (call)
         stop_call(call, "this call");

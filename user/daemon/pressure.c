@@ -106,7 +106,7 @@ static void gather(const struct site *site, struct session *session, enum limit_
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        bool listed = !job->live || (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
+        bool listed = !job->live || job_is_immune(job) || (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
 
         /* Only what a call runs inside a sandbox counts there. */
         if (site->container)

@@ -5,13 +5,29 @@
 
 #include "audit/mask.h"
 #include "control/fields.h"
+#include "daemon/peer.h"
 #include "util/clock.h"
 #include "util/json.h"
 #include "util/text.h"
 
 static cJSON *begin(const struct session *session, const char *event)
 {
-    return session->daemon->audit ? audit_record(event, session->id) : NULL;
+    return session->daemon->audit || session->lag ? audit_record(event, session->id) : NULL;
+}
+
+/* A tap shows its session's records as they come. */
+static void commit(const struct session *session, cJSON *record)
+{
+    if (session->lag && session->peer) {
+        cJSON *message = fields_new("record");
+
+        fields_add(message, "record", cJSON_Duplicate(record, true));
+        channel_send(session->peer->channel, message);
+    }
+    if (session->daemon->audit)
+        audit_write(session->daemon->audit, record);
+    else
+        cJSON_Delete(record);
 }
 
 void record_session_start(struct session *session)
@@ -28,7 +44,7 @@ void record_session_start(struct session *session)
     fields_add(record, "command", cJSON_Duplicate(session->command, true));
     fields_add_text(record, "mechanism", probe ? probe->mechanism->name : "none");
     fields_add_flag(record, "observe", session->observe);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 void record_session_end(struct session *session, int64_t kept)
@@ -39,7 +55,7 @@ void record_session_end(struct session *session, int64_t kept)
         return;
     fields_add_integer(record, "reaped", session->reaped);
     fields_add_integer(record, "kept", kept);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 /* The id goes into the log as it was sent, so it must be one JSON scalar, on one line. */
@@ -73,7 +89,7 @@ static void record_decision(struct session *session, int64_t number, const char 
     fields_add_text(record, "tool", tool);
     fields_add_text(record, "decision", decision);
     fields_add_text(record, "rule", rule);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
@@ -101,7 +117,7 @@ void record_approval(const struct session *session, int64_t number, const char *
     fields_add_text(record, "outcome", outcome);
     fields_add(record, "uid", decider ? cJSON_CreateNumber(decider->uid) : cJSON_CreateNull());
     fields_add_text(record, "reason", reason);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 static int64_t peak_of(const struct call *call, enum meter meter)
@@ -124,7 +140,7 @@ void record_call_end(const struct call *call)
     fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
     fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
     fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->turn.cpu_used) / 1000);
-    audit_write(call->session->daemon->audit, record);
+    commit(call->session, record);
 }
 
 static void add_candidates(cJSON *record, const struct job *job)
@@ -134,6 +150,14 @@ static void add_candidates(cJSON *record, const struct job *job)
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++)
         cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
     fields_add(record, "candidates", candidates);
+}
+
+static void add_job_id(cJSON *record, const struct job *job)
+{
+    char id[CALL_ID_SIZE];
+
+    if (job && job_format_id(job, id))
+        fields_add_text(record, "job", id);
 }
 
 static cJSON *begin_process(const struct job *job, const struct probe_event *event, const char *name)
@@ -147,6 +171,7 @@ static cJSON *begin_process(const struct job *job, const struct probe_event *eve
     fields_add_text(record, "call", job_reported_call(job));
     fields_add_text(record, "evidence", job_reported_evidence(job));
     add_candidates(record, job);
+    add_job_id(record, job);
     return record;
 }
 
@@ -159,7 +184,31 @@ void record_exec(const struct job *job, const struct probe_event *event, const c
     fields_add(record, "argv", mask_argv_array(argv, length));
     if (event->truncated)
         fields_add_flag(record, "truncated", true);
-    audit_write(job->session->daemon->audit, record);
+    commit(job->session, record);
+}
+
+void record_found(const struct job *job, const struct process *process, const struct buffer *argv)
+{
+    struct probe_event event = {.pid = process->pid, .ppid = process->ppid};
+    cJSON *record = begin_process(job, &event, "process.found");
+
+    if (!record)
+        return;
+    fields_add(record, "argv", mask_argv_array(buffer_text(argv), argv->length));
+    fields_add_integer(record, "memory_bytes", process->charged * getpagesize());
+    commit(job->session, record);
+}
+
+void record_job_kill(const struct job *job, uid_t uid)
+{
+    cJSON *record = begin(job->session, "kill");
+
+    if (!record)
+        return;
+    fields_add_text(record, "call", NULL);
+    add_job_id(record, job);
+    fields_add_integer(record, "uid", uid);
+    commit(job->session, record);
 }
 
 void record_exit(const struct job *job, const struct probe_event *event)
@@ -172,7 +221,7 @@ void record_exit(const struct job *job, const struct probe_event *event)
     fields_add_integer(record, "status", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     if (WIFSIGNALED(status))
         fields_add_integer(record, "signal", WTERMSIG(status));
-    audit_write(job->session->daemon->audit, record);
+    commit(job->session, record);
 }
 
 void record_limit(const struct session *session, const struct call *call, const struct job *job,
@@ -193,9 +242,10 @@ void record_limit(const struct session *session, const struct call *call, const 
         fields_add_integer(record, "max", (int64_t)breach->max);
     fields_add_text(record, "action", action);
     fields_add_text(record, "level", breach_level_name(breach->level));
+    add_job_id(record, job);
     if (job && job->evidence == EVIDENCE_SHARED)
         add_candidates(record, job);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 void record_kill(struct session *session, const struct call *call, uid_t uid)
@@ -208,7 +258,7 @@ void record_kill(struct session *session, const struct call *call, uid_t uid)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
     fields_add_integer(record, "uid", uid);
-    audit_write(session->daemon->audit, record);
+    commit(session, record);
 }
 
 void record_container(const struct job *job, const char *event, const char *id, const char *reason)
@@ -221,7 +271,7 @@ void record_container(const struct job *job, const char *event, const char *id, 
     fields_add_text(record, "kind", "container");
     fields_add_text(record, "id", id);
     fields_add_text(record, "reason", reason);
-    audit_write(job->session->daemon->audit, record);
+    commit(job->session, record);
 }
 
 void record_lost(struct daemon *daemon, uint64_t count)

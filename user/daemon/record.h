@@ -16,6 +16,8 @@ void record_approval(const struct session *session, int64_t number, const char *
                      const struct caller *decider, const char *reason);
 void record_call_end(const struct call *call);
 void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length);
+void record_found(const struct job *job, const struct process *process, const struct buffer *argv);
+void record_job_kill(const struct job *job, uid_t uid);
 void record_exit(const struct job *job, const struct probe_event *event);
 /* `call` and `job` may be NULL. */
 void record_limit(const struct session *session, const struct call *call, const struct job *job,

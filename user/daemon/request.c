@@ -10,10 +10,12 @@
 #include "daemon/clerk.h"
 #include "daemon/custody.h"
 #include "daemon/intake.h"
+#include "daemon/lag.h"
 #include "daemon/operator.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
 #include "daemon/sandboxes.h"
+#include "daemon/seizure.h"
 #include "daemon/watch.h"
 #include "util/discard.h"
 #include "util/procfs.h"
@@ -226,6 +228,7 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
     if (peer->session)
         admission_settle(peer->session, message);
     if (call) {
+        call->replied_at = fields_integer(message, "at", 0);
         review_before_reply(call);
         if (call->stopped)
             fields_add_text(fate, "stopped", call->stopped);
@@ -261,6 +264,8 @@ static const struct {
     {"deny", on_deny, true},
     {"open", on_open, false},
     {"enrol", on_enrol, true},
+    {"seize", seizure_on_seize, true},
+    {"synced", lag_on_synced, false},
     {"ready", on_ready, true},
     {"close", on_close, false},
     {"resume", on_resume, false},

@@ -13,10 +13,12 @@
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
+#include "daemon/lag.h"
 #include "daemon/peer.h"
 #include "daemon/pressure.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
+#include "daemon/seizure.h"
 #include "daemon/sorter.h"
 #include "probe/roster.h"
 #include "util/clock.h"
@@ -285,6 +287,8 @@ bool session_knows_all_jobs(const struct session *session)
 {
     const struct budget *budget = session->budget;
 
+    if (session->lag && session->lag->waiting)
+        return false;
     return !budget || (int32_t)(SHARED_LOAD(budget->session.jobs_begun) - budget->session.jobs_seen) <= 0;
 }
 
@@ -321,9 +325,11 @@ void session_free(struct session *session)
 
     peer_forget_session(session->peer);
     placement_release(session);
+    seizure_free(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);
+    lag_free(session->lag);
     handover_forget_session(session);
     budget_free(daemon->probe, session->pool);
     budget_free(daemon->probe, session->budget);

@@ -52,6 +52,9 @@ struct session {
     struct event *timer;
     struct custody *custody; /* NULL until it deals with a sandbox */
 
+    struct seizure *seizure; /* NULL unless its server was already running */
+    struct lag *lag;         /* NULL unless its calls come from a tap */
+
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
     struct pressure pressure;

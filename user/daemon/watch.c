@@ -7,6 +7,7 @@
 #include "daemon/container.h"
 #include "daemon/handover.h"
 #include "daemon/holding.h"
+#include "daemon/lag.h"
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -18,7 +19,7 @@ enum {
     COMMAND_SHOWN = 60,
 };
 
-static void remember_command(struct job *job, const char *argv, size_t length)
+void watch_remember_command(struct job *job, const char *argv, size_t length)
 {
     struct buffer line = {0};
 
@@ -37,7 +38,7 @@ static void share_command(const struct job *job)
 
 static void on_exec(struct job *job, const struct probe_event *event, const char *argv, size_t length)
 {
-    remember_command(job, argv, length);
+    watch_remember_command(job, argv, length);
     if (event->root && job->container)
         container_enter(job);
     if (event->root) {
@@ -65,7 +66,7 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
     length = strnlen(name, length);
     if (budget && budget->hit & 1U << LIMIT_MEMORY &&
         !(job->last_command && memmem(job->last_command, strlen(job->last_command), name, length))) {
-        remember_command(job, name, length);
+        watch_remember_command(job, name, length);
         share_command(job);
     }
     for (struct job *level = job; level; level = level->session->outer)
@@ -74,11 +75,11 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
     pressure_review_sandbox(job);
 }
 
-static void on_event(void *context, const struct probe_event *event, const char *argv, size_t length)
+void watch_handle(void *context, const struct probe_event *event, const char *argv, size_t length)
 {
     struct job *job = job_get(context, event->job, event->serial);
 
-    if (!job)
+    if (!job || lag_hold_event(job, event, argv, length))
         return;
     switch (event->kind) {
     case EVENT_EXEC:
@@ -125,12 +126,12 @@ static void sweep(struct daemon *daemon)
             idle[index] = job->serial;
     }
     /* Whatever those jobs had to say is in the ring by now. */
-    probe_read(probe, on_event, daemon);
+    probe_read(probe, watch_handle, daemon);
     container_sweep(daemon);
     for (uint32_t index = 0; index < probe->slots; index++) {
         struct job *job = daemon->jobs[index];
 
-        if (!job)
+        if (!job || job->waiting)
             continue;
         review_attributed(job);
         review_job(job);
@@ -145,7 +146,7 @@ static void sweep(struct daemon *daemon)
 
 static size_t read_events(struct daemon *daemon, bool force_sweep)
 {
-    size_t count = probe_read(daemon->probe, on_event, daemon);
+    size_t count = probe_read(daemon->probe, watch_handle, daemon);
     uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->probe->state->lost_seen;
 
     daemon->probe->state->lost_seen += lost;

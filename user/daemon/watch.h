@@ -8,3 +8,10 @@ void watch_start(struct daemon *daemon);
 void watch_catch_up(struct daemon *daemon);
 /* Learns from the budgets alone what events would have told. May free jobs. */
 void watch_sweep(struct daemon *daemon);
+
+struct job;
+
+/* Acts on one event. `context` is the daemon. */
+probe_handler watch_handle;
+/* Keeps the command, masked, for what is said when the job is stopped. */
+void watch_remember_command(struct job *job, const char *argv, size_t length);

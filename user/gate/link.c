@@ -27,6 +27,8 @@ struct link {
     size_t question_count;
     struct event *timer;
     int64_t timer_deadline; /* INT64_MAX while the timer is off */
+    void (*listen)(void *context, const cJSON *message);
+    void *listener;
     bool silent;
     bool hopeful; /* silent, but nothing has timed out on this connection */
     bool closing;
@@ -172,6 +174,8 @@ static void on_message(void *context, const cJSON *message)
         link->handlers->habit(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
+    else if (link->listen && (text_equal(op, "record") || text_equal(op, "sync")))
+        link->listen(link->listener, message);
     else if (link->state != LINK_RESUMING)
         take_answer(link, op, message);
     else if (text_equal(op, "opened"))
@@ -268,6 +272,17 @@ void link_free(struct link *link)
 void link_persist(struct link *link, const char *address)
 {
     link->address = address;
+}
+
+void link_listen(struct link *link, void (*listen)(void *context, const cJSON *message), void *context)
+{
+    link->listen = listen;
+    link->listener = context;
+}
+
+int link_take_fd(struct link *link)
+{
+    return link->channel ? channel_take_fd(link->channel) : -1;
 }
 
 bool link_is_up(const struct link *link)

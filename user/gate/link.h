@@ -36,6 +36,11 @@ void link_tell(struct link *link, cJSON *message);
 void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context);
 void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context);
 
+/* Hands `listen` each `record` and `sync`, which only a tap gets. */
+void link_listen(struct link *link, void (*listen)(void *context, const cJSON *message), void *context);
+/* Hands over the descriptor that came with an answer, or returns -1. */
+int link_take_fd(struct link *link);
+
 /* If the connection is down, tries to make it now. Returns whether there is one. */
 bool link_connect(struct link *link);
 /* False once the session is closing or lost, and from a question timing out until a daemon next speaks or

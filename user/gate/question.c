@@ -25,6 +25,8 @@ static const struct question_kind {
     {"ready", "ready", PATIENCE},
     {"open", "opened", START_PATIENCE},
     {"enrol", "enrolled", START_PATIENCE},
+    {"seize", "seized", START_PATIENCE},
+    {"synced", NULL, 0},
     {"close", "closed", CLOSE_PATIENCE},
 };
 

@@ -259,6 +259,23 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
     child_release(&session->child, session->started);
 }
 
+bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap)
+{
+    struct resources resources = policy_call_resources(session->options->policy, "");
+    cJSON *message = fields_new("seize");
+
+    resources_overlay(&resources, &session->options->limits);
+    fields_add(message, "resources", resources_to_json(&resources));
+    fields_add_flag(message, "kill_calls", kill_calls);
+    if (tap)
+        fields_add(message, "tap", tap);
+    session->started = session_ask(session, message, pidfd);
+    /* A tap goes with the daemon that loaded it. */
+    if (!tap)
+        link_persist(session->calls.link, session->address);
+    return session->started;
+}
+
 void session_finish(struct session *session)
 {
     session_close(session);

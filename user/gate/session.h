@@ -67,6 +67,10 @@ struct session {
 bool session_open(struct session *session, const struct session_options *options);
 /* Starts the command, fenced. `call` is the number of the call whose job it is, or 0 for a server. */
 void session_start(struct session *session, int64_t call, int stdin_fd, int stdout_fd);
+/* Instead, fences a server that is already running. The session's end leaves it and its processes as they
+ * are, but for those of calls if `kill_calls`. Borrows `pidfd`, whose exit is the caller's to watch. Takes
+ * over `tap`, which is NULL but for a tap. Returns whether the session is still open. */
+bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap);
 
 /* Waits for events and handles them, once. */
 void session_step(struct session *session);

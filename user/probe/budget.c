@@ -97,6 +97,12 @@ void budget_move(struct probe *probe, struct budget *job, struct budget *parent)
     }
 }
 
+void budget_detach(struct probe *probe, struct budget *budget)
+{
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        move_meter(probe, budget, meter, NULL);
+}
+
 void budget_free(struct probe *probe, struct budget *budget)
 {
     if (!budget)

@@ -35,6 +35,8 @@ static inline void budget_set_limits(struct budget *budget, const struct budget_
 
 /* Puts a job under another parent, with all that it uses. */
 void budget_move(struct probe *probe, struct budget *job, struct budget *parent);
+/* Takes all that it uses off the budgets above it. */
+void budget_detach(struct probe *probe, struct budget *budget);
 /* From now on nothing below it forks. */
 void budget_end(struct budget *budget);
 /* Whether it, or a budget above it, is ending. */

@@ -1,9 +1,12 @@
 #include "probe/object.h"
 
-__asm__(".pushsection .rodata\n"
-        ".balign 8\n"
-        ".globl probe_object_start, probe_object_end\n"
-        "probe_object_start:\n"
-        ".incbin \"" PROBE_OBJECT "\"\n"
-        "probe_object_end:\n"
-        ".popsection\n");
+#define EMBED(name) \
+    __asm__(".pushsection .rodata\n" \
+            ".balign 8\n" \
+            ".globl " name "_object_start, " name "_object_end\n" name "_object_start:\n" \
+            ".incbin \"" BPF_DIRECTORY "/" name ".bpf.o\"\n" name "_object_end:\n" \
+            ".popsection\n")
+
+EMBED("probe");
+EMBED("walk");
+EMBED("tap");

@@ -10,6 +10,8 @@ struct roster {
 
 /* The process joins the job at its next exec, fork or allocation. */
 int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job);
+/* Marks the process from which a walk begins. */
+int roster_mark(const struct probe *probe, int pidfd, const struct budget *job);
 /* The job of a process, or NULL if it is outside every fence; a negative errno if that cannot be told. */
 int roster_job_of(const struct probe *probe, int pidfd, struct budget **job);
 

@@ -1,6 +1,7 @@
 #include "util/procfs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "util/buffer.h"
@@ -61,4 +62,15 @@ pid_t procfs_pidfd_pid(int pidfd)
     int r = read_labelled(path, "\nPid:", &number);
 
     return r < 0 ? r : number > 0 ? (pid_t)number : -ESRCH;
+}
+
+void procfs_command(pid_t pid, size_t most, struct buffer *out)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/cmdline", pid);
+    CLEANUP(freep) char *bytes = memory_new(most, 1);
+    CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, bytes, most);
+
+    if (length > 0)
+        buffer_add(out, bytes, (size_t)length);
 }

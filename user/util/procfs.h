@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "util/buffer.h"
+
 struct procfs_stat {
     pid_t parent;
     uint64_t start_time; /* clock ticks after boot: with the pid, it names one process */
@@ -15,3 +17,5 @@ int procfs_stat(pid_t pid, struct procfs_stat *stat);
 int procfs_uid(pid_t pid, uid_t *uid);
 /* The pid behind a pidfd, or a negative errno if it is none, is gone, or lies in another namespace. */
 pid_t procfs_pidfd_pid(int pidfd);
+/* Appends the start of its arguments, each ended by a NUL. It waits for the process's own mmap(). */
+void procfs_command(pid_t pid, size_t most, struct buffer *out);

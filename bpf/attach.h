@@ -1,0 +1,32 @@
+/* What the programs for a running server share with user space. None of it is pinned. */
+#pragma once
+
+#include <linux/types.h>
+
+#define UID_ANY 0xffffffffU
+#define TAP_CHUNK 16384
+#define TAP_RING (8 << 20)
+
+/* One pass over the tasks. */
+struct walk {
+    __u32 session; /* the index of its budget */
+    __u32 server;  /* and of the server's job */
+    __u32 uid;     /* only this user's processes are taken */
+    __u32 again;   /* the pass changed something, or met a task that was not ready */
+    __u32 full;    /* a table had no room */
+};
+
+struct tap_state {
+    __u32 server;
+    __u32 serial; /* of that job */
+    __u32 uid;
+    __u32 lost; /* chunks */
+};
+
+/* Bytes that the server has read or written. None: the end of what it reads. */
+struct tap_chunk {
+    __u64 time;   /* CLOCK_MONOTONIC, in nanoseconds */
+    __u64 stream; /* the inode of the pipe or socket */
+    __u32 lost;   /* tap_state.lost, just before */
+    __u32 written;
+};

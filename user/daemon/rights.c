@@ -1,0 +1,83 @@
+#include "daemon/rights.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "util/pidfd.h"
+#include "util/procfs.h"
+
+enum {
+    LARGEST_STATUS = 1 << 20,
+    MOST_ANCESTORS = 4096,
+};
+
+/* A private daemon has exactly the privilege that its gate was started with. */
+bool rights_cover_all(const struct peer *peer)
+{
+    return peer->daemon->is_private || peer->caller.uid == 0;
+}
+
+/* The kernel shows this link only to a process that passes its own check for ptrace. */
+static bool daemon_may_inspect(pid_t pid)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/ns/pid", pid);
+    char target[64];
+
+    return readlink(path, target, sizeof(target)) > 0;
+}
+
+static bool yama_restricts(void)
+{
+    CLEANUP(buffer_release) struct buffer scope = {0};
+
+    return buffer_read_file(&scope, "/proc/sys/kernel/yama/ptrace_scope", 16) == 0 &&
+           *buffer_text(&scope) != '0';
+}
+
+/* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's. */
+static bool is_users_own(const struct caller *caller, pid_t pid)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
+    CLEANUP(freep) char *own_path = memory_format("/proc/%d", caller->pid);
+    CLEANUP(buffer_release) struct buffer status = {0};
+    struct stat target;
+    struct stat own;
+
+    if (buffer_read_file(&status, path, LARGEST_STATUS) < 0 || stat(path, &target) < 0 ||
+        stat(own_path, &own) < 0 || target.st_uid != caller->uid)
+        return false;
+
+    CLEANUP(freep)
+    char *ids = memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", caller->uid, caller->uid,
+                              caller->uid, caller->uid, own.st_gid, own.st_gid, own.st_gid);
+
+    return strstr(status.data, ids) && strstr(status.data, "\nCapPrm:\t0000000000000000\n");
+}
+
+static bool descends_from(pid_t pid, pid_t ancestor)
+{
+    struct procfs_stat stat = {.parent = pid};
+
+    for (int depth = 0; depth < MOST_ANCESTORS && stat.parent != ancestor; depth++) {
+        if (stat.parent <= 0 || procfs_stat(stat.parent, &stat) < 0)
+            return false;
+    }
+    return true;
+}
+
+int rights_check(const struct peer *peer, int pidfd, struct error *error)
+{
+    pid_t pid = procfs_pidfd_pid(pidfd);
+
+    if (!peer->daemon->is_private && peer_is_fenced(peer))
+        return error_set(error, -EPERM, "a fenced process may not fence a running one");
+    if (!daemon_may_inspect(pid) ||
+        (!rights_cover_all(peer) && (!is_users_own(&peer->caller, pid) || yama_restricts())))
+        return error_set(error, -EPERM,
+                         "fencing a running process takes the right to ptrace it: use sudo, or add "
+                         "CAP_SYS_PTRACE");
+    if (descends_from(peer->caller.pid, pid) || descends_from(getpid(), pid))
+        return error_set(error, -EINVAL, "forkfence itself runs under that process: name the server's own pid");
+    /* While it lives, nobody else has had its pid. */
+    return procfs_pidfd_pid(pidfd) == pid ? 0 : error_set(error, -ESRCH, "the process has exited");
+}

@@ -1,0 +1,147 @@
+#include "probe/annex.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <malloc.h>
+
+#include "probe/object.h"
+#include "util/text.h"
+
+enum {
+    MOST_PASSES = 1000,
+};
+
+struct annex {
+    struct bpf_object *object;
+    struct bpf_link *links[PROBE_MAX_LINKS];
+    size_t link_count;
+    bool trampolines;
+};
+
+void annex_free(struct annex *annex)
+{
+    if (!annex)
+        return;
+    for (size_t i = 0; i < annex->link_count; i++)
+        bpf_link__destroy(annex->links[i]);
+    bpf_object__close(annex->object);
+    free(annex);
+}
+
+DEFINE_CLEANUP(struct annex *, annex_free)
+
+static int open_object(struct annex *annex, const struct probe *probe, const char *start, const char *end)
+{
+    struct bpf_map *map;
+
+    annex->object = bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, NULL);
+    if (!annex->object)
+        return -errno;
+    bpf_object__for_each_map(map, annex->object)
+    {
+        const char *name = bpf_map__name(map);
+        int fd = bpf_map__is_internal(map) ? -1 : bpf_object__find_map_fd_by_name(probe->object, name);
+        int r = fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
+
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int load(struct annex *annex)
+{
+    int r = bpf_object__load(annex->object);
+
+    malloc_trim(0); /* libbpf has parsed and freed the kernel's BTF */
+    return r;
+}
+
+int annex_open_walk(const struct probe *probe, struct annex **opened)
+{
+    CLEANUP(annex_freep) struct annex *annex = memory_new(1, sizeof(*annex));
+    int r = open_object(annex, probe, walk_object_start, walk_object_end) ?: load(annex);
+
+    if (r == 0)
+        *opened = TAKE(annex);
+    return r;
+}
+
+static int pass(const struct bpf_link *link)
+{
+    CLEANUP(closep) int fd = bpf_iter_create(bpf_link__fd(link));
+    char nothing;
+
+    if (fd < 0)
+        return fd;
+    while (read(fd, &nothing, 1) < 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            return -errno;
+    }
+    return 0;
+}
+
+int annex_walk(struct annex *annex, const char *program, struct walk walk)
+{
+    struct bpf_link *link = bpf_program__attach(bpf_object__find_program_by_name(annex->object, program));
+    int r = link ? 0 : -errno;
+    int map = bpf_object__find_map_fd_by_name(annex->object, "walks");
+    uint32_t zero = 0;
+
+    walk.again = true;
+    for (int count = 0; r == 0 && walk.again && !walk.full; count++) {
+        walk.again = false;
+        r = count == MOST_PASSES ? -EBUSY : bpf_map_update_elem(map, &zero, &walk, BPF_ANY);
+        r = r ?: pass(link) ?: bpf_map_lookup_elem(map, &zero, &walk);
+    }
+    bpf_link__destroy(link);
+    return r == 0 && walk.full ? -ENOSPC : r;
+}
+
+static int open_tap(const struct probe *probe, const struct tap_state *state, bool trampolines,
+                    struct annex **opened)
+{
+    CLEANUP(annex_freep) struct annex *annex = memory_new(1, sizeof(*annex));
+    struct bpf_program *program;
+    uint32_t zero = 0;
+    int r = open_object(annex, probe, tap_object_start, tap_object_end);
+
+    if (r < 0)
+        return r;
+    annex->trampolines = trampolines;
+    bpf_object__for_each_program(program, annex->object)
+    {
+        bpf_program__set_autoload(program, text_equal(bpf_program__name(program), "tap_any") != trampolines);
+    }
+    r = bpf_map__set_max_entries(bpf_object__find_map_by_name(annex->object, "tap_ring"), TAP_RING);
+    r = r ?: load(annex);
+    r = r ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(annex->object, "tap_states"), &zero, state, 0);
+    if (r < 0)
+        return r;
+    bpf_object__for_each_program(program, annex->object)
+    {
+        if (bpf_program__autoload(program) &&
+            !(annex->links[annex->link_count++] = bpf_program__attach(program)))
+            return -errno;
+    }
+    *opened = TAKE(annex);
+    return 0;
+}
+
+int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened)
+{
+    if (probe->mechanism->can_refuse && open_tap(probe, state, true, opened) == 0)
+        return 0;
+    return open_tap(probe, state, false, opened);
+}
+
+int annex_ring_fd(const struct annex *annex)
+{
+    return bpf_object__find_map_fd_by_name(annex->object, "tap_ring");
+}
+
+const char *annex_hook(const struct annex *annex)
+{
+    return annex->trampolines ? "fexit" : "sys_exit";
+}
