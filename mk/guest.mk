@@ -27,4 +27,4 @@ $(BUILD)/guest/%: tests/fixtures/%.c $(wildcard tests/fixtures/*.h)
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -static -pthread $< -o $@
 
 check-arm64:
-	@$(MAKE) --no-print-directory BPF_ARCH=arm64 BUILD=$(BUILD)/arm64 $(BUILD)/arm64/probe.bpf.o
+	@$(MAKE) --no-print-directory BPF_ARCH=arm64 BUILD=$(BUILD)/arm64 $(patsubst bpf/%.c,$(BUILD)/arm64/%.o,$(wildcard bpf/*.c))

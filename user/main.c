@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "Fence a stdio MCP server"},
     {"exec", command_exec, "Run one command as a call of a tool"},
+    {"attach", command_attach, "Watch or limit a server that is already running"},
     {"daemon", command_daemon, "Run the host's daemon"},
     {"init", command_init, "Print a starting policy for a server's tools"},
     {"check", command_check, "Validate a policy, or decide one call"},

@@ -7,6 +7,7 @@ enum {
 
 int command_approvals(int argc, char **argv);
 int command_approve(int argc, char **argv);
+int command_attach(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_daemon(int argc, char **argv);
 int command_deny(int argc, char **argv);

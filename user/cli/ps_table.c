@@ -95,6 +95,8 @@ static void print_process(const struct ps_table *table, const cJSON *process)
     const cJSON *word;
 
     add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
+    if (fields_text(process, "job"))
+        buffer_add_format(&row.name, "%s: ", fields_text(process, "job"));
     cJSON_ArrayForEach(word, command) {
         const char *slash = word == command->child ? strrchr(word->valuestring, '/') : NULL;
         bool is_path = slash && !strchr(word->valuestring, ' ');

@@ -180,6 +180,7 @@ static void announce(struct chore *chore, const struct call_request *request, st
     const char *hold = session->observe ? fields_text(chore->message, "hold") : NULL;
 
     if (call) {
+        call->read_at = fields_integer(chore->message, "at", 0);
         turn_admit(call, fields_text(chore->message, "turn"));
         intake_publish(session);
     }
@@ -187,6 +188,9 @@ static void announce(struct chore *chore, const struct call_request *request, st
         record_call_hold(session, request->number, request_id, request->tool, hold);
     else
         record_call_start(session, request->number, request_id, request->tool, chore->rule);
+    /* The server has a tapped call already, so all that can be denied is its processes. */
+    if (call && session->lag && is_refused(chore))
+        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, chore->rule));
     fields_add_flag(chore->answer, "allow", call);
     if (chore->peer)
         channel_send(chore->peer->channel, TAKE(chore->answer));
@@ -220,6 +224,8 @@ int admission_decide(struct session *session, const cJSON *message, struct error
 
     if (r < 0)
         return r;
+    if (session->lag && session->daemon->clerk)
+        charges.count = 0;
     if (creates)
         custody_begin(session);
 
@@ -239,7 +245,7 @@ int admission_decide(struct session *session, const cJSON *message, struct error
     }
     if (call)
         count_charges(&chore, &charges);
-    if (call && is_refused(&chore))
+    if (call && is_refused(&chore) && !session->lag)
         call_withdraw(TAKE(call));
     announce(&chore, &request, call);
     cJSON_Delete(chore.answer);

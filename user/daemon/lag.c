@@ -1,5 +1,7 @@
 #include "daemon/lag.h"
 
+#include <string.h>
+
 #include "control/fields.h"
 #include "daemon/attribution.h"
 #include "daemon/review.h"

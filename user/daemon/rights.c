@@ -1,6 +1,6 @@
 #include "daemon/rights.h"
 
-#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "util/pidfd.h"

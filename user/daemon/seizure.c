@@ -1,6 +1,7 @@
 #include "daemon/seizure.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "control/fields.h"
 #include "daemon/attribution.h"
@@ -199,6 +200,8 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
         r = lag_begin(session, fields_get(message, "tap"), error);
     if (r < 0)
         return r;
+    if (session->lag && session->daemon->clerk)
+        peer_notice(peer, "a tap cannot wait for a shared store, so the policy's counters do not apply");
     peer->enrolled = true;
     session->seizure = memory_new(1, sizeof(seizure));
     *session->seizure = seizure;

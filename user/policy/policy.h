@@ -26,6 +26,8 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 struct resources policy_host_resources(const struct policy *policy);
 struct resources policy_session_resources(const struct policy *policy);
 struct resources policy_call_resources(const struct policy *policy, const char *tool);
+/* Loosens the limits of a call until no tool has looser ones. */
+void policy_loosen_by_tools(const struct policy *policy, struct resources *resources);
 /* A bit for each resource that the policy sets for a session, a call or a tool. */
 uint32_t policy_resources_given(const struct policy *policy);
 /* Whether it sets the resource, for any of those, to other than "unlimited". */

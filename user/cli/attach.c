@@ -1,0 +1,137 @@
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/options.h"
+#include "cli/screen.h"
+#include "policy/units.h"
+#include "tap/survey.h"
+#include "tap/tap.h"
+#include "util/pidfd.h"
+#include "util/procfs.h"
+#include "util/text.h"
+
+enum {
+    LONGEST_COMMAND = 8192,
+};
+
+struct target {
+    pid_t pid;
+    int pidfd;
+    struct buffer words;
+    char **command;
+};
+
+static void target_release(struct target *target)
+{
+    closep(&target->pidfd);
+    buffer_release(&target->words);
+    free(target->command);
+}
+
+static int target_open(struct target *target, const char *text)
+{
+    uint64_t number = 0;
+    size_t count = 0;
+
+    if (units_parse_count(text, &number) < 0 || !number)
+        return flags_refuse("attach", "\"%s\" is not a pid", text);
+    target->pid = survey_skip_launchers((pid_t)number);
+    target->pidfd = pidfd_from_pid(target->pid);
+    if (target->pidfd < 0)
+        return log_error(EXIT_USAGE, "there is no process %d here (%s); `forkfence attach` lists likely ones",
+                         target->pid, strerror(-target->pidfd));
+    if (procfs_pidfd_pid(target->pidfd) != target->pid)
+        return log_error(EXIT_USAGE, "/proc belongs to another pid namespace: mount this one's");
+    procfs_command(target->pid, LONGEST_COMMAND, &target->words);
+    if (!target->words.length)
+        return log_error(EXIT_USAGE, "process %d has exited, or is part of the kernel", target->pid);
+    target->command = memory_new(target->words.length + 1, sizeof(char *));
+    for (size_t at = 0; at < target->words.length; at += strlen(target->words.data + at) + 1)
+        target->command[count++] = target->words.data + at;
+    return 0;
+}
+
+static void on_server_exit(evutil_socket_t fd, short what, void *context)
+{
+    struct tap *tap = context;
+
+    (void)fd, (void)what;
+    tap_read(tap);
+    log_notice("the server has exited");
+    session_close(tap->session);
+}
+
+static void watch(struct tap *tap, const struct target *target)
+{
+    struct session *session = tap->session;
+    struct event *exit = event_new(session->base, target->pidfd, EV_READ, on_server_exit, tap);
+
+    log_notice("attached to process %d, %s. It cannot block a call itself, or read TLS. Ctrl-C leaves the "
+               "server as it was",
+               target->pid,
+               session->options->observe ? "watching only (--enforce applies the limits)"
+                                         : "enforcing limits and stopping the processes of denied calls");
+    event_add(exit, NULL);
+    while (session->state == SESSION_OPEN && !ferror(stdout))
+        session_step(session);
+    event_free(exit);
+}
+
+static int attach(const struct session_options *options, const struct target *target, bool json)
+{
+    CLEANUP(report_release) struct report report = {.json = json};
+    struct session session;
+    struct tap tap = {0};
+
+    /* No server is started, so there is nothing to leave sudo's privilege for. */
+    (void)unsetenv("SUDO_UID");
+    if (session_open(&session, options) && tap_start(&tap, &session, &report, target->pid, target->pidfd))
+        watch(&tap, target);
+    session_finish(&session);
+    tap_release(&tap);
+    if (session.started)
+        report_summary(&report);
+
+    int status = session_end(&session);
+
+    return screen_close(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SUCCESS);
+}
+
+int command_attach(int argc, char **argv)
+{
+    CLEANUP(options_release) struct options options = {0};
+    CLEANUP(target_release) struct target target = {.pidfd = -1};
+    const char *enforce = NULL;
+    const char *json = NULL;
+    const struct flag flags[] = {
+        {"enforce", NULL, "Apply the limits, and stop the processes of denied calls", .given = &enforce},
+        {"json", NULL, "Print JSON, one object a line", .given = &json},
+        {0},
+    };
+    const struct options_syntax syntax = {
+        .usage = "Usage: forkfence attach [OPTIONS] [--enforce] [PID]\n\n"
+                 "Shows the calls and processes of a server that is already running, and with\n"
+                 "--enforce holds them to limits. Without PID, lists likely servers and agents.\n",
+        .own_flags = flags,
+        .takes_pid = true,
+    };
+    int status;
+
+    if (!options_parse(&options, &syntax, argc, argv, &status))
+        return status;
+
+    const char *pid = options.session.command[0];
+
+    if (enforce && options.session.observe)
+        return flags_refuse("attach", "--enforce cannot go with --observe");
+    if (!pid && enforce)
+        return flags_refuse("attach", "--enforce needs a PID");
+    if (!pid)
+        return screen_close(survey_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    status = target_open(&target, pid);
+    options.session.command = target.command;
+    options.session.observe = !enforce;
+    return status ?: attach(&options.session, &target, json);
+}
