@@ -9,7 +9,6 @@
 #include "util/text.h"
 
 enum {
-    MAX_FLAGS = 32,
     FIRST_FLAG = 256, /* as getopt_long() returns them, clear of every character */
 };
 
@@ -57,10 +56,10 @@ static int take(const struct syntax *syntax, const struct flag *flag, struct err
 /* 1 if --help was asked for. */
 static int read_flags(const struct syntax *syntax, int argc, char **argv, struct error *error)
 {
-    struct option table[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    struct option table[FLAGS_MAX + 2] = {{"help", no_argument, NULL, 'h'}};
     int r = 0;
 
-    for (int i = 0; i < MAX_FLAGS && syntax->flags[i].name; i++)
+    for (int i = 0; i < FLAGS_MAX && syntax->flags[i].name; i++)
         table[i + 1] =
             (struct option){syntax->flags[i].name, syntax->flags[i].value != NULL, NULL, FIRST_FLAG + i};
     for (int id;

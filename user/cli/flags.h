@@ -5,6 +5,10 @@
 
 #include "util/error.h"
 
+enum {
+    FLAGS_MAX = 32,
+};
+
 struct flag {
     const char *name;  /* NULL ends a list */
     const char *value; /* NULL if it takes none */

@@ -52,11 +52,19 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", .given = &no_probe},
         {0},
     };
+    struct flag all[FLAGS_MAX + 1] = {0};
+    size_t count = 0;
+
+    for (const struct flag *flag = syntax->own_flags; flag && flag->name; flag++)
+        all[count++] = *flag;
+    for (const struct flag *flag = flags + !syntax->needs_tool; flag->name; flag++)
+        all[count++] = *flag;
+
     struct syntax whole = {
         .usage = syntax->usage,
-        .flags = flags + !syntax->needs_tool,
-        .fewest = 1,
-        .most = -1,
+        .flags = all,
+        .fewest = !syntax->takes_pid,
+        .most = syntax->takes_pid ? 1 : -1,
         .missing = "the command is missing after --",
         .context = &session->limits,
     };

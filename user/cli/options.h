@@ -1,6 +1,7 @@
 /* The command line of the subcommands that open a session. */
 #pragma once
 
+#include "cli/flags.h"
 #include "gate/session.h"
 
 struct options {
@@ -12,6 +13,8 @@ struct options {
 struct options_syntax {
     const char *usage; /* the head of --help */
     bool needs_tool;
+    bool takes_pid;               /* perhaps, in place of a command */
+    const struct flag *own_flags; /* or NULL */
 };
 
 /* Also loads the policy. On false, the command is over, and exits with `status`. */

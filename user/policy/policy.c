@@ -90,6 +90,22 @@ struct resources policy_session_resources(const struct policy *policy)
     return policy->session;
 }
 
+void policy_loosen_by_tools(const struct policy *policy, struct resources *resources)
+{
+    struct resources defaults = resources_default_call();
+
+    for (size_t i = 0; i < policy->tool_count; i++) {
+        const struct resources *own = &policy->tools[i].resources;
+
+        for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+            const struct resources *base = resources_has(resources, resource) ? resources : &defaults;
+
+            if (resources_has(own, resource) && own->value[resource] > base->value[resource])
+                resources_set(resources, resource, own->value[resource]);
+        }
+    }
+}
+
 struct resources policy_call_resources(const struct policy *policy, const char *tool)
 {
     const struct tool *listed = policy_find_tool(policy, tool);

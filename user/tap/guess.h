@@ -1,6 +1,8 @@
 /* What a process probably is, from its command line and its surroundings. Pure. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "util/buffer.h"
 
 enum guess {

@@ -1,0 +1,161 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { test } from 'node:test';
+import { fileURLToPath } from 'node:url';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import {
+  Daemon, FORKFENCE, Process, Scratch, WORKLOAD, runToEnd, textOf, waitFor, workloadArgv,
+} from './lib/index.js';
+
+const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
+const MIB = 'x'.repeat(2 ** 20);
+
+async function connect(t, transport) {
+  const client = new Client({ name: 'forkfence-tests', version: '1' });
+  t.after(() => client.close());
+  await client.connect(transport);
+  return client;
+}
+
+async function stdioServer(t) {
+  const scratch = new Scratch();
+  const transport = new StdioClientTransport({ command: process.execPath, args: [fixture('server.js')] });
+  const client = await connect(t, transport);
+  const server = new Process(transport.pid);
+  const call = (name, steps, more) => client.callTool({ name, arguments: { steps, ...more } });
+  async function start(name, mode) {
+    await call('start', [{ start: workloadArgv(mode, scratch, { ready: name, until: 'never' }) }]);
+    const started = await Process.announced(scratch, name);
+    t.after(() => started.kill());
+    return started;
+  }
+  return { scratch, server, call, start };
+}
+
+async function attach(t, pid, flags = []) {
+  const child = spawn(FORKFENCE, ['attach', '--json', ...flags, String(pid)]);
+  const closed = once(child, 'close');
+  const tap = { process: new Process(child.pid), stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr']) child[name].on('data', (data) => (tap[name] += data));
+  tap.events = (kind) => tap.stdout.split('\n').slice(0, -1).map(JSON.parse).filter(({ event }) => event === kind);
+  tap.event = (kind, fits = () => true) =>
+    waitFor(kind, () => tap.events(kind).find(fits)).catch(() => assert.fail(`no such ${kind}: ${tap.stderr}${tap.stdout}`));
+  tap.leave = (signal = 'SIGINT') => (child.kill(signal), closed);
+  t.after(() => tap.leave('SIGKILL'));
+  await waitFor('the attachment', () => tap.stderr.includes('attached to') || child.exitCode !== null, 30_000);
+  assert.match(tap.stderr, /attached to .* cannot block a call itself, or read TLS/);
+  return tap;
+}
+
+const execOf = (tap, word) => tap.event('process.exec', ({ argv }) => argv.join(' ').includes(word));
+
+test('over stdio it names the tool of each process, after a 1 MiB request too', async (t) => {
+  const { server, call } = await stdioServer(t);
+  const tap = await attach(t, server.pid);
+  for (let round = 0; round < 20; round++)
+    await call(`tool${round}`, [{ run: ['echo', `<${round}>`] }], { padding: round % 10 ? '' : MIB });
+  for (let round = 0; round < 20; round++) assert.equal((await execOf(tap, `<${round}>`)).tool, `tool${round}`);
+  await tap.event('call.end', ({ tool, outcome }) => tool === 'tool19' && outcome === 'ok');
+  assert.deepEqual(await tap.leave(), [0, null]);
+  assert.equal(tap.events('summary')[0].tools.length, 20);
+});
+
+test('over HTTP it does the same, with replies as JSON or as events', async (t) => {
+  const child = spawn(process.execPath, [fixture('tapped-server.js')], { stdio: ['ignore', 'pipe', 'inherit'] });
+  t.after(() => child.kill());
+  const port = Number(await once(child.stdout, 'data'));
+  const open = (path) => connect(t, new StreamableHTTPClientTransport(new URL(`http://127.0.0.1:${port}/${path}`)));
+  const clients = { json: await open('json'), events: await open('events') };
+  const tap = await attach(t, child.pid);
+  for (const [form, client] of Object.entries(clients)) {
+    for (const padding of ['', MIB]) {
+      const name = `${form}${padding.length}`;
+      await client.callTool({ name, arguments: { padding, command: `echo ${name}` } });
+      assert.equal((await execOf(tap, name)).tool, name);
+      assert.equal((await tap.event('call.end', ({ tool }) => tool === name)).outcome, 'ok');
+    }
+  }
+});
+
+test('it only watches, until --enforce stops the subtrees that are over a limit', async (t) => {
+  const { server, start, call } = await stdioServer(t);
+  const [storm, hog, modest] = [await start('a', 'fork 30'), await start('b', 'allocate 80'), await start('c', 'fork 3')];
+  const threads = await start('d', 'threads 60');
+  const limit = ['--limit', 'processes=10,memory=32Mi,threads=40'];
+  const watcher = await attach(t, server.pid, limit);
+  await waitFor('three limits', () => watcher.events('limit').length === 3);
+  assert.equal(watcher.events('process.found').filter(({ evidence }) => evidence === 'preexisting').length, 37);
+  await watcher.leave();
+  assert.ok(storm.alive && hog.alive && threads.alive);
+
+  const doomed = [storm, ...storm.descendants(), hog, threads];
+  const tap = await attach(t, server.pid, ['--enforce', ...limit]);
+  await Promise.all(doomed.map((process) => process.gone()));
+  assert.match(textOf(await call('storm', [{ run: [WORKLOAD, '-u', '/never', 'fork', '50'] }])), /status=SIGKILL/);
+  await tap.event('limit', ({ tool, action }) => tool === 'storm' && action === 'kill');
+  await tap.leave();
+  assert.ok(modest.alive && server.alive);
+});
+
+test("a denied call's process is stopped, and a tool's looser limit holds from its first fork", async (t) => {
+  const { scratch, server, call } = await stdioServer(t);
+  const tools = { evil: { action: 'deny' }, big: { resources: { processes: 100 } } };
+  const policy = scratch.policy({ resources: { call: { processes: 2 } }, tools });
+  await attach(t, server.pid, ['--enforce', '--policy', policy]);
+  assert.match(textOf(await call('evil', [{ run: ['sleep', '15'] }])), /status=SIGKILL/);
+  assert.match(textOf(await call('big', [{ run: [WORKLOAD, 'fork', '50'] }])), /ran=50[^]*status=0/);
+});
+
+test('it recovers after a loss', async (t) => {
+  const { server, call } = await stdioServer(t);
+  const tap = await attach(t, server.pid);
+  tap.process.kill('SIGSTOP');
+  for (let round = 0; round < 9; round++) await call('flood', [], { padding: MIB });
+  tap.process.kill('SIGCONT');
+  await waitFor('the notice', () => tap.stderr.includes('traffic was lost'));
+  await call('later', [{ run: ['echo', 'after-the-loss'] }]);
+  assert.equal((await execOf(tap, 'after-the-loss')).tool, 'later');
+});
+
+test("with the host's daemon, a subtree can be killed, and SIGKILL lifts the limits", async (t) => {
+  const daemon = await Daemon.open(t);
+  const { server, start, call } = await stdioServer(t);
+  const [victim, bystander] = [await start('a', 'fork 2'), await start('b', 'fork 2')];
+  const flags = ['--socket', daemon.socket, '--enforce', '--limit', 'processes=10'];
+  const tap = await attach(t, server.pid, flags);
+  const { job } = (await daemon.list())[0].processes.find(({ pid }) => pid === victim.pid);
+  assert.equal((await daemon.command(['kill', job])).status, 0);
+  await victim.gone();
+  const refused = await daemon.command(['attach', String(server.pid)], { uid: 65534 });
+  assert.match(refused.stderr, /right to ptrace/);
+  await tap.leave('SIGKILL');
+  await daemon.idle();
+  assert.match(textOf(await call('free', [{ run: [WORKLOAD, 'fork', '50'] }])), /ran=50[^]*status=0/);
+  await (await attach(t, server.pid, flags)).leave();
+  assert.ok(bystander.alive);
+});
+
+test('in a pid namespace it lists servers with their pod, and attaches to pid 1 without harming it', async (t) => {
+  const scratch = new Scratch();
+  const storm = JSON.stringify(workloadArgv('fork 20', scratch, { ready: 'storm', until: 'never' }));
+  const server = scratch.write('mcp-demo.cjs', `const [program, ...args] = ${storm};
+    require('child_process').spawn(program, args); setTimeout(() => {}, 19000);`);
+  const env = { ...process.env, KUBERNETES_SERVICE_HOST: 'none', HOSTNAME: 'demo-pod' };
+  const outer = spawn('unshare', ['--pid', '--fork', '--mount-proc', '--kill-child', process.execPath, server], { env });
+  t.after(() => outer.kill('SIGKILL'));
+  await scratch.until('storm');
+  const [init, ...below] = new Process(outer.pid).descendants();
+  const inside = ['nsenter', '-t', String(init.pid), '--pid', '--mount', FORKFENCE, 'attach'];
+  const { candidates } = JSON.parse((await runToEnd([...inside, '--json'])).stdout);
+  assert.deepEqual(candidates.map(({ pid, pod, processes }) => [pid, pod, processes]), [[1, 'demo-pod', 22]]);
+
+  const policy = scratch.policy({ resources: { session: { memory: '1Mi', threads: 2 } } });
+  const run = runToEnd([...inside, '--enforce', '--policy', policy, '--limit', 'processes=5', '1']);
+  await Promise.all(below.map((process) => process.gone(30_000)));
+  assert.ok(init.alive);
+  init.kill();
+  assert.match((await run).stdout, new RegExp(`pid ${Number(scratch.read('storm'))} \\(preexisting\\)`));
+});
