@@ -81,18 +81,18 @@ static void watch(struct tap *tap, const struct target *target)
 
 static int attach(const struct session_options *options, const struct target *target, bool json)
 {
-    CLEANUP(report_release) struct report report = {.json = json};
+    CLEANUP(display_release) struct display display = {.json = json};
     struct session session;
     struct tap tap = {0};
 
     /* No server is started, so there is nothing to leave sudo's privilege for. */
     (void)unsetenv("SUDO_UID");
-    if (session_open(&session, options) && tap_start(&tap, &session, &report, target->pid, target->pidfd))
+    if (session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
         watch(&tap, target);
     session_finish(&session);
     tap_release(&tap);
     if (session.started)
-        report_summary(&report);
+        display_summary(&display);
 
     int status = session_end(&session);
 

@@ -97,7 +97,7 @@ static void on_gap(void *context)
     if (tap->blind_since && tap->time - tap->blind_since < SECOND)
         return;
     tap->blind_since = tap->time ?: 1;
-    tap->report->losses++;
+    tap->display->losses++;
     log_notice("some of the server's traffic was lost; reading goes on with the next whole message");
     send_end(tap, admit(tap, NULL, (struct json){0}, (struct json){0}), "unanswered");
 }
@@ -238,7 +238,7 @@ static void on_daemon(void *context, const cJSON *message)
     struct tap *tap = context;
 
     if (fields_get(message, "record")) {
-        report_record(tap->report, fields_get(message, "record"));
+        display_record(tap->display, fields_get(message, "record"));
     } else if (tap->session->started) {
         tap_read(tap);
         link_tell(tap->session->calls.link, fields_new("synced"));
@@ -273,12 +273,12 @@ static void find_inputs(struct tap *tap, pid_t pid)
     closedir(directory);
 }
 
-bool tap_start(struct tap *tap, struct session *session, struct report *report, pid_t pid, int pidfd)
+bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd)
 {
     static const struct streams_handlers handlers = {on_message, on_finished, on_gap};
     struct resources provisional = loosest(&session->calls);
 
-    *tap = (struct tap){.session = session, .report = report, .streams = {&handlers, tap}};
+    *tap = (struct tap){.session = session, .display = display, .streams = {&handlers, tap}};
     TAILQ_INIT(&tap->sightings);
     link_listen(session->calls.link, on_daemon, tap);
     if (!session_seize(session, pidfd, false, resources_to_json(&provisional)))

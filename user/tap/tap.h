@@ -2,13 +2,13 @@
 #pragma once
 
 #include "gate/session.h"
-#include "tap/report.h"
+#include "tap/display.h"
 #include "tap/ring.h"
 #include "tap/streams.h"
 
 struct tap {
     struct session *session;
-    struct report *report;
+    struct display *display;
     struct ring ring;
     struct event *readable;
     struct streams streams;
@@ -22,6 +22,6 @@ struct tap {
 };
 
 /* Fences and taps the server. Returns whether the session is still open. Release it either way. */
-bool tap_start(struct tap *tap, struct session *session, struct report *report, pid_t pid, int pidfd);
+bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd);
 void tap_read(struct tap *tap);
 void tap_release(struct tap *tap);

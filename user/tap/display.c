@@ -1,4 +1,4 @@
-#include "tap/report.h"
+#include "tap/display.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -38,14 +38,14 @@ static void print_line(const struct buffer *line)
     (void)printf("%s%s\n", buffer_text(&safe), line->length > LONGEST_LINE ? "..." : "");
 }
 
-static cJSON *row_of(struct report *report, const char *tool)
+static cJSON *row_of(struct display *display, const char *tool)
 {
     static const char *const columns[] = {"calls", "denied", "stopped", "peak_processes", "peak_memory_bytes"};
 
-    if (report->rows.count >= MAX_ROWS && !table_get(&report->rows, tool, strlen(tool)))
+    if (display->rows.count >= MAX_ROWS && !table_get(&display->rows, tool, strlen(tool)))
         tool = "(others)";
 
-    cJSON *row = table_get(&report->rows, tool, strlen(tool));
+    cJSON *row = table_get(&display->rows, tool, strlen(tool));
 
     if (row)
         return row;
@@ -53,9 +53,9 @@ static cJSON *row_of(struct report *report, const char *tool)
     fields_add_text(row, "tool", tool);
     for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
         fields_add(row, columns[i], cJSON_CreateNumber(0));
-    report->tools = report->tools ?: cJSON_CreateArray();
-    cJSON_AddItemToArray(report->tools, row);
-    table_put(&report->rows, tool, strlen(tool), row);
+    display->tools = display->tools ?: cJSON_CreateArray();
+    cJSON_AddItemToArray(display->tools, row);
+    table_put(&display->rows, tool, strlen(tool), row);
     return row;
 }
 
@@ -99,7 +99,7 @@ static void describe(const cJSON *record, const char *event, const char *owner, 
         buffer_add_format(line, "kill     %s: by an operator", *owner ? owner : "the session");
 }
 
-static void tally(struct report *report, const cJSON *record, const char *event, cJSON *row)
+static void tally(struct display *display, const cJSON *record, const char *event, cJSON *row)
 {
     if (text_equal(event, "call.start")) {
         count(row, "calls", true);
@@ -109,26 +109,26 @@ static void tally(struct report *report, const cJSON *record, const char *event,
         raise_to(row, "peak_processes", number_of(record, "peak_processes"));
         raise_to(row, "peak_memory_bytes", number_of(record, "peak_memory_bytes"));
     } else if (fields_text(record, "job")) {
-        report->preexisting += text_equal(event, "process.found");
-        report->stopped += text_equal(event, "kill") || text_equal(text_of(record, "action"), "kill");
+        display->preexisting += text_equal(event, "process.found");
+        display->stopped += text_equal(event, "kill") || text_equal(text_of(record, "action"), "kill");
     }
 }
 
-void report_record(struct report *report, const cJSON *record)
+void display_record(struct display *display, const cJSON *record)
 {
     const char *event = text_of(record, "event");
     const char *call = text_of(record, "call");
 
     if (text_equal(event, "call.start"))
-        table_put(&report->calls, call, strlen(call), row_of(report, text_of(record, "tool")));
+        table_put(&display->calls, call, strlen(call), row_of(display, text_of(record, "tool")));
 
-    cJSON *row = table_get(&report->calls, call, strlen(call));
+    cJSON *row = table_get(&display->calls, call, strlen(call));
     const char *tool = fields_text(record, "tool") ?: fields_text(row, "tool");
 
-    tally(report, record, event, row);
-    if (text_equal(event, "call.end") && report->calls.count > 4096)
-        table_remove(&report->calls, call, strlen(call));
-    if (report->json) {
+    tally(display, record, event, row);
+    if (text_equal(event, "call.end") && display->calls.count > 4096)
+        table_remove(&display->calls, call, strlen(call));
+    if (display->json) {
         CLEANUP(cJSON_Deletep) cJSON *named = cJSON_Duplicate(record, true);
 
         if (tool && !fields_get(record, "tool"))
@@ -146,27 +146,27 @@ void report_record(struct report *report, const cJSON *record)
     (void)fflush(stdout);
 }
 
-void report_summary(struct report *report)
+void display_summary(struct display *display)
 {
     const cJSON *row;
 
-    if (report->json) {
+    if (display->json) {
         CLEANUP(cJSON_Deletep) cJSON *summary = cJSON_CreateObject();
 
         fields_add_integer(summary, "v", 1);
         fields_add_text(summary, "event", "summary");
-        fields_add_integer(summary, "preexisting_processes", report->preexisting);
-        fields_add_integer(summary, "preexisting_jobs_stopped", report->stopped);
-        fields_add_integer(summary, "losses", report->losses);
-        fields_add(summary, "tools", TAKE(report->tools) ?: cJSON_CreateArray());
+        fields_add_integer(summary, "preexisting_processes", display->preexisting);
+        fields_add_integer(summary, "preexisting_jobs_stopped", display->stopped);
+        fields_add_integer(summary, "losses", display->losses);
+        fields_add(summary, "tools", TAKE(display->tools) ?: cJSON_CreateArray());
         print_json(summary);
         return;
     }
     (void)printf("\nPreexisting processes: %" PRId64 ". Preexisting jobs stopped: %" PRId64
                  ". Losses of traffic: %" PRId64 ".\n%s\n",
-                 report->preexisting, report->stopped, report->losses,
-                 report->tools ? " CALLS  DENIED  STOPPED  PEAK PROCESSES  PEAK MIB  TOOL" : "No call was seen.");
-    cJSON_ArrayForEach(row, report->tools) {
+                 display->preexisting, display->stopped, display->losses,
+                 display->tools ? " CALLS  DENIED  STOPPED  PEAK PROCESSES  PEAK MIB  TOOL" : "No call was seen.");
+    cJSON_ArrayForEach(row, display->tools) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
         buffer_add_format(&line, "%6" PRId64 "  %6" PRId64 "  %7" PRId64 "  %14" PRId64 "  %8" PRId64 "  %s",
@@ -177,9 +177,9 @@ void report_summary(struct report *report)
     }
 }
 
-void report_release(struct report *report)
+void display_release(struct display *display)
 {
-    table_release(&report->calls, NULL);
-    table_release(&report->rows, NULL);
-    cJSON_Delete(report->tools);
+    table_release(&display->calls, NULL);
+    table_release(&display->rows, NULL);
+    cJSON_Delete(display->tools);
 }

@@ -4,7 +4,7 @@
 #include "control/fields.h"
 #include "util/table.h"
 
-struct report {
+struct display {
     bool json;
     struct table calls; /* from a call's id to its tool's row */
     struct table rows;
@@ -14,6 +14,6 @@ struct report {
     int64_t losses;
 };
 
-void report_record(struct report *report, const cJSON *record);
-void report_summary(struct report *report);
-void report_release(struct report *report);
+void display_record(struct display *display, const cJSON *record);
+void display_summary(struct display *display);
+void display_release(struct display *display);
