@@ -31,7 +31,7 @@ static struct call *start_call(struct session *session, const char *tool)
     buffer_add_text(&arguments, "{\"command\":");
     json_add_string(&arguments, buffer_text(&line), line.length);
     buffer_add_text(&arguments, "}");
-    return call_start(&session->calls, tool, (struct json){0},
+    return call_start(&session->calls.own, tool, (struct json){0},
                       (struct json){arguments.data, arguments.length}, 0, NULL, NULL);
 }
 
@@ -61,7 +61,7 @@ static bool run_call(struct session *session, const char *tool)
     session_finish(session);
     if (call->text)
         tell(call->text);
-    for (char *note; (note = calls_take_note(&session->calls)); free(note))
+    for (char *note; (note = party_take_note(&session->calls.own)); free(note))
         tell(note);
     return call->text;
 }

@@ -6,6 +6,7 @@
 #include "daemon/custody.h"
 #include "daemon/estate.h"
 #include "daemon/intake.h"
+#include "daemon/party.h"
 #include "daemon/record.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -57,7 +58,7 @@ static struct state_call identify(const struct chore *chore)
 
     return (struct state_call){
         .uid = chore->party.uid,
-        .session = chore->party.session,
+        .session = chore->counted_as,
         .name = chore->party.name,
         .grant = chore->party.grant,
         .number = fields_integer(message, "n", 0),
@@ -84,17 +85,18 @@ void admission_settle(struct session *session, const cJSON *message)
 static void forget(struct chore *chore)
 {
     custody_free(chore->custody);
-    state_forget_session(chore->daemon->state, chore->party.session);
+    state_forget_session(chore->daemon->state, chore->counted_as);
 }
 
 void admission_forget(struct session *session)
 {
     struct chore chore = chore_of(session, NULL, forget, NULL);
 
-    if (session->custody)
-        estate_free(TAKE(session->custody->estate));
+    if (chore.custody)
+        estate_free(TAKE(chore.custody->estate));
     clerk_submit(&chore);
-    clerk_forget(session->daemon->clerk, session);
+    if (!session->speaker)
+        clerk_forget(session->daemon->clerk, session);
 }
 
 static struct ruling take_charges(const struct chore *chore, const struct charges *charges)
@@ -173,6 +175,13 @@ static struct call *fence(struct chore *chore, const struct call_request *reques
     return call;
 }
 
+static void send_verdict(struct chore *chore, bool allow)
+{
+    fields_add_flag(chore->answer, "allow", allow);
+    if (chore->peer)
+        channel_send(chore->peer->channel, TAKE(chore->answer));
+}
+
 static void announce(struct chore *chore, const struct call_request *request, struct call *call)
 {
     struct session *session = chore->session;
@@ -191,9 +200,7 @@ static void announce(struct chore *chore, const struct call_request *request, st
     /* The server has a tapped call already, so all that can be denied is its processes. */
     if (call && session->lag && is_refused(chore))
         call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, chore->rule));
-    fields_add_flag(chore->answer, "allow", call);
-    if (chore->peer)
-        channel_send(chore->peer->channel, TAKE(chore->answer));
+    send_verdict(chore, call);
 }
 
 static void count_later(struct chore *chore)
@@ -206,12 +213,18 @@ static void count_later(struct chore *chore)
 
 static void announce_later(struct chore *chore)
 {
+    int64_t party = fields_integer(chore->message, "party", 0);
     struct call_request request;
 
     if (!chore->session)
         return;
     (void)read_request(chore->message, &request, &chore->error);
-    announce(chore, &request, is_refused(chore) ? NULL : fence(chore, &request));
+    chore->session->speaker = party_find(chore->session, party);
+    if (party && !chore->session->speaker)
+        send_verdict(chore, false);
+    else
+        announce(chore, &request, is_refused(chore) ? NULL : fence(chore, &request));
+    chore->session->speaker = NULL;
 }
 
 int admission_decide(struct session *session, const cJSON *message, struct error *error)

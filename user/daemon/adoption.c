@@ -121,7 +121,9 @@ static void await_gate(struct session *session)
 
 static bool is_live(const char *id, void *daemon)
 {
-    return find_session(daemon, id);
+    CLEANUP(freep) char *session = memory_copy_n(id, strcspn(id, ".")); /* it may be a party's */
+
+    return find_session(daemon, session);
 }
 
 size_t adoption_run(struct daemon *daemon)

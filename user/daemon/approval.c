@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "control/approval.h"
+#include "daemon/party.h"
 #include "daemon/record.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -17,6 +18,7 @@ struct approval {
     struct peer *gate;
     int64_t number;
     char id[CALL_ID_SIZE];
+    char *grant;
     char *tool;
     char *rule;
     char *arguments;
@@ -29,6 +31,7 @@ struct approval {
 static void approval_free(struct approval *approval)
 {
     TAILQ_REMOVE(&approval->gate->daemon->approvals, approval, link);
+    free(approval->grant);
     free(approval->tool);
     free(approval->rule);
     free(approval->arguments);
@@ -44,7 +47,7 @@ static cJSON *describe(const struct approval *approval)
     fields_add_text(description, "id", approval->id);
     fields_add_text(description, "session", session->id);
     fields_add_text(description, "name", session->name);
-    fields_add_text(description, "grant", session->grant);
+    fields_add_text(description, "grant", approval->grant);
     fields_add_integer(description, "uid", session->uid);
     fields_add_text(description, "tool", approval->tool);
     fields_add_text(description, "rule", approval->rule);
@@ -150,6 +153,7 @@ static struct approval *approval_new(struct peer *gate, const cJSON *message)
     *approval = (struct approval){
         .gate = gate,
         .number = fields_integer(message, "n", 0),
+        .grant = memory_copy(party_grant(gate->session)),
         .tool = memory_copy(tool),
         .rule = memory_copy(rule),
         .arguments = memory_copy(arguments),

@@ -7,6 +7,7 @@
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
+#include "daemon/party.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -138,6 +139,7 @@ int call_admit(struct session *session, const struct call_request *request, stru
 
     struct call *call = call_new(session, request->number, request->tool);
 
+    call->party = session->speaker ? session->speaker->number : 0;
     call->allowance = allowance;
     call->started = clock_monotonic();
     call->first_epoch = ++session->epoch;
@@ -281,7 +283,8 @@ void call_halt(struct call *call, char *text)
     call->stopped = text;
     call_kill(call);
     if (call->outcome || call->patience)
-        session_note(call->session, memory_format("%s That was an earlier call.", call->stopped));
+        session_note_party(call->session, call->party,
+                           memory_format("%s That was an earlier call.", call->stopped));
     else
         peer_stopped(call->session->peer, call);
 }
@@ -289,7 +292,7 @@ void call_halt(struct call *call, char *text)
 void call_note(struct call *call, char *text)
 {
     if (call->outcome || call->patience) {
-        session_note(call->session, text);
+        session_note_party(call->session, call->party, text);
         return;
     }
     if (!call->notes)

@@ -15,6 +15,7 @@ struct call {
     TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and retiring */
     TAILQ_ENTRY(call) unlogged_link;
     int64_t number;
+    int64_t party; /* its number, or 0 */
     char id[CALL_ID_SIZE];
     char *tool;
     struct allowance allowance;

@@ -1,7 +1,11 @@
 /* Who is at the other end of a connection, by the kernel's word. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct daemon;
 
 struct caller {
     uid_t uid;

@@ -1,5 +1,8 @@
 #include "daemon/clerk.h"
 
+#include <stdio.h>
+
+#include "daemon/party.h"
 #include "daemon/worker.h"
 #include "state/remote.h"
 #include "util/clock.h"
@@ -17,17 +20,21 @@ struct clerk {
 struct chore chore_of(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
                       void (*finish)(struct chore *chore))
 {
-    return (struct chore){
+    struct chore chore = {
         .run = run,
         .finish = finish,
         .message = message,
         .daemon = session->daemon,
         .session = session,
         .peer = session->peer,
-        .custody = session->custody,
-        .party = {session->uid, session->name, session->grant, session->id, NULL},
+        .custody = *party_custody(session),
+        .party = {session->uid, session->name, party_grant(session), session->id, NULL},
         .observe = session->observe,
     };
+
+    (void)snprintf(chore.counted_as, sizeof(chore.counted_as), "%s",
+                   session->speaker ? session->speaker->id : session->id);
+    return chore;
 }
 
 static void conclude(struct chore *chore, bool abandoned)

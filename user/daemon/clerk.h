@@ -20,7 +20,8 @@ struct chore {
     struct session *session; /* each is NULL once it is gone */
     struct peer *peer;
     struct custody *custody;
-    struct ledger_party party; /* with no holder */
+    struct ledger_party party;     /* with no holder */
+    char counted_as[CALL_ID_SIZE]; /* the id of the session, or of its party */
     bool observe;
 
     cJSON *records; /* for the audit log */

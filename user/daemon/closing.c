@@ -6,6 +6,7 @@
 #include "daemon/custody.h"
 #include "daemon/handover.h"
 #include "daemon/lag.h"
+#include "daemon/party.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
@@ -70,6 +71,7 @@ static void terminate(struct session *session)
 void closing_begin(struct session *session)
 {
     session->phase = SESSION_ENDING;
+    parties_end(session);
     custody_end(session);
     (void)handover_save_session(session);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)

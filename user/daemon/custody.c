@@ -5,6 +5,7 @@
 
 #include "control/fields.h"
 #include "daemon/estate.h"
+#include "daemon/party.h"
 #include "sandbox/holder.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -23,11 +24,14 @@ struct filing {
 
 void custody_begin(struct session *session)
 {
-    if (session->custody)
+    struct custody **custody = party_custody(session);
+
+    if (*custody)
         return;
-    session->custody = memory_new(1, sizeof(*session->custody));
-    session->custody->holder = holder_name(session->gate.pid, session->gate.start_time, session->id);
-    session->custody->backlog = cJSON_CreateArray();
+    *custody = memory_new(1, sizeof(**custody));
+    (*custody)->holder = holder_name(session->gate.pid, session->gate.start_time,
+                                     session->speaker ? session->speaker->id : session->id);
+    (*custody)->backlog = cJSON_CreateArray();
 }
 
 static struct ledger_party party_of(const struct chore *chore)
@@ -277,7 +281,9 @@ int custody_due(struct peer *peer, const cJSON *message, struct error *error)
 
     (void)error;
     custody_begin(peer->session);
-    fields_add_text(answer, "wants", estate_update(peer->session, message, channel_take_fd(peer->channel)));
+    if (!peer->session->speaker)
+        fields_add_text(answer, "wants",
+                        estate_update(peer->session, message, channel_take_fd(peer->channel)));
     submit(peer->session, message, find_orders, send_answer, answer);
     return 0;
 }
@@ -307,9 +313,11 @@ static void leave(struct chore *chore)
 
 void custody_end(struct session *session)
 {
-    if (!session->custody)
+    struct custody *custody = *party_custody(session);
+
+    if (!custody)
         return;
-    estate_free(TAKE(session->custody->estate));
+    estate_free(TAKE(custody->estate));
     submit(session, NULL, leave, NULL, NULL);
 }
 

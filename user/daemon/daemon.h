@@ -6,6 +6,7 @@
 #include "audit/audit.h"
 #include "control/notifier.h"
 #include "daemon/approvers.h"
+#include "daemon/caller.h"
 #include "daemon/ceiling.h"
 #include "probe/budget.h"
 #include "sandbox/ledger.h"
@@ -47,6 +48,8 @@ struct daemon {
     bool pinned;
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */
     bool is_private;
+    char *address;        /* on which a private one listens, or NULL */
+    struct caller sharer; /* its gate, if that may open sessions there; else pid 0 */
     bool no_probe;
     struct probe *probe; /* NULL until daemon_arm() */
     struct job **jobs;   /* by the index of their budgets */

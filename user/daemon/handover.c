@@ -134,6 +134,7 @@ int handover_save_call(struct call *call)
 
     add_cut(memo, "tool", call->tool, LONGEST_TEXT);
     add_cut(memo, "stopped", call->stopped, LONGEST_STOP);
+    fields_add_integer(memo, "party", call->party);
     fields_add_text(memo, "outcome", call->outcome);
     fields_add(memo, "resources", resources_to_json(&call->allowance.resources));
     fields_add_integer(memo, "observed", call->allowance.observed);
@@ -161,6 +162,7 @@ struct call *handover_load_call(struct session *session, const cJSON *memo)
     const char *outcome = fields_text(memo, "outcome");
 
     call->saved = true;
+    call->party = fields_integer(memo, "party", 0);
     call->budget = memo_budget(session->daemon->probe, memo, BUDGET_CALL);
     call->allowance.resources = resources_default_call();
     load_resources(memo, "resources", &call->allowance.resources);

@@ -45,7 +45,8 @@ static void accept_one(struct listener *listener)
 
     size_t most = daemon->max_sessions + SPARE_CONNECTIONS;
     bool too_many = connections_of(daemon, caller.uid) >= most;
-    struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, listener->gates);
+    struct peer *peer =
+        peer_new(daemon, TAKE_FD(fd), &caller, listener->gates || caller_is(&caller, &daemon->sharer));
 
     if (too_many) {
         CLEANUP(freep)

@@ -17,6 +17,7 @@
 
 enum {
     CONTROL_FD = 3,
+    PROCESSES_PER_SESSION = 1024,
 };
 
 static void close_sessions(struct daemon *daemon)
@@ -67,10 +68,36 @@ static struct listener *listen_for_operators(struct daemon *daemon, const char *
     CLEANUP(freep) char *address = memory_format("%s%d-%" PRId64, prefix, getpid(), clock_wall());
     int fd = address_listen(address);
 
-    if (fd >= 0)
+    if (fd >= 0) {
+        daemon->address = TAKE(address);
         return listener_new(daemon, fd, false);
+    }
     log_notice("commands such as ps cannot reach this session: %s", strerror(-fd));
     return NULL;
+}
+
+int private_share(struct peer *peer, const cJSON *message, struct error *error)
+{
+    struct daemon *daemon = peer->daemon;
+    int64_t sessions = fields_integer(message, "sessions", 0);
+
+    if (!daemon->address || !peer->is_gate || daemon->probe || sessions < 1 || sessions > INT32_MAX)
+        return error_set(error, -EPROTO, "this daemon cannot be shared");
+
+    int r =
+        daemon->no_probe ? 0 : daemon_arm(daemon, (uint64_t)sessions * PROCESSES_PER_SESSION, NULL, error);
+
+    if (r < 0)
+        return r;
+
+    cJSON *answer = fields_new("shared");
+
+    daemon->max_sessions = (size_t)sessions;
+    daemon->sharer = peer->caller;
+    daemon->sharer.pidfd = -1;
+    fields_add_text(answer, "address", daemon->address);
+    channel_send(peer->channel, answer);
+    return 0;
 }
 
 static bool has_gate(const struct daemon *daemon)
@@ -108,6 +135,7 @@ static int serve(const struct private_options *options, pid_t gate)
     while (has_gate(daemon) || !TAILQ_EMPTY(&daemon->sessions))
         event_base_loop(daemon->base, EVLOOP_ONCE);
     listener_free(listener);
+    free(daemon->address);
     event_free(term);
     event_free(interrupt);
     daemon_free(daemon);

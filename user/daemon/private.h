@@ -1,6 +1,7 @@
 /* The private daemon: a child of the gate that serves that gate alone. */
 #pragma once
 
+#include <cjson/cJSON.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -14,6 +15,11 @@ struct private_options {
     struct remote_address counters;
     bool no_probe;
 };
+
+struct peer;
+
+/* The handler of `share`. */
+int private_share(struct peer *peer, const cJSON *message, struct error *error);
 
 /* Forks the daemon, so call it before any event loop or child exists. Gives the control socket. A daemon
  * that cannot start answers `open` with `error`. It exits once the socket is closed and its session has been

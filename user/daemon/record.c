@@ -6,6 +6,7 @@
 #include "audit/mask.h"
 #include "control/fields.h"
 #include "daemon/peer.h"
+#include "daemon/party.h"
 #include "util/clock.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -58,6 +59,22 @@ void record_session_end(struct session *session, int64_t kept)
     commit(session, record);
 }
 
+static void add_party(cJSON *record, const struct party *party)
+{
+    fields_add_text(record, "party", party->id);
+    fields_add_text(record, "grant", party->grant);
+}
+
+void record_party_end(const struct session *session, const struct party *party)
+{
+    cJSON *record = session->started && session->phase == SESSION_OPEN ? begin(session, "party.end") : NULL;
+
+    if (!record)
+        return;
+    add_party(record, party);
+    commit(session, record);
+}
+
 /* The id goes into the log as it was sent, so it must be one JSON scalar, on one line. */
 static cJSON *request_id_item(const char *text)
 {
@@ -89,6 +106,8 @@ static void record_decision(struct session *session, int64_t number, const char 
     fields_add_text(record, "tool", tool);
     fields_add_text(record, "decision", decision);
     fields_add_text(record, "rule", rule);
+    if (session->speaker)
+        add_party(record, session->speaker);
     commit(session, record);
 }
 

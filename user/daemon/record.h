@@ -5,6 +5,7 @@
 
 /* Written once, however often it is called. */
 void record_session_start(struct session *session);
+void record_party_end(const struct session *session, const struct party *party);
 void record_session_end(struct session *session, int64_t kept);
 /* `request_id` is JSON text or NULL. `rule` is NULL for a call that is allowed. */
 void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,

@@ -12,6 +12,8 @@
 #include "daemon/intake.h"
 #include "daemon/lag.h"
 #include "daemon/operator.h"
+#include "daemon/party.h"
+#include "daemon/private.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
 #include "daemon/sandboxes.h"
@@ -237,6 +239,7 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
             call_expect_no_answer(call);
         else if (!call->outcome)
             call_answer(call, outcome);
+        move_notes(peer->session->speaker ? peer->session->speaker->notes : NULL, notes);
         move_notes(peer->session->notes, notes);
     }
     channel_send(peer->channel, fate);
@@ -269,6 +272,8 @@ static const struct {
     {"ready", on_ready, true},
     {"close", on_close, false},
     {"resume", on_resume, false},
+    {"leave", party_on_leave, false},
+    {"share", private_share, false},
     {"list", operator_list, false},
     {"kill", operator_kill, false},
     {"hold", on_hold, true},
@@ -293,7 +298,13 @@ int request_handle(struct peer *peer, const cJSON *message, struct error *error)
             continue;
         if (requests[i].needs_session && !peer->session)
             return error_set(error, -EPROTO, "\"%s\" needs an open session", op);
-        return requests[i].handle(peer, message, error);
+
+        int r = peer->session ? party_hear(peer->session, message, error) : 0;
+
+        r = r ?: requests[i].handle(peer, message, error);
+        if (peer->session)
+            peer->session->speaker = NULL;
+        return r;
     }
     return error_set(error, -EPROTO, "the daemon does not know the request \"%s\"", op ? op : "");
 }

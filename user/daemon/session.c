@@ -14,6 +14,7 @@
 #include "daemon/intake.h"
 #include "daemon/job.h"
 #include "daemon/lag.h"
+#include "daemon/party.h"
 #include "daemon/peer.h"
 #include "daemon/pressure.h"
 #include "daemon/record.h"
@@ -247,14 +248,25 @@ int session_enrol(struct session *session, int pidfd, struct call *call, struct 
     return 0;
 }
 
-void session_note(struct session *session, char *text)
+void session_note_party(struct session *session, int64_t party, char *text)
 {
+    const struct party *owner = party_find(session, party);
+
     if (!session->notes)
         session->notes = cJSON_CreateArray();
-    if (cJSON_GetArraySize(session->notes) == MAX_NOTES)
-        cJSON_DeleteItemFromArray(session->notes, 0);
-    cJSON_AddItemToArray(session->notes, cJSON_CreateString(text));
+
+    cJSON *notes = owner ? owner->notes : party ? NULL : session->notes;
+
+    if (cJSON_GetArraySize(notes) == MAX_NOTES)
+        cJSON_DeleteItemFromArray(notes, 0);
+    if (notes)
+        cJSON_AddItemToArray(notes, cJSON_CreateString(text));
     free(text);
+}
+
+void session_note(struct session *session, char *text)
+{
+    session_note_party(session, 0, text);
 }
 
 void session_terminate(struct session *session)
@@ -337,6 +349,7 @@ void session_free(struct session *session)
         job_release_inner(session->outer);
     if (session->counts_cpu && --daemon->cpu_sessions == 0)
         probe_count_cpu(daemon->probe, false);
+    parties_release(session);
     admission_forget(session);
     pressure_release(&session->pressure);
     pressure_release(&session->pool_pressure);

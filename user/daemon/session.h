@@ -50,6 +50,8 @@ struct session {
     int64_t reaped;
     cJSON *notes; /* for its next tool result */
     struct event *timer;
+    struct table parties;    /* by number */
+    struct party *speaker;   /* of the message that is being handled, or NULL */
     struct custody *custody; /* NULL until it deals with a sandbox */
 
     struct seizure *seizure; /* NULL unless its server was already running */
@@ -103,6 +105,8 @@ int session_require(struct session *session, const struct allowance *allowance, 
 
 /* Takes over `text`. */
 void session_note(struct session *session, char *text);
+/* The same for one party, or with 0 for whichever has the next result. */
+void session_note_party(struct session *session, int64_t party, char *text);
 
 /* Begins the end: SIGTERM, and SIGKILL 2 s later. */
 void session_terminate(struct session *session);

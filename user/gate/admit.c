@@ -4,7 +4,7 @@
 
 cJSON *admit_describe(const struct call *call, const char *op, const char *rule)
 {
-    cJSON *message = fields_new(op);
+    cJSON *message = party_sign(call->party, fields_new(op));
 
     fields_add_integer(message, "n", call->number);
     if (call->request_id)

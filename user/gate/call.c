@@ -37,17 +37,18 @@ static void keep_notes(void *context, int64_t number, const cJSON *fate)
 
     (void)number;
     cJSON_ArrayForEach(note, notes)
-        calls_add_note(context, cJSON_GetStringValue(note));
+        party_add_note(context, cJSON_GetStringValue(note));
 }
 
 static void on_fate(void *context, int64_t number, const cJSON *fate)
 {
-    struct call *call = calls_find(context, number);
+    const struct party *party = context;
+    struct call *call = calls_find(party->calls, number);
     const char *stopped = fields_text(fate, "stopped");
 
     keep_notes(context, number, fate);
     if (!call || call->state != CALL_ENDING) {
-        calls_add_note(context, stopped);
+        party_add_note(context, stopped);
         return;
     }
     if (stopped)
@@ -56,14 +57,13 @@ static void on_fate(void *context, int64_t number, const cJSON *fate)
     call_tell_owner(call);
 }
 
-static void calls_send_end(struct calls *calls, int64_t number, const char *outcome,
-                           question_callback *callback)
+static void send_end(struct party *party, int64_t number, const char *outcome, question_callback *callback)
 {
     cJSON *message = fields_new("end");
 
     fields_add_integer(message, "n", number);
     fields_add_text(message, "outcome", outcome);
-    link_ask(calls->link, message, callback, calls);
+    link_ask(party->calls->link, party_sign(party, message), callback, party);
 }
 
 void call_end(struct call *call, const char *outcome)
@@ -71,7 +71,7 @@ void call_end(struct call *call, const char *outcome)
     turnstile_leave(call);
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
-        calls_send_end(call->calls, call->number, outcome, on_fate);
+        send_end(call->party, call->number, outcome, on_fate);
 }
 
 void call_dismiss(struct call *call, const char *outcome)
@@ -79,7 +79,7 @@ void call_dismiss(struct call *call, const char *outcome)
     turnstile_leave(call);
     call->state = CALL_ENDED;
     if (call->admitted)
-        calls_send_end(call->calls, call->number, outcome, keep_notes);
+        send_end(call->party, call->number, outcome, keep_notes);
 }
 
 static bool ceiling_denies(const struct call *call)
@@ -147,7 +147,7 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
 
     if (!call || call->state != CALL_ADMITTING) {
         if (allow)
-            calls_send_end(context, number, "cancelled", keep_notes);
+            send_end(&((struct calls *)context)->own, number, "cancelled", keep_notes);
         return;
     }
     if (!answer) {
@@ -209,10 +209,10 @@ static void call_approach(struct call *call, struct json arguments)
     CLEANUP(words_release) struct words words = {0};
     const struct verdict *holder = call_holder(call);
 
-    call->resources = policy_call_resources(call->calls->policy, call->tool);
+    call->resources = policy_call_resources(call->party->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
-    call->stakes = stakes_find(call->calls, call->number, call->tool, arguments);
-    call->serial = (!call->calls->observe && policy_tool_is_serial(call->calls->policy, call->tool)) ||
+    call->stakes = stakes_find(call->party, call->number, call->tool, arguments);
+    call->serial = (!call->calls->observe && policy_tool_is_serial(call->party->policy, call->tool)) ||
                    (call->ceiling && policy_tool_is_serial(call->ceiling->policy, call->tool));
     words_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
@@ -287,7 +287,7 @@ static void call_judge(struct call *call, struct json arguments)
 
     if (!call_try_ceiling(call, arguments))
         return;
-    policy_decide(calls->policy, call->tool, arguments, &call->verdict);
+    policy_decide(call->party->policy, call->tool, arguments, &call->verdict);
     link_connect(calls->link);
     if (calls->ceiling_fault) {
         call_record_denial(call, "ceiling");
@@ -303,12 +303,14 @@ static void call_judge(struct call *call, struct json arguments)
     }
 }
 
-struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
+struct call *call_start(struct party *party, const char *tool, struct json id, struct json arguments,
                         size_t size, void (*changed)(void *owner), void *owner)
 {
+    struct calls *calls = party->calls;
     struct call *call = memory_new(1, sizeof(*call));
 
     call->calls = calls;
+    call->party = party;
     call->number = ++calls->last_number;
     call->ticket.size = size;
     call->pace.exempt = calls->pacer.exempt;

@@ -5,19 +5,16 @@
 #include "gate/host_policy.h"
 #include "gate/link.h"
 #include "gate/pacer.h"
+#include "gate/party.h"
 #include "gate/turnstile.h"
 #include "util/table.h"
 
 #define CALL_VIOLATION "forkfence: policy violation: "
 
-enum {
-    CALLS_MAX_NOTES = 32,
-};
-
 /* What the calls of a session share. */
 struct calls {
     struct link *link;
-    const struct policy *policy;
+    struct party own;
     struct resources limits; /* over the policy's, for every call */
     bool observe;
     struct host_policy *ceiling; /* NULL if the host has none */
@@ -28,9 +25,6 @@ struct calls {
     struct pacer pacer;
     int64_t last_number;
     struct table by_number;
-    char *notes[CALLS_MAX_NOTES]; /* until a tool result carries them */
-    size_t note_count;
-    size_t notes_dropped;
 };
 
 enum call_state {
@@ -46,6 +40,7 @@ enum call_state {
 
 struct call {
     struct calls *calls;
+    struct party *party;
     int64_t number;
     enum call_state state;
     bool admitted; /* false for a call that runs only because of --observe */
@@ -75,7 +70,7 @@ static inline bool call_is_waiting(const struct call *call)
 
 /* Judges a call. `id` may be absent, and `size` is what the owner must keep if the call waits. `changed`,
  * unless NULL, tells of later states that the owner did not bring about, and may free the call. */
-struct call *call_start(struct calls *calls, const char *tool, struct json id, struct json arguments,
+struct call *call_start(struct party *party, const char *tool, struct json id, struct json arguments,
                         size_t size, void (*changed)(void *owner), void *owner);
 /* Asks for the call's fate. If the call is freed before that comes, a stop is told in a note. */
 void call_end(struct call *call, const char *outcome);
@@ -99,8 +94,4 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd);
 /* Appends the number of each call that the daemon has admitted, and that has not been ended. */
 void calls_list_running(struct calls *calls, cJSON *numbers);
 void calls_stopped(struct calls *calls, int64_t number, const char *text);
-/* Keeps a copy of `text`, which may be NULL, for the next tool result. */
-void calls_add_note(struct calls *calls, const char *text);
-/* Hands over the oldest note, or returns NULL. */
-char *calls_take_note(struct calls *calls);
 void calls_release(struct calls *calls);

@@ -1,6 +1,4 @@
-/* What the calls of a session share: their table, their notes and the ceiling. */
-#include <string.h>
-
+/* What the calls of a session share: their table and the ceiling. */
 #include "gate/call.h"
 
 struct call *calls_find(const struct calls *calls, int64_t number)
@@ -8,34 +6,9 @@ struct call *calls_find(const struct calls *calls, int64_t number)
     return table_get(&calls->by_number, &number, sizeof(number));
 }
 
-void calls_add_note(struct calls *calls, const char *text)
-{
-    if (!text)
-        return;
-    if (calls->note_count < CALLS_MAX_NOTES)
-        calls->notes[calls->note_count++] = memory_copy(text);
-    else
-        calls->notes_dropped++;
-}
-
-char *calls_take_note(struct calls *calls)
-{
-    char *note = NULL;
-
-    if (calls->note_count) {
-        note = calls->notes[0];
-        memmove(calls->notes, calls->notes + 1, --calls->note_count * sizeof(*calls->notes));
-    } else if (calls->notes_dropped) {
-        note = memory_format("forkfence: %zu more notes were left out.", calls->notes_dropped);
-        calls->notes_dropped = 0;
-    }
-    return note;
-}
-
 void calls_release(struct calls *calls)
 {
-    while (calls->note_count)
-        free(calls->notes[--calls->note_count]);
+    party_release(&calls->own);
     table_release(&calls->by_number, NULL);
     pacer_release(&calls->pacer);
     turnstile_release(&calls->turnstile);

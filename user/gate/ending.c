@@ -33,7 +33,8 @@ static bool keeps_jobs(const struct session *session)
 /* Returns how many processes are left. */
 static int signal_processes(struct session *session, int signal_number)
 {
-    int count = keeps_jobs(session) ? -1 : descendants_signal(&session->spared, signal_number);
+    int count =
+        session->home || keeps_jobs(session) ? -1 : descendants_signal(&session->spared, signal_number);
 
     if (count >= 0)
         return count;
@@ -58,6 +59,8 @@ static void sweep(struct session *session, int64_t now)
 /* Even where its jobs are kept, the command ends with its gate, as it would have ended without one. */
 static bool must_sweep(const struct session *session)
 {
+    if (session->options->home && !session->swept)
+        return session->options->no_probe || (!session->address && session->daemon == DAEMON_LOST);
     if (!session->child.pid || session->swept)
         return false;
     if (session->daemon == DAEMON_CLOSED && keeps_jobs(session))
@@ -85,10 +88,12 @@ static void on_close_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (has_closed(session, clock_monotonic()))
+    if (has_closed(session, clock_monotonic())) {
         session->state = SESSION_CLOSED;
-    else
+        session_wake(session);
+    } else {
         evtimer_add(session->close_timer, CLOCK_DELAY(CLOSE_INTERVAL));
+    }
 }
 
 void ending_check(struct session *session)

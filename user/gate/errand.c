@@ -16,8 +16,8 @@ struct errand {
 
 void errands_begin(struct errands *errands, const cJSON *order)
 {
-    struct host_policy *ceiling = fields_flag(order, "ceiling") ? errands->calls->ceiling : NULL;
-    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : errands->calls->policy,
+    struct host_policy *ceiling = fields_flag(order, "ceiling") ? errands->party->calls->ceiling : NULL;
+    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : errands->party->policy,
                                                           fields_text(order, "kind") ?: "");
     const char *id = fields_text(order, "id");
 
@@ -54,16 +54,15 @@ static void report_gone(struct errands *errands, const struct errand *errand)
 
     sandbox_add_arguments(errand->kind, errand->id, false, &arguments);
 
-    struct stakes *others = stakes_find(errands->calls, 0, errand->kind->destroy.tool,
+    struct stakes *others = stakes_find(errands->party, 0, errand->kind->destroy.tool,
                                         (struct json){arguments.data, arguments.length});
 
-    stake_report(errands->calls->link, stake_describe(errand->kind, errand->ceiling), "gone", errand->id);
+    stake_report(errands->party, stake_describe(errand->kind, errand->ceiling), "gone", errand->id);
     for (size_t i = 0; others && i < others->count; i++) {
         const struct stake *other = &others->items[i];
 
         if (other->id && other->kind != errand->kind)
-            stake_report(errands->calls->link, stake_describe(other->kind, other->ceiling), "gone",
-                         other->id);
+            stake_report(errands->party, stake_describe(other->kind, other->ceiling), "gone", other->id);
     }
     stakes_free(others);
 }
@@ -75,7 +74,7 @@ static void report_failure(struct errands *errands, const struct errand *errand,
     log_notice("%s did not destroy the sandbox %s, which is overdue and will be tried again: %s",
                errand->kind->destroy.tool, errand->id, failure);
     fields_add_text(message, "error", failure);
-    stake_report(errands->calls->link, message, "failed", errand->id);
+    stake_report(errands->party, message, "failed", errand->id);
 }
 
 /* `failure` is NULL if the sandbox is gone. */

@@ -8,7 +8,7 @@ enum {
 };
 
 struct errands {
-    struct calls *calls;
+    struct party *party;
     struct voice *voice;
     TAILQ_HEAD(, errand) list;
 };

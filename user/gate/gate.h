@@ -13,11 +13,15 @@ struct route {
     /* The gate has finished with the message that came from that side. */
     void (*client_done)(struct route *route);
     void (*server_done)(struct route *route);
+    /* Unless NULL, tells that the last of its requests has gone. */
+    void (*released)(struct route *route);
+    LIST_HEAD(, request) requests;
 };
 
 struct gate {
     struct event_base *base;
     struct calls *calls;
+    struct party *party;
     struct warden *warden;           /* the transport makes and frees it */
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
@@ -26,6 +30,8 @@ struct gate {
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
 };
+
+void gate_init(struct gate *gate, struct party *party);
 
 /* Each takes one whole message: the bytes must stay until the route is told that they are done with, which
  * may happen before the function returns. Order is kept by giving one at a time. Only a call that must wait

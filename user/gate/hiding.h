@@ -4,6 +4,6 @@
 #include "gate/call.h"
 #include "mcp/reply.h"
 
-bool hiding_is_on(const struct calls *calls);
+bool hiding_is_on(const struct party *party);
 /* Appends the reply without the hidden tools, or returns false if it can stay as it is. */
-bool hiding_add_reply(struct buffer *out, const struct calls *calls, const struct reply *reply);
+bool hiding_add_reply(struct buffer *out, const struct party *party, const struct reply *reply);

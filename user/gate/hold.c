@@ -14,11 +14,6 @@ struct hold {
     bool listed; /* a daemon has answered `held` */
 };
 
-static void ignore_answer(void *context, int64_t number, const cJSON *answer)
-{
-    (void)context, (void)number, (void)answer;
-}
-
 /* A question, because only those reach a daemon that is slow. */
 static void send_withdrawal(struct calls *calls, int64_t number, const char *outcome)
 {
@@ -26,7 +21,7 @@ static void send_withdrawal(struct calls *calls, int64_t number, const char *out
 
     fields_add_integer(message, "n", number);
     fields_add_text(message, "outcome", outcome);
-    link_ask(calls->link, message, ignore_answer, NULL);
+    link_ask(calls->link, message, question_ignore, NULL);
 }
 
 /* `outcome` is NULL if the daemon has dropped the call by itself. */

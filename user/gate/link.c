@@ -269,6 +269,16 @@ void link_free(struct link *link)
     free(link);
 }
 
+void link_forget(struct link *link, const void *context)
+{
+    struct question *question;
+
+    TAILQ_FOREACH(question, &link->questions, entry) {
+        if (question->context == context)
+            question->callback = question_ignore;
+    }
+}
+
 void link_persist(struct link *link, const char *address)
 {
     link->address = address;

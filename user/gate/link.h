@@ -35,6 +35,8 @@ void link_hang_up(struct link *link);
 void link_tell(struct link *link, cJSON *message);
 void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context);
 void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context);
+/* Drops the answers that would go to `context`. */
+void link_forget(struct link *link, const void *context);
 
 /* Hands `listen` each `record` and `sync`, which only a tap gets. */
 void link_listen(struct link *link, void (*listen)(void *context, const cJSON *message), void *context);

@@ -79,7 +79,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
         /* A list may still come after its request has been cancelled. */
         if (request_awaits_reply(request))
             take_reply(outbound, &match, request);
-        else if (!hiding_is_on(gate->calls))
+        else if (!hiding_is_on(gate->party))
             return;
     } else if (gate->tasks.count && snapshot_read_notification(text, &match.snapshot)) {
         task_observe(gate, &match.snapshot, &outbound->waiter);
@@ -102,7 +102,7 @@ static void edit_tool_result(struct match *match)
     } else if (stopped) {
         request_add_blocks(request, &blocks);
         reply_add_stopped(&match->edited, &match->reply, request_id(request), &blocks);
-    } else if (request->gate->calls->note_count && reply_has_content(&match->reply)) {
+    } else if (request->gate->party->note_count && reply_has_content(&match->reply)) {
         request_add_blocks(request, &blocks);
         reply_add_noted(&match->edited, &match->reply, &blocks);
     }
@@ -129,7 +129,7 @@ static bool match_edit(struct gate *gate, struct match *match)
     else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
         edit_tool_result(match);
     else
-        hiding_add_reply(&match->edited, gate->calls, &match->reply);
+        hiding_add_reply(&match->edited, gate->party, &match->reply);
     return match->edited.length || (request && request->batch);
 }
 
@@ -204,7 +204,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = skim_trim(bytes, length);
     bool matters =
-        gate->requests.count || gate->tasks.count || hiding_is_on(gate->calls) || warden_is_on(gate->warden);
+        gate->requests.count || gate->tasks.count || hiding_is_on(gate->party) || warden_is_on(gate->warden);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},

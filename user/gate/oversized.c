@@ -14,7 +14,7 @@ static struct request *find_outlined(const struct gate *gate, const struct outli
 static bool may_list_hidden_tools(const struct gate *gate, const struct outline *outline,
                                   const struct request *request)
 {
-    if (!gate->unanswered_lists || outline->has_method || !hiding_is_on(gate->calls))
+    if (!gate->unanswered_lists || outline->has_method || !hiding_is_on(gate->party))
         return false;
     return !request || request->topic == TOPIC_TOOL_LIST;
 }

@@ -20,6 +20,8 @@ static const struct question_kind {
     {"withdraw", "withdrawn", PATIENCE},
     {"sandbox", "noted", PATIENCE},
     {"due", "orders", PATIENCE},
+    {"leave", "left", PATIENCE},
+    {"share", "shared", START_PATIENCE},
     {"deny", NULL, 0},
     {"idle", NULL, 0},
     {"ready", "ready", PATIENCE},
@@ -29,6 +31,11 @@ static const struct question_kind {
     {"synced", NULL, 0},
     {"close", "closed", CLOSE_PATIENCE},
 };
+
+void question_ignore(void *context, int64_t number, const cJSON *answer)
+{
+    (void)context, (void)number, (void)answer;
+}
 
 struct question *question_new(cJSON *message, question_callback *callback, void *context)
 {
@@ -85,6 +92,8 @@ void question_withdraw(struct question *question)
     fields_add_integer(question->message, "n", question->number);
     if (request_id)
         fields_add_text(question->message, "request_id", request_id);
+    fields_add_integer(question->message, "party", fields_integer(admit, "party", 0));
+    fields_add_text(question->message, "grant", fields_text(admit, "grant"));
     fields_add_text(question->message, "tool", fields_text(admit, "tool"));
     fields_add_text(question->message, "rule", RULE_UNAVAILABLE);
     fields_add_flag(question->message, "waited", fields_flag(admit, "waited"));

@@ -11,6 +11,8 @@
 /* `answer` is NULL if the daemon stayed silent; should it answer after all, a second call follows. */
 typedef void question_callback(void *context, int64_t number, const cJSON *answer);
 
+question_callback question_ignore;
+
 struct question {
     TAILQ_ENTRY(question) entry;
     cJSON *message;

@@ -20,9 +20,13 @@ static void reader_read(struct reader *reader, size_t size)
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
+    struct reader *reader = context;
+
     (void)fd;
     (void)what;
-    reader_read(context, READ_SIZE);
+    reader_read(reader, READ_SIZE);
+    if (reader->wake)
+        event_active(reader->wake, EV_TIMEOUT, 0);
 }
 
 void reader_init(struct reader *reader, struct event_base *base, int fd)

@@ -9,6 +9,7 @@ struct reader {
     int fd;
     struct event *event;
     struct framer framer;
+    struct event *wake; /* unless NULL, is made active when more has been read */
 };
 
 /* Borrows `fd`, and leaves its flags alone: it is read only once it is ready. */

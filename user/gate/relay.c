@@ -207,7 +207,7 @@ static void relay_check_ends(struct relay *relay)
 
     if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
         /* Queued calls have as long as the server has to exit. */
-        turnstile_turn_away(&relay->session->calls.turnstile, drained);
+        turnstile_turn_away(&relay->session->calls.turnstile, NULL, drained);
         if (drained || (!relay->gate.aside_count && take_leave(relay)))
             writer_close(&relay->feed.writer);
         if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
@@ -272,11 +272,8 @@ void relay_run(struct session *session)
 {
     CLEANUP(closep) int server_output = -1;
     struct relay relay = {
-        .route = {to_server, to_client, client_done, server_done},
+        .route = {to_server, to_client, client_done, .server_done = server_done},
         .session = session,
-        .gate = {.base = session->base,
-                 .calls = &session->calls,
-                 .abandoned = TAILQ_HEAD_INITIALIZER(relay.gate.abandoned)},
         .output.fd = -1,
         .feed.writer.fd = -1,
     };
@@ -286,6 +283,7 @@ void relay_run(struct session *session)
         session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
         session_finish(session);
     } else {
+        gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
         relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);
         reader_init(&relay.client.reader, session->base, STDIN_FILENO);

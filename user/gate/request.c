@@ -37,6 +37,7 @@ struct request *request_new(struct gate *gate, struct route *route, struct json 
 
     request->gate = gate;
     request->route = route;
+    LIST_INSERT_HEAD(&route->requests, request, route_entry);
     buffer_add(&request->id, id.start, id.length);
     if (id_key(id, &request->key) == 0)
         table_put(&gate->requests, request->key.data, request->key.length, request);
@@ -64,6 +65,9 @@ void request_free(struct request *request)
         event_free(request->timer);
     batch_release(request->batch);
     call_free(request->call);
+    LIST_REMOVE(request, route_entry);
+    if (request->route->released && LIST_EMPTY(&request->route->requests))
+        request->route->released(request->route);
     buffer_release(&request->id);
     buffer_release(&request->task);
     buffer_release(&request->key);
@@ -111,7 +115,7 @@ bool request_awaits_reply(const struct request *request)
 
 void gate_add_notes(struct gate *gate, struct buffer *blocks)
 {
-    for (char *note; (note = calls_take_note(gate->calls)); free(note))
+    for (char *note; (note = party_take_note(gate->party)); free(note))
         answer_add_block(blocks, note);
 }
 
@@ -241,7 +245,7 @@ void request_start_call(struct request *request, struct json tool, struct json a
 
     (void)json_string(tool, &name);
     request->gate->calls->pacer.exempt = request->in_batch;
-    request->call = call_start(request->gate->calls, buffer_text(&name), request_id(request), arguments, size,
+    request->call = call_start(request->gate->party, buffer_text(&name), request_id(request), arguments, size,
                                on_call_changed, request);
     request->gate->calls->pacer.exempt = false;
 }
@@ -271,6 +275,27 @@ void request_cancel(struct request *request)
     if (request->call)
         call_dismiss(request->call, "cancelled");
     request_free(request);
+}
+
+void request_fail(struct request *request, const char *outcome, const char *cause)
+{
+    CLEANUP(buffer_release) struct buffer answer = {0};
+
+    if (request_is_overdue(request)) {
+        request_abandon(request);
+    } else if (request->state == REQUEST_FORWARDED && cause) {
+        answer_add_error(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
+        request_answer(request, &answer);
+    }
+    if (request->call)
+        call_dismiss(request->call, outcome);
+    request_free(request);
+}
+
+void gate_init(struct gate *gate, struct party *party)
+{
+    *gate = (struct gate){.base = party->calls->turnstile.base, .calls = party->calls, .party = party};
+    TAILQ_INIT(&gate->abandoned);
 }
 
 static void request_finish(void *value)

@@ -35,6 +35,7 @@ struct waiter {
 struct request {
     struct gate *gate;
     struct route *route;
+    LIST_ENTRY(request) route_entry;
     enum request_state state;
     struct buffer id;  /* as sent; empty for a call that has none */
     struct buffer key; /* empty unless it is in gate->requests */
@@ -70,6 +71,9 @@ void request_mark_forwarded(struct request *request);
 /* Makes `waiter` wait, if the daemon has yet to answer about this request's call. */
 void request_await(struct request *request, struct waiter *waiter);
 void request_cancel(struct request *request);
+/* No reply will come to one that was forwarded. Answers it with `cause`, unless that is NULL, and frees it.
+ * `outcome` is its call's. */
+void request_fail(struct request *request, const char *outcome, const char *cause);
 
 /* Moves the session's notes into text blocks. */
 void gate_add_notes(struct gate *gate, struct buffer *blocks);

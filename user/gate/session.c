@@ -26,21 +26,32 @@ void session_fail(struct session *session, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(error.text, sizeof(error.text), format, arguments);
     va_end(arguments);
-    if (!session->failed)
+    if (!session->failed) {
         log_notice("%s", error.text);
+        session->failure = error;
+    }
     session->failed = true;
     session_close(session);
 }
 
+void session_wake(struct session *session)
+{
+    if (session->wake)
+        event_active(session->wake, EV_TIMEOUT, 0);
+}
+
 void session_close(struct session *session)
 {
+    if (!session->leaving)
+        session_wake(session);
     if (session->state != SESSION_OPEN)
         return;
     session->leaving = true;
-    turnstile_turn_away(&session->calls.turnstile, true);
+    turnstile_turn_away(&session->calls.turnstile, NULL, true);
     if (!session->failed && session->take_leave && !session->take_leave(session->leave_context))
         return;
     session->state = SESSION_CLOSING;
+    session_wake(session);
     ending_begin(session);
 }
 
@@ -92,15 +103,15 @@ static void on_lost(void *context, const char *message)
     ending_leave_daemon(session, false);
 }
 
-/* epoll refuses files and /dev/null, and needs a system call for every pause. The gate has few descriptors.
- */
-static struct event_base *polling_base_new(void)
+/* epoll refuses files and /dev/null, and needs a system call for every pause. Only a home has many
+ * descriptors. */
+static struct event_base *base_new(bool home)
 {
     struct event_config *config = event_config_new();
 
     if (!config)
         memory_exhausted();
-    event_config_require_features(config, EV_FEATURE_FDS);
+    event_config_require_features(config, home ? EV_FEATURE_O1 : EV_FEATURE_FDS);
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER |
                                       EVENT_BASE_FLAG_IGNORE_ENV);
 
@@ -129,7 +140,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
                                       .cgroup_path = session->options->cgroup_path,
                                       .counters = session->options->counters,
                                       .uid = identity->uid,
-                                      .no_probe = session->options->no_probe};
+                                      .no_probe = session->options->no_probe || session->options->remote};
     CLEANUP(closep) int fd = -1;
 
     session->address = daemon_address(session->options);
@@ -144,7 +155,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
     return identity_assume(identity, error) ?: TAKE_FD(fd);
 }
 
-static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
+void session_link(struct session *session, int fd)
 {
     static const struct link_handlers handlers = {
         .stopped = on_stopped,
@@ -156,6 +167,12 @@ static int connect_daemon(struct session *session, const struct identity *identi
         .lost = on_lost,
     };
 
+    turnstile_init(&session->calls.turnstile, session->base);
+    session->calls.link = link_new(session->base, fd, &handlers, session);
+}
+
+static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
+{
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
     spared_add_children(&session->spared);
@@ -165,10 +182,9 @@ static int connect_daemon(struct session *session, const struct identity *identi
 
     if (result < 0)
         return result;
-    session->base = polling_base_new();
+    session->base = base_new(session->options->home);
     notifier_attach(session->calls.notifier, session->base);
-    turnstile_init(&session->calls.turnstile, session->base);
-    session->calls.link = link_new(session->base, TAKE_FD(fd), &handlers, session);
+    session_link(session, TAKE_FD(fd));
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_set(error, -errno, "cannot become a subreaper: %m");
     return signals_watch(session, error);
@@ -179,7 +195,7 @@ void session_step(struct session *session)
     event_base_loop(session->base, EVLOOP_ONCE);
 }
 
-static void on_answer(void *context, int64_t number, const cJSON *answer)
+void session_hear_answer(void *context, int64_t number, const cJSON *answer)
 {
     struct session *session = context;
 
@@ -195,13 +211,13 @@ static void on_answer(void *context, int64_t number, const cJSON *answer)
 static bool session_ask(struct session *session, cJSON *message, int fd)
 {
     session->answered = false;
-    link_ask_fd(session->calls.link, message, fd, on_answer, session);
+    link_ask_fd(session->calls.link, message, fd, session_hear_answer, session);
     while (!session->answered && session->state == SESSION_OPEN)
         session_step(session);
     return session->state == SESSION_OPEN;
 }
 
-static cJSON *describe(const struct session_options *options, const struct identity *identity)
+cJSON *session_describe(const struct session_options *options, const char *user)
 {
     CLEANUP(freep) char *name = name_from_command(options->command);
     struct resources resources = policy_session_resources(options->policy);
@@ -209,7 +225,7 @@ static cJSON *describe(const struct session_options *options, const struct ident
 
     fields_add_integer(message, "v", CONTROL_VERSION);
     fields_add_text(message, "name", options->name ?: name);
-    fields_add_text(message, "grant", options->grant ?: identity->name);
+    fields_add_text(message, "grant", options->grant ?: user);
     fields_add(message, "command", fields_text_array((const char *const *)options->command));
     fields_add_flag(message, "observe", options->observe);
     fields_add_flag(message, "cpus",
@@ -220,22 +236,37 @@ static cJSON *describe(const struct session_options *options, const struct ident
     return message;
 }
 
-bool session_open(struct session *session, const struct session_options *options)
+void session_init(struct session *session, const struct session_options *options)
+{
+    *session = (struct session){
+        .options = options,
+        .calls = {.own = {.calls = &session->calls, .policy = options->policy},
+                  .limits = options->limits,
+                  .observe = options->observe},
+        .child = CHILD_NONE,
+    };
+}
+
+bool session_connect(struct session *session, const struct session_options *options)
 {
     CLEANUP(identity_release) struct identity identity = {0};
     struct error error;
 
-    *session = (struct session){
-        .options = options,
-        .calls = {.policy = options->policy, .limits = options->limits, .observe = options->observe},
-        .child = CHILD_NONE,
-    };
+    session_init(session, options);
     if (identity_read(&identity, &error) < 0 || connect_daemon(session, &identity, &error) < 0) {
         session->state = session->signals ? SESSION_OPEN : SESSION_CLOSED;
         session_fail(session, "%s", error.text);
         return false;
     }
-    session->description = describe(options, &identity);
+    session->user = TAKE(identity.name);
+    return true;
+}
+
+bool session_open(struct session *session, const struct session_options *options)
+{
+    if (!session_connect(session, options))
+        return false;
+    session->description = session_describe(options, session->user);
     if (session_ask(session, cJSON_Duplicate(session->description, true), -1) && session->calls.ceiling_fault)
         session_fail(session, "%s", session->calls.ceiling_fault);
     return session->state == SESSION_OPEN;
@@ -295,10 +326,18 @@ static int session_status(const struct session *session)
 int session_end(struct session *session)
 {
     session_finish(session);
+    if (session->home) {
+        LIST_REMOVE(session, guest_entry);
+        session->calls.notifier = NULL;
+        session->base = NULL;
+        child_release(&session->child, false);
+    }
     link_free(session->calls.link);
     calls_release(&session->calls);
     closep(&session->child.pidfd);
     free(session->spared.pids);
+    free(session->guest_address);
+    free(session->user);
     cJSON_Delete(session->description);
     signals_release(session);
     if (session->close_timer)

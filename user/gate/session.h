@@ -20,6 +20,8 @@ struct session_options {
     const char *notify; /* a shell command, or NULL */
     bool observe;
     bool no_probe;
+    bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
+    bool home;        /* see guest.h */
     bool interactive; /* SIGINT is the command's business, and does not end the session */
 };
 
@@ -60,6 +62,16 @@ struct session {
     int64_t sweep_start; /* 0 unless the gate is ending its descendants itself */
     bool swept;
     struct spared spared;
+    char *user;
+    struct error failure;
+
+    /* See guest.h. */
+    LIST_HEAD(, session) guests;
+    char *guest_address;
+    struct session *home;
+    LIST_ENTRY(session) guest_entry;
+    struct event *wake;
+    bool opened;
 };
 
 /* Reaches or starts a daemon, leaves sudo's privilege, and opens the session. On false, go on to
@@ -71,6 +83,14 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
  * are, but for those of calls if `kill_calls`. Borrows `pidfd`, whose exit is the caller's to watch. Takes
  * over `tap`, which is NULL but for a tap. Returns whether the session is still open. */
 bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap);
+
+/* Steps of the above, which homes and guests also take. session_link() takes over `fd`. */
+void session_init(struct session *session, const struct session_options *options);
+bool session_connect(struct session *session, const struct session_options *options);
+void session_link(struct session *session, int fd);
+cJSON *session_describe(const struct session_options *options, const char *user);
+question_callback session_hear_answer;
+void session_wake(struct session *session);
 
 /* Waits for events and handles them, once. */
 void session_step(struct session *session);

@@ -7,8 +7,19 @@
 #include "gate/ending.h"
 #include "util/pidfd.h"
 
+static void note_exit(struct session *session, pid_t pid, int status)
+{
+    if (!child_is_alive(&session->child) || pid != session->child.pid)
+        return;
+    session->child.exited = true;
+    session->child.status = status;
+    ending_check(session);
+    session_wake(session);
+}
+
 static void reap(struct session *session)
 {
+    struct session *guest;
     int status;
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -16,11 +27,10 @@ static void reap(struct session *session)
         if (pid == session->daemon_pid) {
             session->daemon_pid = 0;
             ending_check(session);
-        } else if (child_is_alive(&session->child) && pid == session->child.pid) {
-            session->child.exited = true;
-            session->child.status = status;
-            ending_check(session);
         }
+        note_exit(session, pid, status);
+        LIST_FOREACH(guest, &session->guests, guest_entry)
+            note_exit(guest, pid, status);
     }
 }
 

@@ -19,12 +19,13 @@ static void add_stakes(struct stakes *stakes, const struct policy *policy, bool 
     }
 }
 
-struct stakes *stakes_find(struct calls *calls, int64_t number, const char *tool, struct json arguments)
+struct stakes *stakes_find(const struct party *party, int64_t number, const char *tool, struct json arguments)
 {
-    struct stakes found = {.link = calls->link, .number = number};
+    const struct calls *calls = party->calls;
+    struct stakes found = {.party = party, .number = number};
 
     add_stakes(&found, calls->ceiling ? calls->ceiling->policy : NULL, true, tool, arguments);
-    add_stakes(&found, calls->policy, false, tool, arguments);
+    add_stakes(&found, party->policy, false, tool, arguments);
     if (!found.items)
         return NULL;
 
@@ -56,18 +57,13 @@ cJSON *stake_describe(const struct sandbox_kind *kind, bool ceiling)
     return description;
 }
 
-static void on_noted(void *context, int64_t number, const cJSON *answer)
-{
-    (void)context, (void)number, (void)answer;
-}
-
 /* A question, because that is repeated to the next daemon. */
-void stake_report(struct link *link, cJSON *description, const char *what, const char *id)
+void stake_report(const struct party *party, cJSON *description, const char *what, const char *id)
 {
     fields_add_text(description, "op", "sandbox");
     fields_add_text(description, "what", what);
     fields_add_text(description, "id", id);
-    link_ask(link, description, on_noted, NULL);
+    link_ask(party->calls->link, party_sign(party, description), question_ignore, NULL);
 }
 
 char *stake_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric)
@@ -125,7 +121,7 @@ void stakes_release_slots(struct stakes *stakes)
 
     stakes->holds_slots = false;
     fields_add_integer(message, "n", stakes->number);
-    stake_report(stakes->link, message, "none", NULL);
+    stake_report(stakes->party, message, "none", NULL);
 }
 
 static void report_created(const struct stakes *stakes, const struct stake *stake,
@@ -136,7 +132,7 @@ static void report_created(const struct stakes *stakes, const struct stake *stak
     char *params = kind->destroy.tool ? stake_destroy_params(kind, report->id, report->numeric) : NULL;
     cJSON *message = stake_describe(kind, stake->ceiling);
 
-    if (!link_is_up(stakes->link))
+    if (!link_is_up(stakes->party->calls->link))
         log_notice("the daemon cannot be told of the sandbox %s now; check `forkfence sandboxes`",
                    report->id);
     fields_add_integer(message, "n", stakes->number);
@@ -144,7 +140,7 @@ static void report_created(const struct stakes *stakes, const struct stake *stak
     fields_add_text(message, "params", params);
     fields_add_integer(message, "ttl_ms", kind->ttl);
     fields_add_flag(message, "ends", kind->ends_with_session);
-    stake_report(stakes->link, message, "created", report->id);
+    stake_report(stakes->party, message, "created", report->id);
 }
 
 void stakes_settle(struct stakes *stakes, const struct reply *reply)
@@ -165,7 +161,7 @@ void stakes_settle(struct stakes *stakes, const struct reply *reply)
             cJSON *message = stake_describe(stake->kind, stake->ceiling);
 
             fields_add_text(message, "reason", "agent");
-            stake_report(stakes->link, message, "gone", stake->id);
+            stake_report(stakes->party, message, "gone", stake->id);
         }
     }
     stakes_release_slots(stakes);

@@ -12,7 +12,7 @@ struct stake {
 };
 
 struct stakes {
-    struct link *link;
+    const struct party *party;
     struct host_policy *ceiling;
     int64_t number;
     bool holds_slots; /* the daemon may have reserved some */
@@ -21,7 +21,8 @@ struct stakes {
 };
 
 /* NULL if the call has nothing to do with a sandbox. */
-struct stakes *stakes_find(struct calls *calls, int64_t number, const char *tool, struct json arguments);
+struct stakes *stakes_find(const struct party *party, int64_t number, const char *tool,
+                           struct json arguments);
 /* Gives back any slots. Accepts NULL. */
 void stakes_free(struct stakes *stakes);
 
@@ -36,6 +37,6 @@ void stakes_settle(struct stakes *stakes, const struct reply *reply);
 /* {"kind", "ceiling"}, by which the daemon knows a kind. */
 cJSON *stake_describe(const struct sandbox_kind *kind, bool ceiling);
 /* Sends such a description, which it takes over, as a `sandbox` message. */
-void stake_report(struct link *link, cJSON *description, const char *what, const char *id);
+void stake_report(const struct party *party, cJSON *description, const char *what, const char *id);
 /* The members of the `params` of a call that destroys a sandbox. */
 char *stake_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric);

@@ -43,7 +43,7 @@ static void task_free(void *value)
 static void task_forget(struct task *task)
 {
     if (!task->told)
-        calls_add_note(task->gate->calls, task->stop);
+        party_add_note(task->gate->party, task->stop);
     table_remove(&task->gate->tasks, task->key.data, task->key.length);
     task_free(task);
 }
@@ -266,7 +266,7 @@ bool task_add_snapshot(struct buffer *out, struct gate *gate, const struct snaps
         snapshot_add_stopped(out, snapshot, task->stop, &blocks);
         return true;
     }
-    if (!asked || !gate->calls->note_count || !reply_has_content(&snapshot->outcome))
+    if (!asked || !gate->party->note_count || !reply_has_content(&snapshot->outcome))
         return false;
     gate_add_notes(gate, &blocks);
     snapshot_add_noted(out, snapshot, &blocks);

@@ -13,15 +13,16 @@ static bool has_room(const struct call *call, struct resources session, struct r
 {
     const struct turnstile *turnstile = &call->calls->turnstile;
     const struct call *other;
+    uint64_t all = 0;
     uint64_t alike = 0;
 
-    if (turnstile->in_flight_count >= most_calls(session))
-        return false;
-    if (turnstile->in_flight_count < most_calls(tool))
+    if (turnstile->in_flight_count < most_calls(session) && turnstile->in_flight_count < most_calls(tool))
         return true;
-    TAILQ_FOREACH(other, &turnstile->in_flight, ticket.entry)
-        alike += text_equal(other->tool, call->tool);
-    return alike < most_calls(tool);
+    TAILQ_FOREACH(other, &turnstile->in_flight, ticket.entry) {
+        all += other->party == call->party;
+        alike += other->party == call->party && text_equal(other->tool, call->tool);
+    }
+    return all < most_calls(session) && alike < most_calls(tool);
 }
 
 /* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve.
@@ -50,7 +51,7 @@ static bool may_go(struct call *call)
     if (ceiling &&
         !has_room(call, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
         return false;
-    if (!calls->observe && !has_room(call, policy_session_resources(calls->policy), call->resources))
+    if (!calls->observe && !has_room(call, policy_session_resources(call->party->policy), call->resources))
         return false;
     return respects_serial(call) && pacer_allows(call);
 }
@@ -144,10 +145,10 @@ void turnstile_leave(struct call *call)
     turnstile_stir(turnstile);
 }
 
-void turnstile_turn_away(struct turnstile *turnstile, bool all)
+void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all)
 {
     TAILQ_FOREACH_SAFE(call, &turnstile->waiting, ticket.entry) {
-        if (!all && call->state != CALL_HELD)
+        if ((!all && call->state != CALL_HELD) || (party && call->party != party))
             continue;
         call_fail(call,
                   memory_format("forkfence: refused %s: the session ended while the call waited. It did "

@@ -12,6 +12,7 @@ enum {
 };
 
 struct call;
+struct party;
 
 TAILQ_HEAD(call_line, call);
 
@@ -45,5 +46,6 @@ void turnstile_pass(struct call *call);
 void turnstile_leave(struct call *call);
 /* To be called when something has changed that may let a queued call go. It goes from the event loop. */
 void turnstile_stir(struct turnstile *turnstile);
-/* Refuses the calls that await approval, and with `all` the queued ones too. */
-void turnstile_turn_away(struct turnstile *turnstile, bool all);
+/* Refuses the calls that await approval, and with `all` the queued ones too: those of `party`, or with
+ * NULL everyone's. */
+void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all);

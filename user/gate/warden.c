@@ -37,7 +37,7 @@ static const struct policy *policy_of(const struct warden *warden, bool ceiling)
 {
     const struct calls *calls = warden->gate->calls;
 
-    return !ceiling ? calls->policy : calls->ceiling ? calls->ceiling->policy : NULL;
+    return !ceiling ? warden->gate->party->policy : calls->ceiling ? calls->ceiling->policy : NULL;
 }
 
 static void stir(struct warden *warden)
@@ -65,17 +65,13 @@ static bool add_kinds(const struct warden *warden, bool ceiling, cJSON *kinds)
     return ends;
 }
 
-static void on_ignored(void *context, int64_t number, const cJSON *answer)
-{
-    (void)context, (void)number, (void)answer;
-}
-
 /* The server sees the end of its input only once the daemon has let go of the pipe too. */
 static void leave(struct warden *warden)
 {
     warden->left = true;
     errands_expire(&warden->errands, 0);
-    link_ask(warden->gate->calls->link, fields_new("due"), on_ignored, NULL);
+    link_ask(warden->gate->calls->link, party_sign(warden->gate->party, fields_new("due")), question_ignore,
+             NULL);
 }
 
 static bool has_work_left(struct warden *warden, int64_t next)
@@ -109,7 +105,7 @@ static void on_orders(void *context, int64_t number, const cJSON *answer)
 
 static void ask_orders(struct warden *warden)
 {
-    cJSON *due = fields_new("due");
+    cJSON *due = party_sign(warden->gate->party, fields_new("due"));
     cJSON *kinds = cJSON_AddArrayToObject(due, "sandboxes");
     bool ends = add_kinds(warden, true, kinds);
     const int *pipe = warden->wanted ? warden->pipes[text_equal(warden->wanted, "output")] : NULL;
@@ -152,7 +148,7 @@ struct warden *warden_new(struct gate *gate, struct route *route, const int *pip
     voice_init(&warden->voice, route);
     lookout_init(&warden->lookout, gate);
     warden->errands =
-        (struct errands){gate->calls, &warden->voice, TAILQ_HEAD_INITIALIZER(warden->errands.list)};
+        (struct errands){gate->party, &warden->voice, TAILQ_HEAD_INITIALIZER(warden->errands.list)};
     if (pipes)
         memcpy(warden->pipes, pipes, sizeof(warden->pipes));
     warden->timer = evtimer_new(gate->base, on_timer, warden);
@@ -163,6 +159,7 @@ void warden_free(struct warden *warden)
 {
     if (!warden)
         return;
+    link_forget(warden->gate->calls->link, warden);
     errands_expire(&warden->errands, 0);
     lookout_release(&warden->lookout);
     voice_release(&warden->voice);

@@ -4,7 +4,7 @@
 #include "gate/request.h"
 
 /* The gate's own requests go by `route`. `pipes` are the server's stdin and stdout, which it borrows, or
- * NULL: with them the daemon can carry on if the gate is killed. Free it only once the link has stopped. */
+ * NULL: with them the daemon can carry on if the gate is killed. */
 struct warden *warden_new(struct gate *gate, struct route *route, const int *pipes[2]);
 void warden_free(struct warden *warden);
 

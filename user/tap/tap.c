@@ -59,9 +59,9 @@ static void finish(struct tap *tap, struct sighting *sighting, const char *outco
 /* Limits that no tool's are looser than. */
 static struct resources loosest(const struct calls *calls)
 {
-    struct resources resources = policy_call_resources(calls->policy, "");
+    struct resources resources = policy_call_resources(calls->own.policy, "");
 
-    policy_loosen_by_tools(calls->policy, &resources);
+    policy_loosen_by_tools(calls->own.policy, &resources);
     resources_overlay(&resources, &calls->limits);
     return resources;
 }
@@ -71,13 +71,14 @@ static int64_t admit(struct tap *tap, const char *tool, struct json id, struct j
     CLEANUP(words_release) struct words words = {0};
     CLEANUP(freep) char *request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
     struct calls *calls = &tap->session->calls;
-    struct call call = {.calls = calls, .number = ++calls->last_number, .request_id = request_id};
+    struct call call = {
+        .calls = calls, .party = &calls->own, .number = ++calls->last_number, .request_id = request_id};
 
     call.tool = (char *)(tool ?: UNSEEN_TOOL);
-    call.resources = tool ? policy_call_resources(calls->policy, tool) : loosest(calls);
+    call.resources = tool ? policy_call_resources(calls->own.policy, tool) : loosest(calls);
     resources_overlay(&call.resources, &calls->limits);
     if (tool)
-        policy_decide(calls->policy, tool, arguments, &call.verdict);
+        policy_decide(calls->own.policy, tool, arguments, &call.verdict);
     if (call.verdict.decision == DECISION_HOLD && !calls->observe)
         log_notice("%s needs approval, but the server has the call already, and it runs", tool);
     words_read(arguments, &words);
@@ -147,7 +148,8 @@ static struct json member(struct json object, const char *name)
 
 static void take_reply(struct tap *tap, uint64_t stream, struct json value)
 {
-    struct sighting *sighting = member(value, "method").length ? NULL : find(tap, stream, member(value, "id"));
+    struct sighting *sighting =
+        member(value, "method").length ? NULL : find(tap, stream, member(value, "id"));
     struct json result = member(value, "result");
 
     if (sighting && result.length)
