@@ -4,7 +4,8 @@ BUILD ?= build
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := hiredis libcap libsystemd zlib libbpf libcjson libevent_core libpcre2-8 sqlite3 yaml-0.1 zlib
+LIBRARIES := hiredis libbpf libcap libcjson libevent_core libevent_extra libevent_openssl libpcre2-8 libsystemd openssl \
+	sqlite3 yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
