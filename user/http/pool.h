@@ -1,0 +1,28 @@
+/* Connections to one endpoint: made without blocking, and kept for a while once they are idle. */
+#pragma once
+
+#include <event2/bufferevent.h>
+
+#include "http/endpoint.h"
+
+struct pool;
+struct dial;
+
+struct pool *pool_new(struct event_base *base, const struct endpoint *endpoint);
+/* No dial may be left. Accepts NULL. */
+void pool_free(struct pool *pool);
+const struct endpoint *pool_endpoint(const struct pool *pool);
+struct event_base *pool_base(const struct pool *pool);
+
+/* Hands over an idle connection, or returns NULL. */
+struct bufferevent *pool_take(struct pool *pool);
+/* Takes over one that may be used again for `lifetime` milliseconds. */
+void pool_keep(struct pool *pool, struct bufferevent *connection, int64_t lifetime);
+void pool_flush(struct pool *pool);
+
+/* Hands over a new connection, whose certificate has been verified, or gives the cause of the failure. It is
+ * called from the event loop, and ends the dial. */
+typedef void dial_callback(void *context, struct bufferevent *connection, const char *failure);
+struct dial *pool_dial(struct pool *pool, dial_callback *callback, void *context);
+/* Accepts NULL. */
+void dial_cancel(struct dial *dial);
