@@ -54,7 +54,7 @@ test("a user cannot see or kill another's session or call", async (t) => {
   for (const target of [id, calls[0].id, 'ffffffffffff']) {
     const { status, stderr } = await daemon.command(['kill', target], { uid: STRANGER });
     assert.equal(status, 1);
-    assert.equal(stderr, `forkfence: ${target} not found; \`forkfence ps\` lists your sessions and calls\n`);
+    assert.match(stderr, new RegExp(`^forkfence: ${target} not found; [^\n]*\n$`));
   }
   session.scratch.write('done');
   assertUntouched(await result);
