@@ -89,6 +89,9 @@ static void move_meter(struct probe *probe, struct budget *budget, enum meter me
 
 void budget_move(struct probe *probe, struct budget *job, struct budget *parent)
 {
+    /* Its own peak includes a fork that the parent's limit then stopped. */
+    if (budget_parent(probe, job) == parent)
+        return;
     for (int meter = 0; meter < METER_COUNT; meter++)
         move_meter(probe, job, meter, parent);
     for (int meter = 0; meter < METER_CPU; meter++) {
