@@ -73,6 +73,7 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
 
     if (!budget || !job)
         return 0;
+    event_pulse(job->job.session);
     if (budget->limits.observed & bit || budget->kind == BUDGET_POOL || budget_is_immune(job)) {
         verdict = 0;
     } else if (budget->kind >= BUDGET_SESSION) {

@@ -98,7 +98,7 @@ struct budget {
             __u8 decided;
             __u8 announced; /* its container is in the audit log */
             __u8 helper;
-            __u8 exempt; /* a helper by the ceiling's own word */
+            __u8 exempt;      /* a helper by the ceiling's own word */
             __u8 preexisting; /* older than its session; with `serves`, no limit stops it */
         } job;
         struct {
@@ -233,6 +233,14 @@ struct memo_key {
 
 struct memo {
     char json[1920];
+};
+
+/* A session's count rises before a job begins in it, and at each limit. Sessions may share one. Gates read
+ * this page, and nothing else of the probe's. */
+#define PULSE_COUNT 1024
+
+struct pulses {
+    __u32 count[PULSE_COUNT];
 };
 
 enum probe_event_kind {

@@ -27,6 +27,16 @@ __noinline int event_job(__u32 job, __u32 kind)
     return 0;
 }
 
+__noinline int event_pulse(__u32 session)
+{
+    __u32 zero = 0;
+    struct pulses *page = bpf_map_lookup_elem(&pulses, &zero);
+
+    if (page)
+        __sync_fetch_and_add(&page->count[session % PULSE_COUNT], 1);
+    return 0;
+}
+
 __noinline int event_limit(__u32 job, __u32 budget)
 {
     struct {

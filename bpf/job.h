@@ -36,6 +36,7 @@ __noinline int job_begin(__u32 origin_index, __u32 role)
     /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new intake. */
     __u32 begun = __sync_fetch_and_add(&session->session.jobs_begun, 1);
     barrier_var(begun);
+    event_pulse(origin->job.session);
 
     bool starting = origin->job.serves && session->session.starting;
     __u64 intake = starting ? origin->job.session : READ_ONCE(session->session.intake);

@@ -62,6 +62,7 @@ struct text {
 
 MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
+MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct pulses, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
 MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);

@@ -97,24 +97,41 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     flush(context);
 }
 
-void channel_send(struct channel *channel, cJSON *message)
+bool channel_is_idle(const struct channel *channel)
+{
+    return !channel->output.length;
+}
+
+/* Returns whether the caller has to start a write. */
+static bool enqueue(struct channel *channel, cJSON *message)
 {
     CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
-    bool waiting = channel->output.length > 0;
+    bool waiting = !channel_is_idle(channel);
 
     cJSON_Delete(message);
     if (!line)
         memory_exhausted();
     if (channel->failure)
-        return;
+        return false;
     buffer_add_text(&channel->output, line);
     buffer_add_text(&channel->output, "\n");
     if (channel->output.length > MAX_UNSENT)
         fail(channel, -ENOBUFS);
-    else if (!waiting)
-        flush(channel);
-    else if (channel->handlers->throttles)
+    else if (waiting && channel->handlers->throttles)
         throttle(channel, channel->output.length > KEPT_CAPACITY);
+    return !waiting && !channel->failure;
+}
+
+void channel_send(struct channel *channel, cJSON *message)
+{
+    if (enqueue(channel, message))
+        flush(channel);
+}
+
+void channel_send_soon(struct channel *channel, cJSON *message)
+{
+    if (enqueue(channel, message))
+        event_active(channel->writable, EV_WRITE, 0);
 }
 
 void channel_send_fd(struct channel *channel, cJSON *message, int fd)

@@ -29,6 +29,10 @@ void channel_free(struct channel *channel);
 
 /* Each takes over `message`. A failure shows later, through `closed`. */
 void channel_send(struct channel *channel, cJSON *message);
+/* Leaves the write to the event loop, so that what the caller does next comes first. */
+void channel_send_soon(struct channel *channel, cJSON *message);
+/* Nothing waits to be written. */
+bool channel_is_idle(const struct channel *channel);
 /* Also passes a copy of `fd`. */
 void channel_send_fd(struct channel *channel, cJSON *message, int fd);
 /* Hands over the descriptor that the peer passed last, or returns -1. */

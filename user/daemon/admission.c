@@ -6,6 +6,7 @@
 #include "daemon/custody.h"
 #include "daemon/estate.h"
 #include "daemon/intake.h"
+#include "daemon/lull.h"
 #include "daemon/party.h"
 #include "daemon/record.h"
 #include "util/clock.h"
@@ -200,6 +201,8 @@ static void announce(struct chore *chore, const struct call_request *request, st
     /* The server has a tapped call already, so all that can be denied is its processes. */
     if (call && session->lag && is_refused(chore))
         call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, chore->rule));
+    if (call)
+        lull_mark(session, chore->answer);
     send_verdict(chore, call);
 }
 

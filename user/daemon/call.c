@@ -278,13 +278,18 @@ void call_stop(struct call *call, const struct breach *breach)
     call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
 }
 
+void call_note_earlier_stop(const struct call *call)
+{
+    session_note_party(call->session, call->party,
+                       memory_format("%s That was an earlier call.", call->stopped));
+}
+
 void call_halt(struct call *call, char *text)
 {
     call->stopped = text;
     call_kill(call);
     if (call->outcome || call->patience)
-        session_note_party(call->session, call->party,
-                           memory_format("%s That was an earlier call.", call->stopped));
+        call_note_earlier_stop(call);
     else
         peer_stopped(call->session->peer, call);
 }

@@ -101,3 +101,5 @@ void call_note(struct call *call, char *text);
 void call_collect(struct session *session);
 void call_log_all(struct session *session);
 void call_free_all(struct session *session);
+/* Has the next tool result tell that the call was stopped. */
+void call_note_earlier_stop(const struct call *call);

@@ -11,6 +11,7 @@
 #include "daemon/custody.h"
 #include "daemon/intake.h"
 #include "daemon/lag.h"
+#include "daemon/lull.h"
 #include "daemon/operator.h"
 #include "daemon/party.h"
 #include "daemon/private.h"
@@ -144,7 +145,7 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
     (void)message, (void)error;
     if (peer->session->budget)
         SHARED_STORE(peer->session->budget->session.starting, false);
-    channel_send(peer->channel, fields_new("ready"));
+    lull_answer_ready(peer);
     return 0;
 }
 
@@ -216,33 +217,55 @@ static void move_notes(cJSON *from, cJSON *to)
         cJSON_AddItemToArray(to, cJSON_DetachItemFromArray(from, 0));
 }
 
+static void send_fate(struct peer *peer, int64_t number, const struct call *call)
+{
+    cJSON *fate = fields_new("fate");
+    cJSON *notes = cJSON_CreateArray();
+
+    fields_add_integer(fate, "n", number);
+    fields_add(fate, "notes", notes);
+    if (call) {
+        if (call->stopped)
+            fields_add_text(fate, "stopped", call->stopped);
+        move_notes(call->notes, notes);
+        move_notes(peer->session->speaker ? peer->session->speaker->notes : NULL, notes);
+        move_notes(peer->session->notes, notes);
+    }
+    channel_send(peer->channel, fate);
+}
+
+/* The reply has gone, so whatever came up meanwhile is for the next one. */
+static void postpone_fate(struct call *call)
+{
+    const cJSON *note;
+
+    cJSON_ArrayForEach(note, call->notes)
+        session_note_party(call->session, call->party, memory_copy(note->valuestring));
+    if (call->stopped)
+        call_note_earlier_stop(call);
+}
+
 static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "n", 0);
     struct call *call = peer->session ? call_find(peer->session, number) : NULL;
     const char *outcome = call_outcome(fields_text(message, "outcome"));
-    cJSON *fate = fields_new("fate");
-    cJSON *notes = cJSON_CreateArray();
 
     (void)error;
-    fields_add_integer(fate, "n", number);
-    fields_add(fate, "notes", notes);
     if (peer->session)
         admission_settle(peer->session, message);
     if (call) {
         call->replied_at = fields_integer(message, "at", 0);
         review_before_reply(call);
-        if (call->stopped)
-            fields_add_text(fate, "stopped", call->stopped);
-        move_notes(call->notes, notes);
         if (text_equal(outcome, "unanswered"))
             call_expect_no_answer(call);
         else if (!call->outcome)
             call_answer(call, outcome);
-        move_notes(peer->session->speaker ? peer->session->speaker->notes : NULL, notes);
-        move_notes(peer->session->notes, notes);
     }
-    channel_send(peer->channel, fate);
+    if (!fields_flag(message, "calm"))
+        send_fate(peer, number, call);
+    else if (call)
+        postpone_fate(call);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "gate/hold.h"
 #include "gate/stake.h"
 #include "mcp/words.h"
+#include "util/text.h"
 
 static void call_set_text(struct call *call, char *text)
 {
@@ -57,18 +58,40 @@ static void on_fate(void *context, int64_t number, const cJSON *fate)
     call_tell_owner(call);
 }
 
-static void send_end(struct party *party, int64_t number, const char *outcome, question_callback *callback)
+static cJSON *end_new(const struct party *party, int64_t number, const char *outcome)
 {
     cJSON *message = fields_new("end");
 
     fields_add_integer(message, "n", number);
     fields_add_text(message, "outcome", outcome);
-    link_ask(party->calls->link, party_sign(party, message), callback, party);
+    return party_sign(party, message);
+}
+
+static void send_end(struct party *party, int64_t number, const char *outcome, question_callback *callback)
+{
+    link_ask(party->calls->link, end_new(party, number, outcome), callback, party);
+}
+
+/* After `rpc_error` the client must not try again, in any session, before the refund. */
+static bool end_calmly(struct call *call, const char *outcome)
+{
+    if (call->state != CALL_RUNNING || text_equal(outcome, "rpc_error") ||
+        !link_is_calm(call->calls->link, call->calm))
+        return false;
+
+    cJSON *message = end_new(call->party, call->number, outcome);
+
+    fields_add_flag(message, "calm", true);
+    link_tell_soon(call->calls->link, message);
+    call->state = CALL_ENDED;
+    return true;
 }
 
 void call_end(struct call *call, const char *outcome)
 {
     turnstile_leave(call);
+    if (end_calmly(call, outcome))
+        return;
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
         send_end(call->party, call->number, outcome, on_fate);
@@ -154,6 +177,7 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
         call_refuse_unheard(call);
     } else if (allow) {
         call->admitted = true;
+        call->calm = calm_read_mark(answer);
         call->state = CALL_RUNNING;
     } else if (fields_get(answer, "sandbox") && charge < 0) {
         call_fail(call, stakes_explain(call->stakes, fields_integer(answer, "sandbox", 0), call->tool));

@@ -46,6 +46,7 @@ struct call {
     bool admitted; /* false for a call that runs only because of --observe */
     bool waited;
     bool serial;
+    struct calm_mark calm;
     struct ticket ticket;
     struct pace pace;
     struct hold *hold;
@@ -72,7 +73,8 @@ static inline bool call_is_waiting(const struct call *call)
  * unless NULL, tells of later states that the owner did not bring about, and may free the call. */
 struct call *call_start(struct party *party, const char *tool, struct json id, struct json arguments,
                         size_t size, void (*changed)(void *owner), void *owner);
-/* Asks for the call's fate. If the call is freed before that comes, a stop is told in a note. */
+/* Asks for the call's fate, unless it can have none. If the call is freed before that comes, a stop is told
+ * in a note. */
 void call_end(struct call *call, const char *outcome);
 /* Ends a call whose fate no longer matters, at once. */
 void call_dismiss(struct call *call, const char *outcome);

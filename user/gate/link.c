@@ -33,6 +33,7 @@ struct link {
     bool hopeful; /* silent, but nothing has timed out on this connection */
     bool closing;
     bool ready; /* a daemon has answered `ready` */
+    struct calm calm;
 
     const char *address; /* NULL: a dropped connection is the end */
     struct event *retry;
@@ -163,6 +164,10 @@ static void on_message(void *context, const cJSON *message)
         CLEANUP(closep) int fd = channel_take_fd(link->channel);
 
         link->handlers->ceiling(link->context, fields_flag(message, "ceiling"), fd);
+    } else if (text_equal(op, "ready")) {
+        CLEANUP(closep) int fd = channel_take_fd(link->channel);
+
+        calm_watch(&link->calm, message, fd);
     }
     if (text_equal(op, "error"))
         lose(link, fields_text(message, "message") ?: "the daemon gave no reason for ending the session");
@@ -200,6 +205,7 @@ static void on_closed(void *context, int error)
     if (link->state == LINK_CONNECTED)
         log_notice("the daemon has gone; new calls wait for it, and are refused after 5 s");
     channel_free(TAKE(link->channel));
+    calm_release(&link->calm);
     link->state = LINK_DOWN;
     link->hopeful = false;
     retry_later(link);
@@ -264,6 +270,7 @@ void link_free(struct link *link)
     TAILQ_FOREACH_SAFE(question, &link->questions, entry)
         question_free(question);
     channel_free(link->channel);
+    calm_release(&link->calm);
     event_free(link->timer);
     event_free(link->retry);
     free(link);
@@ -311,6 +318,16 @@ void link_tell(struct link *link, cJSON *message)
         channel_send(link->channel, message);
     else
         cJSON_Delete(message);
+}
+
+bool link_is_calm(const struct link *link, struct calm_mark mark)
+{
+    return link->state == LINK_CONNECTED && link_is_up(link) && calm_has_lasted(&link->calm, mark);
+}
+
+void link_tell_soon(struct link *link, cJSON *message)
+{
+    channel_send_soon(link->channel, message);
 }
 
 void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context)

@@ -1,6 +1,7 @@
 /* The gate's side of the control socket: questions that are answered or time out, and never block. */
 #pragma once
 
+#include "gate/calm.h"
 #include "gate/question.h"
 
 struct link;
@@ -35,6 +36,10 @@ void link_hang_up(struct link *link);
 void link_tell(struct link *link, cJSON *message);
 void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context);
 void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context);
+/* Whether nothing has happened since the verdict that gave `mark`. */
+bool link_is_calm(const struct link *link, struct calm_mark mark);
+/* As link_tell(), for a link that is calm: the message goes once the caller is back in the event loop. */
+void link_tell_soon(struct link *link, cJSON *message);
 /* Drops the answers that would go to `context`. */
 void link_forget(struct link *link, const void *context);
 

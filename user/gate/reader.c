@@ -24,6 +24,12 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
+    /* The event stays on until it is in the way, which saves two system calls for each line. */
+    if (!reader->wanted) {
+        event_del(reader->event);
+        return;
+    }
+    reader->wanted = false;
     reader_read(reader, READ_SIZE);
     if (reader->wake)
         event_active(reader->wake, EV_TIMEOUT, 0);
@@ -33,7 +39,7 @@ void reader_init(struct reader *reader, struct event_base *base, int fd)
 {
     *reader = (struct reader){
         .fd = fd,
-        .event = event_new(base, fd, EV_READ, on_readable, reader),
+        .event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, reader),
         .framer.limit = FRAMER_MAX_LINE,
     };
 }
@@ -49,7 +55,8 @@ bool reader_next(struct reader *reader, struct frame *frame)
     if (framer_next(&reader->framer, frame))
         return true;
     framer_trim(&reader->framer);
-    if (!reader->framer.ended)
+    reader->wanted = !reader->framer.ended;
+    if (reader->wanted)
         event_add(reader->event, NULL);
     return false;
 }

@@ -8,6 +8,7 @@
 struct reader {
     int fd;
     struct event *event;
+    bool wanted; /* no frame is in use, and the next is awaited */
     struct framer framer;
     struct event *wake; /* unless NULL, is made active when more has been read */
 };

@@ -13,6 +13,7 @@
 #include "probe/pin.h"
 #include "probe/plain_object.h"
 #include "probe/proof.h"
+#include "probe/pulse.h"
 #include "util/text.h"
 
 #define KFUNC_PROGRAM "on_fork_kill"
@@ -113,6 +114,11 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->budgets = map_memory(probe, "budgets", probe->slots * sizeof(*probe->budgets));
     if (!probe->state || !probe->budgets || !probe_pid_namespace())
         return -errno;
+
+    int r = pulse_open(probe, map_fd(probe, "pulses"));
+
+    if (r < 0)
+        return r;
     probe->reader = memory_new(1, sizeof(*probe->reader));
     probe->reader->ring_size = options->ring_size;
     probe->ring = ring_buffer__new(probe->events_fd, read_event, probe->reader, NULL);
@@ -269,6 +275,7 @@ void probe_free(struct probe *probe)
         munmap(probe->state, sizeof(*probe->state));
     if (probe->budgets)
         munmap(probe->budgets, probe->slots * sizeof(*probe->budgets));
+    pulse_close(probe);
     bpf_object__close(probe->object);
     free(probe->reader);
     free(probe);

@@ -24,7 +24,9 @@ struct probe {
     const struct mechanism *mechanism;
     struct probe_state *state; /* this and `budgets` are the kernel's own memory */
     struct budget *budgets;
+    struct pulses *pulses; /* read-only */
     uint32_t slots;
+    int pulses_fd;
     int tags_fd;
     int processes_fd;
     int events_fd;

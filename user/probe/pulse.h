@@ -1,0 +1,13 @@
+/* The page from which a gate reads that nothing has happened in its session. */
+#pragma once
+
+#include "probe/probe.h"
+
+/* Maps the page of `fd`, and leaves only the probe able to write it. */
+int pulse_open(struct probe *probe, int fd);
+void pulse_close(struct probe *probe);
+
+/* The descriptor that a gate may have, or -1. It stays the probe's. */
+int pulse_lend(const struct probe *probe, bool trusted);
+uint32_t pulse_place(const struct probe *probe, const struct budget *session);
+uint32_t pulse_read(const struct probe *probe, const struct budget *session);
