@@ -9,6 +9,7 @@
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
 #include "daemon/custody.h"
+#include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/lag.h"
 #include "daemon/lull.h"
@@ -138,6 +139,21 @@ static int on_enrol(struct peer *peer, const cJSON *message, struct error *error
     if (r == 0)
         placement_begin(peer->session, pidfd);
     return r;
+}
+
+static int on_remote(struct peer *peer, const cJSON *message, struct error *error)
+{
+    struct session *session = peer->session;
+
+    (void)message;
+    if (peer->enrolled || session->phase != SESSION_OPEN)
+        return error_set(error, -EPROTO, "an open session has one server");
+    peer->enrolled = true;
+    record_session_start(session);
+    audit_flush(session->daemon->audit);
+    (void)handover_save_session(session);
+    channel_send(peer->channel, fields_new("enrolled"));
+    return 0;
 }
 
 static int on_ready(struct peer *peer, const cJSON *message, struct error *error)
@@ -291,6 +307,7 @@ static const struct {
     {"open", on_open, false},
     {"enrol", on_enrol, true},
     {"seize", seizure_on_seize, true},
+    {"remote", on_remote, true},
     {"synced", lag_on_synced, false},
     {"ready", on_ready, true},
     {"close", on_close, false},

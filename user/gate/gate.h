@@ -16,6 +16,8 @@ struct route {
     /* Unless NULL, tells that the last of its requests has gone. */
     void (*released)(struct route *route);
     LIST_HEAD(, request) requests;
+    /* Where clients share a gate and each has its own ids: only routes of one scope see a request. */
+    uint64_t scope;
 };
 
 struct gate {

@@ -89,3 +89,22 @@ void guest_start(struct session *guest, int stdin_fd, int stdout_fd)
     else
         link_ask_fd(guest->calls.link, fields_new("enrol"), guest->child.pidfd, on_enrolled, guest);
 }
+
+static void on_joined(void *context, int64_t number, const cJSON *answer)
+{
+    struct session *guest = context;
+
+    session_hear_answer(guest, number, answer);
+    guest->started = guest->state == SESSION_OPEN;
+    session_wake(guest);
+}
+
+void guest_seize(struct session *guest, int pidfd)
+{
+    link_ask_fd(guest->calls.link, session_describe_seizure(guest, true), pidfd, on_joined, guest);
+}
+
+void guest_start_remote(struct session *guest)
+{
+    link_ask(guest->calls.link, fields_new("remote"), on_joined, guest);
+}

@@ -13,3 +13,6 @@ void guest_open(struct session *guest, struct session *home, const struct sessio
                 struct event *wake);
 /* For one that is `opened`. */
 void guest_start(struct session *guest, int stdin_fd, int stdout_fd);
+/* Instead, as session_seize() and session_start_remote(). The processes of calls end with the guest. */
+void guest_seize(struct session *guest, int pidfd);
+void guest_start_remote(struct session *guest);

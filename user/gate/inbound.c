@@ -41,9 +41,9 @@ static void send_answer(struct route *route, struct buffer *answer)
 }
 
 /* Any method counts, because a reply names only its id: a ping's reply must not end a call. */
-static int check_id(const struct gate *gate, struct json id, struct error *error)
+static int check_id(const struct gate *gate, const struct route *route, struct json id, struct error *error)
 {
-    if (request_find(gate, id) || warden_awaits(gate->warden, id))
+    if (request_find(gate, route, id) || warden_awaits(gate->warden, route, id))
         return error_set(error, RPC_INVALID_REQUEST, "a request with this id is in flight; use a new id");
     if (id.length && gate->requests.count >= REQUESTS_MAX)
         return error_set(error, RPC_INVALID_REQUEST,
@@ -90,7 +90,7 @@ static void item_judge(struct inbound *inbound, struct item *item)
     int code = message_read(item->text, &message, &error);
 
     if (!code)
-        code = check_id(inbound->gate, message.id, &error);
+        code = check_id(inbound->gate, inbound->route, message.id, &error);
     if (code) {
         item->withheld = true;
         add_refusal(&item->answer, item->text.start, item->text.length, code, error.text);
@@ -174,7 +174,7 @@ static void inbound_resume(struct waiter *waiter)
     /* Last, because a cancellation may free a request of its own batch. */
     for (struct item *item = inbound->items; item < end; item++) {
         if (item->cancelled.length)
-            request_cancel(request_find(inbound->gate, item->cancelled));
+            request_cancel(request_find(inbound->gate, route, item->cancelled));
         buffer_release(&item->answer);
     }
     free(inbound);

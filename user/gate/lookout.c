@@ -20,11 +20,13 @@ void lookout_init(struct lookout *lookout, struct gate *gate)
     TAILQ_INIT(&lookout->sightings);
 }
 
-static struct sighting *find(const struct table *table, struct json id)
+static struct sighting *find(const struct table *table, const struct route *route, struct json id)
 {
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    return table->count && id.length && id_key(id, &key) == 0 ? table_get(table, key.data, key.length) : NULL;
+    if (!table->count || !id.length || request_key(route, id, &key) < 0)
+        return NULL;
+    return table_get(table, key.data, key.length);
 }
 
 static void unlist(struct table *table, struct buffer *key)
@@ -75,9 +77,9 @@ void lookout_add(struct lookout *lookout, struct request *request)
     table_put(&lookout->by_request, request->key.data, request->key.length, sighting);
 }
 
-bool lookout_awaits(const struct lookout *lookout, struct json id)
+bool lookout_awaits(const struct lookout *lookout, const struct route *route, struct json id)
 {
-    return find(&lookout->by_request, id);
+    return find(&lookout->by_request, route, id);
 }
 
 static void settle(struct lookout *lookout, struct sighting *sighting, const struct reply *reply)
@@ -88,7 +90,7 @@ static void settle(struct lookout *lookout, struct sighting *sighting, const str
 
 void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapshot)
 {
-    struct sighting *sighting = find(&lookout->by_task, snapshot->id);
+    struct sighting *sighting = find(&lookout->by_task, NULL, snapshot->id);
 
     if (sighting && snapshot->status != SNAPSHOT_OPEN &&
         (snapshot->outcome.result.length || snapshot->status == SNAPSHOT_FAILED))
@@ -98,7 +100,7 @@ void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapsh
 static void follow_task(struct lookout *lookout, struct sighting *sighting, const struct snapshot *snapshot)
 {
     /* A retry that the server has joined to the first call's task makes no second sandbox. */
-    if (find(&lookout->by_task, snapshot->id) || id_key(snapshot->id, &sighting->task) < 0) {
+    if (find(&lookout->by_task, NULL, snapshot->id) || id_key(snapshot->id, &sighting->task) < 0) {
         forget(lookout, sighting);
         return;
     }
@@ -119,10 +121,10 @@ static void see_answer(struct lookout *lookout, struct sighting *sighting, const
         settle(lookout, sighting, reply);
 }
 
-void lookout_see_reply(struct lookout *lookout, const struct reply *reply)
+void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply)
 {
-    struct sighting *sighting = find(&lookout->by_request, reply->id);
-    const struct request *request = lookout->by_task.count ? request_find(lookout->gate, reply->id) : NULL;
+    struct sighting *sighting = find(&lookout->by_request, route, reply->id);
+    const struct request *request = lookout->by_task.count ? request_find(lookout->gate, route, reply->id) : NULL;
     struct reply read = *reply;
     struct snapshot snapshot;
 
@@ -131,7 +133,7 @@ void lookout_see_reply(struct lookout *lookout, const struct reply *reply)
     reply_read_result(&read);
     if (!sighting) {
         see_answer(lookout,
-                   request->topic == TOPIC_TASK_RESULT ? find(&lookout->by_task, request_task(request))
+                   request->topic == TOPIC_TASK_RESULT ? find(&lookout->by_task, NULL, request_task(request))
                                                        : NULL,
                    &read);
         return;

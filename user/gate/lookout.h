@@ -23,8 +23,8 @@ void lookout_release(struct lookout *lookout);
 
 /* Takes over the stakes of the request's call, which has been forwarded. */
 void lookout_add(struct lookout *lookout, struct request *request);
-bool lookout_awaits(const struct lookout *lookout, struct json id);
-void lookout_see_reply(struct lookout *lookout, const struct reply *reply);
+bool lookout_awaits(const struct lookout *lookout, const struct route *route, struct json id);
+void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply);
 void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapshot);
 
 /* Gives up the slots of calls that will hardly be answered any more. */

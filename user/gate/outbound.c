@@ -71,10 +71,10 @@ static void outbound_match(struct outbound *outbound, struct json text)
     struct gate *gate = outbound->gate;
     struct match match = {.reply.text = text};
 
-    if (warden_hear_server(gate->warden, text)) {
+    if (warden_hear_server(gate->warden, outbound->route, text)) {
         match.late = true;
     } else if (reply_read(text, &match.reply)) {
-        struct request *request = request_find(gate, match.reply.id);
+        struct request *request = request_find(gate, outbound->route, match.reply.id);
 
         /* A list may still come after its request has been cancelled. */
         if (request_awaits_reply(request))

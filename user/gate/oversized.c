@@ -7,7 +7,7 @@
 
 static struct request *find_outlined(const struct gate *gate, const struct outline *outline)
 {
-    return outline_is_reply(outline) ? request_find(gate, outline_id(outline)) : NULL;
+    return outline_is_reply(outline) ? request_find(gate, NULL, outline_id(outline)) : NULL;
 }
 
 /* Many servers write the id last, so a line may have to be judged without one. */

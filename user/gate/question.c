@@ -28,6 +28,7 @@ static const struct question_kind {
     {"open", "opened", START_PATIENCE},
     {"enrol", "enrolled", START_PATIENCE},
     {"seize", "seized", START_PATIENCE},
+    {"remote", "enrolled", START_PATIENCE},
     {"synced", NULL, 0},
     {"close", "closed", CLOSE_PATIENCE},
 };

@@ -31,6 +31,15 @@ void batch_release(struct batch *batch)
     free(batch);
 }
 
+int request_key(const struct route *route, struct json id, struct buffer *key)
+{
+    int r = id_key(id, key);
+
+    if (r == 0 && route && route->scope)
+        buffer_add(key, &route->scope, sizeof(route->scope));
+    return r;
+}
+
 struct request *request_new(struct gate *gate, struct route *route, struct json id)
 {
     struct request *request = memory_new(1, sizeof(*request));
@@ -39,7 +48,7 @@ struct request *request_new(struct gate *gate, struct route *route, struct json 
     request->route = route;
     LIST_INSERT_HEAD(&route->requests, request, route_entry);
     buffer_add(&request->id, id.start, id.length);
-    if (id_key(id, &request->key) == 0)
+    if (request_key(route, id, &request->key) == 0)
         table_put(&gate->requests, request->key.data, request->key.length, request);
     return request;
 }
@@ -74,11 +83,11 @@ void request_free(struct request *request)
     free(request);
 }
 
-struct request *request_find(const struct gate *gate, struct json id)
+struct request *request_find(const struct gate *gate, const struct route *route, struct json id)
 {
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    if (!gate->requests.count || id_key(id, &key) < 0)
+    if (!gate->requests.count || request_key(route, id, &key) < 0)
         return NULL;
     return table_get(&gate->requests, key.data, key.length);
 }

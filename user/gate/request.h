@@ -54,7 +54,9 @@ struct request {
 /* No request with this id may be in flight. */
 struct request *request_new(struct gate *gate, struct route *route, struct json id);
 void request_free(struct request *request);
-struct request *request_find(const struct gate *gate, struct json id);
+/* As id_key(), within the scope of `route`, which may be NULL. */
+int request_key(const struct route *route, struct json id, struct buffer *key);
+struct request *request_find(const struct gate *gate, const struct route *route, struct json id);
 struct json request_id(const struct request *request);
 struct json request_task(const struct request *request);
 void request_set_topic(struct request *request, const struct message *message);

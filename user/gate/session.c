@@ -290,7 +290,14 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
     child_release(&session->child, session->started);
 }
 
-bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap)
+bool session_start_remote(struct session *session)
+{
+    session->started = session_ask(session, fields_new("remote"), -1);
+    link_persist(session->calls.link, session->address);
+    return session->started;
+}
+
+cJSON *session_describe_seizure(const struct session *session, bool kill_calls)
 {
     struct resources resources = policy_call_resources(session->options->policy, "");
     cJSON *message = fields_new("seize");
@@ -298,6 +305,13 @@ bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *t
     resources_overlay(&resources, &session->options->limits);
     fields_add(message, "resources", resources_to_json(&resources));
     fields_add_flag(message, "kill_calls", kill_calls);
+    return message;
+}
+
+bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap)
+{
+    cJSON *message = session_describe_seizure(session, kill_calls);
+
     if (tap)
         fields_add(message, "tap", tap);
     session->started = session_ask(session, message, pidfd);

@@ -83,12 +83,15 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
  * are, but for those of calls if `kill_calls`. Borrows `pidfd`, whose exit is the caller's to watch. Takes
  * over `tap`, which is NULL but for a tap. Returns whether the session is still open. */
 bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap);
+/* Instead, for a server that runs elsewhere. Returns whether the session is still open. */
+bool session_start_remote(struct session *session);
 
 /* Steps of the above, which homes and guests also take. session_link() takes over `fd`. */
 void session_init(struct session *session, const struct session_options *options);
 bool session_connect(struct session *session, const struct session_options *options);
 void session_link(struct session *session, int fd);
 cJSON *session_describe(const struct session_options *options, const char *user);
+cJSON *session_describe_seizure(const struct session *session, bool kill_calls);
 question_callback session_hear_answer;
 void session_wake(struct session *session);
 

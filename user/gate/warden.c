@@ -185,12 +185,12 @@ void warden_hear_client(struct warden *warden, struct json message)
     stir(warden);
 }
 
-static bool hear_reply(struct warden *warden, const struct reply *reply)
+static bool hear_reply(struct warden *warden, const struct route *route, const struct reply *reply)
 {
     bool mute = warden->voice.state == VOICE_MUTE;
 
     voice_hear_reply(&warden->voice, reply);
-    lookout_see_reply(&warden->lookout, reply);
+    lookout_see_reply(&warden->lookout, route, reply);
     if (errands_see_reply(&warden->errands, reply) || (mute && warden->voice.state != VOICE_MUTE))
         stir(warden);
     /* A creation may have ended, which the answer to a question that is on its way would not show. */
@@ -198,7 +198,7 @@ static bool hear_reply(struct warden *warden, const struct reply *reply)
     return warden_owns(warden, reply->id);
 }
 
-bool warden_hear_server(struct warden *warden, struct json message)
+bool warden_hear_server(struct warden *warden, const struct route *route, struct json message)
 {
     struct snapshot snapshot;
     struct reply reply;
@@ -206,7 +206,7 @@ bool warden_hear_server(struct warden *warden, struct json message)
     if (!warden->on)
         return false;
     if (reply_read(message, &reply))
-        return hear_reply(warden, &reply);
+        return hear_reply(warden, route, &reply);
     if (warden->lookout.by_task.count && snapshot_read_notification(message, &snapshot)) {
         lookout_see_snapshot(&warden->lookout, &snapshot);
         warden->stale |= warden->leaving && warden->asking;
@@ -222,9 +222,9 @@ void warden_follow(struct warden *warden, struct request *request)
         lookout_add(&warden->lookout, request);
 }
 
-bool warden_awaits(const struct warden *warden, struct json id)
+bool warden_awaits(const struct warden *warden, const struct route *route, struct json id)
 {
-    return lookout_awaits(&warden->lookout, id);
+    return lookout_awaits(&warden->lookout, route, id);
 }
 
 bool warden_owns(const struct warden *warden, struct json id)

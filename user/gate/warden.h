@@ -10,13 +10,13 @@ void warden_free(struct warden *warden);
 
 void warden_hear_client(struct warden *warden, struct json message);
 /* Returns true for a message that the client must not see. */
-bool warden_hear_server(struct warden *warden, struct json message);
+bool warden_hear_server(struct warden *warden, const struct route *route, struct json message);
 /* Whether the server's messages matter to it. */
 bool warden_is_on(const struct warden *warden);
 /* The request's call has gone to the server. */
 void warden_follow(struct warden *warden, struct request *request);
 /* Whether a reply with this id is still awaited, though the client may have cancelled its request. */
-bool warden_awaits(const struct warden *warden, struct json id);
+bool warden_awaits(const struct warden *warden, const struct route *route, struct json id);
 /* Whether a reply with this id is to a request of the gate's. */
 bool warden_owns(const struct warden *warden, struct json id);
 

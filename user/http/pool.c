@@ -32,6 +32,7 @@ struct pool {
     struct evdns_base *dns;     /* NULL until a name is looked up */
     TAILQ_HEAD(, spare) spares; /* newest first */
     size_t spare_count;
+    size_t dial_count;
 };
 
 struct dial {
@@ -119,6 +120,11 @@ struct bufferevent *pool_take(struct pool *pool)
     return NULL;
 }
 
+bool pool_is_dialling(const struct pool *pool)
+{
+    return pool->dial_count;
+}
+
 void pool_flush(struct pool *pool)
 {
     TAILQ_FOREACH_SAFE(spare, &pool->spares, entry)
@@ -140,6 +146,7 @@ void dial_cancel(struct dial *dial)
 {
     if (!dial)
         return;
+    dial->pool->dial_count -= dial->callback != NULL;
     dial->callback = NULL;
     if (dial->timer)
         event_free(TAKE(dial->timer));
@@ -281,6 +288,7 @@ struct dial *pool_dial(struct pool *pool, dial_callback *callback, void *context
     char port[8];
 
     *dial = (struct dial){.pool = pool, .callback = callback, .context = context, .resolving = true};
+    pool->dial_count++;
     dial->timer = evtimer_new(pool->base, on_dial_timer, dial);
     evtimer_add(dial->timer, CLOCK_DELAY(PATIENCE));
     (void)snprintf(port, sizeof(port), "%u", pool->endpoint->port);

@@ -18,6 +18,8 @@ struct event_base *pool_base(const struct pool *pool);
 struct bufferevent *pool_take(struct pool *pool);
 /* Takes over one that may be used again for `lifetime` milliseconds. */
 void pool_keep(struct pool *pool, struct bufferevent *connection, int64_t lifetime);
+/* Whether a request still waits for its connection. */
+bool pool_is_dialling(const struct pool *pool);
 void pool_flush(struct pool *pool);
 
 /* Hands over a new connection, whose certificate has been verified, or gives the cause of the failure. It is
