@@ -1,0 +1,31 @@
+K8S_IMAGES := $(addprefix $(BUILD)/k8s/,pause.tar server.tar redis.tar)
+
+.PHONY: test-k8s k8s-disk k8s-fixtures
+
+test-k8s:
+	@scripts/setup test guest image
+	+@$(MAKE_PARALLEL) k8s-fixtures
+	FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec tests/k8s/kubernetes.test.js
+
+guest-images: k8s-disk
+
+k8s-disk:
+	@scripts/setup guest
+	@scripts/guest kubernetes
+
+k8s-fixtures: guest-fixtures $(IMAGE) $(K8S_IMAGES)
+
+$(BUILD)/k8s/pause.tar: $(BUILD)/fixtures/pause deploy/image/pack
+	@install -D $< $(@:.tar=)/pause
+	@deploy/image/pack $(@:.tar=) pause:test /pause >$@
+
+# Stands in for the user's server, under the name that the manifests give it.
+$(BUILD)/k8s/server.tar: $(BUILD)/fixtures/http-shell-server $(BUILD)/fixtures/workload deploy/image/pack
+	@install -D -t $(@:.tar=)/bin $(filter $(BUILD)/%,$^) "$$(command -v busybox)"
+	@install -d -m 1777 $(@:.tar=)/tmp
+	@for name in sh sleep cat kill; do ln -sf busybox $(@:.tar=)/bin/$$name; done
+	@deploy/image/pack $(@:.tar=) your-mcp-server:1.0 /bin/http-shell-server >$@
+
+$(BUILD)/k8s/redis.tar: deploy/image/pack
+	@mkdir -p $(@:.tar=) && cp -L --parents -t $(@:.tar=) /usr/bin/redis-server $$(ldd /usr/bin/redis-server | grep -o '/[^ ]*')
+	@deploy/image/pack $(@:.tar=) redis:test /usr/bin/redis-server >$@

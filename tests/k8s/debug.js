@@ -1,0 +1,70 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { textOf } from '../guest/lib/index.js';
+import { MEMORY_HOG, connect } from './lib/client.js';
+import { NODE, restartsOf } from './lib/cluster.js';
+import { printed } from './lib/manual.js';
+
+const CONTROL_C = '\x03';
+const CROWD = 'for n in $(busybox seq 50); do sleep 7777 & done >/dev/null 2>&1';
+const CROWD_SIZE = 'pgrep --count --full --exact "sleep 7777"';
+
+/** A server with no forkfence beside it. */
+export const startDebugTarget = (cluster) =>
+  cluster.create({
+    kind: 'Pod',
+    metadata: { name: 'bare', labels: { app: 'bare' } },
+    spec: {
+      containers: [
+        {
+          name: 'server',
+          image: 'your-mcp-server:1.0',
+          args: ['0.0.0.0'],
+          securityContext: { runAsUser: 1000 },
+          resources: { limits: { memory: '512Mi' } },
+        },
+      ],
+    },
+  });
+
+const crowdSize = async (cluster) => Number((await cluster.guest.run(CROWD_SIZE)).stdout);
+
+/** Starts a runaway, and then has `attach` start the debug container. */
+async function stopsOldAndNew(t, cluster, attach) {
+  const [pod] = await cluster.readyPods('bare');
+  const run = await connect(t, cluster.guest, pod.status.podIP, 3000);
+  await run(`(${CROWD}; wait) >/dev/null 2>&1 &`);
+  await cluster.until('the runaway', async () => (await crowdSize(cluster)) === 50);
+
+  const terminal = await attach(pod);
+  t.after(() => t.diagnostic(terminal.output));
+  await cluster.until('the old runaway to end', async () => (await crowdSize(cluster)) === 0);
+  await cluster.until('a call to be named', async () => {
+    await run('true', 'greet');
+    return terminal.output.includes('greet');
+  });
+
+  assert.match(textOf(await run(MEMORY_HOG, 'hoard')), /signal=9/);
+  await cluster.until('the stop to be shown', () => /hoard.*memory|memory.*hoard/.test(terminal.output));
+  terminal.stdin.write(CONTROL_C);
+  await cluster.guest.within('kubectl to exit', terminal.closed);
+  assert.match(terminal.output, /preexisting/);
+
+  assert.match(textOf(await run('workload fork 40')), /status=0/);
+  assert.deepEqual(restartsOf(await cluster.get('pod bare')), { server: 0 });
+}
+
+export function testDebug(cluster) {
+  test('on a pod, stops an earlier runaway, and names and stops a new one', (t) =>
+    stopsOldAndNew(t, cluster(), () => cluster().startTerminal(printed('Debug a pod')[0], { POD: 'bare', CONTAINER: 'server' })));
+
+  test('on a node, finds the pod, and does the same', (t) =>
+    stopsOldAndNew(t, cluster(), async (pod) => {
+      const [list, attach] = printed('Debug a node');
+      const listing = cluster().startTerminal(list, { NODE });
+      await cluster().guest.within('the list', listing.closed, 300_000);
+      const row = listing.output.split('\n').find((line) => line.includes('bare') || line.includes(pod.metadata.uid));
+      assert.ok(row, listing.output);
+      return cluster().startTerminal(attach, { NODE, PID: row.match(/\d+/)[0] });
+    }));
+}

@@ -1,0 +1,111 @@
+// Kubernetes in the systemd guest, and a shell on the host whose kubectl knows only that cluster.
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { readFileSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FORKFENCE, ROOT, Scratch, waitFor } from '../../e2e/lib/index.js';
+import { guestPart } from '../../guest/lib/index.js';
+import { systemdGuest } from '../../guest/lib/systemd.js';
+import { tunnel } from './tunnel.js';
+
+export const IMAGE = join(dirname(FORKFENCE), 'forkfence-image.tar');
+export const NODE = 'guest';
+export const SLOW = { timeout: 300_000 };
+
+const FIXTURE_IMAGES = join(dirname(FORKFENCE), 'k8s');
+
+/** The options of Guest.boot. The package is not installed: forkfence is there only as its image. */
+export function clusterGuest() {
+  const { disk, append } = systemdGuest();
+  const images = readdirSync(FIXTURE_IMAGES).filter((name) => name.endsWith('.tar'));
+  return {
+    disk,
+    append,
+    memory: 4096,
+    programs: [IMAGE, ...images.map((name) => join(FIXTURE_IMAGES, name))],
+    qemu: ['-drive', `file=${guestPart('kubernetes')}/disk.img,format=raw,if=virtio,readonly=on`],
+    prepare: (guest) => guest.output(['bash', '-c', readFileSync(new URL('start-cluster', import.meta.url), 'utf8')], SLOW),
+  };
+}
+
+export class Cluster {
+  #scratch = new Scratch();
+  #env = {
+    PATH: `${guestPart('kubernetes')}:${process.env.PATH}`,
+    HOME: this.#scratch.path('.'),
+    KUBECONFIG: this.#scratch.path('kubeconfig'),
+  };
+
+  static async connect(guest) {
+    const cluster = Object.assign(new Cluster(), { guest });
+    const config = await guest.output('cat /root/kubeconfig');
+    writeFileSync(cluster.#env.KUBECONFIG, config.replace(':6443', `:${await tunnel(guest, '127.0.0.1', 6443)}`));
+    symlinkSync(join(ROOT, 'deploy'), cluster.#scratch.path('deploy'));
+    await cluster.until('the node', async () => (await cluster.start(`kubectl get node ${NODE}`).closed) === 0);
+    return cluster;
+  }
+
+  /** Starts a shell script in a directory that has deploy/. `output` grows, and `closed` gives the status. */
+  start(script, env = {}) {
+    const child = spawn('setpriv', ['--pdeathsig', 'KILL', 'bash', '-ec', script], {
+      cwd: this.#env.HOME,
+      env: { ...this.#env, ...env },
+    });
+    const command = { stdin: child.stdin, output: '', closed: new Promise((resolve) => child.on('close', resolve)) };
+    for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (command.output += text));
+    return command;
+  }
+
+  /** The same on a terminal. */
+  startTerminal(script, env) {
+    return this.start('exec script --quiet --return --command "stty cols 200 rows 50; $SCRIPT" /dev/null', {
+      ...env,
+      SCRIPT: script,
+      SHELL: '/bin/bash',
+    });
+  }
+
+  /** The output of a script that must succeed. */
+  async output(script, { input = '', env } = {}) {
+    const command = this.start(script, env);
+    command.stdin.end(input);
+    assert.equal(await this.guest.within(script, command.closed, SLOW.timeout), 0, `${script} failed:\n${command.output}`);
+    return command.output;
+  }
+
+  read(file) {
+    return this.#scratch.read(file);
+  }
+
+  create(object) {
+    return this.output('kubectl create --validate=false -f -', { input: JSON.stringify({ apiVersion: 'v1', ...object }) });
+  }
+
+  async get(what) {
+    return JSON.parse(await this.output(`kubectl get ${what} -o json 2>/dev/null`));
+  }
+
+  /** Asks seldom, since each question costs the guest dearly. A failure shows the pods and their logs. */
+  async until(what, condition) {
+    try {
+      return await waitFor(what, async () => (await condition()) || sleep(1000), SLOW.timeout);
+    } catch (error) {
+      const state = await this.guest.run('tail -n 20 /var/log/pods/*/*/*.log; journalctl -n 30');
+      throw new Error(`${error.message}\n${state.stdout}`, { cause: error });
+    }
+  }
+
+  /** Waits until the pods with this label are `count`, and all Ready. */
+  readyPods(app, count = 1) {
+    return this.until(`${count} ready of ${app}`, async () => {
+      const pods = (await this.get(`pods -l app=${app}`)).items.filter((pod) => !pod.metadata.deletionTimestamp);
+      return pods.length === count && pods.every(isReady) && pods;
+    });
+  }
+}
+
+export const isReady = (pod) => pod.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+
+export const restartsOf = (pod) =>
+  Object.fromEntries(pod.status.containerStatuses.map(({ name, restartCount }) => [name, restartCount]));
