@@ -26,10 +26,12 @@ spec:
         - name: forkfence
           image: forkfence:0.1.0
           args: [daemon, --policy=/etc/forkfence/policy.yaml]
-          readinessProbe:
+          startupProbe:
             exec:
               command: [forkfence, ps, --socket=/run/forkfence/socket]
+            periodSeconds: 5
             timeoutSeconds: 10
+            failureThreshold: 24
           resources:
             requests: {cpu: 50m, memory: 64Mi}
             limits: {memory: 256Mi}

@@ -36,8 +36,7 @@ async function stopsOldAndNew(t, cluster, attach) {
   await run(`(${CROWD}; wait) >/dev/null 2>&1 &`);
   await cluster.until('the runaway', async () => (await crowdSize(cluster)) === 50);
 
-  const terminal = await attach(pod);
-  t.after(() => t.diagnostic(terminal.output));
+  const terminal = await attach();
   await cluster.until('the old runaway to end', async () => (await crowdSize(cluster)) === 0);
   await cluster.until('a call to be named', async () => {
     await run('true', 'greet');
@@ -48,7 +47,7 @@ async function stopsOldAndNew(t, cluster, attach) {
   await cluster.until('the stop to be shown', () => /hoard.*memory|memory.*hoard/.test(terminal.output));
   terminal.stdin.write(CONTROL_C);
   await cluster.guest.within('kubectl to exit', terminal.closed);
-  assert.match(terminal.output, /preexisting/);
+  assert.match(terminal.output, /Preexisting processes: 51\. Preexisting jobs stopped: 1\./);
 
   assert.match(textOf(await run('workload fork 40')), /status=0/);
   assert.deepEqual(restartsOf(await cluster.get('pod bare')), { server: 0 });
@@ -59,12 +58,11 @@ export function testDebug(cluster) {
     stopsOldAndNew(t, cluster(), () => cluster().startTerminal(printed('Debug a pod')[0], { POD: 'bare', CONTAINER: 'server' })));
 
   test('on a node, finds the pod, and does the same', (t) =>
-    stopsOldAndNew(t, cluster(), async (pod) => {
+    stopsOldAndNew(t, cluster(), async () => {
       const [list, attach] = printed('Debug a node');
-      const listing = cluster().startTerminal(list, { NODE });
-      await cluster().guest.within('the list', listing.closed, 300_000);
-      const row = listing.output.split('\n').find((line) => line.includes('bare') || line.includes(pod.metadata.uid));
-      assert.ok(row, listing.output);
-      return cluster().startTerminal(attach, { NODE, PID: row.match(/\d+/)[0] });
+      const listing = await cluster().output(list, { env: { NODE } });
+      const row = listing.match(/^ *(\d+) .* bare .*http-shell-server/m);
+      assert.ok(row, listing);
+      return cluster().startTerminal(attach, { NODE, PID: row[1] });
     }));
 }

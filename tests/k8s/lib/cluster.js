@@ -21,7 +21,7 @@ export function clusterGuest() {
   const images = readdirSync(FIXTURE_IMAGES).filter((name) => name.endsWith('.tar'));
   return {
     disk,
-    append,
+    append: `${append} tsc=reliable init_on_alloc=0`,
     memory: 4096,
     programs: [IMAGE, ...images.map((name) => join(FIXTURE_IMAGES, name))],
     qemu: ['-drive', `file=${guestPart('kubernetes')}/disk.img,format=raw,if=virtio,readonly=on`],
