@@ -5,20 +5,9 @@ import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import {
-  EVERYTHING_SERVER, Fence, ROOT, Session, assertDenied, assertStopped, assertUntouched, runToEnd, textOf,
+  EVERYTHING_SERVER, Fence, MODERN_SERVER, ROOT, Session, assertDenied, assertStopped, assertUntouched, runToEnd, textOf,
 } from './lib/index.js';
 
-const MODERN_SERVER = [process.execPath, '--input-type=module', '-e', `
-  import { spawnSync } from 'node:child_process';
-  import { McpServer } from '@modelcontextprotocol/server';
-  import { serveStdio } from '@modelcontextprotocol/server/stdio';
-  serveStdio(({ era }) => {
-    const server = new McpServer({ name: 'modern', version: '1' });
-    const reply = () => ({ content: [{ type: 'text', text: era }] });
-    server.registerTool('era', {}, reply);
-    server.registerTool('slow', {}, () => reply(spawnSync('sleep', ['15'])));
-    return server;
-  });`];
 const policy = { tools: { forbidden: { action: 'deny' }, slow: { resources: { timeout: 0.5 } } } };
 
 for (const [era, mode] of [['modern', 'auto'], ['legacy', 'legacy']]) {

@@ -6,7 +6,7 @@
 #include "util/error.h"
 
 enum {
-    FLAGS_MAX = 32,
+    FLAGS_MAX = 40,
 };
 
 struct flag {

@@ -25,6 +25,7 @@ static void on_ready(void *context, int64_t number, const cJSON *answer)
     if (feed->held.length)
         writer_write(&feed->writer, feed->held.data, feed->held.length);
     buffer_release(&feed->held);
+    session_wake(feed->session);
 }
 
 void feed_set_ready(struct feed *feed)

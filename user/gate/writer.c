@@ -19,10 +19,17 @@ void writer_close(struct writer *writer)
     close(TAKE_FD(writer->fd));
 }
 
+static void writer_wake(const struct writer *writer)
+{
+    if (writer->wake)
+        event_active(writer->wake, EV_TIMEOUT, 0);
+}
+
 static void writer_break(struct writer *writer, int error)
 {
     writer->error = error;
     writer_close(writer);
+    writer_wake(writer);
 }
 
 static int writer_poll(const struct writer *writer, short events)
@@ -65,6 +72,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     }
     buffer_release(&writer->queue);
     writer->sent = 0;
+    writer_wake(writer);
 }
 
 /* Losing its reader makes a descriptor readable. A socket with input is readable too, and then only a write

@@ -18,6 +18,7 @@ struct writer {
     size_t sent; /* of the queue */
     struct event *writable;
     struct event *hang_up;
+    struct event *wake; /* unless NULL, is made active when the queue has become empty */
 };
 
 /* Borrows `fd`, and leaves its flags alone, because other processes may share them. */

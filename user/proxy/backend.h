@@ -12,7 +12,7 @@ struct backend {
     void (*free)(struct backend *backend);
 };
 
-/* Opens proxy->home, with `home` set in its options, which gives the proxy its event loop and its signals. The
+/* Opens proxy->home, with proxy->home_options, which gives the proxy its event loop and its signals. The
  * home's `take_leave` is the proxy's, for draining. NULL if it failed, and stderr says why. */
 typedef struct backend *backend_opener(struct proxy *proxy, void *context);
 

@@ -68,6 +68,7 @@ struct visit {
 
 struct proxy {
     const struct proxy_options *options;
+    struct session_options home_options; /* the proxy's, with `home` set */
     struct session home;
     struct backend *backend;
     struct site *site;
@@ -98,7 +99,8 @@ void seat_leave(struct visit *visit);
 void seat_end(struct seat *seat);
 void seat_release(struct seat *seat);
 
-/* Answers with a JSON-RPC error under the request's id, if the body is still there. The visit is then gone. */
+/* Answers with a JSON-RPC error under the request's id, if the body is still there. The visit is then gone.
+ */
 void visit_refuse(struct visit *visit, int status, int code, const char *format, ...) PRINTF(4, 5);
 /* Whether its Accept header allows an SSE stream. */
 bool visit_takes_stream(const struct visit *visit);

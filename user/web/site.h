@@ -1,8 +1,8 @@
 /* An HTTP/1.1 listener with bounds on what a client can make it hold. It knows nothing of MCP.
  *
  * It joins libevent's sockets to http-parser. libevent 2.1's own server reads a whole body before its caller
- * sees a header, so it could not turn a stranger away first, and it has no bound on connections or on the time
- * that a request takes. */
+ * sees a header, so it could not turn a stranger away first, and it has no bound on connections or on the
+ * time that a request takes. */
 #pragma once
 
 #include <event2/event.h>
@@ -13,6 +13,7 @@
 
 enum {
     SITE_MAX_HEAD = 32 << 10,
+    SITE_MAX_SURPLUS = 64, /* connections over the limit, which are accepted only to be refused */
 };
 
 struct site_options {

@@ -4,6 +4,7 @@ export * from './daemon.js';
 export * from './fence.js';
 export * from './paths.js';
 export * from './process.js';
+export * from './proxy.js';
 export * from './raw.js';
 export * from './redis.js';
 export * from './result.js';

@@ -12,6 +12,7 @@ export const LOADED = resolve(WORKLOAD, '../loaded');
 const node = (script) => [process.execPath, resolve(ROOT, script)];
 
 export const FIXTURE_SERVER = node('tests/fixtures/server.js');
+export const MODERN_SERVER = node('tests/fixtures/modern-server.js');
 export const COMMANDS_SERVER = node('node_modules/mcp-server-commands/build/index.js');
 export const EVERYTHING_SERVER = node('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 export const taskServer = (era) => [...node('tests/fixtures/task-server.js'), era];

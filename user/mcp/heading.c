@@ -1,0 +1,108 @@
+#include "mcp/heading.h"
+
+#include <string.h>
+
+#include "mcp/message.h"
+
+#define FIRST_MODERN_VERSION "2026-07-28"
+
+static struct json member(struct json object, const char *name)
+{
+    struct json value;
+
+    (void)json_member(object, name, &value);
+    return value;
+}
+
+/* Versions are dates, so they sort as text. */
+static bool is_modern(const char *version)
+{
+    return version && strcmp(version, FIRST_MODERN_VERSION) >= 0;
+}
+
+/* What Mcp-Name repeats, if anything. */
+static struct json name_of(struct json method, struct json params)
+{
+    static const char *const keys[][2] = {
+        {"tools/call", "name"},  {"prompts/get", "name"},    {"resources/read", "uri"},
+        {"tasks/get", "taskId"}, {"tasks/update", "taskId"}, {"tasks/cancel", "taskId"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        if (json_string_is(method, keys[i][0]))
+            return member(params, keys[i][1]);
+    }
+    return (struct json){0};
+}
+
+static bool add_base64(struct buffer *out, const char *text, size_t length)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    unsigned bits = 0;
+    unsigned count = 0;
+
+    if (length % 4)
+        return false;
+    for (int i = 0; i < 2 && length && text[length - 1] == '='; i++)
+        length--;
+    for (size_t i = 0; i < length; i++) {
+        const char *digit = strchr(digits, text[i]);
+
+        if (!digit)
+            return false;
+        bits = (bits << 6 | (unsigned)(digit - digits)) & 0xffff;
+        count += 6;
+        if (count >= 8) {
+            count -= 8;
+            buffer_add(out, &(unsigned char){(unsigned char)(bits >> count)}, 1);
+        }
+    }
+    return true;
+}
+
+static bool name_agrees(const char *header, struct json name)
+{
+    static const char opening[] = "=?base64?";
+    CLEANUP(buffer_release) struct buffer decoded = {0};
+    CLEANUP(buffer_release) struct buffer text = {0};
+    size_t length = strlen(header);
+    size_t frame = strlen(opening) + strlen("?=");
+
+    if (length < frame || strncmp(header, opening, strlen(opening)) != 0 ||
+        strcmp(header + length - 2, "?=") != 0)
+        return json_string_is(name, header);
+    return add_base64(&decoded, header + strlen(opening), length - frame) && json_string(name, &text) == 0 &&
+           decoded.length == text.length &&
+           memcmp(buffer_text(&decoded), buffer_text(&text), text.length) == 0;
+}
+
+static int refuse(const char *header, const char *value, struct error *error)
+{
+    return error_set(error, RPC_HEADER_MISMATCH, "the %s header %s", header,
+                     value ? "does not agree with the body" : "is missing");
+}
+
+int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer claimed = {0};
+    struct json method = member(message, "method");
+    struct json params = member(message, "params");
+    struct json version = member(member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
+    struct json name = name_of(method, params);
+
+    (void)json_string(version, &claimed);
+    *modern =
+        is_modern(claimed.data) || (is_modern(heading->version) && !json_string_is(method, "initialize"));
+
+    bool required = *modern && method.length && member(message, "id").length;
+
+    if (*modern && json_type(message) == JSON_ARRAY)
+        return error_set(error, RPC_INVALID_REQUEST, "this version of the protocol has no batches");
+    if (required && (!heading->version || !json_string_is(version, heading->version)))
+        return refuse("MCP-Protocol-Version", heading->version, error);
+    if (heading->method ? !json_string_is(method, heading->method) : required)
+        return refuse("Mcp-Method", heading->method, error);
+    if (json_type(name) == JSON_STRING && (heading->name ? !name_agrees(heading->name, name) : required))
+        return refuse("Mcp-Name", heading->name, error);
+    return 0;
+}

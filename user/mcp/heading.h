@@ -1,0 +1,21 @@
+/* The HTTP headers in which a modern request repeats parts of its body, for whoever routes it. */
+#pragma once
+
+#include "util/error.h"
+#include "util/json.h"
+
+enum {
+    RPC_HEADER_MISMATCH = -32020,
+    RPC_MISSING_CAPABILITY = -32021,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+/* Each is NULL if it is absent. */
+struct heading {
+    const char *version;
+    const char *method;
+    const char *name;
+};
+
+/* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
+int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error);

@@ -1,0 +1,71 @@
+/* What the files of a site share. */
+#pragma once
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <http_parser.h>
+
+#include "util/list.h"
+#include "web/site.h"
+
+struct site {
+    const struct site_options *options;
+    const struct site_handlers *handlers;
+    void *context;
+    struct event_base *base;
+    int fd;
+    struct event *acceptor;
+    struct event *retry; /* of accept() */
+    struct ssl_ctx_st *tls;
+    char *url;
+    bool loopback;
+    bool winding_down;
+    TAILQ_HEAD(, connection) connections; /* an idle one goes last */
+    size_t connection_count;
+    size_t held; /* bytes of bodies */
+};
+
+struct connection {
+    struct site *site;
+    TAILQ_ENTRY(connection) entry;
+    struct bufferevent *socket;
+    enum {
+        CONNECTION_IDLE,
+        CONNECTION_HEAD,
+        CONNECTION_BODY,
+        CONNECTION_SERVED,
+        CONNECTION_FLUSHING,  /* its exchange has ended */
+        CONNECTION_LINGERING, /* closing at once could reset the connection under the response */
+    } state;
+    struct exchange *exchange;
+    struct event *timer;
+    int64_t idle_since;
+    bool surplus; /* it is over the limit, and was accepted to be told so */
+    bool keep_alive;
+
+    http_parser parser;
+    size_t head_size;
+    enum {
+        PART_URL,
+        PART_NAME,
+        PART_VALUE,
+    } part;
+    enum {
+        MARK_NONE,
+        MARK_HEAD,
+        MARK_END,
+        MARK_TOO_LARGE,
+        MARK_NO_ROOM,
+    } mark; /* why the parser has paused */
+};
+
+/* Takes over `fd`. */
+void connection_new(struct site *site, int fd, bool surplus);
+void connection_free(struct connection *connection);
+/* Its exchange has ended. */
+void connection_finish(struct connection *connection);
+
+/* Reads what has come of a request, and hands it to the site's handlers. */
+void arrival_read(struct connection *connection);
+
+struct exchange *exchange_new(struct connection *connection);
