@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 #define UID_ANY 0xffffffffU
-#define TAP_CHUNK 16384
+#define TAP_CHUNK 3840 /* it lies in task storage, where recent kernels allocate only small values */
 #define TAP_RING (8 << 20)
 
 /* One pass over the tasks. */
@@ -19,7 +19,6 @@ struct walk {
 struct tap_state {
     __u32 server;
     __u32 serial; /* of that job */
-    __u32 uid;
     __u32 lost; /* chunks */
 };
 
@@ -28,5 +27,6 @@ struct tap_chunk {
     __u64 time;   /* CLOCK_MONOTONIC, in nanoseconds */
     __u64 stream; /* the inode of the pipe or socket */
     __u32 lost;   /* tap_state.lost, just before */
-    __u32 written;
+    __u16 written;
+    __u16 network; /* a socket with an address: no pipe, and no socket pair */
 };

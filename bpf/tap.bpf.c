@@ -38,7 +38,6 @@ struct pt_regs___third {
     unsigned long dx;
 };
 enum { READ = 0, WRITE = 1, READV = 19, WRITEV = 20, SENDTO = 44, RECVFROM = 45, SENDMSG = 46, RECVMSG = 47 };
-#define ENTRY(name) "fexit/__x64_sys_" #name
 #else
 struct pt_regs___tap {
     __u64 regs[31];
@@ -54,7 +53,6 @@ struct pt_regs___third {
     __u64 regs[31];
 };
 enum { READ = 63, WRITE, READV, WRITEV, SENDTO = 206, RECVFROM, SENDMSG = 211, RECVMSG };
-#define ENTRY(name) "fexit/__arm64_sys_" #name
 #endif
 
 #pragma clang attribute pop
@@ -74,7 +72,7 @@ struct copy {
 };
 
 MAP(tap_states, BPF_MAP_TYPE_ARRAY, __u32, struct tap_state, BPF_F_MMAPABLE);
-/* For each thread, because a program on a trampoline can be preempted. */
+/* For each thread, so that it does not matter whether the program can be preempted. */
 MAP(tap_copies, BPF_MAP_TYPE_TASK_STORAGE, int, struct copy, BPF_F_NO_PREALLOC);
 
 struct {
@@ -94,7 +92,7 @@ static __always_inline struct copy *copy_get(void)
 }
 
 /* The inode of a pipe or a stream socket, or 0. */
-static __always_inline __u64 stream_of(struct task_struct *task, __u32 fd)
+static __always_inline __u64 stream_of(struct task_struct *task, __u32 fd, bool *network)
 {
     struct file **files = BPF_CORE_READ(task, files, fdt, fd);
     struct file *file = NULL;
@@ -105,9 +103,15 @@ static __always_inline __u64 stream_of(struct task_struct *task, __u32 fd)
     __u32 type = BPF_CORE_READ((struct inode___tap *)inode, i_mode) & S_IFMT;
     struct socket___tap *socket = BPF_CORE_READ((struct file___tap *)file, private_data);
 
-    if (type == S_IFIFO || (type == S_IFSOCK && BPF_CORE_READ(socket, type) == SOCK_STREAM))
-        return BPF_CORE_READ(inode, i_ino);
-    return 0;
+    if (type == S_IFSOCK && BPF_CORE_READ(socket, type) == SOCK_STREAM) {
+        struct sock *sock = BPF_CORE_READ((struct socket *)socket, sk);
+
+        *network = BPF_CORE_READ(sock, __sk_common.skc_family) != AF_UNIX ||
+                   BPF_CORE_READ((struct unix_sock *)sock, addr);
+    } else if (type != S_IFIFO) {
+        return 0;
+    }
+    return BPF_CORE_READ(inode, i_ino);
 }
 
 /* Sends one chunk, or takes the next vector. Returns 1 to go on, 0 at the end, and -1 for a loss. */
@@ -144,7 +148,8 @@ __noinline int tap_copy(__u64 registers, __u32 number, __s64 result)
     struct task_struct *task = bpf_get_current_task_btf();
     struct tap_state *tap = tap_get();
     bool written = number == WRITE || number == WRITEV || number == SENDTO || number == SENDMSG;
-    __u64 stream = stream_of(task, BPF_CORE_READ(call, CALL_FD));
+    bool network = false;
+    __u64 stream = stream_of(task, BPF_CORE_READ(call, CALL_FD), &network);
     __u64 data = BPF_CORE_READ(call, CALL_DATA);
     __u64 third = BPF_CORE_READ((struct pt_regs___third *)call, CALL_THIRD);
     __u64 flags = number == RECVMSG ? third : number == RECVFROM ? BPF_CORE_READ(call, CALL_FLAGS) : 0;
@@ -156,7 +161,7 @@ __noinline int tap_copy(__u64 registers, __u32 number, __s64 result)
     int more = copy ? 1 : -1;
 
     if (copy) {
-        copy->head = (struct tap_chunk){bpf_ktime_get_ns(), stream, tap->lost, written};
+        copy->head = (struct tap_chunk){bpf_ktime_get_ns(), stream, tap->lost, written, network};
         copy->left = result;
         copy->vector = data;
         copy->span = (struct span){data, result};
@@ -173,20 +178,19 @@ __noinline int tap_copy(__u64 registers, __u32 number, __s64 result)
     return 0;
 }
 
-/* An exec of a set-user-ID program ends a user's right to read along. */
 static __always_inline bool is_tapped(void)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct process *process = process_find(task);
+    struct process *process = process_find(bpf_get_current_task_btf());
     struct tap_state *tap = process ? tap_get() : NULL;
     struct budget *job = tap && process->job == tap->server ? budget_at(process->job) : NULL;
 
-    return job && job->serial == tap->serial && (tap->uid == UID_ANY || task->cred->fsuid.val == tap->uid);
+    return job && job->serial == tap->serial;
 }
 
-/* Every system call of the machine pays for this one. */
+/* Every system call of the machine pays for this. A trampoline on read() would cost less, but misses a read
+ * that began before it was attached, and an idle server waits in one. */
 SEC("tp_btf/sys_exit")
-int BPF_PROG(tap_any, void *registers, long result)
+int BPF_PROG(on_system_call, void *registers, long result)
 {
     if (result < 0 || !is_tapped())
         return 0;
@@ -198,21 +202,3 @@ int BPF_PROG(tap_any, void *registers, long result)
         tap_copy(address_of(registers), number, result);
     return 0;
 }
-
-#define TAP(name, number) \
-    SEC(ENTRY(name)) \
-    int BPF_PROG(tap_##name, void *registers, long result) \
-    { \
-        if (result >= 0 && is_tapped()) \
-            tap_copy(address_of(registers), number, result); \
-        return 0; \
-    }
-
-TAP(read, READ)
-TAP(write, WRITE)
-TAP(readv, READV)
-TAP(writev, WRITEV)
-TAP(sendto, SENDTO)
-TAP(recvfrom, RECVFROM)
-TAP(sendmsg, SENDMSG)
-TAP(recvmsg, RECVMSG)

@@ -2,55 +2,11 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
-import { fileURLToPath } from 'node:url';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { MIB, attach, connect, execOf, fixture, stdioServer } from './lib/attach.js';
 import {
   Daemon, FORKFENCE, Process, Scratch, WORKLOAD, runToEnd, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
-
-const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
-const MIB = 'x'.repeat(2 ** 20);
-
-async function connect(t, transport) {
-  const client = new Client({ name: 'forkfence-tests', version: '1' });
-  t.after(() => client.close());
-  await client.connect(transport);
-  return client;
-}
-
-async function stdioServer(t) {
-  const scratch = new Scratch();
-  const transport = new StdioClientTransport({ command: process.execPath, args: [fixture('server.js')] });
-  const client = await connect(t, transport);
-  const server = new Process(transport.pid);
-  const call = (name, steps, more) => client.callTool({ name, arguments: { steps, ...more } });
-  async function start(name, mode) {
-    await call('start', [{ start: workloadArgv(mode, scratch, { ready: name, until: 'never' }) }]);
-    const started = await Process.announced(scratch, name);
-    t.after(() => started.kill());
-    return started;
-  }
-  return { scratch, server, call, start };
-}
-
-async function attach(t, pid, flags = []) {
-  const child = spawn(FORKFENCE, ['attach', '--json', ...flags, String(pid)]);
-  const closed = once(child, 'close');
-  const tap = { process: new Process(child.pid), stdout: '', stderr: '' };
-  for (const name of ['stdout', 'stderr']) child[name].on('data', (data) => (tap[name] += data));
-  tap.events = (kind) => tap.stdout.split('\n').slice(0, -1).map(JSON.parse).filter(({ event }) => event === kind);
-  tap.event = (kind, fits = () => true) =>
-    waitFor(kind, () => tap.events(kind).find(fits)).catch(() => assert.fail(`no such ${kind}: ${tap.stderr}${tap.stdout}`));
-  tap.leave = (signal = 'SIGINT') => (child.kill(signal), closed);
-  t.after(() => tap.leave('SIGKILL'));
-  await waitFor('the attachment', () => tap.stderr.includes('attached to') || child.exitCode !== null, 30_000);
-  assert.match(tap.stderr, /attached to .* cannot block a call itself, or read TLS/);
-  return tap;
-}
-
-const execOf = (tap, word) => tap.event('process.exec', ({ argv }) => argv.join(' ').includes(word));
 
 test('over stdio it names the tool of each process, after a 1 MiB request too', async (t) => {
   const { server, call } = await stdioServer(t);

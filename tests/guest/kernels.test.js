@@ -172,6 +172,32 @@ for (const { kernel, mechanism, env } of BOOTS) {
     });
 
     if (!env) {
+      test('attach lists a server, stops its runaway, and names the call that it was waiting for', async (t) => {
+        const server = guest().spawn(['shell-server']);
+        const pid = await server.started;
+        const call = (id, name, command) =>
+          server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id, method: 'tools/call', params: { name, arguments: { command } } })}\n`);
+        t.after(() => server.kill());
+        call(1, 'early', 'exec workload -r /tmp/early -u /never fork 20');
+        await guest().until('test -s /tmp/early');
+        const [first] = JSON.parse(await guest().output(['forkfence', 'attach', '--json'])).candidates;
+        assert.deepEqual([first.pid, first.processes], [pid, 22]);
+
+        const tap = guest().spawn(['forkfence', 'attach', '--json', '--enforce', '--limit', 'processes=10', `${pid}`]);
+        const event = (kind) => waitFor(kind, () =>
+          tap.output.stdout.split('\n').slice(0, -1).map(JSON.parse).find(({ event }) => event === kind), 60_000)
+          .catch(() => assert.fail(`no ${kind}: ${tap.output.stderr}${tap.output.stdout}`));
+        t.after(() => tap.kill());
+        assert.equal((await event('limit')).action, 'kill');
+        await noneLeft('workload');
+        call(2, 'named', 'exec workload fork 2');
+        assert.equal((await event('process.exec')).tool, 'named');
+        tap.kill('SIGINT');
+        assert.equal((await guest().within('attach to leave', tap.closed)).status, 0);
+        call(3, 'free', 'exec workload fork 30');
+        await waitFor('a call with no limit', () => server.output.stdout.includes('ran=30'), 60_000);
+      });
+
       test('doctor proves the mechanisms that this kernel has', async () => {
         const report = JSON.parse(await guest().output(['forkfence', 'doctor', '--json']));
         const works = Object.keys(report.checks).filter((name) => report.checks[name].status === 'ok');

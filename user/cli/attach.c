@@ -91,6 +91,8 @@ static int attach(const struct session_options *options, const struct target *ta
         watch(&tap, target);
     session_finish(&session);
     tap_release(&tap);
+    if (session.daemon_died && session.started && session.address && !options->observe)
+        log_notice("the limits may stay in the kernel until the daemon is started again");
     if (session.started)
         display_summary(&display);
 

@@ -214,7 +214,7 @@ static bool is_users_helper(struct session *session, const char *line, size_t le
 
 static void decide(struct job *job, const char *line, size_t length)
 {
-    const struct ceiling *ceiling = job->session->daemon->ceiling;
+    const struct ceiling *ceiling = session_ceiling(job->session);
 
     if (ceiling_is_helper(ceiling, line, length)) {
         job->budget->job.exempt = true;

@@ -70,7 +70,7 @@ struct budget *call_budget(struct call *call)
 static struct allowance allowance_for(const struct session *session, const struct call_request *request)
 {
     struct resources defaults = resources_default_call();
-    struct resources ceiling = ceiling_call(session->daemon->ceiling, request->tool);
+    struct resources ceiling = ceiling_call(session_ceiling(session), request->tool);
 
     resources_set(&defaults, RESOURCE_ON_SESSION_END,
                   allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));

@@ -185,6 +185,7 @@ void daemon_free(struct daemon *daemon)
     if (!daemon)
         return;
     worker_free(daemon->walk_worker);
+    worker_free(daemon->release_worker);
     TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
         session_free(session);
     TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)

@@ -63,6 +63,7 @@ struct daemon {
     TAILQ_HEAD(, container) containers;
     struct worker *engine_worker; /* NULL until an engine is first asked */
     struct worker *walk_worker;   /* NULL until a running server is first fenced */
+    struct worker *release_worker; /* apart, since reading a server's command lines can block without end */
     struct sampler *sampler;
     struct placer *placer;
     struct event *reaper;

@@ -69,6 +69,7 @@ int handover_save_session(const struct session *session)
     if (session->seizure) {
         fields_add(memo, "seized", resources_to_json(&session->seizure->resources));
         fields_add_flag(memo, "kill_calls", session->seizure->kills_calls);
+        fields_add_flag(memo, "watches", session->seizure->watches);
     }
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
@@ -110,6 +111,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     if (fields_get(memo, "seized")) {
         session->seizure = memory_new(1, sizeof(*session->seizure));
         session->seizure->kills_calls = fields_flag(memo, "kill_calls");
+        session->seizure->watches = fields_flag(memo, "watches");
         load_resources(memo, "seized", &session->seizure->resources);
     }
     if (fields_flag(memo, "ending"))

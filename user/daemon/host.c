@@ -239,6 +239,23 @@ static void finish(struct host *host)
     free(host->log_directory);
 }
 
+/* A tap goes with its daemon, so its limits must not wait in the kernel for the next. Returns whether any of
+ * them has yet to be lifted. */
+static bool end_taps(struct daemon *daemon)
+{
+    struct session *session;
+    bool waiting = false;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (!session->lag || session->phase == SESSION_CLOSED)
+            continue;
+        peer_fail(session->peer, "the daemon is stopping");
+        session_terminate(session);
+        waiting = true;
+    }
+    return waiting;
+}
+
 int host_run(const struct host_options *options, struct error *error)
 {
     struct host host = {.options = options, .lock_fd = -1};
@@ -247,6 +264,8 @@ int host_run(const struct host_options *options, struct error *error)
     if (r == 0) {
         event_base_dispatch(host.daemon->base);
         (void)sd_notify(0, "STOPPING=1");
+        while (end_taps(host.daemon))
+            event_base_loop(host.daemon->base, EVLOOP_ONCE);
         /* With nothing pinned, the fence goes with this process, so what it holds must go first. */
         if (!host.daemon->pinned)
             daemon_end_sessions(host.daemon, "the daemon is stopping");

@@ -42,7 +42,7 @@ void intake_resize_pool(struct session *session)
  * answered call is expected to spawn. */
 static bool in_doubt(const struct session *session, const struct allowance *allowance, bool *late)
 {
-    const struct ceiling *ceiling = session->daemon->ceiling;
+    const struct ceiling *ceiling = session_ceiling(session);
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
     const struct call *call;
     bool looser = false;
@@ -69,7 +69,7 @@ void intake_publish(struct session *session)
     struct call *first = TAILQ_FIRST(&session->in_flight);
     struct budget *budget = session->budget;
     struct budget *target = budget;
-    struct allowance unowned = ceiling_unowned(session->daemon->ceiling, NULL);
+    struct allowance unowned = ceiling_unowned(session_ceiling(session), NULL);
 
     /* A call that the tap has yet to tell of may own the next job. */
     if (session->lag)

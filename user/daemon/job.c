@@ -33,7 +33,7 @@ static struct job *job_new(struct session *session, struct budget *budget)
 
     *job = (struct job){
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
-    job->unowned = ceiling_unowned(budget->job.serves ? NULL : session->daemon->ceiling, NULL);
+    job->unowned = ceiling_unowned(budget->job.serves ? NULL : session_ceiling(session), NULL);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
     session_touch(session);
@@ -193,8 +193,12 @@ static void expire(struct job *job)
 {
     struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &job->unowned);
 
-    if (job->live && job->evidence == EVIDENCE_SERVER)
+    if (!job->live || job->evidence != EVIDENCE_SERVER)
+        return;
+    if (allowance_enforces(&job->unowned, RESOURCE_TIMEOUT))
         job_stop(job, &breach);
+    else
+        record_limit(job->session, NULL, job, &breach, "observe");
 }
 
 DEFINE_CALLBACK(on_timeout, expire)

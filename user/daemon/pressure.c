@@ -6,6 +6,7 @@
 #include "daemon/intake.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
+#include "daemon/seizure.h"
 #include "daemon/victim.h"
 #include "daemon/watch.h"
 #include "util/clock.h"
@@ -106,7 +107,9 @@ static void gather(const struct site *site, struct session *session, enum limit_
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        bool listed = !job->live || job_is_immune(job) || (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
+        /* At the host's limit a running server is let go, or other users' calls would pay for its size. */
+        bool listed = !job->live || (job_is_immune(job) && site->level != BREACH_HOST) ||
+                      (site->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
 
         /* Only what a call runs inside a sandbox counts there. */
         if (site->container)
@@ -137,7 +140,9 @@ static bool end_largest(const struct site *site, const struct breach *breach)
     bool relieved = false;
 
     TAILQ_FOREACH(session, &site->daemon->sessions, link) {
-        if (site->container || (site->session ? session == site->session : !session->outer))
+        bool counted = !session->outer && !seizure_only_watches(session);
+
+        if (site->container || (site->session ? session == site->session : counted))
             gather(site, session, breach->limit, &all);
     }
 

@@ -1,9 +1,9 @@
 #include "daemon/rights.h"
 
 #include <string.h>
+#include <sys/capability.h>
 #include <sys/stat.h>
 
-#include "util/pidfd.h"
 #include "util/procfs.h"
 
 enum {
@@ -11,19 +11,41 @@ enum {
     MOST_ANCESTORS = 4096,
 };
 
-/* A private daemon has exactly the privilege that its gate was started with. */
-bool rights_cover_all(const struct peer *peer)
+DEFINE_CLEANUP(cap_t, cap_free)
+
+/* Its inode, or 0. The kernel shows it only to a process that passes its own check for ptrace. */
+static ino_t user_namespace(pid_t pid)
 {
-    return peer->daemon->is_private || peer->caller.uid == 0;
+    CLEANUP(freep) char *path = memory_format("/proc/%d/ns/user", pid);
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* The kernel shows this link only to a process that passes its own check for ptrace. */
-static bool daemon_may_inspect(pid_t pid)
+static bool share_users(pid_t pid, pid_t other)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/ns/pid", pid);
-    char target[64];
+    ino_t namespace = user_namespace(pid);
 
-    return readlink(path, target, sizeof(target)) > 0;
+    return namespace && namespace == user_namespace(other);
+}
+
+static bool has_ptrace_capability(pid_t pid)
+{
+    CLEANUP(cap_freep) cap_t set = cap_get_pid(pid);
+    cap_flag_value_t held = CAP_CLEAR;
+
+    return set && cap_get_flag(set, CAP_SYS_PTRACE, CAP_EFFECTIVE, &held) == 0 && held == CAP_SET;
+}
+
+/* A private daemon has exactly the privilege that its gate was started with. The root of a container, or
+ * of a confined service, may have none. */
+bool rights_cover_all(const struct peer *peer)
+{
+    const struct caller *caller = &peer->caller;
+
+    return peer->daemon->is_private ||
+           (caller->uid == 0 && has_ptrace_capability(caller->pid) && share_users(caller->pid, getpid()) &&
+            procfs_pidfd_pid(caller->pidfd) == caller->pid);
 }
 
 static bool yama_restricts(void)
@@ -34,7 +56,8 @@ static bool yama_restricts(void)
            *buffer_text(&scope) != '0';
 }
 
-/* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's. */
+/* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's, so for
+ * root itself nothing tells the two apart. */
 static bool is_users_own(const struct caller *caller, pid_t pid)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
@@ -43,6 +66,8 @@ static bool is_users_own(const struct caller *caller, pid_t pid)
     struct stat target;
     struct stat own;
 
+    if (caller->uid == 0 || !share_users(caller->pid, pid))
+        return false;
     if (buffer_read_file(&status, path, LARGEST_STATUS) < 0 || stat(path, &target) < 0 ||
         stat(own_path, &own) < 0 || target.st_uid != caller->uid)
         return false;
@@ -71,7 +96,7 @@ int rights_check(const struct peer *peer, int pidfd, struct error *error)
 
     if (!peer->daemon->is_private && peer_is_fenced(peer))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
-    if (!daemon_may_inspect(pid) ||
+    if (!user_namespace(pid) ||
         (!rights_cover_all(peer) && (!is_users_own(&peer->caller, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "

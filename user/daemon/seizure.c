@@ -6,7 +6,6 @@
 #include "control/fields.h"
 #include "daemon/attribution.h"
 #include "daemon/handover.h"
-#include "daemon/intake.h"
 #include "daemon/lag.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
@@ -17,6 +16,10 @@
 #include "probe/roster.h"
 #include "util/discard.h"
 #include "util/procfs.h"
+
+enum {
+    MOST_WALKS = 100,
+};
 
 /* The worker's own, so that it never reads the session. */
 struct task {
@@ -53,15 +56,20 @@ static struct task *task_new(struct session *session)
     *task = (struct task){.session = session, .probe = daemon->probe};
     task->walk.session = budget_index(daemon->probe, session->budget);
     session->seizure->busy = true;
-    if (!daemon->walk_worker)
-        daemon->walk_worker = worker_new(daemon->base);
     return task;
+}
+
+static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool), struct task *task)
+{
+    if (!*worker)
+        *worker = worker_new(task->session->daemon->base);
+    worker_submit(*worker, run, finish, task);
 }
 
 struct allowance seizure_allowance(const struct session *session, const struct resources *resources)
 {
     struct resources defaults = resources_default_call();
-    struct resources ceiling = ceiling_call(session->daemon->ceiling, "");
+    struct resources ceiling = ceiling_call(session_ceiling(session), "");
 
     return allowance_make(&defaults, resources, &ceiling, session->observe);
 }
@@ -69,8 +77,7 @@ struct allowance seizure_allowance(const struct session *session, const struct r
 static void seize(void *context)
 {
     struct task *task = context;
-    struct tap_state state = {task->walk.server, task->probe->budgets[task->walk.server].serial,
-                              task->walk.uid, 0};
+    struct tap_state state = {task->walk.server, task->probe->budgets[task->walk.server].serial, 0};
 
     task->result = annex_open_walk(task->probe, &task->walker);
     if (task->result == 0 && task->wants_tap)
@@ -126,7 +133,6 @@ static void answer(const struct session *session, const struct task *task)
     if (task->tap_result < 0)
         peer_notice(session->peer, "the tap does not load on this kernel (%s), so no call will be seen",
                     strerror(-task->tap_result));
-    fields_add_text(message, "tap", tap ? annex_hook(tap) : NULL);
     if (tap)
         channel_send_fd(session->peer->channel, message, annex_ring_fd(tap));
     else
@@ -158,7 +164,7 @@ static void on_seized(void *context, bool abandoned)
     }
 }
 
-static int check(struct peer *peer, int pidfd, struct error *error)
+static int check(struct peer *peer, int pidfd, bool taps, struct error *error)
 {
     struct session *session = peer->session;
     struct budget *job = NULL;
@@ -172,6 +178,10 @@ static int check(struct peer *peer, int pidfd, struct error *error)
 
     int r = rights_check(peer, pidfd, error);
 
+    /* A tap slows other processes' system calls, reads on through the exec of a set-user-ID program, and its
+     * ring stays in the kernel for as long as the gate keeps the descriptor. */
+    if (r == 0 && taps && !rights_cover_all(peer))
+        return error_set(error, -EPERM, "reading a running server's calls takes root: use sudo");
     if (r == 0 && (roster_job_of(peer->daemon->probe, pidfd, &job) < 0 || job))
         return error_set(error, -EEXIST, "the process has exited, or is fenced already: see `forkfence ps`");
     return r;
@@ -181,13 +191,15 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
 {
     CLEANUP(closep) int pidfd = channel_take_fd(peer->channel);
     struct session *session = peer->session;
-    struct seizure seizure = {.kills_calls = fields_flag(message, "kill_calls")};
+    const cJSON *tap = fields_get(message, "tap");
+    struct seizure seizure = {.kills_calls = fields_flag(message, "kill_calls"),
+                              .watches = tap && session->observe};
     struct job *server = NULL;
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
         discard_fd(TAKE_FD(pidfd));
 
-    int r = check(peer, pidfd, error);
+    int r = check(peer, pidfd, tap, error);
 
     r = r ?: resources_from_json(fields_get(message, "resources"), &seizure.resources, error);
     if (r < 0)
@@ -196,8 +208,8 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
     struct allowance allowance = seizure_allowance(session, &seizure.resources);
 
     r = session_require(session, &allowance, error);
-    if (r == 0 && fields_get(message, "tap"))
-        r = lag_begin(session, fields_get(message, "tap"), error);
+    if (r == 0 && tap)
+        r = lag_begin(session, tap, error);
     if (r < 0)
         return r;
     if (session->lag && session->daemon->clerk)
@@ -207,7 +219,10 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
     *session->seizure = seizure;
     session->placement.obstacle = memory_copy("a running server stays in its own cgroup");
     SHARED_STORE(session->budget->session.starting, false);
-    intake_publish(session);
+    if (seizure.watches)
+        budget_detach(session->daemon->probe, session->budget);
+    session_apply_limits(session);
+    session_suit_server(session, pidfd);
     (void)handover_save_session(session);
     r = job_seize(session, pidfd, &server);
     if (r < 0)
@@ -220,7 +235,7 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
     task->walk.server = budget_index(task->probe, server->budget);
     task->walk.uid = rights_cover_all(peer) ? UID_ANY : peer->caller.uid;
     task->wants_tap = session->lag;
-    worker_submit(session->daemon->walk_worker, seize, on_seized, task);
+    submit(&session->daemon->walk_worker, seize, on_seized, task);
     return 0;
 }
 
@@ -235,13 +250,32 @@ bool seizure_spares(const struct job *job)
     return !seizure->kills_jobs && (!seizure->kills_calls || job->evidence == EVIDENCE_SERVER);
 }
 
+/* A process that keeps forking and exiting can slip through a whole pass. It would then be charged to
+ * whichever budget takes its job's slot next. */
+static int count_fenced(const struct task *task)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    int count = roster_read(task->probe, &roster);
+
+    for (size_t i = 0; count >= 0 && i < roster.count; i++) {
+        const struct budget *job = budget_at(task->probe, roster.processes[i].job);
+
+        count += job && job->job.session == task->walk.session;
+    }
+    return count;
+}
+
 static void release(void *context)
 {
     struct task *task = context;
 
     annex_free(TAKE(task->tap));
     task->result = task->walker ? 0 : annex_open_walk(task->probe, &task->walker);
-    task->result = task->result ?: annex_walk(task->walker, "release", task->walk);
+    if (task->result < 0)
+        return;
+    task->result = 1;
+    for (int walk = 0; task->result > 0 && walk < MOST_WALKS; walk++)
+        task->result = annex_walk(task->walker, "release", task->walk) ?: count_fenced(task);
 }
 
 static void on_released(void *context, bool abandoned)
@@ -253,7 +287,7 @@ static void on_released(void *context, bool abandoned)
         return;
     session->seizure->busy = false;
     session->seizure->released = true;
-    session->seizure->stuck = task->result < 0;
+    session->seizure->stuck = task->result != 0;
     watch_catch_up(session->daemon);
     session_touch(session);
 }
@@ -294,7 +328,7 @@ bool seizure_release(struct session *session)
 
     task->walker = TAKE(seizure->walker);
     task->tap = TAKE(seizure->tap);
-    worker_submit(session->daemon->walk_worker, release, on_released, task);
+    submit(&session->daemon->release_worker, release, on_released, task);
     return false;
 }
 

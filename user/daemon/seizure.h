@@ -3,9 +3,11 @@
 #pragma once
 
 #include "daemon/peer.h"
+#include "daemon/session.h"
 
 struct seizure {
     struct resources resources; /* of a job that has no call */
+    bool watches;               /* it is under no ceiling, and no part of the host's total */
     bool kills_calls;           /* their processes end with the session */
     bool kills_jobs;            /* and all others but the server: an operator has stopped it */
     bool busy;                  /* a worker is walking its processes */
@@ -14,6 +16,11 @@ struct seizure {
     struct annex *walker;
     struct annex *tap;
 };
+
+static inline bool seizure_only_watches(const struct session *session)
+{
+    return session->seizure && session->seizure->watches;
+}
 
 int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *error);
 struct allowance seizure_allowance(const struct session *session, const struct resources *resources);

@@ -95,9 +95,14 @@ void session_set_names(struct session *session, const char *name, const char *gr
     session->command = masked_command(command);
 }
 
+const struct ceiling *session_ceiling(const struct session *session)
+{
+    return seizure_only_watches(session) ? NULL : session->daemon->ceiling;
+}
+
 void session_apply_limits(struct session *session)
 {
-    struct resources ceiling = ceiling_session(session->daemon->ceiling);
+    struct resources ceiling = ceiling_session(session_ceiling(session));
     struct error error;
 
     session->allowance = allowance_make(&session->wanted, &session->stated, &ceiling, session->observe);
@@ -225,7 +230,7 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
         return 0;
     if (r == 0 && ((budget && !present) || !TAILQ_EMPTY(&session->jobs) || session->outer))
         r = -EEXIST;
-    if (r == 0 && present && nest(session, present, error) < 0)
+    if (r == 0 && present && !seizure_only_watches(present->session) && nest(session, present, error) < 0)
         return -ELOOP;
     if (r == 0) {
         session_suit_server(session, *pidfd);

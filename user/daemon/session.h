@@ -93,6 +93,8 @@ void session_free(struct session *session);
 /* The steps of session_begin(), which adoption also takes. A NULL `id` asks for a new one. */
 struct session *session_new(struct daemon *daemon, const char *id, uid_t uid);
 void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command);
+/* The one that binds it, or NULL. */
+const struct ceiling *session_ceiling(const struct session *session);
 /* Holds what it wants under the present ceiling, and tells the kernel. */
 void session_apply_limits(struct session *session);
 /* Takes the default limits from the server's cgroup, which is not the gate's when that is a sidecar. */

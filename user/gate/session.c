@@ -97,8 +97,9 @@ static void on_lost(void *context, const char *message)
 {
     struct session *session = context;
 
+    session->daemon_died = !message;
     /* A session that is over does not fail because the host's daemon restarts just then. */
-    if (message || !session->address || !session->started)
+    if (message || !session->address || !session->started || session->state == SESSION_OPEN)
         session_fail(session, "%s", message ?: "the daemon has died, so the session ends");
     ending_leave_daemon(session, false);
 }

@@ -6,7 +6,7 @@
 #include <malloc.h>
 
 #include "probe/object.h"
-#include "util/text.h"
+#include "util/memory.h"
 
 enum {
     MOST_PASSES = 1000,
@@ -14,17 +14,14 @@ enum {
 
 struct annex {
     struct bpf_object *object;
-    struct bpf_link *links[PROBE_MAX_LINKS];
-    size_t link_count;
-    bool trampolines;
+    struct bpf_link *link;
 };
 
 void annex_free(struct annex *annex)
 {
     if (!annex)
         return;
-    for (size_t i = 0; i < annex->link_count; i++)
-        bpf_link__destroy(annex->links[i]);
+    bpf_link__destroy(annex->link);
     bpf_object__close(annex->object);
     free(annex);
 }
@@ -99,49 +96,25 @@ int annex_walk(struct annex *annex, const char *program, struct walk walk)
     return r == 0 && walk.full ? -ENOSPC : r;
 }
 
-static int open_tap(const struct probe *probe, const struct tap_state *state, bool trampolines,
-                    struct annex **opened)
+int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened)
 {
     CLEANUP(annex_freep) struct annex *annex = memory_new(1, sizeof(*annex));
-    struct bpf_program *program;
     uint32_t zero = 0;
     int r = open_object(annex, probe, tap_object_start, tap_object_end);
 
-    if (r < 0)
-        return r;
-    annex->trampolines = trampolines;
-    bpf_object__for_each_program(program, annex->object)
-    {
-        bpf_program__set_autoload(program, text_equal(bpf_program__name(program), "tap_any") != trampolines);
-    }
-    r = bpf_map__set_max_entries(bpf_object__find_map_by_name(annex->object, "tap_ring"), TAP_RING);
+    r = r ?: bpf_map__set_max_entries(bpf_object__find_map_by_name(annex->object, "tap_ring"), TAP_RING);
     r = r ?: load(annex);
     r = r ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(annex->object, "tap_states"), &zero, state, 0);
     if (r < 0)
         return r;
-    bpf_object__for_each_program(program, annex->object)
-    {
-        if (bpf_program__autoload(program) &&
-            !(annex->links[annex->link_count++] = bpf_program__attach(program)))
-            return -errno;
-    }
+    annex->link = bpf_program__attach(bpf_object__next_program(annex->object, NULL));
+    if (!annex->link)
+        return -errno;
     *opened = TAKE(annex);
     return 0;
-}
-
-int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened)
-{
-    if (probe->mechanism->can_refuse && open_tap(probe, state, true, opened) == 0)
-        return 0;
-    return open_tap(probe, state, false, opened);
 }
 
 int annex_ring_fd(const struct annex *annex)
 {
     return bpf_object__find_map_fd_by_name(annex->object, "tap_ring");
-}
-
-const char *annex_hook(const struct annex *annex)
-{
-    return annex->trampolines ? "fexit" : "sys_exit";
 }

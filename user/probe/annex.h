@@ -17,4 +17,3 @@ int annex_walk(struct annex *annex, const char *program, struct walk walk);
 /* The tap runs until it is freed. */
 int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened);
 int annex_ring_fd(const struct annex *annex);
-const char *annex_hook(const struct annex *annex);

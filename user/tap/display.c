@@ -7,6 +7,7 @@
 
 enum {
     MAX_ROWS = 256,
+    MAX_CALLS = 4096, /* that are remembered after their end, for their late processes */
     LONGEST_LINE = 240,
     MIB = 1 << 20,
 };
@@ -119,6 +120,11 @@ void display_record(struct display *display, const cJSON *record)
     const char *event = text_of(record, "event");
     const char *call = text_of(record, "call");
 
+    /* A call that the daemon had no room for has no end. */
+    if (text_equal(event, "call.start") && display->calls.count > (size_t)4 * MAX_CALLS) {
+        table_release(&display->calls, NULL);
+        display->calls = (struct table){0};
+    }
     if (text_equal(event, "call.start"))
         table_put(&display->calls, call, strlen(call), row_of(display, text_of(record, "tool")));
 
@@ -126,7 +132,7 @@ void display_record(struct display *display, const cJSON *record)
     const char *tool = fields_text(record, "tool") ?: fields_text(row, "tool");
 
     tally(display, record, event, row);
-    if (text_equal(event, "call.end") && display->calls.count > 4096)
+    if (text_equal(event, "call.end") && display->calls.count > MAX_CALLS)
         table_remove(&display->calls, call, strlen(call));
     if (display->json) {
         CLEANUP(cJSON_Deletep) cJSON *named = cJSON_Duplicate(record, true);

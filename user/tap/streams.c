@@ -42,7 +42,12 @@ static void keep(struct flow *flow, const char *bytes, size_t length)
 {
     struct streams *streams = flow->streams;
 
-    if (flow->text.length + length > STREAMS_MAX_MESSAGE || streams->held + length > STREAMS_MAX_HELD) {
+    /* Streams that the server has closed would hold their share for good. This one is not in the table. */
+    if (streams->held + length > STREAMS_MAX_HELD) {
+        streams_reset(streams);
+        streams->handlers->gap(streams->context);
+    }
+    if (flow->text.length + length > STREAMS_MAX_MESSAGE) {
         drop_text(flow);
         flow->body = BODY_LINES;
         streams->handlers->gap(streams->context);

@@ -14,6 +14,7 @@
 
 enum {
     MAX_SIGHTINGS = 1024,
+    MAX_UNANSWERED = 4096, /* questions to the daemon */
     ACCEPTED = 202, /* the reply will come on another stream */
 };
 
@@ -25,15 +26,20 @@ struct sighting {
     struct buffer key;
 };
 
-static void ignore_answer(void *context, int64_t number, const cJSON *answer)
+static void on_answer(void *context, int64_t number, const cJSON *answer)
 {
-    (void)context, (void)number, (void)answer;
+    struct tap *tap = context;
+
+    (void)number;
+    /* One that is late is heard of twice. */
+    tap->unanswered -= answer != NULL;
 }
 
 static void send_timed(struct tap *tap, cJSON *message)
 {
     fields_add_integer(message, "at", (int64_t)(tap->time / 1000));
-    link_ask(tap->session->calls.link, message, ignore_answer, NULL);
+    link_ask(tap->session->calls.link, message, on_answer, tap);
+    tap->unanswered++;
 }
 
 static void send_end(struct tap *tap, int64_t number, const char *outcome)
@@ -105,6 +111,12 @@ static void on_gap(void *context)
 
 static void begin(struct tap *tap, uint64_t stream, const struct message *message)
 {
+    /* Nothing slows a client that floods the server, and a link that overflowed would lift the limits. */
+    if (tap->unanswered > MAX_UNANSWERED) {
+        on_gap(tap);
+        return;
+    }
+
     CLEANUP(buffer_release) struct buffer tool = {0};
     struct sighting *sighting = memory_new(1, sizeof(*sighting));
 
@@ -158,6 +170,11 @@ static void take_reply(struct tap *tap, uint64_t stream, struct json value)
         finish(tap, sighting, "rpc_error");
 }
 
+static bool is_input(const struct tap *tap, uint64_t stream)
+{
+    return table_get(&tap->inputs, &stream, sizeof(stream));
+}
+
 static void on_message(void *context, struct way way, bool http, struct json value)
 {
     struct tap *tap = context;
@@ -168,9 +185,7 @@ static void on_message(void *context, struct way way, bool http, struct json val
         take_reply(tap, way.stream, value);
         return;
     }
-    /* What a tool prints may look like a call. */
-    if ((!http && !table_get(&tap->inputs, &way.stream, sizeof(way.stream))) ||
-        message_read(value, &message, &ignored) != 0)
+    if ((!http && !is_input(tap, way.stream)) || message_read(value, &message, &ignored) != 0)
         return;
     if (message.kind == MESSAGE_CALL)
         begin(tap, http ? way.stream : 0, &message);
@@ -211,7 +226,9 @@ static void on_chunk(void *context, const struct tap_chunk *chunk, const char *b
     /* Two threads can reach the ring out of order, and the daemon needs times that never fall. */
     if (chunk->time > tap->time)
         tap->time = chunk->time;
-    streams_feed(&tap->streams, (struct way){chunk->stream, chunk->written}, bytes, length);
+    /* What a tool prints may look like a call, even one over HTTP. */
+    if (chunk->written || chunk->network || is_input(tap, chunk->stream))
+        streams_feed(&tap->streams, (struct way){chunk->stream, chunk->written}, bytes, length);
 }
 
 void tap_read(struct tap *tap)
@@ -309,6 +326,8 @@ void tap_release(struct tap *tap)
 
     if (tap->readable)
         event_free(tap->readable);
+    if (tap->session)
+        link_forget(tap->session->calls.link, tap);
     TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link)
         finish(tap, sighting, NULL);
     ring_release(&tap->ring);
