@@ -132,7 +132,7 @@ static void entry_print(const struct entry *entry)
     CLEANUP(buffer_release) struct buffer pod = {0};
 
     mask_argv_line(buffer_text(&entry->command), entry->command.length, COMMAND_SHOWN, &command);
-    text_add_printable(&pod, entry->pod ?: "-", strnlen(entry->pod ?: "-", COMMAND_SHOWN));
+    text_add_printable(&pod, entry->pod ?: "-", entry->pod ? strnlen(entry->pod, COMMAND_SHOWN) : 1);
     (void)printf("%7d  %-6s  %9" PRId64 "  %6" PRId64 "  %-24s  %s\n", entry->pid, role_name(entry->role),
                  entry->processes, entry->kib / 1024, buffer_text(&pod), buffer_text(&command));
 }
