@@ -12,28 +12,21 @@
 #include "util/procfs.h"
 #include "util/text.h"
 
-enum {
-    LONGEST_COMMAND = 8192,
-};
-
 struct target {
     pid_t pid;
     int pidfd;
-    struct buffer words;
-    char **command;
+    struct procfs_argv argv;
 };
 
 static void target_release(struct target *target)
 {
     closep(&target->pidfd);
-    buffer_release(&target->words);
-    free(target->command);
+    procfs_argv_release(&target->argv);
 }
 
 static int target_open(struct target *target, const char *text)
 {
     uint64_t number = 0;
-    size_t count = 0;
 
     if (units_parse_count(text, &number) < 0 || !number)
         return flags_refuse("attach", "\"%s\" is not a pid", text);
@@ -44,12 +37,8 @@ static int target_open(struct target *target, const char *text)
                          target->pid, strerror(-target->pidfd));
     if (procfs_pidfd_pid(target->pidfd) != target->pid)
         return log_error(EXIT_USAGE, "/proc belongs to another pid namespace: mount this one's");
-    procfs_command(target->pid, LONGEST_COMMAND, &target->words);
-    if (!target->words.length)
+    if (!procfs_argv_read(&target->argv, target->pid))
         return log_error(EXIT_USAGE, "process %d has exited, or is part of the kernel", target->pid);
-    target->command = memory_new(target->words.length + 1, sizeof(char *));
-    for (size_t at = 0; at < target->words.length; at += strlen(target->words.data + at) + 1)
-        target->command[count++] = target->words.data + at;
     return 0;
 }
 
@@ -133,7 +122,7 @@ int command_attach(int argc, char **argv)
     if (!pid)
         return screen_close(survey_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     status = target_open(&target, pid);
-    options.session.command = target.command;
+    options.session.command = target.argv.words;
     options.session.observe = !enforce;
     return status ?: attach(&options.session, &target, json);
 }

@@ -63,7 +63,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     struct syntax whole = {
         .usage = syntax->usage,
         .flags = all,
-        .fewest = !syntax->takes_pid,
+        .fewest = !syntax->takes_pid && !syntax->may_lack_command,
         .most = syntax->takes_pid ? 1 : -1,
         .missing = "the command is missing after --",
         .context = &session->limits,
@@ -86,7 +86,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     return false;
 }
 
-static void warn_of_no_probe(const struct session_options *options)
+void options_warn_of_no_limits(const struct session_options *options, const char *cause)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
     struct resources set = {.given = policy_resources_given(options->policy) | options->limits.given};
@@ -96,7 +96,7 @@ static void warn_of_no_probe(const struct session_options *options)
             buffer_add_format(&names, "%s%s",
                               names.length ? ", " : "; not enforced: ", resource_name(resource));
     }
-    log_notice("--no-probe: resource limits are off, and only call rules apply%s", buffer_text(&names));
+    log_notice("%s: resource limits are off, and only call rules apply%s", cause, buffer_text(&names));
 }
 
 bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,
@@ -117,7 +117,7 @@ bool options_parse(struct options *options, const struct options_syntax *syntax,
             "%s: resources.host is not enforced here: it applies only in the policy of `forkfence daemon`",
             options->policy_path);
     if (session->no_probe)
-        warn_of_no_probe(session);
+        options_warn_of_no_limits(session, "--no-probe");
     return true;
 }
 

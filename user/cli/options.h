@@ -14,10 +14,13 @@ struct options_syntax {
     const char *usage; /* the head of --help */
     bool needs_tool;
     bool takes_pid;               /* perhaps, in place of a command */
+    bool may_lack_command;
     const struct flag *own_flags; /* or NULL */
 };
 
 /* Also loads the policy. On false, the command is over, and exits with `status`. */
 bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,
                    int *status);
+/* Says that resource limits are off because of `cause`, and names those that were asked for. */
+void options_warn_of_no_limits(const struct session_options *options, const char *cause);
 void options_release(struct options *options);

@@ -1,24 +1,45 @@
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/status.h"
+#include "cli/upstream.h"
 #include "gate/relay.h"
-
-static const struct options_syntax syntax = {
-    .usage = "Usage: forkfence run [OPTIONS] -- SERVER [ARGUMENT...]\n\n"
-             "Runs a stdio MCP server, applies the policy to its tool calls, and holds the\n"
-             "processes of each call to its limits. Exits as the server did, or with 2 if the\n"
-             "server was not started.\n",
-};
+#include "upstream/bridge.h"
 
 int command_run(int argc, char **argv)
 {
     CLEANUP(options_release) struct options options = {0};
+    CLEANUP(destination_release) struct destination destination = {0};
+    struct upstream_flags upstream = {0};
+    const struct flag flags[] = {UPSTREAM_FLAGS(upstream), {0}};
+    const struct options_syntax syntax = {
+        .usage = "Usage: forkfence run [OPTIONS] -- SERVER [ARGUMENT...]\n"
+                 "       forkfence run [OPTIONS] --upstream URL\n\n"
+                 "Runs a stdio MCP server, applies the policy to its tool calls, and holds the\n"
+                 "processes of each call to its limits. Exits as the server did, or with 2 if the\n"
+                 "server was not started. With --upstream, relays to a remote server instead.\n",
+        .own_flags = flags,
+        .may_lack_command = true,
+    };
     struct session session;
+    char *words[2];
     int status;
 
     if (!options_parse(&options, &syntax, argc, argv, &status))
         return status;
-    if (session_open(&session, &options.session))
+    if (!upstream.url && !options.session.command[0])
+        return flags_refuse("run", "the command is missing after --");
+    if (upstream.url && options.session.command[0])
+        return flags_refuse("run", "--upstream cannot go with a command; `forkfence proxy` takes both");
+    status = upstream_read(&upstream, "run", &destination);
+    if (!status && upstream.url)
+        status = upstream_set_remote(&options.session, "run", &destination, words);
+    if (status)
+        return status;
+
+    bool open = session_open(&session, &options.session);
+
+    if (open && upstream.url)
+        bridge_run(&session, &destination);
+    else if (open)
         relay_run(&session);
     return status_pass_on(session_end(&session));
 }

@@ -8,7 +8,6 @@
 
 enum {
     LARGEST_STATUS = 1 << 20,
-    MOST_ANCESTORS = 4096,
 };
 
 DEFINE_CLEANUP(cap_t, cap_free)
@@ -79,17 +78,6 @@ static bool is_users_own(const struct caller *caller, pid_t pid)
     return strstr(status.data, ids) && strstr(status.data, "\nCapPrm:\t0000000000000000\n");
 }
 
-static bool descends_from(pid_t pid, pid_t ancestor)
-{
-    struct procfs_stat stat = {.parent = pid};
-
-    for (int depth = 0; depth < MOST_ANCESTORS && stat.parent != ancestor; depth++) {
-        if (stat.parent <= 0 || procfs_stat(stat.parent, &stat) < 0)
-            return false;
-    }
-    return true;
-}
-
 int rights_check(const struct peer *peer, int pidfd, struct error *error)
 {
     pid_t pid = procfs_pidfd_pid(pidfd);
@@ -101,7 +89,7 @@ int rights_check(const struct peer *peer, int pidfd, struct error *error)
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
                          "CAP_SYS_PTRACE");
-    if (descends_from(peer->caller.pid, pid) || descends_from(getpid(), pid))
+    if (procfs_descends_from(peer->caller.pid, pid) || procfs_descends_from(getpid(), pid))
         return error_set(error, -EINVAL, "forkfence itself runs under that process: name the server's own pid");
     /* While it lives, nobody else has had its pid. */
     return procfs_pidfd_pid(pidfd) == pid ? 0 : error_set(error, -ESRCH, "the process has exited");

@@ -20,7 +20,7 @@ enum {
 static void fail(struct fetch *fetch, const char *what, const char *cause)
 {
     fetch->ended = true;
-    fetch->failure = memory_format("%s %s: %s", what, pool_endpoint(fetch->pool)->name, cause);
+    fetch->failure = memory_format("%s %s: %s", what, pool_destination(fetch->pool)->name, cause);
     if (fetch->connection)
         bufferevent_free(TAKE(fetch->connection));
 }
@@ -140,7 +140,7 @@ static void on_event(struct bufferevent *connection, short what, void *context)
     int number = what & BEV_EVENT_ERROR ? errno : 0;
 
     /* An upstream that refuses a request may answer before it has read it all. */
-    if (what & BEV_EVENT_WRITING && !pool_endpoint(fetch->pool)->tls)
+    if (what & BEV_EVENT_WRITING && !pool_destination(fetch->pool)->tls)
         return;
     if (what & BEV_EVENT_EOF && fetch->status)
         (void)parse(fetch, NULL, 0);
@@ -160,7 +160,7 @@ static void send_on(struct fetch *fetch, struct bufferevent *connection)
     fetch->sent = true;
     bufferevent_setcb(connection, on_read, NULL, on_event, fetch);
     /* This saves a turn of the loop. What is left, or has failed, is left to it. */
-    if (!pool_endpoint(fetch->pool)->tls)
+    if (!pool_destination(fetch->pool)->tls)
         (void)evbuffer_write(fetch->request, bufferevent_getfd(connection));
     if (evbuffer_get_length(fetch->request))
         bufferevent_write_buffer(connection, fetch->request);
@@ -180,21 +180,21 @@ static void on_dialled(void *context, struct bufferevent *connection, const char
     fetch->changed(fetch->owner);
 }
 
-/* The endpoint's own headers win. */
-static void add_head(struct evbuffer *out, const struct endpoint *endpoint, const char *method,
+/* The destination's own headers win. */
+static void add_head(struct evbuffer *out, const struct destination *destination, const char *method,
                      const struct evkeyvalq *headers)
 {
     const struct evkeyval *header;
 
-    evbuffer_add_printf(out, "%s %s HTTP/1.1\r\n", method, endpoint->target);
-    if (!evhttp_find_header(&endpoint->headers, "Host"))
-        evbuffer_add_printf(out, "Host: %s\r\n", endpoint->authority);
-    if (!evhttp_find_header(&endpoint->headers, "User-Agent"))
+    evbuffer_add_printf(out, "%s %s HTTP/1.1\r\n", method, destination->target);
+    if (!evhttp_find_header(&destination->headers, "Host"))
+        evbuffer_add_printf(out, "Host: %s\r\n", destination->authority);
+    if (!evhttp_find_header(&destination->headers, "User-Agent"))
         evbuffer_add_printf(out, "User-Agent: forkfence/" FORKFENCE_VERSION "\r\n");
-    TAILQ_FOREACH(header, &endpoint->headers, next)
+    TAILQ_FOREACH(header, &destination->headers, next)
         evbuffer_add_printf(out, "%s: %s\r\n", header->key, header->value);
     TAILQ_FOREACH(header, headers, next) {
-        if (!evhttp_find_header(&endpoint->headers, header->key) && endpoint_is_header_value(header->value))
+        if (!evhttp_find_header(&destination->headers, header->key) && destination_is_header_value(header->value))
             evbuffer_add_printf(out, "%s: %s\r\n", header->key, header->value);
     }
 }
@@ -212,7 +212,7 @@ struct fetch *fetch_start(struct pool *pool, const char *method, const struct ev
     TAILQ_INIT(&fetch->headers);
     http_parser_init(&fetch->parser, HTTP_RESPONSE);
     fetch->parser.data = fetch;
-    add_head(fetch->request, pool_endpoint(pool), method, headers);
+    add_head(fetch->request, pool_destination(pool), method, headers);
     if (body)
         evbuffer_add_printf(fetch->request, "Content-Type: application/json\r\nContent-Length: %zu\r\n", length);
     if (evbuffer_add(fetch->request, "\r\n", 2) < 0 || (body && evbuffer_add(fetch->request, body, length) < 0))

@@ -28,11 +28,13 @@ struct spare {
 
 struct pool {
     struct event_base *base;
-    const struct endpoint *endpoint;
+    const struct destination *destination;
     struct evdns_base *dns;     /* NULL until a name is looked up */
     TAILQ_HEAD(, spare) spares; /* newest first */
     size_t spare_count;
     size_t dial_count;
+    const char *(*guard)(void *context);
+    void *guard_context;
 };
 
 struct dial {
@@ -47,23 +49,29 @@ struct dial {
     struct error failure;
 };
 
-struct pool *pool_new(struct event_base *base, const struct endpoint *endpoint)
+struct pool *pool_new(struct event_base *base, const struct destination *destination)
 {
     struct pool *pool = memory_new(1, sizeof(*pool));
 
-    *pool = (struct pool){.base = base, .endpoint = endpoint};
+    *pool = (struct pool){.base = base, .destination = destination};
     TAILQ_INIT(&pool->spares);
     return pool;
 }
 
-const struct endpoint *pool_endpoint(const struct pool *pool)
+const struct destination *pool_destination(const struct pool *pool)
 {
-    return pool->endpoint;
+    return pool->destination;
 }
 
-struct event_base *pool_base(const struct pool *pool)
+void pool_guard(struct pool *pool, const char *(*guard)(void *context), void *context)
 {
-    return pool->base;
+    pool->guard = guard;
+    pool->guard_context = context;
+}
+
+static const char *objection(const struct pool *pool)
+{
+    return pool->guard ? pool->guard(pool->guard_context) : NULL;
 }
 
 static struct bufferevent *spare_take(struct spare *spare)
@@ -108,6 +116,8 @@ void pool_keep(struct pool *pool, struct bufferevent *connection, int64_t lifeti
 /* A request that fails is never sent again, so a connection is checked for a close that is still unread. */
 struct bufferevent *pool_take(struct pool *pool)
 {
+    if (pool->spare_count && objection(pool))
+        return NULL;
     TAILQ_FOREACH_SAFE(spare, &pool->spares, entry) {
         struct bufferevent *connection = spare_take(spare);
 
@@ -161,6 +171,13 @@ void dial_cancel(struct dial *dial)
 
 static void dial_end(struct dial *dial)
 {
+    const char *refusal = dial->connection ? objection(dial->pool) : NULL;
+
+    if (refusal) {
+        error_set(&dial->failure, 0, "%s", refusal);
+        bufferevent_free(TAKE(dial->connection));
+    }
+
     struct bufferevent *connection = TAKE(dial->connection);
 
     dial->callback(dial->context, connection, connection ? NULL : dial->failure.text);
@@ -212,16 +229,16 @@ static int connect_to(struct dial *dial, const struct evutil_addrinfo *address)
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
     (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &keep_idle, sizeof(keep_idle));
-    if (pool->endpoint->tls)
+    if (pool->destination->tls)
         dial->connection = bufferevent_openssl_socket_new(pool->base, TAKE_FD(fd),
-                                                          endpoint_new_tls(pool->endpoint),
+                                                          destination_new_tls(pool->destination),
                                                           BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE);
     else
         dial->connection = bufferevent_socket_new(pool->base, TAKE_FD(fd), BEV_OPT_CLOSE_ON_FREE);
     if (!dial->connection)
         memory_exhausted();
     bufferevent_setcb(dial->connection, NULL, NULL, on_dial_event, dial);
-    if (!pool->endpoint->tls)
+    if (!pool->destination->tls)
         (void)bufferevent_socket_connect(dial->connection, NULL, 0);
     return 0;
 }
@@ -291,12 +308,12 @@ struct dial *pool_dial(struct pool *pool, dial_callback *callback, void *context
     pool->dial_count++;
     dial->timer = evtimer_new(pool->base, on_dial_timer, dial);
     evtimer_add(dial->timer, CLOCK_DELAY(PATIENCE));
-    (void)snprintf(port, sizeof(port), "%u", pool->endpoint->port);
-    if (evutil_getaddrinfo(pool->endpoint->host, port, &hints, &addresses) == 0) {
+    (void)snprintf(port, sizeof(port), "%u", pool->destination->port);
+    if (evutil_getaddrinfo(pool->destination->host, port, &hints, &addresses) == 0) {
         on_resolved(0, addresses, dial);
     } else {
         hints.ai_flags = 0;
-        (void)evdns_getaddrinfo(pool_dns(pool), pool->endpoint->host, port, &hints, on_resolved, dial);
+        (void)evdns_getaddrinfo(pool_dns(pool), pool->destination->host, port, &hints, on_resolved, dial);
     }
     return dial;
 }

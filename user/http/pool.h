@@ -1,18 +1,19 @@
-/* Connections to one endpoint: made without blocking, and kept for a while once they are idle. */
+/* Connections to one destination: made without blocking, and kept for a while once they are idle. */
 #pragma once
 
 #include <event2/bufferevent.h>
 
-#include "http/endpoint.h"
+#include "http/destination.h"
 
 struct pool;
 struct dial;
 
-struct pool *pool_new(struct event_base *base, const struct endpoint *endpoint);
+struct pool *pool_new(struct event_base *base, const struct destination *destination);
 /* No dial may be left. Accepts NULL. */
 void pool_free(struct pool *pool);
-const struct endpoint *pool_endpoint(const struct pool *pool);
-struct event_base *pool_base(const struct pool *pool);
+/* `guard` is asked before a connection is handed over, and returns NULL or why it must not be. */
+void pool_guard(struct pool *pool, const char *(*guard)(void *context), void *context);
+const struct destination *pool_destination(const struct pool *pool);
 
 /* Hands over an idle connection, or returns NULL. */
 struct bufferevent *pool_take(struct pool *pool);

@@ -74,3 +74,32 @@ void procfs_command(pid_t pid, size_t most, struct buffer *out)
     if (length > 0)
         buffer_add(out, bytes, (size_t)length);
 }
+
+bool procfs_descends_from(pid_t pid, pid_t ancestor)
+{
+    struct procfs_stat stat = {.parent = pid};
+
+    for (int depth = 0; depth < PROCFS_MOST_ANCESTORS && stat.parent != ancestor; depth++) {
+        if (stat.parent <= 0 || procfs_stat(stat.parent, &stat) < 0)
+            return false;
+    }
+    return true;
+}
+
+bool procfs_argv_read(struct procfs_argv *argv, pid_t pid)
+{
+    size_t count = 0;
+
+    procfs_argv_release(argv);
+    procfs_command(pid, PROCFS_LONGEST_COMMAND, &argv->text);
+    argv->words = memory_new(argv->text.length + 1, sizeof(char *));
+    for (size_t at = 0; at < argv->text.length; at += strlen(argv->text.data + at) + 1)
+        argv->words[count++] = argv->text.data + at;
+    return count;
+}
+
+void procfs_argv_release(struct procfs_argv *argv)
+{
+    buffer_release(&argv->text);
+    free(TAKE(argv->words));
+}

@@ -2,10 +2,21 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "util/buffer.h"
+
+enum {
+    PROCFS_MOST_ANCESTORS = 4096,
+    PROCFS_LONGEST_COMMAND = 8192,
+};
+
+struct procfs_argv {
+    struct buffer text;
+    char **words; /* ended by NULL */
+};
 
 struct procfs_stat {
     pid_t parent;
@@ -19,3 +30,7 @@ int procfs_uid(pid_t pid, uid_t *uid);
 pid_t procfs_pidfd_pid(int pidfd);
 /* Appends the start of its arguments, each ended by a NUL. It waits for the process's own mmap(). */
 void procfs_command(pid_t pid, size_t most, struct buffer *out);
+/* The same as a list. False for a process that has exited, or is part of the kernel. Zero `argv` first. */
+bool procfs_argv_read(struct procfs_argv *argv, pid_t pid);
+void procfs_argv_release(struct procfs_argv *argv);
+bool procfs_descends_from(pid_t pid, pid_t ancestor);

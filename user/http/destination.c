@@ -1,4 +1,4 @@
-#include "http/endpoint.h"
+#include "http/destination.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -15,7 +15,7 @@ enum {
     LARGEST_HEADERS = 32 << 10,
 };
 
-static int read_url(struct endpoint *endpoint, const struct evhttp_uri *uri, bool *secure, struct error *error)
+static int read_url(struct destination *destination, const struct evhttp_uri *uri, bool *secure, struct error *error)
 {
     const char *scheme = uri ? evhttp_uri_get_scheme(uri) : NULL;
     const char *host = uri ? evhttp_uri_get_host(uri) : NULL;
@@ -33,17 +33,17 @@ static int read_url(struct endpoint *endpoint, const struct evhttp_uri *uri, boo
     const char *path = *evhttp_uri_get_path(uri) ? evhttp_uri_get_path(uri) : "/";
     const char *query = evhttp_uri_get_query(uri);
 
-    endpoint->host = *host == '[' ? memory_copy_n(host + 1, strlen(host) - 2) : memory_copy(host);
-    endpoint->port = (uint16_t)(port > 0 ? port : *secure ? 443 : 80);
-    endpoint->authority = port > 0 ? memory_format("%s:%d", host, port) : memory_copy(host);
-    endpoint->target = memory_format("%s%s%s", path, query ? "?" : "", query ?: "");
-    endpoint->name = memory_format("%s://%s%s", *secure ? "https" : "http", endpoint->authority, path);
+    destination->host = *host == '[' ? memory_copy_n(host + 1, strlen(host) - 2) : memory_copy(host);
+    destination->port = (uint16_t)(port > 0 ? port : *secure ? 443 : 80);
+    destination->authority = port > 0 ? memory_format("%s:%d", host, port) : memory_copy(host);
+    destination->target = memory_format("%s%s%s", path, query ? "?" : "", query ?: "");
+    destination->name = memory_format("%s://%s%s", *secure ? "https" : "http", destination->authority, path);
     return 0;
 }
 
-static int trust(struct endpoint *endpoint, const char *ca_path, struct error *error)
+static int trust(struct destination *destination, const char *ca_path, struct error *error)
 {
-    SSL_CTX *tls = endpoint->tls = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *tls = destination->tls = SSL_CTX_new(TLS_client_method());
 
     if (!tls || !SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION))
         return error_set(error, -EIO, "cannot set up TLS: %s", ERR_reason_error_string(ERR_get_error()) ?: "");
@@ -58,7 +58,16 @@ static int trust(struct endpoint *endpoint, const char *ca_path, struct error *e
     return 0;
 }
 
-bool endpoint_is_header_value(const char *value)
+size_t destination_name_length(const char *text)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)text[length]) || (text[length] && strchr("!#$%&'*+-.^_`|~", text[length])))
+        length++;
+    return length;
+}
+
+bool destination_is_header_value(const char *value)
 {
     while (*value && (*value == '\t' || !iscntrl((unsigned char)*value)))
         value++;
@@ -66,20 +75,18 @@ bool endpoint_is_header_value(const char *value)
 }
 
 /* Returns what is wrong with the line, or NULL. It never quotes a value, which is likely a secret. */
-static const char *take_header(struct endpoint *endpoint, char *line)
+static const char *take_header(struct destination *destination, char *line)
 {
     static const char *const reserved[] = {"Accept",         "Accept-Encoding",   "Connection",
                                            "Content-Length", "Content-Type",      "Last-Event-ID",
                                            "Upgrade",        "Transfer-Encoding", "Expect"};
-    size_t name = 0;
+    size_t name = destination_name_length(line);
 
     for (size_t end = strlen(line); end && strchr(" \t\r", line[end - 1]); end--)
         line[end - 1] = '\0';
     if (!*line || *line == '#')
         return NULL;
-    while (isalnum((unsigned char)line[name]) || (line[name] && strchr("!#$%&'*+-.^_`|~", line[name])))
-        name++;
-    if (!name || line[name] != ':' || !endpoint_is_header_value(line))
+    if (!name || line[name] != ':' || !destination_is_header_value(line))
         return "it is not of the form \"Name: value\"";
     line[name++] = '\0';
 
@@ -89,11 +96,11 @@ static const char *take_header(struct endpoint *endpoint, char *line)
         ours |= strcasecmp(line, reserved[i]) == 0;
     if (ours)
         return "that header belongs to the protocol, and forkfence sets it";
-    evhttp_add_header(&endpoint->headers, line, line + name + strspn(line + name, " \t"));
+    evhttp_add_header(&destination->headers, line, line + name + strspn(line + name, " \t"));
     return NULL;
 }
 
-static int read_headers(struct endpoint *endpoint, const char *path, struct error *error)
+static int read_headers(struct destination *destination, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
     int r = buffer_read_file(&text, path, LARGEST_HEADERS);
@@ -104,7 +111,7 @@ static int read_headers(struct endpoint *endpoint, const char *path, struct erro
     if (strlen(buffer_text(&text)) != text.length)
         return error_set(error, -EINVAL, "--upstream-headers %s is not text", path);
     for (int number = 1; rest; number++) {
-        const char *fault = take_header(endpoint, strsep(&rest, "\n"));
+        const char *fault = take_header(destination, strsep(&rest, "\n"));
 
         if (fault)
             return error_set(error, -EINVAL, "%s:%d: %s", path, number, fault);
@@ -112,48 +119,48 @@ static int read_headers(struct endpoint *endpoint, const char *path, struct erro
     return 0;
 }
 
-int endpoint_open(struct endpoint *endpoint, const char *url, const char *ca_path, const char *headers_path,
+int destination_open(struct destination *destination, const char *url, const char *ca_path, const char *headers_path,
                   struct error *error)
 {
     struct evhttp_uri *uri = evhttp_uri_parse(url);
     bool secure;
 
-    *endpoint = (struct endpoint){0};
-    TAILQ_INIT(&endpoint->headers);
+    *destination = (struct destination){0};
+    TAILQ_INIT(&destination->headers);
 
-    int r = read_url(endpoint, uri, &secure, error);
+    int r = read_url(destination, uri, &secure, error);
 
     if (uri)
         evhttp_uri_free(uri);
     if (r == 0 && ca_path && !secure)
         return error_set(error, -EINVAL, "--upstream-ca needs an https:// upstream");
     if (r == 0 && secure)
-        r = trust(endpoint, ca_path, error);
-    return r == 0 && headers_path ? read_headers(endpoint, headers_path, error) : r;
+        r = trust(destination, ca_path, error);
+    return r == 0 && headers_path ? read_headers(destination, headers_path, error) : r;
 }
 
-void endpoint_release(struct endpoint *endpoint)
+void destination_release(struct destination *destination)
 {
-    evhttp_clear_headers(&endpoint->headers);
-    SSL_CTX_free(endpoint->tls);
-    free(endpoint->host);
-    free(endpoint->authority);
-    free(endpoint->target);
-    free(endpoint->name);
+    evhttp_clear_headers(&destination->headers);
+    SSL_CTX_free(destination->tls);
+    free(destination->host);
+    free(destination->authority);
+    free(destination->target);
+    free(destination->name);
 }
 
-SSL *endpoint_new_tls(const struct endpoint *endpoint)
+SSL *destination_new_tls(const struct destination *destination)
 {
-    SSL *ssl = SSL_new(endpoint->tls);
+    SSL *ssl = SSL_new(destination->tls);
 
     if (!ssl)
         memory_exhausted();
     SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), endpoint->host))
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), destination->host))
         return ssl;
-    if (!SSL_set1_host(ssl, endpoint->host))
+    if (!SSL_set1_host(ssl, destination->host))
         memory_exhausted();
-    SSL_set_tlsext_host_name(ssl, endpoint->host);
+    SSL_set_tlsext_host_name(ssl, destination->host);
     ERR_clear_error();
     return ssl;
 }

@@ -8,7 +8,7 @@
 
 #include "util/error.h"
 
-struct endpoint {
+struct destination {
     char *host; /* with no brackets */
     uint16_t port;
     char *authority;
@@ -18,11 +18,13 @@ struct endpoint {
     struct evkeyvalq headers;
 };
 
-/* Either path may be NULL. Release the endpoint even if this fails. */
-int endpoint_open(struct endpoint *endpoint, const char *url, const char *ca_path, const char *headers_path,
+/* Either path may be NULL. Release the destination even if this fails. */
+int destination_open(struct destination *destination, const char *url, const char *ca_path, const char *headers_path,
                   struct error *error);
-void endpoint_release(struct endpoint *endpoint);
+void destination_release(struct destination *destination);
 /* A TLS connection that accepts only a certificate for the host. */
-SSL *endpoint_new_tls(const struct endpoint *endpoint);
+SSL *destination_new_tls(const struct destination *destination);
+/* How many of its first bytes can stand in the name of a header. */
+size_t destination_name_length(const char *text);
 /* Whether the value can stand in a header as it is. */
-bool endpoint_is_header_value(const char *value);
+bool destination_is_header_value(const char *value);

@@ -1,0 +1,21 @@
+/* Carries a visit to the upstream as a trip, and the answer back in the form that the upstream gave it. */
+#pragma once
+
+#include "proxy/proxy.h"
+#include "upstream/liaison.h"
+
+/* A seat at an upstream. */
+struct booth {
+    struct seat seat; /* first, so that it converts to the whole */
+    struct party party;
+    struct liaison liaison;
+    struct station *station;
+    bool shared;
+    uint64_t last_scope;
+    struct buffer strays; /* events of the gate's that wait for a stream */
+};
+
+/* Takes over the visit, which has joined the booth. */
+void carriage_start(struct booth *booth, struct visit *visit);
+/* For `liaison.stray`. */
+void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t length);

@@ -1,0 +1,115 @@
+#include "upstream/forward.h"
+
+#include "gate/guest.h"
+#include "upstream/carriage.h"
+
+enum {
+    ROOM = 16, /* in the probe's tables, counted in sessions that have a server of their own */
+};
+
+struct forward {
+    struct backend backend; /* first, so that it converts to the whole */
+    struct proxy *proxy;
+    struct station station;
+    int64_t last_party;
+};
+
+static void on_closed(struct liaison *liaison)
+{
+    struct booth *booth = liaison->owner;
+
+    booth->station->parties--;
+    station_wake(booth->station);
+    party_release(&booth->party);
+    buffer_release(&booth->strays);
+    seat_release(&booth->seat);
+    free(booth);
+}
+
+static void end_booth(struct seat *seat)
+{
+    struct booth *booth = (struct booth *)seat;
+    const char *fault = station_fault(booth->station);
+
+    booth->liaison.unreachable = fault;
+    liaison_close(&booth->liaison, fault ?: "the session ended before the upstream replied", on_closed);
+}
+
+static void evict(void *owner)
+{
+    struct seat *seat;
+
+    LIST_FOREACH(seat, &((struct forward *)owner)->proxy->seats, entry) {
+        ((struct booth *)seat)->liaison.unreachable = true;
+        seat_end(seat);
+    }
+}
+
+static struct booth *booth_new(struct forward *forward, struct visit *visit)
+{
+    struct booth *booth = memory_new(1, sizeof(*booth));
+    struct station *station = &forward->station;
+
+    booth->station = station;
+    booth->shared = !visit->initializes;
+    booth->party = (struct party){
+        .calls = &station->guest.calls,
+        .policy = visit->grant->policy,
+        .number = ++forward->last_party,
+        .grant = visit->grant->name,
+    };
+    station->parties++;
+    liaison_init(&booth->liaison, &booth->party, station->pool, booth);
+    booth->liaison.stray = carriage_take_stray;
+    seat_init(&booth->seat, forward->proxy, visit, booth->shared, end_booth);
+    return booth;
+}
+
+static void serve(struct backend *backend, struct visit *visit)
+{
+    struct forward *forward = (struct forward *)backend;
+    const char *fault = station_fault(&forward->station);
+
+    if (visit->seat && visit->verb == VISIT_DELETE) {
+        seat_end(visit->seat);
+        exchange_reply(visit->exchange, STATUS_OK, NULL, "", 0);
+    } else if (fault) {
+        exchange_add_header(visit->exchange, "Retry-After", "1");
+        visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", fault);
+    } else if (visit->seat || (!visit->initializes && visit->grant->seat)) {
+        if (!visit->seat)
+            seat_join(visit->grant->seat, visit);
+        carriage_start((struct booth *)visit->seat, visit);
+    } else if (seat_has_room(forward->proxy, visit)) {
+        carriage_start(booth_new(forward, visit), visit);
+    }
+}
+
+static const char *fault(struct backend *backend)
+{
+    return station_fault(&((struct forward *)backend)->station);
+}
+
+static void forward_free(struct backend *backend)
+{
+    station_release(&((struct forward *)backend)->station);
+    free(backend);
+}
+
+struct backend *forward_open(struct proxy *proxy, void *context)
+{
+    if (!guest_open_home(&proxy->home, &proxy->options->session, ROOM))
+        return NULL;
+
+    struct forward *forward = memory_new(1, sizeof(*forward));
+
+    *forward = (struct forward){
+        .backend = {serve, fault, forward_free},
+        .proxy = proxy,
+        .station = {.evict = evict, .owner = forward},
+    };
+    if (station_open(&forward->station, context, &proxy->home))
+        return &forward->backend;
+    forward_free(&forward->backend);
+    return NULL;
+}
