@@ -1,12 +1,17 @@
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/upstream.h"
 #include "mcp/framer.h"
 #include "policy/units.h"
-#include "proxy/backend.h"
+#include "upstream/forward.h"
+#include "util/text.h"
 
-static const char usage[] = "Usage: forkfence proxy [OPTIONS] --listen HOST:PORT -- SERVER [ARGUMENT...]\n\n"
-                            "Serves MCP over Streamable HTTP at /mcp, with a fenced stdio server for each\n"
-                            "session. On SIGTERM it finishes the calls in flight, and exits with 0.\n";
+static const char usage[] =
+    "Usage: forkfence proxy [OPTIONS] --listen HOST:PORT -- SERVER [ARGUMENT...]\n"
+    "       forkfence proxy [OPTIONS] --listen HOST:PORT --upstream URL\n"
+    "                       [--pid PID|auto | -- SERVER [ARGUMENT...]]\n\n"
+    "Serves MCP over Streamable HTTP at /mcp, with a fenced stdio server for each\n"
+    "session, or in front of the HTTP server at URL, which --pid or a command fences.\n"
+    "On SIGTERM it finishes the calls in flight, and exits with 0.\n";
 
 enum {
     BOUND_BODY,
@@ -69,14 +74,48 @@ static int check_flags(const struct proxy_options *proxy)
     return 0;
 }
 
+static int run_upstream(struct proxy_options *proxy, const struct destination *destination, const char *pid)
+{
+    struct station_options station = {destination, STATION_COMMAND, 0};
+    struct session_options *session = &proxy->session;
+    uint64_t number = 0;
+    char *words[2];
+
+    if (pid && session->command[0])
+        return flags_refuse("proxy", "--pid cannot go with a command");
+    if (pid && (session->no_probe || session->cgroup_path))
+        return flags_refuse("proxy", "--pid cannot go with %s",
+                            session->no_probe ? "--no-probe" : "--cgroup");
+    if (pid && !text_equal(pid, "auto") &&
+        (units_parse_count(pid, &number) < 0 || !number || number > INT32_MAX))
+        return flags_refuse("proxy", "--pid is \"%s\", but must be a pid or auto", pid);
+    if (pid) {
+        station = (struct station_options){destination, number ? STATION_PID : STATION_AUTO, (pid_t)number};
+        /* Counters are kept under the name, which must outlast a restart of the server. */
+        session->name = session->name ?: destination->authority;
+        /* No server is started, and finding one takes sudo's privilege. */
+        (void)unsetenv("SUDO_UID");
+    } else if (!session->command[0]) {
+        station.kind = STATION_REMOTE;
+        if (upstream_set_remote(session, "proxy", destination, words))
+            return EXIT_USAGE;
+    }
+    return proxy_run(proxy, forward_open, &station);
+}
+
 int command_proxy(int argc, char **argv)
 {
     CLEANUP(options_release) struct options options = {0};
     struct proxy_options proxy = {0};
     const char *given[BOUND_COUNT] = {0};
     const char *no_tokens = NULL;
+    CLEANUP(destination_release) struct destination destination = {0};
+    struct upstream_flags upstream = {0};
+    const char *pid = NULL;
     const struct flag flags[] = {
         {"listen", "HOST:PORT", "Where to listen; port 0 takes a free one", .given = &proxy.site.listen},
+        UPSTREAM_FLAGS(upstream),
+        {"pid", "PID", "Fence the running upstream; auto: whoever listens on its port", .given = &pid},
         {"tokens", "FILE", "Bearer tokens, as lines of TOKEN GRANT [POLICY]", .given = &proxy.tokens_path},
         {"no-tokens", NULL, "Let anyone call, even off loopback", .given = &no_tokens},
         {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &proxy.site.tls_cert},
@@ -97,10 +136,18 @@ int command_proxy(int argc, char **argv)
     };
     int status;
 
-    if (!options_parse(&options, &(struct options_syntax){.usage = usage, .own_flags = flags}, argc, argv,
-                       &status))
+    if (!options_parse(&options,
+                       &(struct options_syntax){.usage = usage, .own_flags = flags, .may_lack_command = true},
+                       argc, argv, &status))
         return status;
     proxy.session = options.session;
     proxy.no_tokens = no_tokens;
-    return check_flags(&proxy) ?: read_bounds(&proxy, given) ?: proxy_run(&proxy, stdio_open, NULL);
+    if (!upstream.url && pid)
+        return flags_refuse("proxy", "--pid needs --upstream URL");
+    if (!upstream.url && !proxy.session.command[0])
+        return flags_refuse("proxy", "--upstream URL, or a command after --, is missing");
+    status = check_flags(&proxy) ?: read_bounds(&proxy, given) ?: upstream_read(&upstream, "proxy", &destination);
+    if (status)
+        return status;
+    return upstream.url ? run_upstream(&proxy, &destination, pid) : proxy_run(&proxy, stdio_open, NULL);
 }

@@ -13,7 +13,8 @@ struct upstream_flags {
 /* Members of a list of flags. */
 #define UPSTREAM_FLAGS(flags) \
     {"upstream", "URL", "The server's Streamable HTTP endpoint", .given = &(flags).url}, \
-        {"upstream-ca", "FILE", "Trust only these authorities for its certificate", .given = &(flags).ca_path}, \
+        {"upstream-ca", "FILE", "Trust only these authorities for its certificate", \
+         .given = &(flags).ca_path}, \
     { \
         "upstream-headers", "FILE", "Send it these headers, one \"Name: value\" a line", \
             .given = &(flags).headers_path \

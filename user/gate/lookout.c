@@ -124,7 +124,8 @@ static void see_answer(struct lookout *lookout, struct sighting *sighting, const
 void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply)
 {
     struct sighting *sighting = find(&lookout->by_request, route, reply->id);
-    const struct request *request = lookout->by_task.count ? request_find(lookout->gate, route, reply->id) : NULL;
+    const struct request *request =
+        lookout->by_task.count ? request_find(lookout->gate, route, reply->id) : NULL;
     struct reply read = *reply;
     struct snapshot snapshot;
 

@@ -15,7 +15,8 @@ enum {
     LARGEST_HEADERS = 32 << 10,
 };
 
-static int read_url(struct destination *destination, const struct evhttp_uri *uri, bool *secure, struct error *error)
+static int read_url(struct destination *destination, const struct evhttp_uri *uri, bool *secure,
+                    struct error *error)
 {
     const char *scheme = uri ? evhttp_uri_get_scheme(uri) : NULL;
     const char *host = uri ? evhttp_uri_get_host(uri) : NULL;
@@ -46,7 +47,8 @@ static int trust(struct destination *destination, const char *ca_path, struct er
     SSL_CTX *tls = destination->tls = SSL_CTX_new(TLS_client_method());
 
     if (!tls || !SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION))
-        return error_set(error, -EIO, "cannot set up TLS: %s", ERR_reason_error_string(ERR_get_error()) ?: "");
+        return error_set(error, -EIO, "cannot set up TLS: %s",
+                         ERR_reason_error_string(ERR_get_error()) ?: "");
     SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     if (ca_path && access(ca_path, R_OK) < 0)
@@ -119,8 +121,8 @@ static int read_headers(struct destination *destination, const char *path, struc
     return 0;
 }
 
-int destination_open(struct destination *destination, const char *url, const char *ca_path, const char *headers_path,
-                  struct error *error)
+int destination_open(struct destination *destination, const char *url, const char *ca_path,
+                     const char *headers_path, struct error *error)
 {
     struct evhttp_uri *uri = evhttp_uri_parse(url);
     bool secure;

@@ -19,8 +19,8 @@ struct destination {
 };
 
 /* Either path may be NULL. Release the destination even if this fails. */
-int destination_open(struct destination *destination, const char *url, const char *ca_path, const char *headers_path,
-                  struct error *error);
+int destination_open(struct destination *destination, const char *url, const char *ca_path,
+                     const char *headers_path, struct error *error);
 void destination_release(struct destination *destination);
 /* A TLS connection that accepts only a certificate for the host. */
 SSL *destination_new_tls(const struct destination *destination);

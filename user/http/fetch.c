@@ -194,7 +194,8 @@ static void add_head(struct evbuffer *out, const struct destination *destination
     TAILQ_FOREACH(header, &destination->headers, next)
         evbuffer_add_printf(out, "%s: %s\r\n", header->key, header->value);
     TAILQ_FOREACH(header, headers, next) {
-        if (!evhttp_find_header(&destination->headers, header->key) && destination_is_header_value(header->value))
+        if (!evhttp_find_header(&destination->headers, header->key) &&
+            destination_is_header_value(header->value))
             evbuffer_add_printf(out, "%s: %s\r\n", header->key, header->value);
     }
 }
@@ -214,8 +215,10 @@ struct fetch *fetch_start(struct pool *pool, const char *method, const struct ev
     fetch->parser.data = fetch;
     add_head(fetch->request, pool_destination(pool), method, headers);
     if (body)
-        evbuffer_add_printf(fetch->request, "Content-Type: application/json\r\nContent-Length: %zu\r\n", length);
-    if (evbuffer_add(fetch->request, "\r\n", 2) < 0 || (body && evbuffer_add(fetch->request, body, length) < 0))
+        evbuffer_add_printf(fetch->request, "Content-Type: application/json\r\nContent-Length: %zu\r\n",
+                            length);
+    if (evbuffer_add(fetch->request, "\r\n", 2) < 0 ||
+        (body && evbuffer_add(fetch->request, body, length) < 0))
         memory_exhausted();
     if (connection)
         send_on(fetch, connection);

@@ -13,7 +13,7 @@ enum {
 };
 
 struct carriage {
-    struct booth *booth;
+    struct berth *berth;
     struct visit *visit;
     struct trip *trip;
     int status; /* of a whole answer that waits for the trip's end, or 0 */
@@ -36,7 +36,8 @@ static void pass_request_headers(const struct exchange *exchange, struct evkeyva
                                          "Last-Event-ID", "traceparent", "tracestate", NULL};
 
     for (const struct field *field = exchange->fields; field && field->name; field++) {
-        if (is_among(field->name, passed) || strncasecmp(field->name, "Mcp-Param-", strlen("Mcp-Param-")) == 0)
+        if (is_among(field->name, passed) ||
+            strncasecmp(field->name, "Mcp-Param-", strlen("Mcp-Param-")) == 0)
             evhttp_add_header(headers, field->name, field->value);
     }
     if (!exchange_header(exchange, "Accept"))
@@ -54,7 +55,7 @@ static void write_event(struct exchange *exchange, const struct sse_event *event
 static void begin_stream(struct carriage *carriage)
 {
     struct exchange *exchange = carriage->visit->exchange;
-    struct buffer *strays = &carriage->booth->strays;
+    struct buffer *strays = &carriage->berth->strays;
 
     if (exchange->begun)
         return;
@@ -69,7 +70,7 @@ static void begin_stream(struct carriage *carriage)
 
 void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t length)
 {
-    struct booth *booth = liaison->owner;
+    struct berth *berth = liaison->owner;
     struct json text = skim_trim(bytes, length);
     const struct trip *trip;
 
@@ -83,8 +84,8 @@ void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t leng
             return;
         }
     }
-    if (booth->strays.length + length <= MAX_STRAYS)
-        sse_add_event(&booth->strays, &(struct sse_event){0}, text.start, text.length);
+    if (berth->strays.length + length <= MAX_STRAYS)
+        sse_add_event(&berth->strays, &(struct sse_event){0}, text.start, text.length);
 }
 
 static void on_head(struct trip *trip, const struct leg *leg)
@@ -92,7 +93,7 @@ static void on_head(struct trip *trip, const struct leg *leg)
     static const char *const passed[] = {"Allow", "Retry-After", NULL};
     struct carriage *carriage = trip->owner;
     struct exchange *exchange = carriage->visit->exchange;
-    struct seat *seat = &carriage->booth->seat;
+    struct seat *seat = &carriage->berth->seat;
     const struct evkeyval *header;
 
     if (exchange->begun)
@@ -130,9 +131,9 @@ static void take_own(struct carriage *carriage, struct json text)
     struct exchange *exchange = carriage->visit->exchange;
     bool is_batch = skim_opens(text, '[');
     bool is_news = !is_batch && skim_member(text, "method").length;
-    int status = trip->failure || trip->status                ? STATUS_BAD_GATEWAY
+    int status = trip->failure || trip->status              ? STATUS_BAD_GATEWAY
                  : skim_opens(skim_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
-                                                              : STATUS_OK;
+                                                            : STATUS_OK;
 
     if (is_news && visit_takes_stream(carriage->visit))
         begin_stream(carriage);
@@ -184,15 +185,15 @@ static void answer(const struct carriage *carriage)
 
 static void finish(struct carriage *carriage)
 {
-    struct booth *booth = carriage->booth;
+    struct berth *berth = carriage->berth;
 
     answer(carriage);
     trip_detach(carriage->trip);
     buffer_release(&carriage->answer);
     free(carriage->type);
     free(carriage);
-    if (booth->liaison.expired || (!booth->shared && !booth->seat.id))
-        seat_end(&booth->seat);
+    if (berth->liaison.expired || (!berth->shared && !berth->seat.id))
+        seat_end(&berth->seat);
 }
 
 /* A stream that the upstream ended is the client's to resume. One that broke is tried here, because a client
@@ -235,32 +236,32 @@ static void on_exchange(void *trip)
 static const struct trip_handlers handlers = {on_head, on_deliver, is_full, on_taken, on_ended, on_idle};
 
 /* The upstream may allow one reader for a stream, and the gate has read on since the client left it. */
-static void give_way(struct booth *booth, const char *last_event_id)
+static void give_way(struct berth *berth, const char *last_event_id)
 {
     struct trip *trip;
 
-    LIST_FOREACH(trip, &booth->liaison.trips, entry) {
+    LIST_FOREACH(trip, &berth->liaison.trips, entry) {
         if (!trip->owner && trip->last_event_id && text_equal(trip->last_event_id, last_event_id))
             trip_park(trip);
     }
 }
 
-void carriage_start(struct booth *booth, struct visit *visit)
+void carriage_start(struct berth *berth, struct visit *visit)
 {
     struct carriage *carriage = memory_new(1, sizeof(*carriage));
-    struct trip *trip = trip_new(&booth->liaison, &handlers, carriage);
+    struct trip *trip = trip_new(&berth->liaison, &handlers, carriage);
     struct exchange *exchange = visit->exchange;
     const char *last_event_id = exchange_header(exchange, "Last-Event-ID");
 
-    *carriage = (struct carriage){.booth = booth, .visit = visit, .trip = trip};
+    *carriage = (struct carriage){.berth = berth, .visit = visit, .trip = trip};
     exchange->changed = on_exchange;
     exchange->owner = trip;
-    trip->route.scope = booth->shared ? ++booth->last_scope : 0;
+    trip->route.scope = berth->shared ? ++berth->last_scope : 0;
     pass_request_headers(exchange, &trip->headers);
-    if (booth->liaison.session_id)
-        evhttp_add_header(&trip->headers, LIAISON_SESSION_HEADER, booth->liaison.session_id);
-    if (last_event_id && booth->liaison.session_id)
-        give_way(booth, last_event_id);
+    if (berth->liaison.session_id)
+        evhttp_add_header(&trip->headers, LIAISON_SESSION_HEADER, berth->liaison.session_id);
+    if (last_event_id && berth->liaison.session_id)
+        give_way(berth, last_event_id);
     if (visit->verb == VISIT_POST)
         trip_post(trip, exchange->body.data, exchange->body.length);
     else

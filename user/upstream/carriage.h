@@ -5,7 +5,7 @@
 #include "upstream/liaison.h"
 
 /* A seat at an upstream. */
-struct booth {
+struct berth {
     struct seat seat; /* first, so that it converts to the whole */
     struct party party;
     struct liaison liaison;
@@ -15,7 +15,7 @@ struct booth {
     struct buffer strays; /* events of the gate's that wait for a stream */
 };
 
-/* Takes over the visit, which has joined the booth. */
-void carriage_start(struct booth *booth, struct visit *visit);
+/* Takes over the visit, which has joined the berth. */
+void carriage_start(struct berth *berth, struct visit *visit);
 /* For `liaison.stray`. */
 void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t length);

@@ -16,23 +16,23 @@ struct forward {
 
 static void on_closed(struct liaison *liaison)
 {
-    struct booth *booth = liaison->owner;
+    struct berth *berth = liaison->owner;
 
-    booth->station->parties--;
-    station_wake(booth->station);
-    party_release(&booth->party);
-    buffer_release(&booth->strays);
-    seat_release(&booth->seat);
-    free(booth);
+    berth->station->parties--;
+    station_wake(berth->station);
+    party_release(&berth->party);
+    buffer_release(&berth->strays);
+    seat_release(&berth->seat);
+    free(berth);
 }
 
-static void end_booth(struct seat *seat)
+static void end_berth(struct seat *seat)
 {
-    struct booth *booth = (struct booth *)seat;
-    const char *fault = station_fault(booth->station);
+    struct berth *berth = (struct berth *)seat;
+    const char *fault = station_fault(berth->station);
 
-    booth->liaison.unreachable = fault;
-    liaison_close(&booth->liaison, fault ?: "the session ended before the upstream replied", on_closed);
+    berth->liaison.unreachable = fault;
+    liaison_close(&berth->liaison, fault ?: "the session ended before the upstream replied", on_closed);
 }
 
 static void evict(void *owner)
@@ -40,29 +40,29 @@ static void evict(void *owner)
     struct seat *seat;
 
     LIST_FOREACH(seat, &((struct forward *)owner)->proxy->seats, entry) {
-        ((struct booth *)seat)->liaison.unreachable = true;
+        ((struct berth *)seat)->liaison.unreachable = true;
         seat_end(seat);
     }
 }
 
-static struct booth *booth_new(struct forward *forward, struct visit *visit)
+static struct berth *berth_new(struct forward *forward, struct visit *visit)
 {
-    struct booth *booth = memory_new(1, sizeof(*booth));
+    struct berth *berth = memory_new(1, sizeof(*berth));
     struct station *station = &forward->station;
 
-    booth->station = station;
-    booth->shared = !visit->initializes;
-    booth->party = (struct party){
+    berth->station = station;
+    berth->shared = !visit->initializes;
+    berth->party = (struct party){
         .calls = &station->guest.calls,
         .policy = visit->grant->policy,
         .number = ++forward->last_party,
         .grant = visit->grant->name,
     };
     station->parties++;
-    liaison_init(&booth->liaison, &booth->party, station->pool, booth);
-    booth->liaison.stray = carriage_take_stray;
-    seat_init(&booth->seat, forward->proxy, visit, booth->shared, end_booth);
-    return booth;
+    liaison_init(&berth->liaison, &berth->party, station->pool, berth);
+    berth->liaison.stray = carriage_take_stray;
+    seat_init(&berth->seat, forward->proxy, visit, berth->shared, end_berth);
+    return berth;
 }
 
 static void serve(struct backend *backend, struct visit *visit)
@@ -79,9 +79,9 @@ static void serve(struct backend *backend, struct visit *visit)
     } else if (visit->seat || (!visit->initializes && visit->grant->seat)) {
         if (!visit->seat)
             seat_join(visit->grant->seat, visit);
-        carriage_start((struct booth *)visit->seat, visit);
+        carriage_start((struct berth *)visit->seat, visit);
     } else if (seat_has_room(forward->proxy, visit)) {
-        carriage_start(booth_new(forward, visit), visit);
+        carriage_start(berth_new(forward, visit), visit);
     }
 }
 
@@ -98,7 +98,7 @@ static void forward_free(struct backend *backend)
 
 struct backend *forward_open(struct proxy *proxy, void *context)
 {
-    if (!guest_open_home(&proxy->home, &proxy->options->session, ROOM))
+    if (!guest_open_home(&proxy->home, &proxy->home_options, ROOM))
         return NULL;
 
     struct forward *forward = memory_new(1, sizeof(*forward));

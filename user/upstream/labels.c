@@ -21,7 +21,7 @@ static const struct {
     const char *method;
     const char *member;
 } named[] = {
-    {"tools/call", "name"},   {"prompts/get", "name"},    {"resources/read", "uri"},
+    {"tools/call", "name"},  {"prompts/get", "name"},    {"resources/read", "uri"},
     {"tasks/get", "taskId"}, {"tasks/update", "taskId"}, {"tasks/cancel", "taskId"},
 };
 
@@ -97,7 +97,8 @@ static void add_parameters(struct json schema, struct json value, int depth, str
     struct json properties = skim_member(schema, "properties");
 
     buffer_add_text(&name, "Mcp-Param-");
-    if (skim_text(skim_member(schema, ANNOTATION), &name) == 0 && destination_name_length(name.data) == name.length)
+    if (skim_text(skim_member(schema, ANNOTATION), &name) == 0 &&
+        destination_name_length(name.data) == name.length)
         add_value(headers, name.data, value);
     if (depth == MAX_DEPTH || !skim_opens(properties, '{') || !skim_opens(value, '{'))
         return;

@@ -35,7 +35,8 @@ struct fetch *liaison_fetch(struct trip *trip, const char *method, struct json b
     TAILQ_FOREACH(header, &trip->headers, next)
         evhttp_add_header(&headers, header->key, header->value);
     if (TAILQ_EMPTY(&headers)) {
-        add_default(&headers, "Accept", body.start ? "application/json, text/event-stream" : "text/event-stream");
+        add_default(&headers, "Accept",
+                    body.start ? "application/json, text/event-stream" : "text/event-stream");
         add_default(&headers, "Last-Event-ID", body.start ? NULL : trip->last_event_id);
         if (body.start)
             labels_add(&liaison->labels, skim_trim(body.start, body.length), &headers);

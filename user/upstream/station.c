@@ -223,7 +223,9 @@ static void notice_end(struct station *station)
     if (guest->failed) {
         begin_ending(station, guest->failure.text);
     } else if (guest->child.exited) {
-        error_set(&cause, 0, WIFEXITED(status) ? "the server has exited with status %d" : "the server was killed by signal %d",
+        error_set(&cause, 0,
+                  WIFEXITED(status) ? "the server has exited with status %d"
+                                    : "the server was killed by signal %d",
                   WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
         begin_ending(station, cause.text);
     }
@@ -240,9 +242,11 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
         seek(station);
     else if (station->state == STATION_OPENING && station->guest.opened)
         join(station);
-    else if ((station->state == STATION_JOINING && station->guest.started) || station->state == STATION_STARTING)
+    else if ((station->state == STATION_JOINING && station->guest.started) ||
+             station->state == STATION_STARTING)
         await_listening(station);
-    else if (station->state == STATION_READY && station->options->kind == STATION_AUTO && !station_fault(station))
+    else if (station->state == STATION_READY && station->options->kind == STATION_AUTO &&
+             !station_fault(station))
         wake_after(station, CHECK_INTERVAL);
     else if (station->state == STATION_ENDING)
         pursue_ending(station);
@@ -256,9 +260,10 @@ static int begin(struct station *station, struct error *error)
     if (r == 0 && options->kind == STATION_PID)
         r = hold_process(station, options->pid, error);
     if (r == 0 && options->kind == STATION_COMMAND && is_listened_on(station))
-        r = error_set(error, -EADDRINUSE,
-                      "another process already listens on %s, and would get the calls; stop it, or use --pid auto",
-                      options->destination->authority);
+        r = error_set(
+            error, -EADDRINUSE,
+            "another process already listens on %s, and would get the calls; stop it, or use --pid auto",
+            options->destination->authority);
     if (r == 0 && options->kind == STATION_AUTO) {
         station->state = STATION_SEEKING;
         seek(station);

@@ -49,7 +49,8 @@ struct station {
     struct event *wake;
 };
 
-/* Waits until it is ready, or should not be waited for. On false the home has failed. Release it either way. */
+/* Waits until it is ready, or should not be waited for. On false the home has failed. Release it either way.
+ */
 bool station_open(struct station *station, const struct station_options *options, struct session *home);
 /* No party may be left. */
 void station_release(struct station *station);

@@ -277,7 +277,8 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
         trip->handlers->idle(trip);
     if (trip == trip->liaison->own || trip_is_busy(trip))
         return;
-    if (!find(trip, is_open) && !TAILQ_EMPTY(&trip->legs) && (!trip->lasting || trip->handlers == &no_handlers))
+    if (!find(trip, is_open) && !TAILQ_EMPTY(&trip->legs) &&
+        (!trip->lasting || trip->handlers == &no_handlers))
         expire_legs(trip);
     if (TAILQ_EMPTY(&trip->legs) || (trip->spoke && !find(trip, is_open)))
         tell_end(trip);
