@@ -10,6 +10,7 @@ export * from './redis.js';
 export * from './result.js';
 export * from './scratch.js';
 export * from './session.js';
+export * from './upstream.js';
 export * from './user.js';
 export * from './wait.js';
 export * from './workload.js';

@@ -53,11 +53,12 @@ class Answer {
 }
 
 export class HttpFence extends Fence {
-  /** Takes the options of Fence, and `listen`. A `server` of [] leaves the command out. */
-  static async open(t, { listen = '127.0.0.1:0', ...options } = {}) {
+  /** Takes the options of Fence, `listen`, and a `prefix` that forks. A `server` of [] leaves the command out. */
+  static async open(t, { listen = '127.0.0.1:0', prefix = [], ...options } = {}) {
     const proxy = new HttpFence(options);
     const command = proxy.server.length ? ['--', ...proxy.server] : [];
-    const child = spawn(FORKFENCE, ['proxy', '--listen', listen, ...proxy.flags, ...command], {
+    const [program, ...args] = [...prefix, FORKFENCE];
+    const child = spawn(program, [...args, 'proxy', '--listen', listen, ...proxy.flags, ...command], {
       env: proxy.env, cwd: ROOT, stdio: ['ignore', 'inherit', 'pipe'],
     });
     child.stderr.on('data', (data) => (proxy.stderr += data));
@@ -67,6 +68,7 @@ export class HttpFence extends Fence {
     const announced = () => proxy.stderr.match(/listening on (\S+)/)?.[1];
     await waitFor('the proxy to listen', () => announced() || child.exitCode !== null, 20_000);
     if (!announced()) throw new Error(`the proxy did not start: ${proxy.stderr}`);
+    if (prefix.length) [proxy.gate] = proxy.gate.descendants();
     proxy.url = new URL(announced());
     return proxy;
   }
