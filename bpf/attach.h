@@ -19,7 +19,7 @@ struct walk {
 struct tap_state {
     __u32 server;
     __u32 serial; /* of that job */
-    __u32 lost; /* chunks */
+    __u32 lost;   /* chunks */
 };
 
 /* Bytes that the server has read or written. None: the end of what it reads. */

@@ -37,7 +37,16 @@ struct pt_regs___tap {
 struct pt_regs___third {
     unsigned long dx;
 };
-enum { READ = 0, WRITE = 1, READV = 19, WRITEV = 20, SENDTO = 44, RECVFROM = 45, SENDMSG = 46, RECVMSG = 47 };
+enum {
+    READ = 0,
+    WRITE = 1,
+    READV = 19,
+    WRITEV = 20,
+    SENDTO = 44,
+    RECVFROM = 45,
+    SENDMSG = 46,
+    RECVMSG = 47
+};
 #else
 struct pt_regs___tap {
     __u64 regs[31];
@@ -52,7 +61,16 @@ struct pt_regs___tap {
 struct pt_regs___third {
     __u64 regs[31];
 };
-enum { READ = 63, WRITE, READV, WRITEV, SENDTO = 206, RECVFROM, SENDMSG = 211, RECVMSG };
+enum {
+    READ = 63,
+    WRITE,
+    READV,
+    WRITEV,
+    SENDTO = 206,
+    RECVFROM,
+    SENDMSG = 211,
+    RECVMSG
+};
 #endif
 
 #pragma clang attribute pop
@@ -88,7 +106,8 @@ static __always_inline struct tap_state *tap_get(void)
 
 static __always_inline struct copy *copy_get(void)
 {
-    return bpf_task_storage_get(&tap_copies, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return bpf_task_storage_get(&tap_copies, bpf_get_current_task_btf(), NULL,
+                                BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 /* The inode of a pipe or a stream socket, or 0. */
@@ -122,7 +141,8 @@ __noinline int copy_step(void)
     if (!copy)
         return -1;
     if (copy->left && !copy->span.length) {
-        if (bpf_probe_read_user(&copy->span, sizeof(copy->span), (void *)copy->vector)) // NOLINT(*-int-to-ptr)
+        if (bpf_probe_read_user(&copy->span, sizeof(copy->span),
+                                (void *)copy->vector)) // NOLINT(*-int-to-ptr)
             return -1;
         copy->vector += sizeof(copy->span);
         return 1;
@@ -169,7 +189,8 @@ __noinline int tap_copy(__u64 registers, __u32 number, __s64 result)
             copy->span.length = 0;
         /* msg_iov follows the name and its length. */
         if (number == SENDMSG || number == RECVMSG)
-            bpf_probe_read_user(&copy->vector, sizeof(copy->vector), (void *)data + 16); // NOLINT(*-int-to-ptr)
+            bpf_probe_read_user(&copy->vector, sizeof(copy->vector),
+                                (void *)data + 16); // NOLINT(*-int-to-ptr)
     }
     for (int step = 0; step < MOST_STEPS && more > 0; step++)
         more = copy_step();

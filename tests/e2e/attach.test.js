@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { request } from 'node:http';
 import { test } from 'node:test';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { MIB, attach, connect, execOf, fixture, stdioServer } from './lib/attach.js';
@@ -34,6 +35,30 @@ test('over HTTP it does the same, with replies as JSON or as events', async (t) 
       assert.equal((await tap.event('call.end', ({ tool }) => tool === name)).outcome, 'ok');
     }
   }
+});
+
+test('it reads HTTP on a named Unix socket', async (t) => {
+  const socketPath = new Scratch().path('socket');
+  const script = `require('http').createServer((request, response) => request.resume().on('end', () => response.end()))
+    .listen(process.argv[1], console.log)`;
+  const child = spawn(process.execPath, ['-e', script, socketPath]);
+  t.after(() => child.kill());
+  await once(child.stdout, 'data');
+  const tap = await attach(t, child.pid);
+  const call = { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'local' } };
+  await once(request({ socketPath, method: 'POST', agent: false }).end(JSON.stringify(call)), 'response');
+  assert.equal((await tap.event('call.start')).tool, 'local');
+});
+
+test('a helper that was already running is spared, and the summary counts what was stopped', async (t) => {
+  const { scratch, server, start } = await stdioServer(t);
+  const [helper, storm] = [await start('a', 'fork 12'), await start('b', 'fork 13')];
+  const policy = scratch.policy({ helpers: ['fork 12$'] });
+  const tap = await attach(t, server.pid, ['--enforce', '--policy', policy, '--limit', 'processes=5']);
+  await storm.gone();
+  await tap.leave();
+  assert.ok(helper.alive);
+  assert.equal(tap.events('summary')[0].preexisting_jobs_stopped, 1);
 });
 
 test('it only watches, until --enforce stops the subtrees that are over a limit', async (t) => {

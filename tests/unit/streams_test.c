@@ -115,9 +115,27 @@ TEST(abandoned_streams_do_not_blind_it)
 TEST(any_order_of_fragments_leaves_nothing_behind)
 {
     static const char *const fragments[] = {
-        "POST ", REQUEST, "HTTP/1.", "HTTP/1.1 200 OK\r\n", "HTTP/1.1 101 Go\r\nUpgrade: x\r\n", "\r\n", "\n", "",
-        "Connection: upgrade\r\n", "Transfer-Encoding: chunked\r\n", "Content-Length: 99999999999999999999\r\n",
-        "ffffffffffffffff\r\n", "3\r\n", "0\r\n", "data:", "{", "}", "[", "[1,[],{}]", "\"\\", "\x16\x03\x01\xff..",
+        "POST ",
+        REQUEST,
+        "HTTP/1.",
+        "HTTP/1.1 200 OK\r\n",
+        "HTTP/1.1 101 Go\r\nUpgrade: x\r\n",
+        "\r\n",
+        "\n",
+        "",
+        "Connection: upgrade\r\n",
+        "Transfer-Encoding: chunked\r\n",
+        "Content-Length: 99999999999999999999\r\n",
+        "ffffffffffffffff\r\n",
+        "3\r\n",
+        "0\r\n",
+        "data:",
+        "{",
+        "}",
+        "[",
+        "[1,[],{}]",
+        "\"\\",
+        "\x16\x03\x01\xff..",
     };
     STREAMS(streams, seen);
     uint64_t random = 1;

@@ -61,8 +61,8 @@ struct daemon {
     struct event *events_batch;
 
     TAILQ_HEAD(, container) containers;
-    struct worker *engine_worker; /* NULL until an engine is first asked */
-    struct worker *walk_worker;   /* NULL until a running server is first fenced */
+    struct worker *engine_worker;  /* NULL until an engine is first asked */
+    struct worker *walk_worker;    /* NULL until a running server is first fenced */
     struct worker *release_worker; /* apart, since reading a server's command lines can block without end */
     struct sampler *sampler;
     struct placer *placer;

@@ -125,8 +125,8 @@ static void catch_up_to(struct session *session, uint64_t time)
         lag->waiting--;
         job->budget->job.epoch = epoch_at(session, (int64_t)(job->budget->job.born / 1000));
         /* With no word from the tap, any call may be its own. */
-        job->unowned = seizure_allowance(session, time == UINT64_MAX ? &lag->provisional
-                                                                     : &session->seizure->resources);
+        job->unowned =
+            seizure_allowance(session, time == UINT64_MAX ? &lag->provisional : &session->seizure->resources);
         attribution_at_fork(job);
     }
     replay(session);

@@ -90,7 +90,8 @@ int rights_check(const struct peer *peer, int pidfd, struct error *error)
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
                          "CAP_SYS_PTRACE");
     if (procfs_descends_from(peer->caller.pid, pid) || procfs_descends_from(getpid(), pid))
-        return error_set(error, -EINVAL, "forkfence itself runs under that process: name the server's own pid");
+        return error_set(error, -EINVAL,
+                         "forkfence itself runs under that process: name the server's own pid");
     /* While it lives, nobody else has had its pid. */
     return procfs_pidfd_pid(pidfd) == pid ? 0 : error_set(error, -ESRCH, "the process has exited");
 }

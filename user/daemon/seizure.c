@@ -59,7 +59,8 @@ static struct task *task_new(struct session *session)
     return task;
 }
 
-static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool), struct task *task)
+static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool),
+                   struct task *task)
 {
     if (!*worker)
         *worker = worker_new(task->session->daemon->base);

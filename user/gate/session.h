@@ -39,7 +39,7 @@ struct session {
     struct child child;
     bool started;      /* the command was released */
     bool failed;       /* and stderr says why */
-    bool daemon_died; /* it hung up with no word */
+    bool daemon_died;  /* it hung up with no word */
     int signal_number; /* that asked the gate to stop */
 
     /* Unless NULL, an orderly end waits until this returns true: session_close() only sets `leaving`, and is

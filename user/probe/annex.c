@@ -104,7 +104,9 @@ int annex_open_tap(const struct probe *probe, const struct tap_state *state, str
 
     r = r ?: bpf_map__set_max_entries(bpf_object__find_map_by_name(annex->object, "tap_ring"), TAP_RING);
     r = r ?: load(annex);
-    r = r ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(annex->object, "tap_states"), &zero, state, 0);
+    r = r
+            ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(annex->object, "tap_states"), &zero, state,
+                                   0);
     if (r < 0)
         return r;
     annex->link = bpf_program__attach(bpf_object__next_program(annex->object, NULL));

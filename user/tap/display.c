@@ -41,7 +41,8 @@ static void print_line(const struct buffer *line)
 
 static cJSON *row_of(struct display *display, const char *tool)
 {
-    static const char *const columns[] = {"calls", "denied", "stopped", "peak_processes", "peak_memory_bytes"};
+    static const char *const columns[] = {"calls", "denied", "stopped", "peak_processes",
+                                          "peak_memory_bytes"};
 
     if (display->rows.count >= MAX_ROWS && !table_get(&display->rows, tool, strlen(tool)))
         tool = "(others)";
@@ -90,9 +91,10 @@ static void describe(const cJSON *record, const char *event, const char *owner, 
         buffer_add_format(line, "call     %s: %s %s", owner, text_of(record, "decision"),
                           text_of(record, "rule"));
     else if (text_equal(event, "call.end"))
-        buffer_add_format(line, "end      %s: %s after %" PRId64 " ms, peak %" PRId64 " processes and %" PRId64 " MiB",
-                          owner, text_of(record, "outcome"), number_of(record, "duration_ms"),
-                          number_of(record, "peak_processes"), number_of(record, "peak_memory_bytes") / MIB);
+        buffer_add_format(
+            line, "end      %s: %s after %" PRId64 " ms, peak %" PRId64 " processes and %" PRId64 " MiB",
+            owner, text_of(record, "outcome"), number_of(record, "duration_ms"),
+            number_of(record, "peak_processes"), number_of(record, "peak_memory_bytes") / MIB);
     else if (text_equal(event, "limit"))
         buffer_add_format(line, "limit    %s: %s over %" PRId64 ": %s", *owner ? owner : "no call",
                           text_of(record, "limit"), number_of(record, "max"), text_of(record, "action"));
@@ -143,7 +145,8 @@ void display_record(struct display *display, const cJSON *record)
     } else {
         CLEANUP(buffer_release) struct buffer line = {0};
         CLEANUP(freep)
-        char *owner = tool ? memory_format("%s %s", call, tool) : memory_copy(fields_text(record, "job") ?: call);
+        char *owner =
+            tool ? memory_format("%s %s", call, tool) : memory_copy(fields_text(record, "job") ?: call);
 
         describe(record, event, owner, &line);
         if (line.length)
@@ -171,7 +174,8 @@ void display_summary(struct display *display)
     (void)printf("\nPreexisting processes: %" PRId64 ". Preexisting jobs stopped: %" PRId64
                  ". Losses of traffic: %" PRId64 ".\n%s\n",
                  display->preexisting, display->stopped, display->losses,
-                 display->tools ? " CALLS  DENIED  STOPPED  PEAK PROCESSES  PEAK MIB  TOOL" : "No call was seen.");
+                 display->tools ? " CALLS  DENIED  STOPPED  PEAK PROCESSES  PEAK MIB  TOOL"
+                                : "No call was seen.");
     cJSON_ArrayForEach(row, display->tools) {
         CLEANUP(buffer_release) struct buffer line = {0};
 

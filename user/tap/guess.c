@@ -5,9 +5,9 @@
 #include "util/text.h"
 
 /* Each list has a space on both sides of every word. */
-static const char launchers[] =
-    " npx npm pnpm pnpx yarn bunx uv uvx pipx poetry tini docker-init dumb-init catatonit sh bash dash ash zsh"
-    " sudo timeout unshare ";
+static const char launchers[] = " npx npm pnpm pnpx yarn bunx uv uvx pipx poetry tini docker-init dumb-init "
+                                "catatonit sh bash dash ash zsh"
+                                " sudo timeout unshare ";
 static const char interpreters[] = " node nodejs bun deno python pypy ruby java dotnet php ";
 static const char agents[] =
     " claude claude-code codex gemini aider goose opencode cursor-agent openhands cline copilot ";

@@ -16,8 +16,8 @@ enum guess {
 struct clues {
     const struct buffer *command; /* this and the next: words that each end in a NUL */
     const struct buffer *environment;
-    bool piped;   /* its stdin and stdout are pipes or sockets */
-    bool leads;   /* it is the first process of a container */
+    bool piped; /* its stdin and stdout are pipes or sockets */
+    bool leads; /* it is the first process of a container */
 };
 
 bool guess_is_launcher(const struct buffer *command);

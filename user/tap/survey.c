@@ -101,7 +101,8 @@ static void sum_up(struct entry *entries, size_t count)
             above = bsearch(&(struct entry){.pid = above->parent}, entries, count, sizeof(*entries), by_pid);
             /* A fork that has not exec'd only looks like its parent. */
             if (above && !depth && above->command.length == entry->command.length &&
-                memcmp(buffer_text(&above->command), buffer_text(&entry->command), entry->command.length) == 0)
+                memcmp(buffer_text(&above->command), buffer_text(&entry->command), entry->command.length) ==
+                    0)
                 entry->role = GUESS_NOTHING;
         }
     }

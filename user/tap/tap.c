@@ -15,7 +15,7 @@
 enum {
     MAX_SIGHTINGS = 1024,
     MAX_UNANSWERED = 4096, /* questions to the daemon */
-    ACCEPTED = 202, /* the reply will come on another stream */
+    ACCEPTED = 202,        /* the reply will come on another stream */
 };
 
 /* A call in flight. */

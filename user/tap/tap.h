@@ -16,7 +16,7 @@ struct tap {
     TAILQ_HEAD(, sighting) sightings;
     size_t sighting_count;
     size_t unanswered; /* questions to the daemon */
-    uint64_t time; /* of the latest chunk */
+    uint64_t time;     /* of the latest chunk */
     uint32_t lost;
     uint64_t blind_since; /* the latest loss that the daemon was told of */
     bool told_of_tls;
