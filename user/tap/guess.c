@@ -13,9 +13,11 @@ static const char agents[] =
     " claude claude-code codex gemini aider goose opencode cursor-agent openhands cline copilot ";
 static const char bystanders[] = " forkfence pause grep less cat tail tee vi vim sleep ssh kubectl ";
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_WORD(word, words) \
     for (const char *word = (words)->data; word && word < (words)->data + (words)->length; \
-         word += strlen(word) + 1) // NOLINT(bugprone-macro-parentheses)
+         word += strlen(word) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* npm shows "npm exec …" as one word, and "python3.12" is "python". */
 static bool names_one_of(const char *word, const char *list)

@@ -1,12 +1,10 @@
 #include "tap/tap.h"
 
-#include <dirent.h>
-#include <sys/stat.h>
-
 #include "gate/admit.h"
 #include "mcp/id.h"
 #include "mcp/message.h"
 #include "mcp/words.h"
+#include "tap/inputs.h"
 #include "util/text.h"
 
 #define UNSEEN_TOOL "(unseen)"
@@ -170,11 +168,6 @@ static void take_reply(struct tap *tap, uint64_t stream, struct json value)
         finish(tap, sighting, "rpc_error");
 }
 
-static bool is_input(const struct tap *tap, uint64_t stream)
-{
-    return table_get(&tap->inputs, &stream, sizeof(stream));
-}
-
 static void on_message(void *context, struct way way, bool http, struct json value)
 {
     struct tap *tap = context;
@@ -185,7 +178,7 @@ static void on_message(void *context, struct way way, bool http, struct json val
         take_reply(tap, way.stream, value);
         return;
     }
-    if ((!http && !is_input(tap, way.stream)) || message_read(value, &message, &ignored) != 0)
+    if ((!http && !inputs_include(&tap->inputs, way.stream)) || message_read(value, &message, &ignored) != 0)
         return;
     if (message.kind == MESSAGE_CALL)
         begin(tap, http ? way.stream : 0, &message);
@@ -227,7 +220,7 @@ static void on_chunk(void *context, const struct tap_chunk *chunk, const char *b
     if (chunk->time > tap->time)
         tap->time = chunk->time;
     /* What a tool prints may look like a call, even one over HTTP. */
-    if (chunk->written || chunk->network || is_input(tap, chunk->stream))
+    if (chunk->written || chunk->network || inputs_include(&tap->inputs, chunk->stream))
         streams_feed(&tap->streams, (struct way){chunk->stream, chunk->written}, bytes, length);
 }
 
@@ -264,34 +257,6 @@ static void on_daemon(void *context, const cJSON *message)
     }
 }
 
-static bool add_input(struct tap *tap, DIR *directory, const char *name)
-{
-    struct stat status;
-
-    if (fstatat(dirfd(directory), name, &status, 0) < 0 ||
-        !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
-        return false;
-    table_put(&tap->inputs, &(uint64_t){status.st_ino}, sizeof(uint64_t), tap);
-    return true;
-}
-
-/* Its stdin; or, since some servers move that out of their tools' way, any stream that it has by now. */
-static void find_inputs(struct tap *tap, pid_t pid)
-{
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fd", pid);
-    DIR *directory = opendir(path);
-
-    if (!directory) {
-        log_notice("cannot read %s (%m), so calls over stdio will not be seen", path);
-        return;
-    }
-    if (!add_input(tap, directory, "0")) {
-        for (const struct dirent *entry; (entry = readdir(directory));)
-            add_input(tap, directory, entry->d_name);
-    }
-    closedir(directory);
-}
-
 bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd)
 {
     static const struct streams_handlers handlers = {on_message, on_finished, on_gap};
@@ -302,7 +267,7 @@ bool tap_start(struct tap *tap, struct session *session, struct display *display
     link_listen(session->calls.link, on_daemon, tap);
     if (!session_seize(session, pidfd, false, resources_to_json(&provisional)))
         return false;
-    find_inputs(tap, pid);
+    inputs_find(&tap->inputs, pid);
 
     CLEANUP(closep) int fd = link_take_fd(session->calls.link);
     int r = fd < 0 ? 0 : ring_open(&tap->ring, fd);
