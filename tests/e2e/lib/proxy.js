@@ -1,4 +1,5 @@
 // `forkfence proxy` on loopback, and clients for it.
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
@@ -66,7 +67,7 @@ export class HttpFence extends Fence {
     proxy.exited = once(child, 'exit').then(([status, signal]) => status ?? signal);
     t.after(() => proxy.close());
     const announced = () => proxy.stderr.match(/listening on (\S+)/)?.[1];
-    await waitFor('the proxy to listen', () => announced() || child.exitCode !== null, 20_000);
+    await waitFor('the proxy to listen', () => announced() || child.stderr.readableEnded, 20_000);
     if (!announced()) throw new Error(`the proxy did not start: ${proxy.stderr}`);
     if (prefix.length) [proxy.gate] = proxy.gate.descendants();
     proxy.url = new URL(announced());
@@ -116,7 +117,9 @@ export class HttpFence extends Fence {
   async close() {
     await Promise.all(this.clients.splice(0).map((client) => client.close()));
     this.gate.kill('SIGTERM');
-    return this.exited;
+    const status = await this.exited;
+    assert.doesNotMatch(this.stderr, /Sanitizer|runtime error/);
+    return status;
   }
 }
 
