@@ -83,7 +83,7 @@ test('bad options are refused before anything starts', async (t) => {
 
 test('off loopback it starts only with tokens, or when told to', async (t) => {
   // In a network namespace of its own, where nothing can reach it.
-  const start = (...flags) => unprobed(t, flags, { listen: '0.0.0.0:8080', launcher: ['unshare', '--net'] });
+  const start = (...flags) => unprobed(t, flags, { listen: '0.0.0.0:8080', prefix: ['unshare', '--net', '--fork'] });
   await assert.rejects(start(), /open to other machines: give --tokens FILE, or --no-tokens/);
   for (const flags of [['--no-tokens'], ['--tokens', new Scratch().write('tokens', `${ALICE} alice`)]])
     assert.equal((await start(...flags)).url.href, 'http://0.0.0.0:8080/mcp');
