@@ -1,0 +1,169 @@
+// `forkfence proxy` in front of a remote HTTP server.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import {
+  Redis, Scratch, assertDenied, assertUntouched, mockUpstream, startUpstream, textOf, vacantPort, waitFor,
+} from './lib/index.js';
+import { HttpFence, INITIALIZE, bearer, modernRequest, toolCall } from './lib/proxy.js';
+
+const front = (t, url, { flags = [], ...options } = {}) => HttpFence.open(t, { server: [], flags: ['--upstream', url, ...flags], ...options });
+const echo = (client, args = {}) => client.callTool({ name: 'echo', arguments: args });
+const until = (scratch, name) => ['timeout', '15', 'sh', '-c', `until [ -e ${scratch.path(name)} ]; do sleep 0.02; done; echo ${name}`];
+const TOKENS = { ada: 'a'.repeat(32), bob: 'b'.repeat(32) };
+
+function tokenFlags() {
+  const lines = Object.entries(TOKENS).map(([grant, token]) => `${token} ${grant}\n`);
+  return ['--tokens', new Scratch().write('tokens', lines.join(''))];
+}
+
+describe('a remote upstream', { concurrency: 3 }, () => {
+  for (const [path, era] of [['/mcp', 'legacy'], ['/json', 'legacy'], ['/stateless', 'legacy'], ['/modern', 'modern']]) {
+    test(`a ${era} client of ${path} gets results, denials and a list without hidden tools`, async (t) => {
+      const upstream = await startUpstream(t);
+      const proxy = await front(t, upstream.url(path), { policy: { hide: ['hidden'], tools: { run: { action: 'deny' } } } });
+      const client = await proxy.connect(era);
+      const names = (await client.listTools()).tools.map(({ name }) => name);
+      assert.ok(names.includes('echo') && !names.includes('hidden'));
+      const args = { region: 'zürich', text: 'x'.repeat(2 ** 20) };
+      assert.deepEqual(JSON.parse(textOf(await echo(client, args))), args);
+      assertDenied(await client.callTool({ name: 'run', arguments: { argv: ['true'] } }));
+      assert.match(proxy.stderr, /resource limits are off/);
+      assert.equal(await proxy.close(), 0);
+      assert.deepEqual(proxy.audit.events('call.start').map(({ decision }) => decision), ['allow', 'deny']);
+    });
+  }
+
+  test("the upstream gets its own headers, and neither the client's token nor its cookies", async (t) => {
+    const upstream = await startUpstream(t);
+    const own = new Scratch().write('headers', '# Ours\nX-Api-Key: upstream-secret\n');
+    const proxy = await front(t, upstream.url('/mcp'), { flags: [...tokenFlags(), '--upstream-headers', own] });
+    const headers = await proxy.initialize({ ...bearer(TOKENS.ada), Cookie: 'private' });
+    assertUntouched((await proxy.ask({ headers, body: toolCall(1, 'echo') })).reply.result);
+    assert.equal((await proxy.ask({ method: 'DELETE', headers })).status, 200);
+    await waitFor('the DELETE', () => upstream.seen().some(({ method }) => method === 'DELETE'));
+
+    const seen = upstream.seen();
+    assert.deepEqual(seen.map(({ headers }) => headers['x-api-key']), Array(4).fill('upstream-secret'));
+    assert.doesNotMatch(JSON.stringify(seen), new RegExp(`${TOKENS.ada}|private|${headers['Mcp-Session-Id']}`));
+    assert.ok(new Set(seen.map(({ connection }) => connection)).size < seen.length, 'connections are used again');
+  });
+
+  test('clients of one grant may have the same id in flight', async (t) => {
+    const proxy = await front(t, (await startUpstream(t)).url('/modern'));
+    const call = (name) => proxy.ask(modernRequest(toolCall(1, 'run', { argv: until(proxy.scratch, name) })));
+    const [first, second] = [call('first'), call('second')];
+    await waitFor('both calls', () => proxy.audit.events('call.start').length === 2);
+    proxy.scratch.write('second');
+    assert.equal(textOf((await second).reply.result), 'second\n');
+    proxy.scratch.write('first');
+    assert.equal(textOf((await first).reply.result), 'first\n');
+  });
+
+  test('a modern client that disconnects cancels its call, upstream too', async (t) => {
+    const upstream = await startUpstream(t);
+    const proxy = await front(t, upstream.url('/modern'));
+    const request = proxy.start(modernRequest(toolCall(1, 'run', { argv: until(proxy.scratch, 'go') })));
+    request.answer.catch(() => {});
+    await waitFor('the request', () => upstream.seen().length);
+    request.destroy();
+    await proxy.audit.event('call.end', { outcome: 'cancelled' });
+    await waitFor('the upstream to lose it', () => upstream.seen().some(({ dropped }) => dropped));
+    proxy.scratch.write('go');
+  });
+
+  test("a legacy client's call outlives its stream, and the reply comes on a later GET", async (t) => {
+    const proxy = await front(t, (await startUpstream(t)).url('/mcp'));
+    const headers = await proxy.initialize();
+    const first = await proxy.start({ headers, body: toolCall(1, 'run', { argv: until(proxy.scratch, 'go') }) }).answer;
+    const { id } = await waitFor('an event id', () => first.events[0]);
+    first.drop();
+    const second = await proxy.start({ method: 'GET', headers: { ...headers, 'Last-Event-ID': id } }).answer;
+    proxy.scratch.write('go');
+    assert.equal(textOf((await waitFor('the reply', () => second.reply)).result), 'go\n');
+    await proxy.audit.event('call.end', { outcome: 'ok' });
+  });
+
+  test('a batch is answered as one, though the policy denies part of it', async (t) => {
+    const proxy = await front(t, (await startUpstream(t)).url('/json'), { policy: { tools: { run: { action: 'deny' } } } });
+    const batch = [toolCall(1, 'echo'), toolCall(2, 'run'), toolCall(3, 'echo')].map((call) => ({ jsonrpc: '2.0', ...call }));
+    const { reply } = await proxy.ask({ headers: await proxy.initialize(), body: JSON.stringify(batch) });
+    assert.deepEqual(reply.map(({ id, result }) => [id, Boolean(result.isError)]).sort(), [[1, false], [2, true], [3, false]]);
+  });
+
+  test('a dead upstream is named in the error, and so is one that dies during a call', async (t) => {
+    const port = await vacantPort();
+    const proxy = await front(t, `http://127.0.0.1:${port}/mcp`);
+    const refused = await proxy.ask({ body: INITIALIZE });
+    assert.equal(refused.status, 502);
+    assert.equal(refused.reply.error.message, `forkfence: cannot reach the upstream http://127.0.0.1:${port}/mcp: Connection refused`);
+
+    const upstream = await startUpstream(t, ['--port', String(port)]);
+    const headers = await proxy.initialize();
+    const answer = await proxy.start({ headers, body: toolCall(1, 'run', { argv: until(proxy.scratch, 'go') }) }).answer;
+    await waitFor('an event id', () => answer.events[0]);
+    upstream.process.kill();
+    assert.match((await answer.ended).reply.error.message, /^forkfence: .* the upstream http:/);
+    proxy.scratch.write('go');
+  });
+
+  test("the upstream's 401 is not taken for the proxy's, and other refusals pass as they are", async (t) => {
+    const url = await mockUpstream(t, (_, response, { id }) => response.writeHead(id, { 'Retry-After': '7' }).end('no'));
+    const proxy = await front(t, url);
+    const unauthorized = await proxy.ask({ body: toolCall(401, 'echo') });
+    assert.equal(unauthorized.status, 502);
+    assert.match(unauthorized.reply.error.message, /HTTP 401 .*--upstream-headers/);
+    const limited = await proxy.ask({ body: toolCall(429, 'echo') });
+    assert.deepEqual([limited.status, limited.headers['retry-after'], limited.text], [429, '7', 'no']);
+  });
+
+  test('a client that does not read holds the upstream back', async (t) => {
+    const event = `data: ${JSON.stringify({ jsonrpc: '2.0', method: 'notifications/message', params: { data: 'x'.repeat(2 ** 16) } })}\n\n`;
+    const total = 1024;
+    let written = 0;
+    const url = await mockUpstream(t, (_, response, message) => {
+      if (message) return response.writeHead(202).end();
+      const fill = () => {
+        while (written < total) if (written++, !response.write(event)) return;
+        response.end();
+      };
+      response.writeHead(200, { 'Content-Type': 'text/event-stream' }).on('drain', fill);
+      return fill();
+    });
+    const proxy = await front(t, url);
+    const stream = await proxy.start({ method: 'GET' }).answer;
+    stream.response.pause();
+    for (let before = -1; before !== written;) {
+      before = written;
+      for (let i = 0; i < 20; i++) await proxy.ask({ body: { method: 'notifications/other' } });
+    }
+    assert.ok(written < total / 2, `${written} of ${total} events left the upstream`);
+    stream.response.resume();
+    assert.equal((await stream.ended).text.length, total * event.length);
+  });
+
+  for (const store of ['its own daemon', 'a shared store']) {
+    test(`each session has its own counters and sandboxes, and each grant its own, in ${store}`, async (t) => {
+      const upstream = await startUpstream(t);
+      const policy = {
+        tools: { echo: { limits: [{ counter: 'session', window: 'day', max: 1, scope: 'session' }] }, hidden: { limits: [{ counter: 'grant', window: 'day', max: 1, scope: 'grant' }] } },
+        sandboxes: { box: { create: { tool: 'create', id: 'result.id' }, destroy: { tool: 'destroy', id: 'args.id' }, on_session_end: 'destroy' } },
+      };
+      const shared = store === 'a shared store' ? ['--counters', (await Redis.open(t)).url] : [];
+      const proxy = await front(t, upstream.url('/mcp'), { policy, flags: [...tokenFlags(), ...shared] });
+      const sessions = await Promise.all(['ada', 'ada', 'bob'].map((grant) => proxy.initialize(bearer(TOKENS[grant]))));
+      const denied = async (at, name, args) =>
+        Boolean((await proxy.ask({ headers: sessions[at], body: toolCall(1, name, args) })).reply.result.isError);
+      assert.deepEqual([await denied(0, 'echo'), await denied(0, 'echo'), await denied(1, 'echo')], [false, true, false]);
+      assert.deepEqual([await denied(0, 'hidden'), await denied(1, 'hidden'), await denied(2, 'hidden')], [false, true, false]);
+
+      for (const at of [0, 1]) assert.ok(!(await denied(at, 'create', { id: `box-${at}` })));
+      const destroyed = () => upstream.seen().flatMap(({ destroyed }) => destroyed ?? []);
+      await proxy.ask({ method: 'DELETE', headers: sessions[1] });
+      await proxy.audit.event('party.end', { grant: 'ada' });
+      assert.deepEqual(destroyed(), ['box-1']);
+      assert.equal(await proxy.close(), 0);
+      assert.deepEqual(destroyed(), ['box-1', 'box-0']);
+      assert.equal(proxy.audit.events('sandbox.destroy').length, 2);
+    });
+  }
+});
