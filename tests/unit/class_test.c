@@ -1,4 +1,4 @@
-#include "init/class.h"
+#include "mcp/class.h"
 #include "unit.h"
 
 #define TAKES(parameter) ",\"inputSchema\":{\"properties\":{\"x\":{},\"" parameter "\":{}}}"

@@ -1,6 +1,6 @@
 #include "init/starter.h"
 
-#include "init/class.h"
+#include "mcp/class.h"
 #include "mcp/skim.h"
 #include "policy/policy.h"
 #include "util/table.h"

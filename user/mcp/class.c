@@ -1,4 +1,4 @@
-#include "init/class.h"
+#include "mcp/class.h"
 
 #include <ctype.h>
 #include <stdio.h>
