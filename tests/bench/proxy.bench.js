@@ -84,12 +84,13 @@ export default async function (t) {
   const samples = await interleave(callers, PLAN);
   const added = (name) => median(samples[name]) - median(samples.direct);
   const beside = (what, unit, value, baselineOf, ratio) =>
-    Object.keys(peers).map((name) => ({ what, unit, value, baseline: [name, baselineOf(name)], target: { ratio } }));
+    Object.keys(peers).map((name) => ({ what, unit, value, baseline: [name, baselineOf(name)], target: ratio && { ratio } }));
   const rows = [
     { what: 'round trip', unit: 'µs', value: median(samples.ours), baseline: ['stdio', median(samples.direct)] },
     ...beside('added to a round trip', 'µs', added('ours'), added, 0.2),
+    ...beside('proxy alone, RSS', 'MiB', resident(ours.gate), (name) => resident(peers[name].gate)),
     ...beside('proxy and daemon, RSS', 'MiB', withDaemon(ours), (name) => resident(peers[name].gate), 0.1),
-    { what: `the same with ${STREAMS} open streams`, unit: 'MiB', value: await manyStreams(t), target: { value: 50 } },
+    { what: `proxy and daemon, ${STREAMS} open streams`, unit: 'MiB', value: await manyStreams(t), target: { value: 50 } },
   ];
   await ours.close();
   assert.equal(ours.audit.events('call.end').length, (PLAN.rounds + PLAN.warmUp) * PLAN.batch);

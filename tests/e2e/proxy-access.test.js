@@ -1,10 +1,11 @@
 // Who may use the proxy: tokens, hosts and origins, and TLS.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { chmodSync, readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  HttpFence, INITIALIZE, Scratch, assertDenied, assertUntouched, bearer, forkfence, modernRequest, textOf, toolCall,
+  FIXTURE_SERVER, HttpFence, INITIALIZE, NOBODY, Scratch, assertDenied, assertUntouched, bearer, forAnyone, forkfence,
+  modernRequest, textOf, toolCall,
 } from './lib/index.js';
 
 const [ALICE, ALICE_AGAIN, BOB] = ['a', 'c', 'b'].map((letter) => letter.repeat(32));
@@ -47,6 +48,18 @@ test('a token names a grant, with its own policy, counters and sessions', async 
   await proxy.close();
   assert.deepEqual(proxy.audit.events('session.start').map(({ grant }) => grant).sort(), ['alice', 'alice', 'bob', 'bob']);
   assert.doesNotMatch(scratch.read('audit.jsonl') + proxy.stderr + proxy.receivedText(), /aaaaaaaaaaaaaaaa/);
+});
+
+test("under sudo the tokens may be root's alone, and a tool gets neither them nor a descriptor of the proxy", async (t) => {
+  const scratch = new Scratch(NOBODY);
+  const tokens = scratch.write('tokens', `${ALICE} alice`);
+  chmodSync(tokens, 0o600);
+  const env = { SUDO_UID: `${NOBODY}`, SUDO_GID: `${NOBODY}` };
+  const proxy = await HttpFence.open(t, { scratch, env, server: forAnyone(FIXTURE_SERVER), flags: ['--tokens', tokens] });
+  const client = await proxy.connect('legacy', { token: ALICE });
+  const script = `id -u; cat "$0"; readlink /proc/$PPID/fd/* | grep -c -e bpf -e pidfd -e signalfd`;
+  const result = await client.callTool({ name: 'work', arguments: { steps: [{ run: ['sh', '-c', script, tokens] }] } });
+  assert.equal(textOf(result), `${NOBODY}\n0\nstatus=1\n`);
 });
 
 test('a bad file of tokens is refused by line, without showing a secret', async () => {

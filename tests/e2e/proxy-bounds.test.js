@@ -1,12 +1,8 @@
-// What a client can make the proxy hold, and how the proxy ends.
+// What a client can make the proxy hold.
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { test } from 'node:test';
-import {
-  Daemon, HttpFence, INITIALIZE, Process, Redis, Scratch, assertDenied, assertUntouched, modernRequest, toolCall, waitFor,
-  workloadArgv,
-} from './lib/index.js';
+import { HttpFence, INITIALIZE, assertRefused, modernRequest, toolCall, waitFor } from './lib/index.js';
 
 const unprobed = (t, flags, options) => HttpFence.open(t, { ...options, flags: ['--no-probe', ...flags] });
 const steps = (id, list) => toolCall(id, 'work', { steps: list });
@@ -22,17 +18,6 @@ function send(t, proxy, bytes) {
   socket.whole = new Promise((resolve) => socket.on('close', () => resolve(socket.text)));
   t.after(() => socket.destroy());
   return socket;
-}
-
-function assertRefused({ status, reply }, expected, cause) {
-  assert.equal(status, expected);
-  assert.match(reply.error.message, cause);
-}
-
-/** Starts a process that outlives its call. */
-async function leaveProcess(proxy, headers, name) {
-  await proxy.ask({ headers, body: steps(name, [{ start: workloadArgv('idle', proxy.scratch, { ready: name, until: 'never' }) }]) });
-  return Process.announced(proxy.scratch, name);
 }
 
 test('a request that is too large, too slow or malformed is told so', async (t) => {
@@ -83,6 +68,26 @@ test('past the bounds on connections and sessions the answer is 503, until there
   await waitFor('room for a connection', async () => (await ping()).status === 200);
 });
 
+test('connections that never finish a head give way to one that does', async (t) => {
+  const proxy = await unprobed(t, ['--max-connections', '2']);
+  const squatters = [send(t, proxy, POST), send(t, proxy, POST)];
+  await waitFor('a place', async () => (await proxy.ask({ method: 'GET' })).status === 405);
+  await Promise.any(squatters.map(({ whole }) => whole));
+});
+
+test('bodies that wait take bounded room together, and a reply that is too long becomes an error', async (t) => {
+  const proxy = await unprobed(t, []);
+  const size = 16 * 2 ** 20;
+  const senders = Array.from({ length: 5 }, () => send(t, proxy, `${POST}Content-Length: ${size}\r\n\r\n${' '.repeat(size - 1)}`));
+  assert.match(await Promise.any(senders.map(({ whole }) => whole)), /^HTTP\/1.1 503 .*too many large requests/s);
+  senders.forEach((socket) => socket.destroy());
+
+  const headers = await proxy.initialize();
+  const { reply } = await proxy.ask({ headers, body: steps(1, [{ run: ['head', '-c', '12M', '/dev/zero'] }]) });
+  assert.match(reply.error.message, /longer than 64 MiB/);
+  assert.equal((await proxy.ask({ headers, body: { id: 2, method: 'ping' } })).status, 200);
+});
+
 test('a client that reads nothing is disconnected, and its session goes on', async (t) => {
   const proxy = await unprobed(t, ['--request-timeout', '300ms']);
   const headers = await proxy.initialize();
@@ -92,98 +97,4 @@ test('a client that reads nothing is disconnected, and its session goes on', asy
   await proxy.audit.event('call.end', { outcome: 'ok' });
   answer.drop();
   assert.equal((await proxy.ask({ headers, body: { id: 2, method: 'ping' } })).status, 200);
-});
-
-test('an idle session ends with its processes and descriptors, and one with a stream stays', async (t) => {
-  const proxy = await HttpFence.open(t, { flags: ['--idle-timeout', '1s'] });
-  const descriptors = () => readdirSync(`/proc/${proxy.gate.pid}/fd`).length;
-  const atRest = descriptors();
-  const watched = await proxy.initialize();
-  const stream = await proxy.start({ method: 'GET', headers: watched }).answer;
-  const kept = await leaveProcess(proxy, watched, 'kept');
-  const idle = await proxy.initialize();
-  await (await leaveProcess(proxy, idle, 'idle')).gone();
-  assertRefused(await proxy.ask({ headers: idle, body: { id: 1, method: 'ping' } }), 404, /has ended/);
-  assert.ok(kept.alive);
-  stream.drop();
-  await kept.gone();
-  await waitFor('the descriptors to be closed', () => descriptors() === atRest);
-});
-
-test('SIGTERM lets a call finish, refuses new ones, and leaves nothing', async (t) => {
-  const proxy = await HttpFence.open(t);
-  const headers = await proxy.initialize();
-  await leaveProcess(proxy, headers, 'left');
-  const family = proxy.gate.descendants();
-  const stream = await proxy.start({ method: 'GET', headers }).answer;
-  const call = await proxy.start({ headers, body: steps(1, [LOG, { until: proxy.scratch.path('go') }]) }).answer;
-  assert.equal((await health(proxy, '/readyz')).status, 200);
-
-  proxy.gate.kill('SIGTERM');
-  await waitFor('/readyz to fail', async () => (await health(proxy, '/readyz')).status === 503);
-  assert.equal((await health(proxy, '/healthz')).status, 200);
-  assertRefused(await proxy.ask({ headers, body: toolCall(2, 'work') }), 503, /stopping/);
-  assertRefused(await proxy.ask({ body: INITIALIZE }), 503, /stopping/);
-  proxy.scratch.write('go');
-  assertUntouched((await call.ended).reply.result);
-  assert.ok((await stream.ended).response.complete);
-  assert.equal(await proxy.exited, 0);
-  assert.deepEqual(family.filter(({ alive }) => alive), []);
-  assert.equal(proxy.audit.events('session.end').length, 1);
-});
-
-test('a call that outlasts the drain, or a second signal, gets an error', async (t) => {
-  await Promise.all([['100ms', false], ['1h', true]].map(async ([patience, again]) => {
-    const proxy = await unprobed(t, ['--drain-timeout', patience]);
-    const call = await proxy.start(modernRequest(steps(1, [LOG, { hang: true }]))).answer;
-    proxy.gate.kill('SIGTERM');
-    if (again) {
-      await waitFor('the drain', async () => (await health(proxy, '/readyz')).status === 503);
-      proxy.gate.kill('SIGTERM');
-    }
-    assert.match((await call.ended).reply.error.message, /the proxy is stopping/);
-    assert.equal(await proxy.exited, 0);
-  }));
-});
-
-test('the death of its private daemon ends the proxy and every process', async (t) => {
-  const proxy = await HttpFence.open(t);
-  await leaveProcess(proxy, await proxy.initialize(), 'left');
-  const family = proxy.gate.descendants();
-  family.find(({ pid }) => readFileSync(`/proc/${pid}/comm`, 'utf8') === 'forkfenced\n').kill();
-  assert.equal(await proxy.exited, 1);
-  assert.deepEqual(family.filter(({ alive }) => alive), []);
-});
-
-test("with the host's daemon, a session can be killed by an operator, and readiness follows the daemon", async (t) => {
-  const daemon = await Daemon.open(t);
-  const proxy = await HttpFence.open(t, { daemon });
-  const headers = await proxy.initialize();
-  const left = await leaveProcess(proxy, headers, 'left');
-  const { session } = await daemon.audit.event('session.start');
-  assert.equal((await daemon.command(['kill', session])).status, 0);
-  await left.gone();
-  await waitFor('the session to be gone', async () => (await proxy.ask({ headers, body: { id: 1, method: 'ping' } })).status === 404);
-
-  assert.equal((await health(proxy, '/readyz')).status, 200);
-  await daemon.stop();
-  assert.equal((await health(proxy, '/readyz')).text, 'the daemon cannot be reached\n');
-  assertRefused(await proxy.ask({ body: INITIALIZE }), 502, /daemon/);
-  await daemon.start();
-  await proxy.initialize();
-  assert.equal(await proxy.close(), 0);
-});
-
-test('two proxies on one Redis admit exactly 10 of 100 racing calls', async (t) => {
-  const redis = await Redis.open(t, ['--requirepass', 'a secret']);
-  const policy = { tools: { work: { limits: [{ counter: 'n', window: 'hour', max: 10, scope: 'global' }] } } };
-  const scratch = new Scratch();
-  const flags = ['--counters', redis.url, '--counters-password', scratch.write('password', 'a secret\n')];
-  const proxies = await Promise.all([0, 1].map(() => HttpFence.open(t, { policy, flags })));
-  const clients = await Promise.all([...proxies, ...proxies].map((proxy) => proxy.connect('legacy')));
-  const results = await Promise.all(Array.from({ length: 100 }, (_, i) => clients[i % 4].callTool({ name: 'work' })));
-  const denied = results.filter(({ isError }) => isError);
-  assert.equal(denied.length, 90);
-  denied.forEach((result) => assertDenied(result, /rate limit/));
-  assert.equal(proxies.flatMap((proxy) => proxy.receivedCalls()).length, 10);
 });

@@ -1,10 +1,12 @@
 // Real clients and servers through `forkfence proxy`, with a stdio server for each session.
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { CreateMessageRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import {
-  COMMANDS_SERVER, EVERYTHING_SERVER, HttpFence, MODERN_SERVER, Process, assertDenied, assertStopped, assertUntouched,
-  callLimits, reported, textOf, waitFor, workload, workloadInBackground,
+  COMMANDS_SERVER, Cloud, EVERYTHING_SERVER, HttpFence, MODERN_SERVER, Process, ROOT, Scratch, assertDenied, assertStopped,
+  assertUntouched, callLimits, forkfence, modernRequest, reported, runToEnd, textOf, toolCall, waitFor, workload,
+  workloadInBackground,
 } from './lib/index.js';
 
 const run = (client, command) => client.callTool({ name: 'run_command', arguments: { command } });
@@ -72,4 +74,47 @@ test('progress, sampling and a large message pass between the SDK and server-eve
   await call('trigger-long-running-operation', { duration: 0.3, steps: 3 }, { onprogress: ({ progress }) => steps.push(progress) });
   assert.deepEqual(steps.slice(0, 2), [1, 2]);
   assert.match(textOf(await call('trigger-sampling-request', { prompt: 'hello' })), /a sampled word/);
+});
+
+test("the inspector's CLI calls a tool through the proxy", async (t) => {
+  const proxy = await HttpFence.open(t, { server: EVERYTHING_SERVER });
+  const { stdout, stderr } = await runToEnd(
+    [process.execPath, join(ROOT, 'node_modules/.bin/mcp-inspector'), '--cli', proxy.url.href,
+      ...'--method tools/call --tool-name echo --tool-arg message=hi'.split(' ')],
+    { env: { ...process.env, HOME: proxy.scratch.directory, MCP_INSPECTOR_SECRET_STORE: 'memory' } });
+  assert.ok(stdout, stderr);
+  assert.equal(textOf(JSON.parse(stdout)), 'Echo: hi');
+});
+
+test('a held call shows progress and goes once approved, and a modern client that leaves withdraws its own', async (t) => {
+  const state = new Scratch().path('state');
+  const proxy = await HttpFence.open(t, { policy: { tools: { risky: { action: 'require_approval' } } }, flags: ['--state', state] });
+  const held = async () => JSON.parse((await forkfence(['approvals', '--json', '--state', state])).stdout).approvals;
+  const start = (who) => proxy.start(modernRequest(toolCall(7, 'risky', { who }, { _meta: { progressToken: who } }))).answer;
+  const [left, stayed] = await Promise.all(['left', 'stayed'].map(start));
+  await waitFor('two held calls', async () => (await held()).length === 2);
+  left.drop();
+  await waitFor('one held call', async () => (await held()).length === 1);
+  assert.equal((await forkfence(['approve', (await held())[0].id, '--state', state])).status, 0);
+  const { messages, reply } = await stayed.ended;
+  assert.deepEqual([messages[0].params.progressToken, reply.id], ['stayed', 7]);
+  assert.deepEqual(proxy.receivedCalls().map((call) => call.arguments.who), ['stayed']);
+});
+
+test("a session's sandboxes are destroyed on DELETE, on SIGTERM, and when the proxy is killed", async (t) => {
+  const vm = {
+    create: { tool: 'cloud_sandbox_create', id: 'result.id' },
+    destroy: { tool: 'cloud_sandbox_delete', id: 'args.sandbox_id' },
+    on_session_end: 'destroy',
+  };
+  await Promise.all(['SIGTERM', 'SIGKILL'].map(async (signal) => {
+    const cloud = await Cloud.open(t);
+    const proxy = await HttpFence.open(t, { server: cloud.server, policy: { sandboxes: { vm } } });
+    const clients = await Promise.all([proxy.connect('legacy'), proxy.connect('legacy')]);
+    for (const client of clients) assertUntouched(await client.callTool({ name: vm.create.tool }));
+    await clients[0].transport.terminateSession();
+    assert.deepEqual([...cloud.live], ['vm-2']);
+    proxy.gate.kill(signal);
+    await cloud.empty();
+  }));
 });

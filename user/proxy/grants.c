@@ -132,6 +132,8 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
 
         if (path && policy_load(path, &own.policy, error) < 0)
             return -EINVAL;
+        if (path && policy_host_resources(own.policy).given)
+            log_notice("%s: resources.host is not enforced in a grant's policy", path);
         key.holder = add_holder(grants, &own, name);
         key.holder->policy_path = TAKE(path);
     }

@@ -4,7 +4,7 @@
 #include "proxy/proxy.h"
 
 /* Borrows `options`. */
-int grants_load(const struct proxy_options *options, struct grants **grants, struct error *error);
+int grants_load(const struct proxy_options *options, struct grants **result, struct error *error);
 /* Accepts NULL. */
 void grants_free(struct grants *grants);
 

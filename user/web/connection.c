@@ -19,10 +19,10 @@ static void wait_for(struct connection *connection, int64_t patience)
     evtimer_add(connection->timer, CLOCK_DELAY(patience));
 }
 
-static void set_idle(struct connection *connection, int64_t patience)
+static void await_head(struct connection *connection, int64_t patience)
 {
-    connection->state = CONNECTION_IDLE;
-    connection->idle_since = clock_monotonic();
+    connection->waiting_since = clock_monotonic();
+    TAILQ_REMOVE(&connection->site->connections, connection, entry);
     TAILQ_INSERT_TAIL(&connection->site->connections, connection, entry);
     wait_for(connection, patience);
 }
@@ -53,7 +53,7 @@ static void on_read(struct bufferevent *socket, void *context)
     struct evbuffer *input = bufferevent_get_input(socket);
 
     if (connection->state == CONNECTION_IDLE && evbuffer_get_length(input) && !connection->surplus)
-        wait_for(connection, connection->site->options->request_timeout);
+        await_head(connection, connection->site->options->request_timeout);
     if (connection->state <= CONNECTION_BODY)
         arrival_read(connection);
     if (!connection->keep_alive && connection->state >= CONNECTION_SERVED)
@@ -68,8 +68,8 @@ static void go_on(struct connection *connection)
     struct bufferevent *socket = connection->socket;
 
     if (connection->keep_alive) {
-        TAILQ_REMOVE(&connection->site->connections, connection, entry);
-        set_idle(connection, KEEP_ALIVE);
+        connection->state = CONNECTION_IDLE;
+        await_head(connection, KEEP_ALIVE);
     } else {
         connection->state = CONNECTION_LINGERING;
         if (connection->site->tls)
@@ -142,7 +142,8 @@ void connection_new(struct site *site, int fd, bool surplus)
         .surplus = surplus,
     };
     site->connection_count++;
-    set_idle(connection, surplus ? MIN(patience, SHORT_PATIENCE) : patience);
+    TAILQ_INSERT_TAIL(&site->connections, connection, entry);
+    await_head(connection, surplus ? MIN(patience, SHORT_PATIENCE) : patience);
     bufferevent_setcb(socket, on_read, on_written, on_event, connection);
     bufferevent_set_timeouts(socket, NULL, CLOCK_DELAY(patience));
     bufferevent_set_max_single_write(socket, MAX_SINGLE_WRITE);

@@ -20,7 +20,7 @@ struct site {
     char *url;
     bool loopback;
     bool winding_down;
-    TAILQ_HEAD(, connection) connections; /* an idle one goes last */
+    TAILQ_HEAD(, connection) connections; /* by `waiting_since` */
     size_t connection_count;
     size_t held; /* bytes of bodies */
 };
@@ -39,8 +39,8 @@ struct connection {
     } state;
     struct exchange *exchange;
     struct event *timer;
-    int64_t idle_since;
-    bool surplus; /* it is over the limit, and was accepted to be told so */
+    int64_t waiting_since; /* for a request, or for the rest of its head */
+    bool surplus;          /* it is over the limit, and was accepted to be told so */
     bool keep_alive;
 
     http_parser parser;

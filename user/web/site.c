@@ -43,15 +43,16 @@ int site_open(const struct site_options *options, struct site **result, struct e
     return 0;
 }
 
+/* Or strangers, who need no token for that, could take every place by sending nothing or half a head. */
 static void close_longest_idle(struct site *site)
 {
     struct connection *connection;
 
     TAILQ_FOREACH(connection, &site->connections, entry) {
-        if (connection->state == CONNECTION_IDLE)
+        if (connection->state <= CONNECTION_HEAD)
             break;
     }
-    if (connection && clock_monotonic() - connection->idle_since >= LEAST_IDLE)
+    if (connection && clock_monotonic() - connection->waiting_since >= LEAST_IDLE)
         connection_free(connection);
 }
 

@@ -39,7 +39,7 @@ struct site_handlers {
 };
 
 /* Reads the TLS files and takes the port, so call it before giving up privilege. Borrows `options`. */
-int site_open(const struct site_options *options, struct site **site, struct error *error);
+int site_open(const struct site_options *options, struct site **result, struct error *error);
 void site_start(struct site *site, struct event_base *base, const struct site_handlers *handlers,
                 void *context);
 /* Every exchange that was served must have ended. Accepts NULL. */

@@ -8,7 +8,7 @@
 struct ssl_ctx_st;
 
 /* Both files are PEM. The first holds the chain, leaf first. */
-int tls_open(const char *cert_path, const char *key_path, struct ssl_ctx_st **tls, struct error *error);
+int tls_open(const char *cert_path, const char *key_path, struct ssl_ctx_st **result, struct error *error);
 /* Accepts NULL. */
 void tls_free(struct ssl_ctx_st *tls);
 

@@ -140,3 +140,8 @@ export function modernRequest({ params = {}, ...message }, headers = {}) {
     body: { ...message, params: { ...params, _meta } },
   };
 }
+
+export function assertRefused({ status, reply }, expected, cause) {
+  assert.equal(status, expected);
+  assert.match(reply.error.message, cause);
+}
