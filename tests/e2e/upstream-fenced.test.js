@@ -3,10 +3,9 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { describe, test } from 'node:test';
 import {
-  Process, UPSTREAM_SERVER, assertStopped, assertUntouched, forkfence, reported, startUpstream, textOf, vacantPort, waitFor,
-  workloadArgv,
+  HttpFence, INITIALIZE, Process, UPSTREAM_SERVER, assertStopped, assertUntouched, forkfence, reported, startUpstream, textOf,
+  toolCall, vacantPort, waitFor, workloadArgv,
 } from './lib/index.js';
-import { HttpFence, INITIALIZE, toolCall } from './lib/proxy.js';
 
 const LIMIT = ['--limit', 'processes=20'];
 const fork = (proxy, client, count) => client.callTool({ name: 'run', arguments: { argv: workloadArgv(`fork ${count}`, proxy.scratch) } });

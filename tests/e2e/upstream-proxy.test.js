@@ -2,13 +2,14 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import {
-  Redis, Scratch, assertDenied, assertUntouched, mockUpstream, startUpstream, textOf, vacantPort, waitFor,
+  HttpFence, INITIALIZE, Redis, Scratch, assertDenied, assertUntouched, bearer, mockUpstream, modernRequest, startUpstream, textOf,
+  toolCall, vacantPort, waitFor,
 } from './lib/index.js';
-import { HttpFence, INITIALIZE, bearer, modernRequest, toolCall } from './lib/proxy.js';
 
 const front = (t, url, { flags = [], ...options } = {}) => HttpFence.open(t, { server: [], flags: ['--upstream', url, ...flags], ...options });
 const echo = (client, args = {}) => client.callTool({ name: 'echo', arguments: args });
 const until = (scratch, name) => ['timeout', '15', 'sh', '-c', `until [ -e ${scratch.path(name)} ]; do sleep 0.02; done; echo ${name}`];
+const sandboxes = { box: { create: { tool: 'create', id: 'result.id' }, destroy: { tool: 'destroy', id: 'args.id' }, on_session_end: 'destroy' } };
 const TOKENS = { ada: 'a'.repeat(32), bob: 'b'.repeat(32) };
 
 function tokenFlags() {
@@ -141,12 +142,22 @@ describe('a remote upstream', { concurrency: 3 }, () => {
     assert.equal((await stream.ended).text.length, total * event.length);
   });
 
+  test('a sandbox that a dead upstream cannot destroy is reported with the cause', async (t) => {
+    const upstream = await startUpstream(t);
+    const proxy = await front(t, upstream.url('/json'), { policy: { sandboxes } });
+    const headers = await proxy.initialize();
+    await proxy.ask({ headers, body: toolCall(1, 'create', { id: 'box' }) });
+    upstream.process.kill();
+    await proxy.ask({ method: 'DELETE', headers });
+    assert.match((await proxy.audit.event('sandbox.overdue')).error, /the upstream http:/);
+  });
+
   for (const store of ['its own daemon', 'a shared store']) {
     test(`each session has its own counters and sandboxes, and each grant its own, in ${store}`, async (t) => {
       const upstream = await startUpstream(t);
       const policy = {
         tools: { echo: { limits: [{ counter: 'session', window: 'day', max: 1, scope: 'session' }] }, hidden: { limits: [{ counter: 'grant', window: 'day', max: 1, scope: 'grant' }] } },
-        sandboxes: { box: { create: { tool: 'create', id: 'result.id' }, destroy: { tool: 'destroy', id: 'args.id' }, on_session_end: 'destroy' } },
+        sandboxes,
       };
       const shared = store === 'a shared store' ? ['--counters', (await Redis.open(t)).url] : [];
       const proxy = await front(t, upstream.url('/mcp'), { policy, flags: [...tokenFlags(), ...shared] });

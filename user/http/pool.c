@@ -229,10 +229,11 @@ static int connect_to(struct dial *dial, const struct evutil_addrinfo *address)
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
     (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &keep_idle, sizeof(keep_idle));
+    /* With TLS, a write could otherwise call back before it returns. */
     if (pool->destination->tls)
-        dial->connection =
-            bufferevent_openssl_socket_new(pool->base, TAKE_FD(fd), destination_new_tls(pool->destination),
-                                           BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE);
+        dial->connection = bufferevent_openssl_socket_new(
+            pool->base, TAKE_FD(fd), destination_new_tls(pool->destination), BUFFEREVENT_SSL_CONNECTING,
+            BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
     else
         dial->connection = bufferevent_socket_new(pool->base, TAKE_FD(fd), BEV_OPT_CLOSE_ON_FREE);
     if (!dial->connection)

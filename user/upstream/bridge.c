@@ -298,7 +298,6 @@ void bridge_run(struct session *session, const struct destination *destination)
     struct pool *pool = pool_new(session->base, destination);
 
     liaison_init(&bridge.liaison, &session->calls.own, pool, &bridge);
-    bridge.liaison.learns = true;
     bridge.liaison.stray = on_stray;
     bridge.order_timer = evtimer_new(session->base, on_order_timer, &bridge);
     bridge.exit_timer = evtimer_new(session->base, on_exit_timer, &bridge);

@@ -10,6 +10,7 @@ struct berth {
     struct party party;
     struct liaison liaison;
     struct station *station;
+    struct exchange *deletion; /* is answered at its end */
     bool shared;
     uint64_t last_scope;
     struct buffer strays; /* events of the gate's that wait for a stream */

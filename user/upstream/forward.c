@@ -1,6 +1,7 @@
 #include "upstream/forward.h"
 
 #include "gate/guest.h"
+#include "proxy/grants.h"
 #include "upstream/carriage.h"
 
 enum {
@@ -18,6 +19,8 @@ static void on_closed(struct liaison *liaison)
 {
     struct berth *berth = liaison->owner;
 
+    if (berth->deletion)
+        exchange_reply(berth->deletion, STATUS_OK, NULL, "", 0);
     berth->station->parties--;
     station_wake(berth->station);
     party_release(&berth->party);
@@ -71,8 +74,8 @@ static void serve(struct backend *backend, struct visit *visit)
     const char *fault = station_fault(&forward->station);
 
     if (visit->seat && visit->verb == VISIT_DELETE) {
+        ((struct berth *)visit->seat)->deletion = visit->exchange;
         seat_end(visit->seat);
-        exchange_reply(visit->exchange, STATUS_OK, NULL, "", 0);
     } else if (fault) {
         exchange_add_header(visit->exchange, "Retry-After", "1");
         visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", fault);
@@ -87,7 +90,11 @@ static void serve(struct backend *backend, struct visit *visit)
 
 static const char *fault(struct backend *backend)
 {
-    return station_fault(&((struct forward *)backend)->station);
+    struct station *station = &((struct forward *)backend)->station;
+
+    return station_fault(station)
+               ?: link_connect(station->guest.calls.link) ? NULL
+                                                          : "the daemon cannot be reached";
 }
 
 static void forward_free(struct backend *backend)
@@ -96,8 +103,25 @@ static void forward_free(struct backend *backend)
     free(backend);
 }
 
+static void warn_of_grants(const struct proxy *proxy)
+{
+    const struct grant *grant;
+
+    for (size_t i = 0; (grant = grants_at(proxy->grants, i)); i++) {
+        const char *const *helpers = policy_helpers(grant->policy);
+
+        if (grant->policy != proxy->options->session.policy &&
+            (policy_session_resources(grant->policy).given || (helpers && *helpers)))
+            log_notice(
+                "the grants share one server, so its resources.session and helpers are those of --policy, "
+                "not those of the grant %s",
+                grant->name);
+    }
+}
+
 struct backend *forward_open(struct proxy *proxy, void *context)
 {
+    warn_of_grants(proxy);
     if (!guest_open_home(&proxy->home, &proxy->home_options, ROOM))
         return NULL;
 

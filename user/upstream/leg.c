@@ -26,6 +26,7 @@ void leg_free(struct leg *leg)
     fetch_free(leg->fetch);
     sse_release(&leg->sse);
     buffer_release(&leg->body);
+    buffer_release(&leg->own_id);
     free(leg->failure);
     free(leg);
 }
@@ -96,11 +97,11 @@ bool leg_next(struct leg *leg)
 
     bool found = fetch->status && (leg_is_stream(leg) ? next_event(leg) : next_body(leg));
 
-    fetch_read_on(fetch);
     if (!found && !leg->finished && fetch->ended) {
         leg->finished = true;
         leg->failure = fetch->failure ? memory_copy(fetch->failure) : NULL;
     }
+    fetch_read_on(fetch);
     return found;
 }
 

@@ -13,7 +13,8 @@ struct leg {
     bool finished;  /* no piece is left */
     char *failure;  /* why there will be no more, or NULL */
     struct sse sse;
-    struct buffer body; /* of an answer that is no stream */
+    struct buffer body;   /* of an answer that is no stream */
+    struct buffer own_id; /* of a request of the gate's, until it has a reply */
 };
 
 struct leg *leg_new(struct fetch *fetch);

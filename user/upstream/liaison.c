@@ -73,7 +73,7 @@ bool liaison_hear_server(struct trip *trip, struct json message)
 
     const struct request *request = request_find(&liaison->gate, &trip->route, reply.id);
 
-    if (liaison->learns && request && request->topic == TOPIC_TOOL_LIST)
+    if (request && request->topic == TOPIC_TOOL_LIST)
         labels_learn(&liaison->labels, reply.result);
     if (trip->initializes && skim_text(skim_member(reply.result, "protocolVersion"), &version) == 0 &&
         version.length <= LONGEST_VERSION) {

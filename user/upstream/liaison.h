@@ -15,7 +15,6 @@ struct liaison {
     char *session_id; /* the upstream's, or NULL */
     char *version;    /* that the handshake settled on, or NULL */
     bool expired;     /* the upstream no longer knows the session */
-    bool learns;      /* from lists of tools, which arguments go in headers */
     /* Unless NULL, takes an answer of the gate's whose trip has no owner any more. */
     void (*stray)(struct liaison *liaison, const char *bytes, size_t length);
     void *owner;

@@ -4,6 +4,7 @@
 
 #include "gate/errand.h"
 #include "gate/warden.h"
+#include "mcp/answer.h"
 #include "upstream/liaison.h"
 #include "util/clock.h"
 
@@ -27,6 +28,11 @@ static void add_leg(struct trip *trip, const char *method, const char *bytes, si
 {
     struct leg *leg = leg_new(liaison_fetch(trip, method, (struct json){bytes, length}, on_changed));
 
+    if (trip == trip->liaison->own) {
+        struct json id = skim_member(skim_trim(bytes, length), "id");
+
+        buffer_add(&leg->own_id, id.start, id.length);
+    }
     TAILQ_INSERT_TAIL(&trip->legs, leg, entry);
     trip->told = false;
     trip->deadline = 0;
@@ -175,13 +181,32 @@ static void take_piece(struct trip *trip, struct leg *leg)
         deliver(trip, leg, event ? NULL : "", 0);
         return;
     }
-    trip->replied |= liaison_hear_server(trip, skim_trim(piece->data, piece->length));
+
+    struct json text = skim_trim(piece->data, piece->length);
+
+    if (liaison_hear_server(trip, text) && leg_holds_message(leg, text)) {
+        trip->replied = true;
+        buffer_release(&leg->own_id);
+    }
     trip->speaking = leg;
     trip->passed = false;
     gate_from_server(&trip->liaison->gate, &trip->route, piece->data, piece->length);
 }
 
-/* A request that the upstream never had, or turned away, gives its counters back. */
+/* The gate's own requests are not among its `requests`, so they fail by way of a reply. */
+static void fail_own(struct trip *trip, struct leg *leg)
+{
+    CLEANUP(freep) char *cause = leg_explain(leg);
+
+    buffer_release(&leg->body);
+    answer_add_error(&leg->body, (struct json){leg->own_id.data, leg->own_id.length}, RPC_INTERNAL_ERROR,
+                     cause);
+    buffer_release(&leg->own_id);
+    trip->speaking = leg;
+    gate_from_server(&trip->liaison->gate, &trip->route, leg->body.data, leg->body.length);
+}
+
+/* A request that the upstream never had, or turned away, is refunded as if it had had an error. */
 static void end_leg(struct trip *trip, struct leg *leg)
 {
     bool unheard = !leg->fetch->sent || leg->fetch->status / 100 == 3 || leg->fetch->status / 100 == 4;
@@ -217,6 +242,8 @@ static void pump_leg(struct trip *trip, struct leg *leg)
     }
     while (!is_full(trip) && leg_next(leg))
         take_piece(trip, leg);
+    if (!trip->speaking && leg->finished && leg->own_id.length)
+        fail_own(trip, leg);
     if (!trip->speaking && leg->finished)
         end_leg(trip, leg);
 }
