@@ -19,6 +19,7 @@ static const struct command {
     {"init", command_init, "Print a starting policy for a server's tools"},
     {"check", command_check, "Validate a policy, or decide one call"},
     {"ps", command_ps, "List sessions, calls and processes"},
+    {"events", command_events, "Print or follow the audit log"},
     {"sandboxes", command_sandboxes, "List the sandboxes that calls have created"},
     {"kill", command_kill, "Stop a session, a call or a sandbox"},
     {"approvals", command_approvals, "List the calls that await approval"},

@@ -30,12 +30,19 @@ struct archive {
     int64_t retry_at;
 };
 
+char *archive_path(const char *log_path, int age)
+{
+    if (age < 2)
+        return memory_format("%s%s", log_path, age ? ".rotating" : "");
+    return memory_format("%s.%d.gz", log_path, age - 1);
+}
+
 struct archive *archive_new(const char *log_path)
 {
     struct archive *archive = memory_new(1, sizeof(*archive));
 
     archive->log = memory_copy(log_path);
-    archive->pending = memory_format("%s.rotating", log_path);
+    archive->pending = archive_path(log_path, 1);
     archive->partial = memory_format("%s.rotating.part", log_path);
     return archive;
 }
@@ -49,7 +56,7 @@ static bool exists(const char *path)
 
 static char *part_path(const struct archive *archive, int number)
 {
-    return memory_format("%s.%d.gz", archive->log, number);
+    return archive_path(archive->log, number + 1);
 }
 
 static int gzip_copy(int from, int to)

@@ -7,6 +7,9 @@ enum {
 
 struct archive;
 
+/* The name of one of a log's files: 0 is the log, 1 FILE.rotating, 2 FILE.1.gz. The caller frees it. */
+char *archive_path(const char *log_path, int age);
+
 struct archive *archive_new(const char *log_path);
 /* Waits for the thread. */
 void archive_free(struct archive *archive);

@@ -1,8 +1,8 @@
 #include "audit/audit.h"
 
 #include <errno.h>
-#include <stdio.h>
 
+#include "audit/entry.h"
 #include "audit/logfile.h"
 #include "control/fields.h"
 #include "util/clock.h"
@@ -58,16 +58,22 @@ void audit_free(struct audit *audit)
     free(audit);
 }
 
+const char *audit_path(const struct audit *audit)
+{
+    return audit->file.path;
+}
+
+bool audit_rule_always_holds(const char *rule)
+{
+    return strncmp(rule, "ceiling.", strlen("ceiling.")) == 0 || text_equal(rule, "unavailable");
+}
+
 cJSON *audit_record(const char *event, const char *session)
 {
     cJSON *record = cJSON_CreateObject();
-    int64_t now = clock_wall();
-    time_t seconds = now / 1000;
-    char time[40];
-    struct tm parts;
-    size_t length = strftime(time, sizeof(time), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    char time[ENTRY_TIME_SIZE];
 
-    (void)snprintf(time + length, sizeof(time) - length, ".%03dZ", (int)(now % 1000));
+    entry_format_time(clock_wall(), time);
     fields_add_integer(record, "v", AUDIT_VERSION);
     fields_add_text(record, "time", time);
     fields_add_text(record, "event", event);

@@ -3,6 +3,7 @@
 
 #include <cjson/cJSON.h>
 #include <event2/event.h>
+#include <stdbool.h>
 
 #include "util/error.h"
 
@@ -18,6 +19,10 @@ int audit_open(struct event_base *base, const char *path, uint64_t size, struct 
                struct error *error);
 /* Flushes first, and finishes a rotation. */
 void audit_free(struct audit *audit);
+const char *audit_path(const struct audit *audit);
+
+/* Whether a denial that is logged with this `rule` holds under --observe too. */
+bool audit_rule_always_holds(const char *rule);
 
 /* An object with the fields that every line has. `session` may be NULL. */
 cJSON *audit_record(const char *event, const char *session);

@@ -12,6 +12,7 @@ int command_check(int argc, char **argv);
 int command_daemon(int argc, char **argv);
 int command_deny(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_events(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_kill(int argc, char **argv);

@@ -81,7 +81,14 @@ static void on_closed(void *context, int error)
         exchange->result = error ?: -ECONNRESET;
 }
 
-static int exchange_run(const char *address, const cJSON *request, cJSON *answer, struct error *error)
+static void on_patience(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    on_closed(context, -ETIMEDOUT);
+}
+
+int query_repeat(const char *address, const cJSON *request, query_callback *callback, void *context,
+                 struct error *error)
 {
     static const struct channel_handlers handlers = {.message = on_message, .closed = on_closed};
     int fd = contact_open(address, error);
@@ -89,26 +96,41 @@ static int exchange_run(const char *address, const cJSON *request, cJSON *answer
     if (fd < 0)
         return fd;
 
-    struct exchange exchange = {event_base_new(), answer, error, -EINPROGRESS};
+    struct exchange exchange = {event_base_new(), .error = error};
+    struct event *patience = exchange.base ? evtimer_new(exchange.base, on_patience, &exchange) : NULL;
 
-    if (!exchange.base)
+    if (!patience)
         memory_exhausted();
 
     struct channel *channel = channel_new(exchange.base, fd, &handlers, &exchange);
 
-    channel_send(channel, cJSON_Duplicate(request, true));
-    event_base_loopexit(exchange.base, CLOCK_DELAY(PATIENCE));
-    while (exchange.result == -EINPROGRESS) {
-        if (event_base_loop(exchange.base, EVLOOP_ONCE) < 0 ||
-            (exchange.result == -EINPROGRESS && event_base_got_exit(exchange.base)))
-            exchange.result = -ETIMEDOUT;
+    for (bool again = true; again;) {
+        CLEANUP(cJSON_Deletep) cJSON *answer = cJSON_CreateArray();
+
+        exchange.answer = answer;
+        exchange.result = -EINPROGRESS;
+        channel_send(channel, cJSON_Duplicate(request, true));
+        evtimer_add(patience, CLOCK_DELAY(PATIENCE));
+        while (exchange.result == -EINPROGRESS) {
+            if (event_base_loop(exchange.base, EVLOOP_ONCE) < 0)
+                exchange.result = -EIO;
+        }
+        again = exchange.result == 0 && callback(context, answer);
     }
     channel_free(channel);
+    event_free(patience);
     event_base_free(exchange.base);
     if (exchange.result == 0 || exchange.result == -EREMOTE)
         return exchange.result;
     return error_set(error, exchange.result, "the daemon at %s gave no answer: %s", address,
                      strerror(-exchange.result));
+}
+
+static bool keep_answer(void *kept, cJSON *answer)
+{
+    while (answer->child)
+        cJSON_AddItemToArray(kept, cJSON_DetachItemFromArray(answer, 0));
+    return false;
 }
 
 static int find_daemons(const struct query *query, struct buffer *addresses)
@@ -148,7 +170,7 @@ int query_run(const struct query *query, cJSON *request, query_callback *callbac
         CLEANUP(cJSON_Deletep) cJSON *answer = cJSON_CreateArray();
         const char *address = addresses.data + at;
         struct error error;
-        int result = exchange_run(address, message, answer, &error);
+        int result = query_repeat(address, message, keep_answer, answer, &error);
 
         if (result == 0 && !callback(context, answer))
             break;

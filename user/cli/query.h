@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/fields.h"
+#include "util/error.h"
 
 struct query_syntax {
     const char *usage;   /* the head of --help */
@@ -25,6 +26,11 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
 /* Gets the whole answer of one daemon, an array of messages that ends with `done`, and may take it apart.
  * Returns whether to go on to the next daemon. */
 typedef bool query_callback(void *context, cJSON *answer);
+
+/* Puts `request` to one daemon, and again on the same connection for as long as `callback` says to go on.
+ * -EREMOTE if the daemon refuses it. */
+int query_repeat(const char *address, const cJSON *request, query_callback *callback, void *context,
+                 struct error *error);
 
 /* Takes over `request`. Returns an exit status, and has said on stderr why it is not 0. */
 int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context);

@@ -3,22 +3,6 @@
 #include "util/json.h"
 #include "util/text.h"
 
-/* In valid JSON, only white space and DEL would be given an escape that JSON lacks. */
-static char *harmless_json(const char *text)
-{
-    CLEANUP(buffer_release) struct buffer out = {0};
-
-    while (*text) {
-        size_t length = strcspn(text, "\t\n\r\x7f");
-
-        text_add_printable(&out, text, length);
-        text += length;
-        if (*text)
-            buffer_add_text(&out, *text++ == '\x7f' ? "\\u007f" : " ");
-    }
-    return buffer_take(&out);
-}
-
 char *approval_to_json(const cJSON *description)
 {
     CLEANUP(cJSON_Deletep) cJSON *object = cJSON_Duplicate(description, true);
@@ -37,5 +21,9 @@ char *approval_to_json(const cJSON *description)
 
     if (!text)
         memory_exhausted();
-    return harmless_json(text);
+
+    struct buffer out = {0};
+
+    text_add_printable_json(&out, text, strlen(text));
+    return buffer_take(&out);
 }

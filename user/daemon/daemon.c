@@ -9,6 +9,7 @@
 #include "daemon/pressure.h"
 #include "daemon/sampler.h"
 #include "daemon/session.h"
+#include "daemon/stops.h"
 #include "daemon/watch.h"
 #include "daemon/worker.h"
 #include "util/clock.h"
@@ -69,6 +70,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     TAILQ_INIT(&daemon->peers);
     TAILQ_INIT(&daemon->containers);
     TAILQ_INIT(&daemon->approvals);
+    TAILQ_INIT(&daemon->stops);
     daemon->max_sessions = 1;
     daemon->is_private = options->is_private;
     daemon->leaving = options->is_private;
@@ -190,6 +192,8 @@ void daemon_free(struct daemon *daemon)
         session_free(session);
     TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
         peer_free(peer);
+    worker_free(daemon->log_worker);
+    stops_release(daemon);
     notifier_free(daemon->notifier);
     clerk_free(daemon->clerk);
     ledger_free(daemon->ledger);

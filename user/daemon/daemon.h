@@ -42,6 +42,7 @@ struct daemon {
     TAILQ_HEAD(, peer) peers;
     size_t max_sessions;              /* for each user */
     TAILQ_HEAD(, approval) approvals; /* oldest first */
+    TAILQ_HEAD(, stop) stops;         /* newest first */
     struct approvers approvers;
     struct notifier *notifier;
     struct ceiling *ceiling;
@@ -64,6 +65,7 @@ struct daemon {
     struct worker *engine_worker;  /* NULL until an engine is first asked */
     struct worker *walk_worker;    /* NULL until a running server is first fenced */
     struct worker *release_worker; /* apart, since reading a server's command lines can block without end */
+    struct worker *log_worker;     /* NULL until the audit log is first read */
     struct sampler *sampler;
     struct placer *placer;
     struct event *reaper;

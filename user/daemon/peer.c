@@ -7,6 +7,7 @@
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
 #include "daemon/estate.h"
+#include "daemon/excerpt.h"
 #include "daemon/request.h"
 
 static void send_text(struct peer *peer, const char *op, const char *name, const char *text)
@@ -79,9 +80,14 @@ bool peer_is_fenced(const struct peer *peer)
     return caller_is_fenced(&peer->caller, peer->daemon);
 }
 
+bool peer_acts_for(const struct peer *peer, uid_t uid)
+{
+    return peer->caller.uid == 0 || peer->caller.uid == uid;
+}
+
 bool peer_owns(const struct peer *peer, const struct session *session)
 {
-    return peer->caller.uid == 0 || peer->caller.uid == session->uid;
+    return peer_acts_for(peer, session->uid);
 }
 
 void peer_send_with_ceiling(struct peer *peer, cJSON *message)
@@ -100,6 +106,7 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message)
 void peer_free(struct peer *peer)
 {
     approval_forget(peer);
+    excerpt_forget(peer);
     clerk_forget(peer->daemon->clerk, peer);
     if (peer->session) {
         peer->session->peer = NULL;

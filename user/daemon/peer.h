@@ -16,7 +16,8 @@ struct peer {
     bool enrolled;
     bool failed; /* it has been sent `error` */
     int64_t last_number;
-    size_t chores; /* that wait for the clerk */
+    size_t chores;           /* that wait for the clerk */
+    struct excerpt *excerpt; /* after `events` */
 };
 
 /* Takes over `fd` and the caller's pidfd. The peer frees itself when the other end hangs up. */
@@ -28,6 +29,8 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message);
 
 /* Whether it is, or may be, inside a fence of any daemon. */
 bool peer_is_fenced(const struct peer *peer);
+/* Whether it may see and control what is that user's. */
+bool peer_acts_for(const struct peer *peer, uid_t uid);
 /* Whether it may see and control the session. */
 bool peer_owns(const struct peer *peer, const struct session *session);
 

@@ -7,6 +7,7 @@
 #include "control/fields.h"
 #include "daemon/peer.h"
 #include "daemon/party.h"
+#include "daemon/stops.h"
 #include "util/clock.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -114,6 +115,13 @@ static void record_decision(struct session *session, int64_t number, const char 
 void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
                        const char *rule)
 {
+    char id[CALL_ID_SIZE];
+
+    if (rule) {
+        call_format_id(session, number, id);
+        stops_add(session, id, tool, session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny",
+                  rule);
+    }
     record_decision(session, number, request_id, tool, rule ? "deny" : "allow", rule);
 }
 
@@ -222,6 +230,7 @@ void record_job_kill(const struct job *job, uid_t uid)
 {
     cJSON *record = begin(job->session, "kill");
 
+    stops_add(job->session, NULL, NULL, "kill", "an operator stopped a job");
     if (!record)
         return;
     fields_add_text(record, "call", NULL);
@@ -249,6 +258,7 @@ void record_limit(const struct session *session, const struct call *call, const 
     cJSON *record = begin(session, "limit");
     bool is_time = breach->resource == RESOURCE_CPU_TIME || breach->resource == RESOURCE_TIMEOUT;
 
+    stops_add_breach(session, call, breach, action);
     if (!record)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
@@ -269,6 +279,7 @@ void record_limit(const struct session *session, const struct call *call, const 
 
 void record_kill(struct session *session, const struct call *call, uid_t uid)
 {
+    stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill", "an operator stopped it");
     record_session_start(session);
 
     cJSON *record = begin(session, "kill");

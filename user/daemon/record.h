@@ -1,4 +1,4 @@
-/* The events of the audit log. Each function does nothing if there is no log. */
+/* The events of the audit log. With no log, they only note the stops. */
 #pragma once
 
 #include "daemon/job.h"

@@ -9,6 +9,7 @@
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
 #include "daemon/custody.h"
+#include "daemon/excerpt.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/lag.h"
@@ -20,6 +21,7 @@
 #include "daemon/review.h"
 #include "daemon/sandboxes.h"
 #include "daemon/seizure.h"
+#include "daemon/stops.h"
 #include "daemon/watch.h"
 #include "util/discard.h"
 #include "util/procfs.h"
@@ -316,6 +318,8 @@ static const struct {
     {"share", private_share, false},
     {"list", operator_list, false},
     {"kill", operator_kill, false},
+    {"stops", stops_on_list, false},
+    {"events", excerpt_on_events, false},
     {"hold", on_hold, true},
     {"withdraw", approval_withdraw, false},
     {"approvals", operator_approvals, false},

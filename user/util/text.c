@@ -68,3 +68,18 @@ void text_add_printable(struct buffer *out, const char *bytes, size_t length)
         at += size ? size : 1;
     }
 }
+
+/* In valid JSON, only white space and DEL would be given an escape that JSON lacks. */
+void text_add_printable_json(struct buffer *out, const char *bytes, size_t length)
+{
+    size_t start = 0;
+
+    for (size_t at = 0; at < length; at++) {
+        if ((unsigned char)bytes[at] >= ' ' && bytes[at] != '\x7f')
+            continue;
+        text_add_printable(out, bytes + start, at - start);
+        buffer_add_text(out, bytes[at] == '\x7f' ? "\\u007f" : " ");
+        start = at + 1;
+    }
+    text_add_printable(out, bytes + start, length - start);
+}

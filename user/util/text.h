@@ -18,3 +18,5 @@ size_t text_decode(const char *bytes, size_t length, uint32_t *code_point);
 void text_add_valid(struct buffer *out, const char *bytes, size_t length);
 /* Appends the bytes with control and direction characters, and ill-formed bytes, spelled as escapes. */
 void text_add_printable(struct buffer *out, const char *bytes, size_t length);
+/* The same for valid JSON, which keeps its meaning. */
+void text_add_printable_json(struct buffer *out, const char *bytes, size_t length);

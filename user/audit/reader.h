@@ -1,0 +1,29 @@
+/* Reads one audit log, from its oldest rotated part to its end, in bounded memory. */
+#pragma once
+
+#include "audit/entry.h"
+#include "util/error.h"
+
+enum {
+    AUDIT_MAX_LINE = 2 << 20,
+};
+
+enum audit_reading {
+    AUDIT_FOLLOW = 1 << 0, /* the log has no end, so an unfinished last line is waited for */
+    AUDIT_QUIET = 1 << 1,  /* what is skipped is only counted */
+    AUDIT_NO_STREAM = 1 << 2,
+};
+
+struct audit_reader;
+
+/* Leaves out the parts that one of `others` has. */
+int audit_reader_open(const char *path, unsigned flags, struct audit_reader *const *others,
+                      size_t other_count, struct audit_reader **opened, struct error *error);
+void audit_reader_free(struct audit_reader *reader);
+
+/* Returns 1 with an entry that lasts until the next call, 0 if there is none for now, or a negative errno.
+ * What is no event is skipped with a warning. */
+int audit_reader_next(struct audit_reader *reader, struct entry *entry, struct error *error);
+/* Whether more may come after a 0. */
+bool audit_reader_follows(const struct audit_reader *reader);
+uint64_t audit_reader_skipped(const struct audit_reader *reader);

@@ -1,0 +1,15 @@
+/* Several audit logs, read as one in the order of time. */
+#pragma once
+
+#include "audit/reader.h"
+
+/* Returns whether to go on. Following, it gets NULL each time that all has been read for now. */
+typedef bool trail_visitor(void *context, const struct entry *entry);
+
+enum {
+    TRAIL_MAX_LOGS = 256,
+    TRAIL_POLL = 100, /* between looks at a log that is followed */
+};
+
+/* `paths` ends with NULL. A file that they name twice, or also as a rotated part, is read once. */
+int trail_walk(char *const *paths, bool follow, trail_visitor *visit, void *context, struct error *error);
