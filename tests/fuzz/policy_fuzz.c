@@ -1,0 +1,35 @@
+/* A policy in JSON or YAML. After a NUL may come a tool's name, another NUL, and the arguments of a call. */
+#include "fuzz.h"
+#include "policy/describe.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct machine machine = {1 << 30, 1 << 15};
+    struct json rest = {(const char *)data, size};
+    size_t length;
+    CLEANUP(freep) char *text = fuzz_cut(&rest, '\0', &length);
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    struct error error = {0};
+
+    if (policy_parse("policy", text, length, &policy, &error) < 0) {
+        REQUIRE(strncmp(error.text, "policy:", strlen("policy:")) == 0);
+        return 0;
+    }
+
+    CLEANUP(freep) char *name = fuzz_cut(&rest, '\0', &length);
+    CLEANUP(freep) char *tool = memory_copy_n(name, length);
+    CLEANUP(buffer_release) struct buffer description = {0};
+    CLEANUP(verdict_release) struct verdict verdict = {0};
+    struct json arguments = {0};
+
+    policy_describe(policy, &machine, &description);
+    policy_describe_tool(policy, tool, &description);
+    REQUIRE(!memchr(description.data, '\033', description.length));
+    if (json_scan(rest.start, rest.length, JSON_REFUSE_REPEATS, &arguments, &(struct json_fault){0}) < 0 ||
+        json_type(arguments) != JSON_OBJECT)
+        arguments = (struct json){0};
+    policy_decide(policy, tool, arguments, &verdict);
+    REQUIRE(verdict.decision == DECISION_ALLOW || verdict.rule);
+    REQUIRE(verdict.decision == DECISION_DENY || !policy_hides(policy, tool));
+    return 0;
+}

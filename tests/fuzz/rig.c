@@ -1,0 +1,37 @@
+#include "rig.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "daemon/peer.h"
+#include "fuzz.h"
+
+struct daemon *rig_open(struct event_base **base)
+{
+    struct daemon_options options = {.is_private = true, .no_probe = true};
+    struct daemon *daemon = NULL;
+    struct error error;
+
+    (void)signal(SIGPIPE, SIG_IGN);
+    REQUIRE(daemon_new(&options, &daemon, &error) == 0);
+    daemon->max_sessions = 2;
+    *base = daemon->base;
+    return daemon;
+}
+
+int rig_connect(struct daemon *daemon)
+{
+    struct caller caller;
+    int ends[2];
+
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
+    caller_from_pid(&caller, getuid(), getpid(), 0);
+    peer_new(daemon, ends[0], &caller, true);
+    return ends[1];
+}
+
+void rig_close(struct daemon *daemon)
+{
+    event_base_loop(daemon->base, EVLOOP_NONBLOCK);
+    daemon_free(daemon);
+}
