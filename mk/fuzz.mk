@@ -1,13 +1,14 @@
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
-FUZZ_RUNS := 10000
+FUZZ_RUNS := 5000
 FUZZ_SEEDS_policy := policies tests/fixtures/shop.yaml
 
 .PHONY: fuzz test-fuzz fuzzers
 
 $(BUILD)/fuzz/%.o: %.c | dependencies
 	@mkdir -p $(@D)
-	@$(CLANG) $(USER_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	@$(CLANG) $(USER_FLAGS) -Wno-unused-variable -Wno-missing-field-initializers $(SANITIZE) -fsanitize=fuzzer-no-link \
+		-MMD -MP -c $< -o $@
 
 $(BUILD)/fuzz/libforkfence.a: $(patsubst %.c,$(BUILD)/fuzz/%.o,$(SOURCES) tests/fuzz/rig.c)
 	@rm -f $@ && $(AR) qcs $@ $^

@@ -17,7 +17,8 @@ static inline _Noreturn void fuzz_fail(const char *file, int line, const char *c
     abort();
 }
 
-/* Takes the bytes up to `separator` off `rest`, in an allocation of their own so that ASan sees an overrun. */
+/* Takes the bytes up to `separator` off `rest`, in an allocation of their own so that ASan sees an overrun.
+ */
 static inline char *fuzz_cut(struct json *rest, char separator, size_t *length)
 {
     const char *end = memchr(rest->start, separator, rest->length);

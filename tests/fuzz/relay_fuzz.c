@@ -3,8 +3,8 @@
 #include "fuzz.h"
 #include "rig.h"
 
-#include "gate/session.h"
 #include "gate/gate.h"
+#include "gate/session.h"
 #include "gate/warden.h"
 #include "mcp/message.h"
 
