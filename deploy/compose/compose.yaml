@@ -11,7 +11,7 @@ services:
       - --pid=auto
       - --limit=processes=64,memory=256Mi
       - --tokens=/run/secrets/tokens
-      - --audit=/dev/stdout
+      - --audit=/dev/stderr
     ports: ["127.0.0.1:8080:8080"]
     secrets: [tokens]
     # It reaps the orphans of the server's tools.

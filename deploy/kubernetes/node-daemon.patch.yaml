@@ -1,7 +1,7 @@
 # For the Deployment of sidecar.yaml: the sidecar leaves the probe, the state and the audit log to the DaemonSet.
 - op: test
   path: /spec/template/spec/containers/1/args/6
-  value: --audit=/dev/stdout
+  value: --audit=/dev/stderr
 - op: replace
   path: /spec/template/spec/containers/1/args/6
   value: --socket=/run/forkfence/socket

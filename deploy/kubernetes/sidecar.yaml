@@ -51,7 +51,7 @@ spec:
             - --pid=auto
             - --policy=/etc/forkfence/policy/policy.yaml
             - --tokens=/etc/forkfence/tokens/tokens
-            - --audit=/dev/stdout
+            - --audit=/dev/stderr
           ports:
             - {name: mcp, containerPort: 8080}
           startupProbe:

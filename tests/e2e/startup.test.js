@@ -62,4 +62,5 @@ test('a server that does not exist is named', async () => {
 test('an audit log that cannot be opened is named, and nothing starts', async () => {
   const path = `${new Scratch().write('file')}/audit.jsonl`;
   assertRefusedInOneLine(await forkfence(['run', '--audit', path, ...SERVER]), /audit\.jsonl/);
+  assertRefusedInOneLine(await forkfence(['run', '--audit', '/dev/stdout', ...SERVER]), /use --audit \/dev\/stderr/);
 });

@@ -12,7 +12,7 @@ const FILE = 'deploy/compose/compose.yaml';
 export function testCompose(guest) {
   test('stops a fork bomb and a memory hog', async (t) => {
     await guest().output(
-      `set -e; systemctl kill --signal KILL 'kube*' etcd; systemctl stop 'kube*' etcd; systemctl start docker
+      `set -e; systemctl start docker
       for image in forkfence-image server; do docker load --input /usr/local/bin/$image.tar; done
       mkdir -p /root/deploy/compose /usr/local/lib/docker/cli-plugins
       ln -s /opt/kubernetes/bin/docker-compose /usr/local/lib/docker/cli-plugins`,
@@ -26,5 +26,7 @@ export function testCompose(guest) {
     assertStopped(await run(FORK_BOMB), 'processes');
     assertStopped(await run(MEMORY_HOG), 'memory');
     assertUntouched(await run('echo alive'));
+    // Its idle daemon would cost the other tests.
+    await guest().output('docker kill $(docker ps --quiet) && systemctl stop docker.socket docker', SLOW);
   });
 }

@@ -1,7 +1,7 @@
 // docs/kubernetes.md, as printed, in one boot.
 import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
-import { before, describe, test } from 'node:test';
+import { after, before, describe, test } from 'node:test';
 import { describeGuest } from '../guest/lib/index.js';
 import { testCompose } from './compose.js';
 import { startDebugTarget, testDebug } from './debug.js';
@@ -9,15 +9,14 @@ import { Cluster, IMAGE, clusterGuest } from './lib/cluster.js';
 import { printed } from './lib/manual.js';
 import { testDaemonSet, testReplicas, testSidecar } from './sidecar.js';
 
-const REDIS = {
-  kind: 'Pod',
-  metadata: { name: 'redis', labels: { app: 'redis' } },
-  spec: { hostNetwork: true, containers: [{ name: 'redis', image: 'redis:test', args: ['--protected-mode', 'no'] }] },
-};
+const REDIS = { hostNetwork: true, containers: [{ name: 'redis', image: 'redis:test', args: ['--protected-mode', 'no'] }] };
 
 test('the image is under 25 MB', () => assert.ok(statSync(IMAGE).size < 25e6));
 
-describeGuest('Kubernetes', clusterGuest(), (guest) => {
+const TOGETHER = { concurrency: true };
+const IN_TURN = { concurrency: false };
+
+function testCluster(guest) {
   let cluster;
   // All at once, so that the pods start side by side.
   before(async () => {
@@ -25,15 +24,23 @@ describeGuest('Kubernetes', clusterGuest(), (guest) => {
     await Promise.all([
       cluster.output(printed('The sidecar')[0]),
       cluster.output(printed('The DaemonSet')[0]),
-      cluster.create(REDIS),
+      cluster.createPod('redis', REDIS),
       startDebugTarget(cluster),
     ]);
   });
+  after(() => cluster?.close());
 
-  describe('the sidecar', () => testSidecar(() => cluster));
-  describe('kubectl debug', () => testDebug(() => cluster));
-  describe('replicas', () => testReplicas(() => cluster));
-  describe('the DaemonSet', () => testDaemonSet(() => cluster));
-  // Last, because it stops Kubernetes.
-  describe('Compose', () => testCompose(guest));
-});
+  describe('kubectl debug', IN_TURN, () => testDebug(() => cluster));
+  describe('a Deployment', IN_TURN, () => {
+    describe('the sidecar', () => testSidecar(() => cluster));
+    describe('replicas', () => testReplicas(() => cluster));
+    describe('the DaemonSet', () => testDaemonSet(() => cluster));
+  });
+}
+
+describeGuest('in a guest', clusterGuest(), (guest) =>
+  describe('side by side', TOGETHER, () => {
+    describe('Compose', () => testCompose(guest));
+    describe('Kubernetes', () => testCluster(guest));
+  }),
+);

@@ -8,7 +8,7 @@ import { printed } from './lib/manual.js';
 const connectPod = (t, cluster, pod) => connect(t, cluster.guest, pod.status.podIP, 8080, tokenIn(cluster.read('tokens')));
 
 async function connectService(t, cluster, endpoints) {
-  const { clusterIP } = (await cluster.get('service mcp')).spec;
+  const { clusterIP } = (await cluster.ask('services/mcp')).spec;
   await cluster.until('the rules of the Service', async () => {
     const rules = await cluster.guest.output('iptables-save -t nat');
     return rules.match(/default\/mcp.*-j DNAT/g)?.length === endpoints;
@@ -18,7 +18,8 @@ async function connectService(t, cluster, endpoints) {
 
 /** Changes the Deployment while it has no pod, which spares the guest a rolling update. */
 async function redeploy(cluster, script, replicas) {
-  await cluster.output('kubectl scale deployment mcp --replicas 0; kubectl delete pod -l app=mcp --now --wait=false');
+  await cluster.output('kubectl scale deployment mcp --replicas 0');
+  await cluster.ask('pods?labelSelector=app%3Dmcp&gracePeriodSeconds=1', { method: 'DELETE' });
   await cluster.output(script);
   return cluster.readyPods('mcp', replicas);
 }
@@ -31,7 +32,7 @@ export function testSidecar(cluster) {
     assertStopped(await run(MEMORY_HOG), 'memory');
     assertUntouched(await run('echo alive'));
 
-    const after = await cluster().get(`pod ${before.metadata.name}`);
+    const after = await cluster().ask(`pods/${before.metadata.name}`);
     assert.deepEqual(restartsOf(after), { forkfence: 0, server: 0 });
     assert.deepEqual(after.status.conditions, before.status.conditions);
     assert.match(await cluster().output('kubectl logs deployment/mcp'), /"event":"limit".*"limit":"memory"/);
@@ -48,7 +49,7 @@ export function testSidecar(cluster) {
     const [{ metadata }] = await cluster().readyPods('mcp');
     await cluster().output('kubectl exec deployment/mcp -c server -- sh -c "kill \\$(busybox pidof http-shell-server)" || true');
     const pod = await cluster().until('the new server', async () => {
-      const now = await cluster().get(`pod ${metadata.name}`);
+      const now = await cluster().ask(`pods/${metadata.name}`);
       return restartsOf(now).server === 1 && isReady(now) && now;
     });
     await cluster().guest.until(`sleep 1; busybox wget -qO- http://${pod.status.podIP}:8080/readyz`);

@@ -14,6 +14,7 @@
 #include "daemon/listener.h"
 #include "daemon/peer.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 enum {
     CONTROL_FD = 3,
@@ -119,6 +120,10 @@ static int serve(const struct private_options *options, pid_t gate)
     struct daemon *daemon = NULL;
     struct error error;
 
+    if (options->audit_path && text_equal(options->audit_path, "/dev/stdout")) {
+        error_set(&error, 0, "a private daemon has no stdout for the audit log: use --audit /dev/stderr");
+        return refuse(&error);
+    }
     if (daemon_new(&settings, &daemon, &error) < 0)
         return refuse(&error);
 

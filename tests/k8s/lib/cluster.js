@@ -30,6 +30,7 @@ export function clusterGuest() {
 }
 
 export class Cluster {
+  #api;
   #scratch = new Scratch();
   #env = {
     PATH: `${guestPart('kubernetes')}:${process.env.PATH}`,
@@ -42,7 +43,15 @@ export class Cluster {
     const config = await guest.output('cat /root/kubeconfig');
     writeFileSync(cluster.#env.KUBECONFIG, config.replace(':6443', `:${await tunnel(guest, '127.0.0.1', 6443)}`));
     symlinkSync(join(ROOT, 'deploy'), cluster.#scratch.path('deploy'));
-    await cluster.until('the node', async () => (await cluster.start(`kubectl get node ${NODE}`).closed) === 0);
+    // One lasting connection for all our questions, since a handshake costs the guest more than an answer.
+    const proxy = cluster.start('exec kubectl proxy --port 0');
+    cluster.#api = `http://${await waitFor('kubectl proxy', () => proxy.output.match(/127\.0\.0\.1:\d+/)?.[0], SLOW.timeout)}/api/v1`;
+    cluster.close = proxy.kill;
+    await guest.output('timeout 280 sh -c "until [ -e /run/cluster-started ]; do sleep 2; done"', SLOW);
+    await cluster.until('the node', async () => {
+      const response = await fetch(`${cluster.#api}/nodes/${NODE}`);
+      return response.ok && isReady(await response.json());
+    });
     return cluster;
   }
 
@@ -52,7 +61,8 @@ export class Cluster {
       cwd: this.#env.HOME,
       env: { ...this.#env, ...env },
     });
-    const command = { stdin: child.stdin, output: '', closed: new Promise((resolve) => child.on('close', resolve)) };
+    const closed = new Promise((resolve) => child.on('close', resolve));
+    const command = { stdin: child.stdin, output: '', closed, kill: () => child.kill('SIGKILL') };
     for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (command.output += text));
     return command;
   }
@@ -78,18 +88,37 @@ export class Cluster {
     return this.#scratch.read(file);
   }
 
-  create(object) {
-    return this.output('kubectl create --validate=false -f -', { input: JSON.stringify({ apiVersion: 'v1', ...object }) });
+  /** Asks the API about a path of the default namespace, such as `pods/NAME`. */
+  async ask(path, options) {
+    const response = await fetch(`${this.#api}/namespaces/default/${path}`, options);
+    const text = await response.text();
+    assert.ok(response.ok, `${path}: ${text}`);
+    return JSON.parse(text);
   }
 
-  async get(what) {
-    return JSON.parse(await this.output(`kubectl get ${what} -o json 2>/dev/null`));
+  createPod(name, spec) {
+    const body = JSON.stringify({ metadata: { name, labels: { app: name } }, spec });
+    return this.ask('pods', { method: 'POST', headers: { 'Content-Type': 'application/json' }, body });
+  }
+
+  /**
+   * For while a tap comes or goes. It patches the kernel's busiest functions, and if another core runs one just then,
+   * QEMU 7.2 can keep the half-patched translation, which hangs the guest.
+   */
+  async onOneCore(action) {
+    const online = (state) => this.guest.output(`echo ${state} >/sys/devices/system/cpu/cpu1/online`, SLOW);
+    await online(0);
+    try {
+      return await action();
+    } finally {
+      await online(1);
+    }
   }
 
   /** Asks seldom, since each question costs the guest dearly. A failure shows the pods and their logs. */
   async until(what, condition) {
     try {
-      return await waitFor(what, async () => (await condition()) || sleep(1000), SLOW.timeout);
+      return await waitFor(what, async () => (await condition()) || sleep(2000), SLOW.timeout);
     } catch (error) {
       const state = await this.guest.run('tail -n 20 /var/log/pods/*/*/*.log; journalctl -n 30');
       throw new Error(`${error.message}\n${state.stdout}`, { cause: error });
@@ -99,13 +128,13 @@ export class Cluster {
   /** Waits until the pods with this label are `count`, and all Ready. */
   readyPods(app, count = 1) {
     return this.until(`${count} ready of ${app}`, async () => {
-      const pods = (await this.get(`pods -l app=${app}`)).items.filter((pod) => !pod.metadata.deletionTimestamp);
+      const pods = (await this.ask(`pods?labelSelector=app%3D${app}`)).items.filter((pod) => !pod.metadata.deletionTimestamp);
       return pods.length === count && pods.every(isReady) && pods;
     });
   }
 }
 
-export const isReady = (pod) => pod.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+export const isReady = (object) => object.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
 
 export const restartsOf = (pod) =>
   Object.fromEntries(pod.status.containerStatuses.map(({ name, restartCount }) => [name, restartCount]));
