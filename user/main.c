@@ -16,6 +16,7 @@ static const struct command {
     {"proxy", command_proxy, "Serve and fence an MCP server over HTTP"},
     {"attach", command_attach, "Watch or limit a server that is already running"},
     {"daemon", command_daemon, "Run the host's daemon"},
+    {"wrap", command_wrap, "Put the gate before the servers of a client's config"},
     {"init", command_init, "Print a starting policy for a server's tools"},
     {"check", command_check, "Validate a policy, or decide one call"},
     {"ps", command_ps, "List sessions, calls and processes"},
