@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "Fence a stdio MCP server"},
     {"exec", command_exec, "Run one command as a call of a tool"},
+    {"agent", command_agent, "Limit each command that a whole agent starts"},
     {"proxy", command_proxy, "Serve and fence an MCP server over HTTP"},
     {"attach", command_attach, "Watch or limit a server that is already running"},
     {"daemon", command_daemon, "Run the host's daemon"},

@@ -28,7 +28,7 @@ _forkfence() {
         FILE | PATH) _filedir ;;
         DIR) _filedir -d ;;
         esac
-    elif [[ $cur != -* && ${help%%$'\n'*} == *POLICY* ]]; then
+    elif [[ $cur != -* && ${help%%$'\n'*} =~ POLICY|CONFIG ]]; then
         _filedir
     else
         _forkfence_offer "$(sed -nE 's/^  (--[a-z-]+) .*/\1/p' <<<"$help")"

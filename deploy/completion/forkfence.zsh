@@ -31,6 +31,7 @@ for line in $help; do
     specs+=("$match[1]${match[2]:+=}[${match[3]//]/\\]}]${match[2]:+:${${match[2]# }//:/\\:}:$action}")
 done
 [[ $help[1] == *POLICY* ]] && specs+=('1:policy:_files')
+[[ $help[1] == *CONFIG* ]] && specs+=('1:config:_files')
 
 shift words
 ((CURRENT--))

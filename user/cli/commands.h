@@ -5,6 +5,7 @@ enum {
     EXIT_USAGE = 2, /* also a bad policy, and a session that cannot start */
 };
 
+int command_agent(int argc, char **argv);
 int command_approvals(int argc, char **argv);
 int command_approve(int argc, char **argv);
 int command_attach(int argc, char **argv);

@@ -60,6 +60,11 @@ char *address_private_prefix(const char *state_path)
                          (unsigned long long)status.st_ino);
 }
 
+char *address_of_agent(pid_t gate)
+{
+    return memory_format("@forkfence-agent/%d", gate);
+}
+
 int address_find(const char *prefix, struct buffer *addresses)
 {
     CLEANUP(buffer_release) struct buffer table = {0};

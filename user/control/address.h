@@ -18,3 +18,5 @@ char *address_private_prefix(const char *state_path);
  * so check who answers. */
 int address_find(const char *prefix, struct buffer *addresses);
 #define ADDRESS_ANY_PRIVATE "@forkfence/"
+/* Where the private daemon of the `forkfence agent` with this pid takes further gates. */
+char *address_of_agent(pid_t gate);

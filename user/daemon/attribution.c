@@ -35,7 +35,7 @@ bool attribution_is_orphan(const struct job *job)
     return job->live && job->evidence == EVIDENCE_SHARED;
 }
 
-static void make_helper(struct job *job, struct allowance allowance)
+void attribution_make_helper(struct job *job, struct allowance allowance)
 {
     SHARED_STORE(job->budget->job.serves, false);
     job->budget->job.helper = true;
@@ -85,14 +85,14 @@ void attribution_at_fork(struct job *job)
 
     /* A helper that started with the server may fork before it is recognised. */
     if (origin && origin->budget->job.helper && origin->session == job->session) {
-        make_helper(job, origin->unowned);
+        attribution_make_helper(job, origin->unowned);
         return;
     }
     if (job->container && origin && !origin->budget->job.serves && origin->session == job->session) {
         inherit(job, origin);
         return;
     }
-    if (!job->budget->job.serves && !job->budget->job.preexisting)
+    if (!job->budget->job.serves && !job->budget->job.preexisting && !job->session->agent)
         find_candidates(job);
     if (job->candidate_count == 1)
         job_assign(job, job->candidates[0], EVIDENCE_ALONE);
@@ -218,14 +218,14 @@ static void decide(struct job *job, const char *line, size_t length)
 
     if (ceiling_is_helper(ceiling, line, length)) {
         job->budget->job.exempt = true;
-        make_helper(job, allowance_unlimited());
+        attribution_make_helper(job, allowance_unlimited());
         return;
     }
     if (is_users_helper(job->session, line, length)) {
-        make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
+        attribution_make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
-    if (job->budget->job.serves || job->budget->job.preexisting)
+    if (job->budget->job.serves || job->budget->job.preexisting || job->session->agent)
         return;
 
     struct call *call = match_job(job, line, length);

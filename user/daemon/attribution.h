@@ -13,3 +13,5 @@ void attribution_at_exec(struct job *job, const char *argv, size_t length);
 void attribution_after_exec(struct job *job);
 /* Whether it is a live shared job whose every candidate has ended. */
 bool attribution_is_orphan(const struct job *job);
+/* Gives the job to the server for good, under `allowance`. */
+void attribution_make_helper(struct job *job, struct allowance allowance);

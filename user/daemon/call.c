@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/agent.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -141,7 +142,7 @@ int call_admit(struct session *session, const struct call_request *request, stru
 
     call->party = session->speaker ? session->speaker->number : 0;
     call->allowance = allowance;
-    call->started = clock_monotonic();
+    call->started = request->started ?: clock_monotonic();
     call->first_epoch = ++session->epoch;
     cJSON_ArrayForEach(word, request->words) {
         if (cJSON_IsString(word) && session->in_flight_count < MAX_WITH_WORDS)
@@ -288,7 +289,9 @@ void call_halt(struct call *call, char *text)
 {
     call->stopped = text;
     call_kill(call);
-    if (call->outcome || call->patience)
+    if (call->session->agent)
+        agent_tell(call->session, text);
+    else if (call->outcome || call->patience)
         call_note_earlier_stop(call);
     else
         peer_stopped(call->session->peer, call);
@@ -296,7 +299,7 @@ void call_halt(struct call *call, char *text)
 
 void call_note(struct call *call, char *text)
 {
-    if (call->outcome || call->patience) {
+    if (call->outcome || call->patience || call->session->agent) {
         session_note_party(call->session, call->party, text);
         return;
     }

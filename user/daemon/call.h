@@ -54,6 +54,7 @@ struct call_request {
     const char *tool;
     struct resources resources;
     const cJSON *words;
+    int64_t started; /* 0: now */
 };
 
 /* Whether it is in flight, or a process that may be its own still runs. */

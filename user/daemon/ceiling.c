@@ -94,6 +94,17 @@ struct resources ceiling_call(const struct ceiling *ceiling, const char *tool)
     return call;
 }
 
+struct resources ceiling_loosest_call(const struct ceiling *ceiling)
+{
+    struct resources call = ceiling_call(ceiling, NULL);
+    uint32_t given = call.given;
+
+    if (ceiling)
+        policy_loosen_by_tools(ceiling->policy, &call);
+    call.given = given;
+    return call;
+}
+
 struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool)
 {
     struct allowance allowance = allowance_unlimited();

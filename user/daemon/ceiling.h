@@ -13,6 +13,8 @@ struct resources ceiling_host(const struct ceiling *ceiling);
 struct resources ceiling_session(const struct ceiling *ceiling);
 /* With a NULL `tool`, those of every call. */
 struct resources ceiling_call(const struct ceiling *ceiling, const char *tool);
+/* As loose as those of any tool. */
+struct resources ceiling_loosest_call(const struct ceiling *ceiling);
 /* For a job that no call owns. It is held to the ceiling's limits for a call all the same, or a user's
  * `helpers` would lift them. `tool` is that of the call that was in flight, or NULL. */
 struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool);

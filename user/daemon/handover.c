@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "control/fields.h"
+#include "daemon/agent.h"
 #include "daemon/seizure.h"
 #include "probe/memo.h"
 #include "util/text.h"
@@ -71,6 +72,8 @@ int handover_save_session(const struct session *session)
         fields_add_flag(memo, "kill_calls", session->seizure->kills_calls);
         fields_add_flag(memo, "watches", session->seizure->watches);
     }
+    if (session->agent)
+        fields_add(memo, "agent", resources_to_json(&session->agent->loosest));
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
     fields_add_flag(memo, "closed", session->phase == SESSION_CLOSED);
@@ -113,6 +116,10 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
         session->seizure->kills_calls = fields_flag(memo, "kill_calls");
         session->seizure->watches = fields_flag(memo, "watches");
         load_resources(memo, "seized", &session->seizure->resources);
+    }
+    if (fields_get(memo, "agent")) {
+        session->agent = memory_new(1, sizeof(*session->agent));
+        load_resources(memo, "agent", &session->agent->loosest);
     }
     if (fields_flag(memo, "ending"))
         caller_release(&session->gate);

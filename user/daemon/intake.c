@@ -1,5 +1,6 @@
 #include "daemon/intake.h"
 
+#include "daemon/agent.h"
 #include "daemon/call.h"
 #include "daemon/lag.h"
 #include "daemon/seizure.h"
@@ -74,14 +75,16 @@ void intake_publish(struct session *session)
     /* A call that the tap has yet to tell of may own the next job. */
     if (session->lag)
         unowned = seizure_allowance(session, &session->lag->provisional);
+    if (session->agent)
+        unowned = agent_allowance(session);
 
     struct budget_limits job_limits = allowance_limits(&unowned);
-    bool doubt = false;
+    bool doubt = session->agent && agent_may_wait(session, &unowned);
     bool late = false;
 
     if (!budget)
         return;
-    if (first && !session->lag) {
+    if (first && !session->lag && !session->agent) {
         struct allowance loosest = first->allowance;
         const struct call *call;
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "daemon/agent.h"
 #include "daemon/attribution.h"
 #include "daemon/container.h"
 #include "daemon/handover.h"
@@ -34,6 +35,8 @@ static struct job *job_new(struct session *session, struct budget *budget)
     *job = (struct job){
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
     job->unowned = ceiling_unowned(budget->job.serves ? NULL : session_ceiling(session), NULL);
+    if (session->agent && !budget->job.serves && !budget->job.helper)
+        job->unowned = agent_allowance(session);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
     session_touch(session);
@@ -262,6 +265,8 @@ const char *job_title(const struct job *job)
         return job->call->tool;
     if (job->budget->job.preexisting)
         return "a job that was already running";
+    if (job->session->agent)
+        return "a process of the agent";
     return job->evidence == EVIDENCE_SHARED ? "a process of one of several overlapping calls"
                                             : "a process of the server";
 }
@@ -322,6 +327,8 @@ void job_retire(struct job *job)
     /* The engine may have started a process since the event. */
     if (job->container && budget_running(job->budget))
         return;
+    if (job->session->agent)
+        agent_at_exit(job, false); /* unless the event of its exit has come */
     turn_retire(job);
     if (job->live && job->call)
         job->call->live_jobs--;
@@ -368,6 +375,7 @@ void job_free(struct job *job)
     TAILQ_REMOVE(&job->session->jobs, job, link);
     daemon_event_free(job->timeout);
     surroundings_release(&job->surroundings);
+    buffer_release(&job->unnamed);
     free(job->last_command);
     free(job);
 }

@@ -17,7 +17,7 @@ struct job {
     struct budget *budget;
     uint32_t serial;
     bool live;
-    bool waiting; /* for a tap: see lag.h */
+    bool waiting;                /* for a tap: see lag.h */
     size_t inner_sessions;       /* fences inside it, whose budgets hang from this one */
     struct container *container; /* NULL unless the job is a container, or an exec in one */
 
@@ -33,6 +33,7 @@ struct job {
     bool stopped;      /* the agent has been told */
     uint32_t reported; /* bits of budget.hit */
     char *last_command;
+    struct buffer unnamed; /* its argv, while an agent's rules are awaited */
 
     /* An enrolled process, until the probe has shown that it has it. */
     int pidfd;

@@ -5,6 +5,7 @@
 
 #include "daemon/peer.h"
 #include "util/clock.h"
+#include "util/procfs.h"
 
 enum {
     SPARE_CONNECTIONS = 32, /* beyond a user's sessions, for commands such as ps */
@@ -29,6 +30,17 @@ static size_t connections_of(const struct daemon *daemon, uid_t uid)
     return count;
 }
 
+/* A private daemon takes further gates only from inside its own gate's fence. */
+static bool may_be_gate(const struct listener *listener, const struct caller *caller)
+{
+    const struct peer *first = TAILQ_FIRST(&listener->daemon->peers);
+
+    if (!listener->gates)
+        return caller_is(caller, &listener->daemon->sharer);
+    return !listener->daemon->is_private || (first && first->is_gate && first->caller.uid == caller->uid &&
+                                             procfs_descends_from(caller->pid, first->caller.pid));
+}
+
 static void accept_one(struct listener *listener)
 {
     struct daemon *daemon = listener->daemon;
@@ -45,9 +57,9 @@ static void accept_one(struct listener *listener)
 
     size_t most = daemon->max_sessions + SPARE_CONNECTIONS;
     bool too_many = connections_of(daemon, caller.uid) >= most;
-    struct peer *peer =
-        peer_new(daemon, TAKE_FD(fd), &caller, listener->gates || caller_is(&caller, &daemon->sharer));
+    struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, may_be_gate(listener, &caller));
 
+    peer->is_inner = listener->gates && daemon->is_private;
     if (too_many) {
         CLEANUP(freep)
         char *text =

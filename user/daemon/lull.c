@@ -9,7 +9,7 @@ void lull_answer_ready(struct peer *peer)
 {
     const struct daemon *daemon = peer->daemon;
     const struct budget *budget = peer->session->budget;
-    int fd = budget ? pulse_lend(daemon->probe, daemon->is_private || peer->caller.uid == 0) : -1;
+    int fd = budget ? pulse_lend(daemon->probe, peer_owns_daemon(peer) || peer->caller.uid == 0) : -1;
     cJSON *answer = fields_new("ready");
 
     /* One descriptor waits at a time, and a ceiling's matters more. */

@@ -10,6 +10,7 @@ struct peer {
     struct channel *channel;
     struct caller caller;
     bool is_gate;     /* it may open one session */
+    bool is_inner;    /* an agent started it, without the privilege that started this private daemon */
     bool is_approver; /* a member of the --approvers group */
     bool opened;
     struct session *session; /* after `open` */
@@ -26,6 +27,12 @@ struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller
 void peer_free(struct peer *peer);
 /* Takes over `message`, and passes the ceiling with it if there is one. */
 void peer_send_with_ceiling(struct peer *peer, cJSON *message);
+
+/* Whether the daemon has no privilege that the peer was not started with. */
+static inline bool peer_owns_daemon(const struct peer *peer)
+{
+    return peer->daemon->is_private && !peer->is_inner;
+}
 
 /* Whether it is, or may be, inside a fence of any daemon. */
 bool peer_is_fenced(const struct peer *peer);

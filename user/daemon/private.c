@@ -19,6 +19,7 @@
 enum {
     CONTROL_FD = 3,
     PROCESSES_PER_SESSION = 1024,
+    SESSIONS_PER_AGENT = 256,
 };
 
 static void close_sessions(struct daemon *daemon)
@@ -74,6 +75,19 @@ static struct listener *listen_for_operators(struct daemon *daemon, const char *
         return listener_new(daemon, fd, false);
     }
     log_notice("commands such as ps cannot reach this session: %s", strerror(-fd));
+    return NULL;
+}
+
+static struct listener *listen_for_inner_gates(struct daemon *daemon, pid_t gate)
+{
+    CLEANUP(freep) char *address = address_of_agent(gate);
+    int fd = address_listen(address);
+
+    if (fd >= 0) {
+        daemon->max_sessions = SESSIONS_PER_AGENT;
+        return listener_new(daemon, fd, true);
+    }
+    log_notice("a forkfence that the agent starts cannot use this daemon: %s", strerror(-fd));
     return NULL;
 }
 
@@ -134,12 +148,14 @@ static int serve(const struct private_options *options, pid_t gate)
     event_add(interrupt, NULL);
 
     struct listener *listener = listen_for_operators(daemon, options->state_path);
+    struct listener *inner = options->agent ? listen_for_inner_gates(daemon, gate) : NULL;
 
     caller_from_pid(&caller, options->uid, gate, 0);
     peer_new(daemon, CONTROL_FD, &caller, true);
     while (has_gate(daemon) || !TAILQ_EMPTY(&daemon->sessions))
         event_base_loop(daemon->base, EVLOOP_ONCE);
     listener_free(listener);
+    listener_free(inner);
     free(daemon->address);
     event_free(term);
     event_free(interrupt);

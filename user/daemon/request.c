@@ -6,6 +6,7 @@
 #include "control/fields.h"
 #include "daemon/admission.h"
 #include "daemon/adoption.h"
+#include "daemon/agent.h"
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
 #include "daemon/custody.h"
@@ -118,6 +119,8 @@ static int on_resume(struct peer *peer, const cJSON *message, struct error *erro
     answer_opened(peer, session);
     r = helpers_compile(&session->helpers, request.helpers, error);
     intake_publish(session);
+    if (session->agent)
+        return r ?: agent_on_rules(peer, message, error);
     adoption_reconcile(session, fields_get(message, "calls"));
     return r;
 }
@@ -290,6 +293,9 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 static int on_close(struct peer *peer, const cJSON *message, struct error *error)
 {
     (void)message, (void)error;
+    /* An agent's last commands become calls only while the session is open. */
+    if (peer->session && peer->session->agent)
+        watch_catch_up(peer->daemon);
     if (peer->session && peer->session->phase != SESSION_CLOSED)
         session_terminate(peer->session);
     else
@@ -308,6 +314,7 @@ static const struct {
     {"deny", on_deny, true},
     {"open", on_open, false},
     {"enrol", on_enrol, true},
+    {"agent", agent_on_rules, true},
     {"seize", seizure_on_seize, true},
     {"remote", on_remote, true},
     {"synced", lag_on_synced, false},

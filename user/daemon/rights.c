@@ -42,7 +42,7 @@ bool rights_cover_all(const struct peer *peer)
 {
     const struct caller *caller = &peer->caller;
 
-    return peer->daemon->is_private ||
+    return peer_owns_daemon(peer) ||
            (caller->uid == 0 && has_ptrace_capability(caller->pid) && share_users(caller->pid, getpid()) &&
             procfs_pidfd_pid(caller->pidfd) == caller->pid);
 }
@@ -82,7 +82,7 @@ int rights_check(const struct peer *peer, int pidfd, struct error *error)
 {
     pid_t pid = procfs_pidfd_pid(pidfd);
 
-    if (!peer->daemon->is_private && peer_is_fenced(peer))
+    if (!peer_owns_daemon(peer) && peer_is_fenced(peer))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
     if (!user_namespace(pid) ||
         (!rights_cover_all(peer) && (!is_users_own(&peer->caller, pid) || yama_restricts())))

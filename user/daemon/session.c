@@ -7,6 +7,7 @@
 
 #include "audit/mask.h"
 #include "control/fields.h"
+#include "daemon/agent.h"
 #include "daemon/call.h"
 #include "daemon/closing.h"
 #include "daemon/container.h"
@@ -257,6 +258,11 @@ void session_note_party(struct session *session, int64_t party, char *text)
 {
     const struct party *owner = party_find(session, party);
 
+    if (session->agent) {
+        agent_tell(session, text);
+        free(text);
+        return;
+    }
     if (!session->notes)
         session->notes = cJSON_CreateArray();
 
@@ -347,6 +353,7 @@ void session_free(struct session *session)
         job_free(job);
     call_free_all(session);
     lag_free(session->lag);
+    agent_free(session->agent);
     handover_forget_session(session);
     budget_free(daemon->probe, session->pool);
     budget_free(daemon->probe, session->budget);

@@ -55,6 +55,7 @@ struct session {
     struct custody *custody; /* NULL until it deals with a sandbox */
 
     struct seizure *seizure; /* NULL unless its server was already running */
+    struct agent *agent;     /* NULL unless its server is a whole agent */
     struct lag *lag;         /* NULL unless its calls come from a tap */
 
     struct budget *budget; /* NULL with no probe */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "audit/mask.h"
+#include "daemon/agent.h"
 #include "daemon/attribution.h"
 #include "daemon/container.h"
 #include "daemon/handover.h"
@@ -52,9 +53,11 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
             attribution_at_exec(job, argv, length);
         attribution_after_exec(job);
     }
+    if (job->session->agent)
+        agent_at_exec(job, event->root, argv, length);
     share_command(job);
     record_exec(job, event, argv, length);
-    if (event->root)
+    if (event->root || job->session->agent)
         review_attributed(job);
 }
 
@@ -90,6 +93,8 @@ void watch_handle(void *context, const struct probe_event *event, const char *ar
         break;
     case EVENT_EXIT:
         record_exit(job, event);
+        if (job->session->agent && event->root)
+            agent_at_exit(job, !event->status);
         container_note_exit(context, event);
         break;
     case EVENT_DEED:

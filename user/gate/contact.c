@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "control/address.h"
+#include "util/procfs.h"
 
 enum {
     RESTART_PATIENCE = 5000,
@@ -50,4 +51,21 @@ int contact_open(const char *address, struct error *error)
         return error_set(error, -EPERM, "the daemon at %s belongs to uid %u, who is neither root nor you",
                          address, listener.uid);
     return TAKE_FD(fd);
+}
+
+char *contact_find_agent(void)
+{
+    struct procfs_stat stat = {.parent = getppid()};
+    struct error ignored;
+
+    for (int depth = 0; stat.parent > 0 && depth < PROCFS_MOST_ANCESTORS; depth++) {
+        CLEANUP(freep) char *address = address_of_agent(stat.parent);
+        CLEANUP(closep) int fd = contact_open(address, &ignored);
+
+        if (fd >= 0)
+            return TAKE(address);
+        if (procfs_stat(stat.parent, &stat) < 0)
+            break;
+    }
+    return NULL;
 }

@@ -9,3 +9,5 @@
 bool contact_exists(const char *address);
 /* Returns the connected socket, or a negative errno: -EPERM if the listener is neither root nor this user. */
 int contact_open(const char *address, struct error *error);
+/* The address of the private daemon of a `forkfence agent` that this process descends from, or NULL. */
+char *contact_find_agent(void);

@@ -179,7 +179,7 @@ static void on_message(void *context, const cJSON *message)
         link->handlers->habit(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
-    else if (link->listen && (text_equal(op, "record") || text_equal(op, "sync")))
+    else if (link->listen && (text_equal(op, "record") || text_equal(op, "note") || text_equal(op, "sync")))
         link->listen(link->listener, message);
     else if (link->state != LINK_RESUMING)
         take_answer(link, op, message);

@@ -125,12 +125,17 @@ static struct event_base *base_new(bool home)
 }
 
 /* NULL: a private daemon. */
-static const char *daemon_address(const struct session_options *options)
+static const char *daemon_address(struct session *session)
 {
+    const struct session_options *options = session->options;
+
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
         options->counters.port || options->no_probe)
         return options->socket_path;
-    return contact_exists(ADDRESS_HOST_SOCKET) ? ADDRESS_HOST_SOCKET : NULL;
+    if (contact_exists(ADDRESS_HOST_SOCKET))
+        return ADDRESS_HOST_SOCKET;
+    session->agent_address = options->home ? NULL : contact_find_agent();
+    return session->agent_address;
 }
 
 /* Returns the socket. A private daemon needs sudo's privilege; the host's must see the user. */
@@ -141,10 +146,11 @@ static int reach_daemon(struct session *session, const struct identity *identity
                                       .cgroup_path = session->options->cgroup_path,
                                       .counters = session->options->counters,
                                       .uid = identity->uid,
+                                      .agent = session->options->agent,
                                       .no_probe = session->options->no_probe || session->options->remote};
     CLEANUP(closep) int fd = -1;
 
-    session->address = daemon_address(session->options);
+    session->address = daemon_address(session);
     if (session->address)
         return identity_assume(identity, error) ?: contact_open(session->address, error);
 
@@ -352,6 +358,7 @@ int session_end(struct session *session)
     closep(&session->child.pidfd);
     free(session->spared.pids);
     free(session->guest_address);
+    free(session->agent_address);
     free(session->user);
     cJSON_Delete(session->description);
     signals_release(session);

@@ -22,6 +22,7 @@ struct session_options {
     bool no_probe;
     bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
     bool home;        /* see guest.h */
+    bool agent;       /* every signal is the command's business, and so is job control */
     bool interactive; /* SIGINT is the command's business, and does not end the session */
 };
 
@@ -49,6 +50,7 @@ struct session {
     bool leaving;
 
     const char *address; /* of the daemon; NULL for a private one */
+    char *agent_address; /* what that points to, if it is the daemon of an agent around this gate */
     cJSON *description;  /* its `open`, and then its id too */
     bool answered;
     enum {

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "gate/ending.h"
+#include "gate/terminal.h"
 #include "util/pidfd.h"
 
 static void note_exit(struct session *session, pid_t pid, int status)
@@ -20,9 +21,15 @@ static void note_exit(struct session *session, pid_t pid, int status)
 static void reap(struct session *session)
 {
     struct session *guest;
+    int flags = WNOHANG | (session->options->agent ? WUNTRACED : 0);
     int status;
 
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    for (pid_t pid; (pid = waitpid(-1, &status, flags)) > 0;) {
+        if (WIFSTOPPED(status)) {
+            if (pid == session->child.pid && session->state == SESSION_OPEN)
+                terminal_follow_stop(&session->child, WSTOPSIG(status));
+            continue;
+        }
         spared_remove(&session->spared, pid);
         if (pid == session->daemon_pid) {
             session->daemon_pid = 0;
@@ -36,10 +43,22 @@ static void reap(struct session *session)
 
 static bool ends_session(const struct session *session, int signal_number)
 {
+    if (signal_number == SIGTSTP || signal_number == SIGTTIN || signal_number == SIGTTOU)
+        return false;
     if (!session->started || session->state != SESSION_OPEN)
         return true;
+    if (session->options->agent)
+        return false;
     return signal_number == SIGTERM || signal_number == SIGHUP ||
            (signal_number == SIGINT && !session->options->interactive);
+}
+
+/* A terminal signals the whole group, but tells only a session's leader that it has hung up. */
+static bool has_reached_child(const struct session *session, const struct signalfd_siginfo *info)
+{
+    if (info->ssi_code == SI_KERNEL)
+        return info->ssi_signo != SIGHUP;
+    return session->options->agent && (pid_t)info->ssi_pid == session->child.pid;
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -56,7 +75,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         } else if (ends_session(session, number)) {
             session->signal_number = number;
             session_close(session);
-        } else if (info.ssi_code != SI_KERNEL) { /* a terminal has signalled the whole group */
+        } else if (!has_reached_child(session, &info)) {
             pidfd_signal(session->child.pidfd, number);
         }
     }
@@ -70,6 +89,12 @@ int signals_watch(struct session *session, struct error *error)
     sigemptyset(&set);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         sigaddset(&set, numbers[i]);
+    /* The gate stops when its agent does, and only then. */
+    if (session->options->agent) {
+        sigaddset(&set, SIGTSTP);
+        sigaddset(&set, SIGTTIN);
+        sigaddset(&set, SIGTTOU);
+    }
     sigprocmask(SIG_BLOCK, &set, NULL);
 
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);

@@ -48,6 +48,11 @@ const struct tool *policy_find_tool(const struct policy *policy, const char *nam
     return table_get(&policy->tools_by_name, name, strlen(name));
 }
 
+const char *policy_tool_name(const struct policy *policy, size_t index)
+{
+    return index < policy->tool_count ? policy->tools[index].name : NULL;
+}
+
 bool policy_hides_any(const struct policy *policy)
 {
     return policy->hidden.count;

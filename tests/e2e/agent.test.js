@@ -1,0 +1,195 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { symlinkSync } from 'node:fs';
+import { test } from 'node:test';
+import {
+  Audit, Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, Scratch, Session, WORKLOAD,
+  asUser, forAnyone, forkfence, shellQuote, waitFor, workloadArgv,
+} from './lib/index.js';
+
+const POLICY = { resources: { call: { processes: 10 } }, tools: { big: { resources: { processes: 100 } } } };
+const STOPPED = /forkfence: stopped workload: it reached its limit of 10 processes/;
+
+/** The options of one agent's session, with the workload on its PATH as `workload` and as `big`. */
+function fence({ policy = POLICY, daemon, flags = [] } = {}) {
+  const scratch = new Scratch();
+  const audit = daemon?.audit ?? new Audit(scratch.path('audit.jsonl'));
+  const env = { ...process.env, PATH: `${scratch.directory}:${process.env.PATH}` };
+  const where = daemon ? ['--socket', daemon.socket] : ['--audit', audit.path];
+  const args = ['agent', '--policy', scratch.policy(policy), ...where, ...flags, '--'];
+  for (const name of ['workload', 'big']) symlinkSync(WORKLOAD, scratch.path(name));
+  return {
+    scratch, audit, env, args,
+    run: (script) => forkfence([...args, 'bash', '-c', `${script}\nexit`], { env, cwd: scratch.directory }),
+    tools: () => audit.events('call.start').map(({ tool }) => tool),
+  };
+}
+
+/** A user's shell in tmux, in which `agent` has been started under the fence. */
+async function terminal(t, { scratch, env, args }, agent) {
+  const tmux = (...words) =>
+    execFileSync('tmux', ['-S', scratch.path('tmux'), '-f', '/dev/null', ...words], { env, encoding: 'utf8' });
+  const screen = () => tmux('capture-pane', '-p', '-J');
+  const shows = (pattern) =>
+    waitFor(pattern, () => pattern.test(screen())).catch((cause) => assert.fail(`${cause.message}\n${screen()}`));
+  const type = (line) => tmux('send-keys', line, 'Enter');
+  tmux('new-session', '-d', '-x', '120', '-y', '60', '-c', scratch.directory, 'env', 'HISTFILE=', 'PS1=user> ', 'bash', '--norc');
+  t.after(() => tmux('kill-server'));
+  await shows(/user>/);
+  type(`PS1='agent> ' ${shellQuote([FORKFENCE, ...args, ...agent])}`);
+  return { tmux, screen, shows, type };
+}
+
+for (const kind of ['a private', "the host's"]) {
+  const daemonFor = (t) => (kind === 'a private' ? undefined : Daemon.open(t));
+
+  test(`with ${kind} daemon, a runaway dies while an interactive bash and its jobs carry on`, async (t) => {
+    const agent = fence({ daemon: await daemonFor(t) });
+    const { tmux, shows, type } = await terminal(t, agent, ['bash', '--norc']);
+    const start = (name, end = '') => {
+      type(`workload -r ${name} -u never idle ${end}`);
+      return Process.announced(agent.scratch, name);
+    };
+    await shows(/^agent>/m);
+    const background = await start('background', '&');
+    type('workload -u never fork 500');
+    await shows(STOPPED);
+    type('big fork 50; echo "big=$?"');
+    await shows(/big=0/);
+
+    const foreground = await start('foreground');
+    tmux('send-keys', 'C-z');
+    await shows(/Stopped +workload -r foreground.*\nagent>/);
+    type('fg');
+    await shows(/fg\nworkload -r foreground/);
+    await waitFor('Ctrl-C to end it', () => (tmux('send-keys', 'C-c'), !foreground.alive));
+    tmux('resize-window', '-x', '100', '-y', '50');
+    await waitFor('the new size', () => (type('stty size >>size'), agent.scratch.read('size').includes('50 100')));
+
+    type('clear; suspend');
+    await shows(/Stopped .*forkfence[^]*user>/);
+    type('fg');
+    await shows(/user> fg[^]*^agent>/m);
+    assert.ok(background.alive);
+    type('exit 7');
+    await shows(/exit\nuser>/);
+    type('echo "status=$?"');
+    await shows(/status=7/);
+    assert.ok(!background.alive);
+    assert.deepEqual(agent.tools().slice(0, 4), ['workload', 'workload', 'big', 'workload']);
+    assert.equal(agent.audit.events('limit').length, 1);
+  });
+
+  test(`with ${kind} daemon, an unprivileged agent's own forkfence run serves and limits`, async (t) => {
+    const daemon = await daemonFor(t);
+    const { args, audit } = fence({ daemon, policy: { resources: { call: { processes: 10 } } } });
+    const inner = [FORKFENCE, 'run', ...(daemon ? ['--socket', daemon.socket] : []), '--limit', 'processes=30', '--'];
+    const agent = ['sh', '-c', `${shellQuote(forAnyone([...inner, ...FIXTURE_SERVER]))}; exit`];
+    const server = asUser(daemon && NOBODY, [FORKFENCE, ...args, ...agent]);
+    const env = daemon ? {} : { SUDO_UID: `${NOBODY}`, SUDO_GID: `${NOBODY}`, SUDO_USER: 'nobody' };
+    const session = await Session.open(t, { direct: true, server, env, scratch: new Scratch(NOBODY) });
+    assert.ok(!(await session.work('fork 20')).isError);
+    assert.match(JSON.stringify(await session.work('fork 50')), /stopped work: it reached its limit of 30 processes/);
+    await session.close();
+    assert.deepEqual(audit.events('session.start').map(({ uid }) => uid), [NOBODY, NOBODY]);
+  });
+}
+
+test('Ctrl-Z, fg and Ctrl-C reach an agent that has no job control', async (t) => {
+  const agent = fence();
+  const { tmux, shows, type } = await terminal(t, agent, ['sh', '-c', 'echo "a""wake"; exec sed -u s/ping/pong/']);
+  await shows(/awake/);
+  tmux('send-keys', 'C-z');
+  await shows(/Stopped .*forkfence[^]*user>/);
+  type('fg');
+  type('ping1');
+  await shows(/pong1/);
+  tmux('send-keys', 'C-c');
+  await shows(/\^C\nuser>/);
+  type('echo "status=$?"');
+  await shows(/status=130/);
+});
+
+test("a full-screen agent's cursor and lower lines stay, and the stop is told again at the end", async (t) => {
+  const agent = fence();
+  const script = `exec 2>&-; stty raw -echo; printf '\\033[2J\\033[9;1Hpainted'; workload -u never fork 50 >&-; read -rn1; clear; stty sane`;
+  const { tmux, screen, shows } = await terminal(t, agent, ['bash', agent.scratch.write('tui', script)]);
+  await shows(new RegExp(`^${STOPPED.source}`));
+  assert.equal(tmux('display', '-p', '#{cursor_x},#{cursor_y}'), '7,8\n');
+  assert.match(tmux('capture-pane', '-p', '-S', '8', '-E', '8'), /^painted\n/);
+  tmux('send-keys', 'q');
+  await shows(/user>/);
+  assert.match(screen(), STOPPED);
+});
+
+test('a command has the limits of the program that it is seen to run, or mentions', async () => {
+  const agent = fence();
+  const { stdout, stderr } = await agent.run(`
+    sh -c 'cd . && A=1 nice big fork 50 2>&1' >/dev/null; echo $?
+    sh -c 'true; big fork 50' >/dev/null; echo $?
+    (big fork 50; exit) >/dev/null; echo $?
+    sh -c 'workload -u never fork 50'; echo $?
+    sh -c 'true; workload -u never fork 50'; echo $?`);
+  assert.equal(stdout.match(/^\d+$/gm).join(), '0,0,0,137,137');
+  assert.match(stderr, STOPPED);
+  assert.match(stderr, /stopped sh: it reached its limit of 10 processes/);
+  assert.deepEqual(agent.tools(), ['big', 'sh', 'bash', 'workload', 'sh']);
+  assert.deepEqual(agent.audit.events('call.end').map(({ outcome }) => outcome), ['ok', 'ok', 'ok', 'stopped', 'stopped']);
+});
+
+for (const [limit, value, mode] of [
+  ['memory', '64Mi', 'allocate 512'], ['cpu_time', 0.2, 'burn 10000'], ['timeout', 0.2, 'idle'],
+]) {
+  test(`a program's ${limit} stops it, and not the agent`, async () => {
+    const agent = fence({ policy: { tools: { workload: { resources: { [limit]: value } } } } });
+    const { status, stderr } = await agent.run(`workload -u never ${mode}; exit 5`);
+    assert.match(stderr, new RegExp(`^forkfence: stopped workload: .*${limit}`, 'm'));
+    assert.equal(status, 5);
+  });
+}
+
+test('a fork that runs no program is limited too', async () => {
+  const { stdout, stderr } = await fence().run(
+    'mkfifo f; (for i in {1..300}; do read -t 10 <>f & done; wait); echo "status=$?"');
+  assert.match(stderr, /stopped a process of the agent: it reached its limit of 100 processes/);
+  assert.equal(stdout, 'status=137\n');
+});
+
+test('the commands of a program named by --through are calls of their own', async () => {
+  const agent = fence({ flags: ['--through', 'sh'] });
+  const { stdout } = await agent.run(
+    `echo 'until grep -q "argv...sh" audit.jsonl; do :; done; workload -u never fork 50; echo alive' | sh`);
+  assert.match(stdout, /alive/);
+  assert.equal(agent.tools().at(-1), 'workload');
+});
+
+test("rules that cannot apply are named at the start, the ceiling's too", async (t) => {
+  const daemon = await Daemon.open(t, { policy: { resources: { call: { processes: 20 } }, tools: { dd: { action: 'deny' } } } });
+  const tools = { ...POLICY.tools, rm: { action: 'deny' }, git: { rate_limit: { max: 1, window: 'minute' } } };
+  const { stderr } = await fence({ daemon, policy: { default: 'deny', tools } }).run('big -u never fork 50');
+  assert.match(stderr, /policy\.json are not enforced: default, tools\.rm\.action, tools\.git\./);
+  assert.match(stderr, /ceiling are not enforced: tools\.dd\.action\n/);
+  assert.match(stderr, /stopped big: it reached its limit of 20 processes/);
+  assert.equal((await forkfence(['agent', '--no-probe', '--', 'true'])).status, 2);
+});
+
+test("an agent's calls outlast a restart of the daemon, and so does a command that began meanwhile", async (t) => {
+  const daemon = await Daemon.open(t);
+  const agent = fence({ daemon });
+  const command = (mode, files) => shellQuote(workloadArgv(mode, agent.scratch, files));
+  const ended = agent.run(`
+    ${command('fork 50', { after: 'go', until: 'never' })} &
+    ${command('idle', { ready: 'up', until: 'down' })}
+    (: >began; exec ${command('fork 50', { after: 'go', until: 'never' })}); wait
+    big fork 50 >/dev/null; echo "big=$?"`);
+  await waitFor('two calls', () => agent.tools().length === 2);
+  await daemon.stop('SIGKILL');
+  agent.scratch.write('down');
+  await agent.scratch.until('began');
+  await daemon.start();
+  await waitFor('a third call', () => agent.tools().length === 3);
+  agent.scratch.write('go');
+  const { stdout, stderr } = await ended;
+  assert.equal(stderr.match(new RegExp(STOPPED, 'g')).length, 2);
+  assert.match(stdout, /big=0/);
+});

@@ -1,0 +1,106 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/status.h"
+#include "gate/terminal.h"
+#include "util/text.h"
+
+static void warn_of_call_rules(const struct policy *policy, const struct resources *limits, const char *whose)
+{
+    CLEANUP(buffer_release) struct buffer rules = {0};
+
+    policy_list_call_rules(policy, limits, &rules);
+
+    /* Not by log_notice(), which would cut a long list. */
+    CLEANUP(freep)
+    char *text = memory_format(
+        "forkfence: an agent's commands start unasked, so these rules of %s are not enforced: %s", whose,
+        buffer_text(&rules));
+
+    if (rules.length)
+        terminal_tell(text, &rules);
+}
+
+static cJSON *describe_call(const struct session_options *options, const char *tool)
+{
+    struct resources resources = policy_call_resources(options->policy, tool);
+
+    resources_overlay(&resources, &options->limits);
+    return resources_to_json(&resources);
+}
+
+static cJSON *describe_agent(const struct session_options *options, const char *through)
+{
+    CLEANUP(freep) char *names = memory_copy(through ?: "");
+    cJSON *agent = cJSON_CreateObject();
+    cJSON *programs = cJSON_CreateObject();
+    cJSON *parts = cJSON_CreateArray();
+    const char *tool;
+    char *rest = NULL;
+
+    for (size_t i = 0; (tool = policy_tool_name(options->policy, i)); i++)
+        cJSON_AddItemToObject(programs, tool, describe_call(options, tool));
+    for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
+        cJSON_AddItemToArray(parts, cJSON_CreateString(basename(name)));
+    fields_add_text(agent, "program", basename(options->command[0]));
+    fields_add(agent, "resources", describe_call(options, ""));
+    fields_add(agent, "programs", programs);
+    fields_add(agent, "through", parts);
+    return agent;
+}
+
+static void on_note(void *repeat, const cJSON *message)
+{
+    terminal_tell(fields_text(message, "text") ?: "", repeat);
+}
+
+static void run_agent(struct session *session, const char *through, struct buffer *repeat)
+{
+    cJSON *agent = describe_agent(session->options, through);
+    cJSON *message = fields_new("agent");
+
+    if (session->calls.ceiling)
+        warn_of_call_rules(session->calls.ceiling->policy, &(struct resources){0}, "the host's ceiling");
+    /* A message of its own, which a daemon that knows no agents refuses. `resume` repeats it. */
+    fields_add(message, "agent", cJSON_Duplicate(agent, true));
+    fields_add(session->description, "agent", agent);
+    link_listen(session->calls.link, on_note, repeat);
+    link_tell(session->calls.link, message);
+    session_start(session, 0, -1, -1);
+    while (session->state == SESSION_OPEN && !session->child.exited)
+        session_step(session);
+}
+
+int command_agent(int argc, char **argv)
+{
+    CLEANUP(options_release) struct options options = {.session.agent = true};
+    CLEANUP(buffer_release) struct buffer repeat = {0};
+    const char *through = NULL;
+    const struct flag flags[] = {
+        {"through", "LIST", "Programs that are part of the agent, and whose commands are calls",
+         .given = &through},
+        {0},
+    };
+    const struct options_syntax syntax = {
+        .usage = "Usage: forkfence agent [OPTIONS] -- AGENT [ARGUMENT...]\n\n"
+                 "Runs a whole agent on this terminal, and exits as it did. Each command that it\n"
+                 "starts is a call, named after the program and held to that tool's resource\n"
+                 "limits. Rules that deny, count or hold calls cannot apply.\n",
+        .own_flags = flags,
+    };
+    struct session session;
+    int status;
+
+    if (!options_parse(&options, &syntax, argc, argv, &status))
+        return status;
+    if (options.session.no_probe || options.session.notify)
+        return flags_refuse(argv[0], "%s is for call rules, which cannot apply to an agent's commands",
+                            options.session.no_probe ? "--no-probe" : "--notify");
+    warn_of_call_rules(options.session.policy, &options.session.limits, options.policy_path ?: "--limit");
+    if (session_open(&session, &options.session))
+        run_agent(&session, through, &repeat);
+    status = session_end(&session);
+    (void)fputs(buffer_text(&repeat), stderr);
+    return status_pass_on(status);
+}
