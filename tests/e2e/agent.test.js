@@ -4,7 +4,7 @@ import { symlinkSync } from 'node:fs';
 import { test } from 'node:test';
 import {
   Audit, Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, Scratch, Session, WORKLOAD,
-  asUser, forAnyone, forkfence, shellQuote, waitFor, workloadArgv,
+  asUser, forAnyone, forkfence, runToEnd, shellQuote, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const POLICY = { resources: { call: { processes: 10 } }, tools: { big: { resources: { processes: 100 } } } };
@@ -144,9 +144,37 @@ for (const [limit, value, mode] of [
     const agent = fence({ policy: { tools: { workload: { resources: { [limit]: value } } } } });
     const { status, stderr } = await agent.run(`workload -u never ${mode}; exit 5`);
     assert.match(stderr, new RegExp(`^forkfence: stopped workload: .*${limit}`, 'm'));
+    assert.match(stderr, /only where it is the whole command, not in a script: workload\n/);
     assert.equal(status, 5);
   });
 }
+
+test('on_return ends what a command leaves behind, and only that', async () => {
+  const agent = fence({ policy: { tools: { sh: { resources: { on_return: 'kill' } } } } });
+  const { stdout } = await agent.run(`
+    workload -u done idle >/dev/null &
+    sh -c 'workload -u never idle &' | cat
+    kill -0 $! && echo alive`);
+  assert.match(stdout, /alive/);
+  assert.equal(agent.audit.events('process.exit', { signal: 9 }).length, 1);
+});
+
+test('signals are the agent\'s to handle or to go on ignoring', async () => {
+  const { args } = fence();
+  const script = 'trap "exit 9" TERM; kill -HUP $$; sh -c "kill -TERM $PPID"; sleep 10 & wait';
+  assert.equal((await runToEnd(['nohup', FORKFENCE, ...args, 'sh', '-c', script])).status, 9);
+});
+
+test('a closed terminal ends the agent and its jobs', async (t) => {
+  const agent = fence();
+  const { tmux, shows, type } = await terminal(t, agent, ['bash', '--norc']);
+  await shows(/^agent>/m);
+  type('setsid workload -r job -u never idle');
+  const job = await Process.announced(agent.scratch, 'job');
+  tmux('respawn-pane', '-k', 'cat');
+  await agent.audit.event('session.end');
+  assert.ok(!job.alive);
+});
 
 test('a fork that runs no program is limited too', async () => {
   const { stdout, stderr } = await fence().run(

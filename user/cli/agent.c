@@ -22,11 +22,46 @@ static void warn_of_call_rules(const struct policy *policy, const struct resourc
         terminal_tell(text, &rules);
 }
 
-static cJSON *describe_call(const struct session_options *options, const char *tool)
+static struct resources resources_of(const struct session_options *options, const char *tool)
 {
     struct resources resources = policy_call_resources(options->policy, tool);
 
     resources_overlay(&resources, &options->limits);
+    return resources;
+}
+
+static bool is_stricter_than_others(const struct session_options *options, const char *tool)
+{
+    struct resources own = resources_of(options, tool);
+    struct resources stated = resources_of(options, "");
+    struct resources others = resources_default_call();
+
+    resources_overlay(&others, &stated);
+    for (enum resource resource = 0; resource < RESOURCE_CONCURRENT_CALLS; resource++) {
+        if (resources_has(&own, resource) && own.value[resource] < others.value[resource])
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_strict_tools(const struct session_options *options)
+{
+    CLEANUP(buffer_release) struct buffer names = {0};
+    const char *tool;
+
+    for (size_t i = 0; (tool = policy_tool_name(options->policy, i)); i++) {
+        if (is_stricter_than_others(options, tool))
+            buffer_add_format(&names, "%s%s", names.length ? ", " : "", tool);
+    }
+    if (names.length)
+        log_notice("a tool's stricter limits hold only where it is the whole command, not in a script: %s",
+                   names.data);
+}
+
+static cJSON *describe_call(const struct session_options *options, const char *tool)
+{
+    struct resources resources = resources_of(options, tool);
+
     return resources_to_json(&resources);
 }
 
@@ -98,6 +133,7 @@ int command_agent(int argc, char **argv)
         return flags_refuse(argv[0], "%s is for call rules, which cannot apply to an agent's commands",
                             options.session.no_probe ? "--no-probe" : "--notify");
     warn_of_call_rules(options.session.policy, &options.session.limits, options.policy_path ?: "--limit");
+    warn_of_strict_tools(&options.session);
     if (session_open(&session, &options.session))
         run_agent(&session, through, &repeat);
     status = session_end(&session);

@@ -12,23 +12,26 @@ enum {
     EXIT_NOT_FOUND = 127,
 };
 
-static void reset_signals(void)
+static void reset_signals(bool keeps_ignoring)
 {
     sigset_t none;
 
-    for (int number = 1; number < NSIG; number++)
-        (void)signal(number, SIG_DFL);
+    for (int number = 1; number < NSIG; number++) {
+        if (!keeps_ignoring || number == SIGPIPE)
+            (void)signal(number, SIG_DFL);
+    }
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void child_main(char *const *command, int release_fd, int stdin_fd, int stdout_fd)
+static _Noreturn void child_main(const struct child *child, char *const *command, int release_fd,
+                                 int stdin_fd, int stdout_fd)
 {
     char byte;
 
     if (read(release_fd, &byte, 1) != 1)
         _exit(EXIT_NOT_RELEASED);
-    reset_signals();
+    reset_signals(child->keeps_ignoring);
     if ((stdin_fd < 0 || dup2(stdin_fd, STDIN_FILENO) >= 0) &&
         (stdout_fd < 0 || dup2(stdout_fd, STDOUT_FILENO) >= 0))
         execvp(command[0], command);
@@ -46,7 +49,7 @@ int child_fork(struct child *child, char *const *command, int stdin_fd, int stdo
         return error_set(error, -errno, "cannot start %s: %m", command[0]);
     if (pid == 0) {
         close(release[1]);
-        child_main(command, release[0], stdin_fd, stdout_fd);
+        child_main(child, command, release[0], stdin_fd, stdout_fd);
     }
 
     /* The pid is not reused before the gate has waited for it. */

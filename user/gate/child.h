@@ -10,6 +10,7 @@ struct child {
     pid_t pid;
     int pidfd;
     int release_fd;
+    bool keeps_ignoring; /* the signals that the gate was started with ignored; set before child_fork() */
     bool exited;
     int status; /* as wait() gives it */
 };

@@ -283,6 +283,7 @@ void session_start(struct session *session, int64_t call, int stdin_fd, int stdo
 {
     struct error error;
 
+    session->child.keeps_ignoring = session->options->agent;
     if (child_fork(&session->child, session->options->command, stdin_fd, stdout_fd, &error) < 0) {
         session_fail(session, "%s", error.text);
         return;

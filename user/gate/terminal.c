@@ -38,8 +38,11 @@ void terminal_follow_stop(const struct child *child, int signal_number)
 
     pid_t group = getpgid(child->pid);
     bool leads = group == child->pid;
+    bool wants_terminal = signal_number == SIGTTIN || signal_number == SIGTTOU;
 
-    stop_self(signal_number);
+    /* The shell may have given the terminal to the gate's group already. */
+    if (!(leads && wants_terminal && tcgetpgrp(terminal) == getpgrp()))
+        stop_self(signal_number);
     if (!leads) {
         (void)pidfd_signal(child->pidfd, SIGCONT);
         return;
