@@ -16,10 +16,7 @@ const PLAN = { rounds: 40, warmUp: 40, batch: 50 };
 const STREAMS = 1000;
 
 // supergateway has no option for its address, and would take every interface.
-const ON_LOOPBACK = `data:text/javascript,${encodeURIComponent(`
-  import { Server } from 'node:net';
-  const { listen } = Server.prototype;
-  Server.prototype.listen = function (port, ...rest) { return listen.call(this, port, '127.0.0.1', ...rest); };`)}`;
+const ON_LOOPBACK = join(ROOT, 'tests/fixtures/loopback.js');
 
 const PEERS = {
   supergateway: (port) => ['--import', ON_LOOPBACK, join(ROOT, 'node_modules/supergateway/dist/index.js'), '--port', port,

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { describe, test } from 'node:test';
 import {
-  HttpFence, INITIALIZE, Process, UPSTREAM_SERVER, assertStopped, assertUntouched, forkfence, reported, startUpstream, textOf,
+  Daemon, HttpFence, INITIALIZE, Process, UPSTREAM_SERVER, assertStopped, assertUntouched, forkfence, reported, startUpstream, textOf,
   toolCall, vacantPort, waitFor, workloadArgv,
 } from './lib/index.js';
 
@@ -79,6 +79,25 @@ describe('a local upstream', { concurrency: 2 }, () => {
       await spared.process.gone();
     });
   }
+
+  test("under the host's daemon, a held call goes to the server once it is approved", async (t) => {
+    const daemon = await Daemon.open(t);
+    const port = await vacantPort();
+    const proxy = await HttpFence.open(t, {
+      daemon,
+      policy: { tools: { run: { action: 'require_approval' } } },
+      server: [...UPSTREAM_SERVER, '--port', String(port)],
+      flags: ['--upstream', `http://127.0.0.1:${port}/json`, ...LIMIT],
+    });
+    const body = toolCall(1, 'run', { argv: workloadArgv('fork 500', proxy.scratch) }, { _meta: { progressToken: 'p' } });
+    const answer = await proxy.start({ headers: await proxy.initialize(), body }).answer;
+    const { call } = await proxy.audit.event('call.start', { decision: 'hold' });
+    assert.equal((await forkfence(['approve', '--socket', daemon.socket, call])).status, 0);
+    await answer.ended;
+    assert.match(answer.messages[0].params.message, /approval/);
+    assertStopped(answer.reply.result, 'processes');
+    assert.equal(await proxy.close(), 0);
+  });
 
   test('the proxy ends with a server that it was given by pid', async (t) => {
     const proxy = await withPid(t, '/mcp');

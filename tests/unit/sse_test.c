@@ -33,7 +33,8 @@ static void check_events(const char *input, const char *expected)
 static void lines_end_in_cr_lf_or_both(void **state)
 {
     (void)state;
-    check_events("data: a\n\ndata: b\r\n\r\ndata: c\r\rdata:d\r\n\n", "data: a\n\ndata: b\n\ndata: c\n\ndata: d\n\n");
+    check_events("data: a\n\ndata: b\r\n\r\ndata: c\r\rdata:d\r\n\n",
+                 "data: a\n\ndata: b\n\ndata: c\n\ndata: d\n\n");
 }
 
 static void data_lines_are_joined_and_lose_one_space(void **state)
@@ -45,7 +46,8 @@ static void data_lines_are_joined_and_lose_one_space(void **state)
 static void the_last_id_type_and_retry_count(void **state)
 {
     (void)state;
-    check_events("id: 1\nid: 2\nevent: x\nretry: 5\nretry: 6s\n\nid\n\n", "event: x\nid: 2\nretry: 5\n\nid: \n\n");
+    check_events("id: 1\nid: 2\nevent: x\nretry: 5\nretry: 6s\n\nid\n\n",
+                 "event: x\nid: 2\nretry: 5\n\nid: \n\n");
 }
 
 static void comments_and_unknown_fields_leave_an_empty_event(void **state)
