@@ -115,7 +115,9 @@ static void seek(struct station *station)
         wake_after(station, SEEK_INTERVAL);
     } else if (port_find_holder(&station->port, &sockets, &station->holder, &error) < 0 ||
                hold_process(station, station->holder.pid, &error) < 0) {
-        set_fault(station, error.text);
+        /* The socket of a server that is exiting outlasts its descriptors for a moment. */
+        if (!*station->fault.text || station->delay > 2 * SEEK_INTERVAL)
+            set_fault(station, error.text);
         seek_later(station);
     } else {
         error_set(&station->fault, 0, "the server is not fenced yet");
