@@ -17,6 +17,7 @@ int command_events(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_kill(int argc, char **argv);
+int command_learn(int argc, char **argv);
 int command_proxy(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -81,6 +81,14 @@ static bool add_quoted(struct buffer *out, const struct buffer *name)
     return true;
 }
 
+static void add_key(struct buffer *out, const struct buffer *key)
+{
+    if (key->length > MAX_SIMPLE_KEY)
+        buffer_add_format(out, "  ? %s\n  :\n", key->data);
+    else
+        buffer_add_format(out, "  %s:\n", key->data);
+}
+
 static void add_entry(struct buffer *out, const struct buffer *key, struct json tool)
 {
     CLEANUP(buffer_release) struct buffer description = {0};
@@ -89,10 +97,7 @@ static void add_entry(struct buffer *out, const struct buffer *key, struct json 
     (void)skim_text(skim_member(tool, "description"), &description);
     if (description.length)
         add_remark(out, "  # >", description.data, description.length);
-    if (key->length > MAX_SIMPLE_KEY)
-        buffer_add_format(out, "  ? %s\n  :\n", key->data);
-    else
-        buffer_add_format(out, "  %s:\n", key->data);
+    add_key(out, key);
     buffer_add_format(out, "    # Because %s.\n    class: %s\n    risk: %s\n%s\n", guess.why,
                       class_name(guess.class), class_risk_name(guess.risk), rules[guess.class]);
 }
@@ -107,16 +112,39 @@ static bool loader_accepts(const struct buffer *key)
     return policy_parse("name", text, strlen(text), &policy, &ignored) == 0;
 }
 
+/* In a policy, "*" stands for every tool. */
+static bool make_key(struct buffer *key, const struct buffer *name)
+{
+    return !text_equal(buffer_text(name), "*") && add_quoted(key, name) && loader_accepts(key);
+}
+
+static void add_omission(struct buffer *out, const struct buffer *name)
+{
+    add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(name), name->length);
+}
+
+bool starter_add_key(struct buffer *out, const char *tool)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    CLEANUP(buffer_release) struct buffer key = {0};
+
+    buffer_add_text(&name, tool);
+    if (!make_key(&key, &name)) {
+        add_omission(out, &name);
+        return false;
+    }
+    add_key(out, &key);
+    return true;
+}
+
 /* Returns whether the tool got an entry. */
 static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    /* In a policy, "*" stands for every tool. */
-    if (skim_text(skim_member(tool, "name"), &name) < 0 || text_equal(buffer_text(&name), "*") ||
-        !add_quoted(&key, &name) || !loader_accepts(&key)) {
-        add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(&name), name.length);
+    if (skim_text(skim_member(tool, "name"), &name) < 0 || !make_key(&key, &name)) {
+        add_omission(out, &name);
         buffer_add_text(out, "\n");
         return false;
     }

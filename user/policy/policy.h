@@ -69,6 +69,15 @@ struct verdict {
 /* Applies the rules that need no state. `arguments` may be absent. */
 void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
                    struct verdict *verdict);
+
+struct blindness {
+    void (*pass_over)(void *context, const char *rule);
+    void *context;
+};
+
+/* The same for a call whose arguments are not known. It passes over each rule that would read them. */
+void policy_decide_blind(const struct policy *policy, const char *tool, const struct blindness *blindness,
+                         struct verdict *verdict);
 /* The name under which the audit log records a denial by this limit: "tools.NAME.limits.COUNTER". */
 const char *limit_rule(const struct limit *limit);
 /* Turns an allowing verdict into the denial of the counter that is full, which says when to try again. */

@@ -55,7 +55,15 @@ struct trial {
     const char *tool;
     struct json arguments;
     struct verdict *verdict;
+    const struct blindness *blindness; /* NULL: the arguments are known */
 };
+
+static bool passes_over(const struct trial *trial, const char *rule, bool reads_arguments)
+{
+    if (trial->blindness && reads_arguments)
+        trial->blindness->pass_over(trial->blindness->context, rule);
+    return trial->blindness && reads_arguments;
+}
 
 static bool deny_tool(const struct trial *trial, const char *rule, const char *cause, const char *remark)
 {
@@ -79,6 +87,8 @@ static bool try_rule(const struct trial *trial, const struct rule *rule)
 {
     if (rule->kind == RULE_DENY)
         return deny_tool(trial, rule->name, DENIED_TOOL, rule->on_deny);
+    if (passes_over(trial, rule->name, rule->conditions.count))
+        return true;
 
     struct finding finding = conditions_test(&rule->conditions, trial->arguments);
 
@@ -127,6 +137,9 @@ static const char *read_amount(const struct path *path, struct json arguments, d
 
 static bool try_limit(const struct trial *trial, const struct limit *limit)
 {
+    if (passes_over(trial, limit->rule, limit->when.count || limit->amount_from.text))
+        return true;
+
     struct verdict *verdict = trial->verdict;
     struct finding applies = conditions_test(&limit->when, trial->arguments);
     struct charge charge = limit->charge;
@@ -168,10 +181,10 @@ static bool try_policy(const struct trial *trial, const struct policy *policy, c
            (!listed || try_limits(trial, listed)) && try_limits(trial, &policy->all);
 }
 
-void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
-                   struct verdict *verdict)
+static void decide(const struct policy *policy, const struct trial *trial)
 {
-    const struct tool *listed = policy_find_tool(policy, tool);
+    struct verdict *verdict = trial->verdict;
+    const struct tool *listed = policy_find_tool(policy, trial->tool);
     const struct tool *holder = listed && listed->action == DECISION_HOLD ? listed : &policy->all;
 
     verdict->decision = DECISION_ALLOW;
@@ -179,13 +192,25 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
     verdict->reason = (struct buffer){0};
     verdict->charge_count = 0;
     verdict->approval_timeout = 0;
-    if (!try_policy(&(struct trial){tool, arguments, verdict}, policy, listed)) {
+    if (!try_policy(trial, policy, listed)) {
         verdict->charge_count = 0;
     } else if (holder->action == DECISION_HOLD) {
         verdict->decision = DECISION_HOLD;
         verdict->rule = holder->action_rule;
         verdict->approval_timeout = holder->approval_timeout;
     }
+}
+
+void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
+                   struct verdict *verdict)
+{
+    decide(policy, &(struct trial){tool, arguments, verdict, NULL});
+}
+
+void policy_decide_blind(const struct policy *policy, const char *tool, const struct blindness *blindness,
+                         struct verdict *verdict)
+{
+    decide(policy, &(struct trial){tool, {0}, verdict, blindness});
 }
 
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial)

@@ -34,6 +34,9 @@ struct state_call {
     size_t charge_count; /* at most STATE_MAX_CHARGES */
 };
 
+/* Whose counters the call uses in each scope. The caller frees each. */
+void state_name_owners(const struct state_call *call, char *owners[static SCOPE_GLOBAL + 1]);
+
 /* Counts a call, and has stored that by the time it returns. Returns 0; or -EDQUOT with `denial` set; or
  * -EIO with `error` set, if it could not be stored and so nothing was counted. */
 int state_admit(struct state *state, const struct state_call *call, int64_t now,

@@ -30,15 +30,18 @@ struct tally {
 
 /* Owners are stored, so their spelling is part of the schema. With the name's length, no name and grant can
  * pose as another pair. */
+void state_name_owners(const struct state_call *call, char *owners[static SCOPE_GLOBAL + 1])
+{
+    owners[SCOPE_SESSION] = state_session_owner(call->session);
+    owners[SCOPE_GRANT] =
+        memory_format("grant %u %zu %s %s", call->uid, strlen(call->name), call->name, call->grant);
+    owners[SCOPE_GLOBAL] = memory_format("global %u %s", call->uid, call->name);
+}
+
 static void tally_name_owners(struct tally *tally)
 {
-    const struct state_call *call = tally->call;
-
-    tally->owners[SCOPE_SESSION] = state_session_owner(call->session);
-    tally->owners[SCOPE_GRANT] =
-        memory_format("grant %u %zu %s %s", call->uid, strlen(call->name), call->name, call->grant);
-    tally->owners[SCOPE_GLOBAL] = memory_format("global %u %s", call->uid, call->name);
-    tally->user = memory_format("user %u", call->uid);
+    state_name_owners(tally->call, tally->owners);
+    tally->user = memory_format("user %u", tally->call->uid);
 }
 
 static void tally_release(struct tally *tally)

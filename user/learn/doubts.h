@@ -1,0 +1,22 @@
+/* The rules of a policy that a log cannot be judged by. */
+#pragma once
+
+#include <stdio.h>
+
+#include "policy/policy.h"
+#include "util/table.h"
+
+/* Zero is none. */
+struct doubts {
+    struct table by_rule;
+    struct doubt *first;
+    struct doubt *last;
+};
+
+void doubts_release(struct doubts *doubts);
+/* Each counts one more call that met such a rule. */
+void doubts_add_argument_rule(void *doubts, const char *rule);
+void doubts_add_call(struct doubts *doubts, const struct policy *policy, const char *tool);
+/* Adds those that are about no one call. */
+void doubts_add_policy(struct doubts *doubts, const struct policy *policy);
+void doubts_print(const struct doubts *doubts, FILE *out);
