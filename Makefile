@@ -15,7 +15,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DFORKFENCE_VERSION='"$(VERSION)"' \
 	-DBPF_DIRECTORY='"$(BUILD)"' -Iuser -I. $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
-USER_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lhttp_parser -lm -pthread
+USER_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES) ncursesw) -lhttp_parser -lm -pthread
 BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -Wall -Wextra -Werror \
 	-Wno-unused-parameter -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
@@ -32,7 +32,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_
 all: $(BUILD)/forkfence
 
 dependencies:
-	@{ $(PKG_CONFIG) --exists $(LIBRARIES) && command -v $(CC) && command -v $(CLANG) && command -v llvm-strip; } \
+	@{ $(PKG_CONFIG) --exists $(LIBRARIES) ncursesw && command -v $(CC) && command -v $(CLANG) && command -v llvm-strip; } \
 		>/dev/null 2>&1 || { echo "A compiler or library is missing: run scripts/setup to install it." >&2; exit 1; }
 
 $(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | dependencies

@@ -22,6 +22,7 @@ static const struct command {
     {"learn", command_learn, "Print a policy that fits the calls in an audit log"},
     {"check", command_check, "Validate a policy, decide one call, or replay a log"},
     {"ps", command_ps, "List sessions, calls and processes"},
+    {"top", command_top, "Watch them live, with approvals and recent stops"},
     {"events", command_events, "Print or follow the audit log"},
     {"sandboxes", command_sandboxes, "List the sandboxes that calls have created"},
     {"kill", command_kill, "Stop a session, a call or a sandbox"},

@@ -1,6 +1,6 @@
 /* `approve` and `deny`. */
 #include "cli/commands.h"
-#include "cli/query.h"
+#include "cli/orders.h"
 
 static const struct query_syntax approve_syntax = {
     .usage = "Usage: forkfence approve [OPTIONS] ID\n\n"
@@ -17,27 +17,37 @@ static const struct query_syntax deny_syntax = {
     .has_reason = true,
 };
 
-static int decide(const struct query_syntax *syntax, int argc, char **argv)
+static int decide(const struct query *query, bool allow)
 {
-    struct query query;
-    int status;
-
-    if (!query_parse(&query, syntax, argc, argv, &status))
-        return status;
-
     cJSON *request = fields_new("decide");
 
-    fields_add_flag(request, "allow", syntax == &approve_syntax);
-    fields_add_text(request, "reason", query.reason && *query.reason ? query.reason : NULL);
-    return query_find(&query, request, "`forkfence approvals` lists the calls that await approval");
+    fields_add_flag(request, "allow", allow);
+    fields_add_text(request, "reason", query->reason && *query->reason ? query->reason : NULL);
+    return query_find(query, request, "`forkfence approvals` lists the calls that await approval");
+}
+
+int approve_call(const struct query *query)
+{
+    return decide(query, true);
+}
+
+int deny_call(const struct query *query)
+{
+    return decide(query, false);
 }
 
 int command_approve(int argc, char **argv)
 {
-    return decide(&approve_syntax, argc, argv);
+    struct query query;
+    int status;
+
+    return query_parse(&query, &approve_syntax, argc, argv, &status) ? approve_call(&query) : status;
 }
 
 int command_deny(int argc, char **argv)
 {
-    return decide(&deny_syntax, argc, argv);
+    struct query query;
+    int status;
+
+    return query_parse(&query, &deny_syntax, argc, argv, &status) ? deny_call(&query) : status;
 }

@@ -5,6 +5,7 @@
 #include "cli/flags.h"
 #include "cli/options.h"
 #include "cli/screen.h"
+#include "cli/viewer.h"
 #include "policy/units.h"
 #include "tap/survey.h"
 #include "tap/tap.h"
@@ -52,10 +53,17 @@ static void on_server_exit(evutil_socket_t fd, short what, void *context)
     session_close(tap->session);
 }
 
-static void watch(struct tap *tap, const struct target *target)
+static void on_viewer_exit(evutil_socket_t fd, short what, void *session)
+{
+    (void)fd, (void)what;
+    session_close(session);
+}
+
+static void watch(struct tap *tap, const struct target *target, struct viewer *viewer)
 {
     struct session *session = tap->session;
     struct event *exit = event_new(session->base, target->pidfd, EV_READ, on_server_exit, tap);
+    struct event *quit = event_new(session->base, viewer->pidfd, EV_READ, on_viewer_exit, session);
 
     log_notice("attached to process %d, %s. It cannot block a call itself, or read TLS. Ctrl-C leaves the "
                "server as it was",
@@ -63,22 +71,31 @@ static void watch(struct tap *tap, const struct target *target)
                session->options->observe ? "watching only (--enforce applies the limits)"
                                          : "enforcing limits and stopping the processes of denied calls");
     event_add(exit, NULL);
+    if (viewer->started) {
+        event_add(quit, NULL);
+        viewer_show(viewer, session);
+    }
     while (session->state == SESSION_OPEN && !ferror(stdout))
         session_step(session);
     event_free(exit);
+    event_free(quit);
 }
 
-static int attach(const struct session_options *options, const struct target *target, bool json)
+static int attach(const struct session_options *options, const struct target *target, bool json, bool top)
 {
-    CLEANUP(display_release) struct display display = {.json = json};
+    CLEANUP(display_release) struct display display = {.json = json, .silent = top};
+    struct viewer viewer = {.pidfd = -1};
     struct session session;
     struct tap tap = {0};
 
+    if (top && !viewer_start(&viewer))
+        return EXIT_USAGE;
     /* No server is started, so there is nothing to leave sudo's privilege for. */
     (void)unsetenv("SUDO_UID");
     if (session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
-        watch(&tap, target);
+        watch(&tap, target, &viewer);
     session_finish(&session);
+    viewer_end(&viewer);
     tap_release(&tap);
     if (session.daemon_died && session.started && session.address && !options->observe)
         log_notice("the limits may stay in the kernel until the daemon is started again");
@@ -96,9 +113,11 @@ int command_attach(int argc, char **argv)
     CLEANUP(target_release) struct target target = {.pidfd = -1};
     const char *enforce = NULL;
     const char *json = NULL;
+    const char *top = NULL;
     const struct flag flags[] = {
         {"enforce", NULL, "Apply the limits, and stop the processes of denied calls", .given = &enforce},
         {"json", NULL, "Print JSON, one object a line", .given = &json},
+        {"top", NULL, "Show the live tree of `forkfence top`, in place of lines", .given = &top},
         {0},
     };
     const struct options_syntax syntax = {
@@ -117,12 +136,14 @@ int command_attach(int argc, char **argv)
 
     if (enforce && options.session.observe)
         return flags_refuse("attach", "--enforce cannot go with --observe");
-    if (!pid && enforce)
-        return flags_refuse("attach", "--enforce needs a PID");
+    if (top && json)
+        return flags_refuse("attach", "--top cannot go with --json");
+    if (!pid && (enforce || top))
+        return flags_refuse("attach", "--%s needs a PID", enforce ?: top);
     if (!pid)
         return screen_close(survey_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     status = target_open(&target, pid);
     options.session.command = target.argv.words;
     options.session.observe = !enforce;
-    return status ?: attach(&options.session, &target, json);
+    return status ?: attach(&options.session, &target, json, top);
 }

@@ -23,3 +23,4 @@ int command_ps(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_sandboxes(int argc, char **argv);
 int command_wrap(int argc, char **argv);
+int command_top(int argc, char **argv);

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/orders.h"
 #include "cli/roll.h"
 #include "util/error.h"
 
@@ -10,7 +11,7 @@ static const struct query_syntax syntax = {
     .missing = "ID is missing",
 };
 
-static int kill_sandbox(const struct query *query)
+int kill_sandbox(const struct query *query)
 {
     CLEANUP(cJSON_Deletep) cJSON *sandboxes = cJSON_CreateArray();
     int status = roll_query(query, "condemn", sandboxes);
@@ -32,14 +33,18 @@ static int kill_sandbox(const struct query *query)
     return EXIT_SUCCESS;
 }
 
+int kill_any(const struct query *query)
+{
+    bool found = false;
+    int status = query_search(query, fields_new("kill"), &found);
+
+    return found ? EXIT_SUCCESS : status ?: kill_sandbox(query);
+}
+
 int command_kill(int argc, char **argv)
 {
     struct query query;
-    bool found = false;
     int status;
 
-    if (!query_parse(&query, &syntax, argc, argv, &status))
-        return status;
-    status = query_search(&query, fields_new("kill"), &found);
-    return found ? EXIT_SUCCESS : status ?: kill_sandbox(&query);
+    return query_parse(&query, &syntax, argc, argv, &status) ? kill_any(&query) : status;
 }

@@ -1,10 +1,9 @@
 #include "cli/ps_table.h"
 
 #include <inttypes.h>
-#include <pwd.h>
 
+#include "cli/cell.h"
 #include "cli/screen.h"
-#include "control/fields.h"
 #include "util/text.h"
 
 enum {
@@ -44,46 +43,12 @@ static void row_finish(const struct ps_table *table, bool bold, const struct row
               buffer_text(&row->name));
 }
 
-static void add_count(struct buffer *out, int64_t count)
-{
-    buffer_add_format(out, "%" PRId64, count);
-}
-
-/* At most four characters. */
-static void add_size(struct buffer *out, int64_t bytes)
-{
-    const char *unit = "KMGTPE";
-    double size = (double)bytes / 1024;
-
-    for (; size >= 999.5; unit++)
-        size /= 1024;
-    buffer_add_format(out, "%.*f%c", bytes && size < 9.95, size, *unit);
-}
-
-static void add_use(struct buffer *out, const cJSON *item, const char *name,
-                    void (*add)(struct buffer *out, int64_t amount))
-{
-    int64_t use = fields_integer(fields_get(item, "usage"), name, -1);
-    int64_t max = fields_integer(fields_get(item, "limits"), name, -1);
-
-    if (use < 0) {
-        buffer_add_text(out, "-");
-        return;
-    }
-    add(out, use);
-    if (max >= 0) {
-        buffer_add_text(out, "/");
-        add(out, max);
-    }
-}
-
-static struct row budget_row(const cJSON *item, const char *name_key)
+static struct row budget_row(const cJSON *item)
 {
     struct row row = {.id = fields_text(item, "id"), .state = fields_text(item, "state")};
 
-    add_use(&row.processes, item, "processes", add_count);
-    add_use(&row.memory, item, "memory_bytes", add_size);
-    buffer_add_text(&row.name, fields_text(item, name_key) ?: "");
+    cell_add_use(&row.processes, item, "processes", cell_add_count);
+    cell_add_use(&row.memory, item, "memory_bytes", cell_add_size);
     return row;
 }
 
@@ -91,21 +56,9 @@ static void print_process(const struct ps_table *table, const cJSON *process)
 {
     CLEANUP(freep) char *id = memory_format("  pid %" PRId64, fields_integer(process, "pid", 0));
     CLEANUP(row_release) struct row row = {.id = id, .state = fields_text(process, "evidence")};
-    const cJSON *command = fields_get(process, "command");
-    const cJSON *word;
 
-    add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
-    if (fields_text(process, "job"))
-        buffer_add_format(&row.name, "%s: ", fields_text(process, "job"));
-    cJSON_ArrayForEach(word, command) {
-        const char *slash = word == command->child ? strrchr(word->valuestring, '/') : NULL;
-        bool is_path = slash && !strchr(word->valuestring, ' ');
-
-        buffer_add_format(&row.name, "%s%s", word == command->child ? "" : " ",
-                          is_path ? slash + 1 : word->valuestring);
-    }
-    if (!row.name.length)
-        buffer_add_text(&row.name, "?");
+    cell_add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
+    cell_add_command(&row.name, process);
     row_finish(table, false, &row);
 }
 
@@ -123,22 +76,17 @@ static void print_processes(const struct ps_table *table, const cJSON *session, 
 
 static void print_session(const struct ps_table *table, const cJSON *session)
 {
-    CLEANUP(row_release) struct row row = budget_row(session, "name");
-    uid_t uid = (uid_t)fields_integer(session, "uid", 0);
-    const struct passwd *user = getpwuid(uid);
-    CLEANUP(freep) char *owner = user ? memory_copy(user->pw_name) : memory_format("%u", uid);
-    CLEANUP(freep) char *name = buffer_take(&row.name);
+    CLEANUP(row_release) struct row row = budget_row(session);
     const cJSON *calls = fields_get(session, "calls");
     const cJSON *call;
 
-    /* The owner comes first, so that no name can push it off the line. */
-    buffer_add_format(&row.name, "%s: %s%s", owner, name,
-                      fields_flag(session, "observe") ? " (observe)" : "");
+    cell_add_session(&row.name, session);
     row_finish(table, true, &row);
     print_processes(table, session, "");
     cJSON_ArrayForEach(call, calls) {
-        CLEANUP(row_release) struct row call_row = budget_row(call, "tool");
+        CLEANUP(row_release) struct row call_row = budget_row(call);
 
+        buffer_add_text(&call_row.name, fields_text(call, "tool") ?: "");
         row_finish(table, false, &call_row);
         if (call_row.id)
             print_processes(table, session, call_row.id);

@@ -136,6 +136,8 @@ void display_record(struct display *display, const cJSON *record)
     tally(display, record, event, row);
     if (text_equal(event, "call.end") && display->calls.count > MAX_CALLS)
         table_remove(&display->calls, call, strlen(call));
+    if (display->silent)
+        return;
     if (display->json) {
         CLEANUP(cJSON_Deletep) cJSON *named = cJSON_Duplicate(record, true);
 

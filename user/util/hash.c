@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/random.h>
@@ -55,13 +56,18 @@ uint64_t hash_keyed(const uint64_t key[2], const void *bytes, size_t length)
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
+static uint64_t random_key[2];
+
+static void draw_key(void)
+{
+    if (getentropy(random_key, sizeof(random_key)) < 0)
+        _exit(log_error(EXIT_FAILURE, "cannot get random bytes from the kernel: %s", strerror(errno)));
+}
+
 uint64_t hash_bytes(const void *bytes, size_t length)
 {
-    static uint64_t key[2];
-    static bool drawn;
+    static pthread_once_t drawn = PTHREAD_ONCE_INIT;
 
-    if (!drawn && getentropy(key, sizeof(key)) < 0)
-        _exit(log_error(EXIT_FAILURE, "cannot get random bytes from the kernel: %s", strerror(errno)));
-    drawn = true;
-    return hash_keyed(key, bytes, length);
+    (void)pthread_once(&drawn, draw_key);
+    return hash_keyed(random_key, bytes, length);
 }
