@@ -18,9 +18,11 @@ struct config {
     struct config_node root;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `child` is declared here
 #define CONFIG_FOREACH(child, node) \
     for (const struct config_node *child = (node)->children, *end_ = child ? child + (node)->count : NULL; \
          child != end_; child++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* An error reads "LINE:COLUMN: cause". Release `config` either way. */
 int config_scan(const char *text, size_t length, struct config *config, struct error *error);
