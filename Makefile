@@ -49,6 +49,8 @@ $(BUILD)/probe.bpf.o.plain: $(wildcard bpf/*) | dependencies
 
 $(BUILD)/obj/user/probe/plain_object.o $(BUILD)/asan/user/probe/plain_object.o: $(BUILD)/probe.bpf.o.plain
 
+$(BUILD)/obj/user/dashboard/page.o $(BUILD)/asan/user/dashboard/page.o: $(wildcard user/dashboard/page/*)
+
 $(BUILD)/obj/%.o: %.c | dependencies
 	@mkdir -p $(@D)
 	@echo "CC $<"

@@ -8,4 +8,6 @@ export default [
     languageOptions: { globals: globals.nodeBuiltin },
     rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error' },
   },
+  // Its tests hand functions to the browser.
+  { files: ['user/dashboard/page/*.js', 'tests/*/dashboard*.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -29,6 +29,7 @@ static const struct command {
     {"approvals", command_approvals, "List the calls that await approval"},
     {"approve", command_approve, "Let a waiting call go"},
     {"deny", command_deny, "Deny a waiting call"},
+    {"dashboard", command_dashboard, "Print a link to the dashboard"},
     {"doctor", command_doctor, "Show what this machine can enforce"},
 };
 

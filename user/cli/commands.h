@@ -11,6 +11,7 @@ int command_approve(int argc, char **argv);
 int command_attach(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_daemon(int argc, char **argv);
+int command_dashboard(int argc, char **argv);
 int command_deny(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_events(int argc, char **argv);

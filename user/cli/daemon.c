@@ -2,6 +2,7 @@
 #include "cli/flags.h"
 #include "control/address.h"
 #include "daemon/host.h"
+#include "dashboard/dashboard.h"
 #include "policy/units.h"
 
 enum {
@@ -17,6 +18,7 @@ static const char usage[] = "Usage: forkfence daemon [OPTIONS]\n\n"
 int command_daemon(int argc, char **argv)
 {
     struct host_options options = {0};
+    struct dashboard dashboard = {0};
     const char *audit_size = NULL;
     const char *max_sessions = NULL;
     const char *approvers = NULL;
@@ -39,6 +41,14 @@ int command_daemon(int argc, char **argv)
         {"approvers", "GROUP", "Only its members and root may approve calls", &approvers, NULL},
         {"notify", "COMMAND", "Run for each call that awaits approval, with JSON on stdin", &options.notify,
          NULL},
+        {"listen", "HOST:PORT", "Serve the dashboard and /metrics; PORT alone: on loopback",
+         .given = &dashboard.options.listen},
+        {"metrics-token", "FILE", "Its first line is a bearer token for /metrics",
+         .given = &dashboard.metrics_token_path},
+        {"allow-hosts", "LIST", "Names by which browsers reach the dashboard",
+         .given = &dashboard.options.hosts},
+        {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &dashboard.options.tls_cert},
+        {"tls-key", "FILE", "The certificate's PEM key", .given = &dashboard.options.tls_key},
         {0},
     };
     uint64_t sessions = DEFAULT_MAX_SESSIONS;
@@ -55,6 +65,8 @@ int command_daemon(int argc, char **argv)
     if (remote_address_read(&options.daemon.counters, (char *)counters, password_path, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
+        return flags_refuse(argv[0], "%s", error.text);
+    if (dashboard_configure(&dashboard, "--listen", &options.daemon.onlooker, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     options.max_sessions = sessions;
     options.socket_path = options.socket_path ?: ADDRESS_HOST_SOCKET;

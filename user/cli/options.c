@@ -19,6 +19,8 @@ static const char *private_option(const struct session_options *session)
         return "--counters";
     if (session->cgroup_path)
         return "--cgroup";
+    if (session->onlooker)
+        return "--dashboard";
     return session->no_probe ? "--no-probe" : NULL;
 }
 
@@ -49,6 +51,10 @@ static bool read_arguments(struct options *options, const struct options_syntax 
          .given = &password_path},
         {"cgroup", "DIR", "Make the session's cgroup in DIR, not through systemd",
          .given = &session->cgroup_path},
+        {"dashboard", "HOST:PORT", "Have a private daemon serve the dashboard and /metrics",
+         .given = &options->dashboard.options.listen},
+        {"metrics-token", "FILE", "Its first line is a bearer token for /metrics",
+         .given = &options->dashboard.metrics_token_path},
         {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", .given = &no_probe},
         {0},
     };
@@ -74,7 +80,8 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     session->no_probe = no_probe;
     if (!session->command)
         return false;
-    if (remote_address_read(&session->counters, (char *)counters, password_path, &error) < 0)
+    if (remote_address_read(&session->counters, (char *)counters, password_path, &error) < 0 ||
+        dashboard_configure(&options->dashboard, "--dashboard", &session->onlooker, &error) < 0)
         *status = flags_refuse(argv[0], "%s", error.text);
     else if (syntax->needs_tool && !options->tool)
         *status = flags_refuse(argv[0], "--tool NAME is missing");

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "cli/flags.h"
+#include "dashboard/dashboard.h"
 #include "gate/session.h"
 
 struct options {
     struct session_options session;
+    struct dashboard dashboard;
     const char *tool;
     const char *policy_path;
 };

@@ -76,6 +76,21 @@ void approval_list(const struct peer *viewer, cJSON *descriptions)
     }
 }
 
+size_t approval_count(const struct daemon *daemon)
+{
+    const struct approval *approval;
+    size_t count = 0;
+
+    TAILQ_FOREACH(approval, &daemon->approvals, link)
+        count++;
+    return count;
+}
+
+bool approval_is_open_to(const struct peer *decider)
+{
+    return !decider->daemon->approvers.name || decider->is_approver || decider->caller.uid == 0;
+}
+
 static void send_ruling(const struct approval *approval, bool allow, const char *reason)
 {
     cJSON *ruling = fields_new("ruling");
@@ -101,7 +116,7 @@ int approval_decide(const struct peer *decider, const char *id, bool allow, cons
     if (peer_is_fenced(decider))
         return error_set(error, -EPERM,
                          "a fenced process may not approve or deny; run this outside the fence");
-    if (allow && daemon->approvers.name && !decider->is_approver && decider->caller.uid != 0)
+    if (allow && !approval_is_open_to(decider))
         return error_set(error, -EPERM, "only root and members of the group %s may approve calls here",
                          daemon->approvers.name);
     if (reason && strlen(reason) > APPROVAL_MAX_REASON)

@@ -68,7 +68,7 @@ struct budget *call_budget(struct call *call)
     return call->budget;
 }
 
-static struct allowance allowance_for(const struct session *session, const struct call_request *request)
+struct allowance call_allowance(const struct session *session, const struct call_request *request)
 {
     struct resources defaults = resources_default_call();
     struct resources ceiling = ceiling_call(session_ceiling(session), request->tool);
@@ -124,7 +124,7 @@ static bool user_has_room(const struct session *session)
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error)
 {
-    struct allowance allowance = allowance_for(session, request);
+    struct allowance allowance = call_allowance(session, request);
     const cJSON *word;
 
     if (session->phase != SESSION_OPEN)

@@ -65,6 +65,8 @@ static inline bool call_is_live(const struct call *call)
 
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
+/* What such a call would be held to now. */
+struct allowance call_allowance(const struct session *session, const struct call_request *request);
 /* Puts the call's budget into the kernel. The error is the reason for refusing it. */
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error);

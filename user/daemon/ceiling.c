@@ -61,6 +61,11 @@ void ceiling_free(struct ceiling *ceiling)
     free(ceiling);
 }
 
+const struct policy *ceiling_policy(const struct ceiling *ceiling)
+{
+    return ceiling ? ceiling->policy : NULL;
+}
+
 struct resources ceiling_host(const struct ceiling *ceiling)
 {
     return ceiling ? policy_host_resources(ceiling->policy) : (struct resources){0};

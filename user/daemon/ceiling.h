@@ -9,6 +9,7 @@ struct ceiling;
 int ceiling_load(const char *path, struct ceiling **loaded, struct error *error);
 void ceiling_free(struct ceiling *ceiling);
 
+const struct policy *ceiling_policy(const struct ceiling *ceiling);
 struct resources ceiling_host(const struct ceiling *ceiling);
 struct resources ceiling_session(const struct ceiling *ceiling);
 /* With a NULL `tool`, those of every call. */

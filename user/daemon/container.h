@@ -30,6 +30,13 @@ struct container {
     int64_t monitor_deadline; /* 0 until its job ends */
 };
 
+/* An exec is not a container of its own. */
+static inline bool container_is_running(const struct container *container)
+{
+    return container->id[0] && container->job->budget->job.role == ROLE_CONTAINER &&
+           budget_running(container->job->budget);
+}
+
 /* For a job that the probe began with a role. */
 struct container *container_new(struct job *job);
 /* Accepts NULL. */

@@ -93,6 +93,12 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
         daemon->clerk = clerk_new(daemon, &options->counters);
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
     daemon->sampler = sampler_new(daemon);
+    daemon->onlooker = options->onlooker;
+    r = daemon->onlooker ? daemon->onlooker->start(daemon->onlooker, daemon, error) : 0;
+    if (r < 0) {
+        daemon_free(daemon);
+        return r;
+    }
     *created = daemon;
     return 0;
 }
@@ -173,8 +179,17 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
     return 0;
 }
 
+static void stop_onlooker(struct daemon *daemon)
+{
+    struct onlooker *onlooker = TAKE(daemon->onlooker);
+
+    if (onlooker)
+        onlooker->stop(onlooker);
+}
+
 void daemon_hand_over(struct daemon *daemon)
 {
+    stop_onlooker(daemon);
     clerk_free(daemon->clerk);
     daemon->clerk = NULL;
     ledger_free(TAKE(daemon->ledger));
@@ -186,6 +201,7 @@ void daemon_free(struct daemon *daemon)
 {
     if (!daemon)
         return;
+    stop_onlooker(daemon);
     worker_free(daemon->walk_worker);
     worker_free(daemon->release_worker);
     TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)

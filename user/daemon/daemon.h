@@ -8,6 +8,7 @@
 #include "daemon/approvers.h"
 #include "daemon/caller.h"
 #include "daemon/ceiling.h"
+#include "daemon/onlooker.h"
 #include "probe/budget.h"
 #include "sandbox/ledger.h"
 #include "state/address.h"
@@ -45,6 +46,7 @@ struct daemon {
     TAILQ_HEAD(, stop) stops;         /* newest first */
     struct approvers approvers;
     struct notifier *notifier;
+    struct onlooker *onlooker; /* NULL with no dashboard */
     struct ceiling *ceiling;
     bool pinned;
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */
@@ -78,6 +80,7 @@ struct daemon_options {
     const char *state_path;  /* NULL: counters last as long as the daemon */
     const char *cgroup_path; /* NULL: systemd's scopes, if any */
     struct remote_address counters;
+    struct onlooker *onlooker; /* may be NULL */
     bool is_private;
     bool no_probe;
 };

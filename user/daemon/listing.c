@@ -77,7 +77,7 @@ static const char *session_state(const struct session *session)
     return session->phase == SESSION_CLOSED ? "ended" : "ending";
 }
 
-static cJSON *describe_session(const struct session *session)
+cJSON *listing_describe_session(const struct session *session)
 {
     cJSON *message = fields_new("session");
 
@@ -134,7 +134,7 @@ void listing_send(struct channel *channel, const struct session *session, const 
     const struct daemon *daemon = session->daemon;
     const struct call *call;
 
-    channel_send(channel, describe_session(session));
+    channel_send(channel, listing_describe_session(session));
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link) {
             if (call_is_live(call))

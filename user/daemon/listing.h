@@ -5,4 +5,5 @@
 #include "daemon/job.h"
 #include "probe/roster.h"
 
+cJSON *listing_describe_session(const struct session *session);
 void listing_send(struct channel *channel, const struct session *session, const struct roster *roster);

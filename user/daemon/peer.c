@@ -77,7 +77,7 @@ static void on_message(void *context, const cJSON *message)
 
 bool peer_is_fenced(const struct peer *peer)
 {
-    return caller_is_fenced(&peer->caller, peer->daemon);
+    return !peer->is_cleared && caller_is_fenced(&peer->caller, peer->daemon);
 }
 
 bool peer_acts_for(const struct peer *peer, uid_t uid)

@@ -12,6 +12,7 @@ struct peer {
     bool is_gate;     /* it may open one session */
     bool is_inner;    /* an agent started it, without the privilege that started this private daemon */
     bool is_approver; /* a member of the --approvers group */
+    bool is_cleared;  /* it stands for one that was outside every fence when it got a token */
     bool opened;
     struct session *session; /* after `open` */
     bool enrolled;

@@ -128,6 +128,7 @@ static int serve(const struct private_options *options, pid_t gate)
         .state_path = options->state_path,
         .cgroup_path = options->cgroup_path,
         .counters = options->counters,
+        .onlooker = options->onlooker,
         .is_private = true,
         .no_probe = options->no_probe,
     };

@@ -13,6 +13,7 @@ struct private_options {
     uid_t uid;              /* whose session it is: under sudo, the caller's */
     const char *cgroup_path;
     struct remote_address counters;
+    struct onlooker *onlooker; /* may be NULL */
     bool agent; /* gates that the agent starts may use it too */
     bool no_probe;
 };

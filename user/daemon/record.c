@@ -5,8 +5,8 @@
 
 #include "audit/mask.h"
 #include "control/fields.h"
-#include "daemon/peer.h"
 #include "daemon/party.h"
+#include "daemon/peer.h"
 #include "daemon/stops.h"
 #include "util/clock.h"
 #include "util/json.h"
@@ -14,12 +14,16 @@
 
 static cJSON *begin(const struct session *session, const char *event)
 {
-    return session->daemon->audit || session->lag ? audit_record(event, session->id) : NULL;
+    return session->daemon->audit || session->daemon->onlooker || session->lag
+               ? audit_record(event, session->id)
+               : NULL;
 }
 
 /* A tap shows its session's records as they come. */
 static void commit(const struct session *session, cJSON *record)
 {
+    if (session->daemon->onlooker)
+        session->daemon->onlooker->hear_record(session->daemon->onlooker, session, record);
     if (session->lag && session->peer) {
         cJSON *message = fields_new("record");
 

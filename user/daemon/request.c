@@ -67,6 +67,8 @@ static void answer_opened(struct peer *peer, struct session *session)
     session->peer = peer;
     fields_add_text(answer, "session", session->id);
     fields_add_text(answer, "mechanism", peer->daemon->probe ? peer->daemon->probe->mechanism->name : "none");
+    if (peer->daemon->onlooker)
+        fields_add_flag(answer, "watched", true);
     peer_send_with_ceiling(peer, answer);
 }
 
@@ -275,6 +277,8 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
     (void)error;
     if (peer->session)
         admission_settle(peer->session, message);
+    if (call && peer->daemon->onlooker)
+        peer->daemon->onlooker->hear_gate(peer->daemon->onlooker, peer->session, message);
     if (call) {
         call->replied_at = fields_integer(message, "at", 0);
         review_before_reply(call);
@@ -335,6 +339,8 @@ static const struct {
     {"due", custody_due, true},
     {"sandboxes", sandboxes_on_list, false},
     {"condemn", sandboxes_on_condemn, false},
+    {"tool", onlooker_on_tool, false},
+    {"dashboard", onlooker_on_dashboard, false},
     {"forget", sandboxes_on_forget, false},
 };
 

@@ -346,6 +346,8 @@ void session_free(struct session *session)
 {
     struct daemon *daemon = session->daemon;
 
+    if (daemon->onlooker)
+        daemon->onlooker->forget(daemon->onlooker, session);
     peer_forget_session(session->peer);
     placement_release(session);
     seizure_free(session);

@@ -4,6 +4,7 @@
 #include "gate/hold.h"
 #include "gate/stake.h"
 #include "mcp/words.h"
+#include "util/clock.h"
 #include "util/text.h"
 
 static void call_set_text(struct call *call, char *text)
@@ -67,9 +68,18 @@ static cJSON *end_new(const struct party *party, int64_t number, const char *out
     return party_sign(party, message);
 }
 
-static void send_end(struct party *party, int64_t number, const char *outcome, question_callback *callback)
+static cJSON *end_of(const struct call *call, const char *outcome)
 {
-    link_ask(party->calls->link, end_new(party, number, outcome), callback, party);
+    cJSON *message = end_new(call->party, call->number, outcome);
+
+    if (call->latency_us)
+        fields_add_integer(message, "latency_us", call->latency_us);
+    return message;
+}
+
+static void send_end(struct party *party, cJSON *message, question_callback *callback)
+{
+    link_ask(party->calls->link, message, callback, party);
 }
 
 /* After `rpc_error` the client must not try again, in any session, before the refund. */
@@ -79,7 +89,7 @@ static bool end_calmly(struct call *call, const char *outcome)
         !link_is_calm(call->calls->link, call->calm))
         return false;
 
-    cJSON *message = end_new(call->party, call->number, outcome);
+    cJSON *message = end_of(call, outcome);
 
     fields_add_flag(message, "calm", true);
     link_tell_soon(call->calls->link, message);
@@ -94,7 +104,7 @@ void call_end(struct call *call, const char *outcome)
         return;
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
-        send_end(call->party, call->number, outcome, on_fate);
+        send_end(call->party, end_of(call, outcome), on_fate);
 }
 
 void call_dismiss(struct call *call, const char *outcome)
@@ -102,7 +112,7 @@ void call_dismiss(struct call *call, const char *outcome)
     turnstile_leave(call);
     call->state = CALL_ENDED;
     if (call->admitted)
-        send_end(call->party, call->number, outcome, keep_notes);
+        send_end(call->party, end_of(call, outcome), keep_notes);
 }
 
 static bool ceiling_denies(const struct call *call)
@@ -169,14 +179,17 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     bool allow = fields_flag(answer, "allow");
 
     if (!call || call->state != CALL_ADMITTING) {
+        struct party *own = &((struct calls *)context)->own;
+
         if (allow)
-            send_end(&((struct calls *)context)->own, number, "cancelled", keep_notes);
+            send_end(own, end_new(own, number, "cancelled"), keep_notes);
         return;
     }
     if (!answer) {
         call_refuse_unheard(call);
     } else if (allow) {
         call->admitted = true;
+        call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
         call->calm = calm_read_mark(answer);
         call->state = CALL_RUNNING;
     } else if (fields_get(answer, "sandbox") && charge < 0) {
@@ -192,14 +205,21 @@ static void call_record_denial(const struct call *call, const char *rule)
     link_tell(call->calls->link, admit_describe(call, "deny", rule));
 }
 
+static void call_start_clock(struct call *call)
+{
+    call->asked_us = link_is_watched(call->calls->link) ? clock_monotonic_us() : 0;
+}
+
 void call_go(struct call *call)
 {
     struct link *link = call->calls->link;
 
     turnstile_pass(call);
     call->state = CALL_ADMITTING;
-    if (call->waited)
+    if (call->waited) {
         link_connect(link);
+        call_start_clock(call);
+    }
     if (link_is_up(link)) {
         link_ask(link, admit_new(call), on_verdict, call->calls);
     } else {
@@ -344,6 +364,8 @@ struct call *call_start(struct party *party, const char *tool, struct json id, s
     call->owner = owner;
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
+    call_start_clock(call);
+    briefing_hear_call(party, tool);
     call_judge(call, arguments);
     return call;
 }

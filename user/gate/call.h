@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/notifier.h"
+#include "gate/briefing.h"
 #include "gate/host_policy.h"
 #include "gate/link.h"
 #include "gate/pacer.h"
@@ -23,6 +24,7 @@ struct calls {
 
     struct turnstile turnstile;
     struct pacer pacer;
+    struct briefing briefing;
     int64_t last_number;
     struct table by_number;
 };
@@ -46,6 +48,8 @@ struct call {
     bool admitted; /* false for a call that runs only because of --observe */
     bool waited;
     bool serial;
+    int64_t asked_us;   /* this and the next stay 0 unless the daemon has a dashboard */
+    int64_t latency_us; /* from then until its verdict */
     struct calm_mark calm;
     struct ticket ticket;
     struct pace pace;

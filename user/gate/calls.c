@@ -10,6 +10,7 @@ void calls_release(struct calls *calls)
 {
     party_release(&calls->own);
     table_release(&calls->by_number, NULL);
+    briefing_release(&calls->briefing);
     pacer_release(&calls->pacer);
     turnstile_release(&calls->turnstile);
     notifier_free(calls->notifier);

@@ -32,6 +32,7 @@ struct link {
     bool silent;
     bool hopeful; /* silent, but nothing has timed out on this connection */
     bool closing;
+    bool watched;
     bool ready; /* a daemon has answered `ready` */
     struct calm calm;
 
@@ -160,6 +161,8 @@ static void on_message(void *context, const cJSON *message)
     const char *text = fields_text(message, "text");
 
     link->silent = false;
+    if (text_equal(op, "opened"))
+        link->watched = fields_flag(message, "watched");
     if (text_equal(op, "opened") || text_equal(op, "ceiling")) {
         CLEANUP(closep) int fd = channel_take_fd(link->channel);
 
@@ -300,6 +303,11 @@ void link_listen(struct link *link, void (*listen)(void *context, const cJSON *m
 int link_take_fd(struct link *link)
 {
     return link->channel ? channel_take_fd(link->channel) : -1;
+}
+
+bool link_is_watched(const struct link *link)
+{
+    return link->watched;
 }
 
 bool link_is_up(const struct link *link)

@@ -50,6 +50,8 @@ int link_take_fd(struct link *link);
 
 /* If the connection is down, tries to make it now. Returns whether there is one. */
 bool link_connect(struct link *link);
+/* Whether the daemon has a dashboard, and so wants to hear of tools and latencies. */
+bool link_is_watched(const struct link *link);
 /* False once the session is closing or lost, and from a question timing out until a daemon next speaks or
  * takes a connection. Questions then time out at once. */
 bool link_is_up(const struct link *link);

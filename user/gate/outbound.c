@@ -56,6 +56,7 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
         end_call(outbound, match);
     } else if (request->topic == TOPIC_TOOL_LIST) {
         gate->unanswered_lists--;
+        briefing_hear_list(gate->party, &match->reply);
     } else if (request->topic == TOPIC_TASK_GET && snapshot_read(match->reply.result, &match->snapshot)) {
         task_observe(gate, &match->snapshot, &outbound->waiter);
     } else if (request->topic == TOPIC_TASK_RESULT) {

@@ -73,6 +73,7 @@ static void on_habit(void *context, const char *tool, bool spawns)
 static void on_resumed(void *context)
 {
     pacer_forget_tools(&((struct session *)context)->calls.pacer);
+    briefing_repeat(&((struct session *)context)->calls);
     holds_repeat(&((struct session *)context)->calls);
 }
 
@@ -130,7 +131,7 @@ static const char *daemon_address(struct session *session)
     const struct session_options *options = session->options;
 
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
-        options->counters.port || options->no_probe)
+        options->counters.port || options->onlooker || options->no_probe)
         return options->socket_path;
     if (contact_exists(ADDRESS_HOST_SOCKET))
         return ADDRESS_HOST_SOCKET;
@@ -145,6 +146,7 @@ static int reach_daemon(struct session *session, const struct identity *identity
                                       .state_path = session->options->state_path,
                                       .cgroup_path = session->options->cgroup_path,
                                       .counters = session->options->counters,
+                                      .onlooker = session->options->onlooker,
                                       .uid = identity->uid,
                                       .agent = session->options->agent,
                                       .no_probe = session->options->no_probe || session->options->remote};

@@ -16,6 +16,7 @@ struct session_options {
     const char *state_path;
     struct remote_address counters;
     const char *cgroup_path;
+    struct onlooker *onlooker; /* for a private daemon, or NULL */
     const char *socket_path;
     const char *notify; /* a shell command, or NULL */
     bool observe;

@@ -85,12 +85,13 @@ static const char *fate(const struct policy *policy, const struct tool *tool)
     return own == DECISION_HOLD || common == DECISION_HOLD ? "require_approval" : "allow";
 }
 
-static void describe_section(const struct tool *tool, struct buffer *out)
+const char *policy_tool_action(const struct policy *policy, const char *tool)
 {
-    if (tool->class)
-        add_row(out, "class", tool->class);
-    if (tool->risk)
-        add_row(out, "risk", tool->risk);
+    return policy_hides(policy, tool) ? "hidden" : fate(policy, policy_find_tool(policy, tool));
+}
+
+static void describe_conduct(const struct tool *tool, struct buffer *out)
+{
     if (tool->serial)
         add_row(out, "serial", "runs with no other call in flight");
     if (tool->reason)
@@ -99,14 +100,22 @@ static void describe_section(const struct tool *tool, struct buffer *out)
         describe_rules(tool, out);
 }
 
+static void describe_section(const struct tool *tool, struct buffer *out)
+{
+    if (tool->class)
+        add_row(out, "class", tool->class);
+    if (tool->risk)
+        add_row(out, "risk", tool->risk);
+    describe_conduct(tool, out);
+}
+
 static void describe_heading(const struct policy *policy, const char *name, struct buffer *out)
 {
     const struct tool *tool = policy_find_tool(policy, name);
 
     buffer_add_text(out, "tool ");
     text_add_printable(out, name, strlen(name));
-    add_line(out, ": ", policy_hides(policy, name) ? "hidden" : fate(policy, tool),
-             tool ? "" : " (not listed)");
+    add_line(out, ": ", policy_tool_action(policy, name), tool ? "" : " (not listed)");
 }
 
 static void describe_tools(const struct policy *policy, struct buffer *out)
@@ -190,6 +199,15 @@ void policy_describe_call(const struct policy *policy, const char *tool, struct 
         describe_section(listed, out);
     describe_section(&policy->all, out);
     describe_resources(&given, resources_default_call(), RESOURCE_SCOPE_CALL, out);
+}
+
+void policy_describe_rules(const struct policy *policy, const char *tool, struct buffer *out)
+{
+    const struct tool *listed = policy_find_tool(policy, tool);
+
+    if (listed)
+        describe_conduct(listed, out);
+    describe_conduct(&policy->all, out);
 }
 
 void policy_describe_tool(const struct policy *policy, const char *tool, struct buffer *out)

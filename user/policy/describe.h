@@ -8,5 +8,9 @@ void policy_describe(const struct policy *policy, const struct machine *machine,
 void policy_describe_call(const struct policy *policy, const char *tool, struct buffer *out);
 /* The same, under a line that says what becomes of the tool. */
 void policy_describe_tool(const struct policy *policy, const char *tool, struct buffer *out);
+/* The rules alone, with neither resources nor a class. */
+void policy_describe_rules(const struct policy *policy, const char *tool, struct buffer *out);
+/* What becomes of a call whose arguments pass: "allow", "require_approval", "deny" or "hidden". */
+const char *policy_tool_action(const struct policy *policy, const char *tool);
 /* What lets a call through if nothing denies it: "tools.NAME" or "default". */
 const char *policy_allowing_rule(const struct policy *policy, const char *tool);

@@ -18,6 +18,14 @@ static inline int64_t clock_monotonic(void)
     return clock_read(CLOCK_MONOTONIC);
 }
 
+static inline int64_t clock_monotonic_us(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 static inline int64_t clock_wall(void)
 {
     return clock_read(CLOCK_REALTIME);

@@ -1,0 +1,79 @@
+// The daemon's answers. Their texts come with control and direction characters spelled as escapes.
+
+/**
+ * @typedef {{now: number, peak: number, limit: number | null}} Gauge
+ * @typedef {{processes: number, memory_bytes: number}} Usage
+ * @typedef {{processes: number | null, memory_bytes: number | null}} Limits
+ *
+ * @typedef {{id: string, name: string, grant: string, uid: number, command: string[], state: string,
+ *   observe: boolean, usage: Usage | null, limits: Limits | null}} Session
+ * @typedef {{id: string, name: string, grant: string, tool: string, state: string, rule: string | null,
+ *   limit: string | null, observed: boolean, over: boolean, ago_ms: number, waited_ms: number,
+ *   duration_ms: number, processes?: Gauge, memory?: Gauge}} Row
+ * @typedef {{rule: string, name: string, observed: boolean, count: number, ago_ms: number, call: string}} Denial
+ * @typedef {{id: string, name: string, grant: string, uid: number, tool: string, rule: string,
+ *   remaining_ms: number, truncated: boolean, arguments: string}} Approval
+ * @typedef {{version: string, now: number, uid: number, may_approve: boolean,
+ *   totals: Usage & {sessions: number, approvals: number}, counts: Record<string, number>,
+ *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[]}} Overview
+ *
+ * @typedef {{pid: number, ppid: number, command: string, evidence: string, memory_bytes?: number,
+ *   status?: number, signal?: number}} Process
+ * @typedef {{ms: number, processes: number, memory: number}} Point
+ * @typedef {Row & {tree: Process[], left_out: number, trace: Point[], risk: string | null, stopped: string | null,
+ *   cpu_ms: number, approval: {outcome: string, uid: number | null, reason: string | null} | null,
+ *   breach: {limit: string, action: string, level: string} | null}} Call
+ *
+ * @typedef {{name: string, grant: string, uid: number, observe: boolean, tool: string, class: string | null,
+ *   risk: string | null, guess: string | null, action: string | null, rules: string[],
+ *   ceiling_action: string | null, ceiling_rules: string[], limits: Record<string, string>}} Tool
+ * @typedef {{tools: Tool[], left_out: number}} Tools
+ *
+ * @typedef {{id: string | null, kind: string, state: string, name: string, grant: string, call: string | null,
+ *   age_ms: number, remaining_ms?: number | null, error?: string | null}} Sandbox
+ * @typedef {{sandboxes: Sandbox[], total: number, fault: string | null}} Sandboxes
+ */
+
+const PATIENCE = 10_000;
+
+export class Refusal extends Error {
+  /** @param {number} status @param {string} cause */
+  constructor(status, cause) {
+    super(cause.trim());
+    this.status = status;
+  }
+}
+
+/** @param {string} path @param {RequestInit} [options] @param {string | null} [secret] */
+async function request(path, options, secret = sessionStorage.getItem('token')) {
+  if (!secret || !/^\w+$/.test(secret)) throw new Refusal(401, '');
+  const headers = { Authorization: `Bearer ${secret}` };
+  const response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(PATIENCE) });
+  if (!response.ok) throw new Refusal(response.status, await response.text());
+  return response;
+}
+
+/** @param {string} path @param {Record<string, string>} [query] */
+const get = async (path, query) => (await request(`${path}?${new URLSearchParams(query)}`)).json();
+
+/** @param {string} ticket */
+export async function logIn(ticket) {
+  sessionStorage.setItem('token', await (await request('login', { method: 'POST' }, ticket)).text());
+}
+
+/** @param {string} show @param {string} session @returns {Promise<Overview>} */
+export const getOverview = (show, session) => get('overview', { show, session });
+
+/** @param {string} id @returns {Promise<Call | null>} null if the daemon does not remember it */
+export const getCall = (id) =>
+  get('call', { id }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+/** @returns {Promise<Tools>} */
+export const getTools = () => get('tools');
+
+/** @returns {Promise<Sandboxes>} */
+export const getSandboxes = () => get('sandboxes');
+
+/** @param {string} id @param {boolean} allow @param {string} reason */
+export const decide = (id, allow, reason) =>
+  request('decide', { method: 'POST', body: JSON.stringify({ id, allow, reason }) });

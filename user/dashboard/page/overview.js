@@ -1,0 +1,121 @@
+// The totals, the timeline of calls, the sessions and the denials.
+import { h } from './dom.js';
+import { ago, bytes, clock, count, duration } from './format.js';
+import { card, chosen, empty, linkTo, meter, percent, pill, rest, statePill, table, toneOf } from './parts.js';
+
+/** @typedef {import('./api.js').Overview} Overview */
+/** @typedef {import('./api.js').Row} Row */
+
+const SPANS = [10, 30, 60, 120, 300, 900, 1800, 3600, 6 * 3600, 24 * 3600].map((seconds) => seconds * 1000);
+const KINDS = { all: 'All', live: 'Live', stopped: 'Stopped', denied: 'Denied' };
+const MOST_DENIALS = 12;
+
+/** @param {Overview} overview */
+export function totalsView({ totals, sessions }) {
+  const unmeasured = sessions.length > 0 && sessions.every(({ usage }) => !usage);
+  const figures = [
+    ['Sessions', count(totals.sessions)],
+    ['Processes', unmeasured ? '–' : count(totals.processes)],
+    ['Memory', unmeasured ? '–' : bytes(totals.memory_bytes)],
+  ];
+  return h('dl.totals', {}, figures.map(([name, value]) => h('div', {}, h('dt', {}, name), h('dd', {}, value))));
+}
+
+/** @param {Row} row @param {number} span  of the timeline, which ends now */
+function bar({ ago_ms, waited_ms, duration_ms, state }, span) {
+  /** @param {string} kind @param {number} start  how long ago @param {number} length */
+  const stretch = (kind, start, length) => {
+    const [x1, x2] = [start, start - length].map((ms) => percent(1 - ms / span));
+    return h(`line.${kind}`, { x1, x2, y1: '50%', y2: '50%' });
+  };
+  return h('svg.span', { 'aria-hidden': 'true' },
+    h('line.axis', { x1: 0, x2: '100%', y1: '50%', y2: '50%' }),
+    waited_ms > 0 && stretch('waiting', ago_ms, waited_ms),
+    stretch(`ran.${toneOf(state)}`, ago_ms - waited_ms, duration_ms));
+}
+
+/** @param {Row} row */
+function remark({ state, rule, limit, observed }) {
+  if (limit) return `${limit} limit`;
+  if (observed) return `observed: ${rule}`;
+  return state === 'denied' || state === 'held' ? rule : null;
+}
+
+/** @param {import('./api.js').Gauge | undefined} gauge @param {Row} row @param {(n: number) => string} format */
+function usage(gauge, row, format) {
+  if (!gauge?.peak) return h('td.muted', {}, '–');
+  const spent = row.over || row.state === 'stopped';
+  return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format));
+}
+
+/** @param {Row} row @param {number} now @param {number} span */
+function rowView(row, now, span) {
+  const link = linkTo({ call: row.id });
+  const about = [row.name, remark(row)].filter(Boolean).join(' · ');
+  return h('tr', { 'data-key': row.id, 'data-link': link, 'aria-current': chosen('call') === row.id && 'true' },
+    h('td.muted', {}, clock(now - row.ago_ms)),
+    h('td', {}, h('a.line.name', { href: link, title: row.tool }, row.tool), h('div.line.small', { title: about }, about)),
+    h('td', {}, statePill(row.state)),
+    h('td', {}, bar(row, span)),
+    h('td', {}, row.duration_ms || row.processes ? duration(row.duration_ms) : h('span.muted', {}, '–')),
+    usage(row.processes, row, count),
+    usage(row.memory, row, bytes));
+}
+
+/** @param {Overview} overview */
+export function callsView({ calls, counts, now, sessions }) {
+  const show = chosen('show') || 'all';
+  const oldest = Math.max(0, ...calls.map((row) => row.ago_ms));
+  const span = SPANS.find((each) => each >= oldest) ?? oldest;
+  const only = chosen('session') && (sessions.find(({ id }) => id === chosen('session'))?.name ?? chosen('session'));
+  const filters = h('nav.filters', { 'aria-label': 'Which calls' },
+    only && h('a.chip', { href: linkTo({ session: '' }), title: 'Show every session', 'data-key': 'only' }, `Only ${only} ×`),
+    Object.entries(KINDS).map(([kind, name]) =>
+      h('a', { href: linkTo({ show: kind }), 'aria-current': kind === show && 'true' },
+        `${name} `, h('span.muted', {}, count(counts[kind])))));
+  const axis = h('div.ends', {}, h('span', {}, `${duration(span)} ago`), h('span', {}, 'now'));
+  const headings = ['Started', 'Tool', 'State', axis, 'Took', 'Processes', 'Memory'];
+  return card('Calls', filters,
+    calls.length > 0
+      ? table('calls', headings, calls.map((row) => rowView(row, now, span)))
+      : empty(show === 'all' ? 'No calls yet. They appear here as they are made.' : `No ${show} calls.`),
+    rest(calls.length, counts[show], 'latest'));
+}
+
+/** @param {import('./api.js').Session} session */
+function sessionView({ id, name, grant, command, state, observe, usage: used, limits }) {
+  const link = linkTo({ session: chosen('session') === id ? '' : id });
+  return h('tr', { 'data-key': id, 'data-link': link, 'aria-current': chosen('session') === id && 'true' },
+    h('td', {},
+      h('a.line.name', { href: link, title: `${id}: ${command.join(' ')}` }, name),
+      h('div.line.small', {}, [grant, state !== 'open' && state, observe && 'observing'].filter(Boolean).join(' · '))),
+    used && limits
+      ? [h('td', {}, meter(used.processes, limits.processes, count)), h('td', {}, meter(used.memory_bytes, limits.memory_bytes, bytes))]
+      : h('td.muted', { colspan: 2 }, 'Not measured'));
+}
+
+/** @param {Overview} overview */
+export const sessionsView = ({ sessions, totals }) =>
+  card('Sessions', null,
+    sessions.length > 0
+      ? table('sessions', ['Server', 'Processes', 'Memory'], sessions.map(sessionView))
+      : empty('No session is open.'),
+    rest(sessions.length, totals.sessions, 'oldest'));
+
+/** @param {import('./api.js').Denial} denial */
+function denialView({ rule, name, observed, count: times, ago_ms, call }) {
+  const link = linkTo({ call });
+  return h('tr', { 'data-key': `${rule} ${name}`, 'data-link': link },
+    h('td', {},
+      h('a.line.rule', { href: link, title: rule }, rule),
+      h('div.line.small', {}, `${name} · last ${ago(ago_ms)} `, observed && pill('plain', 'Observed', 'The calls ran'))),
+    h('td', {}, count(times)));
+}
+
+/** @param {Overview} overview */
+export function denialsView({ denials }) {
+  const most = [...denials].sort((a, b) => b.count - a.count).slice(0, MOST_DENIALS);
+  return card('Denials by rule', null,
+    most.length > 0 ? table('denials', ['Rule', 'Calls'], most.map(denialView)) : empty('No rule has denied a call.'),
+    rest(most.length, denials.length, 'busiest'));
+}

@@ -1,0 +1,77 @@
+// What several views share.
+import { h } from './dom.js';
+
+/** @typedef {import('./dom.js').Child} Child */
+/** @typedef {'good' | 'busy' | 'warn' | 'bad' | 'plain'} Tone */
+
+/** What the address says to show: `view`, `show`, `session` or `call`. @param {string} name */
+export const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name) ?? '';
+
+/** The present address with these choices changed; an empty one is dropped. @param {Record<string, string>} changes */
+export function linkTo(changes) {
+  const choices = new URLSearchParams(location.hash.slice(1));
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) choices.set(name, value);
+    else choices.delete(name);
+  }
+  // A bare # would scroll to the top.
+  return `#${String(choices) || 'show=all'}`;
+}
+
+/** @param {Tone} tone @param {string} text @param {string} [title] */
+export const pill = (tone, text, title) => h(`span.pill.${tone}`, { title }, text);
+
+/** @type {Record<string, [Tone, string]>} */
+const STATES = {
+  running: ['busy', 'Running'],
+  answered: ['busy', 'Background'],
+  held: ['warn', 'Held'],
+  queued: ['warn', 'Queued'],
+  ok: ['good', 'Done'],
+  error: ['plain', 'Failed'],
+  cancelled: ['plain', 'Cancelled'],
+  unanswered: ['plain', 'No reply'],
+  stopped: ['bad', 'Stopped'],
+  denied: ['warn', 'Denied'],
+};
+
+/** @param {string} state  a call's */
+export const toneOf = (state) => STATES[state][0];
+/** @param {string} state */
+export const statePill = (state) => pill(...STATES[state]);
+
+/** @type {Record<string, Tone>} */
+const RISKS = { low: 'good', medium: 'plain', high: 'warn', critical: 'bad' };
+
+/** @param {string | null} risk */
+export const riskPill = (risk) => risk && pill(RISKS[risk], `${risk[0].toUpperCase()}${risk.slice(1)} risk`);
+
+/** @param {number} fraction */
+export const percent = (fraction) => `${(100 * Math.max(0, Math.min(1, fraction))).toFixed(2)}%`;
+
+/** An amount against its limit. @param {number} value @param {number | null} limit @param {(n: number) => string} format */
+export function meter(value, limit, format) {
+  const tone = !limit || value < 0.8 * limit ? 'busy' : value < limit ? 'warn' : 'bad';
+  return h('div.meter', {},
+    h('div.line', {}, format(value), limit !== null && h('span.muted', {}, ` / ${format(limit)}`)),
+    limit !== null && h('svg', { 'aria-hidden': 'true' },
+      h('rect.track', { width: '100%', height: '100%' }),
+      h(`rect.${tone}`, { width: percent(limit ? value / limit : 1), height: '100%' })));
+}
+
+/** @param {string} title @param {Child} aside @param {...(Child | Child[])} body */
+export const card = (title, aside, ...body) =>
+  h('section.card', { 'aria-label': title, 'data-key': title }, h('header', {}, h('h2', {}, title), aside), ...body);
+
+/** @param {string} text */
+export const empty = (text) => h('p.empty', {}, text);
+
+/** @param {number} shown @param {number} total @param {string} which */
+export const rest = (shown, total, which) =>
+  total > shown && h('p.rest', {}, `Showing the ${which} ${shown.toLocaleString('en-US')} of ${total.toLocaleString('en-US')}.`);
+
+/** @param {string} kind @param {Child[]} headings @param {Element[]} rows */
+export const table = (kind, headings, rows) =>
+  h('div.scroller', {}, h(`table.${kind}`, {},
+    h('thead', {}, h('tr', {}, headings.map((heading) => h('th', { scope: 'col' }, heading)))),
+    h('tbody', {}, rows)));

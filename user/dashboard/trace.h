@@ -1,0 +1,33 @@
+/* A call's processes and memory over time, in bounded room. Pure. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    TRACE_MAX_POINTS = 256,
+    TRACE_SHORTEST_STEP = 100,
+};
+
+struct level {
+    uint32_t processes;
+    uint32_t pages;
+};
+
+struct point {
+    int64_t age; /* of the call, in milliseconds */
+    struct level level;
+};
+
+/* Zero is an empty one. */
+struct trace {
+    struct point *points;
+    size_t count;
+    size_t capacity;
+    struct level peak;
+    int64_t due; /* the age at which it wants its next point; the steps grow with the age */
+};
+
+/* `peak` is the kernel's, so a spike between two points shows in the second. */
+void trace_add(struct trace *trace, int64_t age, struct level now, struct level peak);
+void trace_release(struct trace *trace);
