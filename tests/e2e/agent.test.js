@@ -112,7 +112,7 @@ test('Ctrl-Z, fg and Ctrl-C reach an agent that has no job control', async (t) =
 
 test("a full-screen agent's cursor and lower lines stay, and the stop is told again at the end", async (t) => {
   const agent = fence();
-  const script = `exec 2>&-; stty raw -echo; printf '\\033[2J\\033[9;1Hpainted'; workload -u never fork 50 >&-; read -rn1; clear; stty sane`;
+  const script = `exec 2>&-; stty raw -echo; printf '\\033[2J\\033[9;1Hpainted'; workload -u never fork 50 >&-; head -c1; clear; stty sane`;
   const { tmux, screen, shows } = await terminal(t, agent, ['bash', agent.scratch.write('tui', script)]);
   await shows(new RegExp(`^${STOPPED.source}`));
   assert.equal(tmux('display', '-p', '#{cursor_x},#{cursor_y}'), '7,8\n');
