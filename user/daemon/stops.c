@@ -9,20 +9,6 @@
 enum {
     MAX_STOPS = 256,
     MAX_STOPS_OF_USER = 32, /* so that one user cannot push out everyone's */
-    TEXT_SIZE = 160,
-};
-
-struct stop {
-    TAILQ_ENTRY(stop) link;
-    uid_t uid;
-    int64_t time;
-    int64_t count; /* of those that differ only in their calls */
-    const char *action;
-    char session[SESSION_ID_SIZE];
-    char call[CALL_ID_SIZE];
-    char name[TEXT_SIZE];
-    char tool[TEXT_SIZE];
-    char reason[TEXT_SIZE];
 };
 
 static bool is_repeat(const struct stop *stop, const struct stop *other)
