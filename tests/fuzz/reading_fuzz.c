@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <spawn.h>
 
 #include "fuzz.h"
@@ -39,7 +40,12 @@ static void oracle_compare(struct oracle *oracle, const struct frame *line, cons
 {
     CLEANUP(freep) char *theirs = NULL;
     size_t size = 0;
+    struct sigaction alarm;
 
+    /* libFuzzer's watchdog must not cut a read short. */
+    sigaction(SIGALRM, NULL, &alarm);
+    alarm.sa_flags |= SA_RESTART;
+    sigaction(SIGALRM, &alarm, NULL);
     if (!oracle->input)
         oracle_start(oracle);
     for (size_t i = 0; i < line->length; i++)
