@@ -11,7 +11,7 @@ const STORM = 'for i in $(seq 100); do sleep 15 & sleep 0.08; done; wait';
 
 try {
   const daemon = await openWatched(t);
-  const page = await (await Dashboard.open(daemon)).browse(t, { viewport: { width: 1280, height: 720 } });
+  const page = await (await Dashboard.open(daemon)).browse(t, { viewport: { width: 1280, height: 830 } });
   const open = (name, server, policy) => daemon.session({ server, policy, flags: ['--name', name, '--grant', 'alice'] });
   const shell = await open('shell', COMMANDS_SERVER, { resources: { call: { processes: 32, memory: '128MiB' } } });
   const tools = await open('everything', EVERYTHING_SERVER, {
@@ -21,15 +21,15 @@ try {
 
   await shell.run('git log --oneline | head -n 20');
   await tools.call('get-sum', { a: 2, b: 3 });
-  await shell.run('python3 -c "import time; held = [time.sleep(0.05) or bytearray(b\'x\') * 2**22 for _ in range(64)]"');
+  await shell.run('/usr/bin/python3 -c "import time; held = [time.sleep(0.05) or bytearray(b\'x\') * 2**22 for _ in range(64)]"');
   await tools.call('get-env');
   await shell.run(STORM);
-  await shell.run('ls docs | wc -l');
+  await shell.run('grep -rc limit docs | sort');
   shell.run('sleep 15 | cat').catch(() => {});
   tools.call('echo', { message: 'Deploy release 2.4 to production' }).catch(() => {});
   await sleep(1000);
 
-  await page.getByRole('row').filter({ hasText: 'processes limit' }).click();
+  await page.getByRole('row').filter({ hasText: 'at processes' }).click();
   await page.getByRole('button', { name: 'Approve' }).click({ trial: true });
   await page.mouse.move(0, 0);
   await page.screenshot({ path: process.argv[2] });

@@ -21,7 +21,7 @@ test('the dashboard in Chromium', async (t) => {
     await sees(row('run_command'), /Running.*1 \/ 16/);
     shell.scratch.write('go');
     assertStopped(await storm, 'processes');
-    await sees(row('run_command'), /processes limit.*Stopped.*16 \/ 16/);
+    await sees(row('run_command'), /Stoppedat processes.*16 \/ 16/);
 
     await row('run_command').click();
     await sees(region('Call'), /reached its limit of 16 processes/);
@@ -60,7 +60,7 @@ test('the dashboard in Chromium', async (t) => {
     await sees(region('Call').getByRole('heading', { level: 2 }), SHOWN);
     await sees(region('Call').locator('.tree'), `/bin/true ${SHOWN}`);
     assert.equal(await page.locator('main :is(img, b, i, script)').count(), 0);
-    await page.getByRole('link', { name: 'Tools' }).click();
+    await page.getByRole('link', { name: 'Tools', exact: true }).click();
     await sees(page.getByRole('row'), /^risky.*Needs approval/);
     await page.getByRole('cell', { name: SHOWN, exact: true }).waitFor();
     assert.equal(await page.locator('main :is(img, b, i, script)').count(), 0);

@@ -118,7 +118,6 @@ void api_overview(struct visitor *visitor)
 
     catch_up(board);
     fields_add_text(answer, "version", FORKFENCE_VERSION);
-    fields_add_integer(answer, "now", clock_wall());
     fields_add_integer(answer, "uid", viewer->caller.uid);
     fields_add_flag(answer, "may_approve", approval_is_open_to(viewer));
     fields_add(answer, "totals", totals);

@@ -10,6 +10,7 @@
 
 enum {
     LONGEST_STOP = 1024,
+    LONGEST_COMMAND = 128,
     MAX_CANDIDATES = 8,
 };
 
@@ -33,6 +34,7 @@ static void story_free(struct history *history, struct story *story)
     free(story->grant);
     free(story->tool);
     free(story->rule);
+    free(story->command);
     free(story->stopped);
     free(story);
 }
@@ -76,6 +78,7 @@ static struct story *story_new(struct history *history, const struct session *se
     story->name = memory_copy(session->name ?: "");
     story->grant = memory_copy(party_grant(session) ?: "");
     story->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
+    story->date = clock_wall();
     story->began = clock_monotonic();
     TAILQ_INSERT_TAIL(&history->stories, story, link);
     table_put(&history->by_id, id, strlen(id), story);
@@ -134,6 +137,7 @@ static void refresh_call(struct history *history, const struct call *call)
 
     if (!story && !is_full(history)) {
         story = story_new(history, call->session, call->id, call->tool);
+        story->date -= story->began - call->started;
         story->began = call->started;
     }
     if (story && !story->over)
@@ -298,7 +302,10 @@ void history_hear(struct history *history, const struct session *session, const 
     struct story *story = history_find(history, fields_text(record, "call"));
 
     if (text_equal(event, "process.exec")) {
-        lineage_add(&history->lineage, session, record);
+        const char *command = lineage_add(&history->lineage, session, record);
+
+        if (story && !story->command)
+            story->command = copy_start(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
         hear_exit(history, session, record);
     } else if (text_equal(event, "session.end")) {

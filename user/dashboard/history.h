@@ -22,11 +22,13 @@ struct story {
     char *grant;
     char *tool;
     char *rule;        /* that denied or held it, or NULL */
+    char *command;     /* the start of the first that it ran, or NULL */
     char *stopped;     /* what the agent was told, or NULL */
     const char *risk;  /* static, or NULL */
     const char *state; /* static: docs/dashboard.md lists them */
     bool observed;     /* it runs although `rule` would have denied or held it */
     bool over;
+    int64_t date;     /* of its start, by the wall clock */
     int64_t began;    /* this and the next two are monotonic */
     int64_t admitted; /* 0 if it never was */
     int64_t ended;

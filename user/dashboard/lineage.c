@@ -19,7 +19,7 @@ static size_t life_size(const struct life *life)
     return sizeof(*life) + strlen(life->command) + 1;
 }
 
-void lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record)
+const char *lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
     const cJSON *argv = fields_get(record, "argv");
@@ -27,7 +27,7 @@ void lineage_add(struct lineage *lineage, const struct session *session, const c
 
     free(table_remove(&lineage->running, &pid, sizeof(pid)));
     if (lineage->running.count >= LINEAGE_MAX_RUNNING)
-        return;
+        return NULL;
     for (const cJSON *word = argv->child; word && command.length <= LINEAGE_LONGEST_COMMAND;
          word = word->next)
         buffer_add_format(&command, "%s%s", word == argv->child ? "" : " ", word->valuestring);
@@ -35,7 +35,11 @@ void lineage_add(struct lineage *lineage, const struct session *session, const c
         buffer_resize(&command, LINEAGE_LONGEST_COMMAND);
         buffer_add_text(&command, "...");
     }
-    table_put(&lineage->running, &pid, sizeof(pid), life_new(session, buffer_text(&command)));
+
+    struct life *life = life_new(session, buffer_text(&command));
+
+    table_put(&lineage->running, &pid, sizeof(pid), life);
+    return life->command;
 }
 
 /* After a lost exit, the pid may be another user's by now. */

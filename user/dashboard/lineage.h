@@ -32,8 +32,8 @@ struct offspring {
     size_t size; /* bytes */
 };
 
-/* For `process.exec`. */
-void lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record);
+/* For `process.exec`. Lends the command line, or gives NULL if there is no room for it. */
+const char *lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record);
 /* For `process.exit`. The caller frees the result. */
 struct life *lineage_take(struct lineage *lineage, const struct session *session, const cJSON *record);
 /* Never NULL. */

@@ -65,11 +65,13 @@ static cJSON *describe_row(const struct story *story, int64_t now)
     fields_add_text(row, "name", story->name);
     fields_add_text(row, "grant", story->grant);
     fields_add_text(row, "tool", story->tool);
+    fields_add_text(row, "command", story->command);
     fields_add_text(row, "state", story->state);
     fields_add_text(row, "rule", story->rule);
     fields_add_text(row, "limit", fields_text(story->limit, "limit"));
     fields_add_flag(row, "observed", story->observed);
     fields_add_flag(row, "over", story->over);
+    fields_add_integer(row, "date", story->date);
     fields_add_integer(row, "ago_ms", now - story->began);
     fields_add_integer(row, "waited_ms", MAX(0, (story->admitted ?: end) - story->began));
     fields_add_integer(row, "duration_ms", story->admitted ? end - story->admitted : 0);

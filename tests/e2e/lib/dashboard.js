@@ -42,6 +42,7 @@ export class Dashboard {
     const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' });
     t.after(() => browser.close());
     const context = await browser.newContext({ viewport: { width: 1360, height: 820 }, ...options });
+    context.setDefaultTimeout(15_000);
     const page = Object.assign(await context.newPage(), { complaints: [] });
     page.on('pageerror', (error) => page.complaints.push(error.message));
     page.on('console', (message) => message.type() === 'error' && page.complaints.push(message.text()));

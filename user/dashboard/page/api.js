@@ -8,12 +8,12 @@
  * @typedef {{id: string, name: string, grant: string, uid: number, command: string[], state: string,
  *   observe: boolean, usage: Usage | null, limits: Limits | null}} Session
  * @typedef {{id: string, name: string, grant: string, tool: string, state: string, rule: string | null,
- *   limit: string | null, observed: boolean, over: boolean, ago_ms: number, waited_ms: number,
- *   duration_ms: number, processes?: Gauge, memory?: Gauge}} Row
+ *   command: string | null, limit: string | null, observed: boolean, over: boolean, date: number,
+ *   ago_ms: number, waited_ms: number, duration_ms: number, processes?: Gauge, memory?: Gauge}} Row
  * @typedef {{rule: string, name: string, observed: boolean, count: number, ago_ms: number, call: string}} Denial
  * @typedef {{id: string, name: string, grant: string, uid: number, tool: string, rule: string,
  *   remaining_ms: number, truncated: boolean, arguments: string}} Approval
- * @typedef {{version: string, now: number, uid: number, may_approve: boolean,
+ * @typedef {{version: string, uid: number, may_approve: boolean,
  *   totals: Usage & {sessions: number, approvals: number}, counts: Record<string, number>,
  *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[]}} Overview
  *

@@ -16,7 +16,7 @@ function approvalView(approval, mayApprove, settled) {
   return h('article.approval', { 'data-key': id, 'data-approval': id },
     h('div', {},
       h('h3', {}, tool),
-      h('p.muted', {}, `${name} · ${grant} (uid ${uid}) · ${rule} · denied in ${left}`),
+      h('p.muted', {}, `${name} · ${grant} (uid ${uid}) · held by ${rule} · ${left} left`),
       h('pre', { tabindex: 0, 'aria-label': 'Arguments' }, approval.arguments),
       approval.truncated && h('p.alarm', {}, 'The arguments are longer than this. The server would get all of them.')),
     h('div.actions', {},

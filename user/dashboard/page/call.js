@@ -2,7 +2,7 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
 import { bytes, clock, count, duration, several } from './format.js';
-import { card, empty, linkTo, riskPill, statePill } from './parts.js';
+import { card, empty, linkTo, statePill } from './parts.js';
 
 /** @typedef {import('./api.js').Call} Call */
 /** @typedef {import('./api.js').Process} Process */
@@ -74,7 +74,7 @@ function processesView({ tree, left_out, over, processes }) {
     return h('section.muted', {}, over ? 'It started no process.' : 'It has started no process.');
   return [
     h('section', {},
-      h('h3', {}, several(tree.length + left_out, 'process', 'processes')),
+      h('h3', {}, `${several(tree.length + left_out, 'process', 'processes')} in all`),
       treeView(tree),
       left_out > 0 && h('p.small', {}, `${count(left_out)} of them are not shown.`)),
     h('section', {},
@@ -101,14 +101,14 @@ function verdictView({ stopped, breach, state, rule, observed, approval }) {
   return null;
 }
 
-/** @param {Call} call @param {number} now */
-function factsView(call, now) {
+/** @param {Call} call */
+function factsView(call) {
   const { approval } = call;
   const decider = typeof approval?.uid === 'number' ? ` by uid ${approval.uid}` : '';
   const facts = {
     Call: h('code', {}, call.id),
-    Server: `${call.name} · ${call.grant}`,
-    Started: clock(now - call.ago_ms),
+    Server: `${call.name} · for ${call.grant}${call.risk ? ` · a ${call.risk}-risk tool` : ''}`,
+    Started: clock(call.date),
     Took: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
@@ -125,13 +125,13 @@ function chartsView({ processes, memory, trace, duration_ms, over }) {
     chart('Memory', memory, points.map((point) => [point.ms, point.memory]), duration_ms, bytes));
 }
 
-/** @param {Call | null} call @param {number} now */
-export function callView(call, now) {
+/** @param {Call | null} call */
+export function callView(call) {
   const close = h('a.close', { href: linkTo({ call: '' }), 'aria-label': 'Close', title: 'Close (Esc)' }, '×');
   if (!call) return card('Call', close, empty('The daemon no longer remembers this call. The audit log does.'));
   return h('section.card.call', { 'aria-label': 'Call', 'data-key': call.id },
-    h('header', {}, h('h2', {}, call.tool), statePill(call.state), riskPill(call.risk), close),
-    h('section', {}, verdictView(call), factsView(call, now)),
+    h('header', {}, h('h2', {}, call.tool), statePill(call.state), close),
+    h('section', {}, verdictView(call), factsView(call)),
     chartsView(call),
     processesView(call));
 }

@@ -22,12 +22,12 @@ export function chart(title, { peak, limit }, points, length, format) {
   const bound = limit === null ? 'no limit' : `limit ${format(limit)}`;
   const tone = limit !== null && peak >= limit ? 'bad' : 'busy';
   return h('figure', {},
-    h('figcaption', {}, h('span.muted', {}, title), h('span', {}, `peak ${format(peak)}`)),
+    h('figcaption', {}, h('span.muted', {}, title), h('span', {}, peak ? `peak ${format(peak)}` : 'too little to count')),
     h(`svg.chart.${tone}`, { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: 'img', 'aria-label': `${title}: peak ${format(peak)}, ${bound}` },
       h('path.area', { d: `${curve}V${HEIGHT}Z` }),
       h('line.axis', { x1: 0, x2: WIDTH, y1: HEIGHT, y2: HEIGHT }),
       drawsLimit && h('line.limit', { x1: 0, x2: WIDTH, y1: y(limit), y2: y(limit) }),
       h('path.curve', { d: curve }),
-      h('text', { x: 0, y: (drawsLimit ? Number(y(limit)) : TOP) - 5 }, drawsLimit || limit === null ? bound : `${bound}, off the chart`)),
+      h('text', { x: 0, y: (drawsLimit ? Number(y(limit)) : TOP) - 5 }, drawsLimit || limit === null || !peak ? bound : `${bound}, off the chart`)),
     h('div.ends.small', {}, h('span', {}, 'start'), h('span', {}, duration(length))));
 }

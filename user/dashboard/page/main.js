@@ -35,7 +35,7 @@ async function chosenView(asked) {
   if (chosen('view') === 'tools') return toolsView(await getTools());
   if (chosen('view') === 'sandboxes') return sandboxesView(await getSandboxes());
   const [overview, call] = await Promise.all([asked, chosen('call') ? getCall(chosen('call')) : undefined]);
-  const aside = call === undefined ? [sessionsView(overview), denialsView(overview)] : callView(call, overview.now);
+  const aside = call === undefined ? [sessionsView(overview), denialsView(overview)] : callView(call);
   return h('div.columns', {}, callsView(overview), h('aside', {}, aside));
 }
 

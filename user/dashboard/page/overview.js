@@ -35,10 +35,8 @@ function bar({ ago_ms, waited_ms, duration_ms, state }, span) {
 }
 
 /** @param {Row} row */
-function remark({ state, rule, limit, observed }) {
-  if (limit) return `${limit} limit`;
-  if (observed) return `observed: ${rule}`;
-  return state === 'denied' || state === 'held' ? rule : null;
+function remark({ state, rule, command }) {
+  return state === 'denied' ? rule : command?.replace(/^(\/usr)?(\/bin\/)?(ba)?sh -c /, '');
 }
 
 /** @param {import('./api.js').Gauge | undefined} gauge @param {Row} row @param {(n: number) => string} format */
@@ -48,14 +46,15 @@ function usage(gauge, row, format) {
   return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format));
 }
 
-/** @param {Row} row @param {number} now @param {number} span */
-function rowView(row, now, span) {
+/** @param {Row} row @param {number} span */
+function rowView(row, span) {
   const link = linkTo({ call: row.id });
   const about = [row.name, remark(row)].filter(Boolean).join(' · ');
+  const flag = row.limit ? `at ${row.limit}` : row.observed && 'observed';
   return h('tr', { 'data-key': row.id, 'data-link': link, 'aria-current': chosen('call') === row.id && 'true' },
-    h('td.muted', {}, clock(now - row.ago_ms)),
+    h('td.muted', {}, clock(row.date)),
     h('td', {}, h('a.line.name', { href: link, title: row.tool }, row.tool), h('div.line.small', { title: about }, about)),
-    h('td', {}, statePill(row.state)),
+    h('td', {}, statePill(row.state), flag && h('div.line.small.flag', {}, flag)),
     h('td', {}, bar(row, span)),
     h('td', {}, row.duration_ms || row.processes ? duration(row.duration_ms) : h('span.muted', {}, '–')),
     usage(row.processes, row, count),
@@ -63,7 +62,7 @@ function rowView(row, now, span) {
 }
 
 /** @param {Overview} overview */
-export function callsView({ calls, counts, now, sessions }) {
+export function callsView({ calls, counts, sessions }) {
   const show = chosen('show') || 'all';
   const oldest = Math.max(0, ...calls.map((row) => row.ago_ms));
   const span = SPANS.find((each) => each >= oldest) ?? oldest;
@@ -77,7 +76,7 @@ export function callsView({ calls, counts, now, sessions }) {
   const headings = ['Started', 'Tool', 'State', axis, 'Took', 'Processes', 'Memory'];
   return card('Calls', filters,
     calls.length > 0
-      ? table('calls', headings, calls.map((row) => rowView(row, now, span)))
+      ? table('calls', headings, calls.map((row) => rowView(row, span)))
       : empty(show === 'all' ? 'No calls yet. They appear here as they are made.' : `No ${show} calls.`),
     rest(calls.length, counts[show], 'latest'));
 }
