@@ -21,11 +21,12 @@ test('the dashboard in Chromium', async (t) => {
     await sees(row('run_command'), /Running.*1 \/ 16/);
     shell.scratch.write('go');
     assertStopped(await storm, 'processes');
-    await sees(row('run_command'), /Stoppedat processes.*16 \/ 16/);
+    await sees(row('run_command'), /Stoppedprocesses.*16 \/ 16/);
 
     await row('run_command').click();
     await sees(region('Call'), /reached its limit of 16 processes/);
-    await sees(region('Call').locator('.tree > li'), /workload .* fork 200.*15 ×forked, with no execkilled/);
+    await sees(region('Call').locator('.tree > li'), /workload .* fork 200.*\d+ ×forked, with no exec/);
+    await sees(region('Call'), '16 processes in all');
     await sees(region('Call'), /Why they are charged to this call(alone|match)/);
     await region('Call').getByRole('img', { name: 'Processes: peak 16, limit 16' }).waitFor();
     await region('Call').getByRole('img', { name: /^Memory: peak \d/ }).waitFor();

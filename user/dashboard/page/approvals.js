@@ -17,7 +17,7 @@ function approvalView(approval, mayApprove, settled) {
     h('div', {},
       h('h3', {}, tool),
       h('p.muted', {}, `${name} · ${grant} (uid ${uid}) · held by ${rule} · ${left} left`),
-      h('pre', { tabindex: 0, 'aria-label': 'Arguments' }, approval.arguments),
+      h('pre', {}, approval.arguments),
       approval.truncated && h('p.alarm', {}, 'The arguments are longer than this. The server would get all of them.')),
     h('div.actions', {},
       h('input', { type: 'text', maxlength: 256, placeholder: 'Reason (optional)', 'aria-label': 'Reason' }),

@@ -2,7 +2,7 @@
 import { h } from './dom.js';
 import { duration } from './format.js';
 
-const [WIDTH, HEIGHT, TOP] = [200, 84, 18];
+const [WIDTH, HEIGHT, TOP] = [200, 64, 1];
 /** A limit further above the peak than this would flatten the curve, and is only named. */
 const FARTHEST_LIMIT = 8;
 
@@ -20,14 +20,15 @@ export function chart(title, { peak, limit }, points, length, format) {
   const y = (/** @type {number} */ value) => (HEIGHT - ((HEIGHT - TOP) * value) / top).toFixed(1);
   const curve = `M0 ${HEIGHT}${points.map(([ms, value]) => `L${x(ms)} ${y(value)}`).join('')}`;
   const bound = limit === null ? 'no limit' : `limit ${format(limit)}`;
+  const summary = `${title}: peak ${format(peak)}, ${bound}`;
   const tone = limit !== null && peak >= limit ? 'bad' : 'busy';
   return h('figure', {},
-    h('figcaption', {}, h('span.muted', {}, title), h('span', {}, peak ? `peak ${format(peak)}` : 'too little to count')),
-    h(`svg.chart.${tone}`, { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: 'img', 'aria-label': `${title}: peak ${format(peak)}, ${bound}` },
+    h('figcaption', {}, h('span', {}, title), h('span', {}, peak ? `peak ${format(peak)}` : 'too little to count')),
+    h('div.small', {}, drawsLimit || limit === null || !peak ? bound : `${bound}, off the chart`),
+    h(`svg.chart.${tone}`, { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': summary },
       h('path.area', { d: `${curve}V${HEIGHT}Z` }),
       h('line.axis', { x1: 0, x2: WIDTH, y1: HEIGHT, y2: HEIGHT }),
       drawsLimit && h('line.limit', { x1: 0, x2: WIDTH, y1: y(limit), y2: y(limit) }),
-      h('path.curve', { d: curve }),
-      h('text', { x: 0, y: (drawsLimit ? Number(y(limit)) : TOP) - 5 }, drawsLimit || limit === null || !peak ? bound : `${bound}, off the chart`)),
+      h('path.curve', { d: curve })),
     h('div.ends.small', {}, h('span', {}, 'start'), h('span', {}, duration(length))));
 }

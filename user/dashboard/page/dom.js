@@ -4,7 +4,7 @@
 /** @typedef {Node | string | number | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
 
-const SHAPES = new Set(['svg', 'rect', 'line', 'path', 'text']);
+const SHAPES = new Set(['svg', 'rect', 'line', 'path']);
 
 /**
  * @param {string} selector  a tag and its classes: 'div.card.wide'
@@ -31,7 +31,7 @@ const isPresent = (value) => value !== false && value !== null && value !== unde
 /** @param {Element} element @param {Element} model */
 function copyAttributes(element, model) {
   for (const name of element.getAttributeNames())
-    if (!model.hasAttribute(name) && name !== 'open') element.removeAttribute(name);
+    if (!model.hasAttribute(name)) element.removeAttribute(name);
   for (const { name, value } of model.attributes)
     if (element.getAttribute(name) !== value) element.setAttribute(name, value);
 }

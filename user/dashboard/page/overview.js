@@ -50,7 +50,7 @@ function usage(gauge, row, format) {
 function rowView(row, span) {
   const link = linkTo({ call: row.id });
   const about = [row.name, remark(row)].filter(Boolean).join(' · ');
-  const flag = row.limit ? `at ${row.limit}` : row.observed && 'observed';
+  const flag = row.limit ?? (row.observed && 'observed');
   return h('tr', { 'data-key': row.id, 'data-link': link, 'aria-current': chosen('call') === row.id && 'true' },
     h('td.muted', {}, clock(row.date)),
     h('td', {}, h('a.line.name', { href: link, title: row.tool }, row.tool), h('div.line.small', { title: about }, about)),

@@ -1,5 +1,6 @@
 // What several views share.
 import { h } from './dom.js';
+import { count } from './format.js';
 
 /** @typedef {import('./dom.js').Child} Child */
 /** @typedef {'good' | 'busy' | 'warn' | 'bad' | 'plain'} Tone */
@@ -40,12 +41,6 @@ export const toneOf = (state) => STATES[state][0];
 /** @param {string} state */
 export const statePill = (state) => pill(...STATES[state]);
 
-/** @type {Record<string, Tone>} */
-const RISKS = { low: 'good', medium: 'plain', high: 'warn', critical: 'bad' };
-
-/** @param {string | null} risk */
-export const riskPill = (risk) => risk && pill(RISKS[risk], `${risk[0].toUpperCase()}${risk.slice(1)} risk`);
-
 /** @param {number} fraction */
 export const percent = (fraction) => `${(100 * Math.max(0, Math.min(1, fraction))).toFixed(2)}%`;
 
@@ -68,7 +63,7 @@ export const empty = (text) => h('p.empty', {}, text);
 
 /** @param {number} shown @param {number} total @param {string} which */
 export const rest = (shown, total, which) =>
-  total > shown && h('p.rest', {}, `Showing the ${which} ${shown.toLocaleString('en-US')} of ${total.toLocaleString('en-US')}.`);
+  total > shown && h('p.rest', {}, `Showing the ${which} ${count(shown)} of ${count(total)}.`);
 
 /** @param {string} kind @param {Child[]} headings @param {Element[]} rows */
 export const table = (kind, headings, rows) =>

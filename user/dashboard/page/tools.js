@@ -1,8 +1,11 @@
 // Each tool's class, and the policy that a call of it meets.
 import { h } from './dom.js';
-import { card, empty, pill, rest, riskPill, table } from './parts.js';
+import { card, empty, pill, rest, table } from './parts.js';
 
 /** @typedef {import('./api.js').Tool} Tool */
+
+/** @type {Record<string, [import('./parts.js').Tone, string]>} */
+const RISKS = { low: ['plain', 'Low'], medium: ['plain', 'Medium'], high: ['warn', 'High'], critical: ['bad', 'Critical'] };
 
 /** From loose to strict. @type {[action: string, tone: import('./parts.js').Tone, name: string][]} */
 const ACTIONS = [
@@ -32,7 +35,7 @@ function toolView(tool) {
   return h('tr', { 'data-key': tool.tool },
     h('td.name', {}, tool.tool),
     h('td', {}, tool.class, h('div.small', {}, tool.guess ? `guessed: ${tool.guess}` : 'by the policy')),
-    h('td', {}, riskPill(tool.risk)),
+    h('td', {}, tool.risk && pill(...RISKS[tool.risk])),
     actionView(tool),
     h('td', {}, rules.length > 0 ? rules : h('span.muted', {}, 'None')),
     h('td', {}, Object.entries(tool.limits).map(([name, value]) => h('div', {}, h('span.muted', {}, `${name} `), value))));
@@ -47,7 +50,7 @@ export function toolsView({ tools, left_out }) {
     servers.set(title, servers.get(title) ?? new Map()).get(title)?.set(JSON.stringify(tool), tool);
   }
   if (servers.size === 0) return [card('Tools', null, empty('A tool appears here once a live session has listed or called it.'))];
-  const headings = ['Tool', 'Class', 'Risk', 'Calls are', 'Rules', 'Limits of a call'];
+  const headings = ['Tool', 'Class', 'Risk', 'Policy', 'Rules', 'Limits of a call'];
   return [
     ...[...servers].map(([title, own]) => card(title, null, table('tools', headings, [...own.values()].map(toolView)))),
     rest(tools.length, tools.length + left_out, 'first'),
