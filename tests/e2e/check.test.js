@@ -16,9 +16,8 @@ const policy = scratch.policy({
   },
 });
 
-test('every ready policy, and every example in the manual, is valid', async () => {
-  const examples = [...readFileSync(join(ROOT, 'docs/policy.md'), 'utf8').matchAll(/```(?:json|yaml)\n(.*?)```/gs)];
-  for (const path of [...READY_POLICIES, ...examples.map(([, text], i) => scratch.write(`example${i}`, text))]) {
+test('every ready policy is valid', async () => {
+  for (const path of READY_POLICIES) {
     const { status, stderr } = await check(path);
     assert.equal(status, 0, stderr);
   }

@@ -1,0 +1,42 @@
+// The manual agrees with the product, and with itself.
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { ROOT, Scratch, forkfence } from './lib/index.js';
+
+const DOCS = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`);
+const PAGES = ['README.md', ...DOCS];
+const read = (page) => readFileSync(join(ROOT, page), 'utf8');
+const found = (pattern) => PAGES.flatMap((page) => [...read(page).matchAll(pattern)].map(([, ...parts]) => [page, ...parts]));
+
+test('every policy in the manual passes check', async () => {
+  const policies = found(/```(?:json|yaml)\n(.*?)```/gs).filter(([, text]) => !/mcpServers|scrape_configs/.test(text));
+  assert.ok(policies.length >= 8);
+  for (const [page, text] of policies) {
+    const { status, stderr } = await forkfence(['check', new Scratch().write('policy', text)]);
+    assert.equal(status, 0, `${page}: ${stderr}`);
+  }
+});
+
+test('every flag on a command line in the manual is in that command\'s help', async () => {
+  const commands = [...(await forkfence(['--help'])).stdout.matchAll(/^ {2}([a-z]+) /gm)].map(([, name]) => name);
+  for (const command of commands) {
+    const { stdout: help } = await forkfence([command, '--help']);
+    for (const [page, rest] of found(new RegExp(`forkfence ${command} ([^\`|#\n]*)`, 'g'))) {
+      for (const flag of rest.split(/(?:^| )-- /)[0].match(/--[a-z-]+/g) ?? [])
+        assert.ok(help.includes(flag), `${page}: forkfence ${command} has no ${flag}`);
+    }
+  }
+});
+
+test('every link leads to a file and a heading, and the README lists every page', () => {
+  const slug = (heading) => heading.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-');
+  for (const [page, file, anchor] of found(/\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)/g)) {
+    const target = file ? join(dirname(page), file) : page;
+    assert.ok(existsSync(join(ROOT, target)), `${page}: no ${target}`);
+    const anchors = anchor && [...read(target).matchAll(/^#+ (.*)/gm)].map(([, heading]) => slug(heading));
+    assert.ok(!anchor || anchors.includes(anchor), `${page}: no ${target}#${anchor}`);
+  }
+  for (const page of DOCS) assert.ok(read('README.md').includes(`](${page})`), `the README does not list ${page}`);
+});
