@@ -1,8 +1,6 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { test } from 'node:test';
-import { READY_POLICIES, ROOT, Scratch, forkfence } from './lib/index.js';
+import { READY_POLICIES, Scratch, forkfence } from './lib/index.js';
 
 const scratch = new Scratch();
 const check = (...args) => forkfence(['check', ...args]);
