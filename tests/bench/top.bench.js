@@ -6,6 +6,7 @@ import { Daemon, FORKFENCE, shellQuote, waitFor } from '../e2e/lib/index.js';
 import { interleave, median, quantile, timed } from './lib/sample.js';
 
 const CALLS = 1000;
+const BATCH = 100; // the gate's queue holds no more than 256
 
 /** `top` on a terminal whose output comes here as it is written. */
 function startTop(t, daemon) {
@@ -26,9 +27,11 @@ export default async function (t) {
   const daemon = await Daemon.open(t);
   const session = await daemon.session({ policy: { tools: { held: { action: 'require_approval' } } } });
   const call = (...args) => session.call(...args, { timeout: 120_000 }).catch(() => {});
-  for (let n = 0; n < CALLS; n++) call('work', { steps: [{ run: ['sleep', `100.${1000 + n}`] }] });
-  const isFull = async () => (await daemon.list())[0].processes.length === CALLS + 1;
-  await waitFor('every process', isFull, 60_000);
+  const running = async () => (await daemon.list())[0].processes.length - 1;
+  for (let n = 1; n <= CALLS; n++) {
+    call('work', { steps: [{ run: ['sleep', `100.${1000 + n}`] }] });
+    if (n % BATCH === 0) await waitFor(`${n} processes`, async () => (await running()) === n, 30_000);
+  }
 
   const refreshUntil = startTop(t, daemon);
   await refreshUntil(`${CALLS} calls`);
@@ -44,7 +47,7 @@ export default async function (t) {
     return ms;
   }
   const samples = await interleave({ top, ps: () => timed(() => daemon.command(['ps', '--json'])) }, { rounds: 20, warmUp: 2 });
-  assert.ok(await isFull(), 'the calls ended too early');
+  assert.equal(await running(), CALLS, 'the calls ended too early');
 
   const row = (what, statistic) => ({
     what, value: statistic(samples.top), unit: 'ms', baseline: ['ps --json', statistic(samples.ps)], target: { value: 200 },

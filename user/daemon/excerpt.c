@@ -15,8 +15,8 @@ enum {
 };
 
 struct excerpt {
-    struct peer *peer; /* NULL once it has gone */
-    bool busy;         /* then all that follows is the thread's */
+    struct peer *_Atomic peer; /* NULL once it has gone */
+    bool busy;                 /* then all that follows is the thread's */
     char *path;
     uid_t uid;
     bool sees_all;
@@ -65,6 +65,9 @@ static void read_batch(void *task)
     unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (excerpt->follow ? AUDIT_FOLLOW : 0);
     struct entry entry;
 
+    /* Clients that ask and hang up must not leave work for others to wait behind. */
+    if (!excerpt->peer)
+        return;
     excerpt->result = 1;
     if (!excerpt->reader)
         excerpt->result =

@@ -6,7 +6,7 @@
 
 struct display {
     bool json;
-    bool silent; /* until the summary */
+    bool silent;        /* until the summary */
     struct table calls; /* from a call's id to its tool's row */
     struct table rows;
     cJSON *tools;
