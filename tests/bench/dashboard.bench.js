@@ -42,9 +42,14 @@ export default async function (t) {
   // So that no row of one view is in the other.
   for (let i = 0; i < 100; i++) await session.call('work');
 
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send('Performance.enable', { timeDomain: 'threadTicks' });
+  const cpu = async () => 1000 * (await devtools.send('Performance.getMetrics')).metrics.find(({ name }) => name === 'TaskDuration').value;
+  const cpuOfRefresh = async () => -(await cpu()) + (await page.evaluate(refresh).then(cpu));
+
   const ms = await interleave(
-    { page: () => page.evaluate(refresh), answer: () => timed(() => dashboard.get('overview?show=live')) },
-    { rounds: 40, warmUp: 4 },
+    { page: () => page.evaluate(refresh), cpu: cpuOfRefresh, answer: () => timed(() => dashboard.get('overview?show=live')) },
+    { rounds: 20, warmUp: 2 },
   );
   assert.equal(await live(), LIVE);
   assert.deepEqual(page.complaints, []);
@@ -52,6 +57,7 @@ export default async function (t) {
   return [
     { what: 'refresh with 1,000 live calls', value: median(ms.page), unit: 'ms', baseline, target: { value: 200 } },
     { what: 'the same, 90th percentile', value: quantile(ms.page, 0.9), unit: 'ms', target: { value: 200 } },
+    { what: "the same, CPU time of the page's thread", value: median(ms.cpu), unit: 'ms' },
     call,
   ];
 }

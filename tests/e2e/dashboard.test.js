@@ -140,7 +140,7 @@ test('what is remembered is bounded, and the daemon then sleeps', async (t) => {
     const overview = await dashboard.get('overview');
     return overview.denials[0].count === 4200 && overview;
   });
-  assert.deepEqual([counts.all, calls.length, denials.length], [4096, 100, 1]);
+  assert.deepEqual([counts.all, calls.length, denials.length], [4096, 50, 1]);
   assert.equal((await dashboard.get('tools')).tools.length, 1 + 64);
 
   await session.close();

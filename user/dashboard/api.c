@@ -137,10 +137,10 @@ void api_call(struct visitor *visitor)
 
     catch_up(visitor->board);
 
-    const struct story *story = history_find(history, id);
+    const struct dossier *dossier = history_find(history, id);
 
-    if (story && peer_acts_for(&visitor->peer, story->uid))
-        reply(visitor, timeline_describe(history, story));
+    if (dossier && peer_acts_for(&visitor->peer, dossier->uid))
+        reply(visitor, timeline_describe(history, dossier));
     else
         exchange_refuse(visitor->exchange, STATUS_NOT_FOUND, "no such call is remembered");
 }

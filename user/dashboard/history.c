@@ -14,36 +14,36 @@ enum {
     MAX_CANDIDATES = 8,
 };
 
-struct story *history_find(const struct history *history, const char *id)
+struct dossier *history_find(const struct history *history, const char *id)
 {
     return id ? table_get(&history->by_id, id, strlen(id)) : NULL;
 }
 
-static void story_free(struct history *history, struct story *story)
+static void dossier_free(struct history *history, struct dossier *dossier)
 {
-    TAILQ_REMOVE(&history->stories, story, link);
-    if (story->over)
-        TAILQ_REMOVE(&history->over, story, over_link);
-    table_remove(&history->by_id, story->id, strlen(story->id));
-    history->size -= story->size;
-    trace_release(&story->trace);
-    offspring_release(&story->offspring);
-    cJSON_Delete(story->approval);
-    cJSON_Delete(story->limit);
-    free(story->name);
-    free(story->grant);
-    free(story->tool);
-    free(story->rule);
-    free(story->command);
-    free(story->stopped);
-    free(story);
+    TAILQ_REMOVE(&history->dossiers, dossier, link);
+    if (dossier->over)
+        TAILQ_REMOVE(&history->over, dossier, over_link);
+    table_remove(&history->by_id, dossier->id, strlen(dossier->id));
+    history->size -= dossier->size;
+    trace_release(&dossier->trace);
+    offspring_release(&dossier->offspring);
+    cJSON_Delete(dossier->approval);
+    cJSON_Delete(dossier->limit);
+    free(dossier->name);
+    free(dossier->grant);
+    free(dossier->tool);
+    free(dossier->rule);
+    free(dossier->command);
+    free(dossier->stopped);
+    free(dossier);
 }
 
-static void weigh(struct history *history, struct story *story)
+static void weigh(struct history *history, struct dossier *dossier)
 {
-    history->size -= story->size;
-    story->size = story->trace.capacity * sizeof(struct point) + story->offspring.size;
-    history->size += story->size;
+    history->size -= dossier->size;
+    dossier->size = dossier->trace.capacity * sizeof(struct point) + dossier->offspring.size;
+    history->size += dossier->size;
 }
 
 static bool is_full(const struct history *history)
@@ -54,10 +54,10 @@ static bool is_full(const struct history *history)
 /* Returns whether there is room now. */
 static bool forget_oldest(struct history *history)
 {
-    TAILQ_FOREACH_SAFE(story, &history->over, over_link) {
+    TAILQ_FOREACH_SAFE(dossier, &history->over, over_link) {
         if (!is_full(history))
             break;
-        story_free(history, story);
+        dossier_free(history, dossier);
     }
     return !is_full(history);
 }
@@ -67,32 +67,32 @@ static char *copy_start(const char *text, size_t most)
     return text ? memory_copy_n(text, strnlen(text, most)) : NULL;
 }
 
-static struct story *story_new(struct history *history, const struct session *session, const char *id,
-                               const char *tool)
+static struct dossier *dossier_new(struct history *history, const struct session *session, const char *id,
+                                   const char *tool)
 {
-    struct story *story = memory_new(1, sizeof(*story));
+    struct dossier *dossier = memory_new(1, sizeof(*dossier));
 
-    (void)snprintf(story->id, sizeof(story->id), "%s", id);
-    memcpy(story->session, session->id, sizeof(story->session));
-    story->uid = session->uid;
-    story->name = memory_copy(session->name ?: "");
-    story->grant = memory_copy(party_grant(session) ?: "");
-    story->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
-    story->date = clock_wall();
-    story->began = clock_monotonic();
-    TAILQ_INSERT_TAIL(&history->stories, story, link);
-    table_put(&history->by_id, id, strlen(id), story);
-    return story;
+    (void)snprintf(dossier->id, sizeof(dossier->id), "%s", id);
+    memcpy(dossier->session, session->id, sizeof(dossier->session));
+    dossier->uid = session->uid;
+    dossier->name = memory_copy(session->name ?: "");
+    dossier->grant = memory_copy(party_grant(session) ?: "");
+    dossier->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
+    dossier->date = clock_wall();
+    dossier->began = clock_monotonic();
+    TAILQ_INSERT_TAIL(&history->dossiers, dossier, link);
+    table_put(&history->by_id, id, strlen(id), dossier);
+    return dossier;
 }
 
-static void finish(struct history *history, struct story *story, const char *state)
+static void finish(struct history *history, struct dossier *dossier, const char *state)
 {
-    story->state = state;
-    story->level = (struct level){0};
-    story->ended = clock_monotonic();
-    if (!story->over)
-        TAILQ_INSERT_TAIL(&history->over, story, over_link);
-    story->over = true;
+    dossier->state = state;
+    dossier->level = (struct level){0};
+    dossier->ended = clock_monotonic();
+    if (!dossier->over)
+        TAILQ_INSERT_TAIL(&history->over, dossier, over_link);
+    dossier->over = true;
 }
 
 static struct level level_of(const struct budget *budget)
@@ -103,45 +103,46 @@ static struct level level_of(const struct budget *budget)
                           (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
 }
 
-static uint32_t peak_of(const struct story *story, const struct call *call, enum meter meter)
+static uint32_t peak_of(const struct dossier *dossier, const struct call *call, enum meter meter)
 {
-    uint32_t known = meter == METER_MEMORY ? story->peak.pages : story->peak.processes;
+    uint32_t known = meter == METER_MEMORY ? dossier->peak.pages : dossier->peak.processes;
 
     return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]));
 }
 
-static void read_call(struct story *story, const struct call *call)
+static void read_call(struct dossier *dossier, const struct call *call)
 {
-    story->state = call->stopped ? "stopped" : call->outcome ? "answered" : "running";
-    story->admitted = call->started;
-    story->fenced = call->session->budget;
-    story->limits = call->allowance.resources;
-    story->level = level_of(call->budget);
-    story->peak = (struct level){peak_of(story, call, METER_PROCESSES), peak_of(story, call, METER_MEMORY)};
-    story->cpu_ms =
+    dossier->state = call->stopped ? "stopped" : call->outcome ? "answered" : "running";
+    dossier->admitted = call->started;
+    dossier->fenced = call->session->budget;
+    dossier->limits = call->allowance.resources;
+    dossier->level = level_of(call->budget);
+    dossier->peak =
+        (struct level){peak_of(dossier, call, METER_PROCESSES), peak_of(dossier, call, METER_MEMORY)};
+    dossier->cpu_ms =
         ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->turn.cpu_used) / 1000;
-    if (!story->stopped)
-        story->stopped = copy_start(call->stopped, LONGEST_STOP);
+    if (!dossier->stopped)
+        dossier->stopped = copy_start(call->stopped, LONGEST_STOP);
 }
 
-static void sample(struct history *history, struct story *story, int64_t now)
+static void sample(struct history *history, struct dossier *dossier, int64_t now)
 {
-    trace_add(&story->trace, now - story->admitted, story->level, story->peak);
-    story->peak = story->trace.peak;
-    weigh(history, story);
+    trace_add(&dossier->trace, now - dossier->admitted, dossier->level, dossier->peak);
+    dossier->peak = dossier->trace.peak;
+    weigh(history, dossier);
 }
 
 static void refresh_call(struct history *history, const struct call *call)
 {
-    struct story *story = history_find(history, call->id);
+    struct dossier *dossier = history_find(history, call->id);
 
-    if (!story && !is_full(history)) {
-        story = story_new(history, call->session, call->id, call->tool);
-        story->date -= story->began - call->started;
-        story->began = call->started;
+    if (!dossier && !is_full(history)) {
+        dossier = dossier_new(history, call->session, call->id, call->tool);
+        dossier->date -= dossier->began - call->started;
+        dossier->began = call->started;
     }
-    if (story && !story->over)
-        read_call(story, call);
+    if (dossier && !dossier->over)
+        read_call(dossier, call);
 }
 
 static void refresh_session(struct history *history, const struct session *session)
@@ -155,11 +156,12 @@ static void refresh_session(struct history *history, const struct session *sessi
         refresh_call(history, call);
     /* These stay under the pool's budget. */
     TAILQ_FOREACH(job, &session->jobs, link) {
-        struct story *story = job->turn.call && !job->call ? history_find(history, job->turn.call->id) : NULL;
+        struct dossier *dossier =
+            job->turn.call && !job->call ? history_find(history, job->turn.call->id) : NULL;
 
-        if (story && !story->over) {
-            story->level.processes += level_of(job->budget).processes;
-            story->level.pages += level_of(job->budget).pages;
+        if (dossier && !dossier->over) {
+            dossier->level.processes += level_of(job->budget).processes;
+            dossier->level.pages += level_of(job->budget).pages;
         }
     }
 }
@@ -169,16 +171,16 @@ void history_refresh(struct history *history)
     int64_t now = clock_monotonic();
     int64_t next = INT64_MAX;
     const struct session *session;
-    struct story *story;
+    struct dossier *dossier;
 
     TAILQ_FOREACH(session, &history->daemon->sessions, link)
         refresh_session(history, session);
-    TAILQ_FOREACH(story, &history->stories, link) {
-        if (story->over || !story->fenced)
+    TAILQ_FOREACH(dossier, &history->dossiers, link) {
+        if (dossier->over || !dossier->fenced)
             continue;
-        if (story->admitted + story->trace.due <= now)
-            sample(history, story, now);
-        next = MIN(next, story->admitted + story->trace.due);
+        if (dossier->admitted + dossier->trace.due <= now)
+            sample(history, dossier, now);
+        next = MIN(next, dossier->admitted + dossier->trace.due);
     }
     if (next == INT64_MAX)
         evtimer_del(history->timer);
@@ -189,37 +191,37 @@ void history_refresh(struct history *history)
 
 DEFINE_CALLBACK(on_timer, history_refresh)
 
-const struct story *history_start(struct history *history, const struct session *session, const cJSON *record,
-                                  const char *risk)
+const struct dossier *history_start(struct history *history, const struct session *session,
+                                    const cJSON *record, const char *risk)
 {
     const char *id = fields_text(record, "call");
     const char *rule = fields_text(record, "rule");
     const struct call *call = TAILQ_LAST(&session->in_flight, call_list);
-    struct story *story = history_find(history, id);
+    struct dossier *dossier = history_find(history, id);
 
-    if (story && story->over)
-        story_free(history, TAKE(story));
-    if (!story && !forget_oldest(history))
-        story_free(history, TAILQ_FIRST(&history->stories));
-    story = story ?: story_new(history, session, id, fields_text(record, "tool"));
-    story->risk = risk;
+    if (dossier && dossier->over)
+        dossier_free(history, TAKE(dossier));
+    if (!dossier && !forget_oldest(history))
+        dossier_free(history, TAILQ_FIRST(&history->dossiers));
+    dossier = dossier ?: dossier_new(history, session, id, fields_text(record, "tool"));
+    dossier->risk = risk;
     if (rule) {
-        free(story->rule);
-        story->rule = copy_start(rule, HISTORY_LONGEST_TEXT);
+        free(dossier->rule);
+        dossier->rule = copy_start(rule, HISTORY_LONGEST_TEXT);
     }
     if (!call || !text_equal(call->id, id)) {
-        story->state = "held";
+        dossier->state = "held";
         if (!text_equal(fields_text(record, "decision"), "hold"))
-            finish(history, story, "denied");
-        return story;
+            finish(history, dossier, "denied");
+        return dossier;
     }
-    story->observed = rule && session->observe;
-    read_call(story, call);
-    if (story->fenced && !history->soon) {
+    dossier->observed = rule && session->observe;
+    read_call(dossier, call);
+    if (dossier->fenced && !history->soon) {
         history->soon = true;
         evtimer_add(history->timer, CLOCK_DELAY(TRACE_SHORTEST_STEP));
     }
-    return story;
+    return dossier;
 }
 
 static const struct call *find_call(const struct session *session, const char *id)
@@ -237,14 +239,14 @@ static const struct call *find_call(const struct session *session, const char *i
     return call;
 }
 
-static void take_point(struct history *history, const struct session *session, struct story *story)
+static void take_point(struct history *history, const struct session *session, struct dossier *dossier)
 {
-    const struct call *call = story->over ? NULL : find_call(session, story->id);
+    const struct call *call = dossier->over ? NULL : find_call(session, dossier->id);
 
     if (!call)
         return;
-    read_call(story, call);
-    sample(history, story, clock_monotonic());
+    read_call(dossier, call);
+    sample(history, dossier, clock_monotonic());
 }
 
 static void keep_record(cJSON **kept, const cJSON *record)
@@ -254,17 +256,17 @@ static void keep_record(cJSON **kept, const cJSON *record)
     cJSON_DeleteItemFromObjectCaseSensitive(*kept, "candidates");
 }
 
-static void hear_approval(struct history *history, struct story *story, const cJSON *record)
+static void hear_approval(struct history *history, struct dossier *dossier, const cJSON *record)
 {
     const char *outcome = fields_text(record, "outcome");
 
-    if (story->admitted)
+    if (dossier->admitted)
         return;
-    keep_record(&story->approval, record);
+    keep_record(&dossier->approval, record);
     if (text_equal(outcome, "approved"))
-        story->state = "queued";
+        dossier->state = "queued";
     else
-        finish(history, story, text_equal(outcome, "cancelled") ? "cancelled" : "denied");
+        finish(history, dossier, text_equal(outcome, "cancelled") ? "cancelled" : "denied");
 }
 
 static void hear_exit(struct history *history, const struct session *session, const cJSON *record)
@@ -275,11 +277,11 @@ static void hear_exit(struct history *history, const struct session *session, co
 
     (void)forget_oldest(history);
     for (size_t i = 0; owner && i < MAX_CANDIDATES; i++) {
-        struct story *story = history_find(history, owner->valuestring);
+        struct dossier *dossier = history_find(history, owner->valuestring);
 
-        if (story) {
-            offspring_add(&story->offspring, life, history->size < HISTORY_MAX_BYTES);
-            weigh(history, story);
+        if (dossier) {
+            offspring_add(&dossier->offspring, life, history->size < HISTORY_MAX_BYTES);
+            weigh(history, dossier);
         }
         owner = fields_text(record, "call") ? NULL : owner->next;
     }
@@ -287,52 +289,52 @@ static void hear_exit(struct history *history, const struct session *session, co
 
 static void hear_session_end(struct history *history, const struct session *session)
 {
-    struct story *story;
+    struct dossier *dossier;
 
     lineage_forget(&history->lineage, session);
-    TAILQ_FOREACH(story, &history->stories, link) {
-        if (!story->over && text_equal(story->session, session->id))
-            finish(history, story, story->admitted ? "unanswered" : "cancelled");
+    TAILQ_FOREACH(dossier, &history->dossiers, link) {
+        if (!dossier->over && text_equal(dossier->session, session->id))
+            finish(history, dossier, dossier->admitted ? "unanswered" : "cancelled");
     }
 }
 
 void history_hear(struct history *history, const struct session *session, const cJSON *record)
 {
     const char *event = fields_text(record, "event");
-    struct story *story = history_find(history, fields_text(record, "call"));
+    struct dossier *dossier = history_find(history, fields_text(record, "call"));
 
     if (text_equal(event, "process.exec")) {
         const char *command = lineage_add(&history->lineage, session, record);
 
-        if (story && !story->command)
-            story->command = copy_start(command, LONGEST_COMMAND);
+        if (dossier && !dossier->command)
+            dossier->command = copy_start(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
         hear_exit(history, session, record);
     } else if (text_equal(event, "session.end")) {
         hear_session_end(history, session);
-    } else if (story && text_equal(event, "approval")) {
-        hear_approval(history, story, record);
-    } else if (story && text_equal(event, "limit")) {
-        take_point(history, session, story);
-        if (!story->limit || text_equal(fields_text(record, "action"), "kill"))
-            keep_record(&story->limit, record);
-    } else if (story && text_equal(event, "call.end")) {
-        take_point(history, session, story);
-        finish(history, story, story->stopped ? "stopped" : call_outcome(fields_text(record, "outcome")));
+    } else if (dossier && text_equal(event, "approval")) {
+        hear_approval(history, dossier, record);
+    } else if (dossier && text_equal(event, "limit")) {
+        take_point(history, session, dossier);
+        if (!dossier->limit || text_equal(fields_text(record, "action"), "kill"))
+            keep_record(&dossier->limit, record);
+    } else if (dossier && text_equal(event, "call.end")) {
+        take_point(history, session, dossier);
+        finish(history, dossier, dossier->stopped ? "stopped" : call_outcome(fields_text(record, "outcome")));
     }
 }
 
 void history_init(struct history *history, struct daemon *daemon)
 {
     *history = (struct history){.daemon = daemon, .timer = daemon_timer(daemon, on_timer, history)};
-    TAILQ_INIT(&history->stories);
+    TAILQ_INIT(&history->dossiers);
     TAILQ_INIT(&history->over);
 }
 
 void history_release(struct history *history)
 {
-    TAILQ_FOREACH_SAFE(story, &history->stories, link)
-        story_free(history, story);
+    TAILQ_FOREACH_SAFE(dossier, &history->dossiers, link)
+        dossier_free(history, dossier);
     table_release(&history->by_id, NULL);
     lineage_release(&history->lineage);
     daemon_event_free(history->timer);

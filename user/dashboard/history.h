@@ -12,9 +12,9 @@ enum {
 };
 
 /* One call. */
-struct story {
-    TAILQ_ENTRY(story) link;
-    TAILQ_ENTRY(story) over_link;
+struct dossier {
+    TAILQ_ENTRY(dossier) link;
+    TAILQ_ENTRY(dossier) over_link;
     char id[CALL_ID_SIZE];
     char session[SESSION_ID_SIZE];
     uid_t uid;
@@ -47,8 +47,8 @@ struct story {
 
 struct history {
     struct daemon *daemon;
-    TAILQ_HEAD(story_list, story) stories; /* by their start */
-    TAILQ_HEAD(, story) over;              /* by their end */
+    TAILQ_HEAD(dossier_list, dossier) dossiers; /* by their start */
+    TAILQ_HEAD(, dossier) over;                 /* by their end */
     struct table by_id;
     size_t size;
     struct lineage lineage;
@@ -60,10 +60,10 @@ void history_init(struct history *history, struct daemon *daemon);
 void history_release(struct history *history);
 
 /* For `call.start`. What it gives lasts until the next of these functions. */
-const struct story *history_start(struct history *history, const struct session *session, const cJSON *record,
-                                  const char *risk);
+const struct dossier *history_start(struct history *history, const struct session *session,
+                                    const cJSON *record, const char *risk);
 /* For any other record. */
 void history_hear(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
 void history_refresh(struct history *history);
-struct story *history_find(const struct history *history, const char *id);
+struct dossier *history_find(const struct history *history, const char *id);

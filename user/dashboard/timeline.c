@@ -8,33 +8,33 @@
 #include "util/text.h"
 
 enum {
-    MAX_ROWS = 100,
+    MAX_ROWS = 50,
     MAX_RUNNING = 1024,
 };
 
-static bool is_any(const struct story *story)
+static bool is_any(const struct dossier *dossier)
 {
-    return story;
+    return dossier;
 }
 
-static bool is_live(const struct story *story)
+static bool is_live(const struct dossier *dossier)
 {
-    return !story->over;
+    return !dossier->over;
 }
 
-static bool is_stopped(const struct story *story)
+static bool is_stopped(const struct dossier *dossier)
 {
-    return text_equal(story->state, "stopped");
+    return text_equal(dossier->state, "stopped");
 }
 
-static bool is_denied(const struct story *story)
+static bool is_denied(const struct dossier *dossier)
 {
-    return text_equal(story->state, "denied");
+    return text_equal(dossier->state, "denied");
 }
 
 static const struct {
     const char *name;
-    bool (*includes)(const struct story *story);
+    bool (*includes)(const struct dossier *dossier);
 } kinds[] = {{"all", is_any}, {"live", is_live}, {"stopped", is_stopped}, {"denied", is_denied}};
 
 static int64_t bytes_of(int64_t pages)
@@ -55,31 +55,32 @@ static cJSON *describe_gauge(int64_t now, int64_t peak, uint64_t limit)
     return gauge;
 }
 
-static cJSON *describe_row(const struct story *story, int64_t now)
+static cJSON *describe_row(const struct dossier *dossier, int64_t now)
 {
-    int64_t end = story->over ? story->ended : now;
-    const uint64_t *limits = story->limits.value;
+    int64_t end = dossier->over ? dossier->ended : now;
+    const uint64_t *limits = dossier->limits.value;
     cJSON *row = cJSON_CreateObject();
 
-    fields_add_text(row, "id", story->id);
-    fields_add_text(row, "name", story->name);
-    fields_add_text(row, "grant", story->grant);
-    fields_add_text(row, "tool", story->tool);
-    fields_add_text(row, "command", story->command);
-    fields_add_text(row, "state", story->state);
-    fields_add_text(row, "rule", story->rule);
-    fields_add_text(row, "limit", fields_text(story->limit, "limit"));
-    fields_add_flag(row, "observed", story->observed);
-    fields_add_flag(row, "over", story->over);
-    fields_add_integer(row, "date", story->date);
-    fields_add_integer(row, "ago_ms", now - story->began);
-    fields_add_integer(row, "waited_ms", MAX(0, (story->admitted ?: end) - story->began));
-    fields_add_integer(row, "duration_ms", story->admitted ? end - story->admitted : 0);
-    if (story->fenced) {
-        fields_add(row, "processes",
-                   describe_gauge(story->level.processes, story->peak.processes, limits[RESOURCE_PROCESSES]));
+    fields_add_text(row, "id", dossier->id);
+    fields_add_text(row, "name", dossier->name);
+    fields_add_text(row, "grant", dossier->grant);
+    fields_add_text(row, "tool", dossier->tool);
+    fields_add_text(row, "command", dossier->command);
+    fields_add_text(row, "state", dossier->state);
+    fields_add_text(row, "rule", dossier->rule);
+    fields_add_text(row, "limit", fields_text(dossier->limit, "limit"));
+    fields_add_flag(row, "observed", dossier->observed);
+    fields_add_flag(row, "over", dossier->over);
+    fields_add_integer(row, "date", dossier->date);
+    fields_add_integer(row, "ago_ms", now - dossier->began);
+    fields_add_integer(row, "waited_ms", MAX(0, (dossier->admitted ?: end) - dossier->began));
+    fields_add_integer(row, "duration_ms", dossier->admitted ? end - dossier->admitted : 0);
+    if (dossier->fenced) {
+        fields_add(
+            row, "processes",
+            describe_gauge(dossier->level.processes, dossier->peak.processes, limits[RESOURCE_PROCESSES]));
         fields_add(row, "memory",
-                   describe_gauge(bytes_of(story->level.pages), bytes_of(story->peak.pages),
+                   describe_gauge(bytes_of(dossier->level.pages), bytes_of(dossier->peak.pages),
                                   limits[RESOURCE_MEMORY]));
     }
     return row;
@@ -92,16 +93,16 @@ void timeline_list(const struct history *history, const struct peer *viewer, con
     int64_t now = clock_monotonic();
     cJSON *rows = cJSON_CreateArray();
     cJSON *named = cJSON_CreateObject();
-    const struct story *story;
+    const struct dossier *dossier;
 
-    TAILQ_FOREACH_REVERSE(story, &history->stories, story_list, link)
+    TAILQ_FOREACH_REVERSE(dossier, &history->dossiers, dossier_list, link)
     {
-        if (!peer_acts_for(viewer, story->uid) || (session && !text_equal(session, story->session)))
+        if (!peer_acts_for(viewer, dossier->uid) || (session && !text_equal(session, dossier->session)))
             continue;
         for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-            if (kinds[i].includes(story) && ++counts[i] <= MAX_ROWS &&
+            if (kinds[i].includes(dossier) && ++counts[i] <= MAX_ROWS &&
                 text_equal(show ?: "all", kinds[i].name))
-                cJSON_AddItemToArray(rows, describe_row(story, now));
+                cJSON_AddItemToArray(rows, describe_row(dossier, now));
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -122,31 +123,31 @@ static cJSON *add_process(cJSON *array, int pid, int ppid, const char *command, 
     return item;
 }
 
-static bool may_own(const struct story *story, const struct job *job)
+static bool may_own(const struct dossier *dossier, const struct job *job)
 {
     if (job_reported_call(job))
-        return text_equal(job_reported_call(job), story->id);
+        return text_equal(job_reported_call(job), dossier->id);
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
-        if (text_equal(job->candidates[i]->id, story->id))
+        if (text_equal(job->candidates[i]->id, dossier->id))
             return true;
     }
     return false;
 }
 
 /* Returns how many are left out. */
-static size_t add_running(const struct history *history, const struct story *story, cJSON *array)
+static size_t add_running(const struct history *history, const struct dossier *dossier, cJSON *array)
 {
     CLEANUP(roster_release) struct roster roster = {0};
     const struct daemon *daemon = history->daemon;
     size_t count = 0;
 
-    if (!story->fenced || roster_read(daemon->probe, &roster) < 0)
-        return story->level.processes;
+    if (!dossier->fenced || roster_read(daemon->probe, &roster) < 0)
+        return dossier->level.processes;
     for (const struct process *process = roster.processes; process < roster.processes + roster.count;
          process++) {
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 
-        if (!job || process->gone || process->surplus || !may_own(story, job) || ++count > MAX_RUNNING)
+        if (!job || process->gone || process->surplus || !may_own(dossier, job) || ++count > MAX_RUNNING)
             continue;
 
         cJSON *item = add_process(array, (int)process->pid, (int)process->ppid,
@@ -173,27 +174,27 @@ static cJSON *describe_trace(const struct trace *trace)
     return points;
 }
 
-cJSON *timeline_describe(const struct history *history, const struct story *story)
+cJSON *timeline_describe(const struct history *history, const struct dossier *dossier)
 {
-    cJSON *call = describe_row(story, clock_monotonic());
+    cJSON *call = describe_row(dossier, clock_monotonic());
     cJSON *tree = cJSON_CreateArray();
 
-    for (size_t i = 0; i < story->offspring.count; i++) {
-        const struct life *life = story->offspring.lives[i];
+    for (size_t i = 0; i < dossier->offspring.count; i++) {
+        const struct life *life = dossier->offspring.lives[i];
         cJSON *item = add_process(tree, life->pid, life->ppid, life->command, life->evidence);
 
         fields_add_integer(item, "status", life->status);
         fields_add_integer(item, "signal", life->signal);
     }
     fields_add_integer(call, "left_out",
-                       (int64_t)(story->offspring.left_out + add_running(history, story, tree)));
+                       (int64_t)(dossier->offspring.left_out + add_running(history, dossier, tree)));
     fields_add(call, "tree", tree);
-    fields_add(call, "trace", describe_trace(&story->trace));
-    fields_add_text(call, "risk", story->risk);
-    fields_add_text(call, "stopped", story->stopped);
-    fields_add_integer(call, "cpu_ms", story->cpu_ms);
+    fields_add(call, "trace", describe_trace(&dossier->trace));
+    fields_add_text(call, "risk", dossier->risk);
+    fields_add_text(call, "stopped", dossier->stopped);
+    fields_add_integer(call, "cpu_ms", dossier->cpu_ms);
     fields_add(call, "approval",
-               story->approval ? cJSON_Duplicate(story->approval, true) : cJSON_CreateNull());
-    fields_add(call, "breach", story->limit ? cJSON_Duplicate(story->limit, true) : cJSON_CreateNull());
+               dossier->approval ? cJSON_Duplicate(dossier->approval, true) : cJSON_CreateNull());
+    fields_add(call, "breach", dossier->limit ? cJSON_Duplicate(dossier->limit, true) : cJSON_CreateNull());
     return call;
 }

@@ -9,4 +9,4 @@
 void timeline_list(const struct history *history, const struct peer *viewer, const char *show,
                    const char *session, cJSON *answer);
 /* One call, with its processes and its trace. */
-cJSON *timeline_describe(const struct history *history, const struct story *story);
+cJSON *timeline_describe(const struct history *history, const struct dossier *dossier);
