@@ -1,17 +1,17 @@
 K8S_IMAGES := $(addprefix $(BUILD)/k8s/,pause.tar server.tar redis.tar)
 
-.PHONY: test-k8s k8s-disk k8s-fixtures
+.PHONY: test-k8s k8s-images k8s-fixtures
 
 test-k8s:
 	@scripts/setup test guest image
 	+@$(MAKE_PARALLEL) k8s-fixtures
 	FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec tests/k8s/kubernetes.test.js
 
-guest-images: k8s-disk
-
-k8s-disk:
-	@scripts/setup guest
+# What test-k8s would fetch and pack, but for the parts that it shares with the other tests.
+k8s-images:
+	@scripts/setup test guest image
 	@scripts/guest kubernetes
+	+@$(MAKE_PARALLEL) -s $(IMAGE) $(BUILD)/k8s/redis.tar
 
 k8s-fixtures: guest-fixtures $(IMAGE) $(K8S_IMAGES)
 

@@ -61,7 +61,7 @@ export function testSidecar(cluster) {
 
 export function testReplicas(cluster) {
   test('share a rate limit, and the Service keeps a session on its replica', async (t) => {
-    const data = { 'policy.yaml': 'tools: {counted: {rate_limit: 3/hour}}' };
+    const data = { 'policy.yaml': 'tools: {counted: {limits: [{counter: shared, max: 3, window: hour, scope: global}]}}' };
     await cluster().readyPods('redis');
     await cluster().output('kubectl patch configmap mcp-policy --patch "$PATCH"', { env: { PATCH: JSON.stringify({ data }) } });
     const pods = await redeploy(cluster(), printed('Replicas')[0], 2);
@@ -81,9 +81,9 @@ export function testDaemonSet(cluster) {
   test("fences a sidecar's server under the node's ceiling", async (t) => {
     await cluster().readyPods('forkfence');
     const script = `sed 's/processes: 64/processes: 1000/' deploy/kubernetes/sidecar.yaml >loose.yaml
-      kubectl rollout pause deployment mcp; kubectl apply -f loose.yaml
+      kubectl apply -f loose.yaml
       ${printed('The DaemonSet')[1]}
-      kubectl scale deployment mcp --replicas 1; kubectl rollout resume deployment mcp`;
+      kubectl scale deployment mcp --replicas 1`;
     const [pod] = await redeploy(cluster(), script, 1);
     const run = await connectPod(t, cluster(), pod);
     assertStopped(await run(FORK_BOMB), '256 processes');
