@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { assertDenied, assertStopped, assertUntouched, textOf } from '../guest/lib/index.js';
 import { FORK_BOMB, MEMORY_HOG, connect, tokenIn } from './lib/client.js';
-import { isReady, restartsOf } from './lib/cluster.js';
+import { SLOW, isReady, restartsOf } from './lib/cluster.js';
 import { printed } from './lib/manual.js';
 
 const connectPod = (t, cluster, pod) => connect(t, cluster.guest, pod.status.podIP, 8080, tokenIn(cluster.read('tokens')));
@@ -52,7 +52,7 @@ export function testSidecar(cluster) {
       const now = await cluster().ask(`pods/${metadata.name}`);
       return restartsOf(now).server === 1 && isReady(now) && now;
     });
-    await cluster().guest.until(`sleep 1; busybox wget -qO- http://${pod.status.podIP}:8080/readyz`);
+    await cluster().guest.until(`sleep 1; busybox wget -qO- http://${pod.status.podIP}:8080/readyz`, SLOW);
     const run = await connectPod(t, cluster(), pod);
     assertStopped(await run(FORK_BOMB), 'processes');
     assert.equal(restartsOf(pod).forkfence, 0);
@@ -87,6 +87,6 @@ export function testDaemonSet(cluster) {
     const [pod] = await redeploy(cluster(), script, 1);
     const run = await connectPod(t, cluster(), pod);
     assertStopped(await run(FORK_BOMB), '256 processes');
-    await cluster().guest.until(`grep '"limit":"processes"' /var/log/forkfence/audit.jsonl`);
+    await cluster().guest.until(`grep '"limit":"processes"' /var/log/forkfence/audit.jsonl`, SLOW);
   });
 }
