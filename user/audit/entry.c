@@ -139,7 +139,7 @@ void entry_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
 
 const char *entry_parse(struct entry *entry, const char *line, size_t length)
 {
-    char time[ENTRY_ID_SIZE];
+    char time[ENTRY_ID_SIZE] = "";
     struct json_fault fault;
     struct json value = {0};
     struct json key = {0};
