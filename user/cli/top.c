@@ -249,11 +249,13 @@ int top_run(const struct query *query, int notes)
 
     int signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 
-    top.base = event_base_new();
-    if (signal_fd < 0 || !top.base)
+    if (signal_fd < 0)
         return log_error(EXIT_USAGE, "cannot wait for keys and signals: %m");
     if (top.notes[0] < 0 || !canvas_open())
         return EXIT_USAGE;
+    top.base = event_base_new();
+    if (!top.base)
+        memory_exhausted();
     /* Diagnostics would land in the middle of the picture. */
     (void)dup2(top.notes[0], STDERR_FILENO);
     top.worker = worker_new(top.base);
