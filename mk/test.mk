@@ -21,7 +21,10 @@ test-e2e: all fixtures
 	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
 		node --test --test-reporter=spec $(E2E_TESTS)
 
-fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded)
+fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded census soak-server)
+
+$(BUILD)/fixtures/census: bpf/contract.h
+$(BUILD)/fixtures/soak-server: tests/fixtures/small-server.h
 
 # Static, so that it also runs in a guest that has no libraries.
 $(BUILD)/fixtures/%: tests/fixtures/%.c

@@ -1,4 +1,5 @@
 export * from './audit.js';
+export * from './census.js';
 export * from './cloud.js';
 export * from './daemon.js';
 export * from './fence.js';

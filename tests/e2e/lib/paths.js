@@ -7,6 +7,8 @@ export const ROOT = resolve(fileURLToPath(import.meta.url), '../../../..');
 export const FORKFENCE = resolve(ROOT, process.env.FORKFENCE ?? 'build/forkfence');
 export const WORKLOAD = resolve(ROOT, process.env.WORKLOAD ?? 'build/fixtures/workload');
 export const ENROL = resolve(WORKLOAD, '../enrol');
+export const CENSUS = resolve(WORKLOAD, '../census');
+export const SOAK_SERVER = resolve(WORKLOAD, '../soak-server');
 export const LOADED = resolve(WORKLOAD, '../loaded');
 
 const node = (script) => [process.execPath, resolve(ROOT, script)];

@@ -1,13 +1,14 @@
 // Processes, known by pid and start time so that a reused pid is never mistaken for them.
 import { spawn } from 'node:child_process';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { waitFor } from './wait.js';
 
 function readStat(pid) {
   try {
     const text = readFileSync(`/proc/${pid}/stat`, 'utf8');
     const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
-    return { state: fields[0], ppid: Number(fields[1]), started: fields[19] };
+    const ticks = Number(fields[11]) + Number(fields[12]);
+    return { state: fields[0], ppid: Number(fields[1]), ticks, started: fields[19] };
   } catch {
     return undefined;
   }
@@ -34,6 +35,29 @@ export class Process {
     const parents = all.map((pid) => [Number(pid), readStat(pid)?.ppid]);
     const below = (root) => parents.flatMap(([pid, ppid]) => (ppid === root ? [pid, ...below(pid)] : []));
     return below(this.pid).map((pid) => new Process(pid));
+  }
+
+  /** Each with its number, what it leads to, and its fdinfo. */
+  descriptors() {
+    return readdirSync(`/proc/${this.pid}/fd`).flatMap((fd) => {
+      try {
+        const info = readFileSync(`/proc/${this.pid}/fdinfo/${fd}`, 'utf8');
+        return { fd: Number(fd), target: readlinkSync(`/proc/${this.pid}/fd/${fd}`), info };
+      } catch (error) {
+        if (error.code === 'ENOENT') return [];
+        throw error;
+      }
+    });
+  }
+
+  /** A number from /proc/PID/status, such as RssAnon in KiB. */
+  status(field) {
+    return Number(readFileSync(`/proc/${this.pid}/status`, 'utf8').match(new RegExp(`^${field}:\\s*(\\d+)`, 'm'))[1]);
+  }
+
+  /** CPU time so far, in hundredths of a second. */
+  get ticks() {
+    return readStat(this.pid).ticks;
   }
 
   kill(signal = 'SIGKILL') {

@@ -1,0 +1,51 @@
+// The kinds of call in a soak: how often each is made, what it runs, and what must come of it.
+import assert from 'node:assert/strict';
+import { WORKLOAD, assertDenied, assertStopped, forAnyone, reported, textOf } from '../e2e/lib/index.js';
+
+const [workload] = forAnyone([WORKLOAD]);
+const forever = `exec ${workload} -u /nonexistent`;
+
+function assertPassed(result) {
+  assert.ok(!result.isError, 'an innocent call failed');
+}
+
+const assertRan = (count) => (result) => {
+  assertPassed(result);
+  assert.match(textOf(result), /status=0$/m);
+  if (count) assert.equal(reported(result, 'ran'), count);
+};
+
+const stoppedAt = (limit) => (result) => assertStopped(result, limit);
+
+/** By tool. `share` is in 10,000, and `echo` has the rest. `rules` are the tool's in the policy. */
+export const KINDS = {
+  counted: { share: 100, rules: { limits: [{ counter: 'calls', window: 'day', max: 1e9 }] }, check: assertPassed },
+  denied: { share: 50, rules: { action: 'deny' }, check: assertDenied },
+  forks: { share: 40, command: `exec ${workload} fork 7`, rules: { resources: { processes: 8 } }, check: assertRan(7) },
+  threads: { share: 10, command: `exec ${workload} threads 4`, check: assertRan() },
+  zombies: { share: 10, command: `exec ${workload} zombies 3`, check: assertRan() },
+  heirs: { share: 5, command: `exec ${workload} relay 3 1`, check: assertRan() },
+  lingers: { share: 10, command: 'sleep 0.05 >/dev/null 2>&1 &', check: assertRan() },
+  escapes: {
+    share: 5,
+    command: `${forever} escape >/dev/null 2>&1`,
+    rules: { resources: { on_return: 'kill' } },
+    check: assertPassed,
+  },
+  storm: { share: 10, command: `${forever} fork 12`, rules: { resources: { processes: 4 } }, check: stoppedAt('processes') },
+  hog: { share: 3, command: `${forever} allocate 16`, rules: { resources: { memory: '8MiB' } }, check: stoppedAt('memory') },
+  slow: { share: 3, command: `${forever} idle`, rules: { resources: { timeout: '50ms' } }, check: stoppedAt('') },
+  cancelled: { share: 10, command: 'exec sleep 0.3', check: assertPassed },
+  victim: { share: 0, command: `${forever} idle`, check: stoppedAt('operator') },
+  echo: { share: Infinity, check: assertPassed },
+};
+
+export const POLICY = {
+  tools: Object.fromEntries(Object.entries(KINDS).flatMap(([tool, { rules }]) => (rules ? [[tool, rules]] : []))),
+};
+
+/** `chance` is from 0 to 1. */
+export function pickTool(chance) {
+  let left = chance * 10_000;
+  for (const tool in KINDS) if ((left -= KINDS[tool].share) < 0) return tool;
+}

@@ -1,0 +1,202 @@
+// Many calls under every kind of upset, and then a search for what has leaked. The seed fixes the choices,
+// but not how they interleave.
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, textOf, waitFor } from '../e2e/lib/index.js';
+import { KINDS, POLICY, pickTool } from './calls.js';
+import { Client } from './client.js';
+import { assertBecomes, assertNoSanitizerReport, assertProbeEmpty, openFiles, processesMarked } from './leaks.js';
+
+const SESSIONS = 4;
+const LANES = 16; // calls in flight in each session
+const STALL = 90_000;
+const GROWTH = 2048; // KiB
+// A restart would hide what the daemon leaks, so the last 40% of the calls have none.
+const RESTARTS_UNTIL = 0.6;
+const WARM_AT = 0.7;
+const SANITIZED = readFileSync(FORKFENCE).includes('__asan_init');
+
+function seeded(seed) {
+  let state = seed;
+  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+}
+
+class Soak {
+  tally = {};
+  failures = [];
+  #sent = 0;
+  #clients = [];
+  #mark = randomUUID();
+  #restarts = 0; // odd during one
+  #daemonUp;
+
+  constructor({ calls, upsets, seed, log = () => {} }) {
+    Object.assign(this, { calls, upsets, log, random: seeded(seed), chance: seeded(~seed), daemon: new Daemon() });
+  }
+
+  #count(what) {
+    this.tally[what] = (this.tally[what] ?? 0) + 1;
+  }
+
+  async #call(client, tool) {
+    const { command, check } = KINDS[tool];
+    const restarts = this.#restarts;
+    const number = ++this.#sent;
+    const args = command ? { command: `${command} # ${number}.` } : {};
+    const { id, reply } = client.request('tools/call', { name: tool, arguments: args });
+    if (tool === 'cancelled') setTimeout(() => client.cancel(id), number % 30);
+    const answer = await reply;
+    if (!answer) return this.#count(client.killed ? 'lost with a killed gate' : tool);
+    try {
+      // A restart that takes over 5 s has this effect.
+      const overlapped = restarts % 2 || restarts !== this.#restarts || client.refused;
+      client.refused = overlapped && answer.result.isError && /the daemon does not answer/.test(textOf(answer.result));
+      if (client.refused) await this.#daemonUp;
+      else check(answer.result);
+      this.#count(client.refused ? 'refused during a restart' : tool);
+    } catch (error) {
+      this.failures.push(`call ${number} of ${tool}: ${error.message.split('\n')[0]}: ${JSON.stringify(answer)}`);
+    }
+  }
+
+  async #open(place) {
+    const client = new Client({
+      daemon: this.daemon,
+      uid: place % 2 ? NOBODY : STRANGER,
+      policy: POLICY,
+      server: [SOAK_SERVER],
+      env: { FORKFENCE_SOAK: this.#mark },
+    });
+    this.#clients[place] = client;
+    await client.request('initialize', {}).reply;
+    const lane = async () => {
+      while (this.#sent < this.calls && !client.killed && !client.leaving) await this.#call(client, pickTool(this.random()));
+    };
+    client.drained = Promise.all(Array.from({ length: LANES }, lane));
+  }
+
+  async #close(client) {
+    client.leaving = true;
+    await client.drained;
+    client.child.stdin.end();
+    const { status } = await client.exited;
+    await client.closed;
+    assertNoSanitizerReport(client.stderr);
+    assert.deepEqual(client.strays, []);
+    if (!client.killed) assert.equal(status, 0, client.stderr);
+  }
+
+  async #stopDaemon(signal) {
+    const { status } = await this.daemon.stop(signal);
+    assertNoSanitizerReport(this.daemon.stderr);
+    assert.equal(status, signal === 'SIGTERM' ? 0 : null, this.daemon.stderr);
+  }
+
+  async #restart(signal) {
+    this.#restarts++;
+    this.#daemonUp = this.#stopDaemon(signal).then(() => this.daemon.start());
+    await this.#daemonUp;
+    await waitFor('every gate to be back', async () => (await this.daemon.list()).every(({ state }) => state !== 'waiting'), STALL);
+    this.#restarts++;
+  }
+
+  async #killCall(client) {
+    let answered = false;
+    const call = this.#call(client, 'victim').then(() => (answered = true));
+    const find = async () =>
+      (await this.daemon.list()).flatMap(({ calls }) => calls).find(({ tool, state }) => tool === 'victim' && state === 'running');
+    const victim = await waitFor('the call to be listed', async () => answered || (await find()), STALL);
+    if (victim.id) assert.equal((await this.daemon.command(['kill', victim.id])).status, 0);
+    await call;
+  }
+
+  async #replace(place, kill) {
+    if (kill) this.#clients[place].kill();
+    await this.#close(this.#clients[place]);
+    await this.#open(place);
+  }
+
+  #reach(fraction) {
+    return waitFor('more calls', () => this.#sent >= this.calls * fraction, Infinity);
+  }
+
+  /** One in each equal part of the run, of each kind in turn. The first session lasts through them all. */
+  async #upset() {
+    const anyPlace = (from) => from + Math.floor(this.chance() * (SESSIONS - from));
+    const kinds = Object.entries({
+      'daemon killed': () => this.#restart('SIGKILL'),
+      'daemon stopped': () => this.#restart('SIGTERM'),
+      'gate killed': () => this.#replace(anyPlace(1), true),
+      'operator kill': () => this.#killCall(this.#clients[anyPlace(0)]),
+      'session closed': () => this.#replace(anyPlace(1), false),
+    });
+    for (let i = 0; i < this.upsets; i++) {
+      const [name, upset] = kinds[i % kinds.length];
+      const at = (i + this.chance()) / this.upsets;
+      if (at > RESTARTS_UNTIL && name.startsWith('daemon')) continue;
+      await this.#reach(at);
+      if (at > WARM_AT) this.warm ??= this.#memory();
+      await upset();
+      this.#count(name);
+    }
+  }
+
+  #memory() {
+    return { daemon: this.daemon.process.status('RssAnon'), gate: this.#clients[0].gate.status('RssAnon') };
+  }
+
+  async #watch(signal) {
+    const progress = () => Object.values(this.tally).reduce((sum, count) => sum + count, 0);
+    for (let last = progress(), quiet = 0, second = 1; ; second++) {
+      await sleep(1000, null, { signal });
+      [last, quiet] = [progress(), progress() === last ? quiet + 1000 : 0];
+      if (second % 20 === 0) this.log(`${this.#sent} calls, ${this.failures.length} failures`);
+      const died = this.#clients.some(({ gate, killed, leaving }) => !gate.alive && !killed && !leaving);
+      if (quiet < STALL && !died) continue;
+      const sessions = this.#clients.map(({ unanswered, stderr }) => `unanswered: ${unanswered}\n${stderr}`);
+      throw new Error(`${died ? 'a gate has died' : 'nothing moves'}\n${sessions.join('\n')}\ndaemon: ${this.daemon.stderr}`);
+    }
+  }
+
+  async #work() {
+    await this.daemon.start();
+    const daemonFiles = openFiles(this.daemon.process);
+    for (let place = 0; place < SESSIONS; place++) await this.#open(place);
+    const gateFiles = openFiles(this.#clients[0].gate);
+    await this.#upset();
+    await Promise.all(this.#clients.map(({ drained }) => drained));
+    const memory = this.#memory();
+    this.log(`${JSON.stringify(this.tally, null, 2)}\nKiB: ${JSON.stringify({ warm: this.warm, end: memory })}`);
+    for (const failure of this.failures.slice(0, 20)) this.log(failure);
+
+    await assertBecomes("the gate's descriptors", () => openFiles(this.#clients[0].gate), gateFiles);
+    await Promise.all(this.#clients.map((client) => this.#close(client)));
+    await assertBecomes('every process to end', () => processesMarked(this.#mark), []);
+    await assertProbeEmpty(this.daemon);
+    await assertBecomes("the daemon's descriptors", () => openFiles(this.daemon.process), daemonFiles);
+    assert.deepEqual(await this.daemon.list(), []);
+    await this.#stopDaemon('SIGTERM');
+    assert.deepEqual(this.failures, []);
+    // The sanitizer keeps what is freed, and looks for leaks itself at each exit.
+    for (const who of SANITIZED ? [] : ['daemon', 'gate'])
+      assert.ok(memory[who] - this.warm[who] < GROWTH, `the ${who} grew from ${this.warm[who]} to ${memory[who]} KiB`);
+  }
+
+  async run() {
+    const watching = new AbortController();
+    try {
+      await Promise.race([this.#work(), this.#watch(watching.signal)]);
+    } finally {
+      watching.abort();
+      this.calls = 0;
+      for (const client of this.#clients) client.kill();
+      await this.daemon.close();
+    }
+    return this.tally;
+  }
+}
+
+/** Gives how often each kind of call and of upset came. `upsets` is at least 10. */
+export const soak = (options) => new Soak(options).run();
