@@ -4,6 +4,7 @@
 #include <langinfo.h>
 #include <locale.h>
 #include <sys/ioctl.h>
+#include <term.h>
 #include <wchar.h>
 
 #include "util/error.h"
@@ -29,18 +30,26 @@ void canvas_close(void)
         (void)endwin();
 }
 
+static bool can_move_cursor(void)
+{
+    int fault;
+
+    if (setupterm(NULL, STDOUT_FILENO, &fault) != OK)
+        return false;
+
+    bool can = tigetstr("cup");
+
+    (void)del_curterm(cur_term);
+    return can;
+}
+
 bool canvas_open(void)
 {
     is_utf8 = setlocale(LC_CTYPE, "") && text_equal(nl_langinfo(CODESET), "UTF-8");
 
-    SCREEN *terminal = newterm(NULL, stdout, stdin);
-
-    if (!terminal || !tigetstr("cup")) {
-        if (terminal)
-            canvas_close();
+    if (!can_move_cursor() || !newterm(NULL, stdout, stdin))
         return log_error(false, "cannot draw on the terminal type \"%s\": try TERM=xterm, or `forkfence ps`",
                          getenv("TERM") ?: "");
-    }
     (void)atexit(canvas_close);
     (void)cbreak();
     (void)noecho();
@@ -68,9 +77,9 @@ void canvas_resize(void)
 /* 0 for a character that would not show. */
 static int columns_of(uint32_t code_point)
 {
-    int columns = code_point < 0x80 ? 1 : is_utf8 ? wcwidth((wchar_t)code_point) : 0;
+    int width = code_point < 0x80 ? 1 : is_utf8 ? wcwidth((wchar_t)code_point) : 0;
 
-    return columns > 0 ? columns : 0;
+    return width > 0 ? width : 0;
 }
 
 void canvas_spell(struct buffer *out, const char *text)
