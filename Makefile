@@ -6,6 +6,8 @@ PKG_CONFIG ?= pkg-config
 
 LIBRARIES := hiredis libbpf libcap libcjson libevent_core libevent_extra libevent_openssl libpcre2-8 libsystemd openssl \
 	sqlite3 yaml-0.1 zlib
+# Not linked: user/util/library.h loads these when they are first needed.
+DEFERRED := event_openssl ssl systemd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -13,9 +15,12 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 
 # Recursive, so that pkg-config runs only after scripts/setup has installed the libraries.
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DFORKFENCE_VERSION='"$(VERSION)"' \
-	-DBPF_DIRECTORY='"$(BUILD)"' -Iuser -I. $(WARNINGS) \
+	-DBPF_DIRECTORY='"$(BUILD)"' -Iuser -I. $(WARNINGS) $(SONAMES) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
-USER_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES) ncursesw) -lhttp_parser -lm -pthread
+soname = $(shell readelf -d "$$($(CC) -print-file-name=lib$1.so)" | sed -n 's/.*SONAME.*\[\(.*\)\]/\1/p')
+SONAMES = $(eval SONAMES := $(foreach name,$(DEFERRED),-DSONAME_$(name)='"$(call soname,$(name))"'))$(SONAMES)
+USER_LIBS = -Wl,--as-needed $(filter-out $(DEFERRED:%=-l%) -lcrypto,$(shell $(PKG_CONFIG) --libs $(LIBRARIES) ncursesw)) \
+	-lhttp_parser -ldl -lm -pthread
 BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -Wall -Wextra -Werror \
 	-Wno-unused-parameter -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)

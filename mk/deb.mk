@@ -15,6 +15,7 @@ $(DEB): $(BUILD)/forkfence LICENSE mk/deb.mk mk/install.mk $(wildcard deploy/*/*
 	@printf 'forkfence (%s) unstable; urgency=medium\n\n  * Built by make deb.\n\n -- %s  %s\n' $(VERSION) \
 		"$$(sed -n 's/^Maintainer: //p' deploy/debian/control)" \
 		"$$(date -R $(if $(SOURCE_DATE_EPOCH),-d @$(SOURCE_DATE_EPOCH)))" >$(DEB_WORK)/debian/changelog
-	@cd $(DEB_WORK) && MAKEFLAGS=-s DH_QUIET=1 DEB_RULES_REQUIRES_ROOT=no STAGED=staged debian/rules binary
+	@cd $(DEB_WORK) && MAKEFLAGS=-s DH_QUIET=1 DEB_RULES_REQUIRES_ROOT=no STAGED=staged \
+		DEFERRED="$$(echo $$("$(CURDIR)/scripts/libraries" --deferred staged/usr/bin/forkfence))" debian/rules binary
 
 guest-fixtures: $(DEB)

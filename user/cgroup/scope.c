@@ -3,12 +3,11 @@
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <systemd/sd-bus.h>
-#include <systemd/sd-daemon.h>
 
 #include "cgroup/cgroup.h"
 #include "util/clock.h"
 #include "util/pidfd.h"
+#include "util/systemd.h"
 #include "util/text.h"
 
 #define SYSTEMD "org.freedesktop.systemd1"
@@ -37,7 +36,8 @@ static const char *const restrictions[] = {
 
 bool scope_available(void)
 {
-    return sd_booted() > 0 && cgroup_is_v2(SCOPE_MOUNT);
+    /* What sd_booted() looks for. */
+    return access("/run/systemd/system/", F_OK) == 0 && cgroup_is_v2(SCOPE_MOUNT);
 }
 
 static int fail(struct scope_call *scope, const char *cause)
@@ -205,12 +205,15 @@ static int check_namespace(sd_bus *bus)
 int scope_start(struct event_base *base, const struct scope_request *request, struct scope_call **started,
                 struct error *error)
 {
+    int r = systemd_load(error);
+
+    if (r < 0)
+        return r;
+
     struct scope_call *scope = memory_new(1, sizeof(*scope));
 
     *scope = (struct scope_call){.request = *request, .base = base, .deadline = clock_monotonic() + PATIENCE};
-
-    int r = sd_bus_open_system(&scope->bus);
-
+    r = sd_bus_open_system(&scope->bus);
     if (r >= 0)
         r = check_namespace(scope->bus);
     if (r >= 0)

@@ -8,7 +8,6 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 
 #include "control/address.h"
 #include "daemon/adoption.h"
@@ -18,6 +17,7 @@
 #include "probe/bpffs.h"
 #include "probe/pin.h"
 #include "util/clock.h"
+#include "util/systemd.h"
 #include "util/text.h"
 
 enum {
@@ -46,6 +46,17 @@ static const char *policy_path(const struct host_options *options)
     return options->policy_path;
 }
 
+static bool systemd_listens(void)
+{
+    return getenv("NOTIFY_SOCKET");
+}
+
+static void tell_systemd(const char *state)
+{
+    if (systemd_listens())
+        (void)sd_notify(0, state);
+}
+
 static void reload(struct host *host)
 {
     const char *path = policy_path(host->options);
@@ -54,12 +65,12 @@ static void reload(struct host *host)
 
     if (path && ceiling_load(path, &ceiling, &error) < 0) {
         log_notice("%s; keeping the old policy", error.text);
-        (void)sd_notifyf(0, "STATUS=The policy was not reloaded; see the log");
+        tell_systemd("STATUS=The policy was not reloaded; see the log");
         return;
     }
     daemon_set_ceiling(host->daemon, ceiling);
     log_notice("reloaded the policy: %s", path ? path : "there is none");
-    (void)sd_notify(0, "STATUS=");
+    tell_systemd("STATUS=");
 }
 
 static void stop(struct host *host)
@@ -70,7 +81,7 @@ static void stop(struct host *host)
 static void feed_watchdog(void *unused)
 {
     (void)unused;
-    (void)sd_notify(0, "WATCHDOG=1");
+    tell_systemd("WATCHDOG=1");
 }
 
 DEFINE_CALLBACK(on_hangup, reload)
@@ -89,7 +100,7 @@ static void watch_signals(struct host *host)
     host->events[2] = evsignal_new(base, SIGINT, on_stop, host);
     for (size_t i = 0; i < 3; i++)
         event_add(host->events[i], NULL);
-    if (sd_watchdog_enabled(false, &microseconds) > 0) {
+    if (systemd_listens() && sd_watchdog_enabled(false, &microseconds) > 0) {
         host->events[3] = event_new(base, -1, EV_PERSIST, on_watchdog, NULL);
         event_add(host->events[3], CLOCK_DELAY((int64_t)microseconds / 3000));
     }
@@ -173,6 +184,8 @@ static int start(struct host *host, struct error *error)
     struct ceiling *ceiling = NULL;
     int r = notifier_start(options->notify, &notifier, error);
 
+    if (r == 0 && systemd_listens())
+        r = systemd_load(error);
     if (r == 0 && policy)
         r = ceiling_load(policy, &ceiling, error);
     if (r < 0)
@@ -204,7 +217,7 @@ static int start(struct host *host, struct error *error)
         return r;
     log_notice("ready on %s: mechanism %s, policy %s, %zu sessions adopted", options->socket_path,
                host->daemon->probe->mechanism->name, policy ? policy : "none", adopted);
-    (void)sd_notify(0, "READY=1");
+    tell_systemd("READY=1");
     return 0;
 }
 
@@ -263,7 +276,7 @@ int host_run(const struct host_options *options, struct error *error)
 
     if (r == 0) {
         event_base_dispatch(host.daemon->base);
-        (void)sd_notify(0, "STOPPING=1");
+        tell_systemd("STOPPING=1");
         while (end_taps(host.daemon))
             event_base_loop(host.daemon->base, EVLOOP_ONCE);
         /* With nothing pinned, the fence goes with this process, so what it holds must go first. */

@@ -3,13 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <event2/http.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "util/buffer.h"
+#include "util/openssl.h"
 
 enum {
     LARGEST_HEADERS = 32 << 10,
@@ -137,14 +135,15 @@ int destination_open(struct destination *destination, const char *url, const cha
     if (r == 0 && ca_path && !secure)
         return error_set(error, -EINVAL, "--upstream-ca needs an https:// upstream");
     if (r == 0 && secure)
-        r = trust(destination, ca_path, error);
+        r = openssl_load(error) ?: trust(destination, ca_path, error);
     return r == 0 && headers_path ? read_headers(destination, headers_path, error) : r;
 }
 
 void destination_release(struct destination *destination)
 {
     evhttp_clear_headers(&destination->headers);
-    SSL_CTX_free(destination->tls);
+    if (destination->tls)
+        SSL_CTX_free(destination->tls);
     free(destination->host);
     free(destination->authority);
     free(destination->target);

@@ -1,18 +1,16 @@
 #include "http/pool.h"
 
 #include <errno.h>
-#include <event2/bufferevent_ssl.h>
 #include <event2/dns.h>
 #include <event2/event.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "util/clock.h"
 #include "util/list.h"
+#include "util/openssl.h"
 
 enum {
     MAX_IDLE = 64,
@@ -186,7 +184,7 @@ static void dial_end(struct dial *dial)
 
 static void explain(struct dial *dial, int number)
 {
-    SSL *ssl = bufferevent_openssl_get_ssl(dial->connection);
+    SSL *ssl = dial->pool->destination->tls ? bufferevent_openssl_get_ssl(dial->connection) : NULL;
     long verdict = ssl ? SSL_get_verify_result(ssl) : X509_V_OK;
     const char *reason = NULL;
 

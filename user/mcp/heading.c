@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mcp/message.h"
+#include "util/base64.h"
 
 #define FIRST_MODERN_VERSION "2026-07-28"
 
@@ -35,31 +36,6 @@ static struct json name_of(struct json method, struct json params)
     return (struct json){0};
 }
 
-static bool add_base64(struct buffer *out, const char *text, size_t length)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    unsigned bits = 0;
-    unsigned count = 0;
-
-    if (length % 4)
-        return false;
-    for (int i = 0; i < 2 && length && text[length - 1] == '='; i++)
-        length--;
-    for (size_t i = 0; i < length; i++) {
-        const char *digit = strchr(digits, text[i]);
-
-        if (!digit)
-            return false;
-        bits = (bits << 6 | (unsigned)(digit - digits)) & 0xffff;
-        count += 6;
-        if (count >= 8) {
-            count -= 8;
-            buffer_add(out, &(unsigned char){(unsigned char)(bits >> count)}, 1);
-        }
-    }
-    return true;
-}
-
 static bool name_agrees(const char *header, struct json name)
 {
     static const char opening[] = "=?base64?";
@@ -71,8 +47,8 @@ static bool name_agrees(const char *header, struct json name)
     if (length < frame || strncmp(header, opening, strlen(opening)) != 0 ||
         strcmp(header + length - 2, "?=") != 0)
         return json_string_is(name, header);
-    return add_base64(&decoded, header + strlen(opening), length - frame) && json_string(name, &text) == 0 &&
-           decoded.length == text.length &&
+    return base64_decode(&decoded, header + strlen(opening), length - frame) &&
+           json_string(name, &text) == 0 && decoded.length == text.length &&
            memcmp(buffer_text(&decoded), buffer_text(&text), text.length) == 0;
 }
 

@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 #include <event2/http.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "http/destination.h"
 #include "mcp/skim.h"
+#include "util/base64.h"
 
 #define ANNOTATION "x-mcp-header"
 #define BASE64_START "=?base64?"
@@ -82,13 +82,12 @@ static void add_value(struct evkeyvalq *headers, const char *name, struct json v
         return;
     }
 
-    CLEANUP(freep) unsigned char *encoded = memory_new(text.length / 3 * 4 + 5, 1);
+    CLEANUP(buffer_release) struct buffer wrapped = {0};
 
-    EVP_EncodeBlock(encoded, (const unsigned char *)buffer_text(&text), (int)text.length);
-
-    CLEANUP(freep) char *wrapped = memory_format(BASE64_START "%s?=", encoded);
-
-    evhttp_add_header(headers, name, wrapped);
+    buffer_add_text(&wrapped, BASE64_START);
+    base64_encode(&wrapped, text.data, text.length);
+    buffer_add_text(&wrapped, "?=");
+    evhttp_add_header(headers, name, wrapped.data);
 }
 
 static void add_parameters(struct json schema, struct json value, int depth, struct evkeyvalq *headers)

@@ -1,10 +1,9 @@
 #include "web/tls.h"
 
 #include <errno.h>
-#include <event2/bufferevent_ssl.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <string.h>
+
+#include "util/openssl.h"
 
 static int refuse(SSL_CTX *tls, const char *what, const char *path, struct error *error)
 {
@@ -19,6 +18,11 @@ static int refuse(SSL_CTX *tls, const char *what, const char *path, struct error
 
 int tls_open(const char *cert_path, const char *key_path, SSL_CTX **result, struct error *error)
 {
+    int r = openssl_load(error);
+
+    if (r < 0)
+        return r;
+
     SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
 
     if (!tls)
