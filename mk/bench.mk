@@ -7,10 +7,13 @@ bench:
 	+@$(MAKE_PARALLEL) -s all $(BENCH_PROGRAMS)
 	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence BENCH_PROGRAMS=$(BUILD)/bench node tests/bench/run.js $(ONLY)
 
-$(BUILD)/bench/%: tests/bench/%.c
+$(BUILD)/bench/%: tests/bench/%.c tests/bench/lib/clock.h
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 $< -o $@
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 $(BENCH_LDFLAGS) $< -o $@
+
+# Ten thousand of it must be small.
+$(BUILD)/bench/server: BENCH_LDFLAGS := -static
 
 $(BUILD)/bench/policy: $(BUILD)/obj/tests/bench/policy.o $(OBJECTS)
 	@mkdir -p $(@D)

@@ -2,6 +2,7 @@
 //
 // A benchmark is a file NAME.bench.js whose default export measures and returns rows (see lib/report.js).
 // It is given `t`, whose `after(cleanUp)` works as a test's does, so that sessions close before the next one.
+// One that exports `onlyWhenNamed` is left out of a run of all.
 import { readdirSync } from 'node:fs';
 import { describeMachine, formatTable } from './lib/report.js';
 
@@ -18,7 +19,8 @@ if (unknown !== undefined) {
 
 async function measure(name) {
   const cleanUps = [];
-  const { default: benchmark } = await import(`./${name}${SUFFIX}`);
+  const { default: benchmark, onlyWhenNamed } = await import(`./${name}${SUFFIX}`);
+  if (onlyWhenNamed && !asked.length) return [];
   console.error(`bench: ${name}`);
   try {
     return (await benchmark({ after: (cleanUp) => cleanUps.push(cleanUp) })).map((row) => ({ name, ...row }));

@@ -1,18 +1,11 @@
-/* spawn COUNT PROGRAM: forks, execs and waits COUNT times in a row, and prints the mean as ns=NANOSECONDS. */
+/* spawn COUNT COMMAND...: forks, execs and waits COUNT times, and prints the mean as ns=NANOSECONDS. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-static long clock_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
-}
+#include "lib/clock.h"
 
 static void spawn_and_wait(char **argv)
 {
@@ -20,7 +13,7 @@ static void spawn_and_wait(char **argv)
     pid_t pid = fork();
 
     if (pid == 0) {
-        execv(argv[0], argv);
+        execvp(argv[0], argv);
         _exit(127);
     }
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
@@ -31,10 +24,10 @@ static void spawn_and_wait(char **argv)
 
 int main(int argc, char **argv)
 {
-    long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    long count = argc >= 3 ? strtol(argv[1], NULL, 10) : 0;
 
     if (count < 1)
-        errx(2, "usage: spawn COUNT PROGRAM");
+        errx(2, "usage: spawn COUNT COMMAND...");
 
     long start = clock_ns();
 

@@ -2,6 +2,7 @@
 import { availableParallelism, cpus, loadavg, machine, release } from 'node:os';
 
 const digits = (number) => number.toFixed(Math.abs(number) < 100 ? 1 : 0);
+const fraction = (ratio) => ratio.toFixed(Math.abs(ratio - 1) < 0.1 ? 3 : 2);
 const amount = (number, unit) => `${digits(number)} ${unit}`;
 
 /** What a target may bound: how to get that figure from a row, and how to word its maximum. */
@@ -25,7 +26,7 @@ const COLUMNS = {
   result: (row) => amount(row.value, row.unit),
   baseline: (row) => row.baseline && `${amount(row.baseline[1], row.unit)}, ${row.baseline[0]}`,
   added: (row) => row.baseline && amount(TARGETS.added.of(row), row.unit),
-  ratio: (row) => row.baseline && TARGETS.ratio.of(row).toFixed(2),
+  ratio: (row) => row.baseline && fraction(TARGETS.ratio.of(row)),
   target: judge,
 };
 
