@@ -19,11 +19,12 @@ test('the dashboard in Chromium', async (t) => {
     await sees(region('Calls'), 'No calls yet');
     const storm = shell.run(workload('fork 200', shell.scratch, { after: 'go' }));
     await sees(row('run_command'), /Running.*1 \/ 16/);
+    await row('run_command').click();
+    await sees(region('Call').locator('.tree'), /workload .* fork 200.*running$/);
     shell.scratch.write('go');
     assertStopped(await storm, 'processes');
     await sees(row('run_command'), /Stoppedprocesses.*16 \/ 16/);
 
-    await row('run_command').click();
     await sees(region('Call'), /reached its limit of 16 processes/);
     await sees(region('Call').locator('.tree > li'), /workload .* fork 200.*\d+ ×forked, with no exec/);
     await sees(region('Call'), '16 processes in all');

@@ -109,7 +109,7 @@ function factsView(call) {
     Call: h('code', {}, call.id),
     Server: `${call.name} · for ${call.grant}${call.risk ? ` · a ${call.risk}-risk tool` : ''}`,
     Started: clock(call.date),
-    Took: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
+    [call.over ? 'Took' : 'So far']: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
   };
@@ -130,7 +130,7 @@ export function callView(call) {
   const close = h('a.close', { href: linkTo({ call: '' }), 'aria-label': 'Close', title: 'Close (Esc)' }, '×');
   if (!call) return card('Call', close, empty('The daemon no longer remembers this call. The audit log does.'));
   return h('section.card.call', { 'aria-label': 'Call', 'data-key': call.id },
-    h('header', {}, h('h2', {}, call.tool), statePill(call.state), close),
+    h('header', {}, h('h2.line', { title: call.tool }, call.tool), statePill(call.state), close),
     h('section', {}, verdictView(call), factsView(call)),
     chartsView(call),
     processesView(call));

@@ -5,6 +5,8 @@ import { duration } from './format.js';
 const [WIDTH, HEIGHT, TOP] = [200, 64, 1];
 /** A limit further above the peak than this would flatten the curve, and is only named. */
 const FARTHEST_LIMIT = 8;
+/** Without it, a curve with no limit above it would look as if it had met one. */
+const HEADROOM = 1.5;
 
 /**
  * @param {string} title
@@ -15,7 +17,7 @@ const FARTHEST_LIMIT = 8;
  */
 export function chart(title, { peak, limit }, points, length, format) {
   const drawsLimit = limit !== null && limit <= FARTHEST_LIMIT * peak;
-  const top = Math.max(1, peak, drawsLimit ? limit : 0);
+  const top = Math.max(1, peak, drawsLimit ? limit : HEADROOM * peak);
   const x = (/** @type {number} */ ms) => (WIDTH * Math.min(1, ms / Math.max(1, length))).toFixed(1);
   const y = (/** @type {number} */ value) => (HEIGHT - ((HEIGHT - TOP) * value) / top).toFixed(1);
   const curve = `M0 ${HEIGHT}${points.map(([ms, value]) => `L${x(ms)} ${y(value)}`).join('')}`;
