@@ -14,6 +14,7 @@
 #define SIGKILL 9
 #define CLONE_THREAD 0x10000
 #define PF_IO_WORKER 0x10
+#define PF_USER_WORKER 0x4000 /* since 6.4 */
 #define EXIT_DEAD 0x10
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define MAX_PID_NAMESPACE_DEPTH 32

@@ -180,11 +180,9 @@ int BPF_PROG(on_runtime, struct task_struct *task)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit, struct task_struct *task)
+/* `process` is NULL unless the whole of it is over. */
+static __always_inline void task_exit(struct task_struct *task, struct tag *tag, struct process *process)
 {
-    struct tag *tag = tag_of(task);
-    struct process *process = task->signal->live.counter ? NULL : process_find(task);
     __u32 job = process ? process->job : BUDGET_NONE;
 
     if (tag) {
@@ -201,6 +199,14 @@ int BPF_PROG(on_exit, struct task_struct *task)
     }
     if (job != BUDGET_NONE)
         budget_report_idle(job);
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    struct tag *tag = tag_of(task);
+
+    task_exit(task, tag, task->signal->live.counter ? NULL : process_find(task));
     return 0;
 }
 
@@ -208,5 +214,38 @@ SEC("tp_btf/sched_process_free")
 int BPF_PROG(on_free, struct task_struct *task)
 {
     zombie_release(address_of(task));
+    return 0;
+}
+
+/* Since 7.0 a tracepoint's program can be preempted, and the kernel then skips it for every other task on
+ * that CPU. These two run where no task is preempted, and do what was skipped. Older kernels do not load
+ * them: they may not be able to allocate a tag under the scheduler's lock. */
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(missed_fork, struct task_struct *child)
+{
+    if (child->flags & (PF_IO_WORKER | PF_USER_WORKER) || tag_of(child) ||
+        !fork_finish(bpf_get_current_task_btf(), child))
+        return 0;
+#ifndef WITHOUT_KFUNCS
+    bpf_send_signal_task(child, SIGKILL, PIDTYPE_TGID, 0);
+#endif
+    return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(missed_exit, struct task_struct *task)
+{
+    struct tag *tag = tag_of(task);
+
+    if (!tag)
+        return 0;
+
+    /* A leader is released after its threads, unless one of them has taken its place by an exec. */
+    struct process *process = task->group_leader == task ? process_find(task) : NULL;
+
+    task_exit(task, tag, process);
+    if (process)
+        zombie_release(address_of(task));
     return 0;
 }

@@ -1,6 +1,10 @@
 #include "probe/mechanism.h"
 
+#include <sys/utsname.h>
+
 #include "util/text.h"
+
+#define MISSED_PREFIX "missed_"
 
 const struct mechanism mechanisms[] = {
     {"fmod_ret",
@@ -27,8 +31,17 @@ static bool lists(const struct mechanism *mechanism, const char *program)
     return false;
 }
 
+static bool kernel_skips_tracepoints(void)
+{
+    struct utsname kernel;
+
+    return uname(&kernel) == 0 && strtol(kernel.release, NULL, 10) >= 7;
+}
+
 bool mechanism_uses(const struct mechanism *mechanism, const char *program)
 {
+    if (strncmp(program, MISSED_PREFIX, strlen(MISSED_PREFIX)) == 0)
+        return kernel_skips_tracepoints();
     if (lists(mechanism, program))
         return true;
     for (size_t i = 0; i < mechanism_count; i++) {

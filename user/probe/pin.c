@@ -140,7 +140,7 @@ int pin_store(const char *directory, const struct probe *probe)
     CLEANUP(freep) char *generation = memory_format(LINK_PREFIX "%u_", first.id);
 
     for (size_t i = 0; i < probe->link_count && r == 0; i++) {
-        CLEANUP(freep) char *name = memory_format("%s%zu", generation, i);
+        CLEANUP(freep) char *name = memory_format("%s%s", generation, probe->link_names[i]);
 
         r = store_pin(directory, name, bpf_link__fd(probe->links[i]));
     }

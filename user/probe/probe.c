@@ -146,7 +146,7 @@ static int attach(struct probe *probe)
         probe->links[probe->link_count] = bpf_program__attach(program);
         if (!probe->links[probe->link_count])
             return -errno;
-        probe->link_count++;
+        probe->link_names[probe->link_count++] = bpf_program__name(program);
     }
     return 0;
 }

@@ -35,6 +35,7 @@ struct probe {
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];
+    const char *link_names[PROBE_MAX_LINKS]; /* of their programs */
     size_t link_count;
     struct bpf_link *cpu_link;
     struct ring_buffer *ring;
