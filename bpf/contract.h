@@ -10,6 +10,8 @@
 #define BUDGET_HOST 1
 #define BUDGET_MAX_DEPTH 10    /* the host, and job, call and session for three nested fences */
 #define BUDGET_CLAIM_TRIES 128 /* slots that are tried before the table counts as full */
+#define BUDGET_NEAR_TRIES 4
+#define BUDGET_NEAR_SLOTS 8192
 #define BUDGET_UNLIMITED 0xffffffffU
 #define UNREAPED_SLACK 1024 /* dead children that a budget may hold beyond `processes` */
 #define CONTAINER_ID_LENGTH 64
@@ -133,9 +135,12 @@ static inline __u32 word_index(__u64 word)
     return word & ((1U << WORD_SHIFT) - 1);
 }
 
-/* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. */
-static inline __u32 budget_slot(__u32 serial, __u32 slots)
+/* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. The first
+ * tries keep to as much of it as the smallest daemon has, so the rest is not touched until that is crowded. */
+static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
 {
+    if (try < BUDGET_NEAR_TRIES && slots > BUDGET_NEAR_SLOTS)
+        slots = BUDGET_NEAR_SLOTS;
     return serial * 40503U & (slots - 1);
 }
 

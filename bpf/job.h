@@ -9,7 +9,7 @@ __noinline int budget_claim(void)
 
     for (int try = 0; shared && try < BUDGET_CLAIM_TRIES; try++) {
         __u32 serial = __sync_fetch_and_add(&shared->serials, 1);
-        __u32 index = budget_slot(serial, shared->slots);
+        __u32 index = budget_slot(serial, shared->slots, try);
         struct budget *budget = budget_at(index);
 
         if (budget && !__sync_val_compare_and_swap(&budget->serial, 0, serial))

@@ -46,7 +46,7 @@ struct budget *budget_new(struct probe *probe, enum budget_kind kind, const stru
 {
     for (int try = 0; try < BUDGET_CLAIM_TRIES; try++) {
         uint32_t serial = __sync_fetch_and_add(&probe->state->serials, 1);
-        struct budget *budget = budget_at(probe, budget_slot(serial, probe->slots));
+        struct budget *budget = budget_at(probe, budget_slot(serial, probe->slots, try));
 
         if (!budget || !__sync_bool_compare_and_swap(&budget->serial, 0, serial))
             continue;
