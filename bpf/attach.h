@@ -14,6 +14,7 @@ struct walk {
     __u32 uid;     /* only this user's processes are taken */
     __u32 again;   /* the pass changed something, or met a task that was not ready */
     __u32 full;    /* a table had no room */
+    __u32 foreign; /* a subtree was left out, because it is another user's */
 };
 
 struct tap_state {

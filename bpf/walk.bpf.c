@@ -81,9 +81,12 @@ static __always_inline struct process *seize_process(struct walk *walk, struct t
 
     if (!tag || tag->job != job) {
         parent = process_find(task->real_parent);
-        if (!parent || !walk_covers(walk, parent->job) || (tag && tag->next_job) ||
-            (walk->uid != UID_ANY && task->cred->uid.val != walk->uid))
+        if (!parent || !walk_covers(walk, parent->job) || (tag && tag->next_job))
             return NULL;
+        if (walk->uid != UID_ANY && task->cred->uid.val != walk->uid) {
+            walk->foreign = true;
+            return NULL;
+        }
         job = parent->job == walk->server ? subtree_begin(walk) : parent->job;
     }
     if (job == BUDGET_NONE)

@@ -1,10 +1,11 @@
 // `forkfence proxy` in front of a local HTTP server, which it fences.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import {
-  Daemon, HttpFence, INITIALIZE, Process, UPSTREAM_SERVER, assertStopped, assertUntouched, forkfence, reported, startUpstream, textOf,
-  toolCall, vacantPort, waitFor, workloadArgv,
+  Daemon, FORKFENCE, HttpFence, INITIALIZE, NOBODY, Process, STRANGER, UPSTREAM_SERVER, asUser, assertStopped, assertUntouched,
+  forkfence, reported, shellQuote, startUpstream, textOf, toolCall, vacantPort, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const LIMIT = ['--limit', 'processes=20'];
@@ -97,6 +98,24 @@ describe('a local upstream', { concurrency: 2 }, () => {
     assert.match(answer.messages[0].params.message, /approval/);
     assertStopped(answer.reply.result, 'processes');
     assert.equal(await proxy.close(), 0);
+  });
+
+  test("a user is told that the server's processes of another user are not fenced", async (t) => {
+    const daemon = await Daemon.open(t);
+    const script = `${shellQuote(asUser(STRANGER, ['sleep', '19']))} & exec ${shellQuote(asUser(NOBODY, ['sleep', '19']))}`;
+    const server = new Process(spawn('sh', ['-c', script], { stdio: 'ignore' }).pid);
+    t.after(() => [...server.descendants(), server].forEach((member) => member.kill()));
+    const sleeps = ({ pid }) => readFileSync(`/proc/${pid}/comm`, 'utf8') === 'sleep\n';
+    await waitFor('both users', () => sleeps(server) && server.descendants().some(sleeps));
+    const url = `http://127.0.0.1:${await vacantPort()}/mcp`;
+    const [program, ...args] = asUser(NOBODY, [FORKFENCE, 'proxy', '--socket', daemon.socket, '--listen', '127.0.0.1:0',
+      '--upstream', url, '--pid', String(server.pid)]);
+    const proxy = spawn(program, args, { stdio: ['ignore', 'inherit', 'pipe'] });
+    let stderr = '';
+    proxy.stderr.on('data', (data) => (stderr += data));
+    await waitFor('the proxy to listen', () => stderr.includes('listening on') || proxy.stderr.readableEnded, 20_000);
+    proxy.kill();
+    assert.match(stderr, /processes of another user, which are not fenced/);
   });
 
   test('the proxy ends with a server that it was given by pid', async (t) => {

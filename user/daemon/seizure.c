@@ -83,7 +83,7 @@ static void seize(void *context)
     task->result = annex_open_walk(task->probe, &task->walker);
     if (task->result == 0 && task->wants_tap)
         task->tap_result = annex_open_tap(task->probe, &state, &task->tap);
-    task->result = task->result ?: annex_walk(task->walker, "seize", task->walk);
+    task->result = task->result ?: annex_walk(task->walker, "seize", &task->walk);
     task->result = task->result ?: roster_read(task->probe, &task->roster);
     task->commands = memory_new(task->roster.count, sizeof(struct buffer));
     for (size_t i = 0; i < task->roster.count; i++) {
@@ -131,6 +131,9 @@ static void answer(const struct session *session, const struct task *task)
     const struct annex *tap = session->seizure->tap;
     cJSON *message = fields_new("seized");
 
+    if (task->walk.foreign)
+        peer_notice(session->peer, "the server has processes of another user, which are not fenced, nor is "
+                                   "what they start: that takes sudo");
     if (task->tap_result < 0)
         peer_notice(session->peer, "the tap does not load on this kernel (%s), so no call will be seen",
                     strerror(-task->tap_result));
@@ -276,7 +279,7 @@ static void release(void *context)
         return;
     task->result = 1;
     for (int walk = 0; task->result > 0 && walk < MOST_WALKS; walk++)
-        task->result = annex_walk(task->walker, "release", task->walk) ?: count_fenced(task);
+        task->result = annex_walk(task->walker, "release", &task->walk) ?: count_fenced(task);
 }
 
 static void on_released(void *context, bool abandoned)

@@ -79,21 +79,21 @@ static int pass(const struct bpf_link *link)
     return 0;
 }
 
-int annex_walk(struct annex *annex, const char *program, struct walk walk)
+int annex_walk(struct annex *annex, const char *program, struct walk *walk)
 {
     struct bpf_link *link = bpf_program__attach(bpf_object__find_program_by_name(annex->object, program));
     int r = link ? 0 : -errno;
     int map = bpf_object__find_map_fd_by_name(annex->object, "walks");
     uint32_t zero = 0;
 
-    walk.again = true;
-    for (int count = 0; r == 0 && walk.again && !walk.full; count++) {
-        walk.again = false;
-        r = count == MOST_PASSES ? -EBUSY : bpf_map_update_elem(map, &zero, &walk, BPF_ANY);
-        r = r ?: pass(link) ?: bpf_map_lookup_elem(map, &zero, &walk);
+    walk->again = true;
+    for (int count = 0; r == 0 && walk->again && !walk->full; count++) {
+        walk->again = false;
+        r = count == MOST_PASSES ? -EBUSY : bpf_map_update_elem(map, &zero, walk, BPF_ANY);
+        r = r ?: pass(link) ?: bpf_map_lookup_elem(map, &zero, walk);
     }
     bpf_link__destroy(link);
-    return r == 0 && walk.full ? -ENOSPC : r;
+    return r == 0 && walk->full ? -ENOSPC : r;
 }
 
 int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened)

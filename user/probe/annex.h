@@ -12,7 +12,7 @@ void annex_free(struct annex *annex);
 
 int annex_open_walk(const struct probe *probe, struct annex **opened);
 /* Repeats "seize" or "release" until a pass changes nothing. -ENOSPC if a table was full. */
-int annex_walk(struct annex *annex, const char *program, struct walk walk);
+int annex_walk(struct annex *annex, const char *program, struct walk *walk);
 
 /* The tap runs until it is freed. */
 int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened);
