@@ -20,10 +20,11 @@ async function assertNoStart(flags, cause) {
 
 test('a token names a grant, with its own policy, counters and sessions', async (t) => {
   const scratch = new Scratch();
-  scratch.policy({ tools: { work: { action: 'deny' } } }, 'bob.json');
-  const tokens = scratch.write('tokens', `# who\n${ALICE} alice\r\n\n${ALICE_AGAIN}\talice\n${BOB} bob bob.json`);
+  scratch.policy({ tools: { work: { action: 'deny' } }, resources: { call: { processes: 5 } } }, 'bob.json');
+  const tokens = scratch.write('tokens', `\ufeff# who\r${ALICE} alice\r\n\n${ALICE_AGAIN}\talice\n${BOB} bob bob.json`);
   const policy = { tools: { once: { limits: [{ counter: 'n', window: 'hour', max: 1, scope: 'grant' }] } } };
   const proxy = await unprobed(t, ['--tokens', tokens], { scratch, policy });
+  assert.match(proxy.stderr, /bob\.json: its resource limits are not enforced/);
 
   for (const token of [undefined, 'd'.repeat(32), ALICE.slice(1), `${ALICE}a`, 'a'.repeat(300)]) {
     const answer = await proxy.ask({ headers: bearer(token), body: INITIALIZE });
@@ -67,6 +68,8 @@ test('a bad file of tokens is refused by line, without showing a secret', async 
     ['# nobody\n', /holds no token/],
     [`\n${ALICE}`, /tokens:2: a line is TOKEN GRANT/],
     [`alice ${ALICE}`, /tokens:1: the token, which comes first/],
+    [`continuous-integration ${ALICE}`, /tokens:1: the second word looks like the token/],
+    [Buffer.from(`${ALICE} alice`, 'utf16le'), /save it as UTF-8/],
     [`${ALICE} alice\n${ALICE} bob`, /tokens:2: .*same token/],
     [`${ALICE} alice\n${BOB} alice other.json`, /tokens:2: .*another policy/],
     [`${ALICE} alice missing.json`, /tokens:1: .*missing\.json/],

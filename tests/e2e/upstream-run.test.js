@@ -156,6 +156,7 @@ describe('run --upstream', { concurrency: 3 }, () => {
       [['--upstream-ca', 'x', '--', 'true'], /needs --upstream/],
       [[...url, '--upstream-ca', scratch.write('empty')], /holds no certificate/],
       [[...url, '--upstream-headers', scratch.path('none')], /cannot read --upstream-headers/],
+      [[...url, '--upstream-headers', scratch.write('void', '# Nothing\n')], /holds no header/],
       [[...url, '--upstream-headers', scratch.write('bare', '\nBearer secret\n')], /bare:2: it is not of the form/],
       [[...url, '--upstream-headers', scratch.write('ours', 'Content-Length: 1\n')], /belongs to the protocol/],
     ]) {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "util/buffer.h"
+#include "util/lines.h"
 #include "util/openssl.h"
 
 enum {
@@ -80,9 +80,12 @@ static const char *take_header(struct destination *destination, char *line)
     static const char *const reserved[] = {"Accept",         "Accept-Encoding",   "Connection",
                                            "Content-Length", "Content-Type",      "Last-Event-ID",
                                            "Upgrade",        "Transfer-Encoding", "Expect"};
+
+    line += strspn(line, " \t");
+
     size_t name = destination_name_length(line);
 
-    for (size_t end = strlen(line); end && strchr(" \t\r", line[end - 1]); end--)
+    for (size_t end = strlen(line); end && strchr(" \t", line[end - 1]); end--)
         line[end - 1] = '\0';
     if (!*line || *line == '#')
         return NULL;
@@ -103,19 +106,19 @@ static const char *take_header(struct destination *destination, char *line)
 static int read_headers(struct destination *destination, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = buffer_read_file(&text, path, LARGEST_HEADERS);
+    int r = lines_read(&text, "--upstream-headers", path, LARGEST_HEADERS, error);
     char *rest = text.data;
 
     if (r < 0)
-        return error_set(error, r, "cannot read --upstream-headers %s: %s", path, strerror(-r));
-    if (strlen(buffer_text(&text)) != text.length)
-        return error_set(error, -EINVAL, "--upstream-headers %s is not text", path);
+        return r;
     for (int number = 1; rest; number++) {
         const char *fault = take_header(destination, strsep(&rest, "\n"));
 
         if (fault)
             return error_set(error, -EINVAL, "%s:%d: %s", path, number, fault);
     }
+    if (TAILQ_EMPTY(&destination->headers))
+        return error_set(error, -EINVAL, "%s holds no header", path);
     return 0;
 }
 

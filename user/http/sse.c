@@ -4,8 +4,6 @@
 
 #include "util/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
     LONGEST_RETRY_DIGITS = 9,
 };

@@ -8,8 +8,6 @@
 #include "util/table.h"
 #include "util/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 void node_free(struct node *node)
 {
     if (!node)

@@ -3,14 +3,16 @@
 #include <errno.h>
 #include <string.h>
 
+#include "util/lines.h"
 #include "util/text.h"
 #include "web/token.h"
 
-#define SPACE " \t\r"
+#define SPACE " \t"
 
 enum {
     MAX_FILE = 1 << 20,
     MAX_NAME = 128,
+    LEAST_HEX_SECRET = 32,
 };
 
 struct holder {
@@ -88,6 +90,16 @@ static bool is_name(const char *text)
     return strlen(text) <= MAX_NAME && !text[strspn(text, letters)];
 }
 
+static bool is_hex_secret(const char *text)
+{
+    return strlen(text) >= LEAST_HEX_SECRET && !text[strspn(text, "0123456789abcdefABCDEF")];
+}
+
+static bool has_limits(const struct policy *policy)
+{
+    return policy_resources_given(policy) & ~(1U << RESOURCE_CONCURRENT_CALLS);
+}
+
 static char *path_beside(const char *file, const char *path)
 {
     const char *slash = strrchr(file, '/');
@@ -117,6 +129,9 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
                          "the token, which comes first, must be %d to %d visible ASCII characters; "
                          "`openssl rand -hex 32` makes one",
                          TOKEN_MIN_LENGTH, TOKEN_MAX_LENGTH);
+    /* The name would then open the proxy, and the secret would go into the audit log. */
+    if (is_hex_secret(name) && strlen(secret) < strlen(name))
+        return error_set(error, -EINVAL, "the second word looks like the token, which comes first");
     if (!is_name(name))
         return error_set(error, -EINVAL, "a grant's name is at most %d letters, digits and ._-@:+", MAX_NAME);
     if (find_by_token(grants, &key.token))
@@ -134,6 +149,8 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
             return -EINVAL;
         if (path && policy_host_resources(own.policy).given)
             log_notice("%s: resources.host is not enforced in a grant's policy", path);
+        if (path && (own.remote || own.no_probe) && has_limits(own.policy))
+            log_notice("%s: its resource limits are not enforced", path);
         key.holder = add_holder(grants, &own, name);
         key.holder->policy_path = TAKE(path);
     }
@@ -146,14 +163,12 @@ static int read_file(struct grants *grants, const struct proxy_options *options,
 {
     CLEANUP(buffer_release) struct buffer text = {0};
     const char *path = options->tokens_path;
-    int r = buffer_read_file(&text, path, MAX_FILE);
+    int r = lines_read(&text, "the tokens in", path, MAX_FILE, error);
     struct error cause;
     size_t number = 1;
 
     if (r < 0)
-        return error_set(error, r, "cannot read the tokens in %s: %s", path, strerror(-r));
-    if (strlen(buffer_text(&text)) != text.length)
-        return error_set(error, -EINVAL, "%s is not text", path);
+        return r;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n")); number++) {
         if (read_line(grants, options, line, &cause) < 0)
             return error_set(error, -EINVAL, "%s:%zu: %s", path, number, cause.text);

@@ -7,6 +7,8 @@
 
 #include "util/buffer.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static inline bool text_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
