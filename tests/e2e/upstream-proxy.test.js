@@ -1,9 +1,11 @@
 // `forkfence proxy` in front of a remote HTTP server.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { describe, test } from 'node:test';
 import {
-  HttpFence, INITIALIZE, Redis, Scratch, assertDenied, assertUntouched, bearer, mockUpstream, modernRequest, startUpstream, textOf,
-  toolCall, vacantPort, waitFor,
+  HttpFence, INITIALIZE, Redis, Scratch, assertDenied, assertRefused, assertUntouched, bearer, mockUpstream, modernRequest,
+  startUpstream, textOf, toolCall, vacantPort, waitFor,
 } from './lib/index.js';
 
 const front = (t, url, { flags = [], ...options } = {}) => HttpFence.open(t, { server: [], flags: ['--upstream', url, ...flags], ...options });
@@ -36,7 +38,7 @@ describe('a remote upstream', { concurrency: 3 }, () => {
 
   test("the upstream gets its own headers, and neither the client's token nor its cookies", async (t) => {
     const upstream = await startUpstream(t);
-    const own = new Scratch().write('headers', '# Ours\nX-Api-Key: upstream-secret\n');
+    const own = new Scratch().write('headers', '\ufeff# Ours\r X-Api-Key: upstream-secret\r\n');
     const proxy = await front(t, upstream.url('/mcp'), { flags: [...tokenFlags(), '--upstream-headers', own] });
     const headers = await proxy.initialize({ ...bearer(TOKENS.ada), Cookie: 'private' });
     assertUntouched((await proxy.ask({ headers, body: toolCall(1, 'echo') })).reply.result);
@@ -115,6 +117,80 @@ describe('a remote upstream', { concurrency: 3 }, () => {
     assert.match(unauthorized.reply.error.message, /HTTP 401 .*--upstream-headers/);
     const limited = await proxy.ask({ body: toolCall(429, 'echo') });
     assert.deepEqual([limited.status, limited.headers['retry-after'], limited.text], [429, '7', 'no']);
+  });
+
+  test("without sessions, a grant reaches neither another's task nor its stream", async (t) => {
+    const asked = [];
+    const url = await mockUpstream(t, (_, response, { id, method }) => {
+      asked.push(method);
+      const result = { resultType: method === 'tools/call' ? 'task' : 'complete', taskId: 'adas', status: 'working' };
+      response.writeHead(200, { 'Content-Type': 'application/json' }).end(JSON.stringify({ jsonrpc: '2.0', id, result }));
+    });
+    const proxy = await front(t, url, { flags: tokenFlags() });
+    const ask = (grant, body) => proxy.ask({ headers: bearer(TOKENS[grant]), body });
+    const about = (method, params = { taskId: 'adas' }) => ({ id: 2, method, params });
+    await ask('ada', toolCall(1, 'work'));
+    for (const [body, cause] of [
+      ...['get', 'result', 'update', 'cancel'].map((verb) => [about(`tasks/${verb}`), /task is not known/]),
+      [JSON.stringify([about('tasks/get')]), /task is not known/],
+      [about('subscriptions/listen', { notifications: { taskIds: ['adas'] } }), /task is not known/],
+      [about('tasks/get', { TaskId: 'adas' }), /spell it exactly/],
+      [JSON.stringify([{ method: 'notifications/cancelled', params: { requestId: 1 } }]), /needs a session/],
+      [about('tasks/list', {}), /needs a session/],
+    ])
+      assertRefused(await ask('bob', body), 400, cause);
+    assertRefused(await proxy.ask({ method: 'GET', headers: { ...bearer(TOKENS.bob), 'Last-Event-ID': '1' } }), 400, /needs a session/);
+    assert.equal((await ask('bob', { method: 'notifications/cancelled', params: { requestId: 1 } })).status, 202);
+    assert.equal((await ask('ada', about('tasks/get'))).reply.result.status, 'working');
+    assert.deepEqual(asked, ['tools/call', 'tasks/get']);
+  });
+
+  test('an initialize replaces no session, and puts no other client into one', async (t) => {
+    const sessions = [];
+    const url = await mockUpstream(t, ({ headers }, response, { id }) => {
+      sessions.push(headers['mcp-session-id']);
+      response.writeHead(200, { 'Content-Type': 'application/json', 'Mcp-Session-Id': 'theirs' });
+      response.end(JSON.stringify({ jsonrpc: '2.0', id, result: {} }));
+    });
+    const proxy = await front(t, url);
+    await proxy.ask(modernRequest(INITIALIZE));
+    await proxy.ask(modernRequest({ id: 1, method: 'ping' }));
+    assert.deepEqual(sessions, [undefined, undefined]);
+    assertRefused(await proxy.ask({ headers: await proxy.initialize(), body: INITIALIZE }), 400, /initialized already/);
+  });
+
+  test('requests that their clients have left are bounded', async (t) => {
+    const open = [];
+    const url = await mockUpstream(t, (_, response) => {
+      response.writeHead(200, { 'Content-Type': 'text/event-stream' }).write('data:\n\n');
+      open.push(response);
+    });
+    const proxy = await front(t, url, { flags: ['--max-connections', '16'] });
+    for (let id = 0; id < 16 + 64; id++) (await proxy.start({ body: { id, method: 'ping' } }).answer).drop();
+    assertRefused(await proxy.ask({ body: { id: 1, method: 'ping' } }), 503, /open at the upstream/);
+    open.forEach((response) => response.end());
+    await waitFor('room', async () => {
+      const answer = await proxy.start({ body: { id: 1, method: 'ping' } }).answer;
+      answer.drop();
+      return answer.status === 200;
+    });
+  });
+
+  test('bodies that the upstream does not read take bounded room', async (t) => {
+    const sockets = [];
+    const deaf = createServer({ pauseOnConnect: true }, (socket) => sockets.push(socket));
+    await once(deaf.listen(0, '127.0.0.1'), 'listening');
+    t.after(() => deaf.close());
+    const proxy = await front(t, `http://127.0.0.1:${deaf.address().port}/mcp`);
+    const body = { id: 1, method: 'ping', params: { text: 'x'.repeat(15 * 2 ** 20) } };
+    const answers = [];
+    while (answers.length < 4) {
+      answers.push(proxy.ask({ body }));
+      await waitFor('the request', () => sockets.length === answers.length, 20_000);
+    }
+    assertRefused(await proxy.ask({ body }), 503, /wait for the upstream to read/);
+    sockets.forEach((socket) => socket.destroy());
+    for (const answer of answers) assertRefused(await answer, 502, /lost the upstream/);
   });
 
   test('a client that does not read holds the upstream back', async (t) => {

@@ -154,16 +154,27 @@ static void on_event(struct bufferevent *connection, short what, void *context)
     fetch->changed(fetch->owner);
 }
 
+static void on_written(struct bufferevent *connection, void *context)
+{
+    struct fetch *fetch = context;
+
+    if (evbuffer_get_length(bufferevent_get_output(connection)))
+        return;
+    pool_load(fetch->pool)->unsent -= fetch->unsent;
+    fetch->unsent = 0;
+}
+
 static void send_on(struct fetch *fetch, struct bufferevent *connection)
 {
     fetch->connection = connection;
     fetch->sent = true;
-    bufferevent_setcb(connection, on_read, NULL, on_event, fetch);
+    bufferevent_setcb(connection, on_read, on_written, on_event, fetch);
     /* This saves a turn of the loop. What is left, or has failed, is left to it. */
     if (!pool_destination(fetch->pool)->tls)
         (void)evbuffer_write(fetch->request, bufferevent_getfd(connection));
     if (evbuffer_get_length(fetch->request))
         bufferevent_write_buffer(connection, fetch->request);
+    on_written(connection, fetch);
     bufferevent_enable(connection, EV_READ);
     evbuffer_free(TAKE(fetch->request));
 }
@@ -210,6 +221,9 @@ struct fetch *fetch_start(struct pool *pool, const char *method, const struct ev
         .body = evbuffer_new(), .pool = pool, .changed = changed, .owner = owner, .request = evbuffer_new()};
     if (!fetch->body || !fetch->request)
         memory_exhausted();
+    fetch->unsent = length;
+    pool_load(pool)->unsent += length;
+    pool_load(pool)->fetches++;
     TAILQ_INIT(&fetch->headers);
     http_parser_init(&fetch->parser, HTTP_RESPONSE);
     fetch->parser.data = fetch;
@@ -239,6 +253,8 @@ void fetch_free(struct fetch *fetch)
 {
     if (!fetch)
         return;
+    pool_load(fetch->pool)->unsent -= fetch->unsent;
+    pool_load(fetch->pool)->fetches--;
     dial_cancel(fetch->dial);
     if (fetch->connection)
         bufferevent_free(fetch->connection);

@@ -26,6 +26,7 @@ struct fetch {
     struct buffer name;
     struct buffer value;
     size_t head_size;
+    size_t unsent; /* its part of the pool's */
     bool in_value;
     bool paused;
 };

@@ -31,6 +31,7 @@ struct pool {
     TAILQ_HEAD(, spare) spares; /* newest first */
     size_t spare_count;
     size_t dial_count;
+    struct load load;
     const char *(*guard)(void *context);
     void *guard_context;
 };
@@ -59,6 +60,11 @@ struct pool *pool_new(struct event_base *base, const struct destination *destina
 const struct destination *pool_destination(const struct pool *pool)
 {
     return pool->destination;
+}
+
+struct load *pool_load(struct pool *pool)
+{
+    return &pool->load;
 }
 
 void pool_guard(struct pool *pool, const char *(*guard)(void *context), void *context)

@@ -8,12 +8,19 @@
 struct pool;
 struct dial;
 
+/* What a pool's fetches hold. They keep it up to date. */
+struct load {
+    size_t fetches;
+    size_t unsent; /* bytes of bodies that have not been written whole */
+};
+
 struct pool *pool_new(struct event_base *base, const struct destination *destination);
 /* No dial may be left. Accepts NULL. */
 void pool_free(struct pool *pool);
 /* `guard` is asked before a connection is handed over, and returns NULL or why it must not be. */
 void pool_guard(struct pool *pool, const char *(*guard)(void *context), void *context);
 const struct destination *pool_destination(const struct pool *pool);
+struct load *pool_load(struct pool *pool);
 
 /* Hands over an idle connection, or returns NULL. */
 struct bufferevent *pool_take(struct pool *pool);

@@ -151,23 +151,26 @@ static bool check_session(struct proxy *proxy, struct visit *visit)
     const char *id = visit->modern ? NULL : exchange_header(visit->exchange, PROXY_SESSION_HEADER);
     struct seat *seat = id ? table_get(&proxy->seats_by_id, id, strlen(id)) : NULL;
 
-    if (seat && seat->grant == visit->grant) {
-        seat_join(seat, visit);
-    } else if (id) {
+    if (!id)
+        return true;
+    if (!seat || seat->grant != visit->grant) {
         visit_refuse(visit, STATUS_NOT_FOUND, RPC_INVALID_REQUEST,
                      "the session is not known, or has ended; initialize a new one");
         return false;
     }
+    if (visit->initializes) {
+        visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
+                     "the session is initialized already; leave out " PROXY_SESSION_HEADER " for a new one");
+        return false;
+    }
+    seat_join(seat, visit);
     return true;
 }
 
 /* A call that is being drained may need the client's replies, or be cancelled. */
 static bool check_state(const struct proxy *proxy, struct visit *visit)
 {
-    bool asks = visit->lasting || visit->is_batch || visit->message.id.length ||
-                (visit->verb == VISIT_POST && visit->message.kind == MESSAGE_CALL);
-
-    if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !asks))
+    if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !visit_asks(visit)))
         return true;
     exchange_add_header(visit->exchange, "Retry-After", "1");
     visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "the proxy is stopping");

@@ -102,5 +102,7 @@ void seat_release(struct seat *seat);
 /* Answers with a JSON-RPC error under the request's id, if the body is still there. The visit is then gone.
  */
 void visit_refuse(struct visit *visit, int status, int code, const char *format, ...) PRINTF(4, 5);
+/* Whether it starts work or a stream, unlike a reply, a cancellation or a DELETE. */
+bool visit_asks(const struct visit *visit);
 /* Whether its Accept header allows an SSE stream. */
 bool visit_takes_stream(const struct visit *visit);

@@ -12,8 +12,7 @@ struct stdio {
 static void serve_modern(struct proxy *proxy, struct visit *visit)
 {
     /* Such a notification or reply would name an id that many clients may be using. */
-    if (!visit->message.id.length &&
-        (visit->message.kind == MESSAGE_CANCELLATION || visit->message.kind == MESSAGE_REPLY)) {
+    if (visit->message.kind == MESSAGE_CANCELLATION || visit->message.kind == MESSAGE_REPLY) {
         exchange_reply(visit->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
     } else if (visit->grant->seat) {
         seat_join(visit->grant->seat, visit);
@@ -55,9 +54,6 @@ static void serve_session(struct booth *booth, struct visit *visit)
         exchange_refuse(visit->exchange, STATUS_NOT_ACCEPTABLE, "Accept must allow text/event-stream");
     } else if (visit->verb == VISIT_GET) {
         serve_get(booth, visit);
-    } else if (visit->initializes) {
-        visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
-                     "the session is initialized already; leave out " PROXY_SESSION_HEADER " for a new one");
     } else {
         post_new(booth, visit);
     }

@@ -23,6 +23,12 @@ void visit_refuse(struct visit *visit, int status, int code, const char *format,
     exchange_reply(visit->exchange, status, "application/json", body.data, body.length);
 }
 
+bool visit_asks(const struct visit *visit)
+{
+    return visit->lasting || visit->is_batch || visit->message.id.length ||
+           (visit->verb == VISIT_POST && visit->message.kind == MESSAGE_CALL);
+}
+
 bool visit_takes_stream(const struct visit *visit)
 {
     const char *accept = exchange_header(visit->exchange, "Accept");

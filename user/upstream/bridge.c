@@ -53,8 +53,10 @@ static void write_line(struct bridge *bridge, struct json text)
     CLEANUP(buffer_release) struct buffer line = {0};
 
     buffer_add(&line, text.start, text.length);
-    for (char *at = line.data; at && (at = strpbrk(at, "\r\n"));)
-        *at = ' ';
+    for (size_t i = 0; i < line.length; i++) {
+        if (line.data[i] == '\r' || line.data[i] == '\n')
+            line.data[i] = ' ';
+    }
     buffer_add_text(&line, "\n");
     writer_write(&bridge->output, line.data, line.length);
 }

@@ -149,6 +149,7 @@ static void on_deliver(struct trip *trip, const struct leg *leg, const char *byt
     struct exchange *exchange = carriage->visit->exchange;
     struct json text = bytes ? skim_trim(bytes, length) : (struct json){0};
 
+    tenure_hear(carriage->berth->tenure, carriage->visit->grant, text);
     if (!leg)
         take_own(carriage, text);
     else if (leg_is_stream(leg))

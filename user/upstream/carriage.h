@@ -3,6 +3,7 @@
 
 #include "proxy/proxy.h"
 #include "upstream/liaison.h"
+#include "upstream/tenure.h"
 
 /* A seat at an upstream. */
 struct berth {
@@ -10,6 +11,7 @@ struct berth {
     struct party party;
     struct liaison liaison;
     struct station *station;
+    struct tenure *tenure; /* NULL in a session, whose task ids may be its own alone */
     struct exchange *deletion; /* is answered at its end */
     bool shared;
     uint64_t last_scope;

@@ -6,12 +6,14 @@
 
 enum {
     ROOM = 16, /* in the probe's tables, counted in sessions that have a server of their own */
+    SPARE_FETCHES = 64,
 };
 
 struct forward {
     struct backend backend; /* first, so that it converts to the whole */
     struct proxy *proxy;
     struct station station;
+    struct tenure *tenure; /* NULL with only one grant */
     int64_t last_party;
 };
 
@@ -54,6 +56,7 @@ static struct berth *berth_new(struct forward *forward, struct visit *visit)
     struct station *station = &forward->station;
 
     berth->station = station;
+    berth->tenure = visit->initializes ? NULL : forward->tenure;
     berth->shared = !visit->initializes;
     berth->party = (struct party){
         .calls = &station->guest.calls,
@@ -68,17 +71,37 @@ static struct berth *berth_new(struct forward *forward, struct visit *visit)
     return berth;
 }
 
+/* A legacy request outlasts its client's connection, so the listener's bounds do not cover it. Replies and
+ * cancellations get further room, because they may end what is in flight. */
+static const char *overload(const struct forward *forward, const struct visit *visit)
+{
+    const struct site_options *site = &forward->proxy->options->site;
+    const struct load *load = pool_load(forward->station.pool);
+
+    if (load->fetches >= site->max_connections + (visit_asks(visit) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
+        return "too many requests are open at the upstream (--max-connections); try again";
+    if (load->unsent + visit->exchange->body.length > site_room(site))
+        return "too many large requests wait for the upstream to read them; try again";
+    return NULL;
+}
+
 static void serve(struct backend *backend, struct visit *visit)
 {
     struct forward *forward = (struct forward *)backend;
-    const char *fault = station_fault(&forward->station);
+    const char *fault = station_fault(&forward->station) ?: overload(forward, visit);
+    const char *trespass = tenure_check(forward->tenure, visit);
 
     if (visit->seat && visit->verb == VISIT_DELETE) {
         ((struct berth *)visit->seat)->deletion = visit->exchange;
         seat_end(visit->seat);
+    } else if (!visit->seat && visit->message.kind == MESSAGE_CANCELLATION) {
+        /* It names an id that the clients of any grant may be using. */
+        exchange_reply(visit->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
     } else if (fault) {
         exchange_add_header(visit->exchange, "Retry-After", "1");
         visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", fault);
+    } else if (trespass) {
+        visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_PARAMS, "%s", trespass);
     } else if (visit->seat || (!visit->initializes && visit->grant->seat)) {
         if (!visit->seat)
             seat_join(visit->grant->seat, visit);
@@ -100,6 +123,7 @@ static const char *fault(struct backend *backend)
 static void forward_free(struct backend *backend)
 {
     station_release(&((struct forward *)backend)->station);
+    tenure_free(((struct forward *)backend)->tenure);
     free(backend);
 }
 
@@ -130,6 +154,7 @@ struct backend *forward_open(struct proxy *proxy, void *context)
     *forward = (struct forward){
         .backend = {serve, fault, forward_free},
         .proxy = proxy,
+        .tenure = grants_at(proxy->grants, 1) ? tenure_new() : NULL,
         .station = {.evict = evict, .owner = forward},
     };
     if (station_open(&forward->station, context, &proxy->home))

@@ -337,7 +337,8 @@ void trip_post(struct trip *trip, const char *bytes, size_t length)
 
     if (skim_members(skim_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
         buffer_add(&trip->id, values[1].start, values[1].length);
-    trip->initializes = skim_string_is(values[0], "initialize");
+    /* Clients that share a liaison must not be put into a session that one of them opens. */
+    trip->initializes = !trip->route.scope && skim_string_is(values[0], "initialize");
     trip->with_gate = true;
     gate_from_client(&trip->liaison->gate, &trip->route, bytes, length);
 }

@@ -7,9 +7,14 @@
 #include "web/connection.h"
 
 enum {
-    LEAST_ROOM = 64 << 20, /* for the bodies of all connections */
+    LEAST_ROOM = 64 << 20,
     ROOM_IN_BODIES = 4,
 };
+
+size_t site_room(const struct site_options *options)
+{
+    return MAX(LEAST_ROOM, ROOM_IN_BODIES * options->max_body);
+}
 
 static int pause_at(http_parser *parser, int mark)
 {
@@ -66,7 +71,7 @@ static int on_body(http_parser *parser, const char *bytes, size_t length)
 
     if (exchange->body.length + length > site->options->max_body)
         return pause_at(parser, MARK_TOO_LARGE);
-    if (site->held + length > MAX(LEAST_ROOM, ROOM_IN_BODIES * site->options->max_body))
+    if (site->held + length > site_room(site->options))
         return pause_at(parser, MARK_NO_ROOM);
     buffer_add(&exchange->body, bytes, length);
     exchange->held += length;

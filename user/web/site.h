@@ -45,6 +45,8 @@ void site_start(struct site *site, struct event_base *base, const struct site_ha
 /* Every exchange that was served must have ended. Accepts NULL. */
 void site_free(struct site *site);
 
+/* For the bodies of all connections together. */
+size_t site_room(const struct site_options *options);
 bool site_is_loopback(const struct site *site);
 /* Such as http://127.0.0.1:8080, with the port that it got. */
 const char *site_url(const struct site *site);
