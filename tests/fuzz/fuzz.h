@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "util/json.h"
 
@@ -30,6 +31,19 @@ static inline char *fuzz_cut(struct json *rest, char separator, size_t *length)
     rest->start += *length + !!end;
     rest->length -= *length + !!end;
     return piece;
+}
+
+/* The path of a file that holds the bytes until the next call. */
+static inline const char *fuzz_file(const void *bytes, size_t length)
+{
+    static char path[32];
+    static int fd = -1;
+
+    if (fd < 0)
+        fd = memfd_create("input", MFD_CLOEXEC);
+    REQUIRE(ftruncate(fd, 0) == 0 && pwrite(fd, bytes, length, 0) == (ssize_t)length);
+    (void)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return path;
 }
 
 static inline bool fuzz_same(const struct buffer *one, const struct buffer *other)

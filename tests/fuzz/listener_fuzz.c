@@ -1,0 +1,99 @@
+/* What a client sends on one connection. A back end gets only checked requests of the token's holder, and the
+ * same ones however the bytes are cut. */
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "fuzz.h"
+#include "proxy/backend.h"
+#include "proxy/front.h"
+#include "proxy/grants.h"
+#include "web/connection.h"
+
+#define TOKEN "0123456789abcdef"
+
+struct recorder {
+    struct backend backend; /* first, so that it converts to the whole */
+    struct buffer served;
+};
+
+static struct proxy_options options = {
+    .site = {.listen = "127.0.0.1:80",
+             .origins = "https://app.example",
+             .max_body = 1024,
+             .max_connections = 1,
+             .request_timeout = 60000},
+};
+
+static void serve(struct backend *backend, struct visit *visit)
+{
+    struct buffer *served = &((struct recorder *)backend)->served;
+    struct exchange *exchange = visit->exchange;
+    const struct buffer *body = &exchange->body;
+
+    REQUIRE(strstr(exchange_header(exchange, "Authorization") ?: "", TOKEN));
+    REQUIRE(visit->modern || !exchange_header(exchange, PROXY_SESSION_HEADER));
+    REQUIRE(body->length <= options.site.max_body + 1);
+    REQUIRE(visit->verb != VISIT_POST || strcspn(body->data, "\r\n") == body->length - 1);
+    buffer_add_format(served, "%s %s %zu\n", exchange->method, exchange->path, body->length);
+    for (const struct field *field = exchange->fields; field->name; field++) {
+        REQUIRE(!strpbrk(field->name, "\r\n :") && !strpbrk(field->value, "\r\n"));
+        buffer_add_format(served, "%s\n", field->name);
+    }
+    buffer_add(served, body->data, body->length);
+    if (visit->lasting) {
+        exchange_begin(exchange, STATUS_OK, "text/event-stream");
+        exchange_end(exchange);
+    } else {
+        visit_refuse(visit, STATUS_OK, RPC_INTERNAL_ERROR, "there is no server");
+    }
+}
+
+static void settle(struct event_base *base, int client)
+{
+    char response[4096];
+
+    do
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    while (read(client, response, sizeof(response)) > 0);
+}
+
+static struct buffer converse(struct grants *grants, const uint8_t *data, size_t size, size_t step)
+{
+    struct recorder recorder = {.backend.serve = serve};
+    struct proxy proxy = {.options = &options, .grants = grants, .backend = &recorder.backend};
+    struct site site = {&options.site, &front_handlers, &proxy, event_base_new(), .loopback = true};
+    int ends[2];
+
+    proxy.site = &site;
+    TAILQ_INIT(&site.connections);
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
+    connection_new(&site, ends[0], false);
+    for (size_t at = 0; at < size; at += step) {
+        (void)send(ends[1], data + at, MIN(step, size - at), MSG_NOSIGNAL);
+        settle(site.base, ends[1]);
+    }
+    close(ends[1]);
+    event_base_loop(site.base, 0);
+    REQUIRE(!site.connection_count && !site.held && !proxy.working);
+    event_base_free(site.base);
+    return recorder.served;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char tokens[] = TOKEN " holder\n";
+    static struct grants *grants;
+
+    if (!grants) {
+        (void)signal(SIGPIPE, SIG_IGN);
+        options.tokens_path = fuzz_file(tokens, strlen(tokens));
+        REQUIRE(grants_load(&options, &grants, &(struct error){0}) == 0);
+    }
+
+    CLEANUP(buffer_release) struct buffer whole = converse(grants, data, size, size);
+    CLEANUP(buffer_release) struct buffer cut = converse(grants, data, size, size % 61 + 1);
+
+    REQUIRE(fuzz_same(&whole, &cut));
+    return 0;
+}
