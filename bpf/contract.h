@@ -136,7 +136,7 @@ static inline __u32 word_index(__u64 word)
 }
 
 /* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. The first
- * tries keep to as much of it as the smallest daemon has, so the rest is not touched until that is crowded. */
+ * tries keep to as much of it as the smallest daemon has, so the rest is untouched until that is crowded. */
 static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
 {
     if (try < BUDGET_NEAR_TRIES && slots > BUDGET_NEAR_SLOTS)

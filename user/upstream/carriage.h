@@ -11,7 +11,7 @@ struct berth {
     struct party party;
     struct liaison liaison;
     struct station *station;
-    struct tenure *tenure; /* NULL in a session, whose task ids may be its own alone */
+    struct tenure *tenure;     /* NULL in a session, whose task ids may be its own alone */
     struct exchange *deletion; /* is answered at its end */
     bool shared;
     uint64_t last_scope;

@@ -46,7 +46,8 @@ static void hear_one(struct tenure *tenure, const struct grant *grant, struct js
     if (!reply_read(message, &reply))
         return;
     reply_read_result(&reply);
-    if (snapshot_read_start(&reply, &snapshot) && id_is_valid(snapshot.id) && skim_text(snapshot.id, &id) == 0)
+    if (snapshot_read_start(&reply, &snapshot) && id_is_valid(snapshot.id) &&
+        skim_text(snapshot.id, &id) == 0)
         *(struct owner *)recall_put(&tenure->owners, buffer_text(&id), sizeof(struct owner)) =
             (struct owner){grant};
 }

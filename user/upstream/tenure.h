@@ -1,5 +1,5 @@
-/* Every grant reaches the upstream with the same credentials, so it cannot keep their tasks and streams apart.
- * Each function accepts NULL, which keeps nothing apart. */
+/* Every grant reaches the upstream with the same credentials, so it cannot keep their tasks and streams
+ * apart. Each function accepts NULL, which keeps nothing apart. */
 #pragma once
 
 #include "proxy/proxy.h"
