@@ -4,8 +4,8 @@ import { Daemon } from '../e2e/lib/index.js';
 import { CheapSession } from './lib/cheap.js';
 import { resident, unshared, wakeUps } from './lib/usage.js';
 
-const SETTLE = 2000;
-const WATCH = 12_000;
+const SETTLE = 6000; // the timer of the last question to the daemon fires once, after 5 s
+const WATCH = 10_000;
 
 export default async function (t) {
   const daemon = await Daemon.open(t);

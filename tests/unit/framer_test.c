@@ -69,12 +69,39 @@ static void an_endless_line_is_not_held(void **state)
     assert_in_range(framer.buffer.capacity, 1, 16384);
 }
 
+static void a_long_line_is_taken_without_a_copy_and_the_next_stays(void **state)
+{
+    enum {
+        LONG = 3 << 20
+    };
+    CLEANUP(framer_release) struct framer framer = {.limit = FRAMER_MAX_LINE};
+    CLEANUP(buffer_release) struct buffer taken = {0};
+    struct frame frame;
+
+    (void)state;
+    for (int i = 0; i < LONG / 1024; i++) {
+        memset(framer_reserve(&framer, 1024), 'x', 1024);
+        framer_commit(&framer, 1024);
+    }
+    memcpy(framer_reserve(&framer, 7), "\nnext\n", 7);
+    framer_commit(&framer, 6);
+    assert_true(framer_next(&framer, &frame));
+    assert_false(framer_take_long(&framer, frame.bytes, frame.length - 1, &taken));
+    assert_true(framer_take_long(&framer, frame.bytes, frame.length, &taken));
+    assert_ptr_equal(taken.data, frame.bytes);
+    assert_int_equal(taken.length, LONG + 1);
+    assert_true(framer_next(&framer, &frame));
+    assert_memory_equal(frame.bytes, "next\n", frame.length);
+    assert_false(framer_take_long(&framer, frame.bytes, frame.length, &taken));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_are_the_same_however_they_arrive),
         cmocka_unit_test(the_limit_is_exact_and_the_next_line_is_read),
         cmocka_unit_test(an_endless_line_is_not_held),
+        cmocka_unit_test(a_long_line_is_taken_without_a_copy_and_the_next_stays),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

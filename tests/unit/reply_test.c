@@ -120,6 +120,27 @@ static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
     assert_true(spliced);
 }
 
+/* Escaped quotes are passed many at a time, so the end is tried at each place of such a run. */
+static void a_string_ends_at_its_first_quote_that_is_not_escaped(void **state)
+{
+    static const char *const endings[] = {"", "\\\\", "\\\"", "\\\\\\\"", "\\\\\\\\"};
+
+    (void)state;
+    for (size_t i = 0; i < 400 * ARRAY_SIZE(endings); i++) {
+        CLEANUP(buffer_release) struct buffer text = {0};
+
+        buffer_add_text(&text, "\"\\\"");
+        for (size_t n = 0; n < i / ARRAY_SIZE(endings); n++)
+            buffer_add_text(&text, n % 7 ? "," : "\\\"");
+        buffer_add_format(&text, "%s\"", endings[i % ARRAY_SIZE(endings)]);
+
+        size_t end = text.length;
+
+        buffer_add_format(&text, ",%300s", "");
+        assert_int_equal(skim_to_delimiter(&(struct skim){0}, text.data, text.length), end);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -128,6 +149,7 @@ int main(void)
         cmocka_unit_test(requests_logs_and_torn_lines_are_no_replies),
         cmocka_unit_test(an_outline_finds_the_id_wherever_the_pieces_are_cut),
         cmocka_unit_test(no_damage_to_a_reply_is_read_out_of_bounds),
+        cmocka_unit_test(a_string_ends_at_its_first_quote_that_is_not_escaped),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "gate/feed.h"
@@ -15,6 +16,7 @@ enum {
     EXIT_PATIENCE = 2000, /* for the server to exit by itself once its input has ended */
     STALL_INTERVAL = 250,
     MAX_OWN_BACKLOG = 1 << 20,
+    RETURNED_SIZE = 1 << 20,
 };
 
 /* What one side sends. */
@@ -52,6 +54,17 @@ static void to_server(struct route *route, const char *bytes, size_t length, boo
     feed_write(&((struct relay *)route)->feed, bytes, length, has_call);
 }
 
+static void write_output(struct relay *relay, const char *bytes, size_t length)
+{
+    struct buffer line;
+
+    if (relay->output.fd >= 0 && writer_is_idle(&relay->output) &&
+        framer_take_long(&relay->server.reader.framer, bytes, length, &line))
+        writer_adopt(&relay->output, line, length);
+    else
+        writer_write(&relay->output, bytes, length);
+}
+
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
 {
     struct relay *relay = (struct relay *)route;
@@ -65,7 +78,7 @@ static void to_client(struct route *route, const char *bytes, size_t length, boo
     if (relay->long_line == LONG_LINE_PASSING)
         buffer_add(&relay->deferred, bytes, length);
     else
-        writer_write(&relay->output, bytes, length);
+        write_output(relay, bytes, length);
     if (!own)
         relay->torn = bytes[length - 1] != '\n';
 }
@@ -283,6 +296,8 @@ void relay_run(struct session *session)
         session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
         session_finish(session);
     } else {
+        /* Left to itself, glibc raises this after one long line, and keeps the memory of the next. */
+        mallopt(M_MMAP_THRESHOLD, RETURNED_SIZE);
         gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
         relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);

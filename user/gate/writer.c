@@ -128,6 +128,13 @@ void writer_write(struct writer *writer, const char *bytes, size_t length)
     event_add(writer->writable, NULL);
 }
 
+void writer_adopt(struct writer *writer, struct buffer buffer, size_t length)
+{
+    writer->queue = buffer;
+    writer->sent = buffer.length - length;
+    event_add(writer->writable, NULL);
+}
+
 bool writer_is_read(const struct writer *writer)
 {
     int unread = 0;

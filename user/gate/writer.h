@@ -27,6 +27,9 @@ void writer_close(struct writer *writer);
 
 void writer_write(struct writer *writer, const char *bytes, size_t length);
 
+/* Writes the last `length` bytes of `buffer`, which it takes over, with no copy. It must be open and idle. */
+void writer_adopt(struct writer *writer, struct buffer buffer, size_t length);
+
 static inline bool writer_is_idle(const struct writer *writer)
 {
     return !writer->queue.length;

@@ -36,5 +36,9 @@ void framer_commit(struct framer *framer, size_t size);
 /* No more input: what is left becomes the last line. */
 void framer_end(struct framer *framer);
 bool framer_next(struct framer *framer, struct frame *frame);
+/* If `bytes` is the last frame handed out, and long, moves its memory into `taken`, which then ends with it.
+ */
+bool framer_take_long(struct framer *framer, const char *bytes, size_t length, struct buffer *taken);
+
 /* Gives back the memory of long lines. Frames handed out so far become invalid. */
 void framer_trim(struct framer *framer);

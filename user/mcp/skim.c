@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "util/json_bytes.h"
+
 static bool is_space(char c)
 {
     return c == ' ' || c == '\n' || c == '\r' || c == '\t';
@@ -15,8 +17,9 @@ static size_t skim_string(struct skim *skim, const char *bytes, size_t at, size_
         skim->escaped = false;
         at++;
     }
-    while (at < length) {
-        const char *quote = memchr(bytes + at, '"', length - at);
+    for (const char *from = bytes + at; at < length;
+         from = json_skip_escaped_quotes(bytes + at, bytes + length)) {
+        const char *quote = memchr(from, '"', (size_t)(bytes + length - from));
         size_t end = quote ? (size_t)(quote - bytes) : length;
         size_t backslashes = 0;
 

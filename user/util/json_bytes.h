@@ -61,6 +61,29 @@ static inline const char *json_skip_flat(const char *at, const char *end)
     }
 }
 
+/* Passes runs of bytes in which each quote has a single backslash before it. Reads two bytes before `at`. */
+static inline const char *json_skip_escaped_quotes(const char *at, const char *end)
+{
+    const long run = 8 * sizeof(json_block);
+
+    for (; end - at >= run; at += run) {
+        json_block others = {0};
+
+#pragma GCC unroll 8
+        for (long i = 0; i < run; i += sizeof(json_block)) {
+            json_block back[3];
+
+            memcpy(&back[0], at + i, sizeof(json_block));
+            memcpy(&back[1], at + i - 1, sizeof(json_block));
+            memcpy(&back[2], at + i - 2, sizeof(json_block));
+            others |= (json_block)((back[0] == '"') & ((back[1] != '\\') | (back[2] == '\\')));
+        }
+        if (json_block_first(others) < sizeof(json_block))
+            break;
+    }
+    return at;
+}
+
 /* From the opening quote of a string that is known to be sound, to just past its closing one. */
 static inline const char *json_skip_string(const char *at, const char *end)
 {
