@@ -93,13 +93,19 @@ struct call *call_new(struct session *session, int64_t number, const char *tool)
     return call;
 }
 
+static void count_in_flight(struct session *session, ssize_t change)
+{
+    session->in_flight_count += change;
+    session->daemon->in_flight_count += change;
+}
+
 void call_enlist(struct call *call)
 {
     struct session *session = call->session;
     uint64_t timeout = allowance_value(&call->allowance, RESOURCE_TIMEOUT);
 
     TAILQ_INSERT_TAIL(call->outcome ? &session->retiring : &session->in_flight, call, link);
-    session->in_flight_count += !call->outcome;
+    count_in_flight(session, !call->outcome);
     if (call->outcome && !call->logged)
         TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
     if (session->budget && timeout != RESOURCE_UNLIMITED) {
@@ -114,7 +120,7 @@ static bool user_has_room(const struct session *session)
     const struct session *other;
     size_t count = 0;
 
-    if (session->in_flight_count < FEW_IN_FLIGHT)
+    if (session->in_flight_count < FEW_IN_FLIGHT || session->daemon->in_flight_count < CALL_MAX_IN_FLIGHT)
         return true;
     TAILQ_FOREACH(other, &session->daemon->sessions, link)
         count += other->uid == session->uid ? other->in_flight_count : 0;
@@ -178,7 +184,7 @@ static void call_free(struct call *call, struct call_list *list)
 
 void call_withdraw(struct call *call)
 {
-    call->session->in_flight_count--;
+    count_in_flight(call->session, -1);
     call_free(call, &call->session->in_flight);
 }
 
@@ -202,7 +208,7 @@ static void leave_flight(struct call *call, const char *outcome)
     call->answered = clock_monotonic();
     call->last_epoch = ++session->epoch;
     TAILQ_REMOVE(&session->in_flight, call, link);
-    session->in_flight_count--;
+    count_in_flight(session, -1);
     TAILQ_INSERT_TAIL(&session->recent, call, link);
     session->recent_count++;
     TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
@@ -362,6 +368,7 @@ void call_free_all(struct session *session)
 {
     struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
 
+    count_in_flight(session, -(ssize_t)session->in_flight_count);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH_SAFE(call, lists[i], link)
             call_free(call, lists[i]);

@@ -222,6 +222,7 @@ void daemon_free(struct daemon *daemon)
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);
     daemon_event_free(daemon->reaper);
+    table_release(&daemon->killed, NULL);
     pressure_release(&daemon->pressure);
     audit_free(daemon->audit);
     probe_free(daemon->probe);

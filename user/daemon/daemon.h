@@ -14,6 +14,7 @@
 #include "state/address.h"
 #include "state/state.h"
 #include "util/list.h"
+#include "util/table.h"
 
 /* Defines an event callback that hands its context to `function`. */
 #define DEFINE_CALLBACK(name, function) \
@@ -72,6 +73,8 @@ struct daemon {
     struct placer *placer;
     struct event *reaper;
     int reaper_delay;
+    struct table killed;    /* a set: the processes that had SIGKILL and were still there in the last round */
+    size_t in_flight_count; /* of all sessions */
 };
 
 struct daemon_options {

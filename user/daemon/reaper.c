@@ -11,8 +11,18 @@ enum {
     LONGEST_DELAY = 1000,
 };
 
+/* Rounds follow each other while the killed are still dying, and a second signal would only slow them. */
+static void kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
+{
+    const uint64_t key[] = {process->pid, process->start_time};
+
+    if (table_get(&daemon->killed, key, sizeof(key)) || roster_signal(daemon->probe, process, SIGKILL) == 0)
+        table_put(killed, key, sizeof(key), daemon);
+}
+
 static void reap(struct daemon *daemon)
 {
+    struct table killed = {0};
     CLEANUP(roster_release) struct roster roster = {0};
     const struct probe *probe = daemon->probe;
     bool again = roster_read(probe, &roster) < 0;
@@ -23,9 +33,11 @@ static void reap(struct daemon *daemon)
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;
         if (!container_awaits_monitor(daemon, process))
-            (void)roster_signal(probe, process, SIGKILL);
+            kill_once(daemon, process, &killed);
         again = true;
     }
+    table_release(&daemon->killed, NULL);
+    daemon->killed = killed;
     container_stop_ending(daemon);
     /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
      * enough. A process that outlasts SIGKILL is tried less and less often. */
