@@ -50,13 +50,15 @@ bool reply_is_rpc(struct json text)
 
 bool reply_read(struct json text, struct reply *reply)
 {
-    static const char *const names[] = {"id", "result", "error", "method"};
+    static const char *const names[] = {"id", "result", "error", "method", "jsonrpc"};
     struct json values[ARRAY_SIZE(names)];
 
     if (!skim_members(text, names, values, ARRAY_SIZE(names)) || values[3].length)
         return false;
     *reply = (struct reply){.text = text, .id = values[0], .result = values[1], .error = values[2]};
-    return reply->id.length && (reply->result.length || reply->error.length);
+    if (!reply->id.length)
+        return values[4].length && reply->error.length;
+    return reply->result.length || reply->error.length;
 }
 
 void reply_read_result(struct reply *reply)

@@ -18,7 +18,7 @@ struct reply {
 /* Whether a line of the server's is JSON-RPC, and not a log. */
 bool reply_is_rpc(struct json text);
 
-/* False for anything but a reply. */
+/* False for anything but a reply. An error may have no id. */
 bool reply_read(struct json text, struct reply *reply);
 /* Fills in the members that describe a tool result. */
 void reply_read_result(struct reply *reply);
