@@ -116,12 +116,14 @@ describe('a legacy client', () => {
   test('hears of a stop while it streams or waits for the result, and of a denial', async (t) => {
     const session = await legacy(t);
     const { tasks } = session.client.experimental;
-    const waiting = tasks.getTaskResult(await session.start('brief', { hang: true }), CallToolResultSchema);
+    const taskId = await session.start('brief', { hang: true });
+    const waiting = tasks.getTaskResult(taskId, CallToolResultSchema);
     const call = { name: 'brief', arguments: { argv: ['sleep', '20'] } };
     let last;
     for await (last of tasks.callToolStream(call, CallToolResultSchema, { task: {} }));
     assertStopped(last.result, 'timeout');
     assertStopped(await waiting, 'timeout');
+    assert.deepEqual((await waiting)._meta, { 'io.modelcontextprotocol/related-task': { taskId } });
     await assert.rejects(session.start('forbidden', {}), /forkfence: policy violation/);
   });
 

@@ -103,6 +103,7 @@ static void edit_tool_result(struct match *match)
     } else if (stopped) {
         request_add_blocks(request, &blocks);
         reply_add_stopped(&match->edited, &match->reply, request_id(request), &blocks);
+        snapshot_relate(&match->edited, request_task(request));
     } else if (request->gate->party->note_count && reply_has_content(&match->reply)) {
         request_add_blocks(request, &blocks);
         reply_add_noted(&match->edited, &match->reply, &blocks);

@@ -149,6 +149,7 @@ void request_add_failure(struct request *request, struct buffer *out)
     }
     request_add_blocks(request, &blocks);
     answer_add_failure(out, request_id(request), &blocks);
+    snapshot_relate(out, request_task(request));
 }
 
 static bool request_is_overdue(const struct request *request)

@@ -69,6 +69,24 @@ bool snapshot_read_notification(struct json message, struct snapshot *snapshot)
            snapshot_read(values[1], snapshot);
 }
 
+void snapshot_relate(struct buffer *reply, struct json task)
+{
+    CLEANUP(buffer_release) struct buffer meta = {0};
+    CLEANUP(buffer_release) struct buffer related = {0};
+    struct json result = skim_member(edit_span(reply), "result");
+
+    if (!task.length || skim_member(result, "_meta").length)
+        return;
+
+    CLEANUP(buffer_release) struct buffer old = *reply;
+
+    buffer_add_format(&meta, "{\"io.modelcontextprotocol/related-task\":{\"taskId\":%.*s}}", (int)task.length,
+                      task.start);
+    edit_object(&related, result, &(struct change){"_meta", edit_span(&meta)}, 1);
+    *reply = (struct buffer){0};
+    edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
+}
+
 void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks)
 {
     CLEANUP(buffer_release) struct buffer result = {0};

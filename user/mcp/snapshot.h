@@ -32,3 +32,6 @@ bool snapshot_read_notification(struct json message, struct snapshot *snapshot);
 void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks);
 void snapshot_add_stopped(struct buffer *out, const struct snapshot *snapshot, const char *reason,
                           const struct buffer *blocks);
+
+/* Makes a reply to `tasks/result` name its task, as it must. Does nothing for an absent `task`. */
+void snapshot_relate(struct buffer *reply, struct json task);
