@@ -95,6 +95,16 @@ for (const kind of ['a private', "the host's"]) {
   });
 }
 
+test("a gate does not take any listener at an agent's address for a daemon", async () => {
+  const bind = `import os, socket, subprocess, sys
+listener = socket.socket(socket.AF_UNIX)
+listener.bind('\\0forkfence-agent/%d' % os.getpid())
+listener.listen()
+sys.exit(subprocess.call(sys.argv[1:]))`;
+  const { status, stderr } = await runToEnd(['python3', '-c', bind, FORKFENCE, 'exec', '--tool', 't', '--', 'true']);
+  assert.equal(status, 0, stderr);
+});
+
 test('Ctrl-Z, fg and Ctrl-C reach an agent that has no job control', async (t) => {
   const agent = fence();
   const { tmux, shows, type } = await terminal(t, agent, ['sh', '-c', 'echo "a""wake"; exec sed -u s/ping/pong/']);

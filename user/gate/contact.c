@@ -53,6 +53,19 @@ int contact_open(const char *address, struct error *error)
     return TAKE_FD(fd);
 }
 
+/* Any process can bind that name, and a fenced one would then stand in for the daemon of later sessions. */
+static bool listener_is_child_of(int fd, pid_t gate)
+{
+    struct ucred listener;
+    socklen_t size = sizeof(listener);
+    struct procfs_stat stat;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) < 0)
+        return false;
+    /* `hidepid` hides root's daemon from a user. */
+    return procfs_stat(listener.pid, &stat) == 0 ? stat.parent == gate : listener.uid == 0;
+}
+
 char *contact_find_agent(void)
 {
     struct procfs_stat stat = {.parent = getppid()};
@@ -62,7 +75,7 @@ char *contact_find_agent(void)
         CLEANUP(freep) char *address = address_of_agent(stat.parent);
         CLEANUP(closep) int fd = contact_open(address, &ignored);
 
-        if (fd >= 0)
+        if (fd >= 0 && listener_is_child_of(fd, stat.parent))
             return TAKE(address);
         if (procfs_stat(stat.parent, &stat) < 0)
             break;
