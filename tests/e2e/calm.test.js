@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { Daemon, NOBODY, assertStopped, assertUntouched, callLimits, workloadArgv } from './lib/index.js';
+import { Daemon, NOBODY, assertStopped, assertUntouched, callLimits, waitFor, workloadArgv } from './lib/index.js';
 
 const ANYONE_MAY_LOAD = readFileSync('/proc/sys/kernel/unprivileged_bpf_disabled', 'utf8').startsWith('0');
 
@@ -35,6 +35,31 @@ test('the reply to a call that forked waits for its fate, though the daemon has 
   await session.scratch.until('ran');
   daemon.process.kill('SIGCONT');
   assertStopped(await result, 'processes');
+});
+
+test("a reply does not overtake an operator's stop that reached the gate first", async (t) => {
+  const daemon = await Daemon.open(t);
+  const session = await daemon.session();
+  const { scratch } = session;
+  const [server] = session.gate.descendants();
+  const written = () => readFileSync(`/proc/${server.pid}/io`, 'utf8').match(/^syscw: (\d+)/m)[1];
+
+  // Such a stop raises no pulse. The gate finds both waiting, and its poll gives them in any order.
+  for (let round = 1; round <= 3; round++) {
+    const result = session.steps('work', [{ touch: scratch.path(`read${round}`) }, { until: scratch.path(`go${round}`) }]);
+    await scratch.until(`read${round}`);
+    const { call } = await waitFor('the call', () => daemon.audit.events('call.start')[round - 1]);
+    session.gate.kill('SIGSTOP');
+    try {
+      assert.equal((await daemon.command(['kill', call])).status, 0);
+      const before = written();
+      scratch.write(`go${round}`);
+      await waitFor('the reply', () => written() !== before);
+    } finally {
+      session.gate.kill('SIGCONT');
+    }
+    assert.ok((await result).isError);
+  }
 });
 
 test("a user's gate has one page of the probe's, which it can never write", async (t) => {

@@ -12,6 +12,7 @@ enum {
     STOP_ATTEMPTS = 3,
 };
 
+/* A path with no version is deprecated, but each version is refused by either old engines or new ones. */
 static void ask_engine(struct container *container, const char *method, const char *action, const char *body,
                        engine_handler *done)
 {
