@@ -63,12 +63,15 @@ export function testReplicas(cluster) {
   test('share a rate limit, and the Service keeps a session on its replica', async (t) => {
     const limit = (counter, max) => ({ limits: [{ counter, max, window: 'hour', scope: 'global' }] });
     const data = { 'policy.yaml': JSON.stringify({ tools: { counted: limit('few', 3), greet: limit('many', 1000) } }) };
-    await cluster().readyPods('redis');
+    const [redis] = await cluster().readyPods('redis');
     await cluster().output('kubectl patch configmap mcp-policy --patch "$PATCH"', { env: { PATCH: JSON.stringify({ data }) } });
-    const pods = await redeploy(cluster(), printed('Replicas')[0], 2);
+    // The cluster has no DNS.
+    const spec = { template: { spec: { hostAliases: [{ ip: redis.status.podIP, hostnames: ['redis'] }] } } };
+    const alias = `kubectl patch deployment mcp --patch '${JSON.stringify({ spec })}'`;
+    const pods = await redeploy(cluster(), `${alias}\n${printed('Replicas')[0]}`, 2);
 
     const [first, second] = await Promise.all(pods.map((pod) => connectPod(t, cluster(), pod)));
-    // The first lookup and connection can outlast the store's deadline under emulation.
+    // The first connection can outlast the store's deadline under emulation.
     for (const run of [first, second]) await cluster().until('the store', async () => !(await run('true', 'greet')).isError);
     for (const run of [first, second, first]) assertUntouched(await run('true', 'counted'));
     assertDenied(await second('true', 'counted'), /rate limit/);

@@ -60,8 +60,11 @@ int64_t remote_uptime(const struct remote *remote)
 static int connection_failure(struct remote *remote)
 {
     if (remote->connection->err != REDIS_ERR_EOF && (errno == EAGAIN || errno == ETIMEDOUT)) {
+        bool resolving = remote->connection->err == REDIS_ERR_OTHER;
+
         remote->rests_until = clock_monotonic() + REST;
-        return error_set(&remote->cause, -ETIMEDOUT, "it does not answer");
+        return error_set(&remote->cause, -ETIMEDOUT, "%s",
+                         resolving ? remote->connection->errstr : "it does not answer");
     }
     return error_set(&remote->cause, -ECONNRESET, "%s", remote->connection->errstr);
 }

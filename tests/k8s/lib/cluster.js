@@ -23,7 +23,7 @@ export function clusterGuest() {
     disk,
     append: `${append} tsc=reliable init_on_alloc=0`,
     memory: 4096,
-    programs: [IMAGE, ...images.map((name) => join(FIXTURE_IMAGES, name))],
+    programs: [IMAGE, '/usr/bin/openssl', ...images.map((name) => join(FIXTURE_IMAGES, name))],
     qemu: ['-drive', `file=${guestPart('kubernetes')}/disk.img,format=raw,if=virtio,readonly=on`],
     prepare: (guest) => guest.output(['bash', '-c', readFileSync(new URL('start-cluster', import.meta.url), 'utf8')], SLOW),
   };
