@@ -4,11 +4,11 @@
 
 static void add_envelope(struct buffer *out, struct json id)
 {
-    buffer_add_text(out, "{\"jsonrpc\":\"2.0\"");
-    if (!id.length)
-        return;
-    buffer_add_text(out, ",\"id\":");
-    buffer_add(out, id.start, id.length);
+    buffer_add_text(out, "{\"jsonrpc\":\"2.0\",\"id\":");
+    if (id.length)
+        buffer_add(out, id.start, id.length);
+    else
+        buffer_add_text(out, "null");
 }
 
 void answer_add_block(struct buffer *blocks, const char *text)

@@ -131,9 +131,9 @@ static void take_own(struct carriage *carriage, struct json text)
     struct exchange *exchange = carriage->visit->exchange;
     bool is_batch = skim_opens(text, '[');
     bool is_news = !is_batch && skim_member(text, "method").length;
-    int status = trip->failure || trip->status     ? STATUS_BAD_GATEWAY
-                 : !skim_member(text, "id").length ? STATUS_BAD_REQUEST
-                                                   : STATUS_OK;
+    int status = trip->failure || trip->status              ? STATUS_BAD_GATEWAY
+                 : skim_opens(skim_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
+                                                            : STATUS_OK;
 
     if (is_news && visit_takes_stream(carriage->visit))
         begin_stream(carriage);
