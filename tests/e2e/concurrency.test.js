@@ -56,6 +56,8 @@ test('the queue is bounded in bytes, and what still waits at the end is answered
   assert.match(textOf((await session.reply('surplus')).result), /the queue is full/);
   await session.close();
   assert.match(textOf((await session.reply('fits')).result), /the session ended while the call waited/);
+  const starts = session.audit.events('call.start').map(({ request_id, decision, rule }) => [request_id, decision, rule]);
+  assert.deepEqual(starts, [['hangs', 'allow', null], ['surplus', 'deny', 'queue'], ['fits', 'deny', 'session_end']]);
 });
 
 test('queued calls still go after the input has ended', async (t) => {

@@ -200,7 +200,7 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     call_tell_owner(call);
 }
 
-static void call_record_denial(const struct call *call, const char *rule)
+void call_record_denial(const struct call *call, const char *rule)
 {
     link_tell(call->calls->link, admit_describe(call, "deny", rule));
 }

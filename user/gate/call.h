@@ -91,6 +91,8 @@ void call_go(struct call *call);
 void call_fail(struct call *call, char *text);
 /* Judges a call that has waited by the present ceiling. Returns false if that denies it. */
 bool call_review(struct call *call);
+/* Puts it in the audit log as denied by `rule`. */
+void call_record_denial(const struct call *call, const char *rule);
 void call_tell_owner(struct call *call);
 struct call *calls_find(const struct calls *calls, int64_t number);
 

@@ -150,6 +150,8 @@ void turnstile_turn_away(struct turnstile *turnstile, const struct party *party,
     TAILQ_FOREACH_SAFE(call, &turnstile->waiting, ticket.entry) {
         if ((!all && call->state != CALL_HELD) || (party && call->party != party))
             continue;
+        if (call->state == CALL_QUEUED)
+            call_record_denial(call, "session_end");
         call_fail(call,
                   memory_format("forkfence: refused %s: the session ended while the call waited. It did "
                                 "not run.",
