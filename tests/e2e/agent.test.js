@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Audit, Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, Scratch, Session, WORKLOAD,
+  Audit, Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, STRANGER, Scratch, Session, WORKLOAD,
   asUser, forAnyone, forkfence, runToEnd, shellQuote, waitFor, workloadArgv,
 } from './lib/index.js';
 
@@ -103,6 +103,29 @@ listener.listen()
 sys.exit(subprocess.call(sys.argv[1:]))`;
   const { status, stderr } = await runToEnd(['python3', '-c', bind, FORKFENCE, 'exec', '--tool', 't', '--', 'true']);
   assert.equal(status, 0, stderr);
+});
+
+test("an agent's private daemon lends none of its privilege to a gate inside, and takes no gate from outside", async (t) => {
+  const { args, audit } = fence();
+  const scratch = new Scratch(NOBODY);
+  const roots = spawn('sleep', ['20']);
+  t.after(() => roots.kill());
+  const attach = shellQuote(forAnyone([FORKFENCE, 'attach', '--enforce', `${roots.pid}`]));
+  const script = `${attach}; echo "status=$?"; echo $PPID >gate; ${shellQuote(forAnyone(workloadArgv('idle', scratch, { until: 'done' })))}`;
+  const env = { ...process.env, SUDO_UID: `${NOBODY}`, SUDO_GID: `${NOBODY}`, SUDO_USER: 'nobody' };
+  const ended = forkfence([...args, 'sh', '-c', script], { env, cwd: scratch.directory });
+  const gate = await Process.announced(scratch, 'gate');
+
+  for (const uid of [NOBODY, STRANGER]) {
+    const outsider = await runToEnd(asUser(uid, [FORKFENCE, 'run', '--socket', `@forkfence-agent/${gate.pid}`, '--', 'echo', 'ran']));
+    assert.deepEqual([outsider.status, outsider.stdout], [2, '']);
+    assert.match(outsider.stderr, /this connection takes no further session/);
+  }
+  scratch.write('done');
+  const { stdout, stderr } = await ended;
+  assert.match(stderr, /a fenced process may not fence a running one/);
+  assert.equal(stdout, 'status=2\n');
+  assert.equal(audit.events('session.start').length, 1);
 });
 
 test('Ctrl-Z, fg and Ctrl-C reach an agent that has no job control', async (t) => {
