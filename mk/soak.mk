@@ -8,4 +8,4 @@ soak-asan: SOAKED := $(BUILD)/asan/forkfence
 soak soak-asan:
 	@scripts/setup test
 	+@$(MAKE_PARALLEL) -s $(SOAKED) fixtures
-	@$(AS_ROOT) FORKFENCE=$(SOAKED) WORKLOAD=$(WORKLOAD) node tests/soak/run.js $(CALLS) $(SEED)
+	@$(AS_ROOT) FORKFENCE=$(SOAKED) WORKLOAD=$(WORKLOAD) node tests/soak/run.js $(CALLS) $(SEED) $(MINUTES)

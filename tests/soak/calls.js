@@ -15,7 +15,7 @@ const assertRan = (count) => (result) => {
   if (count) assert.equal(reported(result, 'ran'), count);
 };
 
-const stoppedAt = (limit) => (result) => assertStopped(result, limit);
+const stoppedAt = (limit) => ({ guilty: true, check: (result) => assertStopped(result, limit) });
 
 /** By tool. `share` is in 10,000, and `echo` has the rest. `rules` are the tool's in the policy. */
 export const KINDS = {
@@ -32,11 +32,11 @@ export const KINDS = {
     rules: { resources: { on_return: 'kill' } },
     check: assertPassed,
   },
-  storm: { share: 10, command: `${forever} fork 12`, rules: { resources: { processes: 4 } }, check: stoppedAt('processes') },
-  hog: { share: 3, command: `${forever} allocate 16`, rules: { resources: { memory: '8MiB' } }, check: stoppedAt('memory') },
-  slow: { share: 3, command: `${forever} idle`, rules: { resources: { timeout: '50ms' } }, check: stoppedAt('') },
+  storm: { share: 10, command: `${forever} fork 12`, rules: { resources: { processes: 4 } }, ...stoppedAt('processes') },
+  hog: { share: 3, command: `${forever} allocate 16`, rules: { resources: { memory: '8MiB' } }, ...stoppedAt('memory') },
+  slow: { share: 3, command: `${forever} idle`, rules: { resources: { timeout: '50ms' } }, ...stoppedAt('time') },
   cancelled: { share: 10, command: 'exec sleep 0.3', check: assertPassed },
-  victim: { share: 0, command: `${forever} idle`, check: stoppedAt('operator') },
+  victim: { share: 0, command: `${forever} idle`, ...stoppedAt('operator') },
   echo: { share: Infinity, check: assertPassed },
 };
 

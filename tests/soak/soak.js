@@ -4,10 +4,12 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, textOf, waitFor } from '../e2e/lib/index.js';
+import {
+  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, textOf, waitFor,
+} from '../e2e/lib/index.js';
 import { KINDS, POLICY, pickTool } from './calls.js';
 import { Client } from './client.js';
-import { assertBecomes, assertNoSanitizerReport, assertProbeEmpty, openFiles, processesMarked } from './leaks.js';
+import { assertNoSanitizerReport, openFiles, processesMarked } from './leaks.js';
 
 const SESSIONS = 4;
 const LANES = 16; // calls in flight in each session
@@ -27,13 +29,20 @@ class Soak {
   tally = {};
   failures = [];
   #sent = 0;
+  #began = performance.now();
+  #over = false;
   #clients = [];
   #mark = randomUUID();
   #restarts = 0; // odd during one
   #daemonUp;
 
-  constructor({ calls, upsets, seed, log = () => {} }) {
-    Object.assign(this, { calls, upsets, log, random: seeded(seed), chance: seeded(~seed), daemon: new Daemon() });
+  constructor({ calls, upsets, seed, minutes = Infinity, log = () => {} }) {
+    Object.assign(this, { calls, upsets, minutes, log, random: seeded(seed), chance: seeded(~seed), daemon: new Daemon() });
+  }
+
+  /** From 0 to 1, by the calls or by the clock, whichever is ahead. */
+  get #progress() {
+    return this.#over ? 1 : Math.max(this.#sent / this.calls, (performance.now() - this.#began) / 60_000 / this.minutes);
   }
 
   #count(what) {
@@ -50,14 +59,20 @@ class Soak {
     const answer = await reply;
     if (!answer) return this.#count(client.killed ? 'lost with a killed gate' : tool);
     try {
-      // A restart that takes over 5 s has this effect.
-      const overlapped = restarts % 2 || restarts !== this.#restarts || client.refused;
-      client.refused = overlapped && answer.result.isError && /the daemon does not answer/.test(textOf(answer.result));
-      if (client.refused) await this.#daemonUp;
-      else check(answer.result);
-      this.#count(client.refused ? 'refused during a restart' : tool);
+      // A daemon that is away for over 5 s has calls refused, and lets a killed one's reply pass with no word of why.
+      const outage = restarts % 2 || restarts !== this.#restarts || client.refused;
+      const text = outage ? textOf(answer.result) : '';
+      const untold = KINDS[tool].guilty && /signal=9$/.test(text);
+      client.refused = /the daemon does not answer/.test(text);
+      if (client.refused) {
+        this.#count('refused during a restart');
+        return await this.#daemonUp;
+      }
+      if (!untold) check(answer.result);
+      this.#count(untold ? 'killed during a restart' : tool);
     } catch (error) {
       this.failures.push(`call ${number} of ${tool}: ${error.message.split('\n')[0]}: ${JSON.stringify(answer)}`);
+      if (this.failures.length <= 20) this.log(`${this.failures.at(-1)}\nits gate last said: ${client.stderr.slice(-300)}`);
     }
   }
 
@@ -72,7 +87,7 @@ class Soak {
     this.#clients[place] = client;
     await client.request('initialize', {}).reply;
     const lane = async () => {
-      while (this.#sent < this.calls && !client.killed && !client.leaving) await this.#call(client, pickTool(this.random()));
+      while (this.#progress < 1 && !client.killed && !client.leaving) await this.#call(client, pickTool(this.random()));
     };
     client.drained = Promise.all(Array.from({ length: LANES }, lane));
   }
@@ -119,7 +134,7 @@ class Soak {
   }
 
   #reach(fraction) {
-    return waitFor('more calls', () => this.#sent >= this.calls * fraction, Infinity);
+    return waitFor('more calls', () => this.#progress >= fraction, Infinity);
   }
 
   /** One in each equal part of the run, of each kind in turn. The first session lasts through them all. */
@@ -148,10 +163,10 @@ class Soak {
   }
 
   async #watch(signal) {
-    const progress = () => Object.values(this.tally).reduce((sum, count) => sum + count, 0);
-    for (let last = progress(), quiet = 0, second = 1; ; second++) {
+    const done = () => Object.values(this.tally).reduce((sum, count) => sum + count, 0);
+    for (let last = done(), quiet = 0, second = 1; ; second++) {
       await sleep(1000, null, { signal });
-      [last, quiet] = [progress(), progress() === last ? quiet + 1000 : 0];
+      [last, quiet] = [done(), done() === last ? quiet + 1000 : 0];
       if (second % 20 === 0) this.log(`${this.#sent} calls, ${this.failures.length} failures`);
       const died = this.#clients.some(({ gate, killed, leaving }) => !gate.alive && !killed && !leaving);
       if (quiet < STALL && !died) continue;
@@ -169,13 +184,12 @@ class Soak {
     await Promise.all(this.#clients.map(({ drained }) => drained));
     const memory = this.#memory();
     this.log(`${JSON.stringify(this.tally, null, 2)}\nKiB: ${JSON.stringify({ warm: this.warm, end: memory })}`);
-    for (const failure of this.failures.slice(0, 20)) this.log(failure);
 
-    await assertBecomes("the gate's descriptors", () => openFiles(this.#clients[0].gate), gateFiles);
+    await assertBecomes(() => openFiles(this.#clients[0].gate), gateFiles);
     await Promise.all(this.#clients.map((client) => this.#close(client)));
-    await assertBecomes('every process to end', () => processesMarked(this.#mark), []);
+    await assertBecomes(() => processesMarked(this.#mark), []);
     await assertProbeEmpty(this.daemon);
-    await assertBecomes("the daemon's descriptors", () => openFiles(this.daemon.process), daemonFiles);
+    await assertBecomes(() => openFiles(this.daemon.process), daemonFiles);
     assert.deepEqual(await this.daemon.list(), []);
     await this.#stopDaemon('SIGTERM');
     assert.deepEqual(this.failures, []);
@@ -190,11 +204,11 @@ class Soak {
       await Promise.race([this.#work(), this.#watch(watching.signal)]);
     } finally {
       watching.abort();
-      this.calls = 0;
+      this.#over = true;
       for (const client of this.#clients) client.kill();
       await this.daemon.close();
     }
-    return this.tally;
+    return { ...this.tally, calls: this.#sent };
   }
 }
 

@@ -1,9 +1,22 @@
 // What a daemon's probe holds, read from the kernel and not from the daemon.
 import { execFileSync } from 'node:child_process';
 import { CENSUS } from './paths.js';
+import { assertBecomes } from './wait.js';
 
-/** Gives the number of entries in each hash map by its name, `slots`, and the `budgets` that are not free. */
-export function census(daemon) {
+/** Gives the number of entries in each hash map by its name, and the `budgets` that are not free.
+ * `change` is 'fill' or 'drain', and a map's name. */
+export function census(daemon, ...change) {
   const ids = daemon.process.descriptors().flatMap(({ info }) => info.match(/^map_id:\s*(\d+)/m)?.[1] ?? []);
-  return JSON.parse(execFileSync(CENSUS, [...new Set(ids)], { encoding: 'utf8', maxBuffer: Infinity }));
+  return JSON.parse(execFileSync(CENSUS, [...change, ...new Set(ids)], { encoding: 'utf8', maxBuffer: Infinity }));
+}
+
+/** The kernel refunds a process a moment after it is reaped, so this waits before it judges. */
+export function assertProbeEmpty(daemon) {
+  const read = () => {
+    const { processes, estates, zombies, memos, deeds, budgets } = census(daemon);
+    // CPU time is a total, and is never given back.
+    return { processes, estates, zombies, memos, deeds, budgets: budgets.map((budget) => ({ ...budget, cpu: 0 })) };
+  };
+  const host = { kind: 'host', processes: 0, threads: 0, memory: 0, cpu: 0, unreaped: 0 };
+  return assertBecomes(read, { processes: 0, estates: 0, zombies: 0, memos: 0, deeds: 0, budgets: [host] });
 }

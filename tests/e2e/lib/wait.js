@@ -1,4 +1,6 @@
+import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 
 /** Polls until `condition` gives something truthy, and returns that. */
 export async function waitFor(what, condition, timeout = 10_000) {
@@ -9,6 +11,11 @@ export async function waitFor(what, condition, timeout = 10_000) {
     if (performance.now() > deadline) throw new Error(`waited ${timeout} ms for ${what}`);
     await sleep(5);
   }
+}
+
+/** Waits for `read` to give `expected`, and fails with the difference. */
+export async function assertBecomes(read, expected, timeout = 30_000) {
+  await waitFor('a value', () => isDeepStrictEqual(read(), expected), timeout).catch(() => assert.deepEqual(read(), expected));
 }
 
 const DAY = 86_400_000;
