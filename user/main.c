@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "util/descriptors.h"
 #include "util/error.h"
 #include "util/text.h"
 
@@ -73,6 +74,9 @@ int main(int argc, char **argv)
         (void)puts("forkfence " FORKFENCE_VERSION);
         return EXIT_SUCCESS;
     }
+    if (!descriptors_to_spare())
+        return log_error(EXIT_USAGE, "fewer than %d more files can be opened: raise the limit (ulimit -n)",
+                         DESCRIPTORS_SPARE);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (text_equal(argv[1], commands[i].name))
             return commands[i].run(argc - 1, argv + 1);

@@ -152,6 +152,10 @@ static void keep_last_fd(struct channel *channel, struct msghdr *message)
 {
     const struct cmsghdr *header = CMSG_FIRSTHDR(message);
 
+    if (message->msg_flags & MSG_CTRUNC) {
+        discard_fd(channel->received_fd);
+        channel->received_fd = -EMFILE;
+    }
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
         return;
     for (size_t at = CMSG_LEN(0); at + sizeof(int) <= header->cmsg_len; at += sizeof(int)) {

@@ -35,5 +35,6 @@ void channel_send_soon(struct channel *channel, cJSON *message);
 bool channel_is_idle(const struct channel *channel);
 /* Also passes a copy of `fd`. */
 void channel_send_fd(struct channel *channel, cJSON *message, int fd);
-/* Hands over the descriptor that the peer passed last, or returns -1. */
+/* Hands over the descriptor that the peer passed last. Returns -EMFILE if there was no room for it,
+ * and -1 if none was passed. */
 int channel_take_fd(struct channel *channel);

@@ -73,6 +73,7 @@ struct daemon {
     struct placer *placer;
     struct event *reaper;
     int reaper_delay;
+    bool reaper_starved;    /* its last round lacked a descriptor */
     struct table killed;    /* a set: the processes that had SIGKILL and were still there in the last round */
     size_t in_flight_count; /* of all sessions */
 };

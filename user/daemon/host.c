@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "control/address.h"
@@ -17,6 +16,7 @@
 #include "probe/bpffs.h"
 #include "probe/pin.h"
 #include "util/clock.h"
+#include "util/descriptors.h"
 #include "util/systemd.h"
 #include "util/text.h"
 
@@ -166,16 +166,6 @@ static int arm(struct host *host, struct error *error)
     return r;
 }
 
-static void allow_all_descriptors(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int start(struct host *host, struct error *error)
 {
     const struct host_options *options = host->options;
@@ -190,7 +180,7 @@ static int start(struct host *host, struct error *error)
         r = ceiling_load(policy, &ceiling, error);
     if (r < 0)
         return r;
-    allow_all_descriptors();
+    descriptors_allow_all();
     host->run_directory = make_parent(options->socket_path, 0755);
     host->log_directory = make_parent(options->daemon.audit_path, 0750);
     r = daemon_new(&options->daemon, &host->daemon, error);

@@ -5,6 +5,7 @@
 
 #include "daemon/peer.h"
 #include "util/clock.h"
+#include "util/descriptors.h"
 #include "util/procfs.h"
 
 enum {
@@ -16,6 +17,7 @@ struct listener {
     struct daemon *daemon;
     int fd;
     bool gates;
+    bool starved; /* it has said that descriptors are short */
     struct event *readable;
     struct event *pause;
 };
@@ -41,6 +43,30 @@ static bool may_be_gate(const struct listener *listener, const struct caller *ca
                                              procfs_descends_from(caller->pid, first->caller.pid));
 }
 
+/* The last descriptors are for the sessions that exist: to signal a process takes one. */
+static bool is_starved(struct listener *listener)
+{
+    bool starved = !descriptors_to_spare();
+
+    if (starved && !listener->starved)
+        log_notice("too many open files; new connections are refused until some close");
+    listener->starved = starved;
+    return starved;
+}
+
+/* Why a new connection is refused, or NULL. */
+static char *find_refusal(struct listener *listener, const struct caller *caller)
+{
+    size_t most = listener->daemon->max_sessions + SPARE_CONNECTIONS;
+
+    if (connections_of(listener->daemon, caller->uid) >= most)
+        return memory_format("this user has %zu connections to the daemon, which is the most: close some",
+                             most);
+    if (is_starved(listener))
+        return memory_copy("the daemon has too many open files: end some sessions, or raise its limit");
+    return NULL;
+}
+
 static void accept_one(struct listener *listener)
 {
     struct daemon *daemon = listener->daemon;
@@ -48,6 +74,7 @@ static void accept_one(struct listener *listener)
     struct caller caller;
 
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+        (void)is_starved(listener);
         /* The socket stays readable, and the loop would spin. */
         event_del(listener->readable);
         evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
@@ -55,17 +82,12 @@ static void accept_one(struct listener *listener)
     if (fd < 0 || caller_from_socket(&caller, fd) < 0)
         return;
 
-    size_t most = daemon->max_sessions + SPARE_CONNECTIONS;
-    bool too_many = connections_of(daemon, caller.uid) >= most;
+    CLEANUP(freep) char *refusal = find_refusal(listener, &caller);
     struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, may_be_gate(listener, &caller));
 
     peer->is_inner = listener->gates && daemon->is_private;
-    if (too_many) {
-        CLEANUP(freep)
-        char *text =
-            memory_format("this user has %zu connections to the daemon, which is the most: close some", most);
-
-        peer_fail(peer, text);
+    if (refusal) {
+        peer_fail(peer, refusal);
         peer_free(peer);
     }
 }

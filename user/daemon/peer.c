@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "control/fields.h"
 #include "daemon/approval.h"
@@ -95,7 +96,13 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message)
     const struct ceiling *ceiling = peer->daemon->ceiling;
     CLEANUP(closep) int text = ceiling ? ceiling_open_text(ceiling) : -1;
 
-    /* A gate that is promised a ceiling and gets no descriptor gives up. */
+    /* Or the gate would go on under the ceiling that it had. */
+    if (ceiling && text < 0) {
+        CLEANUP(freep)
+        char *reason = memory_format("the daemon cannot pass its ceiling: %s", strerror(-text));
+
+        peer_fail(peer, reason);
+    }
     fields_add_flag(message, "ceiling", ceiling);
     if (text < 0)
         channel_send(peer->channel, message);

@@ -14,6 +14,7 @@
 #include "daemon/listener.h"
 #include "daemon/peer.h"
 #include "util/clock.h"
+#include "util/descriptors.h"
 #include "util/text.h"
 
 enum {
@@ -39,6 +40,7 @@ static void detach(int socket)
 
     (void)dup2(null, STDIN_FILENO);
     (void)dup2(null, STDOUT_FILENO);
+    descriptors_allow_all();
     (void)setsid();
     (void)prctl(PR_SET_NAME, "forkfenced");
     (void)signal(SIGPIPE, SIG_IGN);

@@ -1,5 +1,6 @@
 #include "daemon/reaper.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "daemon/container.h"
@@ -12,12 +13,14 @@ enum {
 };
 
 /* Rounds follow each other while the killed are still dying, and a second signal would only slow them. */
-static void kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
+static int kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
 {
     const uint64_t key[] = {process->pid, process->start_time};
+    int r = table_get(&daemon->killed, key, sizeof(key)) ? 0 : roster_signal(daemon->probe, process, SIGKILL);
 
-    if (table_get(&daemon->killed, key, sizeof(key)) || roster_signal(daemon->probe, process, SIGKILL) == 0)
+    if (r == 0)
         table_put(killed, key, sizeof(key), daemon);
+    return r;
 }
 
 static void reap(struct daemon *daemon)
@@ -25,6 +28,7 @@ static void reap(struct daemon *daemon)
     struct table killed = {0};
     CLEANUP(roster_release) struct roster roster = {0};
     const struct probe *probe = daemon->probe;
+    bool starved = false;
     bool again = roster_read(probe, &roster) < 0;
 
     for (size_t i = 0; i < roster.count; i++) {
@@ -33,11 +37,14 @@ static void reap(struct daemon *daemon)
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;
         if (!container_awaits_monitor(daemon, process))
-            kill_once(daemon, process, &killed);
+            starved |= kill_once(daemon, process, &killed) == -EMFILE;
         again = true;
     }
     table_release(&daemon->killed, NULL);
     daemon->killed = killed;
+    if (starved && !daemon->reaper_starved)
+        log_notice("too many open files to kill a process; trying again until it works");
+    daemon->reaper_starved = starved;
     container_stop_ending(daemon);
     /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
      * enough. A process that outlasts SIGKILL is tried less and less often. */

@@ -1,4 +1,6 @@
 /* What the calls of a session share: their table and the ceiling. */
+#include <errno.h>
+
 #include "gate/call.h"
 
 struct call *calls_find(const struct calls *calls, int64_t number)
@@ -28,12 +30,15 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd)
     struct error error;
 
     /* Of reloads in quick succession, the first message may have brought the last one's text. */
-    if (present && fd < 0 && calls_have_ceiling(calls))
+    if (present && fd < 0 && fd != -EMFILE && calls_have_ceiling(calls))
         return;
     turnstile_stir(&calls->turnstile);
     host_policy_drop(TAKE(calls->ceiling));
     free(TAKE(calls->ceiling_fault));
-    if (present && host_policy_read(fd, &calls->ceiling, &error) < 0)
+    if (present && fd == -EMFILE)
+        calls->ceiling_fault = memory_copy("the gate had too many open files to receive the host's ceiling. "
+                                           "Start the server again, or have the daemon reload its policy.");
+    else if (present && host_policy_read(fd, &calls->ceiling, &error) < 0)
         calls->ceiling_fault =
             memory_format("the host's ceiling cannot be read (%s). Start the server again with the daemon's "
                           "version of forkfence.",

@@ -56,8 +56,8 @@ int child_fork(struct child *child, char *const *command, int stdin_fd, int stdo
     int pidfd = pidfd_from_pid(pid);
 
     if (pidfd < 0)
-        return error_set(error, pidfd, "cannot open a pidfd (%s); forkfence needs Linux 5.15 or later",
-                         strerror(-pidfd));
+        return error_set(error, pidfd, "cannot open a pidfd (%s)%s", strerror(-pidfd),
+                         pidfd == -EMFILE ? "" : "; forkfence needs Linux 5.15 or later");
     *child = (struct child){.pid = pid, .pidfd = pidfd, .release_fd = TAKE_FD(release[1])};
     return 0;
 }

@@ -201,6 +201,9 @@ static int explain(int code, struct error *error)
                          "the kernel does not permit this process to load the probe: start the host's daemon "
                          "(sudo systemctl start forkfence), run it as root (sudo) or "
                          "with CAP_BPF, CAP_PERFMON and CAP_KILL, or pass --no-probe for call rules alone");
+    if (code == -EMFILE)
+        return error_set(error, code, "cannot load the probe (%s): raise the limit (ulimit -n)",
+                         strerror(-code));
     return error_set(error, code,
                      "the probe does not load on this kernel (%s): use Linux 5.15 or later, set "
                      "FORKFENCE_DEBUG=1 for details, or pass --no-probe for call rules alone",

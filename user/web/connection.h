@@ -16,6 +16,7 @@ struct site {
     int fd;
     struct event *acceptor;
     struct event *retry; /* of accept() */
+    int64_t quiet_until; /* about a lack of descriptors */
     struct ssl_ctx_st *tls;
     char *url;
     bool loopback;

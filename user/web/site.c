@@ -10,6 +10,7 @@
 enum {
     ACCEPT_PAUSE = 100,
     ACCEPTS_PER_TURN = 32,
+    NOTICE_INTERVAL = 60000,
     LEAST_IDLE = 1000, /* before a connection must give way to a new one */
 };
 
@@ -68,12 +69,17 @@ static bool accept_one(struct site *site)
     size_t limit = site->options->max_connections;
     bool has_room = site->connection_count < limit + SITE_MAX_SURPLUS;
     int fd = has_room ? accept4(site->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+    bool starved = has_room && fd < 0 && (errno == EMFILE || errno == ENFILE);
 
+    if (starved && clock_monotonic() >= site->quiet_until) {
+        log_notice("cannot accept connections, so they wait: %s", strerror(errno));
+        site->quiet_until = clock_monotonic() + NOTICE_INTERVAL;
+    }
     if (fd >= 0) {
         if (site->connection_count >= limit)
             close_longest_idle(site);
         connection_new(site, fd, site->connection_count >= limit);
-    } else if (!has_room || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
+    } else if (!has_room || starved || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
         event_del(site->acceptor);
         evtimer_add(site->retry, CLOCK_DELAY(ACCEPT_PAUSE));
     }
