@@ -11,18 +11,16 @@ const VICTIMS = 100;
 const AT_ONCE = 10;
 
 /** The calls are made in the newest session, which a walk over all would reach last. */
-async function populate(t, count) {
+async function populate(t, count, sessions) {
   const daemon = await Daemon.open(t);
   const { scratch } = daemon;
   const policy = scratch.policy({ ...callLimits({ processes: VICTIMS }).policy, tools: { echo: { rate_limit: '1000000/hour' } } });
-  const sessions = [];
-  t.after(() => Promise.all(sessions.map((session) => session.close())));
   async function add() {
     const session = await CheapSession.open(null, { daemon, scratch, policy });
     sessions.push(session);
     await session.timeChecked('hold', SLEEPERS);
   }
-  while (sessions.length < count) await Promise.all(Array.from({ length: AT_ONCE }, add));
+  for (let open = 0; open < count; open += AT_ONCE) await Promise.all(Array.from({ length: AT_ONCE }, add));
   return { daemon, count, session: sessions.at(-1) };
 }
 
@@ -31,9 +29,7 @@ async function assertAlive({ daemon, count }) {
   assert.equal(sessions.flatMap(({ processes }) => processes).length, count * (SLEEPERS + 1));
 }
 
-export default async function (t) {
-  const small = await populate(t, SESSIONS / 10);
-  const large = await populate(t, SESSIONS);
+async function measure(small, large) {
   const compare = (act, plan) => interleave({ small: () => act(small), large: () => act(large) }, plan);
   const row = (what, unit, samples, statistic, target) => ({
     what, value: statistic(samples.large), unit, baseline: ['a tenth', statistic(samples.small)], target,
@@ -59,4 +55,13 @@ export default async function (t) {
     row(`limit passed to ${VICTIMS} processes dead`, 'ms', death, median),
     row('daemon, peak RSS', 'MiB', peak, median, { value: 64 }),
   ];
+}
+
+export default async function (t) {
+  const sessions = [];
+  try {
+    return await measure(await populate(t, SESSIONS / 10, sessions), await populate(t, SESSIONS, sessions));
+  } finally {
+    while (sessions.length) await Promise.all(sessions.splice(-AT_ONCE).map((session) => session.close()));
+  }
 }

@@ -24,7 +24,7 @@
 #include "lib/clock.h"
 
 enum {
-    LIFETIME = 120, /* seconds */
+    LIFETIME = 240, /* seconds */
     JOB_LIFETIME = 5,
     LARGEST_NUMBER = 200,
 };

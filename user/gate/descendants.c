@@ -110,12 +110,18 @@ void spared_remove(struct spared *spared, pid_t pid)
         *slot = spared->pids[--spared->count];
 }
 
+static bool has_children(void)
+{
+    siginfo_t info;
+
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 void spared_add_children(struct spared *spared)
 {
     CLEANUP(snapshot_release) struct snapshot snapshot = {0};
-    siginfo_t info;
 
-    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || snapshot_take(&snapshot) < 0)
+    if (!has_children() || snapshot_take(&snapshot) < 0)
         return;
     for (size_t i = 0; i < snapshot.count; i++) {
         if (snapshot.processes[i].parent == getpid())
@@ -164,6 +170,13 @@ static int signal_children(const struct walk *walk, pid_t parent, int parent_pid
 int descendants_signal(const struct spared *spared, int signal_number)
 {
     struct walk walk = {.spared = spared, .signal_number = signal_number};
+
+    /* A snapshot reads every process of the machine, and all gates come here at once when their daemon dies. */
+    if (!has_children())
+        return 0;
+    if (!signal_number && !spared->count)
+        return 1;
+
     int result = snapshot_take(&walk.snapshot);
 
     if (result == 0)
