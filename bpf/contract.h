@@ -11,7 +11,7 @@
 #define BUDGET_MAX_DEPTH 10    /* the host, and job, call and session for three nested fences */
 #define BUDGET_CLAIM_TRIES 128 /* slots that are tried before the table counts as full */
 #define BUDGET_NEAR_TRIES 4
-#define BUDGET_NEAR_SLOTS 8192
+#define BUDGET_NEAR_SLOTS 4096
 #define BUDGET_UNLIMITED 0xffffffffU
 #define UNREAPED_SLACK 1024 /* dead children that a budget may hold beyond `processes` */
 #define CONTAINER_ID_LENGTH 64
@@ -136,7 +136,7 @@ static inline __u32 word_index(__u64 word)
 }
 
 /* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. The first
- * tries keep to as much of it as the smallest daemon has, so the rest is untouched until that is crowded. */
+ * tries keep to its near part, so the daemon need not map the rest until that is crowded. */
 static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
 {
     if (try < BUDGET_NEAR_TRIES && slots > BUDGET_NEAR_SLOTS)
@@ -228,6 +228,7 @@ struct probe_state {
     __u32 can_refuse;    /* a fork can be made to fail */
     __u32 deeds;         /* while there are none, no task looks for a container */
     __u32 batching;      /* the daemon will look soon, and need not be woken */
+    __u32 crowded;       /* set before the first claim beyond BUDGET_NEAR_SLOTS */
 };
 
 /* The probe never reads these. */

@@ -12,6 +12,8 @@ __noinline int budget_claim(void)
         __u32 index = budget_slot(serial, shared->slots, try);
         struct budget *budget = budget_at(index);
 
+        if (index >= BUDGET_NEAR_SLOTS)
+            shared->crowded = true;
         if (budget && !__sync_val_compare_and_swap(&budget->serial, 0, serial))
             return (int)index;
     }

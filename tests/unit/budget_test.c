@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <sys/mman.h>
+
 #include "probe/budget.h"
 
 enum {
@@ -20,14 +22,33 @@ static void a_quiet_table_keeps_to_its_first_slots_and_a_busy_one_uses_the_rest(
         assert_in_range(budget_index(&probe, budget), 1, BUDGET_NEAR_SLOTS - 1);
         budget_free(&probe, budget);
     }
+    assert_int_equal(budget_slots_used(&probe), BUDGET_NEAR_SLOTS);
     for (int i = 0; i < SLOTS - SLOTS / 8; i++)
         assert_non_null(budget_new(&probe, BUDGET_JOB, &budgets[BUDGET_HOST], &budget_no_limits));
+    assert_int_equal(budget_slots_used(&probe), SLOTS);
+}
+
+static void the_far_part_is_mapped_when_it_is_first_reached(void **state)
+{
+    struct probe probe = {.slots = SLOTS, .budgets_fd = memfd_create("budgets", 0)};
+    const struct budget last = {.serial = 7};
+
+    (void)state;
+    assert_int_equal(pwrite(probe.budgets_fd, &last, sizeof(last), (SLOTS - 1) * sizeof(last)), sizeof(last));
+    assert_int_equal(budget_map(&probe), 0);
+    budget_at(&probe, BUDGET_NEAR_SLOTS - 1)->serial = 3;
+    assert_true(probe.only_near);
+    assert_int_equal(budget_at(&probe, SLOTS - 1)->serial, 7);
+    assert_int_equal(budget_at(&probe, BUDGET_NEAR_SLOTS - 1)->serial, 3);
+    munmap(probe.budgets, SLOTS * sizeof(last));
+    close(probe.budgets_fd);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_quiet_table_keeps_to_its_first_slots_and_a_busy_one_uses_the_rest),
+        cmocka_unit_test(the_far_part_is_mapped_when_it_is_first_reached),
     };
 
     return cmocka_run_group_tests_name("budget", tests, NULL, NULL);

@@ -80,7 +80,7 @@ static void free_strays(struct daemon *daemon)
 
     TAILQ_FOREACH(session, &daemon->sessions, link)
         mark_owned(session, owned);
-    for (uint32_t index = BUDGET_HOST + 1; index < probe->slots; index++) {
+    for (uint32_t index = BUDGET_HOST + 1; index < budget_slots_used(probe); index++) {
         struct budget *budget = budget_at(probe, index);
 
         /* That one goes with its last job. */

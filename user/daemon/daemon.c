@@ -15,7 +15,7 @@
 #include "util/clock.h"
 
 enum {
-    FEWEST_SLOTS = BUDGET_NEAR_SLOTS,
+    FEWEST_SLOTS = 1 << 13,
     MOST_SLOTS = 1 << 16,
     SLOTS_PER_PROCESS = 4, /* jobs outlast their processes until those are reaped */
     RING_BYTES_PER_SLOT = 64,

@@ -97,7 +97,7 @@ static void choose(struct sampler *sampler, const struct roster *roster)
     for (const struct process *process = roster->processes; process < end; process++) {
         if (!process->lender && !process->surplus && tally_over(probe, bounds, process->job))
             sampler->samples[sampler->count++] =
-                (struct sample){*process, probe->budgets[process->job].serial, {INT64_MAX, INT64_MAX}};
+                (struct sample){*process, budget_at(probe, process->job)->serial, {INT64_MAX, INT64_MAX}};
     }
 }
 

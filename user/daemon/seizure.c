@@ -78,7 +78,7 @@ struct allowance seizure_allowance(const struct session *session, const struct r
 static void seize(void *context)
 {
     struct task *task = context;
-    struct tap_state state = {task->walk.server, task->probe->budgets[task->walk.server].serial, 0};
+    struct tap_state state = {task->walk.server, budget_at(task->probe, task->walk.server)->serial, 0};
 
     task->result = annex_open_walk(task->probe, &task->walker);
     if (task->result == 0 && task->wants_tap)

@@ -124,8 +124,8 @@ static void sweep(struct daemon *daemon)
     CLEANUP(freep) uint32_t *idle = memory_new(probe->slots, sizeof(uint32_t));
     struct session *session;
 
-    for (uint32_t index = 0; index < probe->slots; index++) {
-        struct job *job = job_get(daemon, index, probe->budgets[index].serial);
+    for (uint32_t index = BUDGET_HOST; index < budget_slots_used(probe); index++) {
+        struct job *job = job_get(daemon, index, budget_at(probe, index)->serial);
 
         if (job && is_idle(job))
             idle[index] = job->serial;

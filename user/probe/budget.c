@@ -1,10 +1,51 @@
 #include "probe/budget.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 const struct budget_limits budget_no_limits = {
     .max = {[0 ... LIMIT_SETTABLE - 1] = BUDGET_UNLIMITED},
 };
+
+static size_t near_size(void)
+{
+    return roundup(BUDGET_NEAR_SLOTS * sizeof(struct budget), (size_t)getpagesize());
+}
+
+static int map_part(const struct probe *probe, size_t from, size_t to)
+{
+    void *part = mmap((char *)probe->budgets + from, to - from, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_FIXED, probe->budgets_fd, (off_t)from);
+
+    return part == MAP_FAILED ? -errno : 0;
+}
+
+int budget_map(struct probe *probe)
+{
+    size_t size = probe->slots * sizeof(struct budget);
+    void *room = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (room == MAP_FAILED)
+        return -errno;
+    probe->budgets = room;
+    probe->only_near = size > near_size();
+    return map_part(probe, 0, MIN(size, near_size()));
+}
+
+/* Two threads may both do this, to the same effect. */
+static void map_rest(struct probe *probe)
+{
+    if (map_part(probe, near_size(), probe->slots * sizeof(struct budget)) < 0)
+        memory_exhausted();
+    SHARED_STORE(probe->only_near, false);
+}
+
+uint32_t budget_slots_used(const struct probe *probe)
+{
+    return SHARED_LOAD(probe->state->crowded) ? probe->slots : MIN(probe->slots, BUDGET_NEAR_SLOTS);
+}
 
 void budget_create_host(struct probe *probe)
 {
@@ -14,7 +55,11 @@ void budget_create_host(struct probe *probe)
 
 struct budget *budget_at(const struct probe *probe, uint32_t index)
 {
-    return index == BUDGET_NONE || index >= probe->slots ? NULL : &probe->budgets[index];
+    if (index == BUDGET_NONE || index >= probe->slots)
+        return NULL;
+    if (index >= BUDGET_NEAR_SLOTS && SHARED_LOAD(probe->only_near))
+        map_rest((struct probe *)probe);
+    return &probe->budgets[index];
 }
 
 struct budget *budget_parent(const struct probe *probe, const struct budget *budget)
@@ -48,6 +93,8 @@ struct budget *budget_new(struct probe *probe, enum budget_kind kind, const stru
         uint32_t serial = __sync_fetch_and_add(&probe->state->serials, 1);
         struct budget *budget = budget_at(probe, budget_slot(serial, probe->slots, try));
 
+        if (budget_index(probe, budget) >= BUDGET_NEAR_SLOTS)
+            SHARED_STORE(probe->state->crowded, true);
         if (!budget || !__sync_bool_compare_and_swap(&budget->serial, 0, serial))
             continue;
         for (int meter = 0; meter < METER_COUNT; meter++)

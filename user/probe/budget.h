@@ -8,6 +8,11 @@
 
 extern const struct budget_limits budget_no_limits;
 
+/* Sets probe->budgets. The kernel makes all that is mapped resident at once, so only the near part is. */
+int budget_map(struct probe *probe);
+/* No slot from this one on has ever held a budget. */
+uint32_t budget_slots_used(const struct probe *probe);
+
 void budget_create_host(struct probe *probe);
 /* NULL if the table is full. */
 struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,

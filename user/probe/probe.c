@@ -111,11 +111,11 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->processes_fd = map_fd(probe, "processes");
     probe->events_fd = map_fd(probe, "events");
     probe->state = map_memory(probe, "state", sizeof(*probe->state));
-    probe->budgets = map_memory(probe, "budgets", probe->slots * sizeof(*probe->budgets));
-    if (!probe->state || !probe->budgets || !probe_pid_namespace())
+    probe->budgets_fd = map_fd(probe, "budgets");
+    if (!probe->state || !probe_pid_namespace())
         return -errno;
 
-    int r = pulse_open(probe, map_fd(probe, "pulses"));
+    int r = budget_map(probe) ?: pulse_open(probe, map_fd(probe, "pulses"));
 
     if (r < 0)
         return r;

@@ -26,6 +26,8 @@ struct probe {
     struct budget *budgets;
     struct pulses *pulses; /* read-only */
     uint32_t slots;
+    bool only_near; /* is mapped of `budgets`, which budget_at() mends when it must */
+    int budgets_fd;
     int pulses_fd;
     int tags_fd;
     int processes_fd;
