@@ -3,8 +3,8 @@ BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/b
 .PHONY: bench
 
 bench:
-	@scripts/setup test
-	+@$(MAKE_PARALLEL) -s all $(BENCH_PROGRAMS)
+	@scripts/setup test $(if $(findstring watchers,$(ONLY)),guest watchers)
+	+@$(MAKE_PARALLEL) -s all $(BENCH_PROGRAMS) $(if $(findstring watchers,$(ONLY)),guest-fixtures)
 	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence BENCH_PROGRAMS=$(BUILD)/bench node tests/bench/run.js $(ONLY)
 
 $(BUILD)/bench/%: tests/bench/%.c tests/bench/lib/clock.h

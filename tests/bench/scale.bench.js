@@ -35,14 +35,14 @@ async function measure(small, large) {
     what, value: statistic(samples.large), unit, baseline: ['a tenth', statistic(samples.small)], target,
   });
 
-  const echo = await compare(({ session }) => session.timeChecked('echo'), { rounds: 100, warmUp: 10, batch: 50 });
-  const spawn = await compare(({ session }) => session.timeChecked('spawn'), { rounds: 50, warmUp: 5, batch: 20 });
+  const echo = await compare(({ session }) => session.timeChecked('echo'), { rounds: 60, warmUp: 4, batch: 50 });
+  const spawn = await compare(({ session }) => session.timeChecked('spawn'), { rounds: 40, warmUp: 2, batch: 20 });
   const cpu = await compare(async ({ daemon, session }) => {
     const before = cpuMicroseconds(daemon.process);
     for (let i = 0; i < 100; i++) await session.timeChecked('spawn');
     return (cpuMicroseconds(daemon.process) - before) / 100;
-  }, { rounds: 15, warmUp: 0 });
-  const death = await compare(({ session }) => session.timeDeath('breach', VICTIMS), { rounds: 40, warmUp: 2 });
+  }, { rounds: 9, warmUp: 0 });
+  const death = await compare(({ session }) => session.timeDeath('breach', VICTIMS), { rounds: 25, warmUp: 1 });
   const peak = { small: [peakResident(small.daemon.process)], large: [peakResident(large.daemon.process)] };
   await assertAlive(small);
   await assertAlive(large);

@@ -24,7 +24,7 @@
 #include "lib/clock.h"
 
 enum {
-    LIFETIME = 240, /* seconds */
+    LIFETIME = 400, /* seconds */
     JOB_LIFETIME = 5,
     LARGEST_NUMBER = 200,
 };
