@@ -19,7 +19,8 @@ export function testCompose(guest) {
       SLOW,
     );
     await guest().write(`/root/${FILE}`, readFileSync(join(ROOT, FILE)));
-    await guest().output(`set -e; cd /root; ${printed('Compose')[0]}`, SLOW);
+    const [start, suitOldDocker] = printed('Compose');
+    await guest().output(`set -e; cd /root; ${suitOldDocker}\n${start}`, SLOW);
     await guest().until('sleep 1; busybox wget -qO- http://127.0.0.1:8080/readyz', SLOW);
 
     const run = await connect(t, guest(), '127.0.0.1', 8080, tokenIn(await guest().output('cat /root/deploy/compose/tokens')));
