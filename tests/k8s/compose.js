@@ -28,6 +28,6 @@ export function testCompose(guest) {
     assertStopped(await run(MEMORY_HOG), 'memory');
     assertUntouched(await run('echo alive'));
     // Its idle daemon would cost the other tests.
-    await guest().output('docker kill $(docker ps --quiet) && systemctl stop docker.socket docker', SLOW);
+    await guest().run('docker kill mcp-server-1; docker kill mcp-forkfence-1; systemctl stop docker.socket docker', SLOW);
   });
 }
