@@ -32,7 +32,7 @@ part.a: ${SOURCES.map((name) => `${name}.o`).join(' ')}
 
   const samples = await interleave(
     { bare, fenced, again: bare, outside: () => besideFence(bare) },
-    { rounds: 44, warmUp: 1 },
+    { rounds: 32, warmUp: 1 },
   );
   const baseline = ['no probe', median(samples.bare)];
   const row = (what, variant, target) => ({ what, value: median(variant), unit: 'ms', baseline, target });

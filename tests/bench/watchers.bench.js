@@ -40,7 +40,7 @@ export default async function (t) {
 
   const samples = await interleave(
     { bare: () => cost(SPAWN), forkfence: fenced, execsnoop: watched('execsnoop'), forkstat: watched('forkstat') },
-    { rounds: Number(process.env.BENCH_ROUNDS ?? 9), warmUp: 0 },
+    { rounds: 9, warmUp: 0 },
   );
   const baseline = ['nothing', median(samples.bare)];
   return ['forkfence', ...Object.keys(WATCHERS)].map((name) => ({
