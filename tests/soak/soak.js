@@ -63,6 +63,8 @@ class Soak {
       const outage = restarts % 2 || restarts !== this.#restarts || client.refused;
       const text = outage ? textOf(answer.result) : '';
       const untold = KINDS[tool].guilty && /signal=9$/.test(text);
+      // The next daemon cannot match an earlier call, so its job may stay shared, under looser limits, until its own alarm.
+      if (KINDS[tool].guilty && /signal=14$/.test(text)) return this.#count('unmatched after a restart');
       client.refused = /the daemon does not answer/.test(text);
       if (client.refused) {
         this.#count('refused during a restart');
@@ -193,6 +195,7 @@ class Soak {
     assert.deepEqual(await this.daemon.list(), []);
     await this.#stopDaemon('SIGTERM');
     assert.deepEqual(this.failures, []);
+    assert.ok((this.tally['unmatched after a restart'] ?? 0) <= this.#restarts / 2);
     // The sanitizer keeps what is freed, and looks for leaks itself at each exit.
     for (const who of SANITIZED ? [] : ['daemon', 'gate'])
       assert.ok(memory[who] - this.warm[who] < GROWTH, `the ${who} grew from ${this.warm[who]} to ${memory[who]} KiB`);

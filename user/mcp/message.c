@@ -53,7 +53,7 @@ static int read_call(struct json params, struct message *message, struct error *
     if (read_member(params, "name", &message->tool, error) < 0 ||
         read_member(params, "arguments", &message->arguments, error) < 0)
         return RPC_INVALID_REQUEST;
-    if (message->tool.length > MESSAGE_MAX_TOOL || !is_plain_string(message->tool))
+    if (message->tool.length > MESSAGE_MAX_TOOL + strlen("\"\"") || !is_plain_string(message->tool))
         return error_set(error, RPC_INVALID_PARAMS,
                          "params.name must be a string of at most %d bytes, with no NUL or lone surrogate",
                          MESSAGE_MAX_TOOL);

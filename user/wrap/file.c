@@ -26,6 +26,8 @@ int config_file_read(const char *path, struct config_file *file, struct error *e
 
     int r = buffer_read_file(&file->text, file->path, LARGEST);
 
+    if (r == -EFBIG)
+        return error_set(error, r, "%s is too large: a config may have at most %d MiB", path, LARGEST >> 20);
     return r < 0 ? error_set(error, r, "cannot read %s: %s", path, strerror(-r)) : 0;
 }
 
