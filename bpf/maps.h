@@ -21,11 +21,6 @@ struct estate {
     __u32 holders;   /* the owner and the heirs */
 };
 
-struct zombie {
-    __u32 job;
-    __u32 serial;
-};
-
 struct spawn_key {
     __u32 serial; /* of the budget */
     __u32 number;

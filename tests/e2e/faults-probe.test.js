@@ -73,3 +73,11 @@ for (const map of ['budgets', 'processes']) {
     await assertProbeEmpty(daemon);
   });
 }
+
+test('a record of a dead child that the probe failed to drop goes at the end of a session', async (t) => {
+  const daemon = await Daemon.open(t);
+  const session = await daemon.rawSession();
+  assert.ok(census(daemon, 'fill', 'zombies').zombies > 0);
+  await session.close();
+  await assertProbeEmpty(daemon);
+});
