@@ -171,7 +171,7 @@ int descendants_signal(const struct spared *spared, int signal_number)
 {
     struct walk walk = {.spared = spared, .signal_number = signal_number};
 
-    /* A snapshot reads every process of the machine, and all gates come here at once when their daemon dies. */
+    /* A snapshot reads every process of the machine, and all of a dead daemon's gates come here at once. */
     if (!has_children())
         return 0;
     if (!signal_number && !spared->count)
