@@ -20,7 +20,7 @@ function fence({ policy = POLICY, daemon, flags = [] } = {}) {
   for (const name of ['workload', 'big']) symlinkSync(WORKLOAD, scratch.path(name));
   return {
     scratch, audit, env, args,
-    run: (script) => forkfence([...args, 'bash', '-c', `${script}\nexit`], { env, cwd: scratch.directory }),
+    run: (script) => forkfence([...args, 'bash', '--norc', '-c', `${script}\nexit`], { env, cwd: scratch.directory }),
     tools: () => audit.events('call.start').map(({ tool }) => tool),
   };
 }
