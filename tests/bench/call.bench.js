@@ -24,7 +24,7 @@ export default async function (t) {
   });
   return [
     row('round trip', median, 'direct', samples.direct),
-    row('round trip', median, 'cat relay', samples.relayed, { ratio: 2.5 }),
+    row('round trip', median, 'cat relay', samples.relayed, { ratio: 1.5 }),
     row('round trip, 99th percentile', (all) => quantile(all, 0.99), 'cat relay', samples.relayed),
   ];
 }

@@ -12,20 +12,46 @@ enum {
     FLUSH_SIZE = 64 << 10,
     MAX_UNWRITTEN = 4 << 20,
     RETRY_DELAY = 1000,
+    SPELL = 1000,
+    WRITES_PER_SPELL = 256,
+    BUSY_DELAY = 5,
 };
 
 struct audit {
     struct logfile file;
     struct buffer unwritten;
     struct event *flush;
+    int64_t spell_began;
+    int spell_writes;
     bool failing;
     int64_t dropped; /* lines, while failing */
 };
 
 static void on_flush(evutil_socket_t fd, short what, void *context)
 {
+    struct audit *audit = context;
+
     (void)fd, (void)what;
-    audit_flush(context);
+    audit->spell_writes++;
+    audit_flush(audit);
+}
+
+/* Each write takes five system calls, so a busy log gathers its lines for a moment. */
+static void flush_soon(struct audit *audit)
+{
+    if (evtimer_pending(audit->flush, NULL))
+        return;
+
+    int64_t now = clock_monotonic();
+
+    if (now - audit->spell_began >= SPELL) {
+        audit->spell_began = now;
+        audit->spell_writes = 0;
+    }
+    if (audit->spell_writes < WRITES_PER_SPELL)
+        event_active(audit->flush, EV_TIMEOUT, 0);
+    else
+        evtimer_add(audit->flush, CLOCK_DELAY(BUSY_DELAY));
 }
 
 int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
@@ -104,7 +130,7 @@ void audit_write(struct audit *audit, cJSON *record)
     if (audit->unwritten.length >= FLUSH_SIZE)
         audit_flush(audit);
     else
-        event_active(audit->flush, EV_TIMEOUT, 0);
+        flush_soon(audit);
 }
 
 static void recover(struct audit *audit)

@@ -193,7 +193,10 @@ static void announce(struct chore *chore, const struct call_request *request, st
         call->read_at = fields_integer(chore->message, "at", 0);
         turn_admit(call, fields_text(chore->message, "turn"));
         intake_publish(session);
+        lull_mark(session, chore->answer);
     }
+    /* First, so that the gate goes on while the record is made. */
+    send_verdict(chore, call);
     if (hold && !chore->rule)
         record_call_hold(session, request->number, request_id, request->tool, hold);
     else
@@ -201,9 +204,6 @@ static void announce(struct chore *chore, const struct call_request *request, st
     /* The server has a tapped call already, so all that can be denied is its processes. */
     if (call && session->lag && is_refused(chore))
         call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, chore->rule));
-    if (call)
-        lull_mark(session, chore->answer);
-    send_verdict(chore, call);
 }
 
 static void count_later(struct chore *chore)
