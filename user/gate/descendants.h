@@ -17,6 +17,6 @@ void spared_add(struct spared *spared, pid_t pid);
 /* For a child that has been waited for, whose pid may now be reused. */
 void spared_remove(struct spared *spared, pid_t pid);
 
-/* Signals every other descendant, and returns how many there were, or a negative errno. With no signal (0), it
- * tells only whether there is any. */
+/* Signals every other descendant, and returns how many there were, or a negative errno. With no signal (0),
+ * it tells only whether there is any. */
 int descendants_signal(const struct spared *spared, int signal_number);

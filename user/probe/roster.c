@@ -31,7 +31,8 @@ int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
 
 int roster_mark(const struct probe *probe, int pidfd, const struct budget *job)
 {
-    return bpf_map_update_elem(probe->tags_fd, &pidfd, &(struct tag){.job = budget_index(probe, job)}, BPF_ANY);
+    return bpf_map_update_elem(probe->tags_fd, &pidfd, &(struct tag){.job = budget_index(probe, job)},
+                               BPF_ANY);
 }
 
 int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
