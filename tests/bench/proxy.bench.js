@@ -2,14 +2,15 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import {
-  EVERYTHING_SERVER, HttpFence, INITIALIZE, MODERN_SERVER, Process, ROOT, modernRequest, shellQuote, textOf, toolCall, waitFor,
+  EVERYTHING_SERVER, HttpFence, MODERN_SERVER, Process, ROOT, modernRequest, shellQuote, toolCall, waitFor,
 } from '../e2e/lib/index.js';
-import { interleave, median, timed } from './lib/sample.js';
+import { openCaller } from './lib/caller.js';
+import { interleave, median } from './lib/sample.js';
+import { readProc, resident } from './lib/usage.js';
 import { Wire } from './lib/wire.js';
 
 const PLAN = { rounds: 40, warmUp: 40, batch: 50 };
@@ -25,8 +26,6 @@ const PEERS = {
     '--server', 'stream', '--', ...EVERYTHING_SERVER],
 };
 
-const readProc = ({ pid }, name) => readFileSync(`/proc/${pid}/${name}`, 'utf8');
-const resident = (member) => Number(readProc(member, 'smaps_rollup').match(/^Rss:\s+(\d+)/m)[1]) / 1024;
 const withDaemon = ({ gate }) =>
   resident(gate) + resident(gate.descendants().find((member) => readProc(member, 'comm') === 'forkfenced\n'));
 
@@ -44,18 +43,7 @@ async function startPeer(t, argsFor) {
   return { gate, url: new URL(`http://127.0.0.1:${port}/mcp`) };
 }
 
-/** Opens a session, and gives a function that times one call in microseconds. */
-async function caller(wire) {
-  let id = 0;
-  await wire.ask(INITIALIZE);
-  await wire.ask({ method: 'notifications/initialized' });
-  return async () => {
-    let reply;
-    const ms = await timed(async () => (reply = await wire.ask(toolCall(++id, 'echo', { message: 'hello' }))));
-    assert.equal(textOf(reply.result), 'Echo: hello');
-    return ms * 1000;
-  };
-}
+const caller = (wire) => openCaller(wire, { message: 'hello' }, 'Echo: hello');
 
 async function manyStreams(t) {
   const proxy = await HttpFence.open(t, { server: MODERN_SERVER });

@@ -1,27 +1,15 @@
 // An HTTP server behind `forkfence proxy --upstream --pid`, and behind `forkfence run --upstream`.
-import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { Agent } from 'node:http';
-import { HttpFence, INITIALIZE, mockUpstream, startUpstream, textOf, toolCall, viaBridge, waitFor } from '../e2e/lib/index.js';
-import { interleave, median, timed } from './lib/sample.js';
+import { HttpFence, mockUpstream, startUpstream, viaBridge, waitFor } from '../e2e/lib/index.js';
+import { openCaller } from './lib/caller.js';
+import { interleave, median } from './lib/sample.js';
+import { resident } from './lib/usage.js';
 import { Wire } from './lib/wire.js';
 
 const PLAN = { rounds: 30, warmUp: 20, batch: 50 };
 const STREAMS = 1000;
 
-const resident = ({ pid }) => Number(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8').match(/^Rss:\s+(\d+)/m)[1]) / 1024;
-
-async function caller(wire) {
-  let id = 0;
-  await wire.ask(INITIALIZE);
-  await wire.ask({ method: 'notifications/initialized' });
-  return async () => {
-    let reply;
-    const ms = await timed(async () => (reply = await wire.ask(toolCall(++id, 'echo'))));
-    assert.equal(textOf(reply.result), '{}');
-    return ms * 1000;
-  };
-}
+const caller = (wire) => openCaller(wire, undefined, '{}');
 
 async function manyStreams(t) {
   const news = `data: ${JSON.stringify({ jsonrpc: '2.0', method: 'notifications/tools/list_changed' })}\n\n`;
