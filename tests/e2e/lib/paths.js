@@ -10,6 +10,8 @@ export const ENROL = resolve(WORKLOAD, '../enrol');
 export const CENSUS = resolve(WORKLOAD, '../census');
 export const SOAK_SERVER = resolve(WORKLOAD, '../soak-server');
 export const LOADED = resolve(WORKLOAD, '../loaded');
+/** A Python that has the official MCP SDK. `scripts/setup test` installs it. */
+export const SDK_PYTHON = join(ROOT, 'build/tools/python/bin/python');
 
 const node = (script) => [process.execPath, resolve(ROOT, script)];
 
