@@ -219,6 +219,7 @@ void daemon_free(struct daemon *daemon)
     placer_free(daemon->placer);
     worker_free(daemon->engine_worker);
     daemon_event_free(daemon->settle);
+    daemon_event_free(daemon->ledger_retry);
     daemon_event_free(daemon->events_readable);
     daemon_event_free(daemon->events_batch);
     daemon_event_free(daemon->reaper);

@@ -36,6 +36,7 @@ struct daemon {
     struct audit *audit; /* NULL: no log */
     struct state *state;
     struct ledger *ledger;
+    struct event *ledger_retry; /* NULL until a change to the ledger could not be stored */
     struct clerk *clerk; /* NULL with no --counters */
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
