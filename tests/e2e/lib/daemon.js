@@ -14,7 +14,7 @@ import { waitFor } from './wait.js';
 export class Daemon {
   #sessions = [];
 
-  /** Starts one that stops with the test `t`, after its sessions. `policy` is its ceiling. */
+  /** Starts one that stops with the test `t`, after its sessions. `policy` is its ceiling, and `program` its build. */
   static async open(t, options) {
     const daemon = new Daemon(options);
     t.after(() => daemon.close());
@@ -22,7 +22,8 @@ export class Daemon {
     return daemon;
   }
 
-  constructor({ policy, flags = [] } = {}) {
+  constructor({ policy, flags = [], program = FORKFENCE } = {}) {
+    this.program = program;
     this.scratch = new Scratch();
     this.socket = this.scratch.path('socket');
     this.audit = new Audit(this.scratch.path('audit.jsonl'));
@@ -34,7 +35,7 @@ export class Daemon {
   }
 
   async start() {
-    const child = spawn(FORKFENCE, ['daemon', ...this.flags], { stdio: ['ignore', 'ignore', 'pipe'] });
+    const child = spawn(this.program, ['daemon', ...this.flags], { stdio: ['ignore', 'ignore', 'pipe'] });
     let closed = false;
     this.stderr = '';
     this.process = new Process(child.pid);
@@ -52,8 +53,9 @@ export class Daemon {
     return this.exited;
   }
 
-  async restart(signal) {
+  async restart(signal, program = this.program) {
     await this.stop(signal);
+    this.program = program;
     await this.start();
   }
 
@@ -87,7 +89,7 @@ export class Daemon {
 
   /** Runs a subcommand against this daemon to its end, as root or as `uid`. */
   command([name, ...args], { uid, ...options } = {}) {
-    return runToEnd(asUser(uid, [FORKFENCE, name, '--socket', this.socket, ...args]), options);
+    return runToEnd(asUser(uid, [this.program, name, '--socket', this.socket, ...args]), options);
   }
 
   /** The sessions that `ps --json` shows. */

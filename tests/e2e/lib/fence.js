@@ -18,8 +18,12 @@ export class Fence {
    * @param direct  true to start the server without forkfence
    * @param daemon  a Daemon to use in place of a private one
    * @param uid     the user who runs it all
+   * @param program another build of forkfence
    */
-  constructor({ policy, flags = [], server, serverFlags = [], audit = true, direct, scratch, env, daemon, uid } = {}) {
+  constructor({
+    policy, flags = [], server, serverFlags = [], audit = true, direct, scratch, env, daemon, uid, program = FORKFENCE,
+  } = {}) {
+    this.program = program;
     this.scratch = scratch ?? new Scratch(uid);
     this.audit = daemon?.audit ?? new Audit(this.scratch.path('audit.jsonl'));
     this.env = { ...process.env, ...env };
@@ -31,7 +35,7 @@ export class Fence {
       ...(audit && !daemon ? ['--audit', this.audit.path] : []),
       ...flags,
     ];
-    this.argv = asUser(uid, direct ? this.server : [FORKFENCE, 'run', ...this.flags, '--', ...this.server]);
+    this.argv = asUser(uid, direct ? this.server : [program, 'run', ...this.flags, '--', ...this.server]);
   }
 
   /** A call of the fixture server that runs a command line. */

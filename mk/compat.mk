@@ -1,0 +1,22 @@
+# The released commits. tests/compat runs once against each.
+RELEASES := 4dfebd1
+COMPAT_TESTS ?= $(wildcard tests/compat/*.test.js)
+
+.PHONY: test-compat compat-builds
+
+test-compat:
+	@scripts/setup test
+	+@$(MAKE_PARALLEL) all fixtures compat-builds
+	@set -e; for release in $(RELEASES); do \
+		$(AS_ROOT) RELEASE=$(BUILD)/releases/$$release FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) \
+			node --test --test-reporter=spec $(COMPAT_TESTS); \
+	done
+
+compat-builds: $(RELEASES:%=$(BUILD)/releases/%/build/forkfence)
+
+$(BUILD)/releases/%/build/forkfence:
+	@git cat-file -e '$*^{commit}' 2>/dev/null || { \
+		echo "The release $* is not in this checkout: use a full clone, or run git fetch --unshallow." >&2; exit 1; }
+	@rm -rf $(BUILD)/releases/$* && mkdir -p $(BUILD)/releases/$*
+	@git archive $* | tar -x -C $(BUILD)/releases/$*
+	+@$(MAKE) -s -C $(BUILD)/releases/$* BUILD=build all

@@ -1,0 +1,108 @@
+// The release's gates and pinned sessions, under this build's daemon.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { openWatched } from '../e2e/lib/dashboard.js';
+import {
+  Cloud, Daemon, FORKFENCE, NOBODY, Process, Scratch, assertDenied, assertProbeEmpty, assertStopped, assertUntouched,
+  callLimits, forAnyone, notesOf, reported, runToEnd, waitFor, workloadArgv,
+} from '../e2e/lib/index.js';
+import { RELEASED, cloudPolicy } from './lib/release.js';
+
+const OLD_GATE = { program: RELEASED, uid: NOBODY };
+const heldCall = (daemon) =>
+  waitFor('a held call', async () => JSON.parse((await daemon.command(['approvals', '--json'])).stdout).approvals[0]);
+
+for (const signal of ['SIGTERM', 'SIGKILL']) {
+  test(`live sessions go on under their limits after an upgrade by ${signal}`, async (t) => {
+    const daemon = await Daemon.open(t, { program: RELEASED, policy: { tools: { banned: { action: 'deny' } } } });
+    const tools = { counted: { rate_limit: '2/hour' }, risky: { action: 'require_approval' } };
+    const open = (call) => daemon.session({ ...OLD_GATE, policy: { tools, resources: { call } } });
+    const sessions = await Promise.all([{ processes: 10 }, { processes: 10 }, { memory: '64MiB' }, { processes: 10, on_limit: 'refuse' }].map(open));
+    const [innocent, forking, growing, refusing] = sessions;
+    const ids = async () => (await daemon.list()).map(({ id }) => id).sort();
+    const before = await ids();
+
+    assertUntouched(await innocent.call('counted'));
+    await innocent.background('escape', { ready: 'job' });
+    const job = await Process.announced(innocent.scratch, 'job');
+    const execs = daemon.audit.events('process.exec').length;
+    const calm = innocent.work('fork 5', { after: 'go' });
+    const forks = forking.work('fork 50', { after: 'go', until: 'never' });
+    const grows = growing.work('allocate 512', { after: 'go' });
+    const refused = refusing.work('fork 50', { after: 'go', ready: 'peak', until: 'done', report: 'report' });
+    await waitFor('the four jobs', () => daemon.audit.events('process.exec').length >= execs + 4);
+    const held = innocent.call('risky');
+    await heldCall(daemon);
+
+    // Two calls reach their limits while no daemon runs, and one under the new daemon.
+    await daemon.stop(signal);
+    for (const session of [growing, refusing]) session.scratch.write('go');
+    await Process.announced(refusing.scratch, 'peak');
+    await daemon.restart(signal, FORKFENCE);
+    assert.match(daemon.stderr, /4 sessions adopted/);
+    for (const session of [innocent, forking]) session.scratch.write('go');
+    refusing.scratch.write('done');
+
+    assertUntouched(await calm);
+    assertStopped(await forks, 'processes');
+    assertStopped(await grows, 'memory');
+    assert.match(notesOf(await refused).join(), /limit of 10 processes/);
+    assert.equal(reported(refusing.scratch.read('report'), 'ran'), 9);
+    for (const [limit, action] of [['processes', 'kill'], ['memory', 'kill'], ['processes', 'refuse']])
+      await daemon.audit.event('limit', { limit, action });
+    await daemon.command(['approve', (await heldCall(daemon)).id]);
+    assertUntouched(await held);
+
+    assertUntouched(await innocent.call('counted'));
+    assertDenied(await innocent.call('counted'), /rate limit/);
+    assertDenied(await innocent.call('banned'), /ceiling/);
+    assertUntouched(await forking.work('fork 5'));
+    assertStopped(await forking.work('fork 50', { until: 'never' }), 'processes');
+    assert.deepEqual(await ids(), before);
+    assert.ok(job.alive);
+
+    await Promise.all(sessions.map((session) => session.close()));
+    await job.gone();
+    await assertProbeEmpty(daemon);
+  });
+}
+
+test("a call's timeout, and a session's sandbox, outlast an upgrade", async (t) => {
+  const cloud = await Cloud.open(t);
+  const daemon = await Daemon.open(t, { program: RELEASED });
+  const creator = await daemon.session({ program: RELEASED, server: cloud.server, policy: cloudPolicy({ on_session_end: 'destroy' }) });
+  const slow = await daemon.session({ ...OLD_GATE, ...callLimits({ timeout: '3s' }) });
+  assertUntouched(await creator.call('cloud_sandbox_create'));
+  const result = slow.work('idle', { ready: 'job', until: 'never' });
+  const job = await Process.announced(slow.scratch, 'job');
+
+  await daemon.restart('SIGKILL', FORKFENCE);
+  assertStopped(await result, 'timeout');
+  await job.gone();
+  assertUntouched(await creator.call('cloud_sandbox_create'));
+  assert.equal(cloud.live.size, 2);
+  await creator.close();
+  await cloud.empty();
+});
+
+test("the release's gate opens new sessions on this daemon, and its commands work there", async (t) => {
+  const daemon = await openWatched(t, { policy: { tools: { banned: { action: 'deny' } } } });
+  const command = (name, ...args) => runToEnd([RELEASED, name, '--socket', daemon.socket, ...args]);
+  const session = await daemon.session({ ...OLD_GATE, ...callLimits({ processes: 10 }) });
+
+  await session.client.listTools();
+  assertUntouched(await session.work('fork 5'));
+  assertStopped(await session.work('fork 50', { until: 'never' }), 'processes');
+  assertDenied(await session.call('banned'), /ceiling/);
+  await session.background('escape', { ready: 'job' });
+  const job = await Process.announced(session.scratch, 'job');
+
+  const exec = await command('exec', '--limit', 'processes=10', '--tool', 'work', '--', ...forAnyone(workloadArgv('fork 50', new Scratch(), { until: 'never' })));
+  assert.match(exec.stderr, /stopped work: .* 10 processes/);
+  for (const name of ['ps', 'events', 'sandboxes', 'approvals', 'dashboard']) {
+    const { status, stderr } = await command(name);
+    assert.equal(status, 0, `${name}: ${stderr}`);
+  }
+  assert.equal((await command('kill', daemon.audit.events('session.start')[0].session)).status, 0);
+  await job.gone();
+});
