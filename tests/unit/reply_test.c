@@ -54,7 +54,7 @@ static void a_note_makes_no_error(void **state)
     assert_true(reply_read(SPAN(REPLY("{\"content\":[\"]\"]}")), &reply));
     reply_read_result(&reply);
     assert_false(reply_failed(&reply));
-    reply_add_noted(&out, &reply, &blocks);
+    reply_add_noted(&out, &reply, &blocks, false);
     assert_string_equal(out.data, REPLY("{\"content\":[\"]\",B]}"));
 }
 

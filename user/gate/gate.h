@@ -3,6 +3,7 @@
 
 #include "gate/call.h"
 #include "mcp/outline.h"
+#include "mcp/output_schema.h"
 
 /* A way to a client and a server. It must outlive the requests that came by it. Whatever the gate writes
  * itself is one message that ends in LF. */
@@ -31,6 +32,7 @@ struct gate {
     size_t aside_count;      /* requests whose calls wait: each may yet write to either side of its route */
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
+    struct output_schemas schemas;
 };
 
 void gate_init(struct gate *gate, struct party *party);

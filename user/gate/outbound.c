@@ -56,6 +56,7 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
         end_call(outbound, match);
     } else if (request->topic == TOPIC_TOOL_LIST) {
         gate->unanswered_lists--;
+        output_schemas_read_list(&gate->schemas, &match->reply);
         briefing_hear_list(gate->party, &match->reply);
     } else if (request->topic == TOPIC_TASK_GET && snapshot_read(match->reply.result, &match->snapshot)) {
         task_observe(gate, &match->snapshot, &outbound->waiter);
@@ -95,6 +96,8 @@ static void edit_tool_result(struct match *match)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
     struct request *request = match->request;
+    struct output_schemas *schemas = &request->gate->schemas;
+    const char *tool = request->call ? request->call->tool : NULL;
     bool stopped =
         request->call ? request->call->text != NULL : task_is_stopped(request->gate, request_task(request));
 
@@ -106,8 +109,10 @@ static void edit_tool_result(struct match *match)
         snapshot_relate(&match->edited, request_task(request));
     } else if (request->gate->party->note_count && reply_has_content(&match->reply)) {
         request_add_blocks(request, &blocks);
-        reply_add_noted(&match->edited, &match->reply, &blocks);
+        reply_add_noted(&match->edited, &match->reply, &blocks,
+                        output_schemas_allow_notes(schemas, tool, &match->reply));
     }
+    output_schemas_read_result(schemas, &match->reply);
 }
 
 static void edit_snapshot(struct gate *gate, struct match *match)

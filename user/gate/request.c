@@ -322,4 +322,5 @@ void gate_finish(struct gate *gate)
 {
     table_release(&gate->requests, request_finish);
     tasks_release(gate);
+    output_schemas_release(&gate->schemas);
 }

@@ -269,6 +269,7 @@ bool task_add_snapshot(struct buffer *out, struct gate *gate, const struct snaps
     if (!asked || !gate->party->note_count || !reply_has_content(&snapshot->outcome))
         return false;
     gate_add_notes(gate, &blocks);
-    snapshot_add_noted(out, snapshot, &blocks);
+    snapshot_add_noted(out, snapshot, &blocks,
+                       output_schemas_allow_notes(&gate->schemas, NULL, &snapshot->outcome));
     return true;
 }

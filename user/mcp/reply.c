@@ -3,7 +3,12 @@
 #include <string.h>
 
 #include "mcp/answer.h"
+#include "mcp/edit.h"
 #include "mcp/skim.h"
+
+#define NOT_A_FAILURE \
+    "forkfence: this call itself succeeded, so do not repeat it. Its result is marked as an error only to " \
+    "show you the notes above."
 
 /* Copies a text with changes, which must be made from left to right. */
 struct splice {
@@ -63,13 +68,15 @@ bool reply_read(struct json text, struct reply *reply)
 
 void reply_read_result(struct reply *reply)
 {
-    static const char *const names[] = {"content", "isError", "resultType", "task"};
+    static const char *const names[] = {"content", "isError", "resultType", "task", "structuredContent"};
     struct json values[ARRAY_SIZE(names)];
 
     if (skim_opens(reply->error, '{') || !skim_members(reply->result, names, values, ARRAY_SIZE(names)))
         return;
     reply->content = values[0];
     reply->is_error = values[1];
+    if (!skim_opens(values[4], 'n'))
+        reply->structured = values[4];
     if (values[2].length)
         reply->complete = skim_string_is(values[2], "complete");
     else
@@ -82,18 +89,45 @@ bool reply_failed(const struct reply *reply)
     return !reply->result.length || skim_opens(reply->error, '{') || skim_opens(reply->is_error, 't');
 }
 
-bool reply_has_content(const struct reply *reply)
+static bool has_blocks(const struct reply *reply)
 {
-    return reply->complete && skim_opens(reply->content, '[') && end_of(reply->content)[-1] == ']';
+    return skim_opens(reply->content, '[') && end_of(reply->content)[-1] == ']';
 }
 
-void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks)
+bool reply_has_content(const struct reply *reply)
 {
-    struct splice splice = {out, reply->text.start};
+    return reply->complete && (reply->content.length ? has_blocks(reply) : reply->structured.length > 0);
+}
 
-    splice_extend(&splice, reply->content);
-    buffer_add(out, blocks->data, blocks->length);
+/* Copies the reply into `text` with another structured part, or with none, and reads the copy. If that part
+ * was all that the result said, the copy's content repeats it. */
+static struct reply replace_structured(struct buffer *text, const struct reply *reply, struct json structured)
+{
+    CLEANUP(buffer_release) struct buffer content = {0};
+    struct splice splice = {text, reply->text.start};
+    bool says_nothing_else = !reply->content.length || !skim_next(reply->content, &(struct json){0});
+
+    if (says_nothing_else) {
+        buffer_add_text(&content, "[{\"type\":\"text\",\"text\":");
+        json_add_string(&content, reply->structured.start, reply->structured.length);
+        buffer_add_text(&content, "}]");
+    }
+    splice_copy_to(&splice, reply->result.start);
+
+    struct change changes[] = {{"structuredContent", structured}, {"content", edit_span(&content)}};
+    size_t start = text->length;
+
+    edit_object(text, reply->result, changes, says_nothing_else ? 2 : 1);
+
+    size_t length = text->length - start;
+
+    splice.at = end_of(reply->result);
     splice_copy_to(&splice, end_of(reply->text));
+
+    struct reply copy = {.text = edit_span(text), .result = {text->data + start, length}};
+
+    reply_read_result(&copy);
+    return copy;
 }
 
 /* Keeps the message of a JSON-RPC error as the first block. */
@@ -115,8 +149,8 @@ static void add_anew(struct buffer *out, const struct reply *reply, struct json 
     answer_add_failure(out, id, &all);
 }
 
-void reply_add_stopped(struct buffer *out, const struct reply *reply, struct json id,
-                       const struct buffer *blocks)
+static void add_as_error(struct buffer *out, const struct reply *reply, struct json id,
+                         const struct buffer *blocks)
 {
     struct splice splice = {out, reply->text.start};
     struct json flag = reply->is_error;
@@ -143,4 +177,63 @@ void reply_add_stopped(struct buffer *out, const struct reply *reply, struct jso
         splice_true(&splice, flag);
     }
     splice_copy_to(&splice, end_of(reply->text));
+}
+
+void reply_add_stopped(struct buffer *out, const struct reply *reply, struct json id,
+                       const struct buffer *blocks)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+    struct reply plain = *reply;
+
+    if (reply->structured.length && reply_has_content(reply))
+        plain = replace_structured(&text, reply, (struct json){0});
+    add_as_error(out, &plain, id, blocks);
+}
+
+/* Appends the structured part with the blocks' texts as one more member. Returns false if it has no room. */
+static bool add_with_notes(struct buffer *out, struct json structured, const struct buffer *blocks)
+{
+    static const char *const names[] = {REPLY_NOTES_MEMBER};
+    CLEANUP(buffer_release) struct buffer list = {0};
+    CLEANUP(buffer_release) struct buffer texts = {0};
+    struct json taken;
+
+    if (!skim_members(structured, names, &taken, 1) || taken.length)
+        return false;
+    buffer_add_format(&list, "[%s]", buffer_text(blocks));
+    for (struct json block = {0}; skim_next(edit_span(&list), &block);) {
+        struct json text = skim_member(block, "text");
+
+        buffer_add_text(&texts, texts.length ? "," : "[");
+        buffer_add(&texts, text.start, text.length);
+    }
+    buffer_add_text(&texts, "]");
+    edit_object(out, structured, &(struct change){REPLY_NOTES_MEMBER, edit_span(&texts)}, 1);
+    return true;
+}
+
+void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks,
+                     bool may_add_member)
+{
+    CLEANUP(buffer_release) struct buffer structured = {0};
+    CLEANUP(buffer_release) struct buffer text = {0};
+    struct reply noted = *reply;
+
+    if (may_add_member && add_with_notes(&structured, reply->structured, blocks))
+        noted = replace_structured(&text, reply, edit_span(&structured));
+    if (reply->structured.length && (!structured.length || !has_blocks(&noted))) {
+        CLEANUP(buffer_release) struct buffer all = {0};
+
+        buffer_add(&all, blocks->data, blocks->length);
+        if (!reply_failed(reply))
+            answer_add_block(&all, NOT_A_FAILURE);
+        reply_add_stopped(out, reply, reply->id, &all);
+        return;
+    }
+
+    struct splice splice = {out, noted.text.start};
+
+    splice_extend(&splice, noted.content);
+    buffer_add(out, blocks->data, blocks->length);
+    splice_copy_to(&splice, end_of(noted.text));
 }

@@ -3,15 +3,19 @@
 
 #include "util/json.h"
 
+/* The member of a structured result that carries the notes, as an array of texts. */
+#define REPLY_NOTES_MEMBER "forkfence"
+
 /* Spans as skim.h gives them. */
 struct reply {
     struct json text;
     struct json id;
     struct json error;
     struct json result;
-    struct json content;  /* of the result */
-    struct json is_error; /* of the result */
-    bool complete;        /* the result is an object, and neither a task nor a request for input */
+    struct json content;    /* of the result */
+    struct json is_error;   /* of the result */
+    struct json structured; /* the result's structuredContent, unless that is null */
+    bool complete;          /* the result is an object, and neither a task nor a request for input */
     bool starts_task;
 };
 
@@ -24,10 +28,15 @@ bool reply_read(struct json text, struct reply *reply);
 void reply_read_result(struct reply *reply);
 
 bool reply_failed(const struct reply *reply);
+/* Whether it is a tool result that text can be added to. */
 bool reply_has_content(const struct reply *reply);
 
-/* Each appends the reply with `blocks` (see answer.h) after its content. The first needs a reply that has
- * content. The second also makes it an `isError` result, under `id` if it has to be written anew. */
-void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks);
+/* Appends a reply that has content, with `blocks` (see answer.h) after that. Some clients show the model a
+ * structured result and nothing else. With `may_add_member`, the texts therefore go into that too. Without,
+ * it is removed, and clients accept that only of a result that is marked as an error. */
+void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks,
+                     bool may_add_member);
+/* Appends any reply as an `isError` result that ends with `blocks` and has no structured part. It goes under
+ * `id` if it has to be written anew. */
 void reply_add_stopped(struct buffer *out, const struct reply *reply, struct json id,
                        const struct buffer *blocks);

@@ -87,11 +87,12 @@ void snapshot_relate(struct buffer *reply, struct json task)
     edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
 }
 
-void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks)
+void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks,
+                        bool may_add_member)
 {
     CLEANUP(buffer_release) struct buffer result = {0};
 
-    reply_add_noted(&result, &snapshot->outcome, blocks);
+    reply_add_noted(&result, &snapshot->outcome, blocks, may_add_member);
     edit_object(out, snapshot->object, &(struct change){"result", edit_span(&result)}, 1);
 }
 

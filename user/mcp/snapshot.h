@@ -29,7 +29,8 @@ bool snapshot_read_notification(struct json message, struct snapshot *snapshot);
 
 /* Each appends the snapshot with `blocks` (see answer.h) in its result. The first needs a result that has
  * content. The second shows the task as completed, with an `isError` result and `reason` as its message. */
-void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks);
+void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks,
+                        bool may_add_member);
 void snapshot_add_stopped(struct buffer *out, const struct snapshot *snapshot, const char *reason,
                           const struct buffer *blocks);
 
