@@ -64,6 +64,22 @@ static __always_inline int budget_breach_shared(__u32 index, struct budget *job,
     return STOP_SURPLUS | STOP_JOB;
 }
 
+/* Returns whether the mark is new. It is not if the daemon has yet to read an earlier one. */
+static __always_inline bool budget_mark_refusal(struct budget *job, __u32 mark)
+{
+    __u32 hit = READ_ONCE(job->hit);
+
+    /* An exchange fails only for another mark, or for a bit of a limit, and each of those is set once. */
+    for (int try = 0; try <= LIMIT_COUNT && !(hit & REFUSAL_MASK); try++) {
+        __u32 seen = __sync_val_compare_and_swap(&job->hit, hit, hit | mark);
+
+        if (seen == hit)
+            return true;
+        hit = seen;
+    }
+    return false;
+}
+
 __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 used, __s64 max)
 {
     struct budget *budget = budget_at(index);
@@ -83,7 +99,10 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
         __sync_val_compare_and_swap(&budget->ending, 0, limit + 1);
         verdict |= STOP_JOB;
     }
-    if ((!(budget->hit & bit) && !(__sync_fetch_and_or(&budget->hit, bit) & bit)) || verdict & STOP_JOB)
+
+    bool first = !(budget->hit & bit) && !(__sync_fetch_and_or(&budget->hit, bit) & bit);
+
+    if (verdict & STOP_JOB || (verdict && budget_mark_refusal(job, refusal_make(index, limit))) || first)
         event_limit(job_index, index);
     return verdict;
 }

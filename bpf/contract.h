@@ -77,7 +77,7 @@ struct budget {
     __u32 peak[METER_CPU];
     __u32 serial;     /* 0 while the slot is free */
     __u32 kind;       /* written last */
-    __u32 hit;        /* a bit for each limit reached; an event goes out when one is set */
+    __u32 hit;        /* a bit for each limit reached, each with an event; above those, see refusal_make() */
     __u32 ending;     /* sticky: nothing below forks or grows, and the daemon kills what sleeps */
     __u32 spawns;     /* sequence number for spawn_rate */
     __u32 busy_since; /* with `busy`, a decaying count of forks, to tell who spawns most */
@@ -87,7 +87,10 @@ struct budget {
             __u64 born;        /* CLOCK_MONOTONIC, in nanoseconds */
             __u64 doubt_until; /* until then, only the session's limits hold */
             __u32 session;
-            __u32 epoch;   /* of the session's intake, at the fork */
+            union {
+                __u32 epoch;   /* of the session's intake, at the fork */
+                __u32 command; /* with `serves`: the daemon's hash of its first argv, or 0 */
+            };
             __u32 origin;  /* the job that forked this one */
             __u32 culprit; /* the budget whose limit ended this job */
             __u32 sandbox;
@@ -133,6 +136,25 @@ static inline __s64 word_value(__u64 word)
 static inline __u32 word_index(__u64 word)
 {
     return word & ((1U << WORD_SHIFT) - 1);
+}
+
+/* The upper bits of a job's `hit` say that it lost a fork or a thread and lives on: at which limit, and of
+ * which budget. The probe sets them while they are zero, and the daemon clears them when it has read them. */
+#define REFUSAL_MASK 0xffffff00U
+
+static inline __u32 refusal_make(__u32 budget, __u32 limit)
+{
+    return budget << 16 | limit << 8;
+}
+
+static inline __u32 refusal_budget(__u32 hit)
+{
+    return hit >> 16;
+}
+
+static inline int refusal_limit(__u32 hit)
+{
+    return (int)(hit >> 8 & 0xff);
 }
 
 /* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. The first

@@ -95,6 +95,7 @@ __noinline int process_enrol(void)
     else
         verdict |= budget_take(job, METER_PROCESSES, 1, 0);
     if (verdict) {
+        event_pulse(budget->job.session);
         tag->doomed = true;
         bpf_send_signal(SIGKILL);
     }
@@ -179,7 +180,7 @@ static __always_inline void process_report_exec(struct process *process, struct 
         .pid = process->pid,
         .ppid = process->ppid,
         .root = process->root,
-        .output = process->root ? process_output(task) : 0,
+        .output = process_output(task),
         .truncated = length > EVENT_MAX_ARGV,
     };
     barrier_var(length);

@@ -2,6 +2,7 @@
 
 #include "daemon/intake.h"
 #include "daemon/peer.h"
+#include "util/text.h"
 
 static bool was_in_flight(const struct call *call, uint32_t epoch)
 {
@@ -125,6 +126,29 @@ void attribution_restore(struct job *job)
         job_assign(job, NULL, EVIDENCE_SERVER);
 }
 
+static bool shares_tool_with_candidates(const struct call *call, const struct job *job)
+{
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        if (!text_equal(job->candidates[i]->tool, call->tool))
+            return false;
+    }
+    return true;
+}
+
+/* Whether an answered call's argument may take a job from the calls in flight. A call often uses a name that
+ * an earlier one was given, as a build runs the script that was just written, so the argument is not enough.
+ */
+static bool outranks_candidates(const struct call *call, const struct job *job)
+{
+    if (shares_tool_with_candidates(call, job))
+        return !call->turn.owned_job;
+
+    struct allowance present = job_allowance(job);
+
+    /* The job may still be theirs, and so must not get limits that could kill it. */
+    return turn_may_outrank(call) && !allowance_stricter(&call->allowance, &present);
+}
+
 static bool may_spawn_late(const struct call *call, const struct job *job)
 {
     int64_t born = (int64_t)(job->budget->job.born / 1000000);
@@ -134,7 +158,7 @@ static bool may_spawn_late(const struct call *call, const struct job *job)
     /* A match would kill the job, so a call in flight that may own it gets the benefit of the doubt. */
     if (call->ended || allowance_value(&call->allowance, RESOURCE_PROCESSES) == 0)
         return !job->candidate_count && !call->stopped && call->ended;
-    return true;
+    return !job->candidate_count || outranks_candidates(call, job);
 }
 
 /* The calls that a job may match: its candidates, and then those that may spawn late. */

@@ -8,6 +8,7 @@
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
+#include "daemon/notes.h"
 #include "daemon/party.h"
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
@@ -311,8 +312,7 @@ void call_note(struct call *call, char *text)
     }
     if (!call->notes)
         call->notes = cJSON_CreateArray();
-    if (cJSON_GetArraySize(call->notes) < LIMIT_COUNT)
-        cJSON_AddItemToArray(call->notes, cJSON_CreateString(text));
+    notes_add(call->notes, text);
     free(text);
 }
 

@@ -41,8 +41,9 @@ struct call {
 
     /* Only while the intake names it or it has jobs. */
     struct budget *budget;
-    uint32_t reported; /* bits of budget.hit */
-    int64_t cpu_used;  /* microseconds, under earlier budgets */
+    uint32_t reported;        /* bits of budget.hit */
+    uint64_t refusals_logged; /* see refusal.c */
+    int64_t cpu_used;         /* microseconds, under earlier budgets */
     size_t jobs;
     size_t live_jobs;
     size_t candidacies; /* live jobs that list it */

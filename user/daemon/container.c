@@ -132,7 +132,6 @@ void container_own(struct job *job, const struct container_id *id)
 
 void container_enter(struct job *job)
 {
-    struct container *container = job->container;
     struct allowance allowance = job_allowance(job);
 
     job_revive(job);
@@ -141,20 +140,28 @@ void container_enter(struct job *job)
         job->unowned = ceiling_unowned(NULL, NULL);
         job_assign(job, NULL, EVIDENCE_SERVER);
     }
-    if (container->state == CONTAINER_STOPPED) {
-        session_note(job->session,
-                     memory_format("forkfence: container %.*s was stopped, and cannot be started "
-                                   "again in this session. Create a new one.",
-                                   CONTAINER_SHORT_ID, container->id));
-        container->attempts = 0;
-        dialogue_stop(container);
-    }
     if (!job->session->warned_of_cpus &&
         (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
          resources_limit(&job->session->allowance.resources, RESOURCE_CPUS))) {
         job->session->warned_of_cpus = true;
         peer_notice(job->session->peer,
                     "cpus does not reach into a container: give the engine its own --cpus");
+    }
+}
+
+void container_review_start(struct job *job)
+{
+    struct container *container = job->container;
+
+    /* The probe kills such a process before its exec is reported, so only its exit shows it. */
+    if (job->live || !is_restartable(container) || !budget_ending(daemon_of(container)->probe, job->budget))
+        return;
+    job_note(job, memory_format("forkfence: killed container %.*s as it started: it was stopped earlier, and "
+                                "cannot be started again in this session. Create a new one.",
+                                CONTAINER_SHORT_ID, container->id));
+    if (container->state == CONTAINER_STOPPED) {
+        container->attempts = 0;
+        dialogue_stop(container);
     }
 }
 

@@ -46,6 +46,8 @@ void container_free(struct container *container);
 void container_own(struct job *job, const struct container_id *id);
 /* A process has entered the job. */
 void container_enter(struct job *job);
+/* A first process of the job has exited. Tells the agent if that was a new start of a stopped container. */
+void container_review_start(struct job *job);
 /* Nothing of the job runs. Returns whether something yet may. */
 bool container_rest(struct job *job);
 void container_note_exit(struct daemon *daemon, const struct probe_event *event);

@@ -60,7 +60,7 @@ static bool in_doubt(const struct session *session, const struct allowance *allo
         if (call->ended || call->answered < oldest)
             continue;
         *late |= turn_spawn_is_due(call);
-        looser = looser || allowance_stricter(allowance, &call->allowance);
+        looser = looser || (turn_may_outrank(call) && allowance_stricter(allowance, &call->allowance));
     }
     return looser || *late || session->helpers.count > 0;
 }

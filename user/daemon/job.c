@@ -330,6 +330,8 @@ void job_retire(struct job *job)
     if (job->session->agent)
         agent_at_exit(job, false); /* unless the event of its exit has come */
     turn_retire(job);
+    if (job->live)
+        replacement_at_exit(job);
     if (job->live && job->call)
         job->call->live_jobs--;
     job->live = false;
@@ -374,6 +376,7 @@ void job_free(struct job *job)
     budget_free(daemon->probe, job->budget);
     TAILQ_REMOVE(&job->session->jobs, job, link);
     daemon_event_free(job->timeout);
+    daemon_event_free(job->refusal_rearm);
     surroundings_release(&job->surroundings);
     buffer_release(&job->unnamed);
     free(job->last_command);

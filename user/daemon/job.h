@@ -30,8 +30,11 @@ struct job {
     struct allowance unowned; /* its limits as the server's */
     struct event *timeout;    /* of those limits */
 
-    bool stopped;      /* the agent has been told */
-    uint32_t reported; /* bits of budget.hit */
+    bool stopped;             /* the agent has been told */
+    uint32_t reported;        /* bits of budget.hit */
+    uint64_t refusals_logged; /* this and the next: see refusal.c */
+    struct event *refusal_rearm;
+    bool may_be_server; /* it took up the server's stdout after a part of the server had exited */
     char *last_command;
     struct buffer unnamed; /* its argv, while an agent's rules are awaited */
 

@@ -132,12 +132,10 @@ static void gather(const struct site *site, struct session *session, enum limit_
     }
 }
 
-/* Returns whether anything is ending because of the limit. */
-static bool end_largest(const struct site *site, const struct breach *breach)
+static void end_largest(const struct site *site, const struct breach *breach)
 {
     struct contenders all = {0};
     struct session *session;
-    bool relieved = false;
 
     TAILQ_FOREACH(session, &site->daemon->sessions, link) {
         bool counted = !session->outer && !seizure_only_watches(session);
@@ -153,25 +151,19 @@ static bool end_largest(const struct site *site, const struct breach *breach)
     const struct contender *victim =
         over ? victim_choose(breach->limit, total, max, all.items, all.count) : NULL;
 
-    for (size_t i = 0; i < all.count; i++)
-        relieved |= all.items[i].ending;
     if (victim)
         job_stop(victim->owner, breach);
     free(all.items);
-    return victim || relieved;
 }
 
-static void report_survived(const struct site *site, struct session *session, const struct breach *breach,
-                            bool enforced)
+static void report_observed(const struct site *site, struct session *session, const struct breach *breach)
 {
-    if (site->pressure->logged & 1U << breach->limit)
-        return;
-    record_limit(session, NULL, NULL, breach, enforced ? "refuse" : "observe");
-    if (enforced)
-        session_note(session, breach_refusal_text(breach, "the server"));
+    if (!(site->pressure->logged & 1U << breach->limit))
+        record_limit(session, NULL, NULL, breach, "observe");
     site->pressure->logged |= 1U << breach->limit;
 }
 
+/* A fork that the limit refused is told with its job: see refusal.h. */
 static void relieve(const struct site *site, struct session *witness, enum limit_kind limit)
 {
     struct allowance allowance = site_allowance(site);
@@ -179,13 +171,11 @@ static void relieve(const struct site *site, struct session *witness, enum limit
     bool refuses = site->budget->limits.refuse && limit != LIMIT_MEMORY && limit != LIMIT_UNREAPED;
 
     if (site->budget->limits.observed & 1U << limit)
-        report_survived(site, witness, &breach, false);
+        report_observed(site, witness, &breach);
     else if (limit == LIMIT_CPU_TIME)
         session_stop(witness, &breach, NULL); /* used up for good: no call's end would give any back */
-    else if (site->level == BREACH_SHARED)
+    else if (site->level == BREACH_SHARED || (!refuses && limit != LIMIT_CAPACITY))
         end_largest(site, &breach);
-    else if (refuses || limit == LIMIT_CAPACITY || (!end_largest(site, &breach) && limit != LIMIT_MEMORY))
-        report_survived(site, witness, &breach, true);
 }
 
 static void rearm(const struct site *site)

@@ -36,6 +36,13 @@ static void commit(const struct session *session, cJSON *record)
         cJSON_Delete(record);
 }
 
+/* A busy log gathers lines, which a daemon that is killed loses. The reason for a kill must not be one. */
+static void commit_at_once(const struct session *session, cJSON *record)
+{
+    commit(session, record);
+    audit_flush(session->daemon->audit);
+}
+
 void record_session_start(struct session *session)
 {
     const struct probe *probe = session->daemon->probe;
@@ -240,7 +247,7 @@ void record_job_kill(const struct job *job, uid_t uid)
     fields_add_text(record, "call", NULL);
     add_job_id(record, job);
     fields_add_integer(record, "uid", uid);
-    commit(job->session, record);
+    commit_at_once(job->session, record);
 }
 
 void record_exit(const struct job *job, const struct probe_event *event)
@@ -278,7 +285,7 @@ void record_limit(const struct session *session, const struct call *call, const 
     add_job_id(record, job);
     if (job && job->evidence == EVIDENCE_SHARED)
         add_candidates(record, job);
-    commit(session, record);
+    commit_at_once(session, record);
 }
 
 void record_kill(struct session *session, const struct call *call, uid_t uid)
@@ -292,7 +299,7 @@ void record_kill(struct session *session, const struct call *call, uid_t uid)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
     fields_add_integer(record, "uid", uid);
-    commit(session, record);
+    commit_at_once(session, record);
 }
 
 void record_container(const struct job *job, const char *event, const char *id, const char *reason)

@@ -168,8 +168,10 @@ static int on_remote(struct peer *peer, const cJSON *message, struct error *erro
 static int on_ready(struct peer *peer, const cJSON *message, struct error *error)
 {
     (void)message, (void)error;
-    if (peer->session->budget)
+    if (peer->session->budget) {
+        watch_catch_up(peer->daemon); /* so that what has exited by now counts as a step of the start */
         SHARED_STORE(peer->session->budget->session.starting, false);
+    }
     lull_answer_ready(peer);
     return 0;
 }
@@ -284,6 +286,8 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
     if (call) {
         call->replied_at = fields_integer(message, "at", 0);
         review_before_reply(call);
+        if (text_equal(outcome, "ok"))
+            replacement_at_reply(call);
         if (text_equal(outcome, "unanswered"))
             call_expect_no_answer(call);
         else if (!call->outcome)

@@ -4,6 +4,7 @@
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
+#include "daemon/refusal.h"
 #include "daemon/watch.h"
 
 /* The limit at which the probe ended a budget, or -1. */
@@ -37,7 +38,7 @@ static void report_survived(struct session *session, struct call *call, struct j
 /* The limits of `budget` that were reached, other than the fatal one, and are not yet in `reported`. */
 static uint32_t take_survived(const struct budget *budget, uint32_t *reported)
 {
-    uint32_t hit = SHARED_LOAD(budget->hit);
+    uint32_t hit = SHARED_LOAD(budget->hit) & ~REFUSAL_MASK;
     int fatal = fatal_limit(budget); /* set before its bit, so read after it */
     uint32_t fresh = hit & ~*reported & ~(fatal < 0 ? 0 : 1U << fatal);
 
@@ -81,6 +82,7 @@ void review_job(struct job *job)
     }
     if (job->call)
         review_call(job->call);
+    refusal_review(job);
 }
 
 static bool exceeds(const struct budget *budget, const struct budget *job, enum meter meter)

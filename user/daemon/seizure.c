@@ -154,6 +154,10 @@ static void on_seized(void *context, bool abandoned)
     session->seizure->busy = false;
     session->seizure->walker = TAKE(task->walker);
     session->seizure->tap = TAKE(task->tap);
+    if (task->result >= 0) {
+        record_session_start(session);
+        (void)handover_save_session(session);
+    }
     watch_sweep(session->daemon);
     session_touch(session);
     if (task->result < 0) {
@@ -231,8 +235,6 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
     r = job_seize(session, pidfd, &server);
     if (r < 0)
         return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
-    record_session_start(session);
-    (void)handover_save_session(session);
 
     struct task *task = task_new(session);
 

@@ -15,6 +15,7 @@
 #include "daemon/intake.h"
 #include "daemon/job.h"
 #include "daemon/lag.h"
+#include "daemon/notes.h"
 #include "daemon/party.h"
 #include "daemon/peer.h"
 #include "daemon/pressure.h"
@@ -29,7 +30,6 @@
 #include "util/text.h"
 
 enum {
-    MAX_NOTES = 16,
     LEVELS_PER_FENCE = 3,
 };
 
@@ -269,10 +269,8 @@ void session_note_party(struct session *session, int64_t party, char *text)
 
     cJSON *notes = owner ? owner->notes : party ? NULL : session->notes;
 
-    if (cJSON_GetArraySize(notes) == MAX_NOTES)
-        cJSON_DeleteItemFromArray(notes, 0);
     if (notes)
-        cJSON_AddItemToArray(notes, cJSON_CreateString(text));
+        notes_add(notes, text);
     free(text);
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/caller.h"
 #include "daemon/helpers.h"
 #include "daemon/placement.h"
+#include "daemon/replacement.h"
 #include "daemon/turn.h"
 
 enum {
@@ -74,6 +75,7 @@ struct session {
     struct call_list retiring; /* the rest, kept while a job needs them */
     struct call_list unlogged; /* answered, and call.end is still due */
     struct turns turns;
+    struct replacements replacements;
     struct table ambient; /* see surroundings_sift() */
 };
 

@@ -35,6 +35,11 @@ bool turn_tool_spawns(const struct call *call)
     return call->turn.habit && call->turn.habit->spawns;
 }
 
+bool turn_may_outrank(const struct call *call)
+{
+    return turn_tool_spawns(call) && call->turn.habit->spawns_late && !call->turn.owned_job;
+}
+
 bool turn_spawn_is_due(const struct call *call)
 {
     return turn_tool_spawns(call) && call->turn.habit->spawns_late && !call->turn.spawned && !call->ended;
@@ -194,6 +199,7 @@ static void learn_from_owned(const struct job *job)
 
     set_spawning(call, true);
     call->turn.spawned = true;
+    call->turn.owned_job = true;
     if (after_reply && call->turn.habit)
         call->turn.habit->spawns_late = true;
     /* A call that is alone has no end to its turn, but one job after another shows that it waited. */

@@ -34,6 +34,7 @@ struct call_turn {
     uint64_t number;     /* 0 if it was not paced */
     bool suspected;      /* it has been a candidate */
     bool spawned;        /* so a later job need not be its own */
+    bool owned_job;      /* one was charged to it, and not merely forked in its turn */
     bool outlived_job;
 
     /* Its `turn` jobs, which stay under the pool's budget. */
@@ -66,5 +67,7 @@ void turn_grant(struct job *job, struct call *call);
 void turn_revoke(struct job *job);
 
 bool turn_tool_spawns(const struct call *call);
+/* Whether it is answered, and may yet own a job that a call of another tool in flight could have started. */
+bool turn_may_outrank(const struct call *call);
 /* Whether its tool spawns late, and it has not yet. */
 bool turn_spawn_is_due(const struct call *call);

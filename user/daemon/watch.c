@@ -39,9 +39,13 @@ static void share_command(const struct job *job)
 
 static void on_exec(struct job *job, const struct probe_event *event, const char *argv, size_t length)
 {
+    bool first = !job->last_command;
+
     watch_remember_command(job, argv, length);
     if (event->root && job->container)
         container_enter(job);
+    if (first)
+        replacement_at_exec(job, argv, length, event->output);
     if (event->root) {
         if (!job->session->output) {
             job->session->output = event->output;
@@ -95,6 +99,8 @@ void watch_handle(void *context, const struct probe_event *event, const char *ar
         record_exit(job, event);
         if (job->session->agent && event->root)
             agent_at_exit(job, !event->status);
+        if (job->container && event->root)
+            container_review_start(job);
         container_note_exit(context, event);
         break;
     case EVENT_DEED:

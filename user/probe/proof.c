@@ -48,7 +48,7 @@ static int fork_under(struct probe *probe, struct budget *job)
     close(ends[0]);
     close(ends[1]);
     if (pid > 0 && waitpid(pid, &status, 0) == pid && r == 0)
-        return status == 0 && job->hit == 1U << LIMIT_PROCESSES ? 0 : -EOPNOTSUPP;
+        return status == 0 && (job->hit & ~REFUSAL_MASK) == 1U << LIMIT_PROCESSES ? 0 : -EOPNOTSUPP;
     return r < 0 ? r : -errno;
 }
 
