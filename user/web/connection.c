@@ -34,6 +34,8 @@ void connection_free(struct connection *connection)
 
     TAILQ_REMOVE(&connection->site->connections, connection, entry);
     connection->site->connection_count--;
+    connection->site->surplus_count -= connection->surplus;
+    unsent_untrack(connection);
     bufferevent_free(connection->socket);
     event_free(connection->timer);
     free(connection);
@@ -142,6 +144,8 @@ void connection_new(struct site *site, int fd, bool surplus)
         .surplus = surplus,
     };
     site->connection_count++;
+    site->surplus_count += surplus;
+    unsent_track(connection);
     TAILQ_INSERT_TAIL(&site->connections, connection, entry);
     await_head(connection, surplus ? MIN(patience, SHORT_PATIENCE) : patience);
     bufferevent_setcb(socket, on_read, on_written, on_event, connection);

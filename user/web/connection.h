@@ -23,7 +23,10 @@ struct site {
     bool winding_down;
     TAILQ_HEAD(, connection) connections; /* by `waiting_since` */
     size_t connection_count;
-    size_t held; /* bytes of bodies */
+    size_t surplus_count;
+    size_t held;   /* bytes of bodies */
+    size_t unsent; /* bytes of responses that the kernel has not taken */
+    struct event *stall_timer;
 };
 
 struct connection {
@@ -43,6 +46,8 @@ struct connection {
     int64_t waiting_since; /* for a request, or for the rest of its head */
     bool surplus;          /* it is over the limit, and was accepted to be told so */
     bool keep_alive;
+    uint64_t group;        /* of its last response; see exchange_set_group() */
+    int64_t stalled_since; /* when its client last took a byte, or had none to take */
 
     http_parser parser;
     size_t head_size;
@@ -65,6 +70,12 @@ void connection_new(struct site *site, int fd, bool surplus);
 void connection_free(struct connection *connection);
 /* Its exchange has ended. */
 void connection_finish(struct connection *connection);
+
+/* Adds the connection's output to the site's `unsent` from now on, or takes it out again. */
+void unsent_track(struct connection *connection);
+void unsent_untrack(struct connection *connection);
+/* The callback of the site's `stall_timer`. */
+void unsent_close_stalled(evutil_socket_t fd, short what, void *context);
 
 /* Reads what has come of a request, and hands it to the site's handlers. */
 void arrival_read(struct connection *connection);

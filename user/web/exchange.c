@@ -9,12 +9,14 @@
 
 enum {
     MAX_UNSENT = 256 << 10,
+    PIECE_BYTES = 64 << 10,
 };
 
 struct exchange *exchange_new(struct connection *connection)
 {
     struct exchange *exchange = memory_new(1, sizeof(*exchange));
 
+    connection->group = 0;
     *exchange = (struct exchange){.method = "", .site = connection->site, .connection = connection};
     return exchange;
 }
@@ -64,6 +66,12 @@ static void exchange_free(struct exchange *exchange)
     free(exchange);
 }
 
+void exchange_set_group(struct exchange *exchange, uint64_t group)
+{
+    if (exchange->connection)
+        exchange->connection->group = group;
+}
+
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
 {
     if (!strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"))
@@ -83,6 +91,13 @@ static void add_head(struct exchange *exchange, int status, const char *type, st
     buffer_release(&exchange->headers);
 }
 
+/* libevent frees what one call has added only when all of it has been sent. */
+static void add_in_pieces(struct evbuffer *output, const char *bytes, size_t length)
+{
+    for (size_t at = 0; at < length; at += PIECE_BYTES)
+        evbuffer_add(output, bytes + at, MIN(length - at, (size_t)PIECE_BYTES));
+}
+
 /* Writing at once spares a turn of the loop. An error shows again when the rest is written. */
 static void send_parts(struct connection *connection, struct iovec parts[2])
 {
@@ -94,7 +109,8 @@ static void send_parts(struct connection *connection, struct iovec parts[2])
                        MSG_NOSIGNAL);
     for (size_t i = 0, skip = (size_t)MAX(sent, 0); i < 2; skip -= MIN(skip, parts[i].iov_len), i++) {
         if (skip < parts[i].iov_len)
-            bufferevent_write(socket, (char *)parts[i].iov_base + skip, parts[i].iov_len - skip);
+            add_in_pieces(bufferevent_get_output(socket), (char *)parts[i].iov_base + skip,
+                          parts[i].iov_len - skip);
     }
 }
 
@@ -150,7 +166,7 @@ void exchange_write(struct exchange *exchange, const char *bytes, size_t length)
 
     if (exchange->chunked)
         evbuffer_add_printf(output, "%zx\r\n", length);
-    evbuffer_add(output, bytes, length);
+    add_in_pieces(output, bytes, length);
     if (exchange->chunked)
         evbuffer_add(output, "\r\n", 2);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "util/buffer.h"
 
@@ -60,6 +61,8 @@ bool exchange_repeats_header(const struct exchange *exchange, const char *name);
 /* Frees the body, so that it no longer counts against the site's room for bodies. */
 void exchange_drop_body(struct exchange *exchange);
 
+/* Counts the response in a group, for site_is_backed_up(), until its last byte has been sent. */
+void exchange_set_group(struct exchange *exchange, uint64_t group);
 /* Adds a header to the response, unless it holds a line break. The framing headers are the site's to add. */
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 /* A whole response. `type` may be NULL. */

@@ -45,16 +45,39 @@ int site_open(const struct site_options *options, struct site **result, struct e
 }
 
 /* Or strangers, who need no token for that, could take every place by sending nothing or half a head. */
-static void close_longest_idle(struct site *site)
+static bool close_longest_idle(struct site *site)
 {
     struct connection *connection;
 
     TAILQ_FOREACH(connection, &site->connections, entry) {
-        if (connection->state <= CONNECTION_HEAD)
+        if (connection->state <= CONNECTION_HEAD && !connection->surplus)
             break;
     }
-    if (connection && clock_monotonic() - connection->waiting_since >= LEAST_IDLE)
-        connection_free(connection);
+    if (!connection || clock_monotonic() - connection->waiting_since < LEAST_IDLE)
+        return false;
+    connection_free(connection);
+    return true;
+}
+
+/* Waiting for it to time out would keep a health check in the kernel's backlog, behind all who came earlier.
+ */
+static void close_oldest_surplus(struct site *site)
+{
+    struct connection *connection = TAILQ_FIRST(&site->connections);
+
+    while (!connection->surplus)
+        connection = TAILQ_NEXT(connection, entry);
+    connection_free(connection);
+}
+
+static void add_connection(struct site *site, int fd)
+{
+    bool is_full = site->connection_count - site->surplus_count >= site->options->max_connections;
+    bool surplus = is_full && !close_longest_idle(site);
+
+    if (surplus && site->surplus_count >= SITE_MAX_SURPLUS)
+        close_oldest_surplus(site);
+    connection_new(site, fd, surplus);
 }
 
 static void on_retry(evutil_socket_t fd, short what, void *context)
@@ -66,20 +89,19 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
 /* Whether to go on. What is not accepted waits in the kernel's backlog. */
 static bool accept_one(struct site *site)
 {
-    size_t limit = site->options->max_connections;
-    bool has_room = site->connection_count < limit + SITE_MAX_SURPLUS;
-    int fd = has_room ? accept4(site->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
-    bool starved = has_room && fd < 0 && (errno == EMFILE || errno == ENFILE);
+    int fd = accept4(site->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool starved = fd < 0 && (errno == EMFILE || errno == ENFILE);
 
+    /* The descriptor of a closed connection is free at the next turn of the loop. */
+    if (starved && close_longest_idle(site))
+        return false;
     if (starved && clock_monotonic() >= site->quiet_until) {
         log_notice("cannot accept connections, so they wait: %s", strerror(errno));
         site->quiet_until = clock_monotonic() + NOTICE_INTERVAL;
     }
     if (fd >= 0) {
-        if (site->connection_count >= limit)
-            close_longest_idle(site);
-        connection_new(site, fd, site->connection_count >= limit);
-    } else if (!has_room || starved || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
+        add_connection(site, fd);
+    } else if (starved || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
         event_del(site->acceptor);
         evtimer_add(site->retry, CLOCK_DELAY(ACCEPT_PAUSE));
     }
@@ -101,6 +123,7 @@ void site_start(struct site *site, struct event_base *base, const struct site_ha
     site->context = context;
     site->acceptor = event_new(base, site->fd, EV_READ | EV_PERSIST, on_acceptable, site);
     site->retry = evtimer_new(base, on_retry, site);
+    site->stall_timer = evtimer_new(base, unsent_close_stalled, site);
     event_add(site->acceptor, NULL);
 }
 
@@ -113,6 +136,7 @@ void site_free(struct site *site)
     if (site->base) {
         event_free(site->acceptor);
         event_free(site->retry);
+        event_free(site->stall_timer);
     }
     closep(&site->fd);
     tls_free(site->tls);

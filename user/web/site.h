@@ -13,7 +13,8 @@
 
 enum {
     SITE_MAX_HEAD = 32 << 10,
-    SITE_MAX_SURPLUS = 64, /* connections over the limit, which are accepted only to be refused */
+    SITE_MAX_SURPLUS = 64,            /* connections over the limit, which are accepted only to be refused */
+    SITE_MAX_UNSENT_BYTES = 64 << 20, /* of all responses together */
 };
 
 struct site_options {
@@ -47,6 +48,9 @@ void site_free(struct site *site);
 
 /* For the bodies of all connections together. */
 size_t site_room(const struct site_options *options);
+/* Whether more than SITE_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group. The
+ * group should then be given no further response. Nothing reports the end of that, so ask again later. */
+bool site_is_backed_up(const struct site *site, uint64_t group);
 bool site_is_loopback(const struct site *site);
 /* Such as http://127.0.0.1:8080, with the port that it got. */
 const char *site_url(const struct site *site);
