@@ -1,5 +1,6 @@
 // What a client can make the proxy hold.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { connect } from 'node:net';
 import { test } from 'node:test';
 import { HttpFence, INITIALIZE, assertRefused, modernRequest, toolCall, waitFor } from './lib/index.js';
@@ -54,6 +55,7 @@ test('requests on one connection are answered in order, and an unread body is ne
 test('past the bounds on connections and sessions the answer is 503, until there is room', async (t) => {
   const proxy = await unprobed(t, ['--max-connections', '4', '--max-sessions', '2']);
   const [first, second] = [await proxy.initialize(), await proxy.initialize()];
+  for (const headers of [first, second]) (await proxy.start({ headers, body: steps('busy', [LOG, { hang: true }]) }).answer).drop();
   assertRefused(await proxy.ask({ body: INITIALIZE }), 503, /2 sessions are open \(--max-sessions\)/);
   assertRefused(await proxy.ask(modernRequest({ id: 1, method: 'ping' })), 503, /--max-sessions/);
   await proxy.ask({ method: 'DELETE', headers: second });
@@ -73,6 +75,26 @@ test('connections that never finish a head give way to one that does', async (t)
   const squatters = [send(t, proxy, POST), send(t, proxy, POST)];
   await waitFor('a place', async () => (await proxy.ask({ method: 'GET' })).status === 405);
   await Promise.any(squatters.map(({ whole }) => whole));
+});
+
+for (const [what, half] of [['a head', POST], ['a body', `${POST}Content-Length: 10\r\n\r\n{`]]) {
+  test(`a health check does not wait its turn behind a crowd that has sent half of ${what}`, async (t) => {
+    const proxy = await unprobed(t, ['--max-connections', '8', '--request-timeout', '10m']);
+    const crowd = Array.from({ length: 800 }, () => send(t, proxy, half));
+    await waitFor('the crowd to connect', () => crowd.every(({ connecting }) => !connecting));
+    // If each 64 connections over the limit had their 2 s before the next were accepted, this would need 25 s.
+    let status;
+    health(proxy, '/healthz').then((answer) => (status = answer.status));
+    assert.equal(await waitFor('the health check', () => status), 200);
+  });
+}
+
+test('connections with half a head give way when the proxy is out of descriptors', async (t) => {
+  const proxy = await unprobed(t, ['--request-timeout', '10m']);
+  execFileSync('prlimit', ['--pid', `${proxy.gate.pid}`, '--nofile=64:']);
+  for (let i = 0; i < 80; i++) send(t, proxy, POST);
+  await waitFor('the descriptors to run out', () => proxy.gate.descriptors().length === 64);
+  assert.equal((await health(proxy, '/healthz')).status, 200);
 });
 
 test('bodies that wait take bounded room together, and a reply that is too long becomes an error', async (t) => {

@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { readFileSync, readdirSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Daemon, HttpFence, INITIALIZE, Process, assertRefused, assertUntouched, modernRequest, toolCall, waitFor, workloadArgv,
+  Daemon, HttpFence, INITIALIZE, Process, assertRefused, assertUntouched, modernRequest, startUpstream, toolCall, waitFor,
+  workloadArgv,
 } from './lib/index.js';
 
 const steps = (id, list) => toolCall(id, 'work', { steps: list });
@@ -25,7 +26,7 @@ test('an idle session ends with its processes and descriptors, and one with a st
   const kept = await leaveProcess(proxy, watched, 'kept');
   const idle = await proxy.initialize();
   await (await leaveProcess(proxy, idle, 'idle')).gone();
-  assertRefused(await proxy.ask({ headers: idle, body: { id: 1, method: 'ping' } }), 404, /has ended/);
+  assertRefused(await proxy.ask({ headers: idle, body: { id: 1, method: 'ping' } }), 404, /has ended because it was idle/);
   assert.ok(kept.alive);
   stream.drop();
   await kept.gone();
@@ -95,3 +96,25 @@ test("with the host's daemon, a session can be killed by an operator, and readin
   await proxy.initialize();
   assert.equal(await proxy.close(), 0);
 });
+
+for (const backEnd of ['stdio servers', 'an upstream']) {
+  test(`while the daemon is down, nothing that is asked of a proxy for ${backEnd} holds up another request`, async (t) => {
+    const daemon = await Daemon.open(t);
+    const upstream = backEnd === 'an upstream' && { server: [], flags: ['--upstream', (await startUpstream(t)).url('/mcp')] };
+    const proxy = await HttpFence.open(t, { daemon, ...upstream });
+    const [headers, ending] = [await proxy.initialize(), await proxy.initialize()];
+    await daemon.stop();
+
+    // A /readyz that waited 5 s for the daemon, within the event loop, would make these take 100 s.
+    const statuses = [];
+    const call = proxy.ask({ headers, body: toolCall(1, 'echo') });
+    const probes = Array.from({ length: 20 }, () => health(proxy, '/readyz').then(({ status }) => statuses.push(status)));
+    const others = [{ body: INITIALIZE }, { method: 'DELETE', headers: ending }].map((request) => proxy.ask(request));
+    await waitFor('every /readyz', () => statuses.length === probes.length);
+    assert.deepEqual(statuses, Array(20).fill(503));
+    assert.equal((await health(proxy, '/healthz')).status, 200);
+    await daemon.start();
+    await Promise.all([call, ...others]);
+    assert.equal(await proxy.close(), 0);
+  });
+}

@@ -1,8 +1,10 @@
 // Streamable HTTP on the wire, in both generations.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { SUPPORTED_PROTOCOL_VERSIONS } from '@modelcontextprotocol/sdk/types.js';
 import {
-  HttpFence, INITIALIZE, Process, assertDenied, modernRequest, readJsonLines, textOf, toolCall, waitFor, workloadArgv,
+  HttpFence, INITIALIZE, Process, assertDenied, assertRefused, modernRequest, readJsonLines, textOf, toolCall, waitFor,
+  workloadArgv,
 } from './lib/index.js';
 
 const unprobed = (t, options = {}) => HttpFence.open(t, { ...options, flags: ['--no-probe', ...(options.flags ?? [])] });
@@ -154,6 +156,35 @@ test('the headers of a modern request must agree with its body', async (t) => {
   assert.equal((await ask('wörk😀', { 'Mcp-Name': encoded('wörk😀') })).status, 200);
   assert.equal((await proxy.ask(modernRequest({ id: 1, method: 'no/such' }))).status, 404);
   assert.deepEqual(proxy.receivedCalls().map(({ name }) => name), ['wörk😀']);
+});
+
+test('an unknown version of the protocol gets 400 and the known ones, unless the session agreed on it', async (t) => {
+  const proxy = await unprobed(t);
+  const session = await proxy.initialize();
+  const under = (version, headers = session) => ({ ...headers, 'MCP-Protocol-Version': version });
+  const ping = { id: 1, method: 'ping' };
+  const future = modernRequest(toolCall(1, 'work'), under('2099-01-01', {}));
+  future.body.params._meta['io.modelcontextprotocol/protocolVersion'] = '2099-01-01';
+  for (const request of [
+    { headers: under('1900-01-01'), body: toolCall(1, 'work') },
+    { headers: under('2025-11-26'), body: { method: 'notifications/initialized' } },
+    { headers: under('not-a-"version"'), method: 'GET' },
+    { headers: under('2099-01-01'), method: 'DELETE' },
+    future,
+  ]) {
+    const { status, reply: { id, error } } = await proxy.ask(request);
+    assert.deepEqual([status, id, error.code], [400, request.body?.id ?? null, -32022]);
+    assert.equal(error.data.requested, request.headers['MCP-Protocol-Version']);
+    assert.deepEqual(error.data.supported, ['2026-07-28', ...SUPPORTED_PROTOCOL_VERSIONS]);
+  }
+  assertRefused(await proxy.ask({ headers: under('not-a-version'), body: ping }), 400, /MCP-Protocol-Version/);
+  assert.deepEqual(proxy.receivedCalls(), []);
+  for (const version of [...SUPPORTED_PROTOCOL_VERSIONS, []]) assert.equal((await proxy.ask({ headers: under(version), body: ping })).status, 200);
+
+  const opened = await proxy.ask({ headers: under('2025-12-01', {}), body: { ...INITIALIZE, params: { protocolVersion: '2025-12-01' } } });
+  const agreed = under('2025-12-01', { 'Mcp-Session-Id': opened.headers['mcp-session-id'] });
+  assert.equal((await proxy.ask({ headers: agreed, body: ping })).status, 200);
+  assert.equal((await proxy.ask({ headers: under('2025-12-01'), body: ping })).status, 400);
 });
 
 test('a server that exits, or cannot start, gives an error that says so', async (t) => {

@@ -51,6 +51,18 @@ describe('a remote upstream', { concurrency: 3 }, () => {
     assert.ok(new Set(seen.map(({ connection }) => connection)).size < seen.length, 'connections are used again');
   });
 
+  test('an unknown version of the protocol passes only in a session whose upstream chose it', async (t) => {
+    const url = await mockUpstream(t, (request, response, { id }) => {
+      response.writeHead(200, { 'Content-Type': 'application/json', 'Mcp-Session-Id': 'one' });
+      response.end(JSON.stringify({ jsonrpc: '2.0', id, result: { protocolVersion: '2025-12-01' } }));
+    });
+    const proxy = await front(t, url);
+    const session = await proxy.initialize();
+    const ping = (version) => proxy.ask({ headers: { ...session, 'MCP-Protocol-Version': version }, body: { id: 1, method: 'ping' } });
+    assert.equal((await ping('2025-12-01')).status, 200);
+    assertRefused(await ping('2025-12-02'), 400, /unknown version/);
+  });
+
   test('clients of one grant may have the same id in flight', async (t) => {
     const proxy = await front(t, (await startUpstream(t)).url('/modern'));
     const call = (name) => proxy.ask(modernRequest(toolCall(1, 'run', { argv: until(proxy.scratch, name) })));

@@ -5,7 +5,8 @@
 
 #include "util/error.h"
 
-/* Whether something listens there. A socket that a dead daemon left behind does not count. */
+/* Whether something listens there. A socket that a dead daemon left behind does not count. It waits for
+ * seconds for a daemon that may be restarting, so it is not for use within an event loop. */
 bool contact_exists(const char *address);
 /* Returns the connected socket, or a negative errno: -EPERM if the listener is neither root nor this user. */
 int contact_open(const char *address, struct error *error);

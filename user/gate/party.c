@@ -13,10 +13,30 @@ cJSON *party_sign(const struct party *party, cJSON *message)
     return message;
 }
 
+static bool line_has_party(const struct call_line *line, const struct party *party)
+{
+    const struct call *call = TAILQ_FIRST(line);
+
+    while (call && call->party != party)
+        call = TAILQ_NEXT(call, ticket.entry);
+    return call;
+}
+
+bool party_has_calls(const struct party *party)
+{
+    const struct turnstile *turnstile = &party->calls->turnstile;
+
+    return line_has_party(&turnstile->in_flight, party) || line_has_party(&turnstile->waiting, party);
+}
+
 void party_leave(struct party *party)
 {
+    cJSON *message = party_sign(party, fields_new("leave"));
+
+    if (party->end_reason)
+        fields_add_text(message, "reason", party->end_reason);
     link_forget(party->calls->link, party);
-    link_ask(party->calls->link, party_sign(party, fields_new("leave")), question_ignore, NULL);
+    link_ask(party->calls->link, message, question_ignore, NULL);
 }
 
 void party_release(struct party *party)

@@ -17,10 +17,13 @@ struct party {
     char *notes[PARTY_MAX_NOTES]; /* until a tool result carries them */
     size_t note_count;
     size_t notes_dropped;
+    const char *end_reason; /* for the audit log, or NULL */
 };
 
 /* Names the party in a message to the daemon, and returns that. */
 cJSON *party_sign(const struct party *party, cJSON *message);
+/* Whether a call of its waits, is in flight, or runs as a task. */
+bool party_has_calls(const struct party *party);
 /* Has the daemon end what a party with a number leaves behind. None of its calls may be left. */
 void party_leave(struct party *party);
 void party_release(struct party *party);

@@ -35,12 +35,20 @@ void answer_add_failure(struct buffer *out, struct json id, const struct buffer 
     buffer_add_text(out, "}");
 }
 
-void answer_add_error(struct buffer *out, struct json id, int code, const char *text)
+void answer_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
+                                const char *data)
 {
     add_envelope(out, id);
     buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
     json_add_string(out, text, strlen(text));
+    if (data)
+        buffer_add_format(out, ",\"data\":%s", data);
     buffer_add_text(out, "}}");
+}
+
+void answer_add_error(struct buffer *out, struct json id, int code, const char *text)
+{
+    answer_add_error_with_data(out, id, code, text, NULL);
 }
 
 void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause)

@@ -11,6 +11,9 @@ void answer_add_failure(struct buffer *out, struct json id, const struct buffer 
 /* The same with no message around it. */
 void answer_add_failed_result(struct buffer *out, const struct buffer *blocks);
 
+/* A JSON-RPC error whose `data` member is the given JSON text, unless that is NULL. */
+void answer_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
+                                const char *data);
 /* A JSON-RPC error. An absent id is written as null. The second says that a message was refused. */
 void answer_add_error(struct buffer *out, struct json id, int code, const char *text);
 void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause);

@@ -2,10 +2,16 @@
 
 #include <string.h>
 
+#include "mcp/answer.h"
 #include "mcp/message.h"
 #include "util/base64.h"
+#include "util/text.h"
 
 #define FIRST_MODERN_VERSION "2026-07-28"
+
+static const char *const known_versions[] = {
+    FIRST_MODERN_VERSION, "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "2024-10-07",
+};
 
 static struct json member(struct json object, const char *name)
 {
@@ -81,4 +87,28 @@ int heading_check(const struct heading *heading, struct json message, bool *mode
     if (json_type(name) == JSON_STRING && (heading->name ? !name_agrees(heading->name, name) : required))
         return refuse("Mcp-Name", heading->name, error);
     return 0;
+}
+
+bool heading_knows_version(const char *version)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(known_versions); i++) {
+        if (text_equal(version, known_versions[i]))
+            return true;
+    }
+    return false;
+}
+
+void heading_add_version_error(struct buffer *out, struct json id, const char *requested)
+{
+    CLEANUP(buffer_release) struct buffer data = {0};
+
+    buffer_add_text(&data, "{\"supported\":[");
+    for (size_t i = 0; i < ARRAY_SIZE(known_versions); i++)
+        buffer_add_format(&data, "%s\"%s\"", i ? "," : "", known_versions[i]);
+    buffer_add_text(&data, "],\"requested\":");
+    json_add_string(&data, requested, strlen(requested));
+    buffer_add_text(&data, "}");
+    answer_add_error_with_data(out, id, RPC_UNSUPPORTED_VERSION,
+                               "forkfence: the MCP-Protocol-Version header names an unknown version",
+                               data.data);
 }

@@ -1,6 +1,7 @@
 /* The HTTP headers in which a modern request repeats parts of its body, for whoever routes it. */
 #pragma once
 
+#include "util/buffer.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -19,3 +20,8 @@ struct heading {
 
 /* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
 int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error);
+
+/* Whether it names a revision of the protocol that forkfence can read. */
+bool heading_knows_version(const char *version);
+/* Appends the error for any other, which lists those that a client may try instead. */
+void heading_add_version_error(struct buffer *out, struct json id, const char *requested);

@@ -6,7 +6,7 @@
 struct backend {
     /* Owns visit->exchange from now on, and must answer it. The visit is freed when that ends. */
     void (*serve)(struct backend *backend, struct visit *visit);
-    /* For /readyz: NULL, or why a request would fail now. May itself be NULL. */
+    /* NULL, or why a new session would fail now. It must not wait. */
     const char *(*fault)(struct backend *backend);
     /* No seat is left, and the home ends next. Ends the exchanges that it still has. */
     void (*free)(struct backend *backend);

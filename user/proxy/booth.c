@@ -102,10 +102,15 @@ static void drop_long_line(struct booth *booth, const struct frame *frame)
     outline_release(&booth->outline);
 }
 
+/* If not, the booth is woken later. */
 static bool clients_keep_up(const struct booth *booth)
 {
     const struct post *post;
 
+    if (seat_is_backed_up(&booth->seat)) {
+        evtimer_add(booth->wake, CLOCK_DELAY(SEAT_BACKED_UP_INTERVAL_MS));
+        return false;
+    }
     TAILQ_FOREACH(post, &booth->posts, entry) {
         if (stream_is_full(&post->stream))
             return false;
@@ -169,6 +174,8 @@ static char *explain_end(const struct booth *booth)
 
     if (session->failed)
         return memory_format("forkfence: %s", session->failure.text);
+    if (booth->seat.end_cause)
+        return memory_format("forkfence: %s", booth->seat.end_cause);
     if (!booth->died || !session->child.exited)
         return memory_format("forkfence: the session ended before the server answered%s",
                              booth->seat.proxy->state == PROXY_SERVING ? "" : ": the proxy is stopping");
@@ -247,9 +254,9 @@ struct booth *booth_new(struct proxy *proxy, struct visit *visit)
     booth->feed.writer.fd = -1;
     booth->wake = evtimer_new(proxy->home.base, on_wake, booth);
     TAILQ_INIT(&booth->posts);
-    stream_init(&booth->news, booth->wake);
+    stream_init(&booth->news, &proxy->kept, booth->wake);
     booth->news.numbered = booth->news.begun = true;
-    seat_init(&booth->seat, proxy, visit, booth->shared, on_end);
     guest_open(&booth->session, &proxy->home, &visit->grant->options, booth->wake);
+    seat_init(&booth->seat, proxy, visit, &booth->session.calls.own, booth->shared, on_end);
     return booth;
 }

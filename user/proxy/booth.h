@@ -61,6 +61,8 @@ static inline void booth_wake(struct booth *booth)
 
 /* Takes over the visit's exchange. */
 void post_new(struct booth *booth, struct visit *visit);
+/* Gives a GET the events after the one numbered `after`, or an error if the reply is no longer kept. */
+void post_resume(struct post *post, struct visit *visit, uint64_t after);
 void post_give_to_gate(struct post *post);
 /* Ends what has nothing more to wait for, and cancels what nobody waits for. */
 void posts_settle(struct booth *booth);

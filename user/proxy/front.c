@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "mcp/answer.h"
+#include "mcp/heading.h"
 #include "proxy/backend.h"
 #include "proxy/grants.h"
 #include "proxy/visit.h"
@@ -154,8 +155,8 @@ static bool check_session(struct proxy *proxy, struct visit *visit)
     if (!id)
         return true;
     if (!seat || seat->grant != visit->grant) {
-        visit_refuse(visit, STATUS_NOT_FOUND, RPC_INVALID_REQUEST,
-                     "the session is not known, or has ended; initialize a new one");
+        visit_refuse(visit, STATUS_NOT_FOUND, RPC_INVALID_REQUEST, "%s; initialize a new one",
+                     seat_recall_cause(proxy, visit->grant, id) ?: "the session is not known, or has ended");
         return false;
     }
     if (visit->initializes) {
@@ -167,13 +168,26 @@ static bool check_session(struct proxy *proxy, struct visit *visit)
     return true;
 }
 
+/* `initialize` negotiates the version in its body, and may settle on one that forkfence does not know. */
+static bool check_version(struct visit *visit)
+{
+    CLEANUP(buffer_release) struct buffer answer = {0};
+    const char *version = exchange_header(visit->exchange, PROXY_VERSION_HEADER);
+
+    if (!version || visit->initializes || heading_knows_version(version) ||
+        (visit->seat && visit->seat->version && text_equal(visit->seat->version, version)))
+        return true;
+    heading_add_version_error(&answer, visit->message.id, version);
+    exchange_reply(visit->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
+    return false;
+}
+
 /* A call that is being drained may need the client's replies, or be cancelled. */
 static bool check_state(const struct proxy *proxy, struct visit *visit)
 {
     if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !visit_asks(visit)))
         return true;
-    exchange_add_header(visit->exchange, "Retry-After", "1");
-    visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "the proxy is stopping");
+    visit_refuse_for_now(visit, "the proxy is stopping");
     return false;
 }
 
@@ -183,7 +197,7 @@ static void serve(void *context, struct exchange *exchange)
     struct visit *visit = exchange->tag;
 
     if ((visit->verb == VISIT_POST && !visit_read(visit)) || !check_state(proxy, visit) ||
-        !check_session(proxy, visit))
+        !check_session(proxy, visit) || !check_version(visit))
         return;
     visit->counted = !visit->lasting;
     proxy->working += visit->counted;

@@ -55,7 +55,7 @@ static struct post *post_add(struct booth *booth)
 
     post->route = (struct route){to_server, to_client, client_done, .released = released};
     post->booth = booth;
-    stream_init(&post->stream, booth->wake);
+    stream_init(&post->stream, &booth->seat.proxy->kept, booth->wake);
     post->stream.numbered = !booth->shared;
     post->stream.number = ++booth->last_number;
     TAILQ_INSERT_TAIL(&booth->posts, post, entry);
@@ -102,6 +102,19 @@ void post_new(struct booth *booth, struct visit *visit)
         post->line = *body;
         *body = (struct buffer){0};
     }
+}
+
+void post_resume(struct post *post, struct visit *visit, uint64_t after)
+{
+    CLEANUP(buffer_release) struct buffer answer = {0};
+
+    if (stream_has_lost_end(&post->stream)) {
+        answer_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR,
+                         "forkfence: the server replied while the client was away, and the proxy dropped the "
+                         "reply for lack of room");
+        stream_replace_end(&post->stream, edit_span(&answer));
+    }
+    stream_resume(&post->stream, visit, after);
 }
 
 void post_give_to_gate(struct post *post)
@@ -151,8 +164,13 @@ void post_deliver(struct post *post, struct json message)
         alias_add_restored(&restored, message, edit_span(&post->id), edit_span(&post->token));
         message = edit_span(&restored);
     }
-    if (is_last && post->initializes)
+    if (is_last && post->initializes) {
+        CLEANUP(buffer_release) struct buffer version = {0};
+
+        if (skim_text(skim_member(reply.result, "protocolVersion"), &version) == 0)
+            post->booth->seat.version = buffer_take(&version);
         open_session(post, reply.result.length);
+    }
     if (is_last)
         stream_reply(&post->stream, status_of(post, &reply), message);
     else

@@ -13,6 +13,7 @@ enum {
     FLUSH_PATIENCE = 2000,
     FILES_PER_SESSION = 8,
     FILES_SPARE = 64,
+    END_CAUSES_BYTES = 256 << 10,
 };
 
 struct life {
@@ -94,7 +95,7 @@ static void end_sessions(struct life *life)
     struct seat *seat;
 
     proxy->state = PROXY_ENDING;
-    LIST_FOREACH(seat, &proxy->seats, entry)
+    TAILQ_FOREACH(seat, &proxy->seats, entry)
         seat_end(seat);
     while (proxy->seat_count)
         session_step(&proxy->home);
@@ -131,6 +132,9 @@ int proxy_run(const struct proxy_options *options, backend_opener *open, void *c
     struct error error;
     bool prepared = prepare(proxy, &error) == 0;
 
+    TAILQ_INIT(&proxy->seats);
+    TAILQ_INIT(&proxy->kept.list);
+    proxy->end_causes.size = END_CAUSES_BYTES;
     proxy->home_options.home = true;
     if (!prepared)
         log_notice("%s", error.text);
@@ -140,6 +144,7 @@ int proxy_run(const struct proxy_options *options, backend_opener *open, void *c
     if (prepared)
         (void)session_end(&proxy->home);
     table_release(&proxy->seats_by_id, NULL);
+    recall_release(&proxy->end_causes);
     grants_free(proxy->grants);
     if (proxy->state == PROXY_SERVING)
         return 2;

@@ -3,11 +3,16 @@
 
 #include "gate/session.h"
 #include "mcp/message.h"
+#include "util/recall.h"
 #include "web/exchange.h"
 #include "web/site.h"
 
 #define PROXY_SESSION_HEADER "Mcp-Session-Id"
 #define PROXY_VERSION_HEADER "MCP-Protocol-Version"
+
+enum {
+    SEAT_BACKED_UP_INTERVAL_MS = 20,
+};
 
 struct proxy_options {
     struct session_options session;
@@ -25,20 +30,27 @@ struct grant {
     const char *name;
     struct session_options options; /* the proxy's, with this grant's name and policy */
     struct seat *seat;              /* the one that its requests share where the protocol has no session */
+    bool seat_was_evicted;          /* the next such seat tells the model */
 };
 
 /* An MCP session's place at the proxy. A back end makes it a member of a struct of its own. */
 struct seat {
     struct proxy *proxy;
     struct grant *grant;
-    char *id; /* NULL for a grant's shared seat, and until seat_name() */
+    struct party *party;
+    uint64_t number;
+    char *id;      /* NULL for a grant's shared seat, and until seat_name() */
+    char *version; /* of the protocol, as the server chose it in its reply to `initialize`, or NULL */
     /* Called once, from seat_end(). The back end then ends the session, and in its own time, but not within
      * this call, calls seat_release(). */
     void (*end)(struct seat *seat);
-    bool ending; /* no request finds it any more */
+    bool ending;           /* no request finds it any more */
+    const char *end_cause; /* for clients, if it ends by seat_expire() */
+    int64_t last_used;     /* when it was taken, or a visit that is not lasting left it */
 
-    LIST_ENTRY(seat) entry;
-    LIST_HEAD(, visit) visits;
+    TAILQ_ENTRY(seat) entry;
+    TAILQ_HEAD(, visit) visits;
+    TAILQ_HEAD(, visit) waiting; /* for its place, which is free once it has been released */
     struct event *idle_timer;
 };
 
@@ -48,8 +60,9 @@ struct visit {
     struct exchange *exchange;
     struct grant *grant;
     /* The seat that its Mcp-Session-Id names, which is its grant's: another id has had 404. NULL with no such
-     * header, and once the seat has been released. A seat with a visit is not idle. */
+     * header, and once the seat has been released. A seat with a visit does not time out. */
     struct seat *seat;
+    struct seat *awaited; /* the seat in whose `waiting` it is, or NULL */
     enum {
         VISIT_GET,
         VISIT_POST,
@@ -63,7 +76,13 @@ struct visit {
     bool modern;
     bool lasting; /* a stream that only waits for news, which a drain does not wait for */
     bool counted; /* in proxy->working */
-    LIST_ENTRY(visit) entry;
+    TAILQ_ENTRY(visit) entry;
+};
+
+/* The events that all streams together keep for clients that may resume them. */
+struct kept_events {
+    TAILQ_HEAD(, kept) list; /* oldest first */
+    size_t size;
 };
 
 struct proxy {
@@ -74,8 +93,11 @@ struct proxy {
     struct site *site;
     struct grants *grants;
 
-    LIST_HEAD(, seat) seats;
+    TAILQ_HEAD(, seat) seats; /* by `last_used`, oldest first */
     struct table seats_by_id;
+    struct recall end_causes; /* of seats that have expired, by their ids */
+    uint64_t last_seat_number;
+    struct kept_events kept;
     size_t seat_count;
     size_t working; /* visits that are not lasting */
     enum {
@@ -85,23 +107,34 @@ struct proxy {
     } state;
 };
 
-/* Whether there is room for another seat. If not, it has refused the visit, which is then gone. */
+/* Whether there is room for another seat now. If not, it takes over the visit: it refuses it, or evicts an
+ * idle seat and gives the visit to the back end again once that seat has been released. */
 bool seat_has_room(struct proxy *proxy, struct visit *visit);
 /* Takes a seat for the visit's grant, and joins the visit to it. A `shared` one becomes grant->seat. */
-void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, bool shared,
+void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, struct party *party, bool shared,
                void (*end)(struct seat *seat));
 /* Lets requests find it under `id`, or with NULL under a random one. False if another seat has that id. */
 bool seat_name(struct seat *seat, const char *id);
 /* For a visit that has no seat yet. */
 void seat_join(struct seat *seat, struct visit *visit);
 void seat_leave(struct visit *visit);
-/* It has been idle, or the proxy stops, or the back end says so. Does nothing the second time. */
+/* Whether the back end should read no more from the server for this seat, because its clients have replies to
+ * read and the proxy holds too many. It should ask again after SEAT_BACKED_UP_INTERVAL_MS. */
+bool seat_is_backed_up(const struct seat *seat);
+/* The proxy stops, or the back end says so. Does nothing the second time. */
 void seat_end(struct seat *seat);
+/* Ends a seat for being idle. `reason` goes into the audit log, and `cause` to clients. Both are constants.
+ */
+void seat_expire(struct seat *seat, const char *reason, const char *cause);
+/* The `cause` with which the grant's seat of that id expired, or NULL. */
+const char *seat_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id);
 void seat_release(struct seat *seat);
 
 /* Answers with a JSON-RPC error under the request's id, if the body is still there. The visit is then gone.
  */
 void visit_refuse(struct visit *visit, int status, int code, const char *format, ...) PRINTF(4, 5);
+/* The same with 503, and a header that tells the client to try again. */
+void visit_refuse_for_now(struct visit *visit, const char *cause);
 /* Whether it starts work or a stream, unlike a reply, a cancellation or a DELETE. */
 bool visit_asks(const struct visit *visit);
 /* Whether its Accept header allows an SSE stream. */

@@ -2,42 +2,44 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "proxy/proxy.h"
+#include "proxy/backend.h"
 #include "util/clock.h"
+
+struct expired_seat {
+    const struct grant *grant;
+    const char *cause;
+};
 
 static void on_idle(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    seat_end(context);
+    seat_expire(context, "idle", "the session has ended because it was idle (--idle-timeout)");
 }
 
-bool seat_has_room(struct proxy *proxy, struct visit *visit)
-{
-    if (proxy->state == PROXY_SERVING && proxy->seat_count < proxy->options->max_sessions)
-        return true;
-    exchange_add_header(visit->exchange, "Retry-After", "1");
-    if (proxy->state != PROXY_SERVING)
-        visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "the proxy is stopping");
-    else
-        visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR,
-                     "%zu sessions are open (--max-sessions); end one with DELETE, or try again later",
-                     proxy->seat_count);
-    return false;
-}
-
-void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, bool shared,
+void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, struct party *party, bool shared,
                void (*end)(struct seat *seat))
 {
     *seat = (struct seat){
         .proxy = proxy,
         .grant = visit->grant,
+        .party = party,
+        .number = ++proxy->last_seat_number,
         .end = end,
+        .last_used = clock_monotonic(),
         .idle_timer = evtimer_new(proxy->home.base, on_idle, seat),
     };
-    LIST_INSERT_HEAD(&proxy->seats, seat, entry);
+    TAILQ_INIT(&seat->visits);
+    TAILQ_INIT(&seat->waiting);
+    TAILQ_INSERT_TAIL(&proxy->seats, seat, entry);
     proxy->seat_count++;
-    if (shared)
+    if (shared && seat->grant->seat_was_evicted)
+        party_add_note(party,
+                       "forkfence: your previous session was idle, and was ended to make room for another "
+                       "(--max-sessions). What its calls started may no longer be running.");
+    if (shared) {
         seat->grant->seat = seat;
+        seat->grant->seat_was_evicted = false;
+    }
     seat_join(seat, visit);
 }
 
@@ -67,7 +69,8 @@ bool seat_name(struct seat *seat, const char *id)
 void seat_join(struct seat *seat, struct visit *visit)
 {
     visit->seat = seat;
-    LIST_INSERT_HEAD(&seat->visits, visit, entry);
+    TAILQ_INSERT_TAIL(&seat->visits, visit, entry);
+    exchange_set_group(visit->exchange, seat->number);
     evtimer_del(seat->idle_timer);
 }
 
@@ -75,11 +78,27 @@ void seat_leave(struct visit *visit)
 {
     struct seat *seat = TAKE(visit->seat);
 
+    if (visit->awaited)
+        TAILQ_REMOVE(&visit->awaited->waiting, visit, entry);
+    visit->awaited = NULL;
     if (!seat)
         return;
-    LIST_REMOVE(visit, entry);
-    if (LIST_EMPTY(&seat->visits) && !seat->ending)
+    TAILQ_REMOVE(&seat->visits, visit, entry);
+    if (seat->ending)
+        return;
+    /* A client that nobody uses still opens its stream again whenever that breaks. */
+    if (!visit->lasting) {
+        seat->last_used = clock_monotonic();
+        TAILQ_REMOVE(&seat->proxy->seats, seat, entry);
+        TAILQ_INSERT_TAIL(&seat->proxy->seats, seat, entry);
+    }
+    if (TAILQ_EMPTY(&seat->visits))
         evtimer_add(seat->idle_timer, CLOCK_DELAY(seat->proxy->options->idle_timeout));
+}
+
+bool seat_is_backed_up(const struct seat *seat)
+{
+    return site_is_backed_up(seat->proxy->site, seat->number);
 }
 
 static void seat_hide(struct seat *seat)
@@ -100,13 +119,38 @@ void seat_end(struct seat *seat)
     seat->end(seat);
 }
 
+void seat_expire(struct seat *seat, const char *reason, const char *cause)
+{
+    seat->party->end_reason = reason;
+    seat->end_cause = cause;
+    if (seat->id)
+        *(struct expired_seat *)recall_put(&seat->proxy->end_causes, seat->id, sizeof(struct expired_seat)) =
+            (struct expired_seat){seat->grant, cause};
+    seat_end(seat);
+}
+
+const char *seat_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id)
+{
+    const struct expired_seat *expired = recall_get(&proxy->end_causes, id);
+
+    return expired && expired->grant == grant ? expired->cause : NULL;
+}
+
 void seat_release(struct seat *seat)
 {
+    struct proxy *proxy = seat->proxy;
+
     seat_hide(seat);
-    while (!LIST_EMPTY(&seat->visits))
-        seat_leave(LIST_FIRST(&seat->visits));
-    LIST_REMOVE(seat, entry);
-    seat->proxy->seat_count--;
+    while (!TAILQ_EMPTY(&seat->visits))
+        seat_leave(TAILQ_FIRST(&seat->visits));
+    TAILQ_REMOVE(&proxy->seats, seat, entry);
+    proxy->seat_count--;
     event_free(seat->idle_timer);
     free(seat->id);
+    free(seat->version);
+    TAILQ_FOREACH_SAFE(visit, &seat->waiting, entry) {
+        seat_leave(visit);
+        visit->exchange->changed = NULL;
+        proxy->backend->serve(proxy->backend, visit);
+    }
 }

@@ -27,7 +27,6 @@ static void serve_get(struct booth *booth, struct visit *visit)
     const char *last = exchange_header(visit->exchange, "Last-Event-ID");
     uint64_t number = 0;
     uint64_t event = booth->news.written;
-    struct stream *stream = &booth->news;
     struct post *post;
 
     if (last && !stream_read_id(last, &number, &event)) {
@@ -36,13 +35,15 @@ static void serve_get(struct booth *booth, struct visit *visit)
     }
     TAILQ_FOREACH(post, &booth->posts, entry) {
         if (post->stream.number == number && post->stream.begun && post->state == POST_SENT)
-            stream = &post->stream;
+            break;
     }
-    /* This status tells a client of SSE that nothing more will come. */
-    if (stream->number != number)
-        exchange_reply(visit->exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
+    /* 204 tells a client of SSE that nothing more will come. */
+    if (post)
+        post_resume(post, visit, event);
+    else if (number == booth->news.number)
+        stream_resume(&booth->news, visit, event);
     else
-        stream_resume(stream, visit, event);
+        exchange_reply(visit->exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
 }
 
 static void serve_session(struct booth *booth, struct visit *visit)
@@ -85,8 +86,9 @@ static void serve(struct backend *backend, struct visit *visit)
 static const char *fault(struct backend *backend)
 {
     const char *address = ((struct stdio *)backend)->proxy->home.address;
+    CLEANUP(closep) int fd = address ? contact_open(address, &(struct error){0}) : -1;
 
-    return address && !contact_exists(address) ? "the daemon cannot be reached" : NULL;
+    return address && fd < 0 ? "the daemon cannot be reached" : NULL;
 }
 
 static void release(struct backend *backend)

@@ -8,11 +8,14 @@
 #define FIRST_PRIMED_VERSION "2025-11-25"
 
 enum {
-    MAX_KEPT = 256 << 10, /* beside the last event */
+    MAX_KEPT = 256 << 10,          /* beside the last event */
+    MAX_ALL_KEPT_BYTES = 32 << 20, /* by all streams together, unless the newest event alone is longer */
 };
 
 struct kept {
+    struct stream *stream;
     TAILQ_ENTRY(kept) entry;
+    TAILQ_ENTRY(kept) all_entry;
     uint64_t number;
     struct buffer event;
 };
@@ -22,7 +25,9 @@ static void drop_oldest(struct stream *stream)
     struct kept *kept = TAILQ_FIRST(&stream->kept);
 
     TAILQ_REMOVE(&stream->kept, kept, entry);
+    TAILQ_REMOVE(&stream->all_kept->list, kept, all_entry);
     stream->kept_size -= kept->event.length;
+    stream->all_kept->size -= kept->event.length;
     buffer_release(&kept->event);
     free(kept);
 }
@@ -60,9 +65,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     evtimer_add(stream->timer, CLOCK_DELAY(STREAM_HEARTBEAT));
 }
 
-void stream_init(struct stream *stream, struct event *wake)
+void stream_init(struct stream *stream, struct kept_events *all_kept, struct event *wake)
 {
-    *stream = (struct stream){.wake = wake, .timer = evtimer_new(event_get_base(wake), on_timer, stream)};
+    *stream = (struct stream){
+        .wake = wake,
+        .timer = evtimer_new(event_get_base(wake), on_timer, stream),
+        .all_kept = all_kept,
+    };
     TAILQ_INIT(&stream->kept);
 }
 
@@ -128,16 +137,21 @@ bool stream_read_id(const char *text, uint64_t *number, uint64_t *event)
 static void keep(struct stream *stream, struct buffer *event)
 {
     struct kept *kept = memory_new(1, sizeof(*kept));
+    struct kept_events *all = stream->all_kept;
 
     while (stream->kept_size > MAX_KEPT)
         drop_oldest(stream);
-    *kept = (struct kept){.number = stream->last, .event = *event};
+    while (all->size && all->size + event->length > MAX_ALL_KEPT_BYTES)
+        drop_oldest(TAILQ_FIRST(&all->list)->stream);
+    *kept = (struct kept){.stream = stream, .number = stream->last, .event = *event};
     *event = (struct buffer){0};
     stream->kept_size += kept->event.length;
+    all->size += kept->event.length;
     TAILQ_INSERT_TAIL(&stream->kept, kept, entry);
+    TAILQ_INSERT_TAIL(&all->list, kept, all_entry);
 }
 
-void stream_send(struct stream *stream, struct json message)
+static void add_event(struct stream *stream, struct json message, bool is_last)
 {
     CLEANUP(buffer_release) struct buffer event = {0};
     bool live = stream_is_live(stream);
@@ -158,8 +172,21 @@ void stream_send(struct stream *stream, struct json message)
         exchange_write(stream->exchange, event.data, event.length);
         stream->written = stream->last;
     }
-    if (stream->numbered)
+    /* A stream cannot be resumed once a connection has been given its end. */
+    if (stream->numbered && !(live && is_last))
         keep(stream, &event);
+}
+
+void stream_send(struct stream *stream, struct json message)
+{
+    add_event(stream, message, false);
+}
+
+void stream_replace_end(struct stream *stream, struct json message)
+{
+    stream->closed = false;
+    add_event(stream, message, true);
+    stream->closed = true;
 }
 
 void stream_reply(struct stream *stream, int status, struct json message)
@@ -167,7 +194,7 @@ void stream_reply(struct stream *stream, int status, struct json message)
     if (stream->exchange && !stream->exchange->begun)
         exchange_reply(TAKE(stream->exchange), status, "application/json", message.start, message.length);
     else
-        stream_send(stream, message);
+        add_event(stream, message, true);
     stream_close(stream);
 }
 

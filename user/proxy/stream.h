@@ -23,9 +23,10 @@ struct stream {
     uint64_t written; /* the last that a connection was given */
     TAILQ_HEAD(, kept) kept;
     size_t kept_size;
+    struct kept_events *all_kept;
 };
 
-void stream_init(struct stream *stream, struct event *wake);
+void stream_init(struct stream *stream, struct kept_events *all_kept, struct event *wake);
 void stream_release(struct stream *stream);
 
 /* Takes over the visit's exchange, in the place of any other. It becomes SSE after `patience` at the latest.
@@ -40,6 +41,8 @@ void stream_send(struct stream *stream, struct json message);
 /* Sends the last message, with `status` if that can still be chosen, and closes. */
 void stream_reply(struct stream *stream, int status, struct json message);
 void stream_close(struct stream *stream);
+/* Gives a stream that has lost its end another last message. */
+void stream_replace_end(struct stream *stream, struct json message);
 
 static inline bool stream_is_live(const struct stream *stream)
 {
@@ -55,4 +58,10 @@ static inline bool stream_is_full(const struct stream *stream)
 static inline bool stream_is_parked(const struct stream *stream)
 {
     return stream->closed && stream->written < stream->last;
+}
+
+/* It is parked, but its last event has been dropped to make room for those of other streams. */
+static inline bool stream_has_lost_end(const struct stream *stream)
+{
+    return stream_is_parked(stream) && TAILQ_EMPTY(&stream->kept);
 }

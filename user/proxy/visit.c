@@ -23,6 +23,12 @@ void visit_refuse(struct visit *visit, int status, int code, const char *format,
     exchange_reply(visit->exchange, status, "application/json", body.data, body.length);
 }
 
+void visit_refuse_for_now(struct visit *visit, const char *cause)
+{
+    exchange_add_header(visit->exchange, "Retry-After", "1");
+    visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", cause);
+}
+
 bool visit_asks(const struct visit *visit)
 {
     return visit->lasting || visit->is_batch || visit->message.id.length ||

@@ -5,11 +5,14 @@
 
 #include "mcp/reply.h"
 #include "mcp/skim.h"
+#include "util/clock.h"
 #include "util/text.h"
 
 enum {
     MAX_STRAYS = 64 << 10,
     MAX_RESUMPTIONS = 3,
+    LONG_MESSAGE_BYTES = 256 << 10,
+    MAX_PARTIAL_BYTES = 16 << 20, /* of one seat's long messages, past which they are read one at a time */
 };
 
 struct carriage {
@@ -149,6 +152,8 @@ static void on_deliver(struct trip *trip, const struct leg *leg, const char *byt
     struct exchange *exchange = carriage->visit->exchange;
     struct json text = bytes ? skim_trim(bytes, length) : (struct json){0};
 
+    if (trip->initializes && trip->liaison->version && !carriage->berth->seat.version)
+        carriage->berth->seat.version = memory_copy(trip->liaison->version);
     tenure_hear(carriage->berth->tenure, carriage->visit->grant, text);
     if (!leg)
         take_own(carriage, text);
@@ -161,9 +166,46 @@ static void on_deliver(struct trip *trip, const struct leg *leg, const char *byt
                     (struct json){bytes, length});
 }
 
+/* The bytes that have come of messages that are not yet whole. */
+static size_t partial_size(const struct trip *trip)
+{
+    const struct leg *leg;
+    size_t size = 0;
+
+    TAILQ_FOREACH(leg, &trip->legs, entry) {
+        if (!leg->finished && leg->sse.state == SSE_PARTIAL)
+            size += leg->body.length + leg->sse.size;
+    }
+    return size;
+}
+
+/* Replies that were read side by side would all be in memory before the first was found to lie unread. */
+static bool must_wait_for_longer(const struct trip *trip, size_t own)
+{
+    const struct trip *other;
+    size_t total = 0;
+    bool has_longer = false;
+
+    LIST_FOREACH(other, &trip->liaison->trips, entry) {
+        size_t size = partial_size(other);
+
+        total += size;
+        has_longer |= size > own;
+    }
+    return has_longer && total > MAX_PARTIAL_BYTES;
+}
+
 static bool is_full(struct trip *trip)
 {
-    return exchange_is_full(((struct carriage *)trip->owner)->visit->exchange);
+    const struct carriage *carriage = trip->owner;
+    size_t size = partial_size(trip);
+
+    if (size > LONG_MESSAGE_BYTES &&
+        (seat_is_backed_up(&carriage->berth->seat) || must_wait_for_longer(trip, size))) {
+        evtimer_add(trip->wake, CLOCK_DELAY(SEAT_BACKED_UP_INTERVAL_MS));
+        return true;
+    }
+    return exchange_is_full(carriage->visit->exchange);
 }
 
 static void answer(const struct carriage *carriage)

@@ -37,14 +37,14 @@ static void end_berth(struct seat *seat)
     const char *fault = station_fault(berth->station);
 
     berth->liaison.unreachable = fault;
-    liaison_close(&berth->liaison, fault ?: "the session ended before the upstream replied", on_closed);
+    liaison_close(&berth->liaison, fault ?: seat->end_cause ?: "the session ended before the upstream replied", on_closed);
 }
 
 static void evict(void *owner)
 {
     struct seat *seat;
 
-    LIST_FOREACH(seat, &((struct forward *)owner)->proxy->seats, entry) {
+    TAILQ_FOREACH(seat, &((struct forward *)owner)->proxy->seats, entry) {
         ((struct berth *)seat)->liaison.unreachable = true;
         seat_end(seat);
     }
@@ -67,7 +67,7 @@ static struct berth *berth_new(struct forward *forward, struct visit *visit)
     station->parties++;
     liaison_init(&berth->liaison, &berth->party, station->pool, berth);
     berth->liaison.stray = carriage_take_stray;
-    seat_init(&berth->seat, forward->proxy, visit, berth->shared, end_berth);
+    seat_init(&berth->seat, forward->proxy, visit, &berth->party, berth->shared, end_berth);
     return berth;
 }
 
@@ -98,8 +98,7 @@ static void serve(struct backend *backend, struct visit *visit)
         /* It names an id that the clients of any grant may be using. */
         exchange_reply(visit->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
     } else if (fault) {
-        exchange_add_header(visit->exchange, "Retry-After", "1");
-        visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", fault);
+        visit_refuse_for_now(visit, fault);
     } else if (trespass) {
         visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_PARAMS, "%s", trespass);
     } else if (visit->seat || (!visit->initializes && visit->grant->seat)) {

@@ -80,6 +80,8 @@ static void server_done(struct route *route)
 
     if (!trip->passed && leg_is_stream(leg))
         deliver(trip, leg, NULL, 0);
+    /* This frees the event now, because the next is not read while the client lags. */
+    sse_feed(&leg->sse, "", 0);
     trip_wake(trip);
 }
 
