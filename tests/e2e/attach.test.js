@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { MIB, attach, connect, execOf, fixture, stdioServer } from './lib/attach.js';
 import {
-  Daemon, FORKFENCE, Process, Scratch, WORKLOAD, runToEnd, textOf, waitFor, workloadArgv,
+  Audit, Daemon, FORKFENCE, Process, Scratch, WORKLOAD, runToEnd, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
 test('over stdio it names the tool of each process, after a 1 MiB request too', async (t) => {
@@ -139,4 +139,16 @@ test('in a pid namespace it lists servers with their pod, and attaches to pid 1 
   assert.ok(init.alive);
   init.kill();
   assert.match((await run).stdout, new RegExp(`pid ${Number(scratch.read('storm'))} \\(preexisting\\)`));
+});
+
+test('session.start comes only once the server is fenced and its calls are read', async (t) => {
+  for (let round = 0; round < 3; round++) {
+    const { scratch, server, call } = await stdioServer(t);
+    const audit = new Audit(scratch.path('audit.jsonl'));
+    const attached = attach(t, server.pid, ['--enforce', '--limit', 'processes=4', '--audit', audit.path]);
+    await waitFor('session.start', () => audit.events('session.start').length, 30_000);
+    await call('storm', [{ run: workloadArgv('fork 20', scratch, { until: 'never' }) }]);
+    assert.equal((await audit.event('limit')).call, (await audit.event('call.start', { tool: 'storm' })).call);
+    await (await attached).leave();
+  }
 });

@@ -23,6 +23,18 @@ async function hold(session, tool) {
   return { finish: () => (scratch.write(`${tool}.out`), result) };
 }
 
+/** Shows the daemon, with no other call in flight, that this tool starts its job after its reply. */
+async function showLateSpawn(session, tool) {
+  const { scratch } = session;
+  const run = workloadArgv('idle', scratch, { ready: 'shown' });
+  await session.steps(tool, [{ reply: true }, { until: scratch.path('show') }, { run }], { file: scratch.path('shown') });
+  await session.audit.event('call.end');
+  scratch.write('show');
+  assert.equal((await exitOf(session, 'shown')).evidence, 'match');
+}
+
+const lastCallOf = ({ audit }, tool) => audit.events('call.start', { tool }).at(-1).call;
+
 test('alone: the only call in flight gets a job that shows no argument', async (t) => {
   const session = await Session.open(t);
   await session.steps('work', [{ run: workloadArgv('idle', session.scratch, { ready: 'job' }) }]);
@@ -56,19 +68,21 @@ test("match: a job is held to its own call's limit while a looser call is in fli
 test('match: a job that starts after the reply goes to its call, not to the one in flight', async (t) => {
   const session = await Session.open(t, { policy: TWO_SIZES });
   const { scratch } = session;
+  await showLateSpawn(session, 'large');
   const run = workloadArgv('idle', scratch, { ready: 'late' });
   await session.steps('large', [{ reply: true }, { until: scratch.path('go') }, { run }], { file: scratch.path('late') });
   const small = await hold(session, 'small');
   scratch.write('go');
 
   const exit = await exitOf(session, 'late');
-  assert.deepEqual([exit.evidence, exit.call], ['match', await callOf(session, 'large')]);
+  assert.deepEqual([exit.evidence, exit.call], ['match', lastCallOf(session, 'large')]);
   assertUntouched(await small.finish());
 });
 
 test('match: a late job is not killed by the tighter limit of the call in flight', async (t) => {
   const session = await Session.open(t, { policy: TWO_SIZES });
   const { scratch } = session;
+  await showLateSpawn(session, 'large');
   const run = workloadArgv('fork 20', scratch, { ready: 'late', report: 'count' });
   await session.steps('large', [{ reply: true }, { until: scratch.path('go') }, { run }], { file: scratch.path('late') });
   const small = await hold(session, 'small');
@@ -88,6 +102,34 @@ test("match: a job that starts after the reply is held to its call's limit", asy
 
   const limit = await audit.event('limit');
   assert.deepEqual([limit.call, limit.max], [await callOf(session, 'small'), 3]);
+});
+
+test("alone: an answered call's argument lifts no limit of the call in flight", async (t) => {
+  const session = await Session.open(t, { policy: TWO_SIZES });
+  const { scratch } = session;
+  await session.steps('large', [], { file: scratch.path('never') });
+  assertStopped(await session.steps('small', [{ run: workloadArgv('fork 20', scratch, { until: 'never' }) }]), '3 processes');
+});
+
+for (const late of [false, true]) {
+  test(`alone: nor does it bring a tighter limit, though its tool ${late ? 'has spawned' : 'may spawn'} late`, async (t) => {
+    const session = await Session.open(t, { policy: TWO_SIZES });
+    const { scratch } = session;
+    if (late) await showLateSpawn(session, 'small');
+    await session.steps('small', [], { file: scratch.path('job') });
+    const result = await session.steps('large', [{ run: workloadArgv('fork 20', scratch, { ready: 'job' }) }]);
+    assertUntouched(result);
+    assert.equal(reported(result, 'ran'), 20);
+  });
+}
+
+test('alone: an answered call that has had its job takes no other from a call of the same tool', async (t) => {
+  const session = await Session.open(t);
+  const { scratch } = session;
+  await session.steps('work', [{ run: ['true', scratch.path('job')] }], { file: scratch.path('job') });
+  await session.steps('work', [{ run: workloadArgv('idle', scratch, { ready: 'job' }) }]);
+  const exit = await exitOf(session, 'job');
+  assert.deepEqual([exit.evidence, exit.call], ['alone', lastCallOf(session, 'work')]);
 });
 
 test('shared: a job that either call could have started gets the looser limit', async (t) => {
@@ -182,10 +224,18 @@ test("shared: jobs end one by one until they fit their candidates' sum", async (
   const session = await Session.open(t, { policy: { resources: { call: { processes: 5 } } } });
   const { scratch, audit } = session;
   const other = await hold(session, 'other');
-  const start = workloadArgv('fork 4', scratch, { until: 'never' });
+  const start = workloadArgv('fork 4', scratch, { until: 'done' });
   await session.steps('work', Array.from({ length: 6 }, () => ({ start })));
 
-  await waitFor('four of six jobs to end', () => audit.events('limit', { level: 'shared' }).length >= 4);
+  const exits = () => {
+    const jobs = new Set(audit.events('process.exec').filter(({ argv }) => argv[0] === start[0]).map(({ pid }) => pid));
+    return audit.events('process.exit').filter(({ pid }) => jobs.has(pid)).map(({ status }) => status);
+  };
+  await waitFor('four of six jobs to end', () => exits().length >= 4);
+  scratch.write('done');
+  await waitFor('the others to finish', () => exits().length === 6);
+  assert.deepEqual(exits(), [137, 137, 137, 137, 0, 0]);
+  assert.equal(audit.events('limit', { level: 'shared' }).length, 4);
   await other.finish();
 });
 

@@ -7,10 +7,11 @@
 #include <string.h>
 
 #include "mcp/outline.h"
-#include "mcp/reply.h"
+#include "mcp/output_schema.h"
 
 #define SPAN(text) ((struct json){(text), strlen(text)})
 #define REPLY(result) "{\"id\":1,\"result\":" result "}"
+#define TEXT(text) "{\"type\":\"text\",\"text\":\"" text "\"}"
 #define ANEW(blocks) \
     "{\"jsonrpc\":\"2.0\",\"id\":1.0,\"result\":{\"content\":[" blocks \
     "],\"isError\":true,\"resultType\":\"complete\"}}"
@@ -30,6 +31,9 @@ static void a_stop_is_spliced_into_any_reply(void **state)
         {REPLY("{\"isError\":false}"), REPLY("{\"isError\":true,\"content\":[B]}")},
         {REPLY("{\"resultType\":\"input_required\"}"), ANEW("B")},
         {REPLY("null"), ANEW("B")},
+        {REPLY("{\"structuredContent\":{},\"content\":[1]}"), REPLY("{\"content\":[1,B],\"isError\":true}")},
+        {REPLY("{\"structuredContent\":{\"a\":1}}"),
+         REPLY("{\"content\":[" TEXT("{\\\"a\\\":1}") ",B],\"isError\":true}")},
         {"{\"id\":1,\"error\":{\"code\":1,\"message\":\"m\"}}", ANEW("{\"type\":\"text\",\"text\":\"m\"},B")},
     };
 
@@ -56,6 +60,71 @@ static void a_note_makes_no_error(void **state)
     assert_false(reply_failed(&reply));
     reply_add_noted(&out, &reply, &blocks, false);
     assert_string_equal(out.data, REPLY("{\"content\":[\"]\",B]}"));
+}
+
+static struct reply result_of(const char *text)
+{
+    struct reply reply;
+
+    assert_true(reply_read(SPAN(text), &reply));
+    reply_read_result(&reply);
+    return reply;
+}
+
+static void a_note_joins_a_structured_result_only_where_it_has_room(void **state)
+{
+    static const char *const cases[][2] = {
+        {REPLY("{\"content\":[1],\"structuredContent\":{\"n\":1.0}}"),
+         REPLY("{\"content\":[1," TEXT("N") "],\"structuredContent\":{\"n\":1.0,\"forkfence\":[\"N\"]}}")},
+        {REPLY("{\"content\":[1],\"structuredContent\":null}"),
+         REPLY("{\"content\":[1," TEXT("N") "],\"structuredContent\":null}")},
+        {REPLY("{\"content\":[1],\"structuredContent\":[2],\"isError\":true}"),
+         REPLY("{\"content\":[1," TEXT("N") "],\"isError\":true}")},
+        {REPLY("{\"content\":[1],\"structuredContent\":{\"forkfence\":2},\"isError\":true}"),
+         REPLY("{\"content\":[1," TEXT("N") "],\"isError\":true}")},
+    };
+    const struct buffer note = {.data = TEXT("N"), .length = strlen(TEXT("N"))};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(buffer_release) struct buffer out = {0};
+        struct reply reply = result_of(cases[i][0]);
+
+        reply_add_noted(&out, &reply, &note, true);
+        assert_string_equal(out.data, cases[i][1]);
+    }
+}
+
+static void a_schema_has_room_unless_a_keyword_may_refuse_a_new_member(void **state)
+{
+    static const struct {
+        const char *schema;
+        bool open;
+    } cases[] = {
+        {"null", true},
+        {"{\"type\":\"object\",\"properties\":{\"a\":{\"additionalProperties\":false}}}", true},
+        {"{\"additionalProperties\":true}", true},
+        {"{\"additionalProperties\":{ }}", true},
+        {"{\"additionalProperties\":false}", false},
+        {"{\"additionalProperties\":{\"type\":\"integer\"}}", false},
+        {"{\"$ref\":\"#/$defs/a\"}", false},
+        {"{\"properties\":{\"forkfence\":{}}}", false},
+    };
+    struct reply result = result_of(REPLY("{\"structuredContent\":{}}"));
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(output_schemas_release) struct output_schemas schemas = {0};
+        CLEANUP(freep)
+        char *text =
+            memory_format(REPLY("{\"tools\":[{\"name\":\"a\",\"outputSchema\":%s}]}"), cases[i].schema);
+        struct reply list = result_of(text);
+
+        output_schemas_read_list(&schemas, &list);
+        assert_int_equal(output_schemas_allow_notes(&schemas, "a", &result), cases[i].open);
+        assert_int_equal(output_schemas_allow_notes(&schemas, NULL, &result), cases[i].open);
+        assert_true(output_schemas_allow_notes(&schemas, "b", &result));
+    }
 }
 
 static void requests_logs_and_torn_lines_are_no_replies(void **state)
@@ -95,8 +164,8 @@ static void an_outline_finds_the_id_wherever_the_pieces_are_cut(void **state)
 /* Exact-size copies let the sanitizer see any read past the end. */
 static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
 {
-    static const char line[] =
-        REPLY("{\"isError\":0,\"content\":[{\"a\":\"\\\\\"}],\"task\":1},\"error\":[]");
+    static const char line[] = REPLY("{\"isError\":0,\"content\":[{\"a\":\"\\\\\"}],\"structuredContent\":{"
+                                     "\"b\":2},\"task\":1},\"error\":[]");
     size_t spliced = 0;
 
     (void)state;
@@ -113,6 +182,8 @@ static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
                 reply_read_result(&reply);
                 reply_add_stopped(&out, &reply, SPAN("1"), &blocks);
                 assert_non_null(strchr(out.data, 'B'));
+                if (reply_has_content(&reply))
+                    reply_add_noted(&out, &reply, &blocks, true);
                 spliced++;
             }
         }
@@ -146,6 +217,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stop_is_spliced_into_any_reply),
         cmocka_unit_test(a_note_makes_no_error),
+        cmocka_unit_test(a_note_joins_a_structured_result_only_where_it_has_room),
+        cmocka_unit_test(a_schema_has_room_unless_a_keyword_may_refuse_a_new_member),
         cmocka_unit_test(requests_logs_and_torn_lines_are_no_replies),
         cmocka_unit_test(an_outline_finds_the_id_wherever_the_pieces_are_cut),
         cmocka_unit_test(no_damage_to_a_reply_is_read_out_of_bounds),

@@ -146,8 +146,13 @@ static void end_largest(const struct site *site, const struct breach *breach)
 
     int64_t max = breach->limit < LIMIT_SETTABLE ? site->budget->limits.max[breach->limit] : UNREAPED_SLACK;
     int64_t total = measure(site, site->budget, breach->limit);
-    /* The pool stops no fork, so only real excess counts. */
-    bool over = site->level != BREACH_SHARED || total > max;
+    int64_t staying = total;
+
+    for (size_t i = 0; i < all.count; i++)
+        staying -= all.items[i].ending ? all.items[i].use : 0;
+
+    /* The pool stops no fork, so only real excess counts, and not that of jobs which are already dying. */
+    bool over = site->level != BREACH_SHARED || staying > max;
     const struct contender *victim =
         over ? victim_choose(breach->limit, total, max, all.items, all.count) : NULL;
 

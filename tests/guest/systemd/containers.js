@@ -37,7 +37,9 @@ export function testContainers(guest) {
       startStranger('docker'),
     ]);
     assertStopped(bombed, '24 processes');
-    assertStopped(await session.run(`docker ${RUN} test workload allocate 400`), 'memory');
+    assertStopped(await session.run(`docker ${RUN} --name hog test workload allocate 400`), 'memory');
+    const hog = (await guest().output("docker inspect -f '{{.Id}}' hog")).slice(0, 12);
+    assert.match(textOf(await session.run('docker start --attach hog')), new RegExp(`forkfence: killed container ${hog} as it started`));
     await session.close();
     assert.deepEqual(await running(), [stranger]);
     const [id, restart] = (await guest().output("docker inspect -f '{{.Id}} {{.HostConfig.RestartPolicy.Name}}' bomb")).split(/\s/);

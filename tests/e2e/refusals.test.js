@@ -1,0 +1,63 @@
+// A call that loses forks at a limit and lives on is told so, and the log names it.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import {
+  COMMANDS_SERVER, Daemon, Process, Session, assertStopped, assertUntouched, callLimits, notesOf, reported, waitFor,
+  workload,
+} from './lib/index.js';
+
+const lastCall = ({ audit }) => audit.events('call.start').at(-1).call;
+
+async function assertToldOfLoss(session, result, level) {
+  assert.ok(reported(result, 'ran') < 12 && !result.isError, JSON.stringify(result));
+  assert.deepEqual(notesOf(result), [
+    `forkfence: refused some of what run_command tried to start: the ${level} reached its limit of 40 processes. Run fewer at once.`,
+  ]);
+  const event = await session.audit.event('limit', { call: lastCall(session) });
+  assert.deepEqual([event.action, event.level, event.limit, event.max], ['refuse', level, 'processes', 40]);
+}
+
+/** Starts a call that holds 35 processes. */
+async function crowd(session) {
+  const result = session.run(workload('fork 34', session.scratch, { ready: 'crowd', until: 'done' }));
+  await Process.announced(session.scratch, 'crowd');
+  return { result };
+}
+
+test("the call that survives the session's limit is told of the children that it lost", async (t) => {
+  const session = await Session.shell(t, { policy: { resources: { session: { processes: 40 } } } });
+  const largest = await crowd(session);
+  await assertToldOfLoss(session, await session.run(workload('fork 12')), 'session');
+  assertStopped(await largest.result, '40 processes');
+});
+
+test("the same at the host's limit, where the call that ends is another session's", async (t) => {
+  const daemon = await Daemon.open(t, { policy: { resources: { host: { processes: 40 } } } });
+  const shell = { server: COMMANDS_SERVER };
+  const [first, second] = [await daemon.session(shell), await daemon.session(shell)];
+  const largest = await crowd(first);
+  await assertToldOfLoss(second, await second.run(workload('fork 12')), 'host');
+  assertStopped(await largest.result, '40 processes');
+});
+
+test("under a session's on_limit refuse, each call that loses a fork is told, and no other", async (t) => {
+  const session = await Session.shell(t, { policy: { resources: { session: { processes: 40, on_limit: 'refuse' } } } });
+  const largest = await crowd(session);
+  for (let round = 0; round < 3; round++) await assertToldOfLoss(session, await session.run(workload('fork 12')), 'session');
+  session.scratch.write('done');
+  assertUntouched(await largest.result);
+});
+
+test('a job that outlives its call is told of again when it loses more, and logged once', async (t) => {
+  const session = await Session.shell(t, callLimits({ processes: 4, on_limit: 'refuse' }));
+  const { scratch, audit } = session;
+  const storm = workload('fork 10', scratch, { after: 'go' });
+  await session.run(`(until [ -e ${scratch.path('done')} ]; do (${storm}); done) >/dev/null 2>&1 &`);
+  scratch.write('go');
+  for (let round = 0; round < 3; round++) {
+    const notes = await waitFor('a note', async () => notesOf(await session.run('true'))[0]);
+    assert.match(notes, /refused some of what run_command tried to start: it reached its limit of 4 processes/);
+  }
+  scratch.write('done');
+  assert.equal(audit.events('limit').length, 1);
+});
