@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
   COMMANDS_SERVER, Daemon, Process, Session, assertStopped, assertUntouched, callLimits, notesOf, reported, waitFor,
-  workload,
+  workload, workloadInBackground,
 } from './lib/index.js';
 
 const lastCall = ({ audit }) => audit.events('call.start').at(-1).call;
@@ -60,4 +60,27 @@ test('a job that outlives its call is told of again when it loses more, and logg
   }
   scratch.write('done');
   assert.equal(audit.events('limit').length, 1);
+});
+
+test('notes that wait for a result outlast a restart of the daemon, and come once', async (t) => {
+  const daemon = await Daemon.open(t);
+  const policy = { resources: { call: { processes: 20 }, session: { processes: 40, on_limit: 'refuse' } } };
+  const session = await daemon.session({ policy, server: COMMANDS_SERVER });
+  const { scratch, audit } = session;
+  await session.run(workloadInBackground('fork 30', scratch, { after: 'go', until: 'never' }));
+  scratch.write('go');
+  await audit.event('call.end');
+  const calls = [];
+  for (const ready of ['first', 'second', 'third']) {
+    calls.push(session.run(workload('fork 15', scratch, { ready, until: ready === 'third' ? 'told' : 'done' })));
+    await Process.announced(scratch, ready);
+  }
+  await audit.event('limit', { level: 'session' });
+  await daemon.restart('SIGKILL');
+  scratch.write('told');
+  assert.match(notesOf(await calls.pop()).join(), /the session reached its limit of 40.* limit of 20 processes.* an earlier call/);
+
+  await daemon.restart('SIGKILL');
+  scratch.write('done');
+  (await Promise.all(calls)).forEach(assertUntouched);
 });

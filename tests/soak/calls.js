@@ -1,6 +1,6 @@
 // The kinds of call in a soak: how often each is made, what it runs, and what must come of it.
 import assert from 'node:assert/strict';
-import { WORKLOAD, assertDenied, assertStopped, forAnyone, reported, textOf } from '../e2e/lib/index.js';
+import { WORKLOAD, assertDenied, assertStopped, forAnyone, notesOf, reported, textOf } from '../e2e/lib/index.js';
 
 const [workload] = forAnyone([WORKLOAD]);
 const forever = `exec ${workload} -u /nonexistent`;
@@ -15,9 +15,17 @@ const assertRan = (count) => (result) => {
   if (count) assert.equal(reported(result, 'ran'), count);
 };
 
+/** Either all its children ran, or its own reply says why not. */
+const forksOrIsTold = (count) => ({
+  command: `exec ${workload} fork ${count}`,
+  lostForks: (result) => reported(result, 'ran') !== count,
+  check: (result) => assert.ok(reported(result, 'ran') === count || notesOf(result).length, 'it lost children in silence'),
+});
+
 const stoppedAt = (limit) => ({ guilty: true, check: (result) => assertStopped(result, limit) });
 
-/** By tool. `share` is in 10,000, and `echo` has the rest. `rules` are the tool's in the policy. */
+/** By tool. `share` is in 10,000, and `echo` has the rest. `rules` are the tool's in the policy. With `ends`,
+ * the call's end kills its processes. */
 export const KINDS = {
   counted: { share: 100, rules: { limits: [{ counter: 'calls', window: 'day', max: 1e9 }] }, check: assertPassed },
   denied: { share: 50, rules: { action: 'deny' }, check: assertDenied },
@@ -30,12 +38,15 @@ export const KINDS = {
     share: 5,
     command: `${forever} escape >/dev/null 2>&1`,
     rules: { resources: { on_return: 'kill' } },
+    ends: true,
     check: assertPassed,
   },
   storm: { share: 10, command: `${forever} fork 12`, rules: { resources: { processes: 4 } }, ...stoppedAt('processes') },
   hog: { share: 3, command: `${forever} allocate 16`, rules: { resources: { memory: '8MiB' } }, ...stoppedAt('memory') },
   slow: { share: 3, command: `${forever} idle`, rules: { resources: { timeout: '50ms' } }, ...stoppedAt('time') },
-  cancelled: { share: 10, command: 'exec sleep 0.3', check: assertPassed },
+  cancelled: { share: 10, command: 'exec sleep 0.3', ends: true, check: assertPassed },
+  refused: { share: 5, rules: { resources: { processes: 4, on_limit: 'refuse' } }, ...forksOrIsTold(7) },
+  crowd: { share: 0, ...forksOrIsTold(12) },
   victim: { share: 0, command: `${forever} idle`, ...stoppedAt('operator') },
   echo: { share: Infinity, check: assertPassed },
 };
@@ -43,6 +54,9 @@ export const KINDS = {
 export const POLICY = {
   tools: Object.fromEntries(Object.entries(KINDS).flatMap(([tool, { rules }]) => (rules ? [[tool, rules]] : []))),
 };
+
+/** For a session that has room for one call of `crowd`, and not for two. */
+export const CROWDED_POLICY = { resources: { session: { processes: 20 } } };
 
 /** `chance` is from 0 to 1. */
 export function pickTool(chance) {

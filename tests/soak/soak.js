@@ -5,14 +5,16 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, textOf, waitFor,
+  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, notesOf, textOf, waitFor,
 } from '../e2e/lib/index.js';
-import { KINDS, POLICY, pickTool } from './calls.js';
+import { CROWDED_POLICY, KINDS, POLICY, pickTool } from './calls.js';
 import { Client } from './client.js';
 import { assertNoSanitizerReport, openFiles, processesMarked } from './leaks.js';
+import { Record, assertNothingSilent } from './silence.js';
 
 const SESSIONS = 4;
 const LANES = 16; // calls in flight in each session
+const CROWD = 4; // calls at once in one more session, which they do not all fit
 const STALL = 90_000;
 const GROWTH = 2048; // KiB
 // A restart would hide what the daemon leaks, so the last 40% of the calls have none.
@@ -32,6 +34,7 @@ class Soak {
   #began = performance.now();
   #over = false;
   #clients = [];
+  #records = new Map();
   #mark = randomUUID();
   #restarts = 0; // odd during one
   #daemonUp;
@@ -50,15 +53,21 @@ class Soak {
   }
 
   async #call(client, tool) {
-    const { command, check } = KINDS[tool];
+    const { command, check, ends, lostForks } = KINDS[tool];
     const restarts = this.#restarts;
     const number = ++this.#sent;
     const args = command ? { command: `${command} # ${number}.` } : {};
     const { id, reply } = client.request('tools/call', { name: tool, arguments: args });
     if (tool === 'cancelled') setTimeout(() => client.cancel(id), number % 30);
+    const call = { tool, ended: ends };
+    // The gate numbers calls from 1, and the first request was `initialize`.
+    if (command) client.record.calls.set(id - 1, call);
     const answer = await reply;
     if (!answer) return this.#count(client.killed ? 'lost with a killed gate' : tool);
     try {
+      const notes = notesOf(answer.result);
+      Object.assign(call, { answeredAt: Date.now(), told: notes.length > 0 });
+      client.record.hear(notes);
       // A daemon that is away for over 5 s has calls refused, and lets a killed one's reply pass with no word of why.
       const outage = restarts % 2 || restarts !== this.#restarts || client.refused;
       const text = outage ? textOf(answer.result) : '';
@@ -70,6 +79,7 @@ class Soak {
         this.#count('refused during a restart');
         return await this.#daemonUp;
       }
+      call.lostForks = lostForks?.(answer.result);
       if (!untold) check(answer.result);
       this.#count(untold ? 'killed during a restart' : tool);
     } catch (error) {
@@ -78,16 +88,36 @@ class Soak {
     }
   }
 
-  async #open(place) {
+  async #connect(place, policy) {
+    const name = `soak-${this.#records.size}`;
     const client = new Client({
       daemon: this.daemon,
       uid: place % 2 ? NOBODY : STRANGER,
-      policy: POLICY,
+      policy,
+      flags: ['--name', name],
       server: [SOAK_SERVER],
       env: { FORKFENCE_SOAK: this.#mark },
     });
     this.#clients[place] = client;
+    client.record = new Record();
+    this.#records.set(name, client.record);
     await client.request('initialize', {}).reply;
+    return client;
+  }
+
+  async #openCrowded() {
+    const client = await this.#connect(SESSIONS, CROWDED_POLICY);
+    const rounds = async (count) => {
+      for (let round = 0; round < count && !this.#over; round++) {
+        await this.#reach(round / count);
+        await Promise.all(Array.from({ length: CROWD }, () => this.#call(client, 'crowd')));
+      }
+    };
+    client.drained = rounds(2 * this.upsets);
+  }
+
+  async #open(place) {
+    const client = await this.#connect(place, POLICY);
     const lane = async () => {
       while (this.#progress < 1 && !client.killed && !client.leaving) await this.#call(client, pickTool(this.random()));
     };
@@ -97,6 +127,7 @@ class Soak {
   async #close(client) {
     client.leaving = true;
     await client.drained;
+    client.record.leftAt = Math.min(client.record.leftAt, Date.now());
     client.child.stdin.end();
     const { status } = await client.exited;
     await client.closed;
@@ -130,7 +161,10 @@ class Soak {
   }
 
   async #replace(place, kill) {
-    if (kill) this.#clients[place].kill();
+    if (kill) {
+      this.#clients[place].record.leftAt = Date.now();
+      this.#clients[place].kill();
+    }
     await this.#close(this.#clients[place]);
     await this.#open(place);
   }
@@ -181,6 +215,7 @@ class Soak {
     await this.daemon.start();
     const daemonFiles = openFiles(this.daemon.process);
     for (let place = 0; place < SESSIONS; place++) await this.#open(place);
+    await this.#openCrowded();
     const gateFiles = openFiles(this.#clients[0].gate);
     await this.#upset();
     await Promise.all(this.#clients.map(({ drained }) => drained));
@@ -195,6 +230,7 @@ class Soak {
     assert.deepEqual(await this.daemon.list(), []);
     await this.#stopDaemon('SIGTERM');
     assert.deepEqual(this.failures, []);
+    Object.assign(this.tally, await assertNothingSilent(this.daemon.audit.path, this.#records));
     assert.ok((this.tally['unmatched after a restart'] ?? 0) <= this.#restarts / 2);
     // The sanitizer keeps what is freed, and looks for leaks itself at each exit.
     for (const who of SANITIZED ? [] : ['daemon', 'gate'])

@@ -313,6 +313,7 @@ void call_note(struct call *call, char *text)
     if (!call->notes)
         call->notes = cJSON_CreateArray();
     notes_add(call->notes, text);
+    (void)handover_save_call(call);
     free(text);
 }
 

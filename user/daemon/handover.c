@@ -4,6 +4,7 @@
 
 #include "control/fields.h"
 #include "daemon/agent.h"
+#include "daemon/notes.h"
 #include "daemon/seizure.h"
 #include "probe/memo.h"
 #include "util/text.h"
@@ -11,6 +12,7 @@
 enum {
     LONGEST_TEXT = 96, /* of a name: the gate sends it whole when it resumes */
     LONGEST_STOP = 480,
+    LONGEST_NOTE = 320,
 };
 
 static void add_cut(cJSON *memo, const char *name, const char *text, size_t most)
@@ -18,6 +20,29 @@ static void add_cut(cJSON *memo, const char *name, const char *text, size_t most
     CLEANUP(freep) char *cut = text ? memory_copy_n(text, strnlen(text, most)) : NULL;
 
     fields_add_text(memo, name, cut);
+}
+
+/* A memo has room only for the newest of the notes that wait. */
+static void save_notes(cJSON *memo, const cJSON *notes)
+{
+    int count = cJSON_GetArraySize(notes);
+
+    if (!count)
+        return;
+    add_cut(memo, "note", cJSON_GetArrayItem(notes, count - 1)->valuestring, LONGEST_NOTE);
+    fields_add_flag(memo, "more_notes", count > 1);
+}
+
+static cJSON *load_notes(const cJSON *memo)
+{
+    const char *note = fields_text(memo, "note");
+    cJSON *notes = note ? cJSON_CreateArray() : NULL;
+
+    if (note && fields_flag(memo, "more_notes"))
+        notes_add(notes, NOTES_LEFT_OUT);
+    if (note)
+        notes_add(notes, note);
+    return notes;
 }
 
 static cJSON *memo_new(const struct session *session, int64_t call, const struct budget *budget)
@@ -74,6 +99,7 @@ int handover_save_session(const struct session *session)
     }
     if (session->agent)
         fields_add(memo, "agent", resources_to_json(&session->agent->loosest));
+    save_notes(memo, session->notes);
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
     fields_add_flag(memo, "closed", session->phase == SESSION_CLOSED);
@@ -110,6 +136,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     load_resources(memo, "resources", &session->wanted);
     load_resources(memo, "stated", &session->stated);
     session->observe = fields_flag(memo, "observe");
+    session->notes = load_notes(memo);
     session->started = fields_flag(memo, "started");
     if (fields_get(memo, "seized")) {
         session->seizure = memory_new(1, sizeof(*session->seizure));
@@ -143,6 +170,7 @@ int handover_save_call(struct call *call)
 
     add_cut(memo, "tool", call->tool, LONGEST_TEXT);
     add_cut(memo, "stopped", call->stopped, LONGEST_STOP);
+    save_notes(memo, call->outcome ? NULL : call->notes);
     fields_add_integer(memo, "party", call->party);
     fields_add_text(memo, "outcome", call->outcome);
     fields_add(memo, "resources", resources_to_json(&call->allowance.resources));
@@ -181,6 +209,7 @@ struct call *handover_load_call(struct session *session, const cJSON *memo)
     call->last_epoch = (uint32_t)fields_integer(memo, "last_epoch", 0);
     call->started = fields_integer(memo, "started", 0);
     call->stopped = stopped ? memory_copy(stopped) : NULL;
+    call->notes = load_notes(memo);
     call->outcome = outcome ? call_outcome(outcome) : NULL;
     call->ended = fields_flag(memo, "ended");
     call->logged = fields_flag(memo, "logged");

@@ -16,8 +16,7 @@ void notes_add(cJSON *notes, const char *text)
     }
     if (cJSON_GetArraySize(notes) == MAX_NOTES) {
         cJSON_DeleteItemFromArray(notes, 0);
-        cJSON_ReplaceItemInArray(notes, 0,
-                                 cJSON_CreateString("forkfence: some earlier notes were left out."));
+        cJSON_ReplaceItemInArray(notes, 0, cJSON_CreateString(NOTES_LEFT_OUT));
     }
     cJSON_AddItemToArray(notes, cJSON_CreateString(text));
 }

@@ -3,6 +3,8 @@
 
 #include "control/fields.h"
 
+#define NOTES_LEFT_OUT "forkfence: some earlier notes were left out."
+
 /* Adds a copy of `text` to an array, unless it is there already. In a full one the oldest make room, and a
  * first note says so. */
 void notes_add(cJSON *notes, const char *text);

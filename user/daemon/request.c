@@ -258,7 +258,12 @@ static void send_fate(struct peer *peer, int64_t number, const struct call *call
         move_notes(peer->session->speaker ? peer->session->speaker->notes : NULL, notes);
         move_notes(peer->session->notes, notes);
     }
+
+    bool told = call && notes->child;
+
     channel_send(peer->channel, fate);
+    if (told)
+        (void)handover_save_session(peer->session);
 }
 
 /* The reply has gone, so whatever came up meanwhile is for the next one. */

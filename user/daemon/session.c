@@ -271,6 +271,8 @@ void session_note_party(struct session *session, int64_t party, char *text)
 
     if (notes)
         notes_add(notes, text);
+    if (!party)
+        (void)handover_save_session(session);
     free(text);
 }
 

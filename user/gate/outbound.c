@@ -111,8 +111,9 @@ static void edit_tool_result(struct match *match)
         request_add_blocks(request, &blocks);
         reply_add_noted(&match->edited, &match->reply, &blocks,
                         output_schemas_allow_notes(schemas, tool, &match->reply));
+    } else {
+        output_schemas_read_result(schemas, &match->reply);
     }
-    output_schemas_read_result(schemas, &match->reply);
 }
 
 static void edit_snapshot(struct gate *gate, struct match *match)

@@ -72,13 +72,13 @@ void output_schemas_read_list(struct output_schemas *schemas, const struct reply
 
 void output_schemas_read_result(struct output_schemas *schemas, const struct reply *reply)
 {
-    schemas->result_seen |= reply->structured.length > 0;
+    schemas->result_seen |= reply->structured.length && !reply_failed(reply);
 }
 
 bool output_schemas_allow_notes(const struct output_schemas *schemas, const char *tool,
                                 const struct reply *reply)
 {
-    /* Python's client fetches the list after its first result. Since 2026-07-28, whose results have a type,
+    /* Python's client fetches the list after its first success. Since 2026-07-28, whose results have a type,
      * a client may have it from a cache. */
     if (!schemas->listed)
         return schemas->result_seen && !skim_member(reply->result, "resultType").length;

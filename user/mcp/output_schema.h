@@ -10,12 +10,12 @@ struct output_schemas {
     struct table closed; /* by name, the listed tools whose schema may refuse another member */
     bool incomplete;     /* `closed` lacks some */
     bool listed;         /* a list of tools has passed */
-    bool result_seen;    /* a structured result has passed */
+    bool result_seen;    /* a structured result has passed that was no error */
 };
 
 void output_schemas_release(struct output_schemas *schemas);
 
-/* Each takes a reply on its way to the client: to `tools/list`, or to a call. */
+/* Each takes a reply on its way to the client: to `tools/list`, or to a call and unedited. */
 void output_schemas_read_list(struct output_schemas *schemas, const struct reply *reply);
 void output_schemas_read_result(struct output_schemas *schemas, const struct reply *reply);
 
