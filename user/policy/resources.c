@@ -12,6 +12,7 @@ enum {
     CALL_PROCESSES = 512,
     SESSION_PROCESSES = 2048,
     SESSION_THREADS = 16384,
+    SHUTDOWN_GRACE_MS = 2000,
     MEBIBYTE = 1 << 20,
 };
 
@@ -39,6 +40,7 @@ static const struct resource_kind {
     const struct quantity *quantity; /* NULL for an action */
     enum resource_action lenient;    /* an action's alternative to ACTION_KILL */
     bool may_be_zero;                /* elsewhere, 0 is more likely meant as "no limit" */
+    enum resource_scope narrowest;
     enum resource_scope widest;
 } kinds[RESOURCE_COUNT] = {
     [RESOURCE_PROCESSES] = {"processes", .quantity = &count, .may_be_zero = true,
@@ -53,6 +55,11 @@ static const struct resource_kind {
     [RESOURCE_ON_RETURN] = {"on_return", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_CALL},
     [RESOURCE_ON_SESSION_END] = {"on_session_end", .lenient = ACTION_KEEP, .widest = RESOURCE_SCOPE_SESSION},
     [RESOURCE_CONCURRENT_CALLS] = {"concurrent_calls", .quantity = &count, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_REPLY_TIMEOUT] = {"reply_timeout", .quantity = &duration, .widest = RESOURCE_SCOPE_CALL},
+    [RESOURCE_IDLE_TIMEOUT] = {"idle_timeout", .quantity = &duration, .narrowest = RESOURCE_SCOPE_SESSION,
+                               .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_SHUTDOWN_GRACE] = {"shutdown_grace", .quantity = &duration, .may_be_zero = true,
+                                 .narrowest = RESOURCE_SCOPE_SESSION, .widest = RESOURCE_SCOPE_SESSION},
 };
 
 const char *resource_name(enum resource resource)
@@ -62,7 +69,34 @@ const char *resource_name(enum resource resource)
 
 bool resource_fits(enum resource resource, enum resource_scope scope)
 {
-    return scope <= kinds[resource].widest;
+    return scope >= kinds[resource].narrowest && scope <= kinds[resource].widest;
+}
+
+int resource_check_scope(enum resource resource, enum resource_scope scope, struct error *error)
+{
+    static const char *const advice[] = {
+        [RESOURCE_SCOPE_CALL] = "means nothing for a call; put it in resources.session or --session-limit",
+        [RESOURCE_SCOPE_SESSION] =
+            "means nothing for a session; put it in resources.call, a tool's \"resources\" or --limit",
+        [RESOURCE_SCOPE_HOST] =
+            "cannot be set for the host, which takes processes, threads, spawn_rate, memory and on_limit",
+    };
+
+    if (resource_fits(resource, scope))
+        return 0;
+    return error_set(error, -EINVAL, "\"%s\" %s", kinds[resource].name, advice[scope]);
+}
+
+bool resource_is_duration(enum resource resource)
+{
+    return kinds[resource].quantity == &duration;
+}
+
+void resources_list_names(uint32_t set, struct buffer *out)
+{
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
+        if (set & 1U << i)
+            buffer_add_format(out, "%s%s", kinds[i].name, set >> i > 1 ? ", " : "");
 }
 
 int resource_find(const char *name, struct error *error)
@@ -157,6 +191,7 @@ struct resources resources_default_session(const struct machine *machine)
 
     resources_set(&resources, RESOURCE_PROCESSES, MIN(SESSION_PROCESSES, machine->pids_max / 2));
     resources_set(&resources, RESOURCE_THREADS, SESSION_THREADS);
+    resources_set(&resources, RESOURCE_SHUTDOWN_GRACE, SHUTDOWN_GRACE_MS);
     /* In whole mebibytes, because agents and people read this figure. */
     if (machine->memory != RESOURCE_UNLIMITED)
         resources_set(&resources, RESOURCE_MEMORY, memory > MEBIBYTE ? memory - memory % MEBIBYTE : memory);
@@ -196,6 +231,16 @@ int resources_parse_list(struct resources *resources, const char *list, struct e
     }
     resources_overlay(resources, &listed);
     return 0;
+}
+
+int resources_parse_option(struct resources *resources, const char *list, enum resource_scope scope,
+                           struct error *error)
+{
+    int r = resources_parse_list(resources, list, error);
+
+    for (enum resource i = 0; r == 0 && i < RESOURCE_COUNT; i++)
+        r = resources_has(resources, i) ? resource_check_scope(i, scope, error) : 0;
+    return r;
 }
 
 cJSON *resources_to_json(const struct resources *resources)

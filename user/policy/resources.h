@@ -1,4 +1,4 @@
-/* Resource limits: the values of a policy's `resources` sections and of --limit. */
+/* Resource limits: the values of a policy's `resources` sections and of --limit and --session-limit. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -10,6 +10,7 @@
 
 #define RESOURCE_UNLIMITED UINT64_MAX
 
+/* A new one goes last, because a pinned memo holds a bit for each. */
 enum resource {
     RESOURCE_PROCESSES,
     RESOURCE_THREADS,
@@ -22,7 +23,16 @@ enum resource {
     RESOURCE_ON_RETURN,        /* ACTION_KEEP or ACTION_KILL */
     RESOURCE_ON_SESSION_END,   /* ACTION_KILL or ACTION_KEEP */
     RESOURCE_CONCURRENT_CALLS, /* the gate enforces it */
+    RESOURCE_REPLY_TIMEOUT,    /* milliseconds */
+    RESOURCE_IDLE_TIMEOUT,     /* milliseconds; the gate enforces it */
+    RESOURCE_SHUTDOWN_GRACE,   /* milliseconds; the gate enforces it */
     RESOURCE_COUNT,
+};
+
+/* Sets of resources, as in `given`. */
+enum {
+    RESOURCES_OF_STDIO = 1U << RESOURCE_IDLE_TIMEOUT | 1U << RESOURCE_SHUTDOWN_GRACE,
+    RESOURCES_WITHOUT_PROBE = RESOURCES_OF_STDIO | 1U << RESOURCE_CONCURRENT_CALLS,
 };
 
 /* Ordered from strict to loose, as amounts are, so that the smaller value is always the stricter. */
@@ -32,7 +42,7 @@ enum resource_action {
     ACTION_KEEP,
 };
 
-/* From narrow to wide. A resource that fits one scope fits the narrower ones. */
+/* From narrow to wide. */
 enum resource_scope {
     RESOURCE_SCOPE_CALL,
     RESOURCE_SCOPE_SESSION,
@@ -83,6 +93,11 @@ int resource_find(const char *name, struct error *error);
 /* Reads a value as a policy would spell it. The error names the key and what it takes. */
 int resource_parse(enum resource resource, const char *text, uint64_t *value, struct error *error);
 bool resource_fits(enum resource resource, enum resource_scope scope);
+/* The same, with an error that says where the key belongs. */
+int resource_check_scope(enum resource resource, enum resource_scope scope, struct error *error);
+bool resource_is_duration(enum resource resource);
+/* Appends the keys of a set of resources, with commas between them. */
+void resources_list_names(uint32_t set, struct buffer *out);
 
 /* Every value that `over` has replaces that of `base`. */
 void resources_overlay(struct resources *base, const struct resources *over);
@@ -93,8 +108,11 @@ void resources_clamp(struct resources *base, const struct resources *ceiling);
 struct resources resources_default_call(void);
 struct resources resources_default_session(const struct machine *machine);
 
-/* Reads the argument of --limit, "processes=200,memory=2Gi", over what `resources` already has. */
+/* Reads a list such as "processes=200,memory=2Gi" over what `resources` already has. */
 int resources_parse_list(struct resources *resources, const char *list, struct error *error);
+/* The same for --limit or --session-limit, which refuses the keys of other scopes. */
+int resources_parse_option(struct resources *resources, const char *list, enum resource_scope scope,
+                           struct error *error);
 
 /* The form that the control socket carries: {"processes": 32, "memory": -1, "on_limit": 1}, in the units
  * above, with -1 for unlimited. A NULL object reads as empty; an unknown key or a bad value is an error. */
