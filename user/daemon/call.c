@@ -13,7 +13,7 @@
 #include "daemon/peer.h"
 #include "daemon/reaper.h"
 #include "daemon/record.h"
-#include "daemon/watch.h"
+#include "daemon/timeout.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -28,26 +28,6 @@ void call_format_id(const struct session *session, int64_t number, char id[stati
 {
     (void)snprintf(id, CALL_ID_SIZE, "%s-%" PRId64, session->id, number);
 }
-
-static void expire(struct call *call)
-{
-    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->allowance);
-
-    watch_catch_up(call->session->daemon);
-
-    bool running = !call->outcome || call->live_jobs;
-
-    if (!allowance_enforces(&call->allowance, RESOURCE_TIMEOUT)) {
-        if (running)
-            record_limit(call->session, call, NULL, &breach, "observe");
-    } else if (running) {
-        call_stop(call, &breach);
-    } else {
-        job_stop_orphans(call, &breach);
-    }
-}
-
-DEFINE_CALLBACK(on_timeout, expire)
 
 struct budget *call_budget(struct call *call)
 {
@@ -103,16 +83,13 @@ static void count_in_flight(struct session *session, ssize_t change)
 void call_enlist(struct call *call)
 {
     struct session *session = call->session;
-    uint64_t timeout = allowance_value(&call->allowance, RESOURCE_TIMEOUT);
 
     TAILQ_INSERT_TAIL(call->outcome ? &session->retiring : &session->in_flight, call, link);
     count_in_flight(session, !call->outcome);
     if (call->outcome && !call->logged)
         TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
-    if (session->budget && timeout != RESOURCE_UNLIMITED) {
-        call->timeout = daemon_timer(session->daemon, on_timeout, call);
-        daemon_set_deadline(call->timeout, call->started, timeout);
-    }
+    if (session->budget)
+        timeouts_start(call);
 }
 
 /* The memos are shared, so one user must not take them all. A session's first few calls are always free. */
@@ -174,6 +151,7 @@ static void call_free(struct call *call, struct call_list *list)
     handover_forget_call(call);
     budget_free(call->session->daemon->probe, call->budget);
     daemon_event_free(call->timeout);
+    daemon_event_free(call->reply_timeout);
     daemon_event_free(call->patience);
     match_words_release(&call->words);
     cJSON_Delete(call->notes);

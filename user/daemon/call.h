@@ -37,6 +37,7 @@ struct call {
     cJSON *notes;
     char *last_command;
     struct event *timeout;
+    struct event *reply_timeout;
     struct event *patience; /* for a call that no reply will end */
 
     /* Only while the intake names it or it has jobs. */
@@ -73,7 +74,8 @@ int call_admit(struct session *session, const struct call_request *request, stru
                struct error *error);
 /* Undoes call_admit(), for a call that was never forwarded. */
 void call_withdraw(struct call *call);
-/* The steps of call_admit() that adoption also takes: the second puts it on the lists and starts its timeout.
+/* The steps of call_admit() that adoption also takes: the second puts it on the lists and starts its
+ * timeouts.
  */
 struct call *call_new(struct session *session, int64_t number, const char *tool);
 void call_enlist(struct call *call);

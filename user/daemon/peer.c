@@ -7,6 +7,7 @@
 #include "control/fields.h"
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
+#include "daemon/closing.h"
 #include "daemon/estate.h"
 #include "daemon/excerpt.h"
 #include "daemon/request.h"
@@ -118,7 +119,7 @@ void peer_free(struct peer *peer)
     if (peer->session) {
         peer->session->peer = NULL;
         if (!estate_begin(peer->session))
-            session_terminate(peer->session);
+            closing_lose_gate(peer->session);
     }
     TAILQ_REMOVE(&peer->daemon->peers, peer, link);
     channel_free(peer->channel);

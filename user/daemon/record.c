@@ -67,6 +67,7 @@ void record_session_end(struct session *session, int64_t kept)
     if (!record)
         return;
     fields_add_integer(record, "reaped", session->reaped);
+    fields_add_integer(record, "killed", session->killed);
     fields_add_integer(record, "kept", kept);
     commit(session, record);
 }
@@ -174,6 +175,9 @@ void record_call_end(const struct call *call)
     fields_add_text(record, "call", call->id);
     fields_add_text(record, "outcome", call->stopped ? "stopped" : call->outcome);
     fields_add_integer(record, "duration_ms", clock_monotonic() - call->started);
+    /* A daemon that adopts an answered call does not know when its reply came. */
+    if (call->answered)
+        fields_add_integer(record, "reply_ms", call->answered - call->started);
     fields_add_integer(record, "peak_processes", peak_of(call, METER_PROCESSES));
     fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
     fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
@@ -267,7 +271,6 @@ void record_limit(const struct session *session, const struct call *call, const 
                   const struct breach *breach, const char *action)
 {
     cJSON *record = begin(session, "limit");
-    bool is_time = breach->resource == RESOURCE_CPU_TIME || breach->resource == RESOURCE_TIMEOUT;
 
     stops_add_breach(session, call, breach, action);
     if (!record)
@@ -276,7 +279,7 @@ void record_limit(const struct session *session, const struct call *call, const 
     fields_add_text(record, "limit", resource_name(breach->resource));
     if (breach->max == RESOURCE_UNLIMITED)
         fields_add_text(record, "max", NULL);
-    else if (is_time)
+    else if (resource_is_duration(breach->resource))
         fields_add(record, "max", cJSON_CreateNumber((double)breach->max / 1000));
     else
         fields_add_integer(record, "max", (int64_t)breach->max);

@@ -23,6 +23,7 @@
 #include "daemon/sandboxes.h"
 #include "daemon/seizure.h"
 #include "daemon/stops.h"
+#include "daemon/timeout.h"
 #include "daemon/watch.h"
 #include "util/discard.h"
 #include "util/procfs.h"
@@ -124,6 +125,7 @@ static int on_resume(struct peer *peer, const cJSON *message, struct error *erro
     if (session->agent)
         return r ?: agent_on_rules(peer, message, error);
     adoption_reconcile(session, fields_get(message, "calls"));
+    timeouts_resume(session);
     return r;
 }
 
@@ -176,9 +178,22 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
     return 0;
 }
 
+/* Logs a limit of the session that its gate enforces, if the message has the member that gives its value. */
+static void record_gate_limit(const struct session *session, const cJSON *message, const char *member,
+                              enum resource resource)
+{
+    int64_t max = fields_integer(message, member, -1);
+    struct breach breach = {
+        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = (uint64_t)max};
+
+    if (session && session->phase == SESSION_OPEN && max >= 0)
+        record_limit(session, NULL, NULL, &breach, fields_flag(message, "observed") ? "observe" : "kill");
+}
+
 static int on_idle(struct peer *peer, const cJSON *message, struct error *error)
 {
-    (void)message, (void)error;
+    (void)error;
+    record_gate_limit(peer->session, message, "timeout_ms", RESOURCE_IDLE_TIMEOUT);
     if (peer->session && peer->session->budget) {
         watch_catch_up(peer->daemon);
         turn_close(peer->session);
@@ -307,7 +322,8 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 
 static int on_close(struct peer *peer, const cJSON *message, struct error *error)
 {
-    (void)message, (void)error;
+    (void)error;
+    record_gate_limit(peer->session, message, "grace_ms", RESOURCE_SHUTDOWN_GRACE);
     /* An agent's last commands become calls only while the session is open. */
     if (peer->session && peer->session->agent)
         watch_catch_up(peer->daemon);

@@ -285,13 +285,14 @@ void session_terminate(struct session *session)
 {
     if (session->phase == SESSION_OPEN)
         closing_begin(session);
+    closing_end_grace(session);
 }
 
 void session_stop(struct session *session, const struct breach *breach, const char *last_command)
 {
     bool enforced = allowance_enforces(&session->allowance, breach->resource) || breach->level == BREACH_HOST;
 
-    if (session->phase != SESSION_OPEN)
+    if (session->phase != SESSION_OPEN && !session->in_grace)
         return;
     if (!enforced || !session->in_flight_count)
         record_limit(session, NULL, NULL, breach, enforced ? "kill" : "observe");
@@ -339,6 +340,8 @@ void session_settle(struct session *session)
         call_collect(session);
     sampler_wake(session);
     sorter_wake(session);
+    if (session->in_grace && !closing_server_runs(session))
+        closing_end_grace(session);
     if (session->phase > SESSION_ENDING && closing_settle(session))
         session_free(session);
 }

@@ -44,12 +44,15 @@ struct session {
     struct caller gate; /* holds a pidfd only while an adopted session waits for its gate */
     struct event *gate_exit;
     enum session_phase phase;
-    bool started;    /* session.start is in the log */
-    uint32_t output; /* the inode of the server's stdout */
+    bool in_grace; /* while ENDING: its gate has died, and its server has time to exit by itself */
+    struct breach grace_limit; /* the limit that ends that time */
+    bool started;              /* session.start is in the log */
+    uint32_t output;           /* the inode of the server's stdout */
     bool counts_cpu;
     bool warned_of_cpus;
     int64_t reaped;
-    cJSON *notes; /* for its next tool result */
+    int64_t killed; /* processes that outlasted SIGTERM */
+    cJSON *notes;   /* for its next tool result */
     struct event *timer;
     struct table parties;    /* by number */
     struct party *speaker;   /* of the message that is being handled, or NULL */

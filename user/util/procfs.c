@@ -64,6 +64,14 @@ pid_t procfs_pidfd_pid(int pidfd)
     return r < 0 ? r : number > 0 ? (pid_t)number : -ESRCH;
 }
 
+int64_t procfs_fd_inode(pid_t pid, int fd)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/fdinfo/%d", pid, fd);
+    long long number = 0;
+
+    return read_labelled(path, "\nino:", &number) ?: number;
+}
+
 void procfs_command(pid_t pid, size_t most, struct buffer *out)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/cmdline", pid);

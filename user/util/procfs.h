@@ -28,6 +28,8 @@ int procfs_stat(pid_t pid, struct procfs_stat *stat);
 int procfs_uid(pid_t pid, uid_t *uid);
 /* The pid behind a pidfd, or a negative errno if it is none, is gone, or lies in another namespace. */
 pid_t procfs_pidfd_pid(int pidfd);
+/* The inode behind one of its descriptors, or a negative errno. */
+int64_t procfs_fd_inode(pid_t pid, int fd);
 /* Appends the start of its arguments, each ended by a NUL. It waits for the process's own mmap(). */
 void procfs_command(pid_t pid, size_t most, struct buffer *out);
 /* The same as a list. False for a process that has exited, or is part of the kernel. Zero `argv` first. */
