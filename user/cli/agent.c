@@ -37,8 +37,9 @@ static bool is_stricter_than_others(const struct session_options *options, const
     struct resources others = resources_default_call();
 
     resources_overlay(&others, &stated);
-    for (enum resource resource = 0; resource < RESOURCE_CONCURRENT_CALLS; resource++) {
-        if (resources_has(&own, resource) && own.value[resource] < others.value[resource])
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (resource != RESOURCE_CONCURRENT_CALLS && resources_has(&own, resource) &&
+            own.value[resource] < others.value[resource])
             return true;
     }
     return false;
@@ -132,7 +133,16 @@ int command_agent(int argc, char **argv)
     if (options.session.no_probe || options.session.notify)
         return flags_refuse(argv[0], "%s is for call rules, which cannot apply to an agent's commands",
                             options.session.no_probe ? "--no-probe" : "--notify");
-    warn_of_call_rules(options.session.policy, &options.session.limits, options.policy_path ?: "--limit");
+
+    struct resources limits = options.session.limits;
+
+    resources_clamp(&limits, &options.session.session_limits);
+    warn_of_call_rules(options.session.policy, &limits,
+                       options.policy_path
+                           ?: options.session.limits.given ? "--limit"
+                                                           : "--session-limit");
+    options_set_unenforced(&options.session, RESOURCES_OF_STDIO,
+                           "forkfence does not see or close an agent's input");
     warn_of_strict_tools(&options.session);
     if (session_open(&session, &options.session))
         run_agent(&session, through, &repeat);

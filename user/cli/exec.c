@@ -74,6 +74,8 @@ int command_exec(int argc, char **argv)
 
     if (!options_parse(&options, &syntax, argc, argv, &status))
         return status;
+    options_set_unenforced(&options.session, 1U << RESOURCE_SHUTDOWN_GRACE,
+                           "exec does not close its command's input");
 
     bool refused = session_open(&session, &options.session) && run_call(&session, options.tool);
 

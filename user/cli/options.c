@@ -3,9 +3,18 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 
-static int take_limits(void *limits, const char *list, struct error *error)
+static int take_limits(void *context, const char *list, struct error *error)
 {
-    return resources_parse_list(limits, list, error);
+    struct session_options *session = context;
+
+    return resources_parse_option(&session->limits, list, RESOURCE_SCOPE_CALL, error);
+}
+
+static int take_session_limits(void *context, const char *list, struct error *error)
+{
+    struct session_options *session = context;
+
+    return resources_parse_option(&session->session_limits, list, RESOURCE_SCOPE_SESSION, error);
 }
 
 /* The name of one that was given, or NULL. */
@@ -38,6 +47,8 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"policy", "FILE", "Without one, every call is allowed under default limits",
          .given = &options->policy_path},
         {"limit", "LIST", "For each call, over the policy: processes=200,memory=2Gi", .take = take_limits},
+        {"session-limit", "LIST", "The same for the server and all its calls together",
+         .take = take_session_limits},
         {"name", "NAME", "The server's name (default: after its command)", .given = &session->name},
         {"grant", "NAME", "Who is calling (default: the user's name)", .given = &session->grant},
         {"observe", NULL, "Decide and log, but deny and kill nothing", .given = &observe},
@@ -72,7 +83,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         .fewest = !syntax->takes_pid && !syntax->may_lack_command,
         .most = syntax->takes_pid ? 1 : -1,
         .missing = "the command is missing after --",
-        .context = &session->limits,
+        .context = session,
     };
 
     session->command = flags_parse(&whole, argc, argv, status);
@@ -93,17 +104,28 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     return false;
 }
 
+static uint32_t resources_given(const struct session_options *options)
+{
+    return policy_resources_given(options->policy) | options->limits.given | options->session_limits.given;
+}
+
 void options_warn_of_no_limits(const struct session_options *options, const char *cause)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
-    struct resources set = {.given = policy_resources_given(options->policy) | options->limits.given};
 
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (resources_has(&set, resource) && resource != RESOURCE_CONCURRENT_CALLS)
-            buffer_add_format(&names, "%s%s",
-                              names.length ? ", " : "; not enforced: ", resource_name(resource));
-    }
-    log_notice("%s: resource limits are off, and only call rules apply%s", cause, buffer_text(&names));
+    resources_list_names(resources_given(options) & ~RESOURCES_WITHOUT_PROBE, &names);
+    log_notice("%s: resource limits are off, and only call rules apply%s%s", cause,
+               names.length ? "; not enforced: " : "", buffer_text(&names));
+}
+
+void options_set_unenforced(struct session_options *options, uint32_t set, const char *cause)
+{
+    CLEANUP(buffer_release) struct buffer names = {0};
+
+    options->unenforced |= set;
+    resources_list_names(resources_given(options) & set, &names);
+    if (names.length)
+        log_notice("%s; not enforced: %s", cause, names.data);
 }
 
 bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,

@@ -25,4 +25,7 @@ bool options_parse(struct options *options, const struct options_syntax *syntax,
                    int *status);
 /* Says that resource limits are off because of `cause`, and names those that were asked for. */
 void options_warn_of_no_limits(const struct session_options *options, const char *cause);
+/* Turns off a set of the session's resources that this command cannot enforce, and names those that were
+ * asked for. */
+void options_set_unenforced(struct session_options *options, uint32_t set, const char *cause);
 void options_release(struct options *options);

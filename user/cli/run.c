@@ -34,6 +34,9 @@ int command_run(int argc, char **argv)
         status = upstream_set_remote(&options.session, "run", &destination, words);
     if (status)
         return status;
+    if (upstream.url)
+        options_set_unenforced(&options.session, 1U << RESOURCE_SHUTDOWN_GRACE,
+                               "the upstream has no input to close");
 
     bool open = session_open(&session, &options.session);
 

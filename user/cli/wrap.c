@@ -9,13 +9,33 @@
 #include "wrap/file.h"
 #include "wrap/plan.h"
 
-static int take_limits(void *context, const char *list, struct error *error)
-{
-    struct buffer *all = context;
-    struct resources checked = {0};
+/* The lists of each option, joined into one. */
+struct limits {
+    struct buffer call;
+    struct buffer session;
+};
 
+static void limits_release(struct limits *limits)
+{
+    buffer_release(&limits->call);
+    buffer_release(&limits->session);
+}
+
+/* The whole is checked, because the gate would refuse a key that it has twice. */
+static int add_list(struct buffer *all, const char *list, enum resource_scope scope, struct error *error)
+{
     buffer_add_format(all, "%s%s", all->length ? "," : "", list);
-    return resources_parse_list(&checked, list, error);
+    return resources_parse_option(&(struct resources){0}, all->data, scope, error);
+}
+
+static int take_limits(void *limits, const char *list, struct error *error)
+{
+    return add_list(&((struct limits *)limits)->call, list, RESOURCE_SCOPE_CALL, error);
+}
+
+static int take_session_limits(void *limits, const char *list, struct error *error)
+{
+    return add_list(&((struct limits *)limits)->session, list, RESOURCE_SCOPE_SESSION, error);
 }
 
 static int check_spellable(const char *path, struct error *error)
@@ -98,7 +118,8 @@ static int rewrite(const char *path, const struct wrapping *wrapping, bool write
 
 int command_wrap(int argc, char **argv)
 {
-    CLEANUP(buffer_release) struct buffer limits = {0};
+    CLEANUP(limits_release) struct limits limits = {0};
+    const char *observe = NULL;
     const char *policy = NULL;
     const char *write = NULL;
     const char *undo = NULL;
@@ -107,6 +128,9 @@ int command_wrap(int argc, char **argv)
         {"undo", NULL, "Take the gate away again", .given = &undo},
         {"policy", "FILE", "The policy of each server", .given = &policy},
         {"limit", "LIST", "For each call, over the policy: processes=200,memory=2Gi", .take = take_limits},
+        {"session-limit", "LIST", "The same for each server and all its calls together",
+         .take = take_session_limits},
+        {"observe", NULL, "Have each gate decide and log, but deny and kill nothing", .given = &observe},
         {0},
     };
     const struct syntax syntax = {
@@ -124,13 +148,13 @@ int command_wrap(int argc, char **argv)
 
     if (!operands)
         return status;
-    if (undo && (policy || limits.length))
-        return flags_refuse(argv[0], "--undo cannot go with --policy or --limit");
+    if (undo && (policy || limits.call.length || limits.session.length || observe))
+        return flags_refuse(argv[0], "--undo cannot go with --policy, --limit, --session-limit or --observe");
 
     /* In full, because a desktop client has not the PATH of a shell. */
     CLEANUP(freep) char *program = realpath("/proc/self/exe", NULL);
     CLEANUP(freep) char *absolute = NULL;
-    const char *options[5] = {0};
+    const char *options[8] = {0};
     const char **option = options;
     struct error error;
 
@@ -142,9 +166,15 @@ int command_wrap(int argc, char **argv)
         *option++ = "--policy";
         *option++ = absolute;
     }
-    if (limits.length) {
+    if (limits.call.length) {
         *option++ = "--limit";
-        *option = limits.data;
+        *option++ = limits.call.data;
     }
+    if (limits.session.length) {
+        *option++ = "--session-limit";
+        *option++ = limits.session.data;
+    }
+    if (observe)
+        *option = "--observe";
     return rewrite(operands[0], &(struct wrapping){program, options, undo}, write);
 }

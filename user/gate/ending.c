@@ -15,17 +15,14 @@ enum {
 
 static bool keeps_jobs(const struct session *session)
 {
-    struct resources resources = policy_session_resources(session->options->policy);
+    struct resources resources = session->resources;
+    struct resources ceiling = session_ceiling_resources(session);
 
     resources_overlay(&resources, &session->options->limits);
     if (session->options->observe)
         resources_set(&resources, RESOURCE_ON_SESSION_END, ACTION_KEEP);
-    if (session->calls.ceiling) {
-        struct resources ceiling = policy_session_resources(session->calls.ceiling->policy);
-
-        if (resources_has(&resources, RESOURCE_ON_SESSION_END))
-            resources_clamp(&resources, &ceiling);
-    }
+    if (resources_has(&resources, RESOURCE_ON_SESSION_END))
+        resources_clamp(&resources, &ceiling);
     return resources_has(&resources, RESOURCE_ON_SESSION_END) &&
            resources.value[RESOURCE_ON_SESSION_END] == ACTION_KEEP;
 }
@@ -51,6 +48,10 @@ static void sweep(struct session *session, int64_t now)
     int64_t elapsed = now - session->sweep_start;
     int left = signal_processes(session, first ? SIGTERM : elapsed < TERM_PATIENCE ? 0 : SIGKILL);
 
+    if (left && elapsed >= TERM_PATIENCE && !session->sweep_killed) {
+        session->sweep_killed = true;
+        log_notice("killed what still ran %d s after SIGTERM", TERM_PATIENCE / 1000);
+    }
     session->swept = !left || elapsed > TERM_PATIENCE + KILL_PATIENCE;
     if (left && session->swept)
         session_fail(session, "%d of the session's processes could not be killed", left);
@@ -126,7 +127,11 @@ void ending_begin(struct session *session)
 {
     session->close_timer = evtimer_new(session->base, on_close_timer, session);
     if (link_connect(session->calls.link)) {
-        link_ask(session->calls.link, fields_new("close"), on_closed, session);
+        cJSON *message = fields_new("close");
+
+        if (session->grace.ran_out)
+            fields_add_integer(message, "grace_ms", (int64_t)session->grace.length_ms);
+        link_ask(session->calls.link, message, on_closed, session);
         ending_check(session);
     } else {
         link_hang_up(session->calls.link);

@@ -1,5 +1,7 @@
 #include "gate/feed.h"
 
+#include <poll.h>
+
 #include "util/clock.h"
 
 enum {
@@ -53,6 +55,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 int feed_init(struct feed *feed, struct session *session, int fd)
 {
     *feed = (struct feed){.session = session, .timer = evtimer_new(session->base, on_timer, feed)};
+    session->grace.input = &feed->writer;
     return writer_init(&feed->writer, session->base, fd);
 }
 
@@ -64,6 +67,19 @@ void feed_release(struct feed *feed)
     buffer_release(&feed->held);
     if (feed->timer)
         event_free(feed->timer);
+}
+
+void feed_warn_of_launcher(const struct feed *feed, int output_fd)
+{
+    bool output_is_held = poll(&(struct pollfd){.fd = output_fd}, 1, 0) == 0;
+
+    if (feed->session->child.status || !(output_is_held || feed_is_starting(feed)))
+        return;
+    log_notice("%s exited with 0 %s, and that ends the session. If it is a launcher, have it exec the server "
+               "or wait for it",
+               feed->session->options->command[0],
+               output_is_held ? "while a process that it started still had its stdout"
+                              : "before it sent any message");
 }
 
 void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_call)

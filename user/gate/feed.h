@@ -26,6 +26,10 @@ void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_ca
 /* The server has shown that it is up. */
 void feed_set_ready(struct feed *feed);
 
+/* For a command that has exited while its session was in use: says so on stderr, if it looks like a launcher
+ * that left the server in the background. `output_fd` is the gate's end of its stdout. */
+void feed_warn_of_launcher(const struct feed *feed, int output_fd);
+
 static inline bool feed_is_starting(const struct feed *feed)
 {
     return feed->state == FEED_STARTING || feed->state == FEED_PROBING;

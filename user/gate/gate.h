@@ -33,6 +33,12 @@ struct gate {
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
+
+    /* See stray.h. */
+    bool server_has_replied;
+    bool reply_is_torn; /* a reply has broken off before its id */
+    bool told_of_server_framing;
+    bool told_of_client_framing;
 };
 
 void gate_init(struct gate *gate, struct party *party);

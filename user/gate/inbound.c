@@ -188,6 +188,14 @@ void gate_from_client(struct gate *gate, struct route *route, const char *bytes,
     size_t count;
     int code = message_scan(bytes, length, &value, &count, &error);
 
+    turnstile_note_activity(&gate->calls->turnstile);
+    if (code && message_is_length_header(bytes, length)) {
+        error_set(&error, code, "the client " MESSAGE_FRAMING_CAUSE);
+        /* Such a client cannot read the refusal. */
+        if (!gate->told_of_client_framing)
+            log_notice("%s", error.text);
+        gate->told_of_client_framing = true;
+    }
     if (code) {
         CLEANUP(buffer_release) struct buffer answer = {0};
 

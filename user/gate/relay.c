@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "gate/client.h"
 #include "gate/feed.h"
 #include "gate/gate.h"
 #include "gate/reader.h"
@@ -13,7 +14,6 @@
 #include "util/clock.h"
 
 enum {
-    EXIT_PATIENCE = 2000, /* for the server to exit by itself once its input has ended */
     STALL_INTERVAL = 250,
     MAX_OWN_BACKLOG = 1 << 20,
     RETURNED_SIZE = 1 << 20,
@@ -46,7 +46,8 @@ struct relay {
 
     bool progressed; /* the client has had a line taken since the stall timer was set */
     struct event *stall_timer;
-    struct event *exit_timer;
+    struct client client_process;
+    bool saw_exit; /* of the server */
 };
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
@@ -181,12 +182,6 @@ static bool source_is_done(const struct source *source)
     return !source->with_gate && reader_is_done(&source->reader);
 }
 
-static void await_exit(struct relay *relay)
-{
-    if (!evtimer_pending(relay->exit_timer, NULL))
-        evtimer_add(relay->exit_timer, CLOCK_DELAY(EXIT_PATIENCE));
-}
-
 /* The end of the input cannot be read while the server takes none, and the session must still end. */
 static void on_stall(evutil_socket_t fd, short what, void *context)
 {
@@ -195,14 +190,7 @@ static void on_stall(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     if (!relay->progressed && reader_is_hung_up(&relay->client.reader))
-        await_exit(relay);
-}
-
-static void on_exit_timer(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd;
-    (void)what;
-    session_close(((struct relay *)context)->session);
+        grace_begin(relay->session);
 }
 
 /* Whether nothing is left to ask of the server. */
@@ -224,10 +212,34 @@ static void relay_check_ends(struct relay *relay)
         if (drained || (!relay->gate.aside_count && take_leave(relay)))
             writer_close(&relay->feed.writer);
         if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
-            await_exit(relay);
+            grace_begin(relay->session);
     }
     if (relay->session->leaving || relay->output.fd < 0 || (drained && relay->session->child.exited))
         session_close(relay->session);
+}
+
+/* Whether the client's input has ended, or will once the rest of it has been read. */
+static bool client_has_left(const struct relay *relay)
+{
+    return relay->client.reader.framer.ended || reader_is_hung_up(&relay->client.reader);
+}
+
+static void relay_check_processes(struct relay *relay)
+{
+    struct session *session = relay->session;
+
+    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_left(relay))
+        feed_warn_of_launcher(&relay->feed, relay->server.reader.fd);
+    relay->saw_exit = session->child.exited;
+    if (!relay->client_process.has_died || relay->output.fd < 0)
+        return;
+    if (!session->leaving && !client_has_left(relay)) {
+        log_notice("the client has died, so the session ends");
+        session->grace.is_due = true;
+    }
+    /* Whoever still holds the pipes may never read, and the output would then wait for ever. */
+    if (session->grace.is_due || !writer_is_idle(&relay->output))
+        writer_close(&relay->output);
 }
 
 static void relay_pump(struct relay *relay)
@@ -240,6 +252,7 @@ static void relay_pump(struct relay *relay)
         reader_drain(&relay->server.reader);
         pump_server(relay);
     }
+    relay_check_processes(relay);
     if (!session->leaving && !session->child.exited)
         pump_client(relay);
     relay_check_ends(relay);
@@ -254,7 +267,7 @@ static void relay_loop(struct relay *relay)
          relay_pump(relay))
         session_step(session);
     gate_finish(&relay->gate);
-    while (!writer_is_idle(&relay->output) && !session->signal_number)
+    while (!writer_is_idle(&relay->output) && !session->signal_number && !relay->client_process.has_died)
         session_step(session);
     if (relay->output.error && relay->output.error != EPIPE && relay->output.error != ECONNRESET)
         session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
@@ -300,7 +313,7 @@ void relay_run(struct session *session)
         mallopt(M_MMAP_THRESHOLD, RETURNED_SIZE);
         gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
-        relay.exit_timer = evtimer_new(session->base, on_exit_timer, &relay);
+        client_watch(&relay.client_process, session->base, session->began);
         reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         reader_init(&relay.server.reader, session->base, server_output);
         relay.gate.warden =
@@ -314,7 +327,7 @@ void relay_run(struct session *session)
         reader_release(&relay.server.reader);
         outline_release(&relay.client.outline);
         event_free(relay.stall_timer);
-        event_free(relay.exit_timer);
+        client_release(&relay.client_process);
     }
     feed_release(&relay.feed);
     writer_close(&relay.output);

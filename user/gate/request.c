@@ -1,5 +1,7 @@
 #include "gate/request.h"
 
+#include <string.h>
+
 #include "gate/aside.h"
 #include "gate/task.h"
 #include "gate/warden.h"
@@ -62,10 +64,20 @@ static void request_unlist(struct request *request)
     request->abandoned = false;
 }
 
+static void request_set_awaited(struct request *request, bool awaited)
+{
+    struct turnstile *turnstile = &request->gate->calls->turnstile;
+
+    turnstile->awaited_replies += awaited - request->awaited;
+    request->awaited = awaited;
+    turnstile_note_activity(turnstile);
+}
+
 void request_free(struct request *request)
 {
     if (!request)
         return;
+    request_set_awaited(request, false);
     if (request->key.length)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
     request_unlist(request);
@@ -110,6 +122,7 @@ static bool request_awaits_stopped_task(const struct request *request)
 void request_set_topic(struct request *request, const struct message *message)
 {
     request->topic = message->topic;
+    request_set_awaited(request, message->topic != TOPIC_SUBSCRIPTION);
     request->gate->unanswered_lists += message->topic == TOPIC_TOOL_LIST;
     if (message->task.length)
         buffer_add(&request->task, message->task.start, message->task.length);
@@ -190,6 +203,7 @@ void request_send_failure(struct request *request)
 static void request_abandon(struct request *request)
 {
     request->state = REQUEST_ABANDONED;
+    request_set_awaited(request, false);
     if (request->call)
         call_dismiss(request->call, "error");
     request_send_failure(request);
@@ -223,6 +237,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     } else if (request_is_overdue(request)) {
         request_abandon(request);
         request_await_late_reply(request);
+    } else if (request->fault && request->state == REQUEST_FORWARDED) {
+        log_notice("%s", request->fault + strlen("forkfence: "));
+        request_fail(request, "error", request->fault);
     }
 }
 

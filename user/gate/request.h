@@ -47,7 +47,9 @@ struct request {
     struct waiter *waiter;
     struct aside *aside;
     struct event *timer;
-    bool abandoned; /* it is in gate->abandoned */
+    bool awaited;      /* it counts in the turnstile's awaited_replies */
+    const char *fault; /* unless NULL, why its reply seems not to be coming; static */
+    bool abandoned;    /* it is in gate->abandoned */
     TAILQ_ENTRY(request) abandoned_entry;
 };
 
@@ -62,7 +64,8 @@ struct json request_task(const struct request *request);
 void request_set_topic(struct request *request, const struct message *message);
 /* Accepts NULL. */
 bool request_awaits_reply(const struct request *request);
-/* Its call or task has been stopped: the gate answers if the server does not do so soon. */
+/* Its call or task has been stopped, or it has a `fault`: the gate answers if the server does not do so soon.
+ */
 void request_expect_reply(struct request *request);
 /* Sends an answer of the gate's own, by the way that the request came. */
 void request_answer(struct request *request, const struct buffer *answer);

@@ -9,14 +9,14 @@
 #include <sys/wait.h>
 
 #include "control/address.h"
-#include "control/channel.h"
 #include "daemon/private.h"
 #include "gate/contact.h"
 #include "gate/ending.h"
 #include "gate/hold.h"
 #include "gate/identity.h"
-#include "gate/name.h"
+#include "gate/inactivity.h"
 #include "gate/signals.h"
+#include "util/clock.h"
 
 void session_fail(struct session *session, const char *format, ...)
 {
@@ -50,6 +50,8 @@ void session_close(struct session *session)
     turnstile_turn_away(&session->calls.turnstile, NULL, true);
     if (!session->failed && session->take_leave && !session->take_leave(session->leave_context))
         return;
+    if (!session->failed && grace_delays_close(session))
+        return;
     session->state = SESSION_CLOSING;
     session_wake(session);
     ending_begin(session);
@@ -80,6 +82,7 @@ static void on_resumed(void *context)
 static void on_ceiling(void *context, bool present, int fd)
 {
     calls_set_ceiling(&((struct session *)context)->calls, present, fd);
+    inactivity_watch(context);
 }
 
 static cJSON *on_resume(void *context, cJSON *calls)
@@ -226,31 +229,15 @@ static bool session_ask(struct session *session, cJSON *message, int fd)
     return session->state == SESSION_OPEN;
 }
 
-cJSON *session_describe(const struct session_options *options, const char *user)
-{
-    CLEANUP(freep) char *name = name_from_command(options->command);
-    struct resources resources = policy_session_resources(options->policy);
-    cJSON *message = fields_new("open");
-
-    fields_add_integer(message, "v", CONTROL_VERSION);
-    fields_add_text(message, "name", options->name ?: name);
-    fields_add_text(message, "grant", options->grant ?: user);
-    fields_add(message, "command", fields_text_array((const char *const *)options->command));
-    fields_add_flag(message, "observe", options->observe);
-    fields_add_flag(message, "cpus",
-                    policy_limits(options->policy, RESOURCE_CPUS) ||
-                        resources_limit(&options->limits, RESOURCE_CPUS));
-    fields_add(message, "resources", resources_to_json(&resources));
-    fields_add(message, "helpers", fields_text_array(policy_helpers(options->policy)));
-    return message;
-}
-
 void session_init(struct session *session, const struct session_options *options)
 {
     *session = (struct session){
         .options = options,
+        .began = clock_monotonic(),
+        .resources = session_stated_resources(options),
         .calls = {.own = {.calls = &session->calls, .policy = options->policy},
                   .limits = options->limits,
+                  .turnstile.session_limits = options->session_limits,
                   .observe = options->observe},
         .child = CHILD_NONE,
     };
@@ -307,17 +294,6 @@ bool session_start_remote(struct session *session)
     return session->started;
 }
 
-cJSON *session_describe_seizure(const struct session *session, bool kill_calls)
-{
-    struct resources resources = policy_call_resources(session->options->policy, "");
-    cJSON *message = fields_new("seize");
-
-    resources_overlay(&resources, &session->options->limits);
-    fields_add(message, "resources", resources_to_json(&resources));
-    fields_add_flag(message, "kill_calls", kill_calls);
-    return message;
-}
-
 bool session_seize(struct session *session, int pidfd, bool kill_calls, cJSON *tap)
 {
     cJSON *message = session_describe_seizure(session, kill_calls);
@@ -365,6 +341,9 @@ int session_end(struct session *session)
     free(session->user);
     cJSON_Delete(session->description);
     signals_release(session);
+    grace_release(&session->grace);
+    if (session->idle_timer)
+        event_free(session->idle_timer);
     if (session->close_timer)
         event_free(session->close_timer);
     if (session->base)

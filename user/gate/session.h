@@ -4,14 +4,17 @@
 #include "gate/call.h"
 #include "gate/child.h"
 #include "gate/descendants.h"
+#include "gate/grace.h"
 #include "state/address.h"
 
 struct session_options {
     char *const *command;
     struct policy *policy;
-    struct resources limits;
-    const char *name;  /* NULL: after the command */
-    const char *grant; /* NULL: the user's name */
+    struct resources limits;         /* of each call, over the policy */
+    struct resources session_limits; /* over the policy's resources.session */
+    uint32_t unenforced; /* a bit for each resource of a session that this command cannot enforce */
+    const char *name;    /* NULL: after the command */
+    const char *grant;   /* NULL: the user's name */
     const char *audit_path;
     const char *state_path;
     struct remote_address counters;
@@ -37,6 +40,8 @@ struct session {
     const struct session_options *options;
     enum session_state state;
     struct event_base *base;
+    int64_t began;
+    struct resources resources; /* as stated, without the defaults and the ceiling */
     struct calls calls;
     struct child child;
     bool started;      /* the command was released */
@@ -49,6 +54,9 @@ struct session {
     bool (*take_leave)(void *context);
     void *leave_context;
     bool leaving;
+    struct grace grace;
+    struct event *idle_timer; /* NULL unless it has had an idle_timeout */
+    bool timed_out;           /* it ends at that limit */
 
     const char *address; /* of the daemon; NULL for a private one */
     char *agent_address; /* what that points to, if it is the daemon of an agent around this gate */
@@ -64,6 +72,7 @@ struct session {
     struct event *close_timer;
     int64_t close_deadline;
     int64_t sweep_start; /* 0 unless the gate is ending its descendants itself */
+    bool sweep_killed;   /* it has had to send SIGKILL */
     bool swept;
     struct spared spared;
     char *user;
@@ -98,6 +107,11 @@ cJSON *session_describe(const struct session_options *options, const char *user)
 cJSON *session_describe_seizure(const struct session *session, bool kill_calls);
 question_callback session_hear_answer;
 void session_wake(struct session *session);
+
+/* What the policy and --session-limit state, less what the command cannot enforce. */
+struct resources session_stated_resources(const struct session_options *options);
+/* The `resources.session` of the host's ceiling, which is empty if there is none. */
+struct resources session_ceiling_resources(const struct session *session);
 
 /* Waits for events and handles them, once. */
 void session_step(struct session *session);

@@ -1,6 +1,7 @@
 #include "gate/turnstile.h"
 
 #include "gate/call.h"
+#include "util/clock.h"
 #include "util/text.h"
 
 static uint64_t most_calls(struct resources resources)
@@ -47,11 +48,13 @@ static bool may_go(struct call *call)
 {
     const struct calls *calls = call->calls;
     const struct policy *ceiling = calls->ceiling ? calls->ceiling->policy : NULL;
+    struct resources session = policy_session_resources(call->party->policy);
 
+    resources_overlay(&session, &calls->turnstile.session_limits);
     if (ceiling &&
         !has_room(call, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
         return false;
-    if (!calls->observe && !has_room(call, policy_session_resources(call->party->policy), call->resources))
+    if (!calls->observe && !has_room(call, session, call->resources))
         return false;
     return respects_serial(call) && pacer_allows(call);
 }
@@ -79,7 +82,8 @@ static void on_stir(evutil_socket_t fd, short what, void *context)
 
 void turnstile_init(struct turnstile *turnstile, struct event_base *base)
 {
-    *turnstile = (struct turnstile){.base = base, .stir = evtimer_new(base, on_stir, turnstile)};
+    turnstile->base = base;
+    turnstile->stir = evtimer_new(base, on_stir, turnstile);
     TAILQ_INIT(&turnstile->waiting);
     TAILQ_INIT(&turnstile->in_flight);
 }
@@ -142,7 +146,13 @@ void turnstile_leave(struct call *call)
         turnstile->in_flight_count--;
         pacer_leave(call);
     }
+    turnstile_note_activity(turnstile);
     turnstile_stir(turnstile);
+}
+
+void turnstile_note_activity(struct turnstile *turnstile)
+{
+    turnstile->last_activity = clock_monotonic();
 }
 
 void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all)

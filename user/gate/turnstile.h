@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
+#include "policy/resources.h"
 #include "util/list.h"
 
 enum {
@@ -24,6 +25,11 @@ struct turnstile {
     size_t waiting_bytes;
     struct call_line in_flight;
     size_t in_flight_count;
+    struct resources session_limits; /* over the policy's resources.session */
+
+    /* For idle_timeout. */
+    size_t awaited_replies; /* to the client's requests, whatever their method */
+    int64_t last_activity;
 };
 
 /* A call's place at the turnstile. */
@@ -33,6 +39,7 @@ struct ticket {
     size_t size; /* of its message */
 };
 
+/* Zero it first. */
 void turnstile_init(struct turnstile *turnstile, struct event_base *base);
 void turnstile_release(struct turnstile *turnstile);
 
@@ -46,6 +53,8 @@ void turnstile_pass(struct call *call);
 void turnstile_leave(struct call *call);
 /* To be called when something has changed that may let a queued call go. It goes from the event loop. */
 void turnstile_stir(struct turnstile *turnstile);
+/* Notes that a message has passed, in either direction, or that a call or a request has ended. */
+void turnstile_note_activity(struct turnstile *turnstile);
 /* Refuses the calls that await approval, and with `all` the queued ones too: those of `party`, or with
  * NULL everyone's. */
 void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all);

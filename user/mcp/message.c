@@ -4,6 +4,13 @@
 
 #include "mcp/id.h"
 
+bool message_is_length_header(const char *line, size_t length)
+{
+    static const char name[] = "Content-Length:";
+
+    return length >= strlen(name) && strncasecmp(line, name, strlen(name)) == 0;
+}
+
 int message_scan(const char *line, size_t length, struct json *value, size_t *count, struct error *error)
 {
     struct json_fault fault;
@@ -90,6 +97,7 @@ static void read_topic(struct json method, struct json params, struct message *m
         [TOPIC_TASK_GET] = "tasks/get",
         [TOPIC_TASK_RESULT] = "tasks/result",
         [TOPIC_TASK_CANCEL] = "tasks/cancel",
+        [TOPIC_SUBSCRIPTION] = "subscriptions/listen",
     };
     struct json task;
 

@@ -32,6 +32,7 @@ enum topic {
     TOPIC_TASK_GET,
     TOPIC_TASK_RESULT,
     TOPIC_TASK_CANCEL,
+    TOPIC_SUBSCRIPTION, /* it stays in flight for as long as the client listens */
 };
 
 struct message {
@@ -43,6 +44,12 @@ struct message {
     struct json arguments; /* of a call: an object, or absent */
     struct json cancelled; /* of a cancellation: the id that it names, if any */
 };
+
+#define MESSAGE_FRAMING_CAUSE \
+    "frames its messages with Content-Length headers, but MCP on stdio takes one JSON message a line"
+
+/* Whether the line is the header by which the Language Server Protocol frames a message. */
+bool message_is_length_header(const char *line, size_t length);
 
 /* Both return 0, or the rpc_code of a refusal, with its cause in `error`. */
 
