@@ -56,7 +56,7 @@ test('learn takes the peaks of what ran, with a margin, and says what they rest 
   assert.match(stderr, /^forkfence: stdin:\d+: skipped a line that is torn.*\n$/);
   assert.match(stdout, /^# Learned from 84 calls[^]*^default: deny$/m);
   assert.doesNotMatch(stdout, /wipe/);
-  for (const pattern of [/processes: 60 +# peak 40 of 2 calls, in a-1/, /memory: 1536MiB /, /timeout: 5m /, /threads: 33 /,
+  for (const pattern of [/processes: 60 +# peak 40 of 2 calls, in a-1/, /memory: 1536MiB /, /reply_timeout: 5m /, /threads: 33 /,
     /1 call met a rule/, /1 call got stopped/, /1 call shared processes/]) assert.match(build, pattern);
   assert.match(read, /rate_limit: 45\/minute +# peak 30 a minute, of 80 calls/);
   assert.match(remote, /No call was measured/);
@@ -123,4 +123,18 @@ test('replay judges usage, and names the rules and calls that the log cannot dec
   for (const pattern of [/a-2 build: processes limit of 10; it used 11/, /a-3 build: memory limit of 1GiB/, /it wanted over 10/,
     /1 call did not run, did not end/, /1 call got stopped in the log/, /tools.build.require.0 \(5 calls\): arguments are not logged/,
     /tools.build.limits.cost \(5 calls\)/, /spawn_rate \(6 calls\)/, /resources.session.memory:/]) assert.match(result.stdout, pattern);
+});
+
+test('learn and replay time a call until its reply, and not until its last process is gone', async () => {
+  const log = [sessionStart(0, 'a'), wholeCall(1, 'a-1', 'serve', { duration_ms: 3_600_000, reply_ms: 200_000 })];
+  const { stdout } = await learn(log);
+  assert.match(stdout, /^ +reply_timeout: 5m +# peak 200.0s/m);
+  assert.doesNotMatch(stdout, /^ +timeout:/m);
+
+  const under = (limit) => ({ resources: { call: { reply_timeout: limit } } });
+  assert.deepEqual(fates(await replay(under('5m'), log)), []);
+  assert.deepEqual(fates(await replay(under('3m'), log)), ['stopped a-1']);
+  const untimed = await replay(under('3m'), [sessionStart(0, 'a'), wholeCall(1, 'a-1', 'serve', { duration_ms: 3_600_000 })]);
+  assert.deepEqual(fates(untimed), []);
+  assert.match(untimed.stdout, /reply_timeout \(1 call\): the time of the reply is not logged/);
 });

@@ -123,8 +123,9 @@ static int explain_exit(const struct child *child, const char *method, struct er
     if (WIFSIGNALED(child->status))
         return error_set(error, -EPIPE, "the server died of signal %d before it answered %s",
                          WTERMSIG(child->status), method);
-    return error_set(error, -EPIPE, "the server exited with %d before it answered %s",
-                     WEXITSTATUS(child->status), method);
+    return error_set(error, -EPIPE, "the server exited with %d before it answered %s%s",
+                     WEXITSTATUS(child->status), method,
+                     child->status ? "" : ". If it is a launcher, have it exec the server or wait for it");
 }
 
 int dialogue_ask(struct dialogue *dialogue, const char *method, const char *params, struct reply *reply,
@@ -147,6 +148,10 @@ int dialogue_ask(struct dialogue *dialogue, const char *method, const char *para
                                  FRAMER_MAX_LINE >> 20);
             if (is_awaited(dialogue, text, reply))
                 return 0;
+            if (message_is_length_header(text.start, text.length) && !dialogue->told_of_framing) {
+                dialogue->told_of_framing = true;
+                log_notice("the server " MESSAGE_FRAMING_CAUSE);
+            }
             answer_if_request(dialogue, text);
         }
         if (dialogue->child.exited)

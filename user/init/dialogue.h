@@ -17,6 +17,7 @@ struct dialogue {
     int signal_number; /* that asked this process to stop */
     int64_t patience;  /* for each reply */
     int last_id;
+    bool told_of_framing;
 };
 
 /* dialogue_close() must follow, even on failure. */

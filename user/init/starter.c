@@ -29,7 +29,7 @@ static const char *const rules[] = {
                       "    resources:\n"
                       "      processes: 128\n"
                       "      memory: 2GiB\n"
-                      "      timeout: 10m\n",
+                      "      reply_timeout: 10m\n",
     [CLASS_DESTRUCTIVE] = "    action: require_approval\n",
 };
 

@@ -42,12 +42,20 @@ void doubts_add_argument_rule(void *doubts, const char *rule)
     note(doubts, "", rule, "arguments are not logged")->calls++;
 }
 
+void doubts_add_untimed_reply(struct doubts *doubts)
+{
+    note(doubts, "a call's ", resource_name(RESOURCE_REPLY_TIMEOUT), "the time of the reply is not logged")
+        ->calls++;
+}
+
 /* NULL if a call can be judged by it, or if it limits nothing. */
 static const char *cause_for(const struct resources *resources, enum resource resource)
 {
     if (!resources_limit(resources, resource) || usage_covers(resource) || resource == RESOURCE_ON_LIMIT ||
         resource == RESOURCE_ON_SESSION_END)
         return NULL;
+    if (RESOURCES_OF_STDIO & 1U << resource)
+        return "messages and the closing of the server's input are not logged";
     if (resource == RESOURCE_ON_RETURN)
         return resources->value[resource] == ACTION_KILL ? "what was alive at the reply is not logged" : NULL;
     return resource == RESOURCE_SPAWN_RATE ? "forks are not logged" : DELAYS;

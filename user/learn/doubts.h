@@ -16,6 +16,8 @@ struct doubts {
 void doubts_release(struct doubts *doubts);
 /* Each counts one more call that met such a rule. */
 void doubts_add_argument_rule(void *doubts, const char *rule);
+/* For a call that lasted longer than its reply_timeout, in a log that lacks the time of its reply. */
+void doubts_add_untimed_reply(struct doubts *doubts);
 void doubts_add_call(struct doubts *doubts, const struct policy *policy, const char *tool);
 /* Adds those that are about no one call. */
 void doubts_add_policy(struct doubts *doubts, const struct policy *policy);

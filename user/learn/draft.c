@@ -26,7 +26,7 @@ static const struct headroom headrooms[RESOURCE_COUNT] = {
     [RESOURCE_THREADS] = {32, 1, UNITS_MAX_COUNT},
     [RESOURCE_MEMORY] = {UINT64_C(64) * MIB, UINT64_C(16) * MIB, UNITS_MAX_SIZE},
     [RESOURCE_CPU_TIME] = {10000, 5000, UNITS_MAX_DURATION},
-    [RESOURCE_TIMEOUT] = {60000, 10000, UNITS_MAX_DURATION},
+    [RESOURCE_REPLY_TIMEOUT] = {60000, 10000, UNITS_MAX_DURATION},
 };
 
 static uint64_t widen(uint64_t peak, uint64_t margin, const struct headroom *headroom)

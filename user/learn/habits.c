@@ -112,6 +112,11 @@ static void end_call(struct habit *habit, const struct story_call *call, const s
 
     struct resources usage = usage_read(entry);
 
+    /* `timeout` is not learned, because it would end what a call leaves running. In a log that lacks the time
+     * of the reply, the call's whole duration bounds it. */
+    if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) && resources_has(&usage, RESOURCE_TIMEOUT))
+        resources_set(&usage, RESOURCE_REPLY_TIMEOUT, usage.value[RESOURCE_TIMEOUT]);
+    usage.given &= ~(1U << RESOURCE_TIMEOUT);
     habit->measured++;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (!resources_has(&usage, resource) ||

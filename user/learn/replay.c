@@ -151,7 +151,7 @@ static void meet_limit(struct replay *replay, const struct entry *entry)
     struct resources limits = limits_of(replay);
     struct error ignored;
     int resource = resource_find(name, &ignored);
-    bool is_time = resource == RESOURCE_CPU_TIME || resource == RESOURCE_TIMEOUT;
+    bool is_time = resource >= 0 && resource_is_duration(resource);
     double max;
 
     if (resource < 0 || !entry_says(entry, "level", "call") || entry_integer(entry, "max", -1) < 0 ||
@@ -173,6 +173,9 @@ static void end_call(struct replay *replay, const struct entry *entry)
             judge(replay, entry, &limits, resource, usage.value[resource], false))
             return;
     }
+    if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) &&
+        usage.value[RESOURCE_TIMEOUT] > limits.value[RESOURCE_REPLY_TIMEOUT])
+        doubts_add_untimed_reply(&replay->doubts);
     replay->cut_short += entry_says(entry, "outcome", "stopped");
     close_call(replay);
 }

@@ -7,7 +7,7 @@ enum {
 static const char *const members[RESOURCE_COUNT] = {
     [RESOURCE_PROCESSES] = "peak_processes", [RESOURCE_THREADS] = "peak_threads",
     [RESOURCE_MEMORY] = "peak_memory_bytes", [RESOURCE_CPU_TIME] = "cpu_ms",
-    [RESOURCE_TIMEOUT] = "duration_ms",
+    [RESOURCE_TIMEOUT] = "duration_ms",      [RESOURCE_REPLY_TIMEOUT] = "reply_ms",
 };
 
 bool usage_covers(enum resource resource)
@@ -32,7 +32,7 @@ void usage_format(enum resource resource, uint64_t value, struct buffer *out)
 {
     if (resource == RESOURCE_MEMORY)
         buffer_add_format(out, "%.1fMiB", (double)value / MIB);
-    else if (resource == RESOURCE_CPU_TIME || resource == RESOURCE_TIMEOUT)
+    else if (resource_is_duration(resource))
         buffer_add_format(out, "%.*fs", value < 10000 ? 3 : 1, (double)value / 1000);
     else
         resource_format(resource, value, out);
