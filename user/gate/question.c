@@ -9,6 +9,7 @@ enum {
     CLOSE_PATIENCE = 10000,
 };
 
+/* The ops that the daemon answers. Any other message is kept only until it is sent. */
 static const struct question_kind {
     const char *op;
     const char *answer;
@@ -22,14 +23,11 @@ static const struct question_kind {
     {"due", "orders", PATIENCE},
     {"leave", "left", PATIENCE},
     {"share", "shared", START_PATIENCE},
-    {"deny", NULL, 0},
-    {"idle", NULL, 0},
     {"ready", "ready", PATIENCE},
     {"open", "opened", START_PATIENCE},
     {"enrol", "enrolled", START_PATIENCE},
     {"seize", "seized", START_PATIENCE},
     {"remote", "enrolled", START_PATIENCE},
-    {"synced", NULL, 0},
     {"close", "closed", CLOSE_PATIENCE},
 };
 
@@ -38,19 +36,26 @@ void question_ignore(void *context, int64_t number, const cJSON *answer)
     (void)context, (void)number, (void)answer;
 }
 
+static struct question_kind find_kind(const char *op)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (text_equal(kinds[i].op, op))
+            return kinds[i];
+    }
+    return (struct question_kind){.op = op};
+}
+
 struct question *question_new(cJSON *message, question_callback *callback, void *context)
 {
-    const struct question_kind *kind = kinds;
+    struct question_kind kind = find_kind(fields_text(message, "op"));
     struct question *question = memory_new(1, sizeof(*question));
 
-    while (!text_equal(kind->op, fields_text(message, "op")))
-        kind++;
     *question = (struct question){
         .message = message,
-        .op = kind->op,
-        .answer = kind->answer,
+        .op = kind.op,
+        .answer = kind.answer,
         .number = fields_integer(message, "n", 0),
-        .deadline = clock_monotonic() + kind->patience,
+        .deadline = clock_monotonic() + kind.patience,
         .callback = callback,
         .context = context,
     };
