@@ -263,7 +263,12 @@ bool estate_begin(struct session *session)
     estate->deadline = daemon_timer(session->daemon, on_deadline, estate);
     event_add(estate->readable, NULL);
     evtimer_add(estate->deadline, CLOCK_DELAY(PATIENCE));
-    buffer_add_text(&estate->unsent, "\n"); /* the gate may have died in the middle of a line */
+    /* The gate may have died in the middle of a line, which would spoil the first destroy. This message ends
+     * such a line. By itself it is valid and does nothing, whereas an empty line kills some servers. */
+    buffer_add_format(&estate->unsent,
+                      "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{%s"
+                      "\"requestId\":\"forkfence-%s-0\"}}\n",
+                      text_of(estate->due, "meta"), session->id);
     ask_orders(estate, true);
     return true;
 }
