@@ -5,6 +5,11 @@
 #include <sys/eventfd.h>
 
 #include "daemon/daemon.h"
+#include "util/clock.h"
+
+enum {
+    POLL_INTERVAL_MS = 5,
+};
 
 struct errand {
     TAILQ_ENTRY(errand) link;
@@ -18,8 +23,9 @@ TAILQ_HEAD(errand_list, errand);
 struct worker {
     pthread_t thread;
     bool started;
-    int bell;
+    int bell; /* -1 if no descriptor was free: `rung` is then a timer */
     struct event *rung;
+    size_t unfinished;
 
     pthread_mutex_t lock; /* over all that follows */
     pthread_cond_t changed;
@@ -56,6 +62,12 @@ static void *work(void *context)
     return NULL;
 }
 
+static void poll_if_needed(struct worker *worker)
+{
+    if (worker->bell < 0 && worker->unfinished && !evtimer_pending(worker->rung, NULL))
+        evtimer_add(worker->rung, CLOCK_DELAY(POLL_INTERVAL_MS));
+}
+
 static void collect(struct worker *worker)
 {
     struct errand_list done = TAILQ_HEAD_INITIALIZER(done);
@@ -68,7 +80,9 @@ static void collect(struct worker *worker)
     TAILQ_FOREACH_SAFE(errand, &done, link) {
         errand->finish(errand->task, worker->stopping);
         free(errand);
+        worker->unfinished--;
     }
+    poll_if_needed(worker);
 }
 
 DEFINE_CALLBACK(on_rung, collect)
@@ -78,8 +92,9 @@ struct worker *worker_new(struct event_base *base)
     struct worker *worker = memory_new(1, sizeof(*worker));
 
     worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    worker->rung = event_new(base, worker->bell, EV_READ | EV_PERSIST, on_rung, worker);
-    if (worker->bell < 0 || !worker->rung || event_add(worker->rung, NULL) < 0)
+    worker->rung =
+        event_new(base, worker->bell, worker->bell < 0 ? 0 : EV_READ | EV_PERSIST, on_rung, worker);
+    if (!worker->rung || (worker->bell >= 0 && event_add(worker->rung, NULL) < 0))
         memory_exhausted();
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->changed, NULL);
@@ -106,6 +121,8 @@ void worker_submit(struct worker *worker, void (*run)(void *task), void (*finish
     struct errand *errand = memory_new(1, sizeof(*errand));
 
     *errand = (struct errand){.run = run, .finish = finish, .task = task};
+    worker->unfinished++;
+    poll_if_needed(worker);
     pthread_mutex_lock(&worker->lock);
     TAILQ_INSERT_TAIL(&worker->waiting, errand, link);
     /* A machine that is out of pids is where the limits matter most. */
@@ -128,6 +145,6 @@ void worker_free(struct worker *worker)
         pthread_join(worker->thread, NULL);
     collect(worker);
     event_free(worker->rung);
-    close(worker->bell);
+    closep(&worker->bell);
     free(worker);
 }

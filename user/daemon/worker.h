@@ -6,7 +6,8 @@
 
 struct worker;
 
-/* The thread starts with the first task, and so has only the capabilities that the daemon has kept. */
+/* The thread starts with the first task, and so has only the capabilities that the daemon has kept. A worker
+ * does its tasks even if it can get no descriptor or no thread. */
 struct worker *worker_new(struct event_base *base);
 /* Runs what is queued, and finishes each task as abandoned. Accepts NULL. */
 void worker_free(struct worker *worker);

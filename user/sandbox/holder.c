@@ -15,12 +15,14 @@
 static const char *realm(void)
 {
     static __thread char name[80];
+    static __thread bool known;
 
-    if (!*name) {
+    /* The boot's id cannot be read while no descriptor is free, and is then read the next time. */
+    if (!known) {
         CLEANUP(buffer_release) struct buffer boot = {0};
         struct stat namespace = {0};
 
-        (void)buffer_read_file(&boot, "/proc/sys/kernel/random/boot_id", sizeof(name));
+        known = buffer_read_file(&boot, "/proc/sys/kernel/random/boot_id", sizeof(name)) == 0;
         (void)stat("/proc/self/ns/pid", &namespace);
         (void)snprintf(name, sizeof(name), "%.36s %ju ", buffer_text(&boot), (uintmax_t) namespace.st_ino);
     }
