@@ -88,9 +88,14 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
 }
 
 /* An amount that is dated to the start of its period slides out at the period's end. */
+static int64_t charge_date(const struct charge *charge, int64_t now)
+{
+    return charge->calendar ? now - now % charge->window : now;
+}
+
 int64_t charge_take(const struct charge *charge, struct window *window, int64_t now)
 {
-    window_add(window, charge->amount, charge->calendar ? now - now % charge->window : now);
+    window_add(window, charge->amount, charge_date(charge, now));
     return window_end(window) - window->span;
 }
 
@@ -203,9 +208,22 @@ static bool claims_fit(const struct claim *claims, size_t count, bool only_ceili
     return first_full == count;
 }
 
+/* What was counted while the clock was far ahead counts as of now, so it is held for one more window and not
+ * until the clock gets there. */
+static void claims_redate(struct claim *claims, size_t count, int64_t now)
+{
+    for (struct claim *claim = claims; claim < claims + count; claim++) {
+        claim->redated = window_is_ahead(claim->window, now);
+        if (claim->redated)
+            window_redate(claim->window, charge_date(claim->charge, now));
+    }
+}
+
 int claims_decide(struct claim *claims, size_t count, bool observe, int64_t now,
                   struct counter_denial *denial)
 {
+    claims_redate(claims, count, now);
+
     bool all_fit = claims_fit(claims, count, false, now, denial);
     bool runs = all_fit || (observe && claims_fit(claims, count, true, now, denial));
 

@@ -56,6 +56,7 @@ struct claim {
     const struct charge *charge;
     struct window *window;
     bool granted; /* the caller must add the charge's amount to the window */
+    bool redated; /* the window has changed, and must be stored even if the claim is not granted */
 };
 
 /* Grants every claim or none. Returns 0, or -EDQUOT with `denial` set. Under `observe` a call that only the

@@ -37,6 +37,18 @@ void window_expire(struct window *window, int64_t now)
     }
 }
 
+bool window_is_ahead(const struct window *window, int64_t now)
+{
+    return window->count &&
+           window_at(window, window->count - 1)->time - now > MAX(window->span, WINDOW_CLOCK_TOLERANCE_MS);
+}
+
+void window_redate(struct window *window, int64_t time)
+{
+    for (size_t i = 0; i < window->count; i++)
+        window_at(window, i)->time = MIN(window_at(window, i)->time, time);
+}
+
 int64_t window_opening(const struct window *window, double amount, double max)
 {
     for (size_t i = window->count; i-- > 0;) {

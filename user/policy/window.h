@@ -1,6 +1,7 @@
 /* What one counter has admitted within a sliding span of time. A clock that steps back frees nothing. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,6 +10,7 @@
 enum {
     WINDOW_EXACT_ENTRIES = 1024,
     WINDOW_SLICES = 512, /* past the exact entries, amounts in one slice of the span share an entry */
+    WINDOW_CLOCK_TOLERANCE_MS = 60000,
 };
 
 /* Zero it and set `span`. */
@@ -23,6 +25,10 @@ struct window {
 void window_release(struct window *window);
 /* Forgets what is a whole span old. */
 void window_expire(struct window *window, int64_t now);
+/* Whether it holds a time that is ahead of `now` by more than its span and WINDOW_CLOCK_TOLERANCE_MS. */
+bool window_is_ahead(const struct window *window, int64_t now);
+/* Dates to `time` every amount that has a later date. */
+void window_redate(struct window *window, int64_t time);
 /* The time from which `amount`, itself at most `max`, fits; INT64_MIN if it already does. */
 int64_t window_opening(const struct window *window, double amount, double max);
 void window_add(struct window *window, double amount, int64_t now);

@@ -33,13 +33,18 @@ void share_add_receipt(struct share *share, const char *session, int64_t number)
 void share_change(struct share *share, const struct window *window, int64_t now)
 {
     struct remote_value *value = &share->values[window - share->windows];
-    struct remote_value *receipt = &share->values[share->count];
 
     buffer_release(&value->bytes);
     value->changed = true;
     value->life = window->count ? window_end(window) - now : 0;
     if (value->life > 0)
         window_encode(window, &value->bytes);
+}
+
+void share_mark_counted(struct share *share)
+{
+    struct remote_value *receipt = &share->values[share->count];
+
     if (share->receipt && !receipt->changed) {
         buffer_add_text(&receipt->bytes, "1");
         receipt->changed = true;

@@ -25,4 +25,6 @@ void share_add_receipt(struct share *share, const char *session, int64_t number)
 int share_transact(struct share *share, void (*work)(void *context, int64_t now), void *context,
                    struct error *error);
 void share_change(struct share *share, const struct window *window, int64_t now);
+/* Stores the receipt too, if there is one. */
+void share_mark_counted(struct share *share);
 void share_release(struct share *share);

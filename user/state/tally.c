@@ -175,10 +175,14 @@ static void tally_decide_at(void *context, int64_t now)
     for (size_t i = 0; i < tally->call->charge_count; i++) {
         struct claim *claim = &tally->claims[i];
 
-        if (claim->granted && is_shared(tally->state, claim->charge)) {
+        if (!is_shared(tally->state, claim->charge))
+            continue;
+        if (claim->granted) {
             tally->times[i] = charge_take(claim->charge, claim->window, now);
-            share_change(&tally->share, claim->window, now);
+            share_mark_counted(&tally->share);
         }
+        if (claim->granted || claim->redated)
+            share_change(&tally->share, claim->window, now);
     }
     if (tally->share.count)
         tally->state->skew = now - clock_wall();
@@ -204,11 +208,15 @@ static int tally_store(struct tally *tally)
         return r;
     }
     for (size_t i = 0; r == 0 && i < tally->call->charge_count; i++) {
-        if (tally->claims[i].granted && is_stored(tally->state, tally->claims[i].charge)) {
-            tally->times[i] = charge_take(tally->claims[i].charge, tally->claims[i].window, tally->now);
-            r = tally_save(tally, &tally->claims[i]);
-            counted = true;
-        }
+        const struct claim *claim = &tally->claims[i];
+
+        if (!is_stored(tally->state, claim->charge))
+            continue;
+        if (claim->granted)
+            tally->times[i] = charge_take(claim->charge, claim->window, tally->now);
+        if (claim->granted || claim->redated)
+            r = tally_save(tally, claim);
+        counted |= claim->granted;
     }
     return r == 0 && counted && tally->state->keeps_sessions ? tally_add_receipt(tally) : r;
 }
