@@ -1,6 +1,8 @@
 #include "gate/aside.h"
 
+#include "gate/warden.h"
 #include "mcp/id.h"
+#include "mcp/skim.h"
 #include "util/clock.h"
 
 enum {
@@ -77,6 +79,8 @@ void aside_settle(struct request *request)
     const struct buffer *line = &request->aside->line;
 
     if (request->call->state == CALL_RUNNING) {
+        /* The first rule on sandboxes may have come with a ceiling that was loaded while the call waited. */
+        warden_hear_client(request->gate->warden, skim_trim(line->data, line->length));
         request->route->to_server(request->route, line->data, line->length, true);
         aside_release(request);
         request_mark_forwarded(request);

@@ -256,8 +256,7 @@ static void call_approach(struct call *call, struct json arguments)
     call->resources = policy_call_resources(call->party->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
     call->stakes = stakes_find(call->party, call->number, call->tool, arguments);
-    call->serial = (!call->calls->observe && policy_tool_is_serial(call->party->policy, call->tool)) ||
-                   (call->ceiling && policy_tool_is_serial(call->ceiling->policy, call->tool));
+    call->serial = calls_is_serial(call->calls, call);
     words_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
     if (!holder && turnstile_is_open(call)) {
@@ -306,15 +305,19 @@ static bool call_try_ceiling(struct call *call, struct json arguments)
 bool call_review(struct call *call)
 {
     CLEANUP(buffer_release) struct buffer arguments = call->arguments;
+    struct json text = {arguments.data, arguments.length};
     const char *fault = call->calls->ceiling_fault;
     bool was_held = ceiling_holds(call);
 
     call->arguments = (struct buffer){0};
     call_drop_ceiling(call);
-    if (!call_try_ceiling(call, (struct json){arguments.data, arguments.length}))
+    if (!call_try_ceiling(call, text))
         return false;
-    if (!fault && (was_held || !ceiling_holds(call)))
+    if (!fault && (was_held || !ceiling_holds(call))) {
+        stakes_free(call->stakes);
+        call->stakes = stakes_find(call->party, call->number, call->tool, text);
         return true;
+    }
     call_record_denial(call, "ceiling");
     if (fault)
         call_refuse(call, fault);

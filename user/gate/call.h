@@ -97,6 +97,8 @@ void call_tell_owner(struct call *call);
 struct call *calls_find(const struct calls *calls, int64_t number);
 
 bool calls_have_ceiling(const struct calls *calls);
+/* Whether the call must run alone, by its policy or by the present ceiling. */
+bool calls_is_serial(const struct calls *calls, const struct call *call);
 /* Borrows `fd`, which holds the policy's text. */
 void calls_set_ceiling(struct calls *calls, bool present, int fd);
 /* Appends the number of each call that the daemon has admitted, and that has not been ended. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "gate/call.h"
+#include "gate/hold.h"
 
 struct call *calls_find(const struct calls *calls, int64_t number)
 {
@@ -25,6 +26,23 @@ bool calls_have_ceiling(const struct calls *calls)
     return calls->ceiling || calls->ceiling_fault;
 }
 
+bool calls_is_serial(const struct calls *calls, const struct call *call)
+{
+    return (!calls->observe && policy_tool_is_serial(call->party->policy, call->tool)) ||
+           (calls->ceiling && policy_tool_is_serial(calls->ceiling->policy, call->tool));
+}
+
+/* Applies the rules that decide how a call waits. call_review() applies the others when it goes. */
+static void review_waiting(struct calls *calls)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &calls->turnstile.waiting, ticket.entry) {
+        call->serial = calls_is_serial(calls, call);
+        hold_review(call);
+    }
+}
+
 void calls_set_ceiling(struct calls *calls, bool present, int fd)
 {
     struct error error;
@@ -43,6 +61,7 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd)
             memory_format("the host's ceiling cannot be read (%s). Start the server again with the daemon's "
                           "version of forkfence.",
                           error.text);
+    review_waiting(calls);
 }
 
 static bool list_if_running(void *value, void *numbers)

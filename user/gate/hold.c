@@ -1,5 +1,7 @@
 #include "gate/hold.h"
 
+#include <sys/param.h>
+
 #include "control/approval.h"
 #include "gate/admit.h"
 #include "policy/units.h"
@@ -88,6 +90,7 @@ static void hold_send(struct call *call)
 {
     cJSON *message = cJSON_Duplicate(call->hold->message, true);
 
+    fields_add_integer(message, "timeout_ms", call->hold->timeout);
     fields_add_integer(message, "waited_ms", clock_monotonic() - call->hold->since);
     link_ask(call->calls->link, message, on_held, call->calls);
 }
@@ -109,11 +112,32 @@ void hold_begin(struct call *call, const char *rule, int64_t timeout, struct jso
     };
     fields_add_text(hold->message, "arguments", text ?: "{}");
     fields_add_flag(hold->message, "truncated", truncated);
-    fields_add_integer(hold->message, "timeout_ms", timeout);
     evtimer_add(hold->timer, CLOCK_DELAY(timeout));
     call->hold = hold;
     call->state = CALL_HELD;
     hold_send(call);
+}
+
+void hold_review(struct call *call)
+{
+    struct hold *hold = call->hold;
+
+    if (!hold || !call->calls->ceiling)
+        return;
+
+    CLEANUP(verdict_release) struct verdict verdict;
+
+    policy_decide(call->calls->ceiling->policy, call->tool,
+                  (struct json){call->arguments.data, call->arguments.length}, &verdict);
+    if (verdict.decision != DECISION_HOLD || verdict.approval_timeout >= hold->timeout)
+        return;
+    hold->timeout = verdict.approval_timeout;
+
+    int64_t left = MAX(hold->since + hold->timeout - clock_monotonic(), 0);
+
+    evtimer_add(hold->timer, CLOCK_DELAY(left));
+    if (hold->listed)
+        hold_send(call);
 }
 
 void holds_rule(struct calls *calls, const cJSON *ruling)

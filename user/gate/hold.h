@@ -5,6 +5,8 @@
 
 /* Puts the call before the daemon's operators for `timeout` ms. */
 void hold_begin(struct call *call, const char *rule, int64_t timeout, struct json arguments);
+/* Shortens its wait to the present ceiling's `approval_timeout`, if it is held. */
+void hold_review(struct call *call);
 /* Takes it back, if it is still there. */
 void hold_withdraw(struct call *call);
 
