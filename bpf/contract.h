@@ -13,7 +13,10 @@
 #define BUDGET_NEAR_TRIES 4
 #define BUDGET_NEAR_SLOTS 4096
 #define BUDGET_UNLIMITED 0xffffffffU
-#define UNREAPED_SLACK 1024 /* dead children that a budget may hold beyond `processes` */
+#define UNREAPED_SLACK 1024    /* dead children that a budget may hold beyond `processes` */
+#define SHARED_STEP_PAGES 1024 /* the least growth that sends EVENT_SHARED_MEMORY */
+/* Where the daemon cannot read the page tables, each shared page is taken to be mapped this many times. */
+#define SHARED_ASSUMED_MAPPINGS 4
 #define CONTAINER_ID_LENGTH 64
 #define ENGINE_MAX_GROUPS 64
 #define EVENT_MAX_ARGV 8192
@@ -285,6 +288,7 @@ enum probe_event_kind {
     EVENT_EXIT,
     EVENT_DEED,         /* a container_id follows */
     EVENT_SURROUNDINGS, /* before a first process's exec: `output` bytes of environment, then its directory */
+    EVENT_SHARED_MEMORY, /* a process that maps `output` pages of shared memory has grown */
 };
 
 struct probe_event {

@@ -78,15 +78,10 @@ static __noinline bool fork_record(struct process *parent, struct task_struct *c
 
     process_describe(&process, child, job);
     process.from_server = process.root || (parent->from_server && !parent->execed);
-    if (process.mm == parent->mm) {
-        process.lender = parent->lender ?: bpf_get_current_pid_tgid() >> 32;
-    } else {
-        process.baseline = memory_private(child->mm);
-        process.inherited = process.root || surplus ? 0 : estate_share(parent);
-    }
+    memory_fork(&process, parent, child->mm);
     if (!bpf_map_update_elem(&processes, &tgid, &process, BPF_ANY))
         return true;
-    estate_drop(process.inherited);
+    estate_quit(&process);
     return false;
 }
 

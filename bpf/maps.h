@@ -16,9 +16,11 @@
 
 /* Pages that a process shares with children that have not exec'd. */
 struct estate {
-    __s64 shareable; /* the owner's charge at its last fork */
-    __s64 pages;     /* still charged after the owner left */
-    __u32 holders;   /* the owner and the heirs */
+    __s64 shares;         /* the sum of the pages that each heir still has from the owner */
+    __s64 pages;          /* still charged after the owner left */
+    __u32 holders;        /* the owner and the heirs */
+    __u32 foreign : 31;   /* pages of the owner's that are charged to its own ancestors */
+    __u32 bequeathed : 1; /* the owner has left */
 };
 
 struct spawn_key {

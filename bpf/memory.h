@@ -2,9 +2,8 @@
  * no page counts twice. */
 #pragma once
 
-#include "budget.h"
-
-#define ESTATE_MIN_PAGES 256 /* a smaller process leaves nothing worth a map entry */
+#include "estate.h"
+#include "shared_memory.h"
 
 /* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. The test
  * is for a field, since for a missing type libbpf would search the BTF of every module. The verifier
@@ -23,82 +22,46 @@ static __always_inline __s64 memory_private(struct mm_struct *mm)
     return MEMORY_COUNTER(mm, MM_ANONPAGES) + MEMORY_COUNTER(mm, MM_SWAPENTS);
 }
 
-/* Lets go of an estate. The last holder gets its pages, which are still charged. */
-static __always_inline __s64 estate_drop(__u64 id)
+/* Fills in the record of a new child, which is charged nothing yet. */
+static __always_inline void memory_fork(struct process *child, struct process *parent, struct mm_struct *mm)
 {
-    struct estate *estate = id ? bpf_map_lookup_elem(&estates, &id) : NULL;
-
-    if (!estate || __sync_fetch_and_add(&estate->holders, -1) != 1)
-        return 0;
-
-    __s64 pages = estate->pages;
-
-    bpf_map_delete_elem(&estates, &id);
-    return pages;
-}
-
-/* Makes a child an heir of its parent, or else "allocate, fork, exit" would be free. */
-static __always_inline __u64 estate_share(struct process *parent)
-{
-    struct probe_state *shared = state_get();
-    __u64 id = parent->estate;
-
-    if (!shared || parent->baseline + parent->charged < ESTATE_MIN_PAGES)
-        return 0;
-    if (!id) {
-        struct estate fresh = {.holders = 1};
-
-        id = __sync_fetch_and_add(&shared->estates, 1) + 1;
-        if (bpf_map_update_elem(&estates, &id, &fresh, BPF_NOEXIST))
-            return 0;
-        if (__sync_val_compare_and_swap(&parent->estate, 0, id)) {
-            bpf_map_delete_elem(&estates, &id);
-            id = parent->estate;
-        }
-    }
-
-    struct estate *estate = bpf_map_lookup_elem(&estates, &id);
-
-    if (!estate)
-        return 0;
-    __sync_fetch_and_add(&estate->holders, 1);
-    estate->shareable = parent->charged;
-    return id;
-}
-
-/* A sole heir makes the estate its own charge, and so is refunded what it has freed. */
-static __always_inline void estate_claim(struct process *process)
-{
-    __u64 id = process->inherited;
-    struct estate *estate = id ? bpf_map_lookup_elem(&estates, &id) : NULL;
-
-    if (!estate || estate->holders != 1)
-        return;
-
-    __s64 pages = estate_drop(__sync_lock_test_and_set(&process->inherited, 0));
-
-    process->baseline -= MIN(process->baseline, pages);
-    __sync_fetch_and_add(&process->charged, pages);
+    child->baseline = memory_private(mm);
+    if (child->mm == parent->mm)
+        child->lender = parent->lender ?: bpf_get_current_pid_tgid() >> 32;
+    if (!child->root && !child->surplus)
+        estate_join(child, parent);
 }
 
 /* At exec and at exit. */
 static __always_inline void memory_leave(struct process *process)
 {
-    __s64 inherited = estate_drop(__sync_lock_test_and_set(&process->inherited, 0));
-    __s64 held = __sync_lock_test_and_set(&process->charged, 0) + inherited;
-    __u64 id = __sync_lock_test_and_set(&process->estate, 0);
-    struct estate *estate = id ? bpf_map_lookup_elem(&estates, &id) : NULL;
+    /* First, so that no other task of this address space charges it to this record again. */
+    __sync_lock_test_and_set(&process->mm, 0);
 
-    if (estate) {
-        estate->pages = MIN(held, estate->shareable + inherited);
-        held -= estate->pages;
-        held += estate_drop(id);
-    }
+    __s64 held = estate_quit(process);
+
+    held += __sync_lock_test_and_set(&process->charged, 0);
+    held = estate_bequeath(process, held);
     process->baseline = 0;
     process->shared = 0;
     process->lender = 0;
     if (held)
         budget_add(process->job, METER_MEMORY, -held);
+}
+
+/* Charges the growth of a process's private pages, which may be negative, and returns the verdict. */
+static __always_inline int memory_charge(struct process *process, __s64 growth, __s64 private, __s64 shared)
+{
+    __s64 shared_before = process->shared;
+    __s64 unsummed = 0;
+
+    process->shared = shared;
+    if (growth <= 0 && shared <= shared_before)
+        return budget_add(process->job, METER_MEMORY, growth);
+    if (shared >= SHARED_STEP_PAGES)
+        unsummed =
+            shared_memory_grew(process->job, shared, private - growth + shared_before, private + shared);
+    return budget_take(process->job, METER_MEMORY, growth, unsummed);
 }
 
 /* Brings the charge up to date, and returns the verdict. */
@@ -109,15 +72,53 @@ static __always_inline int memory_update(struct process *process, struct mm_stru
 
     if (private - process->baseline == process->charged && shared == process->shared)
         return 0;
+    if (private < process->baseline)
+        estate_shrink(process, __sync_lock_test_and_set(&process->baseline, private) - private);
     estate_claim(process);
-    process->baseline = MIN(process->baseline, private);
 
-    __s64 charge = private - process->baseline;
-    __s64 growth = charge - __sync_lock_test_and_set(&process->charged, charge);
-    bool grew = growth > 0 || shared > process->shared;
+    __s64 charged = READ_ONCE(process->charged);
+    __s64 baseline = READ_ONCE(process->baseline);
+    __s64 charge = private - MIN(private, baseline);
 
-    process->shared = shared;
-    /* Each of eight workers on one segment shows all of it, so shared pages are never summed. */
-    return grew ? budget_take(process->job, METER_MEMORY, growth, shared)
-                : budget_add(process->job, METER_MEMORY, growth);
+    /* The process has left, or another task has just done this work. */
+    if (READ_ONCE(process->mm) != (__u64)mm ||
+        __sync_val_compare_and_swap(&process->charged, charged, charge) != charged)
+        return 0;
+    return memory_charge(process, charge - charged, private, shared);
+}
+
+/* For an address space that its first process has left. The others keep its charge in their estate. */
+static __always_inline int memory_update_estate(struct process *heir, struct estate *estate,
+                                                struct mm_struct *mm)
+{
+    __s64 private = memory_private(mm);
+    __s64 charge = private - MIN(private, estate->foreign);
+    __s64 growth = charge - __sync_lock_test_and_set(&estate->pages, charge);
+
+    return memory_charge(heir, growth, private, MEMORY_COUNTER(mm, MM_SHMEMPAGES));
+}
+
+/* The current process has changed the counters of its address space. Returns the verdict. */
+static __always_inline int memory_changed(struct process *process, struct mm_struct *mm)
+{
+    /* An exec touches its new address space before it reaches its own tracepoint. */
+    if (process->mm && process->mm != (__u64)mm) {
+        memory_leave(process);
+        process->mm = (__u64)mm;
+    }
+    if (!process->lender)
+        return memory_update(process, mm);
+
+    struct process *lender = bpf_map_lookup_elem(&processes, &process->lender);
+    struct estate *estate = estate_find(process->inherited);
+
+    if (lender && lender->mm == (__u64)mm) {
+        /* This tells the daemon's sampling how large the address space is. */
+        process->baseline = memory_private(mm);
+        /* The server accounts for its own pages, at its next change. */
+        return lender->job == process->job ? memory_update(lender, mm) : 0;
+    }
+    if (!estate)
+        return memory_update(process, mm);
+    return estate->bequeathed ? memory_update_estate(process, estate, mm) : 0;
 }

@@ -154,17 +154,7 @@ int BPF_PROG(on_memory, struct mm_struct *mm, int member)
 
     if (!process)
         return 0;
-    if (process->lender) {
-        struct process *lender = bpf_map_lookup_elem(&processes, &process->lender);
-
-        /* The server accounts for its own pages, at its next change. */
-        if (lender && lender->mm == process->mm && process->mm == address_of(mm) &&
-            lender->job != process->job)
-            return 0;
-        if (lender && lender->mm == address_of(mm))
-            process = lender;
-    }
-    if (memory_update(process, mm) & STOP_JOB && !(process->monitor && process->charged < MONITOR_PAGES))
+    if (memory_changed(process, mm) & STOP_JOB && !(process->monitor && process->charged < MONITOR_PAGES))
         bpf_send_signal(SIGKILL);
     return 0;
 }

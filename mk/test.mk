@@ -23,6 +23,7 @@ test-e2e: all fixtures
 
 fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded census soak-server)
 
+$(WORKLOAD): tests/fixtures/workload.h tests/fixtures/workload-memory.h
 $(BUILD)/fixtures/census: bpf/contract.h
 $(BUILD)/fixtures/soak-server: tests/fixtures/small-server.h
 

@@ -31,6 +31,23 @@ describeGuest('cgroups under --cgroup', options, (guest) => {
 
   testCgroups(guest, open, '/disk');
 
+  for (const [name, mode] of [
+    ['System V segments that are detached', 'sysv'],
+    ["shared pages that have left their process's page tables", 'vacate'],
+  ]) {
+    test(`${name} count`, async (t) => {
+      const session = await open(t, MEMORY);
+      assertUntouched(await session.run(`${MOVED}; exec workload ${mode} 48`));
+      assertStopped(await session.run(`${MOVED}; exec workload -u /never ${mode} 200`), 'memory limit of 64MiB');
+    });
+  }
+
+  test('shared pages that are mapped three times count once in a cgroup too', async (t) => {
+    const session = await open(t, MEMORY);
+    assertUntouched(await session.run(`${MOVED}; exec workload alias 3 48`));
+    assertStopped(await session.run(`${MOVED}; exec workload -u /never alias 3 80`), 'memory limit of 64MiB');
+  });
+
   test("files that earlier calls left stop the call that adds to them, and no other", async (t) => {
     const session = await open(t, { policy: { resources: { session: { memory: '100MiB' } } } });
     assertUntouched(await session.run(`${MOVED}; ${write('/dev/shm/first', 70)}`));

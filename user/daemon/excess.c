@@ -27,11 +27,25 @@ static void relieve(struct session *witness, const struct budget *budget, const 
         pressure_relieve_memory(witness, budget, tally);
 }
 
+static void relieve_sandboxes(const struct session *session, const int64_t *tally)
+{
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        uint32_t index = job->budget->job.sandbox;
+
+        if (job->budget->job.role == ROLE_CONTAINER && index != BUDGET_NONE &&
+            excess_over(budget_at(session->daemon->probe, index), tally[index]))
+            pressure_relieve_sandbox_memory(job, tally);
+    }
+}
+
 void excess_relieve(struct daemon *daemon, const int64_t *tally)
 {
     struct session *session;
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
+        relieve_sandboxes(session, tally);
         relieve(session, session->pool, tally);
         relieve(session, session->budget, tally);
     }

@@ -276,6 +276,19 @@ void pressure_relieve_memory(struct session *witness, const struct budget *budge
     relieve(&site, witness, LIMIT_MEMORY);
 }
 
+void pressure_relieve_sandbox_memory(struct job *job, const int64_t *tally)
+{
+    struct container *container = container_around(job);
+
+    if (!container)
+        return;
+
+    struct site site = sandbox_site(container);
+
+    site.tally = tally;
+    relieve(&site, job->session, LIMIT_MEMORY);
+}
+
 void pressure_release(struct pressure *pressure)
 {
     daemon_event_free(TAKE(pressure->rearm));

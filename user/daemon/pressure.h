@@ -12,4 +12,6 @@ void pressure_review_sandbox(struct job *job);
 struct breach pressure_breach(const struct job *job, uint32_t index, int limit);
 /* Acts on the memory limit of the witness's pool or session, or of the host, by a tally (excess.h). */
 void pressure_relieve_memory(struct session *witness, const struct budget *budget, const int64_t *tally);
+/* The same for the container that the job runs in. */
+void pressure_relieve_sandbox_memory(struct job *job, const int64_t *tally);
 void pressure_release(struct pressure *pressure);

@@ -1,5 +1,6 @@
 #include "daemon/sampler.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "daemon/excess.h"
@@ -11,14 +12,24 @@
 #include "util/clock.h"
 
 enum {
-    SHORTEST_PAUSE = 50,
+    USUAL_PAUSE_MS = 50,
+    SHORT_PAUSE_MS = 5,
     PAUSE_PER_COST = 20, /* so that sampling takes about a twentieth of one core at most */
+    MAX_LEVELS = BUDGET_MAX_DEPTH + 1,
+};
+
+/* What the probe's reports of shared memory ask of the next round. */
+enum urgency {
+    URGENCY_NONE,
+    URGENCY_PEAK,  /* a call may be at a new peak */
+    URGENCY_LIMIT, /* a budget may be over its limit */
 };
 
 struct sample {
     struct process process;
     uint32_t serial; /* of its job */
     struct footprint footprint;
+    bool unreadable; /* the daemon may not read its page tables, so the probe's counters stand in */
 };
 
 struct sampler {
@@ -26,12 +37,14 @@ struct sampler {
     struct worker *worker;
     struct event *timer;
     bool active; /* the timer is set, or a round is under way */
+    enum urgency urgency;
+    int64_t ended_ms; /* when the last round did */
 
     /* The round, which belongs to the worker while that reads. */
     struct sample *samples;
     size_t count;
     bool confirming;
-    int64_t cost; /* CPU time */
+    int64_t cost_ms; /* CPU time */
 };
 
 static bool runs_jobs(const struct session *session)
@@ -45,6 +58,16 @@ static bool runs_jobs(const struct session *session)
     return false;
 }
 
+static void schedule(struct sampler *sampler)
+{
+    int64_t shortest_ms = sampler->urgency == URGENCY_NONE ? USUAL_PAUSE_MS : SHORT_PAUSE_MS;
+    int64_t pause_ms = MAX(shortest_ms, sampler->cost_ms * PAUSE_PER_COST);
+
+    sampler->active = true;
+    daemon_set_deadline(sampler->timer, sampler->ended_ms,
+                        sampler->urgency == URGENCY_LIMIT ? SHORT_PAUSE_MS : (uint64_t)pause_ms);
+}
+
 static void end_round(struct sampler *sampler)
 {
     const struct session *session;
@@ -52,52 +75,130 @@ static void end_round(struct sampler *sampler)
     free(TAKE(sampler->samples));
     sampler->count = 0;
     sampler->confirming = false;
-    sampler->active = false;
+    sampler->ended_ms = clock_monotonic();
+    sampler->active = sampler->urgency != URGENCY_NONE;
     TAILQ_FOREACH(session, &sampler->daemon->sessions, link)
         sampler->active = sampler->active || runs_jobs(session);
     if (sampler->active)
-        evtimer_add(sampler->timer, CLOCK_DELAY(MAX(SHORTEST_PAUSE, sampler->cost * PAUSE_PER_COST)));
+        schedule(sampler);
 }
 
-/* Adds to the job's budget and all above it: `own` where only calls are summed, and `whole` elsewhere. */
+/* The budget that holds the job's own limits, and whose peak is logged. */
+static struct budget *budget_of(const struct job *job)
+{
+    return job->call ? job->call->budget : job->budget;
+}
+
+/* The budgets that a job is charged to: its own, those above it, and its container's. */
+struct levels {
+    uint32_t indexes[MAX_LEVELS];
+    int count;
+};
+
+static struct levels levels_of(const struct probe *probe, uint32_t job)
+{
+    const struct budget *budget = budget_at(probe, job);
+    uint32_t sandbox = budget ? budget->job.sandbox : BUDGET_NONE;
+    struct levels levels = {0};
+
+    for (; budget && levels.count < BUDGET_MAX_DEPTH; budget = budget_parent(probe, budget))
+        levels.indexes[levels.count++] = budget_index(probe, budget);
+    if (budget_at(probe, sandbox))
+        levels.indexes[levels.count++] = sandbox;
+    return levels;
+}
+
+/* Adds to each level of the job: `own` where only calls are summed, and `whole` elsewhere. */
 static void tally_add(const struct probe *probe, int64_t *tally, uint32_t job, int64_t own, int64_t whole)
 {
-    const struct budget *budget = budget_at(probe, job);
+    struct levels levels = levels_of(probe, job);
 
-    for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++, budget = budget_parent(probe, budget))
-        tally[budget_index(probe, budget)] +=
-            budget->kind == BUDGET_SESSION || budget->kind == BUDGET_TOP ? whole : own;
+    for (int i = 0; i < levels.count; i++) {
+        uint32_t kind = budget_at(probe, levels.indexes[i])->kind;
+
+        tally[levels.indexes[i]] += kind == BUDGET_SESSION || kind == BUDGET_TOP ? whole : own;
+    }
 }
 
-/* Whether the job's budget, or one above it, is over its limit. */
+/* Whether any level of the job is over its limit. */
 static bool tally_over(const struct probe *probe, const int64_t *tally, uint32_t job)
 {
-    const struct budget *budget = budget_at(probe, job);
+    struct levels levels = levels_of(probe, job);
 
-    for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++, budget = budget_parent(probe, budget)) {
-        if (excess_over(budget, tally[budget_index(probe, budget)]))
+    for (int i = 0; i < levels.count; i++) {
+        if (excess_over(budget_at(probe, levels.indexes[i]), tally[levels.indexes[i]]))
             return true;
     }
     return false;
 }
 
-/* Takes the processes under each budget that would be over its limit if none of them shared a page. */
-static void choose(struct sampler *sampler, const struct roster *roster)
+/* Whether any level of the job would be over its limit with more pages than the probe has charged it: those
+ * of `uncharged`, a tally that may be NULL, and `more`. */
+static bool may_be_over(const struct probe *probe, uint32_t job, const int64_t *uncharged, int64_t more)
+{
+    struct levels levels = levels_of(probe, job);
+
+    for (int i = 0; i < levels.count; i++) {
+        const struct budget *budget = budget_at(probe, levels.indexes[i]);
+        int64_t pages = budget_use(budget, METER_MEMORY) + more;
+
+        if (excess_over(budget, pages + (uncharged ? uncharged[levels.indexes[i]] : 0)))
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_at_peak(const struct job *job, int64_t shared)
+{
+    const struct budget *budget = budget_of(job);
+
+    return shared >= SHARED_STEP_PAGES &&
+           budget_use(budget, METER_MEMORY) + shared > budget->peak[METER_MEMORY];
+}
+
+/* Orders by address space, with the process that made it first. */
+static int compare_spaces(const void *a, const void *b)
+{
+    const struct process *first = a;
+    const struct process *second = b;
+
+    if (first->mm != second->mm)
+        return first->mm < second->mm ? -1 : 1;
+    return !!first->lender - !!second->lender;
+}
+
+/* Takes the address spaces under each budget that would be over its limit if none of them shared a page. With
+ * `peaks`, also those of each call that its shared memory may have taken to a new peak. */
+static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
 {
     const struct probe *probe = sampler->daemon->probe;
-    CLEANUP(freep) int64_t *bounds = memory_new(probe->slots, sizeof(int64_t));
+    CLEANUP(freep) int64_t *uncharged = memory_new(probe->slots, sizeof(int64_t));
+    CLEANUP(freep) bool *peaking = memory_new(probe->slots, sizeof(bool));
     const struct process *end = roster->processes + roster->count;
 
     for (const struct process *process = roster->processes; process < end; process++) {
-        int64_t pages = process->baseline + process->charged + process->shared;
+        const struct job *job = sampler->daemon->jobs[process->job];
+        int64_t pages = process->baseline + process->shared;
 
-        tally_add(probe, bounds, process->job, pages, pages);
+        tally_add(probe, uncharged, process->job, pages, pages);
+        if (peaks && job && may_be_at_peak(job, process->shared))
+            peaking[budget_index(probe, budget_of(job))] = true;
     }
+    qsort(roster->processes, roster->count, sizeof(*roster->processes), compare_spaces);
     sampler->samples = memory_new(roster->count, sizeof(struct sample));
     for (const struct process *process = roster->processes; process < end; process++) {
-        if (!process->lender && !process->surplus && tally_over(probe, bounds, process->job))
-            sampler->samples[sampler->count++] =
-                (struct sample){*process, budget_at(probe, process->job)->serial, {INT64_MAX, INT64_MAX}};
+        const struct job *job = sampler->daemon->jobs[process->job];
+        bool seen = process->lender && process > roster->processes && process[-1].mm == process->mm;
+
+        if (seen || process->surplus)
+            continue;
+        if ((job && peaking[budget_index(probe, budget_of(job))]) ||
+            may_be_over(probe, process->job, uncharged, 0))
+            sampler->samples[sampler->count++] = (struct sample){
+                .process = *process,
+                .serial = budget_at(probe, process->job)->serial,
+                .footprint = {INT64_MAX, INT64_MAX},
+            };
     }
 }
 
@@ -109,12 +210,16 @@ static void read_samples(void *task)
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
     for (struct sample *sample = sampler->samples; sample < sampler->samples + sampler->count; sample++) {
-        struct footprint now = footprint_read(sampler->daemon->probe, &sample->process);
+        struct footprint now = {0};
+        int r = footprint_read(sampler->daemon->probe, &sample->process, &now);
 
+        sample->unreadable = r < 0 && r != -ESRCH;
+        if (sample->unreadable)
+            now.share = now.exclusive = sample->process.charged * (getpagesize() / 1024);
         sample->footprint.share = MIN(sample->footprint.share, now.share);
         sample->footprint.exclusive = MIN(sample->footprint.exclusive, now.exclusive);
     }
-    sampler->cost += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+    sampler->cost_ms += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 }
 
 /* NULL if the job is over, or if its call is about to be decided. */
@@ -125,10 +230,25 @@ static struct job *job_of(const struct sampler *sampler, const struct sample *sa
     return job && job->live && job->serial == sample->serial && !job->budget->job.doubt_until ? job : NULL;
 }
 
-/* Returns whether any limit is exceeded. */
+/* Processes that cannot be read may all map one segment, so each level counts only the largest of them. */
+static void add_unreadable_shared(const struct probe *probe, int64_t *tally, int64_t *largest,
+                                  const struct process *process)
+{
+    struct levels levels = levels_of(probe, process->job);
+
+    for (int i = 0; i < levels.count; i++) {
+        int64_t more = MAX(process->shared / SHARED_ASSUMED_MAPPINGS - largest[levels.indexes[i]], 0);
+
+        largest[levels.indexes[i]] += more;
+        tally[levels.indexes[i]] += more;
+    }
+}
+
+/* Returns whether any limit or peak is exceeded. */
 static bool sum_up(const struct sampler *sampler, int64_t *tally)
 {
     const struct probe *probe = sampler->daemon->probe;
+    CLEANUP(freep) int64_t *largest = memory_new(probe->slots, sizeof(int64_t));
     const struct sample *end = sampler->samples + sampler->count;
     int64_t page = getpagesize() / 1024;
 
@@ -136,11 +256,17 @@ static bool sum_up(const struct sampler *sampler, int64_t *tally)
         bool with_server = sample->process.from_server && !sample->process.execed;
         int64_t own = with_server ? sample->footprint.exclusive : sample->footprint.share;
 
-        if (job_of(sampler, sample))
-            tally_add(probe, tally, sample->process.job, own / page, sample->footprint.share / page);
+        if (!job_of(sampler, sample))
+            continue;
+        tally_add(probe, tally, sample->process.job, own / page, sample->footprint.share / page);
+        if (sample->unreadable)
+            add_unreadable_shared(probe, tally, largest, &sample->process);
     }
     for (const struct sample *sample = sampler->samples; sample < end; sample++) {
-        if (job_of(sampler, sample) && tally_over(probe, tally, sample->process.job))
+        const struct job *job = job_of(sampler, sample);
+
+        if (job && (tally_over(probe, tally, sample->process.job) ||
+                    tally[budget_index(probe, budget_of(job))] > budget_of(job)->peak[METER_MEMORY]))
             return true;
     }
     return false;
@@ -153,13 +279,13 @@ static void enforce(struct daemon *daemon, const int64_t *tally)
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         TAILQ_FOREACH(job, &session->jobs, link) {
-            struct budget *budget = job->call ? job->call->budget : job->budget;
+            struct budget *budget = budget_of(job);
             int64_t pages = tally[budget_index(daemon->probe, budget)];
+            bool over = excess_over(budget, pages);
 
-            if (!excess_over(budget, pages))
-                continue;
             excess_mark(budget, pages);
-            review_job(job);
+            if (over)
+                review_job(job);
         }
     }
     excess_relieve(daemon, tally);
@@ -176,14 +302,14 @@ static void judge(void *task, bool abandoned)
 
     watch_catch_up(sampler->daemon);
 
-    bool over = sum_up(sampler, tally);
+    bool exceeded = sum_up(sampler, tally);
 
-    if (over && !sampler->confirming) {
+    if (exceeded && !sampler->confirming) {
         sampler->confirming = true;
         worker_submit(sampler->worker, read_samples, judge, sampler);
         return;
     }
-    if (over)
+    if (exceeded)
         enforce(sampler->daemon, tally);
     end_round(sampler);
 }
@@ -195,8 +321,10 @@ static void begin_round(struct sampler *sampler)
 
     holding_review(sampler->daemon);
     if (roster_read(sampler->daemon->probe, &roster) == 0)
-        choose(sampler, &roster);
-    sampler->cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+        choose(sampler, &roster, sampler->urgency != URGENCY_NONE);
+    evtimer_del(sampler->timer); /* a review may have read a report of shared memory, and so set it */
+    sampler->urgency = URGENCY_NONE;
+    sampler->cost_ms = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
     if (sampler->count)
         worker_submit(sampler->worker, read_samples, judge, sampler);
     else
@@ -232,5 +360,20 @@ void sampler_wake(struct session *session)
     if (sampler->active || !runs_jobs(session))
         return;
     sampler->active = true;
-    evtimer_add(sampler->timer, CLOCK_DELAY(SHORTEST_PAUSE));
+    evtimer_add(sampler->timer, CLOCK_DELAY(USUAL_PAUSE_MS));
+}
+
+void sampler_note_shared(const struct job *job, int64_t pages)
+{
+    const struct probe *probe = job->session->daemon->probe;
+    struct sampler *sampler = job->session->daemon->sampler;
+
+    if (may_be_over(probe, budget_index(probe, job->budget), NULL, pages))
+        sampler->urgency = URGENCY_LIMIT;
+    else if (may_be_at_peak(job, pages) && sampler->urgency == URGENCY_NONE)
+        sampler->urgency = URGENCY_PEAK;
+    else
+        return;
+    if (!sampler->count)
+        schedule(sampler);
 }

@@ -13,6 +13,7 @@
 #include "daemon/reaper.h"
 #include "daemon/record.h"
 #include "daemon/review.h"
+#include "daemon/sampler.h"
 #include "util/clock.h"
 
 enum {
@@ -108,6 +109,9 @@ void watch_handle(void *context, const struct probe_event *event, const char *ar
         break;
     case EVENT_LIMIT:
         on_limit(job, event, argv, length);
+        break;
+    case EVENT_SHARED_MEMORY:
+        sampler_note_shared(job, event->output);
         break;
     case EVENT_IDLE:
         holding_mark_job(job);

@@ -11,5 +11,5 @@ struct footprint {
 
 /* From the text of /proc/PID/smaps_rollup. */
 struct footprint footprint_parse(const char *text);
-/* Zero for a process that is gone. It walks the page tables, and waits for the process's own mmap(). */
-struct footprint footprint_read(const struct probe *probe, const struct process *process);
+/* -ESRCH for a process that is gone. It walks the page tables, and waits for the process's own mmap(). */
+int footprint_read(const struct probe *probe, const struct process *process, struct footprint *footprint);
