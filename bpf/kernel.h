@@ -231,6 +231,10 @@ struct task_struct {
     struct signal_struct *signal;
 };
 
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
 #pragma clang attribute pop
 
 /* Linux 6.13 and later. */

@@ -170,6 +170,18 @@ int BPF_PROG(on_runtime, struct task_struct *task)
     return 0;
 }
 
+/* The daemon runs this over all tasks before it shows anyone's CPU time. */
+SEC("iter/task")
+int charge_cpu(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct tag *tag = task && process_find(task) ? tag_of(task) : NULL;
+
+    if (tag && tag->counted)
+        process_charge_cpu(task, tag, 0);
+    return 0;
+}
+
 /* `process` is NULL unless the whole of it is over. */
 static __always_inline void task_exit(struct task_struct *task, struct tag *tag, struct process *process)
 {

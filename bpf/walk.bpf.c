@@ -11,10 +11,6 @@
 
 char walk_license[] SEC("license") = "Dual MIT/GPL";
 
-struct bpf_iter__task {
-    struct task_struct *task;
-} __attribute__((preserve_access_index));
-
 MAP(walks, BPF_MAP_TYPE_ARRAY, __u32, struct walk, 0);
 
 static __always_inline struct walk *walk_get(void)

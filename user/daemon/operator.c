@@ -36,6 +36,9 @@ int operator_list(struct peer *peer, const cJSON *message, struct error *error)
 
     (void)message;
     catch_up(daemon);
+    /* A daemon that is out of descriptors must still list its sessions, if with older CPU times. */
+    if (daemon->probe)
+        (void)probe_update_cpu(daemon->probe);
 
     int r = daemon->probe ? roster_read(daemon->probe, &roster) : 0;
 

@@ -66,8 +66,10 @@ static char *parameter(const struct visitor *visitor, const char *name)
 
 static void catch_up(struct board *board)
 {
-    if (board->daemon->probe)
+    if (board->daemon->probe) {
         watch_catch_up(board->daemon);
+        (void)probe_update_cpu(board->daemon->probe); /* the page asks again */
+    }
     history_refresh(&board->history);
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <malloc.h>
 
+#include "probe/iterator.h"
 #include "probe/object.h"
 #include "util/memory.h"
 
@@ -65,34 +66,18 @@ int annex_open_walk(const struct probe *probe, struct annex **opened)
     return r;
 }
 
-static int pass(const struct bpf_link *link)
-{
-    CLEANUP(closep) int fd = bpf_iter_create(bpf_link__fd(link));
-    char nothing;
-
-    if (fd < 0)
-        return fd;
-    while (read(fd, &nothing, 1) < 0) {
-        if (errno != EAGAIN && errno != EINTR)
-            return -errno;
-    }
-    return 0;
-}
-
 int annex_walk(struct annex *annex, const char *program, struct walk *walk)
 {
-    struct bpf_link *link = bpf_program__attach(bpf_object__find_program_by_name(annex->object, program));
-    int r = link ? 0 : -errno;
     int map = bpf_object__find_map_fd_by_name(annex->object, "walks");
     uint32_t zero = 0;
+    int r = 0;
 
     walk->again = true;
     for (int count = 0; r == 0 && walk->again && !walk->full; count++) {
         walk->again = false;
         r = count == MOST_PASSES ? -EBUSY : bpf_map_update_elem(map, &zero, walk, BPF_ANY);
-        r = r ?: pass(link) ?: bpf_map_lookup_elem(map, &zero, walk);
+        r = r ?: iterator_run(annex->object, program) ?: bpf_map_lookup_elem(map, &zero, walk);
     }
-    bpf_link__destroy(link);
     return r == 0 && walk->full ? -ENOSPC : r;
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "probe/budget.h"
+#include "probe/iterator.h"
 #include "probe/object.h"
 #include "probe/pin.h"
 #include "probe/plain_object.h"
@@ -18,6 +19,7 @@
 
 #define KFUNC_PROGRAM "on_fork_kill"
 #define CPU_PROGRAM "on_runtime"
+#define CPU_ITERATOR "charge_cpu"
 
 enum {
     MOST_ASKS = 1024,
@@ -141,12 +143,15 @@ static int attach(struct probe *probe)
 
     bpf_object__for_each_program(program, probe->object)
     {
-        if (!bpf_program__autoload(program) || text_equal(bpf_program__name(program), CPU_PROGRAM))
+        const char *name = bpf_program__name(program);
+
+        if (!bpf_program__autoload(program) || text_equal(name, CPU_PROGRAM) ||
+            text_equal(name, CPU_ITERATOR))
             continue;
         probe->links[probe->link_count] = bpf_program__attach(program);
         if (!probe->links[probe->link_count])
             return -errno;
-        probe->link_names[probe->link_count++] = bpf_program__name(program);
+        probe->link_names[probe->link_count++] = name;
     }
     return 0;
 }
@@ -264,6 +269,11 @@ int probe_count_cpu(struct probe *probe, bool on)
     if (!probe->cpu_link)
         probe->cpu_link = bpf_program__attach(bpf_object__find_program_by_name(probe->object, CPU_PROGRAM));
     return probe->cpu_link ? 0 : -errno;
+}
+
+int probe_update_cpu(const struct probe *probe)
+{
+    return iterator_run(probe->object, CPU_ITERATOR);
 }
 
 void probe_free(struct probe *probe)

@@ -56,6 +56,8 @@ uint32_t probe_pid_namespace(void);
 /* Turns on or off the count of running processes' CPU time, which every task of the machine pays a little
  * for. That of dead processes is always counted. */
 int probe_count_cpu(struct probe *probe, bool on);
+/* Charges running processes the CPU time that they have used so far, in one pass over the machine's tasks. */
+int probe_update_cpu(const struct probe *probe);
 
 /* `argv` holds the bytes that follow an exec event. */
 typedef void probe_handler(void *context, const struct probe_event *event, const char *argv, size_t length);
