@@ -10,7 +10,9 @@ static uint64_t most_calls(struct resources resources)
                                                                 : RESOURCE_UNLIMITED;
 }
 
-static bool has_room(const struct call *call, struct resources session, struct resources tool)
+/* Counts the calls in flight of the parties that have `policy`, or with NULL those of every party. */
+static bool has_room(const struct call *call, const struct policy *policy, struct resources session,
+                     struct resources tool)
 {
     const struct turnstile *turnstile = &call->calls->turnstile;
     const struct call *other;
@@ -20,10 +22,31 @@ static bool has_room(const struct call *call, struct resources session, struct r
     if (turnstile->in_flight_count < most_calls(session) && turnstile->in_flight_count < most_calls(tool))
         return true;
     TAILQ_FOREACH(other, &turnstile->in_flight, ticket.entry) {
-        all += other->party == call->party;
-        alike += other->party == call->party && text_equal(other->tool, call->tool);
+        if (policy && other->party->policy != policy)
+            continue;
+        all++;
+        alike += text_equal(other->tool, call->tool);
     }
     return all < most_calls(session) && alike < most_calls(tool);
+}
+
+static struct resources session_resources(const struct calls *calls, const struct policy *policy)
+{
+    struct resources resources = policy_session_resources(policy);
+
+    resources_overlay(&resources, &calls->turnstile.session_limits);
+    return resources;
+}
+
+/* Where parties share a server, its own limits bind them all together, so opening another MCP session gains a
+ * client nothing. A party's policy counts only the calls under it, or other grants could fill its places. */
+static bool respects_policy(const struct call *call)
+{
+    const struct calls *calls = call->calls;
+    const struct policy *policy = call->party->policy;
+
+    return has_room(call, NULL, session_resources(calls, calls->own.policy), calls->limits) &&
+           has_room(call, policy, session_resources(calls, policy), call->resources);
 }
 
 /* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve.
@@ -48,13 +71,11 @@ static bool may_go(struct call *call)
 {
     const struct calls *calls = call->calls;
     const struct policy *ceiling = calls->ceiling ? calls->ceiling->policy : NULL;
-    struct resources session = policy_session_resources(call->party->policy);
 
-    resources_overlay(&session, &calls->turnstile.session_limits);
     if (ceiling &&
-        !has_room(call, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
+        !has_room(call, NULL, policy_session_resources(ceiling), policy_call_resources(ceiling, call->tool)))
         return false;
-    if (!calls->observe && !has_room(call, session, call->resources))
+    if (!calls->observe && !respects_policy(call))
         return false;
     return respects_serial(call) && pacer_allows(call);
 }

@@ -132,9 +132,9 @@ static void warn_of_grants(const struct proxy *proxy)
 
     for (size_t i = 0; (grant = grants_at(proxy->grants, i)); i++) {
         const char *const *helpers = policy_helpers(grant->policy);
+        uint32_t given = policy_session_resources(grant->policy).given & ~(1U << RESOURCE_CONCURRENT_CALLS);
 
-        if (grant->policy != proxy->options->session.policy &&
-            (policy_session_resources(grant->policy).given || (helpers && *helpers)))
+        if (grant->policy != proxy->options->session.policy && (given || (helpers && *helpers)))
             log_notice(
                 "the grants share one server, so its resources.session and helpers are those of --policy, "
                 "not those of the grant %s",
