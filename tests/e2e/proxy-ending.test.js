@@ -27,6 +27,7 @@ test('an idle session ends with its processes and descriptors, and one with a st
   const idle = await proxy.initialize();
   await (await leaveProcess(proxy, idle, 'idle')).gone();
   assertRefused(await proxy.ask({ headers: idle, body: { id: 1, method: 'ping' } }), 404, /has ended because it was idle/);
+  await proxy.audit.event('session.end', { reason: 'idle' });
   assert.ok(kept.alive);
   stream.drop();
   await kept.gone();

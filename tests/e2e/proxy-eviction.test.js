@@ -42,7 +42,7 @@ for (const [name, backEnd] of Object.entries(BACK_ENDS)) {
       for (const client of await Promise.all([connect(), connect()])) assertUntouched(await client.callTool({ name: 'echo', arguments: {} }));
       await assert.rejects(unused.ping(), /idle, and has ended to make room for another \(--max-sessions\)/);
       assert.deepEqual(evictions(proxy), [['ada', 'ada'], ['ada', 'ada']]);
-      await waitFor('both ends in the log', () => proxy.audit.events(backEnd.end).length === 2);
+      await waitFor('both ends in the log', () => proxy.audit.events(backEnd.end, { reason: 'evicted' }).length === 2);
     });
 
     test("the grant's own longest idle session goes first, and then another grant's", async (t) => {
@@ -103,6 +103,19 @@ describe('an eviction', { concurrency: 2 }, () => {
     await becomeIdle();
     await proxy.initialize();
     assert.ok(!left.alive);
+  });
+
+  test('frees a place even if the processes of the session are kept', async (t) => {
+    const proxy = await HttpFence.open(t, { flags: ['--max-sessions', '1', '--limit', 'on_session_end=keep'] });
+    const start = workloadArgv('idle', proxy.scratch, { ready: 'kept', until: 'never' });
+    await proxy.ask({ headers: await proxy.initialize(), body: toolCall(1, 'work', { steps: [{ start }] }) });
+    const kept = await Process.announced(proxy.scratch, 'kept');
+    t.after(() => kept.kill());
+    await becomeIdle();
+    await proxy.initialize();
+    assert.ok(kept.alive);
+    await proxy.close();
+    assert.deepEqual(proxy.audit.events('session.end').map(({ reason }) => reason), ['evicted', undefined]);
   });
 
   test('leaves its place to the next client if the one that waited for it has gone', async (t) => {

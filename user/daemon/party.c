@@ -90,12 +90,12 @@ int party_on_leave(struct peer *peer, const cJSON *message, struct error *error)
     struct session *session = peer->session;
     struct party *party = session ? TAKE(session->speaker) : NULL;
 
-    (void)message, (void)error;
+    (void)error;
     if (party) {
         if (session->phase == SESSION_OPEN)
             end_calls(session, party->number);
         party_end(party, session);
-        record_party_end(session, party);
+        record_party_end(session, party, record_read_end_reason(message));
         table_remove(&session->parties, &party->number, sizeof(party->number));
         party_free(party, session);
     }

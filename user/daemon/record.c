@@ -60,6 +60,13 @@ void record_session_start(struct session *session)
     commit(session, record);
 }
 
+const char *record_read_end_reason(const cJSON *message)
+{
+    const char *reason = fields_text(message, "reason") ?: "";
+
+    return text_equal(reason, "evicted") ? "evicted" : text_equal(reason, "idle") ? "idle" : NULL;
+}
+
 void record_session_end(struct session *session, int64_t kept)
 {
     cJSON *record = session->started ? begin(session, "session.end") : NULL;
@@ -69,6 +76,8 @@ void record_session_end(struct session *session, int64_t kept)
     fields_add_integer(record, "reaped", session->reaped);
     fields_add_integer(record, "killed", session->killed);
     fields_add_integer(record, "kept", kept);
+    if (session->end_reason)
+        fields_add_text(record, "reason", session->end_reason);
     commit(session, record);
 }
 
@@ -78,13 +87,15 @@ static void add_party(cJSON *record, const struct party *party)
     fields_add_text(record, "grant", party->grant);
 }
 
-void record_party_end(const struct session *session, const struct party *party)
+void record_party_end(const struct session *session, const struct party *party, const char *reason)
 {
     cJSON *record = session->started && session->phase == SESSION_OPEN ? begin(session, "party.end") : NULL;
 
     if (!record)
         return;
     add_party(record, party);
+    if (reason)
+        fields_add_text(record, "reason", reason);
     commit(session, record);
 }
 

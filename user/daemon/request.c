@@ -78,8 +78,11 @@ static int check_session_count(const struct peer *peer, struct error *error)
     const struct session *session;
     size_t count = 0;
 
+    /* A closed session stays while it has processes that were kept. A private daemon's bound is that of its
+     * proxy, which has given such a session's place away. */
     TAILQ_FOREACH(session, &peer->daemon->sessions, link)
-        count += session->uid == peer->caller.uid;
+        count +=
+            session->uid == peer->caller.uid && (!peer->daemon->address || session->phase != SESSION_CLOSED);
     if (count >= peer->daemon->max_sessions)
         return error_set(
             error, -EMFILE,
@@ -324,6 +327,8 @@ static int on_close(struct peer *peer, const cJSON *message, struct error *error
 {
     (void)error;
     record_gate_limit(peer->session, message, "grace_ms", RESOURCE_SHUTDOWN_GRACE);
+    if (peer->session)
+        peer->session->end_reason = record_read_end_reason(message);
     /* An agent's last commands become calls only while the session is open. */
     if (peer->session && peer->session->agent)
         watch_catch_up(peer->daemon);

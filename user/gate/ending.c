@@ -131,6 +131,8 @@ void ending_begin(struct session *session)
 
         if (session->grace.ran_out)
             fields_add_integer(message, "grace_ms", (int64_t)session->grace.length_ms);
+        if (session->calls.own.end_reason)
+            fields_add_text(message, "reason", session->calls.own.end_reason);
         link_ask(session->calls.link, message, on_closed, session);
         ending_check(session);
     } else {
