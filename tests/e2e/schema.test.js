@@ -15,7 +15,9 @@ const host = { processes: 1, threads: 1, spawn_rate: 1, memory: '1 GB', on_limit
 const session = { ...host, cpus: 1, cpu_time: 1, timeout: '1m', concurrent_calls: 1, on_session_end: 'keep' };
 const FULL = {
   $schema: 'policy.schema.json', version: '1', description: 'd', default: 'deny', hide: ['h'], helpers: ['x'],
-  resources: { host, session, call: { ...session, on_return: 'kill' } },
+  resources: {
+    host, session: { ...session, idle_timeout: '1h', shutdown_grace: 5 }, call: { ...session, on_return: 'kill', reply_timeout: 1 },
+  },
   all_tools: { rate_limit: '1/day' },
   sandboxes: {
     vm: {

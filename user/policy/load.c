@@ -49,40 +49,21 @@ static int load_call(struct loader *loader, const struct node *node, void *targe
 {
     struct policy *policy = target;
 
-    return loader_resources(loader, node, &policy->call);
-}
-
-static int load_scope(struct loader *loader, const struct node *node, enum resource_scope scope,
-                      struct resources *resources)
-{
-    static const char *const advice[] = {
-        [RESOURCE_SCOPE_SESSION] =
-            "means nothing for a session; put it in resources.call or a tool's \"resources\"",
-        [RESOURCE_SCOPE_HOST] =
-            "cannot be set for the host, which takes processes, threads, spawn_rate, memory and on_limit",
-    };
-
-    if (loader_resources(loader, node, resources) < 0)
-        return -EINVAL;
-    for (enum resource i = 0; i < RESOURCE_COUNT; i++)
-        if (resources_has(resources, i) && !resource_fits(i, scope))
-            return loader_fail(loader, node_find(node, resource_name(i))->key_line, "\"%s\" %s",
-                               resource_name(i), advice[scope]);
-    return 0;
+    return loader_resources(loader, node, RESOURCE_SCOPE_CALL, &policy->call);
 }
 
 static int load_session(struct loader *loader, const struct node *node, void *target)
 {
     struct policy *policy = target;
 
-    return load_scope(loader, node, RESOURCE_SCOPE_SESSION, &policy->session);
+    return loader_resources(loader, node, RESOURCE_SCOPE_SESSION, &policy->session);
 }
 
 static int load_host(struct loader *loader, const struct node *node, void *target)
 {
     struct policy *policy = target;
 
-    return load_scope(loader, node, RESOURCE_SCOPE_HOST, &policy->host);
+    return loader_resources(loader, node, RESOURCE_SCOPE_HOST, &policy->host);
 }
 
 static int load_resources(struct loader *loader, const struct node *node, void *target)

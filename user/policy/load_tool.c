@@ -75,7 +75,7 @@ static int load_resources(struct loader *loader, const struct node *node, void *
 {
     struct tool *tool = target;
 
-    return loader_resources(loader, node, &tool->resources);
+    return loader_resources(loader, node, RESOURCE_SCOPE_CALL, &tool->resources);
 }
 
 static const struct key tool_keys[] = {

@@ -118,7 +118,8 @@ int loader_choice(struct loader *loader, const struct node *node, const char *co
     return loader_refuse(loader, node, wanted.data);
 }
 
-int loader_resources(struct loader *loader, const struct node *node, struct resources *resources)
+int loader_resources(struct loader *loader, const struct node *node, enum resource_scope scope,
+                     struct resources *resources)
 {
     if (node->type != NODE_MAP)
         return loader_refuse(loader, node, "an object");
@@ -126,7 +127,7 @@ int loader_resources(struct loader *loader, const struct node *node, struct reso
         int resource = resource_find(member->key, loader->error);
         uint64_t value;
 
-        if (resource < 0)
+        if (resource < 0 || resource_check_scope(resource, scope, loader->error) < 0)
             return loader_locate(loader, member->key_line);
         if (member->type != NODE_NUMBER && member->type != NODE_STRING)
             return loader_refuse(loader, member, "a number or a string");

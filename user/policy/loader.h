@@ -43,7 +43,8 @@ int loader_section(struct loader *loader, const struct node *node, const struct 
 int loader_string(struct loader *loader, const struct node *node, const char **text);
 /* The index of the node's text among `words`, which NULL ends, or -EINVAL. */
 int loader_choice(struct loader *loader, const struct node *node, const char *const *words);
-int loader_resources(struct loader *loader, const struct node *node, struct resources *resources);
+int loader_resources(struct loader *loader, const struct node *node, enum resource_scope scope,
+                     struct resources *resources);
 /* Fails if a name has a space that its writer cannot see, and so would match nothing. */
 int loader_check_spaces(struct loader *loader, const char *name, unsigned line);
 /* Passes an exact name, or "*". */
