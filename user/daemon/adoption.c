@@ -1,6 +1,7 @@
 #include "daemon/adoption.h"
 
 #include "control/fields.h"
+#include "daemon/closing.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -104,13 +105,13 @@ static void find_outer(struct session *session)
         session->outer->inner_sessions++;
 }
 
-DEFINE_CALLBACK(on_gate_exit, session_terminate)
+DEFINE_CALLBACK(on_gate_exit, closing_lose_gate)
 
 /* Until the gate is back, only its exit can tell that the session is over. */
 static void await_gate(struct session *session)
 {
     if (session->gate.pidfd < 0) {
-        session_terminate(session);
+        closing_lose_gate(session);
         session_touch(session);
         return;
     }
