@@ -1,6 +1,6 @@
 .PHONY: demo
 
 demo:
-	@scripts/setup test
+	@scripts/setup demo
 	+@$(MAKE_PARALLEL) -s all
 	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence node scripts/demo/run.js

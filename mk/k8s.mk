@@ -26,6 +26,8 @@ $(BUILD)/k8s/server.tar: $(BUILD)/fixtures/http-shell-server $(BUILD)/fixtures/w
 	@for name in sh sleep cat kill; do ln -sf busybox $(@:.tar=)/bin/$$name; done
 	@deploy/image/pack $(@:.tar=) your-mcp-server:1.0 /bin/http-shell-server >$@
 
+# Under the name redis-server, this program of the package redis-tools is the server.
 $(BUILD)/k8s/redis.tar: deploy/image/pack
-	@mkdir -p $(@:.tar=) && cp -L --parents -t $(@:.tar=) /usr/bin/redis-server $$(ldd /usr/bin/redis-server | grep -o '/[^ ]*')
+	@install -D /usr/bin/redis-check-rdb $(@:.tar=)/usr/bin/redis-server
+	@cp -L --parents -t $(@:.tar=) $$(ldd /usr/bin/redis-check-rdb | grep -o '/[^ ]*')
 	@deploy/image/pack $(@:.tar=) redis:test /usr/bin/redis-server >$@

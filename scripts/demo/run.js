@@ -1,9 +1,9 @@
 // The official MCP client drives mcp-server-commands through forkfence. `make demo` builds and runs this as root.
 // Each runaway is bounded (1,000 processes, 1 GiB, 15 s), so a limit that fails to act harms only the demo.
 import assert from 'node:assert/strict';
-import {
-  Process, Session, assertDenied, assertStopped, assertUntouched, notesOf, textOf,
-} from '../../tests/e2e/lib/index.js';
+import { Process } from '../../tests/e2e/lib/process.js';
+import { assertDenied, assertStopped, assertUntouched, notesOf, textOf } from '../../tests/e2e/lib/result.js';
+import { DemoSession } from './session.js';
 
 const MIB = 2 ** 20;
 const SHOWN_LINES = 3;
@@ -78,15 +78,15 @@ const SCENES = [
 ];
 
 async function play(title, policy, scene) {
-  let session;
+  const session = new DemoSession(policy);
   console.log(`\n${paint(1, title)}`);
   say('policy', JSON.stringify(policy));
   try {
-    session = await Session.shell(null, { policy });
+    await session.connect();
     await scene(session).finally(() => session.close());
     return true;
   } catch (error) {
-    say('FAILED', paint(31, `${error.message}\n${session?.stderr ?? ''}`.trim()));
+    say('FAILED', paint(31, `${error.message}\n${session.stderr}`.trim()));
     return false;
   }
 }

@@ -1,11 +1,17 @@
 import assert from 'node:assert/strict';
-import { chmodSync } from 'node:fs';
+import { chmodSync, cpSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { FORKFENCE, ROOT, Scratch, runToEnd, shellQuote } from './lib/index.js';
 
-const DEMO = [process.execPath, join(ROOT, 'scripts/demo/run.js')];
-const demo = (env) => runToEnd(DEMO, { env: { ...process.env, ...env } });
+/** Runs the demo in a copy of the project that has the demo's own npm packages, and none of the tests'. */
+function demo(env) {
+  const copy = new Scratch();
+  for (const path of ['package.json', 'scripts/demo', 'tests/e2e/lib', 'policies'])
+    cpSync(join(ROOT, path), copy.path(path), { recursive: true, filter: (source) => !source.endsWith('/node_modules') });
+  symlinkSync(join(ROOT, 'scripts/demo/node_modules'), copy.path('scripts/demo/node_modules'));
+  return runToEnd([process.execPath, copy.path('scripts/demo/run.js')], { env: { ...process.env, FORKFENCE, ...env } });
+}
 
 test('the demo shows a rate limit, a fork storm, a memory hog and a clean-up', async () => {
   const { status, stdout, stderr } = await demo();

@@ -25,7 +25,8 @@ export class Redis {
   }
 
   async start() {
-    const child = spawn('redis-server', this.args, { stdio: ['ignore', 'pipe', 'inherit'] });
+    // The package redis-tools has the server's program without its service. The name that it runs under picks its job.
+    const child = spawn('redis-check-rdb', this.args, { argv0: 'redis-server', stdio: ['ignore', 'pipe', 'inherit'] });
     let log = '';
     child.stdout.on('data', (data) => (log += data));
     this.process = new Process(child.pid);
