@@ -31,12 +31,22 @@ TEST(spells_out_what_would_steer_a_terminal)
     assert_string_equal(out.data, "\\x1b[2J\\x0a\\u009b\\u200f\\xff\xc3\xa9");
 }
 
+TEST(escapes_json_without_changing_its_value)
+{
+    static const char json[] = "{\n\"\x7f\xc2\x9b\":\t\"é\u200f\\n\u2028😀\xff\"}";
+    CLEANUP(buffer_release) struct buffer out = {0};
+
+    text_add_printable_json(&out, json, strlen(json));
+    assert_string_equal(out.data, "{ \"\\u007f\\u009b\": \"é\\u200f\\n\\u2028😀\\ufffd\"}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_only_well_formed_sequences),
         cmocka_unit_test(replaces_ill_formed_bytes),
         cmocka_unit_test(spells_out_what_would_steer_a_terminal),
+        cmocka_unit_test(escapes_json_without_changing_its_value),
     };
 
     return cmocka_run_group_tests_name("text", tests, NULL, NULL);

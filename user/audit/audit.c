@@ -109,11 +109,9 @@ cJSON *audit_record(const char *event, const char *session)
 
 static void add_line(struct audit *audit, cJSON *record)
 {
-    CLEANUP(freep) char *line = cJSON_PrintUnformatted(record);
+    CLEANUP(freep) char *line = fields_print(record);
 
     cJSON_Delete(record);
-    if (!line)
-        memory_exhausted();
     if (audit->unwritten.length > MAX_UNWRITTEN) {
         audit->dropped++;
         return;

@@ -32,10 +32,8 @@ static bool on_answer(void *dashboards, cJSON *answer)
 
 static void print_json(const cJSON *dashboards)
 {
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(dashboards);
+    CLEANUP(freep) char *text = fields_print(dashboards);
 
-    if (!text)
-        memory_exhausted();
     (void)printf("{\"v\":1,\"dashboards\":%s}\n", text);
 }
 

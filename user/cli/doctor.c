@@ -45,10 +45,8 @@ static void add_json(struct buffer *out, const struct checkup *checkup, const st
         fields_add(checks, finding->name, check);
     }
 
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(report);
+    CLEANUP(freep) char *text = fields_print(report);
 
-    if (!text)
-        memory_exhausted();
     buffer_add_format(out, "%s\n", text);
 }
 

@@ -33,10 +33,8 @@ int command_ps(int argc, char **argv)
     if (status && !sessions->child)
         return status;
     if (query.json) {
-        CLEANUP(freep) char *text = cJSON_PrintUnformatted(listing);
+        CLEANUP(freep) char *text = fields_print(listing);
 
-        if (!text)
-            memory_exhausted();
         (void)puts(text);
     } else {
         ps_table_print(sessions);

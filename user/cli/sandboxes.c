@@ -65,10 +65,8 @@ static void print_table(const cJSON *sandboxes)
 
 static void print_json(const cJSON *sandboxes)
 {
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(sandboxes);
+    CLEANUP(freep) char *text = fields_print(sandboxes);
 
-    if (!text)
-        memory_exhausted();
     (void)printf("{\"v\":%d,\"sandboxes\":%s}\n", SANDBOXES_VERSION, text);
 }
 

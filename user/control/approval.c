@@ -16,14 +16,5 @@ char *approval_to_json(const cJSON *description)
         cJSON_DeleteItemFromObjectCaseSensitive(object, "arguments");
         fields_add(object, "arguments", cJSON_CreateRaw(arguments));
     }
-
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(object);
-
-    if (!text)
-        memory_exhausted();
-
-    struct buffer out = {0};
-
-    text_add_printable_json(&out, text, strlen(text));
-    return buffer_take(&out);
+    return fields_print(object);
 }

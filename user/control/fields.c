@@ -91,3 +91,14 @@ bool fields_flag(const cJSON *object, const char *name)
 {
     return cJSON_IsTrue(fields_get(object, name));
 }
+
+char *fields_print(const cJSON *item)
+{
+    CLEANUP(freep) char *text = cJSON_PrintUnformatted(item);
+    struct buffer printable = {0};
+
+    if (!text)
+        memory_exhausted();
+    text_add_printable_json(&printable, text, strlen(text));
+    return buffer_take(&printable);
+}

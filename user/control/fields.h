@@ -21,6 +21,9 @@ void fields_add(cJSON *object, const char *name, cJSON *item);
 /* An array of the texts before the first NULL. */
 cJSON *fields_text_array(const char *const *texts);
 
+/* The item as one line of JSON for a log or a terminal, with control and direction characters escaped. */
+char *fields_print(const cJSON *item);
+
 /* A member that is missing or of another type reads as NULL, `otherwise` or false. */
 const cJSON *fields_get(const cJSON *object, const char *name);
 const char *fields_text(const cJSON *object, const char *name);

@@ -24,10 +24,8 @@ static int64_t number_of(const cJSON *record, const char *name)
 
 static void print_json(const cJSON *object)
 {
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(object);
+    CLEANUP(freep) char *text = fields_print(object);
 
-    if (!text)
-        memory_exhausted();
     (void)puts(text);
 }
 

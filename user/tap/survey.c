@@ -155,7 +155,7 @@ static void print_all(const struct entry *entries, size_t count, bool json)
         cJSON_AddItemToArray(candidates, entry_to_json(entry));
     }
 
-    CLEANUP(freep) char *text = json ? cJSON_PrintUnformatted(listing) : NULL;
+    CLEANUP(freep) char *text = json ? fields_print(listing) : NULL;
 
     if (text)
         (void)puts(text);

@@ -1,5 +1,20 @@
 #include "util/text.h"
 
+struct text_place text_locate(const char *text, const char *at)
+{
+    struct text_place place = {1, 1};
+
+    for (const char *byte = text; byte < at; byte++) {
+        if (*byte == '\r' || *byte == '\n') {
+            place.line += *byte == '\r' || byte == text || byte[-1] != '\r';
+            place.column = 1;
+        } else {
+            place.column += !text_continues(*byte);
+        }
+    }
+    return place;
+}
+
 size_t text_decode(const char *bytes, size_t length, uint32_t *code_point)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -69,17 +84,26 @@ void text_add_printable(struct buffer *out, const char *bytes, size_t length)
     }
 }
 
-/* In valid JSON, only white space and DEL would be given an escape that JSON lacks. */
+/* In valid JSON, a byte below the space is white space, and whatever else is escaped here is in a string. */
 void text_add_printable_json(struct buffer *out, const char *bytes, size_t length)
 {
     size_t start = 0;
 
-    for (size_t at = 0; at < length; at++) {
-        if ((unsigned char)bytes[at] >= ' ' && bytes[at] != '\x7f')
+    for (size_t at = 0; at < length;) {
+        uint32_t code_point = 0xfffd;
+        size_t size = text_decode(bytes + at, length - at, &code_point);
+
+        if (size && !steers_terminal(code_point)) {
+            at += size;
             continue;
-        text_add_printable(out, bytes + start, at - start);
-        buffer_add_text(out, bytes[at] == '\x7f' ? "\\u007f" : " ");
-        start = at + 1;
+        }
+        buffer_add(out, bytes + start, at - start);
+        if (code_point < ' ')
+            buffer_add_text(out, " ");
+        else
+            buffer_add_format(out, "\\u%04x", code_point);
+        at += size ? size : 1;
+        start = at;
     }
-    text_add_printable(out, bytes + start, length - start);
+    buffer_add(out, bytes + start, length - start);
 }
