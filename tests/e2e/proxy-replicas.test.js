@@ -6,7 +6,7 @@ test('two proxies on one Redis admit exactly 10 of 100 racing calls', async (t) 
   const redis = await Redis.open(t, ['--requirepass', 'a secret']);
   const policy = { tools: { work: { limits: [{ counter: 'n', window: 'hour', max: 10, scope: 'global' }] } } };
   const scratch = new Scratch();
-  const flags = ['--counters', redis.url, '--counters-password', scratch.write('password', 'a secret\n')];
+  const flags = ['--counters', redis.url, '--counters-password', scratch.write('password', '\ufeffa secret\r\n')];
   const proxies = await Promise.all([0, 1].map(() => HttpFence.open(t, { policy, flags })));
   const clients = await Promise.all([...proxies, ...proxies].map((proxy) => proxy.connect('legacy')));
   const results = await Promise.all(Array.from({ length: 100 }, (_, i) => clients[i % 4].callTool({ name: 'work' })));

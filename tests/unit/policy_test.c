@@ -5,11 +5,11 @@ TEST(an_error_gives_its_line_and_cause)
     static const char *const cases[][2] = {
         {" \n", "p:1: the policy is empty"},
         {"[]", "a policy must be an object, not a list"},
-        {"{\n'tools':{},\n}", "p:2: not valid JSON: a comma"},
+        {"{\n'tools':{},,\n}", "p:2: not valid JSON: expected a key"},
         {"{\r\n\r\n'defualt':\n1}", "p:3: unknown key \"defualt\"; the nearest known key is \"default\""},
         {"{'tools':{'a':{},\n'\\u0061':{}}}", "p:2: the key \"a\" is repeated; it is already on line 1"},
         {"{'version':NaN\n}", "a value is expected, at: NaN"},
-        {"{\n// x\n}", "JSON has no comments"},
+        {"{\n# x\n}", "a comment starts with //"},
         {"{'resources':{'call':{'memory':null}}}", "a number or a string, not null"},
         {"{'version':2}", "\"version\" must be \"1\", not 2"},
         {"{'default':'Deny'}", "\"allow\" or \"deny\", not \"Deny\""},

@@ -30,11 +30,9 @@ int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
 {
     CLEANUP(ceiling_freep) struct ceiling *ceiling = memory_new(1, sizeof(*ceiling));
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = policy_read(path, &text, error);
+    int r = policy_load_text(path, &text, &ceiling->policy, error);
 
     ceiling->text_fd = -1;
-    if (r == 0)
-        r = policy_parse(path, buffer_text(&text), text.length, &ceiling->policy, error);
     if (r < 0)
         return r;
 

@@ -7,6 +7,7 @@
 #include "dashboard/board.h"
 #include "dashboard/routes.h"
 #include "util/clock.h"
+#include "util/lines.h"
 #include "util/text.h"
 #include "web/endpoint.h"
 #include "web/origin.h"
@@ -31,12 +32,12 @@ struct board *board_of(const struct daemon *daemon)
 static int read_token(const char *path, struct token *token, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = buffer_read_file(&text, path, LONGEST_TOKEN_FILE);
+    int r = lines_read(&text, "--metrics-token", path, LONGEST_TOKEN_FILE, error);
 
     if (r < 0)
-        return error_set(error, r, "cannot read --metrics-token %s: %s", path, strerror(-r));
+        return r;
 
-    CLEANUP(freep) char *line = memory_copy_n(buffer_text(&text), strcspn(buffer_text(&text), "\r\n"));
+    CLEANUP(freep) char *line = memory_copy_n(buffer_text(&text), strcspn(buffer_text(&text), "\n"));
 
     if (!token_read(token, line))
         return error_set(error, -EINVAL,

@@ -5,8 +5,13 @@
 #include <stdio.h>
 
 #include "util/json_bytes.h"
+#include "util/lookalike.h"
 #include "util/table.h"
 #include "util/text.h"
+
+enum {
+    MAX_WARNINGS = 10,
+};
 
 void node_free(struct node *node)
 {
@@ -74,16 +79,54 @@ int document_refuse_repeats(const char *name, const struct node *node, struct er
     return result;
 }
 
-int document_parse(const char *name, const char *text, size_t length, struct node **root, struct error *error)
+bool document_is_prose(const char *key)
+{
+    static const char *const keys[] = {"$schema", "description", "name", "on_deny", "reason"};
+
+    for (size_t i = 0; key && i < ARRAY_SIZE(keys); i++)
+        if (text_equal(key, keys[i]))
+            return true;
+    return false;
+}
+
+void document_warn(struct document *document, const char *at, const char *what, const char *advice)
+{
+    if (document->warning_count++ > MAX_WARNINGS)
+        return;
+
+    struct text_place place = text_locate(document->text, at);
+
+    buffer_add_format(&document->warnings, "%s:%u: column %u has %s, %s\n", document->name, place.line,
+                      place.column, what,
+                      document->warning_count > MAX_WARNINGS ? "and later ones are not listed" : advice);
+}
+
+void document_warn_of_lookalike(struct document *document, const char *start, const char *end)
+{
+    struct lookalike found;
+
+    if (lookalike_find(start, end, &found))
+        document_warn(document, found.at, found.name,
+                      "which is taken as it is; retype it, or if you mean it, write it as a \\u escape in "
+                      "double quotes");
+}
+
+int document_parse(struct document *document, struct node **root)
 {
     CLEANUP(node_freep) struct node *tree = NULL;
     size_t mark = strlen(BYTE_ORDER_MARK);
+
+    if (document->length >= mark && memcmp(document->text, BYTE_ORDER_MARK, mark) == 0) {
+        document->text += mark;
+        document->length -= mark;
+    }
+
+    const char *name = document->name;
+    const char *text = document->text;
+    size_t length = document->length;
+    struct error *error = document->error;
     size_t start = 0;
 
-    if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
-        text += mark;
-        length -= mark;
-    }
     while (start < length && json_is_space(text[start]))
         start++;
     if (start == length)
@@ -94,7 +137,7 @@ int document_parse(const char *name, const char *text, size_t length, struct nod
     /* Broken JSON is often valid YAML of another meaning, so it gets no second reading. */
     bool is_json = text[start] == '{' || text[start] == '[' || text[start] == '/';
 
-    if ((is_json ? document_read_json : document_read_yaml)(name, text, length, &tree, error) < 0 ||
+    if ((is_json ? document_read_json : document_read_yaml)(document, &tree) < 0 ||
         document_refuse_repeats(name, tree, error) < 0)
         return -EINVAL;
     *root = TAKE(tree);

@@ -1,6 +1,9 @@
 /* A policy file as a tree that knows its lines and has forgotten its syntax. */
 #pragma once
 
+#include <stdbool.h>
+
+#include "util/buffer.h"
 #include "util/error.h"
 
 #define DOCUMENT_EMPTY "the policy is empty; one that allows every call is {}"
@@ -28,19 +31,33 @@ struct node {
     struct node *next;
 };
 
-/* Keys are unique in each map, and no text holds a NUL. An error reads "NAME:LINE: cause". */
-int document_parse(const char *name, const char *text, size_t length, struct node **root,
-                   struct error *error);
-/* Sets such an error, and returns -EINVAL. */
+/* A file while it is being read. */
+struct document {
+    const char *name;
+    const char *text;
+    size_t length;
+    struct error *error;    /* reads "NAME:LINE: cause" */
+    struct buffer warnings; /* lines that read "NAME:LINE: cause"; the caller releases them */
+    unsigned warning_count;
+};
+
+/* Keys are unique in each map, and no text holds a NUL. */
+int document_parse(struct document *document, struct node **root);
+/* Sets an error that reads "NAME:LINE: cause", and returns -EINVAL. */
 int document_fail(struct error *error, const char *name, unsigned line, const char *format, ...) PRINTF(4, 5);
 
 int document_refuse_repeats(const char *name, const struct node *node, struct error *error);
 
+/* Whether the value under this key, which may be NULL, is only shown to people and decides nothing. */
+bool document_is_prose(const char *key);
+/* Warns of the first character from `start` to `end` of the file that is not what it looks like. A rule may
+ * really be about such a character, so this is no error, and an escape draws no warning. */
+void document_warn_of_lookalike(struct document *document, const char *start, const char *end);
+void document_warn(struct document *document, const char *at, const char *what, const char *advice);
+
 /* The readers of each syntax. They leave repeated keys in. */
-int document_read_json(const char *name, const char *text, size_t length, struct node **root,
-                       struct error *error);
-int document_read_yaml(const char *name, const char *text, size_t length, struct node **root,
-                       struct error *error);
+int document_read_json(struct document *document, struct node **root);
+int document_read_yaml(struct document *document, struct node **root);
 
 void node_free(struct node *node);
 DEFINE_CLEANUP(struct node *, node_free)

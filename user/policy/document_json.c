@@ -3,19 +3,21 @@
 #include <sys/param.h>
 
 #include "policy/document.h"
-#include "util/json.h"
+#include "util/config.h"
 
 enum {
     MAX_QUOTED = 24, /* bytes of the text at a fault */
 };
 
 struct reader {
-    const char *name;
-    struct error *error;
+    struct document *document;
     const char *counted; /* lines are counted up to here */
     const char *end;
     unsigned line;
 };
+
+#define reader_fail(reader, line, ...) \
+    document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
 
 /* Values are met in the file's order, so counting never goes back. */
 static unsigned reader_line(struct reader *reader, const char *at)
@@ -28,69 +30,78 @@ static unsigned reader_line(struct reader *reader, const char *at)
     return reader->line;
 }
 
-static int read_string(struct reader *reader, struct json string, char **text)
+static int read_string(struct reader *reader, struct json string, bool is_prose, char **text)
 {
     CLEANUP(buffer_release) struct buffer decoded = {0};
 
     if (json_string(string, &decoded) < 0 || strlen(decoded.data) != decoded.length)
-        return document_fail(reader->error, reader->name, reader->line,
-                             "a string holds \\u0000 or half of a surrogate pair");
+        return reader_fail(reader, reader->line, "a string holds \\u0000 or half of a surrogate pair");
+    if (!is_prose)
+        document_warn_of_lookalike(reader->document, string.start, string.start + string.length);
     *text = buffer_take(&decoded);
     return 0;
 }
 
-static int read_node(struct reader *reader, struct json value, int depth, struct node *node)
+static int read_node(struct reader *reader, const struct config_node *scanned, int depth, struct node *node)
 {
     static const enum node_type types[] = {
         [JSON_NULL] = NODE_NULL,     [JSON_FALSE] = NODE_BOOLEAN, [JSON_TRUE] = NODE_BOOLEAN,
         [JSON_NUMBER] = NODE_NUMBER, [JSON_STRING] = NODE_STRING, [JSON_ARRAY] = NODE_LIST,
         [JSON_OBJECT] = NODE_MAP,
     };
-    struct json key = {0};
-    struct json item = {0};
+    struct json value = scanned->value;
+    struct node **link = &node->first;
 
     node->type = types[json_type(value)];
     node->line = reader_line(reader, value.start);
     if (node->type == NODE_STRING)
-        return read_string(reader, value, &node->text);
+        return read_string(reader, value, document_is_prose(node->key), &node->text);
     if (node->type != NODE_LIST && node->type != NODE_MAP) {
         node->text = memory_copy_n(value.start, value.length);
         return 0;
     }
     if (depth > DOCUMENT_MAX_DEPTH)
-        return document_fail(reader->error, reader->name, node->line, "values are nested too deeply");
-    for (struct node **link = &node->first;
-         json_next_member(value, &key, &item) || json_next_item(value, &item); link = &(*link)->next) {
+        return reader_fail(reader, node->line, "values are nested too deeply");
+    CONFIG_FOREACH(item, scanned) {
         struct node *child = *link = memory_new(1, sizeof(*child));
+        struct json key = item->key;
 
-        child->key_line = reader_line(reader, key.length ? key.start : item.start);
-        if ((key.length && read_string(reader, key, &child->key) < 0) ||
+        link = &child->next;
+        child->key_line = reader_line(reader, key.length ? key.start : item->value.start);
+        if ((key.length && read_string(reader, key, false, &child->key) < 0) ||
             read_node(reader, item, depth + 1, child) < 0)
             return -EINVAL;
     }
     return 0;
 }
 
-int document_read_json(const char *name, const char *text, size_t length, struct node **root,
-                       struct error *error)
+static int refuse_syntax(struct reader *reader, const struct config *config, const struct json_fault *fault)
 {
-    struct reader reader = {name, error, text, text + length, 1};
+    const char *at = config->text + fault->offset;
+    CLEANUP(freep) char *near = memory_copy_n(at, MIN(config->length - fault->offset, MAX_QUOTED));
+    CLEANUP(buffer_release) struct buffer hint = {0};
+
+    near[strcspn(near, "\r\n")] = '\0';
+    if (*near == '#')
+        buffer_add_text(&hint, "; in JSON, a comment starts with // or /*");
+    else
+        config_add_lookalike(config, at, &hint);
+    return reader_fail(reader, reader_line(reader, at), "not valid JSON: %s%s%s%s", fault->cause,
+                       *near ? ", at: " : "", near, buffer_text(&hint));
+}
+
+int document_read_json(struct document *document, struct node **root)
+{
+    struct reader reader = {document, document->text, document->text + document->length, 1};
+    CLEANUP(config_release) struct config config = {.text = document->text, .length = document->length};
     struct json_fault fault;
-    struct json value;
 
-    if (json_scan(text, length, 0, &value, &fault) < 0) {
-        const char *at = text + fault.offset;
-        CLEANUP(freep) char *near = memory_copy_n(at, MIN(length - fault.offset, MAX_QUOTED));
-
-        near[strcspn(near, "\r\n")] = '\0';
-        return document_fail(error, name, reader_line(&reader, at), "not valid JSON: %s%s%s%s", fault.cause,
-                             *near ? ", at: " : "", near,
-                             *near == '/' || *near == '#' ? " (JSON has no comments)" : "");
-    }
+    if (config_scan_value(&config, 0, &fault) < 0)
+        return refuse_syntax(&reader, &config, &fault);
 
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
 
-    if (read_node(&reader, value, 1, tree) < 0)
+    if (read_node(&reader, &config.root, 1, tree) < 0)
         return -EINVAL;
     *root = TAKE(tree);
     return 0;

@@ -3,6 +3,8 @@
 
 #include "policy/document.h"
 #include "util/json.h"
+#include "util/json_bytes.h"
+#include "util/lookalike.h"
 #include "util/table.h"
 #include "util/text.h"
 
@@ -11,9 +13,9 @@ enum {
 };
 
 struct reader {
-    const char *name;
-    const char *text;
-    struct error *error;
+    struct document *document;
+    const char *cursor; /* where the character with the index `cursor_index` lies in the text */
+    size_t cursor_index;
     yaml_parser_t parser;
     yaml_event_t event;
     struct table anchors;
@@ -21,7 +23,8 @@ struct reader {
     struct node *merged; /* a list of the values of "<<", in which anchors may lie */
 };
 
-#define reader_fail(reader, line, ...) document_fail((reader)->error, (reader)->name, line, __VA_ARGS__)
+#define reader_fail(reader, line, ...) \
+    document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
 
 static void reader_release(struct reader *reader)
 {
@@ -36,23 +39,52 @@ static unsigned reader_line(const struct reader *reader)
     return (unsigned)reader->event.start_mark.line + 1;
 }
 
-static int reader_next(struct reader *reader)
+/* Where a mark lies in the text. Marks count characters, and are asked for in the file's order. */
+static const char *reader_seek(struct reader *reader, yaml_mark_t mark)
+{
+    const char *end = reader->document->text + reader->document->length;
+
+    for (; reader->cursor_index < mark.index && reader->cursor < end; reader->cursor_index++)
+        while (++reader->cursor < end && text_continues(*reader->cursor))
+            ;
+    return reader->cursor;
+}
+
+/* The parser may fail some lines after a pasted character. So this searches all that it has not delivered, up
+ * to the end of the fault's line, but for comments. */
+static void warn_before_fault(struct reader *reader)
+{
+    const char *end = reader->document->text + reader->document->length;
+    const char *start = reader->cursor;
+    const char *fault = reader_seek(reader, reader->parser.problem_mark);
+    bool in_comment = false;
+    struct lookalike found;
+
+    for (const char *at = start; at < end; at++) {
+        bool ends_line = *at == '\n' || *at == '\r';
+
+        if (ends_line && at >= fault)
+            return;
+        in_comment = !ends_line && (in_comment || (*at == '#' && (at == start || json_is_space(at[-1]))));
+        if (!in_comment && lookalike_at(at, end, &found)) {
+            document_warn(reader->document, at, found.name, "which YAML reads as a letter; retype it");
+            return;
+        }
+    }
+}
+
+static int refuse_syntax(struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
-
-    yaml_event_delete(&reader->event);
-    if (yaml_parser_parse(&reader->parser, &reader->event))
-        return 0;
-    if (parser->error == YAML_MEMORY_ERROR)
-        memory_exhausted();
-
+    const char *text = reader->document->text;
     unsigned line = (unsigned)parser->problem_mark.line + 1;
 
-    if (parser->error == YAML_READER_ERROR) {
-        for (size_t i = 0; i < parser->problem_offset; i++)
-            line += reader->text[i] == '\n';
-        return reader_fail(reader, line, "not valid YAML: %s; save it as UTF-8 text", parser->problem);
-    }
+    if (parser->error == YAML_MEMORY_ERROR)
+        memory_exhausted();
+    if (parser->error == YAML_READER_ERROR)
+        return reader_fail(reader, text_locate(text, text + parser->problem_offset).line,
+                           "not valid YAML: %s; save it as UTF-8 text", parser->problem);
+    warn_before_fault(reader);
     if (!parser->context)
         return reader_fail(reader, line, "not valid YAML: %s", parser->problem);
     return reader_fail(reader, line, "not valid YAML: %s, %s from line %zu%s", parser->problem,
@@ -61,6 +93,12 @@ static int reader_next(struct reader *reader)
                            ? " (indent by spaces, not tabs, and quote a value that starts with @, % or `)"
                        : strstr(parser->context, "alias") ? " (write \"*\" in quotes)"
                                                           : "");
+}
+
+static int reader_next(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : refuse_syntax(reader);
 }
 
 static bool is_among(const char *text, const char *lower, const char *title, const char *upper)
@@ -96,15 +134,19 @@ static bool starts_with_curly_quote(const char *text)
     return strncmp(text, "\u201c", strlen("\u201c")) == 0 || strncmp(text, "\u2018", strlen("\u2018")) == 0;
 }
 
-static int read_text(struct reader *reader, char **text)
+static int read_text(struct reader *reader, bool is_prose, char **text)
 {
     const char *value = (const char *)reader->event.data.scalar.value;
+    const char *start = reader_seek(reader, reader->event.start_mark);
+    const char *end = reader_seek(reader, reader->event.end_mark);
 
     if (strlen(value) != reader->event.data.scalar.length)
         return reader_fail(reader, reader_line(reader), "a string holds \\u0000");
     if (reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && starts_with_curly_quote(value))
         return reader_fail(reader, reader_line(reader),
                            "%.80s is in curly quotes, which would be part of it; use straight ones", value);
+    if (!is_prose)
+        document_warn_of_lookalike(reader->document, start, end);
     *text = memory_copy(value);
     return 0;
 }
@@ -153,7 +195,7 @@ static int merge(struct reader *reader, const struct node *sources, int depth, s
     for (const struct node *source = is_list ? sources->first : sources; source && r == 0;
          source = is_list ? source->next : NULL) {
         r = source->type == NODE_MAP
-                ? document_refuse_repeats(reader->name, source, reader->error)
+                ? document_refuse_repeats(reader->document->name, source, reader->document->error)
                 : reader_fail(reader, sources->key_line, "\"<<\" takes objects to merge");
         for (const struct node *member = source->first; member && r == 0; member = member->next) {
             if (table_put(&keys, member->key, strlen(member->key), map))
@@ -175,7 +217,7 @@ static int read_key(struct reader *reader, struct node *member)
 {
     if (reader->event.type != YAML_SCALAR_EVENT || reader->event.data.scalar.tag)
         return reader_fail(reader, member->key_line, "a key must be plain text");
-    return read_text(reader, &member->key) ?: reader_next(reader);
+    return read_text(reader, false, &member->key) ?: reader_next(reader);
 }
 
 static bool is_merge_key(const yaml_event_t *event)
@@ -237,7 +279,8 @@ static int read_node(struct reader *reader, int depth, struct node *node)
     CLEANUP(freep) char *anchor = name ? memory_copy(name) : NULL;
 
     node->type = is_scalar ? NODE_STRING : event->type == YAML_MAPPING_START_EVENT ? NODE_MAP : NODE_LIST;
-    if ((is_scalar ? read_text(reader, &node->text) : read_children(reader, depth, node)) < 0)
+    if ((is_scalar ? read_text(reader, document_is_prose(node->key), &node->text)
+                   : read_children(reader, depth, node)) < 0)
         return -EINVAL;
     if (is_scalar && !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
         resolve_plain(node);
@@ -252,17 +295,31 @@ static int reader_skip(struct reader *reader)
     return reader_next(reader) < 0 ? -EINVAL : reader_next(reader);
 }
 
-int document_read_yaml(const char *name, const char *text, size_t length, struct node **root,
-                       struct error *error)
+/* What follows one of these in a comment is no longer a comment, though an editor shows a single line. */
+static void warn_of_hidden_line_ends(struct document *document)
 {
-    CLEANUP(reader_release) struct reader reader = {.name = name, .text = text, .error = error};
+    static const char *const ends[] = {"\xc2\x85", "\u2028", "\u2029"};
+    struct lookalike found;
+
+    for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+        const char *at = memmem(document->text, document->length, ends[i], strlen(ends[i]));
+
+        if (at && lookalike_at(at, at + strlen(ends[i]), &found))
+            document_warn(document, at, found.name, "which ends a line in YAML; delete it");
+    }
+}
+
+int document_read_yaml(struct document *document, struct node **root)
+{
+    CLEANUP(reader_release) struct reader reader = {.document = document, .cursor = document->text};
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
 
     if (!yaml_parser_initialize(&reader.parser))
         memory_exhausted();
     reader.merged = memory_new(1, sizeof(*reader.merged));
     yaml_parser_set_encoding(&reader.parser, YAML_UTF8_ENCODING);
-    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, length);
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)document->text, document->length);
+    warn_of_hidden_line_ends(document);
     if (reader_skip(&reader) < 0)
         return -EINVAL;
     if (reader.event.type == YAML_STREAM_END_EVENT)

@@ -121,15 +121,25 @@ static int refuse_size(const char *name, struct error *error)
     return error_set(error, -EFBIG, "%s: a policy may be at most %d MiB", name, POLICY_MAX_SIZE >> 20);
 }
 
-int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
-                 struct error *error)
+static int refuse_approvals(struct loader *loader, const struct node *root)
+{
+    const struct node *block = node_find(root, "approvals");
+
+    if (!block)
+        return 0;
+    return loader_fail(loader, block->key_line,
+                       "forkfence has no \"approvals\" section; give each rule its \"approval_timeout\", and "
+                       "use --notify COMMAND in place of a webhook");
+}
+
+static int parse(struct document *document, struct policy **policy)
 {
     CLEANUP(policy_freep) struct policy *loaded = policy_new();
-    struct loader loader = {name, error, loaded};
+    struct loader loader = {document->name, document->error, loaded};
 
-    if (length > POLICY_MAX_SIZE)
-        return refuse_size(name, error);
-    if (document_parse(name, text, length, &loaded->document, error) < 0 ||
+    if (document->length > POLICY_MAX_SIZE)
+        return refuse_size(document->name, document->error);
+    if (document_parse(document, &loaded->document) < 0 || refuse_approvals(&loader, loaded->document) < 0 ||
         loader_section(&loader, loaded->document, policy_keys, loaded) < 0 ||
         loader_count_limits(&loader) < 0 || loader_link_counters(&loader) < 0)
         return -EINVAL;
@@ -137,7 +147,17 @@ int policy_parse(const char *name, const char *text, size_t length, struct polic
     return 0;
 }
 
-int policy_read(const char *path, struct buffer *text, struct error *error)
+int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
+                 struct error *error)
+{
+    struct document document = {.name = name, .text = text, .length = length, .error = error};
+    int result = parse(&document, policy);
+
+    buffer_release(&document.warnings);
+    return result;
+}
+
+int policy_load_text(const char *path, struct buffer *text, struct policy **policy, struct error *error)
 {
     int result = buffer_read_file(text, path, POLICY_MAX_SIZE);
 
@@ -145,13 +165,20 @@ int policy_read(const char *path, struct buffer *text, struct error *error)
         return refuse_size(path, error);
     if (result < 0)
         return error_set(error, result, "%s: cannot read the policy: %s", path, strerror(-result));
-    return 0;
+
+    struct document document = {
+        .name = path, .text = buffer_text(text), .length = text->length, .error = error};
+
+    result = parse(&document, policy);
+    for (char *rest = document.warnings.data; rest && *rest;)
+        log_notice("%s", strsep(&rest, "\n"));
+    buffer_release(&document.warnings);
+    return result;
 }
 
 int policy_load(const char *path, struct policy **policy, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
 
-    return policy_read(path, &text, error)
-               ?: policy_parse(path, buffer_text(&text), text.length, policy, error);
+    return policy_load_text(path, &text, policy, error);
 }

@@ -4,6 +4,7 @@
 
 #include "policy/spelling.h"
 #include "util/json_bytes.h"
+#include "util/lookalike.h"
 #include "util/text.h"
 
 int loader_refuse(struct loader *loader, const struct node *node, const char *wanted)
@@ -88,10 +89,14 @@ int loader_later(struct loader *loader, const struct node *node, void *target)
 
 int loader_check_spaces(struct loader *loader, const char *name, unsigned line)
 {
-    if (*name && (json_is_space(*name) || json_is_space(name[strlen(name) - 1]) || strstr(name, "\u00a0") ||
-                  strstr(name, "\u200b")))
-        return loader_fail(loader, line,
-                           "\"%.80s\" has a space at one end, or a no-break or zero-width space", name);
+    const char *end = name + strlen(name);
+    const char *unseen = strstr(name, "\u00a0") ?: strstr(name, "\u200b");
+    struct lookalike found;
+
+    if (*name && (json_is_space(*name) || json_is_space(end[-1])))
+        return loader_fail(loader, line, "\"%.80s\" has a space at one end", name);
+    if (unseen && lookalike_at(unseen, end, &found))
+        return loader_fail(loader, line, "\"%.80s\" has %s, so it would match nothing", name, found.name);
     return 0;
 }
 

@@ -12,9 +12,11 @@ enum {
 
 struct policy;
 
-/* An error reads "FILE:LINE: cause". `name` stands for FILE. */
+/* An error reads "FILE:LINE: cause". Characters that are not what they look like draw warnings on stderr. */
 int policy_load(const char *path, struct policy **policy, struct error *error);
-int policy_read(const char *path, struct buffer *text, struct error *error);
+/* The same, which also gives the file's bytes. */
+int policy_load_text(const char *path, struct buffer *text, struct policy **policy, struct error *error);
+/* The same for a text that has been loaded before, so it prints no warning. `name` stands for FILE. */
 int policy_parse(const char *name, const char *text, size_t length, struct policy **policy,
                  struct error *error);
 /* The policy of a command line with no --policy: every call is allowed. */

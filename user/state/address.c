@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "util/buffer.h"
+#include "util/lines.h"
 
 #define SCHEME "redis://"
 
@@ -71,11 +71,11 @@ static bool read_place(struct remote_address *address, char *at)
 static int read_password(struct remote_address *address, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = buffer_read_file(&text, path, sizeof(address->password) - 1);
-    size_t length = strcspn(buffer_text(&text), "\r\n");
+    int r = lines_read(&text, "--counters-password", path, sizeof(address->password) - 1, error);
+    size_t length = strcspn(buffer_text(&text), "\n");
 
     if (r < 0)
-        return error_set(error, r, "cannot read --counters-password %s: %s", path, strerror(-r));
+        return r;
     if (!length)
         return error_set(error, -EINVAL, "the first line of --counters-password %s is empty", path);
     if (*address->password)

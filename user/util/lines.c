@@ -2,7 +2,22 @@
 
 #include <errno.h>
 
+#include "util/lookalike.h"
 #include "util/text.h"
+
+/* The line may hold a secret, so the warning does not quote it. */
+static void warn_of_lookalikes(const char *path, const char *text)
+{
+    for (unsigned number = 1; *text; number++) {
+        const char *end = strchrnul(text, '\n');
+        struct lookalike found;
+
+        if (text[strspn(text, " \t")] != '#' && lookalike_find(text, end, &found))
+            log_notice("%s:%u: column %u has %s, which is taken as it is; retype it unless you mean it", path,
+                       number, text_locate(text, found.at).column, found.name);
+        text = *end ? end + 1 : end;
+    }
+}
 
 int lines_read(struct buffer *text, const char *what, const char *path, size_t limit, struct error *error)
 {
@@ -20,5 +35,6 @@ int lines_read(struct buffer *text, const char *what, const char *path, size_t l
         if (*at != '\r' || at[1] != '\n')
             buffer_add(text, *at == '\r' ? "\n" : at, 1);
     }
+    warn_of_lookalikes(path, buffer_text(text));
     return 0;
 }

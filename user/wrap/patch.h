@@ -1,7 +1,7 @@
 /* Changes to a config's text, which leave every other byte alone. Pure. */
 #pragma once
 
-#include "wrap/config.h"
+#include "util/config.h"
 
 struct change {
     const char *start;

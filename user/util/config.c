@@ -1,23 +1,26 @@
-#include "wrap/config.h"
+#include "util/config.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
-#define BOM "\xef\xbb\xbf"
+#include "util/lookalike.h"
+#include "util/text.h"
 
 struct scanner {
     const struct config *config;
     const char *at;
     const char *end;
-    struct error *error;
+    unsigned flags;
+    struct json_fault *fault;
 };
 
 static const char *after_bom(const struct config *config)
 {
-    bool marked = config->length >= strlen(BOM) && memcmp(config->text, BOM, strlen(BOM)) == 0;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    bool marked = config->length >= mark && memcmp(config->text, BYTE_ORDER_MARK, mark) == 0;
 
-    return config->text + (marked ? strlen(BOM) : 0);
+    return config->text + (marked ? mark : 0);
 }
 
 bool config_ends_line(const struct config *config, const char *at)
@@ -34,23 +37,35 @@ const char *config_skip_space(const struct config *config, const char *at)
 
 int config_fault(const struct config *config, const char *at, const char *cause, struct error *error)
 {
-    size_t line = 1;
-    size_t column = 1;
+    struct text_place place = text_locate(after_bom(config), at);
 
-    for (const char *byte = after_bom(config); byte < at; byte++) {
-        column += (*byte & 0xc0) != 0x80;
-        if (config_ends_line(config, byte)) {
-            line++;
-            column = 1;
-        }
-    }
-    return error_set(error, -EINVAL, "%zu:%zu: %s", line, column, cause);
+    return error_set(error, -EINVAL, "%u:%u: %s", place.line, place.column, cause);
+}
+
+void config_add_lookalike(const struct config *config, const char *at, struct buffer *out)
+{
+    const char *text = after_bom(config);
+    const char *start = at;
+    const char *end = at;
+    struct lookalike found;
+
+    while (start > text && !config_ends_line(config, start - 1))
+        start--;
+    while (end < config->text + config->length && !config_ends_line(config, end))
+        end++;
+    if (lookalike_at(at, end, &found) || lookalike_find(start, end, &found))
+        buffer_add_format(out, "; column %u has %s", text_locate(start, found.at).column, found.name);
+}
+
+static int fail_at(const struct scanner *scanner, const char *at, const char *cause)
+{
+    *scanner->fault = (struct json_fault){(size_t)(at - scanner->config->text), cause};
+    return -EINVAL;
 }
 
 static int fail(const struct scanner *scanner, const char *cause)
 {
-    return config_fault(scanner->config, scanner->at,
-                        scanner->at == scanner->end ? "the file ends too early" : cause, scanner->error);
+    return fail_at(scanner, scanner->at, scanner->at == scanner->end ? "the file ends too early" : cause);
 }
 
 static bool sees(const struct scanner *scanner, const char *text)
@@ -95,8 +110,8 @@ static int scan_scalar(struct scanner *scanner, struct json *value)
     }
     if (end == scanner->at)
         return fail(scanner, "expected a value");
-    if (json_scan(scanner->at, (size_t)(end - scanner->at), JSON_ALLOW_BAD_UTF8, value, &fault) < 0)
-        return config_fault(scanner->config, scanner->at + fault.offset, fault.cause, scanner->error);
+    if (json_scan(scanner->at, (size_t)(end - scanner->at), scanner->flags, value, &fault) < 0)
+        return fail_at(scanner, scanner->at + fault.offset, fault.cause);
     scanner->at = end;
     return 0;
 }
@@ -156,23 +171,40 @@ static int scan_value(struct scanner *scanner, struct config_node *node, int dep
     return r;
 }
 
+static int scan_root(struct scanner *scanner, struct config_node *root)
+{
+    int r = skip_gap(scanner) ?: scan_value(scanner, root, 0) ?: skip_gap(scanner);
+
+    return r == 0 && scanner->at != scanner->end ? fail(scanner, "text follows the closing }") : r;
+}
+
+int config_scan_value(struct config *config, unsigned flags, struct json_fault *fault)
+{
+    struct scanner scanner = {config, after_bom(config), config->text + config->length, flags, fault};
+
+    return scan_root(&scanner, &config->root);
+}
+
 int config_scan(const char *text, size_t length, struct config *config, struct error *error)
 {
     *config = (struct config){.text = text, .length = length};
 
-    struct scanner scanner = {config, after_bom(config), text + length, error};
+    CLEANUP(buffer_release) struct buffer cause = {0};
+    struct json_fault fault = {0};
+    struct scanner scanner = {config, after_bom(config), text + length, JSON_ALLOW_BAD_UTF8, &fault};
 
     if (sees(&scanner, "\xff\xfe") || sees(&scanner, "\xfe\xff") || (length > 1 && !text[0] != !text[1]))
-        return fail(&scanner, "the file is UTF-16 or UTF-32: save it as UTF-8");
+        return config_fault(config, scanner.at, "the file is UTF-16 or UTF-32: save it as UTF-8", error);
 
     int r = skip_gap(&scanner);
 
     if (r == 0 && !sees(&scanner, "{"))
-        return fail(&scanner, "expected {, because a config is a JSON object");
-    r = r ?: scan_value(&scanner, &config->root, 0) ?: skip_gap(&scanner);
-    if (r == 0 && scanner.at != scanner.end)
-        return fail(&scanner, "text follows the closing }");
-    return r;
+        r = fail(&scanner, "expected {, because a config is a JSON object");
+    if (r == 0 && scan_root(&scanner, &config->root) == 0)
+        return 0;
+    buffer_add_text(&cause, fault.cause);
+    config_add_lookalike(config, text + fault.offset, &cause);
+    return config_fault(config, text + fault.offset, cause.data, error);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it

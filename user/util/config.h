@@ -1,4 +1,5 @@
-/* A client's config, scanned in place: JSON with comments, trailing commas and perhaps a BOM. Pure. */
+/* A client's config or a policy, scanned in place: JSON with comments, trailing commas and perhaps a BOM.
+ * Pure. */
 #pragma once
 
 #include "util/error.h"
@@ -24,10 +25,15 @@ struct config {
          child != end_; child++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* An error reads "LINE:COLUMN: cause". Release `config` either way. */
+/* Scans the text of `config` into its root, which may be any value. `flags` are those of json_scan(). Release
+ * `config` either way. */
+int config_scan_value(struct config *config, unsigned flags, struct json_fault *fault);
+/* The same for a client's config, which is an object. An error reads "LINE:COLUMN: cause". */
 int config_scan(const char *text, size_t length, struct config *config, struct error *error);
 void config_release(struct config *config);
 
+/* Appends "; column 7 has a no-break space (U+00A0)" if the line of a fault has such a character. */
+void config_add_lookalike(const struct config *config, const char *at, struct buffer *out);
 /* Returns -EINVAL, with the line and column of `at` before the cause. */
 int config_fault(const struct config *config, const char *at, const char *cause, struct error *error);
 /* Whether a line ends with the byte at `at`: LF, or a CR that no LF follows. */

@@ -1,0 +1,15 @@
+/* Characters that come with pasted text, and that a reader cannot see or takes for ASCII. Pure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct lookalike {
+    const char *at;
+    char name[48]; /* "a no-break space (U+00A0)" */
+};
+
+/* Whether the text from `at` to `end` begins with one. */
+bool lookalike_at(const char *at, const char *end, struct lookalike *found);
+/* Finds the first one. */
+bool lookalike_find(const char *start, const char *end, struct lookalike *found);
