@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import {
   Daemon, NOBODY, PUBLISHED_POLICIES, ROOT, RawSession, Scratch, assertDenied, assertUntouched, clearOfMidnight, forkfence,
+  waitFor,
 } from './lib/index.js';
 
 const SHOP = join(ROOT, 'tests/fixtures/shop.yaml');
@@ -91,6 +92,23 @@ test("a ceiling's rules on arguments and amounts hold under --observe", async (t
   assertDenied(await work({ n: 1, Force: true }), /only by case/);
   assertUntouched(await work({ n: 9 }));
   assertDenied(await work({ n: 1 }), /ceiling denied work.*under 10 in args.n/);
+});
+
+test("Intercept's approval rule holds only the calls that match it, until they are approved", async (t) => {
+  const conditions = [{ path: 'args.n', op: 'gt', value: 100 }];
+  const policy = { tools: { pay: { rules: [{ name: 'large', action: 'require_approval', approval_timeout: '10m', conditions }] } } };
+  const daemon = await Daemon.open(t);
+  const session = await daemon.session({ policy });
+  const large = session.call('pay', { n: 101 });
+  const held = await waitFor('a held call', async () =>
+    JSON.parse((await daemon.command(['approvals', '--json'])).stdout).approvals[0]);
+
+  assert.deepEqual([held.rule, held.arguments], ['tools.pay.rules.large', { n: 101 }]);
+  assertUntouched(await session.call('pay', { n: 100 }));
+  assert.equal((await daemon.command(['approve', held.id])).status, 0);
+  assertUntouched(await large);
+  const { stdout } = await forkfence(['check', new Scratch().policy(policy)]);
+  assert.match(stdout, /approval +within 10m, when args\.n gt 100 \(tools\.pay\.rules\.large\)/);
 });
 
 test('YAML is told by content, and a byte order mark and CRLF change nothing', async () => {

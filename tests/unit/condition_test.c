@@ -1,5 +1,7 @@
 #include "policy_text.h"
 
+#include "policy/describe.h"
+
 /* What `require` and `deny_if` do with one condition, together. */
 enum truth {
     DOUBT, /* both deny */
@@ -175,6 +177,47 @@ TEST(rules_apply_in_order_and_the_first_denial_wins)
                 verdict.charges[0].refundable);
 }
 
+TEST(an_approval_rule_holds_the_calls_that_match_it_unless_another_denies)
+{
+    static const struct {
+        const char *tool;
+        const char *arguments;
+        enum decision decision;
+        const char *rule;
+        int64_t timeout;
+    } cases[] = {
+        {"drop", "{}", DECISION_HOLD, "tools.drop.rules.ask", 600000},
+        {"drop", "{'live':true}", DECISION_HOLD, "tools.drop.rules.ask", 600000},
+        {"pay", "{'n':100}", DECISION_ALLOW, "", 0},
+        {"pay", "{'n':101}", DECISION_HOLD, "tools.pay.rules.large", 300000},
+        {"pay", "{'n':1001}", DECISION_DENY, "tools.pay.rules.cap", 0},
+        {"pay", "{'n':'101'}", DECISION_DENY, "tools.pay.rules.large", 0},
+        {"other", "{}", DECISION_ALLOW, "", 0},
+        {"other", "{'live':true}", DECISION_HOLD, "all_tools.rules.live", 30000},
+    };
+    CLEANUP(policy_freep)
+    struct policy *policy = parsed(
+        "tools:\n"
+        "  drop: {rules: [{name: ask, action: require_approval, approval_timeout: 10m}]}\n"
+        "  pay:\n    rules:\n"
+        "    - {name: large, action: require_approval, conditions: [{path: args.n, op: gt, value: 100}]}\n"
+        "    - {name: cap, conditions: [{path: args.n, op: lte, value: 1000}]}\n"
+        "all_tools:\n  rules:\n"
+        "  - {name: live, action: require_approval, approval_timeout: 30,\n"
+        "     conditions: [{path: args.live, op: eq, value: true}]}");
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(verdict_release) struct verdict verdict;
+
+        decide(policy, cases[i].tool, cases[i].arguments, &verdict);
+        assert_int_equal(verdict.decision, cases[i].decision);
+        assert_string_equal(verdict.rule ?: "", cases[i].rule);
+        assert_int_equal(verdict.approval_timeout, cases[i].timeout);
+    }
+    assert_string_equal(policy_tool_action(policy, "drop"), "require_approval");
+    assert_string_equal(policy_tool_action(policy, "pay"), "allow");
+}
+
 TEST(a_bad_rule_is_refused_with_its_line_and_cause)
 {
     static const char *const cases[][2] = {
@@ -189,6 +232,12 @@ TEST(a_bad_rule_is_refused_with_its_line_and_cause)
         {"require: [{path: args.x, op: url_host_in, value: ['https://a.test']}]", "no scheme"},
         {"deny_if: [{conditions: []}]", "at least one condition"},
         {"approval_timeout: 5", "require_approval"},
+        {"rules: [{name: n, action: deny, approval_timeout: 5}]", "needs \"action\": \"require_approval\""},
+        {"rules: [{name: n, action: require_approval, approval_timeout: 0}]", "a duration"},
+        {"rules: [{name: n, action: require_approval, rate_limit: 1/day}]", "only arguments"},
+        {"rules: [{name: n, action: require_approval, conditions: [{path: state.a.c, op: lt, value: 1}]}]",
+         "only arguments"},
+        {"{}\napprovals: {}", "p:4: forkfence has no \"approvals\" section"},
         {"rules: [{name: '', action: deny}]", "a short name"},
         {"rules: [{name: n}]", "exactly one of"},
         {"rules: [{name: n, action: deny, rate_limit: 1/day}]", "exactly one of"},
@@ -251,6 +300,7 @@ int main(void)
         cmocka_unit_test(what_a_server_trims_converts_or_inherits_is_in_doubt),
         cmocka_unit_test(intercept_reads_a_number_in_a_string_for_equality_only),
         cmocka_unit_test(rules_apply_in_order_and_the_first_denial_wins),
+        cmocka_unit_test(an_approval_rule_holds_the_calls_that_match_it_unless_another_denies),
         cmocka_unit_test(a_bad_rule_is_refused_with_its_line_and_cause),
         cmocka_unit_test(an_alias_bomb_and_deep_nesting_are_refused),
     };

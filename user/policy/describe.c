@@ -38,6 +38,12 @@ static void add_origin(struct buffer *out, const char *name)
     add_line(out, " (", name, ")");
 }
 
+static void describe_approval(int64_t timeout, struct buffer *out)
+{
+    buffer_add_format(out, ROW "within ", "approval");
+    units_format_duration((uint64_t)timeout, out);
+}
+
 static void describe_rules(const struct tool *tool, struct buffer *out)
 {
     static const char *const labels[] = {
@@ -46,7 +52,12 @@ static void describe_rules(const struct tool *tool, struct buffer *out)
     for (size_t i = 0; i < tool->rule_count; i++) {
         const struct rule *rule = &tool->rules[i];
 
-        buffer_add_format(out, ROW "%s", labels[rule->kind], rule->kind == RULE_DENY ? "every call" : "");
+        if (rule->kind == RULE_APPROVAL) {
+            describe_approval(rule->approval_timeout ?: tool->approval_timeout, out);
+            buffer_add_text(out, rule->conditions.count ? ", when " : "");
+        } else {
+            buffer_add_format(out, ROW "%s", labels[rule->kind], rule->kind == RULE_DENY ? "every call" : "");
+        }
         conditions_format(&rule->conditions, out);
         add_origin(out, rule->name);
     }
@@ -60,18 +71,24 @@ static void describe_rules(const struct tool *tool, struct buffer *out)
         add_origin(out, limit->charge.counter);
     }
     if (tool->action == DECISION_HOLD) {
-        buffer_add_format(out, ROW "within ", "approval");
-        units_format_duration((uint64_t)tool->approval_timeout, out);
+        describe_approval(tool->approval_timeout, out);
         add_origin(out, tool->action_rule);
     }
 }
 
 static enum decision tool_action(const struct tool *tool)
 {
-    for (size_t i = 0; i < tool->rule_count; i++)
-        if (tool->rules[i].kind == RULE_DENY)
+    enum decision action = tool->action;
+
+    for (size_t i = 0; i < tool->rule_count; i++) {
+        const struct rule *rule = &tool->rules[i];
+
+        if (rule->kind == RULE_DENY)
             return DECISION_DENY;
-    return tool->action;
+        if (rule->kind == RULE_APPROVAL && !rule->conditions.count && action == DECISION_ALLOW)
+            action = DECISION_HOLD;
+    }
+    return action;
 }
 
 /* What becomes of a call whose arguments pass. `tool` is NULL if it is not listed. */

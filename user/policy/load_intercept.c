@@ -1,7 +1,8 @@
-/* Intercept's `rules`. Each becomes a rule on arguments, limits, or both. */
+/* Intercept's `rules`. Each becomes a rule on arguments, limits, or both, or else a need for approval. */
 #include <errno.h>
 
 #include "policy/loader.h"
+#include "policy/units.h"
 #include "util/text.h"
 
 #define STATE "state."
@@ -10,6 +11,7 @@ static const struct key rule_keys[] = {
     {"name", .load = loader_text, .required = true},
     {"on_deny", .load = loader_text},
     {"action", .load = loader_text},
+    {"approval_timeout", .load = loader_later},
     {"rate_limit", .load = loader_text},
     {"conditions", .load = loader_later},
     {"state", .load = loader_later},
@@ -22,6 +24,19 @@ static const struct key state_keys[] = {
     {"increment", .load = loader_later},
     {"increment_from", .load = loader_text},
     {0},
+};
+
+enum action {
+    ACTION_EVALUATE,
+    ACTION_DENY,
+    ACTION_REQUIRE_APPROVAL,
+};
+
+static const char *const actions[] = {
+    [ACTION_EVALUATE] = "evaluate",
+    [ACTION_DENY] = "deny",
+    [ACTION_REQUIRE_APPROVAL] = "require_approval",
+    NULL,
 };
 
 static const char *const calendar[] = {"second", "minute", "hour", "day", NULL};
@@ -117,6 +132,11 @@ static struct rule *add_rule(const struct reading *reading, enum rule_kind kind)
     return rule;
 }
 
+static bool reads_counter(const struct node *condition)
+{
+    return strncmp(node_text(condition, "path"), STATE, strlen(STATE)) == 0;
+}
+
 static int load_conditions(const struct reading *reading, const struct node *node)
 {
     struct rule *rule = NULL;
@@ -125,7 +145,7 @@ static int load_conditions(const struct reading *reading, const struct node *nod
     for (const struct node *item = node->first; item && r == 0; item = item->next) {
         if (loader_check_condition(reading->loader, item) < 0)
             return -EINVAL;
-        if (strncmp(node_text(item, "path"), STATE, strlen(STATE)) == 0) {
+        if (reads_counter(item)) {
             r = load_bound(reading, item);
         } else {
             rule = rule ?: add_rule(reading, RULE_REQUIRE);
@@ -135,30 +155,69 @@ static int load_conditions(const struct reading *reading, const struct node *nod
     return r;
 }
 
+static int refuse_counting(struct loader *loader, const struct node *node)
+{
+    return loader_fail(loader, node->line,
+                       "a rule with \"require_approval\" can test only arguments; put a counter or a "
+                       "\"rate_limit\" in a rule of its own");
+}
+
+static int load_approval(const struct reading *reading)
+{
+    struct loader *loader = reading->loader;
+    const struct node *timeout = node_find(reading->node, "approval_timeout");
+    const struct node *conditions = node_find(reading->node, "conditions");
+    const struct node *counting = node_find(reading->node, "rate_limit") ?: node_find(reading->node, "state");
+    struct rule *rule = add_rule(reading, RULE_APPROVAL);
+    uint64_t milliseconds = 0;
+
+    if (counting)
+        return refuse_counting(loader, counting);
+    if (timeout &&
+        (!timeout->text || units_parse_duration(timeout->text, &milliseconds) < 0 || !milliseconds))
+        return loader_refuse(loader, timeout, "a duration such as \"5m\"");
+    rule->approval_timeout = (int64_t)milliseconds;
+    if (conditions && loader_check_list(loader, conditions) < 0)
+        return -EINVAL;
+    for (const struct node *item = conditions ? conditions->first : NULL; item; item = item->next) {
+        if (loader_check_condition(loader, item) < 0)
+            return -EINVAL;
+        if (reads_counter(item))
+            return refuse_counting(loader, item);
+        if (loader_add_condition(loader, item, true, &rule->conditions) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 static int load_rule(struct loader *loader, const struct node *node, struct tool *tool)
 {
     const struct node *action = node_find(node, "action");
     const struct node *rate = node_find(node, "rate_limit");
     const struct node *conditions = node_find(node, "conditions");
     const struct node *state = node_find(node, "state");
+    const struct node *timeout = node_find(node, "approval_timeout");
 
     if (loader_section(loader, node, rule_keys, NULL) < 0)
         return -EINVAL;
     if (!*node_text(node, "name") || strlen(node_text(node, "name")) > MAX_RULE_NAME)
         return loader_refuse(loader, node_find(node, "name"), "a short name");
 
-    int denies = action ? loader_choice(loader, action, (const char *const[]){"evaluate", "deny", NULL}) : 0;
-
-    if (denies < 0)
-        return -EINVAL;
-    if (denies + !!rate + !!conditions != 1 || (state && !conditions))
-        return loader_fail(loader, node->line,
-                           "a rule needs exactly one of \"action\": \"deny\", \"rate_limit\", or "
-                           "\"conditions\" (perhaps with \"state\")");
-
+    int choice = action ? loader_choice(loader, action, actions) : ACTION_EVALUATE;
     CLEANUP(freep) char *name = memory_format("%s.rules.%s", tool->section, node_text(node, "name"));
     struct reading reading = {loader, tool, node, name};
 
+    if (choice < 0)
+        return -EINVAL;
+    if (choice == ACTION_REQUIRE_APPROVAL)
+        return load_approval(&reading);
+    if (timeout)
+        return loader_fail(loader, timeout->key_line,
+                           "\"approval_timeout\" needs \"action\": \"require_approval\"");
+    if ((choice == ACTION_DENY) + !!rate + !!conditions != 1 || (state && !conditions))
+        return loader_fail(loader, node->line,
+                           "a rule needs exactly one of \"action\": \"deny\", \"rate_limit\", or "
+                           "\"conditions\" (perhaps with \"state\")");
     if (rate)
         return load_rate(&reading, rate);
     if (conditions)

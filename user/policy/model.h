@@ -25,6 +25,7 @@ enum rule_kind {
     RULE_REQUIRE,
     RULE_DENY_IF,
     RULE_DENY,
+    RULE_APPROVAL, /* holds a call for which all its conditions hold; it may have none */
 };
 
 struct rule {
@@ -32,6 +33,7 @@ struct rule {
     char *name;
     struct conditions conditions;
     const char *on_deny;
+    int64_t approval_timeout; /* in milliseconds, or 0 for that of its tool */
 };
 
 struct tool {

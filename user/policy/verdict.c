@@ -83,7 +83,19 @@ static bool deny_doubt(const struct trial *trial, const char *rule, const struct
     return false;
 }
 
-static bool try_rule(const struct trial *trial, const struct rule *rule)
+/* The first rule that asks for approval names the hold, and a later rule may still deny the call. */
+static void hold(const struct trial *trial, const char *rule, int64_t timeout)
+{
+    struct verdict *verdict = trial->verdict;
+
+    if (verdict->decision == DECISION_HOLD)
+        return;
+    verdict->decision = DECISION_HOLD;
+    verdict->rule = rule;
+    verdict->approval_timeout = timeout;
+}
+
+static bool try_rule(const struct trial *trial, const struct tool *tool, const struct rule *rule)
 {
     if (rule->kind == RULE_DENY)
         return deny_tool(trial, rule->name, DENIED_TOOL, rule->on_deny);
@@ -94,7 +106,9 @@ static bool try_rule(const struct trial *trial, const struct rule *rule)
 
     if (finding.doubt)
         return deny_doubt(trial, rule->name, &finding.condition->path, finding.doubt);
-    if (finding.holds == (rule->kind == RULE_REQUIRE))
+    if (rule->kind == RULE_APPROVAL && finding.holds)
+        hold(trial, rule->name, rule->approval_timeout ?: tool->approval_timeout);
+    if (rule->kind == RULE_APPROVAL || finding.holds == (rule->kind == RULE_REQUIRE))
         return true;
 
     struct buffer *reason = verdict_deny(trial->verdict, trial->tool, rule->name);
@@ -116,8 +130,10 @@ static bool try_rules(const struct trial *trial, const struct tool *tool)
 {
     if (tool->action == DECISION_DENY)
         return deny_tool(trial, tool->action_rule, DENIED_TOOL, tool->reason);
+    if (tool->action == DECISION_HOLD)
+        hold(trial, tool->action_rule, tool->approval_timeout);
     for (size_t i = 0; i < tool->rule_count; i++)
-        if (!try_rule(trial, &tool->rules[i]))
+        if (!try_rule(trial, tool, &tool->rules[i]))
             return false;
     return true;
 }
@@ -185,7 +201,6 @@ static void decide(const struct policy *policy, const struct trial *trial)
 {
     struct verdict *verdict = trial->verdict;
     const struct tool *listed = policy_find_tool(policy, trial->tool);
-    const struct tool *holder = listed && listed->action == DECISION_HOLD ? listed : &policy->all;
 
     verdict->decision = DECISION_ALLOW;
     verdict->rule = NULL;
@@ -194,10 +209,7 @@ static void decide(const struct policy *policy, const struct trial *trial)
     verdict->approval_timeout = 0;
     if (!try_policy(trial, policy, listed)) {
         verdict->charge_count = 0;
-    } else if (holder->action == DECISION_HOLD) {
-        verdict->decision = DECISION_HOLD;
-        verdict->rule = holder->action_rule;
-        verdict->approval_timeout = holder->approval_timeout;
+        verdict->approval_timeout = 0;
     }
 }
 
