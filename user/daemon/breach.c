@@ -44,7 +44,8 @@ const char *breach_level_name(enum breach_level level)
 static void add_limit(const struct breach *breach, struct buffer *text)
 {
     buffer_add_text(text, levels[breach->level].reached);
-    buffer_add_text(text, limits[breach->limit].before);
+    buffer_add_text(text, breach->resource == RESOURCE_REPLY_TIMEOUT ? "reply_timeout of "
+                                                                     : limits[breach->limit].before);
     resource_format(breach->resource, breach->max, text);
     buffer_add_text(text, limits[breach->limit].after);
 }

@@ -20,8 +20,9 @@ static const char *const decisions[] = {"allow", "deny", "hold", "would_deny", "
 static const char *const outcomes[] = {"ok", "error", "stopped", "cancelled", "unanswered", NULL};
 static const char *const rulings[] = {"approved", "denied", "timeout", "cancelled", NULL};
 static const char *const evidence[] = {"match", "alone", "turn", "shared", "server", "preexisting", NULL};
-static const char *const limits[] = {"processes", "threads", "spawn_rate", "memory",
-                                     "cpu_time",  "timeout", NULL};
+static const char *const limits[] = {"processes",      "threads", "spawn_rate",    "memory",
+                                     "cpu_time",       "timeout", "reply_timeout", "idle_timeout",
+                                     "shutdown_grace", NULL};
 static const char *const actions[] = {"kill", "refuse", "observe", NULL};
 static const char *const sandbox_states[] = {"creating", "live", "destroying", "overdue", NULL};
 
