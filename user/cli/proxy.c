@@ -89,6 +89,9 @@ static int run_upstream(struct proxy_options *proxy, const struct destination *d
     if (pid && !text_equal(pid, "auto") &&
         (units_parse_count(pid, &number) < 0 || !number || number > INT32_MAX))
         return flags_refuse("proxy", "--pid is \"%s\", but must be a pid or auto", pid);
+    options_set_unenforced(
+        session, RESOURCES_OF_STDIO,
+        "an HTTP server has no input to close, and --idle-timeout ends its clients' sessions");
     if (pid) {
         station = (struct station_options){destination, number ? STATION_PID : STATION_AUTO, (pid_t)number};
         /* Counters are kept under the name, which must outlast a restart of the server. */

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "control/fields.h"
+#include "daemon/closing.h"
 #include "daemon/custody.h"
 #include "mcp/skim.h"
 #include "sandbox/holder.h"
@@ -120,7 +121,7 @@ static void finish(struct estate *estate)
     while (estate->orders->child)
         settle(estate, estate->orders->child,
                "the gate was killed, and the server did not answer the daemon");
-    session_terminate(estate->session);
+    closing_lose_gate(estate->session);
 }
 
 static void take_orders(struct chore *chore)

@@ -11,7 +11,6 @@
 #include "util/clock.h"
 
 enum {
-    EXIT_PATIENCE = 2000, /* for the server to exit by itself once its input has ended */
     ENDING_INTERVAL = 20,
 };
 
@@ -152,18 +151,17 @@ static void pump_posts(struct booth *booth)
 static void wind_up(struct booth *booth)
 {
     struct session *session = &booth->session;
-    int64_t now = clock_monotonic();
 
     evtimer_add(booth->wake, CLOCK_DELAY(ENDING_INTERVAL));
     if (session->state != SESSION_OPEN)
         return;
     turnstile_turn_away(&session->calls.turnstile, NULL, true);
-    if (!booth->exit_deadline && take_leave(booth)) {
-        booth->exit_deadline = now + EXIT_PATIENCE;
+    if (take_leave(booth)) {
+        grace_begin(session);
         writer_close(&booth->feed.writer);
     }
     if (!session->started || session->leaving || (session->child.exited && server_is_done(booth)) ||
-        (booth->exit_deadline && now >= booth->exit_deadline))
+        session->grace.is_over)
         session_close(session);
 }
 
@@ -227,7 +225,9 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
     }
     if (!booth->seat.ending && (session->leaving || session->state != SESSION_OPEN || session->child.exited ||
                                 (booth->connected && server_is_done(booth)))) {
-        booth->died = true;
+        if (session->child.exited && booth->connected && !session->leaving)
+            feed_warn_of_launcher(&booth->feed, booth->reader.fd);
+        booth->died = !session->timed_out;
         seat_end(&booth->seat);
     }
     posts_settle(booth);

@@ -48,7 +48,6 @@ struct booth {
     struct outline outline; /* of a line that is too long */
     bool post_with_gate;
     bool line_with_gate;
-    int64_t exit_deadline; /* 0 until it begins to end */
 };
 
 /* Opens a session for the visit, which gets its seat. */

@@ -97,7 +97,7 @@ static bool is_hex_secret(const char *text)
 
 static bool has_limits(const struct policy *policy)
 {
-    return policy_resources_given(policy) & ~(1U << RESOURCE_CONCURRENT_CALLS);
+    return policy_resources_given(policy) & ~RESOURCES_WITHOUT_PROBE;
 }
 
 static char *path_beside(const char *file, const char *path)
