@@ -1,5 +1,6 @@
 /* A line on its way from the server to the client. */
 #include "gate/hiding.h"
+#include "gate/stray.h"
 #include "gate/task.h"
 #include "gate/warden.h"
 #include "mcp/edit.h"
@@ -228,5 +229,6 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     } else if (matters) {
         outbound_match(outbound, text);
     }
+    stray_hear_line(gate, route, text, outbound->count);
     waiter_release(&outbound->waiter);
 }

@@ -95,17 +95,19 @@ static void find_spoiled_replies(struct gate *gate, struct route *route, struct 
 
 void stray_hear_line(struct gate *gate, struct route *route, struct json line, bool has_reply)
 {
-    turnstile_note_activity(&gate->calls->turnstile);
     gate->server_has_replied |= has_reply;
-    if (has_reply)
+    /* Only a message counts as use, or a server that logs to its stdout would never be idle. */
+    if (has_reply || reply_is_rpc(line)) {
+        turnstile_note_activity(&gate->calls->turnstile);
         return;
+    }
     /* Later on, such a line is more likely the output of a tool that fetches a page. */
     if (!gate->server_has_replied && message_is_length_header(line.start, line.length)) {
         if (!gate->told_of_server_framing)
             log_notice("the server " MESSAGE_FRAMING_CAUSE);
         gate->told_of_server_framing = true;
         table_filter(&gate->requests, give_up_for_framing, NULL);
-    } else if (gate->requests.count && !reply_is_rpc(line)) {
+    } else if (gate->requests.count) {
         find_spoiled_replies(gate, route, line);
     }
 }
