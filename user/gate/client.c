@@ -88,12 +88,31 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     event_add(client->event, NULL);
 }
 
-void client_watch(struct client *client, struct event_base *base, int64_t began)
+void client_watch(struct client *client, const struct session *session)
 {
-    int64_t delay = MAX(began + LAUNCHER_EXIT_TIMEOUT_MS - clock_monotonic(), 0);
+    int64_t delay = MAX(session->began + LAUNCHER_EXIT_TIMEOUT_MS - clock_monotonic(), 0);
 
-    *client = (struct client){.event = evtimer_new(base, on_timer, client), .pidfd = -1};
+    *client = (struct client){.event = evtimer_new(session->base, on_timer, client), .pidfd = -1};
     evtimer_add(client->event, CLOCK_DELAY(delay));
+}
+
+bool client_has_closed(const struct reader *input)
+{
+    return input->framer.ended || reader_is_hung_up(input);
+}
+
+void client_check_death(const struct client *client, struct session *session, const struct reader *input,
+                        struct writer *output)
+{
+    if (!client->has_died || output->fd < 0)
+        return;
+    if (!session->leaving && !client_has_closed(input)) {
+        log_notice("the client has died, so the session ends");
+        session->grace.is_due = true;
+    }
+    /* Whoever still holds the pipes may never read, and the output would then wait for ever. */
+    if (session->grace.is_due || !writer_is_idle(output))
+        writer_close(output);
 }
 
 void client_release(struct client *client)

@@ -2,8 +2,8 @@
  * started holds the other end too. */
 #pragma once
 
-#include <event2/event.h>
-#include <stdbool.h>
+#include "gate/reader.h"
+#include "gate/session.h"
 
 struct client {
     struct event *event; /* first a timer, and then the client's pidfd */
@@ -11,6 +11,11 @@ struct client {
     bool has_died;
 };
 
-/* `began` is when the gate started, by the monotonic clock. */
-void client_watch(struct client *client, struct event_base *base, int64_t began);
+void client_watch(struct client *client, const struct session *session);
+/* Whether the client's input has ended, or will once the rest of it has been read. */
+bool client_has_closed(const struct reader *input);
+/* To be called after each step of the session. If the client has died and another process holds its pipes,
+ * this says so and closes `output`, which the transport takes for the end of the session. */
+void client_check_death(const struct client *client, struct session *session, const struct reader *input,
+                        struct writer *output);
 void client_release(struct client *client);

@@ -218,28 +218,15 @@ static void relay_check_ends(struct relay *relay)
         session_close(relay->session);
 }
 
-/* Whether the client's input has ended, or will once the rest of it has been read. */
-static bool client_has_left(const struct relay *relay)
-{
-    return relay->client.reader.framer.ended || reader_is_hung_up(&relay->client.reader);
-}
-
 static void relay_check_processes(struct relay *relay)
 {
     struct session *session = relay->session;
+    const struct reader *input = &relay->client.reader;
 
-    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_left(relay))
+    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_closed(input))
         feed_warn_of_launcher(&relay->feed, relay->server.reader.fd);
     relay->saw_exit = session->child.exited;
-    if (!relay->client_process.has_died || relay->output.fd < 0)
-        return;
-    if (!session->leaving && !client_has_left(relay)) {
-        log_notice("the client has died, so the session ends");
-        session->grace.is_due = true;
-    }
-    /* Whoever still holds the pipes may never read, and the output would then wait for ever. */
-    if (session->grace.is_due || !writer_is_idle(&relay->output))
-        writer_close(&relay->output);
+    client_check_death(&relay->client_process, session, input, &relay->output);
 }
 
 static void relay_pump(struct relay *relay)
@@ -313,7 +300,7 @@ void relay_run(struct session *session)
         mallopt(M_MMAP_THRESHOLD, RETURNED_SIZE);
         gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
-        client_watch(&relay.client_process, session->base, session->began);
+        client_watch(&relay.client_process, session);
         reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         reader_init(&relay.server.reader, session->base, server_output);
         relay.gate.warden =

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "gate/client.h"
 #include "gate/reader.h"
 #include "gate/request.h"
 #include "gate/writer.h"
@@ -27,6 +28,7 @@ struct bridge {
     struct reader input;
     struct outline outline; /* of a line that is too long */
     struct writer output;
+    struct client client_process;
     bool with_gate; /* the last line is still in use */
     struct passage *barrier;
     struct passage *news; /* the upstream's own stream */
@@ -265,6 +267,7 @@ static void pump(struct bridge *bridge)
     struct session *session = bridge->session;
     struct frame frame;
 
+    client_check_death(&bridge->client_process, session, &bridge->input, &bridge->output);
     if (bridge->stalled && writer_is_idle(&bridge->output))
         wake_trips(bridge);
     while (!session->leaving && !client_must_wait(bridge) && reader_next(&bridge->input, &frame))
@@ -304,6 +307,7 @@ void bridge_run(struct session *session, const struct destination *destination)
     bridge.order_timer = evtimer_new(session->base, on_order_timer, &bridge);
     bridge.exit_timer = evtimer_new(session->base, on_exit_timer, &bridge);
     reader_init(&bridge.input, session->base, STDIN_FILENO);
+    client_watch(&bridge.client_process, session);
     session->take_leave = take_leave;
     session->leave_context = &bridge;
     for (pump(&bridge); !bridge.closed; pump(&bridge))
@@ -313,8 +317,9 @@ void bridge_run(struct session *session, const struct destination *destination)
     event_free(bridge.exit_timer);
     reader_release(&bridge.input);
     session_finish(session);
-    while (!writer_is_idle(&bridge.output) && !session->signal_number)
+    while (!writer_is_idle(&bridge.output) && !session->signal_number && !bridge.client_process.has_died)
         session_step(session);
+    client_release(&bridge.client_process);
     outline_release(&bridge.outline);
     writer_close(&bridge.output);
     pool_free(pool);
