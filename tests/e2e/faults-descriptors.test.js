@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { test } from 'node:test';
 import {
   Daemon, Fence, FORKFENCE, HttpFence, INITIALIZE, Process, RawSession, SOAK_SERVER, Scratch, assertDenied, assertStopped,
@@ -72,6 +73,26 @@ test('a daemon with no descriptor at all says so, does not spin, and catches up'
   feed();
   await job.gone();
   assertUntouched(await (await waiting).call('work'));
+});
+
+test('a daemon with no descriptor survives the first task of a worker thread', async (t) => {
+  const daemon = await Daemon.open(t);
+  const socket = connect(daemon.socket);
+  let answers = '';
+  t.after(() => socket.destroy());
+  socket.on('data', (data) => (answers += data));
+  socket.write('{"op":"list"}\n');
+  await waitFor('the list', () => answers.includes('"done"'));
+  const feed = starve(daemon.process);
+
+  answers = '';
+  socket.write('{"op":"events"}\n');
+  await waitFor('the answer about the log', () => answers.endsWith('\n'));
+  assert.match(answers, /Too many open files/);
+
+  feed();
+  assertUntouched(await (await daemon.rawSession()).call('work'));
+  assert.match((await daemon.command(['events', '--json'])).stdout, /session.start/);
 });
 
 test('a gate with no descriptor goes on, and never under a ceiling that has been replaced', async (t) => {

@@ -178,11 +178,57 @@ TEST(stored_counters_follow_the_model)
     compare(scratch, 99);
 }
 
+/* 0 if the call is admitted, or else how long it must wait. */
+static int64_t wait_at(struct state *store, const struct charge *charge, int64_t now)
+{
+    struct state_call call = identify(1);
+    struct counter_denial denial;
+    struct error error;
+
+    call.charges = charge;
+    call.charge_count = 1;
+
+    int r = state_admit(store, &call, now, &denial, &error);
+
+    assert_true(r == 0 || r == -EDQUOT);
+    return r ? denial.retry_after : 0;
+}
+
+TEST(a_call_under_a_clock_a_year_ahead_is_held_for_one_more_window)
+{
+    const int64_t day = INT64_C(86400000);
+    const int64_t now = 20000 * day + 250;
+    const struct charge sliding = {"sliding", SCOPE_GLOBAL, SECOND, 1, .amount = 1};
+    const struct charge calendar = {"calendar", SCOPE_GLOBAL, SECOND, 1, 1, .calendar = true};
+    const struct charge daily = {"daily", SCOPE_GLOBAL, day, 1, 1, .calendar = true};
+
+    for (int stored = 0; stored < 2; stored++) {
+        struct state *store = NULL;
+        struct error error;
+
+        assert_int_equal(state_open(stored ? scratch : NULL, true, &store, &error), 0);
+        assert_int_equal(wait_at(store, &sliding, now + 365 * day), 0);
+        assert_int_equal(wait_at(store, &calendar, now + 365 * day), 0);
+        assert_int_equal(wait_at(store, &sliding, now), 1000);
+        assert_int_equal(wait_at(store, &calendar, now), 750);
+        assert_int_equal(wait_at(store, &calendar, now + 750), 0);
+        assert_int_equal(wait_at(store, &sliding, now + 999), 1);
+        assert_int_equal(wait_at(store, &sliding, now + 1000), 0);
+
+        /* A step back over midnight does not give the new day's call back. */
+        assert_int_equal(wait_at(store, &daily, now), 0);
+        assert_true(wait_at(store, &daily, now - day / 24) > day);
+        assert_true(wait_at(store, &daily, now + 1) > 0);
+        state_free(store);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counters_in_memory_follow_the_model),
         SCRATCH_TEST(stored_counters_follow_the_model),
+        SCRATCH_TEST(a_call_under_a_clock_a_year_ahead_is_held_for_one_more_window),
     };
 
     return cmocka_run_group_tests_name("tally", tests, NULL, NULL);
