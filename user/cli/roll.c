@@ -50,6 +50,11 @@ static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
                                  ledger, 0, query->operand, roll_into(sandboxes), &error)
                            : ledger_list(ledger, 0, roll_into(sandboxes), &error);
 
+    /* No daemon is there to remember a kill that cannot be stored. */
+    if (r == 0 && query->operand)
+        r = ledger_flush(ledger, &error);
+    while (r < 0 && sandboxes->child)
+        cJSON_DeleteItemFromArray(sandboxes, 0);
     ledger_free(ledger);
     database_free(database);
     return r < 0 ? log_error(EXIT_USAGE, "%s", error.text) : EXIT_SUCCESS;
@@ -65,5 +70,7 @@ int roll_query(const struct query *query, const char *op, cJSON *sandboxes)
     int status = query_run(query, request, on_answer, &gathering);
 
     table_release(&gathering.seen, NULL);
+    if (fields_flag(sandboxes->child, "unstored"))
+        log_notice("the ledger cannot be written now, so the daemon goes by what it remembers of it");
     return status || gathering.answered || !query->state_path ? status : use_file(query, op, sandboxes);
 }

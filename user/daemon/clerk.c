@@ -9,11 +9,13 @@
 
 enum {
     PATIENCE = 2500, /* before a chore begins; with one wait for the store, that is less than a gate's */
+    LEDGER_RETRY_INTERVAL_MS = 2000,
 };
 
 struct clerk {
     struct worker *worker;
     struct remote *remote;
+    struct ledger *ledger;
     TAILQ_HEAD(, chore) chores;
 };
 
@@ -37,8 +39,38 @@ struct chore chore_of(struct session *session, const cJSON *message, void (*run)
     return chore;
 }
 
+static void flush_ledger(struct chore *chore)
+{
+    (void)ledger_flush(chore->daemon->ledger, &chore->error);
+}
+
+static void retry_ledger(struct daemon *daemon)
+{
+    clerk_submit(&(struct chore){flush_ledger, .daemon = daemon});
+}
+
+DEFINE_CALLBACK(on_ledger_retry, retry_ledger)
+
+/* Each step on the ledger tries the store, but there may be no session left to take one. */
+static void retry_ledger_later(struct daemon *daemon)
+{
+    if (!daemon->ledger_retry)
+        daemon->ledger_retry = daemon_timer(daemon, on_ledger_retry, daemon);
+    if (!evtimer_pending(daemon->ledger_retry, NULL))
+        evtimer_add(daemon->ledger_retry, CLOCK_DELAY(LEDGER_RETRY_INTERVAL_MS));
+}
+
+static void perform(struct chore *chore)
+{
+    if (chore->run)
+        chore->run(chore);
+    chore->left_unstored = chore->daemon->ledger && ledger_has_unstored(chore->daemon->ledger);
+}
+
 static void conclude(struct chore *chore, bool abandoned)
 {
+    if (chore->left_unstored && !abandoned)
+        retry_ledger_later(chore->daemon);
     while (chore->records && chore->records->child)
         audit_write(chore->daemon->audit, cJSON_DetachItemFromArray(chore->records, 0));
     if (chore->finish && !abandoned)
@@ -53,7 +85,7 @@ static void run(void *task)
     struct chore *chore = task;
 
     remote_set_deadline(chore->daemon->clerk->remote, chore->deadline);
-    chore->run(chore);
+    perform(chore);
 }
 
 static void finish(void *task, bool abandoned)
@@ -76,7 +108,7 @@ void clerk_submit(struct chore *chore)
     struct clerk *clerk = chore->daemon->clerk;
 
     if (!clerk) {
-        chore->run(chore);
+        perform(chore);
         conclude(chore, false);
         return;
     }
@@ -101,6 +133,7 @@ struct clerk *clerk_new(struct daemon *daemon, const struct remote_address *addr
 
     clerk->worker = worker_new(daemon->base);
     clerk->remote = remote_new(address);
+    clerk->ledger = daemon->ledger;
     TAILQ_INIT(&clerk->chores);
     state_share(daemon->state, clerk->remote);
     ledger_share(daemon->ledger, clerk->remote);
@@ -112,6 +145,8 @@ void clerk_free(struct clerk *clerk)
     if (!clerk)
         return;
     worker_free(clerk->worker);
+    remote_set_deadline(clerk->remote, clock_monotonic() + PATIENCE);
+    ledger_close(clerk->ledger);
     remote_free(clerk->remote);
     free(clerk);
 }

@@ -9,7 +9,8 @@ enum {
 };
 
 struct chore {
-    /* May use the daemon's state and ledger, and the members of the chore but `session` and `peer`. */
+    /* May use the daemon's state and ledger, and the members of the chore but `session` and `peer`. May
+     * be NULL. */
     void (*run)(struct chore *chore);
     /* In the event loop. May be NULL. */
     void (*finish)(struct chore *chore);
@@ -32,6 +33,7 @@ struct chore {
 
     TAILQ_ENTRY(chore) link;
     int64_t deadline;
+    bool left_unstored; /* after it, changes to the ledger waited for the store */
 };
 
 /* One that borrows all from the session. */

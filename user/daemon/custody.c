@@ -12,7 +12,6 @@
 
 enum {
     MAX_KINDS = 2 * SANDBOX_MAX_KINDS, /* the ceiling's and the user's */
-    MAX_BACKLOG = 1024,
     LONGEST_TEXT = 16384,
 };
 
@@ -31,7 +30,6 @@ void custody_begin(struct session *session)
     *custody = memory_new(1, sizeof(**custody));
     (*custody)->holder = holder_name(session->gate.pid, session->gate.start_time,
                                      session->speaker ? session->speaker->id : session->id);
-    (*custody)->backlog = cJSON_CreateArray();
 }
 
 static struct ledger_party party_of(const struct chore *chore)
@@ -132,29 +130,11 @@ static int store(struct chore *chore, const cJSON *report, struct error *error)
                            error);
 }
 
-static void store_backlog(struct chore *chore)
-{
-    cJSON *backlog = chore->custody->backlog;
-    struct error reported;
-
-    while (backlog->child && store(chore, backlog->child, &reported) == 0)
-        cJSON_DeleteItemFromArray(backlog, 0);
-}
-
-static void give_up(struct chore *chore, const cJSON *report)
-{
-    if (text_equal(fields_text(report, "what") ?: "", "created"))
-        log_notice("the sandbox %s of %s could not be written to the ledger; destroy it yourself",
-                   fields_text(report, "id") ?: "", chore->party.name);
-}
-
 static void file_report(struct chore *chore)
 {
-    if (cJSON_GetArraySize(chore->custody->backlog) < MAX_BACKLOG)
-        cJSON_AddItemToArray(chore->custody->backlog, cJSON_Duplicate(chore->message, true));
-    else
-        give_up(chore, chore->message);
-    store_backlog(chore);
+    if (store(chore, chore->message, &chore->error) < 0)
+        log_notice("the ledger has missed a change to a sandbox of %s: %s", chore->party.name,
+                   chore->error.text);
 }
 
 static void submit(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
@@ -205,7 +185,6 @@ char *custody_reserve(struct chore *chore, bool *binding)
 
     struct ledger_party party = party_of(chore);
 
-    store_backlog(chore);
     if (ledger_reserve(chore->daemon->ledger, &party, fields_integer(admit, "n", 0), kinds, count, &full,
                        &error) < 0) {
         CLEANUP(freep) char *reason = memory_format("its sandbox could not be counted: %s", error.text);
@@ -258,7 +237,6 @@ static void find_orders(struct chore *chore)
     cJSON *orders = cJSON_CreateArray();
     struct error reported;
 
-    store_backlog(chore);
     fields_add(answer, "orders", orders);
     if (ledger_order(chore->daemon->ledger, &party, &round, (struct ledger_visitor){add_order, orders},
                      &reported) < 0)
@@ -288,27 +266,48 @@ int custody_due(struct peer *peer, const cJSON *message, struct error *error)
     return 0;
 }
 
-static void warn_if_overdue(const struct ledger_entry *entry, void *context)
+/* Takes over `text`. */
+static void add_warning(struct chore *chore, char *text)
 {
-    (void)context;
-    if (entry->reason)
-        log_notice("the sandbox %s is not destroyed, and with no --state no session will try again",
-                   entry->id);
+    log_notice("%s", text);
+    cJSON_AddItemToArray(chore->answer, cJSON_CreateString(text));
+    free(text);
+}
+
+static void warn_of_overdue(const struct ledger_entry *entry, void *context)
+{
+    struct chore *chore = context;
+    bool lasts = state_database(chore->daemon->state) || chore->daemon->clerk;
+
+    add_warning(chore, memory_format("the sandbox %s is not destroyed, and %s", entry->id,
+                                     lasts ? "is overdue until another session of its server destroys it"
+                                           : "with no --state no session will try again"));
 }
 
 static void leave(struct chore *chore)
 {
-    struct custody *custody = chore->custody;
-    struct daemon *daemon = chore->daemon;
+    struct ledger *ledger = chore->daemon->ledger;
 
-    store_backlog(chore);
-    for (; custody->backlog->child; cJSON_DeleteItemFromArray(custody->backlog, 0))
-        give_up(chore, custody->backlog->child);
     /* Should this fail, the gate's death does the same. */
-    (void)ledger_leave(daemon->ledger, custody->holder, &chore->error);
-    if (!state_database(daemon->state) && !daemon->clerk)
-        (void)ledger_list(daemon->ledger, chore->party.uid, (struct ledger_visitor){warn_if_overdue, NULL},
-                          &chore->error);
+    (void)ledger_leave(ledger, chore->custody->holder, &chore->error);
+    (void)ledger_list_overdue(ledger, &chore->party, (struct ledger_visitor){warn_of_overdue, chore},
+                              &chore->error);
+    if (ledger_is_unread(ledger))
+        add_warning(chore,
+                    memory_format("the ledger cannot be read, so sandboxes of %s that are due may not be "
+                                  "destroyed until its next session",
+                                  chore->party.name));
+}
+
+/* A private daemon writes to its gate's stderr itself. */
+static void pass_warnings(struct chore *chore)
+{
+    const cJSON *warning;
+
+    cJSON_ArrayForEach(warning, chore->answer) {
+        if (!chore->daemon->is_private)
+            peer_notice(chore->peer, "%s", warning->valuestring);
+    }
 }
 
 void custody_end(struct session *session)
@@ -318,14 +317,13 @@ void custody_end(struct session *session)
     if (!custody)
         return;
     estate_free(TAKE(custody->estate));
-    submit(session, NULL, leave, NULL, NULL);
+    submit(session, NULL, leave, pass_warnings, cJSON_CreateArray());
 }
 
 void custody_free(struct custody *custody)
 {
     if (!custody)
         return;
-    cJSON_Delete(custody->backlog);
     free(custody->holder);
     free(custody);
 }

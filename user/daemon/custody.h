@@ -5,10 +5,9 @@
 #include "policy/sandbox.h"
 #include "sandbox/ledger.h"
 
-/* Only chores use `holder` and `backlog`. */
+/* Only chores use `holder`. */
 struct custody {
     char *holder;
-    cJSON *backlog; /* reports that could not be stored yet, oldest first */
     struct estate *estate;
 };
 

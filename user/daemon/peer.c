@@ -53,10 +53,19 @@ void peer_fail(struct peer *peer, const char *message)
     send_text(peer, "error", "message", message);
 }
 
+static void send_closed(struct chore *chore)
+{
+    if (chore->peer)
+        channel_send(chore->peer->channel, fields_new("closed"));
+}
+
+/* The gate hangs up at `closed`, so that waits for its chores, which may have warnings for it. */
 void peer_closed(struct peer *peer)
 {
-    if (peer)
-        channel_send(peer->channel, fields_new("closed"));
+    if (peer && peer->chores)
+        clerk_submit(&(struct chore){.finish = send_closed, .daemon = peer->daemon, .peer = peer});
+    else
+        send_closed(&(struct chore){.peer = peer});
 }
 
 void peer_forget_session(struct peer *peer)

@@ -31,6 +31,7 @@ struct warden {
     bool tried;      /* it has been eager once */
     int64_t leaving; /* since when, or 0 */
     bool left;
+    bool has_created; /* a call that creates a sandbox has gone to the server */
 };
 
 static const struct policy *policy_of(const struct warden *warden, bool ceiling)
@@ -69,6 +70,10 @@ static bool add_kinds(const struct warden *warden, bool ceiling, cJSON *kinds)
 static void leave(struct warden *warden)
 {
     warden->left = true;
+    if (warden->has_created && !link_is_up(warden->gate->calls->link))
+        log_notice(
+            "the daemon does not answer, so sandboxes that are due are not destroyed until the server's "
+            "next session");
     errands_expire(&warden->errands, 0);
     link_ask(warden->gate->calls->link, party_sign(warden->gate->party, fields_new("due")), question_ignore,
              NULL);
@@ -218,8 +223,10 @@ bool warden_hear_server(struct warden *warden, const struct route *route, struct
 
 void warden_follow(struct warden *warden, struct request *request)
 {
-    if (request->call && request->call->stakes)
-        lookout_add(&warden->lookout, request);
+    if (!request->call || !request->call->stakes)
+        return;
+    warden->has_created |= request->call->stakes->holds_slots;
+    lookout_add(&warden->lookout, request);
 }
 
 bool warden_awaits(const struct warden *warden, const struct route *route, struct json id)

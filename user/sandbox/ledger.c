@@ -21,7 +21,7 @@ struct ledger *ledger_new(struct database *database)
 {
     struct ledger *ledger = memory_new(1, sizeof(*ledger));
 
-    *ledger = (struct ledger){database, !database, NULL};
+    *ledger = (struct ledger){database, .in_memory = !database};
     return ledger;
 }
 
@@ -30,9 +30,43 @@ void ledger_share(struct ledger *ledger, struct remote *remote)
     *ledger = (struct ledger){.in_memory = true, .remote = remote};
 }
 
+bool ledger_has_unstored(const struct ledger *ledger)
+{
+    return ledger->copy.database;
+}
+
+bool ledger_is_unread(const struct ledger *ledger)
+{
+    return ledger->copy.database && !ledger->copy.stored;
+}
+
+static int do_nothing(struct step *step)
+{
+    (void)step;
+    return 0;
+}
+
+int ledger_flush(struct ledger *ledger, struct error *error)
+{
+    if (!ledger_has_unstored(ledger))
+        return 0;
+    return step_take(ledger, &(struct step){do_nothing, .need = STEP_NEEDS_STORE}, error);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    struct error reported;
+
+    (void)ledger_flush(ledger, &reported);
+    copy_release(&ledger->copy);
+}
+
 void ledger_free(struct ledger *ledger)
 {
-    if (ledger && ledger->in_memory)
+    if (!ledger)
+        return;
+    ledger_close(ledger);
+    if (ledger->in_memory)
         database_free(ledger->database);
     free(ledger);
 }
@@ -40,7 +74,8 @@ void ledger_free(struct ledger *ledger)
 static int end_own(struct step *step)
 {
     return step_run(step,
-                    "UPDATE sandbox SET reason = 'session_end' WHERE holder = ?5 AND ends AND reason IS NULL",
+                    "UPDATE sandbox SET reason = 'session_end', retry = 0"
+                    " WHERE holder = ?5 AND ends AND reason IS NULL",
                     NULL);
 }
 
@@ -58,6 +93,44 @@ int ledger_leave(struct ledger *ledger, const char *holder, struct error *error)
     return step_take(ledger, &(struct step){leave, .subject.party.holder = holder}, error);
 }
 
+static int list_overdue(struct step *step)
+{
+    return step_run(step,
+                    "SELECT " STEP_ENTRY " FROM sandbox WHERE (uid, grant_name, session) = (?1, ?3, ?4)"
+                    " AND holder IS NULL AND reason IS NOT NULL GROUP BY id",
+                    NULL);
+}
+
+int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
+                        struct ledger_visitor visitor, struct error *error)
+{
+    struct step step = {list_overdue, {.party = *party}, .visitor = visitor, .need = STEP_ROUTINE};
+
+    return step_take(ledger, &step, error);
+}
+
+/* Times that were stored under a clock that was far ahead must not put anything off until it gets there. A
+ * sandbox that seems to be created in the future gets its whole ttl from now. That end is kept in `retry` and
+ * not in `expires`, because it may be the present clock that is wrong, and then it is dropped again. */
+static int correct_future_times(struct step *step)
+{
+    const struct database_value *values =
+        DATABASE_VALUES(DATABASE_INTEGER(LEDGER_CLOCK_TOLERANCE_MS), DATABASE_INTEGER(LEDGER_SLOWEST_RETRY),
+                        DATABASE_INTEGER(LEDGER_ORDER_LIFE));
+
+    return step_run(step,
+                    "UPDATE sandbox SET retry = iif(created > ?10 + ?11, ?10 + expires - created, 0)"
+                    " WHERE reason IS NULL AND expires"
+                    " AND iif(created > ?10 + ?11, retry NOT BETWEEN 1 AND ?10 + ?11 + expires - created, retry)",
+                    values)
+               ?: step_run(step,
+                           "UPDATE sandbox SET retry = iif(taker IS NULL, 0, ?10 + ?13)"
+                           " WHERE reason IS NOT NULL AND retry > ?10 + ?11 + ?12",
+                           values)
+               ?: step_run(step, "UPDATE holder SET seen = ?10 WHERE seen > ?10 + ?11",
+                           DATABASE_VALUES(DATABASE_INTEGER(HOLDER_RENEWAL)));
+}
+
 static int add_if_dead(sqlite3_stmt *row, void *dead)
 {
     const char *name = (const char *)sqlite3_column_text(row, 0);
@@ -71,13 +144,16 @@ static int add_if_dead(sqlite3_stmt *row, void *dead)
 static int catch_up(struct step *step)
 {
     CLEANUP(buffer_release) struct buffer dead = {0};
-    int r = database_run(step->database, "SELECT name, min(abs(? - seen), ?) FROM holder",
-                         DATABASE_VALUES(DATABASE_INTEGER(step->now), DATABASE_INTEGER(step->uptime)),
-                         add_if_dead, &dead);
+    int r = correct_future_times(step)
+                ?: database_run(step->database, "SELECT name, min(abs(? - seen), ?) FROM holder",
+                                DATABASE_VALUES(DATABASE_INTEGER(step->now), DATABASE_INTEGER(step->uptime)),
+                                add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
         r = leave(&(struct step){.database = step->database, .subject.party.holder = dead.data + at});
-    return r ?: step_run(step, "UPDATE sandbox SET reason = 'ttl' WHERE reason IS NULL AND expires BETWEEN 1 AND ?10", NULL)
+    return r ?: step_run(step, 
+"UPDATE sandbox SET reason = 'ttl', retry = 0"
+" WHERE reason IS NULL AND (expires BETWEEN 1 AND ?10 OR retry BETWEEN 1 AND ?10)", NULL)
              ?: step_run(step, "UPDATE sandbox SET taker = NULL WHERE taker IS NOT NULL AND retry <= ?10", NULL);
 }
 
@@ -154,7 +230,8 @@ int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int6
                    const struct ledger_kind *kinds, size_t count, int *full, struct error *error)
 {
     struct reservation wanted = {kinds, count, .full = -1};
-    int r = step_take(ledger, &(struct step){reserve, {*party, .number = number}, .context = &wanted}, error);
+    struct step step = {reserve, {*party, .number = number}, &wanted, .need = STEP_NEEDS_STORE};
+    int r = step_take(ledger, &step, error);
 
     if (r == 0 && wanted.entries >= LEDGER_MAX_ENTRIES)
         return error_set(error, -EIO,
@@ -259,7 +336,9 @@ static int order(struct step *step)
 int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error)
 {
-    return step_take(ledger, &(struct step){order, {.party = *party}, round, .visitor = visitor}, error);
+    struct step step = {order, {.party = *party}, round, .visitor = visitor, .need = STEP_ROUTINE};
+
+    return step_take(ledger, &step, error);
 }
 
 static int operate(struct step *step)
@@ -267,18 +346,17 @@ static int operate(struct step *step)
     return catch_up(step) ?: step_run(step, step->context, NULL);
 }
 
-static int run_operator(struct ledger *ledger, char *sql, uid_t uid, const char *id,
+static int run_operator(struct ledger *ledger, enum step_need need, char *sql, uid_t uid, const char *id,
                         struct ledger_visitor visitor, struct error *error)
 {
-    if (!ledger->database && !ledger->remote)
-        return 0;
-    return step_take(ledger, &(struct step){operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor},
-                     error);
+    struct step step = {operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
+
+    return ledger->database || ledger->remote ? step_take(ledger, &step, error) : 0;
 }
 
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error)
 {
-    return run_operator(ledger,
+    return run_operator(ledger, STEP_NEEDS_ENTRY,
                         "SELECT " STEP_ENTRY " FROM sandbox WHERE" OF_OPERATOR "ORDER BY created, rowid", uid,
                         NULL, visitor, error);
 }
@@ -286,7 +364,7 @@ int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor,
 int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
                    struct error *error)
 {
-    return run_operator(ledger,
+    return run_operator(ledger, STEP_NEEDS_ENTRY,
                         "UPDATE sandbox SET reason = iif(params IS NULL, NULL, 'kill'),"
                         " retry = iif(taker IS NULL, 0, retry) WHERE" OF_OPERATOR
                         "AND id = ?9 RETURNING " STEP_ENTRY,
@@ -296,7 +374,7 @@ int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledg
 int ledger_forget(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
                   struct error *error)
 {
-    return run_operator(ledger,
+    return run_operator(ledger, STEP_NEEDS_STORE,
                         "DELETE FROM sandbox WHERE (?1 = 0 OR (uid = ?1 AND NOT ceiling)) AND id = ?9"
                         " RETURNING " STEP_ENTRY,
                         uid, id, visitor, error);

@@ -1,5 +1,8 @@
 /* The store of sandboxes. Each function is one atomic step, whichever daemons share the store, and returns
- * -EIO with `error` set if nothing could be done. Times are of the wall clock. */
+ * -EIO with `error` set if nothing could be done. Times are of the wall clock.
+ *
+ * While the store fails, only ledger_reserve() and ledger_forget() must fail. The other steps are taken on
+ * what this process remembers of the ledger, and are stored later. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,6 +17,7 @@ enum {
     LEDGER_ORDER_LIFE = 90000, /* after which a destroy that was never reported is ordered again */
     LEDGER_FIRST_RETRY = 500,
     LEDGER_SLOWEST_RETRY = 300000,
+    LEDGER_CLOCK_TOLERANCE_MS = 60000,
 };
 
 struct ledger;
@@ -50,10 +54,11 @@ struct ledger_entry {
     bool ordered;       /* a destroy is under way */
     int64_t failures;
     const char *failure; /* the last */
-    int64_t retry;
+    int64_t retry;       /* when it is ordered again; with no `reason`, an earlier end of its ttl, or 0 */
+    bool unstored;       /* the store has failed, so this is only what the process remembers */
 };
 
-/* Is told of the entries that a step concerned, once that step is stored. */
+/* Is told of the entries that a step concerned, once that step is taken. */
 struct ledger_visitor {
     void (*visit)(const struct ledger_entry *entry, void *context);
     void *context;
@@ -63,6 +68,15 @@ struct ledger_visitor {
 struct ledger *ledger_new(struct database *database);
 /* From now on the ledger is in `remote`, which it borrows. */
 void ledger_share(struct ledger *ledger, struct remote *remote);
+/* Whether steps wait to be stored. */
+bool ledger_has_unstored(const struct ledger *ledger);
+/* Whether the store has failed ever since this process first needed it. */
+bool ledger_is_unread(const struct ledger *ledger);
+/* Stores the steps that wait. */
+int ledger_flush(struct ledger *ledger, struct error *error);
+/* Does that for the last time, and names on stderr what is lost if it fails. */
+void ledger_close(struct ledger *ledger);
+/* Closes it too. Accepts NULL. */
 void ledger_free(struct ledger *ledger);
 DEFINE_CLEANUP(struct ledger *, ledger_free)
 
@@ -96,6 +110,9 @@ int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct
                  struct ledger_visitor visitor, struct error *error);
 /* The session is over: frees its slots, and leaves its sandboxes to the server's next session. */
 int ledger_leave(struct ledger *ledger, const char *holder, struct error *error);
+/* Visits the sandboxes that the session has left though they are due. */
+int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
+                        struct ledger_visitor visitor, struct error *error);
 
 /* An operator's steps, on the entries of `uid`, or on all for root. Only root forgets the ceiling's. */
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error);

@@ -18,6 +18,7 @@ static void describe(const struct ledger_entry *entry, void *array)
     CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->party.session, entry->number);
     cJSON *item = cJSON_CreateObject();
     int64_t now = clock_wall();
+    int64_t end = !entry->reason && entry->retry ? entry->retry : entry->expires;
 
     fields_add_text(item, "id", entry->id);
     fields_add_text(item, "kind", entry->kind.name);
@@ -31,13 +32,15 @@ static void describe(const struct ledger_entry *entry, void *array)
     fields_add_text(item, "call", call);
     fields_add_integer(item, "age_ms", now > entry->created ? now - entry->created : 0);
     if (entry->expires)
-        fields_add_integer(item, "remaining_ms", entry->expires > now ? entry->expires - now : 0);
+        fields_add_integer(item, "remaining_ms", end > now ? end - now : 0);
     else
         fields_add_text(item, "remaining_ms", NULL);
     fields_add_text(item, "on_session_end", entry->ends_with_session ? "destroy" : "keep");
     fields_add_text(item, "reason", entry->reason);
     fields_add_integer(item, "failures", entry->failures);
     fields_add_text(item, "error", entry->failure);
+    if (entry->unstored)
+        fields_add_flag(item, "unstored", true);
     cJSON_AddItemToArray(array, item);
 }
 

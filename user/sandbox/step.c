@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "sandbox/dump.h"
 #include "sandbox/mirror.h"
 #include "util/clock.h"
 
@@ -49,6 +50,7 @@ static void visit(const struct step *step, sqlite3_value **cells)
         .failures = INTEGER(16),
         .failure = TEXT(17),
         .retry = TIME(18),
+        .unstored = step->database == step->ledger->copy.database,
     };
 #undef TEXT
 #undef INTEGER
@@ -100,15 +102,66 @@ static int transact(void *context)
     return step->work(step);
 }
 
-int step_take(struct ledger *ledger, struct step *step, struct error *error)
+/* A routine step that concerned no entry has changed only what the copy would work out by itself. */
+static int transact_in_store(void *context)
+{
+    struct step *step = context;
+    struct ledger_copy *copy = &step->ledger->copy;
+    int r = copy_merge_into(copy, step->database) ?: transact(step);
+
+    if (r == 0 && (step->need != STEP_ROUTINE || step->cell_count || copy_is_stale(copy)))
+        r = dump_read(step->database, &step->dump, NULL);
+    return r;
+}
+
+static int take_in_store(struct ledger *ledger, struct step *step, struct error *error)
 {
     int r = ledger->database ? 0 : database_open_memory(&ledger->database, error);
 
     step->database = ledger->database;
-    step->uptime = INT64_MAX;
-    if (r == 0)
-        r = ledger->remote ? mirror_transact(ledger->remote, step, transact, error)
-                           : database_transact(step->database, transact, step, error);
+    step->uptime = copy_uptime(&ledger->copy);
+    if (r == 0 && ledger->remote)
+        r = mirror_transact(ledger->remote, step, transact_in_store, error);
+    else if (r == 0)
+        r = database_transact(step->database, ledger->in_memory ? transact : transact_in_store, step, error);
+    if (r < 0) {
+        ledger->copy.failed_at = clock_monotonic();
+        free(TAKE(step->dump));
+        return r;
+    }
+    ledger->skew = step->skew;
+    copy_note_success(&ledger->copy, TAKE(step->dump));
+    return 0;
+}
+
+/* No lease can be renewed meanwhile, so none runs out. */
+static int take_on_copy(struct ledger *ledger, struct step *step, struct error *error)
+{
+    int r = copy_open(&ledger->copy, error);
+
+    step->database = ledger->copy.database;
+    step->skew = ledger->skew;
+    step->uptime = 0;
+    r = r ?: database_transact(step->database, transact, step, error);
+    return r == 0 && step->need == STEP_NEEDS_ENTRY && !step->cell_count ? -EIO : r;
+}
+
+static bool can_use_copy(const struct ledger *ledger, enum step_need need)
+{
+    if (need == STEP_NEEDS_ENTRY)
+        return ledger->copy.stored || ledger->copy.database;
+    return need != STEP_NEEDS_STORE;
+}
+
+int step_take(struct ledger *ledger, struct step *step, struct error *error)
+{
+    step->ledger = ledger;
+
+    int r = step->need == STEP_ROUTINE && copy_is_resting(&ledger->copy) ? -EIO
+                                                                         : take_in_store(ledger, step, error);
+
+    if (r < 0 && can_use_copy(ledger, step->need))
+        r = take_on_copy(ledger, step, error);
     for (size_t at = 0; r == 0 && step->visitor.visit && at < step->cell_count; at += ENTRY_COLUMNS)
         visit(step, step->cells + at);
     forget_cells(step);

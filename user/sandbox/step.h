@@ -1,6 +1,7 @@
 /* One transaction on the ledger in SQLite. Only user/sandbox includes this. */
 #pragma once
 
+#include "sandbox/copy.h"
 #include "sandbox/ledger.h"
 #include "state/database.h"
 
@@ -13,6 +14,16 @@ struct ledger {
     struct database *database; /* NULL until one in memory is needed */
     bool in_memory;
     struct remote *remote; /* if set, `database` holds only a copy */
+    int64_t skew;          /* that of the last step */
+    struct ledger_copy copy;
+};
+
+/* What becomes of a step while the store fails. */
+enum step_need {
+    STEP_DEFERRABLE,  /* it is taken on the copy */
+    STEP_ROUTINE,     /* the same, and it comes so often that it does not try the store each time */
+    STEP_NEEDS_STORE, /* it fails */
+    STEP_NEEDS_ENTRY, /* it is taken on the copy, and fails if it finds no entry there */
 };
 
 struct step {
@@ -20,7 +31,10 @@ struct step {
     struct ledger_entry subject; /* its party, kind and id are the statements' first parameters */
     void *context;
     struct ledger_visitor visitor;
+    enum step_need need;
 
+    struct ledger *ledger;
+    char *dump; /* of the store after the step, or NULL */
     struct database *database;
     int64_t now;           /* by the store's clock */
     int64_t skew;          /* how far that is ahead of the callers' */

@@ -1,0 +1,33 @@
+/* What a daemon remembers of a stored ledger. While the store fails, steps are taken on a copy in memory, so
+ * destroying needs no write. Their changes are merged into the store once it works again. */
+#pragma once
+
+#include "state/database.h"
+
+/* Zero it. */
+struct ledger_copy {
+    char *stored;              /* the store's dump when it was last read; NULL if it never was */
+    struct database *database; /* NULL unless it has steps that the store lacks */
+    int64_t read_at;           /* this and the next two are monotonic times, or 0 */
+    int64_t failed_at;
+    int64_t recovered_at;
+};
+
+/* For the start of a transaction on `store`: adds the copy's changes to it. The copy stays right even if that
+ * transaction fails. */
+int copy_merge_into(struct ledger_copy *copy, struct database *store);
+/* Whether the store should be read again, for the changes of other daemons. */
+bool copy_is_stale(const struct ledger_copy *copy);
+/* A transaction has been stored. Takes over `dump`, which is its result, or NULL if the copy was not stale.
+ */
+void copy_note_success(struct ledger_copy *copy, char *dump);
+
+/* Makes `database`, unless it exists. */
+int copy_open(struct ledger_copy *copy, struct error *error);
+/* Whether the store has failed too recently for a routine step to try it. */
+bool copy_is_resting(const struct ledger_copy *copy);
+/* For how long sessions have been able to renew their leases in the store. */
+int64_t copy_uptime(const struct ledger_copy *copy);
+
+/* Names on stderr what is lost with it, and leaves it zeroed. */
+void copy_release(struct ledger_copy *copy);

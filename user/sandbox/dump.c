@@ -1,0 +1,119 @@
+#include "sandbox/dump.h"
+
+#include "util/memory.h"
+
+/* These and their order are the stored format. */
+#define COLUMNS \
+    "uid, name, grant_name, session, holder, kind, ceiling, number, id, numeric, params, created, expires," \
+    " ends, reason, taker, failures, failure, retry"
+#define AT(i) "json_extract(value, '$[" #i "]')"
+#define FOUR(a, b, c, d) AT(a) "," AT(b) "," AT(c) "," AT(d) ","
+#define CELLS \
+    FOUR(0, 1, 2, 3) FOUR(4, 5, 6, 7) FOUR(8, 9, 10, 11) FOUR(12, 13, 14, 15) AT(16) "," AT(17) "," AT(18)
+
+/* A row is known by the call that made it too, because a server may give out an id again. */
+#define KEY "json_array(uid, session, number, kind, ceiling, id)"
+#define ROWS(parameter) "(" COLUMNS ") AS (SELECT " CELLS " FROM json_each(" parameter ", '$.sandboxes'))"
+#define WITH_BOTH "WITH earlier " ROWS("?1") ", later " ROWS("?2") " "
+#define ADDED " later WHERE " KEY " NOT IN (SELECT " KEY " FROM earlier) "
+#define REMOVED " earlier WHERE " KEY " NOT IN (SELECT " KEY " FROM later) "
+#define CHANGED " (SELECT * FROM later EXCEPT SELECT * FROM earlier) "
+#define HOLDERS(parameter) "SELECT key FROM json_each(" parameter ", '$.holders')"
+
+struct dump {
+    char **text;
+    int64_t *sandboxes;
+};
+
+static int keep_text(sqlite3_stmt *row, void *context)
+{
+    const struct dump *dump = context;
+
+    free(*dump->text);
+    *dump->text = memory_copy((const char *)sqlite3_column_text(row, 0) ?: "");
+    if (dump->sandboxes)
+        *dump->sandboxes = sqlite3_column_int64(row, 1);
+    return 0;
+}
+
+int dump_read(struct database *database, char **text, int64_t *sandboxes)
+{
+    return database_run(database,
+                        "SELECT json_object('sandboxes', json_group_array(json_array(" COLUMNS ")),"
+                        " 'holders', json((SELECT json_group_object(name, seen) FROM holder))),"
+                        " count(*) FROM sandbox",
+                        NULL, keep_text, &(struct dump){text, sandboxes});
+}
+
+static int run_all(struct database *database, const char *const *statements,
+                   const struct database_value *values)
+{
+    int r = 0;
+
+    while (r == 0 && *statements)
+        r = database_run(database, *statements++, values, NULL, NULL);
+    return r;
+}
+
+int dump_load(struct database *database, const char *text)
+{
+    static const char *const statements[] = {
+        "DELETE FROM sandbox",
+        "DELETE FROM holder",
+        ("INSERT INTO sandbox (" COLUMNS ") SELECT " CELLS " FROM json_each(?, '$.sandboxes')"),
+        "INSERT INTO holder (name, seen) SELECT key, value FROM json_each(?, '$.holders')",
+        NULL,
+    };
+
+    return run_all(database, statements, DATABASE_VALUES(DATABASE_TEXT(text)));
+}
+
+/* A sandbox that another daemon has removed stays removed, and one that it has made due stays due. */
+int dump_merge(struct database *database, const char *before, const char *after)
+{
+    static const char *const statements[] = {
+        (WITH_BOTH "DELETE FROM sandbox WHERE " KEY " IN (SELECT " KEY " FROM" REMOVED ")"),
+        (WITH_BOTH
+         "UPDATE sandbox SET holder = iif(own.holder IS NULL, NULL, sandbox.holder),"
+         " reason = iif(sandbox.reason = 'kill', 'kill', coalesce(own.reason, sandbox.reason)),"
+         " (taker, failures, failure, retry) = (own.taker, own.failures, own.failure, own.retry)"
+         " FROM" CHANGED "AS own WHERE (own.uid, own.session, own.number, own.kind, own.ceiling, own.id)"
+         " IS (sandbox.uid, sandbox.session, sandbox.number, sandbox.kind, sandbox.ceiling, sandbox.id)"),
+        (WITH_BOTH "INSERT OR IGNORE INTO sandbox (" COLUMNS ") SELECT * FROM" ADDED),
+        ("DELETE FROM holder WHERE name IN (" HOLDERS("?1") " EXCEPT " HOLDERS("?2") ")"),
+        ("INSERT OR IGNORE INTO holder (name, seen) SELECT key, value FROM json_each(?2, '$.holders')"
+         " WHERE key NOT IN (" HOLDERS("?1") ")"),
+        NULL,
+    };
+
+    return run_all(database, statements, DATABASE_VALUES(DATABASE_TEXT(before), DATABASE_TEXT(after)));
+}
+
+static int report_row(sqlite3_stmt *row, void *what)
+{
+    log_notice("the sandbox %s of %s %s", (const char *)sqlite3_column_text(row, 0),
+               (const char *)sqlite3_column_text(row, 1), (const char *)what);
+    return 0;
+}
+
+void dump_report_lost(struct database *database, const char *before, const char *after)
+{
+    static const struct {
+        const char *query;
+        const char *what;
+    } losses[] = {
+        {WITH_BOTH "SELECT DISTINCT id, name FROM" ADDED "AND id IS NOT NULL",
+         "could not be written to the ledger; destroy it yourself"},
+        {WITH_BOTH "SELECT DISTINCT id, name FROM" REMOVED "AND id IS NOT NULL",
+         "is destroyed, but that could not be written to the ledger; remove it with `forkfence sandboxes "
+         "forget`"},
+        {WITH_BOTH "SELECT DISTINCT id, name FROM later WHERE reason = 'kill' AND " KEY " IN (SELECT " KEY
+                   " FROM earlier WHERE reason IS NULL)",
+         "is not destroyed, and its kill could not be written to the ledger; kill it again"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(losses); i++)
+        (void)database_run(database, losses[i].query,
+                           DATABASE_VALUES(DATABASE_TEXT(before), DATABASE_TEXT(after)), report_row,
+                           (void *)losses[i].what);
+}

@@ -1,0 +1,14 @@
+/* The whole ledger as one JSON text, which is also the form that replicas share. "{}" is an empty ledger. */
+#pragma once
+
+#include "state/database.h"
+
+/* Replaces `*text`. Sets `*sandboxes` to how many it holds, unless that is NULL. */
+int dump_read(struct database *database, char **text, int64_t *sandboxes);
+/* Replaces the ledger in `database`. */
+int dump_load(struct database *database, const char *text);
+/* Makes in `database` the changes that led from `before` to `after`, and keeps what others changed. */
+int dump_merge(struct database *database, const char *before, const char *after);
+/* Names on stderr each change from `before` to `after` that a person must make up for if it is never stored.
+ * `database` only runs the queries. */
+void dump_report_lost(struct database *database, const char *before, const char *after);
