@@ -75,6 +75,22 @@ test("one is named in a tokens file, in upstream headers and in a client's confi
   }
 });
 
+test('a Markdown code fence around a policy or a config is named', async () => {
+  const fenced = scratch.write('fenced.json', '\n```json\n{}\n```\n');
+  for (const command of ['check', 'wrap']) {
+    const { status, stderr } = await forkfence([command, fenced]);
+    assert.equal(status, 2);
+    assert.match(stderr, /fenced\.json:2:.* Markdown code fence/);
+  }
+});
+
+test('a comment after an upstream header draws a warning, and other uses of # draw none', async () => {
+  const headers = scratch.write('commented', `# a # b\nX-Room: a#1\nAuthorization: Bearer ${TOKEN} # mine\nwrong\n`);
+  const { stderr } = await forkfence(['run', '--upstream', 'http://127.0.0.1:1/', '--upstream-headers', headers]);
+  assert.deepEqual(stderr.match(/commented:\d+: the # and what follows/g), ['commented:3: the # and what follows']);
+  assert.doesNotMatch(stderr, new RegExp(TOKEN));
+});
+
 test('a metrics token may have a byte order mark and CRLF', async (t) => {
   const daemon = await openWatched(t, { flags: ['--metrics-token', scratch.write('token', `\ufeff${TOKEN}\r\n`)] });
   assert.equal((await (await Dashboard.open(daemon)).request('/metrics', { token: TOKEN })).status, 200);

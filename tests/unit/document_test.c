@@ -83,6 +83,7 @@ TEST(any_other_that_bears_on_a_rule_draws_a_warning)
         {"\xef\xbb\xbfhide: [é,\u3000b]", "p:1: column 10 has a full-width space"},
         {"helpers:\n  - chrome\u2009\n", "p:2: column 11 has a typographic space"},
         {"helpers: [\u201echrome\u201c]", "p:1: column 11 has a curly quote (U+201E)"},
+        {"rules: [{name: a\u00a0b}]", "p:1: column 17 has a no-break space"},
         {"# note\u2028default: deny\n", "p:1: column 7 has an invisible line separator (U+2028)"},
     };
 
@@ -97,7 +98,7 @@ TEST(comments_prose_and_escapes_draw_no_warning)
 {
     static const char *const texts[] = {
         "# Oui\u00a0!\ndescription: Équipe\u00a0; l\u2019été \u2014 👩\u200d💻\u00a0\n",
-        "tools: {a: {action: deny, reason: Non\u202f!, rules: [{name: a\u2013b, action: deny}]}}",
+        "tools: {a: {action: deny, reason: Non\u202f!}}",
         "{/* \u201cx\u201d */ 'description': '\u00a0', 'helpers': ['a\\u00a0b']}",
         "helpers: ['\\u200b', 日本語]",
     };

@@ -103,6 +103,12 @@ static const char *take_header(struct destination *destination, char *line)
     return NULL;
 }
 
+/* HTTP allows a # in a value, so this can only be suspected. */
+static bool ends_in_comment(const char *line)
+{
+    return line[strspn(line, " \t")] != '#' && (strstr(line, " #") || strstr(line, "\t#"));
+}
+
 static int read_headers(struct destination *destination, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -112,10 +118,16 @@ static int read_headers(struct destination *destination, const char *path, struc
     if (r < 0)
         return r;
     for (int number = 1; rest; number++) {
-        const char *fault = take_header(destination, strsep(&rest, "\n"));
+        char *line = strsep(&rest, "\n");
+        bool seems_commented = ends_in_comment(line);
+        const char *fault = take_header(destination, line);
 
         if (fault)
             return error_set(error, -EINVAL, "%s:%d: %s", path, number, fault);
+        if (seems_commented)
+            log_notice("%s:%d: the # and what follows it are sent as part of the value; a comment needs a "
+                       "line of its own",
+                       path, number);
     }
     if (TAILQ_EMPTY(&destination->headers))
         return error_set(error, -EINVAL, "%s holds no header", path);

@@ -81,7 +81,7 @@ int document_refuse_repeats(const char *name, const struct node *node, struct er
 
 bool document_is_prose(const char *key)
 {
-    static const char *const keys[] = {"$schema", "description", "name", "on_deny", "reason"};
+    static const char *const keys[] = {"$schema", "description", "on_deny", "reason"};
 
     for (size_t i = 0; key && i < ARRAY_SIZE(keys); i++)
         if (text_equal(key, keys[i]))
@@ -133,6 +133,10 @@ int document_parse(struct document *document, struct node **root)
         return document_fail(error, name, 1, DOCUMENT_EMPTY);
     if (memchr(text, '\0', length < 4 ? length : 4))
         return document_fail(error, name, 1, "the policy is UTF-16, or not text; save it as UTF-8");
+
+    if (length - start >= strlen(MARKDOWN_FENCE) &&
+        memcmp(text + start, MARKDOWN_FENCE, strlen(MARKDOWN_FENCE)) == 0)
+        return document_fail(error, name, text_locate(text, text + start).line, MARKDOWN_FENCE_ADVICE);
 
     /* Broken JSON is often valid YAML of another meaning, so it gets no second reading. */
     bool is_json = text[start] == '{' || text[start] == '[' || text[start] == '/';

@@ -198,6 +198,8 @@ int config_scan(const char *text, size_t length, struct config *config, struct e
 
     int r = skip_gap(&scanner);
 
+    if (r == 0 && sees(&scanner, MARKDOWN_FENCE))
+        r = fail(&scanner, MARKDOWN_FENCE_ADVICE);
     if (r == 0 && !sees(&scanner, "{"))
         r = fail(&scanner, "expected {, because a config is a JSON object");
     if (r == 0 && scan_root(&scanner, &config->root) == 0)

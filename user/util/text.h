@@ -7,6 +7,8 @@
 
 #include "util/buffer.h"
 
+#define MARKDOWN_FENCE "```"
+#define MARKDOWN_FENCE_ADVICE "the text is inside a Markdown code fence; delete the lines that start with ```"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static inline bool text_equal(const char *a, const char *b)
