@@ -35,6 +35,7 @@ const FULL = {
       limits: [{ counter: 'c', max: 1, window: 'day', scope: 'global', increment_from: 'args.a', when: [condition()], on_deny: 'o' }],
       rules: [
         { name: 'n', action: 'deny', on_deny: 'o' },
+        { name: 'n', action: 'require_approval', approval_timeout: '1m', conditions: [condition()] },
         { name: 'n', rate_limit: '1/day' },
         { name: 'n', conditions: [condition()], state: { counter: 'c', window: 'day', increment: 1, increment_from: 'args.a' } },
       ],
