@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import {
-  Daemon, NOBODY, Process, STRANGER, Scratch, assertDenied, assertStopped, assertUntouched, callLimits, notesOf,
-  reported, textOf, waitFor, workloadArgv,
+  Daemon, FORKFENCE, NOBODY, Process, STRANGER, Scratch, assertDenied, assertStopped, assertUntouched, callLimits,
+  notesOf, reported, runToEnd, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
 const toolCall = (id) => ({ id, method: 'tools/call', params: { name: 'work', arguments: {} } });
@@ -68,6 +68,27 @@ test('a call made while the daemon is down is held, and runs under its limits on
   assert.deepEqual(session.receivedCalls(), []);
   await daemon.start();
   assertStopped(await held, 'processes');
+});
+
+test('--daemon-wait holds a call for longer than a gate does by default', async (t) => {
+  const daemon = await Daemon.open(t);
+  const patient = await daemon.session({ uid: NOBODY, flags: ['--daemon-wait', '1m'] });
+  const usual = await daemon.session({ uid: NOBODY });
+  await daemon.stop('SIGKILL');
+  await said(patient, 'are refused after 60 s');
+  const held = patient.call('work');
+
+  assert.match(textOf(await usual.call('work')), /refused work: the daemon does not answer/);
+  await daemon.start();
+  assertUntouched(await held);
+});
+
+test('--daemon-wait takes only a duration within its bounds', async () => {
+  for (const value of ['soon', '0s', '2h']) {
+    const { status, stderr } = await runToEnd([FORKFENCE, 'run', '--daemon-wait', value, '--', 'true']);
+    assert.match(stderr, /--daemon-wait takes a duration from 1s to 1h/);
+    assert.equal(status, 2);
+  }
 });
 
 test('a call that the dead daemon never answered is asked again, and counted once', async (t) => {

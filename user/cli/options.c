@@ -1,7 +1,16 @@
 #include "cli/options.h"
 
+#include <errno.h>
+
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "gate/contact.h"
+#include "policy/units.h"
+
+enum {
+    SHORTEST_DAEMON_WAIT_MS = 1000,
+    LONGEST_DAEMON_WAIT_MS = 3600000,
+};
 
 static int take_limits(void *context, const char *list, struct error *error)
 {
@@ -15,6 +24,18 @@ static int take_session_limits(void *context, const char *list, struct error *er
     struct session_options *session = context;
 
     return resources_parse_option(&session->session_limits, list, RESOURCE_SCOPE_SESSION, error);
+}
+
+static int take_daemon_wait(void *context, const char *text, struct error *error)
+{
+    struct session_options *session = context;
+    uint64_t wait_ms;
+
+    if (units_parse_duration(text, &wait_ms) < 0 || wait_ms < SHORTEST_DAEMON_WAIT_MS ||
+        wait_ms > LONGEST_DAEMON_WAIT_MS)
+        return error_set(error, -EINVAL, "--daemon-wait takes a duration from 1s to 1h, not \"%s\"", text);
+    session->daemon_wait_ms = (int64_t)wait_ms;
+    return 0;
 }
 
 /* The name of one that was given, or NULL. */
@@ -55,6 +76,8 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"notify", "COMMAND", "Run for each call that awaits approval, with JSON on stdin",
          .given = &session->notify},
         {"socket", "PATH", "Use the daemon that listens there", .given = &session->socket_path},
+        {"daemon-wait", "DURATION", "How long a call waits for a daemon that is away (5s)",
+         .take = take_daemon_wait},
         {"audit", "FILE", "Append the audit log to FILE", .given = &session->audit_path},
         {"state", "DIR", "Keep grant and global counters in DIR", .given = &session->state_path},
         {"counters", "URL", "Share counters and sandboxes through redis://HOST", .given = &counters},
@@ -86,6 +109,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         .context = session,
     };
 
+    session->daemon_wait_ms = CONTACT_DEFAULT_WAIT_MS;
     session->command = flags_parse(&whole, argc, argv, status);
     session->observe = observe;
     session->no_probe = no_probe;

@@ -140,7 +140,7 @@ static int find_daemons(const struct query *query, struct buffer *addresses)
 
     if (query->state_path && stat(query->state_path, &status) < 0)
         return log_error(-errno, "cannot use --state %s: %m", query->state_path);
-    if (query->socket_path || (!query->state_path && contact_exists(host)))
+    if (query->socket_path || (!query->state_path && contact_exists(host, CONTACT_DEFAULT_WAIT_MS)))
         buffer_add(addresses, host, strlen(host) + 1);
     if (query->socket_path)
         return 0;

@@ -10,7 +10,6 @@
 #include "util/procfs.h"
 
 enum {
-    RESTART_PATIENCE = 5000,
     RESTART_POLL = 50,
 };
 
@@ -21,16 +20,16 @@ static bool listens(const char *address)
     return fd != -ENOENT && fd != -ENOTDIR && fd != -ECONNREFUSED;
 }
 
-bool contact_exists(const char *address)
+bool contact_exists(const char *address, int64_t wait_ms)
 {
     CLEANUP(freep) char *copy = memory_copy(address);
     const char *directory = dirname(copy);
 
     /* A daemon that is restarting keeps its directory, and starting a private one would lift its ceiling. */
-    for (int waited = 0; !listens(address); waited += RESTART_POLL) {
+    for (int64_t waited = 0; !listens(address); waited += RESTART_POLL) {
         if (access(directory, F_OK) < 0)
             return false;
-        if (waited >= RESTART_PATIENCE)
+        if (waited >= wait_ms)
             return log_error(false, "the host's daemon at %s does not answer", address);
         (void)poll(NULL, 0, RESTART_POLL);
     }

@@ -25,6 +25,7 @@ struct link {
     void *context;
     TAILQ_HEAD(, question) questions;
     size_t question_count;
+    int64_t wait_ms;
     struct event *timer;
     int64_t timer_deadline; /* INT64_MAX while the timer is off */
     void (*listen)(void *context, const cJSON *message);
@@ -206,7 +207,8 @@ static void on_closed(void *context, int error)
         return;
     }
     if (link->state == LINK_CONNECTED)
-        log_notice("the daemon has gone; new calls wait for it, and are refused after 5 s");
+        log_notice("the daemon has gone; new calls wait for it, and are refused after %g s",
+                   (double)link->wait_ms / 1000);
     channel_free(TAKE(link->channel));
     calm_release(&link->calm);
     link->state = LINK_DOWN;
@@ -250,11 +252,13 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
         retry_later(context);
 }
 
-struct link *link_new(struct event_base *base, int fd, const struct link_handlers *handlers, void *context)
+struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const struct link_handlers *handlers,
+                      void *context)
 {
     struct link *link = memory_new(1, sizeof(*link));
 
     link->base = base;
+    link->wait_ms = wait_ms;
     link->handlers = handlers;
     link->context = context;
     TAILQ_INIT(&link->questions);
@@ -321,7 +325,7 @@ void link_tell(struct link *link, cJSON *message)
     bool away = link->state == LINK_DOWN || link->state == LINK_RESUMING;
 
     if (away && !link->closing && link->question_count < MAX_KEPT)
-        keep(link, question_new(message, NULL, NULL));
+        keep(link, question_new(message, link->wait_ms, NULL, NULL));
     else if (!away && link_is_up(link))
         channel_send(link->channel, message);
     else
@@ -340,7 +344,7 @@ void link_tell_soon(struct link *link, cJSON *message)
 
 void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context)
 {
-    struct question *question = question_new(message, callback, context);
+    struct question *question = question_new(message, link->wait_ms, callback, context);
 
     if (!link_is_up(link))
         question->deadline = 0;

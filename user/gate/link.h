@@ -23,8 +23,9 @@ struct link_handlers {
     void (*lost)(void *context, const char *message);
 };
 
-/* Takes over `fd`. */
-struct link *link_new(struct event_base *base, int fd, const struct link_handlers *handlers, void *context);
+/* Takes over `fd`. The daemon has `wait_ms` to answer a question. */
+struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const struct link_handlers *handlers,
+                      void *context);
 void link_free(struct link *link);
 /* From now on, a connection that drops is made again, until the session closes. Borrows `address`. */
 void link_persist(struct link *link, const char *address);

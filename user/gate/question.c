@@ -1,10 +1,11 @@
 #include "gate/question.h"
 
+#include <sys/param.h>
+
 #include "util/clock.h"
 #include "util/text.h"
 
 enum {
-    PATIENCE = 5000,
     START_PATIENCE = 60000, /* loading the probe is slow under emulation */
     CLOSE_PATIENCE = 10000,
 };
@@ -13,17 +14,17 @@ enum {
 static const struct question_kind {
     const char *op;
     const char *answer;
-    int64_t patience;
+    int64_t least_wait_ms; /* even if the gate's own wait is shorter */
 } kinds[] = {
-    {"admit", "verdict", PATIENCE},
-    {"end", "fate", PATIENCE},
-    {"hold", "held", PATIENCE},
-    {"withdraw", "withdrawn", PATIENCE},
-    {"sandbox", "noted", PATIENCE},
-    {"due", "orders", PATIENCE},
-    {"leave", "left", PATIENCE},
+    {"admit", "verdict", 0},
+    {"end", "fate", 0},
+    {"hold", "held", 0},
+    {"withdraw", "withdrawn", 0},
+    {"sandbox", "noted", 0},
+    {"due", "orders", 0},
+    {"leave", "left", 0},
     {"share", "shared", START_PATIENCE},
-    {"ready", "ready", PATIENCE},
+    {"ready", "ready", 0},
     {"open", "opened", START_PATIENCE},
     {"enrol", "enrolled", START_PATIENCE},
     {"seize", "seized", START_PATIENCE},
@@ -45,7 +46,7 @@ static struct question_kind find_kind(const char *op)
     return (struct question_kind){.op = op};
 }
 
-struct question *question_new(cJSON *message, question_callback *callback, void *context)
+struct question *question_new(cJSON *message, int64_t wait_ms, question_callback *callback, void *context)
 {
     struct question_kind kind = find_kind(fields_text(message, "op"));
     struct question *question = memory_new(1, sizeof(*question));
@@ -55,7 +56,7 @@ struct question *question_new(cJSON *message, question_callback *callback, void 
         .op = kind.op,
         .answer = kind.answer,
         .number = fields_integer(message, "n", 0),
-        .deadline = clock_monotonic() + kind.patience,
+        .deadline = clock_monotonic() + MAX(wait_ms, kind.least_wait_ms),
         .callback = callback,
         .context = context,
     };

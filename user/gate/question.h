@@ -26,8 +26,8 @@ struct question {
     void *context;
 };
 
-/* Takes over `message`. */
-struct question *question_new(cJSON *message, question_callback *callback, void *context);
+/* Takes over `message`. It expires after `wait_ms`, or later if the daemon needs long for its kind. */
+struct question *question_new(cJSON *message, int64_t wait_ms, question_callback *callback, void *context);
 void question_free(struct question *question);
 bool question_is(const struct question *question, const char *op);
 

@@ -136,7 +136,7 @@ static const char *daemon_address(struct session *session)
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
         options->counters.port || options->onlooker || options->no_probe)
         return options->socket_path;
-    if (contact_exists(ADDRESS_HOST_SOCKET))
+    if (contact_exists(ADDRESS_HOST_SOCKET, options->daemon_wait_ms))
         return ADDRESS_HOST_SOCKET;
     session->agent_address = options->home ? NULL : contact_find_agent();
     return session->agent_address;
@@ -180,7 +180,7 @@ void session_link(struct session *session, int fd)
     };
 
     turnstile_init(&session->calls.turnstile, session->base);
-    session->calls.link = link_new(session->base, fd, &handlers, session);
+    session->calls.link = link_new(session->base, fd, session->options->daemon_wait_ms, &handlers, session);
 }
 
 static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)

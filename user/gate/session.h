@@ -21,7 +21,8 @@ struct session_options {
     const char *cgroup_path;
     struct onlooker *onlooker; /* for a private daemon, or NULL */
     const char *socket_path;
-    const char *notify; /* a shell command, or NULL */
+    int64_t daemon_wait_ms; /* for a daemon that is away or silent */
+    const char *notify;     /* a shell command, or NULL */
     bool observe;
     bool no_probe;
     bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
