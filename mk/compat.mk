@@ -12,7 +12,7 @@ test-compat:
 			node --test --test-reporter=spec $(COMPAT_TESTS); \
 	done
 
-compat-builds: $(RELEASES:%=$(BUILD)/releases/%/build/forkfence)
+compat-builds: $(RELEASES:%=$(BUILD)/releases/%/build/forkfence) $(RELEASES:%=$(BUILD)/releases/%.moved/build/forkfence)
 
 $(BUILD)/releases/%/build/forkfence:
 	@git cat-file -e '$*^{commit}' 2>/dev/null || { \
@@ -20,3 +20,10 @@ $(BUILD)/releases/%/build/forkfence:
 	@rm -rf $(BUILD)/releases/$* && mkdir -p $(BUILD)/releases/$*
 	@git archive $* | tar -x -C $(BUILD)/releases/$*
 	+@$(MAKE) -s -C $(BUILD)/releases/$* BUILD=build all
+
+# The release with a layout that no build shares: another number, and every member of these structures moved.
+$(BUILD)/releases/%.moved/build/forkfence: $(BUILD)/releases/%/build/forkfence
+	@rm -rf $(BUILD)/releases/$*.moved && cp -a $(BUILD)/releases/$* $(BUILD)/releases/$*.moved
+	@sed -i -E -e 's/^(#define CONTRACT_LAYOUT) .*/\1 1000000/' \
+		-e 's/^struct (budget|process|tag) \{$$/& __u64 moved;/' $(BUILD)/releases/$*.moved/bpf/contract.h
+	+@$(MAKE) -s -C $(BUILD)/releases/$*.moved BUILD=build all

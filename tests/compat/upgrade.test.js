@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { openWatched } from '../e2e/lib/dashboard.js';
 import {
   Cloud, Daemon, FORKFENCE, NOBODY, Process, Scratch, assertDenied, assertProbeEmpty, assertStopped, assertUntouched,
-  callLimits, forAnyone, notesOf, reported, runToEnd, waitFor, workloadArgv,
+  callLimits, forAnyone, notesOf, reported, runToEnd, shellQuote, waitFor, workloadArgv,
 } from '../e2e/lib/index.js';
 import { RELEASED, cloudPolicy } from './lib/release.js';
 
@@ -66,6 +66,38 @@ for (const signal of ['SIGTERM', 'SIGKILL']) {
     await assertProbeEmpty(daemon);
   });
 }
+
+test('pages that were shared at a fork before an upgrade still count when their owner exits after it', async (t) => {
+  const daemon = await Daemon.open(t, { program: RELEASED });
+  const script = `
+import os, sys, time
+def wait(name):
+    deadline = time.monotonic() + 60
+    while not os.path.exists(sys.argv[1] + '/' + name) and time.monotonic() < deadline: time.sleep(0.05)
+pages = b'x' * (100 << 20)
+for _ in range(3):
+    if not os.fork():
+        wait('done')
+        os._exit(0)
+open(sys.argv[1] + '/forked', 'w')
+wait('go')`;
+  async function start(more, until) {
+    const session = await daemon.session({ program: RELEASED, ...callLimits({ memory: '160MiB' }) });
+    const { scratch } = session;
+    const commands = [['python3', '-c', script, scratch.directory], workloadArgv(`allocate ${more}`, scratch, { until })];
+    const result = session.steps('work', [{ run: ['sh', '-c', `${shellQuote(commands[0])} >/dev/null 2>&1; ${shellQuote(commands[1])}`] }]);
+    await scratch.until('forked');
+    return { session, result };
+  }
+  const [over, under] = [await start(100, 'never'), await start(20, 'go')];
+
+  await daemon.restart('SIGTERM', FORKFENCE);
+  for (const { session } of [over, under]) session.scratch.write('go');
+  assertStopped(await over.result, 'memory');
+  assertUntouched(await under.result);
+  await Promise.all([over, under].map(({ session }) => session.close()));
+  await assertProbeEmpty(daemon);
+});
 
 test("a call's timeout, and a session's sandbox, outlast an upgrade", async (t) => {
   const cloud = await Cloud.open(t);

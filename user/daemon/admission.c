@@ -4,6 +4,7 @@
 
 #include "control/fields.h"
 #include "daemon/custody.h"
+#include "daemon/drain.h"
 #include "daemon/estate.h"
 #include "daemon/intake.h"
 #include "daemon/lull.h"
@@ -166,12 +167,13 @@ static int read_request(const cJSON *message, struct call_request *request, stru
 /* Gives NULL, and a rule for the chore, if the call cannot have a budget. */
 static struct call *fence(struct chore *chore, const struct call_request *request)
 {
+    CLEANUP(freep) char *draining = drain_refusal(chore->session);
     struct call *call = NULL;
 
-    if (call_admit(chore->session, request, &call, &chore->error) < 0) {
-        fields_add_text(chore->answer, "reason", chore->error.text);
+    if (draining || call_admit(chore->session, request, &call, &chore->error) < 0) {
+        fields_add_text(chore->answer, "reason", draining ?: chore->error.text);
         free(chore->rule);
-        chore->rule = memory_copy("capacity");
+        chore->rule = memory_copy(draining ? "unavailable" : "capacity");
     }
     return call;
 }

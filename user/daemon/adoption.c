@@ -2,6 +2,7 @@
 
 #include "control/fields.h"
 #include "daemon/closing.h"
+#include "daemon/drain.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -40,12 +41,12 @@ static void adopt_call(struct session *session, const cJSON *memo)
 
 static void load_memos(struct daemon *daemon)
 {
-    CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(daemon->probe);
+    CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(daemon->probe->memos_fd);
     const cJSON *memo;
 
     cJSON_ArrayForEach(memo, memos) {
         if (!fields_integer(memo, "n", 0) && !handover_load_session(daemon, memo))
-            memo_erase(daemon->probe, fields_text(memo, "session"), 0);
+            memo_erase(daemon->probe->memos_fd, fields_text(memo, "session"), 0);
     }
     cJSON_ArrayForEach(memo, memos) {
         int64_t number = fields_integer(memo, "n", 0);
@@ -54,7 +55,7 @@ static void load_memos(struct daemon *daemon)
         if (number && session)
             adopt_call(session, memo);
         else if (number)
-            memo_erase(daemon->probe, fields_text(memo, "session"), number);
+            memo_erase(daemon->probe->memos_fd, fields_text(memo, "session"), number);
     }
 }
 
@@ -127,11 +128,13 @@ static bool is_live(const char *id, void *daemon)
     return find_session(daemon, session);
 }
 
-size_t adoption_run(struct daemon *daemon)
+size_t adoption_run(struct daemon *daemon, const char *pin_path)
 {
     struct session *session;
     size_t count = 0;
 
+    if (pin_path)
+        drain_open(daemon, pin_path);
     load_memos(daemon);
     state_prune_sessions(daemon->state, is_live, daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
@@ -142,6 +145,7 @@ size_t adoption_run(struct daemon *daemon)
         find_outer(session);
     watch_sweep(daemon);
     free_strays(daemon);
+    drain_start(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         placement_adopt(session);
         await_gate(session);

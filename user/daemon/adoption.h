@@ -3,8 +3,8 @@
 
 #include "daemon/session.h"
 
-/* Returns how many there were. Those whose gate has died begin to end. */
-size_t adoption_run(struct daemon *daemon);
+/* Returns how many there were. Those whose gate has died begin to end. `pin_path` may be NULL. */
+size_t adoption_run(struct daemon *daemon, const char *pin_path);
 /* The session that this gate had with the earlier daemon, or NULL. */
 struct session *adoption_claim(struct daemon *daemon, const char *id, const struct caller *gate);
 /* Ends the calls that the gate no longer has in flight, and repeats the stops that it may have missed. */

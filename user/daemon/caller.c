@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "control/address.h"
+#include "daemon/drain.h"
 #include "daemon/session.h"
 #include "probe/neighbour.h"
 #include "probe/roster.h"
@@ -103,7 +104,7 @@ bool caller_is_fenced(const struct caller *caller, const struct daemon *daemon)
 {
     struct budget *job = NULL;
 
-    if (caller->pidfd < 0 || in_other_fence(caller, daemon))
+    if (caller->pidfd < 0 || in_other_fence(caller, daemon) || drain_fences(daemon, caller))
         return true;
     if (daemon->probe ? roster_job_of(daemon->probe, caller->pidfd, &job) < 0 || job
                       : descends_from_gate(caller, daemon))

@@ -6,6 +6,7 @@
 #include "daemon/attribution.h"
 #include "daemon/container.h"
 #include "daemon/custody.h"
+#include "daemon/drain.h"
 #include "daemon/handover.h"
 #include "daemon/lag.h"
 #include "daemon/party.h"
@@ -184,6 +185,7 @@ static void finish(struct session *session)
 {
     int64_t kept = session->budget ? budget_use(session->budget, METER_PROCESSES) : 0;
 
+    kept += (int64_t)drain_processes(session);
     session->phase = SESSION_CLOSED;
     evtimer_del(session->timer);
     call_log_all(session);
@@ -224,8 +226,8 @@ void closing_escalate(struct session *session)
 
 bool closing_settle(struct session *session)
 {
-    bool waiting = !session_knows_all_jobs(session);
-    bool occupied = waiting;
+    bool waiting = !session_knows_all_jobs(session) || drain_is_awaited(session);
+    bool occupied = waiting || session->drained;
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {

@@ -37,7 +37,7 @@ struct daemon {
     struct state *state;
     struct ledger *ledger;
     struct event *ledger_retry; /* NULL until a change to the ledger could not be stored */
-    struct clerk *clerk; /* NULL with no --counters */
+    struct clerk *clerk;        /* NULL with no --counters */
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
@@ -56,8 +56,9 @@ struct daemon {
     char *address;        /* on which a private one listens, or NULL */
     struct caller sharer; /* its gate, if that may open sessions there; else pid 0 */
     bool no_probe;
-    struct probe *probe; /* NULL until daemon_arm() */
-    struct job **jobs;   /* by the index of their budgets */
+    struct probe *probe;  /* NULL until daemon_arm() */
+    struct drain *drains; /* the pinned probes of other layouts */
+    struct job **jobs;    /* by the index of their budgets */
     struct allowance host;
     struct pressure pressure;
     size_t cpu_sessions; /* those that have needed cpu_time */

@@ -103,13 +103,35 @@ int handover_save_session(const struct session *session)
     fields_add_flag(memo, "started", session->started);
     fields_add_flag(memo, "ending", session->phase != SESSION_OPEN);
     fields_add_flag(memo, "closed", session->phase == SESSION_CLOSED);
-    return memo_write(session->daemon->probe, session->id, 0, memo);
+    return memo_write(session->daemon->probe->memos_fd, session->id, 0, memo);
 }
 
 void handover_forget_session(const struct session *session)
 {
     if (session->daemon->pinned)
-        memo_erase(session->daemon->probe, session->id, 0);
+        memo_erase(session->daemon->probe->memos_fd, session->id, 0);
+}
+
+static void set_number(cJSON *memo, const char *name, uint32_t value)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(memo, name);
+    fields_add_integer(memo, name, value);
+}
+
+void handover_import(struct probe *probe, const cJSON *old)
+{
+    cJSON *memo = cJSON_Duplicate(old, true);
+    int64_t call = fields_integer(old, "n", 0);
+    struct budget *budget =
+        call ? NULL : budget_new(probe, BUDGET_SESSION, budget_at(probe, BUDGET_HOST), &budget_no_limits);
+
+    set_number(memo, "budget", budget_index(probe, budget));
+    if (budget) {
+        set_number(memo, "serial", budget->serial);
+        set_number(memo, "pool",
+                   budget_index(probe, budget_new(probe, BUDGET_POOL, budget, &budget_no_limits)));
+    }
+    (void)memo_write(probe->memos_fd, fields_text(old, "session"), call, memo);
 }
 
 struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
@@ -182,13 +204,13 @@ int handover_save_call(struct call *call)
     fields_add_flag(memo, "ended", call->ended);
     fields_add_flag(memo, "logged", call->logged);
     call->saved = true;
-    return memo_write(session->daemon->probe, session->id, call->number, memo);
+    return memo_write(session->daemon->probe->memos_fd, session->id, call->number, memo);
 }
 
 void handover_forget_call(struct call *call)
 {
     if (call->saved)
-        memo_erase(call->session->daemon->probe, call->session->id, call->number);
+        memo_erase(call->session->daemon->probe->memos_fd, call->session->id, call->number);
     call->saved = false;
 }
 

@@ -10,6 +10,7 @@
 
 #include "control/address.h"
 #include "daemon/adoption.h"
+#include "daemon/drain.h"
 #include "daemon/listener.h"
 #include "daemon/peer.h"
 #include "daemon/privilege.h"
@@ -70,6 +71,7 @@ static void reload(struct host *host)
     }
     daemon_set_ceiling(host->daemon, ceiling);
     log_notice("reloaded the policy: %s", path ? path : "there is none");
+    drain_warn(host->daemon);
     tell_systemd("STATUS=");
 }
 
@@ -198,7 +200,7 @@ static int start(struct host *host, struct error *error)
     if (r < 0)
         return r;
 
-    size_t adopted = adoption_run(host->daemon);
+    size_t adopted = adoption_run(host->daemon, host->bpffs.directory);
     const char *paths[] = {options->daemon.state_path, host->run_directory, host->log_directory, policy,
                            NULL};
 
@@ -222,6 +224,8 @@ static void finish(struct host *host)
     listener_free(host->listener);
     for (size_t i = 0; i < ARRAY_SIZE(host->events); i++)
         daemon_event_free(host->events[i]);
+    if (daemon)
+        drain_close(daemon);
     if (handing_over)
         log_notice("stopped; the limits of the live sessions stay in the kernel for the next daemon");
     else if (daemon && daemon->pinned)

@@ -8,7 +8,8 @@
 void lull_answer_ready(struct peer *peer)
 {
     const struct daemon *daemon = peer->daemon;
-    const struct budget *budget = peer->session->budget;
+    /* The events of an old probe raise no pulse in this one, so such a gate must ask about every reply. */
+    const struct budget *budget = peer->session->drained ? NULL : peer->session->budget;
     int fd = budget ? pulse_lend(daemon->probe, peer_owns_daemon(peer) || peer->caller.uid == 0) : -1;
     cJSON *answer = fields_new("ready");
 

@@ -10,6 +10,7 @@
 #include "daemon/approval.h"
 #include "daemon/clerk.h"
 #include "daemon/custody.h"
+#include "daemon/drain.h"
 #include "daemon/excerpt.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
@@ -125,6 +126,7 @@ static int on_resume(struct peer *peer, const cJSON *message, struct error *erro
     answer_opened(peer, session);
     r = helpers_compile(&session->helpers, request.helpers, error);
     intake_publish(session);
+    drain_announce(session);
     if (session->agent)
         return r ?: agent_on_rules(peer, message, error);
     adoption_reconcile(session, fields_get(message, "calls"));

@@ -1,5 +1,6 @@
 #include "daemon/review.h"
 
+#include "daemon/drain.h"
 #include "daemon/holding.h"
 #include "daemon/pressure.h"
 #include "daemon/reaper.h"
@@ -125,6 +126,7 @@ void review_before_reply(struct call *call)
     if (!session->budget)
         return;
     watch_catch_up(session->daemon);
+    drain_review(session);
     if (call->jobs || call->candidacies) {
         TAILQ_FOREACH(job, &session->jobs, link) {
             if (job->call == call || job->evidence == EVIDENCE_SHARED)

@@ -11,6 +11,7 @@
 #include "daemon/call.h"
 #include "daemon/closing.h"
 #include "daemon/container.h"
+#include "daemon/drain.h"
 #include "daemon/handover.h"
 #include "daemon/intake.h"
 #include "daemon/job.h"
@@ -353,6 +354,7 @@ void session_free(struct session *session)
     if (daemon->onlooker)
         daemon->onlooker->forget(daemon->onlooker, session);
     peer_forget_session(session->peer);
+    drain_forget(session);
     placement_release(session);
     seizure_free(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)

@@ -65,6 +65,7 @@ struct session {
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
+    struct drained *drained; /* NULL unless it has processes under a probe of another layout */
     struct pressure pressure;
     struct pressure pool_pressure;
     struct placement placement;

@@ -6,8 +6,8 @@
 
 #include "probe/probe.h"
 
-/* `call` is 0 for the session itself. Takes over `memo`. */
-int memo_write(const struct probe *probe, const char *session, int64_t call, cJSON *memo);
-void memo_erase(const struct probe *probe, const char *session, int64_t call);
+/* `map` is the descriptor of a probe's memos. `call` is 0 for the session itself. Takes over `memo`. */
+int memo_write(int map, const char *session, int64_t call, cJSON *memo);
+void memo_erase(int map, const char *session, int64_t call);
 /* Every memo, as an array in no order. */
-cJSON *memo_read_all(const struct probe *probe);
+cJSON *memo_read_all(int map);
