@@ -50,6 +50,7 @@ struct session {
     uint32_t output;           /* the inode of the server's stdout */
     bool counts_cpu;
     bool warned_of_cpus;
+    bool warned_of_sampling;
     const char *end_reason; /* as its gate gave it, or NULL */
     int64_t reaped;
     int64_t killed; /* processes that outlasted SIGTERM */
