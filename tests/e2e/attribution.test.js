@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  FIXTURE_SERVER, Process, Session, assertStopped, assertUntouched, notesOf, reported, shellQuote, waitFor, workload,
-  workloadArgv,
+  Daemon, FIXTURE_SERVER, Process, Session, assertStopped, assertUntouched, callLimits, notesOf, reported, shellQuote,
+  waitFor, workload, workloadArgv,
 } from './lib/index.js';
 
 const TWO_SIZES = { tools: { small: { resources: { processes: 3 } }, large: { resources: { processes: 40 } } } };
@@ -102,6 +102,44 @@ test("match: a job that starts after the reply is held to its call's limit", asy
 
   const limit = await audit.event('limit');
   assert.deepEqual([limit.call, limit.max], [await callOf(session, 'small'), 3]);
+});
+
+test('match: late jobs of a tool whose job has outlived a reply do not add up under the call in flight', async (t) => {
+  const daemon = await Daemon.open(t);
+  const session = await daemon.session(callLimits({ processes: 1 }));
+  const { scratch } = session;
+  const idle = (ready) => workloadArgv('idle', scratch, { ready, until: 'done' });
+  await session.steps('work', [{ start: idle('first') }, { until: scratch.path('first') }]);
+  const names = ['second', 'third'];
+  for (const name of names) {
+    const steps = [{ reply: true }, { until: scratch.path('go') }, { start: idle(name) }];
+    await session.steps('work', steps, { file: scratch.path(name) });
+  }
+  const last = await hold(session, 'work');
+
+  // Both jobs start before the daemon has read the argv of either.
+  daemon.process.kill('SIGSTOP');
+  scratch.write('go');
+  await Promise.all(names.map((name) => Process.announced(scratch, name))).finally(() => daemon.process.kill('SIGCONT'));
+  assertUntouched(await last.finish());
+  scratch.write('done');
+  const exits = await Promise.all(names.map((name) => exitOf({ audit: daemon.audit, scratch }, name)));
+  assert.deepEqual(exits.map(({ call }) => call), daemon.audit.events('call.start').slice(1, 3).map(({ call }) => call));
+});
+
+test('match: a call gets its late job although it was alone for an earlier one', async (t) => {
+  const session = await Session.open(t);
+  const { scratch } = session;
+  await showLateSpawn(session, 'work');
+  const run = workloadArgv('idle', scratch, { ready: 'late' });
+  const steps = [{ run: ['true'] }, { reply: true }, { until: scratch.path('go') }, { run }];
+  await session.steps('work', steps, { file: scratch.path('late') });
+  const own = lastCallOf(session, 'work');
+  const next = await hold(session, 'work');
+  scratch.write('go');
+  const exit = await exitOf(session, 'late');
+  assert.deepEqual([exit.evidence, exit.call], ['match', own]);
+  await next.finish();
 });
 
 test("alone: an answered call's argument lifts no limit of the call in flight", async (t) => {

@@ -42,7 +42,8 @@ bool turn_may_outrank(const struct call *call)
 
 bool turn_spawn_is_due(const struct call *call)
 {
-    return turn_tool_spawns(call) && call->turn.habit->spawns_late && !call->turn.spawned && !call->ended;
+    return turn_tool_spawns(call) && (call->turn.habit->spawns_late || call->turn.habit->leaves_jobs) &&
+           !call->turn.spawned && !call->ended;
 }
 
 static void set_spawning(const struct call *call, bool spawns)
@@ -112,6 +113,7 @@ void turn_answer(struct call *call)
     if (!habit)
         return;
     habit->answered = true;
+    habit->leaves_jobs |= call->live_jobs && !call->ended;
     if (call->turn.suspected)
         habit->barren = 0;
     else if (++habit->barren == BARREN_TO_FORGET)
@@ -199,7 +201,9 @@ static void learn_from_owned(const struct job *job)
 
     set_spawning(call, true);
     call->turn.spawned = true;
-    call->turn.owned_job = true;
+    /* With a tool that spawns late, the job of a call that was merely alone may be an earlier call's. */
+    if (job->evidence == EVIDENCE_MATCH || !call->turn.habit || !call->turn.habit->spawns_late)
+        call->turn.owned_job = true;
     if (after_reply && call->turn.habit)
         call->turn.habit->spawns_late = true;
     /* A call that is alone has no end to its turn, but one job after another shows that it waited. */

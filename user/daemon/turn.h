@@ -15,6 +15,7 @@ struct session;
 struct habit {
     bool spawns;
     bool spawns_late;  /* after the reply */
+    bool leaves_jobs;  /* one has outlived the reply, so the next may also start after it */
     bool answered;     /* a call of it has been */
     unsigned barren;   /* calls in a row that cannot have started anything */
     unsigned distrust; /* turns with a spawn that must pass before it is trusted again */
@@ -69,5 +70,5 @@ void turn_revoke(struct job *job);
 bool turn_tool_spawns(const struct call *call);
 /* Whether it is answered, and may yet own a job that a call of another tool in flight could have started. */
 bool turn_may_outrank(const struct call *call);
-/* Whether its tool spawns late, and it has not yet. */
+/* Whether its tool may spawn after the reply, and this call has not spawned yet. */
 bool turn_spawn_is_due(const struct call *call);
