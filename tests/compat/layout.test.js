@@ -1,13 +1,13 @@
 // An upgrade from a daemon whose pinned maps this build cannot adopt.
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, realpathSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { stdioServer } from '../e2e/lib/attach.js';
 import {
-  Daemon, FORKFENCE, NOBODY, Process, Scratch, Session, assertProbeEmpty, assertStopped, assertUntouched, callLimits,
-  forAnyone, notesOf, reported, runToEnd, shellQuote, startUpstream, textOf, waitFor, workloadArgv,
+  Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, Scratch, Session, assertProbeEmpty, assertStopped, assertUntouched,
+  callLimits, forAnyone, notesOf, reported, runToEnd, shellQuote, startUpstream, textOf, waitFor, workloadArgv,
 } from '../e2e/lib/index.js';
 import { RELEASED, RELEASE_TREE, publish } from './lib/release.js';
 
@@ -247,4 +247,26 @@ test('pins that cannot be read do not stop the daemon: their sessions end, and s
   assert.ok(!job.alive);
   await assertDrained(daemon, moved);
   assertUntouched(await (await daemon.session()).work('fork 5'));
+});
+
+test("a later build can drain this build's probe, and gives a dead gate's server its shutdown_grace", async (t) => {
+  const daemon = await Daemon.open(t);
+  const limited = await daemon.session(callLimits({ processes: 10 }));
+  const forks = limited.work('fork 50', { after: 'go', until: 'never' });
+  await daemon.audit.event('process.exec', { evidence: 'match' });
+  const scratch = new Scratch();
+  const script = `cd "$0"; trap ': >terminated; exit 9' TERM; "$@"; sleep 3; : >saved`;
+  const server = ['sh', '-c', script, scratch.directory, ...FIXTURE_SERVER];
+  const saving = await daemon.rawSession({ server, flags: ['--session-limit', 'shutdown_grace=1h'] });
+  const own = pinDirectory(daemon);
+  await daemon.stop();
+  renameSync(own, `${own}_old_1`);
+
+  const pins = await upgrade(daemon);
+  limited.scratch.write('go');
+  assertStopped(await forks, 'limit of 10 processes');
+  await limited.close();
+  saving.gate.kill();
+  await assertDrained(daemon, pins);
+  assert.deepEqual([scratch.has('saved'), scratch.has('terminated')], [true, false]);
 });

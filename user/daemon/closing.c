@@ -67,7 +67,7 @@ bool closing_server_runs(const struct session *session)
         if (job->live && is_enrolled_server(job))
             return true;
     }
-    return false;
+    return drain_server_runs(session);
 }
 
 /* Behind a launcher, the server is a process that has the launcher's stdout and has not called setsid(). */

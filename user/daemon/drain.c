@@ -21,6 +21,11 @@ static bool keeps(const struct allowance *allowance, const struct budget *job)
            (job->job.role == ROLE_CONTAINER && !allowance->kills_containers);
 }
 
+static bool is_enrolled_server(const struct budget *job)
+{
+    return job->job.serves && job->job.origin == BUDGET_NONE;
+}
+
 /* Whether the end of its session spares a job. */
 static bool is_kept(const struct drain_place *place, const struct budget *job)
 {
@@ -30,7 +35,7 @@ static bool is_kept(const struct drain_place *place, const struct budget *job)
     if (seizure && (job->job.serves ||
                     (!seizure->kills_jobs && !(seizure->kills_calls && (place->call || place->shared)))))
         return true;
-    if (job->job.serves && job->job.origin == BUDGET_NONE)
+    if (is_enrolled_server(job))
         return false;
     if (place->call)
         return keeps(&place->call->call->allowance, job);
@@ -81,6 +86,7 @@ static void tend_process(struct drain *drain, const struct old_process *process)
         return;
     drained->processes++;
     drained->doomed += doomed;
+    drained->server_runs |= is_enrolled_server(&job);
     for (size_t i = 0; place.shared && i < drained->call_count; i++)
         drained->calls[i].processes++;
     if (place.call)
@@ -171,6 +177,7 @@ static void run_round(struct drain *drain)
         if (!drained || drained->drain != drain)
             continue;
         drained->processes = drained->doomed = 0;
+        drained->server_runs = false;
         for (size_t i = 0; i < drained->call_count; i++)
             drained->calls[i].processes = 0;
     }
@@ -332,6 +339,11 @@ void drain_review(struct session *session)
 bool drain_is_awaited(const struct session *session)
 {
     return session->drained && (!session->drained->terminated || session->drained->doomed);
+}
+
+bool drain_server_runs(const struct session *session)
+{
+    return session->drained && session->drained->server_runs;
 }
 
 size_t drain_processes(const struct session *session)

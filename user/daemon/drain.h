@@ -27,5 +27,6 @@ char *drain_refusal(struct session *session);
 void drain_review(struct session *session);
 /* Whether a session that is ending has processes that must still go. */
 bool drain_is_awaited(const struct session *session);
+bool drain_server_runs(const struct session *session);
 size_t drain_processes(const struct session *session);
 void drain_forget(struct session *session);

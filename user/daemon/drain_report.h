@@ -32,7 +32,8 @@ struct drained {
     struct drained_call *calls;
     size_t call_count;
     size_t processes;
-    size_t doomed;   /* those of them that are being ended */
+    size_t doomed; /* those of them that are being ended */
+    bool server_runs;
     bool terminated; /* its processes have had SIGTERM */
 };
 
