@@ -49,11 +49,13 @@ static bool is_kept(const struct drain_place *place, const struct budget *job)
 /* Whether its call has been ended. Any call of the session may own a shared job, so all must have been. */
 static bool is_ended(const struct drain_place *place)
 {
-    for (size_t i = 0; place->shared && i < place->session->call_count; i++) {
+    if (!place->session || !place->shared)
+        return place->call && place->call->call->ended;
+    for (size_t i = 0; i < place->session->call_count; i++) {
         if (!place->session->calls[i].call->ended)
             return false;
     }
-    return place->call ? place->call->call->ended : place->shared && place->session->call_count;
+    return place->session->call_count > 0;
 }
 
 /* Counts a process for its call and session, and signals it if either is over. */
