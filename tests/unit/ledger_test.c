@@ -192,6 +192,34 @@ TEST(steps_taken_while_the_store_fails_are_merged_with_what_others_stored)
     database_free(database);
 }
 
+TEST(a_ledger_that_is_locked_from_the_start_is_read_all_the_same)
+{
+    struct ledger *ledger = open_ledger();
+
+    scratch_capture_stderr();
+    record(ledger, &ann, 1, "due", 0);
+    record(ledger, &ann, 2, "forgotten", 0);
+    assert_int_equal(ledger_condemn(ledger, 0, "due", nobody, &error), 0);
+    ledger_free(ledger);
+
+    sqlite3 *other = run_sql("BEGIN IMMEDIATE");
+
+    ledger = ledger_new(database);
+    assert_int_equal(count_orders(ledger, &ann, false), 1);
+    assert_false(ledger_is_unread(ledger));
+    assert_false(ledger_has_unstored_sandbox(ledger));
+    record(ledger, &ann, 3, "new", 0);
+    assert_true(ledger_has_unstored_sandbox(ledger));
+
+    const char *script = "DELETE FROM sandbox WHERE id = 'forgotten'; COMMIT; BEGIN IMMEDIATE";
+
+    assert_int_equal(sqlite3_exec(other, script, NULL, NULL, NULL), SQLITE_OK);
+    assert_lists(ledger, "due:kill new: ");
+    sqlite3_close(other);
+    ledger_free(ledger);
+    database_free(database);
+}
+
 TEST(what_was_never_stored_is_named_when_the_ledger_closes)
 {
     struct ledger *ledger = open_ledger();
@@ -273,6 +301,7 @@ int main(void)
         SCRATCH_TEST(a_call_gets_all_of_its_slots_or_none),
         SCRATCH_TEST(a_user_forgets_neither_the_ceilings_entries_nor_another_users),
         SCRATCH_TEST(steps_taken_while_the_store_fails_are_merged_with_what_others_stored),
+        SCRATCH_TEST(a_ledger_that_is_locked_from_the_start_is_read_all_the_same),
         SCRATCH_TEST(what_was_never_stored_is_named_when_the_ledger_closes),
         SCRATCH_TEST(a_sandbox_made_under_a_clock_a_year_ahead_gets_its_ttl_from_now),
         SCRATCH_TEST(a_clock_that_was_a_year_behind_for_a_while_ends_no_ttl_early),

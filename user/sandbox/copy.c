@@ -34,6 +34,35 @@ int copy_merge_into(struct ledger_copy *copy, struct database *store)
     return 0;
 }
 
+struct reading {
+    struct database *file;
+    char **dump;
+};
+
+static int read_dump(void *context)
+{
+    const struct reading *reading = context;
+
+    return dump_read(reading->file, reading->dump, NULL);
+}
+
+void copy_read_file(struct ledger_copy *copy, struct database *file)
+{
+    CLEANUP(freep) char *dump = memory_copy("{}");
+    struct database *writable = NULL;
+    struct error ignored;
+
+    if (database_read(file, read_dump, &(struct reading){file, &dump}) < 0)
+        return;
+    if (!copy->database) {
+        free(copy->stored);
+        copy->stored = TAKE(dump);
+    } else if (database_open_memory(&writable, &ignored) == 0 && dump_load(writable, dump) == 0) {
+        (void)copy_merge_into(copy, writable);
+    }
+    database_free(writable);
+}
+
 bool copy_is_stale(const struct ledger_copy *copy)
 {
     return copy->database || clock_monotonic() - copy->read_at >= REFRESH_INTERVAL_MS;
@@ -77,6 +106,14 @@ int64_t copy_uptime(const struct ledger_copy *copy)
     if (copy->database)
         return 0;
     return copy->recovered_at ? clock_monotonic() - copy->recovered_at : INT64_MAX;
+}
+
+bool copy_has_new_sandbox(const struct ledger_copy *copy)
+{
+    CLEANUP(freep) char *own = NULL;
+
+    return copy->database && dump_read(copy->database, &own, NULL) == 0 &&
+           dump_adds_sandbox(copy->database, stored_or_empty(copy), own);
 }
 
 void copy_release(struct ledger_copy *copy)

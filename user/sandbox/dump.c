@@ -89,6 +89,15 @@ int dump_merge(struct database *database, const char *before, const char *after)
     return run_all(database, statements, DATABASE_VALUES(DATABASE_TEXT(before), DATABASE_TEXT(after)));
 }
 
+bool dump_adds_sandbox(struct database *database, const char *before, const char *after)
+{
+    int64_t count = 0;
+
+    (void)database_integer(database, WITH_BOTH "SELECT count(id) FROM" ADDED,
+                           DATABASE_VALUES(DATABASE_TEXT(before), DATABASE_TEXT(after)), &count);
+    return count > 0;
+}
+
 static int report_row(sqlite3_stmt *row, void *what)
 {
     log_notice("the sandbox %s of %s %s", (const char *)sqlite3_column_text(row, 0),

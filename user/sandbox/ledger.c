@@ -35,6 +35,11 @@ bool ledger_has_unstored(const struct ledger *ledger)
     return ledger->copy.database;
 }
 
+bool ledger_has_unstored_sandbox(const struct ledger *ledger)
+{
+    return copy_has_new_sandbox(&ledger->copy);
+}
+
 bool ledger_is_unread(const struct ledger *ledger)
 {
     return ledger->copy.database && !ledger->copy.stored;

@@ -70,7 +70,9 @@ struct ledger *ledger_new(struct database *database);
 void ledger_share(struct ledger *ledger, struct remote *remote);
 /* Whether steps wait to be stored. */
 bool ledger_has_unstored(const struct ledger *ledger);
-/* Whether the store has failed ever since this process first needed it. */
+/* Whether one of them recorded a sandbox that still exists. */
+bool ledger_has_unstored_sandbox(const struct ledger *ledger);
+/* Whether this process has needed the store, and has never been able to read it. */
 bool ledger_is_unread(const struct ledger *ledger);
 /* Stores the steps that wait. */
 int ledger_flush(struct ledger *ledger, struct error *error);

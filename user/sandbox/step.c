@@ -102,14 +102,21 @@ static int transact(void *context)
     return step->work(step);
 }
 
-/* A routine step that concerned no entry has changed only what the copy would work out by itself. */
+/* A file can still be read once it cannot be written. A remote store cannot, so the copy follows each step
+ * there. The exception is a routine step that concerned no entry, whose changes the copy can work out. */
+static bool must_refresh_copy(const struct step *step)
+{
+    return copy_is_stale(&step->ledger->copy) ||
+           (step->ledger->remote && (step->need != STEP_ROUTINE || step->cell_count));
+}
+
 static int transact_in_store(void *context)
 {
     struct step *step = context;
     struct ledger_copy *copy = &step->ledger->copy;
     int r = copy_merge_into(copy, step->database) ?: transact(step);
 
-    if (r == 0 && (step->need != STEP_ROUTINE || step->cell_count || copy_is_stale(copy)))
+    if (r == 0 && must_refresh_copy(step))
         r = dump_read(step->database, &step->dump, NULL);
     return r;
 }
@@ -125,6 +132,8 @@ static int take_in_store(struct ledger *ledger, struct step *step, struct error 
     else if (r == 0)
         r = database_transact(step->database, ledger->in_memory ? transact : transact_in_store, step, error);
     if (r < 0) {
+        if (!ledger->in_memory && step->need != STEP_NEEDS_STORE)
+            copy_read_file(&ledger->copy, ledger->database);
         ledger->copy.failed_at = clock_monotonic();
         free(TAKE(step->dump));
         return r;

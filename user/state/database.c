@@ -186,7 +186,7 @@ static bool has_moved(struct database *database)
     return moved;
 }
 
-static int open_file(struct database *database)
+static int open_handle(struct database *database)
 {
     int r = directory_add_database(database->path);
 
@@ -202,7 +202,12 @@ static int open_file(struct database *database)
         return system_failure(database, -EACCES);
     sqlite3_busy_handler(database->handle, on_busy, database);
     sqlite3_wal_hook(database->handle, on_commit, database);
-    return migrate(database);
+    return 0;
+}
+
+static int open_file(struct database *database)
+{
+    return open_handle(database) ?: migrate(database);
 }
 
 /* It is renamed while still open, because SQLite writes nothing when it closes a file that has moved. */
@@ -361,5 +366,23 @@ int database_transact(struct database *database, int (*work)(void *context), voi
         explain(database, r, error);
         report(database, error);
     }
+    return r;
+}
+
+int database_read(struct database *database, int (*work)(void *context), void *context)
+{
+    bool was_open = database->handle;
+    int64_t version = 0;
+    int r = database->path ? 0 : -ENOENT;
+
+    /* SQLite needs disk space for the index of its log, unless one connection has the file to itself. */
+    if (r == 0 && !was_open)
+        r = open_handle(database)
+                ?: execute(database, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA trusted_schema = OFF");
+    r = r ?: read_version(database, &version);
+    if (r == 0 && version > 0)
+        r = work(context);
+    if (!was_open)
+        disconnect(database);
     return r;
 }

@@ -23,6 +23,9 @@ void database_free(struct database *database);
  * set aside and `work` runs again on a new one. An outage is reported on stderr once. */
 int database_transact(struct database *database, int (*work)(void *context), void *context,
                       struct error *error);
+/* Runs `work`, which may only read, even if the disk is full or another program has the write lock. If the
+ * file has no tables yet, this returns 0 and runs nothing. A failure is not reported. */
+int database_read(struct database *database, int (*work)(void *context), void *context);
 
 /* The rest is for `work`. */
 
