@@ -241,6 +241,8 @@ static void find_orders(struct chore *chore)
     if (ledger_order(chore->daemon->ledger, &party, &round, (struct ledger_visitor){add_order, orders},
                      &reported) < 0)
         round.next = clock_wall() + LEDGER_FIRST_RETRY;
+    if (ledger_is_unread(chore->daemon->ledger))
+        fields_add_flag(answer, "unread", true);
 
     int64_t left = round.next - clock_wall();
 
@@ -270,7 +272,7 @@ int custody_due(struct peer *peer, const cJSON *message, struct error *error)
 static void add_warning(struct chore *chore, char *text)
 {
     log_notice("%s", text);
-    cJSON_AddItemToArray(chore->answer, cJSON_CreateString(text));
+    cJSON_AddItemToArray(cJSON_GetObjectItem(chore->answer, "warnings"), cJSON_CreateString(text));
     free(text);
 }
 
@@ -287,11 +289,14 @@ static void warn_of_overdue(const struct ledger_entry *entry, void *context)
 static void leave(struct chore *chore)
 {
     struct ledger *ledger = chore->daemon->ledger;
+    const cJSON *warnings = cJSON_AddArrayToObject(chore->answer, "warnings");
 
     /* Should this fail, the gate's death does the same. */
     (void)ledger_leave(ledger, chore->custody->holder, &chore->error);
     (void)ledger_list_overdue(ledger, &chore->party, (struct ledger_visitor){warn_of_overdue, chore},
                               &chore->error);
+    fields_add_flag(chore->answer, "overdue", cJSON_GetArraySize(warnings) > 0);
+    fields_add_flag(chore->answer, "unstored", ledger_has_unstored_sandbox(ledger));
     if (ledger_is_unread(ledger))
         add_warning(chore,
                     memory_format("the ledger cannot be read, so sandboxes of %s that are due may not be "
@@ -299,14 +304,20 @@ static void leave(struct chore *chore)
                                   chore->party.name));
 }
 
-/* A private daemon writes to its gate's stderr itself. */
-static void pass_warnings(struct chore *chore)
+/* A private daemon writes to its gate's stderr itself. It also exits now, and forgets what is not stored. */
+static void tell_gate(struct chore *chore)
 {
+    const cJSON *warnings = fields_get(chore->answer, "warnings");
     const cJSON *warning;
+    struct peer *peer = chore->peer;
 
-    cJSON_ArrayForEach(warning, chore->answer) {
+    if (!peer)
+        return;
+    peer->left_sandboxes |= fields_flag(chore->answer, "overdue") ||
+                            (peer_owns_daemon(peer) && fields_flag(chore->answer, "unstored"));
+    cJSON_ArrayForEach(warning, warnings) {
         if (!chore->daemon->is_private)
-            peer_notice(chore->peer, "%s", warning->valuestring);
+            peer_notice(peer, "%s", warning->valuestring);
     }
 }
 
@@ -317,7 +328,7 @@ void custody_end(struct session *session)
     if (!custody)
         return;
     estate_free(TAKE(custody->estate));
-    submit(session, NULL, leave, pass_warnings, cJSON_CreateArray());
+    submit(session, NULL, leave, tell_gate, cJSON_CreateObject());
 }
 
 void custody_free(struct custody *custody)

@@ -55,8 +55,14 @@ void peer_fail(struct peer *peer, const char *message)
 
 static void send_closed(struct chore *chore)
 {
-    if (chore->peer)
-        channel_send(chore->peer->channel, fields_new("closed"));
+    if (!chore->peer)
+        return;
+
+    cJSON *message = fields_new("closed");
+
+    if (chore->peer->left_sandboxes)
+        fields_add_flag(message, "left_sandboxes", true);
+    channel_send(chore->peer->channel, message);
 }
 
 /* The gate hangs up at `closed`, so that waits for its chores, which may have warnings for it. */

@@ -16,7 +16,8 @@ struct peer {
     bool opened;
     struct session *session; /* after `open` */
     bool enrolled;
-    bool failed; /* it has been sent `error` */
+    bool failed;         /* it has been sent `error` */
+    bool left_sandboxes; /* its session has ended with one that is overdue, or that no ledger will list */
     int64_t last_number;
     size_t chores;           /* that wait for the clerk */
     struct excerpt *excerpt; /* after `events` */

@@ -21,6 +21,7 @@ struct calls {
     struct host_policy *ceiling; /* NULL if the host has none */
     char *ceiling_fault;         /* it has one that this gate cannot read, so calls are refused */
     struct notifier *notifier;   /* NULL without --notify */
+    bool left_sandboxes;         /* some that should have ended with the session may still exist */
 
     struct turnstile turnstile;
     struct pacer pacer;

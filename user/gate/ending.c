@@ -106,6 +106,8 @@ void ending_check(struct session *session)
 void ending_leave_daemon(struct session *session, bool closed)
 {
     session->daemon = closed ? DAEMON_CLOSED : DAEMON_LOST;
+    if (!closed)
+        party_abandon_sandboxes(&session->calls.own);
     session->close_deadline = clock_monotonic() + REAP_PATIENCE;
     ending_check(session);
 }
@@ -119,6 +121,7 @@ static void on_closed(void *context, int64_t number, const cJSON *answer)
         return;
     if (!answer)
         session_fail(session, "the daemon did not close the session, so the gate ends its processes");
+    session->calls.left_sandboxes |= fields_flag(answer, "left_sandboxes");
     ending_leave_daemon(session, answer);
     link_hang_up(session->calls.link);
 }

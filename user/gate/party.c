@@ -39,6 +39,16 @@ void party_leave(struct party *party)
     link_ask(party->calls->link, message, question_ignore, NULL);
 }
 
+void party_abandon_sandboxes(struct party *party)
+{
+    if (!party->owes_destroys)
+        return;
+    party->owes_destroys = false;
+    party->calls->left_sandboxes = true;
+    log_notice("the daemon does not answer, so sandboxes that are due are not destroyed until the server's "
+               "next session");
+}
+
 void party_release(struct party *party)
 {
     while (party->note_count)

@@ -18,6 +18,7 @@ struct party {
     size_t note_count;
     size_t notes_dropped;
     const char *end_reason; /* for the audit log, or NULL */
+    bool owes_destroys;     /* it has asked for a sandbox that ends with it, and has not destroyed them yet */
 };
 
 /* Names the party in a message to the daemon, and returns that. */
@@ -26,6 +27,8 @@ cJSON *party_sign(const struct party *party, cJSON *message);
 bool party_has_calls(const struct party *party);
 /* Has the daemon end what a party with a number leaves behind. None of its calls may be left. */
 void party_leave(struct party *party);
+/* The party ends with no daemon to order its destroys. Says so on stderr, if it owes any. */
+void party_abandon_sandboxes(struct party *party);
 void party_release(struct party *party);
 
 /* Keeps a copy of `text`, which may be NULL, for the next tool result. */

@@ -95,6 +95,16 @@ void stakes_add_slots(struct stakes *stakes, cJSON *admit)
     }
 }
 
+bool stakes_end_with_session(const struct stakes *stakes)
+{
+    for (const struct stake *stake = stakes->items; stake < stakes->items + stakes->count; stake++) {
+        if (stake->create && stake->kind->ends_with_session &&
+            (stake->ceiling || !stakes->party->calls->observe))
+            return true;
+    }
+    return false;
+}
+
 char *stakes_explain(const struct stakes *stakes, int64_t index, const char *tool)
 {
     for (size_t i = 0; stakes && i < stakes->count; i++) {

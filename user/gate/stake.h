@@ -28,6 +28,8 @@ void stakes_free(struct stakes *stakes);
 
 /* Asks for the slots in an `admit`. Accepts NULL. */
 void stakes_add_slots(struct stakes *stakes, cJSON *admit);
+/* Whether the call creates a sandbox that is to be destroyed at the session's end. */
+bool stakes_end_with_session(const struct stakes *stakes);
 /* What the agent is told if the slot with this index was not to be had. */
 char *stakes_explain(const struct stakes *stakes, int64_t index, const char *tool);
 void stakes_release_slots(struct stakes *stakes);

@@ -31,7 +31,7 @@ struct warden {
     bool tried;      /* it has been eager once */
     int64_t leaving; /* since when, or 0 */
     bool left;
-    bool has_created; /* a call that creates a sandbox has gone to the server */
+    bool unread; /* the daemon cannot read the ledger, so it orders too few destroys */
 };
 
 static const struct policy *policy_of(const struct warden *warden, bool ceiling)
@@ -69,14 +69,15 @@ static bool add_kinds(const struct warden *warden, bool ceiling, cJSON *kinds)
 /* The server sees the end of its input only once the daemon has let go of the pipe too. */
 static void leave(struct warden *warden)
 {
+    struct party *party = warden->gate->party;
+
     warden->left = true;
-    if (warden->has_created && !link_is_up(warden->gate->calls->link))
-        log_notice(
-            "the daemon does not answer, so sandboxes that are due are not destroyed until the server's "
-            "next session");
+    if (!link_is_up(party->calls->link))
+        party_abandon_sandboxes(party);
+    party->calls->left_sandboxes |= party->owes_destroys && warden->unread;
+    party->owes_destroys = false;
     errands_expire(&warden->errands, 0);
-    link_ask(warden->gate->calls->link, party_sign(warden->gate->party, fields_new("due")), question_ignore,
-             NULL);
+    link_ask(party->calls->link, party_sign(party, fields_new("due")), question_ignore, NULL);
 }
 
 static bool has_work_left(struct warden *warden, int64_t next)
@@ -99,6 +100,7 @@ static void on_orders(void *context, int64_t number, const cJSON *answer)
     warden->asking = false;
     if (warden->left)
         return;
+    warden->unread = fields_flag(answer, "unread");
     cJSON_ArrayForEach(order, orders)
         errands_begin(&warden->errands, order);
     warden->wanted = !wants ? NULL : text_equal(wants, "input") ? "input" : "output";
@@ -225,7 +227,7 @@ void warden_follow(struct warden *warden, struct request *request)
 {
     if (!request->call || !request->call->stakes)
         return;
-    warden->has_created |= request->call->stakes->holds_slots;
+    warden->gate->party->owes_destroys |= stakes_end_with_session(request->call->stakes);
     lookout_add(&warden->lookout, request);
 }
 
