@@ -318,9 +318,11 @@ static int session_status(const struct session *session)
 {
     if (session->failed)
         return W_EXITCODE(session->started ? 1 : 2, 0);
-    if (session->started && session->child.exited)
-        return session->child.status;
-    return W_EXITCODE(0, session->signal_number);
+
+    int status = session->started && session->child.exited ? session->child.status
+                                                           : W_EXITCODE(0, session->signal_number);
+
+    return status == 0 && session->calls.left_sandboxes ? W_EXITCODE(1, 0) : status;
 }
 
 int session_end(struct session *session)
