@@ -9,9 +9,18 @@ import {
 
 const CREATE = 'cloud_sandbox_create';
 const ENDS = { on_session_end: 'destroy' };
+const EXITS_0 = { status: 0, signal: null };
+const EXITS_1 = { status: 1, signal: null };
 const vms = (more) => ({
+  // The gate's status is the server's, which a busy machine must not turn into SIGTERM.
+  resources: { session: { shutdown_grace: '1m' } },
   sandboxes: { vm: { create: { tool: CREATE, id: 'result.id' }, destroy: { tool: 'cloud_sandbox_delete', id: 'args.sandbox_id' }, ...more } },
 });
+/** Closes the session's input, and gives the gate's status however long its end takes. */
+function finish(session) {
+  session.child.stdin.end();
+  return session.exited;
+}
 const said = (who, words) => waitFor(`${words} on stderr`, () => words.test(who.stderr), 20_000);
 
 test('a call of a new tool waits for a daemon with a dashboard that is away', async (t) => {
@@ -94,12 +103,24 @@ for (const [outage, openStore] of Object.entries(STORES)) {
     await said(session, /is being written again|answers again/);
     const { sandboxes } = JSON.parse((await command('sandboxes', '--json')).stdout);
     assert.deepEqual(sandboxes.map(({ id, unstored }) => [id, unstored]), [['vm-2', undefined]]);
-    await session.close();
+    assert.deepEqual(await finish(session), EXITS_0);
     assert.deepEqual([[...cloud.live], cloud.requests.DELETE], [['vm-2'], 1]);
     assert.doesNotMatch(session.stderr, /the sandbox vm/);
   });
 
-  for (const [ending, end] of [['closes', (session) => session.close()], ['loses its gate', ({ gate }) => gate.kill()]]) {
+  test(`while ${outage}, a session whose sandbox no ledger will list names it, and exits with 1`, async (t) => {
+    const { cloud, session, fail } = await setUp(t, { ttl: '1h' }, 0);
+    cloud.held.POST = true;
+    const call = session.call(CREATE);
+    await cloud.asked('POST');
+    await fail();
+    cloud.held.POST = false;
+    assertUntouched(await call);
+    assert.deepEqual(await finish(session), EXITS_1);
+    await said(session, /the sandbox vm-1 of .* could not be written to the ledger; destroy it yourself/);
+  });
+
+  for (const [ending, end] of [['closes', async (session) => assert.deepEqual(await finish(session), EXITS_0)], ['loses its gate', ({ gate }) => gate.kill()]]) {
     test(`while ${outage}, a session that ${ending} has its sandboxes destroyed, and says that this is not stored`, async (t) => {
       const { cloud, session, fail } = await setUp(t, ENDS);
       await fail();
@@ -109,6 +130,29 @@ for (const [outage, openStore] of Object.entries(STORES)) {
     });
   }
 }
+
+test('a session that starts on a full state disk destroys what an earlier one left overdue', async (t) => {
+  const cloud = await Cloud.open(t);
+  const stored = new Scratch().path('state');
+  const options = (state) => ({ policy: vms(ENDS), server: cloud.server, flags: ['--no-probe', '--state', state] });
+  const first = RawSession.open(t, options(stored));
+  await first.initialize();
+  assertUntouched(await first.call(CREATE));
+  cloud.failures.DELETE = 1000;
+  assert.deepEqual(await finish(first), EXITS_1);
+  await said(first, /the sandbox vm-1 is not destroyed, and is overdue/);
+  cloud.failures.DELETE = 0;
+
+  const disk = new Scratch().directory;
+  const fence = new Fence(options(`${disk}/state`));
+  const script = `mount -t tmpfs -o size=2M tmpfs ${disk} && cp -a ${stored} ${disk} && ! cp /dev/zero ${disk} && exec "$@"`;
+  const server = ['unshare', '--mount', 'sh', '-c', script, 'sh', ...fence.argv];
+  const second = RawSession.open(t, { direct: true, server, scratch: fence.scratch });
+  await second.initialize();
+  await second.audit.event('sandbox.destroy', { id: 'vm-1' });
+  assert.deepEqual([await finish(second), cloud.live.size], [EXITS_0, 0]);
+  await said(second, /vm-1 of .* is destroyed, but that could not be written/);
+});
 
 async function onHost(t, rules, flags) {
   const cloud = await Cloud.open(t);
@@ -123,9 +167,7 @@ test("the host's daemon destroys while Redis is silent, and stores that when no 
   const redis = await Redis.open(t);
   const { cloud, daemon, session } = await onHost(t, ENDS, ['--counters', redis.url]);
   redis.process.kill('SIGSTOP');
-  session.child.stdin.end();
-  await session.exited;
-  assert.equal(cloud.live.size, 0);
+  assert.deepEqual([await finish(session), cloud.live.size], [EXITS_0, 0]);
   await daemon.idle();
   redis.process.kill();
   await redis.process.gone();
@@ -140,15 +182,29 @@ test('a daemon that has never read the ledger says so to a session that ends', a
   await redis.stop();
   await daemon.restart('SIGKILL');
   await said(daemon, /the ledger has not been read/);
-  await session.close();
+  assert.deepEqual(await finish(session), EXITS_1);
   await said(session, /the ledger cannot be read, so sandboxes .* may not be destroyed/);
 });
 
 test('a session that ends while the daemon is away says that its sandboxes are not destroyed', async (t) => {
   const { daemon, session } = await onHost(t, ENDS);
   await daemon.stop('SIGKILL');
-  session.child.stdin.end();
+  assert.deepEqual(await finish(session), EXITS_1);
   await said(session, /the daemon does not answer, so sandboxes that are due are not destroyed/);
+});
+
+test('a session whose sandboxes may outlive it ends quietly while the daemon is away', async (t) => {
+  const { daemon, session } = await onHost(t, {});
+  await daemon.stop('SIGKILL');
+  assert.deepEqual(await finish(session), EXITS_0);
+  assert.doesNotMatch(session.stderr, /not destroyed/);
+});
+
+test('a session whose server dies while the daemon is away says that its sandboxes are not destroyed', async (t) => {
+  const { daemon, session } = await onHost(t, ENDS);
+  await daemon.stop('SIGKILL');
+  session.gate.descendants().forEach((process) => process.kill());
+  await said(session, /sandboxes that are due are not destroyed/);
 });
 
 test('a session whose server has died names the sandbox that it leaves overdue', async (t) => {
