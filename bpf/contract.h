@@ -190,6 +190,16 @@ struct tag {
     __u32 seized; /* it was counted from outside, which may race with its exit */
 };
 
+/* Takes the place of a task's tag, for the rest of its life, once task storage has failed it. */
+struct spare_tag {
+    struct tag tag;
+    __u64 start_time;
+    __u64 leader_start_time; /* a thread takes this as its own when it execs */
+    __u32 tgid;              /* in the first pid namespace */
+    __u32 pid;               /* of the process, as the daemon sees it */
+    __u32 enrolled_serial;   /* the last next_serial that was copied from task storage */
+};
+
 enum {
     SEIZED_COUNTED = 1,
     SEIZED_REFUNDED,

@@ -69,6 +69,21 @@ static __always_inline void fork_cancel_reservation(struct tag *tag)
     tag->reserved_task = 0;
 }
 
+/* The job that the current task was charged to for this child, or BUDGET_NONE. */
+__noinline int fork_take_reservation(__u64 child)
+{
+    struct tag *tag = tag_of(bpf_get_current_task_btf());
+
+    if (!tag || tag->reserved_task != child)
+        return BUDGET_NONE;
+
+    __u32 job = word_index(tag->reserved_job);
+
+    tag->reserved_job = BUDGET_NONE;
+    tag->reserved_task = 0;
+    return (int)job;
+}
+
 /* Not inlined: the record would lie on the stack under fork_admit()'s calls, which have 512 bytes in all. */
 static __noinline bool fork_record(struct process *parent, struct task_struct *child, __u32 job, bool surplus)
 {
@@ -100,22 +115,14 @@ static __always_inline bool fork_finish(struct task_struct *task, struct task_st
     if (tag_of(child))
         return false;
 
-    struct tag *own = tag_of(task);
+    __u32 job = parent ? fork_take_reservation(address_of(child)) : BUDGET_NONE;
+    bool admitted = job != BUDGET_NONE || (parent && fork_admit(parent, thread, &job));
     struct tag *tag = tag_create(child);
-    bool admitted = true;
-    __u32 job;
 
     if (!parent) {
         if (tag)
             tag->doomed = true;
         return true;
-    }
-    if (own && own->reserved_task == address_of(child)) {
-        job = word_index(own->reserved_job);
-        own->reserved_job = BUDGET_NONE;
-        own->reserved_task = 0;
-    } else {
-        admitted = fork_admit(parent, thread, &job);
     }
     if (admitted && (!tag || (!thread && !fork_record(parent, child, job, false)))) {
         budget_breach(job, job, LIMIT_CAPACITY, 0, 0);

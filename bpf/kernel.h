@@ -9,12 +9,16 @@
 #include <bpf/bpf_tracing.h>
 
 #define EAGAIN 11
+#define EBUSY 16
+#define EEXIST 17
 #define ENOSPC 28
 #define AF_UNIX 1
 #define SIGKILL 9
 #define CLONE_THREAD 0x10000
+#define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_USER_WORKER 0x4000 /* since 6.4 */
+#define TASK_NEW 0x800
 #define EXIT_DEAD 0x10
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define MAX_PID_NAMESPACE_DEPTH 32
@@ -211,6 +215,28 @@ struct msghdr {
     struct iov_iter msg_iter;
 };
 
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct bpf_local_storage {
+    struct hlist_head list;
+};
+
+struct bpf_local_storage_data {
+    struct bpf_local_storage_map *smap;
+    __u8 data[];
+};
+
+struct bpf_local_storage_elem {
+    struct hlist_node snode;
+    struct bpf_local_storage_data sdata;
+};
+
 struct task_struct {
     char comm[16];
     const struct cred *cred;
@@ -229,6 +255,7 @@ struct task_struct {
     struct task_struct *real_parent;
     struct pid *thread_pid;
     struct signal_struct *signal;
+    struct bpf_local_storage *bpf_storage;
 };
 
 struct bpf_iter__task {
@@ -236,6 +263,8 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
+
+extern __u32 LINUX_KERNEL_VERSION __kconfig;
 
 /* Linux 6.13 and later. */
 extern int bpf_send_signal_task(struct task_struct *task, int signal, enum pid_type type,

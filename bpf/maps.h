@@ -61,6 +61,7 @@ MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
 MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct pulses, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
+MAP(forkfence_spare, BPF_MAP_TYPE_HASH, __u64, struct spare_tag, 0); /* by the address of the task */
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
 MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);
 MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
@@ -85,21 +86,4 @@ static __always_inline struct probe_state *state_get(void)
 static __always_inline struct budget *budget_at(__u32 index)
 {
     return index == BUDGET_NONE ? NULL : bpf_map_lookup_elem(&budgets, &index);
-}
-
-static __always_inline struct tag *tag_of(struct task_struct *task)
-{
-    return bpf_task_storage_get(&forkfence_tags, task, NULL, 0);
-}
-
-static __always_inline struct tag *tag_create(struct task_struct *task)
-{
-    return bpf_task_storage_get(&forkfence_tags, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-}
-
-/* Returns whether the caller is the one to refund the thread. */
-static __always_inline bool tag_take_count(struct tag *tag)
-{
-    tag->counted = false;
-    return !tag->seized || __sync_lock_test_and_set(&tag->seized, SEIZED_REFUNDED) == SEIZED_COUNTED;
 }

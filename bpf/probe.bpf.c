@@ -26,9 +26,8 @@ int BPF_PROG(refuse_fork, struct task_struct *child, unsigned long flags, int ea
 
     struct tag *tag = tag_create(task);
 
-    if (!tag)
-        return -EAGAIN;
-    if (tag->reserved_task == address_of(child))
+    /* With no place for a reservation, the child is judged once it exists, as when this hook is skipped. */
+    if (!tag || tag->reserved_task == address_of(child))
         return 0;
     fork_cancel_reservation(tag);
     if (!fork_admit(parent, thread, &job)) {
@@ -45,7 +44,8 @@ int BPF_PROG(refuse_fork, struct task_struct *child, unsigned long flags, int ea
 SEC("fentry/security_task_free")
 int BPF_PROG(fork_failed, struct task_struct *child)
 {
-    struct tag *tag = tag_of(bpf_get_current_task_btf());
+    /* Any other task is freed in an interrupt, or by a task that did not fork it. */
+    struct tag *tag = child->__state & TASK_NEW ? tag_of(bpf_get_current_task_btf()) : NULL;
 
     if (tag && tag->reserved_task == address_of(child))
         fork_cancel_reservation(tag);
@@ -163,7 +163,7 @@ int BPF_PROG(on_memory, struct mm_struct *mm, int member)
 SEC("tp_btf/sched_stat_runtime")
 int BPF_PROG(on_runtime, struct task_struct *task)
 {
-    struct tag *tag = tag_of(task);
+    struct tag *tag = tag_if_visible(task);
 
     if (tag && tag->counted)
         process_charge_cpu(task, tag, CPU_BATCH);
@@ -175,7 +175,7 @@ SEC("iter/task")
 int charge_cpu(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct tag *tag = task && process_find(task) ? tag_of(task) : NULL;
+    struct tag *tag = task && process_find(task) ? tag_if_visible(task) : NULL;
 
     if (tag && tag->counted)
         process_charge_cpu(task, tag, 0);
@@ -212,16 +212,9 @@ int BPF_PROG(on_exit, struct task_struct *task)
     return 0;
 }
 
-SEC("tp_btf/sched_process_free")
-int BPF_PROG(on_free, struct task_struct *task)
-{
-    zombie_release(address_of(task));
-    return 0;
-}
-
 /* Since 7.0 a tracepoint's program can be preempted, and the kernel then skips it for every other task on
  * that CPU. These two run where no task is preempted, and do what was skipped. Older kernels do not load
- * them: they may not be able to allocate a tag under the scheduler's lock. */
+ * missed_fork, since they may not be able to allocate a tag under the scheduler's lock. */
 
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(missed_fork, struct task_struct *child)
@@ -236,18 +229,15 @@ int BPF_PROG(missed_fork, struct task_struct *child)
 }
 
 SEC("tp_btf/sched_process_free")
-int BPF_PROG(missed_exit, struct task_struct *task)
+int BPF_PROG(on_free, struct task_struct *task)
 {
-    struct tag *tag = tag_of(task);
-
-    if (!tag)
-        return 0;
+    struct tag *tag = LINUX_KERNEL_VERSION >= KERNEL_VERSION(7, 0, 0) ? tag_of(task) : NULL;
+    __u64 address = address_of(task);
 
     /* A leader is released after its threads, unless one of them has taken its place by an exec. */
-    struct process *process = task->group_leader == task ? process_find(task) : NULL;
-
-    task_exit(task, tag, process);
-    if (process)
-        zombie_release(address_of(task));
+    if (tag)
+        task_exit(task, tag, task->group_leader == task ? process_find(task) : NULL);
+    zombie_release(address);
+    spare_release(address);
     return 0;
 }

@@ -3,40 +3,10 @@
 
 #include "memory.h"
 #include "surroundings.h"
+#include "tag.h"
 #include "zombie.h"
 
 #define DOUBT_PATIENCE (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer */
-
-/* A process's pid in the daemon's namespace, or 0. */
-__noinline int process_visible_pid(__u64 task_address)
-{
-    struct task_struct *task = (struct task_struct *)task_address; // NOLINT(*-int-to-ptr)
-    struct probe_state *shared = state_get();
-
-    if (!shared || shared->pid_namespace == FIRST_PID_NAMESPACE)
-        return BPF_CORE_READ(task, tgid);
-
-    struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
-    __u32 deepest = BPF_CORE_READ(pid, level);
-    void *numbers = __builtin_preserve_access_index(&pid->numbers[0]);
-
-    for (__u32 level = 0; level <= MAX_PID_NAMESPACE_DEPTH && level <= deepest; level++) {
-        struct upid *number = numbers + (__u64)level * bpf_core_type_size(struct upid);
-
-        if (BPF_CORE_READ(number, ns, ns.inum) == shared->pid_namespace)
-            return BPF_CORE_READ(number, nr);
-    }
-    return 0;
-}
-
-/* The verifier lets a pointer become a number only by way of memory. */
-static __always_inline __u64 address_of(const void *pointer)
-{
-    __u64 address = 0;
-
-    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-    return address;
-}
 
 static __always_inline struct process *process_find(struct task_struct *task)
 {
@@ -59,7 +29,7 @@ static __always_inline void process_describe(struct process *process, struct tas
 __noinline int process_enrol(void)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct tag *tag = tag_of(task->group_leader);
+    struct tag *tag = tag_with_enrolment(task->group_leader);
     struct process *old = process_find(task);
     struct process process = {.root = true};
     __u32 job = tag ? __sync_lock_test_and_set(&tag->next_job, 0) : BUDGET_NONE;
@@ -102,13 +72,13 @@ __noinline int process_enrol(void)
     return 0;
 }
 
-/* The current process, if it is fenced and may run. These are the two look-ups that other tasks pay. */
+/* The current process, if it is fenced and may run. These look-ups are all that other tasks pay. */
 static __always_inline struct process *process_current(struct task_struct *task, bool *doomed)
 {
     struct process *process = process_find(task);
 
     if (!process) {
-        struct tag *tag = tag_of(task->group_leader);
+        struct tag *tag = tag_with_enrolment(task->group_leader);
 
         if (!tag)
             return NULL;

@@ -5,9 +5,7 @@
 #include "job.h"
 #include "process.h"
 
-#define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
-#define TASK_NEW 0x800
 
 char walk_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -135,7 +133,7 @@ int seize(struct bpf_iter__task *context)
     /* Its fork has yet to reach the probe, or has just missed it. */
     if (task->__state & TASK_NEW) {
         process = process ?: process_find(task->real_parent);
-        if (!tag_of(task) && process && walk_covers(walk, process->job))
+        if (!tag_if_visible(task) && process && walk_covers(walk, process->job))
             walk->again = true;
         return 0;
     }
@@ -166,7 +164,6 @@ int release(struct bpf_iter__task *context)
         return 0;
 
     struct process *process = process_find(task);
-    struct tag *tag = tag_of(task);
     __u32 tgid = task->tgid;
 
     if (process && walk_covers(walk, process->job)) {
@@ -174,8 +171,8 @@ int release(struct bpf_iter__task *context)
         bpf_map_delete_elem(&processes, &tgid);
         walk->again = true;
     }
-    if (tag && walk_covers(walk, tag->job)) {
-        bpf_task_storage_delete(&forkfence_tags, task);
+    if (walk_covers(walk, tag_job(task))) {
+        tag_delete(task);
         walk->again = true;
     }
     return 0;

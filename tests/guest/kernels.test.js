@@ -34,6 +34,15 @@ for (const { kernel, mechanism, env } of BOOTS) {
     const open = (t, options) => GuestSession.open(t, guest(), { policy, env, ...options });
     const noneLeft = (name) => guest().until(`! pidof ${name}`, { timeout: 10_000 });
 
+    // Under emulation, a change of mode can take minutes while another CPU is busy.
+    async function preemptFully(t) {
+      await guest().output(`test -e ${PREEMPT} || mount -t debugfs debug /sys/kernel/debug`);
+      const [, usual] = (await guest().output(['cat', PREEMPT])).match(/\((\w+)\)/);
+      t.after(() => guest().write(PREEMPT, usual));
+      await guest().write(PREEMPT, 'full');
+      assert.match(await guest().output(['cat', PREEMPT]), /\(full\)/);
+    }
+
     describe('in a running session', () => {
       let session;
       before(async () => (session = await open(null)));
@@ -60,19 +69,33 @@ for (const { kernel, mechanism, env } of BOOTS) {
 
       if (refuses) {
         test('exactly 10 run on a fully preemptible kernel, where racing forks skip the hook', async (t) => {
-          await guest().output('mount -t debugfs debug /sys/kernel/debug');
-          const [, usual] = (await guest().output(['cat', PREEMPT])).match(/\((\w+)\)/);
-          t.after(() => guest().write(PREEMPT, usual));
-          await guest().write(PREEMPT, 'full');
-          assert.match(await guest().output(['cat', PREEMPT]), /\(full\)/);
-          const results = [];
-          for (let round = 0; round < 10; round++) results.push(await session.run('exec forker parallel 20', 'refuse'));
-          // Now and then the probe cannot record a child, and stops the call: see docs/kernels.md.
-          const finished = results.filter((result) => !/tables are full/.test(textOf(result)));
-          assert.ok(finished.length >= 8, `${finished.length} of 10 calls finished`);
-          for (const result of finished) assert.equal(reported(result, 'ran'), 10, textOf(result));
+          await preemptFully(t);
+          for (let round = 0; round < 10; round++) {
+            const result = await session.run('exec forker parallel 30', 'refuse');
+            assert.equal(reported(result, 'ran'), 10, textOf(result));
+          }
         });
       }
+
+      test('while task storage is busy, limits are exact, sleepers are killed, and every call ends', async (t) => {
+        const earlier = (await session.events('call.start')).length;
+        const ended = async () => (await session.events('call.end')).length === earlier + 15;
+        await preemptFully(t);
+        const occupier = guest().spawn(['forker', 'occupy', '300']);
+        try {
+          await waitFor('task storage to be busy', () => occupier.output.stdout, 60_000);
+          for (let round = 0; round < 5; round++) {
+            assertUntouched(await session.run('exec workload fork 10', 'kill'));
+            assertUntouched(await session.run('exec workload threads 19', 'threads'));
+            assertStopped(await session.run('exec workload -u /never fork 11', 'kill'), '11 processes');
+            await noneLeft('workload');
+          }
+          await waitFor('every call to end', ended, 60_000);
+        } finally {
+          occupier.kill();
+          await guest().within('the occupier to exit', occupier.closed);
+        }
+      });
 
       test('a call may use its last process, and is stopped at one more', async () => {
         assertUntouched(await session.run('exec workload fork 10', 'kill'));
@@ -182,7 +205,8 @@ for (const { kernel, mechanism, env } of BOOTS) {
         const call = (id, name, command) =>
           server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id, method: 'tools/call', params: { name, arguments: { command } } })}\n`);
         t.after(() => server.kill());
-        call(1, 'early', 'exec workload -r /tmp/early -u /never fork 20');
+        // A workload would stop by itself before a slow guest has loaded the probe.
+        call(1, 'early', 'for i in $(seq 20); do sleep 600 & done; echo >/tmp/early; wait');
         await guest().until('test -s /tmp/early');
         const [first] = JSON.parse(await guest().output(['forkfence', 'attach', '--json'])).candidates;
         assert.deepEqual([first.pid, first.processes], [pid, 22]);
@@ -193,7 +217,7 @@ for (const { kernel, mechanism, env } of BOOTS) {
           .catch(() => assert.fail(`no ${kind}: ${tap.output.stderr}${tap.output.stdout}`));
         t.after(() => tap.kill());
         assert.equal((await event('limit')).action, 'kill');
-        await noneLeft('workload');
+        await noneLeft('sleep');
         call(2, 'named', 'exec workload fork 2');
         assert.equal((await event('process.exec')).tool, 'named');
         tap.kill('SIGINT');

@@ -23,6 +23,7 @@
 
 enum {
     MOST_ASKS = 1024,
+    MOST_SPARE_TAGS = 4096,
 };
 
 struct probe_reader {
@@ -68,11 +69,17 @@ static int configure(struct probe *probe, const struct probe_options *options)
         const char *name;
         uint32_t size;
     } sizes[] = {
-        {"budgets", options->slots},     {"processes", options->slots},
-        {"estates", options->slots / 2}, {"zombies", options->slots},
-        {"spawn_times", options->slots}, {"asks", MOST_ASKS},
-        {"deeds", options->slots},       {"scratch_texts", 2},
-        {"events", options->ring_size},  {"memos", options->pin_path ? 2 * options->slots : 1},
+        {"budgets", options->slots},
+        {"processes", options->slots},
+        {"estates", options->slots / 2},
+        {"zombies", options->slots},
+        {"spawn_times", options->slots},
+        {"asks", MOST_ASKS},
+        {"deeds", options->slots},
+        {"scratch_texts", 2},
+        {"events", options->ring_size},
+        {"memos", options->pin_path ? 2 * options->slots : 1},
+        {"forkfence_spare", MOST_SPARE_TAGS},
     };
     struct bpf_program *program;
 
@@ -108,6 +115,7 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
 {
     probe->slots = options->slots;
     probe->tags_fd = map_fd(probe, "forkfence_tags");
+    probe->spare_tags_fd = map_fd(probe, "forkfence_spare");
     probe->memos_fd = map_fd(probe, "memos");
     probe->deeds_fd = map_fd(probe, "deeds");
     probe->processes_fd = map_fd(probe, "processes");

@@ -30,6 +30,7 @@ struct probe {
     int budgets_fd;
     int pulses_fd;
     int tags_fd;
+    int spare_tags_fd;
     int processes_fd;
     int events_fd;
     int memos_fd;

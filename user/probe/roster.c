@@ -35,18 +35,60 @@ int roster_mark(const struct probe *probe, int pidfd, const struct budget *job)
                                BPF_ANY);
 }
 
+static int read_tag(const struct probe *probe, int pidfd, struct tag *tag)
+{
+    int r = bpf_map_lookup_elem(probe->tags_fd, &pidfd, tag);
+
+    /* A process that is gone has no tag either. */
+    if (r == -ENOENT)
+        return pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : 0;
+    return r;
+}
+
+/* Sets `job` to that of the listed process with this pid, if there is one. */
+static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *job)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    struct process process;
+
+    /* The list's keys are the daemon's pids, unless the daemon runs in a pid namespace. */
+    if (bpf_map_lookup_elem(probe->processes_fd, &pid, &process) == 0 && process.pid == pid) {
+        *job = process.job;
+        return 0;
+    }
+
+    int r = roster_read(probe, &roster);
+
+    for (size_t i = 0; i < roster.count; i++) {
+        if (roster.processes[i].pid == pid)
+            *job = roster.processes[i].job;
+    }
+    return r;
+}
+
+/* A pidfd cannot reach a spare tag. While any exist, the list of processes has the last word on the job. */
+static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
+{
+    uint64_t key;
+
+    if (bpf_map_get_next_key(probe->spare_tags_fd, NULL, &key) == -ENOENT)
+        return 0;
+
+    pid_t pid = pidfd_proc_pid(pidfd);
+    int r = pid < 0 ? pid : find_listed_job(probe, (uint32_t)pid, &tag->job);
+
+    /* The pid named this process in the list only if the process still exists after the read. */
+    return r == 0 && pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : r;
+}
+
 int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
 {
     struct tag tag = {0};
-    int r = bpf_map_lookup_elem(probe->tags_fd, &pidfd, &tag);
+    int r = read_tag(probe, pidfd, &tag) ?: correct_tag(probe, pidfd, &tag);
 
-    /* A process that is gone has no tag either. */
-    if (r == -ENOENT && pidfd_signal(pidfd, 0) == -ESRCH)
-        return -ESRCH;
-    if (r < 0 && r != -ENOENT)
-        return r;
-    *job = tag.job ? budget_at(probe, tag.job) : next_job(probe, &tag);
-    return 0;
+    if (r == 0)
+        *job = tag.job ? budget_at(probe, tag.job) : next_job(probe, &tag);
+    return r;
 }
 
 int roster_read(const struct probe *probe, struct roster *roster)
@@ -76,16 +118,14 @@ void roster_release(struct roster *roster)
 int roster_open(const struct probe *probe, const struct process *process)
 {
     CLEANUP(closep) int pidfd = pidfd_from_pid((pid_t)process->pid);
-    struct budget *job = NULL;
+    struct tag tag = {0};
+    int r = pidfd < 0 ? pidfd : read_tag(probe, pidfd, &tag);
 
-    if (pidfd < 0)
-        return pidfd;
-
-    int r = roster_job_of(probe, pidfd, &job);
-
+    if (r == 0 && tag.job != process->job)
+        r = correct_tag(probe, pidfd, &tag);
     if (r < 0)
         return r;
-    return budget_index(probe, job) == process->job ? TAKE_FD(pidfd) : -ESRCH;
+    return tag.job == process->job ? TAKE_FD(pidfd) : -ESRCH;
 }
 
 int roster_signal(const struct probe *probe, const struct process *process, int signal_number)
