@@ -209,6 +209,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
     struct tag *tag = tag_of(task);
 
     task_exit(task, tag, task->signal->live.counter ? NULL : process_find(task));
+    zombie_recount_if_due();
     return 0;
 }
 

@@ -2,22 +2,13 @@
 #pragma once
 
 #include "budget.h"
+#include "task.h"
 
-static __always_inline bool zombie_add(struct task_struct *leader, __u32 index)
-{
-    struct budget *job = budget_at(index);
-    __u64 key = (__u64)leader;
+#define RECOUNT_INTERVAL_NS SECOND
 
-    if (!job)
-        return false;
-
-    struct zombie zombie = {index, job->serial};
-
-    if (bpf_map_update_elem(&zombies, &key, &zombie, BPF_NOEXIST))
-        return false;
-    budget_add(index, METER_UNREAPED, 1);
-    return true;
-}
+/* When the next recount is due, or 0 if there is nothing to count. A new probe begins with one, for the maps
+ * that it adopts. */
+static __u64 recount_due = 1;
 
 __noinline int zombie_release(__u64 task)
 {
@@ -37,10 +28,54 @@ __noinline int zombie_release(__u64 task)
     return 0;
 }
 
+static __always_inline void zombie_plan_recount(void)
+{
+    if (!recount_due)
+        recount_due = bpf_ktime_get_ns() + RECOUNT_INTERVAL_NS;
+}
+
+static __always_inline bool zombie_add(struct task_struct *leader, __u32 index)
+{
+    struct budget *job = budget_at(index);
+    __u64 key = address_of(leader);
+
+    if (!job)
+        return false;
+
+    struct zombie zombie = {index, job->serial};
+
+    /* A record at this address is that of an earlier task, which was freed unseen. */
+    zombie_release(key);
+
+    bool added = !bpf_map_update_elem(&zombies, &key, &zombie, BPF_NOEXIST);
+
+    if (added)
+        budget_add(index, METER_UNREAPED, 1);
+    zombie_plan_recount();
+    return added;
+}
+
+/* Whether a process that has exited, or a surplus one, still holds its pid. If its task was freed unseen, the
+ * memory at this address may be another task's, or no task's. */
+static __always_inline bool zombie_holds_pid(__u64 address)
+{
+    struct task_struct *task = (struct task_struct *)address; // NOLINT(*-int-to-ptr)
+
+    if ((__u64)BPF_CORE_READ(task, group_leader) != address || BPF_CORE_READ(task, exit_state) & EXIT_DEAD)
+        return false;
+
+    __u32 tgid = BPF_CORE_READ(task, tgid);
+    struct process *process = bpf_map_lookup_elem(&processes, &tgid);
+
+    /* In this order, since a surplus process sets the flag before it loses its record. */
+    return (process && process->surplus) || BPF_CORE_READ(task, flags) & PF_EXITING;
+}
+
 static long zombie_release_if_reaped(void *map, const __u64 *task, struct zombie *zombie, void *context)
 {
-    /* The task is not yet freed, or its entry would be gone. */
-    if (BPF_CORE_READ((struct task_struct *)*task, exit_state) & EXIT_DEAD) // NOLINT(*-int-to-ptr)
+    if (zombie_holds_pid(*task))
+        zombie_plan_recount();
+    else
         zombie_release(*task);
     return 0;
 }
@@ -50,6 +85,16 @@ static long zombie_release_if_reaped(void *map, const __u64 *task, struct zombie
 static __always_inline void zombie_recount(void)
 {
     bpf_for_each_map_elem(&zombies, zombie_release_if_reaped, NULL, 0);
+}
+
+/* A kernel may free a batch of tasks without running any program at sched_process_free. So the records are
+ * also compared with the tasks from time to time, for as long as there are any. */
+static __always_inline void zombie_recount_if_due(void)
+{
+    __u64 due = READ_ONCE(recount_due);
+
+    if (due && bpf_ktime_get_ns() >= due && __sync_val_compare_and_swap(&recount_due, due, 0) == due)
+        zombie_recount();
 }
 
 /* With `act`, the verdict of the bound on un-reaped children; without, whether any level is over it. */

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  Daemon, Fence, NOBODY, Process, assertProbeEmpty, assertStopped, callLimits, census, forAnyone,
+  Daemon, Fence, NOBODY, Process, assertBecomes, assertProbeEmpty, assertStopped, callLimits, census, forAnyone,
   notesOf, reported, runToEnd, shellQuote, textOf, waitFor, workloadArgv,
 } from './lib/index.js';
 
@@ -74,10 +74,12 @@ for (const map of ['budgets', 'processes']) {
   });
 }
 
-test('a record of a dead child that the probe failed to drop goes at the end of a session', async (t) => {
+test('records of dead children that name no task are dropped while their session goes on', async (t) => {
   const daemon = await Daemon.open(t);
   const session = await daemon.rawSession();
   assert.ok(census(daemon, 'fill', 'zombies').zombies > 0);
+  await session.work('fork 1');
+  await assertBecomes(() => census(daemon).zombies, 0);
   await session.close();
   await assertProbeEmpty(daemon);
 });

@@ -1,9 +1,9 @@
-// A preemptible kernel skips a hook now and then. Here it is gone for good: its pin is removed, and its daemon killed.
+// A kernel may skip a hook now and then. Here it is gone for good: its pin is removed, and its daemon killed.
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync, readdirSync, unlinkSync } from 'node:fs';
 import { release } from 'node:os';
 import { test } from 'node:test';
-import { Daemon, Process, callLimits, notesOf, waitFor } from './lib/index.js';
+import { Daemon, Process, assertBecomes, callLimits, census, notesOf, waitFor } from './lib/index.js';
 
 const skip = parseInt(release(), 10) < 7 && 'this kernel skips no tracepoint';
 
@@ -56,4 +56,28 @@ test('an exit that the kernel skips is still refunded', { skip }, async (t) => {
   await result;
   assert.equal((await daemon.audit.event('call.end')).peak_processes, 6);
   await waitFor('six exits', () => daemon.audit.events('process.exit').length === 6);
+});
+
+test('reaped children whose release the kernel skips stop counting, and those that nobody has reaped do not', async (t) => {
+  const daemon = await openWithout(t, /_on_free$/);
+  const session = await daemon.session();
+  const { scratch } = session;
+  const unreaped = session.work('zombies 3', { ready: 'dead', until: 'done' });
+  await Process.announced(scratch, 'dead');
+  const reaped = session.work('fork 50', { ready: 'peak', until: 'reap' });
+  const parent = await Process.announced(scratch, 'peak');
+
+  await daemon.stop('SIGKILL');
+  scratch.write('reap');
+  await parent.gone();
+  await daemon.start();
+  await reaped;
+  const counts = () => {
+    const { zombies, budgets } = census(daemon);
+    return [zombies, budgets.find(({ kind }) => kind === 'host').unreaped];
+  };
+  await assertBecomes(counts, [3, 3]);
+  scratch.write('done');
+  await unreaped;
+  await assertBecomes(counts, [0, 0]);
 });

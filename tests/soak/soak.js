@@ -5,7 +5,7 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, notesOf, textOf, waitFor,
+  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, census, notesOf, textOf, waitFor,
 } from '../e2e/lib/index.js';
 import { CROWDED_POLICY, KINDS, POLICY, pickTool } from './calls.js';
 import { Client } from './client.js';
@@ -216,6 +216,8 @@ class Soak {
     const daemonFiles = openFiles(this.daemon.process);
     for (let place = 0; place < SESSIONS; place++) await this.#open(place);
     await this.#openCrowded();
+    // A gate opens a pidfd of its server at once, and one of its client a moment later.
+    await assertBecomes(() => openFiles(this.#clients[0].gate).filter((name) => name.includes('pidfd')).length, 2);
     const gateFiles = openFiles(this.#clients[0].gate);
     await this.#upset();
     await Promise.all(this.#clients.map(({ drained }) => drained));
@@ -223,6 +225,8 @@ class Soak {
     this.log(`${JSON.stringify(this.tally, null, 2)}\nKiB: ${JSON.stringify({ warm: this.warm, end: memory })}`);
 
     await assertBecomes(() => openFiles(this.#clients[0].gate), gateFiles);
+    // A stale record counts against its session, so none may be left even before the sessions end.
+    await assertBecomes(() => ({ zombies: census(this.daemon).zombies }), { zombies: 0 });
     await Promise.all(this.#clients.map((client) => this.#close(client)));
     await assertBecomes(() => processesMarked(this.#mark), []);
     await assertProbeEmpty(this.daemon);
