@@ -25,7 +25,6 @@
 #include "daemon/seizure.h"
 #include "daemon/sorter.h"
 #include "probe/roster.h"
-#include "probe/zombie.h"
 #include "util/clock.h"
 #include "util/procfs.h"
 #include "util/text.h"
@@ -359,8 +358,6 @@ void session_free(struct session *session)
     seizure_free(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
-    if (daemon->probe)
-        zombies_purge(daemon->probe);
     call_free_all(session);
     lag_free(session->lag);
     agent_free(session->agent);
