@@ -1,10 +1,13 @@
 #include "daemon/sampler.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/excess.h"
 #include "daemon/holding.h"
+#include "daemon/levels.h"
+#include "daemon/peer.h"
 #include "daemon/review.h"
 #include "daemon/watch.h"
 #include "daemon/worker.h"
@@ -15,7 +18,6 @@ enum {
     USUAL_PAUSE_MS = 50,
     SHORT_PAUSE_MS = 5,
     PAUSE_PER_COST = 20, /* so that sampling takes about a twentieth of one core at most */
-    MAX_LEVELS = BUDGET_MAX_DEPTH + 1,
 };
 
 /* What the probe's reports of shared memory ask of the next round. */
@@ -29,7 +31,9 @@ struct sample {
     struct process process;
     uint32_t serial; /* of its job */
     struct footprint footprint;
-    bool unreadable; /* the daemon may not read its page tables, so the probe's counters stand in */
+    bool near_limit; /* a budget of its may be over its limit; if not, it is read only for a peak */
+    int read_error;  /* a negative errno if its page tables cannot be read, and the probe's counters stand in
+                      */
 };
 
 struct sampler {
@@ -89,65 +93,6 @@ static struct budget *budget_of(const struct job *job)
     return job->call ? job->call->budget : job->budget;
 }
 
-/* The budgets that a job is charged to: its own, those above it, and its container's. */
-struct levels {
-    uint32_t indexes[MAX_LEVELS];
-    int count;
-};
-
-static struct levels levels_of(const struct probe *probe, uint32_t job)
-{
-    const struct budget *budget = budget_at(probe, job);
-    uint32_t sandbox = budget ? budget->job.sandbox : BUDGET_NONE;
-    struct levels levels = {0};
-
-    for (; budget && levels.count < BUDGET_MAX_DEPTH; budget = budget_parent(probe, budget))
-        levels.indexes[levels.count++] = budget_index(probe, budget);
-    if (budget_at(probe, sandbox))
-        levels.indexes[levels.count++] = sandbox;
-    return levels;
-}
-
-/* Adds to each level of the job: `own` where only calls are summed, and `whole` elsewhere. */
-static void tally_add(const struct probe *probe, int64_t *tally, uint32_t job, int64_t own, int64_t whole)
-{
-    struct levels levels = levels_of(probe, job);
-
-    for (int i = 0; i < levels.count; i++) {
-        uint32_t kind = budget_at(probe, levels.indexes[i])->kind;
-
-        tally[levels.indexes[i]] += kind == BUDGET_SESSION || kind == BUDGET_TOP ? whole : own;
-    }
-}
-
-/* Whether any level of the job is over its limit. */
-static bool tally_over(const struct probe *probe, const int64_t *tally, uint32_t job)
-{
-    struct levels levels = levels_of(probe, job);
-
-    for (int i = 0; i < levels.count; i++) {
-        if (excess_over(budget_at(probe, levels.indexes[i]), tally[levels.indexes[i]]))
-            return true;
-    }
-    return false;
-}
-
-/* Whether any level of the job would be over its limit with more pages than the probe has charged it: those
- * of `uncharged`, a tally that may be NULL, and `more`. */
-static bool may_be_over(const struct probe *probe, uint32_t job, const int64_t *uncharged, int64_t more)
-{
-    struct levels levels = levels_of(probe, job);
-
-    for (int i = 0; i < levels.count; i++) {
-        const struct budget *budget = budget_at(probe, levels.indexes[i]);
-        int64_t pages = budget_use(budget, METER_MEMORY) + more;
-
-        if (excess_over(budget, pages + (uncharged ? uncharged[levels.indexes[i]] : 0)))
-            return true;
-    }
-    return false;
-}
-
 static bool may_be_at_peak(const struct job *job, int64_t shared)
 {
     const struct budget *budget = budget_of(job);
@@ -180,7 +125,7 @@ static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
         const struct job *job = sampler->daemon->jobs[process->job];
         int64_t pages = process->baseline + process->shared;
 
-        tally_add(probe, uncharged, process->job, pages, pages);
+        levels_add(probe, uncharged, process->job, pages, pages);
         if (peaks && job && may_be_at_peak(job, process->shared))
             peaking[budget_index(probe, budget_of(job))] = true;
     }
@@ -192,12 +137,15 @@ static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
 
         if (seen || process->surplus)
             continue;
-        if ((job && peaking[budget_index(probe, budget_of(job))]) ||
-            may_be_over(probe, process->job, uncharged, 0))
+
+        bool near_limit = levels_may_be_over(probe, process->job, uncharged, 0);
+
+        if (near_limit || (job && peaking[budget_index(probe, budget_of(job))]))
             sampler->samples[sampler->count++] = (struct sample){
                 .process = *process,
                 .serial = budget_at(probe, process->job)->serial,
                 .footprint = {INT64_MAX, INT64_MAX},
+                .near_limit = near_limit,
             };
     }
 }
@@ -213,8 +161,8 @@ static void read_samples(void *task)
         struct footprint now = {0};
         int r = footprint_read(sampler->daemon->probe, &sample->process, &now);
 
-        sample->unreadable = r < 0 && r != -ESRCH;
-        if (sample->unreadable)
+        sample->read_error = r == -ESRCH ? 0 : r;
+        if (sample->read_error)
             now.share = now.exclusive = sample->process.charged * (getpagesize() / 1024);
         sample->footprint.share = MIN(sample->footprint.share, now.share);
         sample->footprint.exclusive = MIN(sample->footprint.exclusive, now.exclusive);
@@ -228,20 +176,6 @@ static struct job *job_of(const struct sampler *sampler, const struct sample *sa
     struct job *job = sampler->daemon->jobs[sample->process.job];
 
     return job && job->live && job->serial == sample->serial && !job->budget->job.doubt_until ? job : NULL;
-}
-
-/* Processes that cannot be read may all map one segment, so each level counts only the largest of them. */
-static void add_unreadable_shared(const struct probe *probe, int64_t *tally, int64_t *largest,
-                                  const struct process *process)
-{
-    struct levels levels = levels_of(probe, process->job);
-
-    for (int i = 0; i < levels.count; i++) {
-        int64_t more = MAX(process->shared / SHARED_ASSUMED_MAPPINGS - largest[levels.indexes[i]], 0);
-
-        largest[levels.indexes[i]] += more;
-        tally[levels.indexes[i]] += more;
-    }
 }
 
 /* Returns whether any limit or peak is exceeded. */
@@ -258,18 +192,40 @@ static bool sum_up(const struct sampler *sampler, int64_t *tally)
 
         if (!job_of(sampler, sample))
             continue;
-        tally_add(probe, tally, sample->process.job, own / page, sample->footprint.share / page);
-        if (sample->unreadable)
-            add_unreadable_shared(probe, tally, largest, &sample->process);
+        levels_add(probe, tally, sample->process.job, own / page, sample->footprint.share / page);
+        /* Processes that cannot be read may all map one segment. */
+        if (sample->read_error)
+            levels_add_largest(probe, tally, largest, sample->process.job,
+                               sample->process.shared / SHARED_ASSUMED_MAPPINGS);
     }
     for (const struct sample *sample = sampler->samples; sample < end; sample++) {
         const struct job *job = job_of(sampler, sample);
 
-        if (job && (tally_over(probe, tally, sample->process.job) ||
+        if (job && (levels_are_over(probe, tally, sample->process.job) ||
                     tally[budget_index(probe, budget_of(job))] > budget_of(job)->peak[METER_MEMORY]))
             return true;
     }
     return false;
+}
+
+static void warn_of_unreadable(const struct sampler *sampler)
+{
+    const struct sample *end = sampler->samples + sampler->count;
+
+    for (const struct sample *sample = sampler->samples; sample < end; sample++) {
+        const struct job *job = sample->read_error && sample->near_limit ? job_of(sampler, sample) : NULL;
+        bool denied = sample->read_error == -EACCES || sample->read_error == -EPERM;
+
+        if (!job || job->session->warned_of_sampling)
+            continue;
+        job->session->warned_of_sampling = true;
+        peer_notice(
+            job->session->peer,
+            "the memory limit may miss shared and copied pages: the daemon cannot read the memory use "
+            "of process %u: %s%s",
+            sample->process.pid, strerror(-sample->read_error),
+            denied ? "; give the daemon CAP_SYS_PTRACE" : "");
+    }
 }
 
 static void enforce(struct daemon *daemon, const int64_t *tally)
@@ -301,6 +257,7 @@ static void judge(void *task, bool abandoned)
     CLEANUP(freep) int64_t *tally = memory_new(sampler->daemon->probe->slots, sizeof(int64_t));
 
     watch_catch_up(sampler->daemon);
+    warn_of_unreadable(sampler);
 
     bool exceeded = sum_up(sampler, tally);
 
@@ -368,7 +325,7 @@ void sampler_note_shared(const struct job *job, int64_t pages)
     const struct probe *probe = job->session->daemon->probe;
     struct sampler *sampler = job->session->daemon->sampler;
 
-    if (may_be_over(probe, budget_index(probe, job->budget), NULL, pages))
+    if (levels_may_be_over(probe, budget_index(probe, job->budget), NULL, pages))
         sampler->urgency = URGENCY_LIMIT;
     else if (may_be_at_peak(job, pages) && sampler->urgency == URGENCY_NONE)
         sampler->urgency = URGENCY_PEAK;
