@@ -183,22 +183,10 @@ static int on_ready(struct peer *peer, const cJSON *message, struct error *error
     return 0;
 }
 
-/* Logs a limit of the session that its gate enforces, if the message has the member that gives its value. */
-static void record_gate_limit(const struct session *session, const cJSON *message, const char *member,
-                              enum resource resource)
-{
-    int64_t max = fields_integer(message, member, -1);
-    struct breach breach = {
-        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = (uint64_t)max};
-
-    if (session && session->phase == SESSION_OPEN && max >= 0)
-        record_limit(session, NULL, NULL, &breach, fields_flag(message, "observed") ? "observe" : "kill");
-}
-
 static int on_idle(struct peer *peer, const cJSON *message, struct error *error)
 {
     (void)error;
-    record_gate_limit(peer->session, message, "timeout_ms", RESOURCE_IDLE_TIMEOUT);
+    timeouts_log_from_gate(peer->session, message, "timeout_ms", RESOURCE_IDLE_TIMEOUT);
     if (peer->session && peer->session->budget) {
         watch_catch_up(peer->daemon);
         turn_close(peer->session);
@@ -328,7 +316,7 @@ static int on_end(struct peer *peer, const cJSON *message, struct error *error)
 static int on_close(struct peer *peer, const cJSON *message, struct error *error)
 {
     (void)error;
-    record_gate_limit(peer->session, message, "grace_ms", RESOURCE_SHUTDOWN_GRACE);
+    timeouts_log_from_gate(peer->session, message, "grace_ms", RESOURCE_SHUTDOWN_GRACE);
     if (peer->session)
         peer->session->end_reason = record_read_end_reason(message);
     /* An agent's last commands become calls only while the session is open. */

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "control/fields.h"
 #include "daemon/job.h"
 #include "daemon/record.h"
 #include "daemon/watch.h"
@@ -79,4 +80,15 @@ void timeouts_resume(struct session *session)
             daemon_set_deadline(call->reply_timeout, call->started,
                                 MAX(allowance_value(&call->allowance, RESOURCE_REPLY_TIMEOUT), earliest));
     }
+}
+
+void timeouts_log_from_gate(const struct session *session, const cJSON *message, const char *member,
+                            enum resource resource)
+{
+    int64_t max = fields_integer(message, member, -1);
+    struct breach breach = {
+        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = (uint64_t)max};
+
+    if (session && session->phase == SESSION_OPEN && max >= 0)
+        record_limit(session, NULL, NULL, &breach, fields_flag(message, "observed") ? "observe" : "kill");
 }
