@@ -25,7 +25,7 @@ static int run_on_copy(void *context)
     int r = dump_load(database, value->bytes.length ? value->bytes.data : "{}")
                 ?: mirror->transact(mirror->step) ?: dump_read(database, &text, &sandboxes);
 
-    if (r < 0)
+    if (r != 0)
         return r;
     value->changed = !text_equal(text, buffer_text(&value->bytes));
     /* A sandbox is never forgotten, but holders alone are. */
