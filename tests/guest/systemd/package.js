@@ -7,8 +7,8 @@ import { UID, installPackage, unitProperty } from '../lib/systemd.js';
 const CEILING = '/etc/forkfence/policy.json';
 const TEN_PROCESSES = ['--limit', 'processes=10'];
 const PATIENCE = 60_000;
-
-const isRefused = (result) => result.isError && /^forkfence: refused .* the daemon does not answer/.test(textOf(result));
+// Under emulation a daemon takes longer to start than the 5 s for which a gate holds a call by default.
+const ACROSS_RESTARTS = [...TEN_PROCESSES, '--daemon-wait', '90s'];
 
 export function testPackage(guest) {
   const open = (t, options) => GuestSession.open(t, guest(), { uid: UID.other, audit: false, ...options });
@@ -16,6 +16,17 @@ export function testPackage(guest) {
   const systemctl = (verb) => guest().output(['systemctl', verb, 'forkfence']);
   const exists = async (path) => (await guest().run(['test', '-e', path])).status === 0;
   const journal = (pattern) => guest().until(`journalctl -q -o cat -u forkfence | grep -e '${pattern}'`);
+  const leaveProcess = async (session) => reported(await session.run('setsid sleep 1000 >/dev/null 2>&1 & echo pid=$!'), 'pid');
+
+  /** Restarts the daemon on pins whose layout, the first member of the map `state`, has another number. */
+  async function changeLayout() {
+    await systemctl('stop');
+    const pin = (await guest().output('echo /sys/fs/bpf/forkfence/*/state')).trim();
+    const entry = ['pinned', pin, 'key', '0', '0', '0', '0'];
+    const { value } = JSON.parse(await guest().output(['bpftool', '--json', 'map', 'lookup', ...entry]));
+    await guest().output(['bpftool', 'map', 'update', ...entry, 'value', '0xff', ...value.slice(1)]);
+    await systemctl('start');
+  }
 
   /** A call that is in flight. `proceed` makes it fork past its limit, and gives its result. */
   async function waitingCall(session) {
@@ -26,12 +37,9 @@ export function testPackage(guest) {
     return { proceed: () => guest().write(go, '\n').then(() => result) };
   }
 
-  /**
-   * Runs `disturb` while two users' sessions make call after call and a third has one in flight. Under emulation
-   * a daemon can take longer to start than a gate holds a call, so a call may be refused, but never lost.
-   */
-  async function assertNoSessionLost(t, disturb) {
-    const busy = await Promise.all([UID.user, UID.other].map((uid) => open(t, { uid, flags: TEN_PROCESSES })));
+  /** Runs `disturb` while two users' sessions make call after call and a third has one in flight. */
+  async function assertNoCallRefused(t, disturb) {
+    const busy = await Promise.all([UID.user, UID.other].map((uid) => open(t, { uid, flags: ACROSS_RESTARTS })));
     const waiting = await waitingCall(await open(t, { flags: TEN_PROCESSES }));
     const before = await unit('MainPID');
     const results = [];
@@ -42,10 +50,8 @@ export function testPackage(guest) {
     await Promise.all([...load, disturb().finally(() => (disturbed = true))]);
     assert.notEqual(await unit('MainPID'), before);
 
-    const served = results.filter(([, result]) => !isRefused(result));
-    t.diagnostic(`${served.length} calls served, ${results.length - served.length} refused`);
-    assert.notEqual(served.length, 0);
-    for (const [call, result] of served) {
+    assert.notEqual(results.length, 0);
+    for (const [call, result] of results) {
       assertUntouched(result);
       assert.equal(reported(result, 'call'), call);
     }
@@ -85,7 +91,7 @@ export function testPackage(guest) {
   test("the confined daemon ends another user's processes with their session", async (t) => {
     const session = await open(t, { flags: ['--limit', 'memory=32Mi'] });
     assertStopped(await session.run('exec workload allocate 200'), 'memory');
-    const pid = reported(await session.run('setsid sleep 1000 >/dev/null 2>&1 & echo pid=$!'), 'pid');
+    const pid = await leaveProcess(session);
     assert.ok(await exists(`/proc/${pid}`));
     session.gate.kill();
     await guest().until(['test', '!', '-e', `/proc/${pid}`]);
@@ -99,13 +105,13 @@ export function testPackage(guest) {
     });
   }
 
-  test('a restart under load loses no session or limit', (t) =>
-    assertNoSessionLost(t, async () => {
+  test('a restart under load refuses no call, and loses no session or limit', (t) =>
+    assertNoCallRefused(t, async () => {
       for (let round = 0; round < 2; round++) await systemctl('restart');
     }));
 
-  test('an upgrade under load loses no session or limit', (t) =>
-    assertNoSessionLost(t, () => installPackage(guest())));
+  test('an upgrade under load refuses no call, and loses no session or limit', (t) =>
+    assertNoCallRefused(t, () => installPackage(guest())));
 
   test('a reload applies a new ceiling, and keeps it when the next one is bad', async (t) => {
     const assertCeilingHolds = async () => {
@@ -140,15 +146,22 @@ export function testPackage(guest) {
     assertStopped(await waiting.proceed(), 'processes');
   });
 
-  test('removal ends the live sessions and leaves nothing in the kernel, but keeps the state and the log', async (t) => {
+  test('removal ends the live sessions, also those of an older layout, and leaves nothing in the kernel, but keeps the state and the log', async (t) => {
     const loaded = () => guest().output('bpftool map show; bpftool link show');
-    const session = await open(t);
-    const pid = reported(await session.run('setsid sleep 1000 >/dev/null 2>&1 & echo pid=$!'), 'pid');
-    assert.match(await loaded(), /forkfence/);
+    const sessions = [await open(t)];
+    const pids = [await leaveProcess(sessions[0])];
+    await changeLayout();
+    await journal('has another layout');
+    await waitFor('the gate to be back', () => /the daemon is back/.test(sessions[0].gate.output.stderr), PATIENCE);
+    assert.match(textOf(await sessions[0].run('true')), /refused .* the daemon was upgraded/);
+    sessions.push(await open(t));
+    pids.push(await leaveProcess(sessions[1]));
+    assert.equal((await loaded()).match(/forkfence_tags/g).length, 2);
+    for (const pid of pids) assert.ok(await exists(`/proc/${pid}`));
 
     await guest().output(['dpkg', '--remove', 'forkfence']);
-    assert.ok(!(await exists(`/proc/${pid}`)));
-    await guest().within('the gate to exit', session.gate.exited);
+    for (const pid of pids) assert.ok(!(await exists(`/proc/${pid}`)));
+    for (const { gate } of sessions) await guest().within('the gate to exit', gate.exited);
     await waitFor('the probe to be unloaded', async () => !/forkfence|tracing/.test(await loaded()), PATIENCE);
     for (const path of ['/sys/fs/bpf/forkfence', '/run/forkfence']) assert.ok(!(await exists(path)), path);
     for (const path of ['/var/lib/forkfence', '/var/log/forkfence/audit.jsonl']) assert.ok(await exists(path), path);
