@@ -34,6 +34,8 @@ static void a_stop_is_spliced_into_any_reply(void **state)
         {REPLY("{\"structuredContent\":{},\"content\":[1]}"), REPLY("{\"content\":[1,B],\"isError\":true}")},
         {REPLY("{\"structuredContent\":{\"a\":1}}"),
          REPLY("{\"content\":[" TEXT("{\\\"a\\\":1}") ",B],\"isError\":true}")},
+        {REPLY("{\"content\":[],\"content\":[],\"structuredContent\":{},\"content\":[]}"),
+         REPLY("{\"content\":[" TEXT("{}") ",B],\"isError\":true}")},
         {"{\"id\":1,\"error\":{\"code\":1,\"message\":\"m\"}}", ANEW("{\"type\":\"text\",\"text\":\"m\"},B")},
     };
 

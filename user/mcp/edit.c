@@ -35,6 +35,10 @@ void edit_object(struct buffer *out, struct json object, const struct change *ch
         while (i < count && !skim_string_is(key, changes[i].name))
             i++;
 
+        /* A repeated key is dropped, or its new value would be written once for each repetition. */
+        if (i < count && made & 1U << i)
+            continue;
+
         struct json value = i < count ? changes[i].value : part;
 
         made |= i < count ? 1U << i : 0;
