@@ -41,6 +41,7 @@ describe('a spoiled reply', { concurrency: 4 }, () => {
 
   for (const [what, text, last] of [
     ['its reply before it sends it', `sending ${ID_FIRST}\n`, { reply: true }],
+    ["another peer's reply with the same id", 'upstream said: {"jsonrpc":"2.0","id":"x","result":"0x1f"}\n', { run: ['sleep', '3'] }],
     ['the request and takes its time', 'got {"method":"tools/call","jsonrpc":"2.0","id":"x"}\nContent-Length: 5\n', { run: ['sleep', '3'] }],
   ]) {
     test(`a server that logs ${what} is left alone`, async (t) => {

@@ -48,6 +48,21 @@ static const char *last_value(struct json line)
     return NULL;
 }
 
+/* A server may log the replies of another JSON-RPC peer, whose ids are as small as the client's. */
+static bool may_answer(const struct request *request, struct json text)
+{
+    struct json_fault fault;
+    struct reply reply;
+
+    if (!request || !request->call ||
+        json_scan(text.start, text.length, JSON_ALLOW_BAD_UTF8, &text, &fault) < 0 ||
+        !reply_read(text, &reply))
+        return true;
+    reply_read_result(&reply);
+    return reply.error.length || reply.content.length || reply.structured.length || reply.starts_task ||
+           skim_member(reply.result, "resultType").length;
+}
+
 /* `text` begins as a reply would, and may break off or go on with anything. */
 static void hear_start(struct gate *gate, struct route *route, struct json text)
 {
@@ -57,8 +72,13 @@ static void hear_start(struct gate *gate, struct route *route, struct json text)
     if (!outline_is_reply(&outline))
         return;
     gate->reply_is_torn = !outline_id(&outline).length;
-    if (!gate->reply_is_torn && memmem(text.start, text.length, "\"jsonrpc\"", strlen("\"jsonrpc\"")))
-        give_up_on(request_find(gate, route, outline_id(&outline)), spoiled_fault);
+    if (gate->reply_is_torn || !memmem(text.start, text.length, "\"jsonrpc\"", strlen("\"jsonrpc\"")))
+        return;
+
+    struct request *request = request_find(gate, route, outline_id(&outline));
+
+    if (may_answer(request, text))
+        give_up_on(request, spoiled_fault);
 }
 
 /* The rest of a torn reply, of a server that writes the id after the result. */
