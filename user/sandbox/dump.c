@@ -77,8 +77,11 @@ int dump_merge(struct database *database, const char *before, const char *after)
          "UPDATE sandbox SET holder = iif(own.holder IS NULL, NULL, sandbox.holder),"
          " reason = iif(sandbox.reason = 'kill', 'kill', coalesce(own.reason, sandbox.reason)),"
          " (taker, failures, failure, retry) = (own.taker, own.failures, own.failure, own.retry)"
-         " FROM" CHANGED "AS own WHERE (own.uid, own.session, own.number, own.kind, own.ceiling, own.id)"
-         " IS (sandbox.uid, sandbox.session, sandbox.number, sandbox.kind, sandbox.ceiling, sandbox.id)"),
+         /* With `name`, this join can use the whole of the table's index. */
+         " FROM" CHANGED "AS own"
+         " WHERE (own.uid, own.name, own.session, own.number, own.kind, own.ceiling, own.id)"
+         " IS (sandbox.uid, sandbox.name, sandbox.session, sandbox.number, sandbox.kind, sandbox.ceiling,"
+         " sandbox.id)"),
         (WITH_BOTH "INSERT OR IGNORE INTO sandbox (" COLUMNS ") SELECT * FROM" ADDED),
         ("DELETE FROM holder WHERE name IN (" HOLDERS("?1") " EXCEPT " HOLDERS("?2") ")"),
         ("INSERT OR IGNORE INTO holder (name, seen) SELECT key, value FROM json_each(?2, '$.holders')"
