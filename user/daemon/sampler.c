@@ -17,7 +17,8 @@
 enum {
     USUAL_PAUSE_MS = 50,
     SHORT_PAUSE_MS = 5,
-    PAUSE_PER_COST = 20, /* so that sampling takes about a twentieth of one core at most */
+    MAX_SKIPPED_PAUSE_MS = 5000, /* how far urgent rounds together may get ahead of the usual pace */
+    PAUSE_PER_COST = 20,         /* so that sampling takes about a twentieth of one core at most */
 };
 
 /* What the probe's reports of shared memory ask of the next round. */
@@ -42,7 +43,8 @@ struct sampler {
     struct event *timer;
     bool active; /* the timer is set, or a round is under way */
     enum urgency urgency;
-    int64_t ended_ms; /* when the last round did */
+    int64_t ended_ms;  /* when the last round did */
+    int64_t rested_ms; /* when the pauses that all rounds so far have earned would be over */
 
     /* The round, which belongs to the worker while that reads. */
     struct sample *samples;
@@ -66,10 +68,12 @@ static void schedule(struct sampler *sampler)
 {
     int64_t shortest_ms = sampler->urgency == URGENCY_NONE ? USUAL_PAUSE_MS : SHORT_PAUSE_MS;
     int64_t pause_ms = MAX(shortest_ms, sampler->cost_ms * PAUSE_PER_COST);
+    int64_t owed_ms = sampler->rested_ms - sampler->ended_ms - MAX_SKIPPED_PAUSE_MS;
 
+    if (sampler->urgency == URGENCY_LIMIT)
+        pause_ms = MIN(pause_ms, MAX(SHORT_PAUSE_MS, owed_ms));
     sampler->active = true;
-    daemon_set_deadline(sampler->timer, sampler->ended_ms,
-                        sampler->urgency == URGENCY_LIMIT ? SHORT_PAUSE_MS : (uint64_t)pause_ms);
+    daemon_set_deadline(sampler->timer, sampler->ended_ms, (uint64_t)pause_ms);
 }
 
 static void end_round(struct sampler *sampler)
@@ -80,6 +84,7 @@ static void end_round(struct sampler *sampler)
     sampler->count = 0;
     sampler->confirming = false;
     sampler->ended_ms = clock_monotonic();
+    sampler->rested_ms = MAX(sampler->rested_ms, sampler->ended_ms) + sampler->cost_ms * PAUSE_PER_COST;
     sampler->active = sampler->urgency != URGENCY_NONE;
     TAILQ_FOREACH(session, &sampler->daemon->sessions, link)
         sampler->active = sampler->active || runs_jobs(session);
