@@ -130,8 +130,9 @@ static __always_inline void estate_claim(struct process *heir)
 
     __s64 pages = estate_quit(heir);
 
-    heir->baseline -= MIN(heir->baseline, pages);
+    /* In this order, so that another thread's fault in between cannot charge the pages a second time. */
     __sync_fetch_and_add(&heir->charged, pages);
+    heir->baseline -= MIN(heir->baseline, pages);
 }
 
 /* The owner leaves `held` pages behind. Returns how many of them no heir holds. */

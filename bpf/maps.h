@@ -14,7 +14,9 @@
         __type(value, value_type); \
     } name SEC(".maps")
 
-/* Pages that a process shares with children that have not exec'd. */
+/* Pages that a process shares with children that have not exec'd. An estate that an older probe of this
+ * layout made has one heir's share in `shares`. That can only undercharge, and the daemon's sampling finds
+ * the rest. */
 struct estate {
     __s64 shares;         /* the sum of the pages that each heir still has from the owner */
     __s64 pages;          /* still charged after the owner left */
