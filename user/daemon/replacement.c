@@ -85,10 +85,11 @@ void replacement_at_reply(const struct call *call)
             (int32_t)(job->budget->job.epoch - call->first_epoch) >= 0)
             continue;
         session->replacements.warned = true;
-        peer_notice(
-            session->peer,
-            "a process of the server has exited, and a different command now has its output. If that "
-            "is the new server, what its calls start is not held to their limits: restart the session");
+        peer_notice(session->peer,
+                    "a process of the server has exited, and a different command now has its output. If that "
+                    "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
+                    "start is "
+                    "not held to their limits: restart the session");
         return;
     }
 }
