@@ -11,6 +11,7 @@ enum {
 
 struct reader {
     struct document *document;
+    const char *strict;  /* the copy of the text that values point into */
     const char *counted; /* lines are counted up to here */
     const char *end;
     unsigned line;
@@ -18,6 +19,12 @@ struct reader {
 
 #define reader_fail(reader, line, ...) \
     document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
+
+/* The place in the file that corresponds to one in the strict copy. */
+static const char *in_file(const struct reader *reader, const char *at)
+{
+    return reader->document->text + (at - reader->strict);
+}
 
 /* Values are met in the file's order, so counting never goes back. */
 static unsigned reader_line(struct reader *reader, const char *at)
@@ -33,27 +40,29 @@ static unsigned reader_line(struct reader *reader, const char *at)
 static int read_string(struct reader *reader, struct json string, bool is_prose, char **text)
 {
     CLEANUP(buffer_release) struct buffer decoded = {0};
+    const char *start = in_file(reader, string.start);
 
     if (json_string(string, &decoded) < 0 || strlen(decoded.data) != decoded.length)
         return reader_fail(reader, reader->line, "a string holds \\u0000 or half of a surrogate pair");
     if (!is_prose)
-        document_warn_of_lookalike(reader->document, string.start, string.start + string.length);
+        document_warn_of_lookalike(reader->document, start, start + string.length);
     *text = buffer_take(&decoded);
     return 0;
 }
 
-static int read_node(struct reader *reader, const struct config_node *scanned, int depth, struct node *node)
+static int read_node(struct reader *reader, struct json value, int depth, struct node *node)
 {
     static const enum node_type types[] = {
         [JSON_NULL] = NODE_NULL,     [JSON_FALSE] = NODE_BOOLEAN, [JSON_TRUE] = NODE_BOOLEAN,
         [JSON_NUMBER] = NODE_NUMBER, [JSON_STRING] = NODE_STRING, [JSON_ARRAY] = NODE_LIST,
         [JSON_OBJECT] = NODE_MAP,
     };
-    struct json value = scanned->value;
     struct node **link = &node->first;
+    struct json key = {0};
+    struct json item = {0};
 
     node->type = types[json_type(value)];
-    node->line = reader_line(reader, value.start);
+    node->line = reader_line(reader, in_file(reader, value.start));
     if (node->type == NODE_STRING)
         return read_string(reader, value, document_is_prose(node->key), &node->text);
     if (node->type != NODE_LIST && node->type != NODE_MAP) {
@@ -62,12 +71,11 @@ static int read_node(struct reader *reader, const struct config_node *scanned, i
     }
     if (depth > DOCUMENT_MAX_DEPTH)
         return reader_fail(reader, node->line, "values are nested too deeply");
-    CONFIG_FOREACH(item, scanned) {
+    while (json_next_member(value, &key, &item) || json_next_item(value, &item)) {
         struct node *child = *link = memory_new(1, sizeof(*child));
-        struct json key = item->key;
 
         link = &child->next;
-        child->key_line = reader_line(reader, key.length ? key.start : item->value.start);
+        child->key_line = reader_line(reader, in_file(reader, key.length ? key.start : item.start));
         if ((key.length && read_string(reader, key, false, &child->key) < 0) ||
             read_node(reader, item, depth + 1, child) < 0)
             return -EINVAL;
@@ -92,16 +100,20 @@ static int refuse_syntax(struct reader *reader, const struct config *config, con
 
 int document_read_json(struct document *document, struct node **root)
 {
-    struct reader reader = {document, document->text, document->text + document->length, 1};
-    CLEANUP(config_release) struct config config = {.text = document->text, .length = document->length};
+    struct reader reader = {document, NULL, document->text, document->text + document->length, 1};
+    const struct config config = {.text = document->text, .length = document->length};
+    CLEANUP(buffer_release) struct buffer strict = {0};
     struct json_fault fault;
+    struct json value;
 
-    if (config_scan_value(&config, 0, &fault) < 0)
+    if (config_make_strict(&config, &strict, &fault) < 0 ||
+        json_scan(strict.data, strict.length, 0, &value, &fault) < 0)
         return refuse_syntax(&reader, &config, &fault);
+    reader.strict = strict.data;
 
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
 
-    if (read_node(&reader, &config.root, 1, tree) < 0)
+    if (read_node(&reader, value, 1, tree) < 0)
         return -EINVAL;
     *root = TAKE(tree);
     return 0;

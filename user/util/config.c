@@ -13,6 +13,7 @@ struct scanner {
     const char *end;
     unsigned flags;
     struct json_fault *fault;
+    char *strict; /* unless NULL, a copy of the text to be made strict JSON, in place of a tree */
 };
 
 static const char *after_bom(const struct config *config)
@@ -74,10 +75,17 @@ static bool sees(const struct scanner *scanner, const char *text)
            memcmp(scanner->at, text, strlen(text)) == 0;
 }
 
+static void blank_out(const struct scanner *scanner, const char *start, const char *end)
+{
+    if (scanner->strict)
+        memset(scanner->strict + (start - scanner->config->text), ' ', (size_t)(end - start));
+}
+
 static int skip_gap(struct scanner *scanner)
 {
     for (;;) {
-        scanner->at = config_skip_space(scanner->config, scanner->at);
+        const char *start = scanner->at = config_skip_space(scanner->config, scanner->at);
+
         if (sees(scanner, "//")) {
             while (scanner->at < scanner->end && !config_ends_line(scanner->config, scanner->at))
                 scanner->at++;
@@ -90,6 +98,7 @@ static int skip_gap(struct scanner *scanner)
         } else {
             return 0;
         }
+        blank_out(scanner, start, scanner->at);
     }
 }
 
@@ -155,7 +164,8 @@ static int scan_value(struct scanner *scanner, struct config_node *node, int dep
     int r = skip_gap(scanner);
 
     while (r == 0 && !sees(scanner, close)) {
-        struct config_node *child = add_child(node);
+        struct config_node unkept = {0};
+        struct config_node *child = scanner->strict ? &unkept : add_child(node);
 
         r = object ? scan_key(scanner, &child->key) : 0;
         r = r ?: scan_value(scanner, child, depth + 1) ?: skip_gap(scanner);
@@ -165,6 +175,8 @@ static int scan_value(struct scanner *scanner, struct config_node *node, int dep
             return fail(scanner, object ? "expected a comma or }" : "expected a comma or ]");
         child->comma = scanner->at++;
         r = skip_gap(scanner);
+        if (r == 0 && sees(scanner, close))
+            blank_out(scanner, child->comma, child->comma + 1);
     }
     if (r == 0)
         node->value = (struct json){start, (size_t)(++scanner->at - start)};
@@ -178,11 +190,15 @@ static int scan_root(struct scanner *scanner, struct config_node *root)
     return r == 0 && scanner->at != scanner->end ? fail(scanner, "text follows the closing }") : r;
 }
 
-int config_scan_value(struct config *config, unsigned flags, struct json_fault *fault)
+int config_make_strict(const struct config *config, struct buffer *out, struct json_fault *fault)
 {
-    struct scanner scanner = {config, after_bom(config), config->text + config->length, flags, fault};
+    struct scanner scanner = {config, after_bom(config), config->text + config->length, 0, fault, NULL};
+    struct config_node root = {0};
 
-    return scan_root(&scanner, &config->root);
+    buffer_add(out, config->text, config->length);
+    scanner.strict = out->data + out->length - config->length;
+    blank_out(&scanner, config->text, scanner.at);
+    return scan_root(&scanner, &root);
 }
 
 int config_scan(const char *text, size_t length, struct config *config, struct error *error)
@@ -191,7 +207,7 @@ int config_scan(const char *text, size_t length, struct config *config, struct e
 
     CLEANUP(buffer_release) struct buffer cause = {0};
     struct json_fault fault = {0};
-    struct scanner scanner = {config, after_bom(config), text + length, JSON_ALLOW_BAD_UTF8, &fault};
+    struct scanner scanner = {config, after_bom(config), text + length, JSON_ALLOW_BAD_UTF8, &fault, NULL};
 
     if (sees(&scanner, "\xff\xfe") || sees(&scanner, "\xfe\xff") || (length > 1 && !text[0] != !text[1]))
         return config_fault(config, scanner.at, "the file is UTF-16 or UTF-32: save it as UTF-8", error);

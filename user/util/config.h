@@ -25,10 +25,11 @@ struct config {
          child != end_; child++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* Scans the text of `config` into its root, which may be any value. `flags` are those of json_scan(). Release
+/* Appends the text of `config`, which may be any value, as strict JSON. Comments and trailing commas become
+ * spaces, so every value keeps its offset. No tree is built. */
+int config_make_strict(const struct config *config, struct buffer *out, struct json_fault *fault);
+/* Scans a client's config, which is an object, into a tree. An error reads "LINE:COLUMN: cause". Release
  * `config` either way. */
-int config_scan_value(struct config *config, unsigned flags, struct json_fault *fault);
-/* The same for a client's config, which is an object. An error reads "LINE:COLUMN: cause". */
 int config_scan(const char *text, size_t length, struct config *config, struct error *error);
 void config_release(struct config *config);
 
