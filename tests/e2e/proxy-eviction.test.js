@@ -52,6 +52,7 @@ for (const [name, backEnd] of Object.entries(BACK_ENDS)) {
       const [adaUsed, adaIdle, bobUsed, bobIdle] = sessions;
       await statuses(proxy, [adaUsed, bobUsed]);
       const stream = await proxy.start({ method: 'GET', headers: bobIdle }).answer;
+      await proxy.start({ method: 'GET', headers: bobUsed }).answer;
       await becomeIdle();
 
       const bobNew = await proxy.initialize(bearer(BOB));
@@ -66,6 +67,18 @@ for (const [name, backEnd] of Object.entries(BACK_ENDS)) {
       assert.deepEqual(evictions(proxy), [['bob', 'bob'], ['ada', 'bob']]);
       proxy.scratch.write('go');
     });
+
+    for (const [whose, token] of [["the grant's own", ADA], ["another grant's", BOB]]) {
+      test(`of ${whose} sessions, one with no open stream goes before one that has been idle for longer`, async (t) => {
+        const proxy = await open(t, 2);
+        const connected = await proxy.initialize(bearer(ADA));
+        assert.equal((await proxy.start({ method: 'GET', headers: connected }).answer).status, 200);
+        const abandoned = await proxy.initialize(bearer(ADA));
+        await becomeIdle();
+        await proxy.initialize(bearer(token));
+        assert.deepEqual(await statuses(proxy, [connected, abandoned]), [200, 404]);
+      });
+    }
 
     test('a session with a call in flight stays, even when its client has lost the connection', async (t) => {
       const proxy = await open(t, 1);

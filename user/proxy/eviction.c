@@ -22,22 +22,27 @@ static bool is_working(const struct seat *seat)
     return party_has_calls(seat->party);
 }
 
-/* The grant's own longest idle seat, or else anyone's. */
+/* The lowest rank goes first: the grant's own seats before anyone's, and among either, those with no stream.
+ * An open stream shows that the client is still there, and many clients do not initialize again. */
+static int rank_idle(const struct seat *seat, const struct grant *grant)
+{
+    return (seat->grant == grant ? 0 : 2) + (TAILQ_EMPTY(&seat->visits) ? 0 : 1);
+}
+
+/* The longest idle seat of the lowest rank. */
 static struct seat *find_idle(const struct proxy *proxy, const struct grant *grant, int64_t now)
 {
-    struct seat *foreign = NULL;
+    struct seat *found = NULL;
     struct seat *seat;
 
     TAILQ_FOREACH(seat, &proxy->seats, entry) {
         if (now - seat->last_used < LEAST_IDLE_MS)
             break;
-        if (seat->ending || (foreign && seat->grant != grant) || is_working(seat))
-            continue;
-        if (seat->grant == grant)
-            return seat;
-        foreign = seat;
+        if (!seat->ending && (!found || rank_idle(seat, grant) < rank_idle(found, grant)) &&
+            !is_working(seat))
+            found = seat;
     }
-    return foreign;
+    return found;
 }
 
 /* A seat that is ending already, and whose place the visit can have. A grant's requests that open no session
