@@ -75,6 +75,20 @@ test("one is named in a tokens file, in upstream headers and in a client's confi
   }
 });
 
+test('one is named in an option that is refused, and only then', async () => {
+  for (const [flags, named] of [
+    [['--limit', 'processes=3,\u00a0memory=1Gi'], /"memory"; character 13 of the argument is a no-break space \(U\+00A0\)/],
+    [['--session-limit', 'memory=1\u202fGi'], /character 9 of the argument is a narrow no-break space/],
+    [['--daemon-wait', '\u201c5s\u201d'], /character 1 of the argument is a curly quote/],
+    [['--limit\u00a0processes=3'], /unknown option .*; character 8 of the argument is a no-break space/],
+    [['--limit', 'mem=1Gi'], /the nearest known key is "memory"; see /],
+  ]) {
+    const { status, stderr } = await forkfence(['run', ...flags, '--', 'true']);
+    assert.equal(status, 2);
+    assert.match(stderr, named);
+  }
+});
+
 test('a Markdown code fence around a policy or a config is named', async () => {
   const fenced = scratch.write('fenced.json', '\n```json\n{}\n```\n');
   for (const command of ['check', 'wrap']) {

@@ -51,6 +51,45 @@ TEST(an_error_after_comments_has_its_own_line)
     assert_refused("{'description': '\xff'}", "not valid UTF-8");
 }
 
+TEST(the_text_at_a_fault_is_cut_between_characters)
+{
+    assert_refused("{'a': \u201cdeny them all at onc\u201d}", "at: \u201cdeny them all at onc; column 7");
+    assert_refused("{'a': \u201cdeny them all at o\u201d}", "at: \u201cdeny them all at o\u201d; column 7");
+}
+
+TEST(what_makes_yaml_of_json_is_named)
+{
+    static const char *const cases[][2] = {
+        {"\u00a0{\n'default': 'deny'\n}\n", "p:1: column 1 has a no-break space (U+00A0) before the JSON"},
+        {"\n \u200b{'default': 'deny'}", "p:2: column 2 has a zero-width space (U+200B) before the JSON"},
+        {"# a\n\u00a0{}", "p:2: column 1 has a no-break space (U+00A0) before the JSON"},
+        {"\n# a\n{\n// b\n'default': 'deny'}", "the # comment on line 2 makes this policy YAML"},
+        {"# a\r\n{'hide': []}}", "the # comment on line 1 makes this policy YAML"},
+    };
+    CLEANUP(freep) char *warnings = warnings_of("# a\n{'helpers': ['/b', /* c */]}");
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+    assert_contains(warnings, "p:2: column 20 has a JSON comment that is read as text, because the # com");
+}
+
+TEST(json_that_is_valid_yaml_loads_after_a_prefix)
+{
+    static const char *const texts[] = {
+        "# a\u00a0b\n{'default': 'deny', 'helpers': ['//c'],}",
+        "# a\n{default: deny}",
+        "\u2028{'default': 'deny'}",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        CLEANUP(policy_freep) struct policy *policy = parsed(texts[i]);
+        CLEANUP(freep) char *warnings = warnings_of(texts[i]);
+
+        assert_int_equal(decision_of(policy, "a", "{}"), DECISION_DENY);
+        assert_null(strstr(warnings, "JSON"));
+    }
+}
+
 TEST(a_refusal_names_the_pasted_character)
 {
     static const char *const cases[][2] = {
@@ -84,6 +123,9 @@ TEST(any_other_that_bears_on_a_rule_draws_a_warning)
         {"helpers:\n  - chrome\u2009\n", "p:2: column 11 has a typographic space"},
         {"helpers: [\u201echrome\u201c]", "p:1: column 11 has a curly quote (U+201E)"},
         {"rules: [{name: a\u00a0b}]", "p:1: column 17 has a no-break space"},
+        {"description: x\n \u00a0default:\u00a0deny\n", "p:2: column 2 has a no-break space"},
+        {"description:\r\n \u00a0default:\u00a0deny\r\n", "p:2: column 2 has a no-break space"},
+        {"description: |\n  a\u00a0b\n  \u2003hide: [c]\n", "p:3: column 3 has a typographic space"},
         {"# note\u2028default: deny\n", "p:1: column 7 has an invisible line separator (U+2028)"},
     };
 
@@ -98,6 +140,7 @@ TEST(comments_prose_and_escapes_draw_no_warning)
 {
     static const char *const texts[] = {
         "# Oui\u00a0!\ndescription: Équipe\u00a0; l\u2019été \u2014 👩\u200d💻\u00a0\n",
+        "description: \u00a0a\n  \u201cb\u201d\n  \u2014\u00a0c\n",
         "tools: {a: {action: deny, reason: Non\u202f!}}",
         "{/* \u201cx\u201d */ 'description': '\u00a0', 'helpers': ['a\\u00a0b']}",
         "helpers: ['\\u200b', 日本語]",
@@ -139,6 +182,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_may_have_comments_and_final_commas),
         cmocka_unit_test(an_error_after_comments_has_its_own_line),
+        cmocka_unit_test(the_text_at_a_fault_is_cut_between_characters),
+        cmocka_unit_test(what_makes_yaml_of_json_is_named),
+        cmocka_unit_test(json_that_is_valid_yaml_loads_after_a_prefix),
         cmocka_unit_test(a_refusal_names_the_pasted_character),
         cmocka_unit_test(any_other_that_bears_on_a_rule_draws_a_warning),
         cmocka_unit_test(comments_prose_and_escapes_draw_no_warning),

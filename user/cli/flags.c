@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "util/lookalike.h"
 #include "util/text.h"
 
 enum {
@@ -39,6 +40,17 @@ static void print_help(const struct syntax *syntax)
     (void)printf("  --%-*s  Show this text\n", width, "help");
 }
 
+/* Adds to the error about a word of the command line which of its characters is not what it looks like. */
+static int name_lookalike(const char *word, int code, struct error *error)
+{
+    struct lookalike found;
+
+    if (code >= 0 || !lookalike_find(word, word + strlen(word), &found))
+        return code;
+    return error_set(error, code, "%s; character %u of the argument is %s", error->text,
+                     text_locate(word, found.at).column, found.name);
+}
+
 static int take(const struct syntax *syntax, const struct flag *flag, struct error *error)
 {
     if (flag->value && (!*optarg || text_equal(optarg, "--")))
@@ -46,7 +58,7 @@ static int take(const struct syntax *syntax, const struct flag *flag, struct err
                          *optarg ? "--%s needs a value (%s)" : "--%s needs a %s that is not empty",
                          flag->name, flag->value);
     if (flag->take)
-        return flag->take(syntax->context, optarg, error);
+        return name_lookalike(optarg ?: "", flag->take(syntax->context, optarg, error), error);
     if (flag->value && *flag->given)
         return error_set(error, -EINVAL, "--%s is given twice", flag->name);
     *flag->given = flag->value ? optarg : flag->name;
@@ -71,7 +83,8 @@ static int read_flags(const struct syntax *syntax, int argc, char **argv, struct
         if (id == '?' && optopt && optopt < FIRST_FLAG)
             return error_set(error, -EINVAL, "unknown option -%c", optopt);
         if (id == '?')
-            return error_set(error, -EINVAL, "unknown option %s", argv[optind - 1]);
+            return name_lookalike(argv[optind - 1],
+                                  error_set(error, -EINVAL, "unknown option %s", argv[optind - 1]), error);
         r = take(syntax, &syntax->flags[id - FIRST_FLAG], error);
     }
     return r;

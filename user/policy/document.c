@@ -111,6 +111,16 @@ void document_warn_of_lookalike(struct document *document, const char *start, co
                       "double quotes");
 }
 
+bool document_starts_json(char first)
+{
+    return first == '{' || first == '[' || first == '/';
+}
+
+static int read_yaml(struct document *document, struct node **root)
+{
+    return document_check_prefix(document, document_read_yaml(document, root) < 0 ? NULL : *root);
+}
+
 int document_parse(struct document *document, struct node **root)
 {
     CLEANUP(node_freep) struct node *tree = NULL;
@@ -139,9 +149,7 @@ int document_parse(struct document *document, struct node **root)
         return document_fail(error, name, text_locate(text, text + start).line, MARKDOWN_FENCE_ADVICE);
 
     /* Broken JSON is often valid YAML of another meaning, so it gets no second reading. */
-    bool is_json = text[start] == '{' || text[start] == '[' || text[start] == '/';
-
-    if ((is_json ? document_read_json : document_read_yaml)(document, &tree) < 0 ||
+    if ((document_starts_json(text[start]) ? document_read_json : read_yaml)(document, &tree) < 0 ||
         document_refuse_repeats(name, tree, error) < 0)
         return -EINVAL;
     *root = TAKE(tree);

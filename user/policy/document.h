@@ -58,6 +58,11 @@ void document_warn(struct document *document, const char *at, const char *what, 
 /* The readers of each syntax. They leave repeated keys in. */
 int document_read_json(struct document *document, struct node **root);
 int document_read_yaml(struct document *document, struct node **root);
+/* Whether a policy that starts with this character is JSON. */
+bool document_starts_json(char first);
+/* Follows a reading as YAML, whose `tree` is NULL if it failed, and then this fails too. If only a # comment
+ * or a pasted character stands before JSON, it names that as the cause. */
+int document_check_prefix(struct document *document, const struct node *tree);
 
 void node_free(struct node *node);
 DEFINE_CLEANUP(struct node *, node_free)

@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "policy/document.h"
 #include "util/config.h"
+#include "util/text.h"
 
 enum {
     MAX_QUOTED = 24, /* bytes of the text at a fault */
@@ -86,7 +86,7 @@ static int read_node(struct reader *reader, struct json value, int depth, struct
 static int refuse_syntax(struct reader *reader, const struct config *config, const struct json_fault *fault)
 {
     const char *at = config->text + fault->offset;
-    CLEANUP(freep) char *near = memory_copy_n(at, MIN(config->length - fault->offset, MAX_QUOTED));
+    CLEANUP(freep) char *near = memory_copy_n(at, text_fit(at, config->length - fault->offset, MAX_QUOTED));
     CLEANUP(buffer_release) struct buffer hint = {0};
 
     near[strcspn(near, "\r\n")] = '\0';

@@ -134,6 +134,29 @@ static bool starts_with_curly_quote(const char *text)
     return strncmp(text, "\u201c", strlen("\u201c")) == 0 || strncmp(text, "\u2018", strlen("\u2018")) == 0;
 }
 
+static bool is_in_indentation(const struct document *document, const char *at)
+{
+    while (at > document->text && (at[-1] == ' ' || at[-1] == '\t'))
+        at--;
+    return at > document->text && (at[-1] == '\n' || at[-1] == '\r');
+}
+
+/* Prose may hold any character. But a line that is indented with a pasted space may have been meant as a key,
+ * and is swallowed by the prose above it. */
+static void warn_of_pasted_indentation(struct document *document, const char *start, const char *end)
+{
+    struct lookalike found;
+
+    for (const char *at = start; lookalike_find(at, end, &found); at = found.at + found.length) {
+        if (!found.is_visible && is_in_indentation(document, found.at)) {
+            document_warn(document, found.at, found.name,
+                          "which is no indentation in YAML, and this line is read as part of the text above "
+                          "it; retype the line");
+            return;
+        }
+    }
+}
+
 static int read_text(struct reader *reader, bool is_prose, char **text)
 {
     const char *value = (const char *)reader->event.data.scalar.value;
@@ -145,7 +168,9 @@ static int read_text(struct reader *reader, bool is_prose, char **text)
     if (reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && starts_with_curly_quote(value))
         return reader_fail(reader, reader_line(reader),
                            "%.80s is in curly quotes, which would be part of it; use straight ones", value);
-    if (!is_prose)
+    if (is_prose)
+        warn_of_pasted_indentation(reader->document, start, end);
+    else
         document_warn_of_lookalike(reader->document, start, end);
     *text = memory_copy(value);
     return 0;

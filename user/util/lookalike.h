@@ -6,7 +6,9 @@
 
 struct lookalike {
     const char *at;
-    char name[48]; /* "a no-break space (U+00A0)" */
+    size_t length;   /* in bytes */
+    bool is_visible; /* a dash or a quote; the others look like a space, or like nothing */
+    char name[48];   /* "a no-break space (U+00A0)" */
 };
 
 /* Whether the text from `at` to `end` begins with one. */

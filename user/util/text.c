@@ -43,6 +43,21 @@ size_t text_decode(const char *bytes, size_t length, uint32_t *code_point)
     return size;
 }
 
+size_t text_fit(const char *bytes, size_t length, size_t most)
+{
+    size_t fitted = 0;
+
+    while (fitted < length) {
+        uint32_t code_point;
+        size_t size = text_decode(bytes + fitted, length - fitted, &code_point) ?: 1;
+
+        if (fitted + size > most)
+            break;
+        fitted += size;
+    }
+    return fitted;
+}
+
 void text_add_valid(struct buffer *out, const char *bytes, size_t length)
 {
     size_t start = 0;
