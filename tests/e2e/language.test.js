@@ -111,6 +111,21 @@ test("Intercept's approval rule holds only the calls that match it, until they a
   assert.match(stdout, /approval +within 10m, when args\.n gt 100 \(tools\.pay\.rules\.large\)/);
 });
 
+test('check says when approval depends on the arguments', async () => {
+  const rules = [{ name: 'large', action: 'require_approval', conditions: [{ path: 'args.n', op: 'gt', value: 100 }] }];
+  const check = async (tools, ...args) => (await forkfence(['check', new Scratch().policy({ tools }), ...args])).stdout;
+  const headings = async (tools) => (await check(tools)).match(/^(tool \w+|unlisted tools): .*/gm);
+  const some = 'allow, but some calls need approval';
+  assert.deepEqual(await headings({ pay: { rules }, look: {} }), [`tool pay: ${some}`, 'tool look: allow', 'unlisted tools: allow']);
+  assert.deepEqual(await headings({ '*': { rules }, look: {}, erase: { action: 'deny' } }),
+    [`tool look: ${some}`, 'tool erase: deny', `unlisted tools: ${some}`]);
+
+  const call = async (tool, n) => (await check({ pay: { rules } }, '--call', tool, '--args', JSON.stringify({ n }))).split('\n')[0];
+  assert.equal(await call('pay', 100), 'allowed pay: these arguments need no approval');
+  assert.equal(await call('pay', 101), 'held for approval: pay');
+  assert.equal(await call('look', 101), 'allowed look');
+});
+
 test('YAML is told by content, and a byte order mark and CRLF change nothing', async () => {
   const windows = new Scratch().write('policy.json', `\ufeff${readFileSync(SHOP, 'utf8').replaceAll('\n', '\r\n')}`);
   const clean = await forkfence(['check', SHOP]);

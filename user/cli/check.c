@@ -110,6 +110,8 @@ static int check_call(const struct check *check, const struct policy *policy, st
     }
     buffer_add_text(out, verdict.decision == DECISION_HOLD ? "held for approval: " : "allowed ");
     text_add_printable(out, check->tool, strlen(check->tool));
+    if (verdict.decision == DECISION_ALLOW && policy_holds_by_arguments(policy, check->tool))
+        buffer_add_text(out, ": these arguments need no approval");
     buffer_add_text(out, "\n");
     policy_describe_call(policy, check->tool, out);
     add_rule(out, verdict.rule ?: policy_allowing_rule(policy, check->tool));

@@ -107,6 +107,25 @@ const char *policy_tool_action(const struct policy *policy, const char *tool)
     return policy_hides(policy, tool) ? "hidden" : fate(policy, policy_find_tool(policy, tool));
 }
 
+static bool has_conditional_approval(const struct tool *tool)
+{
+    for (size_t i = 0; tool && i < tool->rule_count; i++)
+        if (tool->rules[i].kind == RULE_APPROVAL && tool->rules[i].conditions.count)
+            return true;
+    return false;
+}
+
+bool policy_holds_by_arguments(const struct policy *policy, const char *tool)
+{
+    return has_conditional_approval(policy_find_tool(policy, tool)) || has_conditional_approval(&policy->all);
+}
+
+/* A bare "allow" would hide that some arguments need approval. */
+static const char *qualify_action(const char *action, bool holds_by_arguments)
+{
+    return holds_by_arguments && text_equal(action, "allow") ? "allow, but some calls need approval" : action;
+}
+
 static void describe_conduct(const struct tool *tool, struct buffer *out)
 {
     if (tool->serial)
@@ -129,10 +148,12 @@ static void describe_section(const struct tool *tool, struct buffer *out)
 static void describe_heading(const struct policy *policy, const char *name, struct buffer *out)
 {
     const struct tool *tool = policy_find_tool(policy, name);
+    bool holds_some = policy_holds_by_arguments(policy, name);
 
     buffer_add_text(out, "tool ");
     text_add_printable(out, name, strlen(name));
-    add_line(out, ": ", policy_tool_action(policy, name), tool ? "" : " (not listed)");
+    add_line(out, ": ", qualify_action(policy_tool_action(policy, name), holds_some),
+             tool ? "" : " (not listed)");
 }
 
 static void describe_tools(const struct policy *policy, struct buffer *out)
@@ -155,7 +176,9 @@ static void describe_tools(const struct policy *policy, struct buffer *out)
     buffer_add_text(out, "\n");
     for (const struct node *name = hide ? hide->first : NULL; name; name = name->next)
         add_line(out, "hidden: ", name->text, "");
-    add_line(out, "unlisted tools: ", fate(policy, NULL), "");
+    add_line(out,
+             "unlisted tools: ", qualify_action(fate(policy, NULL), has_conditional_approval(&policy->all)),
+             "");
 }
 
 static void describe_step(const char *label, const struct sandbox_step *step, struct buffer *out)

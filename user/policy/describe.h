@@ -14,3 +14,5 @@ void policy_describe_rules(const struct policy *policy, const char *tool, struct
 const char *policy_tool_action(const struct policy *policy, const char *tool);
 /* What lets a call through if nothing denies it: "tools.NAME" or "default". */
 const char *policy_allowing_rule(const struct policy *policy, const char *tool);
+/* Whether the tool, or all tools, have an approval rule that only some arguments meet. */
+bool policy_holds_by_arguments(const struct policy *policy, const char *tool);
