@@ -35,6 +35,15 @@ test('--observe logs each limit that is passed and kills nothing', async (t) => 
   }
 });
 
+test('--observe says once that nothing will be logged, if nothing will', async () => {
+  const audit = ['--audit', new Scratch().path('audit.jsonl')];
+  for (const [flags, notices] of [[['--observe'], 1], [['--observe', ...audit], 0], [['--observe', '--dashboard', '0'], 0], [[], 0]]) {
+    const { status, stderr } = await forkfence(['exec', '--no-probe', '--tool', 'work', ...flags, '--', 'true']);
+    assert.equal(status, 0, stderr);
+    assert.equal(stderr.match(/--observe: nothing will be logged.*--audit FILE/g)?.length ?? 0, notices, flags.join(' '));
+  }
+});
+
 test('--observe kills nothing at the end of the session', async (t) => {
   const session = await Session.shell(t, { flags: ['--observe'] });
   await session.run(workload('escape', session.scratch, { ready: 'left' }));

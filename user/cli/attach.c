@@ -145,6 +145,7 @@ int command_attach(int argc, char **argv)
     status = target_open(&target, pid);
     options.session.command = target.argv.words;
     options.session.observe = !enforce;
+    options.session.shows_events = true;
     options_set_unenforced(&options.session, RESOURCES_OF_STDIO, "attach never ends a server");
     return status ?: attach(&options.session, &target, json, top);
 }

@@ -164,6 +164,10 @@ static int reach_daemon(struct session *session, const struct identity *identity
     if (result < 0)
         return result;
     spared_add(&session->spared, session->daemon_pid);
+    if (session->options->observe && !session->options->shows_events && !options.audit_path &&
+        !options.onlooker)
+        log_notice("--observe: nothing will be logged, because this private daemon has no audit log; add "
+                   "--audit FILE");
     return identity_assume(identity, error) ?: TAKE_FD(fd);
 }
 

@@ -24,6 +24,7 @@ struct session_options {
     int64_t daemon_wait_ms; /* for a daemon that is away or silent */
     const char *notify;     /* a shell command, or NULL */
     bool observe;
+    bool shows_events; /* the command prints what it observes, so it needs no audit log for that */
     bool no_probe;
     bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
     bool home;        /* see guest.h */
