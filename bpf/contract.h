@@ -226,12 +226,6 @@ struct process {
     __u8 from_server; /* until it execs, it may share pages with the server */
 };
 
-/* A dead process that has not been reaped, by the address of its task. */
-struct zombie {
-    __u32 job;
-    __u32 serial;
-};
-
 /* Of a container or an exec. */
 struct container_id {
     char digits[CONTAINER_ID_LENGTH];

@@ -25,6 +25,12 @@ struct estate {
     __u32 bequeathed : 1; /* the owner has left */
 };
 
+/* A dead process that has not been reaped, by the address of its task. */
+struct zombie {
+    __u32 job;
+    __u32 serial;
+};
+
 struct spawn_key {
     __u32 serial; /* of the budget */
     __u32 number;
