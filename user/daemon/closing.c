@@ -193,8 +193,8 @@ static void finish(struct session *session)
     (void)handover_save_session(session);
     audit_flush(session->daemon->audit);
     if (kept > 0 && session->daemon->leaving && !session->seizure)
-        peer_notice(session->peer, "%lld processes stay running, and no limit applies to them from now on",
-                    (long long)kept);
+        peer_notice(session->peer, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
+                    kept == 1 ? "process stays" : "processes stay", kept == 1 ? "it" : "them");
     peer_closed(session->peer);
 }
 
