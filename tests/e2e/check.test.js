@@ -32,6 +32,17 @@ test('shows the effective limits, and which are defaults', async () => {
   assert.ok(!stdout.includes('\u001b'));
 });
 
+test("a call's on_session_end is the session's unless it states its own", async () => {
+  const keeping = new Scratch().policy({
+    resources: { session: { on_session_end: 'keep' } },
+    tools: { build: { resources: { on_session_end: 'kill' } } },
+  });
+  assert.match((await check(keeping)).stdout, /each call.*\n( .*\n)* +on_session_end +keep \(default\)\n/);
+  assert.match((await check(keeping, '--call', 'other')).stdout, /on_session_end +keep \(default\)\n/);
+  assert.match((await check(keeping, '--call', 'build')).stdout, /on_session_end +kill\n/);
+  assert.match((await check(policy, '--call', 'build')).stdout, /on_session_end +kill \(default\)\n/);
+});
+
 test('an allowed call exits 0 and shows its limits', async () => {
   const { status, stdout } = await check(policy, '--call', 'build', '--args', '{"target": "all"}');
   assert.equal(status, 0);

@@ -33,6 +33,17 @@ static void describe_resources(const struct resources *given, struct resources d
     }
 }
 
+/* A call that states no on_session_end takes the session's, as it does in call_allowance(). */
+static void describe_call_resources(const struct policy *policy, const struct resources *given,
+                                    struct buffer *out)
+{
+    struct resources defaults = resources_default_call();
+
+    if (resources_has(&policy->session, RESOURCE_ON_SESSION_END))
+        resources_set(&defaults, RESOURCE_ON_SESSION_END, policy->session.value[RESOURCE_ON_SESSION_END]);
+    describe_resources(given, defaults, RESOURCE_SCOPE_CALL, out);
+}
+
 static void add_origin(struct buffer *out, const char *name)
 {
     add_line(out, " (", name, ")");
@@ -224,7 +235,7 @@ void policy_describe(const struct policy *policy, const struct machine *machine,
     for (const char *const *helper = policy_helpers(policy); *helper; helper++)
         add_row(out, "helper", *helper);
     buffer_add_text(out, "\neach call, unless its tool says otherwise\n");
-    describe_resources(&policy->call, resources_default_call(), RESOURCE_SCOPE_CALL, out);
+    describe_call_resources(policy, &policy->call, out);
     for (size_t i = 0; i < policy->sandbox_count; i++)
         describe_sandbox(&policy->sandboxes[i], out);
     describe_tools(policy, out);
@@ -238,7 +249,7 @@ void policy_describe_call(const struct policy *policy, const char *tool, struct 
     if (listed)
         describe_section(listed, out);
     describe_section(&policy->all, out);
-    describe_resources(&given, resources_default_call(), RESOURCE_SCOPE_CALL, out);
+    describe_call_resources(policy, &given, out);
 }
 
 void policy_describe_rules(const struct policy *policy, const char *tool, struct buffer *out)
