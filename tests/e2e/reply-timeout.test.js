@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import {
   Daemon, HttpFence, Process, RawSession, Scratch, Session, assertStopped, assertUntouched, callLimits, forkfence, toolCall,
-  workloadArgv,
+  waitFor, workloadArgv,
 } from './lib/index.js';
 
 describe('reply_timeout', { concurrency: 3 }, () => {
@@ -28,6 +28,19 @@ describe('reply_timeout', { concurrency: 3 }, () => {
     const session = await Session.open(t, { flags: ['--limit', 'reply_timeout=0.5'] });
     assertStopped(await session.steps('work', [{ hang: true }]), 'reply_timeout of 500ms');
   });
+
+  for (const key of ['reply_timeout', 'timeout']) {
+    test(`at its ${key}, the model reads that only a call's processes are stopped`, async (t) => {
+      const session = await Session.open(t, { flags: ['--limit', `${key}=1s`] });
+      assertStopped(await session.steps('work', [{ run: ['sleep', '19'] }]), `stopped work: it reached its ${key} of 1s`);
+
+      const late = session.steps('work', [{ until: session.scratch.path('go') }]);
+      await waitFor('the second stop', () => session.audit.events('limit').length === 2);
+      session.scratch.write('go');
+      assertStopped(await late,
+        `stopped waiting for work: it reached its ${key} of 1s. The server's own work was not stopped and may have taken effect`);
+    });
+  }
 
   test('--observe only logs it', async (t) => {
     const session = await Session.open(t, { flags: ['--observe', '--limit', 'reply_timeout=0.2'] });

@@ -64,6 +64,18 @@ char *breach_stop_text(const struct breach *breach, const char *what, const char
     return buffer_take(&text);
 }
 
+char *breach_overdue_text(const struct breach *breach, const char *what)
+{
+    struct buffer text = {0};
+
+    buffer_add_format(&text, "forkfence: stopped waiting for %s: ", what);
+    add_limit(breach, &text);
+    buffer_add_text(&text,
+                    ". The server's own work was not stopped and may have taken effect, so check before "
+                    "you repeat the call.");
+    return buffer_take(&text);
+}
+
 char *breach_refusal_text(const struct breach *breach, const char *what)
 {
     struct buffer text = {0};

@@ -26,5 +26,7 @@ const char *breach_level_name(enum breach_level level);
 
 /* "forkfence: stopped WHAT: it reached its limit of 32 processes (last: make -j). Run fewer at once." */
 char *breach_stop_text(const struct breach *breach, const char *what, const char *last_command);
+/* The same for a call that ran out of time with no process to kill. */
+char *breach_overdue_text(const struct breach *breach, const char *what);
 /* The same where only the surplus was stopped. */
 char *breach_refusal_text(const struct breach *breach, const char *what);

@@ -261,7 +261,10 @@ void call_stop(struct call *call, const struct breach *breach)
     if (call->stopped)
         return;
     record_limit(call->session, call, NULL, breach, "kill");
-    call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
+    if (breach->limit == LIMIT_TIMEOUT && breach->level == BREACH_CALL && !call->outcome && !call->live_jobs)
+        call_halt(call, breach_overdue_text(breach, call->tool));
+    else
+        call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
 }
 
 void call_note_earlier_stop(const struct call *call)
