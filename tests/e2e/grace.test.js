@@ -2,7 +2,11 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { Cloud, Daemon, FIXTURE_SERVER, HttpFence, Process, ROOT, RawSession, Scratch, waitFor } from './lib/index.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  Cloud, Daemon, FIXTURE_SERVER, Fence, HttpFence, Process, ROOT, RawSession, SDK_PYTHON, Scratch, runToEnd, waitFor,
+} from './lib/index.js';
+import { Terminal } from './lib/terminal.js';
 
 const graceOf = (limit) => ({ resources: { session: { shutdown_grace: limit } } });
 
@@ -75,7 +79,99 @@ describe('shutdown_grace', { concurrency: 3 }, () => {
     await assertRanOut(session, 1.5);
   });
 
-  test('a second signal cuts it short', async (t) => {
+  for (const pipes of [['stdin', 'stdout'], ['stdout', 'stdin'], ['stdout']]) {
+    test(`the default holds when a client that dies closes ${pipes.join(' and then ')}`, async (t) => {
+      const session = await open(t);
+      for (const pipe of pipes) session.child[pipe].destroy();
+      await assertRanOut(session, 2);
+      await waitFor('the reason', () => /shutdown_grace of 2s/.test(session.stderr));
+    });
+  }
+
+  test('a signal ends the default, though the client has closed both pipes', async (t) => {
+    const session = await open(t);
+    session.child.stdout.destroy();
+    session.child.stdin.end();
+    await session.scratch.until('saving');
+    session.gate.kill('SIGTERM');
+    await session.scratch.until('terminated');
+    await session.audit.event('session.end');
+    assert.deepEqual(session.audit.events('limit'), []);
+  });
+
+  test('it outlasts SIGINT, SIGTERM and SIGKILL, which Claude Code sends in turn', async (t) => {
+    const session = await open(t, { policy: graceOf('1h'), seconds: 3 });
+    session.scratch.write('finish');
+    session.gate.kill('SIGINT');
+    await session.scratch.until('saving');
+    session.gate.kill('SIGTERM');
+    await sleep(400);
+    session.gate.kill();
+    await assertSaved(session);
+  });
+
+  for (const [name, launcher, shared] of [
+    ['a private daemon', []],
+    ["the host's daemon", [], true],
+    ['a launcher before the gate', ['sh', '-c', 'trap : TERM; "$@"; exit', 'sh']],
+    ['a launcher that passes SIGTERM on', ['timeout', '--foreground', '60']],
+  ]) {
+    test(`it outlasts SIGTERM and SIGKILL to the gate's process group, which Codex sends, with ${name}`, async (t) => {
+      const daemon = shared ? await Daemon.open(t) : undefined;
+      const session = await open(t, { policy: graceOf('1h'), seconds: 3, detached: true, launcher, daemon });
+      session.scratch.write('finish');
+      session.signalGroup('SIGTERM');
+      await session.scratch.until('saving');
+      await sleep(400);
+      session.signalGroup('SIGKILL');
+      await assertSaved(session);
+    });
+  }
+
+  test("it outlasts the signals of Python's SDK", async () => {
+    const fence = new Fence(saving({ policy: graceOf('1h') }));
+    // The server would otherwise hold the client's stderr, whose end runToEnd() waits for.
+    const gate = ['sh', '-c', 'exec "$@" 2>/dev/null', 'sh', ...fence.argv];
+    const { status, stderr } = await runToEnd([SDK_PYTHON, join(ROOT, 'tests/fixtures/typed-client.py'), '[]', ...gate]);
+    assert.equal(status, 0, stderr);
+    fence.scratch.write('finish');
+    await assertSaved(fence);
+  });
+
+  test("the daemon ends a server at the end of it, after a SIGKILL of the gate's process group", async (t) => {
+    const session = await open(t, { policy: graceOf('1s'), detached: true });
+    session.signalGroup('SIGKILL');
+    await assertRanOut(session, 1);
+  });
+
+  test("with --no-probe, a SIGKILL of the gate's process group leaves no server behind", async (t) => {
+    const session = await open(t, { policy: graceOf('1h'), flags: ['--no-probe'], detached: true });
+    session.child.stdin.end();
+    const server = await Process.announced(session.scratch, 'saving');
+    session.signalGroup('SIGKILL');
+    await server.gone();
+  });
+
+  for (const [name, client] of [['a pipeline', 'sleep 19 | "$@"'], ['a job with its input from another process', 'set -m; "$@" < <(sleep 19)']]) {
+    test(`a server with a stated grace can prompt on the terminal, in ${name}`, async (t) => {
+      const fence = new Fence({ policy: graceOf('1h'), server: ['sh', '-c', 'echo who >/dev/tty; read name </dev/tty; echo "hello $name"'] });
+      const terminal = new Terminal(t, ['bash', '-c', `${client}; exit`, 'bash', ...fence.argv]);
+      await terminal.shows(/^who$/m, 20_000);
+      terminal.press('you', 'Enter');
+      await terminal.shows(/^hello you$/m);
+    });
+  }
+
+  test('a repeat of a signal by another sender cuts it short after a second', async (t) => {
+    const session = await open(t, { policy: graceOf('unlimited') });
+    session.gate.kill('SIGTERM');
+    await session.scratch.until('saving');
+    await sleep(1000);
+    await runToEnd(['sh', '-c', `kill ${session.gate.pid}`]);
+    await session.scratch.until('terminated');
+  });
+
+  test('a repeat of a signal cuts it short', async (t) => {
     const session = await open(t, { policy: graceOf('unlimited') });
     session.gate.kill('SIGTERM');
     await session.scratch.until('saving');

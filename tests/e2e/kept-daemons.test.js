@@ -48,6 +48,16 @@ describe('a daemon that the server started', { concurrency: 3 }, () => {
     });
   }
 
+  test("keep spares it when the client signals the gate's process group, as Codex does", async (t) => {
+    const session = RawSession.open(t, launcher({ policy: ending('keep'), detached: true }));
+    assert.deepEqual(await survivors(t, session, () => session.signalGroup('SIGTERM')), ['detached', 'redirected']);
+  });
+
+  test("keep spares it, and the server ends, when the client kills the gate's process group", async (t) => {
+    const session = RawSession.open(t, launcher({ policy: ending('keep'), serverFlags: ['--stubborn'], detached: true }));
+    assert.deepEqual(await survivors(t, session, () => session.signalGroup('SIGKILL')), ['detached', 'redirected']);
+  });
+
   test("keep spares another user's under the host's daemon, and still ends the server", async (t) => {
     const daemon = await Daemon.open(t);
     const session = RawSession.open(t, launcher({ daemon, uid: NOBODY, flags: ['--session-limit', 'on_session_end=keep'] }));
@@ -82,4 +92,28 @@ describe('a daemon that the server started', { concurrency: 3 }, () => {
     const session = RawSession.open(t, launcher({ daemon, policy: ending('keep'), flags: ['--observe'] }));
     assert.deepEqual(await survivors(t, session, closeInput), []);
   });
+});
+
+describe("a call's process, when the client signals the gate's process group", { concurrency: 3 }, () => {
+  const keep = { on_session_end: 'keep' };
+  for (const [where, options, kept] of [
+    ['--limit', { flags: ['--limit', 'on_session_end=keep'] }, 1],
+    ['resources.call', { policy: { resources: { call: keep } } }, 1],
+    ["a tool's resources", { policy: { tools: { work: { resources: keep } } } }, 1],
+    ['resources.session', { policy: ending('keep') }, 1],
+    ['resources.session, with kill for the call,', { policy: ending('keep'), flags: ['--limit', 'on_session_end=kill'] }, 0],
+  ]) {
+    test(`keep in ${where} ${kept ? 'spares' : 'does not spare'} it`, async (t) => {
+      const session = RawSession.open(t, { ...options, detached: true });
+      await session.initialize();
+      assertUntouched(await session.background('idle', { ready: 'job', until: 'done' }));
+      const job = await Process.announced(session.scratch, 'job');
+      t.after(() => job.kill());
+      session.signalGroup('SIGTERM');
+      assert.equal((await session.audit.event('session.end')).kept, kept);
+      if (!kept) return job.gone();
+      await waitFor('the notice', () => session.stderr.includes('1 process stays running, and no limit applies to it'));
+      assert.ok(job.alive);
+    });
+  }
 });

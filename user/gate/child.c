@@ -31,6 +31,8 @@ static _Noreturn void child_main(const struct child *child, char *const *command
 
     if (read(release_fd, &byte, 1) != 1)
         _exit(EXIT_NOT_RELEASED);
+    if (child->leads_group)
+        (void)setpgid(0, 0);
     reset_signals(child->keeps_ignoring);
     if ((stdin_fd < 0 || dup2(stdin_fd, STDIN_FILENO) >= 0) &&
         (stdout_fd < 0 || dup2(stdout_fd, STDOUT_FILENO) >= 0))

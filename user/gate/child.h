@@ -11,6 +11,7 @@ struct child {
     int pidfd;
     int release_fd;
     bool keeps_ignoring; /* the signals that the gate was started with ignored; set before child_fork() */
+    bool leads_group;    /* it gets a process group of its own; set before child_fork() */
     bool exited;
     int status; /* as wait() gives it */
 };

@@ -52,20 +52,50 @@ static bool has_other_end_of_stdin(pid_t pid)
     return fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode) && writes_to_stdin_pipe(pid);
 }
 
-/* A pidfd of the nearest ancestor that has the other end of stdin, or a negative errno. */
-static int open_client(void)
+/* Returns a pidfd of the nearest ancestor that has the other end of stdin, or a negative errno. */
+static int open_client(pid_t *pid)
 {
     struct procfs_stat stat = {.parent = getppid()};
 
     for (int depth = 0; stat.parent > 0 && depth < PROCFS_MOST_ANCESTORS; depth++) {
         CLEANUP(closep) int pidfd = pidfd_from_pid(stat.parent);
 
+        *pid = stat.parent;
         if (pidfd >= 0 && has_other_end_of_stdin(stat.parent))
             return TAKE_FD(pidfd);
         if (procfs_stat(stat.parent, &stat) < 0)
             break;
     }
     return -ESRCH;
+}
+
+static bool is_in_foreground(void)
+{
+    CLEANUP(closep) int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+}
+
+/* Only a program that started the gate can have given it a socket, or a pipe that has no name. */
+static bool stdin_is_unnamed(void)
+{
+    char target[LONGEST_LINK] = {0};
+
+    return readlink("/proc/self/fd/0", target, sizeof(target) - 1) > 0 && target[0] != '/';
+}
+
+bool client_made_process_group(void)
+{
+    if (is_in_foreground() || !stdin_is_unnamed())
+        return false;
+    /* This also covers a client that cannot be found because its descriptors are unreadable. */
+    if (getpgrp() == getpid())
+        return true;
+
+    pid_t client = 0;
+    CLEANUP(closep) int pidfd = open_client(&client);
+
+    return pidfd >= 0 && getpgid(client) != getpgrp();
 }
 
 /* A pidfd becomes readable once every thread has exited, and not with the one that started the gate. */
@@ -78,9 +108,10 @@ static void on_exit_of_client(evutil_socket_t fd, short what, void *context)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct client *client = context;
+    pid_t pid;
 
     (void)fd, (void)what;
-    client->pidfd = open_client();
+    client->pidfd = open_client(&pid);
     if (client->pidfd < 0)
         return;
     event_assign(client->event, event_get_base(client->event), client->pidfd, EV_READ, on_exit_of_client,

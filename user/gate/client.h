@@ -11,6 +11,9 @@ struct client {
     bool has_died;
 };
 
+/* Whether the client started the gate in a process group apart from its own, which it can signal as a whole.
+ * A shell's job does not count, because the terminal serves its processes only while they stay in it. */
+bool client_made_process_group(void);
 void client_watch(struct client *client, const struct session *session);
 /* Whether the client's input has ended, or will once the rest of it has been read. */
 bool client_has_closed(const struct reader *input);

@@ -3,6 +3,10 @@
 #include "gate/session.h"
 #include "util/clock.h"
 
+enum {
+    SIGNAL_COPY_WINDOW_MS = 1000,
+};
+
 static uint64_t grace_length_ms(const struct session *session)
 {
     struct resources resources = resources_default_session(&(struct machine){0});
@@ -46,22 +50,40 @@ void grace_begin(struct session *session)
 bool grace_delays_close(struct session *session)
 {
     struct grace *grace = &session->grace;
+    bool is_owed = resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
+                   (grace->is_due && !session->signal_number);
 
-    if (!grace->input || grace->is_over || !session->started || session->child.exited ||
-        !(grace->is_due || resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE)))
+    if (!is_owed || !grace->input || grace->is_over || !session->started || session->child.exited)
         return false;
     writer_close(grace->input);
     grace_begin(session);
     return true;
 }
 
-void grace_cut_short(struct session *session)
+static void cut_short(struct session *session)
 {
     struct session *guest;
 
     session->grace.is_over = true;
     LIST_FOREACH(guest, &session->guests, guest_entry)
         guest->grace.is_over = true;
+}
+
+/* Clients go from one signal to the next whatever the server does, so only a repeat shows that somebody is
+ * impatient. A launcher that passes on a signal to its group sends a copy, which is no repeat. */
+void grace_hear_signal(struct session *session, int signal_number, pid_t sender)
+{
+    struct grace *grace = &session->grace;
+    int64_t now = clock_monotonic();
+    bool is_same = signal_number == session->signal_number;
+    bool is_copy = sender != grace->signal_sender && now - grace->signalled_at < SIGNAL_COPY_WINDOW_MS;
+
+    if (session->options->home ? session->signal_number != 0 : is_same && !is_copy)
+        cut_short(session);
+    if (!is_same) {
+        grace->signal_sender = sender;
+        grace->signalled_at = now;
+    }
 }
 
 void grace_release(struct grace *grace)

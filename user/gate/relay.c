@@ -214,6 +214,9 @@ static void relay_check_ends(struct relay *relay)
         if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
             grace_begin(relay->session);
     }
+    /* A client that dies closes both pipes, and the gate may learn of either first. */
+    if (relay->output.fd < 0)
+        relay->session->grace.is_due = true;
     if (relay->session->leaving || relay->output.fd < 0 || (drained && relay->session->child.exited))
         session_close(relay->session);
 }
@@ -260,6 +263,24 @@ static void relay_loop(struct relay *relay)
         session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
 }
 
+static bool keeps_processes(const struct resources *resources)
+{
+    return resources_has(resources, RESOURCE_ON_SESSION_END) &&
+           resources->value[RESOURCE_ON_SESSION_END] == ACTION_KEEP;
+}
+
+/* Whether the user has asked for something that a client's signal to the gate's process group would undo. */
+static bool states_grace_or_keep(const struct session *session)
+{
+    const struct policy *policy = session->options->policy;
+    struct resources calls = policy_call_resources(policy, "");
+
+    policy_loosen_by_tools(policy, &calls);
+    resources_overlay(&calls, &session->options->limits);
+    return resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
+           keeps_processes(&session->resources) || keeps_processes(&calls);
+}
+
 static int relay_start_server(struct relay *relay, int *server_output)
 {
     CLEANUP(close_pair) int input[2] = {-1, -1};
@@ -276,6 +297,9 @@ static int relay_start_server(struct relay *relay, int *server_output)
     if (result < 0)
         return result;
     close(TAKE_FD(input[1]));
+    /* With no probe, nothing would end the server after a SIGKILL that reached only the gate. */
+    session->child.leads_group =
+        !session->options->no_probe && states_grace_or_keep(session) && client_made_process_group();
     session_start(session, 0, input[0], output[1]);
     *server_output = TAKE_FD(output[0]);
     return 0;

@@ -73,8 +73,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         if (number == SIGCHLD) {
             reap(session);
         } else if (ends_session(session, number)) {
-            if (session->signal_number)
-                grace_cut_short(session);
+            grace_hear_signal(session, number, (pid_t)info.ssi_pid);
             session->signal_number = number;
             session_close(session);
         } else if (!has_reached_child(session, &info)) {

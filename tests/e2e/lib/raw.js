@@ -20,7 +20,10 @@ export class RawSession extends Fence {
   #lastId = 0;
   #taken = 0;
 
-  /** Takes the options of Fence, and sends no handshake. It closes with the test `t`, which may be null. */
+  /**
+   * Takes the options of Fence, and sends no handshake. It closes with the test `t`, which may be null.
+   * With `detached` the gate starts in a process group of its own, and `launcher` has words to put before it.
+   */
   static open(t, options) {
     const session = new RawSession(options);
     t?.after(() => session.close());
@@ -29,9 +32,9 @@ export class RawSession extends Fence {
 
   constructor(options) {
     super(options);
-    const [program, ...args] = this.argv;
+    const [program, ...args] = [...(options?.launcher ?? []), ...this.argv];
     let partial = '';
-    this.child = spawn(program, args, { env: this.env, cwd: ROOT });
+    this.child = spawn(program, args, { env: this.env, cwd: ROOT, detached: options?.detached });
     this.gate = new Process(this.child.pid);
     this.child.stdin.on('error', () => {});
     this.child.stderr.on('data', (data) => (this.stderr += data));
@@ -83,6 +86,11 @@ export class RawSession extends Fence {
 
   async call(name, args = {}) {
     return (await this.request('tools/call', { name, arguments: args })).result;
+  }
+
+  /** Signals the whole process group of a `detached` session. */
+  signalGroup(signal) {
+    if (this.gate.alive) process.kill(-this.gate.pid, signal);
   }
 
   async close() {
