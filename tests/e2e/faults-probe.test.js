@@ -74,6 +74,18 @@ for (const map of ['budgets', 'processes']) {
   });
 }
 
+test('a server that the probe kills is told of, even when its gate closes before the daemon reads the event', async (t) => {
+  const daemon = await Daemon.open(t);
+  const rounds = 40; // The gate wins about one race in ten.
+  census(daemon, 'fill', 'processes');
+  for (let round = 0; round < rounds; round++) {
+    const { status, stderr } = await runToEnd(new Fence({ daemon, server: ['true'] }).argv);
+    assert.match(stderr, /stopped the server.*tables are full/);
+    assert.equal(status, 1);
+  }
+  await assertBecomes(() => daemon.audit.events('limit').length, rounds);
+});
+
 test('records of dead children that name no task are dropped while their session goes on', async (t) => {
   const daemon = await Daemon.open(t);
   const session = await daemon.rawSession();

@@ -319,8 +319,8 @@ static int on_close(struct peer *peer, const cJSON *message, struct error *error
     timeouts_log_from_gate(peer->session, message, "grace_ms", RESOURCE_SHUTDOWN_GRACE);
     if (peer->session)
         peer->session->end_reason = record_read_end_reason(message);
-    /* An agent's last commands become calls only while the session is open. */
-    if (peer->session && peer->session->agent)
+    /* Only while the session is open is a stop of its server reported, or an agent's command made a call. */
+    if (peer->session && peer->session->budget)
         watch_catch_up(peer->daemon);
     if (peer->session && peer->session->phase != SESSION_CLOSED)
         session_terminate(peer->session);
