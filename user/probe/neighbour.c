@@ -3,35 +3,13 @@
 #include <bpf/bpf.h>
 #include <dirent.h>
 
-#include "bpf/contract.h"
+#include "probe/spare.h"
 #include "util/pidfd.h"
 #include "util/text.h"
 
 enum {
     LARGEST_TAG = 256, /* of any version */
-    BATCH = 64,
 };
-
-/* The other daemon may number pids in another namespace, so both of a spare tag's numbers count. */
-static bool has_spare_tag(int map, int pidfd)
-{
-    uint32_t pid = (uint32_t)pidfd_proc_pid(pidfd);
-    uint64_t keys[BATCH];
-    struct spare_tag spares[BATCH];
-    uint32_t position;
-    int r = 0;
-
-    for (bool first = true; r == 0; first = false) {
-        uint32_t count = BATCH;
-
-        r = bpf_map_lookup_batch(map, first ? NULL : &position, &position, keys, spares, &count, NULL);
-        for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++) {
-            if (spares[i].tgid == pid || spares[i].pid == pid)
-                return true;
-        }
-    }
-    return false;
-}
 
 static bool has_tag(int map, int pidfd)
 {
@@ -43,7 +21,7 @@ static bool has_tag(int map, int pidfd)
         return false;
     if (text_equal(info.name, "forkfence_spare"))
         return info.key_size == sizeof(uint64_t) && info.value_size == sizeof(struct spare_tag) &&
-               has_spare_tag(map, pidfd);
+               spare_find(map, (uint32_t)pidfd_proc_pid(pidfd), true, &(struct tag){0}) > 0;
     return info.type == BPF_MAP_TYPE_TASK_STORAGE && text_equal(info.name, "forkfence_tags") &&
            info.value_size <= sizeof(tag) && bpf_map_lookup_elem(map, &pidfd, tag) == 0;
 }

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "probe/spare.h"
 #include "util/pidfd.h"
 
 enum {
@@ -66,7 +67,8 @@ static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *jo
     return r;
 }
 
-/* A pidfd cannot reach a spare tag. While any exist, the list of processes has the last word on the job. */
+/* A pidfd cannot reach a spare tag. For a process that has one, the list of processes has the last word
+ * on the job. The spare tag's own counts once an exiting process has left that list. */
 static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
 {
     uint64_t key;
@@ -75,9 +77,14 @@ static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
         return 0;
 
     pid_t pid = pidfd_proc_pid(pidfd);
-    int r = pid < 0 ? pid : find_listed_job(probe, (uint32_t)pid, &tag->job);
+    struct tag spare = {0};
+    int r = pid < 0 ? pid : spare_find(probe->spare_tags_fd, (uint32_t)pid, false, &spare);
 
-    /* The pid named this process in the list only if the process still exists after the read. */
+    if (r > 0) {
+        tag->job = spare.job ?: tag->job;
+        r = find_listed_job(probe, (uint32_t)pid, &tag->job);
+    }
+    /* The pid named this process in those maps only if the process still exists after the read. */
     return r == 0 && pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : r;
 }
 
