@@ -44,6 +44,10 @@ const char *breach_level_name(enum breach_level level)
 static void add_limit(const struct breach *breach, struct buffer *text)
 {
     buffer_add_text(text, levels[breach->level].reached);
+    if (breach->limit == LIMIT_CAPACITY && breach->max == RESOURCE_UNLIMITED) {
+        buffer_add_format(text, "limit on processes%s", limits[LIMIT_CAPACITY].after);
+        return;
+    }
     buffer_add_text(text, breach->resource == RESOURCE_REPLY_TIMEOUT ? "reply_timeout of "
                                                                      : limits[breach->limit].before);
     resource_format(breach->resource, breach->max, text);
