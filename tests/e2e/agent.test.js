@@ -219,7 +219,7 @@ test('a fork that runs no program is limited too', async () => {
 test('the commands of a program named by --through are calls of their own', async () => {
   const agent = fence({ flags: ['--through', 'sh'] });
   const { stdout } = await agent.run(
-    `echo 'until grep -q "argv...sh" audit.jsonl; do :; done; workload -u never fork 50; echo alive' | sh`);
+    `echo 'until grep -q "argv....[s]h" audit.jsonl; do :; done; workload -u never fork 50; echo alive' | sh`);
   assert.match(stdout, /alive/);
   assert.equal(agent.tools().at(-1), 'workload');
 });
