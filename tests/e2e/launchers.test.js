@@ -46,3 +46,13 @@ for (const [name, server] of Object.entries(LAUNCHERS)) {
     });
   });
 }
+
+test('a call with no handshake waits for a launcher that is still busy behind a filter', async (t) => {
+  const scratch = new Scratch();
+  const [read, server] = [scratch.path('read'), shellQuote(COMMANDS_SERVER)];
+  const busy = `until [ -s ${read} ]; do :; done; i=0; while [ $((i += 1)) -lt 20000 ]; do :; done`;
+  const launcher = ['sh', '-c', `tee ${read} | { ${busy}; ${server}; exit; }`];
+  const session = RawSession.open(t, { ...callLimits({ processes: 11, on_return: 'kill' }), server: launcher, scratch });
+  for (let round = 0; round < 2; round++)
+    assert.equal(reported(await session.call('run_command', { command: workload('fork 10') }), 'ran'), 10);
+});

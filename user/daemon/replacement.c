@@ -88,8 +88,7 @@ void replacement_at_reply(const struct call *call)
         peer_notice(session->peer,
                     "a process of the server has exited, and a different command now has its output. If that "
                     "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
-                    "start is "
-                    "not held to their limits: restart the session");
+                    "start is not held to their limits: restart the session");
         return;
     }
 }

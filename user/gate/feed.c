@@ -2,10 +2,12 @@
 
 #include <poll.h>
 
+#include "gate/idle.h"
 #include "util/clock.h"
 
 enum {
     PROBE_INTERVAL = 2,
+    LAUNCH_TIMEOUT_MS = 1000,
 };
 
 static bool is_delivered(void *context)
@@ -39,6 +41,17 @@ void feed_set_ready(struct feed *feed)
     link_ask(feed->session->calls.link, fields_new("ready"), on_ready, feed);
 }
 
+/* A filter such as `cat` may read the first byte while its shell is still starting the rest of a pipeline. */
+static bool is_launching(struct feed *feed)
+{
+    struct idle_watch watch;
+
+    feed->first_read_ms = feed->first_read_ms ?: clock_monotonic();
+    idle_watch_init(&watch, feed->session->child.pid);
+    return watch.count > 1 && clock_monotonic() - feed->first_read_ms < LAUNCH_TIMEOUT_MS &&
+           !idle_watch_is_idle(&watch);
+}
+
 /* No event tells a writer that a pipe has become empty. */
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
@@ -46,7 +59,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (writer_is_read(&feed->writer))
+    if (writer_is_read(&feed->writer) && !is_launching(feed))
         feed_set_ready(feed);
     else
         evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));

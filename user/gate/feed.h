@@ -15,6 +15,7 @@ struct feed {
         FEED_READY,
     } state;
     struct buffer held;
+    int64_t first_read_ms; /* when that byte was read, or 0 */
     struct event *timer;
 };
 
