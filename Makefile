@@ -6,7 +6,7 @@ PKG_CONFIG ?= pkg-config
 
 LIBRARIES := hiredis libbpf libcap libcjson libevent_core libevent_extra libevent_openssl libpcre2-8 libsystemd openssl \
 	sqlite3 yaml-0.1 zlib
-# Not linked: user/util/library.h loads these when they are first needed.
+# Not linked: user/base/library.h loads these when they are first needed.
 DEFERRED := event_openssl ssl systemd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
@@ -25,7 +25,7 @@ BPF_ARCH ?= $(subst x86_64,x86,$(subst aarch64,arm64,$(shell uname -m)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -Wall -Wextra -Werror \
 	-Wno-unused-parameter -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES := $(wildcard user/*/*.c)
+SOURCES := $(sort $(shell find user -mindepth 2 -name "*.c"))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 SANITIZED := $(SOURCES:%.c=$(BUILD)/asan/%.o)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
@@ -52,9 +52,9 @@ $(BUILD)/probe.bpf.o.plain: $(wildcard bpf/*) | dependencies
 	$(CLANG) $(BPF_FLAGS) -DWITHOUT_KFUNCS -c bpf/probe.bpf.c -o $@
 	llvm-strip -g $@
 
-$(BUILD)/obj/user/probe/plain_object.o $(BUILD)/asan/user/probe/plain_object.o: $(BUILD)/probe.bpf.o.plain
+$(BUILD)/obj/user/probe/object_no_kfunc.o $(BUILD)/asan/user/probe/object_no_kfunc.o: $(BUILD)/probe.bpf.o.plain
 
-$(BUILD)/obj/user/dashboard/page.o $(BUILD)/asan/user/dashboard/page.o: $(wildcard user/dashboard/page/*)
+$(BUILD)/obj/user/daemon/dashboard/page.o $(BUILD)/asan/user/daemon/dashboard/page.o: $(wildcard user/daemon/dashboard/page/*)
 
 $(BUILD)/obj/%.o: %.c | dependencies
 	@mkdir -p $(@D)
@@ -89,4 +89,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard mk/*.mk)
--include $(wildcard $(BUILD)/*/user/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/tests/*/*.d)
+-include $(wildcard $(foreach kind,obj asan fuzz,$(patsubst %.c,$(BUILD)/$(kind)/%.d,user/main.c $(SOURCES))) $(BUILD)/*/tests/*/*.d)

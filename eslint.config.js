@@ -9,5 +9,5 @@ export default [
     rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error' },
   },
   // Its tests hand functions to the browser.
-  { files: ['user/dashboard/page/*.js', 'tests/*/dashboard*.js'], languageOptions: { globals: globals.browser } },
+  { files: ['user/daemon/dashboard/page/*.js', 'tests/*/dashboard*.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -2,7 +2,7 @@
  * no page counts twice. */
 #pragma once
 
-#include "estate.h"
+#include "inherited_pages.h"
 #include "shared_memory.h"
 
 /* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. The test

@@ -1,8 +1,8 @@
 /* The life of a fenced process: enrolment, exec, CPU time and exit. */
 #pragma once
 
+#include "exec_env.h"
 #include "memory.h"
-#include "surroundings.h"
 #include "tag.h"
 #include "zombie.h"
 

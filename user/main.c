@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/error.h"
+#include "base/proc/descriptors.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "util/descriptors.h"
-#include "util/error.h"
-#include "util/text.h"
 
 static const struct command {
     const char *name;

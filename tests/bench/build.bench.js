@@ -7,12 +7,12 @@ import { besideFence } from './lib/cheap.js';
 import { inFence, outputOf, program } from './lib/programs.js';
 import { interleave, median } from './lib/sample.js';
 
-const SOURCES = ['answer', 'edit', 'framer', 'id', 'outline', 'reply', 'skim', 'words'];
+const SOURCES = ['own_reply', 'edit', 'framer', 'id', 'partial_message', 'reply', 'json_lenient', 'match_args'];
 
 export default async function () {
   const scratch = new Scratch();
   // The compiler by its path, since `cc` may be a cache.
-  scratch.write('Makefile', `VPATH = ${join(ROOT, 'user/mcp')}
+  scratch.write('Makefile', `VPATH = ${join(ROOT, 'user/mcp')} ${join(ROOT, 'user/base/io')}
 CC = /usr/bin/gcc
 CFLAGS = -O2 -g -D_GNU_SOURCE -I${join(ROOT, 'user')}
 part.a: ${SOURCES.map((name) => `${name}.o`).join(' ')}

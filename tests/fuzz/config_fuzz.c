@@ -1,6 +1,6 @@
 /* A client's config: wrapping it twice changes no more than once, and undoing gives back every byte. */
 #include "fuzz.h"
-#include "wrap/plan.h"
+#include "tools/wrap/plan.h"
 
 /* Returns how many servers changed, or -1 if the config is refused. */
 static long rewrite(const struct buffer *text, bool undo, struct buffer *out)

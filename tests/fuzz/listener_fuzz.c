@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "proxy/backend.h"
-#include "proxy/front.h"
-#include "proxy/grants.h"
-#include "web/connection.h"
+#include "http/server/connection.h"
+#include "transport/proxy/backend.h"
+#include "transport/proxy/checks.h"
+#include "transport/proxy/tokens.h"
 
 #define TOKEN "0123456789abcdef"
 

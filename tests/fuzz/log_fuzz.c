@@ -3,8 +3,8 @@
 
 #include "audit/reader.h"
 #include "fuzz.h"
-#include "learn/draft.h"
-#include "learn/replay.h"
+#include "tools/learn/draft_policy.h"
+#include "tools/learn/replay.h"
 
 static void read_log(int fd, struct habits *habits, struct replay *replay)
 {

@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <spawn.h>
 
+#include "base/io/framer.h"
 #include "fuzz.h"
-#include "mcp/framer.h"
 #include "mcp/message.h"
-#include "mcp/outline.h"
+#include "mcp/partial_message.h"
 
 struct oracle {
     char *argv[3];

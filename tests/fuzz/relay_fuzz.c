@@ -3,9 +3,9 @@
 #include "fuzz.h"
 #include "rig.h"
 
-#include "gate/gate.h"
-#include "gate/session.h"
-#include "gate/warden.h"
+#include "gate/rpc/gate.h"
+#include "gate/sandboxes/tracker.h"
+#include "gate/session/session.h"
 #include "mcp/message.h"
 
 static const char policy_text[] =

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "daemon/peer.h"
+#include "daemon/conn/connection.h"
 #include "fuzz.h"
 
 struct daemon *rig_open(struct event_base **base)

@@ -2,8 +2,8 @@
 #include <event2/http.h>
 
 #include "fuzz.h"
-#include "http/destination.h"
-#include "proxy/grants.h"
+#include "http/client/target.h"
+#include "transport/proxy/tokens.h"
 
 static void read_headers(const char *path)
 {

@@ -1,9 +1,9 @@
 /* The tap's reassembly. Byte 0xff ends a piece, and a piece's first byte picks its stream and direction. */
 #include "fuzz.h"
+#include "mcp/match_args.h"
 #include "mcp/message.h"
 #include "mcp/reply.h"
-#include "mcp/words.h"
-#include "tap/streams.h"
+#include "transport/tap/streams.h"
 
 static void on_message(void *context, struct way way, bool http, struct json value)
 {

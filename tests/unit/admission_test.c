@@ -1,9 +1,9 @@
 #include "scratch.h"
 
-#include "control/fields.h"
-#include "daemon/admission.h"
-#include "daemon/call.h"
-#include "daemon/caller.h"
+#include "base/proc/credentials.h"
+#include "daemon/api/admit.h"
+#include "daemon/core/call.h"
+#include "protocol/fields.h"
 
 #define CHARGE(max, more) \
     "{\"counter\":\"c\",\"scope\":\"grant\",\"window\":3600000,\"amount\":1,\"max\":" #max more "}"

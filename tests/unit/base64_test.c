@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/base64.h"
+#include "base/base64.h"
 
 TEST(pads_each_length_and_reads_it_back)
 {

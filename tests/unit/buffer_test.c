@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 TEST(stays_a_c_string_as_it_grows_and_shrinks)
 {

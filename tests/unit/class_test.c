@@ -1,4 +1,4 @@
-#include "mcp/class.h"
+#include "mcp/tool_class.h"
 #include "unit.h"
 
 #define TAKES(parameter) ",\"inputSchema\":{\"properties\":{\"x\":{},\"" parameter "\":{}}}"

@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "dashboard/passes.h"
-#include "dashboard/trace.h"
+#include "daemon/dashboard/auth.h"
+#include "daemon/dashboard/usage_series.h"
 #include "unit.h"
 
 static struct pass issue(struct passes *passes, uid_t uid, int64_t now)

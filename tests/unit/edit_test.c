@@ -1,4 +1,4 @@
-#include "mcp/snapshot.h"
+#include "mcp/task_status.h"
 #include "mcp/tool_list.h"
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "probe/footprint.h"
+#include "probe/smaps.h"
 #include "unit.h"
 
 static void a_fork_is_charged_exclusively_only_what_it_copied(void **state)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "mcp/framer.h"
+#include "base/io/framer.h"
 
 /* Spells a line as <line>, and one that is too long as {line}. */
 static void add_frames(struct framer *framer, struct buffer *out)

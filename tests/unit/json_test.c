@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/json.h"
+#include "base/json/json.h"
 
 static struct json scanned(const char *text)
 {

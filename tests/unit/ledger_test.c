@@ -1,8 +1,8 @@
 #include "scratch.h"
 
-#include "sandbox/roll.h"
+#include "base/clock.h"
+#include "sandbox/list.h"
 #include "state/database.h"
-#include "util/clock.h"
 
 static const struct ledger_party ann = {1000, "shell", "ann", "aaaaaaaaaaaa", "elsewhere a"};
 static const struct ledger_party bob = {1000, "shell", "bob", "bbbbbbbbbbbb", "elsewhere b"};

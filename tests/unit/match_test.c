@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "daemon/match.h"
-#include "util/memory.h"
+#include "base/memory.h"
+#include "daemon/rules/argv_match.h"
 
 enum {
     MAX_CALLS = 3,

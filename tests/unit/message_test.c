@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "mcp/id.h"
+#include "mcp/match_args.h"
 #include "mcp/message.h"
-#include "mcp/words.h"
 
 #define SPAN(text) ((struct json){(text), strlen(text)})
 

@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "gate/name.h"
-#include "util/memory.h"
+#include "base/memory.h"
+#include "base/proc/server_name.h"
 
 static void a_server_is_named_after_what_is_distinctive_in_its_command(void **state)
 {

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "daemon/program.h"
-#include "util/buffer.h"
+#include "base/buffer.h"
+#include "base/proc/program.h"
 
 /* "NAME", "NAME by INTERPRETER", "NAME?" if it is opaque, and "NAME!" for a gate. */
 static void assert_named(const char *expected, const char *const *words)

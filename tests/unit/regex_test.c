@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/regex.h"
+#include "base/regex.h"
 
 static int match(const char *pattern, const char *text)
 {

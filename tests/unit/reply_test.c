@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "mcp/outline.h"
 #include "mcp/output_schema.h"
+#include "mcp/partial_message.h"
 
 #define SPAN(text) ((struct json){(text), strlen(text)})
 #define REPLY(result) "{\"id\":1,\"result\":" result "}"

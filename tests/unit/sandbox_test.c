@@ -1,6 +1,6 @@
 #include "policy_text.h"
 
-#include "sandbox/report.h"
+#include "sandbox/parse_reply.h"
 
 #define KIND(members) "{'sandboxes':{'vm':{" members "}}}"
 #define CREATE "'create':{'tool':'t','args':{'action':'new'},'id':'result.vm.id'}"

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 static char scratch[64];
 static int scratch_real_stderr;

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "state/state.h"
-#include "util/text.h"
 
 #define NOW INT64_C(1700000002000)
 #define HOUR INT64_C(3600000)

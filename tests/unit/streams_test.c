@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "tap/streams.h"
+#include "transport/tap/streams.h"
 
 #define REQUEST "POST /mcp HTTP/1.1\r\nContent-Length: 7\r\n\r\n{\"a\":1}"
 

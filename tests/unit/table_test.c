@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "util/hash.h"
-#include "util/memory.h"
-#include "util/table.h"
+#include "base/hash.h"
+#include "base/memory.h"
+#include "base/table.h"
 
 static bool keep_even(void *value, void *visits)
 {

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "util/text.h"
+#include "base/text.h"
 
 TEST(decodes_only_well_formed_sequences)
 {

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "daemon/victim.h"
-#include "util/memory.h"
+#include "base/memory.h"
+#include "daemon/rules/victim.h"
 
 #define CHOOSE(limit, total, max, ...) \
     ({ \

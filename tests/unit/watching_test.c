@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "audit/entry.h"
-#include "cli/top_rows.h"
-#include "daemon/stops.h"
-#include "util/recall.h"
+#include "audit/record.h"
+#include "base/lru_cache.h"
+#include "cli/top/rows.h"
+#include "daemon/report/recent_stops.h"
 
 TEST(reads_times_and_refuses_those_that_do_not_exist)
 {

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "wrap/plan.h"
+#include "tools/wrap/plan.h"
 
 #define SERVER(members) "{\"servers\":{\"s\":{" members "}}}"
 #define GATE "\"command\":\"/bin/forkfence\""

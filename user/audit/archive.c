@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "util/error.h"
-#include "util/lock.h"
+#include "base/error.h"
+#include "base/io/lock.h"
 
 enum {
     CHUNK_SIZE = 64 << 10,

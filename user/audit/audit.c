@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "audit/entry.h"
 #include "audit/logfile.h"
-#include "control/fields.h"
-#include "util/clock.h"
-#include "util/text.h"
+#include "audit/record.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "protocol/fields.h"
 
 enum {
     FLUSH_SIZE = 64 << 10,

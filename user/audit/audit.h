@@ -5,7 +5,7 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 enum {
     AUDIT_VERSION = 1,

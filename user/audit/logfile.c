@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "audit/archive.h"
-#include "util/error.h"
-#include "util/lock.h"
+#include "base/error.h"
+#include "base/io/lock.h"
 
 enum {
     PATIENCE = 250,

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 struct logfile {
     char *path;

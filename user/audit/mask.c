@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 #define HIDDEN "***"
 

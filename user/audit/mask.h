@@ -4,7 +4,7 @@
 #include <cjson/cJSON.h>
 #include <stdbool.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 /* Carries from one argument to the next, as in `--password hunter2`. Zero it for each command line. */
 struct mask {

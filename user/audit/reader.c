@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "audit/archive.h"
-#include "audit/part.h"
+#include "audit/file_reader.h"
 
 enum {
     MAX_PARTS = ARCHIVE_KEPT + 2,

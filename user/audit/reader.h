@@ -1,8 +1,8 @@
 /* Reads one audit log, from its oldest rotated part to its end, in bounded memory. */
 #pragma once
 
-#include "audit/entry.h"
-#include "util/error.h"
+#include "audit/record.h"
+#include "base/error.h"
 
 enum {
     AUDIT_MAX_LINE = 2 << 20,

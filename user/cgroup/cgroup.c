@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "util/keyed.h"
-#include "util/pidfd.h"
-#include "util/text.h"
+#include "base/io/kv_file.h"
+#include "base/proc/pidfd.h"
+#include "base/text.h"
 
 #define IMPOSSIBLE_PID "2147483647"
 

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/buffer.h"
-#include "util/error.h"
+#include "base/buffer.h"
+#include "base/error.h"
 
 #define CGROUP_UNLIMITED UINT64_MAX
 /* With a session's id, the name of its cgroup. */

@@ -4,11 +4,11 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
+#include "base/proc/pidfd.h"
+#include "base/systemd.h"
+#include "base/text.h"
 #include "cgroup/cgroup.h"
-#include "util/clock.h"
-#include "util/pidfd.h"
-#include "util/systemd.h"
-#include "util/text.h"
 
 #define SYSTEMD "org.freedesktop.systemd1"
 #define SYSTEMD_PATH "/org/freedesktop/systemd1"

@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 #define SCOPE_MOUNT "/sys/fs/cgroup"
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 /* What came between two blank lines. One that has only a comment or an id is an event too. */
 struct sse_event {

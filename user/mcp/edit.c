@@ -2,7 +2,7 @@
 
 #include <stdint.h>
 
-#include "mcp/skim.h"
+#include "mcp/json_lenient.h"
 
 static void add_between(struct buffer *out, const char *start, const char *end)
 {

@@ -2,7 +2,7 @@
  * as skim.h gives them. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json/json.h"
 
 #define EDIT_LITERAL(text) ((struct json){(text), sizeof(text) - 1})
 

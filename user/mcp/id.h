@@ -1,7 +1,7 @@
 /* Request ids. An id is kept as it was sent, and matched by its value. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json/json.h"
 
 enum {
     ID_MAX_LENGTH = 1024, /* as written */

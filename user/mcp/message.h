@@ -1,8 +1,8 @@
 /* Strict reading of what a client sends: whatever two parsers could read differently is refused. */
 #pragma once
 
-#include "util/error.h"
-#include "util/json.h"
+#include "base/error.h"
+#include "base/json/json.h"
 
 enum {
     MESSAGE_MAX_BATCH = 1024,

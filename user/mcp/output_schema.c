@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "mcp/skim.h"
+#include "mcp/json_lenient.h"
 
 enum {
     MAX_CLOSED = 1024,

@@ -2,8 +2,8 @@
  * `outputSchema`. */
 #pragma once
 
+#include "base/table.h"
 #include "mcp/reply.h"
-#include "util/table.h"
 
 /* What a client can know of the schemas. Zero it first. */
 struct output_schemas {

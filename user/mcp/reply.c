@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "mcp/answer.h"
 #include "mcp/edit.h"
-#include "mcp/skim.h"
+#include "mcp/json_lenient.h"
+#include "mcp/own_reply.h"
 
 #define NOT_A_FAILURE \
     "forkfence: this call itself succeeded, so do not repeat it. Its result is marked as an error only to " \

@@ -1,7 +1,7 @@
 /* A server's reply, read leniently, and the edits that the gate splices into it. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json/json.h"
 
 /* The member of a structured result that carries the notes, as an array of texts. */
 #define REPLY_NOTES_MEMBER "forkfence"

@@ -1,7 +1,7 @@
 #include "mcp/tool_list.h"
 
 #include "mcp/edit.h"
-#include "mcp/skim.h"
+#include "mcp/json_lenient.h"
 
 static bool is_hidden(struct json tool, const void *context)
 {

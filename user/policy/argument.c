@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 #define ROOT "args."
 

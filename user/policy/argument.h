@@ -1,8 +1,8 @@
 /* Finds and reads an argument of a call, unless a server might read it otherwise. */
 #pragma once
 
-#include "util/json.h"
-#include "util/regex.h"
+#include "base/json/json.h"
+#include "base/regex.h"
 
 /* Zero is no path. */
 struct path {

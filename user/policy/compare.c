@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 #define EXACT_INTEGERS 0x1p53
 #define WRONG_TYPE "has another type than the policy expects"

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/operator.h"
-#include "policy/spelling.h"
-#include "util/text.h"
+#include "policy/suggest.h"
 
 int condition_prepare(struct condition *condition, const char *op, struct error *error)
 {

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/table.h"
+#include "base/text.h"
 #include "policy/units.h"
-#include "util/table.h"
-#include "util/text.h"
 
 enum {
     MIN_SWEEP_INTERVAL = 64, /* calls */

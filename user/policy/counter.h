@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/error.h"
 #include "policy/window.h"
-#include "util/error.h"
 
 enum {
     COUNTER_MAX_NAME = 1024, /* bytes */

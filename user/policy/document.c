@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "util/json_bytes.h"
-#include "util/lookalike.h"
-#include "util/table.h"
-#include "util/text.h"
+#include "base/json/bytes.h"
+#include "base/lookalike.h"
+#include "base/table.h"
+#include "base/text.h"
 
 enum {
     MAX_WARNINGS = 10,

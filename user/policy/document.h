@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "util/buffer.h"
-#include "util/error.h"
+#include "base/buffer.h"
+#include "base/error.h"
 
 #define DOCUMENT_EMPTY "the policy is empty; one that allows every call is {}"
 

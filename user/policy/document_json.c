@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/json/jsonc.h"
+#include "base/text.h"
 #include "policy/document.h"
-#include "util/config.h"
-#include "util/text.h"
 
 enum {
     MAX_QUOTED = 24, /* bytes of the text at a fault */

@@ -1,11 +1,11 @@
 /* A policy is JSON only if it starts as JSON. This names what made YAML of one that was meant as JSON. */
 #include <errno.h>
 
+#include "base/json/bytes.h"
+#include "base/json/jsonc.h"
+#include "base/lookalike.h"
+#include "base/text.h"
 #include "policy/document.h"
-#include "util/config.h"
-#include "util/json_bytes.h"
-#include "util/lookalike.h"
-#include "util/text.h"
 
 #define COMMENT_CAUSE \
     "the # comment on line %u makes this policy YAML; in JSON, a comment starts with // or /*"

@@ -1,12 +1,12 @@
 #include <errno.h>
 #include <yaml.h>
 
+#include "base/json/bytes.h"
+#include "base/json/json.h"
+#include "base/lookalike.h"
+#include "base/table.h"
+#include "base/text.h"
 #include "policy/document.h"
-#include "util/json.h"
-#include "util/json_bytes.h"
-#include "util/lookalike.h"
-#include "util/table.h"
-#include "util/text.h"
 
 enum {
     MAX_ALIASED = 16 << 20, /* bytes of all the copies that aliases stand for */

@@ -1,9 +1,9 @@
 /* Rate limits in words. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/model.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 static const struct {
     const char *name;

@@ -1,9 +1,9 @@
 /* The top level of a policy file. */
 #include <errno.h>
 
+#include "base/regex.h"
+#include "base/text.h"
 #include "policy/loader.h"
-#include "util/regex.h"
-#include "util/text.h"
 
 static int load_version(struct loader *loader, const struct node *node, void *target)
 {

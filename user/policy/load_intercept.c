@@ -1,9 +1,9 @@
 /* Intercept's `rules`. Each becomes a rule on arguments, limits, or both, or else a need for approval. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/loader.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 #define STATE "state."
 

@@ -1,9 +1,9 @@
 /* A tool's `limits` and `rate_limit`. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/loader.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 static int load_counter(struct loader *loader, const struct node *node, void *target)
 {

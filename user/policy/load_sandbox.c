@@ -1,9 +1,9 @@
 /* The `sandboxes` section. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/loader.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 static int load_tool(struct loader *loader, const struct node *node, void *target)
 {

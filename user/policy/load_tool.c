@@ -1,9 +1,9 @@
 /* The `tools` section. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "policy/loader.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 enum {
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */

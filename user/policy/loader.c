@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "policy/spelling.h"
-#include "util/json_bytes.h"
-#include "util/lookalike.h"
-#include "util/text.h"
+#include "base/json/bytes.h"
+#include "base/lookalike.h"
+#include "base/text.h"
+#include "policy/suggest.h"
 
 int loader_refuse(struct loader *loader, const struct node *node, const char *wanted)
 {

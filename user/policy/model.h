@@ -1,10 +1,10 @@
 /* What every spelling of a policy loads into. Only user/policy includes this. */
 #pragma once
 
+#include "base/table.h"
 #include "policy/condition.h"
 #include "policy/policy.h"
 #include "policy/sandbox.h"
-#include "util/table.h"
 
 #define LIMIT_LARGEST 1e15 /* of a max; sums of whole numbers stay exact */
 #define LIMIT_NO_MAX 1e18  /* of a counter that only other rules bound */

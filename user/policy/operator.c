@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "policy/compare.h"
-#include "policy/place.h"
-#include "util/text.h"
+#include "policy/normalise.h"
 
 static struct finding test_regex(const struct condition *condition, struct json argument)
 {

@@ -1,9 +1,9 @@
 /* A loaded policy, and its verdict on one call. */
 #pragma once
 
+#include "base/json/json.h"
 #include "policy/counter.h"
 #include "policy/resources.h"
-#include "util/json.h"
 
 enum {
     POLICY_MAX_SIZE = 4 << 20,

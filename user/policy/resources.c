@@ -4,9 +4,9 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "policy/spelling.h"
+#include "base/text.h"
+#include "policy/suggest.h"
 #include "policy/units.h"
-#include "util/text.h"
 
 enum {
     CALL_PROCESSES = 512,

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/buffer.h"
-#include "util/error.h"
+#include "base/buffer.h"
+#include "base/error.h"
 
 #define RESOURCE_UNLIMITED UINT64_MAX
 

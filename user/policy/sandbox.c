@@ -1,7 +1,7 @@
 #include "policy/sandbox.h"
 
+#include "base/text.h"
 #include "policy/model.h"
-#include "util/text.h"
 
 enum selection {
     SELECTION_NO,

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 #define UNITS_MAX_COUNT ((uint64_t)INT32_MAX)
 #define UNITS_MAX_SIZE (UINT64_C(512) << 40)

@@ -1,8 +1,8 @@
 /* Decides one call, and words its denial. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "policy/model.h"
-#include "util/text.h"
 
 enum {
     MAX_NAME_SHOWN = 128,

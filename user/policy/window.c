@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 enum {
     FIRST_CAPACITY = 4,

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "util/buffer.h"
+#include "base/buffer.h"
 
 enum {
     WINDOW_EXACT_ENTRIES = 1024,

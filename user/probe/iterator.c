@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
 

@@ -2,7 +2,7 @@
 
 #include <sys/utsname.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 #define MISSED_PREFIX "missed_"
 

@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 #include "probe/pin.h"
-#include "util/pidfd.h"
-#include "util/procfs.h"
 
 #define MEMBER(type, name) \
     { \

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "bpf/contract.h"
-#include "util/error.h"
 
 struct old_probe;
 

@@ -7,9 +7,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "probe/plain_object.h"
-#include "util/buffer.h"
-#include "util/text.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "probe/object_no_kfunc.h"
 
 #define LINK_PREFIX "link_"
 #define OLD_INFIX "_old_"

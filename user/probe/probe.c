@@ -8,14 +8,14 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+#include "probe/activity.h"
 #include "probe/budget.h"
 #include "probe/iterator.h"
 #include "probe/object.h"
+#include "probe/object_no_kfunc.h"
 #include "probe/pin.h"
-#include "probe/plain_object.h"
-#include "probe/proof.h"
-#include "probe/pulse.h"
-#include "util/text.h"
+#include "probe/self_test.h"
 
 #define KFUNC_PROGRAM "on_fork_kill"
 #define CPU_PROGRAM "on_runtime"

@@ -3,9 +3,9 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
 #include "bpf/contract.h"
 #include "probe/mechanism.h"
-#include "util/error.h"
 
 #define PROBE_BTF_PATH "/sys/kernel/btf/vmlinux"
 

@@ -1,6 +1,6 @@
 #include "sandbox/dump.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 /* These and their order are the stored format. */
 #define COLUMNS \

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "sandbox/holder.h"
-#include "sandbox/step.h"
-#include "util/buffer.h"
+#include "base/buffer.h"
+#include "sandbox/owner.h"
+#include "sandbox/transaction.h"
 
 #define OF_KIND " (uid, kind, ceiling) = (?1, ?6, ?7) "
 #define THE_SANDBOX OF_KIND "AND (name, id) = (?2, ?9) "

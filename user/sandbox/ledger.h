@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 enum {
     LEDGER_MAX_ENTRIES = 4096, /* for one uid */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "util/lines.h"
+#include "base/io/settings_file.h"
 
 #define SCHEME "redis://"
 

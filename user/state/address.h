@@ -1,7 +1,7 @@
 /* Where the store that replicas share is: the value of --counters. */
 #pragma once
 
-#include "util/error.h"
+#include "base/error.h"
 
 struct remote_address {
     char host[256];

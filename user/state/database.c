@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/io/lock.h"
+#include "base/table.h"
 #include "state/directory.h"
 #include "state/schema.h"
-#include "util/lock.h"
-#include "util/table.h"
 
 enum {
     OPENING_PATIENCE = 3000,

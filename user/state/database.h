@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 enum {
     DATABASE_PATIENCE = 500, /* milliseconds that a transaction waits for another daemon's */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 int directory_make(const char *path, char **resolved)
 {

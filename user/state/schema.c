@@ -1,6 +1,6 @@
 #include "state/schema.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 /* Users' files have had these, so a released entry never changes: add another. */
 static const char *const migrations[] = {

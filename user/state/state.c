@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "state/store.h"
+#include "state/internal.h"
 
 int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error)
 {

@@ -1,0 +1,45 @@
+/* One line of an audit log, read in place. */
+#pragma once
+
+#include "base/json/json.h"
+#include "base/text.h"
+
+enum {
+    ENTRY_MAX_MEMBERS = 32, /* later ones cannot be looked up */
+    ENTRY_ID_SIZE = 64,
+    ENTRY_TIME_SIZE = sizeof("2026-01-31T12:00:00.000Z"),
+};
+
+struct entry {
+    struct json object;
+    int64_t time;
+    char event[ENTRY_ID_SIZE];
+    char session[ENTRY_ID_SIZE]; /* this and the next are "" if it has none */
+    char call[ENTRY_ID_SIZE];
+    size_t member_count;
+    struct {
+        struct json key;
+        struct json value;
+    } members[ENTRY_MAX_MEMBERS];
+};
+
+/* Borrows `line`. Returns NULL, or static text that says what the line is instead of an event. */
+const char *entry_parse(struct entry *entry, const char *line, size_t length);
+
+static inline bool entry_is(const struct entry *entry, const char *event)
+{
+    return text_equal(entry->event, event);
+}
+
+struct json entry_get(const struct entry *entry, const char *name);
+/* `otherwise` unless it is a number from 0 to 2^53. */
+int64_t entry_integer(const struct entry *entry, const char *name, int64_t otherwise);
+/* A copy, which is empty unless the member is a string. */
+char *entry_text(const struct entry *entry, const char *name);
+bool entry_says(const struct entry *entry, const char *name, const char *text);
+/* Copies a string that can be an id, and otherwise gives "". */
+void entry_read_id(struct json value, char id[static ENTRY_ID_SIZE]);
+
+/* RFC 3339, to milliseconds. What it leaves out at the end is 0, and a missing zone is UTC. */
+bool entry_parse_time(const char *text, int64_t *time);
+void entry_format_time(int64_t time, char text[static ENTRY_TIME_SIZE]);

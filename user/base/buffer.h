@@ -1,0 +1,27 @@
+/* A growing run of bytes. Zero is an empty buffer; once it holds anything, a NUL follows the bytes. */
+#pragma once
+
+#include "base/memory.h"
+
+struct buffer {
+    char *data;
+    size_t length;
+    size_t capacity;
+};
+
+void buffer_release(struct buffer *buffer);
+/* Makes room for `extra` bytes and returns where they go; buffer_resize() then makes them count. */
+char *buffer_reserve(struct buffer *buffer, size_t extra);
+/* Sets the length, which must lie within what was reserved. */
+void buffer_resize(struct buffer *buffer, size_t length);
+void buffer_add(struct buffer *buffer, const void *bytes, size_t length);
+void buffer_add_text(struct buffer *buffer, const char *text);
+void buffer_add_format(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+/* Removes the first `length` bytes. */
+void buffer_drop(struct buffer *buffer, size_t length);
+/* The bytes as a C string, never NULL. */
+const char *buffer_text(const struct buffer *buffer);
+/* Hands the bytes over as a C string, never NULL, and leaves the buffer empty. */
+char *buffer_take(struct buffer *buffer);
+/* Appends a whole file. -EFBIG if it holds more than `limit` bytes. */
+int buffer_read_file(struct buffer *buffer, const char *path, size_t limit);

@@ -1,0 +1,44 @@
+/* Cuts a stream into lines, in time linear in its length. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+enum {
+    FRAMER_MAX_LINE = 64 << 20,
+};
+
+/* A line, with its LF if it has one. A line over the limit comes in pieces, as it arrives. */
+struct frame {
+    const char *bytes;
+    size_t length;
+    bool oversized;
+    bool first;
+    bool last;
+};
+
+/* Zero it, then set `limit`. */
+struct framer {
+    size_t limit; /* bytes before the LF */
+    struct buffer buffer;
+    size_t start;   /* of what has not been handed out */
+    size_t scanned; /* bytes from `start` that hold no LF */
+    bool oversized; /* within a line that is over the limit */
+    bool ended;
+};
+
+void framer_release(struct framer *framer);
+/* Where the next `size` bytes go. Frames handed out so far become invalid. */
+char *framer_reserve(struct framer *framer, size_t size);
+/* Makes `size` reserved bytes count. */
+void framer_commit(struct framer *framer, size_t size);
+/* No more input: what is left becomes the last line. */
+void framer_end(struct framer *framer);
+bool framer_next(struct framer *framer, struct frame *frame);
+/* If `bytes` is the last frame handed out, and long, moves its memory into `taken`, which then ends with it.
+ */
+bool framer_take_long(struct framer *framer, const char *bytes, size_t length, struct buffer *taken);
+
+/* Gives back the memory of long lines. Frames handed out so far become invalid. */
+void framer_trim(struct framer *framer);

@@ -1,0 +1,88 @@
+#include "base/io/line_reader.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+enum {
+    READ_SIZE = 64 << 10,
+};
+
+static void reader_read(struct reader *reader, size_t size)
+{
+    ssize_t got = read(reader->fd, framer_reserve(&reader->framer, size), size);
+
+    if (got > 0)
+        framer_commit(&reader->framer, (size_t)got);
+    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        framer_end(&reader->framer);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct reader *reader = context;
+
+    (void)fd;
+    (void)what;
+    /* The event stays on until it is in the way, which saves two system calls for each line. */
+    if (!reader->wanted) {
+        event_del(reader->event);
+        return;
+    }
+    reader->wanted = false;
+    reader_read(reader, READ_SIZE);
+    if (reader->wake)
+        event_active(reader->wake, EV_TIMEOUT, 0);
+}
+
+void reader_init(struct reader *reader, struct event_base *base, int fd)
+{
+    *reader = (struct reader){
+        .fd = fd,
+        .event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, reader),
+        .framer.limit = FRAMER_MAX_LINE,
+    };
+}
+
+void reader_release(struct reader *reader)
+{
+    event_free(reader->event);
+    framer_release(&reader->framer);
+}
+
+bool reader_next(struct reader *reader, struct frame *frame)
+{
+    if (framer_next(&reader->framer, frame))
+        return true;
+    framer_trim(&reader->framer);
+    reader->wanted = !reader->framer.ended;
+    if (reader->wanted)
+        event_add(reader->event, NULL);
+    return false;
+}
+
+void reader_drain(struct reader *reader)
+{
+    int waiting = 0;
+
+    if (reader->framer.ended)
+        return;
+    event_del(reader->event);
+    if (ioctl(reader->fd, FIONREAD, &waiting) == 0 && waiting > 0)
+        reader_read(reader, (size_t)waiting);
+    framer_end(&reader->framer);
+}
+
+bool reader_is_done(const struct reader *reader)
+{
+    const struct framer *framer = &reader->framer;
+
+    return framer->ended && framer->start == framer->buffer.length && !framer->oversized;
+}
+
+bool reader_is_hung_up(const struct reader *reader)
+{
+    struct pollfd state = {.fd = reader->fd, .events = POLLRDHUP};
+
+    return poll(&state, 1, 0) > 0;
+}

@@ -1,0 +1,240 @@
+#include "base/json/jsonc.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/lookalike.h"
+#include "base/text.h"
+
+struct scanner {
+    const struct config *config;
+    const char *at;
+    const char *end;
+    unsigned flags;
+    struct json_fault *fault;
+    char *strict; /* unless NULL, a copy of the text to be made strict JSON, in place of a tree */
+};
+
+static const char *after_bom(const struct config *config)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    bool marked = config->length >= mark && memcmp(config->text, BYTE_ORDER_MARK, mark) == 0;
+
+    return config->text + (marked ? mark : 0);
+}
+
+bool config_ends_line(const struct config *config, const char *at)
+{
+    return *at == '\n' || (*at == '\r' && (at + 1 == config->text + config->length || at[1] != '\n'));
+}
+
+const char *config_skip_space(const struct config *config, const char *at)
+{
+    while (at < config->text + config->length && *at && strchr(" \t\r\n", *at))
+        at++;
+    return at;
+}
+
+int config_fault(const struct config *config, const char *at, const char *cause, struct error *error)
+{
+    struct text_place place = text_locate(after_bom(config), at);
+
+    return error_set(error, -EINVAL, "%u:%u: %s", place.line, place.column, cause);
+}
+
+void config_add_lookalike(const struct config *config, const char *at, struct buffer *out)
+{
+    const char *text = after_bom(config);
+    const char *start = at;
+    const char *end = at;
+    struct lookalike found;
+
+    while (start > text && !config_ends_line(config, start - 1))
+        start--;
+    while (end < config->text + config->length && !config_ends_line(config, end))
+        end++;
+    if (lookalike_at(at, end, &found) || lookalike_find(start, end, &found))
+        buffer_add_format(out, "; column %u has %s", text_locate(start, found.at).column, found.name);
+}
+
+static int fail_at(const struct scanner *scanner, const char *at, const char *cause)
+{
+    *scanner->fault = (struct json_fault){(size_t)(at - scanner->config->text), cause};
+    return -EINVAL;
+}
+
+static int fail(const struct scanner *scanner, const char *cause)
+{
+    return fail_at(scanner, scanner->at, scanner->at == scanner->end ? "the file ends too early" : cause);
+}
+
+static bool sees(const struct scanner *scanner, const char *text)
+{
+    return (size_t)(scanner->end - scanner->at) >= strlen(text) &&
+           memcmp(scanner->at, text, strlen(text)) == 0;
+}
+
+static void blank_out(const struct scanner *scanner, const char *start, const char *end)
+{
+    if (scanner->strict)
+        memset(scanner->strict + (start - scanner->config->text), ' ', (size_t)(end - start));
+}
+
+static int skip_gap(struct scanner *scanner)
+{
+    for (;;) {
+        const char *start = scanner->at = config_skip_space(scanner->config, scanner->at);
+
+        if (sees(scanner, "//")) {
+            while (scanner->at < scanner->end && !config_ends_line(scanner->config, scanner->at))
+                scanner->at++;
+        } else if (sees(scanner, "/*")) {
+            const char *close = memmem(scanner->at + 2, (size_t)(scanner->end - scanner->at - 2), "*/", 2);
+
+            if (!close)
+                return fail(scanner, "this comment is never closed");
+            scanner->at = close + 2;
+        } else {
+            return 0;
+        }
+        blank_out(scanner, start, scanner->at);
+    }
+}
+
+/* Finds where it ends, and leaves the rest to the strict scanner. */
+static int scan_scalar(struct scanner *scanner, struct json *value)
+{
+    const char *end = scanner->at;
+    struct json_fault fault;
+
+    if (sees(scanner, "\"")) {
+        for (end++; end < scanner->end && *end != '"' && *end != '\n' && *end != '\r'; end++)
+            end += *end == '\\' && end + 1 < scanner->end;
+        if (end == scanner->end || *end++ != '"')
+            return fail(scanner, "this string is not closed on its line");
+    } else {
+        while (end < scanner->end && (isalnum((unsigned char)*end) || (*end && strchr("+-.", *end))))
+            end++;
+    }
+    if (end == scanner->at)
+        return fail(scanner, "expected a value");
+    if (json_scan(scanner->at, (size_t)(end - scanner->at), scanner->flags, value, &fault) < 0)
+        return fail_at(scanner, scanner->at + fault.offset, fault.cause);
+    scanner->at = end;
+    return 0;
+}
+
+static int scan_key(struct scanner *scanner, struct json *key)
+{
+    if (!sees(scanner, "\""))
+        return fail(scanner, "expected a key in double quotes");
+
+    int r = scan_scalar(scanner, key) ?: skip_gap(scanner);
+
+    if (r < 0)
+        return r;
+    if (!sees(scanner, ":"))
+        return fail(scanner, "expected a colon");
+    scanner->at++;
+    return skip_gap(scanner);
+}
+
+static struct config_node *add_child(struct config_node *node)
+{
+    if (!(node->count & (node->count - 1)))
+        node->children = memory_resize(node->children, node->count ? node->count * 2 : 1, sizeof(*node));
+    node->children[node->count] = (struct config_node){0};
+    return &node->children[node->count++];
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it
+static int scan_value(struct scanner *scanner, struct config_node *node, int depth)
+{
+    const char *start = scanner->at;
+    bool object = sees(scanner, "{");
+    const char *close = object ? "}" : "]";
+
+    if (!object && !sees(scanner, "["))
+        return scan_scalar(scanner, &node->value);
+    if (depth == JSON_MAX_DEPTH)
+        return fail(scanner, "values nest too deep");
+    scanner->at++;
+
+    int r = skip_gap(scanner);
+
+    while (r == 0 && !sees(scanner, close)) {
+        struct config_node unkept = {0};
+        struct config_node *child = scanner->strict ? &unkept : add_child(node);
+
+        r = object ? scan_key(scanner, &child->key) : 0;
+        r = r ?: scan_value(scanner, child, depth + 1) ?: skip_gap(scanner);
+        if (r < 0 || sees(scanner, close))
+            break;
+        if (!sees(scanner, ","))
+            return fail(scanner, object ? "expected a comma or }" : "expected a comma or ]");
+        child->comma = scanner->at++;
+        r = skip_gap(scanner);
+        if (r == 0 && sees(scanner, close))
+            blank_out(scanner, child->comma, child->comma + 1);
+    }
+    if (r == 0)
+        node->value = (struct json){start, (size_t)(++scanner->at - start)};
+    return r;
+}
+
+static int scan_root(struct scanner *scanner, struct config_node *root)
+{
+    int r = skip_gap(scanner) ?: scan_value(scanner, root, 0) ?: skip_gap(scanner);
+
+    return r == 0 && scanner->at != scanner->end ? fail(scanner, "text follows the closing }") : r;
+}
+
+int config_make_strict(const struct config *config, struct buffer *out, struct json_fault *fault)
+{
+    struct scanner scanner = {config, after_bom(config), config->text + config->length, 0, fault, NULL};
+    struct config_node root = {0};
+
+    buffer_add(out, config->text, config->length);
+    scanner.strict = out->data + out->length - config->length;
+    blank_out(&scanner, config->text, scanner.at);
+    return scan_root(&scanner, &root);
+}
+
+int config_scan(const char *text, size_t length, struct config *config, struct error *error)
+{
+    *config = (struct config){.text = text, .length = length};
+
+    CLEANUP(buffer_release) struct buffer cause = {0};
+    struct json_fault fault = {0};
+    struct scanner scanner = {config, after_bom(config), text + length, JSON_ALLOW_BAD_UTF8, &fault, NULL};
+
+    if (sees(&scanner, "\xff\xfe") || sees(&scanner, "\xfe\xff") || (length > 1 && !text[0] != !text[1]))
+        return config_fault(config, scanner.at, "the file is UTF-16 or UTF-32: save it as UTF-8", error);
+
+    int r = skip_gap(&scanner);
+
+    if (r == 0 && sees(&scanner, MARKDOWN_FENCE))
+        r = fail(&scanner, MARKDOWN_FENCE_ADVICE);
+    if (r == 0 && !sees(&scanner, "{"))
+        r = fail(&scanner, "expected {, because a config is a JSON object");
+    if (r == 0 && scan_root(&scanner, &config->root) == 0)
+        return 0;
+    buffer_add_text(&cause, fault.cause);
+    config_add_lookalike(config, text + fault.offset, &cause);
+    return config_fault(config, text + fault.offset, cause.data, error);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it
+static void node_release(struct config_node *node)
+{
+    for (size_t i = 0; i < node->count; i++)
+        node_release(&node->children[i]);
+    free(node->children);
+}
+
+void config_release(struct config *config)
+{
+    node_release(&config->root);
+    config->root = (struct config_node){0};
+}

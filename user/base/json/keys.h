@@ -1,0 +1,23 @@
+/* The keys of the objects that a scan has open, kept to find repeats. A key costs six bytes at most. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define JSON_KEYS_MAX_TEXT ((size_t)INT32_MAX)
+
+struct json_keys {
+    const char *text;
+    const char *end;
+    uint32_t *offsets; /* of opening quotes, innermost object last */
+    size_t count;
+    size_t capacity;
+    struct buffer decoded[2];
+};
+
+void json_keys_release(struct json_keys *keys);
+void json_keys_add(struct json_keys *keys, const char *key);
+/* Forgets the keys from index `first` on, which are one object's. Returns one that repeats another, or NULL.
+ */
+const char *json_keys_close(struct json_keys *keys, size_t first);

@@ -1,0 +1,209 @@
+#include "base/proc/port_owner.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/proc/procfs.h"
+
+struct descriptor {
+    uint64_t mount;
+    uint64_t inode;
+};
+
+/* Unlike /proc/PID/fd, another user's fdinfo can be read with CAP_SYS_PTRACE alone. */
+static struct descriptor describe(const char *process, int fd)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%s/fdinfo/%d", process, fd);
+    CLEANUP(closep) int file = open(path, O_RDONLY | O_CLOEXEC);
+    char text[160] = "";
+
+    if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
+        return (struct descriptor){0};
+
+    const char *mount = strstr(text, "\nmnt_id:");
+    const char *inode = strstr(text, "\nino:");
+
+    if (!mount || !inode)
+        return (struct descriptor){0};
+    return (struct descriptor){strtoull(strchr(mount, ':') + 1, NULL, 10),
+                               strtoull(strchr(inode, ':') + 1, NULL, 10)};
+}
+
+int port_open(struct port *port, const struct destination *destination, struct error *error)
+{
+    int r = getaddrinfo(destination->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                        &port->addresses);
+
+    port->number = destination->port;
+    if (r)
+        return error_set(error, -ENOENT, "cannot look up %s: %s", destination->host, gai_strerror(r));
+    for (const struct addrinfo *address = port->addresses; address; address = address->ai_next) {
+        CLEANUP(closep) int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0 && bind(fd, address->ai_addr, address->ai_addrlen) == 0) {
+            port->socket_mount = describe("self", fd).mount;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "%s is not an address of this machine, so its server cannot be fenced",
+                     destination->host);
+}
+
+void port_release(struct port *port)
+{
+    if (port->addresses)
+        freeaddrinfo(TAKE(port->addresses));
+}
+
+static struct in6_addr mapped(uint32_t address)
+{
+    return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), address}};
+}
+
+static bool reaches(const struct port *port, const struct in6_addr *bound)
+{
+    for (const struct addrinfo *address = port->addresses; address; address = address->ai_next) {
+        bool old = address->ai_family == AF_INET;
+        struct in6_addr any = mapped(INADDR_ANY);
+        struct in6_addr wanted = old ? mapped(((struct sockaddr_in *)address->ai_addr)->sin_addr.s_addr)
+                                     : ((struct sockaddr_in6 *)address->ai_addr)->sin6_addr;
+
+        if (IN6_IS_ADDR_UNSPECIFIED(bound) || IN6_ARE_ADDR_EQUAL(bound, &wanted) ||
+            (old && IN6_ARE_ADDR_EQUAL(bound, &any)))
+            return true;
+    }
+    return false;
+}
+
+/* The kernel prints each word of an address as a number. */
+static struct in6_addr read_address(const char *text)
+{
+    struct in6_addr address = {0};
+    size_t words = strcspn(text, ":") / 8;
+
+    for (size_t i = 0; i < words && i < ARRAY_SIZE(address.s6_addr32); i++) {
+        CLEANUP(freep) char *word = memory_copy_n(text + 8 * i, 8);
+
+        address.s6_addr32[i] = (uint32_t)strtoul(word, NULL, 16);
+    }
+    return words == 1 ? mapped(address.s6_addr32[0]) : address;
+}
+
+/* Listeners come first, and the rest of the table may be long. */
+static void list_table(const struct port *port, const char *path, struct port_sockets *sockets)
+{
+    FILE *table = fopen(path, "re");
+    char line[256];
+    char local[64];
+    char state[8];
+    char inode[32];
+
+    if (!table)
+        return;
+    for (bool head = true; fgets(line, sizeof(line), table); head = false) {
+        if (head)
+            continue;
+        if (sscanf(line, "%*s %63s %*s %7s %*s %*s %*s %*s %*s %31s", local, state, inode) != 3 ||
+            strtol(state, NULL, 16) != TCP_LISTEN || !strchr(local, ':'))
+            break;
+
+        struct in6_addr bound = read_address(local);
+
+        if (strtoul(strchr(local, ':') + 1, NULL, 16) == port->number && reaches(port, &bound) &&
+            sockets->count < PORT_MAX_SOCKETS)
+            sockets->inodes[sockets->count++] = strtoull(inode, NULL, 10);
+    }
+    (void)fclose(table);
+}
+
+void port_list(const struct port *port, struct port_sockets *sockets)
+{
+    sockets->count = 0;
+    list_table(port, "/proc/self/net/tcp", sockets);
+    list_table(port, "/proc/self/net/tcp6", sockets);
+}
+
+/* The next entry whose name is a number, or -1. */
+static int next_number(DIR *directory)
+{
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        if (*entry->d_name >= '0' && *entry->d_name <= '9')
+            return (int)strtol(entry->d_name, NULL, 10);
+    }
+    return -1;
+}
+
+static void close_directory(DIR **directory)
+{
+    if (*directory)
+        closedir(*directory);
+}
+
+static void add_holders(const struct port *port, const struct port_sockets *sockets, pid_t pid,
+                        struct buffer *holders)
+{
+    CLEANUP(freep) char *process = memory_format("%d", pid);
+    CLEANUP(freep) char *path = memory_format("/proc/%d/fdinfo", pid);
+    CLEANUP(close_directory) DIR *directory = opendir(path);
+
+    for (int fd; (fd = next_number(directory)) >= 0;) {
+        struct descriptor found = describe(process, fd);
+
+        for (size_t i = 0; found.mount == port->socket_mount && i < sockets->count; i++) {
+            /* A service manager keeps the socket that it has passed on. */
+            if (found.inode == sockets->inodes[i] && !procfs_descends_from(getpid(), pid))
+                buffer_add(holders, &(struct port_holder){pid, fd, found.inode}, sizeof(struct port_holder));
+        }
+    }
+}
+
+static int choose(const struct port *port, const struct port_sockets *sockets, const struct port_holder *all,
+                  size_t count, struct port_holder *holder, struct error *error)
+{
+    for (size_t i = 0, at; i < sockets->count; i++) {
+        for (at = 0; at < count && all[at].inode != sockets->inodes[i];)
+            at++;
+        if (at == count)
+            return error_set(error, -ESRCH,
+                             "the process that listens on port %u cannot be seen: that takes its pid "
+                             "namespace (shareProcessNamespace in a pod), and CAP_SYS_PTRACE",
+                             port->number);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!i || procfs_descends_from(holder->pid, all[i].pid))
+            *holder = all[i];
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].pid != holder->pid && !procfs_descends_from(all[i].pid, holder->pid))
+            return error_set(error, -ENOTUNIQ,
+                             "processes %d and %d both listen on port %u; give --pid their parent",
+                             holder->pid, all[i].pid, port->number);
+    }
+    return 0;
+}
+
+int port_find_holder(const struct port *port, const struct port_sockets *sockets, struct port_holder *holder,
+                     struct error *error)
+{
+    CLEANUP(close_directory) DIR *processes = opendir("/proc");
+    CLEANUP(buffer_release) struct buffer holders = {0};
+
+    for (pid_t pid; (pid = next_number(processes)) >= 0;)
+        add_holders(port, sockets, pid, &holders);
+    return choose(port, sockets, (struct port_holder *)holders.data, holders.length / sizeof(*holder), holder,
+                  error);
+}
+
+bool port_is_held(const struct port *port, const struct port_holder *holder)
+{
+    CLEANUP(freep) char *process = memory_format("%d", holder->pid);
+    struct descriptor found = describe(process, holder->fd);
+
+    return found.mount == port->socket_mount && found.inode == holder->inode;
+}

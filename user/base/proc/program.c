@@ -1,0 +1,198 @@
+#include "base/proc/program.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+enum {
+    LONGEST_NAME = 64,
+    MOST_LAYERS = 16,
+};
+
+/* Each list has a space on both sides of every word. */
+static const char shells[] = " sh bash dash ash ksh zsh ";
+static const char interpreters[] = " node nodejs python perl ruby ";
+static const char wrappers[] = " env exec command time nice nohup setsid sudo timeout ";
+static const char shell_words[] = " eval source . ! if for while until case coproc ";
+
+/* Words that each end with a NUL. */
+struct words {
+    const char *at;
+    const char *end;
+};
+
+static const char *current(const struct words *words)
+{
+    return words->at < words->end ? words->at : "";
+}
+
+static void advance(struct words *words)
+{
+    if (words->at < words->end)
+        words->at += strlen(words->at) + 1;
+}
+
+static bool is_among(const char *word, size_t length, const char *list)
+{
+    CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)length, word);
+
+    return !memchr(word, ' ', length) && strstr(list, padded);
+}
+
+static bool is(const char *word, const char *list)
+{
+    return is_among(word, strlen(word), list);
+}
+
+/* "python3.12" is "python". */
+static bool is_interpreter(const char *name)
+{
+    return is_among(name, strcspn(name, "0123456789"), interpreters);
+}
+
+bool program_is_name_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || byte & 0x80 || (byte && strchr("._+-", byte));
+}
+
+static char *name_of(const char *path)
+{
+    const char *name = basename(path);
+    struct buffer valid = {0};
+
+    name += *name == '-'; /* a login shell */
+    text_add_valid(&valid, name, strnlen(name, LONGEST_NAME));
+    if (!valid.length)
+        buffer_add_text(&valid, "unnamed");
+    return buffer_take(&valid);
+}
+
+static void skip_assignments(struct words *words)
+{
+    for (;; advance(words)) {
+        const char *word = current(words);
+        size_t length = 0;
+
+        while (isalnum((unsigned char)word[length]) || word[length] == '_')
+            length++;
+        if (!length || word[length] != '=')
+            return;
+    }
+}
+
+static void end_word(struct buffer *out)
+{
+    if (out->length && out->data[out->length - 1])
+        buffer_add(out, "", 1);
+}
+
+/* Splits a script that is one simple command, perhaps after `cd DIRECTORY &&`. False for any other. */
+static bool split_script(const char *script, struct buffer *out)
+{
+    char quote = 0;
+
+    for (const char *at = script + strspn(script, " \t\n"); *at; at++) {
+        if (quote != '\'' && (*at == '`' || (*at == '$' && at[1] == '(')))
+            return false;
+        if (quote != '\'' && *at == '\\' && at[1]) {
+            at++;
+            buffer_add(out, at, *at != '\n');
+        } else if (quote ? *at == quote : *at == '\'' || *at == '"') {
+            quote ^= *at;
+        } else if (!quote && (*at == ' ' || *at == '\t' || (*at == '\n' && !at[1]))) {
+            end_word(out);
+        } else if (!quote && *at == '&' && at[1] == '&' && text_equal(buffer_text(out), "cd")) {
+            buffer_resize(out, 0);
+            at++;
+        } else if (!quote && strchr(";&|()\n", *at) && !(*at == '&' && at > script && strchr("<>", at[-1]))) {
+            return false;
+        } else {
+            buffer_add(out, at, 1);
+        }
+    }
+    end_word(out);
+    return !quote;
+}
+
+/* Steps over a shell's options. Returns whether -c is among them. */
+static bool skip_shell_options(struct words *words)
+{
+    bool has_script = false;
+
+    for (const char *word; *(word = current(words)) == '-' || *word == '+'; advance(words)) {
+        bool letters = word[1] != '-';
+
+        has_script |= letters && strchr(word, 'c');
+        if (letters ? strpbrk(word, "oO") != NULL : is(word, " --rcfile --init-file "))
+            advance(words);
+    }
+    return has_script;
+}
+
+/* Replaces `text`, which `words` point into, with the words of the script that they are at. */
+static bool enter_script(struct words *words, struct buffer *text)
+{
+    CLEANUP(buffer_release) struct buffer old = *text;
+
+    *text = (struct buffer){0};
+
+    bool simple = split_script(current(words), text);
+
+    *words = (struct words){buffer_text(text), buffer_text(text) + text->length};
+    return simple;
+}
+
+static bool names_a_program(const char *word)
+{
+    return *word && *word != '-' && !strpbrk(word, "$*?[{<>#") && !is(word, shell_words);
+}
+
+/* Returns whether `words` are now at the command that the program runs. */
+static bool peel(struct program *program, struct words *words, struct buffer *text)
+{
+    bool shell = is(program->name, shells);
+
+    if (shell && skip_shell_options(words)) {
+        program->opaque = !enter_script(words, text);
+    } else if (is(program->name, wrappers)) {
+        if (text_equal(program->name, "timeout") && isdigit((unsigned char)*current(words)))
+            advance(words);
+    } else {
+        /* This is also how the kernel runs a file that begins with #!. */
+        if ((shell || is_interpreter(program->name)) && *current(words) != '-' &&
+            strchr(current(words), '/')) {
+            program->interpreter = program->name;
+            program->name = name_of(current(words));
+        }
+        program->is_gate = text_equal(program->name, "forkfence") && text_equal(current(words), "run");
+        return false;
+    }
+    skip_assignments(words);
+    program->opaque |= !names_a_program(current(words));
+    return !program->opaque;
+}
+
+void program_read(const char *argv, size_t length, struct program *program)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    buffer_add(&text, argv, length);
+
+    struct words words = {buffer_text(&text), buffer_text(&text) + text.length};
+
+    *program = (struct program){0};
+    for (int layer = 0; layer < MOST_LAYERS; layer++) {
+        free(program->name);
+        program->name = name_of(current(&words));
+        advance(&words);
+        if (!peel(program, &words, &text))
+            return;
+    }
+    program->opaque = true;
+}
+
+void program_release(struct program *program)
+{
+    free(program->name);
+    free(program->interpreter);
+}

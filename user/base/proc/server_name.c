@@ -1,0 +1,140 @@
+#include "base/proc/server_name.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+/* Each list has a space on both sides of every word. */
+static const char launchers[] =
+    " node nodejs npx npm pnpm pnpx yarn bun bunx deno tsx ts-node python pypy uv uvx"
+    " pipx poetry ruby perl php java dotnet go cargo docker podman env sudo nice"
+    " nohup setsid stdbuf sh bash dash zsh exec run dlx x tool cd ";
+static const char options_with_value[] =
+    " -r --require --import --loader --from --with --python --directory"
+    " --project --package -p -e --env --env-file -v --volume --mount --name"
+    " --network --user -w -cp -W -X --eval cd ";
+static const char generic_names[] =
+    " index main __main__ server cli app start run mcp stdio build dist out lib"
+    " src bin .bin target release debug node_modules .venv venv . .. ";
+static const char extensions[] = " js mjs cjs ts mts py rb pl php sh jar dll go ";
+static const char shells[] = " sh bash dash zsh ";
+
+struct span {
+    const char *start;
+    size_t length;
+};
+
+static bool is_among(struct span word, const char *list)
+{
+    CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)word.length, word.start);
+
+    return strstr(list, padded);
+}
+
+static struct span last_component(struct span path)
+{
+    const char *slash = memrchr(path.start, '/', path.length);
+
+    return slash ? (struct span){slash + 1, path.length - (size_t)(slash + 1 - path.start)} : path;
+}
+
+/* "python3.12" is "python". */
+static struct span program_of(struct span path)
+{
+    struct span name = last_component(path);
+
+    while (name.length &&
+           (isdigit((unsigned char)name.start[name.length - 1]) || name.start[name.length - 1] == '.'))
+        name.length--;
+    return name;
+}
+
+/* Drops a version, an image's tag, or a script's extension. */
+static struct span stem_of(struct span name)
+{
+    for (size_t i = 1; i < name.length; i++) {
+        if (strchr("@:=", name.start[i]))
+            name.length = i;
+    }
+
+    const char *dot = memrchr(name.start, '.', name.length);
+    size_t stem = dot ? (size_t)(dot - name.start) : 0;
+
+    if (stem && is_among((struct span){dot + 1, name.length - stem - 1}, extensions))
+        name.length = stem;
+    return name;
+}
+
+static char *name_from_path(struct span path)
+{
+    struct span name = stem_of(last_component(path));
+
+    for (struct span rest = path;;) {
+        struct span component = last_component(rest);
+        struct span stem = stem_of(component);
+
+        if (stem.length && !is_among(stem, generic_names)) {
+            name = stem;
+            break;
+        }
+        if (component.length == rest.length)
+            break;
+        rest.length -= component.length + 1;
+    }
+    if (name.length > 1 && name.start[0] == '@')
+        name = (struct span){name.start + 1, name.length - 1};
+    return name.length ? memory_copy_n(name.start, name.length) : NULL;
+}
+
+static bool is_assignment(struct span word)
+{
+    size_t length = strspn(word.start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+
+    return length && length < word.length && word.start[length] == '=';
+}
+
+/* NULL if the word does not name the server. `skip` says that the next word is an option's value. */
+static char *name_from_word(struct span word, bool *skip)
+{
+    bool skipped = *skip;
+
+    *skip = !skipped && is_among(word, options_with_value);
+    if (skipped || !word.length || word.start[0] == '-' || is_assignment(word) ||
+        is_among(program_of(word), launchers))
+        return NULL;
+    return name_from_path(word);
+}
+
+static char *name_from_script(const char *script)
+{
+    static const char separators[] = " \t\n'\";&|()";
+    char *name = NULL;
+    bool skip = false;
+
+    while (!name && *(script += strspn(script, separators))) {
+        struct span word = {script, strcspn(script, separators)};
+
+        name = name_from_word(word, &skip);
+        script += word.length;
+    }
+    return name;
+}
+
+char *name_from_command(char *const *command)
+{
+    struct span first = {command[0], strlen(command[0])};
+    bool in_shell = false;
+    bool skip = false;
+
+    for (char *const *argument = command; *argument; argument++) {
+        struct span word = {*argument, strlen(*argument)};
+        bool after_c = argument > command && argument[-1][0] == '-' && strrchr(argument[-1], '\0')[-1] == 'c';
+        char *name = in_shell && after_c ? name_from_script(*argument) : name_from_word(word, &skip);
+
+        if (name)
+            return name;
+        in_shell |= is_among(program_of(word), shells);
+        skip |= !in_shell && text_equal(*argument, "-c");
+    }
+    return name_from_path(first) ?: memory_copy("server");
+}

@@ -1,0 +1,126 @@
+#include "cgroup/current.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+enum {
+    LONGEST_LIST = 1 << 16,
+};
+
+static const char *const limit_files[] = {
+    "memory.max", "memory.high", "memory.swap.max", "cpu.max", "cpuset.cpus", "cpuset.mems", "io.max",
+};
+
+static char *mount_point(const char *near)
+{
+    char *path = memory_copy(near);
+
+    for (char *slash; (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        if (!cgroup_is_v2(path)) {
+            *slash = '/';
+            break;
+        }
+    }
+    return path;
+}
+
+int origin_read(pid_t pid, const char *near, struct origin *origin, struct error *error)
+{
+    CLEANUP(freep) char *name = memory_format("/proc/%d/cgroup", pid);
+    CLEANUP(freep) char *mount = mount_point(near);
+    CLEANUP(buffer_release) struct buffer list = {0};
+
+    buffer_add_text(&list, "\n");
+
+    int r = buffer_read_file(&list, name, LONGEST_LIST);
+    const char *line = strstr(buffer_text(&list), "\n0::/");
+
+    if (r < 0 || !line)
+        return error_set(error, -ESRCH, "cannot tell the cgroup of process %d", pid);
+    line += strlen("\n0::");
+
+    CLEANUP(freep) char *path = memory_format("%s%.*s", mount, (int)strcspn(line, "\n"), line);
+
+    if (strncmp(line, "/..", strlen("/..")) == 0 || !cgroup_is_v2(path))
+        return error_set(error, -EXDEV, "the process is in a cgroup that %s does not show", mount);
+    *origin = (struct origin){TAKE(path), strlen(mount)};
+    return 0;
+}
+
+void origin_release(struct origin *origin)
+{
+    free(TAKE(origin->path));
+}
+
+/* Where the leading components that are slices end. */
+static size_t slices_end(const struct origin *origin)
+{
+    size_t end = origin->mount;
+
+    while (origin->path[end]) {
+        CLEANUP(freep)
+        char *name = memory_copy_n(origin->path + end + 1, strcspn(origin->path + end + 1, "/"));
+
+        if (fnmatch("*.slice", name, 0) != 0)
+            break;
+        end += 1 + strlen(name);
+    }
+    return end;
+}
+
+char *origin_slice(const struct origin *origin)
+{
+    size_t end = slices_end(origin);
+
+    return end > origin->mount ? memory_copy_n(origin->path, end) : NULL;
+}
+
+char *origin_unit(const struct origin *origin)
+{
+    const char *rest = origin->path + slices_end(origin);
+    CLEANUP(freep) char *name = *rest ? memory_copy_n(rest + 1, strcspn(rest + 1, "/")) : NULL;
+
+    return name && strchr(name, '.') ? TAKE(name) : NULL;
+}
+
+/* A file that is missing, empty or begins with "max" limits nothing. */
+static bool read_limit(const char *path, const char *file, uint64_t *limit)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    (void)cgroup_read(path, file, &text);
+    *limit = strtoull(buffer_text(&text), NULL, 10);
+    return text.length > 1 && strncmp(buffer_text(&text), "max", strlen("max")) != 0;
+}
+
+static bool lies_within(const char *path, const char *outer)
+{
+    size_t length = strlen(outer);
+
+    return strncmp(path, outer, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+int origin_leave(const struct origin *origin, const char *destination, uint64_t *pids, struct error *error)
+{
+    CLEANUP(freep) char *level = memory_copy(origin->path);
+    uint64_t lowest = CGROUP_UNLIMITED;
+    uint64_t limit;
+
+    for (char *slash; !lies_within(destination, level) && (slash = strrchr(level + origin->mount, '/'));
+         *slash = '\0') {
+        if (fnmatch("/" CGROUP_SESSION_PREFIX "????????????", slash, 0) == 0)
+            return error_set(error, -EPERM, "the session runs inside another one, and stays in its cgroup");
+        for (size_t i = 0; i < ARRAY_SIZE(limit_files); i++) {
+            if (read_limit(level, limit_files[i], &limit))
+                return error_set(error, -EPERM, "leaving %s would lift its %s", level, limit_files[i]);
+        }
+        if (read_limit(level, "pids.max", &limit))
+            lowest = MIN(lowest, limit);
+    }
+    *pids = lowest;
+    return 0;
+}

@@ -1,0 +1,152 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/exit_status.h"
+#include "cli/common/session_flags.h"
+#include "gate/session/terminal.h"
+
+static void warn_of_call_rules(const struct policy *policy, const struct resources *limits, const char *whose)
+{
+    CLEANUP(buffer_release) struct buffer rules = {0};
+
+    policy_list_call_rules(policy, limits, &rules);
+
+    /* Not by log_notice(), which would cut a long list. */
+    CLEANUP(freep)
+    char *text = memory_format(
+        "forkfence: an agent's commands start unasked, so these rules of %s are not enforced: %s", whose,
+        buffer_text(&rules));
+
+    if (rules.length)
+        terminal_tell(text, &rules);
+}
+
+static struct resources resources_of(const struct session_options *options, const char *tool)
+{
+    struct resources resources = policy_call_resources(options->policy, tool);
+
+    resources_overlay(&resources, &options->limits);
+    return resources;
+}
+
+static bool is_stricter_than_others(const struct session_options *options, const char *tool)
+{
+    struct resources own = resources_of(options, tool);
+    struct resources stated = resources_of(options, "");
+    struct resources others = resources_default_call();
+
+    resources_overlay(&others, &stated);
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (resource != RESOURCE_CONCURRENT_CALLS && resources_has(&own, resource) &&
+            own.value[resource] < others.value[resource])
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_strict_tools(const struct session_options *options)
+{
+    CLEANUP(buffer_release) struct buffer names = {0};
+    const char *tool;
+
+    for (size_t i = 0; (tool = policy_tool_name(options->policy, i)); i++) {
+        if (is_stricter_than_others(options, tool))
+            buffer_add_format(&names, "%s%s", names.length ? ", " : "", tool);
+    }
+    if (names.length)
+        log_notice("a tool's stricter limits hold only where it is the whole command, not in a script: %s",
+                   names.data);
+}
+
+static cJSON *describe_call(const struct session_options *options, const char *tool)
+{
+    struct resources resources = resources_of(options, tool);
+
+    return resources_to_json(&resources);
+}
+
+static cJSON *describe_agent(const struct session_options *options, const char *through)
+{
+    CLEANUP(freep) char *names = memory_copy(through ?: "");
+    cJSON *agent = cJSON_CreateObject();
+    cJSON *programs = cJSON_CreateObject();
+    cJSON *parts = cJSON_CreateArray();
+    const char *tool;
+    char *rest = NULL;
+
+    for (size_t i = 0; (tool = policy_tool_name(options->policy, i)); i++)
+        cJSON_AddItemToObject(programs, tool, describe_call(options, tool));
+    for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
+        cJSON_AddItemToArray(parts, cJSON_CreateString(basename(name)));
+    fields_add_text(agent, "program", basename(options->command[0]));
+    fields_add(agent, "resources", describe_call(options, ""));
+    fields_add(agent, "programs", programs);
+    fields_add(agent, "through", parts);
+    return agent;
+}
+
+static void on_note(void *repeat, const cJSON *message)
+{
+    terminal_tell(fields_text(message, "text") ?: "", repeat);
+}
+
+static void run_agent(struct session *session, const char *through, struct buffer *repeat)
+{
+    cJSON *agent = describe_agent(session->options, through);
+    cJSON *message = fields_new("agent");
+
+    if (session->calls.ceiling)
+        warn_of_call_rules(session->calls.ceiling->policy, &(struct resources){0}, "the host's ceiling");
+    /* A message of its own, which a daemon that knows no agents refuses. `resume` repeats it. */
+    fields_add(message, "agent", cJSON_Duplicate(agent, true));
+    fields_add(session->description, "agent", agent);
+    link_listen(session->calls.link, on_note, repeat);
+    link_tell(session->calls.link, message);
+    session_start(session, 0, -1, -1);
+    while (session->state == SESSION_OPEN && !session->child.exited)
+        session_step(session);
+}
+
+int command_agent(int argc, char **argv)
+{
+    CLEANUP(options_release) struct options options = {.session.agent = true};
+    CLEANUP(buffer_release) struct buffer repeat = {0};
+    const char *through = NULL;
+    const struct flag flags[] = {
+        {"through", "LIST", "Programs that are part of the agent, and whose commands are calls",
+         .given = &through},
+        {0},
+    };
+    const struct options_syntax syntax = {
+        .usage = "Usage: forkfence agent [OPTIONS] -- AGENT [ARGUMENT...]\n\n"
+                 "Runs a whole agent on this terminal, and exits as it did. Each command that it\n"
+                 "starts is a call, named after the program and held to that tool's resource\n"
+                 "limits. Rules that deny, count or hold calls cannot apply.\n",
+        .own_flags = flags,
+    };
+    struct session session;
+    int status;
+
+    if (!options_parse(&options, &syntax, argc, argv, &status))
+        return status;
+    if (options.session.no_probe || options.session.notify)
+        return flags_refuse(argv[0], "%s is for call rules, which cannot apply to an agent's commands",
+                            options.session.no_probe ? "--no-probe" : "--notify");
+
+    struct resources limits = options.session.limits;
+
+    resources_clamp(&limits, &options.session.session_limits);
+    warn_of_call_rules(options.session.policy, &limits,
+                       options.policy_path
+                           ?: options.session.limits.given ? "--limit"
+                                                           : "--session-limit");
+    options_set_unenforced(&options.session, RESOURCES_OF_STDIO,
+                           "forkfence does not see or close an agent's input");
+    warn_of_strict_tools(&options.session);
+    if (session_open(&session, &options.session))
+        run_agent(&session, through, &repeat);
+    status = session_end(&session);
+    (void)fputs(buffer_text(&repeat), stderr);
+    return status_pass_on(status);
+}

@@ -1,0 +1,73 @@
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/daemon_query.h"
+#include "cli/common/output.h"
+
+static const struct query_syntax syntax = {
+    .usage = "Usage: forkfence dashboard [OPTIONS]\n\n"
+             "Prints a link to the dashboard of each daemon that serves one. A link works\n"
+             "once, within 5 minutes, and shows what you may see. Exits with 1 if no daemon\n"
+             "serves one, or if it runs inside a fence.\n",
+    .has_json = true,
+};
+
+static bool on_answer(void *dashboards, cJSON *answer)
+{
+    const cJSON *done = query_done(answer);
+
+    if (!fields_text(done, "link"))
+        return true;
+
+    cJSON *dashboard = cJSON_CreateObject();
+
+    fields_add_text(dashboard, "link", fields_text(done, "link"));
+    fields_add_text(dashboard, "url", fields_text(done, "url"));
+    fields_add_text(dashboard, "token", fields_text(done, "token"));
+    cJSON_AddItemToArray(dashboards, dashboard);
+    return true;
+}
+
+static void print_json(const cJSON *dashboards)
+{
+    CLEANUP(freep) char *text = fields_print(dashboards);
+
+    (void)printf("{\"v\":1,\"dashboards\":%s}\n", text);
+}
+
+static void print_links(const cJSON *dashboards)
+{
+    const cJSON *dashboard;
+
+    cJSON_ArrayForEach(dashboard, dashboards) {
+        CLEANUP(buffer_release) struct buffer line = {0};
+        const char *link = fields_text(dashboard, "link");
+
+        text_add_printable(&line, link, strlen(link));
+        (void)puts(buffer_text(&line));
+    }
+}
+
+int command_dashboard(int argc, char **argv)
+{
+    struct query query;
+    int status;
+
+    if (!query_parse(&query, &syntax, argc, argv, &status))
+        return status;
+
+    CLEANUP(cJSON_Deletep) cJSON *dashboards = cJSON_CreateArray();
+
+    status = query_run(&query, fields_new("dashboard"), on_answer, dashboards);
+    if (!dashboards->child)
+        return status
+                   ?: log_error(EXIT_FAILURE, "no daemon serves a dashboard: start `forkfence daemon` with "
+                                              "--listen PORT, or a session with --dashboard PORT");
+    if (query.json)
+        print_json(dashboards);
+    else
+        print_links(dashboards);
+    return screen_close(status);
+}

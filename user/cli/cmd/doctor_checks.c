@@ -1,0 +1,156 @@
+#include "cli/cmd/doctor_checks.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/capability.h>
+#include <sys/vfs.h>
+
+#include "base/text.h"
+#include "probe/bpffs.h"
+#include "probe/probe.h"
+#include "protocol/connect.h"
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+enum {
+    TRIAL_SLOTS = 1024,
+    TRIAL_RING = 1 << 16,
+    LONGEST_CONTROLLERS = 4096,
+};
+
+/* Returns whether the finding is good. */
+static bool add(struct checkup *checkup, const char *name, enum finding_status status, const char *detail,
+                const char *remedy)
+{
+    struct finding *finding = &checkup->findings[checkup->count++];
+
+    *finding = (struct finding){name, status, .remedy = status == FINDING_MISSING ? remedy : NULL};
+    error_set(&finding->detail, 0, "%s", detail);
+    return status == FINDING_OK;
+}
+
+static bool check_btf(struct checkup *checkup)
+{
+    if (access(PROBE_BTF_PATH, R_OK) == 0)
+        return add(checkup, "btf", FINDING_OK, "the kernel describes its types", NULL);
+    return add(checkup, "btf", FINDING_MISSING, "cannot read " PROBE_BTF_PATH,
+               "Mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF.");
+}
+
+static bool holds(cap_value_t capability)
+{
+    cap_t set = cap_get_proc();
+    cap_flag_value_t value = CAP_CLEAR;
+
+    cap_get_flag(set, capability, CAP_EFFECTIVE, &value);
+    cap_free(set);
+    return value == CAP_SET;
+}
+
+static bool check_privilege(struct checkup *checkup)
+{
+    if (holds(CAP_SYS_ADMIN) || (holds(CAP_BPF) && holds(CAP_PERFMON)))
+        return add(checkup, "privilege", FINDING_OK, "this process has the capabilities to load the probe",
+                   NULL);
+    return add(checkup, "privilege", FINDING_MISSING, "this process may not load the probe",
+               "Use the host's daemon, or sudo, or grant CAP_BPF, CAP_PERFMON and CAP_KILL.");
+}
+
+static void check_mechanism(struct checkup *checkup, const struct mechanism *mechanism)
+{
+    struct probe_options options = {
+        .slots = TRIAL_SLOTS, .ring_size = TRIAL_RING, .mechanism = mechanism->name};
+    CLEANUP(probe_freep) struct probe *probe = NULL;
+    struct error error;
+    int r = probe_open(&options, &probe, &error);
+
+    if (r == 0)
+        error_set(&error, 0, "proved: a surplus %s",
+                  mechanism->can_refuse ? "fork failed with EAGAIN" : "child was killed before it ran");
+    else if (r == -EOPNOTSUPP)
+        error_set(&error, r, "it does not stop a fork on this kernel");
+    else
+        error_set(&error, r, "the kernel refuses it: %s", strerror(-r));
+    if (add(checkup, mechanism->name, r == 0 ? FINDING_OK : FINDING_MISSING, error.text,
+            checkup->mechanism ? NULL : mechanism->remedy))
+        checkup->mechanism = checkup->mechanism ?: mechanism->name;
+}
+
+static bool check_daemon(struct checkup *checkup, const char *socket_path)
+{
+    struct error error;
+    CLEANUP(closep) int fd = contact_open(socket_path, &error);
+
+    if (fd >= 0)
+        error_set(&error, 0, "it listens at %s", socket_path);
+    return add(
+        checkup, "daemon", fd >= 0 ? FINDING_OK : FINDING_MISSING, error.text,
+        "So that users need no privilege, run `sudo systemctl start forkfence` or `sudo forkfence daemon`.");
+}
+
+static void check_bpffs(struct checkup *checkup)
+{
+    if (bpffs_is_mounted(BPFFS_SYSTEM))
+        add(checkup, "bpffs", FINDING_OK, "the daemon can pin its limits in " BPFFS_SYSTEM, NULL);
+    else
+        add(checkup, "bpffs", FINDING_MISSING,
+            "none is at " BPFFS_SYSTEM ", so the daemon must mount its own",
+            "If the daemon says that pinning is off, run `sudo mount -t bpf bpf " BPFFS_SYSTEM "`.");
+}
+
+static bool has_cpu_controller(void)
+{
+    CLEANUP(buffer_release) struct buffer list = {0};
+
+    if (buffer_read_file(&list, CGROUP_ROOT "/cgroup.controllers", LONGEST_CONTROLLERS) < 0)
+        return false;
+    for (char *rest = list.data, *word; (word = strsep(&rest, " \n"));) {
+        if (text_equal(word, "cpu"))
+            return true;
+    }
+    return false;
+}
+
+static void check_cgroup(struct checkup *checkup)
+{
+    struct statfs status;
+
+    if (statfs(CGROUP_ROOT, &status) < 0 || status.f_type != CGROUP2_SUPER_MAGIC)
+        add(checkup, "cgroup2", FINDING_MISSING, CGROUP_ROOT " is not cgroup v2",
+            "For `cpus`, boot with systemd.unified_cgroup_hierarchy=1.");
+    else if (!has_cpu_controller())
+        add(checkup, "cgroup2", FINDING_MISSING, CGROUP_ROOT " offers no cpu controller",
+            "For `cpus`, have the cpu controller delegated to this container, or enabled in the kernel.");
+    else
+        add(checkup, "cgroup2", FINDING_OK, CGROUP_ROOT " has the cpu controller", NULL);
+}
+
+static void check_systemd(struct checkup *checkup)
+{
+    if (access("/run/systemd/system", F_OK) == 0)
+        add(checkup, "systemd", FINDING_OK, "it is running, and can delegate a cgroup", NULL);
+    else
+        add(checkup, "systemd", FINDING_MISSING, "it is not running, so nobody delegates a cgroup",
+            "For `cpus`, give the daemon a cgroup subtree of its own.");
+}
+
+void checkup_run(struct checkup *checkup, const char *socket_path)
+{
+    *checkup = (struct checkup){0};
+
+    bool btf = check_btf(checkup);
+    bool privilege = check_privilege(checkup);
+
+    for (const struct mechanism *mechanism = mechanisms; mechanism < mechanisms + mechanism_count;
+         mechanism++) {
+        if (btf && privilege)
+            check_mechanism(checkup, mechanism);
+        else
+            add(checkup, mechanism->name, FINDING_UNTESTED,
+                btf ? "a trial needs privilege" : "a trial needs BTF", NULL);
+    }
+    checkup->daemon = check_daemon(checkup, socket_path);
+    check_bpffs(checkup);
+    check_cgroup(checkup);
+    check_systemd(checkup);
+}

@@ -1,0 +1,86 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/exit_status.h"
+#include "cli/common/session_flags.h"
+
+static const struct options_syntax syntax = {
+    .usage = "Usage: forkfence exec [OPTIONS] --tool NAME -- COMMAND [ARGUMENT...]\n\n"
+             "Runs a command as one call of the tool NAME. Exits as the command did; with 1\n"
+             "if the call is denied; and never with 0 if it is stopped (137 when killed).\n",
+    .needs_tool = true,
+};
+
+/* The texts that are meant for an agent begin with "forkfence:" already. */
+static void tell(const char *text)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+
+    text_add_printable(&line, text, strlen(text));
+    (void)fprintf(stderr, "%s\n", buffer_text(&line));
+}
+
+static struct call *start_call(struct session *session, const char *tool)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+    CLEANUP(buffer_release) struct buffer arguments = {0};
+
+    for (char *const *word = session->options->command; *word; word++)
+        buffer_add_format(&line, "%s%s", word == session->options->command ? "" : " ", *word);
+    buffer_add_text(&arguments, "{\"command\":");
+    json_add_string(&arguments, buffer_text(&line), line.length);
+    buffer_add_text(&arguments, "}");
+    return call_start(&session->calls.own, tool, (struct json){0},
+                      (struct json){arguments.data, arguments.length}, 0, NULL, NULL);
+}
+
+static void run_command(struct session *session, struct call *call)
+{
+    session_start(session, call->admitted ? call->number : 0, -1, -1);
+    while (session->state == SESSION_OPEN && !session->child.exited)
+        session_step(session);
+    if (session->state != SESSION_OPEN)
+        return;
+    call_end(call, session->child.status ? "error" : "ok");
+    while (call->state == CALL_ENDING)
+        session_step(session);
+}
+
+/* Returns whether the call was denied or stopped. */
+static bool run_call(struct session *session, const char *tool)
+{
+    CLEANUP(call_freep) struct call *call = start_call(session, tool);
+
+    if (call->state == CALL_HELD)
+        log_notice("%s waits for a person's approval", tool);
+    while (call_is_waiting(call) || call->state == CALL_ADMITTING)
+        session_step(session);
+    if (call->state != CALL_DENIED && session->state == SESSION_OPEN)
+        run_command(session, call);
+    session_finish(session);
+    if (call->text)
+        tell(call->text);
+    for (char *note; (note = party_take_note(&session->calls.own)); free(note))
+        tell(note);
+    return call->text;
+}
+
+int command_exec(int argc, char **argv)
+{
+    CLEANUP(options_release) struct options options = {.session.interactive = true};
+    struct session session;
+    int status;
+
+    if (!options_parse(&options, &syntax, argc, argv, &status))
+        return status;
+    options_set_unenforced(&options.session, 1U << RESOURCE_SHUTDOWN_GRACE,
+                           "exec does not close its command's input");
+
+    bool refused = session_open(&session, &options.session) && run_call(&session, options.tool);
+
+    status = session_end(&session);
+    if (refused)
+        return status_code(status) ?: EXIT_FAILURE;
+    return status_pass_on(status);
+}

@@ -1,0 +1,74 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/merge.h"
+#include "cli/commands.h"
+#include "cli/common/flags.h"
+#include "cli/common/output.h"
+#include "policy/units.h"
+#include "tools/learn/draft_policy.h"
+
+enum {
+    USUAL_MARGIN = 50,
+    LARGEST_MARGIN = 10000,
+};
+
+static const char usage[] =
+    "Usage: forkfence learn [OPTIONS] AUDIT...\n\n"
+    "Prints a policy that allows the tools that were used in audit logs, with rates\n"
+    "and resources at their peaks plus a margin. Record them with --observe. Rotated\n"
+    "parts are read too, and - is stdin. Exits with 1 if no call ran.\n";
+
+static bool on_entry(void *habits, const struct entry *entry)
+{
+    habits_hear(habits, entry);
+    return true;
+}
+
+static void warn_of_gaps(const struct habits *habits)
+{
+    if (habits->mixes_servers)
+        log_notice("the calls are those of several servers, and a policy is for one: choose it with --name");
+    if (habits->left_out)
+        log_notice("left out %" PRIu64 " calls of further tools, since the policy has room for no more",
+                   habits->left_out);
+    if (habits->orphans)
+        log_notice("left out the calls whose start is not in the log: %" PRIu64, habits->orphans);
+    if (habits->lost)
+        log_notice("the log lost %" PRIu64 " events, so calls may be missing", habits->lost);
+}
+
+int command_learn(int argc, char **argv)
+{
+    const char *server = NULL;
+    const char *percent = NULL;
+    const struct flag flags[] = {
+        {"margin", "PERCENT", "Added to each peak (default: 50)", .given = &percent},
+        {"name", "NAME", "Only the calls of the server with this name", .given = &server},
+        {0},
+    };
+    const struct syntax syntax = {usage, flags, 1, argc, .missing = "AUDIT is missing"};
+    uint64_t margin = USUAL_MARGIN;
+    struct error error;
+    int status;
+    char **paths = flags_parse(&syntax, argc, argv, &status);
+
+    if (!paths)
+        return status;
+    if (percent && (units_parse_count(percent, &margin) < 0 || margin > LARGEST_MARGIN))
+        return flags_refuse(argv[0], "--margin takes a whole number up to %d, not \"%s\"", LARGEST_MARGIN,
+                            percent);
+
+    CLEANUP(habits_freep) struct habits *habits = habits_new(server);
+    CLEANUP(buffer_release) struct buffer policy = {0};
+
+    if (trail_walk(paths, false, on_entry, habits, &error) < 0)
+        return log_error(EXIT_USAGE, "%s", error.text);
+    warn_of_gaps(habits);
+    if (!habits->calls)
+        return log_error(EXIT_FAILURE, "no call%s%s ran in the log, so there is nothing to learn",
+                         server ? " of a server named " : "", server ?: "");
+    draft_add(&policy, habits, margin);
+    (void)fputs(buffer_text(&policy), stdout);
+    return screen_close(EXIT_SUCCESS);
+}

@@ -1,0 +1,122 @@
+#include "cli/cmd/ps_table.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/common/columns.h"
+#include "cli/common/output.h"
+
+enum {
+    NARROWEST_ID = 15,
+};
+
+struct ps_table {
+    struct screen screen;
+    int id_width;
+};
+
+struct row {
+    const char *id;
+    struct buffer processes;
+    struct buffer memory;
+    const char *state;
+    struct buffer name;
+};
+
+static void row_release(struct row *row)
+{
+    buffer_release(&row->processes);
+    buffer_release(&row->memory);
+    buffer_release(&row->name);
+}
+
+static void row_print(const struct ps_table *table, bool bold, const char *id, const char *processes,
+                      const char *memory, const char *state, const char *name)
+{
+    screen_print(&table->screen, bold, "%-*s %9s %10s  %-8s  %s", table->id_width, id ?: "", processes,
+                 memory, state ?: "", name);
+}
+
+static void row_finish(const struct ps_table *table, bool bold, const struct row *row)
+{
+    row_print(table, bold, row->id, buffer_text(&row->processes), buffer_text(&row->memory), row->state,
+              buffer_text(&row->name));
+}
+
+static struct row budget_row(const cJSON *item)
+{
+    struct row row = {.id = fields_text(item, "id"), .state = fields_text(item, "state")};
+
+    cell_add_use(&row.processes, item, "processes", cell_add_count);
+    cell_add_use(&row.memory, item, "memory_bytes", cell_add_size);
+    return row;
+}
+
+static void print_process(const struct ps_table *table, const cJSON *process)
+{
+    CLEANUP(freep) char *id = memory_format("  pid %" PRId64, fields_integer(process, "pid", 0));
+    CLEANUP(row_release) struct row row = {.id = id, .state = fields_text(process, "evidence")};
+
+    cell_add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
+    cell_add_command(&row.name, process);
+    row_finish(table, false, &row);
+}
+
+/* `call` is "" for those of no call. */
+static void print_processes(const struct ps_table *table, const cJSON *session, const char *call)
+{
+    const cJSON *processes = fields_get(session, "processes");
+    const cJSON *process;
+
+    cJSON_ArrayForEach(process, processes) {
+        if (text_equal(fields_text(process, "call") ?: "", call))
+            print_process(table, process);
+    }
+}
+
+static void print_session(const struct ps_table *table, const cJSON *session)
+{
+    CLEANUP(row_release) struct row row = budget_row(session);
+    const cJSON *calls = fields_get(session, "calls");
+    const cJSON *call;
+
+    cell_add_session(&row.name, session);
+    row_finish(table, true, &row);
+    print_processes(table, session, "");
+    cJSON_ArrayForEach(call, calls) {
+        CLEANUP(row_release) struct row call_row = budget_row(call);
+
+        buffer_add_text(&call_row.name, fields_text(call, "tool") ?: "");
+        row_finish(table, false, &call_row);
+        if (call_row.id)
+            print_processes(table, session, call_row.id);
+    }
+}
+
+static int widest_id(const cJSON *sessions)
+{
+    size_t width = NARROWEST_ID;
+    const cJSON *session;
+    const cJSON *call;
+
+    cJSON_ArrayForEach(session, sessions) {
+        const cJSON *calls = fields_get(session, "calls");
+
+        cJSON_ArrayForEach(call, calls) {
+            size_t length = strlen(fields_text(call, "id") ?: "");
+
+            width = length > width ? length : width;
+        }
+    }
+    return (int)width;
+}
+
+void ps_table_print(const cJSON *sessions)
+{
+    struct ps_table table = {screen_open(), widest_id(sessions)};
+    const cJSON *session;
+
+    row_print(&table, false, "ID", "PROCESSES", "MEMORY", "STATE", "NAME");
+    cJSON_ArrayForEach(session, sessions)
+        print_session(&table, session);
+}

@@ -1,0 +1,95 @@
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/output.h"
+#include "cli/common/sandbox_query.h"
+#include "policy/units.h"
+
+#define ROW "%-24s %-10s %-10s %-8s %-8s %-16s %s"
+
+enum {
+    SANDBOXES_VERSION = 1,
+};
+
+static const struct query_syntax list_syntax = {
+    .usage = "Usage: forkfence sandboxes [OPTIONS]\n"
+             "       forkfence sandboxes forget [OPTIONS] ID\n\n"
+             "Lists the sandboxes that calls have created and that have not been destroyed.\n"
+             "`forget` takes one off the list without destroying it; `forkfence kill ID`\n"
+             "destroys one. With --state, these work while no daemon runs.\n",
+    .has_json = true,
+    .verb = "forget",
+    .missing = "ID is missing",
+};
+
+static char *format_duration(int64_t milliseconds)
+{
+    struct buffer text = {0};
+    int64_t unit = milliseconds < 3600000 ? 1000 : 60000;
+
+    if (milliseconds < 0)
+        return memory_copy("-");
+    units_format_duration((uint64_t)(milliseconds / unit * unit), &text);
+    return buffer_take(&text);
+}
+
+static void print_sandbox(const struct screen *screen, const cJSON *sandbox)
+{
+    CLEANUP(freep) char *age = format_duration(fields_integer(sandbox, "age_ms", -1));
+    CLEANUP(freep) char *left = format_duration(fields_integer(sandbox, "remaining_ms", -1));
+    CLEANUP(freep)
+    char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? "ceiling." : "",
+                               fields_text(sandbox, "kind") ?: "");
+
+    screen_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind,
+                 fields_text(sandbox, "state") ?: "", age, left, fields_text(sandbox, "name") ?: "",
+                 fields_text(sandbox, "grant") ?: "");
+    if (fields_text(sandbox, "error"))
+        screen_print(screen, false, "  last failure: %s", fields_text(sandbox, "error"));
+}
+
+static void print_table(const cJSON *sandboxes)
+{
+    struct screen screen = screen_open();
+    const cJSON *sandbox;
+
+    if (sandboxes->child)
+        screen_print(&screen, true, ROW, "ID", "KIND", "STATE", "AGE", "LEFT", "SERVER", "GRANT");
+    else
+        screen_print(&screen, false, "No sandboxes.");
+    cJSON_ArrayForEach(sandbox, sandboxes)
+        print_sandbox(&screen, sandbox);
+}
+
+static void print_json(const cJSON *sandboxes)
+{
+    CLEANUP(freep) char *text = fields_print(sandboxes);
+
+    (void)printf("{\"v\":%d,\"sandboxes\":%s}\n", SANDBOXES_VERSION, text);
+}
+
+int command_sandboxes(int argc, char **argv)
+{
+    CLEANUP(cJSON_Deletep) cJSON *sandboxes = cJSON_CreateArray();
+    struct query query;
+    int status;
+
+    if (!query_parse(&query, &list_syntax, argc, argv, &status))
+        return status;
+    status = roll_query(&query, query.operand ? "forget" : "sandboxes", sandboxes);
+    if (query.operand && !sandboxes->child)
+        return status
+                   ?: log_error(EXIT_FAILURE,
+                                "%s not found; `forkfence sandboxes` lists your sandboxes, and only root "
+                                "forgets the ceiling's",
+                                query.operand);
+    if (status && !sandboxes->child)
+        return status;
+    if (query.json)
+        print_json(sandboxes);
+    else if (!query.operand)
+        print_table(sandboxes);
+    return screen_close(status);
+}

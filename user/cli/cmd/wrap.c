@@ -1,0 +1,180 @@
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/flags.h"
+#include "policy/policy.h"
+#include "tools/wrap/file.h"
+#include "tools/wrap/plan.h"
+
+/* The lists of each option, joined into one. */
+struct limits {
+    struct buffer call;
+    struct buffer session;
+};
+
+static void limits_release(struct limits *limits)
+{
+    buffer_release(&limits->call);
+    buffer_release(&limits->session);
+}
+
+/* The whole is checked, because the gate would refuse a key that it has twice. */
+static int add_list(struct buffer *all, const char *list, enum resource_scope scope, struct error *error)
+{
+    buffer_add_format(all, "%s%s", all->length ? "," : "", list);
+    return resources_parse_option(&(struct resources){0}, all->data, scope, error);
+}
+
+static int take_limits(void *limits, const char *list, struct error *error)
+{
+    return add_list(&((struct limits *)limits)->call, list, RESOURCE_SCOPE_CALL, error);
+}
+
+static int take_session_limits(void *limits, const char *list, struct error *error)
+{
+    return add_list(&((struct limits *)limits)->session, list, RESOURCE_SCOPE_SESSION, error);
+}
+
+static int check_spellable(const char *path, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer valid = {0};
+
+    text_add_valid(&valid, path, strlen(path));
+    if (text_equal(buffer_text(&valid), path))
+        return 0;
+    return error_set(error, -EILSEQ, "%s is not UTF-8, so a config cannot name it", path);
+}
+
+/* A policy that is a symlink is named as that, so that the link can be pointed elsewhere later. */
+static int locate_policy(const char *path, char **absolute, struct error *error)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    CLEANUP(freep) char *copy = memory_copy(path);
+    const char *slash = strrchr(path, '/');
+    int r = policy_load(path, &policy, error);
+
+    if (r < 0)
+        return r;
+
+    CLEANUP(freep) char *directory = realpath(dirname(copy), NULL);
+
+    if (!directory)
+        return error_set(error, -errno, "cannot find the directory of %s: %m", path);
+    *absolute = *path == '/'
+                    ? memory_copy(path)
+                    : memory_format("%s/%s", directory[1] ? directory : "", slash ? slash + 1 : path);
+    return check_spellable(*absolute, error);
+}
+
+static int show(const char *path, const struct plan *plan)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    CLEANUP(buffer_release) struct buffer hunks = {0};
+    const char *line = buffer_text(&plan->remarks);
+
+    text_add_printable(&name, path, strlen(path));
+    patch_show(&plan->patch, &plan->config, &hunks);
+    if (plan->changed &&
+        (printf("--- %s\n+++ %s\n%s", name.data, name.data, hunks.data) < 0 || fflush(stdout)))
+        return log_error(-errno, "cannot show the difference: %m");
+    for (const char *end; (end = strchr(line, '\n')); line = end + 1)
+        (void)fprintf(stderr, "forkfence: %.*s\n", (int)(end - line), line);
+    return 0;
+}
+
+static int rewrite(const char *path, const struct wrapping *wrapping, bool write)
+{
+    CLEANUP(config_file_release) struct config_file file = {0};
+    CLEANUP(plan_release) struct plan plan = {0};
+    CLEANUP(buffer_release) struct buffer text = {0};
+    const char *verb = wrapping->undo ? "unwrap" : "wrap";
+    struct error error;
+
+    if (config_file_read(path, &file, &error) < 0)
+        return log_error(EXIT_USAGE, "%s", error.text);
+    if (plan_make(buffer_text(&file.text), file.text.length, wrapping, &plan, &error) < 0)
+        return log_error(EXIT_USAGE, "%s:%s", path, error.text);
+    if (show(path, &plan) < 0)
+        return EXIT_FAILURE;
+    if (!plan.changed)
+        return log_error(EXIT_SUCCESS, "%s has no server to %s", path, verb);
+
+    const char *plural = plan.changed == 1 ? "" : "s";
+
+    if (!write)
+        return log_error(EXIT_SUCCESS, "nothing was written: add --write to %s %zu server%s", verb,
+                         plan.changed, plural);
+    patch_apply(&plan.patch, &plan.config, &text);
+    if (config_file_replace(&file, &text, &error) < 0)
+        return log_error(EXIT_FAILURE, "%s; nothing was changed", error.text);
+    if (file.status.st_nlink > 1)
+        log_notice("the other hard links to %s keep the old text", path);
+    return log_error(EXIT_SUCCESS, "%sped %zu server%s; restart the client. The old file is %s", verb,
+                     plan.changed, plural, file.backup);
+}
+
+int command_wrap(int argc, char **argv)
+{
+    CLEANUP(limits_release) struct limits limits = {0};
+    const char *observe = NULL;
+    const char *policy = NULL;
+    const char *write = NULL;
+    const char *undo = NULL;
+    const struct flag flags[] = {
+        {"write", NULL, "Change the file, and keep a backup beside it", .given = &write},
+        {"undo", NULL, "Take the gate away again", .given = &undo},
+        {"policy", "FILE", "The policy of each server", .given = &policy},
+        {"limit", "LIST", "For each call, over the policy: processes=200,memory=2Gi", .take = take_limits},
+        {"session-limit", "LIST", "The same for each server and all its calls together",
+         .take = take_session_limits},
+        {"observe", NULL, "Have each gate decide and log, but deny and kill nothing", .given = &observe},
+        {0},
+    };
+    const struct syntax syntax = {
+        .usage = "Usage: forkfence wrap [OPTIONS] CONFIG\n\n"
+                 "Puts `forkfence run` before each stdio server of an MCP client's JSON config.\n"
+                 "Shows the difference, and changes the file only with --write.\n",
+        .flags = flags,
+        .fewest = 1,
+        .most = 1,
+        .missing = "the config file is missing",
+        .context = &limits,
+    };
+    int status;
+    char **operands = flags_parse(&syntax, argc, argv, &status);
+
+    if (!operands)
+        return status;
+    if (undo && (policy || limits.call.length || limits.session.length || observe))
+        return flags_refuse(argv[0], "--undo cannot go with --policy, --limit, --session-limit or --observe");
+
+    /* In full, because a desktop client has not the PATH of a shell. */
+    CLEANUP(freep) char *program = realpath("/proc/self/exe", NULL);
+    CLEANUP(freep) char *absolute = NULL;
+    const char *options[8] = {0};
+    const char **option = options;
+    struct error error;
+
+    if (!program)
+        return log_error(EXIT_FAILURE, "cannot find this program's own path: %m");
+    if (check_spellable(program, &error) < 0 || (policy && locate_policy(policy, &absolute, &error) < 0))
+        return log_error(EXIT_USAGE, "%s", error.text);
+    if (absolute) {
+        *option++ = "--policy";
+        *option++ = absolute;
+    }
+    if (limits.call.length) {
+        *option++ = "--limit";
+        *option++ = limits.call.data;
+    }
+    if (limits.session.length) {
+        *option++ = "--session-limit";
+        *option++ = limits.session.data;
+    }
+    if (observe)
+        *option = "--observe";
+    return rewrite(operands[0], &(struct wrapping){program, options, undo}, write);
+}

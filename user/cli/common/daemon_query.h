@@ -1,0 +1,48 @@
+/* What the operator's commands share: their options, and putting one request to every daemon concerned. */
+#pragma once
+
+#include "base/error.h"
+#include "protocol/fields.h"
+
+struct query_syntax {
+    const char *usage;   /* the head of --help */
+    const char *missing; /* says that its one operand is missing; NULL if it takes none */
+    const char *verb;    /* unless NULL, the operand is optional and follows this word */
+    bool has_json;
+    bool has_reason; /* not with has_json */
+};
+
+struct query {
+    const char *socket_path;
+    const char *state_path;
+    const char *operand;
+    const char *reason;
+    bool json;
+};
+
+/* On false, the command is over, and exits with `status`. */
+bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status);
+
+/* Gets the whole answer of one daemon, an array of messages that ends with `done`, and may take it apart.
+ * Returns whether to go on to the next daemon. */
+typedef bool query_callback(void *context, cJSON *answer);
+
+/* Puts `request` to one daemon, and again on the same connection for as long as `callback` says to go on.
+ * -EREMOTE if the daemon refuses it. */
+int query_repeat(const char *address, const cJSON *request, query_callback *callback, void *context,
+                 struct error *error);
+
+/* Takes over `request`. Returns an exit status, and has said on stderr why it is not 0. */
+int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context);
+
+/* The same for a request about the ID that is the operand, until a daemon has found it. `hint` says where IDs
+ * are listed. */
+int query_find(const struct query *query, cJSON *request, const char *hint);
+
+/* The same, but finding nothing is no error. */
+int query_search(const struct query *query, cJSON *request, bool *found);
+
+static inline const cJSON *query_done(const cJSON *answer)
+{
+    return answer->child->prev;
+}

@@ -1,0 +1,30 @@
+#include "cli/common/exit_status.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    SIGNAL_BASE = 128,
+};
+
+int status_code(int status)
+{
+    return WIFSIGNALED(status) ? SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int status_pass_on(int status)
+{
+    if (WIFSIGNALED(status)) {
+        sigset_t set;
+
+        /* A core dump of the gate could replace the command's. */
+        prctl(PR_SET_DUMPABLE, 0);
+        (void)signal(WTERMSIG(status), SIG_DFL);
+        sigemptyset(&set);
+        sigaddset(&set, WTERMSIG(status));
+        sigprocmask(SIG_UNBLOCK, &set, NULL);
+        (void)raise(WTERMSIG(status));
+    }
+    return status_code(status);
+}

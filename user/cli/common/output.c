@@ -1,0 +1,70 @@
+#include "cli/common/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum {
+    USUAL_WIDTH = 80,
+    LONGEST_LINE = 4096,
+    FIRST_WIDE = 0x1100, /* no character below it takes two columns */
+};
+
+#define ELLIPSIS "..."
+
+struct screen screen_open(void)
+{
+    struct winsize size = {0};
+    bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+
+    return (struct screen){
+        .width = size.ws_col > USUAL_WIDTH ? size.ws_col : USUAL_WIDTH,
+        .has_style =
+            is_terminal && !*(getenv("NO_COLOR") ?: "") && !text_equal(getenv("TERM") ?: "dumb", "dumb"),
+    };
+}
+
+/* How many bytes of valid UTF-8 are sure to fit. */
+static size_t fitting_length(const struct buffer *text, size_t width)
+{
+    size_t at = 0;
+
+    for (size_t used = 0; at < text->length;) {
+        uint32_t code_point = 0;
+        size_t length = text_decode(text->data + at, text->length - at, &code_point) ?: 1;
+
+        used += code_point < FIRST_WIDE ? 1 : 2;
+        if (used > width)
+            break;
+        at += length;
+    }
+    return at;
+}
+
+void screen_print(const struct screen *screen, bool bold, const char *format, ...)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+    bool styled = bold && screen->has_style;
+    char raw[LONGEST_LINE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    text_add_printable(&line, raw, strlen(raw));
+    if (fitting_length(&line, screen->width) < line.length) {
+        buffer_resize(&line, fitting_length(&line, screen->width - strlen(ELLIPSIS)));
+        buffer_add_text(&line, ELLIPSIS);
+    }
+    (void)printf("%s%s%s\n", styled ? "\033[1m" : "", buffer_text(&line), styled ? "\033[0m" : "");
+}
+
+int screen_close(int status)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return log_error(EXIT_FAILURE, "cannot write to stdout: %m");
+    return status;
+}

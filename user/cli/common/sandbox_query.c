@@ -1,0 +1,76 @@
+#include "cli/common/sandbox_query.h"
+
+#include <errno.h>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "sandbox/list.h"
+#include "state/database.h"
+
+struct gathering {
+    cJSON *sandboxes;
+    struct table seen; /* daemons on one --state give the same entries */
+    bool answered;
+};
+
+static bool on_answer(void *context, cJSON *answer)
+{
+    struct gathering *gathering = context;
+
+    gathering->answered = true;
+    while (answer->child != query_done(answer)) {
+        cJSON *item = cJSON_DetachItemFromArray(answer, 0);
+        CLEANUP(freep)
+        char *key = memory_format("%s %d %s", fields_text(item, "call") ?: "", fields_flag(item, "ceiling"),
+                                  fields_text(item, "kind") ?: "");
+
+        if (table_put(&gathering->seen, key, strlen(key), gathering))
+            cJSON_Delete(item);
+        else
+            cJSON_AddItemToArray(gathering->sandboxes, item);
+    }
+    return true;
+}
+
+/* A ledger outlasts its daemons. Whoever can write the file may do anything with it, and so acts as root. */
+static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
+{
+    CLEANUP(freep) char *path = memory_format("%s/state.db", query->state_path);
+    struct database *database = NULL;
+    struct error error;
+
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        return EXIT_SUCCESS;
+    if (database_open(query->state_path, &database, &error) < 0)
+        return log_error(EXIT_USAGE, "%s", error.text);
+
+    struct ledger *ledger = ledger_new(database);
+    int r = query->operand ? (text_equal(op, "forget") ? ledger_forget : ledger_condemn)(
+                                 ledger, 0, query->operand, roll_into(sandboxes), &error)
+                           : ledger_list(ledger, 0, roll_into(sandboxes), &error);
+
+    /* No daemon is there to remember a kill that cannot be stored. */
+    if (r == 0 && query->operand)
+        r = ledger_flush(ledger, &error);
+    while (r < 0 && sandboxes->child)
+        cJSON_DeleteItemFromArray(sandboxes, 0);
+    ledger_free(ledger);
+    database_free(database);
+    return r < 0 ? log_error(EXIT_USAGE, "%s", error.text) : EXIT_SUCCESS;
+}
+
+int roll_query(const struct query *query, const char *op, cJSON *sandboxes)
+{
+    struct gathering gathering = {.sandboxes = sandboxes};
+    cJSON *request = fields_new(op);
+
+    fields_add_text(request, "id", query->operand);
+
+    int status = query_run(query, request, on_answer, &gathering);
+
+    table_release(&gathering.seen, NULL);
+    if (fields_flag(sandboxes->child, "unstored"))
+        log_notice("the ledger cannot be written now, so the daemon goes by what it remembers of it");
+    return status || gathering.answered || !query->state_path ? status : use_file(query, op, sandboxes);
+}

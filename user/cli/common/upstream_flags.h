@@ -1,0 +1,29 @@
+/* The options of `run` and `proxy` that name an HTTP server. */
+#pragma once
+
+#include "cli/common/session_flags.h"
+#include "http/client/target.h"
+
+struct upstream_flags {
+    const char *url;
+    const char *ca_path;
+    const char *headers_path;
+};
+
+/* Members of a list of flags. */
+#define UPSTREAM_FLAGS(flags) \
+    {"upstream", "URL", "The server's Streamable HTTP endpoint", .given = &(flags).url}, \
+        {"upstream-ca", "FILE", "Trust only these authorities for its certificate", \
+         .given = &(flags).ca_path}, \
+    { \
+        "upstream-headers", "FILE", "Send it these headers, one \"Name: value\" a line", \
+            .given = &(flags).headers_path \
+    }
+
+/* Opens `destination`, which must be zero, if there is a URL. Returns 0, or the exit status after saying what
+ * is wrong. */
+int upstream_read(const struct upstream_flags *flags, const char *command, struct destination *destination);
+/* Makes the session one with no process here, and says which limits that leaves out. `words` is room for its
+ * command. */
+int upstream_set_remote(struct session_options *options, const char *command,
+                        const struct destination *destination, char *words[static 2]);

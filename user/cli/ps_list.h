@@ -1,7 +1,0 @@
-/* The sessions of every daemon concerned, as `ps --json` prints them. */
-#pragma once
-
-#include "cli/query.h"
-
-/* Appends them, with their calls and processes. Returns an exit status, as query_run() does. */
-int ps_list_query(const struct query *query, cJSON *sessions);

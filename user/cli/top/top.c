@@ -1,0 +1,289 @@
+#include "cli/top/top.h"
+
+#include <curses.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/io/worker.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/common/session_query.h"
+#include "cli/top/curses.h"
+
+enum {
+    INTERVAL = 1000,
+    MESSAGE_LIFE = 8000,
+    LONGEST_NOTE = 4096,
+};
+
+#define NOTE_PREFIX "forkfence: "
+
+static const struct query_syntax syntax = {
+    .usage = "Usage: forkfence top [OPTIONS]\n\n"
+             "Shows your sessions, calls, processes and sandboxes with their usage against\n"
+             "their limits, the calls that await approval, and recent stops. Root sees\n"
+             "everyone's. `forkfence attach --top PID` does this for a running server.\n\n"
+             "Keys: arrows and Tab select, s sorts, p hides processes, k kills, a approves,\n"
+             "d denies, and q quits.\n",
+};
+
+/* Done in the worker, so that keys and signals are heard while a daemon or a process keeps it waiting. */
+struct errand {
+    struct top *top;
+    struct query query;
+    struct top_survey survey;
+    struct top_question question;
+    int status;
+};
+
+void top_say(struct top *top, char *message)
+{
+    free(top->message);
+    top->message = message;
+    top->message_time = clock_monotonic();
+}
+
+/* Shows the last line that has been written to each file since. */
+static void read_notes(struct top *top)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(top->notes) && top->notes[i] >= 0; i++) {
+        char text[LONGEST_NOTE + 1];
+        off_t end = lseek(top->notes[i], 0, SEEK_END);
+        off_t start = end - top->notes_read[i] > LONGEST_NOTE ? end - LONGEST_NOTE : top->notes_read[i];
+        ssize_t length = end > start ? pread(top->notes[i], text, (size_t)(end - start), start) : 0;
+
+        if (length <= 0)
+            continue;
+        text[length - (text[length - 1] == '\n')] = '\0';
+
+        const char *line = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
+        size_t prefix = strncmp(line, NOTE_PREFIX, strlen(NOTE_PREFIX)) == 0 ? strlen(NOTE_PREFIX) : 0;
+
+        top_say(top, memory_copy(line + prefix));
+        top->notes_read[i] = i == 0 && !top->surveying && ftruncate(top->notes[i], 0) == 0 ? 0 : end;
+    }
+}
+
+static void replace_list(struct top_pane *pane, struct top_list list)
+{
+    const char *key = pane->cursor < pane->list.count ? pane->list.rows[pane->cursor]->key : "";
+
+    for (size_t i = 0; pane->chosen && i < list.count; i++) {
+        if (text_equal(list.rows[i]->key, key))
+            pane->cursor = i;
+    }
+    if (pane->cursor >= list.count)
+        pane->cursor = list.count ? list.count - 1 : 0;
+    top_list_release(&pane->list);
+    pane->list = list;
+}
+
+void top_arrange(struct top *top)
+{
+    replace_list(&top->panes[TOP_TREE], top_list_tree(&top->survey, top->sort, !top->hides_processes));
+    replace_list(&top->panes[TOP_APPROVALS], top_list_approvals(&top->survey));
+    replace_list(&top->panes[TOP_STOPS], top_list_stops(&top->survey));
+    if (!top->panes[top->focus].list.count)
+        top->focus = TOP_TREE;
+}
+
+static void take_survey(void *task)
+{
+    struct errand *errand = task;
+
+    errand->survey = top_survey_take(&errand->query);
+}
+
+static void show_survey(void *task, bool abandoned)
+{
+    CLEANUP(freep) struct errand *errand = task;
+    struct top *top = errand->top;
+    bool has_recovered = top->survey.failed && !errand->survey.failed;
+
+    (void)abandoned;
+    top_survey_release(&top->survey);
+    top->survey = errand->survey;
+    top->surveying = false;
+    if (has_recovered || clock_monotonic() - top->message_time > MESSAGE_LIFE)
+        top_say(top, NULL);
+    read_notes(top);
+    top_arrange(top);
+    evtimer_add(top->timer, CLOCK_DELAY(INTERVAL));
+}
+
+static struct errand *errand_new(struct top *top)
+{
+    struct errand *errand = memory_new(1, sizeof(*errand));
+
+    errand->top = top;
+    errand->query = top->query;
+    return errand;
+}
+
+void top_refresh(struct top *top)
+{
+    if (top->surveying)
+        return;
+    top->surveying = true;
+    worker_submit(top->worker, take_survey, show_survey, errand_new(top));
+}
+
+static void carry_out(void *task)
+{
+    struct errand *errand = task;
+
+    errand->status = errand->question.order(&errand->query);
+}
+
+static void show_outcome(void *task, bool abandoned)
+{
+    CLEANUP(freep) struct errand *errand = task;
+
+    (void)abandoned;
+    if (errand->status == 0)
+        top_say(errand->top, TAKE(errand->question.done));
+    read_notes(errand->top);
+    top_question_release(&errand->question);
+    errand->top->orders--;
+    top_refresh(errand->top);
+}
+
+void top_give_order(struct top *top)
+{
+    struct errand *errand = errand_new(top);
+
+    errand->question = top->question;
+    errand->query.operand = errand->question.id;
+    top->question = (struct top_question){0};
+    top->orders++;
+    worker_submit(top->worker, carry_out, show_outcome, errand);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    top_refresh(context);
+}
+
+static void on_key(evutil_socket_t fd, short what, void *context)
+{
+    struct pollfd terminal = {.fd = fd};
+    struct top *top = context;
+
+    (void)what;
+    /* A terminal that has gone is readable for ever, and may send no SIGHUP. */
+    if (poll(&terminal, 1, 0) > 0)
+        top->signal_number = SIGHUP;
+    for (int key; !top->signal_number && (key = getch()) != ERR;) {
+        top_press(top, key);
+        /* What the next key does may depend on what has been shown. */
+        if (top->question.order)
+            top_draw(top);
+    }
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    struct top *top = context;
+    struct signalfd_siginfo info;
+
+    (void)what;
+    while (read(fd, &info, sizeof(info)) == sizeof(info)) {
+        if (info.ssi_signo == SIGWINCH)
+            canvas_resize();
+        else
+            top->signal_number = (int)info.ssi_signo;
+    }
+}
+
+static void listen_to(struct top *top, int fd, event_callback_fn callback)
+{
+    struct event *event = event_new(top->base, fd, EV_READ | EV_PERSIST, callback, top);
+
+    if (!event || event_add(event, NULL) < 0)
+        memory_exhausted();
+}
+
+/* Nothing waits for the worker, which may be stuck. */
+_Noreturn static void leave(const struct top *top, const sigset_t *signals)
+{
+    canvas_close();
+    if (top->signal_number) {
+        (void)signal(top->signal_number, SIG_DFL);
+        (void)raise(top->signal_number);
+        sigprocmask(SIG_UNBLOCK, signals, NULL);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+bool top_has_terminal(void)
+{
+    return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) ||
+           log_error(false, "top needs a terminal (kubectl and docker give one with -it); `forkfence ps` "
+                            "and `forkfence events` write to a pipe");
+}
+
+int top_open_notes(void)
+{
+    CLEANUP(closep) int fd = memfd_create("notes", MFD_CLOEXEC);
+
+    if (fd < 0 || fcntl(fd, F_SETFL, O_APPEND) < 0)
+        return log_error(-1, "cannot make a file in memory: %m");
+    return TAKE_FD(fd);
+}
+
+int top_run(const struct query *query, int notes)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
+    struct top top = {.query = *query, .sort = TOP_MEMORY, .notes = {top_open_notes(), notes}};
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        sigaddset(&signals, numbers[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    int signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    if (signal_fd < 0)
+        return log_error(EXIT_USAGE, "cannot wait for keys and signals: %m");
+    if (top.notes[0] < 0 || !canvas_open())
+        return EXIT_USAGE;
+    top.base = event_base_new();
+    if (!top.base)
+        memory_exhausted();
+    /* Diagnostics would land in the middle of the picture. */
+    (void)dup2(top.notes[0], STDERR_FILENO);
+    top.worker = worker_new(top.base);
+    top.timer = evtimer_new(top.base, on_timer, &top);
+    listen_to(&top, signal_fd, on_signal);
+    listen_to(&top, STDIN_FILENO, on_key);
+    top_refresh(&top);
+    /* An order that was confirmed is carried out before `q` takes effect. */
+    while (!top.signal_number && (!top.over || top.orders)) {
+        top_draw(&top);
+        event_base_loop(top.base, EVLOOP_ONCE);
+    }
+    leave(&top, &signals);
+}
+
+int command_top(int argc, char **argv)
+{
+    struct query query;
+    int status;
+
+    if (!query_parse(&query, &syntax, argc, argv, &status))
+        return status;
+    if (!top_has_terminal())
+        return EXIT_USAGE;
+
+    /* A mistaken --socket or --state is better told in plain text. */
+    CLEANUP(cJSON_Deletep) cJSON *sessions = cJSON_CreateArray();
+
+    status = query.socket_path || query.state_path ? ps_list_query(&query, sessions) : 0;
+    return status ?: top_run(&query, -1);
+}

@@ -1,0 +1,126 @@
+#include "daemon/api/listener.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/proc/descriptors.h"
+#include "base/proc/procfs.h"
+#include "daemon/conn/connection.h"
+
+enum {
+    SPARE_CONNECTIONS = 32, /* beyond a user's sessions, for commands such as ps */
+    PAUSE = 100,
+};
+
+struct listener {
+    struct daemon *daemon;
+    int fd;
+    bool gates;
+    bool starved; /* it has said that descriptors are short */
+    struct event *readable;
+    struct event *pause;
+};
+
+static size_t connections_of(const struct daemon *daemon, uid_t uid)
+{
+    const struct peer *peer;
+    size_t count = 0;
+
+    TAILQ_FOREACH(peer, &daemon->peers, link)
+        count += peer->caller.uid == uid;
+    return count;
+}
+
+/* A private daemon takes further gates only from inside its own gate's fence. */
+static bool may_be_gate(const struct listener *listener, const struct caller *caller)
+{
+    const struct peer *first = TAILQ_FIRST(&listener->daemon->peers);
+
+    if (!listener->gates)
+        return caller_is(caller, &listener->daemon->sharer);
+    return !listener->daemon->is_private || (first && first->is_gate && first->caller.uid == caller->uid &&
+                                             procfs_descends_from(caller->pid, first->caller.pid));
+}
+
+/* The last descriptors are for the sessions that exist: to signal a process takes one. */
+static bool is_starved(struct listener *listener)
+{
+    bool starved = !descriptors_to_spare();
+
+    if (starved && !listener->starved)
+        log_notice("too many open files; new connections are refused until some close");
+    listener->starved = starved;
+    return starved;
+}
+
+/* Why a new connection is refused, or NULL. */
+static char *find_refusal(struct listener *listener, const struct caller *caller)
+{
+    size_t most = listener->daemon->max_sessions + SPARE_CONNECTIONS;
+
+    if (connections_of(listener->daemon, caller->uid) >= most)
+        return memory_format("this user has %zu connections to the daemon, which is the most: close some",
+                             most);
+    if (is_starved(listener))
+        return memory_copy("the daemon has too many open files: end some sessions, or raise its limit");
+    return NULL;
+}
+
+static void accept_one(struct listener *listener)
+{
+    struct daemon *daemon = listener->daemon;
+    CLEANUP(closep) int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    struct caller caller;
+
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+        (void)is_starved(listener);
+        /* The socket stays readable, and the loop would spin. */
+        event_del(listener->readable);
+        evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
+    }
+    if (fd < 0 || caller_from_socket(&caller, fd) < 0)
+        return;
+
+    CLEANUP(freep) char *refusal = find_refusal(listener, &caller);
+    struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, may_be_gate(listener, &caller));
+
+    peer->is_inner = listener->gates && daemon->is_private;
+    if (refusal) {
+        peer_fail(peer, refusal);
+        peer_free(peer);
+    }
+}
+
+static void resume(struct listener *listener)
+{
+    event_add(listener->readable, NULL);
+}
+
+DEFINE_CALLBACK(on_readable, accept_one)
+DEFINE_CALLBACK(on_pause_over, resume)
+
+struct listener *listener_new(struct daemon *daemon, int fd, bool gates)
+{
+    struct listener *listener = memory_new(1, sizeof(*listener));
+
+    *listener = (struct listener){
+        .daemon = daemon,
+        .fd = fd,
+        .gates = gates,
+        .readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, listener),
+        .pause = daemon_timer(daemon, on_pause_over, listener),
+    };
+    resume(listener);
+    return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+    if (!listener)
+        return;
+    event_free(listener->readable);
+    event_free(listener->pause);
+    close(listener->fd);
+    free(listener);
+}

@@ -1,0 +1,10 @@
+/* A listening control socket, which bounds each user's connections. */
+#pragma once
+
+#include "daemon/core/daemon.h"
+
+struct listener;
+
+/* Takes over `fd`. With `gates` false, only operators' requests are taken. */
+struct listener *listener_new(struct daemon *daemon, int fd, bool gates);
+void listener_free(struct listener *listener);

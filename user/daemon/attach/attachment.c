@@ -1,0 +1,350 @@
+#include "daemon/attach/attachment.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/io/close_async.h"
+#include "base/io/worker.h"
+#include "base/proc/procfs.h"
+#include "daemon/attach/permission.h"
+#include "daemon/attach/tap_sync.h"
+#include "daemon/core/attribution.h"
+#include "daemon/core/call_limits.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/save.h"
+#include "probe/attach_programs.h"
+#include "probe/processes.h"
+#include "protocol/fields.h"
+
+enum {
+    MOST_WALKS = 100,
+};
+
+/* The worker's own, so that it never reads the session. */
+struct task {
+    struct session *session;
+    const struct probe *probe;
+    struct walk walk;
+    struct annex *walker;
+    bool wants_tap;
+    struct annex *tap;
+    struct roster roster;
+    struct buffer *commands; /* of the roster's processes */
+    int result;
+    int tap_result;
+};
+
+static void task_free(struct task *task)
+{
+    for (size_t i = 0; task->commands && i < task->roster.count; i++)
+        buffer_release(&task->commands[i]);
+    free(task->commands);
+    roster_release(&task->roster);
+    annex_free(task->walker);
+    annex_free(task->tap);
+    free(task);
+}
+
+DEFINE_CLEANUP(struct task *, task_free)
+
+static struct task *task_new(struct session *session)
+{
+    struct daemon *daemon = session->daemon;
+    struct task *task = memory_new(1, sizeof(*task));
+
+    *task = (struct task){.session = session, .probe = daemon->probe};
+    task->walk.session = budget_index(daemon->probe, session->budget);
+    session->seizure->busy = true;
+    return task;
+}
+
+static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool),
+                   struct task *task)
+{
+    if (!*worker)
+        *worker = worker_new(task->session->daemon->base);
+    worker_submit(*worker, run, finish, task);
+}
+
+struct allowance seizure_allowance(const struct session *session, const struct resources *resources)
+{
+    struct resources defaults = resources_default_call();
+    struct resources ceiling = ceiling_call(session_ceiling(session), "");
+
+    return allowance_make(&defaults, resources, &ceiling, session->observe);
+}
+
+static void seize(void *context)
+{
+    struct task *task = context;
+    struct tap_state state = {task->walk.server, budget_at(task->probe, task->walk.server)->serial, 0};
+
+    task->result = annex_open_walk(task->probe, &task->walker);
+    if (task->result == 0 && task->wants_tap)
+        task->tap_result = annex_open_tap(task->probe, &state, &task->tap);
+    task->result = task->result ?: annex_walk(task->walker, "seize", &task->walk);
+    task->result = task->result ?: roster_read(task->probe, &task->roster);
+    task->commands = memory_new(task->roster.count, sizeof(struct buffer));
+    for (size_t i = 0; i < task->roster.count; i++) {
+        const struct process *process = &task->roster.processes[i];
+        const struct budget *job = budget_at(task->probe, process->job);
+
+        if (job && job->job.session == task->walk.session && job->job.preexisting)
+            procfs_command((pid_t)process->pid, EVENT_MAX_ARGV, &task->commands[i]);
+    }
+}
+
+static void hold_to_limits(const struct task *task)
+{
+    struct session *session = task->session;
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (job->budget->job.preexisting && !job->budget->job.serves)
+            job->unowned = seizure_allowance(session, &session->seizure->resources);
+    }
+    for (size_t i = 0; i < task->roster.count; i++) {
+        const struct process *process = &task->roster.processes[i];
+        const struct buffer *command = &task->commands[i];
+
+        job = session->daemon->jobs[process->job];
+        if (!job || job->session != session || !job->budget->job.preexisting || process->surplus)
+            continue;
+        if (process->root && !job->budget->job.serves) {
+            watch_remember_command(job, buffer_text(command), command->length);
+            attribution_at_exec(job, buffer_text(command), command->length);
+        }
+        record_found(job, process, command);
+    }
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (!job->budget->job.preexisting || job->budget->job.serves)
+            continue;
+        job->budget->job.decided = true;
+        job_assign(job, NULL, EVIDENCE_SERVER);
+        review_attributed(job);
+    }
+}
+
+static void answer(const struct session *session, const struct task *task)
+{
+    const struct annex *tap = session->seizure->tap;
+    cJSON *message = fields_new("seized");
+
+    if (task->walk.foreign)
+        peer_notice(session->peer, "the server has processes of another user, which are not fenced, nor is "
+                                   "what they start: that takes sudo");
+    if (task->tap_result < 0)
+        peer_notice(session->peer, "the tap does not load on this kernel (%s), so no call will be seen",
+                    strerror(-task->tap_result));
+    if (tap)
+        channel_send_fd(session->peer->channel, message, annex_ring_fd(tap));
+    else
+        channel_send(session->peer->channel, message);
+}
+
+static void on_seized(void *context, bool abandoned)
+{
+    CLEANUP(task_freep) struct task *task = context;
+    struct session *session = task->session;
+    struct error error;
+
+    if (abandoned)
+        return;
+    session->seizure->busy = false;
+    session->seizure->walker = TAKE(task->walker);
+    session->seizure->tap = TAKE(task->tap);
+    if (task->result >= 0) {
+        record_session_start(session);
+        (void)handover_save_session(session);
+    }
+    watch_sweep(session->daemon);
+    session_touch(session);
+    if (task->result < 0) {
+        error_set(&error, 0, "cannot fence the running server: %s",
+                  task->result == -ENOSPC ? "the probe's tables are full; raise resources.session.processes"
+                                          : strerror(-task->result));
+        peer_fail(session->peer, error.text);
+        session_terminate(session);
+    } else if (session->peer && session->phase == SESSION_OPEN) {
+        hold_to_limits(task);
+        answer(session, task);
+    }
+}
+
+static int check(struct peer *peer, int pidfd, bool taps, struct error *error)
+{
+    struct session *session = peer->session;
+    struct budget *job = NULL;
+
+    if (pidfd < 0 || peer->enrolled || session->phase != SESSION_OPEN)
+        return error_set(error, -EPROTO, "an open session seizes one live process, passed as a pidfd");
+    if (!session->budget)
+        return error_set(error, -ENOTSUP, "a running server cannot be fenced without the probe");
+    if (session->placement.needs_cpus)
+        return error_set(error, -ENOTSUP, "cannot enforce cpus: a running server stays in its own cgroup");
+
+    int r = rights_check(peer, pidfd, error);
+
+    /* A tap slows other processes' system calls, reads on through the exec of a set-user-ID program, and its
+     * ring stays in the kernel for as long as the gate keeps the descriptor. */
+    if (r == 0 && taps && !rights_cover_all(peer))
+        return error_set(error, -EPERM, "reading a running server's calls takes root: use sudo");
+    if (r == 0 && (roster_job_of(peer->daemon->probe, pidfd, &job) < 0 || job))
+        return error_set(error, -EEXIST, "the process has exited, or is fenced already: see `forkfence ps`");
+    return r;
+}
+
+int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *error)
+{
+    CLEANUP(closep) int pidfd = channel_take_fd(peer->channel);
+    struct session *session = peer->session;
+    const cJSON *tap = fields_get(message, "tap");
+    struct seizure seizure = {.kills_calls = fields_flag(message, "kill_calls"),
+                              .watches = tap && session->observe};
+    struct job *server = NULL;
+
+    if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
+        discard_fd(TAKE_FD(pidfd));
+
+    int r = check(peer, pidfd, tap, error);
+
+    r = r ?: resources_from_json(fields_get(message, "resources"), &seizure.resources, error);
+    if (r < 0)
+        return r;
+
+    struct allowance allowance = seizure_allowance(session, &seizure.resources);
+
+    r = session_require(session, &allowance, error);
+    if (r == 0 && tap)
+        r = lag_begin(session, tap, error);
+    if (r < 0)
+        return r;
+    if (session->lag && session->daemon->clerk)
+        peer_notice(peer, "a tap cannot wait for a shared store, so the policy's counters do not apply");
+    peer->enrolled = true;
+    session->seizure = memory_new(1, sizeof(seizure));
+    *session->seizure = seizure;
+    session->placement.obstacle = memory_copy("a running server stays in its own cgroup");
+    SHARED_STORE(session->budget->session.starting, false);
+    if (seizure.watches)
+        budget_detach(session->daemon->probe, session->budget);
+    session_apply_limits(session);
+    session_suit_server(session, pidfd);
+    (void)handover_save_session(session);
+    r = job_seize(session, pidfd, &server);
+    if (r < 0)
+        return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
+
+    struct task *task = task_new(session);
+
+    task->walk.server = budget_index(task->probe, server->budget);
+    task->walk.uid = rights_cover_all(peer) ? UID_ANY : peer->caller.uid;
+    task->wants_tap = session->lag;
+    submit(&session->daemon->walk_worker, seize, on_seized, task);
+    return 0;
+}
+
+bool seizure_spares(const struct job *job)
+{
+    const struct seizure *seizure = job->session->seizure;
+
+    if (job->budget->job.serves)
+        return true;
+    if (budget_ending(job->session->daemon->probe, job->budget))
+        return false;
+    return !seizure->kills_jobs && (!seizure->kills_calls || job->evidence == EVIDENCE_SERVER);
+}
+
+/* A process that keeps forking and exiting can slip through a whole pass. It would then be charged to
+ * whichever budget takes its job's slot next. */
+static int count_fenced(const struct task *task)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    int count = roster_read(task->probe, &roster);
+
+    for (size_t i = 0; count >= 0 && i < roster.count; i++) {
+        const struct budget *job = budget_at(task->probe, roster.processes[i].job);
+
+        count += job && job->job.session == task->walk.session;
+    }
+    return count;
+}
+
+static void release(void *context)
+{
+    struct task *task = context;
+
+    annex_free(TAKE(task->tap));
+    task->result = task->walker ? 0 : annex_open_walk(task->probe, &task->walker);
+    if (task->result < 0)
+        return;
+    task->result = 1;
+    for (int walk = 0; task->result > 0 && walk < MOST_WALKS; walk++)
+        task->result = annex_walk(task->walker, "release", &task->walk) ?: count_fenced(task);
+}
+
+static void on_released(void *context, bool abandoned)
+{
+    CLEANUP(task_freep) struct task *task = context;
+    struct session *session = task->session;
+
+    if (abandoned)
+        return;
+    session->seizure->busy = false;
+    session->seizure->released = true;
+    session->seizure->stuck = task->result != 0;
+    watch_catch_up(session->daemon);
+    session_touch(session);
+}
+
+static void lift_limits(struct session *session)
+{
+    struct probe *probe = session->daemon->probe;
+    struct session *inner;
+    struct job *job;
+
+    session->budget->session.job_limits = budget_no_limits;
+    SHARED_STORE(session->budget->session.intake,
+                 word_make(session->epoch, budget_index(probe, session->budget)));
+    budget_set_limits(session->budget, &budget_no_limits);
+    budget_set_limits(session->pool, &budget_no_limits);
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        budget_set_limits(job->budget, &budget_no_limits);
+        if (job->call)
+            budget_set_limits(job->call->budget, &budget_no_limits);
+    }
+    TAILQ_FOREACH(inner, &session->daemon->sessions, link) {
+        if (!inner->outer || inner->outer->session != session)
+            continue;
+        budget_move(probe, inner->budget, budget_at(probe, BUDGET_HOST));
+        TAKE(inner->outer)->inner_sessions--;
+    }
+}
+
+bool seizure_release(struct session *session)
+{
+    struct seizure *seizure = session->seizure;
+
+    if (seizure->busy || seizure->released)
+        return seizure->released;
+    lift_limits(session);
+
+    struct task *task = task_new(session);
+
+    task->walker = TAKE(seizure->walker);
+    task->tap = TAKE(seizure->tap);
+    submit(&session->daemon->release_worker, release, on_released, task);
+    return false;
+}
+
+void seizure_free(struct session *session)
+{
+    if (!session->seizure)
+        return;
+    if (session->seizure->released)
+        budget_detach(session->daemon->probe, session->budget);
+    annex_free(session->seizure->walker);
+    annex_free(session->seizure->tap);
+    free(TAKE(session->seizure));
+}

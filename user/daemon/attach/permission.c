@@ -1,0 +1,97 @@
+#include "daemon/attach/permission.h"
+
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/stat.h>
+
+#include "base/proc/procfs.h"
+
+enum {
+    LARGEST_STATUS = 1 << 20,
+};
+
+DEFINE_CLEANUP(cap_t, cap_free)
+
+/* Its inode, or 0. The kernel shows it only to a process that passes its own check for ptrace. */
+static ino_t user_namespace(pid_t pid)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/ns/user", pid);
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool share_users(pid_t pid, pid_t other)
+{
+    ino_t namespace = user_namespace(pid);
+
+    return namespace && namespace == user_namespace(other);
+}
+
+static bool has_ptrace_capability(pid_t pid)
+{
+    CLEANUP(cap_freep) cap_t set = cap_get_pid(pid);
+    cap_flag_value_t held = CAP_CLEAR;
+
+    return set && cap_get_flag(set, CAP_SYS_PTRACE, CAP_EFFECTIVE, &held) == 0 && held == CAP_SET;
+}
+
+/* A private daemon has exactly the privilege that its gate was started with. The root of a container, or
+ * of a confined service, may have none. */
+bool rights_cover_all(const struct peer *peer)
+{
+    const struct caller *caller = &peer->caller;
+
+    return peer_owns_daemon(peer) ||
+           (caller->uid == 0 && has_ptrace_capability(caller->pid) && share_users(caller->pid, getpid()) &&
+            procfs_pidfd_pid(caller->pidfd) == caller->pid);
+}
+
+static bool yama_restricts(void)
+{
+    CLEANUP(buffer_release) struct buffer scope = {0};
+
+    return buffer_read_file(&scope, "/proc/sys/kernel/yama/ptrace_scope", 16) == 0 &&
+           *buffer_text(&scope) != '0';
+}
+
+/* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's, so for
+ * root itself nothing tells the two apart. */
+static bool is_users_own(const struct caller *caller, pid_t pid)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
+    CLEANUP(freep) char *own_path = memory_format("/proc/%d", caller->pid);
+    CLEANUP(buffer_release) struct buffer status = {0};
+    struct stat target;
+    struct stat own;
+
+    if (caller->uid == 0 || !share_users(caller->pid, pid))
+        return false;
+    if (buffer_read_file(&status, path, LARGEST_STATUS) < 0 || stat(path, &target) < 0 ||
+        stat(own_path, &own) < 0 || target.st_uid != caller->uid)
+        return false;
+
+    CLEANUP(freep)
+    char *ids = memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", caller->uid, caller->uid,
+                              caller->uid, caller->uid, own.st_gid, own.st_gid, own.st_gid);
+
+    return strstr(status.data, ids) && strstr(status.data, "\nCapPrm:\t0000000000000000\n");
+}
+
+int rights_check(const struct peer *peer, int pidfd, struct error *error)
+{
+    pid_t pid = procfs_pidfd_pid(pidfd);
+
+    if (!peer_owns_daemon(peer) && peer_is_fenced(peer))
+        return error_set(error, -EPERM, "a fenced process may not fence a running one");
+    if (!user_namespace(pid) ||
+        (!rights_cover_all(peer) && (!is_users_own(&peer->caller, pid) || yama_restricts())))
+        return error_set(error, -EPERM,
+                         "fencing a running process takes the right to ptrace it: use sudo, or add "
+                         "CAP_SYS_PTRACE");
+    if (procfs_descends_from(peer->caller.pid, pid) || procfs_descends_from(getpid(), pid))
+        return error_set(error, -EINVAL,
+                         "forkfence itself runs under that process: name the server's own pid");
+    /* While it lives, nobody else has had its pid. */
+    return procfs_pidfd_pid(pidfd) == pid ? 0 : error_set(error, -ESRCH, "the process has exited");
+}

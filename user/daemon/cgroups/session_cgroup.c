@@ -1,0 +1,229 @@
+#include "daemon/cgroups/session_cgroup.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/io/worker.h"
+#include "cgroup/current.h"
+#include "cgroup/scope.h"
+#include "daemon/cgroups/mover.h"
+#include "daemon/cgroups/setup.h"
+#include "daemon/conn/connection.h"
+#include "daemon/core/ceiling.h"
+#include "probe/processes.h"
+#include "protocol/fields.h"
+
+#define NO_CPUS "cannot enforce cpus without a cgroup: %s"
+
+enum {
+    REMOVAL_TRIES = 200,
+    REMOVAL_PAUSE = 5000, /* microseconds */
+};
+
+int placer_new(struct event_base *base, const char *directory, struct placer **created, struct error *error)
+{
+    CLEANUP(freep) char *path = directory ? realpath(directory, NULL) : NULL;
+
+    if (directory && !path)
+        return error_set(error, -errno, "--cgroup %s: %m", directory);
+
+    int r = path ? cgroup_delegate(path, error) : 0;
+
+    if (r < 0)
+        return r;
+
+    struct placer *placer = memory_new(1, sizeof(*placer));
+
+    placer->directory = TAKE(path);
+    placer->systemd = !directory && scope_available();
+    if (directory || placer->systemd)
+        placer->worker = worker_new(base);
+    *created = placer;
+    return 0;
+}
+
+void placer_free(struct placer *placer)
+{
+    if (!placer)
+        return;
+    worker_free(placer->worker);
+    free(placer->directory);
+    free(placer);
+}
+
+/* NULL if the session has a cgroup, or may yet get one. */
+static const char *obstacle(const struct session *session)
+{
+    if (!session->daemon->placer->worker)
+        return "systemd does not run this machine on cgroup v2; give forkfence a delegated one with --cgroup "
+               "DIR";
+    if (session->outer)
+        return "the session runs inside another one, and stays in its cgroup";
+    return session->placement.obstacle;
+}
+
+static int require_cpus(struct session *session, bool enforced, struct error *error)
+{
+    const char *reason = obstacle(session);
+
+    if (!session->budget)
+        return 0;
+    if (reason && enforced)
+        return error_set(error, -ENOTSUP, NO_CPUS, reason);
+    if (reason && !session->placement.warned)
+        peer_notice(session->peer, NO_CPUS, reason);
+    session->placement.warned |= reason != NULL;
+    session->placement.needs_cpus |= enforced;
+    return 0;
+}
+
+int placement_require(struct session *session, const struct allowance *allowance, struct error *error)
+{
+    if (allowance_value(allowance, RESOURCE_CPUS) == RESOURCE_UNLIMITED)
+        return 0;
+    return require_cpus(session, allowance_enforces(allowance, RESOURCE_CPUS), error);
+}
+
+int placement_open(struct session *session, bool asked, struct error *error)
+{
+    bool imposed = ceiling_sets_cpus(session->daemon->ceiling);
+
+    return asked || imposed ? require_cpus(session, imposed || !session->observe, error) : 0;
+}
+
+void placement_update(struct session *session)
+{
+    struct error error;
+
+    if (session->peer && placement_require(session, &session->allowance, &error) < 0)
+        peer_notice(session->peer, "%s", error.text);
+    sorter_wake(session);
+}
+
+static void occupy(struct session *session, const char *path)
+{
+    session->placement.path = memory_copy(path);
+    session->placement.sorter = sorter_new(session);
+    sorter_wake(session);
+}
+
+static void answer(const struct session *session)
+{
+    if (session->peer && session->phase == SESSION_OPEN)
+        channel_send(session->peer->channel, fields_new("enrolled"));
+}
+
+static void on_arrived(struct session *session, const char *path, const char *failure)
+{
+    struct error error;
+
+    session->placement.arrival = NULL;
+    if (path)
+        occupy(session, path);
+    if (failure && session->placement.needs_cpus) {
+        error_set(&error, 0, NO_CPUS, failure);
+        peer_fail(session->peer, error.text);
+        session_terminate(session);
+    } else if (failure) {
+        session->placement.obstacle = memory_copy(failure);
+        peer_notice(session->peer, "the session has no cgroup, so files in tmpfs are not counted: %s",
+                    failure);
+    }
+    answer(session);
+}
+
+void placement_begin(struct session *session, int pidfd)
+{
+    struct error error;
+
+    if (!session->budget || obstacle(session))
+        answer(session);
+    else if (arrival_start(session, pidfd, on_arrived, &session->placement.arrival, &error) < 0)
+        on_arrived(session, NULL, error.text);
+}
+
+/* Which slice has the session's scope, only its processes can tell. */
+static char *find_scope(const struct session *session)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(freep)
+    char *tail = memory_format("/" CGROUP_SESSION_PREFIX "%s.scope/" CGROUP_SESSION_PREFIX "%s", session->id,
+                               session->id);
+    const struct probe *probe = session->daemon->probe;
+    struct error ignored;
+
+    (void)roster_read(probe, &roster);
+    for (const struct process *process = roster.processes; process < roster.processes + roster.count;
+         process++) {
+        CLEANUP(origin_release) struct origin origin = {0};
+
+        if (!budget_within(probe, budget_at(probe, process->job), session->budget) ||
+            origin_read((pid_t)process->pid, SCOPE_MOUNT, &origin, &ignored) < 0)
+            continue;
+
+        const char *found = strstr(origin.path, tail);
+
+        if (found)
+            return memory_copy_n(origin.path, (size_t)(found - origin.path) + strlen(tail));
+    }
+    return NULL;
+}
+
+void placement_adopt(struct session *session)
+{
+    const char *directory = session->daemon->placer->directory;
+
+    if (!session->budget || obstacle(session))
+        return;
+
+    CLEANUP(freep)
+    char *path = directory ? memory_format("%s/" CGROUP_SESSION_PREFIX "%s", directory, session->id)
+                           : find_scope(session);
+
+    if (path && cgroup_is_v2(path))
+        occupy(session, path);
+    else
+        session->placement.obstacle = memory_copy("the session had none when the daemon restarted");
+}
+
+/* The probe counts a process as gone a moment before its cgroup does. */
+static void remove_emptied(void *path)
+{
+    for (int try = 0; cgroup_remove(path) == -EBUSY && try < REMOVAL_TRIES; try++)
+        usleep(REMOVAL_PAUSE);
+}
+
+/* What a private daemon spares is under no limit afterwards, and cannot go back where it came from. */
+static void open_occupied(void *path)
+{
+    CLEANUP(buffer_release) struct buffer names = {0};
+
+    (void)cgroup_remove(path);
+    (void)cgroup_children(path, &names);
+    (void)cgroup_set_limits(path, &cgroup_no_limits);
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
+        CLEANUP(freep) char *child = memory_format("%s/%s", (const char *)path, names.data + at);
+
+        (void)cgroup_set_limits(child, &cgroup_no_limits);
+    }
+}
+
+static void on_removed(void *path, bool abandoned)
+{
+    (void)abandoned;
+    free(path);
+}
+
+void placement_release(struct session *session)
+{
+    struct placement *placement = &session->placement;
+    CLEANUP(freep) char *path = placement->arrival ? arrival_cancel(placement->arrival) : placement->path;
+    bool occupied = path && budget_running(session->budget);
+
+    sorter_free(placement->sorter);
+    free(placement->obstacle);
+    if (path && (!occupied || session->phase == SESSION_CLOSED))
+        worker_submit(session->daemon->placer->worker, occupied ? open_occupied : remove_emptied, on_removed,
+                      TAKE(path));
+    *placement = (struct placement){0};
+}

@@ -1,0 +1,41 @@
+/* A session's cgroup: below the directory of --cgroup, or else in a scope that systemd delegates. */
+#pragma once
+
+#include "daemon/core/daemon.h"
+
+struct session;
+
+/* What a daemon has to make cgroups with. */
+struct placer {
+    char *directory; /* of --cgroup */
+    bool systemd;
+    struct worker *worker; /* NULL with neither */
+};
+
+struct placement {
+    char *path;     /* NULL if the session has no cgroup */
+    char *obstacle; /* why it got none */
+    bool needs_cpus;
+    bool warned;
+    struct arrival *arrival; /* while it is being made */
+    struct sorter *sorter;
+};
+
+/* `directory` may be NULL. */
+int placer_new(struct event_base *base, const char *directory, struct placer **created, struct error *error);
+/* Waits for the cgroups of freed sessions to go. Accepts NULL. */
+void placer_free(struct placer *placer);
+
+/* Fails with the reason if the session can have no cgroup, or only warns if `cpus` is not enforced. */
+int placement_require(struct session *session, const struct allowance *allowance, struct error *error);
+/* The same before the server starts. `asked` says that the user's policy sets `cpus` anywhere. */
+int placement_open(struct session *session, bool asked, struct error *error);
+/* The session's limits may have changed. */
+void placement_update(struct session *session);
+
+/* Puts the process that has just been enrolled into the session's cgroup, and then answers `enrolled`. */
+void placement_begin(struct session *session, int pidfd);
+/* Finds the cgroup that an earlier daemon made. Call it once the session's jobs are known again. */
+void placement_adopt(struct session *session);
+/* Removes the cgroup, unless the session is live and is left to the next daemon. */
+void placement_release(struct session *session);

@@ -1,0 +1,13 @@
+/* Making a session's cgroup, and moving its first process in. */
+#pragma once
+
+#include "daemon/core/session.h"
+
+/* `failure` is NULL on success. `path` is the cgroup if the process is in it, even after a failure. */
+typedef void arrival_handler(struct session *session, const char *path, const char *failure);
+
+/* For the session's only job. The arrival frees itself after it has called `done`. */
+int arrival_start(struct session *session, int pidfd, arrival_handler *done, struct arrival **started,
+                  struct error *error);
+/* `done` will not be called. Returns the path that the worker is making, or NULL, for the caller to free. */
+char *arrival_cancel(struct arrival *arrival);

@@ -1,0 +1,287 @@
+#include "daemon/core/attribution.h"
+
+#include "base/text.h"
+#include "daemon/conn/connection.h"
+#include "daemon/core/new_job_target.h"
+
+static bool was_in_flight(const struct call *call, uint32_t epoch)
+{
+    return (int32_t)(epoch - call->first_epoch) >= 0 &&
+           (!call->outcome || (int32_t)(call->last_epoch - epoch) > 0);
+}
+
+static void find_candidates(struct job *job)
+{
+    struct session *session = job->session;
+    const struct call_list *lists[] = {&session->retiring, &session->recent, &session->in_flight};
+    struct call *call;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (!was_in_flight(call, job->budget->job.epoch))
+                continue;
+            job->candidates = memory_resize(job->candidates, job->candidate_count + 1, sizeof(struct call *));
+            job->candidates[job->candidate_count++] = call;
+            call->candidacies++;
+        }
+    }
+}
+
+bool attribution_is_orphan(const struct job *job)
+{
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        if (!job->candidates[i]->ended)
+            return false;
+    }
+    return job->live && job->evidence == EVIDENCE_SHARED;
+}
+
+void attribution_make_helper(struct job *job, struct allowance allowance)
+{
+    SHARED_STORE(job->budget->job.serves, false);
+    job->budget->job.helper = true;
+    job->budget->job.decided = true;
+    job->unowned = allowance;
+    job_assign(job, NULL, EVIDENCE_SERVER);
+    job_drop_candidates(job);
+}
+
+static void make_shared(struct job *job)
+{
+    struct allowance loosest = job_allowance(job);
+    struct budget_limits limits = allowance_limits(&loosest);
+
+    job->evidence = EVIDENCE_SHARED;
+    job->budget->job.evidence = EVIDENCE_SHARED;
+    for (size_t i = 0; i < job->candidate_count; i++)
+        job->candidates[i]->shares++;
+    budget_set_limits(job->budget, &limits);
+    intake_resize_pool(job->session);
+    if (attribution_is_orphan(job))
+        job_end(job);
+}
+
+/* A container goes where the job that asked for it went. */
+static void inherit(struct job *job, const struct job *origin)
+{
+    job->budget->job.decided = true;
+    job->unowned = origin->unowned;
+    job->turn.learned = true; /* the server did not fork it */
+    if (origin->call || !origin->candidate_count) {
+        job_assign(job, origin->call, origin->evidence);
+        return;
+    }
+    job->candidates = memory_new(origin->candidate_count, sizeof(struct call *));
+    for (; job->candidate_count < origin->candidate_count; job->candidate_count++) {
+        job->candidates[job->candidate_count] = origin->candidates[job->candidate_count];
+        job->candidates[job->candidate_count]->candidacies++;
+    }
+    make_shared(job);
+    turn_grant(job, origin->turn.call);
+}
+
+void attribution_at_fork(struct job *job)
+{
+    const struct job *origin = job->session->daemon->jobs[job->budget->job.origin];
+
+    /* A helper that started with the server may fork before it is recognised. */
+    if (origin && origin->budget->job.helper && origin->session == job->session) {
+        attribution_make_helper(job, origin->unowned);
+        return;
+    }
+    if (job->container && origin && !origin->budget->job.serves && origin->session == job->session) {
+        inherit(job, origin);
+        return;
+    }
+    if (!job->budget->job.serves && !job->budget->job.preexisting && !job->session->agent)
+        find_candidates(job);
+    if (job->candidate_count == 1)
+        job_assign(job, job->candidates[0], EVIDENCE_ALONE);
+    if (job->candidate_count && !job->call)
+        make_shared(job);
+    if (!job->candidate_count)
+        job_assign(job, NULL, EVIDENCE_SERVER);
+    turn_at_fork(job);
+}
+
+void attribution_restore(struct job *job)
+{
+    struct session *session = job->session;
+    const struct call_list *lists[] = {&session->in_flight, &session->retiring};
+    const struct budget *parent = budget_parent(session->daemon->probe, job->budget);
+    struct call *call;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (call->budget == parent)
+                job_assign(job, call,
+                           job->budget->job.evidence == EVIDENCE_MATCH ? EVIDENCE_MATCH : EVIDENCE_ALONE);
+        }
+    }
+    if (parent == session->pool)
+        find_candidates(job);
+    if (job->candidate_count)
+        make_shared(job);
+    else if (parent == session->budget && !job->budget->job.exempt)
+        job_assign(job, NULL, EVIDENCE_SERVER);
+}
+
+static bool shares_tool_with_candidates(const struct call *call, const struct job *job)
+{
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        if (!text_equal(job->candidates[i]->tool, call->tool))
+            return false;
+    }
+    return true;
+}
+
+/* Whether an answered call's argument may take a job from the calls in flight. A call often uses a name that
+ * an earlier one was given, as a build runs the script that was just written, so the argument is not enough.
+ */
+static bool outranks_candidates(const struct call *call, const struct job *job)
+{
+    if (shares_tool_with_candidates(call, job))
+        return !call->turn.owned_job;
+
+    struct allowance present = job_allowance(job);
+
+    /* The job may still be theirs, and so must not get limits that could kill it. */
+    return turn_may_outrank(call) && !allowance_stricter(&call->allowance, &present);
+}
+
+static bool may_spawn_late(const struct call *call, const struct job *job)
+{
+    int64_t born = (int64_t)(job->budget->job.born / 1000000);
+
+    if ((int32_t)(job->budget->job.epoch - call->last_epoch) < 0 || born - call->answered > CALL_MATCH_WINDOW)
+        return false;
+    /* A match would kill the job, so a call in flight that may own it gets the benefit of the doubt. */
+    if (call->ended || allowance_value(&call->allowance, RESOURCE_PROCESSES) == 0)
+        return !job->candidate_count && !call->stopped && call->ended;
+    return !job->candidate_count || outranks_candidates(call, job);
+}
+
+/* The calls that a job may match: its candidates, and then those that may spawn late. */
+struct suspects {
+    struct call **calls;
+    const struct match_words **words;
+    size_t count;
+};
+
+static void suspects_release(struct suspects *suspects)
+{
+    free(suspects->calls);
+    free(suspects->words);
+}
+
+static void suspects_add(struct suspects *suspects, struct call *call)
+{
+    suspects->calls[suspects->count] = call;
+    suspects->words[suspects->count++] = &call->words;
+}
+
+static void suspects_find(struct suspects *suspects, const struct job *job)
+{
+    size_t most = job->candidate_count + job->session->recent_count;
+    struct call *call;
+
+    suspects->calls = memory_new(most, sizeof(struct call *));
+    suspects->words = memory_new(most, sizeof(struct match_words *));
+    for (size_t i = 0; i < job->candidate_count; i++)
+        suspects_add(suspects, job->candidates[i]);
+    TAILQ_FOREACH(call, &job->session->recent, link) {
+        if (may_spawn_late(call, job))
+            suspects_add(suspects, call);
+    }
+}
+
+/* A server may keep a directory or a variable that an earlier call set, and use it for those in flight. */
+static bool may_be_left_over(const struct job *job, const struct call *call)
+{
+    return job->candidate_count && (call->turn.spawned || !turn_tool_spawns(call));
+}
+
+static struct call *match_job(struct job *job, const char *line, size_t length)
+{
+    CLEANUP(suspects_release) struct suspects suspects = {0};
+    CLEANUP(buffer_release) struct buffer all = {0};
+
+    suspects_find(&suspects, job);
+    buffer_add(&all, line, length);
+    surroundings_sift(&job->surroundings, &job->session->ambient, suspects.words, suspects.count, &all);
+
+    int found = match_find(line, length, suspects.words, job->candidate_count);
+
+    if (found < 0 && all.length > length)
+        found = match_find(all.data, all.length, suspects.words, job->candidate_count);
+    if (found < 0)
+        found = match_find(line, length, suspects.words, suspects.count);
+    if (found < 0 && all.length > length) {
+        found = match_find(all.data, all.length, suspects.words, suspects.count);
+        if (found >= 0 && may_be_left_over(job, suspects.calls[found]))
+            return NULL;
+    }
+    return found < 0 ? NULL : suspects.calls[found];
+}
+
+static bool is_users_helper(struct session *session, const char *line, size_t length)
+{
+    int r = helpers_match(&session->helpers, line, length);
+
+    if (r < 0) {
+        peer_notice(session->peer,
+                    "the policy's helpers take too long to match, and no longer apply: simplify them");
+        helpers_release(&session->helpers);
+    }
+    return r > 0;
+}
+
+static void decide(struct job *job, const char *line, size_t length)
+{
+    const struct ceiling *ceiling = session_ceiling(job->session);
+
+    if (ceiling_is_helper(ceiling, line, length)) {
+        job->budget->job.exempt = true;
+        attribution_make_helper(job, allowance_unlimited());
+        return;
+    }
+    if (is_users_helper(job->session, line, length)) {
+        attribution_make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
+        return;
+    }
+    if (job->budget->job.serves || job->budget->job.preexisting || job->session->agent)
+        return;
+
+    struct call *call = match_job(job, line, length);
+
+    if (!call)
+        return;
+    job_assign(job, call, EVIDENCE_MATCH);
+    job->budget->job.decided = job->call == call;
+    if (job->budget->job.decided)
+        job_drop_candidates(job);
+}
+
+void attribution_at_exec(struct job *job, const char *argv, size_t length)
+{
+    if (job->budget->job.decided)
+        return;
+
+    CLEANUP(freep) char *line = memory_copy_n(argv, length);
+
+    while (length && !line[length - 1])
+        length--;
+    for (size_t i = 0; i < length; i++) {
+        if (!line[i])
+            line[i] = ' ';
+    }
+    decide(job, line, length);
+}
+
+void attribution_after_exec(struct job *job)
+{
+    if (job->budget->job.serves)
+        surroundings_sift(&job->surroundings, &job->session->ambient, NULL, 0, NULL);
+    surroundings_release(&job->surroundings);
+    turn_learn(job);
+}

@@ -1,0 +1,358 @@
+#include "daemon/core/call.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/agent/agent.h"
+#include "daemon/conn/connection.h"
+#include "daemon/core/client.h"
+#include "daemon/core/job.h"
+#include "daemon/core/new_job_target.h"
+#include "daemon/core/notes.h"
+#include "daemon/core/reaper.h"
+#include "daemon/core/timeouts.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/save.h"
+
+enum {
+    MAX_RECENT = 64,
+    MAX_RECENT_DUE = 256, /* calls whose spawn is still to be expected */
+    FEW_IN_FLIGHT = 4,
+    MAX_WITH_WORDS = 512, /* bounds the memory of a session that floods */
+};
+
+void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE])
+{
+    (void)snprintf(id, CALL_ID_SIZE, "%s-%" PRId64, session->id, number);
+}
+
+struct budget *call_budget(struct call *call)
+{
+    struct session *session = call->session;
+
+    if (call->budget)
+        return call->budget;
+
+    struct budget_limits limits = allowance_limits(&call->allowance);
+
+    call->budget = budget_new(session->daemon->probe, BUDGET_CALL, session->budget, &limits);
+    if (!call->budget)
+        return NULL;
+    call->budget->use[METER_CPU] += word_make(call->cpu_used, 0);
+    if (call->ended)
+        budget_end(call->budget);
+    if (call->saved)
+        (void)handover_save_call(call);
+    return call->budget;
+}
+
+struct allowance call_allowance(const struct session *session, const struct call_request *request)
+{
+    struct resources defaults = resources_default_call();
+    struct resources ceiling = ceiling_call(session_ceiling(session), request->tool);
+
+    resources_set(&defaults, RESOURCE_ON_SESSION_END,
+                  allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));
+
+    struct allowance allowance = allowance_make(&defaults, &request->resources, &ceiling, session->observe);
+
+    allowance.kills_containers |= session->allowance.kills_containers;
+    return allowance;
+}
+
+struct call *call_new(struct session *session, int64_t number, const char *tool)
+{
+    struct call *call = memory_new(1, sizeof(*call));
+
+    call->session = session;
+    call->number = number;
+    call_format_id(session, number, call->id);
+    call->tool = memory_copy(tool);
+    return call;
+}
+
+static void count_in_flight(struct session *session, ssize_t change)
+{
+    session->in_flight_count += change;
+    session->daemon->in_flight_count += change;
+}
+
+void call_enlist(struct call *call)
+{
+    struct session *session = call->session;
+
+    TAILQ_INSERT_TAIL(call->outcome ? &session->retiring : &session->in_flight, call, link);
+    count_in_flight(session, !call->outcome);
+    if (call->outcome && !call->logged)
+        TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
+    if (session->budget)
+        timeouts_start(call);
+}
+
+/* The memos are shared, so one user must not take them all. A session's first few calls are always free. */
+static bool user_has_room(const struct session *session)
+{
+    const struct session *other;
+    size_t count = 0;
+
+    if (session->in_flight_count < FEW_IN_FLIGHT || session->daemon->in_flight_count < CALL_MAX_IN_FLIGHT)
+        return true;
+    TAILQ_FOREACH(other, &session->daemon->sessions, link)
+        count += other->uid == session->uid ? other->in_flight_count : 0;
+    return count < CALL_MAX_IN_FLIGHT;
+}
+
+int call_admit(struct session *session, const struct call_request *request, struct call **started,
+               struct error *error)
+{
+    struct allowance allowance = call_allowance(session, request);
+    const cJSON *word;
+
+    if (session->phase != SESSION_OPEN)
+        return error_set(error, -ESHUTDOWN, "the session is ending");
+    if (!user_has_room(session))
+        return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
+                         CALL_MAX_IN_FLIGHT);
+
+    int r = session_require(session, &allowance, error) ?: placement_require(session, &allowance, error);
+
+    if (r < 0)
+        return r;
+
+    struct call *call = call_new(session, request->number, request->tool);
+
+    call->party = session->speaker ? session->speaker->number : 0;
+    call->allowance = allowance;
+    call->started = request->started ?: clock_monotonic();
+    call->first_epoch = ++session->epoch;
+    cJSON_ArrayForEach(word, request->words) {
+        if (cJSON_IsString(word) && session->in_flight_count < MAX_WITH_WORDS)
+            match_words_add(&call->words, word->valuestring);
+    }
+    call_enlist(call);
+    if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) ||
+        handover_save_call(call) < 0) {
+        call_withdraw(call);
+        return error_set(error, -ENOSPC,
+                         "the probe's tables are full. Try again when fewer calls are running");
+    }
+    *started = call;
+    return 0;
+}
+
+static void call_free(struct call *call, struct call_list *list)
+{
+    TAILQ_REMOVE(list, call, link);
+    if (call->outcome && !call->logged)
+        TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+    handover_forget_call(call);
+    budget_free(call->session->daemon->probe, call->budget);
+    daemon_event_free(call->timeout);
+    daemon_event_free(call->reply_timeout);
+    daemon_event_free(call->patience);
+    match_words_release(&call->words);
+    cJSON_Delete(call->notes);
+    free(call->last_command);
+    free(call->stopped);
+    free(call->tool);
+    free(call);
+}
+
+void call_withdraw(struct call *call)
+{
+    count_in_flight(call->session, -1);
+    call_free(call, &call->session->in_flight);
+}
+
+struct call *call_find(const struct session *session, int64_t number)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &session->in_flight, link) {
+        if (call->number == number)
+            break;
+    }
+    return call;
+}
+
+static void leave_flight(struct call *call, const char *outcome)
+{
+    struct session *session = call->session;
+
+    turn_answer(call);
+    call->outcome = outcome;
+    call->answered = clock_monotonic();
+    call->last_epoch = ++session->epoch;
+    TAILQ_REMOVE(&session->in_flight, call, link);
+    count_in_flight(session, -1);
+    TAILQ_INSERT_TAIL(&session->recent, call, link);
+    session->recent_count++;
+    TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
+    intake_publish(session);
+    (void)handover_save_call(call);
+    session_touch(session);
+}
+
+const char *call_outcome(const char *text)
+{
+    static const char *const outcomes[] = {"ok", "cancelled", "unanswered"};
+
+    for (size_t i = 0; text && i < ARRAY_SIZE(outcomes); i++) {
+        if (text_equal(text, outcomes[i]))
+            return outcomes[i];
+    }
+    return "error";
+}
+
+void call_disown(struct call *call)
+{
+    handover_forget_call(call);
+    call->number = -call->number; /* the repeated call takes the number, and its memo */
+    leave_flight(call, "unanswered");
+    call->logged = true;
+    TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+}
+
+void call_answer(struct call *call, const char *outcome)
+{
+    bool cancelled = text_equal(outcome, "cancelled");
+
+    leave_flight(call, outcome);
+    if (cancelled ? !call->session->observe : allowance_kills(&call->allowance, RESOURCE_ON_RETURN))
+        call_kill(call);
+}
+
+void call_abandon(struct call *call)
+{
+    leave_flight(call, "unanswered");
+}
+
+static void lose_patience(struct call *call)
+{
+    if (!call->outcome)
+        call_abandon(call);
+}
+
+DEFINE_CALLBACK(on_patience, lose_patience)
+
+void call_expect_no_answer(struct call *call)
+{
+    if (!call->patience)
+        call->patience = daemon_timer(call->session->daemon, on_patience, call);
+    evtimer_add(call->patience, CLOCK_DELAY(CALL_MATCH_WINDOW));
+}
+
+void call_kill(struct call *call)
+{
+    call->ended = true;
+    if (call->budget)
+        budget_end(call->budget);
+    if (call->live_jobs)
+        reaper_wake(call->session->daemon);
+    job_stop_orphans(call, NULL);
+    (void)handover_save_call(call);
+}
+
+void call_stop(struct call *call, const struct breach *breach)
+{
+    if (call->stopped)
+        return;
+    record_limit(call->session, call, NULL, breach, "kill");
+    if (breach->limit == LIMIT_TIMEOUT && breach->level == BREACH_CALL && !call->outcome && !call->live_jobs)
+        call_halt(call, breach_overdue_text(breach, call->tool));
+    else
+        call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
+}
+
+void call_note_earlier_stop(const struct call *call)
+{
+    session_note_party(call->session, call->party,
+                       memory_format("%s That was an earlier call.", call->stopped));
+}
+
+void call_halt(struct call *call, char *text)
+{
+    call->stopped = text;
+    call_kill(call);
+    if (call->session->agent)
+        agent_tell(call->session, text);
+    else if (call->outcome || call->patience)
+        call_note_earlier_stop(call);
+    else
+        peer_stopped(call->session->peer, call);
+}
+
+void call_note(struct call *call, char *text)
+{
+    if (call->outcome || call->patience || call->session->agent) {
+        session_note_party(call->session, call->party, text);
+        return;
+    }
+    if (!call->notes)
+        call->notes = cJSON_CreateArray();
+    notes_add(call->notes, text);
+    (void)handover_save_call(call);
+    free(text);
+}
+
+static void log_end(struct call *call)
+{
+    record_call_end(call);
+    call->logged = true;
+    TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
+    (void)handover_save_call(call);
+}
+
+/* A call that waits for a late spawn needs no slot until one comes. */
+static void release_budget(struct call *call)
+{
+    if (!call->budget || call->jobs)
+        return;
+    call->cpu_used = budget_use(call->budget, METER_CPU);
+    budget_free(call->session->daemon->probe, TAKE(call->budget));
+}
+
+void call_collect(struct session *session)
+{
+    int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
+
+    TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link) {
+        if (!call->live_jobs && !call->turn.live_jobs)
+            log_end(call);
+    }
+    TAILQ_FOREACH_SAFE(call, &session->recent, link) {
+        size_t most = turn_spawn_is_due(call) ? MAX_RECENT_DUE : MAX_RECENT;
+
+        if (session->recent_count <= most && call->answered >= oldest && call->words.count) {
+            release_budget(call);
+            continue;
+        }
+        TAILQ_REMOVE(&session->recent, call, link);
+        session->recent_count--;
+        TAILQ_INSERT_TAIL(&session->retiring, call, link);
+    }
+    TAILQ_FOREACH_SAFE(call, &session->retiring, link) {
+        if (!call->jobs && !call->candidacies)
+            call_free(call, &session->retiring);
+    }
+}
+
+void call_log_all(struct session *session)
+{
+    TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link)
+        log_end(call);
+}
+
+void call_free_all(struct session *session)
+{
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+
+    count_in_flight(session, -(ssize_t)session->in_flight_count);
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH_SAFE(call, lists[i], link)
+            call_free(call, lists[i]);
+    }
+}

@@ -1,0 +1,111 @@
+/* A call, from its admission until nothing needs it any more. */
+#pragma once
+
+#include "daemon/core/session.h"
+#include "daemon/rules/argv_match.h"
+
+enum {
+    CALL_ID_SIZE = SESSION_ID_SIZE + 21,
+    CALL_MAX_IN_FLIGHT = 4096, /* for one user */
+    CALL_MATCH_WINDOW = 10000, /* after its reply */
+};
+
+struct call {
+    struct session *session;
+    TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and retiring */
+    TAILQ_ENTRY(call) unlogged_link;
+    int64_t number;
+    int64_t party; /* its number, or 0 */
+    char id[CALL_ID_SIZE];
+    char *tool;
+    struct allowance allowance;
+    struct match_words words;
+    struct call_turn turn;
+
+    /* It was in flight for a job whose epoch is at least the first and less than the last. */
+    uint32_t first_epoch;
+    uint32_t last_epoch;
+    int64_t started;
+    int64_t answered;
+    int64_t read_at; /* this and the next are a tap's: CLOCK_MONOTONIC, in microseconds */
+    int64_t replied_at;
+    const char *outcome; /* NULL while in flight */
+    bool logged;
+    bool saved;    /* it has a memo */
+    bool ended;    /* its processes must die */
+    char *stopped; /* at a limit: what the agent is told */
+    cJSON *notes;
+    char *last_command;
+    struct event *timeout;
+    struct event *reply_timeout;
+    struct event *patience; /* for a call that no reply will end */
+
+    /* Only while the intake names it or it has jobs. */
+    struct budget *budget;
+    uint32_t reported;        /* bits of budget.hit */
+    uint64_t refusals_logged; /* see refusal.c */
+    int64_t cpu_used;         /* microseconds, under earlier budgets */
+    size_t jobs;
+    size_t live_jobs;
+    size_t candidacies; /* live jobs that list it */
+    size_t shares;      /* those of them that are shared */
+};
+
+struct call_request {
+    int64_t number;
+    const char *tool;
+    struct resources resources;
+    const cJSON *words;
+    int64_t started; /* 0: now */
+};
+
+/* Whether it is in flight, or a process that may be its own still runs. */
+static inline bool call_is_live(const struct call *call)
+{
+    return !call->outcome || call->live_jobs || call->shares;
+}
+
+void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
+
+/* What such a call would be held to now. */
+struct allowance call_allowance(const struct session *session, const struct call_request *request);
+/* Puts the call's budget into the kernel. The error is the reason for refusing it. */
+int call_admit(struct session *session, const struct call_request *request, struct call **started,
+               struct error *error);
+/* Undoes call_admit(), for a call that was never forwarded. */
+void call_withdraw(struct call *call);
+/* The steps of call_admit() that adoption also takes: the second puts it on the lists and starts its
+ * timeouts.
+ */
+struct call *call_new(struct session *session, int64_t number, const char *tool);
+void call_enlist(struct call *call);
+/* Sets aside a call that an earlier daemon admitted and the gate never heard of. */
+void call_disown(struct call *call);
+struct call *call_find(const struct session *session, int64_t number);
+/* Creates the budget if need be. NULL if the probe's tables are full. */
+struct budget *call_budget(struct call *call);
+
+/* The static text of an outcome; "error" for one that is unknown. */
+const char *call_outcome(const char *text);
+/* The reply has come, or the client has cancelled. `outcome` is static. */
+void call_answer(struct call *call, const char *outcome);
+/* It has no id, and so gets no reply. It stays in flight for a while, to be charged what it starts. */
+void call_expect_no_answer(struct call *call);
+/* No reply will come. */
+void call_abandon(struct call *call);
+
+/* Kills its processes, and those of shared jobs that no other candidate would keep. */
+void call_kill(struct call *call);
+/* The same at a limit, of which the agent is told. */
+void call_stop(struct call *call, const struct breach *breach);
+/* The same for another cause, once. Takes over `text`. */
+void call_halt(struct call *call, char *text);
+/* Tells the agent in the call's reply, or else in the session's next. Takes over `text`. */
+void call_note(struct call *call, char *text);
+
+/* Logs the calls that are over, and frees what no job needs. */
+void call_collect(struct session *session);
+void call_log_all(struct session *session);
+void call_free_all(struct session *session);
+/* Has the next tool result tell that the call was stopped. */
+void call_note_earlier_stop(const struct call *call);

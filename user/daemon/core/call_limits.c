@@ -1,0 +1,139 @@
+#include "daemon/core/call_limits.h"
+
+#include "daemon/core/probe_events.h"
+#include "daemon/core/reaper.h"
+#include "daemon/core/refusal.h"
+#include "daemon/core/shared_limits.h"
+#include "daemon/memory/cgroup_usage.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/drain.h"
+
+/* The limit at which the probe ended a budget, or -1. */
+static int fatal_limit(const struct budget *budget)
+{
+    uint32_t ending = SHARED_LOAD(budget->ending);
+
+    return ending && ending <= LIMIT_COUNT ? (int)ending - 1 : -1;
+}
+
+/* Each limit that was reached and ended nothing is reported once. */
+static void report_survived(struct session *session, struct call *call, struct job *job, uint32_t limits)
+{
+    struct allowance allowance = call ? call->allowance : job_allowance(job);
+
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (!(limits & 1U << limit))
+            continue;
+
+        struct breach breach = breach_make(limit, BREACH_CALL, &allowance);
+        bool enforced = allowance_enforces(&allowance, breach.resource);
+
+        record_limit(session, call, job, &breach, enforced ? "refuse" : "observe");
+        if (enforced && call)
+            call_note(call, breach_refusal_text(&breach, call->tool));
+        else if (enforced)
+            job_note(job, breach_refusal_text(&breach, job_title(job)));
+    }
+}
+
+/* The limits of `budget` that were reached, other than the fatal one, and are not yet in `reported`. */
+static uint32_t take_survived(const struct budget *budget, uint32_t *reported)
+{
+    uint32_t hit = SHARED_LOAD(budget->hit) & ~REFUSAL_MASK;
+    int fatal = fatal_limit(budget); /* set before its bit, so read after it */
+    uint32_t fresh = hit & ~*reported & ~(fatal < 0 ? 0 : 1U << fatal);
+
+    *reported |= fresh;
+    return fatal < 0 || budget->limits.refuse ? fresh : fresh & budget->limits.observed;
+}
+
+void review_call(struct call *call)
+{
+    if (!call->budget)
+        return;
+    report_survived(call->session, call, NULL, take_survived(call->budget, &call->reported));
+
+    int fatal = fatal_limit(call->budget);
+
+    if (fatal >= 0) {
+        struct breach breach = breach_make(fatal, BREACH_CALL, &call->allowance);
+
+        call_stop(call, &breach);
+    }
+}
+
+void review_job(struct job *job)
+{
+    uint32_t survived = take_survived(job->budget, &job->reported);
+    int fatal = fatal_limit(job->budget);
+
+    if (job->call) {
+        survived &= ~job->call->reported;
+        job->call->reported |= survived;
+    }
+    if (survived)
+        report_survived(job->session, job->call, job, survived);
+    if (fatal >= 0) {
+        struct allowance allowance = job_allowance(job);
+        struct breach breach = job->budget->job.culprit
+                                   ? pressure_breach(job, job->budget->job.culprit, fatal)
+                                   : breach_make(fatal, BREACH_CALL, &allowance);
+
+        job_stop(job, &breach);
+    }
+    if (job->call)
+        review_call(job->call);
+    refusal_review(job);
+}
+
+static bool exceeds(const struct budget *budget, const struct budget *job, enum meter meter)
+{
+    int64_t max = budget->limits.max[meter];
+
+    if (max == BUDGET_UNLIMITED)
+        return false;
+    if (meter == METER_CPU)
+        return budget_use(budget, meter) > max * 1000;
+    /* Under `refuse` the next fork is stopped, and those that got through stay. */
+    if (budget->limits.refuse && meter != METER_MEMORY)
+        return false;
+    return budget_use(budget, meter) > max || job->peak[meter] > max;
+}
+
+void review_attributed(struct job *job)
+{
+    struct budget *budget = job->call ? job->call->budget : job->budget;
+    bool breached = false;
+
+    SHARED_STORE(job->budget->job.doubt_until, 0);
+    for (uint32_t meter = 0; meter <= METER_CPU; meter++) {
+        if (!exceeds(budget, job->budget, meter))
+            continue;
+        if (!(budget->limits.observed & 1U << meter))
+            __sync_bool_compare_and_swap(&budget->ending, 0, meter + 1);
+        __sync_fetch_and_or(&budget->hit, 1U << meter);
+        breached = true;
+    }
+    if (breached)
+        review_job(job);
+}
+
+void review_before_reply(struct call *call)
+{
+    struct session *session = call->session;
+    struct job *job;
+
+    if (!session->budget)
+        return;
+    watch_catch_up(session->daemon);
+    drain_review(session);
+    if (call->jobs || call->candidacies) {
+        TAILQ_FOREACH(job, &session->jobs, link) {
+            if (job->call == call || job->evidence == EVIDENCE_SHARED)
+                review_job(job);
+        }
+    }
+    holding_review_call(call);
+    review_call(call);
+    pressure_review(session);
+}

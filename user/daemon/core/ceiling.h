@@ -1,0 +1,27 @@
+/* The host daemon's policy, which no user's policy lifts. Every function accepts NULL, for none. */
+#pragma once
+
+#include "daemon/rules/helper_patterns.h"
+#include "daemon/rules/limits.h"
+
+struct ceiling;
+
+int ceiling_load(const char *path, struct ceiling **loaded, struct error *error);
+void ceiling_free(struct ceiling *ceiling);
+
+const struct policy *ceiling_policy(const struct ceiling *ceiling);
+struct resources ceiling_host(const struct ceiling *ceiling);
+struct resources ceiling_session(const struct ceiling *ceiling);
+/* With a NULL `tool`, those of every call. */
+struct resources ceiling_call(const struct ceiling *ceiling, const char *tool);
+/* As loose as those of any tool. */
+struct resources ceiling_loosest_call(const struct ceiling *ceiling);
+/* For a job that no call owns. It is held to the ceiling's limits for a call all the same, or a user's
+ * `helpers` would lift them. `tool` is that of the call that was in flight, or NULL. */
+struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool);
+bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length);
+bool ceiling_sets_cpus(const struct ceiling *ceiling);
+bool ceiling_has_helpers(const struct ceiling *ceiling);
+
+/* A new read-only descriptor of the policy's text, or a negative errno. */
+int ceiling_open_text(const struct ceiling *ceiling);

@@ -1,0 +1,234 @@
+#include "daemon/core/daemon.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/io/worker.h"
+#include "daemon/cgroups/session_cgroup.h"
+#include "daemon/conn/connection.h"
+#include "daemon/conn/store_queue.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/core/session.h"
+#include "daemon/core/shared_limits.h"
+#include "daemon/memory/smaps_sampler.h"
+#include "daemon/report/recent_stops.h"
+#include "protocol/fields.h"
+
+enum {
+    FEWEST_SLOTS = 1 << 13,
+    MOST_SLOTS = 1 << 16,
+    SLOTS_PER_PROCESS = 4, /* jobs outlast their processes until those are reaped */
+    RING_BYTES_PER_SLOT = 64,
+    LARGEST_RING = 1 << 20,
+};
+
+struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context)
+{
+    struct event *timer = evtimer_new(daemon->base, callback, context);
+
+    if (!timer)
+        memory_exhausted();
+    return timer;
+}
+
+void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout)
+{
+    if (timeout == RESOURCE_UNLIMITED) {
+        evtimer_del(timer);
+        return;
+    }
+
+    int64_t left = start + (int64_t)timeout - clock_monotonic();
+
+    left = left < 0 ? 0 : left;
+    evtimer_add(timer, CLOCK_DELAY(left));
+}
+
+void daemon_event_free(struct event *event)
+{
+    if (event)
+        event_free(event);
+}
+
+static void settle(struct daemon *daemon)
+{
+    struct session *session;
+
+    while ((session = TAILQ_FIRST(&daemon->unsettled)))
+        session_settle(session);
+}
+
+DEFINE_CALLBACK(on_settle, settle)
+
+int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error)
+{
+    struct daemon *daemon = memory_new(1, sizeof(*daemon));
+    int r = 0;
+
+    TAILQ_INIT(&daemon->sessions);
+    TAILQ_INIT(&daemon->unsettled);
+    TAILQ_INIT(&daemon->peers);
+    TAILQ_INIT(&daemon->containers);
+    TAILQ_INIT(&daemon->approvals);
+    TAILQ_INIT(&daemon->stops);
+    daemon->max_sessions = 1;
+    daemon->is_private = options->is_private;
+    daemon->leaving = options->is_private;
+    daemon->no_probe = options->no_probe;
+    daemon->base = event_base_new();
+    if (!daemon->base)
+        r = error_set(error, -EMFILE, "cannot create an event loop: too many open files");
+    else if (options->audit_path)
+        r = audit_open(daemon->base, options->audit_path, options->audit_size, &daemon->audit, error);
+    if (r == 0)
+        r = placer_new(daemon->base, options->cgroup_path, &daemon->placer, error);
+    if (r == 0)
+        r = state_open(options->state_path, !options->is_private, &daemon->state, error);
+    if (r < 0) {
+        daemon_free(daemon);
+        return r;
+    }
+    daemon->ledger = ledger_new(state_database(daemon->state));
+    if (options->counters.port)
+        daemon->clerk = clerk_new(daemon, &options->counters);
+    daemon->settle = daemon_timer(daemon, on_settle, daemon);
+    daemon->sampler = sampler_new(daemon);
+    daemon->onlooker = options->onlooker;
+    r = daemon->onlooker ? daemon->onlooker->start(daemon->onlooker, daemon, error) : 0;
+    if (r < 0) {
+        daemon_free(daemon);
+        return r;
+    }
+    *created = daemon;
+    return 0;
+}
+
+static void limit_host(struct daemon *daemon)
+{
+    struct resources *resources = &daemon->host.resources;
+    struct resources given = ceiling_host(daemon->ceiling);
+    struct resources capacity = {0};
+
+    daemon->host = allowance_unlimited();
+    /* A private daemon's one session has this default already, and may lift it. */
+    if (!daemon->is_private) {
+        struct machine machine = machine_read(1);
+
+        resources_set(resources, RESOURCE_MEMORY, resources_default_session(&machine).value[RESOURCE_MEMORY]);
+    }
+    resources_overlay(resources, &given);
+    /* Whatever the policies say, the processes must fit in the probe's tables. */
+    resources_set(&capacity, RESOURCE_PROCESSES, daemon->probe->slots - daemon->probe->slots / 8);
+    resources_clamp(resources, &capacity);
+
+    struct budget_limits limits = allowance_limits(&daemon->host);
+
+    budget_set_limits(budget_at(daemon->probe, BUDGET_HOST), &limits);
+}
+
+void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling)
+{
+    struct session *session;
+
+    ceiling_free(daemon->ceiling);
+    daemon->ceiling = ceiling;
+    if (daemon->probe)
+        limit_host(daemon);
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        session_apply_limits(session);
+        if (session->peer)
+            peer_send_with_ceiling(session->peer, fields_new("ceiling"));
+    }
+}
+
+void daemon_end_sessions(struct daemon *daemon, const char *reason)
+{
+    struct session *session;
+
+    daemon->max_sessions = 0;
+    daemon->leaving = true;
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        peer_fail(session->peer, reason);
+        session_terminate(session);
+        session_touch(session);
+    }
+}
+
+int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, struct error *error)
+{
+    struct probe_options options = {
+        .slots = FEWEST_SLOTS,
+        .mechanism = getenv("FORKFENCE_MECHANISM"),
+        .pin_path = pin_path,
+    };
+
+    while (options.slots < MOST_SLOTS && options.slots / SLOTS_PER_PROCESS < processes)
+        options.slots *= 2;
+    options.ring_size = options.slots * RING_BYTES_PER_SLOT;
+    if (options.ring_size > LARGEST_RING)
+        options.ring_size = LARGEST_RING;
+
+    int r = probe_open(&options, &daemon->probe, error);
+
+    if (r < 0)
+        return r;
+    daemon->pinned = pin_path;
+    daemon->jobs = memory_new(daemon->probe->slots, sizeof(struct job *));
+    limit_host(daemon);
+    watch_start(daemon);
+    return 0;
+}
+
+static void stop_onlooker(struct daemon *daemon)
+{
+    struct onlooker *onlooker = TAKE(daemon->onlooker);
+
+    if (onlooker)
+        onlooker->stop(onlooker);
+}
+
+void daemon_hand_over(struct daemon *daemon)
+{
+    stop_onlooker(daemon);
+    clerk_free(daemon->clerk);
+    daemon->clerk = NULL;
+    ledger_free(TAKE(daemon->ledger));
+    state_free(TAKE(daemon->state));
+    audit_free(TAKE(daemon->audit));
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    if (!daemon)
+        return;
+    stop_onlooker(daemon);
+    worker_free(daemon->walk_worker);
+    worker_free(daemon->release_worker);
+    TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
+        session_free(session);
+    TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
+        peer_free(peer);
+    worker_free(daemon->log_worker);
+    stops_release(daemon);
+    notifier_free(daemon->notifier);
+    clerk_free(daemon->clerk);
+    ledger_free(daemon->ledger);
+    state_free(daemon->state);
+    ceiling_free(daemon->ceiling);
+    sampler_free(daemon->sampler);
+    placer_free(daemon->placer);
+    worker_free(daemon->engine_worker);
+    daemon_event_free(daemon->settle);
+    daemon_event_free(daemon->ledger_retry);
+    daemon_event_free(daemon->events_readable);
+    daemon_event_free(daemon->events_batch);
+    daemon_event_free(daemon->reaper);
+    table_release(&daemon->killed, NULL);
+    pressure_release(&daemon->pressure);
+    audit_free(daemon->audit);
+    probe_free(daemon->probe);
+    if (daemon->base)
+        event_base_free(daemon->base);
+    free(daemon->jobs);
+    free(daemon);
+}

@@ -1,0 +1,384 @@
+#include "daemon/core/job.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/proc/pidfd.h"
+#include "daemon/agent/agent.h"
+#include "daemon/attach/attachment.h"
+#include "daemon/attach/tap_sync.h"
+#include "daemon/containers/container.h"
+#include "daemon/core/attribution.h"
+#include "daemon/core/new_job_target.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/core/reaper.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/save.h"
+#include "probe/processes.h"
+
+const char *evidence_name(enum evidence evidence)
+{
+    static const char *const names[] = {
+        [EVIDENCE_SERVER] = "server",
+        [EVIDENCE_SHARED] = "shared",
+        [EVIDENCE_ALONE] = "alone",
+        [EVIDENCE_MATCH] = "match",
+    };
+
+    return names[evidence];
+}
+
+static struct job *job_new(struct session *session, struct budget *budget)
+{
+    struct job *job = memory_new(1, sizeof(*job));
+
+    *job = (struct job){
+        .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
+    job->unowned = ceiling_unowned(budget->job.serves ? NULL : session_ceiling(session), NULL);
+    if (session->agent && !budget->job.serves && !budget->job.helper)
+        job->unowned = agent_allowance(session);
+    TAILQ_INSERT_TAIL(&session->jobs, job, link);
+    session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
+    session_touch(session);
+    return job;
+}
+
+void job_confirm_enrolment(struct job *job)
+{
+    daemon_event_free(TAKE(job->pidfd_readable));
+    closep(&job->pidfd);
+    job->pidfd = -1;
+}
+
+/* It may have died before the probe met it, and then no event says so. */
+static void enrolled_process_exited(struct job *job)
+{
+    job_confirm_enrolment(job);
+    watch_sweep(job->session->daemon);
+}
+
+DEFINE_CALLBACK(on_pidfd, enrolled_process_exited)
+
+int job_enrol(struct session *session, int pidfd, struct call *call)
+{
+    struct probe *probe = session->daemon->probe;
+    struct budget *budget = budget_new(probe, BUDGET_JOB, session->budget, &budget_no_limits);
+
+    if (!budget) {
+        close(pidfd);
+        return -ENOSPC;
+    }
+    budget->job.session = budget_index(probe, session->budget);
+    budget->job.serves = !call;
+    budget->job.seen = true;
+
+    struct job *job = job_new(session, budget);
+
+    job->pidfd = pidfd;
+    budget->job.decided = true;
+    if (call)
+        job_assign(job, call, EVIDENCE_ALONE);
+
+    int r = call && !job->call ? -ENOSPC : roster_enrol(probe, pidfd, budget);
+
+    if (r < 0) {
+        job_free(job);
+        return r;
+    }
+    job->pidfd_readable = event_new(session->daemon->base, pidfd, EV_READ, on_pidfd, job);
+    event_add(job->pidfd_readable, NULL);
+    return 0;
+}
+
+int job_seize(struct session *session, int pidfd, struct job **server)
+{
+    struct probe *probe = session->daemon->probe;
+    struct budget *budget = budget_new(probe, BUDGET_JOB, session->budget, &budget_no_limits);
+
+    if (!budget)
+        return -ENOSPC;
+    budget->job.session = budget_index(probe, session->budget);
+    budget->job.serves = budget->job.preexisting = budget->job.seen = budget->job.decided = true;
+    budget->job.forming = true; /* so that it is not taken for idle before the walk */
+    *server = job_new(session, budget);
+    return roster_mark(probe, pidfd, budget);
+}
+
+bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE])
+{
+    (void)snprintf(id, CALL_ID_SIZE, "%s-j%u", job->session->id, job->serial);
+    return job->budget->job.preexisting && !job->budget->job.serves;
+}
+
+static struct session *session_of(struct daemon *daemon, const struct budget *budget)
+{
+    const struct budget *wanted = budget_at(daemon->probe, budget->job.session);
+    const struct job *origin = daemon->jobs[budget->job.origin];
+    struct session *session;
+
+    if (origin && origin->session->budget == wanted)
+        return origin->session;
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (session->budget == wanted)
+            break;
+    }
+    return session;
+}
+
+struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
+{
+    struct budget *budget = budget_at(daemon->probe, index);
+
+    if (!budget || SHARED_LOAD(budget->kind) != BUDGET_JOB || budget->serial != serial)
+        return NULL;
+    if (daemon->jobs[index])
+        return daemon->jobs[index];
+
+    struct session *session = session_of(daemon, budget);
+
+    if (!session)
+        return NULL;
+
+    struct job *job = job_new(session, budget);
+
+    if (budget->job.role != ROLE_PLAIN)
+        job->container = container_new(job);
+    if (budget->job.seen) {
+        if (session->seizure && budget->job.preexisting && !budget->job.serves && !budget->job.helper)
+            job->unowned = seizure_allowance(session, &session->seizure->resources);
+        attribution_restore(job);
+        return job;
+    }
+    session->budget->session.jobs_seen++;
+    budget->job.seen = true;
+    if (!lag_hold_job(job))
+        attribution_at_fork(job);
+    return job;
+}
+
+struct allowance job_allowance(const struct job *job)
+{
+    if (job->call || !job->candidate_count)
+        return job->call ? job->call->allowance : job->unowned;
+
+    struct allowance loosest = job->candidates[0]->allowance;
+
+    for (size_t i = 1; i < job->candidate_count; i++)
+        allowance_loosen(&loosest, &job->candidates[i]->allowance);
+    return loosest;
+}
+
+void job_drop_candidates(struct job *job)
+{
+    bool shared = job->evidence == EVIDENCE_SHARED && job->candidate_count;
+
+    turn_revoke(job);
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        job->candidates[i]->candidacies--;
+        job->candidates[i]->shares -= shared;
+    }
+    free(TAKE(job->candidates));
+    job->candidate_count = 0;
+    if (shared)
+        intake_resize_pool(job->session);
+}
+
+static void leave_call(struct job *job)
+{
+    if (!job->call)
+        return;
+    job->call->jobs--;
+    job->call->live_jobs -= job->live;
+    job->call = NULL;
+}
+
+static void expire(struct job *job)
+{
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &job->unowned);
+
+    if (!job->live || job->evidence != EVIDENCE_SERVER)
+        return;
+    if (allowance_enforces(&job->unowned, RESOURCE_TIMEOUT))
+        job_stop(job, &breach);
+    else
+        record_limit(job->session, NULL, job, &breach, "observe");
+}
+
+DEFINE_CALLBACK(on_timeout, expire)
+
+static void start_timeout(struct job *job)
+{
+    uint64_t timeout = allowance_value(&job->unowned, RESOURCE_TIMEOUT);
+
+    if (!job->timeout && timeout != RESOURCE_UNLIMITED)
+        job->timeout = daemon_timer(job->session->daemon, on_timeout, job);
+    if (job->timeout)
+        daemon_set_deadline(job->timeout, (int64_t)(job->budget->job.born / 1000000), timeout);
+}
+
+void job_assign(struct job *job, struct call *call, enum evidence evidence)
+{
+    struct probe *probe = job->session->daemon->probe;
+    struct budget *parent = call ? call_budget(call) : job->session->budget;
+
+    /* With no slot for the call, it stays under the limits that it has. */
+    if (!parent)
+        return;
+    if (job->evidence == EVIDENCE_SHARED)
+        job_drop_candidates(job);
+    leave_call(job);
+    job->call = call;
+    job->evidence = evidence;
+    if (call) {
+        call->jobs++;
+        call->live_jobs += job->live;
+        if (!call->saved)
+            (void)handover_save_call(call);
+    }
+
+    struct budget_limits limits = call ? budget_no_limits : allowance_limits(&job->unowned);
+
+    budget_move(probe, job->budget, parent);
+    budget_set_limits(job->budget, &limits);
+    job->budget->job.evidence = evidence;
+    container_limit(job);
+    if (!call)
+        start_timeout(job);
+    if (budget_ending(probe, job->budget))
+        reaper_wake(job->session->daemon);
+    session_touch(job->session);
+}
+
+void job_end(struct job *job)
+{
+    if (job_is_immune(job))
+        return;
+    budget_end(job->budget);
+    if (job->pidfd >= 0)
+        (void)pidfd_signal(job->pidfd, SIGKILL);
+    reaper_wake(job->session->daemon);
+}
+
+const char *job_title(const struct job *job)
+{
+    if (job->call)
+        return job->call->tool;
+    if (job->budget->job.preexisting)
+        return "a job that was already running";
+    if (job->session->agent)
+        return "a process of the agent";
+    return job->evidence == EVIDENCE_SHARED ? "a process of one of several overlapping calls"
+                                            : "a process of the server";
+}
+
+void job_note(struct job *job, char *text)
+{
+    bool told = false;
+
+    if (job->call) {
+        call_note(job->call, text);
+        return;
+    }
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        if (!job->candidates[i]->outcome) {
+            call_note(job->candidates[i], memory_copy(text));
+            told = true;
+        }
+    }
+    if (told)
+        free(text);
+    else
+        session_note(job->session, text);
+}
+
+void job_stop(struct job *job, const struct breach *breach)
+{
+    job_end(job);
+    if (job->call) {
+        call_stop(job->call, breach);
+    } else if (job->budget->job.serves) {
+        session_stop(job->session, breach, job->last_command);
+    } else if (!job->stopped) {
+        job->stopped = true;
+        record_limit(job->session, NULL, job, breach, "kill");
+        job_note(job, breach_stop_text(breach, job_title(job), job->last_command));
+    }
+}
+
+void job_stop_orphans(struct call *call, const struct breach *breach)
+{
+    struct job *job;
+
+    call->ended = true;
+    if (!call->shares)
+        return;
+    TAILQ_FOREACH(job, &call->session->jobs, link) {
+        if (!attribution_is_orphan(job) || SHARED_LOAD(job->budget->ending))
+            continue;
+        if (breach)
+            job_stop(job, breach);
+        else
+            job_end(job);
+    }
+}
+
+void job_retire(struct job *job)
+{
+    /* The engine may have started a process since the event. */
+    if (job->container && budget_running(job->budget))
+        return;
+    if (job->session->agent)
+        agent_at_exit(job, false); /* unless the event of its exit has come */
+    turn_retire(job);
+    if (job->live)
+        replacement_at_exit(job);
+    if (job->live && job->call)
+        job->call->live_jobs--;
+    job->live = false;
+    job_confirm_enrolment(job);
+    session_touch(job->session);
+    if (job->container && container_rest(job))
+        return;
+    job_drop_candidates(job);
+    if (!job->inner_sessions && budget_use(job->budget, METER_UNREAPED) <= 0)
+        job_free(job);
+}
+
+void job_revive(struct job *job)
+{
+    if (!job->live && job->call)
+        job->call->live_jobs++;
+    job->live = true;
+    if (attribution_is_orphan(job))
+        job_end(job);
+    session_touch(job->session);
+}
+
+void job_release_inner(struct job *job)
+{
+    job->inner_sessions--;
+    /* The last process may have been one of the inner fence, whose events name another job. */
+    if (!job->live || !budget_running(job->budget))
+        job_retire(job);
+}
+
+void job_free(struct job *job)
+{
+    struct daemon *daemon = job->session->daemon;
+
+    job_confirm_enrolment(job);
+    if (job->waiting)
+        job->session->lag->waiting--;
+    container_free(job->container);
+    job_drop_candidates(job);
+    leave_call(job);
+    daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;
+    budget_free(daemon->probe, job->budget);
+    TAILQ_REMOVE(&job->session->jobs, job, link);
+    daemon_event_free(job->timeout);
+    daemon_event_free(job->refusal_rearm);
+    surroundings_release(&job->surroundings);
+    buffer_release(&job->unnamed);
+    free(job->last_command);
+    free(job);
+}

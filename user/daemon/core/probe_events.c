@@ -1,0 +1,216 @@
+#include "daemon/core/probe_events.h"
+
+#include <string.h>
+
+#include "audit/mask.h"
+#include "base/clock.h"
+#include "daemon/agent/agent.h"
+#include "daemon/attach/tap_sync.h"
+#include "daemon/containers/container.h"
+#include "daemon/core/attribution.h"
+#include "daemon/core/call_limits.h"
+#include "daemon/core/reaper.h"
+#include "daemon/core/shared_limits.h"
+#include "daemon/memory/cgroup_usage.h"
+#include "daemon/memory/smaps_sampler.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/save.h"
+
+enum {
+    BATCH_DELAY = 20,
+    COMMAND_SHOWN = 60,
+};
+
+void watch_remember_command(struct job *job, const char *argv, size_t length)
+{
+    struct buffer line = {0};
+
+    mask_argv_line(argv, length, COMMAND_SHOWN, &line);
+    free(job->last_command);
+    job->last_command = buffer_take(&line);
+}
+
+static void share_command(const struct job *job)
+{
+    if (!job->call)
+        return;
+    free(job->call->last_command);
+    job->call->last_command = memory_copy(job->last_command);
+}
+
+static void on_exec(struct job *job, const struct probe_event *event, const char *argv, size_t length)
+{
+    bool first = !job->last_command;
+
+    watch_remember_command(job, argv, length);
+    if (event->root && job->container)
+        container_enter(job);
+    if (first)
+        replacement_at_exec(job, argv, length, event->output);
+    if (event->root) {
+        if (!job->session->output) {
+            job->session->output = event->output;
+            (void)handover_save_session(job->session);
+        }
+        job_confirm_enrolment(job);
+        /* Behind a launcher, the server's own command line could pass for a helper's. */
+        if (!job->budget->job.serves || event->output != job->session->output)
+            attribution_at_exec(job, argv, length);
+        attribution_after_exec(job);
+    }
+    if (job->session->agent)
+        agent_at_exec(job, event->root, argv, length);
+    share_command(job);
+    record_exec(job, event, argv, length);
+    if (event->root || job->session->agent)
+        review_attributed(job);
+}
+
+static void on_limit(struct job *job, const struct probe_event *event, const char *name, size_t length)
+{
+    const struct budget *budget = budget_at(job->session->daemon->probe, event->budget);
+
+    /* The process that was growing says more than the one that started last. */
+    length = strnlen(name, length);
+    if (budget && budget->hit & 1U << LIMIT_MEMORY &&
+        !(job->last_command && memmem(job->last_command, strlen(job->last_command), name, length))) {
+        watch_remember_command(job, name, length);
+        share_command(job);
+    }
+    for (struct job *level = job; level; level = level->session->outer)
+        review_job(level);
+    pressure_review(job->session);
+    pressure_review_sandbox(job);
+}
+
+void watch_handle(void *context, const struct probe_event *event, const char *argv, size_t length)
+{
+    struct job *job = job_get(context, event->job, event->serial);
+
+    if (!job || lag_hold_event(job, event, argv, length))
+        return;
+    switch (event->kind) {
+    case EVENT_EXEC:
+        on_exec(job, event, argv, length);
+        break;
+    case EVENT_SURROUNDINGS:
+        surroundings_read(&job->surroundings, argv, length, event->output, event->truncated);
+        break;
+    case EVENT_EXIT:
+        record_exit(job, event);
+        if (job->session->agent && event->root)
+            agent_at_exit(job, !event->status);
+        if (job->container && event->root)
+            container_review_start(job);
+        container_note_exit(context, event);
+        break;
+    case EVENT_DEED:
+        container_own(job, (const struct container_id *)argv);
+        break;
+    case EVENT_LIMIT:
+        on_limit(job, event, argv, length);
+        break;
+    case EVENT_SHARED_MEMORY:
+        sampler_note_shared(job, event->output);
+        break;
+    case EVENT_IDLE:
+        holding_mark_job(job);
+        review_job(job);
+        job_retire(job);
+        break;
+    default:
+        break;
+    }
+}
+
+static bool is_idle(const struct job *job)
+{
+    return job->pidfd < 0 && !SHARED_LOAD(job->budget->job.forming) && !budget_running(job->budget);
+}
+
+static void sweep(struct daemon *daemon)
+{
+    struct probe *probe = daemon->probe;
+    CLEANUP(freep) uint32_t *idle = memory_new(probe->slots, sizeof(uint32_t));
+    struct session *session;
+
+    for (uint32_t index = BUDGET_HOST; index < budget_slots_used(probe); index++) {
+        struct job *job = job_get(daemon, index, budget_at(probe, index)->serial);
+
+        if (job && is_idle(job))
+            idle[index] = job->serial;
+    }
+    /* Whatever those jobs had to say is in the ring by now. */
+    probe_read(probe, watch_handle, daemon);
+    container_sweep(daemon);
+    for (uint32_t index = 0; index < probe->slots; index++) {
+        struct job *job = daemon->jobs[index];
+
+        if (!job || job->waiting)
+            continue;
+        review_attributed(job);
+        review_job(job);
+        pressure_review_sandbox(job);
+        if (idle[index] == job->serial)
+            job_retire(job);
+    }
+    TAILQ_FOREACH(session, &daemon->sessions, link)
+        pressure_review(session);
+    reaper_wake(daemon);
+}
+
+static size_t read_events(struct daemon *daemon, bool force_sweep)
+{
+    size_t count = probe_read(daemon->probe, watch_handle, daemon);
+    uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->probe->state->lost_seen;
+
+    daemon->probe->state->lost_seen += lost;
+    if (lost)
+        record_lost(daemon, lost);
+    if (lost || force_sweep)
+        sweep(daemon);
+    return count;
+}
+
+void watch_catch_up(struct daemon *daemon)
+{
+    read_events(daemon, false);
+}
+
+void watch_sweep(struct daemon *daemon)
+{
+    read_events(daemon, true);
+}
+
+/* While events keep coming the daemon looks every few milliseconds, and the probe spares each exec and exit
+ * the cost of waking it. */
+static void on_readable_events(struct daemon *daemon)
+{
+    SHARED_STORE(daemon->probe->state->batching, true);
+    if (!evtimer_pending(daemon->events_batch, NULL))
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+    read_events(daemon, false);
+}
+
+static void on_batch_due(struct daemon *daemon)
+{
+    bool was_batching = SHARED_LOAD(daemon->probe->state->batching);
+    bool busy = read_events(daemon, false) > 0;
+
+    SHARED_STORE(daemon->probe->state->batching, busy);
+    /* Once more after a quiet spell, for an event whose sender had just read the flag. */
+    if (busy || was_batching)
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+}
+
+DEFINE_CALLBACK(on_readable, on_readable_events)
+DEFINE_CALLBACK(on_batch, on_batch_due)
+
+void watch_start(struct daemon *daemon)
+{
+    daemon->events_batch = daemon_timer(daemon, on_batch, daemon);
+    daemon->events_readable =
+        event_new(daemon->base, daemon->probe->events_fd, EV_READ | EV_PERSIST, on_readable, daemon);
+    event_add(daemon->events_readable, NULL);
+    SHARED_STORE(daemon->probe->state->batching, false); /* an earlier daemon may have left it set */
+}

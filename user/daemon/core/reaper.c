@@ -1,0 +1,67 @@
+#include "daemon/core/reaper.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "daemon/containers/container.h"
+#include "probe/processes.h"
+
+enum {
+    FIRST_DELAY = 4,
+    LONGEST_DELAY = 1000,
+};
+
+/* Rounds follow each other while the killed are still dying, and a second signal would only slow them. */
+static int kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
+{
+    const uint64_t key[] = {process->pid, process->start_time};
+    int r = table_get(&daemon->killed, key, sizeof(key)) ? 0 : roster_signal(daemon->probe, process, SIGKILL);
+
+    if (r == 0)
+        table_put(killed, key, sizeof(key), daemon);
+    return r;
+}
+
+static void reap(struct daemon *daemon)
+{
+    struct table killed = {0};
+    CLEANUP(roster_release) struct roster roster = {0};
+    const struct probe *probe = daemon->probe;
+    bool starved = false;
+    bool again = roster_read(probe, &roster) < 0;
+
+    for (size_t i = 0; i < roster.count; i++) {
+        const struct process *process = &roster.processes[i];
+
+        if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
+            continue;
+        if (!container_awaits_monitor(daemon, process))
+            starved |= kill_once(daemon, process, &killed) == -EMFILE;
+        again = true;
+    }
+    table_release(&daemon->killed, NULL);
+    daemon->killed = killed;
+    if (starved && !daemon->reaper_starved)
+        log_notice("too many open files to kill a process; trying again until it works");
+    daemon->reaper_starved = starved;
+    container_stop_ending(daemon);
+    /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
+     * enough. A process that outlasts SIGKILL is tried less and less often. */
+    if (again || !daemon->reaper_delay) {
+        daemon->reaper_delay = daemon->reaper_delay ? 2 * daemon->reaper_delay : FIRST_DELAY;
+        if (daemon->reaper_delay > LONGEST_DELAY)
+            daemon->reaper_delay = LONGEST_DELAY;
+        evtimer_add(daemon->reaper, CLOCK_DELAY(daemon->reaper_delay));
+    }
+}
+
+DEFINE_CALLBACK(on_round, reap)
+
+void reaper_wake(struct daemon *daemon)
+{
+    if (!daemon->reaper)
+        daemon->reaper = daemon_timer(daemon, on_round, daemon);
+    daemon->reaper_delay = 0;
+    event_active(daemon->reaper, EV_TIMEOUT, 0);
+}

@@ -1,0 +1,62 @@
+#include "daemon/core/refusal.h"
+
+#include "base/clock.h"
+#include "daemon/core/shared_limits.h"
+#include "daemon/report/audit_events.h"
+
+enum {
+    REARM_DELAY_MS = 100, /* so that a job which keeps trying cannot keep the daemon busy */
+};
+
+static void rearm(struct job *job)
+{
+    __sync_fetch_and_and(&job->budget->hit, ~REFUSAL_MASK);
+}
+
+DEFINE_CALLBACK(on_rearm, rearm)
+
+/* Each limit of each level is logged once for a call, or for a job that has none. Returns whether that is
+ * now. */
+static bool log_once(struct job *job, const struct breach *breach)
+{
+    uint64_t *logged = job->call ? &job->call->refusals_logged : &job->refusals_logged;
+    uint64_t bit = 1ULL << (breach->level * LIMIT_COUNT + breach->limit);
+
+    if (*logged & bit)
+        return false;
+    *logged |= bit;
+    record_limit(job->session, job->call, job, breach, "refuse");
+    return true;
+}
+
+void refusal_review(struct job *job)
+{
+    struct daemon *daemon = job->session->daemon;
+    uint32_t mark = SHARED_LOAD(job->budget->hit) & REFUSAL_MASK;
+
+    if (!mark || (job->refusal_rearm && evtimer_pending(job->refusal_rearm, NULL)))
+        return;
+    if (!job->refusal_rearm)
+        job->refusal_rearm = daemon_timer(daemon, on_rearm, job);
+    evtimer_add(job->refusal_rearm, CLOCK_DELAY(REARM_DELAY_MS));
+
+    /* The job may be the one that a shared limit ends, and then its stop says it all. */
+    pressure_review(job->session);
+    pressure_review_sandbox(job);
+    if (job->stopped || (job->call && job->call->stopped))
+        return;
+
+    const struct budget *budget = budget_at(daemon->probe, refusal_budget(mark));
+    struct allowance allowance = job_allowance(job);
+    struct breach breach = breach_make(refusal_limit(mark), BREACH_CALL, &allowance);
+    bool is_new = false;
+
+    /* A call's own limits are logged, and told for the first time, by review.c. */
+    if (budget && budget->kind >= BUDGET_SESSION) {
+        breach = pressure_breach(job, refusal_budget(mark), refusal_limit(mark));
+        is_new = log_once(job, &breach);
+    }
+    /* An agent's notes go to a terminal at once, so there a repeat would only be noise. */
+    if (is_new || !job->session->agent)
+        job_note(job, breach_refusal_text(&breach, job_title(job)));
+}

@@ -1,0 +1,94 @@
+#include "daemon/core/server_restart.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "daemon/conn/connection.h"
+#include "daemon/core/job.h"
+
+/* The key is the session's, and not the process's, so that the next daemon gets the same value. Never 0. */
+static uint32_t hash_command(const struct session *session, const char *argv, size_t length)
+{
+    const uint64_t key[2] = {strtoull(session->id, NULL, 16), (uint64_t)session->began};
+
+    return (uint32_t)hash_keyed(key, argv, length) ?: 1;
+}
+
+static void remove_command(struct replacements *due, size_t index)
+{
+    memmove(due->commands + index, due->commands + index + 1, (--due->count - index) * sizeof(uint32_t));
+}
+
+static bool take_command(struct replacements *due, uint32_t command)
+{
+    for (size_t i = 0; i < due->count; i++) {
+        if (due->commands[i] == command) {
+            remove_command(due, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void join_server(struct job *job)
+{
+    job->budget->job.decided = true;
+    job->turn.learned = true; /* no call started it */
+    job->unowned = ceiling_unowned(NULL, NULL);
+    SHARED_STORE(job->budget->job.serves, true);
+    job_assign(job, NULL, EVIDENCE_SERVER);
+    job_drop_candidates(job);
+}
+
+void replacement_at_exec(struct job *job, const char *argv, size_t length, uint32_t output)
+{
+    struct session *session = job->session;
+    struct replacements *due = &session->replacements;
+
+    if (session->agent || job->container || job->budget->job.helper || job->budget->job.preexisting ||
+        !(job->budget->job.serves || due->count))
+        return;
+
+    uint32_t command = hash_command(session, argv, length);
+
+    if (!job->budget->job.serves) {
+        job->may_be_server = output == session->output;
+        /* A call may run what the server ran at its start, but does not write to the client. */
+        if ((job->candidate_count && !job->may_be_server) || !take_command(due, command))
+            return;
+        join_server(job);
+    }
+    job->budget->job.command = command;
+}
+
+void replacement_at_exit(const struct job *job)
+{
+    struct replacements *due = &job->session->replacements;
+
+    /* What ends while the server starts was only a step of that start. */
+    if (!job->budget->job.serves || !job->budget->job.command || job->session->budget->session.starting)
+        return;
+    if (due->count == REPLACEMENTS_MAX)
+        remove_command(due, 0);
+    due->commands[due->count++] = job->budget->job.command;
+}
+
+void replacement_at_reply(const struct call *call)
+{
+    struct session *session = call->session;
+    const struct job *job;
+
+    if (!session->replacements.count || session->replacements.warned)
+        return;
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (!job->may_be_server || !job->live || job->budget->job.serves ||
+            (int32_t)(job->budget->job.epoch - call->first_epoch) >= 0)
+            continue;
+        session->replacements.warned = true;
+        peer_notice(session->peer,
+                    "a process of the server has exited, and a different command now has its output. If that "
+                    "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
+                    "start is not held to their limits: restart the session");
+        return;
+    }
+}

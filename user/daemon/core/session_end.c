@@ -1,0 +1,252 @@
+#include "daemon/core/session_end.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
+#include "daemon/attach/attachment.h"
+#include "daemon/attach/tap_sync.h"
+#include "daemon/conn/connection.h"
+#include "daemon/containers/container.h"
+#include "daemon/core/attribution.h"
+#include "daemon/core/client.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/core/reaper.h"
+#include "daemon/report/audit_events.h"
+#include "daemon/restart/drain.h"
+#include "daemon/restart/save.h"
+#include "daemon/sandboxes/session_ledger.h"
+#include "probe/processes.h"
+
+enum {
+    TERM_PATIENCE = 2000,
+    KILL_PATIENCE = 5000, /* a process in uninterruptible sleep outlasts SIGKILL */
+};
+
+static bool is_kept(const struct job *job)
+{
+    if (job->session->seizure && seizure_spares(job))
+        return true;
+    if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
+        return false;
+    if (container_is_spared(job))
+        return true;
+    if (job->call)
+        return !allowance_kills(&job->call->allowance, RESOURCE_ON_SESSION_END);
+    for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
+        if (!allowance_kills(&job->candidates[i]->allowance, RESOURCE_ON_SESSION_END))
+            return true;
+    }
+    return job->evidence == EVIDENCE_SERVER &&
+           !allowance_kills(&job->session->allowance, RESOURCE_ON_SESSION_END);
+}
+
+/* The job of this session that a process runs in, perhaps by way of a fence inside it. */
+static struct job *job_within(const struct session *session, const struct process *process)
+{
+    struct job *job =
+        process->job < session->daemon->probe->slots ? session->daemon->jobs[process->job] : NULL;
+
+    while (job && job->session != session)
+        job = job->session->outer;
+    return job;
+}
+
+static bool is_enrolled_server(const struct job *job)
+{
+    return job->budget->job.serves && job->budget->job.origin == BUDGET_NONE;
+}
+
+bool closing_server_runs(const struct session *session)
+{
+    const struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (job->live && is_enrolled_server(job))
+            return true;
+    }
+    return drain_server_runs(session);
+}
+
+/* Behind a launcher, the server is a process that has the launcher's stdout and has not called setsid(). */
+static bool is_behind_launcher(const struct session *session, pid_t pid, pid_t launcher)
+{
+    return launcher && getsid(pid) == getsid(launcher) &&
+           (uint32_t)procfs_fd_inode(pid, STDOUT_FILENO) == session->output;
+}
+
+/* All that starts before the server is up counts as part of it. What is neither the server nor one of its
+ * launchers becomes a helper here, which is_kept() then spares. */
+static void release_daemons(struct session *session, const struct roster *roster)
+{
+    pid_t launcher = 0;
+
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct job *job = job_within(session, &roster->processes[i]);
+
+        if (job && is_enrolled_server(job))
+            launcher = (pid_t)roster->processes[i].pid;
+    }
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct process *process = &roster->processes[i];
+        struct job *job = job_within(session, process);
+
+        if (job && job->budget->job.serves && !is_enrolled_server(job) &&
+            !is_behind_launcher(session, (pid_t)process->pid, launcher))
+            attribution_make_helper(job, job->unowned);
+    }
+}
+
+static void terminate(struct session *session)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    const struct probe *probe = session->daemon->probe;
+
+    /* Whoever this misses gets SIGKILL. */
+    (void)roster_read(probe, &roster);
+    if (!session->seizure && !allowance_kills(&session->allowance, RESOURCE_ON_SESSION_END))
+        release_daemons(session, &roster);
+    for (size_t i = 0; i < roster.count; i++) {
+        const struct job *job = job_within(session, &roster.processes[i]);
+        CLEANUP(closep) int pidfd = job && !is_kept(job) ? roster_open(probe, &roster.processes[i]) : -1;
+
+        if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
+            continue;
+        (void)pidfd_signal(pidfd, SIGCONT); /* a stopped process cannot clean up */
+        session->reaped++;
+    }
+}
+
+/* The session's own timeout holds during the grace too. */
+static void begin_grace(struct session *session)
+{
+    uint64_t timeout = allowance_enforces(&session->allowance, RESOURCE_TIMEOUT)
+                           ? allowance_value(&session->allowance, RESOURCE_TIMEOUT)
+                           : RESOURCE_UNLIMITED;
+    uint64_t grace = MIN(allowance_value(&session->allowance, RESOURCE_SHUTDOWN_GRACE),
+                         session->stated.value[RESOURCE_SHUTDOWN_GRACE]);
+    uint64_t end =
+        grace == RESOURCE_UNLIMITED ? grace : (uint64_t)(clock_monotonic() - session->began) + grace;
+    enum resource first = timeout < end ? RESOURCE_TIMEOUT : RESOURCE_SHUTDOWN_GRACE;
+
+    session->in_grace = true;
+    session->grace_limit = (struct breach){.limit = LIMIT_TIMEOUT,
+                                           .level = BREACH_SESSION,
+                                           .resource = first,
+                                           .max = timeout < end ? timeout : grace};
+    daemon_set_deadline(session->timer, session->began, MIN(timeout, end));
+}
+
+void closing_end_grace(struct session *session)
+{
+    if (session->in_grace)
+        evtimer_add(session->timer, CLOCK_DELAY(0));
+    session->in_grace = false;
+}
+
+void closing_begin(struct session *session)
+{
+    session->phase = SESSION_ENDING;
+    parties_end(session);
+    custody_end(session);
+    (void)handover_save_session(session);
+    TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
+        call_abandon(call);
+    /* Catching up on events frees jobs, and the caller may be holding one. */
+    evtimer_add(session->timer, CLOCK_DELAY(0));
+}
+
+void closing_lose_gate(struct session *session)
+{
+    if (session->phase != SESSION_OPEN)
+        return;
+    closing_begin(session);
+    if (resources_has(&session->stated, RESOURCE_SHUTDOWN_GRACE) && closing_server_runs(session))
+        begin_grace(session);
+}
+
+/* The next closing_settle() kills them. */
+static void report_survivors(struct session *session)
+{
+    const struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        if (job->live && !is_kept(job))
+            session->killed += MAX(budget_use(job->budget, METER_PROCESSES), 0);
+    }
+    if (session->killed)
+        peer_notice(session->peer, "killed %lld process%s that still ran %d s after SIGTERM",
+                    (long long)session->killed, session->killed == 1 ? "" : "es", TERM_PATIENCE / 1000);
+}
+
+static void finish(struct session *session)
+{
+    int64_t kept = session->budget ? budget_use(session->budget, METER_PROCESSES) : 0;
+
+    kept += (int64_t)drain_processes(session);
+    session->phase = SESSION_CLOSED;
+    evtimer_del(session->timer);
+    call_log_all(session);
+    record_session_end(session, kept);
+    (void)handover_save_session(session);
+    audit_flush(session->daemon->audit);
+    if (kept > 0 && session->daemon->leaving && !session->seizure)
+        peer_notice(session->peer, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
+                    kept == 1 ? "process stays" : "processes stay", kept == 1 ? "it" : "them");
+    peer_closed(session->peer);
+}
+
+void closing_escalate(struct session *session)
+{
+    if (session->budget)
+        watch_catch_up(session->daemon);
+    lag_flush(session);
+    if (session->phase == SESSION_ENDING) {
+        if (session->in_grace && closing_server_runs(session))
+            record_limit(session, NULL, NULL, &session->grace_limit, "kill");
+        session->in_grace = false;
+        session->phase = SESSION_TERMINATING;
+        if (session->budget && budget_running(session->budget))
+            terminate(session);
+        evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
+    } else if (session->phase == SESSION_TERMINATING) {
+        session->phase = SESSION_KILLING;
+        report_survivors(session);
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+    } else if (session->seizure && session->seizure->busy) {
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+    } else {
+        peer_notice(session->peer, "some processes of the session have outlasted SIGKILL");
+        finish(session);
+    }
+    session_touch(session);
+}
+
+bool closing_settle(struct session *session)
+{
+    bool waiting = !session_knows_all_jobs(session) || drain_is_awaited(session);
+    bool occupied = waiting || session->drained;
+    struct job *job;
+
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        occupied |= job->live || job->inner_sessions;
+        if ((!job->live && !container_must_stop(job)) || is_kept(job))
+            continue;
+        waiting = true;
+        if (session->phase >= SESSION_KILLING || (job->container && !budget_running(job->budget)))
+            job_end(job);
+    }
+    if (session->seizure) {
+        bool due = !waiting || session->phase == SESSION_CLOSED || session->seizure->released;
+
+        if (!due || !seizure_release(session))
+            return false;
+        waiting = false;
+        occupied &= session->seizure->stuck;
+    }
+    if (!waiting && session->phase != SESSION_CLOSED)
+        finish(session);
+    return session->phase == SESSION_CLOSED && (!occupied || session->daemon->leaving);
+}

@@ -1,0 +1,94 @@
+#include "daemon/core/timeouts.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "daemon/core/job.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/report/audit_events.h"
+#include "protocol/fields.h"
+
+enum {
+    RESUME_TIMEOUT_MS = 2000, /* for a gate to repeat what the last daemon did not hear */
+};
+
+static void expire(struct call *call)
+{
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->allowance);
+
+    watch_catch_up(call->session->daemon);
+
+    bool running = !call->outcome || call->live_jobs;
+
+    if (!allowance_enforces(&call->allowance, RESOURCE_TIMEOUT)) {
+        if (running)
+            record_limit(call->session, call, NULL, &breach, "observe");
+    } else if (running) {
+        call_stop(call, &breach);
+    } else {
+        job_stop_orphans(call, &breach);
+    }
+}
+
+static void expire_reply(struct call *call)
+{
+    struct breach breach = {.limit = LIMIT_TIMEOUT,
+                            .level = BREACH_CALL,
+                            .resource = RESOURCE_REPLY_TIMEOUT,
+                            .max = allowance_value(&call->allowance, RESOURCE_REPLY_TIMEOUT)};
+
+    watch_catch_up(call->session->daemon);
+    /* While its gate is away, the call may have been answered without the daemon's knowledge. */
+    if (call->outcome || call->patience || call->session->gate_exit)
+        return;
+    if (allowance_enforces(&call->allowance, RESOURCE_REPLY_TIMEOUT))
+        call_stop(call, &breach);
+    else
+        record_limit(call->session, call, NULL, &breach, "observe");
+}
+
+DEFINE_CALLBACK(on_timeout, expire)
+DEFINE_CALLBACK(on_reply_timeout, expire_reply)
+
+static struct event *start_timer(struct call *call, enum resource resource, event_callback_fn callback)
+{
+    uint64_t timeout = allowance_value(&call->allowance, resource);
+
+    if (timeout == RESOURCE_UNLIMITED)
+        return NULL;
+
+    struct event *timer = daemon_timer(call->session->daemon, callback, call);
+
+    daemon_set_deadline(timer, call->started, timeout);
+    return timer;
+}
+
+void timeouts_start(struct call *call)
+{
+    call->timeout = start_timer(call, RESOURCE_TIMEOUT, on_timeout);
+    call->reply_timeout = start_timer(call, RESOURCE_REPLY_TIMEOUT, on_reply_timeout);
+}
+
+void timeouts_resume(struct session *session)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &session->in_flight, link) {
+        uint64_t earliest = (uint64_t)(clock_monotonic() - call->started) + RESUME_TIMEOUT_MS;
+
+        if (call->reply_timeout)
+            daemon_set_deadline(call->reply_timeout, call->started,
+                                MAX(allowance_value(&call->allowance, RESOURCE_REPLY_TIMEOUT), earliest));
+    }
+}
+
+void timeouts_log_from_gate(const struct session *session, const cJSON *message, const char *member,
+                            enum resource resource)
+{
+    int64_t max = fields_integer(message, member, -1);
+    struct breach breach = {
+        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = (uint64_t)max};
+
+    if (session && session->phase == SESSION_OPEN && max >= 0)
+        record_limit(session, NULL, NULL, &breach, fields_flag(message, "observed") ? "observe" : "kill");
+}

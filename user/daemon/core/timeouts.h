@@ -1,0 +1,13 @@
+/* A call's `timeout`, which lasts until its last process is gone, and its `reply_timeout`. The gate keeps a
+ * session's `idle_timeout` and `shutdown_grace`, which the daemon only logs. */
+#pragma once
+
+#include "daemon/core/call.h"
+
+void timeouts_start(struct call *call);
+/* For a session whose gate is back after a restart, and may be about to tell of replies that came meanwhile.
+ */
+void timeouts_resume(struct session *session);
+/* Logs a limit of the session that its gate enforces, if the message has the member that gives its value. */
+void timeouts_log_from_gate(const struct session *session, const cJSON *message, const char *member,
+                            enum resource resource);

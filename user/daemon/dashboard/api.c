@@ -1,0 +1,260 @@
+#include "daemon/dashboard/api.h"
+
+#include <errno.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/approvals/pending.h"
+#include "daemon/conn/store_queue.h"
+#include "daemon/containers/container.h"
+#include "daemon/core/probe_events.h"
+#include "daemon/dashboard/timeline.h"
+#include "daemon/report/session_list.h"
+#include "protocol/fields.h"
+#include "sandbox/list.h"
+
+enum {
+    MAX_SESSIONS = 200, /* that are shown, as are the next two */
+    MAX_APPROVALS = 20,
+    MAX_SANDBOXES = 1000,
+};
+
+/* The page shows texts as they come, so this is where they lose the power to hide or reorder anything. */
+static void make_printable(cJSON *item)
+{
+    for (cJSON *child = item->child; child; child = child->next)
+        make_printable(child);
+    if (!cJSON_IsString(item))
+        return;
+
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    text_add_printable(&text, item->valuestring, strlen(item->valuestring));
+    if (text.length != strlen(item->valuestring) && !cJSON_SetValuestring(item, buffer_text(&text)))
+        memory_exhausted();
+}
+
+/* Takes over `answer`. */
+static void reply(struct visitor *visitor, cJSON *answer)
+{
+    make_printable(answer);
+
+    CLEANUP(freep) char *text = cJSON_PrintUnformatted(answer);
+
+    if (!text)
+        memory_exhausted();
+    cJSON_Delete(answer);
+    exchange_reply(visitor->exchange, STATUS_OK, "application/json", text, strlen(text));
+}
+
+/* NULL if it is absent or empty. */
+static char *parameter(const struct visitor *visitor, const char *name)
+{
+    struct evkeyvalq parameters;
+
+    if (!visitor->exchange->query || evhttp_parse_query_str(visitor->exchange->query, &parameters) < 0)
+        return NULL;
+
+    const char *value = evhttp_find_header(&parameters, name);
+    char *copy = value && *value ? memory_copy(value) : NULL;
+
+    evhttp_clear_headers(&parameters);
+    return copy;
+}
+
+static void catch_up(struct board *board)
+{
+    if (board->daemon->probe) {
+        watch_catch_up(board->daemon);
+        (void)probe_update_cpu(board->daemon->probe); /* the page asks again */
+    }
+    history_refresh(&board->history);
+}
+
+/* Returns how many it had. */
+static int64_t keep_first(cJSON *array, int most)
+{
+    int count = cJSON_GetArraySize(array);
+
+    for (int i = most; i < count; i++)
+        cJSON_Delete(cJSON_DetachItemViaPointer(array, array->child->prev));
+    return count;
+}
+
+static void add_sessions(const struct peer *viewer, cJSON *answer, cJSON *totals)
+{
+    cJSON *sessions = cJSON_CreateArray();
+    const struct session *session;
+    int64_t count = 0;
+    int64_t processes = 0;
+    int64_t pages = 0;
+
+    TAILQ_FOREACH(session, &viewer->daemon->sessions, link) {
+        if (!peer_owns(viewer, session))
+            continue;
+        if (++count <= MAX_SESSIONS)
+            cJSON_AddItemToArray(sessions, listing_describe_session(session));
+        /* A session inside a fence is part of the outer one's figures. */
+        if (session->budget && !(session->outer && peer_owns(viewer, session->outer->session))) {
+            processes += budget_use(session->budget, METER_PROCESSES);
+            pages += budget_use(session->budget, METER_MEMORY);
+        }
+    }
+    fields_add(answer, "sessions", sessions);
+    fields_add_integer(totals, "sessions", count);
+    fields_add_integer(totals, "processes", processes);
+    fields_add_integer(totals, "memory_bytes", pages * getpagesize());
+}
+
+void api_overview(struct visitor *visitor)
+{
+    CLEANUP(freep) char *show = parameter(visitor, "show");
+    CLEANUP(freep) char *session = parameter(visitor, "session");
+    struct board *board = visitor->board;
+    const struct peer *viewer = &visitor->peer;
+    cJSON *answer = cJSON_CreateObject();
+    cJSON *approvals = cJSON_CreateArray();
+    cJSON *totals = cJSON_CreateObject();
+
+    catch_up(board);
+    fields_add_text(answer, "version", FORKFENCE_VERSION);
+    fields_add_integer(answer, "uid", viewer->caller.uid);
+    fields_add_flag(answer, "may_approve", approval_is_open_to(viewer));
+    fields_add(answer, "totals", totals);
+    add_sessions(viewer, answer, totals);
+    timeline_list(&board->history, viewer, show, session, answer);
+    fields_add(answer, "denials", denials_describe(&board->denials, viewer));
+    approval_list(viewer, approvals);
+    fields_add_integer(totals, "approvals", keep_first(approvals, MAX_APPROVALS));
+    fields_add(answer, "approvals", approvals);
+    reply(visitor, answer);
+}
+
+void api_call(struct visitor *visitor)
+{
+    CLEANUP(freep) char *id = parameter(visitor, "id");
+    struct history *history = &visitor->board->history;
+
+    catch_up(visitor->board);
+
+    const struct dossier *dossier = history_find(history, id);
+
+    if (dossier && peer_acts_for(&visitor->peer, dossier->uid))
+        reply(visitor, timeline_describe(history, dossier));
+    else
+        exchange_refuse(visitor->exchange, STATUS_NOT_FOUND, "no such call is remembered");
+}
+
+void api_tools(struct visitor *visitor)
+{
+    cJSON *answer = cJSON_CreateObject();
+
+    catalogue_describe(&visitor->board->catalogue, &visitor->peer, answer);
+    reply(visitor, answer);
+}
+
+void api_decide(struct visitor *visitor)
+{
+    struct exchange *exchange = visitor->exchange;
+    CLEANUP(cJSON_Deletep) cJSON *body = cJSON_ParseWithLength(exchange->body.data, exchange->body.length);
+    const char *reason = fields_text(body, "reason");
+    struct error error;
+
+    if (!fields_text(body, "id") || !cJSON_IsBool(fields_get(body, "allow"))) {
+        exchange_refuse(exchange, STATUS_BAD_REQUEST, "send a JSON object with \"id\" and \"allow\"");
+        return;
+    }
+
+    int r = approval_decide(&visitor->peer, fields_text(body, "id"), fields_flag(body, "allow"),
+                            reason && *reason ? reason : NULL, &error);
+    int status = r == -ENOENT ? STATUS_NOT_FOUND : r == -EPERM ? STATUS_FORBIDDEN : STATUS_BAD_REQUEST;
+
+    if (r < 0)
+        exchange_refuse(exchange, status, "%s", error.text);
+    else
+        exchange_reply(exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
+}
+
+static void read_ledger(struct chore *chore)
+{
+    chore->result =
+        ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
+}
+
+/* Chores are done in order. */
+static void resume_oldest(struct chore *chore)
+{
+    struct board *board = board_of(chore->daemon);
+    struct visitor visitor = board->waiting[0];
+
+    memmove(board->waiting, board->waiting + 1, --board->waiting_count * sizeof(visitor));
+    visitor.resume(&visitor, chore->result < 0 ? NULL : chore->answer, chore->error.text);
+}
+
+static void await_ledger(struct visitor *visitor)
+{
+    struct board *board = visitor->board;
+
+    if (board->waiting_count == BOARD_MAX_WAITING) {
+        visitor->resume(visitor, NULL, "too many requests wait for the store of --counters");
+        return;
+    }
+    board->waiting[board->waiting_count++] = *visitor;
+    clerk_submit(&(struct chore){read_ledger, resume_oldest, NULL, cJSON_CreateArray(), board->daemon,
+                                 .party.uid = visitor->peer.caller.uid});
+}
+
+static cJSON *describe_container(const struct container *container)
+{
+    const struct job *job = container->job;
+    cJSON *item = cJSON_CreateObject();
+
+    fields_add_text(item, "id", container->id);
+    fields_add_text(item, "kind", "container");
+    fields_add_text(item, "state", container->state == CONTAINER_STOPPING ? "destroying" : "live");
+    fields_add_text(item, "name", job->session->name);
+    fields_add_text(item, "grant", job->session->grant);
+    fields_add_text(item, "call", job_reported_call(job));
+    fields_add_integer(item, "age_ms", clock_monotonic() - (int64_t)(job->budget->job.born / 1000000));
+    return item;
+}
+
+static void send_sandboxes(struct visitor *visitor, const cJSON *ledger, const char *fault)
+{
+    cJSON *sandboxes = ledger ? cJSON_Duplicate(ledger, true) : cJSON_CreateArray();
+    cJSON *answer = cJSON_CreateObject();
+    const struct container *container;
+
+    TAILQ_FOREACH(container, &visitor->board->daemon->containers, link) {
+        if (container_is_running(container) && peer_owns(&visitor->peer, container->job->session))
+            cJSON_AddItemToArray(sandboxes, describe_container(container));
+    }
+    fields_add_integer(answer, "total", keep_first(sandboxes, MAX_SANDBOXES));
+    fields_add(answer, "sandboxes", sandboxes);
+    fields_add_text(answer, "fault", ledger ? NULL : fault);
+    reply(visitor, answer);
+}
+
+void api_sandboxes(struct visitor *visitor)
+{
+    visitor->resume = send_sandboxes;
+    await_ledger(visitor);
+}
+
+static void send_metrics(struct visitor *visitor, const cJSON *ledger, const char *fault)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    (void)fault;
+    metrics_write(&visitor->board->metrics, visitor->board->daemon, ledger, &text);
+    exchange_reply(visitor->exchange, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8", text.data,
+                   text.length);
+}
+
+void api_metrics(struct visitor *visitor)
+{
+    visitor->resume = send_metrics;
+    await_ledger(visitor);
+}

@@ -1,0 +1,91 @@
+#include "daemon/dashboard/denials.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "daemon/dashboard/history.h"
+#include "protocol/fields.h"
+
+struct denial {
+    TAILQ_ENTRY(denial) link;
+    char *key;
+    uid_t uid;
+    char *name;
+    char *rule;
+    bool observed;
+    int64_t count;
+    int64_t time; /* this and the next are the latest call's */
+    char call[CALL_ID_SIZE];
+};
+
+void denials_init(struct denials *denials)
+{
+    TAILQ_INIT(&denials->list);
+}
+
+static void denial_free(struct denials *denials, struct denial *denial)
+{
+    TAILQ_REMOVE(&denials->list, denial, link);
+    table_remove(&denials->by_key, denial->key, strlen(denial->key));
+    free(denial->key);
+    free(denial->name);
+    free(denial->rule);
+    free(denial);
+}
+
+void denials_release(struct denials *denials)
+{
+    TAILQ_FOREACH_SAFE(denial, &denials->list, link)
+        denial_free(denials, denial);
+    table_release(&denials->by_key, NULL);
+}
+
+void denials_count(struct denials *denials, const struct session *session, const cJSON *record, bool observed)
+{
+    CLEANUP(freep) char *rule = memory_format("%.*s", HISTORY_LONGEST_TEXT, fields_text(record, "rule"));
+    CLEANUP(freep)
+    char *key = memory_format("%u %d %zu %s%s", session->uid, observed, strlen(rule), rule, session->name);
+    struct denial *denial = table_get(&denials->by_key, key, strlen(key));
+
+    if (denial) {
+        TAILQ_REMOVE(&denials->list, denial, link);
+    } else {
+        if (denials->by_key.count == DENIALS_MAX)
+            denial_free(denials, TAILQ_LAST(&denials->list, denial_list));
+        denial = memory_new(1, sizeof(*denial));
+        table_put(&denials->by_key, key, strlen(key), denial);
+        *denial = (struct denial){.key = TAKE(key),
+                                  .uid = session->uid,
+                                  .name = memory_copy(session->name),
+                                  .rule = TAKE(rule),
+                                  .observed = observed};
+    }
+    TAILQ_INSERT_HEAD(&denials->list, denial, link);
+    denial->count++;
+    denial->time = clock_monotonic();
+    (void)snprintf(denial->call, sizeof(denial->call), "%s", fields_text(record, "call"));
+}
+
+cJSON *denials_describe(const struct denials *denials, const struct peer *viewer)
+{
+    cJSON *array = cJSON_CreateArray();
+    const struct denial *denial;
+
+    TAILQ_FOREACH(denial, &denials->list, link) {
+        if (!peer_acts_for(viewer, denial->uid))
+            continue;
+
+        cJSON *item = cJSON_CreateObject();
+
+        fields_add_text(item, "rule", denial->rule);
+        fields_add_text(item, "name", denial->name);
+        fields_add_integer(item, "uid", denial->uid);
+        fields_add_flag(item, "observed", denial->observed);
+        fields_add_integer(item, "count", denial->count);
+        fields_add_integer(item, "ago_ms", clock_monotonic() - denial->time);
+        fields_add_text(item, "call", denial->call);
+        cJSON_AddItemToArray(array, item);
+    }
+    return array;
+}

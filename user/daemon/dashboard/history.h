@@ -1,0 +1,69 @@
+/* The calls that the dashboard remembers: those that are live, and the latest of the rest. */
+#pragma once
+
+#include "daemon/core/job.h"
+#include "daemon/dashboard/processes.h"
+#include "daemon/dashboard/usage_series.h"
+
+enum {
+    HISTORY_MAX_CALLS = 4096,
+    HISTORY_MAX_BYTES = 16 << 20, /* of their traces and processes */
+    HISTORY_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
+};
+
+/* One call. */
+struct dossier {
+    TAILQ_ENTRY(dossier) link;
+    TAILQ_ENTRY(dossier) over_link;
+    char id[CALL_ID_SIZE];
+    char session[SESSION_ID_SIZE];
+    uid_t uid;
+    char *name;
+    char *grant;
+    char *tool;
+    char *rule;        /* that denied or held it, or NULL */
+    char *command;     /* the start of the first that it ran, or NULL */
+    char *stopped;     /* what the agent was told, or NULL */
+    const char *risk;  /* static, or NULL */
+    const char *state; /* static: docs/dashboard.md lists them */
+    bool observed;     /* it runs although `rule` would have denied or held it */
+    bool over;
+    int64_t date;     /* of its start, by the wall clock */
+    int64_t began;    /* this and the next two are monotonic */
+    int64_t admitted; /* 0 if it never was */
+    int64_t ended;
+    cJSON *approval; /* this and the next are records of the audit log, or NULL */
+    cJSON *limit;
+
+    bool fenced; /* the rest has a meaning */
+    struct resources limits;
+    struct level level;
+    struct level peak;
+    int64_t cpu_ms;
+    struct trace trace;
+    struct offspring offspring;
+    size_t size;
+};
+
+struct history {
+    struct daemon *daemon;
+    TAILQ_HEAD(dossier_list, dossier) dossiers; /* by their start */
+    TAILQ_HEAD(, dossier) over;                 /* by their end */
+    struct table by_id;
+    size_t size;
+    struct lineage lineage;
+    struct event *timer; /* pending only while a call is live */
+    bool soon;           /* it fires within the shortest step */
+};
+
+void history_init(struct history *history, struct daemon *daemon);
+void history_release(struct history *history);
+
+/* For `call.start`. What it gives lasts until the next of these functions. */
+const struct dossier *history_start(struct history *history, const struct session *session,
+                                    const cJSON *record, const char *risk);
+/* For any other record. */
+void history_hear(struct history *history, const struct session *session, const cJSON *record);
+/* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
+void history_refresh(struct history *history);
+struct dossier *history_find(const struct history *history, const char *id);

@@ -1,9 +1,0 @@
-/* A session, its calls and its processes, as the messages that answer `list`. */
-#pragma once
-
-#include "control/channel.h"
-#include "daemon/job.h"
-#include "probe/roster.h"
-
-cJSON *listing_describe_session(const struct session *session);
-void listing_send(struct channel *channel, const struct session *session, const struct roster *roster);

@@ -1,9 +1,0 @@
-/* What a gate needs to end a call that has started nothing without asking for its fate. */
-#pragma once
-
-#include "daemon/peer.h"
-
-/* Answers `ready`, and lends the probe's pulses if that is safe. */
-void lull_answer_ready(struct peer *peer);
-/* Marks a verdict, unless the session has something that a fate might tell. */
-void lull_mark(const struct session *session, cJSON *verdict);

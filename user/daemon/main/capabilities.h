@@ -1,0 +1,11 @@
+/* The capabilities that the host daemon keeps. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Drops all others, for good. Those over files stay only if one of `paths`, which ends in NULL, is out of
+ * reach without them. With `unmount_later`, CAP_SYS_ADMIN stays permitted but not in effect. */
+int privilege_drop(const char *const *paths, bool unmount_later, struct error *error);
+void privilege_raise_to_unmount(void);

@@ -1,0 +1,284 @@
+#include "daemon/main/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/proc/descriptors.h"
+#include "base/systemd.h"
+#include "base/text.h"
+#include "daemon/api/listener.h"
+#include "daemon/conn/connection.h"
+#include "daemon/main/capabilities.h"
+#include "daemon/restart/drain.h"
+#include "daemon/restart/restore.h"
+#include "probe/bpffs.h"
+#include "probe/pin.h"
+#include "protocol/address.h"
+
+enum {
+    HOST_PROCESSES = 8192, /* sizes the probe's tables, which then hold several times as many */
+};
+
+struct host {
+    const struct host_options *options;
+    struct daemon *daemon;
+    struct listener *listener;
+    struct bpffs bpffs;
+    char *run_directory;
+    char *log_directory;
+    int lock_fd;
+    struct event *events[4];
+};
+
+static const char *policy_path(const struct host_options *options)
+{
+    static const char *const usual[] = {HOST_POLICY ".json", HOST_POLICY ".yaml"};
+
+    for (size_t i = 0; !options->policy_path && i < ARRAY_SIZE(usual); i++) {
+        if (access(usual[i], F_OK) == 0)
+            return usual[i];
+    }
+    return options->policy_path;
+}
+
+static bool systemd_listens(void)
+{
+    return getenv("NOTIFY_SOCKET");
+}
+
+static void tell_systemd(const char *state)
+{
+    if (systemd_listens())
+        (void)sd_notify(0, state);
+}
+
+static void reload(struct host *host)
+{
+    const char *path = policy_path(host->options);
+    struct ceiling *ceiling = NULL;
+    struct error error;
+
+    if (path && ceiling_load(path, &ceiling, &error) < 0) {
+        log_notice("%s; keeping the old policy", error.text);
+        tell_systemd("STATUS=The policy was not reloaded; see the log");
+        return;
+    }
+    daemon_set_ceiling(host->daemon, ceiling);
+    log_notice("reloaded the policy: %s", path ? path : "there is none");
+    drain_warn(host->daemon);
+    tell_systemd("STATUS=");
+}
+
+static void stop(struct host *host)
+{
+    event_base_loopbreak(host->daemon->base);
+}
+
+static void feed_watchdog(void *unused)
+{
+    (void)unused;
+    tell_systemd("WATCHDOG=1");
+}
+
+DEFINE_CALLBACK(on_hangup, reload)
+DEFINE_CALLBACK(on_stop, stop)
+DEFINE_CALLBACK(on_watchdog, feed_watchdog)
+
+static void watch_signals(struct host *host)
+{
+    struct event_base *base = host->daemon->base;
+    uint64_t microseconds;
+
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    host->events[0] = evsignal_new(base, SIGHUP, on_hangup, host);
+    host->events[1] = evsignal_new(base, SIGTERM, on_stop, host);
+    host->events[2] = evsignal_new(base, SIGINT, on_stop, host);
+    for (size_t i = 0; i < 3; i++)
+        event_add(host->events[i], NULL);
+    if (systemd_listens() && sd_watchdog_enabled(false, &microseconds) > 0) {
+        host->events[3] = event_new(base, -1, EV_PERSIST, on_watchdog, NULL);
+        event_add(host->events[3], CLOCK_DELAY((int64_t)microseconds / 3000));
+    }
+}
+
+/* Creates the directory that holds `path`, and returns its name. */
+static char *make_parent(const char *path, mode_t mode)
+{
+    CLEANUP(freep) char *copy = memory_copy(path);
+    char *parent = memory_copy(dirname(copy));
+
+    /* A failure shows when the file itself is opened. */
+    if (mkdir(parent, mode) == 0)
+        (void)chmod(parent, mode);
+    return parent;
+}
+
+static int lock_state(struct host *host, struct error *error)
+{
+    const char *state = host->options->daemon.state_path;
+    CLEANUP(freep) char *path = memory_format("%s/daemon.lock", state);
+
+    host->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (host->lock_fd >= 0 && flock(host->lock_fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return error_set(error, -EBUSY,
+                         "another daemon is running on %s: stop it, or give this one its own --state", state);
+    return error_set(error, -errno, "cannot lock %s: %s", path, strerror(errno));
+}
+
+static int listen_on(struct host *host, struct error *error)
+{
+    const char *path = host->options->socket_path;
+    CLEANUP(closep) int other = address_connect(path);
+    struct stat status;
+
+    if (other >= 0)
+        return error_set(error, -EADDRINUSE,
+                         "another daemon is listening on %s: stop it, or use another --socket", path);
+    if (other == -ECONNREFUSED && lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
+        (void)unlink(path);
+
+    /* Anyone may connect: what a peer can do follows from its credentials. */
+    mode_t mask = umask(0111);
+    int fd = address_listen(path);
+
+    umask(mask);
+    if (fd < 0)
+        return error_set(error, fd, "cannot listen on %s: %s", path, strerror(-fd));
+    host->listener = listener_new(host->daemon, fd, true);
+    return 0;
+}
+
+static int arm(struct host *host, struct error *error)
+{
+    struct error unpinned;
+    int pinning = bpffs_open(&host->bpffs, host->options->daemon.state_path, host->run_directory, &unpinned);
+    int r = daemon_arm(host->daemon, HOST_PROCESSES, host->bpffs.directory, error);
+
+    if (r == 0 && pinning < 0)
+        log_notice("pinning is off, so limits lapse and sessions end if the daemon stops: %s", unpinned.text);
+    return r;
+}
+
+static int start(struct host *host, struct error *error)
+{
+    const struct host_options *options = host->options;
+    const char *policy = policy_path(options);
+    CLEANUP(notifier_freep) struct notifier *notifier = NULL;
+    struct ceiling *ceiling = NULL;
+    int r = notifier_start(options->notify, &notifier, error);
+
+    if (r == 0 && systemd_listens())
+        r = systemd_load(error);
+    if (r == 0 && policy)
+        r = ceiling_load(policy, &ceiling, error);
+    if (r < 0)
+        return r;
+    descriptors_allow_all();
+    host->run_directory = make_parent(options->socket_path, 0755);
+    host->log_directory = make_parent(options->daemon.audit_path, 0750);
+    r = daemon_new(&options->daemon, &host->daemon, error);
+    if (r < 0) {
+        ceiling_free(ceiling);
+        return r;
+    }
+    host->daemon->max_sessions = options->max_sessions;
+    host->daemon->approvers = options->approvers;
+    notifier_attach(notifier, host->daemon->base);
+    host->daemon->notifier = TAKE(notifier);
+    watch_signals(host);
+    daemon_set_ceiling(host->daemon, ceiling);
+    r = lock_state(host, error) ?: arm(host, error);
+    if (r < 0)
+        return r;
+
+    size_t adopted = adoption_run(host->daemon, host->bpffs.directory);
+    const char *paths[] = {options->daemon.state_path, host->run_directory, host->log_directory, policy,
+                           NULL};
+
+    r = listen_on(host, error) ?: privilege_drop(paths, host->bpffs.own_mount, error);
+    if (r < 0)
+        return r;
+    log_notice("ready on %s: mechanism %s, policy %s, %zu sessions adopted", options->socket_path,
+               host->daemon->probe->mechanism->name, policy ? policy : "none", adopted);
+    tell_systemd("READY=1");
+    return 0;
+}
+
+static void finish(struct host *host)
+{
+    struct daemon *daemon = host->daemon;
+    bool listened = host->listener;
+    bool handing_over = daemon && daemon->pinned && !TAILQ_EMPTY(&daemon->sessions);
+
+    if (listened)
+        (void)unlink(host->options->socket_path);
+    listener_free(host->listener);
+    for (size_t i = 0; i < ARRAY_SIZE(host->events); i++)
+        daemon_event_free(host->events[i]);
+    if (daemon)
+        drain_close(daemon);
+    if (handing_over)
+        log_notice("stopped; the limits of the live sessions stay in the kernel for the next daemon");
+    else if (daemon && daemon->pinned)
+        pin_remove(host->bpffs.directory);
+    if (handing_over)
+        daemon_hand_over(daemon);
+    else
+        daemon_free(daemon);
+    privilege_raise_to_unmount();
+    bpffs_remove(&host->bpffs);
+    /* While it is there, new gates wait for the next daemon. */
+    if (listened && !handing_over && text_equal(host->options->socket_path, ADDRESS_HOST_SOCKET) &&
+        !getenv("RUNTIME_DIRECTORY"))
+        (void)rmdir(host->run_directory);
+    bpffs_release(&host->bpffs);
+    closep(&host->lock_fd);
+    free(host->run_directory);
+    free(host->log_directory);
+}
+
+/* A tap goes with its daemon, so its limits must not wait in the kernel for the next. Returns whether any of
+ * them has yet to be lifted. */
+static bool end_taps(struct daemon *daemon)
+{
+    struct session *session;
+    bool waiting = false;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (!session->lag || session->phase == SESSION_CLOSED)
+            continue;
+        peer_fail(session->peer, "the daemon is stopping");
+        session_terminate(session);
+        waiting = true;
+    }
+    return waiting;
+}
+
+int host_run(const struct host_options *options, struct error *error)
+{
+    struct host host = {.options = options, .lock_fd = -1};
+    int r = start(&host, error);
+
+    if (r == 0) {
+        event_base_dispatch(host.daemon->base);
+        tell_systemd("STOPPING=1");
+        while (end_taps(host.daemon))
+            event_base_loop(host.daemon->base, EVLOOP_ONCE);
+        /* With nothing pinned, the fence goes with this process, so what it holds must go first. */
+        if (!host.daemon->pinned)
+            daemon_end_sessions(host.daemon, "the daemon is stopping");
+        while (!host.daemon->pinned && !TAILQ_EMPTY(&host.daemon->sessions))
+            event_base_loop(host.daemon->base, EVLOOP_ONCE);
+    }
+    finish(&host);
+    return r;
+}

@@ -1,0 +1,9 @@
+/* A session, its calls and its processes, as the messages that answer `list`. */
+#pragma once
+
+#include "daemon/core/job.h"
+#include "probe/processes.h"
+#include "protocol/channel.h"
+
+cJSON *listing_describe_session(const struct session *session);
+void listing_send(struct channel *channel, const struct session *session, const struct roster *roster);

@@ -1,7 +1,0 @@
-/* The messages that a gate sends. */
-#pragma once
-
-#include "daemon/peer.h"
-
-/* An error ends the session. */
-int request_handle(struct peer *peer, const cJSON *message, struct error *error);

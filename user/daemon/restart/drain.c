@@ -1,0 +1,354 @@
+#include "daemon/restart/drain.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/attach/attachment.h"
+#include "daemon/restart/drain_report.h"
+#include "daemon/restart/save.h"
+#include "probe/pin.h"
+#include "probe/restart_record.h"
+#include "protocol/fields.h"
+
+enum {
+    ROUND_INTERVAL_MS = 100,
+};
+
+static bool keeps(const struct allowance *allowance, const struct budget *job)
+{
+    return !allowance_kills(allowance, RESOURCE_ON_SESSION_END) ||
+           (job->job.role == ROLE_CONTAINER && !allowance->kills_containers);
+}
+
+static bool is_enrolled_server(const struct budget *job)
+{
+    return job->job.serves && job->job.origin == BUDGET_NONE;
+}
+
+/* Whether the end of its session spares a job. */
+static bool is_kept(const struct drain_place *place, const struct budget *job)
+{
+    const struct drained *drained = place->session;
+    const struct seizure *seizure = drained->session->seizure;
+
+    if (seizure && (job->job.serves ||
+                    (!seizure->kills_jobs && !(seizure->kills_calls && (place->call || place->shared)))))
+        return true;
+    if (is_enrolled_server(job))
+        return false;
+    if (place->call)
+        return keeps(&place->call->call->allowance, job);
+    for (size_t i = 0; place->shared && i < drained->call_count; i++) {
+        if (keeps(&drained->calls[i].call->allowance, job))
+            return true;
+    }
+    return !place->shared && keeps(&drained->session->allowance, job);
+}
+
+/* Whether its call has been ended. Any call of the session may own a shared job, so all must have been. */
+static bool is_ended(const struct drain_place *place)
+{
+    if (!place->session || !place->shared)
+        return place->call && place->call->call->ended;
+    for (size_t i = 0; i < place->session->call_count; i++) {
+        if (!place->session->calls[i].call->ended)
+            return false;
+    }
+    return place->session->call_count > 0;
+}
+
+/* Counts a process for its call and session, and signals it if either is over. */
+static void tend_process(struct drain *drain, const struct old_process *process)
+{
+    struct drain_place place = drain_locate(drain, process->process.job);
+    struct drained *drained = place.session;
+    enum session_phase phase = drained ? drained->session->phase : SESSION_OPEN;
+    struct budget job = {0};
+
+    (void)old_probe_budget(drain->probe, process->process.job, &job);
+
+    bool doomed = phase >= SESSION_TERMINATING && !is_kept(&place, &job);
+    int r = 0;
+
+    if (place.ending || process->process.surplus || is_ended(&place) ||
+        (doomed && phase >= SESSION_KILLING)) {
+        if (!process->process.surplus)
+            old_probe_end(drain->probe, process->process.job);
+        r = old_probe_signal(drain->probe, process, SIGKILL);
+        doomed = true;
+    } else if (doomed && !drained->terminated) {
+        r = old_probe_signal(drain->probe, process, SIGTERM);
+        (void)old_probe_signal(drain->probe, process, SIGCONT);
+        drained->session->reaped += r == 0;
+    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->seizure) {
+        old_probe_release(drain->probe, process);
+    }
+    if (r == -ESRCH || !drained)
+        return;
+    drained->processes++;
+    drained->doomed += doomed;
+    drained->server_runs |= is_enrolled_server(&job);
+    for (size_t i = 0; place.shared && i < drained->call_count; i++)
+        drained->calls[i].processes++;
+    if (place.call)
+        place.call->processes++;
+}
+
+/* Its processes count as one job, which keeps the call listed, timed and out of the log until they end. */
+static void hold_call(struct call *call, int change)
+{
+    call->live_jobs += change;
+    call->candidacies += change;
+}
+
+static void release_call(struct drained *drained, struct drained_call *held)
+{
+    struct budget budget;
+
+    if (old_probe_budget(drained->drain->probe, held->index, &budget)) {
+        for (int meter = 0; meter < METER_CPU; meter++)
+            held->call->turn.peak[meter] = budget.peak[meter];
+        held->call->turn.cpu_used = budget_use(&budget, METER_CPU);
+    }
+    hold_call(held->call, -1);
+    *held = drained->calls[--drained->call_count];
+    session_touch(drained->session);
+}
+
+void drain_forget(struct session *session)
+{
+    struct drained *drained = TAKE(session->drained);
+
+    if (!drained)
+        return;
+    while (drained->call_count)
+        release_call(drained, drained->calls);
+    drained->drain->sessions[drained->index] = NULL;
+    free(drained->calls);
+    free(drained);
+}
+
+static void tend_session(struct drained *drained)
+{
+    struct session *session = drained->session;
+
+    drained->terminated = session->phase >= SESSION_TERMINATING;
+    for (size_t i = drained->call_count; i-- > 0;) {
+        struct drained_call *held = &drained->calls[i];
+
+        /* No reply ends the command of an agent. */
+        if (!held->processes && !held->call->outcome && session->agent)
+            call_abandon(held->call);
+        if (!held->processes && held->call->outcome)
+            release_call(drained, held);
+    }
+    if (session->phase != SESSION_OPEN)
+        session_touch(session);
+    /* With no process, as for a server that runs elsewhere, it is a session like any other. */
+    if (!drained->processes)
+        drain_forget(session);
+}
+
+static void unlink_drain(struct drain *drain)
+{
+    struct drain **link = &drain->daemon->drains;
+
+    while (*link != drain)
+        link = &(*link)->next;
+    *link = drain->next;
+    event_free(drain->timer);
+    free(drain->sessions);
+    free(drain->reported);
+    free(drain);
+}
+
+static void run_round(struct drain *drain)
+{
+    CLEANUP(freep) struct old_process *processes = NULL;
+    ssize_t count = old_probe_processes(drain->probe, &processes);
+    struct session *session;
+
+    evtimer_add(drain->timer, CLOCK_DELAY(ROUND_INTERVAL_MS));
+    if (count < 0)
+        return;
+    drain_report(drain);
+    TAILQ_FOREACH(session, &drain->daemon->sessions, link) {
+        struct drained *drained = session->drained;
+
+        if (!drained || drained->drain != drain)
+            continue;
+        drained->processes = drained->doomed = 0;
+        drained->server_runs = false;
+        for (size_t i = 0; i < drained->call_count; i++)
+            drained->calls[i].processes = 0;
+    }
+    for (ssize_t i = 0; i < count; i++)
+        tend_process(drain, &processes[i]);
+    TAILQ_FOREACH(session, &drain->daemon->sessions, link) {
+        if (session->drained && session->drained->drain == drain)
+            tend_session(session->drained);
+    }
+    if (count > 0)
+        return;
+    old_probe_unload(drain->probe);
+    unlink_drain(drain);
+    log_notice("the old probe has no process left, and is unloaded");
+}
+
+DEFINE_CALLBACK(on_round, run_round)
+
+/* The old memos stay, since only they name the old budgets. A memo with no session marks them as copied, so
+ * that the next daemon does not copy them again. */
+static void copy_memos(struct drain *drain)
+{
+    int fd = old_probe_memos(drain->probe);
+    CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(fd);
+    const cJSON *memo;
+
+    cJSON_ArrayForEach(memo, memos) {
+        if (!fields_text(memo, "session"))
+            return;
+    }
+    cJSON_ArrayForEach(memo, memos)
+        handover_import(drain->daemon->probe, memo);
+    (void)memo_write(fd, "", 0, cJSON_CreateObject());
+}
+
+void drain_open(struct daemon *daemon, const char *pin_path)
+{
+    CLEANUP(globfree) glob_t found = pin_find_old(pin_path);
+
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct drain *drain = memory_new(1, sizeof(*drain));
+
+        drain->daemon = daemon;
+        drain->probe = old_probe_open(found.gl_pathv[i]);
+        drain->sessions = memory_new(old_probe_slots(drain->probe) + 1, sizeof(struct drained *));
+        drain->reported = memory_new(old_probe_slots(drain->probe) + 1, sizeof(uint32_t));
+        drain->timer = daemon_timer(daemon, on_round, drain);
+        drain->next = daemon->drains;
+        daemon->drains = drain;
+        copy_memos(drain);
+        log_notice("the probe in %s has another layout, and stays until its processes are gone%s",
+                   found.gl_pathv[i],
+                   old_probe_slots(drain->probe) ? "" : "; its maps cannot be read, so its sessions end");
+    }
+}
+
+static void tie_call(struct drained *drained, const cJSON *memo)
+{
+    struct call_list *lists[] = {&drained->session->in_flight, &drained->session->retiring};
+    struct call *call;
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        TAILQ_FOREACH(call, lists[i], link) {
+            if (call->number != fields_integer(memo, "n", 0))
+                continue;
+            drained->calls = memory_resize(drained->calls, drained->call_count + 1, sizeof(*drained->calls));
+            drained->calls[drained->call_count++] =
+                (struct drained_call){.call = call, .index = (uint32_t)fields_integer(memo, "budget", 0)};
+            hold_call(call, 1);
+        }
+    }
+}
+
+static void tie_session(struct drain *drain, struct session *session, const cJSON *memos)
+{
+    struct drained *drained = memory_new(1, sizeof(*drained));
+    const cJSON *memo;
+
+    *drained = (struct drained){.drain = drain, .session = session};
+    cJSON_ArrayForEach(memo, memos) {
+        if (!text_equal(fields_text(memo, "session") ?: "", session->id))
+            continue;
+        if (fields_integer(memo, "n", 0))
+            tie_call(drained, memo);
+        else
+            drained->index = (uint32_t)fields_integer(memo, "budget", 0);
+    }
+    session->drained = drained;
+    if (drained->index != BUDGET_NONE && drained->index < old_probe_slots(drain->probe)) {
+        drain->sessions[drained->index] = drained;
+        return;
+    }
+    drained->index = BUDGET_NONE;
+    drain_forget(session);
+}
+
+void drain_start(struct daemon *daemon)
+{
+    for (struct drain *drain = daemon->drains, *next; drain; drain = next) {
+        CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(old_probe_memos(drain->probe));
+        struct session *session;
+
+        next = drain->next;
+        TAILQ_FOREACH(session, &daemon->sessions, link) {
+            if (!session->drained)
+                tie_session(drain, session, memos);
+        }
+        /* A session that has outlived two layouts is in the memos of both, and has processes in one. */
+        run_round(drain);
+    }
+    drain_warn(daemon);
+}
+
+void drain_warn(const struct daemon *daemon)
+{
+    if (daemon->drains)
+        log_notice(
+            "processes under an old probe keep the limits that they had, whatever the ceiling says now, "
+            "and count toward resources.host apart from the rest; not enforced for them: " DRAIN_UNENFORCED);
+}
+
+void drain_close(struct daemon *daemon)
+{
+    struct session *session;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link)
+        drain_forget(session);
+    while (daemon->drains) {
+        CLEANUP(freep) struct old_process *processes = NULL;
+        struct old_probe *probe = daemon->drains->probe;
+
+        (old_probe_processes(probe, &processes) ? old_probe_close : old_probe_unload)(probe);
+        unlink_drain(daemon->drains);
+    }
+}
+
+bool drain_fences(const struct daemon *daemon, const struct caller *caller)
+{
+    for (const struct drain *drain = daemon->drains; drain; drain = drain->next) {
+        CLEANUP(freep) struct old_process *processes = NULL;
+        ssize_t count = old_probe_processes(drain->probe, &processes);
+
+        if (count < 0 || old_probe_has_tagged(drain->probe, caller->pidfd))
+            return true;
+        for (ssize_t i = 0; i < count; i++) {
+            if ((pid_t)processes[i].process.pid == caller->pid)
+                return true;
+        }
+    }
+    return false;
+}
+
+void drain_review(struct session *session)
+{
+    if (session->drained)
+        drain_report(session->drained->drain);
+}
+
+bool drain_is_awaited(const struct session *session)
+{
+    return session->drained && (!session->drained->terminated || session->drained->doomed);
+}
+
+bool drain_server_runs(const struct session *session)
+{
+    return session->drained && session->drained->server_runs;
+}
+
+size_t drain_processes(const struct session *session)
+{
+    return session->drained ? session->drained->processes : 0;
+}

@@ -1,0 +1,32 @@
+/* The sessions of a pinned probe that has another layout. That probe keeps their limits until their
+ * processes are gone. They are adopted with empty budgets in the new probe, and take no new calls. */
+#pragma once
+
+#include "daemon/core/session.h"
+
+/* Before the memos are loaded: finds the probes that were set aside from this directory of pins, and copies
+ * their memos to the new probe. */
+void drain_open(struct daemon *daemon, const char *pin_path);
+/* After the memos are loaded: ties the sessions and calls to their old budgets. */
+void drain_start(struct daemon *daemon);
+/* Logs what does not hold while there is an old probe, and nothing otherwise. */
+void drain_warn(const struct daemon *daemon);
+/* Unloads the old probes that have no process, and leaves the others to the next daemon. */
+void drain_close(struct daemon *daemon);
+
+/* Whether an old probe fences this process. */
+bool drain_fences(const struct daemon *daemon, const struct caller *caller);
+
+/* The rest do nothing, or give NULL, false or 0, for a session that is not draining. */
+
+/* Tells its gate, which has just come back, and its calls what no longer works. */
+void drain_announce(struct session *session);
+/* Why it takes no new call, with the notes that no result has carried. The caller frees it. */
+char *drain_refusal(struct session *session);
+/* Reports the limits that its old probe has reached. */
+void drain_review(struct session *session);
+/* Whether a session that is ending has processes that must still go. */
+bool drain_is_awaited(const struct session *session);
+bool drain_server_runs(const struct session *session);
+size_t drain_processes(const struct session *session);
+void drain_forget(struct session *session);

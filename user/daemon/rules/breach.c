@@ -1,0 +1,91 @@
+#include "daemon/rules/breach.h"
+
+static const struct {
+    const char *before; /* the number */
+    const char *after;
+    const char *advice;
+} limits[] = {
+    [LIMIT_PROCESSES] = {"limit of ", " processes", "Run fewer at once."},
+    [LIMIT_THREADS] = {"limit of ", " threads", "Use fewer threads."},
+    [LIMIT_MEMORY] = {"memory limit of ", "", "Work on less at a time."},
+    [LIMIT_CPU_TIME] = {"cpu_time limit of ", "", "Do less work in one call."},
+    [LIMIT_SPAWN_RATE] = {"spawn_rate limit of ", " new processes a second", "Start processes more slowly."},
+    [LIMIT_UNREAPED] = {"limit of ", " processes plus 1,024 children that nobody waited for",
+                        "Wait for each child that ends."},
+    [LIMIT_CAPACITY] = {"limit on processes before the usual ", ", because the probe's tables are full",
+                        "Try again when fewer are running."},
+    [LIMIT_TIMEOUT] = {"timeout of ", "", "Split the work into shorter calls."},
+};
+
+static const struct {
+    const char *name;
+    const char *reached;
+    const char *blame;
+} levels[] = {
+    [BREACH_CALL] = {"call", "it reached its ", ""},
+    [BREACH_SHARED] = {"shared", "overlapping calls reached their combined ", ", and this used the most"},
+    [BREACH_SANDBOX] = {"sandbox", "the sandbox reached its ", ", and this used the most"},
+    [BREACH_SESSION] = {"session", "the session reached its ", ", and this used the most"},
+    [BREACH_HOST] = {"host", "the host reached its ", ", and this used the most"},
+};
+
+struct breach breach_make(int limit, enum breach_level level, const struct allowance *allowance)
+{
+    enum resource resource = limit == LIMIT_TIMEOUT ? RESOURCE_TIMEOUT : allowance_resource(limit);
+
+    return (struct breach){limit, level, resource, allowance_value(allowance, resource)};
+}
+
+const char *breach_level_name(enum breach_level level)
+{
+    return levels[level].name;
+}
+
+static void add_limit(const struct breach *breach, struct buffer *text)
+{
+    buffer_add_text(text, levels[breach->level].reached);
+    if (breach->limit == LIMIT_CAPACITY && breach->max == RESOURCE_UNLIMITED) {
+        buffer_add_format(text, "limit on processes%s", limits[LIMIT_CAPACITY].after);
+        return;
+    }
+    buffer_add_text(text, breach->resource == RESOURCE_REPLY_TIMEOUT ? "reply_timeout of "
+                                                                     : limits[breach->limit].before);
+    resource_format(breach->resource, breach->max, text);
+    buffer_add_text(text, limits[breach->limit].after);
+}
+
+char *breach_stop_text(const struct breach *breach, const char *what, const char *last_command)
+{
+    struct buffer text = {0};
+
+    buffer_add_format(&text, "forkfence: stopped %s: ", what);
+    add_limit(breach, &text);
+    if (breach->limit != LIMIT_CPU_TIME && breach->limit != LIMIT_TIMEOUT)
+        buffer_add_text(&text, levels[breach->level].blame);
+    if (last_command && *last_command)
+        buffer_add_format(&text, " (last: %s)", last_command);
+    buffer_add_format(&text, ". %s", limits[breach->limit].advice);
+    return buffer_take(&text);
+}
+
+char *breach_overdue_text(const struct breach *breach, const char *what)
+{
+    struct buffer text = {0};
+
+    buffer_add_format(&text, "forkfence: stopped waiting for %s: ", what);
+    add_limit(breach, &text);
+    buffer_add_text(&text,
+                    ". The server's own work was not stopped and may have taken effect, so check before "
+                    "you repeat the call.");
+    return buffer_take(&text);
+}
+
+char *breach_refusal_text(const struct breach *breach, const char *what)
+{
+    struct buffer text = {0};
+
+    buffer_add_format(&text, "forkfence: refused some of what %s tried to start: ", what);
+    add_limit(breach, &text);
+    buffer_add_format(&text, ". %s", limits[breach->limit].advice);
+    return buffer_take(&text);
+}

@@ -1,0 +1,32 @@
+/* A limit that was reached, in words for the agent. Pure. */
+#pragma once
+
+#include "daemon/rules/limits.h"
+
+/* The one limit that only the daemon keeps. */
+#define LIMIT_TIMEOUT LIMIT_COUNT
+
+enum breach_level {
+    BREACH_CALL,
+    BREACH_SHARED,  /* the sum of the calls that overlapped */
+    BREACH_SANDBOX, /* a container with its execs */
+    BREACH_SESSION,
+    BREACH_HOST,
+};
+
+struct breach {
+    int limit; /* enum limit_kind, or LIMIT_TIMEOUT */
+    enum breach_level level;
+    enum resource resource;
+    uint64_t max; /* in the resource's unit */
+};
+
+struct breach breach_make(int limit, enum breach_level level, const struct allowance *allowance);
+const char *breach_level_name(enum breach_level level);
+
+/* "forkfence: stopped WHAT: it reached its limit of 32 processes (last: make -j). Run fewer at once." */
+char *breach_stop_text(const struct breach *breach, const char *what, const char *last_command);
+/* The same for a call that ran out of time with no process to kill. */
+char *breach_overdue_text(const struct breach *breach, const char *what);
+/* The same where only the surplus was stopped. */
+char *breach_refusal_text(const struct breach *breach, const char *what);

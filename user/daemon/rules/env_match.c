@@ -1,0 +1,84 @@
+#include "daemon/rules/env_match.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+
+enum {
+    MAX_AMBIENT = 1024,
+};
+
+/* The probe gives the names from the directory up to the root. */
+static void add_directory(struct buffer *entries, const char *names, size_t length)
+{
+    buffer_add_text(entries, "=/");
+    while (length) {
+        const char *end = names + length - 1;
+        const char *before = memrchr(names, '\0', length - 1);
+        const char *name = before ? before + 1 : names;
+
+        buffer_add(entries, name, (size_t)(end - name));
+        buffer_add_text(entries, "/");
+        length = (size_t)(name - names);
+    }
+    buffer_add(entries, "", 1);
+}
+
+void surroundings_read(struct surroundings *surroundings, const char *bytes, size_t length,
+                       size_t environment_length, bool truncated)
+{
+    surroundings_release(surroundings);
+    if (environment_length > length)
+        return;
+
+    size_t cut = truncated ? strnlen(bytes, environment_length) : 0;
+
+    buffer_add(&surroundings->entries, bytes + cut, environment_length - cut);
+    buffer_add(&surroundings->entries, "", 1);
+    add_directory(&surroundings->entries, bytes + environment_length, length - environment_length);
+}
+
+void surroundings_release(struct surroundings *surroundings)
+{
+    buffer_release(&surroundings->entries);
+}
+
+/* A directory tells nothing about a call that names one of its ancestors. */
+static bool is_named(const char *directory, const struct match_words *const *calls, size_t count)
+{
+    size_t length = strlen(directory);
+
+    for (size_t call = 0; call < count; call++) {
+        for (size_t i = 0; i < calls[call]->count; i++) {
+            const char *word = calls[call]->items[i];
+            size_t size = strlen(word);
+            size_t end = length - (word[size - 1] != '/');
+
+            if (size <= end && !memcmp(directory + end - size, word, size))
+                return true;
+        }
+    }
+    return false;
+}
+
+void surroundings_sift(const struct surroundings *surroundings, struct table *ambient,
+                       const struct match_words *const *calls, size_t count, struct buffer *telling)
+{
+    const struct buffer *entries = &surroundings->entries;
+
+    for (size_t at = 0; at < entries->length; at += strlen(entries->data + at) + 1) {
+        const char *entry = entries->data + at;
+        const char *value = strchr(entry, '=');
+        uint64_t key = hash_bytes(entry, strlen(entry)); /* the value may be a secret */
+
+        if (!value++ || table_get(ambient, &key, sizeof(key)))
+            continue;
+        if (*entry == '=' ? is_named(value, calls, count)
+                          : match_find(value, strlen(value), calls, count) != MATCH_NONE) {
+            buffer_add(telling, "", 1);
+            buffer_add_text(telling, value);
+        } else if (ambient->count < MAX_AMBIENT) {
+            table_put(ambient, &key, sizeof(key), ambient);
+        }
+    }
+}

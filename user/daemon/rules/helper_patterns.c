@@ -1,0 +1,55 @@
+#include "daemon/rules/helper_patterns.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+enum {
+    MAX_HELPERS = 256,
+    MAX_MATCH_TIME = 50,
+};
+
+int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error *error)
+{
+    const cJSON *pattern;
+    int count = cJSON_GetArraySize(patterns);
+
+    if (count > MAX_HELPERS)
+        return error_set(error, -E2BIG, "the policy has %d helpers, and at most %d work", count, MAX_HELPERS);
+    helpers_release(helpers);
+    helpers->patterns = memory_new((size_t)count, sizeof(struct regex *));
+    cJSON_ArrayForEach(pattern, patterns) {
+        if (!cJSON_IsString(pattern))
+            return error_set(error, -EINVAL, "a helper is not a string");
+
+        int r = regex_compile(pattern->valuestring, &helpers->patterns[helpers->count], error);
+
+        if (r < 0)
+            return r;
+        helpers->count++;
+    }
+    return 0;
+}
+
+void helpers_release(struct helpers *helpers)
+{
+    for (size_t i = 0; i < helpers->count; i++)
+        regex_free(helpers->patterns[i]);
+    free(helpers->patterns);
+    *helpers = (struct helpers){0};
+}
+
+int helpers_match(const struct helpers *helpers, const char *line, size_t length)
+{
+    int64_t start = helpers->count ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+
+    for (size_t i = 0; i < helpers->count; i++) {
+        int r = regex_match(helpers->patterns[i], line, length);
+
+        if (r)
+            return r;
+        if (clock_read(CLOCK_THREAD_CPUTIME_ID) - start > MAX_MATCH_TIME)
+            return -ETIME;
+    }
+    return 0;
+}

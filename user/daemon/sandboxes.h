@@ -1,9 +1,0 @@
-/* What an operator does with the ledger of sandboxes. */
-#pragma once
-
-#include "daemon/peer.h"
-
-/* The handlers of `sandboxes`, `condemn` and `forget`. */
-int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error);
-int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *error);
-int sandboxes_on_forget(struct peer *peer, const cJSON *message, struct error *error);

@@ -1,9 +1,0 @@
-/* Keeps hidden tools out of what the server lists. */
-#pragma once
-
-#include "gate/call.h"
-#include "mcp/reply.h"
-
-bool hiding_is_on(const struct party *party);
-/* Appends the reply without the hidden tools, or returns false if it can stay as it is. */
-bool hiding_add_reply(struct buffer *out, const struct party *party, const struct reply *reply);

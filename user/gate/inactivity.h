@@ -1,7 +1,0 @@
-/* idle_timeout: ends a session that has had no message, and nothing in flight, for that long. */
-#pragma once
-
-#include "gate/session.h"
-
-/* To be called when the session has opened, and whenever its ceiling may have changed. */
-void inactivity_watch(struct session *session);

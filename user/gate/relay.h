@@ -1,7 +1,0 @@
-/* The stdio transport: relays between the gate's own stdin and stdout and a server's. */
-#pragma once
-
-#include "gate/session.h"
-
-/* Starts the session's command as the server, and relays until the session has ended. */
-void relay_run(struct session *session);

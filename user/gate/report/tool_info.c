@@ -1,0 +1,115 @@
+#include "gate/report/tool_info.h"
+
+#include "base/text.h"
+#include "gate/calls/call.h"
+#include "mcp/json_lenient.h"
+#include "mcp/tool_class.h"
+#include "policy/describe.h"
+
+enum {
+    MAX_TOOLS = 1024,
+    MAX_UNLISTED = 64, /* so that invented names leave room for the server's */
+    LONGEST_TOOL = 256,
+    LONGEST_RULES = 4096,
+};
+
+static cJSON *describe(const struct party *party, const char *tool, struct json listing, bool listed)
+{
+    const struct policy *policy = party->policy;
+    struct resources resources = policy_call_resources(policy, tool);
+    CLEANUP(buffer_release) struct buffer rules = {0};
+    struct guess guess = class_guess(listing);
+    const char *class = policy_tool_class(policy, tool);
+    cJSON *message = fields_new("tool");
+
+    resources_overlay(&resources, &party->calls->limits);
+    policy_describe_rules(policy, tool, &rules);
+    if (rules.length > LONGEST_RULES) {
+        buffer_resize(&rules, LONGEST_RULES);
+        buffer_add_text(&rules, "...\n");
+    }
+    fields_add_text(message, "tool", tool);
+    fields_add_text(message, "for", party->grant);
+    fields_add_flag(message, "listed", listed);
+    fields_add_text(message, "class", class ?: class_name(guess.class));
+    fields_add_text(message, "risk", policy_tool_risk(policy, tool) ?: class_risk_name(guess.risk));
+    fields_add_text(message, "guess", class ? NULL : guess.why);
+    fields_add_text(message, "action", policy_tool_action(policy, tool));
+    fields_add_text(message, "rules", buffer_text(&rules));
+    fields_add(message, "resources", resources_to_json(&resources));
+    return message;
+}
+
+/* `listing` is absent for a tool that is only known by a call. */
+static void tell(const struct party *party, const char *tool, struct json listing)
+{
+    if (strlen(tool) > LONGEST_TOOL)
+        return;
+
+    struct briefing *briefing = &party->calls->briefing;
+    CLEANUP(freep) char *key = memory_format("%s\n%s", party->grant ?: "", tool);
+    cJSON *earlier = table_get(&briefing->known, key, strlen(key));
+
+    if (earlier ? !listing.length : briefing->known.count >= MAX_TOOLS)
+        return;
+
+    CLEANUP(buffer_release) struct buffer bare = {0};
+    bool listed = listing.length || !text_equal(policy_allowing_rule(party->policy, tool), "default");
+
+    if (!listed && briefing->unlisted++ >= MAX_UNLISTED)
+        return;
+    if (!listing.length) {
+        buffer_add_text(&bare, "{\"name\":");
+        json_add_string(&bare, tool, strlen(tool));
+        buffer_add_text(&bare, "}");
+        listing = (struct json){bare.data, bare.length};
+    }
+
+    cJSON *message = describe(party, tool, listing, listed);
+
+    if (earlier && cJSON_Compare(earlier, message, true)) {
+        cJSON_Delete(message);
+        return;
+    }
+    briefing->told = briefing->told ?: cJSON_CreateArray();
+    cJSON_Delete(cJSON_DetachItemViaPointer(briefing->told, earlier));
+    cJSON_AddItemToArray(briefing->told, message);
+    table_put(&briefing->known, key, strlen(key), message);
+    link_tell(party->calls->link, cJSON_Duplicate(message, true));
+}
+
+void briefing_hear_list(const struct party *party, const struct reply *reply)
+{
+    if (!link_is_watched(party->calls->link))
+        return;
+
+    struct json tools = skim_member(reply->result, "tools");
+
+    for (struct json tool = {0}; skim_opens(tools, '[') && skim_next(tools, &tool);) {
+        CLEANUP(buffer_release) struct buffer name = {0};
+
+        if (skim_text(skim_member(tool, "name"), &name) == 0)
+            tell(party, buffer_text(&name), tool);
+    }
+}
+
+void briefing_hear_call(const struct party *party, const char *tool)
+{
+    if (link_is_watched(party->calls->link))
+        tell(party, tool, (struct json){0});
+}
+
+void briefing_repeat(struct calls *calls)
+{
+    const cJSON *told = link_is_watched(calls->link) ? calls->briefing.told : NULL;
+    const cJSON *message;
+
+    cJSON_ArrayForEach(message, told)
+        link_tell(calls->link, cJSON_Duplicate(message, true));
+}
+
+void briefing_release(struct briefing *briefing)
+{
+    table_release(&briefing->known, NULL);
+    cJSON_Delete(briefing->told);
+}

@@ -1,0 +1,275 @@
+#include "gate/rpc/task.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "mcp/id.h"
+#include "mcp/own_reply.h"
+
+struct task {
+    struct gate *gate;
+    struct buffer key;
+    bool modern;
+    int64_t start;
+    struct call *call; /* NULL once it has ended: the task is then kept only for `stop` */
+    char *stop;
+    bool told;
+    struct event *timer; /* its deadline; once it is stopped, the server's time to show the end */
+    struct waiter **waiters;
+    size_t waiter_count;
+};
+
+static struct task *task_find(const struct gate *gate, struct json id)
+{
+    CLEANUP(buffer_release) struct buffer key = {0};
+
+    if (!gate->tasks.count || id_key(id, &key) < 0)
+        return NULL;
+    return table_get(&gate->tasks, key.data, key.length);
+}
+
+static void task_free(void *value)
+{
+    struct task *task = value;
+
+    event_free(task->timer);
+    call_free(task->call);
+    buffer_release(&task->key);
+    free(task->waiters);
+    free(task->stop);
+    free(task);
+}
+
+static void task_forget(struct task *task)
+{
+    if (!task->told)
+        party_add_note(task->gate->party, task->stop);
+    table_remove(&task->gate->tasks, task->key.data, task->key.length);
+    task_free(task);
+}
+
+void tasks_release(struct gate *gate)
+{
+    table_release(&gate->tasks, task_free);
+}
+
+static bool task_is_open(const struct task *task)
+{
+    return task && task->call && task->call->state != CALL_ENDING;
+}
+
+static bool hurry_if_waiting(void *value, void *task)
+{
+    struct request *request = value;
+
+    if (request->topic == TOPIC_TASK_RESULT && task_find(request->gate, request_task(request)) == task)
+        request_expect_reply(request);
+    return true;
+}
+
+static void task_keep_stop(struct task *task)
+{
+    if (!task->call->text)
+        return;
+    free(task->stop);
+    task->stop = memory_copy(task->call->text);
+    table_filter(&task->gate->requests, hurry_if_waiting, task);
+}
+
+/* Its call has ended. May free the task. */
+static void task_settle(struct task *task)
+{
+    CLEANUP(freep) struct waiter **waiters = TAKE(task->waiters);
+    size_t count = task->waiter_count;
+
+    task_keep_stop(task);
+    evtimer_del(task->timer);
+    call_free(TAKE(task->call));
+    task->waiter_count = 0;
+    if (!task->stop)
+        task_forget(task);
+    for (size_t i = 0; i < count; i++)
+        waiter_release(waiters[i]);
+}
+
+static void on_call_changed(void *owner)
+{
+    struct task *task = owner;
+
+    if (task->call->state == CALL_STOPPED) {
+        task_keep_stop(task);
+        evtimer_add(task->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+    } else if (task->call->state == CALL_ENDED) {
+        task_settle(task);
+    }
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct task *task = context;
+
+    (void)fd;
+    (void)what;
+    call_dismiss(task->call, task->stop ? "error" : "unanswered");
+    task_settle(task);
+}
+
+static void task_set_deadline(struct task *task, int64_t ttl)
+{
+    int64_t left = MIN(ttl, (int64_t)TASK_LONGEST_LIFE) - (clock_monotonic() - task->start);
+
+    if (!task->stop)
+        evtimer_add(task->timer, CLOCK_DELAY(MAX(left, 0)));
+}
+
+static void task_end(struct task *task, const char *outcome, struct waiter *waiter)
+{
+    if (task_is_open(task)) {
+        evtimer_del(task->timer);
+        call_end(task->call, outcome);
+    }
+    if (!task || !task->call)
+        return;
+    if (task->call->state == CALL_ENDED) {
+        task_settle(task);
+    } else if (waiter) {
+        task->waiters = memory_resize(task->waiters, task->waiter_count + 1, sizeof(struct waiter *));
+        task->waiters[task->waiter_count++] = waiter;
+        waiter->awaited++;
+    }
+}
+
+static bool find_oldest_ended(void *value, void *context)
+{
+    struct task *task = value;
+    struct task **oldest = context;
+
+    if (!task->call && (!*oldest || task->start < (*oldest)->start))
+        *oldest = task;
+    return true;
+}
+
+static bool tasks_make_room(struct gate *gate)
+{
+    struct task *oldest = NULL;
+
+    if (gate->tasks.count < TASKS_MAX)
+        return true;
+    table_filter(&gate->tasks, find_oldest_ended, &oldest);
+    if (oldest)
+        task_forget(oldest);
+    return gate->tasks.count < TASKS_MAX;
+}
+
+static bool refuse(struct call *call, const char *reason)
+{
+    free(call->text);
+    call->text = memory_format("forkfence: stopped %s: %s", call->tool, reason);
+    call_dismiss(call, "cancelled");
+    return false;
+}
+
+bool task_start(struct request *request, const struct snapshot *snapshot)
+{
+    struct gate *gate = request->gate;
+    struct task *task = task_find(gate, snapshot->id);
+
+    if (!id_is_valid(snapshot->id))
+        return refuse(request->call, "its task has an id that is too long or is ill-formed.");
+    /* A retry that the server has joined to the first call's task. */
+    if (task && task->call) {
+        call_end(request->call, "ok");
+        return false;
+    }
+    if (task)
+        task_forget(task);
+    if (!tasks_make_room(gate))
+        return refuse(request->call, "too many tasks are open. Fetch their results or cancel them.");
+    task = memory_new(1, sizeof(*task));
+    *task = (struct task){
+        .gate = gate,
+        .modern = snapshot->modern,
+        .start = clock_monotonic(),
+        .call = TAKE(request->call),
+        .timer = evtimer_new(gate->base, on_timer, task),
+    };
+    (void)id_key(snapshot->id, &task->key);
+    table_put(&gate->tasks, task->key.data, task->key.length, task);
+    task->call->changed = on_call_changed;
+    task->call->owner = task;
+    on_call_changed(task);
+    return true;
+}
+
+void task_observe(struct gate *gate, const struct snapshot *snapshot, struct waiter *waiter)
+{
+    struct task *task = task_find(gate, snapshot->id);
+    bool failed = snapshot->status == SNAPSHOT_FAILED ||
+                  (snapshot->outcome.result.length && reply_failed(&snapshot->outcome));
+
+    if (snapshot->status == SNAPSHOT_CANCELLED)
+        task_end(task, "cancelled", waiter);
+    else if (snapshot->status != SNAPSHOT_OPEN)
+        task_end(task, failed ? "error" : "ok", waiter);
+    else if (task_is_open(task))
+        task_set_deadline(task, snapshot->ttl);
+}
+
+void task_observe_result(struct gate *gate, struct json id, bool failed, struct waiter *waiter)
+{
+    struct task *task = task_find(gate, id);
+
+    /* A modern server has no such method, so its error says nothing about the task. */
+    if (task && !task->modern)
+        task_end(task, failed ? "error" : "ok", waiter);
+}
+
+void task_cancel(struct gate *gate, struct json id)
+{
+    struct task *task = task_find(gate, id);
+
+    if (!task_is_open(task))
+        return;
+    call_dismiss(task->call, "cancelled");
+    task_settle(task);
+}
+
+bool task_is_stopped(const struct gate *gate, struct json id)
+{
+    const struct task *task = task_find(gate, id);
+
+    return task && task->stop;
+}
+
+const char *task_tell_stop(struct gate *gate, struct json id)
+{
+    struct task *task = task_find(gate, id);
+
+    if (!task || !task->stop)
+        return NULL;
+    task->told = true;
+    return task->stop;
+}
+
+bool task_add_snapshot(struct buffer *out, struct gate *gate, const struct snapshot *snapshot, bool asked)
+{
+    CLEANUP(buffer_release) struct buffer blocks = {0};
+    struct task *task = task_find(gate, snapshot->id);
+    bool stopped = task && task->stop && !task->call && snapshot->status != SNAPSHOT_CANCELLED;
+
+    if (stopped) {
+        answer_add_block(&blocks, task->stop);
+        if (asked && snapshot->modern) {
+            task->told = true;
+            gate_add_notes(gate, &blocks);
+        }
+        snapshot_add_stopped(out, snapshot, task->stop, &blocks);
+        return true;
+    }
+    if (!asked || !gate->party->note_count || !reply_has_content(&snapshot->outcome))
+        return false;
+    gate_add_notes(gate, &blocks);
+    snapshot_add_noted(out, snapshot, &blocks,
+                       output_schemas_allow_notes(&gate->schemas, NULL, &snapshot->outcome));
+    return true;
+}

@@ -1,0 +1,73 @@
+#include "gate/session/child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/proc/pidfd.h"
+
+enum {
+    EXIT_NOT_RELEASED = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+static void reset_signals(bool keeps_ignoring)
+{
+    sigset_t none;
+
+    for (int number = 1; number < NSIG; number++) {
+        if (!keeps_ignoring || number == SIGPIPE)
+            (void)signal(number, SIG_DFL);
+    }
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void child_main(const struct child *child, char *const *command, int release_fd,
+                                 int stdin_fd, int stdout_fd)
+{
+    char byte;
+
+    if (read(release_fd, &byte, 1) != 1)
+        _exit(EXIT_NOT_RELEASED);
+    if (child->leads_group)
+        (void)setpgid(0, 0);
+    reset_signals(child->keeps_ignoring);
+    if ((stdin_fd < 0 || dup2(stdin_fd, STDIN_FILENO) >= 0) &&
+        (stdout_fd < 0 || dup2(stdout_fd, STDOUT_FILENO) >= 0))
+        execvp(command[0], command);
+    if (errno == ENOENT && !strchr(command[0], '/'))
+        _exit(log_error(EXIT_NOT_FOUND, "cannot run %s: it is not in PATH; give its full path", command[0]));
+    _exit(log_error(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %m", command[0]));
+}
+
+int child_fork(struct child *child, char *const *command, int stdin_fd, int stdout_fd, struct error *error)
+{
+    CLEANUP(close_pair) int release[2] = {-1, -1};
+    pid_t pid = pipe2(release, O_CLOEXEC) < 0 ? -1 : fork();
+
+    if (pid < 0)
+        return error_set(error, -errno, "cannot start %s: %m", command[0]);
+    if (pid == 0) {
+        close(release[1]);
+        child_main(child, command, release[0], stdin_fd, stdout_fd);
+    }
+
+    /* The pid is not reused before the gate has waited for it. */
+    int pidfd = pidfd_from_pid(pid);
+
+    if (pidfd < 0)
+        return error_set(error, pidfd, "cannot open a pidfd (%s)%s", strerror(-pidfd),
+                         pidfd == -EMFILE ? "" : "; forkfence needs Linux 5.15 or later");
+    *child = (struct child){.pid = pid, .pidfd = pidfd, .release_fd = TAKE_FD(release[1])};
+    return 0;
+}
+
+void child_release(struct child *child, bool run)
+{
+    CLEANUP(closep) int fd = TAKE_FD(child->release_fd);
+
+    if (run && write(fd, "", 1) < 0)
+        log_notice("the command was killed before it could start");
+}

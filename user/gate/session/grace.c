@@ -1,0 +1,93 @@
+#include "gate/session/grace.h"
+
+#include "base/clock.h"
+#include "gate/session/session.h"
+
+enum {
+    SIGNAL_COPY_WINDOW_MS = 1000,
+};
+
+static uint64_t grace_length_ms(const struct session *session)
+{
+    struct resources resources = resources_default_session(&(struct machine){0});
+    struct resources ceiling = session_ceiling_resources(session);
+
+    resources_overlay(&resources, &session->resources);
+    resources_clamp(&resources, &ceiling);
+    return resources.value[RESOURCE_SHUTDOWN_GRACE];
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct session *session = context;
+    struct grace *grace = &session->grace;
+    CLEANUP(buffer_release) struct buffer length = {0};
+
+    (void)fd, (void)what;
+    grace->is_over = true;
+    grace->ran_out = session->state == SESSION_OPEN && child_is_alive(&session->child);
+    if (grace->ran_out) {
+        resource_format(RESOURCE_SHUTDOWN_GRACE, grace->length_ms, &length);
+        log_notice("the server did not exit within its shutdown_grace of %s, so it gets SIGTERM. Raise that "
+                   "limit if it needs longer",
+                   length.data);
+    }
+    session_close(session);
+}
+
+void grace_begin(struct session *session)
+{
+    struct grace *grace = &session->grace;
+
+    if (grace->timer)
+        return;
+    grace->length_ms = grace_length_ms(session);
+    grace->timer = evtimer_new(session->base, on_timer, session);
+    if (grace->length_ms != RESOURCE_UNLIMITED)
+        evtimer_add(grace->timer, CLOCK_DELAY((int64_t)grace->length_ms));
+}
+
+bool grace_delays_close(struct session *session)
+{
+    struct grace *grace = &session->grace;
+    bool is_owed = resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
+                   (grace->is_due && !session->signal_number);
+
+    if (!is_owed || !grace->input || grace->is_over || !session->started || session->child.exited)
+        return false;
+    writer_close(grace->input);
+    grace_begin(session);
+    return true;
+}
+
+static void cut_short(struct session *session)
+{
+    struct session *guest;
+
+    session->grace.is_over = true;
+    LIST_FOREACH(guest, &session->guests, guest_entry)
+        guest->grace.is_over = true;
+}
+
+/* Clients go from one signal to the next whatever the server does, so only a repeat shows that somebody is
+ * impatient. A launcher that passes on a signal to its group sends a copy, which is no repeat. */
+void grace_hear_signal(struct session *session, int signal_number, pid_t sender)
+{
+    struct grace *grace = &session->grace;
+    int64_t now = clock_monotonic();
+    bool is_same = signal_number == session->signal_number;
+    bool is_copy = sender != grace->signal_sender && now - grace->signalled_at < SIGNAL_COPY_WINDOW_MS;
+
+    if (session->options->home ? session->signal_number != 0 : is_same && !is_copy)
+        cut_short(session);
+    if (!is_same) {
+        grace->signal_sender = sender;
+        grace->signalled_at = now;
+    }
+}
+
+void grace_release(struct grace *grace)
+{
+    if (grace->timer)
+        event_free(TAKE(grace->timer));
+}

@@ -1,0 +1,27 @@
+/* shutdown_grace: the time that a stdio server gets to exit by itself once its input has closed. */
+#pragma once
+
+#include "base/io/writer.h"
+
+struct session;
+
+struct grace {
+    struct writer *input; /* the server's stdin, which its transport sets; NULL for any other command */
+    struct event *timer;  /* NULL until it begins */
+    uint64_t length_ms;
+    pid_t signal_sender; /* who first sent the session's signal_number */
+    int64_t signalled_at;
+    bool is_due; /* the session ends in a way that gives the server even the default grace */
+    bool is_over;
+    bool ran_out; /* and the server had not exited */
+};
+
+/* Starts the clock, unless it runs already. The session closes when the time is up. */
+void grace_begin(struct session *session);
+/* For a session that is about to close. If the server is still owed time, this closes its input and returns
+ * true. The transport must call session_close() again once the server has exited. */
+bool grace_delays_close(struct session *session);
+/* To be called for each signal that asks the gate to stop, before it is stored in the session. A repeat ends
+ * the grace. In a home, any second signal ends that of each guest. */
+void grace_hear_signal(struct session *session, int signal_number, pid_t sender);
+void grace_release(struct grace *grace);

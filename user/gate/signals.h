@@ -1,7 +1,0 @@
-/* The signals that a gate gets: its children's exits, requests to stop, and those that it passes on. */
-#pragma once
-
-#include "gate/session.h"
-
-int signals_watch(struct session *session, struct error *error);
-void signals_release(struct session *session);

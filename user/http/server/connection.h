@@ -1,0 +1,83 @@
+/* What the files of a site share. */
+#pragma once
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <http_parser.h>
+
+#include "base/list.h"
+#include "http/server/server.h"
+
+struct site {
+    const struct site_options *options;
+    const struct site_handlers *handlers;
+    void *context;
+    struct event_base *base;
+    int fd;
+    struct event *acceptor;
+    struct event *retry; /* of accept() */
+    int64_t quiet_until; /* about a lack of descriptors */
+    struct ssl_ctx_st *tls;
+    char *url;
+    bool loopback;
+    bool winding_down;
+    TAILQ_HEAD(, connection) connections; /* by `waiting_since` */
+    size_t connection_count;
+    size_t surplus_count;
+    size_t held;   /* bytes of bodies */
+    size_t unsent; /* bytes of responses that the kernel has not taken */
+    struct event *stall_timer;
+};
+
+struct connection {
+    struct site *site;
+    TAILQ_ENTRY(connection) entry;
+    struct bufferevent *socket;
+    enum {
+        CONNECTION_IDLE,
+        CONNECTION_HEAD,
+        CONNECTION_BODY,
+        CONNECTION_SERVED,
+        CONNECTION_FLUSHING,  /* its exchange has ended */
+        CONNECTION_LINGERING, /* closing at once could reset the connection under the response */
+    } state;
+    struct exchange *exchange;
+    struct event *timer;
+    int64_t waiting_since; /* for a request, or for the rest of its head */
+    bool surplus;          /* it is over the limit, and was accepted to be told so */
+    bool keep_alive;
+    uint64_t group;        /* of its last response; see exchange_set_group() */
+    int64_t stalled_since; /* when its client last took a byte, or had none to take */
+
+    http_parser parser;
+    size_t head_size;
+    enum {
+        PART_URL,
+        PART_NAME,
+        PART_VALUE,
+    } part;
+    enum {
+        MARK_NONE,
+        MARK_HEAD,
+        MARK_END,
+        MARK_TOO_LARGE,
+        MARK_NO_ROOM,
+    } mark; /* why the parser has paused */
+};
+
+/* Takes over `fd`. */
+void connection_new(struct site *site, int fd, bool surplus);
+void connection_free(struct connection *connection);
+/* Its exchange has ended. */
+void connection_finish(struct connection *connection);
+
+/* Adds the connection's output to the site's `unsent` from now on, or takes it out again. */
+void unsent_track(struct connection *connection);
+void unsent_untrack(struct connection *connection);
+/* The callback of the site's `stall_timer`. */
+void unsent_close_stalled(evutil_socket_t fd, short what, void *context);
+
+/* Reads what has come of a request, and hands it to the site's handlers. */
+void arrival_read(struct connection *connection);
+
+struct exchange *exchange_new(struct connection *connection);

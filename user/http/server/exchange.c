@@ -1,0 +1,189 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "http/server/connection.h"
+
+enum {
+    MAX_UNSENT = 256 << 10,
+    PIECE_BYTES = 64 << 10,
+};
+
+struct exchange *exchange_new(struct connection *connection)
+{
+    struct exchange *exchange = memory_new(1, sizeof(*exchange));
+
+    connection->group = 0;
+    *exchange = (struct exchange){.method = "", .site = connection->site, .connection = connection};
+    return exchange;
+}
+
+static const struct field *find_field(const struct field *field, const char *name)
+{
+    for (; field && field->name; field++) {
+        if (strcasecmp(field->name, name) == 0)
+            return field;
+    }
+    return NULL;
+}
+
+const char *exchange_header(const struct exchange *exchange, const char *name)
+{
+    const struct field *field = find_field(exchange->fields, name);
+
+    return field ? field->value : NULL;
+}
+
+bool exchange_repeats_header(const struct exchange *exchange, const char *name)
+{
+    const struct field *field = find_field(exchange->fields, name);
+
+    return field && find_field(field + 1, name);
+}
+
+void exchange_drop_body(struct exchange *exchange)
+{
+    exchange->site->held -= exchange->held;
+    exchange->held = 0;
+    buffer_release(&exchange->body);
+}
+
+static void exchange_free(struct exchange *exchange)
+{
+    struct site *site = exchange->site;
+
+    if (site->handlers->ended)
+        site->handlers->ended(site->context, exchange);
+    if (exchange->connection)
+        connection_finish(exchange->connection);
+    exchange_drop_body(exchange);
+    buffer_release(&exchange->head);
+    buffer_release(&exchange->headers);
+    free(exchange->fields);
+    free(exchange);
+}
+
+void exchange_set_group(struct exchange *exchange, uint64_t group)
+{
+    if (exchange->connection)
+        exchange->connection->group = group;
+}
+
+void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
+{
+    if (!strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"))
+        buffer_add_format(&exchange->headers, "%s: %s\r\n", name, value);
+}
+
+/* All but the framing and the empty line. */
+static void add_head(struct exchange *exchange, int status, const char *type, struct buffer *head)
+{
+    struct connection *connection = exchange->connection;
+
+    connection->keep_alive &= !exchange->site->winding_down;
+    if (type)
+        exchange_add_header(exchange, "Content-Type", type);
+    buffer_add_format(head, "HTTP/1.1 %d %s\r\n%s%s", status, http_status_str((enum http_status)status),
+                      buffer_text(&exchange->headers), connection->keep_alive ? "" : "Connection: close\r\n");
+    buffer_release(&exchange->headers);
+}
+
+/* libevent frees what one call has added only when all of it has been sent. */
+static void add_in_pieces(struct evbuffer *output, const char *bytes, size_t length)
+{
+    for (size_t at = 0; at < length; at += PIECE_BYTES)
+        evbuffer_add(output, bytes + at, MIN(length - at, (size_t)PIECE_BYTES));
+}
+
+/* Writing at once spares a turn of the loop. An error shows again when the rest is written. */
+static void send_parts(struct connection *connection, struct iovec parts[2])
+{
+    struct bufferevent *socket = connection->socket;
+    ssize_t sent = 0;
+
+    if (!connection->site->tls && !evbuffer_get_length(bufferevent_get_output(socket)))
+        sent = sendmsg(bufferevent_getfd(socket), &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                       MSG_NOSIGNAL);
+    for (size_t i = 0, skip = (size_t)MAX(sent, 0); i < 2; skip -= MIN(skip, parts[i].iov_len), i++) {
+        if (skip < parts[i].iov_len)
+            add_in_pieces(bufferevent_get_output(socket), (char *)parts[i].iov_base + skip,
+                          parts[i].iov_len - skip);
+    }
+}
+
+void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes, size_t length)
+{
+    CLEANUP(buffer_release) struct buffer head = {0};
+
+    if (!exchange->gone) {
+        add_head(exchange, status, type, &head);
+        if (status != STATUS_NO_CONTENT)
+            buffer_add_format(&head, "Content-Length: %zu\r\n", length);
+        buffer_add_text(&head, "\r\n");
+        if (status == STATUS_NO_CONTENT || text_equal(exchange->method, "HEAD"))
+            length = 0;
+        send_parts(exchange->connection, (struct iovec[]){{head.data, head.length}, {(char *)bytes, length}});
+    }
+    exchange_free(exchange);
+}
+
+void exchange_refuse(struct exchange *exchange, int status, const char *format, ...)
+{
+    CLEANUP(buffer_release) struct buffer body = {0};
+    struct error cause;
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(cause.text, sizeof(cause.text), format, arguments);
+    va_end(arguments);
+
+    const char *type = exchange->site->handlers->explain(&body, status, cause.text);
+
+    exchange_reply(exchange, status, type, body.data, body.length);
+}
+
+void exchange_begin(struct exchange *exchange, int status, const char *type)
+{
+    CLEANUP(buffer_release) struct buffer head = {0};
+
+    exchange->begun = true;
+    if (exchange->gone)
+        return;
+    add_head(exchange, status, type, &head);
+    buffer_add_text(&head, exchange->chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+    bufferevent_write(exchange->connection->socket, head.data, head.length);
+}
+
+void exchange_write(struct exchange *exchange, const char *bytes, size_t length)
+{
+    if (exchange->gone || !length)
+        return;
+
+    struct evbuffer *output = bufferevent_get_output(exchange->connection->socket);
+
+    if (exchange->chunked)
+        evbuffer_add_printf(output, "%zx\r\n", length);
+    add_in_pieces(output, bytes, length);
+    if (exchange->chunked)
+        evbuffer_add(output, "\r\n", 2);
+}
+
+bool exchange_is_full(const struct exchange *exchange)
+{
+    return !exchange->gone &&
+           evbuffer_get_length(bufferevent_get_output(exchange->connection->socket)) > MAX_UNSENT;
+}
+
+void exchange_end(struct exchange *exchange)
+{
+    static const char last_chunk[] = "0\r\n\r\n";
+
+    if (!exchange->gone && !exchange->begun)
+        exchange->connection->keep_alive = false;
+    else if (!exchange->gone && exchange->chunked)
+        bufferevent_write(exchange->connection->socket, last_chunk, sizeof(last_chunk) - 1);
+    exchange_free(exchange);
+}

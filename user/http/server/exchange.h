@@ -1,0 +1,80 @@
+/* One HTTP request, and its response. Whoever serves it owns it until exchange_reply(), exchange_refuse() or
+ * exchange_end(), one of which it must call, even if the client has gone. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+enum status_code {
+    STATUS_OK = 200,
+    STATUS_ACCEPTED = 202,
+    STATUS_NO_CONTENT = 204,
+    STATUS_BAD_REQUEST = 400,
+    STATUS_UNAUTHORIZED = 401,
+    STATUS_FORBIDDEN = 403,
+    STATUS_NOT_FOUND = 404,
+    STATUS_BAD_METHOD = 405,
+    STATUS_NOT_ACCEPTABLE = 406,
+    STATUS_TIMEOUT = 408,
+    STATUS_BODY_TOO_LARGE = 413,
+    STATUS_BAD_TYPE = 415,
+    STATUS_HEAD_TOO_LARGE = 431,
+    STATUS_BAD_GATEWAY = 502,
+    STATUS_UNAVAILABLE = 503,
+};
+
+/* A header, as the client wrote it. */
+struct field {
+    const char *name;
+    const char *value;
+};
+
+struct exchange {
+    const char *method;
+    const char *path;
+    const char *query; /* without its `?`, or NULL */
+    struct field *fields;
+    size_t field_count;
+    struct buffer body;
+
+    bool begun; /* the response's head has been written */
+    bool gone;  /* the client has: what is written is discarded */
+    /* Unless NULL, is called from the event loop once the client has gone, and whenever it has taken all that
+     * was written. It may end the exchange. */
+    void (*changed)(void *owner);
+    void *owner;
+
+    void *tag; /* for the site's handlers */
+    struct site *site;
+    struct connection *connection;
+    struct buffer head;    /* the text of the path and the fields */
+    struct buffer headers; /* of the response */
+    size_t held;           /* of the site's room for bodies */
+    bool chunked;
+};
+
+/* The first value, or NULL. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+bool exchange_repeats_header(const struct exchange *exchange, const char *name);
+/* Frees the body, so that it no longer counts against the site's room for bodies. */
+void exchange_drop_body(struct exchange *exchange);
+
+/* Counts the response in a group, for site_is_backed_up(), until its last byte has been sent. */
+void exchange_set_group(struct exchange *exchange, uint64_t group);
+/* Adds a header to the response, unless it holds a line break. The framing headers are the site's to add. */
+void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
+/* A whole response. `type` may be NULL. */
+void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes,
+                    size_t length);
+/* A whole response that says why, in the site's form. */
+void exchange_refuse(struct exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
+
+/* A response in parts. What is written in one turn of the event loop leaves together. */
+void exchange_begin(struct exchange *exchange, int status, const char *type);
+void exchange_write(struct exchange *exchange, const char *bytes, size_t length);
+/* Whether the writer should wait for `changed`. */
+bool exchange_is_full(const struct exchange *exchange);
+/* With no response begun, this closes the connection. */
+void exchange_end(struct exchange *exchange);

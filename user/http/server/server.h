@@ -1,0 +1,60 @@
+/* An HTTP/1.1 listener with bounds on what a client can make it hold. It knows nothing of MCP.
+ *
+ * It joins libevent's sockets to http-parser. libevent 2.1's own server reads a whole body before its caller
+ * sees a header, so it could not turn a stranger away first, and it has no bound on connections or on the
+ * time that a request takes. */
+#pragma once
+
+#include <event2/event.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "http/server/exchange.h"
+
+enum {
+    SITE_MAX_HEAD = 32 << 10,
+    SITE_MAX_SURPLUS = 64,            /* connections over the limit, which are accepted only to be refused */
+    SITE_MAX_UNSENT_BYTES = 64 << 20, /* of all responses together */
+};
+
+struct site_options {
+    const char *listen;   /* HOST:PORT */
+    const char *tls_cert; /* both or neither */
+    const char *tls_key;
+    const char *hosts;   /* see origin.h */
+    const char *origins; /* the same */
+    size_t max_body;
+    size_t max_connections;
+    int64_t request_timeout; /* for a whole request to arrive, and for a client to take any of a response */
+};
+
+struct site_handlers {
+    /* The head has come. Either answers the exchange, or leaves it alone so that its body is read. */
+    void (*admit)(void *context, struct exchange *exchange);
+    /* The body has come too. Owns the exchange from now on. */
+    void (*serve)(void *context, struct exchange *exchange);
+    /* An exchange is about to be freed. May be NULL. */
+    void (*ended)(void *context, struct exchange *exchange);
+    /* Appends the body of a refusal, and returns its media type. */
+    const char *(*explain)(struct buffer *body, int status, const char *cause);
+};
+
+/* Reads the TLS files and takes the port, so call it before giving up privilege. Borrows `options`. */
+int site_open(const struct site_options *options, struct site **result, struct error *error);
+void site_start(struct site *site, struct event_base *base, const struct site_handlers *handlers,
+                void *context);
+/* Every exchange that was served must have ended. Accepts NULL. */
+void site_free(struct site *site);
+
+/* For the bodies of all connections together. */
+size_t site_room(const struct site_options *options);
+/* Whether more than SITE_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group. The
+ * group should then be given no further response. Nothing reports the end of that, so ask again later. */
+bool site_is_backed_up(const struct site *site, uint64_t group);
+bool site_is_loopback(const struct site *site);
+/* Such as http://127.0.0.1:8080, with the port that it got. */
+const char *site_url(const struct site *site);
+/* From now on, a connection closes after its response. */
+void site_wind_down(struct site *site);
+/* Whether every response has been handed to the kernel. */
+bool site_is_flushed(const struct site *site);

@@ -1,7 +1,0 @@
-/* All the tools of a server, of either generation of the protocol. */
-#pragma once
-
-#include "init/dialogue.h"
-
-/* Appends the items of every page, as one array. */
-int inventory_take(struct dialogue *dialogue, struct buffer *tools, struct error *error);

@@ -1,0 +1,27 @@
+/* The HTTP headers in which a modern request repeats parts of its body, for whoever routes it. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json/json.h"
+
+enum {
+    RPC_HEADER_MISMATCH = -32020,
+    RPC_MISSING_CAPABILITY = -32021,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+/* Each is NULL if it is absent. */
+struct heading {
+    const char *version;
+    const char *method;
+    const char *name;
+};
+
+/* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
+int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error);
+
+/* Whether it names a revision of the protocol that forkfence can read. */
+bool heading_knows_version(const char *version);
+/* Appends the error for any other, which lists those that a client may try instead. */
+void heading_add_version_error(struct buffer *out, struct json id, const char *requested);

@@ -1,0 +1,84 @@
+#include "mcp/match_args.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "mcp/json_lenient.h"
+
+enum {
+    ESCAPE_LENGTH = 6, /* \uXXXX */
+    MAX_WRITTEN = (WORD_MAX_LENGTH + 4) * ESCAPE_LENGTH,
+};
+
+static bool continues_character(char c)
+{
+    return ((unsigned char)c & 0xc0) == 0x80;
+}
+
+/* Decodes no more of a long string than the word can hold. */
+static void add_string(struct json string, struct buffer *word)
+{
+    CLEANUP(buffer_release) struct buffer head = {0};
+    size_t end = 1;
+
+    if (string.length <= MAX_WRITTEN) {
+        (void)json_string(string, word);
+        return;
+    }
+    while (end < MAX_WRITTEN - 1 || continues_character(string.start[end])) {
+        if (string.start[end] == '\\')
+            end += string.start[end + 1] == 'u' ? ESCAPE_LENGTH : 2;
+        else
+            end++;
+    }
+    buffer_add(&head, string.start, end);
+    buffer_add_text(&head, "\"");
+    (void)json_string((struct json){head.data, head.length}, word);
+}
+
+static char *read_word(struct json value)
+{
+    CLEANUP(buffer_release) struct buffer word = {0};
+
+    if (json_type(value) == JSON_STRING)
+        add_string(value, &word);
+    else if (json_type(value) == JSON_NUMBER)
+        buffer_add(&word, value.start, MIN(value.length, (size_t)WORD_MAX_LENGTH));
+
+    size_t length = strnlen(buffer_text(&word), WORD_MAX_LENGTH);
+
+    while (length && continues_character(buffer_text(&word)[length]))
+        length--;
+    buffer_resize(&word, length);
+    return length ? buffer_take(&word) : NULL;
+}
+
+/* One pass over the scalars: walking the tree would read each byte once for every level above it. */
+void words_read(struct json arguments, struct words *words)
+{
+    size_t count = 0;
+
+    *words = (struct words){0};
+    for (size_t at = 0; at < arguments.length && count < WORDS_MAX; at++) {
+        const char *start = arguments.start + at;
+
+        if (strchr("{}[],: \t\r\n", *start))
+            continue;
+
+        size_t length = skim_to_delimiter(&(struct skim){0}, start, arguments.length - at);
+
+        at += length;
+        if (at < arguments.length && arguments.start[at] == ':')
+            continue;
+        words->word[count] = read_word(skim_trim(start, length));
+        if (words->word[count])
+            count++;
+    }
+}
+
+void words_release(struct words *words)
+{
+    for (char **word = words->word; *word; word++)
+        free(*word);
+    *words = (struct words){0};
+}

@@ -1,0 +1,65 @@
+#include "mcp/own_reply.h"
+
+#include <string.h>
+
+static void add_envelope(struct buffer *out, struct json id)
+{
+    buffer_add_text(out, "{\"jsonrpc\":\"2.0\",\"id\":");
+    if (id.length)
+        buffer_add(out, id.start, id.length);
+    else
+        buffer_add_text(out, "null");
+}
+
+void answer_add_block(struct buffer *blocks, const char *text)
+{
+    if (blocks->length)
+        buffer_add_text(blocks, ",");
+    buffer_add_text(blocks, "{\"type\":\"text\",\"text\":");
+    json_add_string(blocks, text, strlen(text));
+    buffer_add_text(blocks, "}");
+}
+
+void answer_add_failed_result(struct buffer *out, const struct buffer *blocks)
+{
+    buffer_add_text(out, "{\"content\":[");
+    buffer_add(out, blocks->data, blocks->length);
+    buffer_add_text(out, "],\"isError\":true,\"resultType\":\"complete\"}");
+}
+
+void answer_add_failure(struct buffer *out, struct json id, const struct buffer *blocks)
+{
+    add_envelope(out, id);
+    buffer_add_text(out, ",\"result\":");
+    answer_add_failed_result(out, blocks);
+    buffer_add_text(out, "}");
+}
+
+void answer_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
+                                const char *data)
+{
+    add_envelope(out, id);
+    buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
+    json_add_string(out, text, strlen(text));
+    if (data)
+        buffer_add_format(out, ",\"data\":%s", data);
+    buffer_add_text(out, "}}");
+}
+
+void answer_add_error(struct buffer *out, struct json id, int code, const char *text)
+{
+    answer_add_error_with_data(out, id, code, text, NULL);
+}
+
+void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause)
+{
+    CLEANUP(freep) char *text = memory_format("forkfence: refused the message: %s", cause);
+
+    answer_add_error(out, id, code, text);
+}
+
+void answer_add_refusal_of(struct buffer *out, const struct outline *outline, int code, const char *cause)
+{
+    /* A reply bears one of the server's ids, which the client may be using for a request of its own. */
+    answer_add_refusal(out, outline_is_reply(outline) ? (struct json){0} : outline_id(outline), code, cause);
+}

@@ -1,0 +1,218 @@
+#include "mcp/tool_class.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "mcp/json_lenient.h"
+
+enum {
+    MAX_WORD = 24,
+};
+
+static const struct {
+    const char *name;
+    enum tool_risk risk;
+} classes[] = {
+    [CLASS_READ] = {"Read", RISK_LOW},
+    [CLASS_WRITE] = {"Write", RISK_MEDIUM},
+    [CLASS_EXECUTE] = {"Execute", RISK_HIGH},
+    [CLASS_DESTRUCTIVE] = {"Destructive", RISK_HIGH},
+};
+
+/* Most verbs are also nouns, as in get_run, so they count only as the first of a name or after a conjunction.
+ */
+static const struct verbs {
+    enum tool_class class;
+    bool anywhere;
+    const char *words;
+} verbs[] = {
+    {CLASS_READ, false,
+     "get list read search find fetch show view describe inspect count check status stat info lookup browse "
+     "echo "
+     "ping watch stream tail diff preview validate retrieve"},
+    {CLASS_WRITE, false,
+     "create add write set update edit put post patch insert append save store upload download send move "
+     "rename "
+     "copy merge push commit publish toggle enable disable assign import request close cancel stop"},
+    {CLASS_WRITE, true, "replace upsert modify"},
+    {CLASS_EXECUTE, false,
+     "run start launch spawn invoke trigger interact build compile install deploy restart"},
+    {CLASS_EXECUTE, true, "exec execute eval evaluate"},
+    {CLASS_DESTRUCTIVE, false, "clear reset discard"},
+    {CLASS_DESTRUCTIVE, true,
+     "delete remove rm rmdir destroy drop purge wipe erase truncate prune kill terminate revoke uninstall "
+     "shutdown"},
+};
+
+static const char CONJUNCTIONS[] = "and or then";
+static const char RUNNABLE[] = "command commands cmd cmdline argv script shell sql";
+
+/* The first that fits raises the risk by one step. */
+static const struct hazard {
+    enum tool_class least;
+    bool in_name; /* otherwise the last word of a parameter, or its format */
+    const char *words;
+    const char *why;
+} hazards[] = {
+    {CLASS_EXECUTE, false, RUNNABLE, "the agent chooses what runs"},
+    {CLASS_EXECUTE, false, "code", "the agent chooses what runs"},
+    {CLASS_READ, true, "secret secrets credential credentials password passwords token env",
+     "it may handle secrets"},
+    {CLASS_WRITE, true, "pay payment charge refund transfer payout purchase", "it may move money"},
+    {CLASS_READ, false, "url urls uri endpoint host hostname webhook", "it takes an address to reach"},
+    {CLASS_DESTRUCTIVE, true, "all everything bulk database", "it may remove much at once"},
+    {CLASS_DESTRUCTIVE, false, "recursive force all", "it may remove much at once"},
+};
+
+const char *class_name(enum tool_class class)
+{
+    return classes[class].name;
+}
+
+const char *class_risk_name(enum tool_risk risk)
+{
+    static const char *const names[] = {"low", "medium", "high", "critical"};
+
+    return names[risk];
+}
+
+static bool starts_word(const unsigned char *at)
+{
+    return isupper(at[0]) && (!isupper(at[-1]) || (islower(at[1]) && at[1] != 's'));
+}
+
+/* Steps through snake_case, kebab-case and camelCase, giving each word in lower case. */
+static bool next_word(const char **text, char word[MAX_WORD])
+{
+    const unsigned char *at = (const unsigned char *)*text;
+    size_t length = 0;
+
+    while (*at && !isalpha(*at))
+        at++;
+    for (; isalpha(*at) && !(length && starts_word(at)); at++) {
+        if (length < MAX_WORD - 1)
+            word[length++] = (char)tolower(*at);
+    }
+    word[length] = '\0';
+    *text = (const char *)at;
+    return length;
+}
+
+static bool is_among(const char *word, const char *words)
+{
+    for (char other[MAX_WORD]; next_word(&words, other);) {
+        if (strcmp(word, other) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool name_has(const char *name, const char *words)
+{
+    for (char word[MAX_WORD]; next_word(&name, word);) {
+        if (is_among(word, words))
+            return true;
+    }
+    return false;
+}
+
+static bool ends_in(struct json string, const char *words)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    bool found = false;
+
+    (void)skim_text(string, &name);
+
+    const char *rest = buffer_text(&name);
+
+    for (char word[MAX_WORD]; next_word(&rest, word);)
+        found = is_among(word, words);
+    return found;
+}
+
+static bool takes(struct json tool, const char *words)
+{
+    struct json properties = skim_member(skim_member(tool, "inputSchema"), "properties");
+
+    for (struct json part = {0}; skim_next(properties, &part);) {
+        if (ends_in(part, words))
+            return true;
+        if (!skim_next(properties, &part))
+            break;
+        if (ends_in(skim_member(part, "format"), words))
+            return true;
+    }
+    return false;
+}
+
+static void decide(struct guess *guess, enum tool_class class, const char *why)
+{
+    guess->class = class;
+    (void)snprintf(guess->why, sizeof(guess->why), "%s", why);
+}
+
+static void guess_by_name(struct guess *guess, const char *name)
+{
+    bool expects_verb = true;
+
+    for (char word[MAX_WORD]; next_word(&name, word);) {
+        expects_verb |= is_among(word, CONJUNCTIONS);
+        for (const struct verbs *row = verbs; row < verbs + ARRAY_SIZE(verbs); row++) {
+            if (!(expects_verb || row->anywhere) || !is_among(word, row->words))
+                continue;
+            expects_verb = false;
+            if (guess->why[0] && row->class <= guess->class)
+                continue;
+            guess->class = row->class;
+            (void)snprintf(guess->why, sizeof(guess->why), "its name says \"%s\"", word);
+        }
+    }
+}
+
+/* An annotation is only the server's claim: it can raise a class, but never lower what the name says. */
+static void guess_by_annotations(struct guess *guess, struct json annotations)
+{
+    struct json read_only = skim_member(annotations, "readOnlyHint");
+    bool destructive = skim_opens(skim_member(annotations, "destructiveHint"), 't');
+
+    if (skim_opens(read_only, 't')) {
+        if (!guess->why[0])
+            decide(guess, CLASS_READ, "the server marks it read-only");
+    } else if (destructive && guess->class < CLASS_EXECUTE) {
+        decide(guess, CLASS_DESTRUCTIVE, "the server marks it destructive");
+    } else if (skim_opens(read_only, 'f') && guess->class == CLASS_READ) {
+        decide(guess, CLASS_WRITE, "the server says that it is not read-only");
+    }
+}
+
+static void guess_risk(struct guess *guess, struct json tool, const char *name)
+{
+    size_t length = strlen(guess->why);
+
+    guess->risk = classes[guess->class].risk;
+    for (const struct hazard *row = hazards; row < hazards + ARRAY_SIZE(hazards); row++) {
+        if (guess->class >= row->least &&
+            (row->in_name ? name_has(name, row->words) : takes(tool, row->words))) {
+            guess->risk++;
+            (void)snprintf(guess->why + length, sizeof(guess->why) - length, ", and %s", row->why);
+            return;
+        }
+    }
+}
+
+struct guess class_guess(struct json tool)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    struct guess guess = {0};
+
+    (void)skim_text(skim_member(tool, "name"), &name);
+    guess_by_name(&guess, buffer_text(&name));
+    if (guess.class < CLASS_EXECUTE && takes(tool, RUNNABLE))
+        decide(&guess, CLASS_EXECUTE, "it takes a command or a script");
+    guess_by_annotations(&guess, skim_member(tool, "annotations"));
+    if (!guess.why[0])
+        decide(&guess, CLASS_WRITE, "nothing shows that it only reads");
+    guess_risk(&guess, tool, buffer_text(&name));
+    return guess;
+}

@@ -1,0 +1,187 @@
+/* The memory and pid limits that a process already lives under. */
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "policy/resources.h"
+
+enum {
+    MAX_PROC_FILE = 16 << 20,
+    MOUNT_ROOT = 3, /* fields of a mountinfo line */
+    MOUNT_POINT = 4,
+};
+
+/* cgroup v1 spells "no limit" as a number near INT64_MAX. */
+#define NO_REAL_LIMIT (UINT64_C(1) << 62)
+
+struct mount {
+    const char *under; /* what leads to the root directory that `point` starts from */
+    const char *root;
+    const char *point;
+    const char *type;
+    const char *options;
+};
+
+static bool list_has(const char *list, const char *word)
+{
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(word) && strncmp(list, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel writes a space in a mount's path as \040. */
+static char *unescape(char *path)
+{
+    char *to = path;
+
+    for (const char *at = path; *at; at++) {
+        if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
+            *to++ = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+            at += 3;
+        } else {
+            *to++ = *at;
+        }
+    }
+    *to = '\0';
+    return path;
+}
+
+static bool mount_parse(char *line, struct mount *mount)
+{
+    char *tail = strstr(line, " - ");
+    char *fields[MOUNT_POINT + 1];
+
+    if (!tail)
+        return false;
+    *tail = '\0';
+    tail += strlen(" - ");
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        fields[i] = strsep(&line, " ");
+    mount->type = strsep(&tail, " ");
+    (void)strsep(&tail, " ");
+    if (!tail || !fields[MOUNT_POINT])
+        return false;
+    mount->options = tail;
+    mount->root = unescape(fields[MOUNT_ROOT]);
+    mount->point = unescape(fields[MOUNT_POINT]);
+    return true;
+}
+
+static uint64_t read_limit(const char *directory, const char *file)
+{
+    CLEANUP(freep) char *path = memory_format("%s/%s", directory, file);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    char *end;
+
+    if (buffer_read_file(&text, path, MAX_PROC_FILE) < 0)
+        return RESOURCE_UNLIMITED;
+
+    uint64_t limit = strtoull(buffer_text(&text), &end, 10);
+
+    return end == buffer_text(&text) || limit >= NO_REAL_LIMIT ? RESOURCE_UNLIMITED : limit;
+}
+
+/* The kernel names a cgroup outside the reader's cgroup namespace by a path that climbs out of its root. */
+static bool climbs(const char *path)
+{
+    return strncmp(path, "/..", 3) == 0 && (!path[3] || path[3] == '/');
+}
+
+/* The lowest limit of a cgroup and of those of its ancestors that the mount shows. */
+static uint64_t mount_lowest(const struct mount *mount, const char *cgroup, const char *file)
+{
+    size_t hidden = text_equal(mount->root, "/") ? 0 : strlen(mount->root);
+
+    if (strncmp(cgroup, mount->root, hidden) != 0 || (cgroup[hidden] && cgroup[hidden] != '/') ||
+        climbs(cgroup + hidden))
+        return RESOURCE_UNLIMITED;
+
+    CLEANUP(freep) char *directory = memory_format("%s%s%s", mount->under, mount->point, cgroup + hidden);
+    uint64_t lowest = RESOURCE_UNLIMITED;
+
+    for (;;) {
+        uint64_t limit = read_limit(directory, file);
+        char *slash = strrchr(directory + strlen(mount->under) + strlen(mount->point), '/');
+
+        lowest = MIN(lowest, limit);
+        if (!slash)
+            return lowest;
+        *slash = '\0';
+    }
+}
+
+static void lower(uint64_t *limit, uint64_t other)
+{
+    *limit = MIN(*limit, other);
+}
+
+static void machine_add_mount(struct machine *machine, const struct mount *mount, const char *cgroups)
+{
+    CLEANUP(freep) char *copy = memory_copy(cgroups);
+    bool unified = text_equal(mount->type, "cgroup2");
+
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        (void)strsep(&line, ":");
+
+        const char *controllers = strsep(&line, ":");
+
+        if (!line)
+            continue;
+        if (unified ? !*controllers : list_has(controllers, "memory") && list_has(mount->options, "memory"))
+            lower(&machine->memory,
+                  mount_lowest(mount, line, unified ? "memory.max" : "memory.limit_in_bytes"));
+        if (unified ? !*controllers : list_has(controllers, "pids") && list_has(mount->options, "pids"))
+            lower(&machine->pids_max, mount_lowest(mount, line, "pids.max"));
+    }
+}
+
+struct machine machine_read_cgroups(const char *cgroups, const char *mounts, const char *under)
+{
+    struct machine machine = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
+    CLEANUP(freep) char *copy = memory_copy(mounts);
+
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        struct mount mount = {.under = under};
+
+        if (mount_parse(line, &mount) &&
+            (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2")))
+            machine_add_mount(&machine, &mount, cgroups);
+    }
+    return machine;
+}
+
+/* In another user namespace, anyone could have mounted something that blocks its reader. */
+static bool shares_user_namespace(const char *process)
+{
+    CLEANUP(freep) char *path = memory_format("%s/ns/user", process);
+    struct stat own, other;
+
+    return stat("/proc/self/ns/user", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+}
+
+struct machine machine_read(pid_t pid)
+{
+    CLEANUP(freep) char *process = pid ? memory_format("/proc/%d", pid) : memory_copy("/proc/self");
+    CLEANUP(freep) char *path = memory_format("%s/cgroup", process);
+    CLEANUP(buffer_release) struct buffer cgroups = {0};
+    CLEANUP(buffer_release) struct buffer mounts = {0};
+
+    /* A file that cannot be read shows no limit, and the machine's memory remains. */
+    (void)buffer_read_file(&cgroups, path, MAX_PROC_FILE);
+
+    /* A container's mounts do not show the cgroup of another container, but that one's own do. */
+    bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(process);
+    CLEANUP(freep) char *table = memory_format("%s/mountinfo", foreign ? process : "/proc/self");
+    CLEANUP(freep) char *root = memory_format("%s/root", process);
+
+    (void)buffer_read_file(&mounts, table, MAX_PROC_FILE);
+
+    struct machine machine =
+        machine_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");
+
+    lower(&machine.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
+    return machine;
+}

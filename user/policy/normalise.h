@@ -1,0 +1,14 @@
+/* Hosts and file paths in one spelling, so that they can be compared. Each function appends that spelling,
+ * and returns false for text that parsers read in different ways. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+/* A name in ASCII, a dotted IPv4 address, or an IPv6 address in brackets. */
+bool place_host(const char *text, size_t length, struct buffer *host);
+/* The host of an http, https, ws or wss URL with no user info. */
+bool place_url_host(const char *url, struct buffer *host);
+/* An absolute path, with "." and ".." resolved by their text. It ends in a slash. `path` must be empty. */
+bool place_path(const char *text, struct buffer *path);

@@ -1,0 +1,143 @@
+#include "probe/processes.h"
+
+#include <bpf/bpf.h>
+
+#include "base/proc/pidfd.h"
+#include "probe/spare_tags.h"
+
+enum {
+    BATCH = 512,
+};
+
+static struct budget *next_job(const struct probe *probe, const struct tag *tag)
+{
+    struct budget *job = budget_at(probe, tag->next_job);
+
+    return job && job->serial == tag->next_serial ? job : NULL;
+}
+
+int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
+{
+    struct tag tag = {0};
+    int r = bpf_map_lookup_elem(probe->tags_fd, &pidfd, &tag);
+
+    if (r < 0 && r != -ENOENT)
+        return r;
+    if (next_job(probe, &tag))
+        return -EEXIST;
+    tag.next_job = budget_index(probe, job);
+    tag.next_serial = job->serial;
+    return bpf_map_update_elem(probe->tags_fd, &pidfd, &tag, BPF_ANY);
+}
+
+int roster_mark(const struct probe *probe, int pidfd, const struct budget *job)
+{
+    return bpf_map_update_elem(probe->tags_fd, &pidfd, &(struct tag){.job = budget_index(probe, job)},
+                               BPF_ANY);
+}
+
+static int read_tag(const struct probe *probe, int pidfd, struct tag *tag)
+{
+    int r = bpf_map_lookup_elem(probe->tags_fd, &pidfd, tag);
+
+    /* A process that is gone has no tag either. */
+    if (r == -ENOENT)
+        return pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : 0;
+    return r;
+}
+
+/* Sets `job` to that of the listed process with this pid, if there is one. */
+static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *job)
+{
+    CLEANUP(roster_release) struct roster roster = {0};
+    struct process process;
+
+    /* The list's keys are the daemon's pids, unless the daemon runs in a pid namespace. */
+    if (bpf_map_lookup_elem(probe->processes_fd, &pid, &process) == 0 && process.pid == pid) {
+        *job = process.job;
+        return 0;
+    }
+
+    int r = roster_read(probe, &roster);
+
+    for (size_t i = 0; i < roster.count; i++) {
+        if (roster.processes[i].pid == pid)
+            *job = roster.processes[i].job;
+    }
+    return r;
+}
+
+/* A pidfd cannot reach a spare tag. For a process that has one, the list of processes has the last word
+ * on the job. The spare tag's own counts once an exiting process has left that list. */
+static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
+{
+    uint64_t key;
+
+    if (bpf_map_get_next_key(probe->spare_tags_fd, NULL, &key) == -ENOENT)
+        return 0;
+
+    pid_t pid = pidfd_proc_pid(pidfd);
+    struct tag spare = {0};
+    int r = pid < 0 ? pid : spare_find(probe->spare_tags_fd, (uint32_t)pid, false, &spare);
+
+    if (r > 0) {
+        tag->job = spare.job ?: tag->job;
+        r = find_listed_job(probe, (uint32_t)pid, &tag->job);
+    }
+    /* The pid named this process in those maps only if the process still exists after the read. */
+    return r == 0 && pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : r;
+}
+
+int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
+{
+    struct tag tag = {0};
+    int r = read_tag(probe, pidfd, &tag) ?: correct_tag(probe, pidfd, &tag);
+
+    if (r == 0)
+        *job = tag.job ? budget_at(probe, tag.job) : next_job(probe, &tag);
+    return r;
+}
+
+int roster_read(const struct probe *probe, struct roster *roster)
+{
+    uint32_t keys[BATCH];
+    uint32_t position;
+    int r = 0;
+
+    for (bool first = true; r == 0; first = false) {
+        uint32_t count = BATCH;
+
+        roster->processes = memory_resize(roster->processes, roster->count + BATCH, sizeof(struct process));
+        r = bpf_map_lookup_batch(probe->processes_fd, first ? NULL : &position, &position, keys,
+                                 roster->processes + roster->count, &count, NULL);
+        if (r == 0 || r == -ENOENT)
+            roster->count += count;
+    }
+    return r == -ENOENT ? 0 : r;
+}
+
+void roster_release(struct roster *roster)
+{
+    free(roster->processes);
+    *roster = (struct roster){0};
+}
+
+int roster_open(const struct probe *probe, const struct process *process)
+{
+    CLEANUP(closep) int pidfd = pidfd_from_pid((pid_t)process->pid);
+    struct tag tag = {0};
+    int r = pidfd < 0 ? pidfd : read_tag(probe, pidfd, &tag);
+
+    if (r == 0 && tag.job != process->job)
+        r = correct_tag(probe, pidfd, &tag);
+    if (r < 0)
+        return r;
+    return tag.job == process->job ? TAKE_FD(pidfd) : -ESRCH;
+}
+
+int roster_signal(const struct probe *probe, const struct process *process, int signal_number)
+{
+    CLEANUP(closep) int pidfd = roster_open(probe, process);
+
+    return pidfd < 0 ? pidfd : pidfd_signal(pidfd, signal_number);
+}

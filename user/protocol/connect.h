@@ -1,0 +1,19 @@
+/* Reaching a daemon that is already running. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    CONTACT_DEFAULT_WAIT_MS = 5000,
+};
+
+/* Whether something listens there. A socket that a dead daemon left behind does not count. It waits up to
+ * `wait_ms` for a daemon that may be restarting, so it is not for use within an event loop. */
+bool contact_exists(const char *address, int64_t wait_ms);
+/* Returns the connected socket, or a negative errno: -EPERM if the listener is neither root nor this user. */
+int contact_open(const char *address, struct error *error);
+/* The address of the private daemon of a `forkfence agent` that this process descends from, or NULL. */
+char *contact_find_agent(void);

@@ -1,8 +1,0 @@
-/* The ledger's entries as an operator sees them. docs/sandboxes.md has the members. */
-#pragma once
-
-#include "control/fields.h"
-#include "sandbox/ledger.h"
-
-/* A visitor that appends each entry's description to `array`. */
-struct ledger_visitor roll_into(cJSON *array);

@@ -1,0 +1,19 @@
+/* Where a state keeps things. Only user/state includes this. */
+#pragma once
+
+#include "state/database.h"
+#include "state/refunds.h"
+#include "state/state.h"
+
+struct state {
+    struct database *database; /* NULL: all is in memory */
+    struct counters *memory;
+    bool keeps_sessions;
+    int64_t pruned;
+    struct deposits deposits;
+    struct remote *remote; /* NULL: no replica shares its counters */
+    int64_t skew;          /* how far the clock of `remote` was last ahead of this one */
+};
+
+/* The owner of a session's counters. The caller frees it. */
+char *state_session_owner(const char *session);

@@ -1,0 +1,7 @@
+/* All the tools of a server, of either generation of the protocol. */
+#pragma once
+
+#include "tools/init/stdio_client.h"
+
+/* Appends the items of every page, as one array. */
+int inventory_take(struct dialogue *dialogue, struct buffer *tools, struct error *error);

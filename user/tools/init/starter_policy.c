@@ -1,0 +1,171 @@
+#include "tools/init/starter_policy.h"
+
+#include "base/table.h"
+#include "base/text.h"
+#include "mcp/json_lenient.h"
+#include "mcp/tool_class.h"
+#include "policy/policy.h"
+
+enum {
+    MAX_REMARK = 90,       /* characters of the server's in one comment */
+    MAX_SIMPLE_KEY = 1000, /* YAML looks only 1,024 characters ahead for a key's colon */
+};
+
+static const char HEAD[] =
+    "#\n"
+    "# Each class and risk is a suggestion, guessed from the tool's name, parameters and\n"
+    "# annotations. Neither enforces anything: the keys below them do. Read every entry,\n"
+    "# and delete the tools that the agent does not need. Text after \">\" is the server's.\n"
+    "version: \"1\"\n"
+    "\n"
+    "# A tool that is not listed here is denied, even one that the server gains later.\n"
+    "default: deny\n"
+    "\n";
+
+static const char *const rules[] = {
+    [CLASS_READ] = "    rate_limit: 600/minute\n",
+    [CLASS_WRITE] = "    rate_limit: 60/minute\n",
+    [CLASS_EXECUTE] = "    rate_limit: 30/minute\n"
+                      "    resources:\n"
+                      "      processes: 128\n"
+                      "      memory: 2GiB\n"
+                      "      reply_timeout: 10m\n",
+    [CLASS_DESTRUCTIVE] = "    action: require_approval\n",
+};
+
+/* YAML ends a line, and so a comment, at more than LF and CR; and it refuses the two non-characters. */
+static bool is_blank(uint32_t c)
+{
+    return c <= ' ' || c == 0x85 || c == 0x2028 || c == 0x2029 || c == 0xfeff || c == 0xfffe || c == 0xffff;
+}
+
+static void add_remark(struct buffer *out, const char *prefix, const char *bytes, size_t length)
+{
+    bool after_blank = true;
+    size_t count = 0;
+    size_t at = 0;
+
+    buffer_add_text(out, prefix);
+    while (at < length && count < MAX_REMARK) {
+        uint32_t c = 0;
+        size_t size = text_decode(bytes + at, length - at, &c);
+        bool blank = size && is_blank(c);
+
+        if (!blank) {
+            buffer_add_text(out, after_blank ? " " : "");
+            text_add_printable(out, bytes + at, size ?: 1);
+            count += 1 + after_blank;
+        }
+        after_blank = blank;
+        at += size ?: 1;
+    }
+    buffer_add_text(out, at < length ? "...\n" : "\n");
+}
+
+/* Returns false if the name is ill-formed. All but ASCII is escaped, so that no name can pass for another. */
+static bool add_quoted(struct buffer *out, const struct buffer *name)
+{
+    buffer_add_text(out, "\"");
+    for (size_t at = 0, size; at < name->length; at += size) {
+        uint32_t c;
+
+        size = text_decode(name->data + at, name->length - at, &c);
+        if (!size || !c)
+            return false;
+        if (c >= ' ' && c <= '~')
+            buffer_add_format(out, "%s%c", c == '"' || c == '\\' ? "\\" : "", (char)c);
+        else
+            buffer_add_format(out, "\\%c%0*X", c > 0xffff ? 'U' : 'u', c > 0xffff ? 8 : 4, c);
+    }
+    buffer_add_text(out, "\"");
+    return true;
+}
+
+static void add_key(struct buffer *out, const struct buffer *key)
+{
+    if (key->length > MAX_SIMPLE_KEY)
+        buffer_add_format(out, "  ? %s\n  :\n", key->data);
+    else
+        buffer_add_format(out, "  %s:\n", key->data);
+}
+
+static void add_entry(struct buffer *out, const struct buffer *key, struct json tool)
+{
+    CLEANUP(buffer_release) struct buffer description = {0};
+    struct guess guess = class_guess(tool);
+
+    (void)skim_text(skim_member(tool, "description"), &description);
+    if (description.length)
+        add_remark(out, "  # >", description.data, description.length);
+    add_key(out, key);
+    buffer_add_format(out, "    # Because %s.\n    class: %s\n    risk: %s\n%s\n", guess.why,
+                      class_name(guess.class), class_risk_name(guess.risk), rules[guess.class]);
+}
+
+/* One name that the loader refuses would spoil the whole policy. */
+static bool loader_accepts(const struct buffer *key)
+{
+    CLEANUP(freep) char *text = memory_format("version: \"1\"\ntools:\n  ? %s\n  : {}\n", key->data);
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    struct error ignored;
+
+    return policy_parse("name", text, strlen(text), &policy, &ignored) == 0;
+}
+
+/* In a policy, "*" stands for every tool. */
+static bool make_key(struct buffer *key, const struct buffer *name)
+{
+    return !text_equal(buffer_text(name), "*") && add_quoted(key, name) && loader_accepts(key);
+}
+
+static void add_omission(struct buffer *out, const struct buffer *name)
+{
+    add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(name), name->length);
+}
+
+bool starter_add_key(struct buffer *out, const char *tool)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    CLEANUP(buffer_release) struct buffer key = {0};
+
+    buffer_add_text(&name, tool);
+    if (!make_key(&key, &name)) {
+        add_omission(out, &name);
+        return false;
+    }
+    add_key(out, &key);
+    return true;
+}
+
+/* Returns whether the tool got an entry. */
+static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    CLEANUP(buffer_release) struct buffer key = {0};
+
+    if (skim_text(skim_member(tool, "name"), &name) < 0 || !make_key(&key, &name)) {
+        add_omission(out, &name);
+        buffer_add_text(out, "\n");
+        return false;
+    }
+    if (table_put(seen, name.data, name.length, seen))
+        return false;
+    add_entry(out, &key, tool);
+    return true;
+}
+
+void starter_add(struct buffer *out, const char *server, struct json tools)
+{
+    CLEANUP(buffer_release) struct buffer entries = {0};
+    struct table seen = {0};
+    bool any = false;
+
+    for (struct json tool = {0}; skim_next(tools, &tool);)
+        any |= add_tool(&entries, tool, &seen);
+    table_release(&seen, NULL);
+    add_remark(out, "# A starting policy for the server", server, strlen(server));
+    buffer_add_text(out, HEAD);
+    buffer_add_text(out, any ? "tools:\n" : "tools: {}\n");
+    if (entries.length)
+        buffer_add(out, entries.data, entries.length - 1);
+}

@@ -1,0 +1,235 @@
+#include "tools/learn/replay.h"
+
+#include <inttypes.h>
+
+#include "audit/context.h"
+#include "state/state.h"
+#include "tools/learn/call_usage.h"
+#include "tools/learn/unjudged_rules.h"
+
+enum {
+    MARK_OPEN = 1 << 0, /* the policy has let it run so far, and its usage is still to be judged */
+    MARK_SHARED = 1 << 1,
+    MAX_TOOL_SHOWN = 128,
+};
+
+struct replay {
+    const struct policy *policy;
+    const char *server;
+    FILE *out;
+    struct story story;
+    struct counters *counters;
+    struct doubts doubts;
+    struct replay_totals totals;
+    uint64_t open;
+    uint64_t cut_short;
+    uint64_t shared;
+};
+
+struct replay *replay_new(const struct policy *policy, const char *server, FILE *out)
+{
+    struct replay *replay = memory_new(1, sizeof(*replay));
+
+    *replay = (struct replay){policy, server, out, story_begin(), .counters = counters_new()};
+    return replay;
+}
+
+void replay_free(struct replay *replay)
+{
+    if (!replay)
+        return;
+    story_release(&replay->story);
+    counters_free(replay->counters);
+    doubts_release(&replay->doubts);
+    free(replay);
+}
+
+static void report(const struct replay *replay, const struct entry *entry, const char *fate, const char *why)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+    char time[ENTRY_TIME_SIZE];
+
+    entry_format_time(entry->time, time);
+
+    CLEANUP(freep)
+    char *raw = memory_format("%s %-7s %s %.*s: %s", time, fate, entry->call, MAX_TOOL_SHOWN,
+                              replay->story.call->tool, why);
+
+    text_add_printable(&line, raw, strlen(raw));
+    (void)fprintf(replay->out, "%s\n", buffer_text(&line));
+}
+
+static void count(struct replay *replay, const struct entry *entry, struct verdict *verdict)
+{
+    const struct story_session *session = replay->story.session;
+    CLEANUP(freep) char *party = entry_text(entry, "party");
+    CLEANUP(freep) char *grant = entry_text(entry, "grant");
+    struct state_call call = {.session = *party ? party : entry->session, .name = "", .grant = grant};
+    struct counter_owners owners;
+    struct counter_denial denial;
+    char *names[ARRAY_SIZE(owners.owner)];
+
+    if (session) {
+        call.uid = session->uid;
+        call.name = session->name;
+        call.grant = *party ? grant : session->grant;
+    }
+    state_name_owners(&call, names);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        owners.owner[i] = names[i];
+    if (counters_admit(replay->counters, &owners, verdict->charges, verdict->charge_count, entry->time,
+                       &denial) < 0)
+        verdict_deny_charge(verdict, replay->story.call->tool, &denial);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        free(names[i]);
+}
+
+static void start_call(struct replay *replay, const struct entry *entry)
+{
+    CLEANUP(verdict_release) struct verdict verdict = {0};
+    struct story_call *call = replay->story.call;
+
+    replay->totals.calls++;
+    policy_decide_blind(replay->policy, call->tool,
+                        &(struct blindness){doubts_add_argument_rule, &replay->doubts}, &verdict);
+    if (verdict.charge_count)
+        count(replay, entry, &verdict);
+    if (verdict.decision == DECISION_DENY) {
+        replay->totals.denied++;
+        report(replay, entry, "denied", verdict.rule);
+        return;
+    }
+    if (verdict.decision == DECISION_HOLD) {
+        replay->totals.held++;
+        report(replay, entry, "held", verdict.rule);
+    }
+    doubts_add_call(&replay->doubts, replay->policy, call->tool);
+    call->marks |= MARK_OPEN;
+    replay->open++;
+}
+
+static void close_call(struct replay *replay)
+{
+    replay->story.call->marks &= ~(unsigned)MARK_OPEN;
+    replay->open--;
+}
+
+static struct resources limits_of(const struct replay *replay)
+{
+    struct resources limits = resources_default_call();
+    struct resources given = policy_call_resources(replay->policy, replay->story.call->tool);
+
+    resources_overlay(&limits, &given);
+    return limits;
+}
+
+/* Returns whether the call is over its limit. With `is_exceeded`, it wanted more than the amount. */
+static bool judge(struct replay *replay, const struct entry *entry, const struct resources *limits,
+                  enum resource resource, uint64_t amount, bool is_exceeded)
+{
+    CLEANUP(buffer_release) struct buffer why = {0};
+    bool is_of_forks =
+        resource == RESOURCE_PROCESSES || resource == RESOURCE_THREADS || resource == RESOURCE_SPAWN_RATE;
+    bool refuses = is_of_forks && limits->value[RESOURCE_ON_LIMIT] == ACTION_REFUSE;
+
+    if (!resources_limit(limits, resource) || amount + is_exceeded <= limits->value[resource])
+        return false;
+    buffer_add_format(&why, "%s limit of ", resource_name(resource));
+    resource_format(resource, limits->value[resource], &why);
+    buffer_add_text(&why, is_exceeded ? "; it wanted over " : "; it used ");
+    usage_format(resource, amount, &why);
+    report(replay, entry, refuses ? "refused" : "stopped", buffer_text(&why));
+    replay->totals.stopped++;
+    close_call(replay);
+    return true;
+}
+
+/* A limit that was enforced kept the call's peak down, so the peak alone would hide what the call wanted. */
+static void meet_limit(struct replay *replay, const struct entry *entry)
+{
+    CLEANUP(freep) char *name = entry_text(entry, "limit");
+    struct resources limits = limits_of(replay);
+    struct error ignored;
+    int resource = resource_find(name, &ignored);
+    bool is_time = resource >= 0 && resource_is_duration(resource);
+    double max;
+
+    if (resource < 0 || !entry_says(entry, "level", "call") || entry_integer(entry, "max", -1) < 0 ||
+        (entry_says(entry, "action", "observe") && usage_covers(resource)) ||
+        json_number(entry_get(entry, "max"), &max) < 0)
+        return;
+    (void)judge(replay, entry, &limits, resource, (uint64_t)(max * (is_time ? 1000 : 1) + 0.5), true);
+}
+
+static void end_call(struct replay *replay, const struct entry *entry)
+{
+    struct resources limits = limits_of(replay);
+    struct resources usage = usage_read(entry);
+
+    if (!replay->story.call->measured)
+        return;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (resources_has(&usage, resource) &&
+            judge(replay, entry, &limits, resource, usage.value[resource], false))
+            return;
+    }
+    if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) &&
+        usage.value[RESOURCE_TIMEOUT] > limits.value[RESOURCE_REPLY_TIMEOUT])
+        doubts_add_untimed_reply(&replay->doubts);
+    replay->cut_short += entry_says(entry, "outcome", "stopped");
+    close_call(replay);
+}
+
+static void note_sharers(struct replay *replay, const struct entry *entry)
+{
+    struct json at = {0};
+
+    for (struct story_call *call; (call = story_next_candidate(&replay->story, entry, &at));) {
+        replay->shared += !(call->marks & MARK_SHARED);
+        call->marks |= MARK_SHARED;
+    }
+}
+
+void replay_hear(struct replay *replay, const struct entry *entry)
+{
+    story_hear(&replay->story, entry);
+
+    const struct story_call *call = replay->story.call;
+    bool is_open = call && call->marks & MARK_OPEN;
+
+    if (!story_is_of(&replay->story, replay->server))
+        return;
+    if (call && !call->repeated && entry_is(entry, "call.start"))
+        start_call(replay, entry);
+    else if (is_open && entry_is(entry, "limit"))
+        meet_limit(replay, entry);
+    else if (is_open && entry_is(entry, "call.end"))
+        end_call(replay, entry);
+    else if (entry_is(entry, "process.exit"))
+        note_sharers(replay, entry);
+}
+
+static void print_caution(const struct replay *replay, uint64_t count, const char *text)
+{
+    if (count)
+        (void)fprintf(replay->out, "%" PRIu64 " call%s %s\n", count, count == 1 ? "" : "s", text);
+}
+
+struct replay_totals replay_finish(struct replay *replay)
+{
+    struct replay_totals totals = replay->totals;
+
+    if (!totals.calls)
+        return totals;
+    (void)fprintf(replay->out,
+                  "%sOf %" PRIu64 " call%s, the policy would have denied %" PRIu64 ", stopped %" PRIu64
+                  " and held %" PRIu64 ".\n",
+                  totals.denied || totals.stopped || totals.held ? "\n" : "", totals.calls,
+                  totals.calls == 1 ? "" : "s", totals.denied, totals.stopped, totals.held);
+    print_caution(replay, replay->open, "did not run, did not end or had no probe, so the usage is unknown.");
+    print_caution(replay, replay->cut_short, "got stopped in the log, and might have gone on to use more.");
+    print_caution(replay, replay->shared, "shared processes with others, and may have used more.");
+    doubts_add_policy(&replay->doubts, replay->policy);
+    doubts_print(&replay->doubts, replay->out);
+    return totals;
+}

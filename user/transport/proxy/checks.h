@@ -1,0 +1,9 @@
+/* What every request passes before a back end sees it. */
+#pragma once
+
+#include "transport/proxy/proxy.h"
+
+#define FRONT_PATH "/mcp"
+
+/* Their context is the proxy. */
+extern const struct site_handlers front_handlers;

@@ -1,0 +1,212 @@
+#include "transport/proxy/tokens.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/io/settings_file.h"
+#include "base/text.h"
+#include "http/server/token.h"
+
+#define SPACE " \t"
+
+enum {
+    MAX_FILE = 1 << 20,
+    MAX_NAME = 128,
+    LEAST_HEX_SECRET = 32,
+};
+
+struct holder {
+    struct grant grant;
+    char *name;
+    char *policy_path; /* NULL if it has the proxy's policy */
+};
+
+struct key {
+    struct token token;
+    struct holder *holder;
+};
+
+struct grants {
+    struct holder **holders;
+    size_t holder_count;
+    struct key *keys;
+    size_t key_count;
+};
+
+void grants_free(struct grants *grants)
+{
+    if (!grants)
+        return;
+    for (size_t i = 0; i < grants->holder_count; i++) {
+        if (grants->holders[i]->policy_path)
+            policy_free(grants->holders[i]->grant.options.policy);
+        free(grants->holders[i]->policy_path);
+        free(grants->holders[i]->name);
+        free(grants->holders[i]);
+    }
+    free(grants->holders);
+    free(grants->keys);
+    free(grants);
+}
+
+DEFINE_CLEANUP(struct grants *, grants_free)
+
+static struct holder *add_holder(struct grants *grants, const struct session_options *options,
+                                 const char *name)
+{
+    struct holder *holder = memory_new(1, sizeof(*holder));
+
+    holder->name = name ? memory_copy(name) : NULL;
+    holder->grant = (struct grant){.policy = options->policy, .name = holder->name, .options = *options};
+    holder->grant.options.grant = holder->name;
+    grants->holders = memory_resize(grants->holders, grants->holder_count + 1, sizeof(struct holder *));
+    return grants->holders[grants->holder_count++] = holder;
+}
+
+static struct holder *find_by_token(const struct grants *grants, const struct token *token)
+{
+    struct holder *found = NULL;
+
+    for (size_t i = 0; i < grants->key_count; i++) {
+        if (token_equal(&grants->keys[i].token, token))
+            found = grants->keys[i].holder;
+    }
+    return found;
+}
+
+static struct holder *find_by_name(const struct grants *grants, const char *name)
+{
+    for (size_t i = 0; i < grants->holder_count; i++) {
+        if (text_equal(grants->holders[i]->name, name))
+            return grants->holders[i];
+    }
+    return NULL;
+}
+
+static bool is_name(const char *text)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:+";
+
+    return strlen(text) <= MAX_NAME && !text[strspn(text, letters)];
+}
+
+static bool is_hex_secret(const char *text)
+{
+    return strlen(text) >= LEAST_HEX_SECRET && !text[strspn(text, "0123456789abcdefABCDEF")];
+}
+
+static bool has_limits(const struct policy *policy)
+{
+    return policy_resources_given(policy) & ~RESOURCES_WITHOUT_PROBE;
+}
+
+static char *path_beside(const char *file, const char *path)
+{
+    const char *slash = strrchr(file, '/');
+
+    return *path == '/' || !slash ? memory_copy(path)
+                                  : memory_format("%.*s/%s", (int)(slash - file), file, path);
+}
+
+/* No error quotes the first two words: either may be a secret. */
+static int read_line(struct grants *grants, const struct proxy_options *options, char *line,
+                     struct error *error)
+{
+    char *rest;
+    const char *secret = strtok_r(line, SPACE, &rest);
+    struct key key;
+
+    if (!secret || *secret == '#')
+        return 0;
+
+    const char *name = strtok_r(NULL, SPACE, &rest);
+    const char *policy = name ? strtok_r(NULL, SPACE, &rest) : NULL;
+
+    if (!name || (policy && strtok_r(NULL, SPACE, &rest)))
+        return error_set(error, -EINVAL, "a line is TOKEN GRANT, or TOKEN GRANT POLICY");
+    if (!token_read(&key.token, secret))
+        return error_set(error, -EINVAL,
+                         "the token, which comes first, must be %d to %d visible ASCII characters; "
+                         "`openssl rand -hex 32` makes one",
+                         TOKEN_MIN_LENGTH, TOKEN_MAX_LENGTH);
+    /* The name would then open the proxy, and the secret would go into the audit log. */
+    if (is_hex_secret(name) && strlen(secret) < strlen(name))
+        return error_set(error, -EINVAL, "the second word looks like the token, which comes first");
+    if (!is_name(name))
+        return error_set(error, -EINVAL, "a grant's name is at most %d letters, digits and ._-@:+", MAX_NAME);
+    if (find_by_token(grants, &key.token))
+        return error_set(error, -EINVAL, "an earlier line has the same token");
+
+    CLEANUP(freep) char *path = policy ? path_beside(options->tokens_path, policy) : NULL;
+
+    key.holder = find_by_name(grants, name);
+    if (key.holder && !text_equal(key.holder->policy_path ?: "", path ?: ""))
+        return error_set(error, -EINVAL, "an earlier line gives this grant another policy");
+    if (!key.holder) {
+        struct session_options own = options->session;
+
+        if (path && policy_load(path, &own.policy, error) < 0)
+            return -EINVAL;
+        if (path && policy_host_resources(own.policy).given)
+            log_notice("%s: resources.host is not enforced in a grant's policy", path);
+        if (path && (own.remote || own.no_probe) && has_limits(own.policy))
+            log_notice("%s: its resource limits are not enforced", path);
+        key.holder = add_holder(grants, &own, name);
+        key.holder->policy_path = TAKE(path);
+    }
+    grants->keys = memory_resize(grants->keys, grants->key_count + 1, sizeof(key));
+    grants->keys[grants->key_count++] = key;
+    return 0;
+}
+
+static int read_file(struct grants *grants, const struct proxy_options *options, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+    const char *path = options->tokens_path;
+    int r = lines_read(&text, "the tokens in", path, MAX_FILE, error);
+    struct error cause;
+    size_t number = 1;
+
+    if (r < 0)
+        return r;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n")); number++) {
+        if (read_line(grants, options, line, &cause) < 0)
+            return error_set(error, -EINVAL, "%s:%zu: %s", path, number, cause.text);
+    }
+    return grants->key_count ? 0 : error_set(error, -EINVAL, "%s holds no token", path);
+}
+
+int grants_load(const struct proxy_options *options, struct grants **result, struct error *error)
+{
+    CLEANUP(grants_freep) struct grants *grants = memory_new(1, sizeof(*grants));
+
+    if (!options->tokens_path)
+        add_holder(grants, &options->session, options->session.grant);
+    else if (read_file(grants, options, error) < 0)
+        return -EINVAL;
+    *result = TAKE(grants);
+    return 0;
+}
+
+void grants_name_default(struct grants *grants, const char *user)
+{
+    if (!grants->holders[0]->name)
+        grants->holders[0]->grant.name = user;
+}
+
+struct grant *grants_find(const struct grants *grants, const char *authorization)
+{
+    struct token token;
+
+    if (!grants->key_count)
+        return &grants->holders[0]->grant;
+
+    struct holder *holder = token_read_bearer(&token, authorization) ? find_by_token(grants, &token) : NULL;
+
+    return holder ? &holder->grant : NULL;
+}
+
+struct grant *grants_at(const struct grants *grants, size_t index)
+{
+    return index < grants->holder_count ? &grants->holders[index]->grant : NULL;
+}

@@ -1,0 +1,66 @@
+#include "transport/proxy_stdio/id_rewrite.h"
+
+#include <string.h>
+
+#include "mcp/id.h"
+#include "mcp/json_lenient.h"
+
+struct splice {
+    struct json old; /* absent: there is nothing to replace */
+    struct json new;
+};
+
+static void add_spliced(struct buffer *out, struct json text, struct splice a, struct splice b)
+{
+    bool swapped = a.old.length && b.old.length && b.old.start < a.old.start;
+    const struct splice splices[] = {swapped ? b : a, swapped ? a : b};
+    const char *at = text.start;
+
+    for (size_t i = 0; i < ARRAY_SIZE(splices); i++) {
+        if (!splices[i].old.length || !splices[i].new.length)
+            continue;
+        buffer_add(out, at, (size_t)(splices[i].old.start - at));
+        buffer_add(out, splices[i].new.start, splices[i].new.length);
+        at = splices[i].old.start + splices[i].old.length;
+    }
+    buffer_add(out, at, (size_t)(text.start + text.length - at));
+}
+
+struct json alias_request_token(struct json request)
+{
+    struct json token = skim_member(skim_member(skim_member(request, "params"), "_meta"), "progressToken");
+
+    return token.length && id_is_valid(token) ? token : (struct json){0};
+}
+
+struct json alias_progress_token(struct json notification)
+{
+    if (!skim_string_is(skim_member(notification, "method"), "notifications/progress"))
+        return (struct json){0};
+    return skim_member(skim_member(notification, "params"), "progressToken");
+}
+
+struct json alias_subscription(struct json message)
+{
+    struct json params = skim_member(message, "params");
+
+    return skim_member(skim_member(params.length ? params : skim_member(message, "result"), "_meta"),
+                       "io.modelcontextprotocol/subscriptionId");
+}
+
+void alias_add_request(struct buffer *out, struct json request, const char *alias)
+{
+    struct json new = {alias, strlen(alias)};
+
+    add_spliced(out, request, (struct splice){skim_member(request, "id"), new},
+                (struct splice){alias_request_token(request), new});
+}
+
+void alias_add_restored(struct buffer *out, struct json message, struct json id, struct json token)
+{
+    struct splice first = {alias_progress_token(message), token};
+
+    if (!first.old.length)
+        first = (struct splice){skim_member(message, "id"), id};
+    add_spliced(out, message, first, (struct splice){alias_subscription(message), id});
+}

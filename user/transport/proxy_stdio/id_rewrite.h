@@ -1,0 +1,14 @@
+/* Modern clients that share a stdio server choose the same ids. So the server sees an alias in the place of a
+ * request's id and progress token, and the client sees its own again. */
+#pragma once
+
+#include "base/json/json.h"
+
+/* Each is absent if the message has none. */
+struct json alias_request_token(struct json request);
+struct json alias_progress_token(struct json notification);
+/* The id of the `subscriptions/listen` that a notification or a reply belongs to. */
+struct json alias_subscription(struct json message);
+
+void alias_add_request(struct buffer *out, struct json request, const char *alias);
+void alias_add_restored(struct buffer *out, struct json message, struct json id, struct json token);

@@ -1,0 +1,345 @@
+#include "transport/stdio/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io/line_reader.h"
+#include "gate/rpc/gate.h"
+#include "gate/sandboxes/tracker.h"
+#include "mcp/reply.h"
+#include "transport/stdio/client_process.h"
+#include "transport/stdio/server_stdin.h"
+
+enum {
+    STALL_INTERVAL = 250,
+    MAX_OWN_BACKLOG = 1 << 20,
+    RETURNED_SIZE = 1 << 20,
+};
+
+/* What one side sends. */
+struct source {
+    struct reader reader;
+    bool with_gate;         /* its last frame is still in use */
+    struct outline outline; /* of a line that is too long */
+};
+
+struct relay {
+    struct route route; /* first, so that it converts to the whole */
+    struct session *session;
+    struct gate gate;
+    struct source client;
+    struct source server;
+    struct writer output;
+    struct feed feed;
+
+    enum {
+        LONG_LINE_NONE,
+        LONG_LINE_PASSING,
+        LONG_LINE_DROPPING,
+    } long_line;            /* of the server's */
+    struct buffer deferred; /* the gate's answers, while such a line is passing */
+    size_t own_backlog;     /* bytes of its answers since the output was last idle */
+    bool torn;              /* the server's output ended in the middle of a line */
+
+    bool progressed; /* the client has had a line taken since the stall timer was set */
+    struct event *stall_timer;
+    struct client client_process;
+    bool saw_exit; /* of the server */
+};
+
+static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
+{
+    feed_write(&((struct relay *)route)->feed, bytes, length, has_call);
+}
+
+static void write_output(struct relay *relay, const char *bytes, size_t length)
+{
+    struct buffer line;
+
+    if (relay->output.fd >= 0 && writer_is_idle(&relay->output) &&
+        framer_take_long(&relay->server.reader.framer, bytes, length, &line))
+        writer_adopt(&relay->output, line, length);
+    else
+        writer_write(&relay->output, bytes, length);
+}
+
+static void to_client(struct route *route, const char *bytes, size_t length, bool own)
+{
+    struct relay *relay = (struct relay *)route;
+
+    if (own)
+        relay->own_backlog += length;
+    if (own && relay->torn) {
+        relay->torn = false;
+        writer_write(&relay->output, "\n", 1);
+    }
+    if (relay->long_line == LONG_LINE_PASSING)
+        buffer_add(&relay->deferred, bytes, length);
+    else
+        write_output(relay, bytes, length);
+    if (!own)
+        relay->torn = bytes[length - 1] != '\n';
+}
+
+static void client_done(struct route *route)
+{
+    ((struct relay *)route)->client.with_gate = false;
+}
+
+static void server_done(struct route *route)
+{
+    ((struct relay *)route)->server.with_gate = false;
+}
+
+static void take_from_client(struct relay *relay, const struct frame *frame)
+{
+    struct source *client = &relay->client;
+
+    relay->progressed = true;
+    if (frame->oversized) {
+        outline_add(&client->outline, frame->bytes, frame->length);
+        if (frame->last) {
+            gate_refuse_oversized(&relay->route, &client->outline);
+            outline_release(&client->outline);
+        }
+    } else if (skim_trim(frame->bytes, frame->length).length) {
+        client->with_gate = true;
+        gate_from_client(&relay->gate, &relay->route, frame->bytes, frame->length);
+    }
+}
+
+static void pass_long_line(struct relay *relay, const struct frame *frame)
+{
+    struct outline *outline = &relay->server.outline;
+
+    outline_add(outline, frame->bytes, frame->length);
+    if (frame->first)
+        relay->long_line =
+            gate_begin_oversized(&relay->gate, outline) ? LONG_LINE_PASSING : LONG_LINE_DROPPING;
+    if (relay->long_line == LONG_LINE_PASSING)
+        writer_write(&relay->output, frame->bytes, frame->length);
+    if (!frame->last)
+        return;
+
+    bool passed = relay->long_line == LONG_LINE_PASSING;
+
+    relay->long_line = LONG_LINE_NONE;
+    if (relay->deferred.length)
+        writer_write(&relay->output, relay->deferred.data, relay->deferred.length);
+    buffer_release(&relay->deferred);
+    gate_end_oversized(&relay->gate, outline, passed);
+    outline_release(outline);
+}
+
+static void take_from_server(struct relay *relay, const struct frame *frame)
+{
+    if (frame->oversized) {
+        pass_long_line(relay, frame);
+        return;
+    }
+    if (feed_is_starting(&relay->feed) && reply_is_rpc(skim_trim(frame->bytes, frame->length)))
+        feed_set_ready(&relay->feed);
+    relay->server.with_gate = true;
+    gate_from_server(&relay->gate, &relay->route, frame->bytes, frame->length);
+}
+
+/* The server's output does not count: a client may read nothing until it has finished writing. */
+static bool client_must_wait(struct relay *relay)
+{
+    if (writer_is_idle(&relay->output) && !relay->deferred.length)
+        relay->own_backlog = 0;
+    return !feed_is_idle(&relay->feed) || relay->own_backlog > MAX_OWN_BACKLOG;
+}
+
+static void pump_client(struct relay *relay)
+{
+    struct frame frame;
+
+    while (!relay->client.with_gate && !client_must_wait(relay) && reader_next(&relay->client.reader, &frame))
+        take_from_client(relay, &frame);
+    if ((relay->client.with_gate || client_must_wait(relay)) && !evtimer_pending(relay->stall_timer, NULL)) {
+        relay->progressed = false;
+        evtimer_add(relay->stall_timer, CLOCK_DELAY(STALL_INTERVAL));
+    }
+}
+
+/* What is left after the end is in memory already, so it need not wait for the client. */
+static void pump_server(struct relay *relay)
+{
+    struct source *server = &relay->server;
+    struct frame frame;
+
+    while (!server->with_gate && (writer_is_idle(&relay->output) || server->reader.framer.ended) &&
+           reader_next(&server->reader, &frame))
+        take_from_server(relay, &frame);
+}
+
+static bool source_is_done(const struct source *source)
+{
+    return !source->with_gate && reader_is_done(&source->reader);
+}
+
+/* The end of the input cannot be read while the server takes none, and the session must still end. */
+static void on_stall(evutil_socket_t fd, short what, void *context)
+{
+    struct relay *relay = context;
+
+    (void)fd;
+    (void)what;
+    if (!relay->progressed && reader_is_hung_up(&relay->client.reader))
+        grace_begin(relay->session);
+}
+
+/* Whether nothing is left to ask of the server. */
+static bool take_leave(void *context)
+{
+    struct relay *relay = context;
+
+    return relay->session->child.exited || source_is_done(&relay->server) || relay->feed.writer.fd < 0 ||
+           warden_take_leave(relay->gate.warden);
+}
+
+static void relay_check_ends(struct relay *relay)
+{
+    bool drained = source_is_done(&relay->server);
+
+    if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
+        /* Queued calls have as long as the server has to exit. */
+        turnstile_turn_away(&relay->session->calls.turnstile, NULL, drained);
+        if (drained || (!relay->gate.aside_count && take_leave(relay)))
+            writer_close(&relay->feed.writer);
+        if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
+            grace_begin(relay->session);
+    }
+    /* A client that dies closes both pipes, and the gate may learn of either first. */
+    if (relay->output.fd < 0)
+        relay->session->grace.is_due = true;
+    if (relay->session->leaving || relay->output.fd < 0 || (drained && relay->session->child.exited))
+        session_close(relay->session);
+}
+
+static void relay_check_processes(struct relay *relay)
+{
+    struct session *session = relay->session;
+    const struct reader *input = &relay->client.reader;
+
+    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_closed(input))
+        feed_warn_of_launcher(&relay->feed, relay->server.reader.fd);
+    relay->saw_exit = session->child.exited;
+    client_check_death(&relay->client_process, session, input, &relay->output);
+}
+
+static void relay_pump(struct relay *relay)
+{
+    struct session *session = relay->session;
+
+    pump_server(relay);
+    /* Jobs may have inherited the pipe, so its end of file may never come. */
+    if (!relay->server.with_gate && (session->child.exited || session->state == SESSION_CLOSED)) {
+        reader_drain(&relay->server.reader);
+        pump_server(relay);
+    }
+    relay_check_processes(relay);
+    if (!session->leaving && !session->child.exited)
+        pump_client(relay);
+    relay_check_ends(relay);
+}
+
+static void relay_loop(struct relay *relay)
+{
+    struct session *session = relay->session;
+
+    for (relay_pump(relay); session->state != SESSION_CLOSED || !source_is_done(&relay->server) ||
+                            relay->client.with_gate || relay->gate.aside_count;
+         relay_pump(relay))
+        session_step(session);
+    gate_finish(&relay->gate);
+    while (!writer_is_idle(&relay->output) && !session->signal_number && !relay->client_process.has_died)
+        session_step(session);
+    if (relay->output.error && relay->output.error != EPIPE && relay->output.error != ECONNRESET)
+        session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
+}
+
+static bool keeps_processes(const struct resources *resources)
+{
+    return resources_has(resources, RESOURCE_ON_SESSION_END) &&
+           resources->value[RESOURCE_ON_SESSION_END] == ACTION_KEEP;
+}
+
+/* Whether the user has asked for something that a client's signal to the gate's process group would undo. */
+static bool states_grace_or_keep(const struct session *session)
+{
+    const struct policy *policy = session->options->policy;
+    struct resources calls = policy_call_resources(policy, "");
+
+    policy_loosen_by_tools(policy, &calls);
+    resources_overlay(&calls, &session->options->limits);
+    return resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
+           keeps_processes(&session->resources) || keeps_processes(&calls);
+}
+
+static int relay_start_server(struct relay *relay, int *server_output)
+{
+    CLEANUP(close_pair) int input[2] = {-1, -1};
+    CLEANUP(close_pair) int output[2] = {-1, -1};
+    struct session *session = relay->session;
+
+    if (pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
+        return -errno;
+
+    int result = writer_init(&relay->output, session->base, STDOUT_FILENO);
+
+    if (result == 0)
+        result = feed_init(&relay->feed, session, input[1]);
+    if (result < 0)
+        return result;
+    close(TAKE_FD(input[1]));
+    /* With no probe, nothing would end the server after a SIGKILL that reached only the gate. */
+    session->child.leads_group =
+        !session->options->no_probe && states_grace_or_keep(session) && client_made_process_group();
+    session_start(session, 0, input[0], output[1]);
+    *server_output = TAKE_FD(output[0]);
+    return 0;
+}
+
+void relay_run(struct session *session)
+{
+    CLEANUP(closep) int server_output = -1;
+    struct relay relay = {
+        .route = {to_server, to_client, client_done, .server_done = server_done},
+        .session = session,
+        .output.fd = -1,
+        .feed.writer.fd = -1,
+    };
+    int result = relay_start_server(&relay, &server_output);
+
+    if (result < 0) {
+        session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
+        session_finish(session);
+    } else {
+        /* Left to itself, glibc raises this after one long line, and keeps the memory of the next. */
+        mallopt(M_MMAP_THRESHOLD, RETURNED_SIZE);
+        gate_init(&relay.gate, &session->calls.own);
+        relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
+        client_watch(&relay.client_process, session);
+        reader_init(&relay.client.reader, session->base, STDIN_FILENO);
+        reader_init(&relay.server.reader, session->base, server_output);
+        relay.gate.warden =
+            warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
+        session->take_leave = take_leave;
+        session->leave_context = &relay;
+        relay_loop(&relay);
+        session->take_leave = NULL;
+        warden_free(relay.gate.warden);
+        reader_release(&relay.client.reader);
+        reader_release(&relay.server.reader);
+        outline_release(&relay.client.outline);
+        event_free(relay.stall_timer);
+        client_release(&relay.client_process);
+    }
+    feed_release(&relay.feed);
+    writer_close(&relay.output);
+}

@@ -1,0 +1,211 @@
+#include "transport/tap/find_servers.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "audit/mask.h"
+#include "base/error.h"
+#include "base/io/kv_file.h"
+#include "base/proc/procfs.h"
+#include "base/text.h"
+#include "protocol/fields.h"
+#include "transport/tap/classify.h"
+
+enum {
+    LONGEST_COMMAND = 8192,
+    LARGEST_FILE = 1 << 20,
+    COMMAND_SHOWN = 80,
+    DEEPEST = 4096,
+    MOST_LAUNCHERS = 8,
+};
+
+struct entry {
+    pid_t pid;
+    pid_t parent;
+    enum guess role;
+    int64_t own_kib;
+    int64_t kib; /* this and the next: with its descendants */
+    int64_t processes;
+    struct buffer command;
+    char *pod;
+};
+
+static void read_file(pid_t pid, const char *name, struct buffer *text)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/%s", pid, name);
+
+    (void)buffer_read_file(text, path, LARGEST_FILE);
+}
+
+static bool is_stream(pid_t pid, int fd)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/%d/fd/%d", pid, fd);
+    char target[16] = "";
+
+    /* stat() could hang on a file of a dead network filesystem. */
+    return readlink(path, target, sizeof(target) - 1) > 0 &&
+           (strncmp(target, "pipe:", 5) == 0 || strncmp(target, "socket:", 7) == 0);
+}
+
+static struct entry entry_read(pid_t pid)
+{
+    CLEANUP(buffer_release) struct buffer status = {0};
+    CLEANUP(buffer_release) struct buffer environment = {0};
+    struct entry entry = {.pid = pid};
+
+    read_file(pid, "status", &status);
+    read_file(pid, "environ", &environment);
+    procfs_command(pid, LONGEST_COMMAND, &entry.command);
+
+    const char *text = buffer_text(&status);
+    const char *pids = strstr(text, "\nNSpid:");
+    const char *end = pids ? strchr(pids + 1, '\n') : NULL;
+    const char *pod = guess_pod(&environment);
+    struct clues clues = {&entry.command, &environment, is_stream(pid, 0) && is_stream(pid, 1),
+                          end && strncmp(end - 2, "\t1", 2) == 0};
+
+    entry.parent = (pid_t)keyed_number(text, "PPid:");
+    entry.own_kib = keyed_number(text, "RssAnon:") + keyed_number(text, "RssShmem:");
+    entry.role = guess_role(&clues);
+    entry.pod = pod ? memory_copy(pod) : NULL;
+    return entry;
+}
+
+static int by_pid(const void *a, const void *b)
+{
+    return ((const struct entry *)a)->pid - ((const struct entry *)b)->pid;
+}
+
+/* A process weighs as much as 10 MiB, so that a fork storm and a memory hog both come to the top. */
+static int by_weight(const void *a, const void *b)
+{
+    const struct entry *first = a;
+    const struct entry *second = b;
+    int64_t difference = (second->processes - first->processes) * 10240 + second->kib - first->kib;
+
+    return difference ? (difference > 0) - (difference < 0) : by_pid(a, b);
+}
+
+static void sum_up(struct entry *entries, size_t count)
+{
+    qsort(entries, count, sizeof(*entries), by_pid);
+    for (struct entry *entry = entries; entry < entries + count; entry++) {
+        struct entry *above = entry;
+
+        for (int depth = 0; above && depth < DEEPEST; depth++) {
+            above->processes++;
+            above->kib += entry->own_kib;
+            above = bsearch(&(struct entry){.pid = above->parent}, entries, count, sizeof(*entries), by_pid);
+            /* A fork that has not exec'd only looks like its parent. */
+            if (above && !depth && above->command.length == entry->command.length &&
+                memcmp(buffer_text(&above->command), buffer_text(&entry->command), entry->command.length) ==
+                    0)
+                entry->role = GUESS_NOTHING;
+        }
+    }
+    qsort(entries, count, sizeof(*entries), by_weight);
+}
+
+static const char *role_name(enum guess role)
+{
+    return role == GUESS_AGENT ? "agent" : role == GUESS_SERVER ? "server" : "maybe";
+}
+
+static cJSON *entry_to_json(const struct entry *entry)
+{
+    cJSON *item = cJSON_CreateObject();
+
+    fields_add_integer(item, "pid", entry->pid);
+    fields_add_text(item, "kind", role_name(entry->role));
+    fields_add_integer(item, "processes", entry->processes);
+    fields_add_integer(item, "memory_bytes", entry->kib * 1024);
+    fields_add_text(item, "pod", entry->pod);
+    fields_add(item, "command", mask_argv_array(buffer_text(&entry->command), entry->command.length));
+    return item;
+}
+
+static void entry_print(const struct entry *entry)
+{
+    CLEANUP(buffer_release) struct buffer command = {0};
+    CLEANUP(buffer_release) struct buffer pod = {0};
+
+    mask_argv_line(buffer_text(&entry->command), entry->command.length, COMMAND_SHOWN, &command);
+    text_add_printable(&pod, entry->pod ?: "-", entry->pod ? strnlen(entry->pod, COMMAND_SHOWN) : 1);
+    (void)printf("%7d  %-6s  %9" PRId64 "  %6" PRId64 "  %-24s  %s\n", entry->pid, role_name(entry->role),
+                 entry->processes, entry->kib / 1024, buffer_text(&pod), buffer_text(&command));
+}
+
+static void print_all(const struct entry *entries, size_t count, bool json)
+{
+    CLEANUP(cJSON_Deletep) cJSON *listing = cJSON_CreateObject();
+    cJSON *candidates = cJSON_CreateArray();
+
+    fields_add_integer(listing, "v", 1);
+    fields_add(listing, "candidates", candidates);
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->role < GUESS_MAYBE)
+            continue;
+        if (!json && !candidates->child)
+            (void)printf("    PID  KIND    PROCESSES     MIB  %-24s  COMMAND\n", "POD");
+        if (!json)
+            entry_print(entry);
+        cJSON_AddItemToArray(candidates, entry_to_json(entry));
+    }
+
+    CLEANUP(freep) char *text = json ? fields_print(listing) : NULL;
+
+    if (text)
+        (void)puts(text);
+    else if (!candidates->child)
+        log_notice("no process here looks like an MCP server or an agent; `forkfence attach PID` takes any");
+}
+
+int survey_print(bool json)
+{
+    DIR *directory = opendir("/proc");
+    CLEANUP(freep) struct entry *entries = memory_new(1, sizeof(*entries));
+    size_t count = 0;
+
+    if (!directory)
+        return log_error(-errno, "cannot read /proc: %m");
+    for (const struct dirent *name; (name = readdir(directory));) {
+        pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
+
+        if (pid <= 0)
+            continue;
+        entries = memory_resize(entries, count + 1, sizeof(*entries));
+        entries[count++] = entry_read(pid);
+    }
+    closedir(directory);
+    sum_up(entries, count);
+    print_all(entries, count, json);
+    for (size_t i = 0; i < count; i++) {
+        buffer_release(&entries[i].command);
+        free(entries[i].pod);
+    }
+    return 0;
+}
+
+pid_t survey_skip_launchers(pid_t pid)
+{
+    for (int depth = 0; depth < MOST_LAUNCHERS; depth++) {
+        CLEANUP(buffer_release) struct buffer command = {0};
+        CLEANUP(buffer_release) struct buffer children = {0};
+        CLEANUP(freep) char *name = memory_format("task/%d/children", pid);
+
+        procfs_command(pid, LONGEST_COMMAND, &command);
+        read_file(pid, name, &children);
+
+        /* The oldest comes first. An init's later children are orphans. */
+        pid_t child = (pid_t)strtol(buffer_text(&children), NULL, 10);
+
+        if (!guess_is_launcher(&command) || child <= 0 || child == getpid())
+            break;
+        log_notice("process %d is a launcher, so its first child, %d, is taken for the server", pid, child);
+        pid = child;
+    }
+    return pid;
+}

@@ -1,0 +1,203 @@
+#include "transport/tap/streams.h"
+
+#include <http_parser.h>
+#include <string.h>
+
+enum body {
+    BODY_UNKNOWN,
+    BODY_JSON,
+    BODY_LINES,
+};
+
+struct flow {
+    struct streams *streams;
+    struct way way;
+    bool in_http;
+    bool between; /* HTTP messages */
+    enum body body;
+    http_parser parser;
+    struct buffer text;
+};
+
+static bool starts_with(const char *bytes, size_t length, const char *prefix)
+{
+    return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
+}
+
+static void drop_text(struct flow *flow)
+{
+    flow->streams->held -= flow->text.length;
+    buffer_release(&flow->text);
+    flow->text = (struct buffer){0};
+}
+
+static void flow_free(void *flow)
+{
+    if (flow)
+        drop_text(flow);
+    free(flow);
+}
+
+static void keep(struct flow *flow, const char *bytes, size_t length)
+{
+    struct streams *streams = flow->streams;
+
+    /* Streams that the server has closed would hold their share for good. This one is not in the table. */
+    if (streams->held + length > STREAMS_MAX_HELD) {
+        streams_reset(streams);
+        streams->handlers->gap(streams->context);
+    }
+    if (flow->text.length + length > STREAMS_MAX_MESSAGE) {
+        drop_text(flow);
+        flow->body = BODY_LINES;
+        streams->handlers->gap(streams->context);
+        return;
+    }
+    buffer_add(&flow->text, bytes, length);
+    streams->held += length;
+}
+
+/* The rest of a message that began before the tap did is no JSON, and so goes no further. */
+static void deliver(struct flow *flow)
+{
+    const struct streams *streams = flow->streams;
+    const char *text = buffer_text(&flow->text);
+    size_t skip = starts_with(text, flow->text.length, "data:") ? strlen("data:") : 0;
+    bool http = flow->in_http || skip;
+    struct json_fault fault;
+    struct json value = {0};
+    struct json item = {0};
+
+    if (json_scan(text + skip, flow->text.length - skip, JSON_ALLOW_BAD_UTF8, &value, &fault) < 0 ||
+        (skip && !flow->way.written))
+        value = (struct json){0};
+    if (json_type(value) == JSON_OBJECT)
+        streams->handlers->message(streams->context, flow->way, http, value);
+    while (json_type(value) == JSON_ARRAY && json_next_item(value, &item))
+        streams->handlers->message(streams->context, flow->way, http, item);
+    drop_text(flow);
+}
+
+static void take_lines(struct flow *flow, const char *bytes, size_t length)
+{
+    for (const char *end = bytes + length; bytes < end;) {
+        const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
+        const char *next = newline ? newline + 1 : end;
+
+        if (flow->text.length || (*bytes && strchr("{[d \t", *bytes)))
+            keep(flow, bytes, (size_t)(next - bytes));
+        if (newline && flow->text.length)
+            deliver(flow);
+        bytes = next;
+    }
+}
+
+static int on_begin(http_parser *parser)
+{
+    struct flow *flow = parser->data;
+
+    flow->between = false;
+    flow->body = BODY_UNKNOWN;
+    return 0;
+}
+
+static int on_body(http_parser *parser, const char *bytes, size_t length)
+{
+    struct flow *flow = parser->data;
+
+    for (size_t i = 0; flow->body == BODY_UNKNOWN && i < length; i++) {
+        if (!strchr(" \t\r\n", bytes[i]))
+            flow->body = bytes[i] == '{' || bytes[i] == '[' ? BODY_JSON : BODY_LINES;
+    }
+    if (flow->body == BODY_JSON)
+        keep(flow, bytes, length);
+    else if (flow->body == BODY_LINES)
+        take_lines(flow, bytes, length);
+    return 0;
+}
+
+static int on_complete(http_parser *parser)
+{
+    struct flow *flow = parser->data;
+
+    deliver(flow);
+    flow->between = true;
+    if (flow->way.written && parser->status_code >= HTTP_STATUS_OK)
+        flow->streams->handlers->finished(flow->streams->context, flow->way.stream, parser->status_code);
+    return 0;
+}
+
+/* No line of JSON holds a CR after either of these words, so they also end a message that was cut short. */
+static bool begins_http(const struct flow *flow, const char *bytes, size_t length)
+{
+    if (!starts_with(bytes, length, flow->way.written ? "HTTP/1." : "POST "))
+        return false;
+
+    const char *newline = memchr(bytes, '\n', length);
+
+    if (!flow->text.length && !flow->in_http)
+        return true;
+    return newline && newline[-1] == '\r' && newline[-2] != '}' && (!flow->in_http || flow->way.written);
+}
+
+static void take(struct flow *flow, const char *bytes, size_t length)
+{
+    static const http_parser_settings settings = {
+        .on_message_begin = on_begin, .on_body = on_body, .on_message_complete = on_complete};
+
+    if (begins_http(flow, bytes, length)) {
+        drop_text(flow);
+        http_parser_init(&flow->parser, flow->way.written ? HTTP_RESPONSE : HTTP_REQUEST);
+        flow->parser.data = flow;
+        flow->in_http = true;
+    }
+    if (!flow->in_http) {
+        take_lines(flow, bytes, length);
+    } else if (http_parser_execute(&flow->parser, &settings, bytes, length) != length ||
+               flow->parser.http_errno || flow->between) {
+        drop_text(flow);
+        flow->in_http = false;
+    }
+}
+
+/* A handshake or a record of data, in any version from 1.0 on. */
+static bool is_tls(const char *bytes, size_t length)
+{
+    return length > 5 && (bytes[0] == 0x16 || bytes[0] == 0x17) && bytes[1] == 3 && bytes[2] >= 1 &&
+           bytes[2] <= 4;
+}
+
+void streams_feed(struct streams *streams, struct way way, const char *bytes, size_t length)
+{
+    struct flow *flow = table_remove(&streams->flows, &way, sizeof(way));
+
+    if (!length) {
+        flow_free(flow);
+        way.written = true;
+        flow_free(table_remove(&streams->flows, &way, sizeof(way)));
+        streams->handlers->finished(streams->context, way.stream, 0);
+        return;
+    }
+    if (!flow) {
+        streams->saw_tls |= is_tls(bytes, length);
+        flow = memory_new(1, sizeof(*flow));
+        *flow = (struct flow){.streams = streams, .way = way};
+    }
+    take(flow, bytes, length);
+    if (!flow->in_http && !flow->text.length) {
+        flow_free(flow);
+        return;
+    }
+    /* A stream that the server closes leaves no sign. */
+    if (streams->flows.count >= STREAMS_MAX_FLOWS) {
+        streams_reset(streams);
+        streams->handlers->gap(streams->context);
+    }
+    table_put(&streams->flows, &way, sizeof(way), flow);
+}
+
+void streams_reset(struct streams *streams)
+{
+    table_release(&streams->flows, flow_free);
+    streams->flows = (struct table){0};
+}

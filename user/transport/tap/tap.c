@@ -1,0 +1,301 @@
+#include "transport/tap/tap.h"
+
+#include "base/text.h"
+#include "gate/calls/admit.h"
+#include "mcp/id.h"
+#include "mcp/match_args.h"
+#include "mcp/message.h"
+#include "transport/tap/inputs.h"
+
+#define UNSEEN_TOOL "(unseen)"
+#define SECOND UINT64_C(1000000000)
+
+enum {
+    MAX_SIGHTINGS = 1024,
+    MAX_UNANSWERED = 4096, /* questions to the daemon */
+    ACCEPTED = 202,        /* the reply will come on another stream */
+};
+
+/* A call in flight. */
+struct sighting {
+    TAILQ_ENTRY(sighting) link;
+    int64_t number;
+    uint64_t stream; /* on which its reply is due; 0: any */
+    struct buffer key;
+};
+
+static void on_answer(void *context, int64_t number, const cJSON *answer)
+{
+    struct tap *tap = context;
+
+    (void)number;
+    /* One that is late is heard of twice. */
+    tap->unanswered -= answer != NULL;
+}
+
+static void send_timed(struct tap *tap, cJSON *message)
+{
+    fields_add_integer(message, "at", (int64_t)(tap->time / 1000));
+    link_ask(tap->session->calls.link, message, on_answer, tap);
+    tap->unanswered++;
+}
+
+static void send_end(struct tap *tap, int64_t number, const char *outcome)
+{
+    cJSON *message = fields_new("end");
+
+    fields_add_integer(message, "n", number);
+    fields_add_text(message, "outcome", outcome);
+    send_timed(tap, message);
+}
+
+/* With no outcome, the daemon is not told. */
+static void finish(struct tap *tap, struct sighting *sighting, const char *outcome)
+{
+    if (outcome)
+        send_end(tap, sighting->number, outcome);
+    TAILQ_REMOVE(&tap->sightings, sighting, link);
+    tap->sighting_count--;
+    buffer_release(&sighting->key);
+    free(sighting);
+}
+
+/* Limits that no tool's are looser than. */
+static struct resources loosest(const struct calls *calls)
+{
+    struct resources resources = policy_call_resources(calls->own.policy, "");
+
+    policy_loosen_by_tools(calls->own.policy, &resources);
+    resources_overlay(&resources, &calls->limits);
+    return resources;
+}
+
+static int64_t admit(struct tap *tap, const char *tool, struct json id, struct json arguments)
+{
+    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(freep) char *request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
+    struct calls *calls = &tap->session->calls;
+    struct call call = {
+        .calls = calls, .party = &calls->own, .number = ++calls->last_number, .request_id = request_id};
+
+    call.tool = (char *)(tool ?: UNSEEN_TOOL);
+    call.resources = tool ? policy_call_resources(calls->own.policy, tool) : loosest(calls);
+    resources_overlay(&call.resources, &calls->limits);
+    if (tool)
+        policy_decide(calls->own.policy, tool, arguments, &call.verdict);
+    if (call.verdict.decision == DECISION_HOLD && !calls->observe)
+        log_notice("%s needs approval, but the server has the call already, and it runs", tool);
+    words_read(arguments, &words);
+    call.words = fields_text_array((const char *const *)words.word);
+    send_timed(tap, admit_new(&call));
+    verdict_release(&call.verdict);
+    return call.number;
+}
+
+/* Calls may have gone by unseen. One stands in for them, so that their jobs are not taken for another's. */
+static void on_gap(void *context)
+{
+    struct tap *tap = context;
+
+    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link)
+        finish(tap, sighting, "unanswered");
+    if (tap->blind_since && tap->time - tap->blind_since < SECOND)
+        return;
+    tap->blind_since = tap->time ?: 1;
+    tap->display->losses++;
+    log_notice("some of the server's traffic was lost; reading goes on with the next whole message");
+    send_end(tap, admit(tap, NULL, (struct json){0}, (struct json){0}), "unanswered");
+}
+
+static void begin(struct tap *tap, uint64_t stream, const struct message *message)
+{
+    /* Nothing slows a client that floods the server, and a link that overflowed would lift the limits. */
+    if (tap->unanswered > MAX_UNANSWERED) {
+        on_gap(tap);
+        return;
+    }
+
+    CLEANUP(buffer_release) struct buffer tool = {0};
+    struct sighting *sighting = memory_new(1, sizeof(*sighting));
+
+    (void)json_string(message->tool, &tool);
+    sighting->number = admit(tap, buffer_text(&tool), message->id, message->arguments);
+    sighting->stream = stream;
+    TAILQ_INSERT_TAIL(&tap->sightings, sighting, link);
+    tap->sighting_count++;
+    if (!message->id.length || id_key(message->id, &sighting->key) < 0)
+        finish(tap, sighting, "unanswered");
+    else if (tap->sighting_count > MAX_SIGHTINGS)
+        finish(tap, TAILQ_FIRST(&tap->sightings), "unanswered");
+}
+
+static struct sighting *find(const struct tap *tap, uint64_t stream, struct json id)
+{
+    CLEANUP(buffer_release) struct buffer key = {0};
+    struct sighting *anywhere = NULL;
+    struct sighting *sighting;
+
+    if (!id.length || id_key(id, &key) < 0)
+        return NULL;
+    TAILQ_FOREACH(sighting, &tap->sightings, link) {
+        if (sighting->key.length != key.length || memcmp(sighting->key.data, key.data, key.length) != 0)
+            continue;
+        if (sighting->stream == stream)
+            return sighting;
+        if (!sighting->stream && !anywhere)
+            anywhere = sighting;
+    }
+    return anywhere;
+}
+
+static struct json member(struct json object, const char *name)
+{
+    struct json value = {0};
+
+    (void)json_member(object, name, &value);
+    return value;
+}
+
+static void take_reply(struct tap *tap, uint64_t stream, struct json value)
+{
+    struct sighting *sighting =
+        member(value, "method").length ? NULL : find(tap, stream, member(value, "id"));
+    struct json result = member(value, "result");
+
+    if (sighting && result.length)
+        finish(tap, sighting, json_type(member(result, "isError")) == JSON_TRUE ? "error" : "ok");
+    else if (sighting && member(value, "error").length)
+        finish(tap, sighting, "rpc_error");
+}
+
+static void on_message(void *context, struct way way, bool http, struct json value)
+{
+    struct tap *tap = context;
+    struct message message;
+    struct error ignored;
+
+    if (way.written) {
+        take_reply(tap, way.stream, value);
+        return;
+    }
+    if ((!http && !inputs_include(&tap->inputs, way.stream)) || message_read(value, &message, &ignored) != 0)
+        return;
+    if (message.kind == MESSAGE_CALL)
+        begin(tap, http ? way.stream : 0, &message);
+
+    /* Over HTTP, the id could be that of another client's call. */
+    struct sighting *cancelled = http ? NULL : find(tap, 0, message.cancelled);
+
+    if (cancelled)
+        finish(tap, cancelled, "cancelled");
+}
+
+static void on_finished(void *context, uint64_t stream, int status)
+{
+    struct tap *tap = context;
+
+    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link) {
+        if (sighting->stream == stream && status == ACCEPTED)
+            sighting->stream = 0;
+        else if (sighting->stream == stream)
+            finish(tap, sighting, status > ACCEPTED ? "error" : "unanswered");
+    }
+}
+
+static void lose(struct tap *tap)
+{
+    streams_reset(&tap->streams);
+    on_gap(tap);
+}
+
+static void on_chunk(void *context, const struct tap_chunk *chunk, const char *bytes, size_t length)
+{
+    struct tap *tap = context;
+
+    if ((int32_t)(chunk->lost - tap->lost) > 0) {
+        tap->lost = chunk->lost;
+        lose(tap);
+    }
+    /* Two threads can reach the ring out of order, and the daemon needs times that never fall. */
+    if (chunk->time > tap->time)
+        tap->time = chunk->time;
+    /* What a tool prints may look like a call, even one over HTTP. */
+    if (chunk->written || chunk->network || inputs_include(&tap->inputs, chunk->stream))
+        streams_feed(&tap->streams, (struct way){chunk->stream, chunk->written}, bytes, length);
+}
+
+void tap_read(struct tap *tap)
+{
+    if (!tap->readable || tap->session->state != SESSION_OPEN)
+        return;
+    if (ring_read(&tap->ring, on_chunk, tap))
+        lose(tap);
+    if (tap->streams.saw_tls && !tap->told_of_tls)
+        log_notice("the server uses TLS on a connection: any calls on it cannot be read");
+    tap->told_of_tls = tap->streams.saw_tls;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct tap *tap = context;
+
+    (void)fd, (void)what;
+    tap_read(tap);
+    if (tap->session->state != SESSION_OPEN)
+        event_del(tap->readable);
+}
+
+static void on_daemon(void *context, const cJSON *message)
+{
+    struct tap *tap = context;
+
+    if (fields_get(message, "record")) {
+        display_record(tap->display, fields_get(message, "record"));
+    } else if (tap->session->started) {
+        tap_read(tap);
+        link_tell(tap->session->calls.link, fields_new("synced"));
+    }
+}
+
+bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd)
+{
+    static const struct streams_handlers handlers = {on_message, on_finished, on_gap};
+    struct resources provisional = loosest(&session->calls);
+
+    *tap = (struct tap){.session = session, .display = display, .streams = {&handlers, tap}};
+    TAILQ_INIT(&tap->sightings);
+    link_listen(session->calls.link, on_daemon, tap);
+    if (!session_seize(session, pidfd, false, resources_to_json(&provisional)))
+        return false;
+    inputs_find(&tap->inputs, pid);
+
+    CLEANUP(closep) int fd = link_take_fd(session->calls.link);
+    int r = fd < 0 ? 0 : ring_open(&tap->ring, fd);
+
+    if (r < 0) {
+        session_fail(session, "cannot map the tap's ring buffer: %s", strerror(-r));
+        return false;
+    }
+    if (fd >= 0) {
+        tap->readable = event_new(session->base, TAKE_FD(fd), EV_READ | EV_PERSIST, on_readable, tap);
+        event_add(tap->readable, NULL);
+    }
+    /* The daemon may have asked before the ring was here. */
+    on_daemon(tap, NULL);
+    return true;
+}
+
+void tap_release(struct tap *tap)
+{
+    CLEANUP(closep) int fd = tap->readable ? event_get_fd(tap->readable) : -1;
+
+    if (tap->readable)
+        event_free(tap->readable);
+    if (tap->session)
+        link_forget(tap->session->calls.link, tap);
+    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link)
+        finish(tap, sighting, NULL);
+    ring_release(&tap->ring);
+    streams_reset(&tap->streams);
+    table_release(&tap->inputs, NULL);
+}

@@ -1,0 +1,28 @@
+/* The gate's passive twin: it tells the daemon of the calls that a running server reads and answers. */
+#pragma once
+
+#include "gate/session/session.h"
+#include "transport/tap/display.h"
+#include "transport/tap/ring.h"
+#include "transport/tap/streams.h"
+
+struct tap {
+    struct session *session;
+    struct display *display;
+    struct ring ring;
+    struct event *readable;
+    struct streams streams;
+    struct table inputs; /* the streams on which a line can be a call */
+    TAILQ_HEAD(, sighting) sightings;
+    size_t sighting_count;
+    size_t unanswered; /* questions to the daemon */
+    uint64_t time;     /* of the latest chunk */
+    uint32_t lost;
+    uint64_t blind_since; /* the latest loss that the daemon was told of */
+    bool told_of_tls;
+};
+
+/* Fences and taps the server. Returns whether the session is still open. Release it either way. */
+bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd);
+void tap_read(struct tap *tap);
+void tap_release(struct tap *tap);

@@ -1,0 +1,148 @@
+#include "transport/upstream/mcp_headers.h"
+
+#include <ctype.h>
+#include <event2/http.h>
+#include <string.h>
+
+#include "base/base64.h"
+#include "http/client/target.h"
+#include "mcp/json_lenient.h"
+
+#define ANNOTATION "x-mcp-header"
+#define BASE64_START "=?base64?"
+
+enum {
+    MAX_SIZE = 8 << 20, /* of all schemas */
+    LONGEST_VALUE = 16 << 10,
+    MAX_DEPTH = 16,
+};
+
+static const struct {
+    const char *method;
+    const char *member;
+} named[] = {
+    {"tools/call", "name"},  {"prompts/get", "name"},    {"resources/read", "uri"},
+    {"tasks/get", "taskId"}, {"tasks/update", "taskId"}, {"tasks/cancel", "taskId"},
+};
+
+void labels_release(struct labels *labels)
+{
+    table_release(&labels->schemas, free);
+}
+
+void labels_learn(struct labels *labels, struct json result)
+{
+    struct json tools = skim_member(result, "tools");
+
+    for (struct json tool = {0}; skim_opens(tools, '[') && skim_next(tools, &tool);) {
+        CLEANUP(buffer_release) struct buffer name = {0};
+        struct json schema = skim_member(tool, "inputSchema");
+
+        if (skim_text(skim_member(tool, "name"), &name) < 0 || !name.length)
+            continue;
+
+        CLEANUP(freep) char *old = table_remove(&labels->schemas, name.data, name.length);
+
+        labels->size -= old ? strlen(old) + name.length : 0;
+        if (!schema.length || labels->size + schema.length + name.length > MAX_SIZE ||
+            !memmem(schema.start, schema.length, ANNOTATION, strlen(ANNOTATION)))
+            continue;
+
+        char *copy = memory_copy_n(schema.start, schema.length);
+
+        labels->size += strlen(copy) + name.length;
+        table_put(&labels->schemas, name.data, name.length, copy);
+    }
+}
+
+static bool is_plain(const struct buffer *text)
+{
+    if (!text->length || text->data[0] == ' ' || text->data[text->length - 1] == ' ' ||
+        strncmp(text->data, BASE64_START, strlen(BASE64_START)) == 0)
+        return false;
+    for (size_t i = 0; i < text->length; i++) {
+        if (!isprint((unsigned char)text->data[i]))
+            return false;
+    }
+    return true;
+}
+
+static void add_value(struct evkeyvalq *headers, const char *name, struct json value)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    if (!value.length || value.length > LONGEST_VALUE || strchr("{[n", *value.start))
+        return;
+    if (!skim_opens(value, '"'))
+        buffer_add(&text, value.start, value.length);
+    else if (skim_text(value, &text) < 0)
+        return;
+    if (is_plain(&text)) {
+        evhttp_add_header(headers, name, text.data);
+        return;
+    }
+
+    CLEANUP(buffer_release) struct buffer wrapped = {0};
+
+    buffer_add_text(&wrapped, BASE64_START);
+    base64_encode(&wrapped, text.data, text.length);
+    buffer_add_text(&wrapped, "?=");
+    evhttp_add_header(headers, name, wrapped.data);
+}
+
+static void add_parameters(struct json schema, struct json value, int depth, struct evkeyvalq *headers)
+{
+    CLEANUP(buffer_release) struct buffer name = {0};
+    struct json properties = skim_member(schema, "properties");
+
+    buffer_add_text(&name, "Mcp-Param-");
+    if (skim_text(skim_member(schema, ANNOTATION), &name) == 0 &&
+        destination_name_length(name.data) == name.length)
+        add_value(headers, name.data, value);
+    if (depth == MAX_DEPTH || !skim_opens(properties, '{') || !skim_opens(value, '{'))
+        return;
+    for (struct json part = {0}; skim_next(properties, &part);) {
+        CLEANUP(buffer_release) struct buffer key = {0};
+
+        if (skim_text(part, &key) < 0 || !skim_next(properties, &part))
+            return;
+        if (memmem(part.start, part.length, ANNOTATION, strlen(ANNOTATION)))
+            add_parameters(part, skim_member(value, buffer_text(&key)), depth + 1, headers);
+    }
+}
+
+static struct json version_of(struct json params)
+{
+    return skim_member(skim_member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
+}
+
+bool labels_is_modern(struct json message)
+{
+    return skim_opens(version_of(skim_member(message, "params")), '"');
+}
+
+void labels_add(const struct labels *labels, struct json message, struct evkeyvalq *headers)
+{
+    CLEANUP(buffer_release) struct buffer tool = {0};
+    struct json params = skim_member(message, "params");
+    struct json version = version_of(params);
+
+    if (!skim_opens(version, '"'))
+        return;
+
+    struct json method = skim_member(message, "method");
+
+    add_value(headers, LABELS_VERSION_HEADER, version);
+    add_value(headers, "Mcp-Method", method);
+    for (size_t i = 0; i < ARRAY_SIZE(named); i++) {
+        if (skim_string_is(method, named[i].method))
+            add_value(headers, "Mcp-Name", skim_member(params, named[i].member));
+    }
+    if (!skim_string_is(method, "tools/call") || skim_text(skim_member(params, "name"), &tool) < 0)
+        return;
+
+    const char *schema = table_get(&labels->schemas, buffer_text(&tool), tool.length);
+
+    if (schema)
+        add_parameters((struct json){schema, strlen(schema)}, skim_member(params, "arguments"), 0, headers);
+}

@@ -1,0 +1,8 @@
+/* Relays between the gate's own stdin and stdout and an HTTP upstream. */
+#pragma once
+
+#include "gate/session/session.h"
+#include "http/client/target.h"
+
+/* Relays until the session, which is open, has ended. */
+void bridge_run(struct session *session, const struct destination *destination);

@@ -1,8 +1,0 @@
-#include "util/systemd.h"
-
-LIBRARY_DEFINE(systemd_library, SONAME_systemd);
-
-int systemd_load(struct error *error)
-{
-    return library_load(&systemd_library, error);
-}
