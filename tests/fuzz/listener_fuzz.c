@@ -18,7 +18,7 @@ struct recorder {
 };
 
 static struct proxy_options options = {
-    .site = {.listen = "127.0.0.1:80",
+    .server = {.listen = "127.0.0.1:80",
              .origins = "https://app.example",
              .max_body = 1024,
              .max_connections = 1,
@@ -33,7 +33,7 @@ static void serve(struct backend *backend, struct visit *visit)
 
     REQUIRE(strstr(exchange_header(exchange, "Authorization") ?: "", TOKEN));
     REQUIRE(visit->modern || !exchange_header(exchange, PROXY_SESSION_HEADER));
-    REQUIRE(body->length <= options.site.max_body + 1);
+    REQUIRE(body->length <= options.server.max_body + 1);
     REQUIRE(visit->verb != VISIT_POST || strcspn(body->data, "\r\n") == body->length - 1);
     buffer_add_format(served, "%s %s %zu\n", exchange->method, exchange->path, body->length);
     for (const struct field *field = exchange->fields; field->name; field++) {
@@ -62,21 +62,21 @@ static struct buffer converse(struct grants *grants, const uint8_t *data, size_t
 {
     struct recorder recorder = {.backend.serve = serve};
     struct proxy proxy = {.options = &options, .grants = grants, .backend = &recorder.backend};
-    struct site site = {&options.site, &front_handlers, &proxy, event_base_new(), .loopback = true};
+    struct http_server server = {&options.server, &front_handlers, &proxy, event_base_new(), .loopback = true};
     int ends[2];
 
-    proxy.site = &site;
-    TAILQ_INIT(&site.connections);
+    proxy.server = &server;
+    TAILQ_INIT(&server.connections);
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-    connection_new(&site, ends[0], false);
+    http_connection_new(&server, ends[0], false);
     for (size_t at = 0; at < size; at += step) {
         (void)send(ends[1], data + at, MIN(step, size - at), MSG_NOSIGNAL);
-        settle(site.base, ends[1]);
+        settle(server.base, ends[1]);
     }
     close(ends[1]);
-    event_base_loop(site.base, 0);
-    REQUIRE(!site.connection_count && !site.held && !proxy.working);
-    event_base_free(site.base);
+    event_base_loop(server.base, 0);
+    REQUIRE(!server.connection_count && !server.held && !proxy.working);
+    event_base_free(server.base);
     return recorder.served;
 }
 

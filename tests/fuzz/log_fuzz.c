@@ -6,7 +6,7 @@
 #include "tools/learn/draft_policy.h"
 #include "tools/learn/replay.h"
 
-static void read_log(int fd, struct habits *habits, struct replay *replay)
+static void read_log(int fd, struct usage_by_tool *by_tool, struct replay *replay)
 {
     CLEANUP(freep) char *path = memory_format("/proc/self/fd/%d", fd);
     struct audit_reader *reader = NULL;
@@ -14,9 +14,9 @@ static void read_log(int fd, struct habits *habits, struct replay *replay)
 
     if (audit_reader_open(path, AUDIT_QUIET, NULL, 0, &reader, &error) < 0)
         return;
-    for (struct entry entry; audit_reader_next(reader, &entry, &error) > 0;) {
-        if (habits)
-            habits_hear(habits, &entry);
+    for (struct audit_line entry; audit_reader_next(reader, &entry, &error) > 0;) {
+        if (by_tool)
+            usage_by_tool_hear(by_tool, &entry);
         else
             replay_hear(replay, &entry);
     }
@@ -27,17 +27,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static FILE *nowhere;
     CLEANUP(closep) int fd = memfd_create("log", MFD_CLOEXEC);
-    CLEANUP(habits_freep) struct habits *habits = habits_new(NULL);
+    CLEANUP(usage_by_tool_freep) struct usage_by_tool *by_tool = usage_by_tool_new(NULL);
     CLEANUP(buffer_release) struct buffer draft = {0};
     CLEANUP(policy_freep) struct policy *policy = NULL;
     struct error error;
 
     REQUIRE(nowhere || (nowhere = fopen("/dev/null", "we")));
     REQUIRE(write(fd, data, size) == (ssize_t)size);
-    read_log(fd, habits, NULL);
-    if (!habits->tool_count)
+    read_log(fd, by_tool, NULL);
+    if (!by_tool->tool_count)
         return 0;
-    draft_add(&draft, habits, 50);
+    draft_policy_add(&draft, by_tool, 50);
     if (policy_parse("draft", draft.data, draft.length, &policy, &error) < 0)
         fuzz_fail(__FILE__, __LINE__, error.text);
 

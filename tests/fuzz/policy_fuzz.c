@@ -4,7 +4,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct machine machine = {1 << 30, 1 << 15};
+    static const struct host_capacity machine = {1 << 30, 1 << 15};
     struct json rest = {(const char *)data, size};
     size_t length;
     CLEANUP(freep) char *text = fuzz_cut(&rest, '\0', &length);

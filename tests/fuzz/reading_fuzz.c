@@ -139,14 +139,14 @@ static void check_line(const struct frame *line)
 {
     static struct oracle oracles[] = {{.argv = {"node", "tests/fuzz/oracle.js"}},
                                       {.argv = {"python3", "tests/fuzz/oracle.py"}}};
-    CLEANUP(outline_release) struct outline outline = {0};
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
     CLEANUP(buffer_release) struct buffer ours = {0};
     struct error error;
     struct json value;
     size_t count;
 
-    outline_add(&outline, line->bytes, line->length);
-    (void)outline_id(&outline);
+    partial_message_add(&partial, line->bytes, line->length);
+    (void)partial_message_id(&partial);
     if (line->oversized || message_scan(line->bytes, line->length, &value, &count, &error) != 0 ||
         (json_type(value) != JSON_ARRAY && !add_message(&ours, value)))
         return;

@@ -21,11 +21,11 @@ struct daemon *rig_open(struct event_base **base)
 
 int rig_connect(struct daemon *daemon)
 {
-    struct caller caller;
+    struct credentials caller;
     int ends[2];
 
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-    caller_from_pid(&caller, getuid(), getpid(), 0);
+    credentials_from_pid(&caller, getuid(), getpid(), 0);
     peer_new(daemon, ends[0], &caller, true);
     return ends[1];
 }

@@ -5,17 +5,17 @@
 #include "mcp/reply.h"
 #include "transport/tap/streams.h"
 
-static void on_message(void *context, struct way way, bool http, struct json value)
+static void on_message(void *context, struct direction direction, bool http, struct json value)
 {
-    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(match_args_release) struct match_args words = {0};
     struct message message;
     struct reply reply;
     struct error error;
 
     (void)context, (void)http;
-    if (!way.written && message_read(value, &message, &error) == 0)
-        words_read(message.arguments, &words);
-    if (way.written && reply_read(value, &reply))
+    if (!direction.written && message_read(value, &message, &error) == 0)
+        match_args_read(message.arguments, &words);
+    if (direction.written && reply_read(value, &reply))
         reply_read_result(&reply);
 }
 
@@ -40,10 +40,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CLEANUP(freep) char *piece = fuzz_cut(&rest, (char)0xff, &length);
 
         if (length)
-            streams_feed(&streams, (struct way){piece[0] >> 1 & 1, piece[0] & 1}, piece + 1, length - 1);
+            streams_feed(&streams, (struct direction){piece[0] >> 1 & 1, piece[0] & 1}, piece + 1, length - 1);
     }
-    for (uint64_t way = 0; way < 4; way++)
-        streams_feed(&streams, (struct way){way >> 1, way & 1}, NULL, 0);
+    for (uint64_t direction = 0; direction < 4; direction++)
+        streams_feed(&streams, (struct direction){direction >> 1, direction & 1}, NULL, 0);
     REQUIRE(streams.held == 0);
     return 0;
 }

@@ -15,7 +15,7 @@
 static struct session *open_session(bool observe)
 {
     struct daemon_options options = {.state_path = scratch, .no_probe = true};
-    struct caller gate = {.pid = getpid(), .pidfd = -1};
+    struct credentials gate = {.pid = getpid(), .pidfd = -1};
     struct session_request request = {.gate = &gate, .name = "n", .grant = "g", .observe = observe};
     struct daemon *daemon = NULL;
     struct session *session = NULL;

@@ -14,9 +14,9 @@ static void check(const struct example *examples, size_t count)
 {
     for (const struct example *example = examples; example < examples + count; example++) {
         CLEANUP(freep) char *tool = memory_format("{\"name\":\"%s\"%s}", example->name, example->rest);
-        struct guess guess = class_guess((struct json){tool, strlen(tool)});
+        struct tool_guess guess = tool_class_guess((struct json){tool, strlen(tool)});
         CLEANUP(freep)
-        char *got = memory_format("%s %s", class_name(guess.class), class_risk_name(guess.risk));
+        char *got = memory_format("%s %s", tool_class_name(guess.class), tool_risk_name(guess.risk));
 
         if (strcmp(got, example->expected) != 0 || !guess.why[0])
             fail_msg("%s is %s (%s), not %s", tool, got, guess.why, example->expected);

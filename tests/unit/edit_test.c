@@ -38,15 +38,15 @@ TEST(a_list_loses_hidden_tools_and_keeps_its_other_bytes)
 TEST(a_stopped_task_that_failed_is_shown_with_a_result)
 {
     CLEANUP(buffer_release) struct buffer out = {0};
-    struct snapshot snapshot;
+    struct task_status task_status;
 
-    assert_true(snapshot_read_notification(
+    assert_true(task_status_read_notification(
         SPAN("{\"method\":\"notifications/tasks\",\"params\":"
              "{\"error\":{},\"taskId\":\"t\",\"status\":\"failed\",\"ttlMs\":null}}"),
-        &snapshot));
-    assert_int_equal(snapshot.status, SNAPSHOT_FAILED);
-    assert_true(snapshot.ttl == INT64_MAX);
-    snapshot_add_stopped(&out, &snapshot, "why", &(struct buffer){.data = "B", .length = 1});
+        &task_status));
+    assert_int_equal(task_status.status, TASK_STATUS_FAILED);
+    assert_true(task_status.ttl == INT64_MAX);
+    task_status_add_stopped(&out, &task_status, "why", &(struct buffer){.data = "B", .length = 1});
     assert_string_equal(out.data,
                         "{\"taskId\":\"t\",\"status\":\"completed\",\"ttlMs\":null,\"statusMessage\":\"why\","
                         "\"result\":{\"content\":[B],\"isError\":true,\"resultType\":\"complete\"}}");

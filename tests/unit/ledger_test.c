@@ -41,7 +41,7 @@ static int count_orders(struct ledger *ledger, const struct ledger_party *party,
     CLEANUP(cJSON_Deletep) cJSON *orders = cJSON_CreateArray();
     struct ledger_round round = {&two, 1, .eager = eager};
 
-    assert_int_equal(ledger_order(ledger, party, &round, roll_into(orders), &error), 0);
+    assert_int_equal(ledger_order(ledger, party, &round, sandbox_list_into(orders), &error), 0);
     return cJSON_GetArraySize(orders);
 }
 
@@ -82,8 +82,8 @@ TEST(a_new_sandbox_with_the_id_of_an_overdue_one_is_not_destroyed_in_its_place)
     struct ledger_entry entry = {ann, two, .id = "1", .ends_with_session = true};
 
     assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
-    assert_int_equal(ledger_leave(ledger, ann.holder, &error), 0);
-    entry.party.holder = "elsewhere later";
+    assert_int_equal(ledger_leave(ledger, ann.owner_name, &error), 0);
+    entry.party.owner_name = "elsewhere later";
     assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
     assert_int_equal(count_orders(ledger, &entry.party, true), 0);
 }
@@ -111,7 +111,7 @@ TEST(a_user_forgets_neither_the_ceilings_entries_nor_another_users)
         assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
     }
     for (int i = 0; i < 3; i++) {
-        assert_int_equal(ledger_forget(ledger, users[i], "x", roll_into(forgotten), &error), 0);
+        assert_int_equal(ledger_forget(ledger, users[i], "x", sandbox_list_into(forgotten), &error), 0);
         assert_int_equal(cJSON_GetArraySize(forgotten), i);
     }
 }
@@ -146,7 +146,7 @@ static void assert_lists(struct ledger *ledger, const char *expected)
     CLEANUP(buffer_release) struct buffer text = {0};
     const cJSON *item;
 
-    assert_int_equal(ledger_list(ledger, 0, roll_into(sandboxes), &error), 0);
+    assert_int_equal(ledger_list(ledger, 0, sandbox_list_into(sandboxes), &error), 0);
     cJSON_ArrayForEach(item, sandboxes)
         buffer_add_format(&text, "%s:%s ", fields_text(item, "id") ?: "slot",
                           fields_text(item, "reason") ?: "");

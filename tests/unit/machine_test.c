@@ -13,7 +13,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 }
 
 /* Reads a tree of ordinary files that stands for a cgroup file system, mounted from `root`. */
-static struct machine machine_of(const char *cgroups, const char *root, const char *type)
+static struct host_capacity host_capacity_of(const char *cgroups, const char *root, const char *type)
 {
     static const char *const files[][2] = {
         {"memory.max", "65536\n"},
@@ -38,7 +38,7 @@ static struct machine machine_of(const char *cgroups, const char *root, const ch
     char *mounts =
         memory_format("1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 %s /forkfence\\040%s rw shared:9 - %s\n",
                       root, strchr(directory, ' ') + 1, type);
-    struct machine machine = machine_read_cgroups(cgroups, mounts, "/tmp");
+    struct host_capacity machine = host_capacity_read_cgroups(cgroups, mounts, "/tmp");
 
     assert_int_equal(chdir("/") | nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
     return machine;
@@ -46,7 +46,7 @@ static struct machine machine_of(const char *cgroups, const char *root, const ch
 
 TEST(takes_the_lowest_limit_of_a_cgroup_and_its_ancestors)
 {
-    struct machine machine = machine_of("0::/a/b\n", "/", "cgroup2 cgroup2 rw");
+    struct host_capacity machine = host_capacity_of("0::/a/b\n", "/", "cgroup2 cgroup2 rw");
 
     assert_int_equal(machine.memory, 4096);
     assert_int_equal(machine.pids_max, 300);
@@ -55,24 +55,24 @@ TEST(takes_the_lowest_limit_of_a_cgroup_and_its_ancestors)
 TEST(reads_cgroup_v1_through_a_containers_mount)
 {
     const char *type = "cgroup cgroup rw,cpu,memory";
-    struct machine machine = machine_of("5:pids:/box/a\n4:cpu,memory:/box/a/b\n0::/a\n", "/box", type);
+    struct host_capacity machine = host_capacity_of("5:pids:/box/a\n4:cpu,memory:/box/a/b\n0::/a\n", "/box", type);
 
     assert_int_equal(machine.memory, 8192);
     assert_int_equal(machine.pids_max, RESOURCE_UNLIMITED);
-    assert_int_equal(machine_of("4:memory:/box/a\n", "/box", type).memory, RESOURCE_UNLIMITED);
-    assert_int_equal(machine_of("4:memory:/boxes/a/b\n", "/box", type).memory, RESOURCE_UNLIMITED);
+    assert_int_equal(host_capacity_of("4:memory:/box/a\n", "/box", type).memory, RESOURCE_UNLIMITED);
+    assert_int_equal(host_capacity_of("4:memory:/boxes/a/b\n", "/box", type).memory, RESOURCE_UNLIMITED);
 }
 
 TEST(reads_another_containers_cgroup_only_through_a_mount_that_shows_it)
 {
-    assert_int_equal(machine_of("0::/../box/a\n", "/../box", "cgroup2 cgroup2 rw").memory, 4096);
-    assert_int_equal(machine_of("0::/../box\n", "/", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
-    assert_int_equal(machine_of("0::/../../box\n", "/..", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
+    assert_int_equal(host_capacity_of("0::/../box/a\n", "/../box", "cgroup2 cgroup2 rw").memory, 4096);
+    assert_int_equal(host_capacity_of("0::/../box\n", "/", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
+    assert_int_equal(host_capacity_of("0::/../../box\n", "/..", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
 }
 
 TEST(never_exceeds_this_machines_memory)
 {
-    assert_in_range(machine_read(0).memory, 1, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    assert_in_range(host_capacity_read(0).memory, 1, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
 }
 
 int main(void)

@@ -99,10 +99,10 @@ static void ids_match_by_exact_value(void **state)
 static void words_are_the_strings_and_numbers_at_any_depth(void **state)
 {
     static const char *const expected[] = {"x: y", "-1.5", "q\"", "cut"};
-    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(match_args_release) struct match_args words = {0};
 
     (void)state;
-    words_read(SPAN("{\"a\" : \"x: y\",\"b\":[true, -1.5 "
+    match_args_read(SPAN("{\"a\" : \"x: y\",\"b\":[true, -1.5 "
                     ",{\"c\":\"q\\\"\"},\"\"],\"d\":null,\"e\":\"cut\\u0000off\"}"),
                &words);
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
@@ -113,7 +113,7 @@ static void words_are_the_strings_and_numbers_at_any_depth(void **state)
 static void words_are_bounded_and_cut_between_characters(void **state)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(match_args_release) struct match_args words = {0};
 
     (void)state;
     buffer_add_text(&text, "{\"a\":[\"");
@@ -123,7 +123,7 @@ static void words_are_bounded_and_cut_between_characters(void **state)
     for (int i = 0; i < 100; i++)
         buffer_add_text(&text, ",1");
     buffer_add_text(&text, "]}");
-    words_read(SPAN(buffer_text(&text)), &words);
+    match_args_read(SPAN(buffer_text(&text)), &words);
     assert_int_equal(strlen(words.word[0]), WORD_MAX_LENGTH / 3 * 3);
     assert_non_null(words.word[WORDS_MAX - 1]);
     assert_null(words.word[WORDS_MAX]);

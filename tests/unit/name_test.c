@@ -33,7 +33,7 @@ static void a_server_is_named_after_what_is_distinctive_in_its_command(void **st
 
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        CLEANUP(freep) char *name = name_from_command(cases[i].command);
+        CLEANUP(freep) char *name = server_name_from_command(cases[i].command);
 
         assert_string_equal(name, cases[i].name);
     }

@@ -154,12 +154,12 @@ static void an_outline_finds_the_id_wherever_the_pieces_are_cut(void **state)
 
     (void)state;
     for (size_t cut = 0; cut < sizeof(line); cut++) {
-        CLEANUP(outline_release) struct outline outline = {0};
+        CLEANUP(partial_message_release) struct partial_message partial = {0};
 
-        outline_add(&outline, line, cut);
-        outline_add(&outline, line + cut, strlen(line) - cut);
-        assert_true(outline_is_reply(&outline));
-        assert_true(json_string_is(outline_id(&outline), "a\""));
+        partial_message_add(&partial, line, cut);
+        partial_message_add(&partial, line + cut, strlen(line) - cut);
+        assert_true(partial_message_is_reply(&partial));
+        assert_true(json_string_is(partial_message_id(&partial), "a\""));
     }
 }
 
@@ -179,7 +179,7 @@ static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
                 struct reply reply;
 
                 copy[at] = *damage;
-                if (!reply_read(skim_trim(copy, length), &reply))
+                if (!reply_read(lenient_trim(copy, length), &reply))
                     continue;
                 reply_read_result(&reply);
                 reply_add_stopped(&out, &reply, SPAN("1"), &blocks);
@@ -210,7 +210,7 @@ static void a_string_ends_at_its_first_quote_that_is_not_escaped(void **state)
         size_t end = text.length;
 
         buffer_add_format(&text, ",%300s", "");
-        assert_int_equal(skim_to_delimiter(&(struct skim){0}, text.data, text.length), end);
+        assert_int_equal(lenient_to_delimiter(&(struct lenient_cursor){0}, text.data, text.length), end);
     }
 }
 

@@ -92,9 +92,9 @@ TEST(a_ceiling_only_tightens)
 
 TEST(session_defaults_follow_the_machine)
 {
-    struct resources small = resources_default_session(&(struct machine){1 << 30, 300});
+    struct resources small = resources_default_session(&(struct host_capacity){1 << 30, 300});
     struct resources large =
-        resources_default_session(&(struct machine){RESOURCE_UNLIMITED, RESOURCE_UNLIMITED});
+        resources_default_session(&(struct host_capacity){RESOURCE_UNLIMITED, RESOURCE_UNLIMITED});
 
     assert_int_equal(small.value[RESOURCE_PROCESSES], 150);
     assert_int_equal(small.value[RESOURCE_MEMORY], 768 << 20);

@@ -66,11 +66,11 @@ TEST(a_result_gives_its_id_and_whether_it_failed)
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         CLEANUP(freep) char *text = requote(cases[i].result);
-        CLEANUP(report_release) struct report report;
+        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
         struct reply reply = {.result = span(text)};
 
         reply_read_result(&reply);
-        report_read(&reply, policy_sandbox(policy, 0)->creates, &report);
+        sandbox_reply_read(&reply, policy_sandbox(policy, 0)->creates, &report);
         assert_string_equal(report.id ?: "-", cases[i].id ?: "-");
         assert_int_equal(report.failed, cases[i].failed);
     }

@@ -6,12 +6,12 @@
 
 #define REQUEST "POST /mcp HTTP/1.1\r\nContent-Length: 7\r\n\r\n{\"a\":1}"
 
-static const struct way input = {1, false};
-static const struct way output = {1, true};
+static const struct direction input = {1, false};
+static const struct direction output = {1, true};
 
-static void on_message(void *context, struct way way, bool http, struct json value)
+static void on_message(void *context, struct direction direction, bool http, struct json value)
 {
-    (void)way;
+    (void)direction;
     buffer_add_format(context, "%s%.*s ", http ? "http" : "", (int)MIN(value.length, 20), value.start);
 }
 
@@ -32,31 +32,31 @@ static const struct streams_handlers handlers = {on_message, on_finished, on_gap
     CLEANUP(buffer_release) struct buffer seen = {0}; \
     CLEANUP(streams_reset) struct streams streams = {.handlers = &handlers, .context = &(seen)}
 
-static void feed(struct streams *streams, struct way way, const char *text)
+static void feed(struct streams *streams, struct direction direction, const char *text)
 {
-    streams_feed(streams, way, text, strlen(text));
+    streams_feed(streams, direction, text, strlen(text));
 }
 
 /* The first `whole` bytes come in one piece. */
-static void check_pieces(struct way way, const char *text, size_t whole, const char *expected)
+static void check_pieces(struct direction direction, const char *text, size_t whole, const char *expected)
 {
     for (size_t step = 1, length = strlen(text); step <= length; step++) {
         STREAMS(streams, seen);
 
-        streams_feed(&streams, way, text, whole);
+        streams_feed(&streams, direction, text, whole);
         for (size_t at = whole; at < length; at += step)
-            streams_feed(&streams, way, text + at, MIN(step, length - at));
+            streams_feed(&streams, direction, text + at, MIN(step, length - at));
         assert_string_equal(buffer_text(&seen), expected);
         assert_int_equal(streams.held, 0);
     }
 }
 
-static void feed_unfinished(struct streams *streams, struct way way, size_t length)
+static void feed_unfinished(struct streams *streams, struct direction direction, size_t length)
 {
     CLEANUP(freep) char *text = memory_new(length, 1);
 
     memset(text, '[', length);
-    streams_feed(streams, way, text, length);
+    streams_feed(streams, direction, text, length);
 }
 
 TEST(messages_are_the_same_however_they_arrive)
@@ -103,12 +103,12 @@ TEST(abandoned_streams_do_not_blind_it)
     STREAMS(streams, seen);
 
     for (uint64_t stream = 0; stream < STREAMS_MAX_HELD / STREAMS_MAX_MESSAGE; stream++)
-        feed_unfinished(&streams, (struct way){2 + stream, true}, STREAMS_MAX_MESSAGE);
+        feed_unfinished(&streams, (struct direction){2 + stream, true}, STREAMS_MAX_MESSAGE);
     feed(&streams, input, "{}\n");
     assert_string_equal(buffer_text(&seen), "gap {} ");
     assert_int_equal(streams.held, 0);
     for (uint64_t stream = 0; stream <= STREAMS_MAX_FLOWS; stream++)
-        feed(&streams, (struct way){2 + stream, true}, "{");
+        feed(&streams, (struct direction){2 + stream, true}, "{");
     assert_int_equal(streams.held, 1);
 }
 

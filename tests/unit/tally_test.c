@@ -134,12 +134,12 @@ static void compare(const char *directory, unsigned short seed)
     model->total.calendar = true;
     assert_int_equal(state_open(directory, true, &store, &error), 0);
     for (int64_t number = 1; number <= CALLS; number++) {
-        long roll = nrand48(random) % 200;
+        long sandboxes = nrand48(random) % 200;
         bool pays = nrand48(random) % 3;
         int session = (int)(number % 2);
 
-        now += roll == 0  ? -(nrand48(random) % 2000)
-               : roll < 4 ? nrand48(random) % 9000
+        now += sandboxes == 0  ? -(nrand48(random) % 2000)
+               : sandboxes < 4 ? nrand48(random) % 9000
                           : nrand48(random) % 8 * 25;
         if (now < latest)
             exact_from = latest + model->spend.span;

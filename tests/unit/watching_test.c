@@ -17,31 +17,31 @@ TEST(reads_times_and_refuses_those_that_do_not_exist)
     int64_t time;
 
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        assert_false(entry_parse_time(bad[i], &time));
-    assert_true(entry_parse_time("2028-02-29T23:30:05.12345-01:30", &time));
-    entry_format_time(time, text);
+        assert_false(record_parse_time(bad[i], &time));
+    assert_true(record_parse_time("2028-02-29T23:30:05.12345-01:30", &time));
+    record_format_time(time, text);
     assert_string_equal(text, "2028-03-01T01:00:05.123Z");
-    assert_true(entry_parse_time("1970-01-02", &time));
+    assert_true(record_parse_time("1970-01-02", &time));
     assert_int_equal(time, 86400000);
 }
 
 TEST(a_recall_keeps_what_is_used_and_stays_within_its_size)
 {
-    struct recall recall = {.size = 10000};
+    struct lru_cache recall = {.size = 10000};
     char key[16];
 
-    *(int *)recall_put(&recall, "used", sizeof(int)) = 7;
-    (void)recall_put(&recall, "unused", 0);
+    *(int *)lru_cache_put(&recall, "used", sizeof(int)) = 7;
+    (void)lru_cache_put(&recall, "unused", 0);
     for (int i = 0; i < 5000; i++) {
         (void)snprintf(key, sizeof(key), "%d", i);
-        (void)recall_put(&recall, key, 100);
-        assert_int_equal(*(int *)recall_get(&recall, "used"), 7);
+        (void)lru_cache_put(&recall, key, 100);
+        assert_int_equal(*(int *)lru_cache_get(&recall, "used"), 7);
         assert_true(recall.young.count + recall.old.count < 200);
     }
-    assert_null(recall_get(&recall, "unused"));
-    recall_remove(&recall, "used");
-    assert_null(recall_get(&recall, "used"));
-    recall_release(&recall);
+    assert_null(lru_cache_get(&recall, "unused"));
+    lru_cache_remove(&recall, "used");
+    assert_null(lru_cache_get(&recall, "used"));
+    lru_cache_release(&recall);
 }
 
 static size_t count_stops(const struct daemon *daemon)
@@ -74,8 +74,8 @@ TEST(stops_are_bounded_for_each_user_and_in_all)
 
 TEST(the_tree_shows_every_row_once_whatever_the_parents_say)
 {
-    CLEANUP(top_survey_release)
-    struct top_survey survey = {
+    CLEANUP(top_snapshot_release)
+    struct top_snapshot survey = {
         .sessions = cJSON_Parse("[{\"id\":\"s\",\"calls\":[{\"id\":\"s-1\"}],\"processes\":["
                                 "{\"pid\":1,\"ppid\":1},"
                                 "{\"pid\":2,\"ppid\":3,\"call\":\"s-1\"},"

@@ -14,7 +14,7 @@
 enum {
     CHUNK_SIZE = 64 << 10,
     TRAILER_SIZE = 8, /* of a gzip file: the CRC and length of what it holds */
-    PATIENCE = 100,
+    LOCK_TIMEOUT_MS = 100,
     RETRY_DELAY = 5000,
 };
 
@@ -54,7 +54,7 @@ static bool exists(const char *path)
     return lstat(path, &status) == 0;
 }
 
-static char *part_path(const struct archive *archive, int number)
+static char *log_part_path(const struct archive *archive, int number)
 {
     return archive_path(archive->log, number + 1);
 }
@@ -102,14 +102,14 @@ static int shift(const struct archive *archive)
     int gap = 1;
 
     for (; gap < ARCHIVE_KEPT; gap++) {
-        CLEANUP(freep) char *path = part_path(archive, gap);
+        CLEANUP(freep) char *path = log_part_path(archive, gap);
 
         if (!exists(path))
             break;
     }
     for (; gap > 1; gap--) {
-        CLEANUP(freep) char *from = part_path(archive, gap - 1);
-        CLEANUP(freep) char *to = part_path(archive, gap);
+        CLEANUP(freep) char *from = log_part_path(archive, gap - 1);
+        CLEANUP(freep) char *to = log_part_path(archive, gap);
 
         if (rename(from, to) < 0)
             return -errno;
@@ -122,7 +122,7 @@ static int store(const struct archive *archive, int pending)
 {
     (void)unlink(archive->partial);
 
-    CLEANUP(freep) char *newest = part_path(archive, 1);
+    CLEANUP(freep) char *newest = log_part_path(archive, 1);
     CLEANUP(closep) int fd = open(archive->partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int r = fd < 0 ? -errno : gzip_copy(pending, fd);
 
@@ -140,7 +140,7 @@ static int claim_and_store(const struct archive *archive)
 {
     CLEANUP(closep) int fd = open(archive->pending, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
-    int r = fd < 0 ? -errno : lock_take(fd, PATIENCE);
+    int r = fd < 0 ? -errno : lock_take(fd, LOCK_TIMEOUT_MS);
 
     if (r < 0)
         return r == -ENOENT || r == -EWOULDBLOCK ? 0 : r;

@@ -99,7 +99,7 @@ cJSON *audit_record(const char *event, const char *session)
     cJSON *record = cJSON_CreateObject();
     char time[ENTRY_TIME_SIZE];
 
-    entry_format_time(clock_wall(), time);
+    record_format_time(clock_wall(), time);
     fields_add_integer(record, "v", AUDIT_VERSION);
     fields_add_text(record, "time", time);
     fields_add_text(record, "event", event);

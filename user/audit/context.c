@@ -3,101 +3,101 @@
 #include "audit/audit.h"
 
 enum {
-    RECALL_SIZE = 4 << 20,
+    LRU_CACHE_SIZE = 4 << 20,
 };
 
-struct story story_begin(void)
+struct audit_context audit_context_begin(void)
 {
-    return (struct story){.sessions.size = RECALL_SIZE, .open.size = RECALL_SIZE, .ended.size = RECALL_SIZE};
+    return (struct audit_context){.sessions.size = LRU_CACHE_SIZE, .open.size = LRU_CACHE_SIZE, .ended.size = LRU_CACHE_SIZE};
 }
 
-void story_release(struct story *story)
+void audit_context_release(struct audit_context *context)
 {
-    recall_release(&story->sessions);
-    recall_release(&story->open);
-    recall_release(&story->ended);
+    lru_cache_release(&context->sessions);
+    lru_cache_release(&context->open);
+    lru_cache_release(&context->ended);
 }
 
-static void start_session(struct story *story, const struct entry *entry)
+static void start_session(struct audit_context *context, const struct audit_line *entry)
 {
-    CLEANUP(freep) char *name = entry_text(entry, "name");
-    CLEANUP(freep) char *grant = entry_text(entry, "grant");
+    CLEANUP(freep) char *name = record_text(entry, "name");
+    CLEANUP(freep) char *grant = record_text(entry, "grant");
     size_t name_size = strlen(name) + 1;
     size_t grant_size = strlen(grant) + 1;
-    struct story_session *session =
-        recall_put(&story->sessions, entry->session, sizeof(*session) + name_size + grant_size);
+    struct audit_context_session *session =
+        lru_cache_put(&context->sessions, entry->session, sizeof(*session) + name_size + grant_size);
 
-    session->uid = (uid_t)entry_integer(entry, "uid", 0);
-    session->observe = json_type(entry_get(entry, "observe")) == JSON_TRUE;
-    session->probed = !entry_says(entry, "mechanism", "none");
+    session->uid = (uid_t)record_integer(entry, "uid", 0);
+    session->observe = json_type(record_get(entry, "observe")) == JSON_TRUE;
+    session->probed = !record_says(entry, "mechanism", "none");
     memcpy(session->name, name, name_size);
     session->grant = memcpy(session->name + name_size, grant, grant_size);
 }
 
-static struct story_call *find_call(struct story *story, const char *id)
+static struct audit_context_call *find_call(struct audit_context *context, const char *id)
 {
-    return *id ? recall_get(&story->open, id) ?: recall_get(&story->ended, id) : NULL;
+    return *id ? lru_cache_get(&context->open, id) ?: lru_cache_get(&context->ended, id) : NULL;
 }
 
-static bool runs(const struct story *story, const struct entry *entry)
+static bool runs(const struct audit_context *context, const struct audit_line *entry)
 {
-    if (entry_says(entry, "decision", "allow"))
+    if (record_says(entry, "decision", "allow"))
         return true;
 
-    CLEANUP(freep) char *rule = entry_text(entry, "rule");
+    CLEANUP(freep) char *rule = record_text(entry, "rule");
 
-    return story->session && story->session->observe && !audit_rule_always_holds(rule);
+    return context->session && context->session->observe && !audit_rule_always_holds(rule);
 }
 
-static void start_call(struct story *story, const struct entry *entry)
+static void start_call(struct audit_context *context, const struct audit_line *entry)
 {
-    CLEANUP(freep) char *tool = entry_text(entry, "tool");
+    CLEANUP(freep) char *tool = record_text(entry, "tool");
     size_t size = strlen(tool) + 1;
-    struct story_call call = {
-        .ran = runs(story, entry),
-        .measured = !story->session || story->session->probed,
-        .repeated = story->call,
-        .marks = story->call ? story->call->marks : 0,
+    struct audit_context_call call = {
+        .ran = runs(context, entry),
+        .measured = !context->session || context->session->probed,
+        .repeated = context->call,
+        .marks = context->call ? context->call->marks : 0,
     };
 
-    story->call = recall_put(call.ran ? &story->open : &story->ended, entry->call, sizeof(call) + size);
-    *story->call = call;
-    memcpy(story->call->tool, tool, size);
+    context->call = lru_cache_put(call.ran ? &context->open : &context->ended, entry->call, sizeof(call) + size);
+    *context->call = call;
+    memcpy(context->call->tool, tool, size);
 }
 
-static void end_call(struct story *story, const struct entry *entry)
+static void end_call(struct audit_context *context, const struct audit_line *entry)
 {
-    size_t size = sizeof(*story->call) + strlen(story->call->tool) + 1;
+    size_t size = sizeof(*context->call) + strlen(context->call->tool) + 1;
 
-    if (!story->call->ran || !recall_get(&story->open, entry->call))
+    if (!context->call->ran || !lru_cache_get(&context->open, entry->call))
         return;
-    story->call = memcpy(recall_put(&story->ended, entry->call, size), story->call, size);
-    recall_remove(&story->open, entry->call);
+    context->call = memcpy(lru_cache_put(&context->ended, entry->call, size), context->call, size);
+    lru_cache_remove(&context->open, entry->call);
 }
 
-void story_hear(struct story *story, const struct entry *entry)
+void audit_context_hear(struct audit_context *context, const struct audit_line *entry)
 {
     if (entry_is(entry, "session.start"))
-        start_session(story, entry);
-    story->session = recall_get(&story->sessions, entry->session);
-    story->call = find_call(story, entry->call);
+        start_session(context, entry);
+    context->session = lru_cache_get(&context->sessions, entry->session);
+    context->call = find_call(context, entry->call);
     if (entry_is(entry, "call.start"))
-        start_call(story, entry);
-    else if (story->call && entry_is(entry, "call.end"))
-        end_call(story, entry);
+        start_call(context, entry);
+    else if (context->call && entry_is(entry, "call.end"))
+        end_call(context, entry);
 }
 
-struct story_call *story_next_candidate(struct story *story, const struct entry *entry, struct json *at)
+struct audit_context_call *audit_context_next_candidate(struct audit_context *context, const struct audit_line *entry, struct json *at)
 {
-    struct json candidates = entry_get(entry, "candidates");
+    struct json candidates = record_get(entry, "candidates");
 
     while (json_type(candidates) == JSON_ARRAY && json_next_item(candidates, at)) {
         char id[ENTRY_ID_SIZE];
 
-        entry_read_id(*at, id);
-        story->call = NULL;
+        record_read_id(*at, id);
+        context->call = NULL;
 
-        struct story_call *call = find_call(story, id);
+        struct audit_context_call *call = find_call(context, id);
 
         if (call)
             return call;
@@ -105,7 +105,7 @@ struct story_call *story_next_candidate(struct story *story, const struct entry 
     return NULL;
 }
 
-bool story_is_of(const struct story *story, const char *name)
+bool audit_context_is_of(const struct audit_context *context, const char *name)
 {
-    return !name || (story->session && text_equal(story->session->name, name));
+    return !name || (context->session && text_equal(context->session->name, name));
 }

@@ -4,7 +4,7 @@
 #include "audit/record.h"
 #include "base/lru_cache.h"
 
-struct story_session {
+struct audit_context_session {
     uid_t uid;
     bool observe;
     bool probed;
@@ -12,7 +12,7 @@ struct story_session {
     char name[];
 };
 
-struct story_call {
+struct audit_context_call {
     bool ran;       /* it was forwarded */
     bool measured;  /* as far as is known, its usage was counted */
     bool repeated;  /* it was held, and has had its second call.start */
@@ -20,20 +20,20 @@ struct story_call {
     char tool[];
 };
 
-struct story {
-    struct recall sessions;
-    struct recall open; /* apart, so that no number of short calls pushes out a long one */
-    struct recall ended;
+struct audit_context {
+    struct lru_cache sessions;
+    struct lru_cache open; /* apart, so that no number of short calls pushes out a long one */
+    struct lru_cache ended;
 
     /* Of the last entry. Each is NULL if its start is not in the log, or too far back. */
-    const struct story_session *session;
-    struct story_call *call;
+    const struct audit_context_session *session;
+    struct audit_context_call *call;
 };
 
-struct story story_begin(void);
-void story_release(struct story *story);
-void story_hear(struct story *story, const struct entry *entry);
-/* Steps through the calls that a shared job may belong to. Zero `at` first. It ends `story->call`. */
-struct story_call *story_next_candidate(struct story *story, const struct entry *entry, struct json *at);
+struct audit_context audit_context_begin(void);
+void audit_context_release(struct audit_context *context);
+void audit_context_hear(struct audit_context *context, const struct audit_line *entry);
+/* Steps through the calls that a shared job may belong to. Zero `at` first. It ends `context->call`. */
+struct audit_context_call *audit_context_next_candidate(struct audit_context *context, const struct audit_line *entry, struct json *at);
 /* Whether the last entry is of the server with that name. Every entry is of NULL. */
-bool story_is_of(const struct story *story, const char *name);
+bool audit_context_is_of(const struct audit_context *context, const char *name);

@@ -9,7 +9,7 @@
 
 #define GZIP_MAGIC "\x1f\x8b"
 
-void part_free(struct part *part)
+void log_part_free(struct log_part *part)
 {
     if (!part)
         return;
@@ -21,29 +21,29 @@ void part_free(struct part *part)
     free(part);
 }
 
-void part_read_head(struct part *part)
+void log_part_read_head(struct log_part *part)
 {
     if (part->is_stream || part->gzip)
         return;
 
-    ssize_t length = pread(part->fd, part->head.bytes, PART_HEAD_SIZE, 0);
+    ssize_t length = pread(part->fd, part->head.bytes, LOG_PART_HEAD_SIZE, 0);
 
     part->head.length = length > 0 ? (size_t)length : 0;
 }
 
-static void begin_gzip(struct part *part)
+static void begin_gzip(struct log_part *part)
 {
     part->gzip = gzdopen(part->fd, "rb");
     if (!part->gzip)
         memory_exhausted();
 
-    int length = gzread(part->gzip, part->head.bytes, PART_HEAD_SIZE);
+    int length = gzread(part->gzip, part->head.bytes, LOG_PART_HEAD_SIZE);
 
     part->head.length = length > 0 ? (size_t)length : 0;
     (void)gzrewind(part->gzip);
 }
 
-int part_open(const char *path, int flags, struct part **opened)
+int log_part_open(const char *path, int flags, struct log_part **opened)
 {
     bool is_stdin = text_equal(path, "-");
     CLEANUP(closep)
@@ -56,19 +56,19 @@ int part_open(const char *path, int flags, struct part **opened)
     if (S_ISDIR(status.st_mode))
         return -EISDIR;
 
-    struct part *part = memory_new(1, sizeof(*part));
+    struct log_part *part = memory_new(1, sizeof(*part));
 
     part->path = memory_copy(is_stdin ? "stdin" : path);
     part->fd = TAKE_FD(fd);
     part->is_stream = is_stdin || !S_ISREG(status.st_mode);
-    part_read_head(part);
+    log_part_read_head(part);
     if (memcmp(part->head.bytes, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
         begin_gzip(part);
     *opened = part;
     return 0;
 }
 
-ssize_t part_read(struct part *part, char *bytes, size_t size)
+ssize_t log_part_read(struct log_part *part, char *bytes, size_t size)
 {
     ssize_t length = part->gzip ? gzread(part->gzip, bytes, (unsigned)size) : read(part->fd, bytes, size);
     int fault = length < 0 ? Z_ERRNO : Z_OK;
@@ -83,13 +83,13 @@ ssize_t part_read(struct part *part, char *bytes, size_t size)
     return fault == Z_ERRNO ? -cause : -EBADMSG;
 }
 
-bool part_has_head(const struct part *part, const struct part_head *head)
+bool log_part_has_head(const struct log_part *part, const struct log_part_head *head)
 {
     return head->length && head->length == part->head.length &&
            memcmp(head->bytes, part->head.bytes, head->length) == 0;
 }
 
-bool part_is_replaced(const struct part *part)
+bool log_part_is_replaced(const struct log_part *part)
 {
     struct stat named;
     struct stat own;
@@ -98,7 +98,7 @@ bool part_is_replaced(const struct part *part)
            (named.st_ino != own.st_ino || named.st_dev != own.st_dev);
 }
 
-bool part_rewind_if_cut(struct part *part)
+bool log_part_rewind_if_cut(struct log_part *part)
 {
     struct stat status;
 

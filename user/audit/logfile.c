@@ -8,7 +8,7 @@
 #include "base/io/lock.h"
 
 enum {
-    PATIENCE = 250,
+    LOCK_TIMEOUT_MS = 250,
     MAX_REOPENS = 16,
 };
 
@@ -51,7 +51,7 @@ static int acquire(struct logfile *file, struct stat *status)
 
             /* The lock of a rotated file is held for as long as it is being compressed. */
             if (!locked && !file->contended && lock_is_current(file->fd, file->path, status))
-                locked = lock_take(file->fd, PATIENCE) == 0;
+                locked = lock_take(file->fd, LOCK_TIMEOUT_MS) == 0;
             if (lock_is_current(file->fd, file->path, status)) {
                 file->contended = !locked;
                 return 0;

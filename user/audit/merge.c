@@ -3,84 +3,84 @@
 #include <errno.h>
 #include <poll.h>
 
-struct trail {
+struct audit_merge {
     size_t count;
-    struct audit_reader *readers[TRAIL_MAX_LOGS];
+    struct audit_reader *readers[AUDIT_MERGE_MAX_LOGS];
     struct {
         enum {
             LOG_UNREAD,
             LOG_READY,
             LOG_DRY
         } state;
-        struct entry entry;
-    } logs[TRAIL_MAX_LOGS];
+        struct audit_line entry;
+    } logs[AUDIT_MERGE_MAX_LOGS];
 };
 
-static void trail_free(struct trail *trail)
+static void audit_merge_free(struct audit_merge *merge)
 {
-    for (size_t i = 0; i < trail->count; i++)
-        audit_reader_free(trail->readers[i]);
-    free(trail);
+    for (size_t i = 0; i < merge->count; i++)
+        audit_reader_free(merge->readers[i]);
+    free(merge);
 }
 
-DEFINE_CLEANUP(struct trail *, trail_free)
+DEFINE_CLEANUP(struct audit_merge *, audit_merge_free)
 
 /* Sets `entry` to the earliest, or to NULL. */
-static int trail_next(struct trail *trail, const struct entry **entry, struct error *error)
+static int audit_merge_next(struct audit_merge *merge, const struct audit_line **entry, struct error *error)
 {
-    size_t earliest = trail->count;
+    size_t earliest = merge->count;
 
-    for (size_t i = 0; i < trail->count; i++) {
-        if (trail->logs[i].state == LOG_UNREAD) {
-            int r = audit_reader_next(trail->readers[i], &trail->logs[i].entry, error);
+    for (size_t i = 0; i < merge->count; i++) {
+        if (merge->logs[i].state == LOG_UNREAD) {
+            int r = audit_reader_next(merge->readers[i], &merge->logs[i].entry, error);
 
             if (r < 0)
                 return r;
-            trail->logs[i].state = r ? LOG_READY : LOG_DRY;
+            merge->logs[i].state = r ? LOG_READY : LOG_DRY;
         }
-        if (trail->logs[i].state == LOG_READY &&
-            (earliest == trail->count || trail->logs[i].entry.time < trail->logs[earliest].entry.time))
+        if (merge->logs[i].state == LOG_READY &&
+            (earliest == merge->count || merge->logs[i].entry.time < merge->logs[earliest].entry.time))
             earliest = i;
     }
-    *entry = earliest < trail->count ? &trail->logs[earliest].entry : NULL;
+    *entry = earliest < merge->count ? &merge->logs[earliest].entry : NULL;
     if (*entry)
-        trail->logs[earliest].state = LOG_UNREAD;
+        merge->logs[earliest].state = LOG_UNREAD;
     return 0;
 }
 
 /* Returns whether any log may grow. */
-static bool trail_rearm(struct trail *trail)
+static bool audit_merge_rearm(struct audit_merge *merge)
 {
     bool follows = false;
 
-    for (size_t i = 0; i < trail->count; i++) {
-        trail->logs[i].state = LOG_UNREAD;
-        follows |= audit_reader_follows(trail->readers[i]);
+    for (size_t i = 0; i < merge->count; i++) {
+        merge->logs[i].state = LOG_UNREAD;
+        follows |= audit_reader_follows(merge->readers[i]);
     }
     return follows;
 }
 
-int trail_walk(char *const *paths, bool follow, trail_visitor *visit, void *context, struct error *error)
+int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context, struct error *error)
 {
-    CLEANUP(trail_freep) struct trail *trail = memory_new(1, sizeof(*trail));
+    CLEANUP(audit_merge_freep) struct audit_merge *merge = memory_new(1, sizeof(*merge));
 
-    for (; *paths; paths++, trail->count++) {
-        if (trail->count == TRAIL_MAX_LOGS)
-            return error_set(error, -E2BIG, "cannot read more than %d audit logs at once", TRAIL_MAX_LOGS);
+    for (; *paths; paths++, merge->count++) {
+        if (merge->count == AUDIT_MERGE_MAX_LOGS)
+            return error_set(error, -E2BIG, "cannot read more than %d audit logs at once", AUDIT_MERGE_MAX_LOGS);
 
-        int r = audit_reader_open(*paths, follow ? AUDIT_FOLLOW : 0, trail->readers, trail->count,
-                                  &trail->readers[trail->count], error);
+        int r = audit_reader_open(*paths, follow ? AUDIT_FOLLOW : 0, merge->readers, merge->count,
+                                  &merge->readers[merge->count], error);
 
         if (r < 0)
             return r;
     }
     for (;;) {
-        const struct entry *entry = NULL;
-        int r = trail_next(trail, &entry, error);
+        const struct audit_line *entry = NULL;
+        int r = audit_merge_next(merge, &entry, error);
 
-        if (r < 0 || (!entry && !trail_rearm(trail)) || !visit(context, entry))
+        if (r < 0 || (!entry && !audit_merge_rearm(merge)) || !visit(context, entry))
             return r;
         if (!entry)
-            (void)poll(NULL, 0, TRAIL_POLL);
+            (void)poll(NULL, 0, AUDIT_MERGE_POLL);
     }
 }

@@ -17,9 +17,9 @@ enum {
 struct audit_reader {
     char *path;
     unsigned flags;
-    struct part *parts[MAX_PARTS]; /* still to be read, the newest first */
-    size_t part_count;
-    struct part_head heads[MAX_PARTS + 1]; /* of the files that it has met and may meet again */
+    struct log_part *parts[MAX_PARTS]; /* still to be read, the newest first */
+    size_t log_part_count;
+    struct log_part_head heads[MAX_PARTS + 1]; /* of the files that it has met and may meet again */
     size_t head_count;
     bool replaced; /* the log has a new file, so nothing more is written to this one */
 
@@ -30,15 +30,15 @@ struct audit_reader {
     uint64_t skipped;
 };
 
-static struct part *present(const struct audit_reader *reader)
+static struct log_part *present(const struct audit_reader *reader)
 {
-    return reader->parts[reader->part_count - 1];
+    return reader->parts[reader->log_part_count - 1];
 }
 
-static bool is_among(const struct part *part, const struct part_head *heads, size_t count)
+static bool is_among(const struct log_part *part, const struct log_part_head *heads, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (part_has_head(part, &heads[i]))
+        if (log_part_has_head(part, &heads[i]))
             return true;
     }
     return false;
@@ -50,14 +50,14 @@ static int open_parts(struct audit_reader *reader, struct error *error)
     for (int age = 0; age < MAX_PARTS; age++) {
         CLEANUP(freep) char *path = archive_path(reader->path, age);
         int flags = age ? O_NONBLOCK | O_NOFOLLOW : reader->flags & AUDIT_NO_STREAM ? O_NONBLOCK : 0;
-        struct part *part = NULL;
-        int r = part_open(path, flags, &part);
+        struct log_part *part = NULL;
+        int r = log_part_open(path, flags, &part);
 
         if (r == -ENOENT || (age && r == -ENAMETOOLONG))
             continue;
         if (!part)
             return error_set(error, r, "cannot read the audit log %s: %s", path, strerror(-r));
-        reader->parts[reader->part_count++] = part;
+        reader->parts[reader->log_part_count++] = part;
         if (part->is_stream && (age || reader->flags & AUDIT_NO_STREAM))
             return error_set(error, -ESPIPE, "cannot read the audit log %s: it is a pipe or a device", path);
         if (part->is_stream) {
@@ -65,7 +65,7 @@ static int open_parts(struct audit_reader *reader, struct error *error)
             break;
         }
     }
-    if (!reader->part_count)
+    if (!reader->log_part_count)
         return error_set(error, -ENOENT, "cannot read the audit log %s: %s", reader->path, strerror(ENOENT));
     return 0;
 }
@@ -74,15 +74,15 @@ static int open_parts(struct audit_reader *reader, struct error *error)
 static int gather(struct audit_reader *reader, struct audit_reader *const *others, size_t other_count,
                   struct error *error)
 {
-    struct part_head met[MAX_PARTS];
+    struct log_part_head met[MAX_PARTS];
     int r = open_parts(reader, error);
-    size_t count = reader->part_count;
+    size_t count = reader->log_part_count;
 
-    reader->part_count = 0;
+    reader->log_part_count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct part *part = reader->parts[i];
+        struct log_part *part = reader->parts[i];
 
-        part_read_head(part);
+        log_part_read_head(part);
         met[i] = part->head;
 
         bool known = is_among(part, met, i) || is_among(part, reader->heads, reader->head_count);
@@ -90,9 +90,9 @@ static int gather(struct audit_reader *reader, struct audit_reader *const *other
         for (size_t other = 0; other < other_count; other++)
             known |= is_among(part, others[other]->heads, others[other]->head_count);
         if (known)
-            part_free(part);
+            log_part_free(part);
         else
-            reader->parts[reader->part_count++] = part;
+            reader->parts[reader->log_part_count++] = part;
     }
     memcpy(reader->heads, met, count * sizeof(*met));
     reader->head_count = count;
@@ -122,8 +122,8 @@ void audit_reader_free(struct audit_reader *reader)
         return;
     if (reader->skipped > MAX_WARNINGS && !(reader->flags & AUDIT_QUIET))
         log_notice("%s: skipped %" PRIu64 " lines in all", reader->path, reader->skipped);
-    for (size_t i = 0; i < reader->part_count; i++)
-        part_free(reader->parts[i]);
+    for (size_t i = 0; i < reader->log_part_count; i++)
+        log_part_free(reader->parts[i]);
     buffer_release(&reader->text);
     free(reader->path);
     free(reader);
@@ -135,10 +135,10 @@ static void skip(struct audit_reader *reader, const char *cause)
         log_notice("%s:%" PRIu64 ": skipped a line that %s", present(reader)->path, reader->line, cause);
 }
 
-static bool take_line(struct audit_reader *reader, const char *line, size_t length, struct entry *entry)
+static bool take_line(struct audit_reader *reader, const char *line, size_t length, struct audit_line *entry)
 {
     bool overlong = reader->overlong || length > AUDIT_MAX_LINE;
-    const char *fault = overlong ? "is longer than 2 MiB" : entry_parse(entry, line, length);
+    const char *fault = overlong ? "is longer than 2 MiB" : record_parse(entry, line, length);
 
     reader->line++;
     reader->overlong = false;
@@ -147,7 +147,7 @@ static bool take_line(struct audit_reader *reader, const char *line, size_t leng
     return !fault;
 }
 
-static bool take_entry(struct audit_reader *reader, struct entry *entry)
+static bool take_entry(struct audit_reader *reader, struct audit_line *entry)
 {
     while (reader->start < reader->text.length) {
         const char *line = reader->text.data + reader->start;
@@ -171,7 +171,7 @@ static ssize_t fill(struct audit_reader *reader)
     buffer_drop(&reader->text, reader->start);
     reader->start = 0;
 
-    ssize_t length = part_read(present(reader), buffer_reserve(&reader->text, CHUNK_SIZE), CHUNK_SIZE);
+    ssize_t length = log_part_read(present(reader), buffer_reserve(&reader->text, CHUNK_SIZE), CHUNK_SIZE);
 
     buffer_resize(&reader->text, reader->text.length + (length > 0 ? (size_t)length : 0));
     return length;
@@ -186,12 +186,12 @@ static void start_over(struct audit_reader *reader)
 }
 
 /* Returns whether the file ends in a whole event that lacks only its newline, and adds that. */
-static bool end_text(struct audit_reader *reader, bool damaged, struct entry *scratch)
+static bool end_text(struct audit_reader *reader, bool damaged, struct audit_line *scratch)
 {
     bool has_rest = reader->text.length || reader->overlong;
 
     if (has_rest && !damaged && !reader->overlong &&
-        !entry_parse(scratch, reader->text.data, reader->text.length)) {
+        !record_parse(scratch, reader->text.data, reader->text.length)) {
         buffer_add_text(&reader->text, "\n");
         return true;
     }
@@ -205,14 +205,14 @@ static bool end_text(struct audit_reader *reader, bool damaged, struct entry *sc
 
 static int leave_part(struct audit_reader *reader, struct error *error)
 {
-    struct part *part = reader->parts[--reader->part_count];
-    bool goes_on = !reader->part_count && reader->flags & AUDIT_FOLLOW;
+    struct log_part *part = reader->parts[--reader->log_part_count];
+    bool goes_on = !reader->log_part_count && reader->flags & AUDIT_FOLLOW;
 
     if (goes_on) {
-        part_read_head(part);
+        log_part_read_head(part);
         reader->heads[reader->head_count++] = part->head;
     }
-    part_free(part);
+    log_part_free(part);
     start_over(reader);
     return goes_on ? gather(reader, NULL, 0, error) : 0;
 }
@@ -221,26 +221,26 @@ static int leave_part(struct audit_reader *reader, struct error *error)
  * rotation. */
 static bool has_changed(struct audit_reader *reader)
 {
-    if (part_rewind_if_cut(present(reader))) {
+    if (log_part_rewind_if_cut(present(reader))) {
         start_over(reader);
         return true;
     }
-    reader->replaced = part_is_replaced(present(reader));
+    reader->replaced = log_part_is_replaced(present(reader));
     return reader->replaced;
 }
 
 static bool is_live(const struct audit_reader *reader)
 {
-    return reader->flags & AUDIT_FOLLOW && reader->part_count == 1 && !reader->replaced &&
+    return reader->flags & AUDIT_FOLLOW && reader->log_part_count == 1 && !reader->replaced &&
            strcmp(present(reader)->path, reader->path) == 0;
 }
 
-int audit_reader_next(struct audit_reader *reader, struct entry *entry, struct error *error)
+int audit_reader_next(struct audit_reader *reader, struct audit_line *entry, struct error *error)
 {
     /* Between a rotation and the new file, there is nothing to hold open. */
-    int r = !reader->part_count && reader->flags & AUDIT_FOLLOW ? gather(reader, NULL, 0, error) : 0;
+    int r = !reader->log_part_count && reader->flags & AUDIT_FOLLOW ? gather(reader, NULL, 0, error) : 0;
 
-    while (r == 0 && reader->part_count) {
+    while (r == 0 && reader->log_part_count) {
         if (take_entry(reader, entry))
             return 1;
 

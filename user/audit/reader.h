@@ -23,7 +23,7 @@ void audit_reader_free(struct audit_reader *reader);
 
 /* Returns 1 with an entry that lasts until the next call, 0 if there is none for now, or a negative errno.
  * What is no event is skipped with a warning. */
-int audit_reader_next(struct audit_reader *reader, struct entry *entry, struct error *error);
+int audit_reader_next(struct audit_reader *reader, struct audit_line *entry, struct error *error);
 /* Whether more may come after a 0. */
 bool audit_reader_follows(const struct audit_reader *reader);
 uint64_t audit_reader_skipped(const struct audit_reader *reader);

@@ -9,7 +9,7 @@
 
 #define LARGEST_INTEGER 9007199254740992.0
 
-struct json entry_get(const struct entry *entry, const char *name)
+struct json record_get(const struct audit_line *entry, const char *name)
 {
     size_t length = strlen(name);
 
@@ -22,20 +22,20 @@ struct json entry_get(const struct entry *entry, const char *name)
     return (struct json){0};
 }
 
-int64_t entry_integer(const struct entry *entry, const char *name, int64_t otherwise)
+int64_t record_integer(const struct audit_line *entry, const char *name, int64_t otherwise)
 {
     double number;
 
-    if (json_number(entry_get(entry, name), &number) < 0 || number < 0 || number > LARGEST_INTEGER)
+    if (json_number(record_get(entry, name), &number) < 0 || number < 0 || number > LARGEST_INTEGER)
         return otherwise;
     return (int64_t)number;
 }
 
-char *entry_text(const struct entry *entry, const char *name)
+char *record_text(const struct audit_line *entry, const char *name)
 {
     struct buffer text = {0};
 
-    (void)json_string(entry_get(entry, name), &text);
+    (void)json_string(record_get(entry, name), &text);
 
     char *copy = memory_copy(buffer_text(&text));
 
@@ -43,12 +43,12 @@ char *entry_text(const struct entry *entry, const char *name)
     return copy;
 }
 
-bool entry_says(const struct entry *entry, const char *name, const char *text)
+bool record_says(const struct audit_line *entry, const char *name, const char *text)
 {
-    return json_string_is(entry_get(entry, name), text);
+    return json_string_is(record_get(entry, name), text);
 }
 
-void entry_read_id(struct json value, char id[static ENTRY_ID_SIZE])
+void record_read_id(struct json value, char id[static ENTRY_ID_SIZE])
 {
     bool fits = json_type(value) == JSON_STRING && value.length - 2 < ENTRY_ID_SIZE;
     size_t length = fits ? value.length - 2 : 0;
@@ -102,7 +102,7 @@ static bool read_zone(const char *text, int64_t *minutes_ahead)
     return !*text && hours < 24 && minutes < 60;
 }
 
-bool entry_parse_time(const char *text, int64_t *time)
+bool record_parse_time(const char *text, int64_t *time)
 {
     struct tm parts = {0};
     int milliseconds = 0;
@@ -128,7 +128,7 @@ bool entry_parse_time(const char *text, int64_t *time)
     return *time >= 0;
 }
 
-void entry_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
+void record_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
 {
     time_t seconds = time / 1000;
     struct tm parts;
@@ -137,7 +137,7 @@ void entry_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
     (void)snprintf(text + length, ENTRY_TIME_SIZE - length, ".%03dZ", (int)(time % 1000));
 }
 
-const char *entry_parse(struct entry *entry, const char *line, size_t length)
+const char *record_parse(struct audit_line *entry, const char *line, size_t length)
 {
     char time[ENTRY_ID_SIZE] = "";
     struct json_fault fault;
@@ -152,13 +152,13 @@ const char *entry_parse(struct entry *entry, const char *line, size_t length)
         entry->members[entry->member_count++].value = value;
     }
 
-    int64_t version = entry_integer(entry, "v", 0);
+    int64_t version = record_integer(entry, "v", 0);
 
-    entry_read_id(entry_get(entry, "time"), time);
-    entry_read_id(entry_get(entry, "event"), entry->event);
-    entry_read_id(entry_get(entry, "session"), entry->session);
-    entry_read_id(entry_get(entry, "call"), entry->call);
-    if (!version || !*entry->event || !entry_parse_time(time, &entry->time))
+    record_read_id(record_get(entry, "time"), time);
+    record_read_id(record_get(entry, "event"), entry->event);
+    record_read_id(record_get(entry, "session"), entry->session);
+    record_read_id(record_get(entry, "call"), entry->call);
+    if (!version || !*entry->event || !record_parse_time(time, &entry->time))
         return "is not an event of forkfence's";
     return version == AUDIT_VERSION ? NULL : "is from a later version of forkfence";
 }

@@ -10,7 +10,7 @@ enum {
     ENTRY_TIME_SIZE = sizeof("2026-01-31T12:00:00.000Z"),
 };
 
-struct entry {
+struct audit_line {
     struct json object;
     int64_t time;
     char event[ENTRY_ID_SIZE];
@@ -24,22 +24,22 @@ struct entry {
 };
 
 /* Borrows `line`. Returns NULL, or static text that says what the line is instead of an event. */
-const char *entry_parse(struct entry *entry, const char *line, size_t length);
+const char *record_parse(struct audit_line *entry, const char *line, size_t length);
 
-static inline bool entry_is(const struct entry *entry, const char *event)
+static inline bool entry_is(const struct audit_line *entry, const char *event)
 {
     return text_equal(entry->event, event);
 }
 
-struct json entry_get(const struct entry *entry, const char *name);
+struct json record_get(const struct audit_line *entry, const char *name);
 /* `otherwise` unless it is a number from 0 to 2^53. */
-int64_t entry_integer(const struct entry *entry, const char *name, int64_t otherwise);
+int64_t record_integer(const struct audit_line *entry, const char *name, int64_t otherwise);
 /* A copy, which is empty unless the member is a string. */
-char *entry_text(const struct entry *entry, const char *name);
-bool entry_says(const struct entry *entry, const char *name, const char *text);
+char *record_text(const struct audit_line *entry, const char *name);
+bool record_says(const struct audit_line *entry, const char *name, const char *text);
 /* Copies a string that can be an id, and otherwise gives "". */
-void entry_read_id(struct json value, char id[static ENTRY_ID_SIZE]);
+void record_read_id(struct json value, char id[static ENTRY_ID_SIZE]);
 
 /* RFC 3339, to milliseconds. What it leaves out at the end is 0, and a missing zone is UTC. */
-bool entry_parse_time(const char *text, int64_t *time);
-void entry_format_time(int64_t time, char text[static ENTRY_TIME_SIZE]);
+bool record_parse_time(const char *text, int64_t *time);
+void record_format_time(int64_t time, char text[static ENTRY_TIME_SIZE]);

@@ -8,54 +8,54 @@ enum {
     OVERHEAD = 96, /* of an item in a table and in the heap */
 };
 
-struct item {
+struct lru_item {
     size_t weight;
     _Alignas(max_align_t) char block[];
 };
 
-void recall_release(struct recall *recall)
+void lru_cache_release(struct lru_cache *cache)
 {
-    table_release(&recall->young, free);
-    table_release(&recall->old, free);
+    table_release(&cache->young, free);
+    table_release(&cache->old, free);
 }
 
-static void *keep(struct recall *recall, const char *key, struct item *item)
+static void *keep(struct lru_cache *cache, const char *key, struct lru_item *item)
 {
-    if (recall->used + item->weight > recall->size) {
-        table_release(&recall->old, free);
-        recall->old = recall->young;
-        recall->young = (struct table){0};
-        recall->used = 0;
+    if (cache->used + item->weight > cache->size) {
+        table_release(&cache->old, free);
+        cache->old = cache->young;
+        cache->young = (struct table){0};
+        cache->used = 0;
     }
-    recall->used += item->weight;
-    table_put(&recall->young, key, strlen(key), item);
+    cache->used += item->weight;
+    table_put(&cache->young, key, strlen(key), item);
     return item->block;
 }
 
-void recall_remove(struct recall *recall, const char *key)
+void lru_cache_remove(struct lru_cache *cache, const char *key)
 {
-    struct item *item = table_remove(&recall->young, key, strlen(key));
+    struct lru_item *item = table_remove(&cache->young, key, strlen(key));
 
     if (item)
-        recall->used -= item->weight;
-    free(item ?: table_remove(&recall->old, key, strlen(key)));
+        cache->used -= item->weight;
+    free(item ?: table_remove(&cache->old, key, strlen(key)));
 }
 
-void *recall_put(struct recall *recall, const char *key, size_t size)
+void *lru_cache_put(struct lru_cache *cache, const char *key, size_t size)
 {
-    struct item *item = memory_new(1, sizeof(*item) + size);
+    struct lru_item *item = memory_new(1, sizeof(*item) + size);
 
     item->weight = size + strlen(key) + OVERHEAD;
-    recall_remove(recall, key);
-    return keep(recall, key, item);
+    lru_cache_remove(cache, key);
+    return keep(cache, key, item);
 }
 
-void *recall_get(struct recall *recall, const char *key)
+void *lru_cache_get(struct lru_cache *cache, const char *key)
 {
-    struct item *item = table_get(&recall->young, key, strlen(key));
+    struct lru_item *item = table_get(&cache->young, key, strlen(key));
 
     if (item)
         return item->block;
-    item = table_remove(&recall->old, key, strlen(key));
-    return item ? keep(recall, key, item) : NULL;
+    item = table_remove(&cache->old, key, strlen(key));
+    return item ? keep(cache, key, item) : NULL;
 }

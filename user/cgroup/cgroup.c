@@ -135,13 +135,13 @@ int cgroup_read_memory(const char *path, struct cgroup_memory *memory)
     (void)cgroup_read(path, "memory.swap.current", &swap);
 
     const char *stat = buffer_text(&text);
-    int64_t swapped = strtoll(buffer_text(&swap), NULL, 10) - keyed_number(stat, "swapcached");
+    int64_t swapped = strtoll(buffer_text(&swap), NULL, 10) - kv_file_number(stat, "swapcached");
 
     *memory = (struct cgroup_memory){
-        .private = keyed_number(stat, "anon") + MAX(swapped, 0),
-        .files = keyed_number(stat, "shmem"),
-        .kernel = MAX(keyed_number(stat, "kernel") - keyed_number(stat, "slab_reclaimable"), 0) +
-                  keyed_number(stat, "sock"),
+        .private = kv_file_number(stat, "anon") + MAX(swapped, 0),
+        .files = kv_file_number(stat, "shmem"),
+        .kernel = MAX(kv_file_number(stat, "kernel") - kv_file_number(stat, "slab_reclaimable"), 0) +
+                  kv_file_number(stat, "sock"),
     };
     return 0;
 }

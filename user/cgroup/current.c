@@ -28,7 +28,7 @@ static char *mount_point(const char *near)
     return path;
 }
 
-int origin_read(pid_t pid, const char *near, struct origin *origin, struct error *error)
+int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *origin, struct error *error)
 {
     CLEANUP(freep) char *name = memory_format("/proc/%d/cgroup", pid);
     CLEANUP(freep) char *mount = mount_point(near);
@@ -47,17 +47,17 @@ int origin_read(pid_t pid, const char *near, struct origin *origin, struct error
 
     if (strncmp(line, "/..", strlen("/..")) == 0 || !cgroup_is_v2(path))
         return error_set(error, -EXDEV, "the process is in a cgroup that %s does not show", mount);
-    *origin = (struct origin){TAKE(path), strlen(mount)};
+    *origin = (struct current_cgroup){TAKE(path), strlen(mount)};
     return 0;
 }
 
-void origin_release(struct origin *origin)
+void current_cgroup_release(struct current_cgroup *origin)
 {
     free(TAKE(origin->path));
 }
 
 /* Where the leading components that are slices end. */
-static size_t slices_end(const struct origin *origin)
+static size_t slices_end(const struct current_cgroup *origin)
 {
     size_t end = origin->mount;
 
@@ -72,14 +72,14 @@ static size_t slices_end(const struct origin *origin)
     return end;
 }
 
-char *origin_slice(const struct origin *origin)
+char *current_cgroup_slice(const struct current_cgroup *origin)
 {
     size_t end = slices_end(origin);
 
     return end > origin->mount ? memory_copy_n(origin->path, end) : NULL;
 }
 
-char *origin_unit(const struct origin *origin)
+char *current_cgroup_unit(const struct current_cgroup *origin)
 {
     const char *rest = origin->path + slices_end(origin);
     CLEANUP(freep) char *name = *rest ? memory_copy_n(rest + 1, strcspn(rest + 1, "/")) : NULL;
@@ -104,7 +104,7 @@ static bool lies_within(const char *path, const char *outer)
     return strncmp(path, outer, length) == 0 && (!path[length] || path[length] == '/');
 }
 
-int origin_leave(const struct origin *origin, const char *destination, uint64_t *pids, struct error *error)
+int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids, struct error *error)
 {
     CLEANUP(freep) char *level = memory_copy(origin->path);
     uint64_t lowest = CGROUP_UNLIMITED;

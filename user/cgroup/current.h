@@ -3,20 +3,20 @@
 
 #include "cgroup/cgroup.h"
 
-struct origin {
+struct current_cgroup {
     char *path;   /* its directory */
     size_t mount; /* the length of the mount point, with which that begins */
 };
 
 /* `near` is any directory of the cgroup v2 mount. */
-int origin_read(pid_t pid, const char *near, struct origin *origin, struct error *error);
-void origin_release(struct origin *origin);
+int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *origin, struct error *error);
+void current_cgroup_release(struct current_cgroup *origin);
 
 /* The directory of systemd's innermost slice above it, and the name of the unit that it has there. Each is
  * NULL if there is none. */
-char *origin_slice(const struct origin *origin);
-char *origin_unit(const struct origin *origin);
+char *current_cgroup_slice(const struct current_cgroup *origin);
+char *current_cgroup_unit(const struct current_cgroup *origin);
 
 /* Fails if a move to below `destination` would lift a limit. The exception is pids.max, which systemd sets
  * on every unit: `pids` is the lowest one that the caller must carry over. */
-int origin_leave(const struct origin *origin, const char *destination, uint64_t *pids, struct error *error);
+int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids, struct error *error);

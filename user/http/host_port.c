@@ -6,19 +6,19 @@
 #include <stdio.h>
 #include <string.h>
 
-bool endpoint_parse(const char *text, struct endpoint *endpoint)
+bool host_port_parse(const char *text, struct host_port *host_port)
 {
     bool bracketed = *text == '[';
     const char *host = text + bracketed;
     size_t length = strcspn(host, bracketed ? "]" : ":");
 
-    if (!length || length >= sizeof(endpoint->host) || (bracketed && !host[length]))
+    if (!length || length >= sizeof(host_port->host) || (bracketed && !host[length]))
         return false;
 
     const char *rest = host + length + bracketed;
 
-    *endpoint = (struct endpoint){.port = -1};
-    memcpy(endpoint->host, host, length);
+    *host_port = (struct host_port){.port = -1};
+    memcpy(host_port->host, host, length);
     if (!*rest)
         return true;
 
@@ -26,16 +26,16 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint)
 
     if (*rest != ':' || !digits || digits > 5 || rest[1 + digits])
         return false;
-    endpoint->port = (int)strtol(rest + 1, NULL, 10);
-    return endpoint->port <= UINT16_MAX;
+    host_port->port = (int)strtol(rest + 1, NULL, 10);
+    return host_port->port <= UINT16_MAX;
 }
 
-bool endpoint_is_numeric(const struct endpoint *endpoint)
+bool host_port_is_numeric(const struct host_port *host_port)
 {
     struct in6_addr address;
 
-    return inet_pton(AF_INET, endpoint->host, &address) == 1 ||
-           inet_pton(AF_INET6, endpoint->host, &address) == 1;
+    return inet_pton(AF_INET, host_port->host, &address) == 1 ||
+           inet_pton(AF_INET6, host_port->host, &address) == 1;
 }
 
 /* Accepted sockets inherit these. The probes find a client that has vanished from a quiet stream. */
@@ -74,14 +74,14 @@ static void describe(int fd, int *port, bool *loopback)
     }
 }
 
-int endpoint_listen(struct endpoint *endpoint, bool *loopback, struct error *error)
+int host_port_listen(struct host_port *host_port, bool *loopback, struct error *error)
 {
-    CLEANUP(freep) char *port = memory_format("%d", endpoint->port);
+    CLEANUP(freep) char *port = memory_format("%d", host_port->port);
     struct addrinfo *found;
-    int code = getaddrinfo(endpoint->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int code = getaddrinfo(host_port->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
 
     if (code)
-        return error_set(error, -EINVAL, "cannot listen on %s: %s", endpoint->host, gai_strerror(code));
+        return error_set(error, -EINVAL, "cannot listen on %s: %s", host_port->host, gai_strerror(code));
 
     int fd = -EADDRNOTAVAIL;
 
@@ -90,8 +90,8 @@ int endpoint_listen(struct endpoint *endpoint, bool *loopback, struct error *err
         fd = listen_at(each);
     freeaddrinfo(found);
     if (fd < 0)
-        return error_set(error, fd, "cannot listen on port %s of %s: %s", port, endpoint->host,
+        return error_set(error, fd, "cannot listen on port %s of %s: %s", port, host_port->host,
                          strerror(-fd));
-    describe(fd, &endpoint->port, loopback);
+    describe(fd, &host_port->port, loopback);
     return fd;
 }

@@ -6,13 +6,13 @@
 
 #include "base/error.h"
 
-struct endpoint {
+struct host_port {
     char host[NI_MAXHOST]; /* without the brackets of an IPv6 address */
     int port;              /* -1 if it has none */
 };
 
-bool endpoint_parse(const char *text, struct endpoint *endpoint);
+bool host_port_parse(const char *text, struct host_port *host_port);
 /* Whether its host is an IP address. */
-bool endpoint_is_numeric(const struct endpoint *endpoint);
+bool host_port_is_numeric(const struct host_port *host_port);
 /* Returns a listening socket that does not block, or a negative errno. Sets the port that it got. */
-int endpoint_listen(struct endpoint *endpoint, bool *loopback, struct error *error);
+int host_port_listen(struct host_port *host_port, bool *loopback, struct error *error);

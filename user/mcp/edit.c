@@ -24,15 +24,15 @@ void edit_object(struct buffer *out, struct json object, const struct change *ch
 
     size_t opened = out->length;
 
-    for (struct json part = {0}; skim_next(object, &part);) {
+    for (struct json part = {0}; lenient_next(object, &part);) {
         const char *start = delimiter + 1;
         struct json key = part;
         size_t i = 0;
 
-        if (!skim_next(object, &part))
+        if (!lenient_next(object, &part))
             break;
-        delimiter = skim_delimiter_after(object, part);
-        while (i < count && !skim_string_is(key, changes[i].name))
+        delimiter = lenient_delimiter_after(object, part);
+        while (i < count && !lenient_string_is(key, changes[i].name))
             i++;
 
         /* A repeated key is dropped, or its new value would be written once for each repetition. */
@@ -69,10 +69,10 @@ size_t edit_array(struct buffer *out, struct json array, bool (*drops)(struct js
 
     size_t opened = out->length;
 
-    for (struct json item = {0}; skim_next(array, &item);) {
+    for (struct json item = {0}; lenient_next(array, &item);) {
         const char *start = delimiter + 1;
 
-        delimiter = skim_delimiter_after(array, item);
+        delimiter = lenient_delimiter_after(array, item);
         if (drops(item, context)) {
             dropped++;
         } else {

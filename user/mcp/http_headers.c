@@ -64,7 +64,7 @@ static int refuse(const char *header, const char *value, struct error *error)
                      value ? "does not agree with the body" : "is missing");
 }
 
-int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error)
+int http_headers_check(const struct http_headers *heading, struct json message, bool *modern, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer claimed = {0};
     struct json method = member(message, "method");
@@ -89,7 +89,7 @@ int heading_check(const struct heading *heading, struct json message, bool *mode
     return 0;
 }
 
-bool heading_knows_version(const char *version)
+bool http_headers_know_version(const char *version)
 {
     for (size_t i = 0; i < ARRAY_SIZE(known_versions); i++) {
         if (text_equal(version, known_versions[i]))
@@ -98,7 +98,7 @@ bool heading_knows_version(const char *version)
     return false;
 }
 
-void heading_add_version_error(struct buffer *out, struct json id, const char *requested)
+void http_headers_add_version_error(struct buffer *out, struct json id, const char *requested)
 {
     CLEANUP(buffer_release) struct buffer data = {0};
 
@@ -108,7 +108,7 @@ void heading_add_version_error(struct buffer *out, struct json id, const char *r
     buffer_add_text(&data, "],\"requested\":");
     json_add_string(&data, requested, strlen(requested));
     buffer_add_text(&data, "}");
-    answer_add_error_with_data(out, id, RPC_UNSUPPORTED_VERSION,
+    own_reply_add_error_with_data(out, id, RPC_UNSUPPORTED_VERSION,
                                "forkfence: the MCP-Protocol-Version header names an unknown version",
                                data.data);
 }

@@ -12,16 +12,16 @@ enum {
 };
 
 /* Each is NULL if it is absent. */
-struct heading {
+struct http_headers {
     const char *version;
     const char *method;
     const char *name;
 };
 
 /* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
-int heading_check(const struct heading *heading, struct json message, bool *modern, struct error *error);
+int http_headers_check(const struct http_headers *heading, struct json message, bool *modern, struct error *error);
 
 /* Whether it names a revision of the protocol that forkfence can read. */
-bool heading_knows_version(const char *version);
+bool http_headers_know_version(const char *version);
 /* Appends the error for any other, which lists those that a client may try instead. */
-void heading_add_version_error(struct buffer *out, struct json id, const char *requested);
+void http_headers_add_version_error(struct buffer *out, struct json id, const char *requested);

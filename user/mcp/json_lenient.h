@@ -5,7 +5,7 @@
 #include "base/json/json.h"
 
 /* Zero at the start of a value. */
-struct skim {
+struct lenient_cursor {
     size_t depth;
     bool in_string;
     bool escaped;
@@ -13,27 +13,27 @@ struct skim {
 
 /* The offset of the first ',', ':', ']' or '}' outside strings and nested brackets; or `length`, and then a
  * later call goes on with the next bytes. */
-size_t skim_to_delimiter(struct skim *skim, const char *bytes, size_t length);
+size_t lenient_to_delimiter(struct lenient_cursor *cursor, const char *bytes, size_t length);
 
 /* The bytes without the white space around them. */
-struct json skim_trim(const char *bytes, size_t length);
+struct json lenient_trim(const char *bytes, size_t length);
 
-static inline bool skim_opens(struct json value, char first)
+static inline bool lenient_opens(struct json value, char first)
 {
     return value.length && value.start[0] == first;
 }
 
 /* Steps through the items of an array, or the keys and values of an object. Zero `part` first. */
-bool skim_next(struct json container, struct json *part);
-/* The bracket or delimiter that follows a part which skim_next() gave. */
-const char *skim_delimiter_after(struct json container, struct json part);
+bool lenient_next(struct json container, struct json *part);
+/* The bracket or delimiter that follows a part which lenient_next() gave. */
+const char *lenient_delimiter_after(struct json container, struct json part);
 
 /* Whether `value` is a string that decodes to `text`. */
-bool skim_string_is(struct json value, const char *text);
+bool lenient_string_is(struct json value, const char *text);
 
 /* Gives each name's last value, as clients read it. False unless `object` is one whole object. */
-bool skim_members(struct json object, const char *const *names, struct json *values, size_t count);
+bool lenient_members(struct json object, const char *const *names, struct json *values, size_t count);
 /* The same for one name. Absent if there is no such member. */
-struct json skim_member(struct json object, const char *name);
+struct json lenient_member(struct json object, const char *name);
 /* As json_string(), for a span that has not been scanned. */
-int skim_text(struct json value, struct buffer *out);
+int lenient_text(struct json value, struct buffer *out);

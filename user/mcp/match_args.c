@@ -54,31 +54,31 @@ static char *read_word(struct json value)
 }
 
 /* One pass over the scalars: walking the tree would read each byte once for every level above it. */
-void words_read(struct json arguments, struct words *words)
+void match_args_read(struct json arguments, struct match_args *words)
 {
     size_t count = 0;
 
-    *words = (struct words){0};
+    *words = (struct match_args){0};
     for (size_t at = 0; at < arguments.length && count < WORDS_MAX; at++) {
         const char *start = arguments.start + at;
 
         if (strchr("{}[],: \t\r\n", *start))
             continue;
 
-        size_t length = skim_to_delimiter(&(struct skim){0}, start, arguments.length - at);
+        size_t length = lenient_to_delimiter(&(struct lenient_cursor){0}, start, arguments.length - at);
 
         at += length;
         if (at < arguments.length && arguments.start[at] == ':')
             continue;
-        words->word[count] = read_word(skim_trim(start, length));
+        words->word[count] = read_word(lenient_trim(start, length));
         if (words->word[count])
             count++;
     }
 }
 
-void words_release(struct words *words)
+void match_args_release(struct match_args *words)
 {
     for (char **word = words->word; *word; word++)
         free(*word);
-    *words = (struct words){0};
+    *words = (struct match_args){0};
 }

@@ -8,10 +8,10 @@ enum {
     WORD_MAX_LENGTH = 512,
 };
 
-struct words {
+struct match_args {
     char *word[WORDS_MAX + 1]; /* ended by NULL */
 };
 
 /* Takes the first values that are not empty, at any depth. Each is cut at its limit, or at a NUL. */
-void words_read(struct json arguments, struct words *words);
-void words_release(struct words *words);
+void match_args_read(struct json arguments, struct match_args *words);
+void match_args_release(struct match_args *words);

@@ -16,9 +16,9 @@ void output_schemas_release(struct output_schemas *schemas)
 
 static bool accepts_anything(struct json schema)
 {
-    if (skim_opens(schema, '{'))
-        return !skim_next(schema, &(struct json){0});
-    return !schema.length || skim_opens(schema, 't');
+    if (lenient_opens(schema, '{'))
+        return !lenient_next(schema, &(struct json){0});
+    return !schema.length || lenient_opens(schema, 't');
 }
 
 /* The gate validates nothing, so any keyword that could bear on a new member closes the schema. */
@@ -41,28 +41,28 @@ static bool is_open(struct json schema)
                                            "enum"};
     struct json values[ARRAY_SIZE(keywords)];
 
-    if (!skim_members(schema, keywords, values, ARRAY_SIZE(keywords)))
+    if (!lenient_members(schema, keywords, values, ARRAY_SIZE(keywords)))
         return true;
     for (size_t i = 0; i < ARRAY_SIZE(keywords); i++) {
         if (values[i].length)
             return false;
     }
-    return accepts_anything(skim_member(schema, "additionalProperties")) &&
-           !skim_member(skim_member(schema, "properties"), REPLY_NOTES_MEMBER).length;
+    return accepts_anything(lenient_member(schema, "additionalProperties")) &&
+           !lenient_member(lenient_member(schema, "properties"), REPLY_NOTES_MEMBER).length;
 }
 
 /* A tool stays closed when a later list opens it, since a client may keep the earlier one. */
 void output_schemas_read_list(struct output_schemas *schemas, const struct reply *reply)
 {
-    struct json tools = skim_member(reply->result, "tools");
+    struct json tools = lenient_member(reply->result, "tools");
 
     schemas->listed = true;
-    for (struct json tool = {0}; skim_opens(tools, '[') && skim_next(tools, &tool);) {
+    for (struct json tool = {0}; lenient_opens(tools, '[') && lenient_next(tools, &tool);) {
         CLEANUP(buffer_release) struct buffer name = {0};
 
-        if (is_open(skim_member(tool, "outputSchema")))
+        if (is_open(lenient_member(tool, "outputSchema")))
             continue;
-        if (skim_text(skim_member(tool, "name"), &name) < 0 || name.length > LONGEST_NAME ||
+        if (lenient_text(lenient_member(tool, "name"), &name) < 0 || name.length > LONGEST_NAME ||
             schemas->closed.count == MAX_CLOSED)
             schemas->incomplete = true;
         else
@@ -81,7 +81,7 @@ bool output_schemas_allow_notes(const struct output_schemas *schemas, const char
     /* Python's client fetches the list after its first success. Since 2026-07-28, whose results have a type,
      * a client may have it from a cache. */
     if (!schemas->listed)
-        return schemas->result_seen && !skim_member(reply->result, "resultType").length;
+        return schemas->result_seen && !lenient_member(reply->result, "resultType").length;
     if (schemas->incomplete)
         return false;
     return tool ? !table_get(&schemas->closed, tool, strlen(tool)) : !schemas->closed.count;

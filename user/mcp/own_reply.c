@@ -11,7 +11,7 @@ static void add_envelope(struct buffer *out, struct json id)
         buffer_add_text(out, "null");
 }
 
-void answer_add_block(struct buffer *blocks, const char *text)
+void own_reply_add_block(struct buffer *blocks, const char *text)
 {
     if (blocks->length)
         buffer_add_text(blocks, ",");
@@ -20,22 +20,22 @@ void answer_add_block(struct buffer *blocks, const char *text)
     buffer_add_text(blocks, "}");
 }
 
-void answer_add_failed_result(struct buffer *out, const struct buffer *blocks)
+void own_reply_add_failed_result(struct buffer *out, const struct buffer *blocks)
 {
     buffer_add_text(out, "{\"content\":[");
     buffer_add(out, blocks->data, blocks->length);
     buffer_add_text(out, "],\"isError\":true,\"resultType\":\"complete\"}");
 }
 
-void answer_add_failure(struct buffer *out, struct json id, const struct buffer *blocks)
+void own_reply_add_failure(struct buffer *out, struct json id, const struct buffer *blocks)
 {
     add_envelope(out, id);
     buffer_add_text(out, ",\"result\":");
-    answer_add_failed_result(out, blocks);
+    own_reply_add_failed_result(out, blocks);
     buffer_add_text(out, "}");
 }
 
-void answer_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
+void own_reply_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
                                 const char *data)
 {
     add_envelope(out, id);
@@ -46,20 +46,20 @@ void answer_add_error_with_data(struct buffer *out, struct json id, int code, co
     buffer_add_text(out, "}}");
 }
 
-void answer_add_error(struct buffer *out, struct json id, int code, const char *text)
+void own_reply_add_error(struct buffer *out, struct json id, int code, const char *text)
 {
-    answer_add_error_with_data(out, id, code, text, NULL);
+    own_reply_add_error_with_data(out, id, code, text, NULL);
 }
 
-void answer_add_refusal(struct buffer *out, struct json id, int code, const char *cause)
+void own_reply_add_refusal(struct buffer *out, struct json id, int code, const char *cause)
 {
     CLEANUP(freep) char *text = memory_format("forkfence: refused the message: %s", cause);
 
-    answer_add_error(out, id, code, text);
+    own_reply_add_error(out, id, code, text);
 }
 
-void answer_add_refusal_of(struct buffer *out, const struct outline *outline, int code, const char *cause)
+void own_reply_add_refusal_of(struct buffer *out, const struct partial_message *partial, int code, const char *cause)
 {
     /* A reply bears one of the server's ids, which the client may be using for a request of its own. */
-    answer_add_refusal(out, outline_is_reply(outline) ? (struct json){0} : outline_id(outline), code, cause);
+    own_reply_add_refusal(out, partial_message_is_reply(partial) ? (struct json){0} : partial_message_id(partial), code, cause);
 }

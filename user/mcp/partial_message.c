@@ -8,64 +8,64 @@ enum {
     MAX_PART = 2 * ID_MAX_LENGTH,
 };
 
-void outline_release(struct outline *outline)
+void partial_message_release(struct partial_message *partial)
 {
-    buffer_release(&outline->id);
-    buffer_release(&outline->part);
-    *outline = (struct outline){0};
+    buffer_release(&partial->id);
+    buffer_release(&partial->part);
+    *partial = (struct partial_message){0};
 }
 
-static void end_part(struct outline *outline, char delimiter)
+static void end_part(struct partial_message *partial, char delimiter)
 {
-    struct json part = skim_trim(buffer_text(&outline->part), outline->part.length);
+    struct json part = lenient_trim(buffer_text(&partial->part), partial->part.length);
 
-    if (outline->place == OUTLINE_ID) {
-        buffer_resize(&outline->id, 0);
-        if (outline->part.length < MAX_PART)
-            buffer_add(&outline->id, part.start, part.length);
+    if (partial->place == PARTIAL_MESSAGE_ID) {
+        buffer_resize(&partial->id, 0);
+        if (partial->part.length < MAX_PART)
+            buffer_add(&partial->id, part.start, part.length);
     }
     if (delimiter == ':') {
-        outline->has_method |= skim_string_is(part, "method");
-        outline->has_result |= skim_string_is(part, "result");
-        outline->has_error |= skim_string_is(part, "error");
-        outline->place = skim_string_is(part, "id") ? OUTLINE_ID : OUTLINE_VALUE;
+        partial->has_method |= lenient_string_is(part, "method");
+        partial->has_result |= lenient_string_is(part, "result");
+        partial->has_error |= lenient_string_is(part, "error");
+        partial->place = lenient_string_is(part, "id") ? PARTIAL_MESSAGE_ID : PARTIAL_MESSAGE_VALUE;
     } else {
-        outline->place = delimiter == ',' ? OUTLINE_KEY : OUTLINE_AFTER;
+        partial->place = delimiter == ',' ? PARTIAL_MESSAGE_KEY : PARTIAL_MESSAGE_AFTER;
     }
-    buffer_resize(&outline->part, 0);
+    buffer_resize(&partial->part, 0);
 }
 
-void outline_add(struct outline *outline, const char *bytes, size_t length)
+void partial_message_add(struct partial_message *partial, const char *bytes, size_t length)
 {
     size_t at = 0;
 
-    if (outline->place == OUTLINE_BEFORE) {
-        struct json text = skim_trim(bytes, length);
+    if (partial->place == PARTIAL_MESSAGE_BEFORE) {
+        struct json text = lenient_trim(bytes, length);
 
         if (!text.length)
             return;
-        outline->place = skim_opens(text, '{') ? OUTLINE_KEY : OUTLINE_AFTER;
+        partial->place = lenient_opens(text, '{') ? PARTIAL_MESSAGE_KEY : PARTIAL_MESSAGE_AFTER;
         at = (size_t)(text.start - bytes) + 1;
     }
-    while (at < length && outline->place != OUTLINE_AFTER) {
-        size_t size = skim_to_delimiter(&outline->skim, bytes + at, length - at);
+    while (at < length && partial->place != PARTIAL_MESSAGE_AFTER) {
+        size_t size = lenient_to_delimiter(&partial->cursor, bytes + at, length - at);
 
-        if (outline->place != OUTLINE_VALUE)
-            buffer_add(&outline->part, bytes + at, MIN(size, MAX_PART - outline->part.length));
+        if (partial->place != PARTIAL_MESSAGE_VALUE)
+            buffer_add(&partial->part, bytes + at, MIN(size, MAX_PART - partial->part.length));
         at += size;
         if (at < length)
-            end_part(outline, bytes[at++]);
+            end_part(partial, bytes[at++]);
     }
 }
 
-bool outline_is_reply(const struct outline *outline)
+bool partial_message_is_reply(const struct partial_message *partial)
 {
-    return !outline->has_method && (outline->has_result || outline->has_error);
+    return !partial->has_method && (partial->has_result || partial->has_error);
 }
 
-struct json outline_id(const struct outline *outline)
+struct json partial_message_id(const struct partial_message *partial)
 {
-    struct json id = {outline->id.data, outline->id.length};
+    struct json id = {partial->id.data, partial->id.length};
 
     return id_is_valid(id) ? id : (struct json){0};
 }

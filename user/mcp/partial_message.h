@@ -4,26 +4,26 @@
 #include "mcp/json_lenient.h"
 
 /* Zero before the first byte. */
-struct outline {
+struct partial_message {
     bool has_method;
     bool has_result;
     bool has_error;
     struct buffer id;
 
     enum {
-        OUTLINE_BEFORE,
-        OUTLINE_KEY,
-        OUTLINE_ID,
-        OUTLINE_VALUE,
-        OUTLINE_AFTER,
+        PARTIAL_MESSAGE_BEFORE,
+        PARTIAL_MESSAGE_KEY,
+        PARTIAL_MESSAGE_ID,
+        PARTIAL_MESSAGE_VALUE,
+        PARTIAL_MESSAGE_AFTER,
     } place;
-    struct skim skim;
+    struct lenient_cursor cursor;
     struct buffer part;
 };
 
-void outline_release(struct outline *outline);
+void partial_message_release(struct partial_message *partial);
 /* Reads the next bytes, and keeps a bounded number of them. */
-void outline_add(struct outline *outline, const char *bytes, size_t length);
-bool outline_is_reply(const struct outline *outline);
+void partial_message_add(struct partial_message *partial, const char *bytes, size_t length);
+bool partial_message_is_reply(const struct partial_message *partial);
 /* The last id so far, or absent if that is not a valid one. */
-struct json outline_id(const struct outline *outline);
+struct json partial_message_id(const struct partial_message *partial);

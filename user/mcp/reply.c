@@ -11,12 +11,12 @@
     "show you the notes above."
 
 /* Copies a text with changes, which must be made from left to right. */
-struct splice {
+struct reply_splice {
     struct buffer *out;
     const char *at;
 };
 
-static void splice_copy_to(struct splice *splice, const char *end)
+static void splice_copy_to(struct reply_splice *splice, const char *end)
 {
     buffer_add(splice->out, splice->at, (size_t)(end - splice->at));
     splice->at = end;
@@ -28,14 +28,14 @@ static const char *end_of(struct json value)
 }
 
 /* Moves to the closing bracket, ready for one more item or member. */
-static void splice_extend(struct splice *splice, struct json container)
+static void splice_extend(struct reply_splice *splice, struct json container)
 {
     splice_copy_to(splice, end_of(container) - 1);
-    if (skim_trim(container.start + 1, container.length - 2).length)
+    if (lenient_trim(container.start + 1, container.length - 2).length)
         buffer_add_text(splice->out, ",");
 }
 
-static void splice_true(struct splice *splice, struct json value)
+static void splice_true(struct reply_splice *splice, struct json value)
 {
     splice_copy_to(splice, value.start);
     buffer_add_text(splice->out, "true");
@@ -48,9 +48,9 @@ bool reply_is_rpc(struct json text)
     struct json first = {0};
     struct json version;
 
-    if (skim_opens(text, '[') && skim_next(text, &first))
+    if (lenient_opens(text, '[') && lenient_next(text, &first))
         text = first;
-    return skim_members(text, names, &version, 1) && version.length;
+    return lenient_members(text, names, &version, 1) && version.length;
 }
 
 bool reply_read(struct json text, struct reply *reply)
@@ -58,7 +58,7 @@ bool reply_read(struct json text, struct reply *reply)
     static const char *const names[] = {"id", "result", "error", "method", "jsonrpc"};
     struct json values[ARRAY_SIZE(names)];
 
-    if (!skim_members(text, names, values, ARRAY_SIZE(names)) || values[3].length)
+    if (!lenient_members(text, names, values, ARRAY_SIZE(names)) || values[3].length)
         return false;
     *reply = (struct reply){.text = text, .id = values[0], .result = values[1], .error = values[2]};
     if (!reply->id.length)
@@ -71,27 +71,27 @@ void reply_read_result(struct reply *reply)
     static const char *const names[] = {"content", "isError", "resultType", "task", "structuredContent"};
     struct json values[ARRAY_SIZE(names)];
 
-    if (skim_opens(reply->error, '{') || !skim_members(reply->result, names, values, ARRAY_SIZE(names)))
+    if (lenient_opens(reply->error, '{') || !lenient_members(reply->result, names, values, ARRAY_SIZE(names)))
         return;
     reply->content = values[0];
     reply->is_error = values[1];
-    if (!skim_opens(values[4], 'n'))
+    if (!lenient_opens(values[4], 'n'))
         reply->structured = values[4];
     if (values[2].length)
-        reply->complete = skim_string_is(values[2], "complete");
+        reply->complete = lenient_string_is(values[2], "complete");
     else
         reply->complete = reply->content.length || !values[3].length;
-    reply->starts_task = values[2].length ? skim_string_is(values[2], "task") : values[3].length;
+    reply->starts_task = values[2].length ? lenient_string_is(values[2], "task") : values[3].length;
 }
 
 bool reply_failed(const struct reply *reply)
 {
-    return !reply->result.length || skim_opens(reply->error, '{') || skim_opens(reply->is_error, 't');
+    return !reply->result.length || lenient_opens(reply->error, '{') || lenient_opens(reply->is_error, 't');
 }
 
 static bool has_blocks(const struct reply *reply)
 {
-    return skim_opens(reply->content, '[') && end_of(reply->content)[-1] == ']';
+    return lenient_opens(reply->content, '[') && end_of(reply->content)[-1] == ']';
 }
 
 bool reply_has_content(const struct reply *reply)
@@ -104,8 +104,8 @@ bool reply_has_content(const struct reply *reply)
 static struct reply replace_structured(struct buffer *text, const struct reply *reply, struct json structured)
 {
     CLEANUP(buffer_release) struct buffer content = {0};
-    struct splice splice = {text, reply->text.start};
-    bool says_nothing_else = !reply->content.length || !skim_next(reply->content, &(struct json){0});
+    struct reply_splice splice = {text, reply->text.start};
+    bool says_nothing_else = !reply->content.length || !lenient_next(reply->content, &(struct json){0});
 
     if (says_nothing_else) {
         buffer_add_text(&content, "[{\"type\":\"text\",\"text\":");
@@ -139,20 +139,20 @@ static void add_anew(struct buffer *out, const struct reply *reply, struct json 
     struct json_fault fault;
     struct json message;
 
-    if (skim_members(reply->error, names, &message, 1) && skim_opens(message, '"') &&
+    if (lenient_members(reply->error, names, &message, 1) && lenient_opens(message, '"') &&
         json_scan(message.start, message.length, JSON_ALLOW_BAD_UTF8, &message, &fault) == 0) {
         buffer_add_text(&all, "{\"type\":\"text\",\"text\":");
         buffer_add(&all, message.start, message.length);
         buffer_add_text(&all, "},");
     }
     buffer_add(&all, blocks->data, blocks->length);
-    answer_add_failure(out, id, &all);
+    own_reply_add_failure(out, id, &all);
 }
 
 static void add_as_error(struct buffer *out, const struct reply *reply, struct json id,
                          const struct buffer *blocks)
 {
-    struct splice splice = {out, reply->text.start};
+    struct reply_splice splice = {out, reply->text.start};
     struct json flag = reply->is_error;
 
     if (!reply->complete || (reply->content.length && !reply_has_content(reply))) {
@@ -198,11 +198,11 @@ static bool add_with_notes(struct buffer *out, struct json structured, const str
     CLEANUP(buffer_release) struct buffer texts = {0};
     struct json taken;
 
-    if (!skim_members(structured, names, &taken, 1) || taken.length)
+    if (!lenient_members(structured, names, &taken, 1) || taken.length)
         return false;
     buffer_add_format(&list, "[%s]", buffer_text(blocks));
-    for (struct json block = {0}; skim_next(edit_span(&list), &block);) {
-        struct json text = skim_member(block, "text");
+    for (struct json block = {0}; lenient_next(edit_span(&list), &block);) {
+        struct json text = lenient_member(block, "text");
 
         buffer_add_text(&texts, texts.length ? "," : "[");
         buffer_add(&texts, text.start, text.length);
@@ -226,12 +226,12 @@ void reply_add_noted(struct buffer *out, const struct reply *reply, const struct
 
         buffer_add(&all, blocks->data, blocks->length);
         if (!reply_failed(reply))
-            answer_add_block(&all, NOT_A_FAILURE);
+            own_reply_add_block(&all, NOT_A_FAILURE);
         reply_add_stopped(out, reply, reply->id, &all);
         return;
     }
 
-    struct splice splice = {out, noted.text.start};
+    struct reply_splice splice = {out, noted.text.start};
 
     splice_extend(&splice, noted.content);
     buffer_add(out, blocks->data, blocks->length);

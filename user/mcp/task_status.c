@@ -8,16 +8,16 @@
 
 static const double LONGEST_TTL = 1e15;
 
-static enum snapshot_status read_status(struct json value)
+static enum task_state read_status(struct json value)
 {
     static const char *const names[] = {
-        [SNAPSHOT_COMPLETED] = "completed", [SNAPSHOT_FAILED] = "failed", [SNAPSHOT_CANCELLED] = "cancelled"};
+        [TASK_STATUS_COMPLETED] = "completed", [TASK_STATUS_FAILED] = "failed", [TASK_STATUS_CANCELLED] = "cancelled"};
 
-    for (size_t i = SNAPSHOT_COMPLETED; i < ARRAY_SIZE(names); i++) {
-        if (skim_string_is(value, names[i]))
-            return (enum snapshot_status)i;
+    for (size_t i = TASK_STATUS_COMPLETED; i < ARRAY_SIZE(names); i++) {
+        if (lenient_string_is(value, names[i]))
+            return (enum task_state)i;
     }
-    return SNAPSHOT_OPEN;
+    return TASK_STATUS_OPEN;
 }
 
 static int64_t read_ttl(struct json value)
@@ -31,14 +31,14 @@ static int64_t read_ttl(struct json value)
     return (int64_t)ttl;
 }
 
-bool snapshot_read(struct json object, struct snapshot *snapshot)
+bool task_status_read(struct json object, struct task_status *task_status)
 {
     static const char *const names[] = {"taskId", "status", "ttl", "ttlMs", "resultType", "result"};
     struct json values[ARRAY_SIZE(names)];
 
-    if (!skim_members(object, names, values, ARRAY_SIZE(names)) || !skim_opens(values[0], '"'))
+    if (!lenient_members(object, names, values, ARRAY_SIZE(names)) || !lenient_opens(values[0], '"'))
         return false;
-    *snapshot = (struct snapshot){
+    *task_status = (struct task_status){
         .object = object,
         .id = values[0],
         .status = read_status(values[1]),
@@ -46,36 +46,36 @@ bool snapshot_read(struct json object, struct snapshot *snapshot)
         .modern = values[3].length || values[4].length,
         .outcome = {.text = values[5], .result = values[5]},
     };
-    reply_read_result(&snapshot->outcome);
+    reply_read_result(&task_status->outcome);
     return true;
 }
 
-bool snapshot_read_start(const struct reply *reply, struct snapshot *snapshot)
+bool task_status_read_start(const struct reply *reply, struct task_status *task_status)
 {
     if (!reply->starts_task)
         return false;
-    return snapshot_read(reply->result, snapshot) ||
-           snapshot_read(skim_member(reply->result, "task"), snapshot);
+    return task_status_read(reply->result, task_status) ||
+           task_status_read(lenient_member(reply->result, "task"), task_status);
 }
 
-bool snapshot_read_notification(struct json message, struct snapshot *snapshot)
+bool task_status_read_notification(struct json message, struct task_status *task_status)
 {
     static const char *const names[] = {"method", "params"};
     struct json values[ARRAY_SIZE(names)];
 
-    return skim_members(message, names, values, ARRAY_SIZE(names)) &&
-           (skim_string_is(values[0], "notifications/tasks/status") ||
-            skim_string_is(values[0], "notifications/tasks")) &&
-           snapshot_read(values[1], snapshot);
+    return lenient_members(message, names, values, ARRAY_SIZE(names)) &&
+           (lenient_string_is(values[0], "notifications/tasks/status") ||
+            lenient_string_is(values[0], "notifications/tasks")) &&
+           task_status_read(values[1], task_status);
 }
 
-void snapshot_relate(struct buffer *reply, struct json task)
+void task_status_relate(struct buffer *reply, struct json task)
 {
     CLEANUP(buffer_release) struct buffer meta = {0};
     CLEANUP(buffer_release) struct buffer related = {0};
-    struct json result = skim_member(edit_span(reply), "result");
+    struct json result = lenient_member(edit_span(reply), "result");
 
-    if (!task.length || skim_member(result, "_meta").length)
+    if (!task.length || lenient_member(result, "_meta").length)
         return;
 
     CLEANUP(buffer_release) struct buffer old = *reply;
@@ -87,27 +87,27 @@ void snapshot_relate(struct buffer *reply, struct json task)
     edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
 }
 
-void snapshot_add_noted(struct buffer *out, const struct snapshot *snapshot, const struct buffer *blocks,
+void task_status_add_noted(struct buffer *out, const struct task_status *task_status, const struct buffer *blocks,
                         bool may_add_member)
 {
     CLEANUP(buffer_release) struct buffer result = {0};
 
-    reply_add_noted(&result, &snapshot->outcome, blocks, may_add_member);
-    edit_object(out, snapshot->object, &(struct change){"result", edit_span(&result)}, 1);
+    reply_add_noted(&result, &task_status->outcome, blocks, may_add_member);
+    edit_object(out, task_status->object, &(struct change){"result", edit_span(&result)}, 1);
 }
 
 /* Not "failed": clients then fetch no result, and some show the agent no message either. */
-void snapshot_add_stopped(struct buffer *out, const struct snapshot *snapshot, const char *reason,
+void task_status_add_stopped(struct buffer *out, const struct task_status *task_status, const char *reason,
                           const struct buffer *blocks)
 {
     CLEANUP(buffer_release) struct buffer message = {0};
     CLEANUP(buffer_release) struct buffer result = {0};
 
     json_add_string(&message, reason, strlen(reason));
-    if (reply_has_content(&snapshot->outcome))
-        reply_add_stopped(&result, &snapshot->outcome, (struct json){0}, blocks);
-    else if (snapshot->modern)
-        answer_add_failed_result(&result, blocks);
+    if (reply_has_content(&task_status->outcome))
+        reply_add_stopped(&result, &task_status->outcome, (struct json){0}, blocks);
+    else if (task_status->modern)
+        own_reply_add_failed_result(&result, blocks);
 
     struct change changes[] = {
         {"status", EDIT_LITERAL("\"completed\"")},
@@ -117,5 +117,5 @@ void snapshot_add_stopped(struct buffer *out, const struct snapshot *snapshot, c
         {"inputRequests", {0}},
     };
 
-    edit_object(out, snapshot->object, changes, ARRAY_SIZE(changes));
+    edit_object(out, task_status->object, changes, ARRAY_SIZE(changes));
 }

@@ -65,12 +65,12 @@ static const struct hazard {
     {CLASS_DESTRUCTIVE, false, "recursive force all", "it may remove much at once"},
 };
 
-const char *class_name(enum tool_class class)
+const char *tool_class_name(enum tool_class class)
 {
     return classes[class].name;
 }
 
-const char *class_risk_name(enum tool_risk risk)
+const char *tool_risk_name(enum tool_risk risk)
 {
     static const char *const names[] = {"low", "medium", "high", "critical"};
 
@@ -122,7 +122,7 @@ static bool ends_in(struct json string, const char *words)
     CLEANUP(buffer_release) struct buffer name = {0};
     bool found = false;
 
-    (void)skim_text(string, &name);
+    (void)lenient_text(string, &name);
 
     const char *rest = buffer_text(&name);
 
@@ -133,26 +133,26 @@ static bool ends_in(struct json string, const char *words)
 
 static bool takes(struct json tool, const char *words)
 {
-    struct json properties = skim_member(skim_member(tool, "inputSchema"), "properties");
+    struct json properties = lenient_member(lenient_member(tool, "inputSchema"), "properties");
 
-    for (struct json part = {0}; skim_next(properties, &part);) {
+    for (struct json part = {0}; lenient_next(properties, &part);) {
         if (ends_in(part, words))
             return true;
-        if (!skim_next(properties, &part))
+        if (!lenient_next(properties, &part))
             break;
-        if (ends_in(skim_member(part, "format"), words))
+        if (ends_in(lenient_member(part, "format"), words))
             return true;
     }
     return false;
 }
 
-static void decide(struct guess *guess, enum tool_class class, const char *why)
+static void decide(struct tool_guess *guess, enum tool_class class, const char *why)
 {
     guess->class = class;
     (void)snprintf(guess->why, sizeof(guess->why), "%s", why);
 }
 
-static void guess_by_name(struct guess *guess, const char *name)
+static void guess_by_name(struct tool_guess *guess, const char *name)
 {
     bool expects_verb = true;
 
@@ -171,22 +171,22 @@ static void guess_by_name(struct guess *guess, const char *name)
 }
 
 /* An annotation is only the server's claim: it can raise a class, but never lower what the name says. */
-static void guess_by_annotations(struct guess *guess, struct json annotations)
+static void guess_by_annotations(struct tool_guess *guess, struct json annotations)
 {
-    struct json read_only = skim_member(annotations, "readOnlyHint");
-    bool destructive = skim_opens(skim_member(annotations, "destructiveHint"), 't');
+    struct json read_only = lenient_member(annotations, "readOnlyHint");
+    bool destructive = lenient_opens(lenient_member(annotations, "destructiveHint"), 't');
 
-    if (skim_opens(read_only, 't')) {
+    if (lenient_opens(read_only, 't')) {
         if (!guess->why[0])
             decide(guess, CLASS_READ, "the server marks it read-only");
     } else if (destructive && guess->class < CLASS_EXECUTE) {
         decide(guess, CLASS_DESTRUCTIVE, "the server marks it destructive");
-    } else if (skim_opens(read_only, 'f') && guess->class == CLASS_READ) {
+    } else if (lenient_opens(read_only, 'f') && guess->class == CLASS_READ) {
         decide(guess, CLASS_WRITE, "the server says that it is not read-only");
     }
 }
 
-static void guess_risk(struct guess *guess, struct json tool, const char *name)
+static void guess_risk(struct tool_guess *guess, struct json tool, const char *name)
 {
     size_t length = strlen(guess->why);
 
@@ -201,16 +201,16 @@ static void guess_risk(struct guess *guess, struct json tool, const char *name)
     }
 }
 
-struct guess class_guess(struct json tool)
+struct tool_guess tool_class_guess(struct json tool)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
-    struct guess guess = {0};
+    struct tool_guess guess = {0};
 
-    (void)skim_text(skim_member(tool, "name"), &name);
+    (void)lenient_text(lenient_member(tool, "name"), &name);
     guess_by_name(&guess, buffer_text(&name));
     if (guess.class < CLASS_EXECUTE && takes(tool, RUNNABLE))
         decide(&guess, CLASS_EXECUTE, "it takes a command or a script");
-    guess_by_annotations(&guess, skim_member(tool, "annotations"));
+    guess_by_annotations(&guess, lenient_member(tool, "annotations"));
     if (!guess.why[0])
         decide(&guess, CLASS_WRITE, "nothing shows that it only reads");
     guess_risk(&guess, tool, buffer_text(&name));

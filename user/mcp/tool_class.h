@@ -17,13 +17,13 @@ enum tool_risk {
     RISK_CRITICAL,
 };
 
-struct guess {
+struct tool_guess {
     enum tool_class class;
     enum tool_risk risk;
     char why[160]; /* holds none of the server's text */
 };
 
 /* `tool` is an item of `tools/list`, as mcp/skim.h gives it. */
-struct guess class_guess(struct json tool);
-const char *class_name(enum tool_class class);
-const char *class_risk_name(enum tool_risk risk);
+struct tool_guess tool_class_guess(struct json tool);
+const char *tool_class_name(enum tool_class class);
+const char *tool_risk_name(enum tool_risk risk);

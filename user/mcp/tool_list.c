@@ -8,7 +8,7 @@ static bool is_hidden(struct json tool, const void *context)
     const struct tool_filter *filter = context;
     CLEANUP(buffer_release) struct buffer name = {0};
 
-    (void)skim_text(skim_member(tool, "name"), &name);
+    (void)lenient_text(lenient_member(tool, "name"), &name);
     return filter->hides(buffer_text(&name), filter->context);
 }
 
@@ -19,7 +19,7 @@ bool tool_list_add_filtered(struct buffer *out, const struct reply *reply, const
     CLEANUP(buffer_release) struct buffer result = {0};
     struct json values[ARRAY_SIZE(names)];
 
-    if (!skim_members(reply->result, names, values, ARRAY_SIZE(names)) || !skim_opens(values[0], '['))
+    if (!lenient_members(reply->result, names, values, ARRAY_SIZE(names)) || !lenient_opens(values[0], '['))
         return false;
 
     /* The pages of one list share a scope, so a page that loses no tool is private too. */

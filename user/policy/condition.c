@@ -9,13 +9,13 @@
 int condition_prepare(struct condition *condition, const char *op, struct error *error)
 {
     const struct comparison *known = operators;
-    struct spelling spelling = {.word = op};
+    struct suggestion suggestion = {.word = op};
 
     for (; known->name && !text_equal(known->name, op); known++)
-        spelling_offer(&spelling, known->name);
+        suggestion_offer(&suggestion, known->name);
     if (!known->name)
         return error_set(error, -ENOENT, "unknown operator \"%.80s\"; the nearest known one is \"%s\"", op,
-                         spelling.nearest);
+                         suggestion.nearest);
     condition->comparison = known;
     (void)error_set(error, -EINVAL, "the \"value\" of \"%s\" must be %s", known->name, known->takes);
     return known->prepare(condition, error) ? 0 : -EINVAL;

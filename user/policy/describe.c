@@ -222,7 +222,7 @@ static void describe_sandbox(const struct sandbox_kind *kind, struct buffer *out
     add_row(out, "on_session_end", kind->ends_with_session ? "destroy" : "keep");
 }
 
-void policy_describe(const struct policy *policy, const struct machine *machine, struct buffer *out)
+void policy_describe(const struct policy *policy, const struct host_capacity *machine, struct buffer *out)
 {
     if (policy->description)
         add_line(out, "", policy->description, "");

@@ -9,7 +9,7 @@ enum {
     MAX_QUOTED = 24, /* bytes of the text at a fault */
 };
 
-struct reader {
+struct json_reader {
     struct document *document;
     const char *strict;  /* the copy of the text that values point into */
     const char *counted; /* lines are counted up to here */
@@ -21,13 +21,13 @@ struct reader {
     document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
 
 /* The place in the file that corresponds to one in the strict copy. */
-static const char *in_file(const struct reader *reader, const char *at)
+static const char *in_file(const struct json_reader *reader, const char *at)
 {
     return reader->document->text + (at - reader->strict);
 }
 
 /* Values are met in the file's order, so counting never goes back. */
-static unsigned reader_line(struct reader *reader, const char *at)
+static unsigned reader_line(struct json_reader *reader, const char *at)
 {
     for (; reader->counted < at; reader->counted++) {
         const char *c = reader->counted;
@@ -37,7 +37,7 @@ static unsigned reader_line(struct reader *reader, const char *at)
     return reader->line;
 }
 
-static int read_string(struct reader *reader, struct json string, bool is_prose, char **text)
+static int read_string(struct json_reader *reader, struct json string, bool is_prose, char **text)
 {
     CLEANUP(buffer_release) struct buffer decoded = {0};
     const char *start = in_file(reader, string.start);
@@ -50,7 +50,7 @@ static int read_string(struct reader *reader, struct json string, bool is_prose,
     return 0;
 }
 
-static int read_node(struct reader *reader, struct json value, int depth, struct node *node)
+static int read_node(struct json_reader *reader, struct json value, int depth, struct node *node)
 {
     static const enum node_type types[] = {
         [JSON_NULL] = NODE_NULL,     [JSON_FALSE] = NODE_BOOLEAN, [JSON_TRUE] = NODE_BOOLEAN,
@@ -83,7 +83,7 @@ static int read_node(struct reader *reader, struct json value, int depth, struct
     return 0;
 }
 
-static int refuse_syntax(struct reader *reader, const struct config *config, const struct json_fault *fault)
+static int refuse_syntax(struct json_reader *reader, const struct jsonc *config, const struct json_fault *fault)
 {
     const char *at = config->text + fault->offset;
     CLEANUP(freep) char *near = memory_copy_n(at, text_fit(at, config->length - fault->offset, MAX_QUOTED));
@@ -93,20 +93,20 @@ static int refuse_syntax(struct reader *reader, const struct config *config, con
     if (*near == '#')
         buffer_add_text(&hint, "; in JSON, a comment starts with // or /*");
     else
-        config_add_lookalike(config, at, &hint);
+        jsonc_add_lookalike(config, at, &hint);
     return reader_fail(reader, reader_line(reader, at), "not valid JSON: %s%s%s%s", fault->cause,
                        *near ? ", at: " : "", near, buffer_text(&hint));
 }
 
 int document_read_json(struct document *document, struct node **root)
 {
-    struct reader reader = {document, NULL, document->text, document->text + document->length, 1};
-    const struct config config = {.text = document->text, .length = document->length};
+    struct json_reader reader = {document, NULL, document->text, document->text + document->length, 1};
+    const struct jsonc config = {.text = document->text, .length = document->length};
     CLEANUP(buffer_release) struct buffer strict = {0};
     struct json_fault fault;
     struct json value;
 
-    if (config_make_strict(&config, &strict, &fault) < 0 ||
+    if (jsonc_make_strict(&config, &strict, &fault) < 0 ||
         json_scan(strict.data, strict.length, 0, &value, &fault) < 0)
         return refuse_syntax(&reader, &config, &fault);
     reader.strict = strict.data;

@@ -64,11 +64,11 @@ static int refuse_pasted_character(struct document *document, const struct looka
 /* YAML may take a JSON comment for part of a key or a value, and then the policy has another meaning. */
 static void warn_of_json_comment(struct document *document, const char *json, const char *cause)
 {
-    const struct config config = {.text = json, .length = (size_t)(document->text + document->length - json)};
+    const struct jsonc config = {.text = json, .length = (size_t)(document->text + document->length - json)};
     CLEANUP(buffer_release) struct buffer strict = {0};
     struct json_fault fault;
 
-    if (config_make_strict(&config, &strict, &fault) < 0)
+    if (jsonc_make_strict(&config, &strict, &fault) < 0)
         return;
     for (size_t i = 0; i < config.length; i++) {
         if (json[i] == '/' && strict.data[i] == ' ') {

@@ -12,7 +12,7 @@ enum {
     MAX_ALIASED = 16 << 20, /* bytes of all the copies that aliases stand for */
 };
 
-struct reader {
+struct yaml_reader {
     struct document *document;
     const char *cursor; /* where the character with the index `cursor_index` lies in the text */
     size_t cursor_index;
@@ -26,7 +26,7 @@ struct reader {
 #define reader_fail(reader, line, ...) \
     document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
 
-static void reader_release(struct reader *reader)
+static void line_reader_release(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     yaml_parser_delete(&reader->parser);
@@ -34,13 +34,13 @@ static void reader_release(struct reader *reader)
     node_free(reader->merged);
 }
 
-static unsigned reader_line(const struct reader *reader)
+static unsigned reader_line(const struct yaml_reader *reader)
 {
     return (unsigned)reader->event.start_mark.line + 1;
 }
 
 /* Where a mark lies in the text. Marks count characters, and are asked for in the file's order. */
-static const char *reader_seek(struct reader *reader, yaml_mark_t mark)
+static const char *reader_seek(struct yaml_reader *reader, yaml_mark_t mark)
 {
     const char *end = reader->document->text + reader->document->length;
 
@@ -52,7 +52,7 @@ static const char *reader_seek(struct reader *reader, yaml_mark_t mark)
 
 /* The parser may fail some lines after a pasted character. So this searches all that it has not delivered, up
  * to the end of the fault's line, but for comments. */
-static void warn_before_fault(struct reader *reader)
+static void warn_before_fault(struct yaml_reader *reader)
 {
     const char *end = reader->document->text + reader->document->length;
     const char *start = reader->cursor;
@@ -73,7 +73,7 @@ static void warn_before_fault(struct reader *reader)
     }
 }
 
-static int refuse_syntax(struct reader *reader)
+static int refuse_syntax(struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     const char *text = reader->document->text;
@@ -95,7 +95,7 @@ static int refuse_syntax(struct reader *reader)
                                                           : "");
 }
 
-static int reader_next(struct reader *reader)
+static int line_reader_next(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : refuse_syntax(reader);
@@ -157,7 +157,7 @@ static void warn_of_pasted_indentation(struct document *document, const char *st
     }
 }
 
-static int read_text(struct reader *reader, bool is_prose, char **text)
+static int read_text(struct yaml_reader *reader, bool is_prose, char **text)
 {
     const char *value = (const char *)reader->event.data.scalar.value;
     const char *start = reader_seek(reader, reader->event.start_mark);
@@ -176,7 +176,7 @@ static int read_text(struct reader *reader, bool is_prose, char **text)
     return 0;
 }
 
-static int copy_node(struct reader *reader, const struct node *source, int depth, struct node *copy)
+static int copy_node(struct yaml_reader *reader, const struct node *source, int depth, struct node *copy)
 {
     struct node **link = &copy->first;
 
@@ -196,7 +196,7 @@ static int copy_node(struct reader *reader, const struct node *source, int depth
     return 0;
 }
 
-static int read_alias(struct reader *reader, int depth, struct node *node)
+static int read_alias(struct yaml_reader *reader, int depth, struct node *node)
 {
     const char *anchor = (const char *)reader->event.data.alias.anchor;
     const struct node *source = table_get(&reader->anchors, anchor, strlen(anchor));
@@ -208,7 +208,7 @@ static int read_alias(struct reader *reader, int depth, struct node *node)
 }
 
 /* Adds the members of the maps in `sources` whose keys `map` lacks. */
-static int merge(struct reader *reader, const struct node *sources, int depth, struct node *map)
+static int merge(struct yaml_reader *reader, const struct node *sources, int depth, struct node *map)
 {
     bool is_list = sources->type == NODE_LIST;
     struct node **link = &map->first;
@@ -236,13 +236,13 @@ static int merge(struct reader *reader, const struct node *sources, int depth, s
     return r;
 }
 
-static int read_node(struct reader *reader, int depth, struct node *node);
+static int read_node(struct yaml_reader *reader, int depth, struct node *node);
 
-static int read_key(struct reader *reader, struct node *member)
+static int read_key(struct yaml_reader *reader, struct node *member)
 {
     if (reader->event.type != YAML_SCALAR_EVENT || reader->event.data.scalar.tag)
         return reader_fail(reader, member->key_line, "a key must be plain text");
-    return read_text(reader, false, &member->key) ?: reader_next(reader);
+    return read_text(reader, false, &member->key) ?: line_reader_next(reader);
 }
 
 static bool is_merge_key(const yaml_event_t *event)
@@ -251,14 +251,14 @@ static bool is_merge_key(const yaml_event_t *event)
            text_equal((const char *)event->data.scalar.value, "<<");
 }
 
-static int read_children(struct reader *reader, int depth, struct node *node)
+static int read_children(struct yaml_reader *reader, int depth, struct node *node)
 {
     struct node **link = &node->first;
     struct node *sources = NULL;
 
     if (depth > DOCUMENT_MAX_DEPTH)
         return reader_fail(reader, node->line, "values are nested too deeply");
-    while (reader_next(reader) == 0) {
+    while (line_reader_next(reader) == 0) {
         if (reader->event.type == YAML_MAPPING_END_EVENT || reader->event.type == YAML_SEQUENCE_END_EVENT)
             return sources ? merge(reader, sources, depth, node) : 0;
 
@@ -284,7 +284,7 @@ static int read_children(struct reader *reader, int depth, struct node *node)
     return -EINVAL;
 }
 
-static int read_node(struct reader *reader, int depth, struct node *node)
+static int read_node(struct yaml_reader *reader, int depth, struct node *node)
 {
     const yaml_event_t *event = &reader->event;
 
@@ -315,9 +315,9 @@ static int read_node(struct reader *reader, int depth, struct node *node)
 }
 
 /* Steps over the end or start of the stream or a document, and onto what follows it. */
-static int reader_skip(struct reader *reader)
+static int reader_skip(struct yaml_reader *reader)
 {
-    return reader_next(reader) < 0 ? -EINVAL : reader_next(reader);
+    return line_reader_next(reader) < 0 ? -EINVAL : line_reader_next(reader);
 }
 
 /* What follows one of these in a comment is no longer a comment, though an editor shows a single line. */
@@ -336,7 +336,7 @@ static void warn_of_hidden_line_ends(struct document *document)
 
 int document_read_yaml(struct document *document, struct node **root)
 {
-    CLEANUP(reader_release) struct reader reader = {.document = document, .cursor = document->text};
+    CLEANUP(line_reader_release) struct yaml_reader reader = {.document = document, .cursor = document->text};
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
 
     if (!yaml_parser_initialize(&reader.parser))
@@ -349,7 +349,7 @@ int document_read_yaml(struct document *document, struct node **root)
         return -EINVAL;
     if (reader.event.type == YAML_STREAM_END_EVENT)
         return reader_fail(&reader, 1, DOCUMENT_EMPTY);
-    if (reader_next(&reader) < 0 || read_node(&reader, 1, tree) < 0 || reader_skip(&reader) < 0)
+    if (line_reader_next(&reader) < 0 || read_node(&reader, 1, tree) < 0 || reader_skip(&reader) < 0)
         return -EINVAL;
     if (reader.event.type != YAML_STREAM_END_EVENT)
         return reader_fail(&reader, reader_line(&reader),

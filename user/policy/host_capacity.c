@@ -14,7 +14,7 @@ enum {
 /* cgroup v1 spells "no limit" as a number near INT64_MAX. */
 #define NO_REAL_LIMIT (UINT64_C(1) << 62)
 
-struct mount {
+struct cgroup_mount {
     const char *under; /* what leads to the root directory that `point` starts from */
     const char *root;
     const char *point;
@@ -49,7 +49,7 @@ static char *unescape(char *path)
     return path;
 }
 
-static bool mount_parse(char *line, struct mount *mount)
+static bool mount_parse(char *line, struct cgroup_mount *mount)
 {
     char *tail = strstr(line, " - ");
     char *fields[MOUNT_POINT + 1];
@@ -91,7 +91,7 @@ static bool climbs(const char *path)
 }
 
 /* The lowest limit of a cgroup and of those of its ancestors that the mount shows. */
-static uint64_t mount_lowest(const struct mount *mount, const char *cgroup, const char *file)
+static uint64_t mount_lowest(const struct cgroup_mount *mount, const char *cgroup, const char *file)
 {
     size_t hidden = text_equal(mount->root, "/") ? 0 : strlen(mount->root);
 
@@ -118,7 +118,7 @@ static void lower(uint64_t *limit, uint64_t other)
     *limit = MIN(*limit, other);
 }
 
-static void machine_add_mount(struct machine *machine, const struct mount *mount, const char *cgroups)
+static void host_capacity_add_mount(struct host_capacity *machine, const struct cgroup_mount *mount, const char *cgroups)
 {
     CLEANUP(freep) char *copy = memory_copy(cgroups);
     bool unified = text_equal(mount->type, "cgroup2");
@@ -138,17 +138,17 @@ static void machine_add_mount(struct machine *machine, const struct mount *mount
     }
 }
 
-struct machine machine_read_cgroups(const char *cgroups, const char *mounts, const char *under)
+struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char *mounts, const char *under)
 {
-    struct machine machine = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
+    struct host_capacity machine = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
     CLEANUP(freep) char *copy = memory_copy(mounts);
 
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        struct mount mount = {.under = under};
+        struct cgroup_mount mount = {.under = under};
 
         if (mount_parse(line, &mount) &&
             (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2")))
-            machine_add_mount(&machine, &mount, cgroups);
+            host_capacity_add_mount(&machine, &mount, cgroups);
     }
     return machine;
 }
@@ -162,7 +162,7 @@ static bool shares_user_namespace(const char *process)
     return stat("/proc/self/ns/user", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
 }
 
-struct machine machine_read(pid_t pid)
+struct host_capacity host_capacity_read(pid_t pid)
 {
     CLEANUP(freep) char *process = pid ? memory_format("/proc/%d", pid) : memory_copy("/proc/self");
     CLEANUP(freep) char *path = memory_format("%s/cgroup", process);
@@ -179,8 +179,8 @@ struct machine machine_read(pid_t pid)
 
     (void)buffer_read_file(&mounts, table, MAX_PROC_FILE);
 
-    struct machine machine =
-        machine_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");
+    struct host_capacity machine =
+        host_capacity_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");
 
     lower(&machine.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
     return machine;

@@ -41,14 +41,14 @@ static const char *const actions[] = {
 
 static const char *const calendar[] = {"second", "minute", "hour", "day", NULL};
 
-struct reading {
+struct rule_reading {
     struct loader *loader;
     struct tool *tool;
     const struct node *node;
     char *name; /* for the audit log */
 };
 
-static struct limit *add_limit(const struct reading *reading, const struct node *node)
+static struct limit *add_limit(const struct rule_reading *reading, const struct node *node)
 {
     struct limit *limit = loader_add_limit(reading->loader, node, reading->tool, SCOPE_GLOBAL);
 
@@ -60,7 +60,7 @@ static struct limit *add_limit(const struct reading *reading, const struct node 
     return limit;
 }
 
-static int define_counter(const struct reading *reading, struct limit *limit, const char *counter)
+static int define_counter(const struct rule_reading *reading, struct limit *limit, const char *counter)
 {
     const char *tool = reading->tool->name;
 
@@ -71,7 +71,7 @@ static int define_counter(const struct reading *reading, struct limit *limit, co
     return 0;
 }
 
-static int load_rate(const struct reading *reading, const struct node *node)
+static int load_rate(const struct rule_reading *reading, const struct node *node)
 {
     struct limit *limit = add_limit(reading, node);
 
@@ -87,7 +87,7 @@ static int load_rate(const struct reading *reading, const struct node *node)
     return define_counter(reading, limit, counter);
 }
 
-static int load_state(const struct reading *reading, const struct node *node)
+static int load_state(const struct rule_reading *reading, const struct node *node)
 {
     struct loader *loader = reading->loader;
     const struct node *increment = node_find(node, "increment");
@@ -105,7 +105,7 @@ static int load_state(const struct reading *reading, const struct node *node)
 }
 
 /* The first bound on the rule's own counter goes into the limit that defines it. */
-static int load_bound(const struct reading *reading, const struct node *node)
+static int load_bound(const struct rule_reading *reading, const struct node *node)
 {
     struct tool *tool = reading->tool;
     const char *counter = node_text(node, "path");
@@ -124,7 +124,7 @@ static int load_bound(const struct reading *reading, const struct node *node)
     return loader_amount(reading->loader, node_find(node, "value"), &limit->charge.max);
 }
 
-static struct rule *add_rule(const struct reading *reading, enum rule_kind kind)
+static struct rule *add_rule(const struct rule_reading *reading, enum rule_kind kind)
 {
     struct rule *rule = LOADER_APPEND(reading->tool->rules, reading->tool->rule_count);
 
@@ -137,7 +137,7 @@ static bool reads_counter(const struct node *condition)
     return strncmp(node_text(condition, "path"), STATE, strlen(STATE)) == 0;
 }
 
-static int load_conditions(const struct reading *reading, const struct node *node)
+static int load_conditions(const struct rule_reading *reading, const struct node *node)
 {
     struct rule *rule = NULL;
     int r = loader_check_list(reading->loader, node);
@@ -162,7 +162,7 @@ static int refuse_counting(struct loader *loader, const struct node *node)
                        "\"rate_limit\" in a rule of its own");
 }
 
-static int load_approval(const struct reading *reading)
+static int load_approval(const struct rule_reading *reading)
 {
     struct loader *loader = reading->loader;
     const struct node *timeout = node_find(reading->node, "approval_timeout");
@@ -205,7 +205,7 @@ static int load_rule(struct loader *loader, const struct node *node, struct tool
 
     int choice = action ? loader_choice(loader, action, actions) : ACTION_EVALUATE;
     CLEANUP(freep) char *name = memory_format("%s.rules.%s", tool->section, node_text(node, "name"));
-    struct reading reading = {loader, tool, node, name};
+    struct rule_reading reading = {loader, tool, node, name};
 
     if (choice < 0)
         return -EINVAL;

@@ -31,18 +31,18 @@ int loader_unsupported(struct loader *loader, unsigned line, const char *word)
 
 static int refuse_key(struct loader *loader, const struct node *member, const struct key *keys)
 {
-    struct spelling spelling = {.word = member->key};
+    struct suggestion suggestion = {.word = member->key};
     bool is_resource = resource_find(member->key, loader->error) >= 0;
 
     for (const struct key *key = keys; key->name; key++)
-        spelling_offer(&spelling, key->name);
+        suggestion_offer(&suggestion, key->name);
     if (is_resource)
         return loader_fail(loader, member->key_line,
                            "unknown key \"%s\" here; it belongs in resources.call, resources.session or a "
                            "tool's \"resources\"",
                            member->key);
     return loader_fail(loader, member->key_line, "unknown key \"%.80s\"; the nearest known key is \"%s\"",
-                       member->key, spelling.nearest);
+                       member->key, suggestion.nearest);
 }
 
 int loader_section(struct loader *loader, const struct node *node, const struct key *keys, void *target)

@@ -41,7 +41,7 @@ static bool add_ipv6(const char *text, struct buffer *host)
     return true;
 }
 
-bool place_host(const char *text, size_t length, struct buffer *host)
+bool normalise_host(const char *text, size_t length, struct buffer *host)
 {
     CLEANUP(freep) char *name = memory_copy_n(text, length);
     struct in_addr address;
@@ -71,7 +71,7 @@ bool place_host(const char *text, size_t length, struct buffer *host)
     return true;
 }
 
-bool place_url_host(const char *url, struct buffer *host)
+bool normalise_url_host(const char *url, struct buffer *host)
 {
     static const char *const schemes[] = {"https://", "http://", "wss://", "ws://"};
     const char *start = NULL;
@@ -91,10 +91,10 @@ bool place_url_host(const char *url, struct buffer *host)
 
     if (colon && colon + 1 + strspn(colon + 1, DIGITS) == end)
         end = colon;
-    return place_host(start, (size_t)(end - start), host);
+    return normalise_host(start, (size_t)(end - start), host);
 }
 
-bool place_path(const char *text, struct buffer *path)
+bool normalise_path(const char *text, struct buffer *path)
 {
     /* A server that trims "/work/.. " is left with the parent. */
     if (*text != '/' || strchr(text, '\\') || ends_blank(text))

@@ -7,8 +7,8 @@
 #include "base/buffer.h"
 
 /* A name in ASCII, a dotted IPv4 address, or an IPv6 address in brackets. */
-bool place_host(const char *text, size_t length, struct buffer *host);
+bool normalise_host(const char *text, size_t length, struct buffer *host);
 /* The host of an http, https, ws or wss URL with no user info. */
-bool place_url_host(const char *url, struct buffer *host);
+bool normalise_url_host(const char *url, struct buffer *host);
 /* An absolute path, with "." and ".." resolved by their text. It ends in a slash. `path` must be empty. */
-bool place_path(const char *text, struct buffer *path);
+bool normalise_path(const char *text, struct buffer *path);

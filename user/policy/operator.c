@@ -59,13 +59,13 @@ static struct finding test_places(const struct condition *condition, struct json
 
 static struct finding test_host(const struct condition *condition, struct json argument)
 {
-    return test_places(condition, argument, place_url_host, host_matches,
+    return test_places(condition, argument, normalise_url_host, host_matches,
                        "is not a plain http, https, ws or wss URL with no user info");
 }
 
 static struct finding test_path(const struct condition *condition, struct json argument)
 {
-    return test_places(condition, argument, place_path, path_matches,
+    return test_places(condition, argument, normalise_path, path_matches,
                        "is not an absolute path with no backslash and no space at its end");
 }
 
@@ -124,7 +124,7 @@ static bool normalise_pattern(const char *text, struct buffer *pattern)
         buffer_add_text(pattern, ".");
         text += 2;
     }
-    return place_host(text, strlen(text), pattern);
+    return normalise_host(text, strlen(text), pattern);
 }
 
 static bool takes_hosts(struct condition *condition, struct error *error)
@@ -136,7 +136,7 @@ static bool takes_hosts(struct condition *condition, struct error *error)
 static bool takes_paths(struct condition *condition, struct error *error)
 {
     (void)error;
-    return takes_places(condition, place_path);
+    return takes_places(condition, normalise_path);
 }
 
 #define SCALAR "a string, a number, true, false or null"

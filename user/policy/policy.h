@@ -72,13 +72,13 @@ struct verdict {
 void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
                    struct verdict *verdict);
 
-struct blindness {
+struct unjudged_call {
     void (*pass_over)(void *context, const char *rule);
     void *context;
 };
 
 /* The same for a call whose arguments are not known. It passes over each rule that would read them. */
-void policy_decide_blind(const struct policy *policy, const char *tool, const struct blindness *blindness,
+void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
                          struct verdict *verdict);
 /* The name under which the audit log records a denial by this limit: "tools.NAME.limits.COUNTER". */
 const char *limit_rule(const struct limit *limit);

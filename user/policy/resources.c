@@ -101,15 +101,15 @@ void resources_list_names(uint32_t set, struct buffer *out)
 
 int resource_find(const char *name, struct error *error)
 {
-    struct spelling spelling = {.word = name};
+    struct suggestion suggestion = {.word = name};
 
     for (int i = 0; i < RESOURCE_COUNT; i++)
         if (text_equal(name, kinds[i].name))
             return i;
     for (int i = 0; i < RESOURCE_COUNT; i++)
-        spelling_offer(&spelling, kinds[i].name);
+        suggestion_offer(&suggestion, kinds[i].name);
     return error_set(error, -EINVAL, "unknown key \"%.80s\"; the nearest known key is \"%s\"", name,
-                     spelling.nearest);
+                     suggestion.nearest);
 }
 
 void resource_format(enum resource resource, uint64_t value, struct buffer *out)
@@ -184,7 +184,7 @@ struct resources resources_default_call(void)
     return resources;
 }
 
-struct resources resources_default_session(const struct machine *machine)
+struct resources resources_default_session(const struct host_capacity *machine)
 {
     struct resources resources = resources_default_call();
     uint64_t memory = machine->memory / 4 * 3;

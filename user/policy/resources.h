@@ -55,16 +55,16 @@ struct resources {
 };
 
 /* What the defaults depend on. RESOURCE_UNLIMITED where there is no such limit. */
-struct machine {
+struct host_capacity {
     uint64_t memory;   /* bytes: the machine's, or the cgroup's limit if that is lower */
     uint64_t pids_max; /* the cgroup's */
 };
 
 /* Reads the machine as process `pid` meets it (0: this process), under cgroup v1 or v2. */
-struct machine machine_read(pid_t pid);
+struct host_capacity host_capacity_read(pid_t pid);
 /* The cgroup limits alone, from the texts of /proc/PID/cgroup and of a mountinfo whose mount points
  * are reached below `under`. */
-struct machine machine_read_cgroups(const char *cgroups, const char *mounts, const char *under);
+struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char *mounts, const char *under);
 
 static inline bool resources_has(const struct resources *resources, enum resource resource)
 {
@@ -106,7 +106,7 @@ void resources_clamp(struct resources *base, const struct resources *ceiling);
 
 /* The defaults, with a value for every resource. */
 struct resources resources_default_call(void);
-struct resources resources_default_session(const struct machine *machine);
+struct resources resources_default_session(const struct host_capacity *machine);
 
 /* Reads a list such as "processes=200,memory=2Gi" over what `resources` already has. */
 int resources_parse_list(struct resources *resources, const char *list, struct error *error);

@@ -33,16 +33,16 @@ static size_t edit_distance(const char *a, const char *b)
     return cost[rows][columns];
 }
 
-void spelling_offer(struct spelling *spelling, const char *known)
+void suggestion_offer(struct suggestion *suggestion, const char *known)
 {
-    const char *word = spelling->word;
+    const char *word = suggestion->word;
     size_t distance = edit_distance(word, known);
 
     /* "mem" and "max_memory_bytes" are many edits from "memory", yet mean it. */
     if (strlen(word) >= MIN_PART && (strcasestr(word, known) || strcasestr(known, word)))
         distance = MIN(distance, 2);
-    if (!spelling->nearest || distance < spelling->distance) {
-        spelling->nearest = known;
-        spelling->distance = distance;
+    if (!suggestion->nearest || distance < suggestion->distance) {
+        suggestion->nearest = known;
+        suggestion->distance = distance;
     }
 }

@@ -4,10 +4,10 @@
 #include <stddef.h>
 
 /* Zero it, set `word`, and offer every known word. `nearest` is then the best of them. */
-struct spelling {
+struct suggestion {
     const char *word;
     const char *nearest;
     size_t distance;
 };
 
-void spelling_offer(struct spelling *spelling, const char *known);
+void suggestion_offer(struct suggestion *suggestion, const char *known);

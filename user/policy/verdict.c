@@ -55,14 +55,14 @@ struct trial {
     const char *tool;
     struct json arguments;
     struct verdict *verdict;
-    const struct blindness *blindness; /* NULL: the arguments are known */
+    const struct unjudged_call *unjudged; /* NULL: the arguments are known */
 };
 
 static bool passes_over(const struct trial *trial, const char *rule, bool reads_arguments)
 {
-    if (trial->blindness && reads_arguments)
-        trial->blindness->pass_over(trial->blindness->context, rule);
-    return trial->blindness && reads_arguments;
+    if (trial->unjudged && reads_arguments)
+        trial->unjudged->pass_over(trial->unjudged->context, rule);
+    return trial->unjudged && reads_arguments;
 }
 
 static bool deny_tool(const struct trial *trial, const char *rule, const char *cause, const char *remark)
@@ -219,10 +219,10 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
     decide(policy, &(struct trial){tool, arguments, verdict, NULL});
 }
 
-void policy_decide_blind(const struct policy *policy, const char *tool, const struct blindness *blindness,
+void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
                          struct verdict *verdict)
 {
-    decide(policy, &(struct trial){tool, {0}, verdict, blindness});
+    decide(policy, &(struct trial){tool, {0}, verdict, unjudged});
 }
 
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial)

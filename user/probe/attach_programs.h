@@ -5,15 +5,15 @@
 #include "bpf/attach.h"
 #include "probe/probe.h"
 
-struct annex;
+struct attach_programs;
 
 /* Accepts NULL. */
-void annex_free(struct annex *annex);
+void attach_programs_free(struct attach_programs *programs);
 
-int annex_open_walk(const struct probe *probe, struct annex **opened);
+int attach_programs_open_walk(const struct probe *probe, struct attach_programs **opened);
 /* Repeats "seize" or "release" until a pass changes nothing. -ENOSPC if a table was full. */
-int annex_walk(struct annex *annex, const char *program, struct walk *walk);
+int attach_programs_walk(struct attach_programs *programs, const char *program, struct walk *walk);
 
 /* The tap runs until it is freed. */
-int annex_open_tap(const struct probe *probe, const struct tap_state *state, struct annex **opened);
-int annex_ring_fd(const struct annex *annex);
+int attach_programs_open_tap(const struct probe *probe, const struct tap_state *state, struct attach_programs **opened);
+int attach_programs_ring_fd(const struct attach_programs *programs);

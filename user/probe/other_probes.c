@@ -21,12 +21,12 @@ static bool has_tag(int map, int pidfd)
         return false;
     if (text_equal(info.name, "forkfence_spare"))
         return info.key_size == sizeof(uint64_t) && info.value_size == sizeof(struct spare_tag) &&
-               spare_find(map, (uint32_t)pidfd_proc_pid(pidfd), true, &(struct tag){0}) > 0;
+               spare_tag_find(map, (uint32_t)pidfd_proc_pid(pidfd), true, &(struct tag){0}) > 0;
     return info.type == BPF_MAP_TYPE_TASK_STORAGE && text_equal(info.name, "forkfence_tags") &&
            info.value_size <= sizeof(tag) && bpf_map_lookup_elem(map, &pidfd, tag) == 0;
 }
 
-bool neighbour_fences(int pidfd)
+bool other_probe_fences(int pidfd)
 {
     for (uint32_t id = 0; bpf_map_get_next_id(id, &id) == 0;) {
         CLEANUP(closep) int map = bpf_map_get_fd_by_id(id);
@@ -37,7 +37,7 @@ bool neighbour_fences(int pidfd)
     return false;
 }
 
-bool neighbour_daemon_fences(pid_t daemon, int pidfd)
+bool other_daemon_fences(pid_t daemon, int pidfd)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/fd", daemon);
     CLEANUP(closep) int process = pidfd_from_pid(daemon);

@@ -5,6 +5,6 @@
 #include <sys/types.h>
 
 /* Whether any probe has tagged the process. Listing maps takes CAP_SYS_ADMIN; without it the answer is no. */
-bool neighbour_fences(int pidfd);
+bool other_probe_fences(int pidfd);
 /* The same for the probe of the daemon with this pid, which takes only the right to trace that daemon. */
-bool neighbour_daemon_fences(pid_t daemon, int pidfd);
+bool other_daemon_fences(pid_t daemon, int pidfd);

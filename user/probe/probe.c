@@ -201,7 +201,7 @@ static int open_with(const struct probe_options *options, const struct mechanism
     if (r == 0)
         r = attach(probe);
     if (r == 0 && !adopt)
-        r = proof_run(probe);
+        r = self_test_run(probe);
     if (r == 0)
         *opened = TAKE(probe);
     return r;

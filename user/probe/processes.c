@@ -16,7 +16,7 @@ static struct budget *next_job(const struct probe *probe, const struct tag *tag)
     return job && job->serial == tag->next_serial ? job : NULL;
 }
 
-int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
+int processes_enrol(const struct probe *probe, int pidfd, const struct budget *job)
 {
     struct tag tag = {0};
     int r = bpf_map_lookup_elem(probe->tags_fd, &pidfd, &tag);
@@ -30,7 +30,7 @@ int roster_enrol(const struct probe *probe, int pidfd, const struct budget *job)
     return bpf_map_update_elem(probe->tags_fd, &pidfd, &tag, BPF_ANY);
 }
 
-int roster_mark(const struct probe *probe, int pidfd, const struct budget *job)
+int processes_mark(const struct probe *probe, int pidfd, const struct budget *job)
 {
     return bpf_map_update_elem(probe->tags_fd, &pidfd, &(struct tag){.job = budget_index(probe, job)},
                                BPF_ANY);
@@ -49,7 +49,7 @@ static int read_tag(const struct probe *probe, int pidfd, struct tag *tag)
 /* Sets `job` to that of the listed process with this pid, if there is one. */
 static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *job)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     struct process process;
 
     /* The list's keys are the daemon's pids, unless the daemon runs in a pid namespace. */
@@ -58,11 +58,11 @@ static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *jo
         return 0;
     }
 
-    int r = roster_read(probe, &roster);
+    int r = processes_read(probe, &process_list);
 
-    for (size_t i = 0; i < roster.count; i++) {
-        if (roster.processes[i].pid == pid)
-            *job = roster.processes[i].job;
+    for (size_t i = 0; i < process_list.count; i++) {
+        if (process_list.processes[i].pid == pid)
+            *job = process_list.processes[i].job;
     }
     return r;
 }
@@ -78,7 +78,7 @@ static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
 
     pid_t pid = pidfd_proc_pid(pidfd);
     struct tag spare = {0};
-    int r = pid < 0 ? pid : spare_find(probe->spare_tags_fd, (uint32_t)pid, false, &spare);
+    int r = pid < 0 ? pid : spare_tag_find(probe->spare_tags_fd, (uint32_t)pid, false, &spare);
 
     if (r > 0) {
         tag->job = spare.job ?: tag->job;
@@ -88,7 +88,7 @@ static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
     return r == 0 && pidfd_signal(pidfd, 0) == -ESRCH ? -ESRCH : r;
 }
 
-int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
+int processes_job_of(const struct probe *probe, int pidfd, struct budget **job)
 {
     struct tag tag = {0};
     int r = read_tag(probe, pidfd, &tag) ?: correct_tag(probe, pidfd, &tag);
@@ -98,7 +98,7 @@ int roster_job_of(const struct probe *probe, int pidfd, struct budget **job)
     return r;
 }
 
-int roster_read(const struct probe *probe, struct roster *roster)
+int processes_read(const struct probe *probe, struct process_list *process_list)
 {
     uint32_t keys[BATCH];
     uint32_t position;
@@ -107,22 +107,22 @@ int roster_read(const struct probe *probe, struct roster *roster)
     for (bool first = true; r == 0; first = false) {
         uint32_t count = BATCH;
 
-        roster->processes = memory_resize(roster->processes, roster->count + BATCH, sizeof(struct process));
+        process_list->processes = memory_resize(process_list->processes, process_list->count + BATCH, sizeof(struct process));
         r = bpf_map_lookup_batch(probe->processes_fd, first ? NULL : &position, &position, keys,
-                                 roster->processes + roster->count, &count, NULL);
+                                 process_list->processes + process_list->count, &count, NULL);
         if (r == 0 || r == -ENOENT)
-            roster->count += count;
+            process_list->count += count;
     }
     return r == -ENOENT ? 0 : r;
 }
 
-void roster_release(struct roster *roster)
+void processes_release(struct process_list *process_list)
 {
-    free(roster->processes);
-    *roster = (struct roster){0};
+    free(process_list->processes);
+    *process_list = (struct process_list){0};
 }
 
-int roster_open(const struct probe *probe, const struct process *process)
+int processes_open(const struct probe *probe, const struct process *process)
 {
     CLEANUP(closep) int pidfd = pidfd_from_pid((pid_t)process->pid);
     struct tag tag = {0};
@@ -135,9 +135,9 @@ int roster_open(const struct probe *probe, const struct process *process)
     return tag.job == process->job ? TAKE_FD(pidfd) : -ESRCH;
 }
 
-int roster_signal(const struct probe *probe, const struct process *process, int signal_number)
+int processes_signal(const struct probe *probe, const struct process *process, int signal_number)
 {
-    CLEANUP(closep) int pidfd = roster_open(probe, process);
+    CLEANUP(closep) int pidfd = processes_open(probe, process);
 
     return pidfd < 0 ? pidfd : pidfd_signal(pidfd, signal_number);
 }

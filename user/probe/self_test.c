@@ -41,7 +41,7 @@ static int fork_under(struct probe *probe, struct budget *job)
     }
 
     CLEANUP(closep) int pidfd = pid < 0 ? -errno : pidfd_from_pid(pid);
-    int r = pidfd < 0 ? pidfd : roster_enrol(probe, pidfd, job);
+    int r = pidfd < 0 ? pidfd : processes_enrol(probe, pidfd, job);
 
     if (r == 0 && send(ends[0], "", 1, MSG_NOSIGNAL) < 0)
         r = -errno;
@@ -52,7 +52,7 @@ static int fork_under(struct probe *probe, struct budget *job)
     return r < 0 ? r : -errno;
 }
 
-int proof_run(struct probe *probe)
+int self_test_run(struct probe *probe)
 {
     struct budget_limits one = budget_no_limits;
 

@@ -4,4 +4,4 @@
 #include "probe/probe.h"
 
 /* 0, -EOPNOTSUPP if the surplus child ran, or another negative errno. */
-int proof_run(struct probe *probe);
+int self_test_run(struct probe *probe);

@@ -11,18 +11,18 @@ enum {
     LONGEST_ROLLUP = 1 << 16,
 };
 
-struct footprint footprint_parse(const char *text)
+struct smaps smaps_parse(const char *text)
 {
-    int64_t shmem = keyed_number(text, "Pss_Shmem:");
-    int64_t swap = keyed_number(text, "SwapPss:");
+    int64_t shmem = kv_file_number(text, "Pss_Shmem:");
+    int64_t swap = kv_file_number(text, "SwapPss:");
     /* The kernel does not split these two figures by kind of page, so each is a lower bound. A page of swap
      * that is shared adds at most half of itself to SwapPss. */
-    int64_t resident = keyed_number(text, "Private_Clean:") + keyed_number(text, "Private_Dirty:") -
-                       keyed_number(text, "Pss_File:") - shmem;
-    int64_t swapped = 2 * swap - keyed_number(text, "Swap:");
+    int64_t resident = kv_file_number(text, "Private_Clean:") + kv_file_number(text, "Private_Dirty:") -
+                       kv_file_number(text, "Pss_File:") - shmem;
+    int64_t swapped = 2 * swap - kv_file_number(text, "Swap:");
 
-    return (struct footprint){
-        .share = keyed_number(text, "Pss_Anon:") + shmem + swap,
+    return (struct smaps){
+        .share = kv_file_number(text, "Pss_Anon:") + shmem + swap,
         .exclusive = MAX(resident, 0) + shmem + MAX(swapped, 0),
     };
 }
@@ -53,9 +53,9 @@ static int read_any_rollup(uint32_t pid, struct buffer *text)
     return r;
 }
 
-int footprint_read(const struct probe *probe, const struct process *process, struct footprint *footprint)
+int smaps_read(const struct probe *probe, const struct process *process, struct smaps *smaps)
 {
-    CLEANUP(closep) int pidfd = roster_open(probe, process);
+    CLEANUP(closep) int pidfd = processes_open(probe, process);
     CLEANUP(buffer_release) struct buffer text = {0};
 
     if (pidfd < 0)
@@ -68,6 +68,6 @@ int footprint_read(const struct probe *probe, const struct process *process, str
     if (pid != (pid_t)process->pid)
         return pid < 0 ? pid : -ENOENT;
     if (r == 0)
-        *footprint = footprint_parse(buffer_text(&text));
+        *smaps = smaps_parse(buffer_text(&text));
     return r;
 }

@@ -4,12 +4,12 @@
 #include "probe/processes.h"
 
 /* Anonymous, shared and swapped memory, in KiB. */
-struct footprint {
+struct smaps {
     int64_t share;     /* each page divided among the processes that map it */
     int64_t exclusive; /* the same without the pages that a fork has left shared */
 };
 
 /* From the text of /proc/PID/smaps_rollup. */
-struct footprint footprint_parse(const char *text);
+struct smaps smaps_parse(const char *text);
 /* -ESRCH for a process that is gone. It walks the page tables, and waits for the process's own mmap(). */
-int footprint_read(const struct probe *probe, const struct process *process, struct footprint *footprint);
+int smaps_read(const struct probe *probe, const struct process *process, struct smaps *smaps);

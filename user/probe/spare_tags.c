@@ -7,7 +7,7 @@ enum {
     BATCH = 64,
 };
 
-int spare_find(int map, uint32_t pid, bool foreign, struct tag *tag)
+int spare_tag_find(int map, uint32_t pid, bool foreign, struct tag *tag)
 {
     uint64_t keys[BATCH];
     struct spare_tag spares[BATCH];

@@ -153,13 +153,13 @@ static void keep_last_fd(struct channel *channel, struct msghdr *message)
     const struct cmsghdr *header = CMSG_FIRSTHDR(message);
 
     if (message->msg_flags & MSG_CTRUNC) {
-        discard_fd(channel->received_fd);
+        close_async(channel->received_fd);
         channel->received_fd = -EMFILE;
     }
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
         return;
     for (size_t at = CMSG_LEN(0); at + sizeof(int) <= header->cmsg_len; at += sizeof(int)) {
-        discard_fd(channel->received_fd);
+        close_async(channel->received_fd);
         memcpy(&channel->received_fd, (const char *)header + at, sizeof(int));
     }
 }
@@ -266,7 +266,7 @@ static void close_socket(int fd)
 
     (void)shutdown(fd, SHUT_RDWR);
     if (ioctl(fd, FIONREAD, &unread) == 0 && unread > 0)
-        discard_fd(fd);
+        close_async(fd);
     else
         close(fd);
 }
@@ -281,7 +281,7 @@ void channel_free(struct channel *channel)
     event_free(channel->readable);
     event_free(channel->writable);
     close_socket(channel->fd);
-    discard_fd(channel->received_fd);
+    close_async(channel->received_fd);
     closep(&channel->unsent_fd);
     buffer_release(&channel->input);
     buffer_release(&channel->output);

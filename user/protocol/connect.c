@@ -20,7 +20,7 @@ static bool listens(const char *address)
     return fd != -ENOENT && fd != -ENOTDIR && fd != -ECONNREFUSED;
 }
 
-bool contact_exists(const char *address, int64_t wait_ms)
+bool connect_is_listening(const char *address, int64_t wait_ms)
 {
     CLEANUP(freep) char *copy = memory_copy(address);
     const char *directory = dirname(copy);
@@ -36,7 +36,7 @@ bool contact_exists(const char *address, int64_t wait_ms)
     return true;
 }
 
-int contact_open(const char *address, struct error *error)
+int connect_to_daemon(const char *address, struct error *error)
 {
     CLEANUP(closep) int fd = address_connect(address);
     struct ucred listener;
@@ -65,14 +65,14 @@ static bool listener_is_child_of(int fd, pid_t gate)
     return procfs_stat(listener.pid, &stat) == 0 ? stat.parent == gate : listener.uid == 0;
 }
 
-char *contact_find_agent(void)
+char *connect_find_agent(void)
 {
     struct procfs_stat stat = {.parent = getppid()};
     struct error ignored;
 
     for (int depth = 0; stat.parent > 0 && depth < PROCFS_MOST_ANCESTORS; depth++) {
         CLEANUP(freep) char *address = address_of_agent(stat.parent);
-        CLEANUP(closep) int fd = contact_open(address, &ignored);
+        CLEANUP(closep) int fd = connect_to_daemon(address, &ignored);
 
         if (fd >= 0 && listener_is_child_of(fd, stat.parent))
             return TAKE(address);

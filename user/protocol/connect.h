@@ -7,13 +7,13 @@
 #include "base/error.h"
 
 enum {
-    CONTACT_DEFAULT_WAIT_MS = 5000,
+    CONNECT_DEFAULT_WAIT_MS = 5000,
 };
 
 /* Whether something listens there. A socket that a dead daemon left behind does not count. It waits up to
  * `wait_ms` for a daemon that may be restarting, so it is not for use within an event loop. */
-bool contact_exists(const char *address, int64_t wait_ms);
+bool connect_is_listening(const char *address, int64_t wait_ms);
 /* Returns the connected socket, or a negative errno: -EPERM if the listener is neither root nor this user. */
-int contact_open(const char *address, struct error *error);
+int connect_to_daemon(const char *address, struct error *error);
 /* The address of the private daemon of a `forkfence agent` that this process descends from, or NULL. */
-char *contact_find_agent(void);
+char *connect_find_agent(void);

@@ -16,7 +16,7 @@
 
 enum {
     MAX_RUNNING = 256,
-    EXIT_PATIENCE = 1000,
+    EXIT_TIMEOUT_MS = 1000,
     EXIT_POLL = 10,
     EXIT_NO_SHELL = 127,
 };
@@ -74,7 +74,7 @@ static _Noreturn void serve(const char *command)
     /* Unbuffered, so that poll() sees all that is unread. */
     (void)setvbuf(stdin, NULL, _IONBF, 0);
     for (;; running = reap(running)) {
-        if (poll(&input, 1, running ? EXIT_PATIENCE : -1) <= 0)
+        if (poll(&input, 1, running ? EXIT_TIMEOUT_MS : -1) <= 0)
             continue;
 
         ssize_t length = getline(&line, &capacity, stdin);
@@ -87,7 +87,7 @@ static _Noreturn void serve(const char *command)
         else
             log_notice("a call is not announced, because %d --notify commands still run", MAX_RUNNING);
     }
-    for (int waited = 0; (running = reap(running)) && waited < EXIT_PATIENCE; waited += EXIT_POLL)
+    for (int waited = 0; (running = reap(running)) && waited < EXIT_TIMEOUT_MS; waited += EXIT_POLL)
         (void)poll(NULL, 0, EXIT_POLL);
     if (running)
         (void)kill(0, SIGTERM); /* its own group, which holds only itself and the commands */

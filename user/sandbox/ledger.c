@@ -25,7 +25,7 @@ struct ledger *ledger_new(struct database *database)
     return ledger;
 }
 
-void ledger_share(struct ledger *ledger, struct remote *remote)
+void ledger_share(struct ledger *ledger, struct redis *remote)
 {
     *ledger = (struct ledger){.in_memory = true, .remote = remote};
 }
@@ -37,7 +37,7 @@ bool ledger_has_unstored(const struct ledger *ledger)
 
 bool ledger_has_unstored_sandbox(const struct ledger *ledger)
 {
-    return copy_has_new_sandbox(&ledger->copy);
+    return ledger_copy_has_new_sandbox(&ledger->copy);
 }
 
 bool ledger_is_unread(const struct ledger *ledger)
@@ -45,7 +45,7 @@ bool ledger_is_unread(const struct ledger *ledger)
     return ledger->copy.database && !ledger->copy.stored;
 }
 
-static int do_nothing(struct step *step)
+static int do_nothing(struct transaction *step)
 {
     (void)step;
     return 0;
@@ -55,7 +55,7 @@ int ledger_flush(struct ledger *ledger, struct error *error)
 {
     if (!ledger_has_unstored(ledger))
         return 0;
-    return step_take(ledger, &(struct step){do_nothing, .need = STEP_NEEDS_STORE}, error);
+    return transaction_take(ledger, &(struct transaction){do_nothing, .need = STEP_NEEDS_STORE}, error);
 }
 
 void ledger_close(struct ledger *ledger)
@@ -63,7 +63,7 @@ void ledger_close(struct ledger *ledger)
     struct error reported;
 
     (void)ledger_flush(ledger, &reported);
-    copy_release(&ledger->copy);
+    ledger_copy_release(&ledger->copy);
 }
 
 void ledger_free(struct ledger *ledger)
@@ -76,31 +76,31 @@ void ledger_free(struct ledger *ledger)
     free(ledger);
 }
 
-static int end_own(struct step *step)
+static int end_own(struct transaction *step)
 {
-    return step_run(step,
+    return transaction_run(step,
                     "UPDATE sandbox SET reason = 'session_end', retry = 0"
                     " WHERE holder = ?5 AND ends AND reason IS NULL",
                     NULL);
 }
 
-static int leave(struct step *step)
+static int leave(struct transaction *step)
 {
     return end_own(step)
-               ?: step_run(step, "DELETE FROM sandbox WHERE holder = ?5 AND id IS NULL", NULL)
-               ?: step_run(step, "UPDATE sandbox SET holder = NULL WHERE holder = ?5", NULL)
-               ?: step_run(step, "UPDATE sandbox SET taker = NULL WHERE taker = ?5", NULL)
-               ?: step_run(step, "DELETE FROM holder WHERE name = ?5", NULL);
+               ?: transaction_run(step, "DELETE FROM sandbox WHERE holder = ?5 AND id IS NULL", NULL)
+               ?: transaction_run(step, "UPDATE sandbox SET holder = NULL WHERE holder = ?5", NULL)
+               ?: transaction_run(step, "UPDATE sandbox SET taker = NULL WHERE taker = ?5", NULL)
+               ?: transaction_run(step, "DELETE FROM holder WHERE name = ?5", NULL);
 }
 
-int ledger_leave(struct ledger *ledger, const char *holder, struct error *error)
+int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *error)
 {
-    return step_take(ledger, &(struct step){leave, .subject.party.holder = holder}, error);
+    return transaction_take(ledger, &(struct transaction){leave, .subject.party.owner_name = owner_name}, error);
 }
 
-static int list_overdue(struct step *step)
+static int list_overdue(struct transaction *step)
 {
-    return step_run(step,
+    return transaction_run(step,
                     "SELECT " STEP_ENTRY " FROM sandbox WHERE (uid, grant_name, session) = (?1, ?3, ?4)"
                     " AND holder IS NULL AND reason IS NOT NULL GROUP BY id",
                     NULL);
@@ -109,44 +109,44 @@ static int list_overdue(struct step *step)
 int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
                         struct ledger_visitor visitor, struct error *error)
 {
-    struct step step = {list_overdue, {.party = *party}, .visitor = visitor, .need = STEP_ROUTINE};
+    struct transaction step = {list_overdue, {.party = *party}, .visitor = visitor, .need = STEP_ROUTINE};
 
-    return step_take(ledger, &step, error);
+    return transaction_take(ledger, &step, error);
 }
 
 /* Times that were stored under a clock that was far ahead must not put anything off until it gets there. A
  * sandbox that seems to be created in the future gets its whole ttl from now. That end is kept in `retry` and
  * not in `expires`, because it may be the present clock that is wrong, and then it is dropped again. */
-static int correct_future_times(struct step *step)
+static int correct_future_times(struct transaction *step)
 {
     const struct database_value *values =
         DATABASE_VALUES(DATABASE_INTEGER(LEDGER_CLOCK_TOLERANCE_MS), DATABASE_INTEGER(LEDGER_SLOWEST_RETRY),
                         DATABASE_INTEGER(LEDGER_ORDER_LIFE));
 
-    return step_run(step,
+    return transaction_run(step,
                     "UPDATE sandbox SET retry = iif(created > ?10 + ?11, ?10 + expires - created, 0)"
                     " WHERE reason IS NULL AND expires"
                     " AND iif(created > ?10 + ?11, retry NOT BETWEEN 1 AND ?10 + ?11 + expires - created, retry)",
                     values)
-               ?: step_run(step,
+               ?: transaction_run(step,
                            "UPDATE sandbox SET retry = iif(taker IS NULL, 0, ?10 + ?13)"
                            " WHERE reason IS NOT NULL AND retry > ?10 + ?11 + ?12",
                            values)
-               ?: step_run(step, "UPDATE holder SET seen = ?10 WHERE seen > ?10 + ?11",
-                           DATABASE_VALUES(DATABASE_INTEGER(HOLDER_RENEWAL)));
+               ?: transaction_run(step, "UPDATE holder SET seen = ?10 WHERE seen > ?10 + ?11",
+                           DATABASE_VALUES(DATABASE_INTEGER(LEDGER_OWNER_RENEWAL_MS)));
 }
 
 static int add_if_dead(sqlite3_stmt *row, void *dead)
 {
     const char *name = (const char *)sqlite3_column_text(row, 0);
 
-    if (name && !holder_is_live(name, sqlite3_column_int64(row, 1)))
+    if (name && !ledger_owner_is_live(name, sqlite3_column_int64(row, 1)))
         buffer_add(dead, name, strlen(name) + 1);
     return 0;
 }
 
 /* Does what time and the death of sessions have brought about. */
-static int catch_up(struct step *step)
+static int catch_up(struct transaction *step)
 {
     CLEANUP(buffer_release) struct buffer dead = {0};
     int r = correct_future_times(step)
@@ -155,30 +155,30 @@ static int catch_up(struct step *step)
                                 add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
-        r = leave(&(struct step){.database = step->database, .subject.party.holder = dead.data + at});
-    return r ?: step_run(step, 
+        r = leave(&(struct transaction){.database = step->database, .subject.party.owner_name = dead.data + at});
+    return r ?: transaction_run(step, 
 "UPDATE sandbox SET reason = 'ttl', retry = 0"
 " WHERE reason IS NULL AND (expires BETWEEN 1 AND ?10 OR retry BETWEEN 1 AND ?10)", NULL)
-             ?: step_run(step, "UPDATE sandbox SET taker = NULL WHERE taker IS NOT NULL AND retry <= ?10", NULL);
+             ?: transaction_run(step, "UPDATE sandbox SET taker = NULL WHERE taker IS NOT NULL AND retry <= ?10", NULL);
 }
 
-static int renew(struct step *step)
+static int renew(struct transaction *step)
 {
-    return step_run(step,
+    return transaction_run(step,
                     "INSERT INTO holder (name, seen) VALUES (?5, ?10)"
                     " ON CONFLICT DO UPDATE SET seen = ?10 WHERE abs(?10 - seen) > ?11",
-                    DATABASE_VALUES(DATABASE_INTEGER(HOLDER_RENEWAL)));
+                    DATABASE_VALUES(DATABASE_INTEGER(LEDGER_OWNER_RENEWAL_MS)));
 }
 
-static int release(struct step *step)
+static int release(struct transaction *step)
 {
-    return step_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS, NULL);
+    return transaction_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS, NULL);
 }
 
 int ledger_release(struct ledger *ledger, const struct ledger_party *party, int64_t number,
                    struct error *error)
 {
-    return step_take(ledger, &(struct step){release, .subject = {*party, .number = number}}, error);
+    return transaction_take(ledger, &(struct transaction){release, .subject = {*party, .number = number}}, error);
 }
 
 struct reservation {
@@ -189,7 +189,7 @@ struct reservation {
 };
 
 /* A user chooses the name and the grant, so the ceiling heeds neither. */
-static int find_full(struct step *step, struct reservation *wanted)
+static int find_full(struct transaction *step, struct reservation *wanted)
 {
     wanted->full = -1;
     for (size_t i = 0; i < wanted->count; i++) {
@@ -198,7 +198,7 @@ static int find_full(struct step *step, struct reservation *wanted)
 
         step->subject.kind = *kind;
 
-        int r = step_integer(step,
+        int r = transaction_integer(step,
                              "SELECT count(*) FROM sandbox WHERE" OF_KIND
                              "AND (ceiling OR (name, grant_name) = (?2, ?3))",
                              NULL, &live);
@@ -212,17 +212,17 @@ static int find_full(struct step *step, struct reservation *wanted)
     return 0;
 }
 
-static int reserve(struct step *step)
+static int reserve(struct transaction *step)
 {
     struct reservation *wanted = step->context;
     int r = renew(step) ?: catch_up(step) ?: release(step) ?: find_full(step, wanted)
-            ?: step_integer(step, "SELECT count(*) FROM sandbox WHERE uid = ?1", NULL, &wanted->entries);
+            ?: transaction_integer(step, "SELECT count(*) FROM sandbox WHERE uid = ?1", NULL, &wanted->entries);
 
     if (wanted->entries >= LEDGER_MAX_ENTRIES || (wanted->full >= 0 && !wanted->kinds[wanted->full].observed))
         return r;
     for (size_t i = 0; r == 0 && i < wanted->count; i++) {
         step->subject.kind = wanted->kinds[i];
-        r = step_run(
+        r = transaction_run(
             step,
             "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, created)"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?10)",
@@ -235,8 +235,8 @@ int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int6
                    const struct ledger_kind *kinds, size_t count, int *full, struct error *error)
 {
     struct reservation wanted = {kinds, count, .full = -1};
-    struct step step = {reserve, {*party, .number = number}, &wanted, .need = STEP_NEEDS_STORE};
-    int r = step_take(ledger, &step, error);
+    struct transaction step = {reserve, {*party, .number = number}, &wanted, .need = STEP_NEEDS_STORE};
+    int r = transaction_take(ledger, &step, error);
 
     if (r == 0 && wanted.entries >= LEDGER_MAX_ENTRIES)
         return error_set(error, -EIO,
@@ -248,12 +248,12 @@ int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int6
 
 /* A gate need not have reserved a slot, so the number of entries is bounded here too. A server may give out
  * the id of an ended session's sandbox again, and the new one must not be destroyed in its place. */
-static int record(struct step *step)
+static int record(struct transaction *step)
 {
     const struct ledger_entry *entry = &step->subject;
 
-    return renew(step) ?: step_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS "AND" OF_KIND, NULL)
-           ?: step_run(step,
+    return renew(step) ?: transaction_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS "AND" OF_KIND, NULL)
+           ?: transaction_run(step,
                        "INSERT INTO sandbox (uid, name, grant_name, session, holder, kind, ceiling, number, id,"
                        " created, numeric, params, expires, ends)"
                        " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14"
@@ -269,24 +269,24 @@ static int record(struct step *step)
 int ledger_record(struct ledger *ledger, const struct ledger_entry *entry, struct ledger_visitor visitor,
                   struct error *error)
 {
-    return step_take(ledger, &(struct step){record, *entry, .visitor = visitor}, error);
+    return transaction_take(ledger, &(struct transaction){record, *entry, .visitor = visitor}, error);
 }
 
-static int remove_sandbox(struct step *step)
+static int remove_sandbox(struct transaction *step)
 {
-    return step_run(step, "DELETE FROM sandbox WHERE" THE_SANDBOX "RETURNING " STEP_ENTRY, NULL);
+    return transaction_run(step, "DELETE FROM sandbox WHERE" THE_SANDBOX "RETURNING " STEP_ENTRY, NULL);
 }
 
 int ledger_remove(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error)
 {
-    return step_take(ledger, &(struct step){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor},
+    return transaction_take(ledger, &(struct transaction){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor},
                      error);
 }
 
-static int postpone(struct step *step)
+static int postpone(struct transaction *step)
 {
-    return step_run(step,
+    return transaction_run(step,
                     "UPDATE sandbox SET taker = NULL, failure = ?11, failures = failures + 1,"
                     " retry = ?10 + min(?12 << min(failures, 20), ?13)"
                     " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " STEP_ENTRY,
@@ -298,24 +298,24 @@ static int postpone(struct step *step)
 int ledger_postpone(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
                     const char *id, const char *failure, struct ledger_visitor visitor, struct error *error)
 {
-    struct step step = {postpone, {*party, *kind, .id = id, .failure = failure}, .visitor = visitor};
+    struct transaction step = {postpone, {*party, *kind, .id = id, .failure = failure}, .visitor = visitor};
 
-    return step_take(ledger, &step, error);
+    return transaction_take(ledger, &step, error);
 }
 
-static int order_kind(struct step *step, struct ledger_round *round)
+static int order_kind(struct transaction *step, struct ledger_round *round)
 {
     const struct database_value *values =
         DATABASE_VALUES(DATABASE_INTEGER(step->subject.kind.observed), DATABASE_INTEGER(round->eager),
                         DATABASE_INTEGER(LEDGER_ORDER_LIFE), DATABASE_INTEGER(LEDGER_MAX_ORDERS));
     int64_t next = 0;
-    int r = step_run(
+    int r = transaction_run(
                 step,
                 "UPDATE sandbox SET taker = ?5, retry = ?10 + ?13 WHERE rowid IN (SELECT rowid FROM sandbox"
                 " WHERE" TO_DESTROY "AND reason IS NOT NULL AND (?12 OR retry <= ?10) ORDER BY failures"
                 " LIMIT max(0, ?14 - (SELECT count(*) FROM sandbox WHERE taker = ?5))) RETURNING " STEP_ENTRY,
                 values)
-                ?: step_integer(step,
+                ?: transaction_integer(step,
                                 "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY
                                 "AND reason IS NOT NULL",
                                 values, &next);
@@ -325,7 +325,7 @@ static int order_kind(struct step *step, struct ledger_round *round)
     return r;
 }
 
-static int order(struct step *step)
+static int order(struct transaction *step)
 {
     struct ledger_round *round = step->context;
     int r = renew(step) ?: catch_up(step) ?: round->ending ? end_own(step) : 0;
@@ -341,22 +341,22 @@ static int order(struct step *step)
 int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error)
 {
-    struct step step = {order, {.party = *party}, round, .visitor = visitor, .need = STEP_ROUTINE};
+    struct transaction step = {order, {.party = *party}, round, .visitor = visitor, .need = STEP_ROUTINE};
 
-    return step_take(ledger, &step, error);
+    return transaction_take(ledger, &step, error);
 }
 
-static int operate(struct step *step)
+static int operate(struct transaction *step)
 {
-    return catch_up(step) ?: step_run(step, step->context, NULL);
+    return catch_up(step) ?: transaction_run(step, step->context, NULL);
 }
 
-static int run_operator(struct ledger *ledger, enum step_need need, char *sql, uid_t uid, const char *id,
+static int run_operator(struct ledger *ledger, enum transaction_need need, char *sql, uid_t uid, const char *id,
                         struct ledger_visitor visitor, struct error *error)
 {
-    struct step step = {operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
+    struct transaction step = {operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
 
-    return ledger->database || ledger->remote ? step_take(ledger, &step, error) : 0;
+    return ledger->database || ledger->remote ? transaction_take(ledger, &step, error) : 0;
 }
 
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error)

@@ -22,7 +22,7 @@ enum {
 
 struct ledger;
 struct database;
-struct remote;
+struct redis;
 
 /* The session that acts. */
 struct ledger_party {
@@ -30,7 +30,7 @@ struct ledger_party {
     const char *name;
     const char *grant;
     const char *session;
-    const char *holder; /* see holder.h */
+    const char *owner_name; /* see owner.h */
 };
 
 struct ledger_kind {
@@ -41,7 +41,7 @@ struct ledger_kind {
 };
 
 struct ledger_entry {
-    struct ledger_party party; /* that created it; no holder once that session is over */
+    struct ledger_party party; /* that created it; no owner once that session is over */
     struct ledger_kind kind;
     int64_t number; /* of the call */
     const char *id; /* NULL while it is being created */
@@ -67,7 +67,7 @@ struct ledger_visitor {
 /* Borrows `database`. With none, the ledger lasts as long as the process. */
 struct ledger *ledger_new(struct database *database);
 /* From now on the ledger is in `remote`, which it borrows. */
-void ledger_share(struct ledger *ledger, struct remote *remote);
+void ledger_share(struct ledger *ledger, struct redis *remote);
 /* Whether steps wait to be stored. */
 bool ledger_has_unstored(const struct ledger *ledger);
 /* Whether one of them recorded a sandbox that still exists. */
@@ -111,7 +111,7 @@ struct ledger_round {
 int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error);
 /* The session is over: frees its slots, and leaves its sandboxes to the server's next session. */
-int ledger_leave(struct ledger *ledger, const char *holder, struct error *error);
+int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *error);
 /* Visits the sandboxes that the session has left though they are due. */
 int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
                         struct ledger_visitor visitor, struct error *error);

@@ -28,7 +28,7 @@ static void describe(const struct ledger_entry *entry, void *array)
     fields_add_text(item, "grant", entry->party.grant);
     fields_add_integer(item, "uid", entry->party.uid);
     fields_add_text(item, "session", entry->party.session);
-    fields_add_flag(item, "session_live", entry->party.holder);
+    fields_add_flag(item, "session_live", entry->party.owner_name);
     fields_add_text(item, "call", call);
     fields_add_integer(item, "age_ms", now > entry->created ? now - entry->created : 0);
     if (entry->expires)
@@ -44,7 +44,7 @@ static void describe(const struct ledger_entry *entry, void *array)
     cJSON_AddItemToArray(array, item);
 }
 
-struct ledger_visitor roll_into(cJSON *array)
+struct ledger_visitor sandbox_list_into(cJSON *array)
 {
     return (struct ledger_visitor){describe, array};
 }

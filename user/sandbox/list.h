@@ -5,4 +5,4 @@
 #include "sandbox/ledger.h"
 
 /* A visitor that appends each entry's description to `array`. */
-struct ledger_visitor roll_into(cJSON *array);
+struct ledger_visitor sandbox_list_into(cJSON *array);

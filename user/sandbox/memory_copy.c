@@ -14,7 +14,7 @@ static const char *stored_or_empty(const struct ledger_copy *copy)
     return copy->stored ?: "{}";
 }
 
-int copy_merge_into(struct ledger_copy *copy, struct database *store)
+int ledger_copy_merge_into(struct ledger_copy *copy, struct database *store)
 {
     if (copy->stored && !copy->database)
         return 0;
@@ -34,41 +34,41 @@ int copy_merge_into(struct ledger_copy *copy, struct database *store)
     return 0;
 }
 
-struct reading {
+struct file_reading {
     struct database *file;
     char **dump;
 };
 
 static int read_dump(void *context)
 {
-    const struct reading *reading = context;
+    const struct file_reading *reading = context;
 
     return dump_read(reading->file, reading->dump, NULL);
 }
 
-void copy_read_file(struct ledger_copy *copy, struct database *file)
+void ledger_copy_read_file(struct ledger_copy *copy, struct database *file)
 {
     CLEANUP(freep) char *dump = memory_copy("{}");
     struct database *writable = NULL;
     struct error ignored;
 
-    if (database_read(file, read_dump, &(struct reading){file, &dump}) < 0)
+    if (database_read(file, read_dump, &(struct file_reading){file, &dump}) < 0)
         return;
     if (!copy->database) {
         free(copy->stored);
         copy->stored = TAKE(dump);
     } else if (database_open_memory(&writable, &ignored) == 0 && dump_load(writable, dump) == 0) {
-        (void)copy_merge_into(copy, writable);
+        (void)ledger_copy_merge_into(copy, writable);
     }
     database_free(writable);
 }
 
-bool copy_is_stale(const struct ledger_copy *copy)
+bool ledger_copy_is_stale(const struct ledger_copy *copy)
 {
     return copy->database || clock_monotonic() - copy->read_at >= REFRESH_INTERVAL_MS;
 }
 
-void copy_note_success(struct ledger_copy *copy, char *dump)
+void ledger_copy_note_success(struct ledger_copy *copy, char *dump)
 {
     if (copy->database)
         copy->recovered_at = clock_monotonic();
@@ -80,7 +80,7 @@ void copy_note_success(struct ledger_copy *copy, char *dump)
     copy->read_at = clock_monotonic();
 }
 
-int copy_open(struct ledger_copy *copy, struct error *error)
+int ledger_copy_open(struct ledger_copy *copy, struct error *error)
 {
     if (copy->database)
         return 0;
@@ -96,19 +96,19 @@ int copy_open(struct ledger_copy *copy, struct error *error)
     return 0;
 }
 
-bool copy_is_resting(const struct ledger_copy *copy)
+bool ledger_copy_is_resting(const struct ledger_copy *copy)
 {
     return copy->database && clock_monotonic() - copy->failed_at < RETRY_INTERVAL_MS;
 }
 
-int64_t copy_uptime(const struct ledger_copy *copy)
+int64_t ledger_copy_uptime(const struct ledger_copy *copy)
 {
     if (copy->database)
         return 0;
     return copy->recovered_at ? clock_monotonic() - copy->recovered_at : INT64_MAX;
 }
 
-bool copy_has_new_sandbox(const struct ledger_copy *copy)
+bool ledger_copy_has_new_sandbox(const struct ledger_copy *copy)
 {
     CLEANUP(freep) char *own = NULL;
 
@@ -116,7 +116,7 @@ bool copy_has_new_sandbox(const struct ledger_copy *copy)
            dump_adds_sandbox(copy->database, stored_or_empty(copy), own);
 }
 
-void copy_release(struct ledger_copy *copy)
+void ledger_copy_release(struct ledger_copy *copy)
 {
     CLEANUP(freep) char *own = NULL;
 

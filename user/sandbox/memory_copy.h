@@ -15,23 +15,23 @@ struct ledger_copy {
 
 /* For the start of a transaction on `store`: adds the copy's changes to it. The copy stays right even if that
  * transaction fails. */
-int copy_merge_into(struct ledger_copy *copy, struct database *store);
+int ledger_copy_merge_into(struct ledger_copy *copy, struct database *store);
 /* For after a transaction on `file` has failed: brings the copy up to date, if the file can still be read. */
-void copy_read_file(struct ledger_copy *copy, struct database *file);
+void ledger_copy_read_file(struct ledger_copy *copy, struct database *file);
 /* Whether the store should be read again, for the changes of other daemons. */
-bool copy_is_stale(const struct ledger_copy *copy);
+bool ledger_copy_is_stale(const struct ledger_copy *copy);
 /* A transaction has been stored. Takes over `dump`, its result, which may be NULL unless the copy is stale.
  */
-void copy_note_success(struct ledger_copy *copy, char *dump);
+void ledger_copy_note_success(struct ledger_copy *copy, char *dump);
 
 /* Makes `database`, unless it exists. */
-int copy_open(struct ledger_copy *copy, struct error *error);
+int ledger_copy_open(struct ledger_copy *copy, struct error *error);
 /* Whether the store has failed too recently for a routine step to try it. */
-bool copy_is_resting(const struct ledger_copy *copy);
+bool ledger_copy_is_resting(const struct ledger_copy *copy);
 /* For how long sessions have been able to renew their leases in the store. */
-int64_t copy_uptime(const struct ledger_copy *copy);
+int64_t ledger_copy_uptime(const struct ledger_copy *copy);
 
 /* Whether it holds a sandbox that the store lacks. */
-bool copy_has_new_sandbox(const struct ledger_copy *copy);
+bool ledger_copy_has_new_sandbox(const struct ledger_copy *copy);
 /* Names on stderr what is lost with it, and leaves it zeroed. */
-void copy_release(struct ledger_copy *copy);
+void ledger_copy_release(struct ledger_copy *copy);

@@ -29,15 +29,15 @@ static const char *realm(void)
     return name;
 }
 
-char *holder_name(pid_t gate, uint64_t start_time, const char *session)
+char *ledger_owner_name(pid_t gate, uint64_t start_time, const char *session)
 {
     return memory_format("%s%d %" PRIu64 " %s", realm(), gate, start_time, session);
 }
 
-bool holder_is_live(const char *name, int64_t silence)
+bool ledger_owner_is_live(const char *name, int64_t silence)
 {
     if (strncmp(name, realm(), strlen(realm())) != 0)
-        return silence < HOLDER_LEASE;
+        return silence < LEDGER_OWNER_LEASE_MS;
 
     char *rest;
     pid_t pid = (pid_t)strtol(name + strlen(realm()), &rest, 10);
@@ -46,5 +46,5 @@ bool holder_is_live(const char *name, int64_t silence)
 
     if (pidfd == -ESRCH || (pidfd >= 0 && poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0))
         return false;
-    return procfs_stat(pid, &stat) < 0 ? silence < HOLDER_LEASE : stat.start_time == strtoull(rest, NULL, 10);
+    return procfs_stat(pid, &stat) < 0 ? silence < LEDGER_OWNER_LEASE_MS : stat.start_time == strtoull(rest, NULL, 10);
 }

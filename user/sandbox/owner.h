@@ -6,10 +6,10 @@
 #include <sys/types.h>
 
 enum {
-    HOLDER_RENEWAL = 5000,
-    HOLDER_LEASE = 30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
+    LEDGER_OWNER_RENEWAL_MS = 5000,
+    LEDGER_OWNER_LEASE_MS = 30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
 };
 
-char *holder_name(pid_t gate, uint64_t start_time, const char *session);
+char *ledger_owner_name(pid_t gate, uint64_t start_time, const char *session);
 /* `silence` is how long ago it last renewed its lease. */
-bool holder_is_live(const char *name, int64_t silence);
+bool ledger_owner_is_live(const char *name, int64_t silence);

@@ -8,7 +8,7 @@ enum {
     MAX_EMBEDDED = 64, /* brackets in one text that are tried as the start of JSON */
 };
 
-static void read_value(struct report *report, const struct sandbox_step *create, struct json span)
+static void read_value(struct sandbox_reply *report, const struct sandbox_step *create, struct json span)
 {
     struct json_fault fault;
     struct json value;
@@ -27,10 +27,10 @@ static void read_value(struct report *report, const struct sandbox_step *create,
 /* The length of the object or array that opens at `start`, or 0 if it never closes. */
 static size_t bracketed_length(const char *start, size_t length)
 {
-    struct skim skim = {0};
+    struct lenient_cursor cursor = {0};
 
     for (size_t at = 1; at < length; at++) {
-        at += skim_to_delimiter(&skim, start + at, length - at);
+        at += lenient_to_delimiter(&cursor, start + at, length - at);
         if (at < length && (start[at] == '}' || start[at] == ']'))
             return at + 1;
     }
@@ -38,7 +38,7 @@ static size_t bracketed_length(const char *start, size_t length)
 }
 
 /* The JSON may have prose or a code fence around it. */
-static void read_text(struct report *report, const struct sandbox_step *create, const struct buffer *text)
+static void read_text(struct sandbox_reply *report, const struct sandbox_step *create, const struct buffer *text)
 {
     const char *at = buffer_text(text);
 
@@ -50,7 +50,7 @@ static void read_text(struct report *report, const struct sandbox_step *create, 
     }
 }
 
-static void read_pattern(struct report *report, const struct regex *pattern)
+static void read_pattern(struct sandbox_reply *report, const struct regex *pattern)
 {
     CLEANUP(buffer_release) struct buffer quoted = {0};
     size_t start;
@@ -70,16 +70,16 @@ static void add_part(struct buffer *text, const char *bytes, size_t length)
     buffer_add(text, bytes, length);
 }
 
-void report_read(const struct reply *reply, const struct sandbox_step *create, struct report *report)
+void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create, struct sandbox_reply *report)
 {
-    struct json structured = skim_member(reply->result, "structuredContent");
+    struct json structured = lenient_member(reply->result, "structuredContent");
 
-    *report = (struct report){.failed = reply_failed(reply) || !reply->complete};
+    *report = (struct sandbox_reply){.failed = reply_failed(reply) || !reply->complete};
     read_value(report, create, structured);
-    for (struct json block = {0}; skim_opens(reply->content, '[') && skim_next(reply->content, &block);) {
+    for (struct json block = {0}; lenient_opens(reply->content, '[') && lenient_next(reply->content, &block);) {
         CLEANUP(buffer_release) struct buffer text = {0};
 
-        (void)skim_text(skim_member(block, "text"), &text);
+        (void)lenient_text(lenient_member(block, "text"), &text);
         read_text(report, create, &text);
         add_part(&report->text, text.data, text.length);
     }
@@ -89,19 +89,19 @@ void report_read(const struct reply *reply, const struct sandbox_step *create, s
     add_part(&report->text, reply->error.start, reply->error.length);
 }
 
-bool report_shows_gone(const struct report *report, const struct regex *gone_if)
+bool sandbox_reply_shows_gone(const struct sandbox_reply *report, const struct regex *gone_if)
 {
     return !report->failed || (gone_if && regex_match(gone_if, report->text.data, report->text.length) > 0);
 }
 
-const char *report_excerpt(struct report *report)
+const char *sandbox_reply_excerpt(struct sandbox_reply *report)
 {
     if (report->text.length > LONGEST_EXCERPT)
         buffer_resize(&report->text, LONGEST_EXCERPT);
     return report->text.length ? report->text.data : "the reply was no final result, or gave no reason";
 }
 
-void report_release(struct report *report)
+void sandbox_reply_release(struct sandbox_reply *report)
 {
     free(report->id);
     buffer_release(&report->text);

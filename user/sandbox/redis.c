@@ -8,28 +8,28 @@
 #include "sandbox/owner.h"
 #include "state/redis.h"
 
-struct mirror {
-    struct remote *remote;
-    struct remote_value value;
-    struct step *step;
+struct redis_ledger {
+    struct redis *remote;
+    struct redis_value value;
+    struct transaction *step;
     int (*transact)(void *step);
 };
 
 static int run_on_copy(void *context)
 {
-    struct mirror *mirror = context;
-    struct database *database = mirror->step->database;
-    struct remote_value *value = &mirror->value;
+    struct redis_ledger *shared = context;
+    struct database *database = shared->step->database;
+    struct redis_value *value = &shared->value;
     CLEANUP(freep) char *text = NULL;
     int64_t sandboxes = 0;
     int r = dump_load(database, value->bytes.length ? value->bytes.data : "{}")
-                ?: mirror->transact(mirror->step) ?: dump_read(database, &text, &sandboxes);
+                ?: shared->transact(shared->step) ?: dump_read(database, &text, &sandboxes);
 
     if (r != 0)
         return r;
     value->changed = !text_equal(text, buffer_text(&value->bytes));
-    /* A sandbox is never forgotten, but holders alone are. */
-    value->life = sandboxes ? 0 : 2 * HOLDER_LEASE;
+    /* A sandbox is never forgotten, but owners alone are. */
+    value->life = sandboxes ? 0 : 2 * LEDGER_OWNER_LEASE_MS;
     buffer_release(&value->bytes);
     buffer_add_text(&value->bytes, text);
     return 0;
@@ -37,21 +37,21 @@ static int run_on_copy(void *context)
 
 static int work(void *context, int64_t now, struct error *error)
 {
-    struct mirror *mirror = context;
+    struct redis_ledger *shared = context;
 
-    mirror->step->skew = now - clock_wall();
-    mirror->step->uptime = remote_uptime(mirror->remote);
-    if (database_transact(mirror->step->database, run_on_copy, mirror, error) < 0)
-        return error_set(error, -EBADMSG, "the key \"%s\" holds no ledger; delete it", mirror->value.key);
+    shared->step->skew = now - clock_wall();
+    shared->step->uptime = redis_uptime(shared->remote);
+    if (database_transact(shared->step->database, run_on_copy, shared, error) < 0)
+        return error_set(error, -EBADMSG, "the key \"%s\" holds no ledger; delete it", shared->value.key);
     return 0;
 }
 
-int mirror_transact(struct remote *remote, struct step *step, int (*transact)(void *step),
+int redis_ledger_transact(struct redis *remote, struct transaction *step, int (*transact)(void *step),
                     struct error *error)
 {
-    struct mirror mirror = {remote, {.key = REMOTE_PREFIX "ledger"}, step, transact};
-    int r = remote_transact(remote, &mirror.value, 1, work, &mirror, error);
+    struct redis_ledger shared = {remote, {.key = REMOTE_PREFIX "ledger"}, step, transact};
+    int r = redis_transact(remote, &shared.value, 1, work, &shared, error);
 
-    buffer_release(&mirror.value.bytes);
+    buffer_release(&shared.value.bytes);
     return r;
 }

@@ -5,5 +5,5 @@
 #include "sandbox/transaction.h"
 
 /* Runs the step's `transact` on the copy, and stores the result unless another replica came first. */
-int mirror_transact(struct remote *remote, struct step *step, int (*transact)(void *step),
+int redis_ledger_transact(struct redis *remote, struct transaction *step, int (*transact)(void *step),
                     struct error *error);

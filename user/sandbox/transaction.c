@@ -11,7 +11,7 @@ enum {
     MAX_VALUES = 16,
 };
 
-static void forget_cells(struct step *step)
+static void forget_cells(struct transaction *step)
 {
     while (step->cell_count)
         sqlite3_value_free(step->cells[--step->cell_count]);
@@ -20,7 +20,7 @@ static void forget_cells(struct step *step)
 
 static int keep_row(sqlite3_stmt *row, void *context)
 {
-    struct step *step = context;
+    struct transaction *step = context;
 
     step->cells = memory_resize(step->cells, step->cell_count + ENTRY_COLUMNS, sizeof(sqlite3_value *));
     for (int i = 0; i < ENTRY_COLUMNS; i++) {
@@ -30,7 +30,7 @@ static int keep_row(sqlite3_stmt *row, void *context)
     return 0;
 }
 
-static void visit(const struct step *step, sqlite3_value **cells)
+static void visit(const struct transaction *step, sqlite3_value **cells)
 {
 #define TEXT(i) ((const char *)sqlite3_value_text(cells[i]))
 #define INTEGER(i) sqlite3_value_int64(cells[i])
@@ -59,14 +59,14 @@ static void visit(const struct step *step, sqlite3_value **cells)
     step->visitor.visit(&entry, step->visitor.context);
 }
 
-static void fill_values(const struct step *step, const struct database_value *extra,
+static void fill_values(const struct transaction *step, const struct database_value *extra,
                         struct database_value values[static MAX_VALUES])
 {
     const struct ledger_entry *subject = &step->subject;
     const struct database_value *common =
         DATABASE_VALUES(DATABASE_INTEGER(subject->party.uid), DATABASE_TEXT(subject->party.name),
                         DATABASE_TEXT(subject->party.grant), DATABASE_TEXT(subject->party.session),
-                        DATABASE_TEXT(subject->party.holder), DATABASE_TEXT(subject->kind.name),
+                        DATABASE_TEXT(subject->party.owner_name), DATABASE_TEXT(subject->kind.name),
                         DATABASE_INTEGER(subject->kind.ceiling), DATABASE_INTEGER(subject->number),
                         DATABASE_TEXT(subject->id), DATABASE_INTEGER(step->now));
 
@@ -77,7 +77,7 @@ static void fill_values(const struct step *step, const struct database_value *ex
     *values = (struct database_value){0};
 }
 
-int step_run(struct step *step, const char *sql, const struct database_value *extra)
+int transaction_run(struct transaction *step, const char *sql, const struct database_value *extra)
 {
     struct database_value values[MAX_VALUES];
 
@@ -85,7 +85,7 @@ int step_run(struct step *step, const char *sql, const struct database_value *ex
     return database_run(step->database, sql, values, keep_row, step);
 }
 
-int step_integer(struct step *step, const char *sql, const struct database_value *extra, int64_t *result)
+int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra, int64_t *result)
 {
     struct database_value values[MAX_VALUES];
 
@@ -95,7 +95,7 @@ int step_integer(struct step *step, const char *sql, const struct database_value
 
 static int transact(void *context)
 {
-    struct step *step = context;
+    struct transaction *step = context;
 
     forget_cells(step);
     step->now = clock_wall() + step->skew;
@@ -104,49 +104,49 @@ static int transact(void *context)
 
 /* A file can still be read once it cannot be written. A remote store cannot, so the copy follows each step
  * there. The exception is a routine step that concerned no entry, whose changes the copy can work out. */
-static bool must_refresh_copy(const struct step *step)
+static bool must_refresh_copy(const struct transaction *step)
 {
-    return copy_is_stale(&step->ledger->copy) ||
+    return ledger_copy_is_stale(&step->ledger->copy) ||
            (step->ledger->remote && (step->need != STEP_ROUTINE || step->cell_count));
 }
 
 static int transact_in_store(void *context)
 {
-    struct step *step = context;
+    struct transaction *step = context;
     struct ledger_copy *copy = &step->ledger->copy;
-    int r = copy_merge_into(copy, step->database) ?: transact(step);
+    int r = ledger_copy_merge_into(copy, step->database) ?: transact(step);
 
     if (r == 0 && must_refresh_copy(step))
         r = dump_read(step->database, &step->dump, NULL);
     return r;
 }
 
-static int take_in_store(struct ledger *ledger, struct step *step, struct error *error)
+static int take_in_store(struct ledger *ledger, struct transaction *step, struct error *error)
 {
     int r = ledger->database ? 0 : database_open_memory(&ledger->database, error);
 
     step->database = ledger->database;
-    step->uptime = copy_uptime(&ledger->copy);
+    step->uptime = ledger_copy_uptime(&ledger->copy);
     if (r == 0 && ledger->remote)
-        r = mirror_transact(ledger->remote, step, transact_in_store, error);
+        r = redis_ledger_transact(ledger->remote, step, transact_in_store, error);
     else if (r == 0)
         r = database_transact(step->database, ledger->in_memory ? transact : transact_in_store, step, error);
     if (r < 0) {
         if (!ledger->in_memory && step->need != STEP_NEEDS_STORE)
-            copy_read_file(&ledger->copy, ledger->database);
+            ledger_copy_read_file(&ledger->copy, ledger->database);
         ledger->copy.failed_at = clock_monotonic();
         free(TAKE(step->dump));
         return r;
     }
     ledger->skew = step->skew;
-    copy_note_success(&ledger->copy, TAKE(step->dump));
+    ledger_copy_note_success(&ledger->copy, TAKE(step->dump));
     return 0;
 }
 
 /* No lease can be renewed meanwhile, so none runs out. */
-static int take_on_copy(struct ledger *ledger, struct step *step, struct error *error)
+static int take_on_copy(struct ledger *ledger, struct transaction *step, struct error *error)
 {
-    int r = copy_open(&ledger->copy, error);
+    int r = ledger_copy_open(&ledger->copy, error);
 
     step->database = ledger->copy.database;
     step->skew = ledger->skew;
@@ -155,18 +155,18 @@ static int take_on_copy(struct ledger *ledger, struct step *step, struct error *
     return r == 0 && step->need == STEP_NEEDS_ENTRY && !step->cell_count ? -EIO : r;
 }
 
-static bool can_use_copy(const struct ledger *ledger, enum step_need need)
+static bool can_use_copy(const struct ledger *ledger, enum transaction_need need)
 {
     if (need == STEP_NEEDS_ENTRY)
         return ledger->copy.stored || ledger->copy.database;
     return need != STEP_NEEDS_STORE;
 }
 
-int step_take(struct ledger *ledger, struct step *step, struct error *error)
+int transaction_take(struct ledger *ledger, struct transaction *step, struct error *error)
 {
     step->ledger = ledger;
 
-    int r = step->need == STEP_ROUTINE && copy_is_resting(&ledger->copy) ? -EIO
+    int r = step->need == STEP_ROUTINE && ledger_copy_is_resting(&ledger->copy) ? -EIO
                                                                          : take_in_store(ledger, step, error);
 
     if (r < 0 && can_use_copy(ledger, step->need))

@@ -32,7 +32,7 @@ static bool decode(const char *from, const char *end, char *to, size_t size)
     return true;
 }
 
-static bool take_credentials(struct remote_address *address, char *from, char *end)
+static bool take_credentials(struct redis_address *address, char *from, char *end)
 {
     char *colon = memchr(from, ':', (size_t)(end - from));
     bool valid = decode(from, colon ?: end, address->user, sizeof(address->user));
@@ -52,7 +52,7 @@ static bool read_number(char **at, int *number)
     return value >= 0 && value <= LARGEST_NUMBER;
 }
 
-static bool read_place(struct remote_address *address, char *at)
+static bool read_place(struct redis_address *address, char *at)
 {
     bool bracketed = *at == '[';
     char *host = at + bracketed;
@@ -68,10 +68,10 @@ static bool read_place(struct remote_address *address, char *at)
     return !*at;
 }
 
-static int read_password(struct remote_address *address, const char *path, struct error *error)
+static int read_password(struct redis_address *address, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = lines_read(&text, "--counters-password", path, sizeof(address->password) - 1, error);
+    int r = settings_file_read(&text, "--counters-password", path, sizeof(address->password) - 1, error);
     size_t length = strcspn(buffer_text(&text), "\n");
 
     if (r < 0)
@@ -84,10 +84,10 @@ static int read_password(struct remote_address *address, const char *path, struc
     return 0;
 }
 
-int remote_address_read(struct remote_address *address, char *url, const char *password_path,
+int redis_address_read(struct redis_address *address, char *url, const char *password_path,
                         struct error *error)
 {
-    *address = (struct remote_address){0};
+    *address = (struct redis_address){0};
     if (!url)
         return password_path ? error_set(error, -EINVAL, "--counters-password needs --counters") : 0;
     if (strncmp(url, "rediss://", strlen("rediss://")) == 0)

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-struct remote_address {
+struct redis_address {
     char host[256];
     int port; /* 0: there is no such store */
     int database;
@@ -13,5 +13,5 @@ struct remote_address {
 
 /* Reads redis://[[USER][:PASSWORD]@]HOST[:PORT][/DATABASE], and overwrites its password, so that the command
  * line shows it no longer. Either text may be NULL. No error quotes the URL. */
-int remote_address_read(struct remote_address *address, char *url, const char *password_path,
+int redis_address_read(struct redis_address *address, char *url, const char *password_path,
                         struct error *error);

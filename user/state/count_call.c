@@ -23,7 +23,7 @@ struct tally {
     int64_t times[STATE_MAX_CHARGES]; /* at which the granted claims lie in their windows */
     struct counter_denial denial;
     int outcome; /* as state_admit() returns it */
-    struct share share;
+    struct redis_counters share;
     bool unshared; /* the replicas' store failed */
     struct error *error;
 };
@@ -50,7 +50,7 @@ static void tally_release(struct tally *tally)
         free(tally->owners[i]);
     free(tally->user);
     counters_free(tally->loaded);
-    share_release(&tally->share);
+    redis_counters_release(&tally->share);
 }
 
 /* A user chooses the name and the grant, so the ceiling heeds neither. */
@@ -179,10 +179,10 @@ static void tally_decide_at(void *context, int64_t now)
             continue;
         if (claim->granted) {
             tally->times[i] = charge_take(claim->charge, claim->window, now);
-            share_mark_counted(&tally->share);
+            redis_counters_mark_counted(&tally->share);
         }
         if (claim->granted || claim->redated)
-            share_change(&tally->share, claim->window, now);
+            redis_counters_change(&tally->share, claim->window, now);
     }
     if (tally->share.count)
         tally->state->skew = now - clock_wall();
@@ -192,7 +192,7 @@ static void tally_decide_at(void *context, int64_t now)
 static void tally_decide(struct tally *tally)
 {
     if (tally->share.count)
-        tally->unshared = share_transact(&tally->share, tally_decide_at, tally, tally->error) < 0;
+        tally->unshared = redis_counters_transact(&tally->share, tally_decide_at, tally, tally->error) < 0;
     else
         tally_decide_at(tally, tally->now);
 }
@@ -268,12 +268,12 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
         if (is_stored(state, charge))
             needs_database = true;
         else if (is_shared(state, charge))
-            tally.claims[i].window = share_add(&tally.share, tally_owner(&tally, charge), charge);
+            tally.claims[i].window = redis_counters_add(&tally.share, tally_owner(&tally, charge), charge);
         else
             tally.claims[i].window = counters_window(state->memory, tally_owner(&tally, charge), charge);
     }
     if (tally.share.count && state->keeps_sessions)
-        share_add_receipt(&tally.share, call->session, call->number);
+        redis_counters_add_receipt(&tally.share, call->session, call->number);
     if (!needs_database)
         tally_decide(&tally);
     else if (database_transact(state->database, tally_transact, &tally, error) < 0)
@@ -288,7 +288,7 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
             !is_shared(state, &call->charges[i]))
             tally.times[i] = charge_take(&call->charges[i], tally.claims[i].window, tally.now);
         if (tally.claims[i].granted && call->charges[i].refundable)
-            deposits_add(&state->deposits, call->session, call->number, &call->charges[i], tally.times[i]);
+            refunds_add(&state->refunds, call->session, call->number, &call->charges[i], tally.times[i]);
     }
     *denial = tally.denial;
     return tally.outcome;
@@ -296,14 +296,14 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
 
 struct refund {
     struct tally *tally;
-    const struct deposit *deposit;
+    const struct pending_refund *pending;
 };
 
 static int refund_transact(void *context)
 {
     const struct refund *refund = context;
     struct tally *tally = refund->tally;
-    struct claim claim = {.charge = &refund->deposit->charge};
+    struct claim claim = {.charge = &refund->pending->charge};
 
     counters_free(tally->loaded);
     tally->loaded = counters_new();
@@ -312,33 +312,33 @@ static int refund_transact(void *context)
 
     if (r < 0)
         return r;
-    window_refund(claim.window, claim.charge->amount, refund->deposit->time, tally->now);
+    window_refund(claim.window, claim.charge->amount, refund->pending->time, tally->now);
     return tally_save(tally, &claim);
 }
 
 static void refund_at(void *context, int64_t now)
 {
     const struct refund *refund = context;
-    struct share *share = &refund->tally->share;
+    struct redis_counters *share = &refund->tally->share;
 
-    window_refund(share->windows, refund->deposit->charge.amount, refund->deposit->time, now);
-    share_change(share, share->windows, now);
+    window_refund(share->windows, refund->pending->charge.amount, refund->pending->time, now);
+    redis_counters_change(share, share->windows, now);
 }
 
-static void refund_shared(struct tally *tally, const struct deposit *deposit)
+static void refund_shared(struct tally *tally, const struct pending_refund *pending)
 {
     struct error reported;
 
-    share_release(&tally->share);
-    tally->share = (struct share){.remote = tally->state->remote};
-    share_add(&tally->share, tally_owner(tally, &deposit->charge), &deposit->charge);
-    (void)share_transact(&tally->share, refund_at, &(struct refund){tally, deposit}, &reported);
+    redis_counters_release(&tally->share);
+    tally->share = (struct redis_counters){.remote = tally->state->remote};
+    redis_counters_add(&tally->share, tally_owner(tally, &pending->charge), &pending->charge);
+    (void)redis_counters_transact(&tally->share, refund_at, &(struct refund){tally, pending}, &reported);
 }
 
 void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
 {
-    CLEANUP(deposit_freep)
-    struct deposit *taken = deposits_take(&state->deposits, call->session, call->number);
+    CLEANUP(pending_refund_freep)
+    struct pending_refund *taken = refunds_take(&state->refunds, call->session, call->number);
 
     if (!taken || !refund)
         return;
@@ -347,16 +347,16 @@ void state_settle(struct state *state, const struct state_call *call, bool refun
     struct error reported;
 
     tally_name_owners(&tally);
-    for (const struct deposit *deposit = taken; deposit; deposit = deposit->next) {
-        const struct charge *charge = &deposit->charge;
+    for (const struct pending_refund *pending = taken; pending; pending = pending->next) {
+        const struct charge *charge = &pending->charge;
 
         if (is_shared(state, charge))
-            refund_shared(&tally, deposit);
+            refund_shared(&tally, pending);
         else if (is_stored(state, charge))
-            (void)database_transact(state->database, refund_transact, &(struct refund){&tally, deposit},
+            (void)database_transact(state->database, refund_transact, &(struct refund){&tally, pending},
                                     &reported);
         else
             window_refund(counters_window(state->memory, tally_owner(&tally, charge), charge), charge->amount,
-                          deposit->time, tally.now);
+                          pending->time, tally.now);
     }
 }

@@ -10,10 +10,10 @@
 #include "state/schema.h"
 
 enum {
-    OPENING_PATIENCE = 3000,
+    OPENING_TIMEOUT_MS = 3000,
     CHECKPOINT_PAGES = 1000,
     RESTART_PAGES = 2000,
-    RESTART_PATIENCE = 2,
+    RESTART_TIMEOUT_MS = 2,
 };
 
 struct database {
@@ -142,7 +142,7 @@ static int on_commit(void *context, sqlite3 *handle, const char *name, int pages
     int mode = pages < RESTART_PAGES ? SQLITE_CHECKPOINT_PASSIVE : SQLITE_CHECKPOINT_RESTART;
 
     if (pages >= CHECKPOINT_PAGES) {
-        database->deadline = clock_monotonic() + RESTART_PATIENCE;
+        database->deadline = clock_monotonic() + RESTART_TIMEOUT_MS;
         (void)sqlite3_wal_checkpoint_v2(handle, name, mode, NULL, NULL);
     }
     return SQLITE_OK;
@@ -276,7 +276,7 @@ int database_open(const char *directory, struct database **opened, struct error 
     struct database *database = memory_new(1, sizeof(*database));
 
     database->directory = memory_copy(directory);
-    database->deadline = clock_monotonic() + OPENING_PATIENCE;
+    database->deadline = clock_monotonic() + OPENING_TIMEOUT_MS;
 
     int r = reconnect(database);
 
@@ -348,7 +348,7 @@ int database_transact(struct database *database, int (*work)(void *context), voi
                       struct error *error)
 {
     /* Only the first transaction of an outage waits. */
-    database->deadline = clock_monotonic() + (database->failing ? 0 : DATABASE_PATIENCE);
+    database->deadline = clock_monotonic() + (database->failing ? 0 : DATABASE_TIMEOUT_MS);
     database->waited = 0;
     if (database->handle && has_moved(database))
         disconnect(database);

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 enum {
-    DATABASE_PATIENCE = 500, /* milliseconds that a transaction waits for another daemon's */
+    DATABASE_TIMEOUT_MS = 500, /* milliseconds that a transaction waits for another daemon's */
 };
 
 struct database;

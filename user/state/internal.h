@@ -10,8 +10,8 @@ struct state {
     struct counters *memory;
     bool keeps_sessions;
     int64_t pruned;
-    struct deposits deposits;
-    struct remote *remote; /* NULL: no replica shares its counters */
+    struct refunds refunds;
+    struct redis *remote; /* NULL: no replica shares its counters */
     int64_t skew;          /* how far the clock of `remote` was last ahead of this one */
 };
 

@@ -8,13 +8,13 @@
 #include "base/clock.h"
 
 enum {
-    PATIENCE = 2000, /* for one reply */
+    REPLY_TIMEOUT_MS = 2000, /* for one reply */
     REST = 500,      /* after a timeout, so that all who queued behind it are refused at once */
     LONGEST_BACKOFF_US = 2000,
 };
 
-struct remote {
-    struct remote_address address;
+struct redis {
+    struct redis_address address;
     char *name;               /* for people: it has no credentials */
     redisContext *connection; /* NULL between a failure and the next use */
     int64_t deadline;
@@ -26,9 +26,9 @@ struct remote {
 
 DEFINE_CLEANUP(redisReply *, freeReplyObject)
 
-struct remote *remote_new(const struct remote_address *address)
+struct redis *redis_new(const struct redis_address *address)
 {
-    struct remote *remote = memory_new(1, sizeof(*remote));
+    struct redis *remote = memory_new(1, sizeof(*remote));
 
     remote->address = *address;
     remote->name = memory_format(strchr(address->host, ':') ? "redis://[%s]:%d/%d" : "redis://%s:%d/%d",
@@ -36,7 +36,7 @@ struct remote *remote_new(const struct remote_address *address)
     return remote;
 }
 
-void remote_free(struct remote *remote)
+void redis_free(struct redis *remote)
 {
     if (!remote)
         return;
@@ -45,19 +45,19 @@ void remote_free(struct remote *remote)
     free(remote);
 }
 
-void remote_set_deadline(struct remote *remote, int64_t deadline)
+void redis_set_deadline(struct redis *remote, int64_t deadline)
 {
     remote->deadline = deadline;
 }
 
-int64_t remote_uptime(const struct remote *remote)
+int64_t redis_uptime(const struct redis *remote)
 {
     if (remote->failing)
         return 0;
     return remote->recovered ? clock_monotonic() - remote->recovered : INT64_MAX;
 }
 
-static int connection_failure(struct remote *remote)
+static int connection_failure(struct redis *remote)
 {
     if (remote->connection->err != REDIS_ERR_EOF && (errno == EAGAIN || errno == ETIMEDOUT)) {
         bool resolving = remote->connection->err == REDIS_ERR_OTHER;
@@ -70,7 +70,7 @@ static int connection_failure(struct remote *remote)
 }
 
 /* Sends what is queued, and reads `count` replies. Hands over the last, if `last` is not NULL. */
-static int receive(struct remote *remote, size_t count, redisReply **last)
+static int receive(struct redis *remote, size_t count, redisReply **last)
 {
     while (count--) {
         CLEANUP(freeReplyObjectp) redisReply *reply = NULL;
@@ -86,9 +86,9 @@ static int receive(struct remote *remote, size_t count, redisReply **last)
     return 0;
 }
 
-static int log_in(struct remote *remote)
+static int log_in(struct redis *remote)
 {
-    const struct remote_address *address = &remote->address;
+    const struct redis_address *address = &remote->address;
 
     if (*address->user)
         redisAppendCommand(remote->connection, "AUTH %s %s", address->user, address->password);
@@ -101,15 +101,15 @@ static int log_in(struct remote *remote)
     return r == -EPROTO ? error_set(&remote->cause, r, "it does not accept the user and password") : r;
 }
 
-static int reconnect(struct remote *remote)
+static int reconnect(struct redis *remote)
 {
-    const struct remote_address *address = &remote->address;
+    const struct redis_address *address = &remote->address;
 
     errno = 0;
-    remote->connection = redisConnectWithTimeout(address->host, address->port, *CLOCK_DELAY(PATIENCE));
+    remote->connection = redisConnectWithTimeout(address->host, address->port, *CLOCK_DELAY(REPLY_TIMEOUT_MS));
     if (!remote->connection)
         memory_exhausted();
-    if (remote->connection->err || redisSetTimeout(remote->connection, *CLOCK_DELAY(PATIENCE)) != REDIS_OK)
+    if (remote->connection->err || redisSetTimeout(remote->connection, *CLOCK_DELAY(REPLY_TIMEOUT_MS)) != REDIS_OK)
         return connection_failure(remote);
     (void)fcntl(remote->connection->fd, F_SETFD, FD_CLOEXEC);
 
@@ -121,7 +121,7 @@ static int reconnect(struct remote *remote)
     return receive(remote, 1, NULL);
 }
 
-static int read_time(struct remote *remote, int64_t *now)
+static int read_time(struct redis *remote, int64_t *now)
 {
     CLEANUP(freeReplyObjectp) redisReply *reply = NULL;
     int r = receive(remote, 1, &reply);
@@ -135,7 +135,7 @@ static int read_time(struct remote *remote, int64_t *now)
     return 0;
 }
 
-static int read_value(struct remote *remote, struct remote_value *value)
+static int read_value(struct redis *remote, struct redis_value *value)
 {
     CLEANUP(freeReplyObjectp) redisReply *reply = NULL;
     int r = receive(remote, 1, &reply);
@@ -148,7 +148,7 @@ static int read_value(struct remote *remote, struct remote_value *value)
 }
 
 /* hiredis sends each %s and %b as one argument with its length, whatever it holds. */
-static int read_values(struct remote *remote, struct remote_value *values, size_t count, int64_t *now)
+static int read_values(struct redis *remote, struct redis_value *values, size_t count, int64_t *now)
 {
     int r = remote->connection ? 0 : reconnect(remote);
 
@@ -166,7 +166,7 @@ static int read_values(struct remote *remote, struct remote_value *values, size_
     return r ?: read_time(remote, now);
 }
 
-static void queue_write(redisContext *connection, const struct remote_value *value)
+static void queue_write(redisContext *connection, const struct redis_value *value)
 {
     const struct buffer *bytes = &value->bytes;
 
@@ -180,7 +180,7 @@ static void queue_write(redisContext *connection, const struct remote_value *val
 }
 
 /* -EAGAIN: another replica came first. */
-static int write_values(struct remote *remote, const struct remote_value *values, size_t count)
+static int write_values(struct redis *remote, const struct redis_value *values, size_t count)
 {
     CLEANUP(freeReplyObjectp) redisReply *reply = NULL;
     size_t written = 0;
@@ -201,7 +201,7 @@ static int write_values(struct remote *remote, const struct remote_value *values
     return r == 0 && reply && reply->type == REDIS_REPLY_NIL ? -EAGAIN : r;
 }
 
-static int attempt(struct remote *remote, struct remote_value *values, size_t count,
+static int attempt(struct redis *remote, struct redis_value *values, size_t count,
                    int (*work)(void *context, int64_t now, struct error *error), void *context)
 {
     bool was_connected = remote->connection;
@@ -216,7 +216,7 @@ static int attempt(struct remote *remote, struct remote_value *values, size_t co
     return r ?: work(context, now, &remote->cause) ?: write_values(remote, values, count);
 }
 
-int remote_transact(struct remote *remote, struct remote_value *values, size_t count,
+int redis_transact(struct redis *remote, struct redis_value *values, size_t count,
                     int (*work)(void *context, int64_t now, struct error *error), void *context,
                     struct error *error)
 {

@@ -11,27 +11,27 @@
 /* Begins each key. The number is the version of all that is stored. */
 #define REMOTE_PREFIX "forkfence:1:"
 
-struct remote_value {
+struct redis_value {
     const char *key;
     struct buffer bytes; /* empty: there is none */
     bool changed;
     int64_t life; /* of a changed one, in milliseconds; 0: for ever */
 };
 
-struct remote;
+struct redis;
 
 /* It connects when it is first used, and again after each failure. */
-struct remote *remote_new(const struct remote_address *address);
-void remote_free(struct remote *remote);
+struct redis *redis_new(const struct redis_address *address);
+void redis_free(struct redis *remote);
 
 /* The monotonic time at which transactions give up. */
-void remote_set_deadline(struct remote *remote, int64_t deadline);
+void redis_set_deadline(struct redis *remote, int64_t deadline);
 /* For how long it has worked since its last outage; INT64_MAX if it has had none. */
-int64_t remote_uptime(const struct remote *remote);
+int64_t redis_uptime(const struct redis *remote);
 
 /* Reads the values, runs `work` with the store's time, and writes those that it changed, all or none. If
  * another replica changed any meanwhile, it starts again. `work` fills `error` if it fails. The caller
  * releases the bytes. An outage is reported on stderr once. */
-int remote_transact(struct remote *remote, struct remote_value *values, size_t count,
+int redis_transact(struct redis *remote, struct redis_value *values, size_t count,
                     int (*work)(void *context, int64_t now, struct error *error), void *context,
                     struct error *error);

@@ -9,7 +9,7 @@ enum {
     RECEIPT_LIFE = 30000, /* a gate waits 5 s for the next daemon */
 };
 
-struct window *share_add(struct share *share, const char *owner, const struct charge *charge)
+struct window *redis_counters_add(struct redis_counters *share, const char *owner, const struct charge *charge)
 {
     /* With the owner's length, no owner and counter can pose as another pair. */
     CLEANUP(freep)
@@ -25,14 +25,14 @@ struct window *share_add(struct share *share, const char *owner, const struct ch
     return &share->windows[share->count++];
 }
 
-void share_add_receipt(struct share *share, const char *session, int64_t number)
+void redis_counters_add_receipt(struct redis_counters *share, const char *session, int64_t number)
 {
     share->receipt = memory_format(REMOTE_PREFIX "receipt:%s:%" PRId64, session, number);
 }
 
-void share_change(struct share *share, const struct window *window, int64_t now)
+void redis_counters_change(struct redis_counters *share, const struct window *window, int64_t now)
 {
-    struct remote_value *value = &share->values[window - share->windows];
+    struct redis_value *value = &share->values[window - share->windows];
 
     buffer_release(&value->bytes);
     value->changed = true;
@@ -41,9 +41,9 @@ void share_change(struct share *share, const struct window *window, int64_t now)
         window_encode(window, &value->bytes);
 }
 
-void share_mark_counted(struct share *share)
+void redis_counters_mark_counted(struct redis_counters *share)
 {
-    struct remote_value *receipt = &share->values[share->count];
+    struct redis_value *receipt = &share->values[share->count];
 
     if (share->receipt && !receipt->changed) {
         buffer_add_text(&receipt->bytes, "1");
@@ -54,7 +54,7 @@ void share_mark_counted(struct share *share)
 
 static int run(void *context, int64_t now, struct error *error)
 {
-    struct share *share = context;
+    struct redis_counters *share = context;
 
     for (size_t i = 0; i < share->count; i++) {
         const struct buffer *bytes = &share->values[i].bytes;
@@ -73,16 +73,16 @@ static int run(void *context, int64_t now, struct error *error)
     return 0;
 }
 
-int share_transact(struct share *share, void (*work)(void *context, int64_t now), void *context,
+int redis_counters_transact(struct redis_counters *share, void (*work)(void *context, int64_t now), void *context,
                    struct error *error)
 {
     share->work = work;
     share->context = context;
     share->values[share->count].key = share->receipt;
-    return remote_transact(share->remote, share->values, share->count + !!share->receipt, run, share, error);
+    return redis_transact(share->remote, share->values, share->count + !!share->receipt, run, share, error);
 }
 
-void share_release(struct share *share)
+void redis_counters_release(struct redis_counters *share)
 {
     for (size_t i = 0; i < share->count; i++) {
         free((char *)share->values[i].key);

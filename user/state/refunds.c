@@ -9,57 +9,57 @@ static char *call_key(const char *session, int64_t number)
     return memory_format("%s %" PRId64, session, number);
 }
 
-void deposit_free(struct deposit *deposit)
+void pending_refund_free(struct pending_refund *pending)
 {
-    for (struct deposit *next; deposit; deposit = next) {
-        next = deposit->next;
-        free(deposit->session);
-        free(deposit);
+    for (struct pending_refund *next; pending; pending = next) {
+        next = pending->next;
+        free(pending->session);
+        free(pending);
     }
 }
 
-void deposits_add(struct deposits *deposits, const char *session, int64_t number, const struct charge *charge,
+void refunds_add(struct refunds *refunds, const char *session, int64_t number, const struct charge *charge,
                   int64_t time)
 {
     CLEANUP(freep) char *key = call_key(session, number);
     size_t size = strlen(charge->counter) + 1;
-    struct deposit *deposit = memory_new(1, sizeof(*deposit) + size);
+    struct pending_refund *pending = memory_new(1, sizeof(*pending) + size);
 
-    deposit->charge = *charge;
-    deposit->charge.counter = memcpy(deposit->counter, charge->counter, size);
-    deposit->time = time;
-    deposit->session = memory_copy(session);
-    deposit->next = table_put(&deposits->by_call, key, strlen(key), deposit);
+    pending->charge = *charge;
+    pending->charge.counter = memcpy(pending->counter, charge->counter, size);
+    pending->time = time;
+    pending->session = memory_copy(session);
+    pending->next = table_put(&refunds->by_call, key, strlen(key), pending);
 }
 
-struct deposit *deposits_take(struct deposits *deposits, const char *session, int64_t number)
+struct pending_refund *refunds_take(struct refunds *refunds, const char *session, int64_t number)
 {
-    if (!deposits->by_call.count)
+    if (!refunds->by_call.count)
         return NULL;
 
     CLEANUP(freep) char *key = call_key(session, number);
 
-    return table_remove(&deposits->by_call, key, strlen(key));
+    return table_remove(&refunds->by_call, key, strlen(key));
 }
 
 /* A NULL session stands for all. */
 static bool keep_if_of_another(void *value, void *session)
 {
-    struct deposit *deposit = value;
+    struct pending_refund *pending = value;
 
-    if (session && !text_equal(deposit->session, session))
+    if (session && !text_equal(pending->session, session))
         return true;
-    deposit_free(deposit);
+    pending_refund_free(pending);
     return false;
 }
 
-void deposits_forget(struct deposits *deposits, const char *session)
+void refunds_forget(struct refunds *refunds, const char *session)
 {
-    table_filter(&deposits->by_call, keep_if_of_another, (void *)session);
+    table_filter(&refunds->by_call, keep_if_of_another, (void *)session);
 }
 
-void deposits_release(struct deposits *deposits)
+void refunds_release(struct refunds *refunds)
 {
-    deposits_forget(deposits, NULL);
-    table_release(&deposits->by_call, NULL);
+    refunds_forget(refunds, NULL);
+    table_release(&refunds->by_call, NULL);
 }

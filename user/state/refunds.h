@@ -4,8 +4,8 @@
 #include "base/table.h"
 #include "policy/counter.h"
 
-struct deposit {
-    struct deposit *next; /* of the same call */
+struct pending_refund {
+    struct pending_refund *next; /* of the same call */
     struct charge charge;
     int64_t time;
     char *session;
@@ -13,17 +13,17 @@ struct deposit {
 };
 
 /* Zero is empty. */
-struct deposits {
+struct refunds {
     struct table by_call;
 };
 
-void deposits_add(struct deposits *deposits, const char *session, int64_t number, const struct charge *charge,
+void refunds_add(struct refunds *refunds, const char *session, int64_t number, const struct charge *charge,
                   int64_t time);
 /* Hands over those of one call, or returns NULL. */
-struct deposit *deposits_take(struct deposits *deposits, const char *session, int64_t number);
-void deposits_forget(struct deposits *deposits, const char *session);
-void deposits_release(struct deposits *deposits);
+struct pending_refund *refunds_take(struct refunds *refunds, const char *session, int64_t number);
+void refunds_forget(struct refunds *refunds, const char *session);
+void refunds_release(struct refunds *refunds);
 
 /* Frees those that follow it too. */
-void deposit_free(struct deposit *deposit);
-DEFINE_CLEANUP(struct deposit *, deposit_free)
+void pending_refund_free(struct pending_refund *pending);
+DEFINE_CLEANUP(struct pending_refund *, pending_refund_free)

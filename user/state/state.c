@@ -22,7 +22,7 @@ void state_free(struct state *state)
         return;
     database_free(state->database);
     counters_free(state->memory);
-    deposits_release(&state->deposits);
+    refunds_release(&state->refunds);
     free(state);
 }
 
@@ -88,7 +88,7 @@ void state_forget_session(struct state *state, const char *session)
     struct purge purge = {0};
 
     counters_forget(state->memory, owner);
-    deposits_forget(&state->deposits, session);
+    refunds_forget(&state->refunds, session);
     buffer_add(&purge.sessions, session, strlen(session) + 1);
     purge_run(state, &purge);
 }
@@ -99,7 +99,7 @@ void state_prune_sessions(struct state *state, bool (*is_live)(const char *sessi
     purge_run(state, &(struct purge){.is_live = is_live, .context = context});
 }
 
-void state_share(struct state *state, struct remote *remote)
+void state_share(struct state *state, struct redis *remote)
 {
     state->remote = remote;
 }

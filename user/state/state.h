@@ -11,14 +11,14 @@ enum {
     STATE_MAX_RECEIPTS = 8192,                  /* how many calls back a session can repeat one */
 };
 
-struct remote;
+struct redis;
 struct state;
 
 /* With no `directory`, nothing outlasts the daemon. Unless `keeps_sessions`, nothing of a session does. */
 int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error);
 void state_free(struct state *state);
 /* From now on, grant and global counters are in `remote`, which it borrows. */
-void state_share(struct state *state, struct remote *remote);
+void state_share(struct state *state, struct redis *remote);
 /* Lends the file, or gives NULL if there is none. */
 struct database *state_database(const struct state *state);
 

@@ -11,7 +11,7 @@ static void *close_it(void *fd)
     return NULL;
 }
 
-void discard_fd(int fd)
+void close_async(int fd)
 {
     sigset_t all;
     sigset_t before;

@@ -2,4 +2,4 @@
 #pragma once
 
 /* Closes it on a thread of its own. Accepts -1. */
-void discard_fd(int fd);
+void close_async(int fd);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int64_t keyed_number(const char *text, const char *key)
+int64_t kv_file_number(const char *text, const char *key)
 {
     size_t length = strlen(key);
 

@@ -4,4 +4,4 @@
 #include <stdint.h>
 
 /* The number on the line whose first word is `key`, or 0. */
-int64_t keyed_number(const char *text, const char *key);
+int64_t kv_file_number(const char *text, const char *key);

@@ -8,7 +8,7 @@ enum {
     READ_SIZE = 64 << 10,
 };
 
-static void reader_read(struct reader *reader, size_t size)
+static void reader_read(struct line_reader *reader, size_t size)
 {
     ssize_t got = read(reader->fd, framer_reserve(&reader->framer, size), size);
 
@@ -20,7 +20,7 @@ static void reader_read(struct reader *reader, size_t size)
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-    struct reader *reader = context;
+    struct line_reader *reader = context;
 
     (void)fd;
     (void)what;
@@ -35,22 +35,22 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         event_active(reader->wake, EV_TIMEOUT, 0);
 }
 
-void reader_init(struct reader *reader, struct event_base *base, int fd)
+void line_reader_init(struct line_reader *reader, struct event_base *base, int fd)
 {
-    *reader = (struct reader){
+    *reader = (struct line_reader){
         .fd = fd,
         .event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, reader),
         .framer.limit = FRAMER_MAX_LINE,
     };
 }
 
-void reader_release(struct reader *reader)
+void line_reader_release(struct line_reader *reader)
 {
     event_free(reader->event);
     framer_release(&reader->framer);
 }
 
-bool reader_next(struct reader *reader, struct frame *frame)
+bool line_reader_next(struct line_reader *reader, struct frame *frame)
 {
     if (framer_next(&reader->framer, frame))
         return true;
@@ -61,7 +61,7 @@ bool reader_next(struct reader *reader, struct frame *frame)
     return false;
 }
 
-void reader_drain(struct reader *reader)
+void line_reader_drain(struct line_reader *reader)
 {
     int waiting = 0;
 
@@ -73,14 +73,14 @@ void reader_drain(struct reader *reader)
     framer_end(&reader->framer);
 }
 
-bool reader_is_done(const struct reader *reader)
+bool line_reader_is_done(const struct line_reader *reader)
 {
     const struct framer *framer = &reader->framer;
 
     return framer->ended && framer->start == framer->buffer.length && !framer->oversized;
 }
 
-bool reader_is_hung_up(const struct reader *reader)
+bool line_reader_is_hung_up(const struct line_reader *reader)
 {
     struct pollfd state = {.fd = reader->fd, .events = POLLRDHUP};
 

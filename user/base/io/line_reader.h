@@ -5,7 +5,7 @@
 
 #include "base/io/framer.h"
 
-struct reader {
+struct line_reader {
     int fd;
     struct event *event;
     bool wanted; /* no frame is in use, and the next is awaited */
@@ -14,14 +14,14 @@ struct reader {
 };
 
 /* Borrows `fd`, and leaves its flags alone: it is read only once it is ready. */
-void reader_init(struct reader *reader, struct event_base *base, int fd);
-void reader_release(struct reader *reader);
+void line_reader_init(struct line_reader *reader, struct event_base *base, int fd);
+void line_reader_release(struct line_reader *reader);
 
 /* Gives a frame, which stays valid until the next call. If there is none yet, the event loop reads more. */
-bool reader_next(struct reader *reader, struct frame *frame);
+bool line_reader_next(struct line_reader *reader, struct frame *frame);
 /* Reads what has been written so far, and takes that for the end. No frame may be in use. */
-void reader_drain(struct reader *reader);
+void line_reader_drain(struct line_reader *reader);
 /* Every frame has been given. */
-bool reader_is_done(const struct reader *reader);
+bool line_reader_is_done(const struct line_reader *reader);
 /* The writer has closed its end, though there may be more to read. */
-bool reader_is_hung_up(const struct reader *reader);
+bool line_reader_is_hung_up(const struct line_reader *reader);

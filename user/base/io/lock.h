@@ -19,9 +19,9 @@ static inline bool lock_pause(int64_t deadline)
 }
 
 /* An exclusive flock(), or -EWOULDBLOCK after `patience` milliseconds. */
-static inline int lock_take(int fd, int64_t patience)
+static inline int lock_take(int fd, int64_t timeout_ms)
 {
-    int64_t deadline = clock_monotonic() + patience;
+    int64_t deadline = clock_monotonic() + timeout_ms;
 
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         int r = -errno;

@@ -11,39 +11,39 @@ enum {
     POLL_INTERVAL_MS = 5,
 };
 
-struct errand {
-    TAILQ_ENTRY(errand) link;
+struct work_item {
+    TAILQ_ENTRY(work_item) link;
     void (*run)(void *task);
     void (*finish)(void *task, bool abandoned);
     void *task;
 };
 
-TAILQ_HEAD(errand_list, errand);
+TAILQ_HEAD(work_item_list, work_item);
 
 struct worker {
     pthread_t thread;
     bool started;
     int bell; /* -1 if no descriptor was free: `rung` is then a timer */
-    struct event *rung;
+    struct event *signalled;
     size_t unfinished;
 
     pthread_mutex_t lock; /* over all that follows */
     pthread_cond_t changed;
-    struct errand_list waiting;
-    struct errand_list done;
+    struct work_item_list waiting;
+    struct work_item_list done;
     bool stopping;
 };
 
 /* With the lock held, which it gives up meanwhile. */
 static void run_first(struct worker *worker)
 {
-    struct errand *errand = TAILQ_FIRST(&worker->waiting);
+    struct work_item *work_item = TAILQ_FIRST(&worker->waiting);
 
-    TAILQ_REMOVE(&worker->waiting, errand, link);
+    TAILQ_REMOVE(&worker->waiting, work_item, link);
     pthread_mutex_unlock(&worker->lock);
-    errand->run(errand->task);
+    work_item->run(work_item->task);
     pthread_mutex_lock(&worker->lock);
-    TAILQ_INSERT_TAIL(&worker->done, errand, link);
+    TAILQ_INSERT_TAIL(&worker->done, work_item, link);
     (void)eventfd_write(worker->bell, 1);
 }
 
@@ -64,37 +64,37 @@ static void *work(void *context)
 
 static void poll_if_needed(struct worker *worker)
 {
-    if (worker->bell < 0 && worker->unfinished && !evtimer_pending(worker->rung, NULL))
-        evtimer_add(worker->rung, CLOCK_DELAY(POLL_INTERVAL_MS));
+    if (worker->bell < 0 && worker->unfinished && !evtimer_pending(worker->signalled, NULL))
+        evtimer_add(worker->signalled, CLOCK_DELAY(POLL_INTERVAL_MS));
 }
 
 static void collect(struct worker *worker)
 {
-    struct errand_list done = TAILQ_HEAD_INITIALIZER(done);
+    struct work_item_list done = TAILQ_HEAD_INITIALIZER(done);
     eventfd_t count;
 
     (void)eventfd_read(worker->bell, &count);
     pthread_mutex_lock(&worker->lock);
     TAILQ_CONCAT(&done, &worker->done, link);
     pthread_mutex_unlock(&worker->lock);
-    TAILQ_FOREACH_SAFE(errand, &done, link) {
-        errand->finish(errand->task, worker->stopping);
-        free(errand);
+    TAILQ_FOREACH_SAFE(work_item, &done, link) {
+        work_item->finish(work_item->task, worker->stopping);
+        free(work_item);
         worker->unfinished--;
     }
     poll_if_needed(worker);
 }
 
-DEFINE_CALLBACK(on_rung, collect)
+DEFINE_CALLBACK(on_signalled, collect)
 
 struct worker *worker_new(struct event_base *base)
 {
     struct worker *worker = memory_new(1, sizeof(*worker));
 
     worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    worker->rung =
-        event_new(base, worker->bell, worker->bell < 0 ? 0 : EV_READ | EV_PERSIST, on_rung, worker);
-    if (!worker->rung || (worker->bell >= 0 && event_add(worker->rung, NULL) < 0))
+    worker->signalled =
+        event_new(base, worker->bell, worker->bell < 0 ? 0 : EV_READ | EV_PERSIST, on_signalled, worker);
+    if (!worker->signalled || (worker->bell >= 0 && event_add(worker->signalled, NULL) < 0))
         memory_exhausted();
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->changed, NULL);
@@ -118,13 +118,13 @@ static bool start(struct worker *worker)
 void worker_submit(struct worker *worker, void (*run)(void *task), void (*finish)(void *task, bool abandoned),
                    void *task)
 {
-    struct errand *errand = memory_new(1, sizeof(*errand));
+    struct work_item *work_item = memory_new(1, sizeof(*work_item));
 
-    *errand = (struct errand){.run = run, .finish = finish, .task = task};
+    *work_item = (struct work_item){.run = run, .finish = finish, .task = task};
     worker->unfinished++;
     poll_if_needed(worker);
     pthread_mutex_lock(&worker->lock);
-    TAILQ_INSERT_TAIL(&worker->waiting, errand, link);
+    TAILQ_INSERT_TAIL(&worker->waiting, work_item, link);
     /* A machine that is out of pids is where the limits matter most. */
     if (worker->started || start(worker))
         pthread_cond_signal(&worker->changed);
@@ -144,7 +144,7 @@ void worker_free(struct worker *worker)
     if (worker->started)
         pthread_join(worker->thread, NULL);
     collect(worker);
-    event_free(worker->rung);
+    event_free(worker->signalled);
     closep(&worker->bell);
     free(worker);
 }

@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 struct scanner {
-    const struct config *config;
+    const struct jsonc *config;
     const char *at;
     const char *end;
     unsigned flags;
@@ -16,7 +16,7 @@ struct scanner {
     char *strict; /* unless NULL, a copy of the text to be made strict JSON, in place of a tree */
 };
 
-static const char *after_bom(const struct config *config)
+static const char *after_bom(const struct jsonc *config)
 {
     size_t mark = strlen(BYTE_ORDER_MARK);
     bool marked = config->length >= mark && memcmp(config->text, BYTE_ORDER_MARK, mark) == 0;
@@ -24,35 +24,35 @@ static const char *after_bom(const struct config *config)
     return config->text + (marked ? mark : 0);
 }
 
-bool config_ends_line(const struct config *config, const char *at)
+bool jsonc_ends_line(const struct jsonc *config, const char *at)
 {
     return *at == '\n' || (*at == '\r' && (at + 1 == config->text + config->length || at[1] != '\n'));
 }
 
-const char *config_skip_space(const struct config *config, const char *at)
+const char *jsonc_skip_space(const struct jsonc *config, const char *at)
 {
     while (at < config->text + config->length && *at && strchr(" \t\r\n", *at))
         at++;
     return at;
 }
 
-int config_fault(const struct config *config, const char *at, const char *cause, struct error *error)
+int jsonc_fault(const struct jsonc *config, const char *at, const char *cause, struct error *error)
 {
     struct text_place place = text_locate(after_bom(config), at);
 
     return error_set(error, -EINVAL, "%u:%u: %s", place.line, place.column, cause);
 }
 
-void config_add_lookalike(const struct config *config, const char *at, struct buffer *out)
+void jsonc_add_lookalike(const struct jsonc *config, const char *at, struct buffer *out)
 {
     const char *text = after_bom(config);
     const char *start = at;
     const char *end = at;
     struct lookalike found;
 
-    while (start > text && !config_ends_line(config, start - 1))
+    while (start > text && !jsonc_ends_line(config, start - 1))
         start--;
-    while (end < config->text + config->length && !config_ends_line(config, end))
+    while (end < config->text + config->length && !jsonc_ends_line(config, end))
         end++;
     if (lookalike_at(at, end, &found) || lookalike_find(start, end, &found))
         buffer_add_format(out, "; column %u has %s", text_locate(start, found.at).column, found.name);
@@ -84,10 +84,10 @@ static void blank_out(const struct scanner *scanner, const char *start, const ch
 static int skip_gap(struct scanner *scanner)
 {
     for (;;) {
-        const char *start = scanner->at = config_skip_space(scanner->config, scanner->at);
+        const char *start = scanner->at = jsonc_skip_space(scanner->config, scanner->at);
 
         if (sees(scanner, "//")) {
-            while (scanner->at < scanner->end && !config_ends_line(scanner->config, scanner->at))
+            while (scanner->at < scanner->end && !jsonc_ends_line(scanner->config, scanner->at))
                 scanner->at++;
         } else if (sees(scanner, "/*")) {
             const char *close = memmem(scanner->at + 2, (size_t)(scanner->end - scanner->at - 2), "*/", 2);
@@ -140,16 +140,16 @@ static int scan_key(struct scanner *scanner, struct json *key)
     return skip_gap(scanner);
 }
 
-static struct config_node *add_child(struct config_node *node)
+static struct jsonc_node *add_child(struct jsonc_node *node)
 {
     if (!(node->count & (node->count - 1)))
         node->children = memory_resize(node->children, node->count ? node->count * 2 : 1, sizeof(*node));
-    node->children[node->count] = (struct config_node){0};
+    node->children[node->count] = (struct jsonc_node){0};
     return &node->children[node->count++];
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it
-static int scan_value(struct scanner *scanner, struct config_node *node, int depth)
+static int scan_value(struct scanner *scanner, struct jsonc_node *node, int depth)
 {
     const char *start = scanner->at;
     bool object = sees(scanner, "{");
@@ -164,8 +164,8 @@ static int scan_value(struct scanner *scanner, struct config_node *node, int dep
     int r = skip_gap(scanner);
 
     while (r == 0 && !sees(scanner, close)) {
-        struct config_node unkept = {0};
-        struct config_node *child = scanner->strict ? &unkept : add_child(node);
+        struct jsonc_node unkept = {0};
+        struct jsonc_node *child = scanner->strict ? &unkept : add_child(node);
 
         r = object ? scan_key(scanner, &child->key) : 0;
         r = r ?: scan_value(scanner, child, depth + 1) ?: skip_gap(scanner);
@@ -183,17 +183,17 @@ static int scan_value(struct scanner *scanner, struct config_node *node, int dep
     return r;
 }
 
-static int scan_root(struct scanner *scanner, struct config_node *root)
+static int scan_root(struct scanner *scanner, struct jsonc_node *root)
 {
     int r = skip_gap(scanner) ?: scan_value(scanner, root, 0) ?: skip_gap(scanner);
 
     return r == 0 && scanner->at != scanner->end ? fail(scanner, "text follows the closing }") : r;
 }
 
-int config_make_strict(const struct config *config, struct buffer *out, struct json_fault *fault)
+int jsonc_make_strict(const struct jsonc *config, struct buffer *out, struct json_fault *fault)
 {
     struct scanner scanner = {config, after_bom(config), config->text + config->length, 0, fault, NULL};
-    struct config_node root = {0};
+    struct jsonc_node root = {0};
 
     buffer_add(out, config->text, config->length);
     scanner.strict = out->data + out->length - config->length;
@@ -201,16 +201,16 @@ int config_make_strict(const struct config *config, struct buffer *out, struct j
     return scan_root(&scanner, &root);
 }
 
-int config_scan(const char *text, size_t length, struct config *config, struct error *error)
+int jsonc_scan(const char *text, size_t length, struct jsonc *config, struct error *error)
 {
-    *config = (struct config){.text = text, .length = length};
+    *config = (struct jsonc){.text = text, .length = length};
 
     CLEANUP(buffer_release) struct buffer cause = {0};
     struct json_fault fault = {0};
     struct scanner scanner = {config, after_bom(config), text + length, JSON_ALLOW_BAD_UTF8, &fault, NULL};
 
     if (sees(&scanner, "\xff\xfe") || sees(&scanner, "\xfe\xff") || (length > 1 && !text[0] != !text[1]))
-        return config_fault(config, scanner.at, "the file is UTF-16 or UTF-32: save it as UTF-8", error);
+        return jsonc_fault(config, scanner.at, "the file is UTF-16 or UTF-32: save it as UTF-8", error);
 
     int r = skip_gap(&scanner);
 
@@ -221,20 +221,20 @@ int config_scan(const char *text, size_t length, struct config *config, struct e
     if (r == 0 && scan_root(&scanner, &config->root) == 0)
         return 0;
     buffer_add_text(&cause, fault.cause);
-    config_add_lookalike(config, text + fault.offset, &cause);
-    return config_fault(config, text + fault.offset, cause.data, error);
+    jsonc_add_lookalike(config, text + fault.offset, &cause);
+    return jsonc_fault(config, text + fault.offset, cause.data, error);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it
-static void node_release(struct config_node *node)
+static void node_release(struct jsonc_node *node)
 {
     for (size_t i = 0; i < node->count; i++)
         node_release(&node->children[i]);
     free(node->children);
 }
 
-void config_release(struct config *config)
+void jsonc_release(struct jsonc *config)
 {
     node_release(&config->root);
-    config->root = (struct config_node){0};
+    config->root = (struct jsonc_node){0};
 }

@@ -5,39 +5,39 @@
 #include "base/error.h"
 #include "base/json/json.h"
 
-struct config_node {
+struct jsonc_node {
     struct json key;   /* absent outside an object */
     struct json value; /* an object's or array's span may hold comments, so only json_type() reads it */
     const char *comma; /* the one that follows it, or NULL */
-    struct config_node *children;
+    struct jsonc_node *children;
     size_t count;
 };
 
-struct config {
+struct jsonc {
     const char *text; /* borrowed */
     size_t length;
-    struct config_node root;
+    struct jsonc_node root;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `child` is declared here
-#define CONFIG_FOREACH(child, node) \
-    for (const struct config_node *child = (node)->children, *end_ = child ? child + (node)->count : NULL; \
+#define JSONC_FOREACH(child, node) \
+    for (const struct jsonc_node *child = (node)->children, *end_ = child ? child + (node)->count : NULL; \
          child != end_; child++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Appends the text of `config`, which may be any value, as strict JSON. Comments and trailing commas become
  * spaces, so every value keeps its offset. No tree is built. */
-int config_make_strict(const struct config *config, struct buffer *out, struct json_fault *fault);
+int jsonc_make_strict(const struct jsonc *config, struct buffer *out, struct json_fault *fault);
 /* Scans a client's config, which is an object, into a tree. An error reads "LINE:COLUMN: cause". Release
  * `config` either way. */
-int config_scan(const char *text, size_t length, struct config *config, struct error *error);
-void config_release(struct config *config);
+int jsonc_scan(const char *text, size_t length, struct jsonc *config, struct error *error);
+void jsonc_release(struct jsonc *config);
 
 /* Appends "; column 7 has a no-break space (U+00A0)" if the line of a fault has such a character. */
-void config_add_lookalike(const struct config *config, const char *at, struct buffer *out);
+void jsonc_add_lookalike(const struct jsonc *config, const char *at, struct buffer *out);
 /* Returns -EINVAL, with the line and column of `at` before the cause. */
-int config_fault(const struct config *config, const char *at, const char *cause, struct error *error);
+int jsonc_fault(const struct jsonc *config, const char *at, const char *cause, struct error *error);
 /* Whether a line ends with the byte at `at`: LF, or a CR that no LF follows. */
-bool config_ends_line(const struct config *config, const char *at);
+bool jsonc_ends_line(const struct jsonc *config, const char *at);
 /* The first byte from `at` on that is no white space. */
-const char *config_skip_space(const struct config *config, const char *at);
+const char *jsonc_skip_space(const struct jsonc *config, const char *at);

@@ -22,19 +22,19 @@ static bool is_alive(int pidfd)
 }
 
 /* Keeps the pidfd only if /proc described that very process. */
-static void identify(struct caller *caller, int pidfd)
+static void identify(struct credentials *caller, int pidfd)
 {
     struct procfs_stat stat = {0};
 
     caller->pidfd = pidfd < 0 ? -1 : pidfd;
     if (procfs_stat(caller->pid, &stat) < 0 || !is_alive(pidfd) ||
         (caller->start_time && caller->start_time != stat.start_time))
-        caller_release(caller);
+        credentials_release(caller);
     else
         caller->start_time = stat.start_time;
 }
 
-int caller_from_socket(struct caller *caller, int socket)
+int credentials_from_socket(struct credentials *caller, int socket)
 {
     struct ucred credentials;
     socklen_t size = sizeof(credentials);
@@ -42,7 +42,7 @@ int caller_from_socket(struct caller *caller, int socket)
 
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
         return -errno;
-    *caller = (struct caller){.uid = credentials.uid, .pid = credentials.pid};
+    *caller = (struct credentials){.uid = credentials.uid, .pid = credentials.pid};
     size = sizeof(pidfd);
     /* An older kernel gives only the pid, which could have been reused between connect() and now. */
     if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)
@@ -51,26 +51,26 @@ int caller_from_socket(struct caller *caller, int socket)
     return 0;
 }
 
-void caller_from_pid(struct caller *caller, uid_t uid, pid_t pid, uint64_t start_time)
+void credentials_from_pid(struct credentials *caller, uid_t uid, pid_t pid, uint64_t start_time)
 {
-    *caller = (struct caller){.uid = uid, .pid = pid, .start_time = start_time};
+    *caller = (struct credentials){.uid = uid, .pid = pid, .start_time = start_time};
     identify(caller, pidfd_from_pid(pid));
 }
 
-void caller_release(struct caller *caller)
+void credentials_release(struct credentials *caller)
 {
     closep(&caller->pidfd);
     caller->pidfd = -1;
 }
 
-bool caller_is(const struct caller *caller, const struct caller *other)
+bool credentials_is(const struct credentials *caller, const struct credentials *other)
 {
     return caller->pidfd >= 0 && caller->uid == other->uid && caller->pid == other->pid &&
            caller->start_time == other->start_time;
 }
 
 /* With no probe there are no tags. A gate is a subreaper, so its session stays below it. */
-static bool descends_from_gate(const struct caller *caller, const struct daemon *daemon)
+static bool descends_from_gate(const struct credentials *caller, const struct daemon *daemon)
 {
     const struct session *session = TAILQ_FIRST(&daemon->sessions);
     struct procfs_stat stat = {.parent = caller->pid};
@@ -83,36 +83,36 @@ static bool descends_from_gate(const struct caller *caller, const struct daemon 
 }
 
 /* The host's daemon may not list maps, and finds the private daemons by their sockets instead. */
-static bool in_other_fence(const struct caller *caller, const struct daemon *daemon)
+static bool in_other_fence(const struct credentials *caller, const struct daemon *daemon)
 {
     CLEANUP(buffer_release) struct buffer addresses = {0};
 
     if (daemon->is_private)
-        return neighbour_fences(caller->pidfd);
+        return other_probe_fences(caller->pidfd);
     if (address_find(ADDRESS_ANY_PRIVATE, &addresses) < 0)
         return true;
     for (size_t at = 0; at < addresses.length; at += strlen(addresses.data + at) + 1) {
         pid_t pid = (pid_t)strtol(strrchr(addresses.data + at, '/') + 1, NULL, 10);
 
-        if (neighbour_daemon_fences(pid, caller->pidfd))
+        if (other_daemon_fences(pid, caller->pidfd))
             return true;
     }
     return false;
 }
 
-bool caller_is_fenced(const struct caller *caller, const struct daemon *daemon)
+bool credentials_is_fenced(const struct credentials *caller, const struct daemon *daemon)
 {
     struct budget *job = NULL;
 
     if (caller->pidfd < 0 || in_other_fence(caller, daemon) || drain_fences(daemon, caller))
         return true;
-    if (daemon->probe ? roster_job_of(daemon->probe, caller->pidfd, &job) < 0 || job
+    if (daemon->probe ? processes_job_of(daemon->probe, caller->pidfd, &job) < 0 || job
                       : descends_from_gate(caller, daemon))
         return true;
     return !is_alive(caller->pidfd);
 }
 
-bool caller_has_child(const struct caller *caller, int pidfd)
+bool credentials_has_child(const struct credentials *caller, int pidfd)
 {
     pid_t pid = procfs_pidfd_pid(pidfd);
     struct procfs_stat stat;

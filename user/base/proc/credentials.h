@@ -7,7 +7,7 @@
 
 struct daemon;
 
-struct caller {
+struct credentials {
     uid_t uid;
     pid_t pid;
     uint64_t start_time;
@@ -15,13 +15,13 @@ struct caller {
 };
 
 /* Fails only if not even the uid is known. */
-int caller_from_socket(struct caller *caller, int socket);
+int credentials_from_socket(struct credentials *caller, int socket);
 /* A process that was known before. Its pidfd is -1 if it has gone. */
-void caller_from_pid(struct caller *caller, uid_t uid, pid_t pid, uint64_t start_time);
-void caller_release(struct caller *caller);
+void credentials_from_pid(struct credentials *caller, uid_t uid, pid_t pid, uint64_t start_time);
+void credentials_release(struct credentials *caller);
 
-bool caller_is(const struct caller *caller, const struct caller *other);
+bool credentials_is(const struct credentials *caller, const struct credentials *other);
 /* One that cannot be identified counts as fenced. */
-bool caller_is_fenced(const struct caller *caller, const struct daemon *daemon);
+bool credentials_is_fenced(const struct credentials *caller, const struct daemon *daemon);
 /* Whether `pidfd` is a child of the caller that runs as the same user. */
-bool caller_has_child(const struct caller *caller, int pidfd);
+bool credentials_has_child(const struct credentials *caller, int pidfd);

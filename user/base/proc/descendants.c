@@ -13,23 +13,23 @@ enum {
     MAX_DEPTH = 256, /* deeper ones are found once their ancestors have gone */
 };
 
-struct process {
+struct tree_process {
     pid_t pid;
     pid_t parent;
 };
 
 /* Sorted by parent. */
-struct snapshot {
-    struct process *processes;
+struct process_tree {
+    struct tree_process *processes;
     size_t count;
 };
 
-static void snapshot_release(struct snapshot *snapshot)
+static void tree_release(struct process_tree *tree)
 {
-    free(snapshot->processes);
+    free(tree->processes);
 }
 
-static int process_read(const char *name, struct process *process)
+static int process_read(const char *name, struct tree_process *process)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%s/stat", name);
     CLEANUP(buffer_release) struct buffer stat = {0};
@@ -45,12 +45,12 @@ static int process_read(const char *name, struct process *process)
 
 static int compare_parents(const void *a, const void *b)
 {
-    return ((const struct process *)a)->parent - ((const struct process *)b)->parent;
+    return ((const struct tree_process *)a)->parent - ((const struct tree_process *)b)->parent;
 }
 
-static int snapshot_take(struct snapshot *snapshot)
+static int tree_take(struct process_tree *tree)
 {
-    struct process process;
+    struct tree_process process;
 
     /* The /proc of another pid namespace would name other processes. */
     if (process_read("self", &process) < 0 || process.pid != getpid())
@@ -63,23 +63,23 @@ static int snapshot_take(struct snapshot *snapshot)
     for (const struct dirent *entry; (entry = readdir(directory));) {
         if (entry->d_name[0] < '1' || entry->d_name[0] > '9' || process_read(entry->d_name, &process) < 0)
             continue;
-        snapshot->processes = memory_resize(snapshot->processes, snapshot->count + 1, sizeof(process));
-        snapshot->processes[snapshot->count++] = process;
+        tree->processes = memory_resize(tree->processes, tree->count + 1, sizeof(process));
+        tree->processes[tree->count++] = process;
     }
     closedir(directory);
-    if (snapshot->count)
-        qsort(snapshot->processes, snapshot->count, sizeof(process), compare_parents);
+    if (tree->count)
+        qsort(tree->processes, tree->count, sizeof(process), compare_parents);
     return 0;
 }
 
-static size_t snapshot_first_child(const struct snapshot *snapshot, pid_t parent)
+static size_t tree_first_child(const struct process_tree *tree, pid_t parent)
 {
     size_t low = 0;
 
-    for (size_t high = snapshot->count; low < high;) {
+    for (size_t high = tree->count; low < high;) {
         size_t middle = (low + high) / 2;
 
-        if (snapshot->processes[middle].parent < parent)
+        if (tree->processes[middle].parent < parent)
             low = middle + 1;
         else
             high = middle;
@@ -87,27 +87,27 @@ static size_t snapshot_first_child(const struct snapshot *snapshot, pid_t parent
     return low;
 }
 
-void spared_add(struct spared *spared, pid_t pid)
+void excluded_pids_add(struct excluded_pids *excluded_pids, pid_t pid)
 {
-    spared->pids = memory_resize(spared->pids, spared->count + 1, sizeof(pid));
-    spared->pids[spared->count++] = pid;
+    excluded_pids->pids = memory_resize(excluded_pids->pids, excluded_pids->count + 1, sizeof(pid));
+    excluded_pids->pids[excluded_pids->count++] = pid;
 }
 
-static pid_t *spared_find(const struct spared *spared, pid_t pid)
+static pid_t *excluded_pids_find(const struct excluded_pids *excluded_pids, pid_t pid)
 {
-    for (size_t i = 0; i < spared->count; i++) {
-        if (spared->pids[i] == pid)
-            return &spared->pids[i];
+    for (size_t i = 0; i < excluded_pids->count; i++) {
+        if (excluded_pids->pids[i] == pid)
+            return &excluded_pids->pids[i];
     }
     return NULL;
 }
 
-void spared_remove(struct spared *spared, pid_t pid)
+void excluded_pids_remove(struct excluded_pids *excluded_pids, pid_t pid)
 {
-    pid_t *slot = spared_find(spared, pid);
+    pid_t *slot = excluded_pids_find(excluded_pids, pid);
 
     if (slot)
-        *slot = spared->pids[--spared->count];
+        *slot = excluded_pids->pids[--excluded_pids->count];
 }
 
 static bool has_children(void)
@@ -117,30 +117,30 @@ static bool has_children(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-void spared_add_children(struct spared *spared)
+void excluded_pids_add_children(struct excluded_pids *excluded_pids)
 {
-    CLEANUP(snapshot_release) struct snapshot snapshot = {0};
+    CLEANUP(tree_release) struct process_tree tree = {0};
 
-    if (!has_children() || snapshot_take(&snapshot) < 0)
+    if (!has_children() || tree_take(&tree) < 0)
         return;
-    for (size_t i = 0; i < snapshot.count; i++) {
-        if (snapshot.processes[i].parent == getpid())
-            spared_add(spared, snapshot.processes[i].pid);
+    for (size_t i = 0; i < tree.count; i++) {
+        if (tree.processes[i].parent == getpid())
+            excluded_pids_add(excluded_pids, tree.processes[i].pid);
     }
 }
 
-struct walk {
-    struct snapshot snapshot;
-    const struct spared *spared;
+struct tree_walk {
+    struct process_tree tree;
+    const struct excluded_pids *excluded_pids;
     int signal_number;
 };
 
-/* The snapshot is old, and either pid may have been reused. With a pidfd of each, a parent that is read
+/* The tree is old, and either pid may have been reused. With a pidfd of each, a parent that is read
  * now, and still exists after that, proves the descent. */
 static bool is_child(pid_t pid, int pidfd, pid_t parent, int parent_pidfd)
 {
     CLEANUP(freep) char *name = memory_format("%d", pid);
-    struct process process;
+    struct tree_process process;
 
     if (process_read(name, &process) < 0 || pidfd_signal(pidfd, 0) == -ESRCH)
         return false;
@@ -149,15 +149,15 @@ static bool is_child(pid_t pid, int pidfd, pid_t parent, int parent_pidfd)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int signal_children(const struct walk *walk, pid_t parent, int parent_pidfd, int depth)
+static int signal_children(const struct tree_walk *walk, pid_t parent, int parent_pidfd, int depth)
 {
-    const struct snapshot *snapshot = &walk->snapshot;
+    const struct process_tree *tree = &walk->tree;
     int count = 0;
 
-    for (size_t i = snapshot_first_child(snapshot, parent);
-         i < snapshot->count && snapshot->processes[i].parent == parent; i++) {
-        pid_t pid = snapshot->processes[i].pid;
-        CLEANUP(closep) int pidfd = spared_find(walk->spared, pid) ? -1 : pidfd_from_pid(pid);
+    for (size_t i = tree_first_child(tree, parent);
+         i < tree->count && tree->processes[i].parent == parent; i++) {
+        pid_t pid = tree->processes[i].pid;
+        CLEANUP(closep) int pidfd = excluded_pids_find(walk->excluded_pids, pid) ? -1 : pidfd_from_pid(pid);
 
         if (pidfd < 0 || !is_child(pid, pidfd, parent, parent_pidfd))
             continue;
@@ -167,20 +167,20 @@ static int signal_children(const struct walk *walk, pid_t parent, int parent_pid
     return count;
 }
 
-int descendants_signal(const struct spared *spared, int signal_number)
+int descendants_signal(const struct excluded_pids *excluded_pids, int signal_number)
 {
-    struct walk walk = {.spared = spared, .signal_number = signal_number};
+    struct tree_walk walk = {.excluded_pids = excluded_pids, .signal_number = signal_number};
 
-    /* A snapshot reads every process of the machine, and all of a dead daemon's gates come here at once. */
+    /* A tree reads every process of the machine, and all of a dead daemon's gates come here at once. */
     if (!has_children())
         return 0;
-    if (!signal_number && !spared->count)
+    if (!signal_number && !excluded_pids->count)
         return 1;
 
-    int result = snapshot_take(&walk.snapshot);
+    int result = tree_take(&walk.tree);
 
     if (result == 0)
         result = signal_children(&walk, getpid(), -1, 0);
-    snapshot_release(&walk.snapshot);
+    tree_release(&walk.tree);
     return result;
 }

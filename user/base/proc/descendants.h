@@ -6,17 +6,17 @@
 #include <sys/types.h>
 
 /* Children of the gate that are no part of the session. */
-struct spared {
+struct excluded_pids {
     pid_t *pids;
     size_t count;
 };
 
 /* Adds the children that the gate has now, such as those of a shell that exec'd it. */
-void spared_add_children(struct spared *spared);
-void spared_add(struct spared *spared, pid_t pid);
+void excluded_pids_add_children(struct excluded_pids *excluded_pids);
+void excluded_pids_add(struct excluded_pids *excluded_pids, pid_t pid);
 /* For a child that has been waited for, whose pid may now be reused. */
-void spared_remove(struct spared *spared, pid_t pid);
+void excluded_pids_remove(struct excluded_pids *excluded_pids, pid_t pid);
 
 /* Signals every other descendant, and returns how many there were, or a negative errno. With no signal (0),
  * it tells only whether there is any. */
-int descendants_signal(const struct spared *spared, int signal_number);
+int descendants_signal(const struct excluded_pids *excluded_pids, int signal_number);

@@ -12,7 +12,7 @@ pid_t pidfd_proc_pid(int pidfd)
     CLEANUP(freep) char *path = memory_format("/proc/self/fdinfo/%d", pidfd);
     CLEANUP(buffer_release) struct buffer text = {0};
     int r = buffer_read_file(&text, path, LONGEST_FDINFO);
-    pid_t pid = (pid_t)keyed_number(buffer_text(&text), "Pid:");
+    pid_t pid = (pid_t)kv_file_number(buffer_text(&text), "Pid:");
 
     if (r < 0)
         return r;

@@ -16,17 +16,17 @@ static const char wrappers[] = " env exec command time nice nohup setsid sudo ti
 static const char shell_words[] = " eval source . ! if for while until case coproc ";
 
 /* Words that each end with a NUL. */
-struct words {
+struct argv_words {
     const char *at;
     const char *end;
 };
 
-static const char *current(const struct words *words)
+static const char *current(const struct argv_words *words)
 {
     return words->at < words->end ? words->at : "";
 }
 
-static void advance(struct words *words)
+static void advance(struct argv_words *words)
 {
     if (words->at < words->end)
         words->at += strlen(words->at) + 1;
@@ -67,7 +67,7 @@ static char *name_of(const char *path)
     return buffer_take(&valid);
 }
 
-static void skip_assignments(struct words *words)
+static void skip_assignments(struct argv_words *words)
 {
     for (;; advance(words)) {
         const char *word = current(words);
@@ -115,7 +115,7 @@ static bool split_script(const char *script, struct buffer *out)
 }
 
 /* Steps over a shell's options. Returns whether -c is among them. */
-static bool skip_shell_options(struct words *words)
+static bool skip_shell_options(struct argv_words *words)
 {
     bool has_script = false;
 
@@ -130,7 +130,7 @@ static bool skip_shell_options(struct words *words)
 }
 
 /* Replaces `text`, which `words` point into, with the words of the script that they are at. */
-static bool enter_script(struct words *words, struct buffer *text)
+static bool enter_script(struct argv_words *words, struct buffer *text)
 {
     CLEANUP(buffer_release) struct buffer old = *text;
 
@@ -138,7 +138,7 @@ static bool enter_script(struct words *words, struct buffer *text)
 
     bool simple = split_script(current(words), text);
 
-    *words = (struct words){buffer_text(text), buffer_text(text) + text->length};
+    *words = (struct argv_words){buffer_text(text), buffer_text(text) + text->length};
     return simple;
 }
 
@@ -148,7 +148,7 @@ static bool names_a_program(const char *word)
 }
 
 /* Returns whether `words` are now at the command that the program runs. */
-static bool peel(struct program *program, struct words *words, struct buffer *text)
+static bool peel(struct program *program, struct argv_words *words, struct buffer *text)
 {
     bool shell = is(program->name, shells);
 
@@ -178,7 +178,7 @@ void program_read(const char *argv, size_t length, struct program *program)
 
     buffer_add(&text, argv, length);
 
-    struct words words = {buffer_text(&text), buffer_text(&text) + text.length};
+    struct argv_words words = {buffer_text(&text), buffer_text(&text) + text.length};
 
     *program = (struct program){0};
     for (int layer = 0; layer < MOST_LAYERS; layer++) {

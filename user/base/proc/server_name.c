@@ -19,29 +19,29 @@ static const char generic_names[] =
 static const char extensions[] = " js mjs cjs ts mts py rb pl php sh jar dll go ";
 static const char shells[] = " sh bash dash zsh ";
 
-struct span {
+struct name_span {
     const char *start;
     size_t length;
 };
 
-static bool is_among(struct span word, const char *list)
+static bool is_among(struct name_span word, const char *list)
 {
     CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)word.length, word.start);
 
     return strstr(list, padded);
 }
 
-static struct span last_component(struct span path)
+static struct name_span last_component(struct name_span path)
 {
     const char *slash = memrchr(path.start, '/', path.length);
 
-    return slash ? (struct span){slash + 1, path.length - (size_t)(slash + 1 - path.start)} : path;
+    return slash ? (struct name_span){slash + 1, path.length - (size_t)(slash + 1 - path.start)} : path;
 }
 
 /* "python3.12" is "python". */
-static struct span program_of(struct span path)
+static struct name_span program_of(struct name_span path)
 {
-    struct span name = last_component(path);
+    struct name_span name = last_component(path);
 
     while (name.length &&
            (isdigit((unsigned char)name.start[name.length - 1]) || name.start[name.length - 1] == '.'))
@@ -50,7 +50,7 @@ static struct span program_of(struct span path)
 }
 
 /* Drops a version, an image's tag, or a script's extension. */
-static struct span stem_of(struct span name)
+static struct name_span stem_of(struct name_span name)
 {
     for (size_t i = 1; i < name.length; i++) {
         if (strchr("@:=", name.start[i]))
@@ -60,18 +60,18 @@ static struct span stem_of(struct span name)
     const char *dot = memrchr(name.start, '.', name.length);
     size_t stem = dot ? (size_t)(dot - name.start) : 0;
 
-    if (stem && is_among((struct span){dot + 1, name.length - stem - 1}, extensions))
+    if (stem && is_among((struct name_span){dot + 1, name.length - stem - 1}, extensions))
         name.length = stem;
     return name;
 }
 
-static char *name_from_path(struct span path)
+static char *name_from_path(struct name_span path)
 {
-    struct span name = stem_of(last_component(path));
+    struct name_span name = stem_of(last_component(path));
 
-    for (struct span rest = path;;) {
-        struct span component = last_component(rest);
-        struct span stem = stem_of(component);
+    for (struct name_span rest = path;;) {
+        struct name_span component = last_component(rest);
+        struct name_span stem = stem_of(component);
 
         if (stem.length && !is_among(stem, generic_names)) {
             name = stem;
@@ -82,11 +82,11 @@ static char *name_from_path(struct span path)
         rest.length -= component.length + 1;
     }
     if (name.length > 1 && name.start[0] == '@')
-        name = (struct span){name.start + 1, name.length - 1};
+        name = (struct name_span){name.start + 1, name.length - 1};
     return name.length ? memory_copy_n(name.start, name.length) : NULL;
 }
 
-static bool is_assignment(struct span word)
+static bool is_assignment(struct name_span word)
 {
     size_t length = strspn(word.start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
 
@@ -94,7 +94,7 @@ static bool is_assignment(struct span word)
 }
 
 /* NULL if the word does not name the server. `skip` says that the next word is an option's value. */
-static char *name_from_word(struct span word, bool *skip)
+static char *name_from_word(struct name_span word, bool *skip)
 {
     bool skipped = *skip;
 
@@ -112,7 +112,7 @@ static char *name_from_script(const char *script)
     bool skip = false;
 
     while (!name && *(script += strspn(script, separators))) {
-        struct span word = {script, strcspn(script, separators)};
+        struct name_span word = {script, strcspn(script, separators)};
 
         name = name_from_word(word, &skip);
         script += word.length;
@@ -120,14 +120,14 @@ static char *name_from_script(const char *script)
     return name;
 }
 
-char *name_from_command(char *const *command)
+char *server_name_from_command(char *const *command)
 {
-    struct span first = {command[0], strlen(command[0])};
+    struct name_span first = {command[0], strlen(command[0])};
     bool in_shell = false;
     bool skip = false;
 
     for (char *const *argument = command; *argument; argument++) {
-        struct span word = {*argument, strlen(*argument)};
+        struct name_span word = {*argument, strlen(*argument)};
         bool after_c = argument > command && argument[-1][0] == '-' && strrchr(argument[-1], '\0')[-1] == 'c';
         char *name = in_shell && after_c ? name_from_script(*argument) : name_from_word(word, &skip);
 

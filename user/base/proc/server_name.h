@@ -3,4 +3,4 @@
 
 /* The first word of the command that is no launcher or option, without what is generic in it:
  * "node /srv/files/dist/index.js" is "files". The caller frees it. */
-char *name_from_command(char *const *command);
+char *server_name_from_command(char *const *command);

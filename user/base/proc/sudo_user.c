@@ -19,7 +19,7 @@ static int read_id(const char *variable, uint32_t *id, struct error *error)
     return 0;
 }
 
-int identity_read(struct identity *identity, struct error *error)
+int sudo_user_read(struct sudo_user *identity, struct error *error)
 {
     uint32_t uid = getuid();
     uint32_t gid = getgid();
@@ -30,7 +30,7 @@ int identity_read(struct identity *identity, struct error *error)
 
     const struct passwd *entry = getpwuid(uid);
 
-    *identity = (struct identity){
+    *identity = (struct sudo_user){
         .under_sudo = has_sudo && uid != 0,
         .uid = uid,
         .gid = gid,
@@ -40,13 +40,13 @@ int identity_read(struct identity *identity, struct error *error)
     return 0;
 }
 
-void identity_release(struct identity *identity)
+void sudo_user_release(struct sudo_user *identity)
 {
     free(identity->name);
     free(identity->home);
 }
 
-int identity_assume(const struct identity *identity, struct error *error)
+int sudo_user_assume(const struct sudo_user *identity, struct error *error)
 {
     uid_t uid = identity->uid;
     gid_t gid = identity->gid;

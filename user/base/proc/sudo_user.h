@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-struct identity {
+struct sudo_user {
     bool under_sudo;
     uid_t uid;
     gid_t gid;
@@ -14,7 +14,7 @@ struct identity {
     char *home;
 };
 
-int identity_read(struct identity *identity, struct error *error);
-void identity_release(struct identity *identity);
+int sudo_user_read(struct sudo_user *identity, struct error *error);
+void sudo_user_release(struct sudo_user *identity);
 /* Under sudo, becomes that user for good, with their groups, HOME, USER and LOGNAME. */
-int identity_assume(const struct identity *identity, struct error *error);
+int sudo_user_assume(const struct sudo_user *identity, struct error *error);

@@ -148,5 +148,5 @@ int command_agent(int argc, char **argv)
         run_agent(&session, through, &repeat);
     status = session_end(&session);
     (void)fputs(buffer_text(&repeat), stderr);
-    return status_pass_on(status);
+    return exit_status_pass_on(status);
 }

@@ -53,12 +53,12 @@ static void print_field(const char *label, const char *text)
     (void)printf("  %-10s %s\n", label, buffer_text(&line));
 }
 
-static void print_approval(const struct screen *screen, const cJSON *approval)
+static void print_approval(const struct output *screen, const cJSON *approval)
 {
     CLEANUP(buffer_release) struct buffer left = {0};
 
     units_format_duration((uint64_t)(fields_integer(approval, "remaining_ms", 0) + 999) / 1000 * 1000, &left);
-    screen_print(screen, true, "%s  uid %" PRId64 ", %s left", fields_text(approval, "id") ?: "",
+    output_print(screen, true, "%s  uid %" PRId64 ", %s left", fields_text(approval, "id") ?: "",
                  fields_integer(approval, "uid", -1), buffer_text(&left));
     print_field("server", fields_text(approval, "name"));
     print_field("grant", fields_text(approval, "grant"));
@@ -77,7 +77,7 @@ int command_approvals(int argc, char **argv)
         return status;
 
     CLEANUP(cJSON_Deletep) cJSON *approvals = cJSON_CreateArray();
-    struct screen screen = screen_open();
+    struct output screen = output_open();
 
     status = query_run(&query, fields_new("approvals"), on_answer, approvals);
     if (status && !approvals->child)
@@ -85,8 +85,8 @@ int command_approvals(int argc, char **argv)
     if (query.json)
         print_json(approvals);
     else if (!approvals->child)
-        screen_print(&screen, false, "No call awaits approval.");
+        output_print(&screen, false, "No call awaits approval.");
     for (const cJSON *approval = approvals->child; approval && !query.json; approval = approval->next)
         print_approval(&screen, approval);
-    return screen_close(status);
+    return output_close(status);
 }

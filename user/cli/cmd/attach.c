@@ -31,7 +31,7 @@ static int target_open(struct target *target, const char *text)
 
     if (units_parse_count(text, &number) < 0 || !number)
         return flags_refuse("attach", "\"%s\" is not a pid", text);
-    target->pid = survey_skip_launchers((pid_t)number);
+    target->pid = find_servers_skip_launchers((pid_t)number);
     target->pidfd = pidfd_from_pid(target->pid);
     if (target->pidfd < 0)
         return log_error(EXIT_USAGE, "there is no process %d here (%s); `forkfence attach` lists likely ones",
@@ -53,17 +53,17 @@ static void on_server_exit(evutil_socket_t fd, short what, void *context)
     session_close(tap->session);
 }
 
-static void on_viewer_exit(evutil_socket_t fd, short what, void *session)
+static void on_top_exit(evutil_socket_t fd, short what, void *session)
 {
     (void)fd, (void)what;
     session_close(session);
 }
 
-static void watch(struct tap *tap, const struct target *target, struct viewer *viewer)
+static void watch(struct tap *tap, const struct target *target, struct top_child *top_child)
 {
     struct session *session = tap->session;
     struct event *exit = event_new(session->base, target->pidfd, EV_READ, on_server_exit, tap);
-    struct event *quit = event_new(session->base, viewer->pidfd, EV_READ, on_viewer_exit, session);
+    struct event *quit = event_new(session->base, top_child->pidfd, EV_READ, on_top_exit, session);
 
     log_notice("attached to process %d, %s. It cannot block a call itself, or read TLS. Ctrl-C leaves the "
                "server as it was",
@@ -71,9 +71,9 @@ static void watch(struct tap *tap, const struct target *target, struct viewer *v
                session->options->observe ? "watching only (--enforce applies the limits)"
                                          : "enforcing limits and stopping the processes of denied calls");
     event_add(exit, NULL);
-    if (viewer->started) {
+    if (top_child->started) {
         event_add(quit, NULL);
-        viewer_show(viewer, session);
+        top_child_show(top_child, session);
     }
     while (session->state == SESSION_OPEN && !ferror(stdout))
         session_step(session);
@@ -84,18 +84,18 @@ static void watch(struct tap *tap, const struct target *target, struct viewer *v
 static int attach(const struct session_options *options, const struct target *target, bool json, bool top)
 {
     CLEANUP(display_release) struct display display = {.json = json, .silent = top};
-    struct viewer viewer = {.pidfd = -1};
+    struct top_child top_child = {.pidfd = -1};
     struct session session;
     struct tap tap = {0};
 
-    if (top && !viewer_start(&viewer))
+    if (top && !top_child_start(&top_child))
         return EXIT_USAGE;
     /* No server is started, so there is nothing to leave sudo's privilege for. */
     (void)unsetenv("SUDO_UID");
     if (session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
-        watch(&tap, target, &viewer);
+        watch(&tap, target, &top_child);
     session_finish(&session);
-    viewer_end(&viewer);
+    top_child_end(&top_child);
     tap_release(&tap);
     if (session.daemon_died && session.started && session.address && !options->observe)
         log_notice("the limits may stay in the kernel until the daemon is started again");
@@ -104,7 +104,7 @@ static int attach(const struct session_options *options, const struct target *ta
 
     int status = session_end(&session);
 
-    return screen_close(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SUCCESS);
+    return output_close(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SUCCESS);
 }
 
 int command_attach(int argc, char **argv)
@@ -141,7 +141,7 @@ int command_attach(int argc, char **argv)
     if (!pid && (enforce || top))
         return flags_refuse("attach", "--%s needs a PID", enforce ?: top);
     if (!pid)
-        return screen_close(survey_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+        return output_close(find_servers_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     status = target_open(&target, pid);
     options.session.command = target.argv.words;
     options.session.observe = !enforce;

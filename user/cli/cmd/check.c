@@ -27,7 +27,7 @@ struct check {
     const char *tool;
     struct json arguments;
     const char *server;
-    char *logs[TRAIL_MAX_LOGS + 1];
+    char *logs[AUDIT_MERGE_MAX_LOGS + 1];
     size_t log_count;
 };
 
@@ -35,8 +35,8 @@ static int take_log(void *context, const char *path, struct error *error)
 {
     struct check *check = context;
 
-    if (check->log_count == TRAIL_MAX_LOGS)
-        return error_set(error, -E2BIG, "--replay is given more than %d times", TRAIL_MAX_LOGS);
+    if (check->log_count == AUDIT_MERGE_MAX_LOGS)
+        return error_set(error, -E2BIG, "--replay is given more than %d times", AUDIT_MERGE_MAX_LOGS);
     check->logs[check->log_count++] = (char *)path;
     return 0;
 }
@@ -120,14 +120,14 @@ static int check_call(const struct check *check, const struct policy *policy, st
 
 static int check_policy(const struct policy *policy, struct buffer *out)
 {
-    struct machine machine = machine_read(0);
+    struct host_capacity machine = host_capacity_read(0);
 
     buffer_add_text(out, "The policy is valid.\n");
     policy_describe(policy, &machine, out);
     return EXIT_SUCCESS;
 }
 
-static bool on_entry(void *replay, const struct entry *entry)
+static bool on_entry(void *replay, const struct audit_line *entry)
 {
     replay_hear(replay, entry);
     return !ferror(stdout);
@@ -138,7 +138,7 @@ static int check_replay(const struct check *check, const struct policy *policy)
     CLEANUP(replay_freep) struct replay *replay = replay_new(policy, check->server, stdout);
     struct error error;
 
-    if (trail_walk(check->logs, false, on_entry, replay, &error) < 0)
+    if (audit_merge_walk(check->logs, false, on_entry, replay, &error) < 0)
         return log_error(EXIT_USAGE, "%s", error.text);
 
     struct replay_totals totals = replay_finish(replay);

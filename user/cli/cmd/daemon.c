@@ -62,7 +62,7 @@ int command_daemon(int argc, char **argv)
         return flags_refuse(argv[0], "--audit-size takes a size of at least 1KiB, not \"%s\"", audit_size);
     if (max_sessions && (units_parse_count(max_sessions, &sessions) < 0 || sessions == 0))
         return flags_refuse(argv[0], "--max-sessions takes a number above 0, not \"%s\"", max_sessions);
-    if (remote_address_read(&options.daemon.counters, (char *)counters, password_path, &error) < 0)
+    if (redis_address_read(&options.daemon.counters, (char *)counters, password_path, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);

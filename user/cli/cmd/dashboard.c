@@ -69,5 +69,5 @@ int command_dashboard(int argc, char **argv)
         print_json(dashboards);
     else
         print_links(dashboards);
-    return screen_close(status);
+    return output_close(status);
 }

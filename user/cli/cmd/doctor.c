@@ -20,23 +20,23 @@ static const char *const status_names[] = {
     [FINDING_UNTESTED] = "untested",
 };
 
-static bool can_enforce(const struct checkup *checkup)
+static bool can_enforce(const struct doctor_report *result)
 {
-    return checkup->mechanism || checkup->daemon;
+    return result->mechanism || result->daemon;
 }
 
-static void add_json(struct buffer *out, const struct checkup *checkup, const struct utsname *kernel)
+static void add_json(struct buffer *out, const struct doctor_report *result, const struct utsname *kernel)
 {
     CLEANUP(cJSON_Deletep) cJSON *report = cJSON_CreateObject();
     cJSON *checks = cJSON_CreateObject();
 
-    fields_add_flag(report, "can_enforce", can_enforce(checkup));
-    fields_add_text(report, "mechanism", checkup->mechanism);
+    fields_add_flag(report, "can_enforce", can_enforce(result));
+    fields_add_text(report, "mechanism", result->mechanism);
     fields_add_text(report, "kernel", kernel->release);
     fields_add_text(report, "architecture", kernel->machine);
     fields_add(report, "checks", checks);
-    for (size_t i = 0; i < checkup->count; i++) {
-        const struct finding *finding = &checkup->findings[i];
+    for (size_t i = 0; i < result->count; i++) {
+        const struct doctor_finding *finding = &result->findings[i];
         cJSON *check = cJSON_CreateObject();
 
         fields_add_text(check, "status", status_names[finding->status]);
@@ -50,11 +50,11 @@ static void add_json(struct buffer *out, const struct checkup *checkup, const st
     buffer_add_format(out, "%s\n", text);
 }
 
-static void add_text(struct buffer *out, const struct checkup *checkup, const struct utsname *kernel)
+static void add_text(struct buffer *out, const struct doctor_report *result, const struct utsname *kernel)
 {
     buffer_add_format(out, "Linux %s on %s\n\n", kernel->release, kernel->machine);
-    for (size_t i = 0; i < checkup->count; i++) {
-        const struct finding *finding = &checkup->findings[i];
+    for (size_t i = 0; i < result->count; i++) {
+        const struct doctor_finding *finding = &result->findings[i];
 
         buffer_add_format(out, "%-12s %-9s ", finding->name, status_names[finding->status]);
         text_add_printable(out, finding->detail.text, strlen(finding->detail.text));
@@ -62,10 +62,10 @@ static void add_text(struct buffer *out, const struct checkup *checkup, const st
         if (finding->remedy)
             buffer_add_format(out, "%-22s %s\n", "", finding->remedy);
     }
-    if (checkup->mechanism)
-        buffer_add_format(out, "\nLimits can be enforced here, with %s%s.\n", checkup->mechanism,
-                          checkup->daemon ? ", and through the host's daemon" : "");
-    else if (checkup->daemon)
+    if (result->mechanism)
+        buffer_add_format(out, "\nLimits can be enforced here, with %s%s.\n", result->mechanism,
+                          result->daemon ? ", and through the host's daemon" : "");
+    else if (result->daemon)
         buffer_add_text(out, "\nLimits can be enforced through the host's daemon.\n");
     else
         buffer_add_text(out, "\nLimits cannot be enforced. Call rules alone work with --no-probe.\n");
@@ -82,15 +82,15 @@ int command_doctor(int argc, char **argv)
     };
     CLEANUP(buffer_release) struct buffer out = {0};
     struct utsname kernel = {0};
-    struct checkup checkup;
+    struct doctor_report result;
     int status;
 
     if (!flags_parse(&(struct syntax){.usage = usage, .flags = flags}, argc, argv, &status))
         return status;
     (void)uname(&kernel);
-    checkup_run(&checkup, socket_path ?: ADDRESS_HOST_SOCKET);
-    (json ? add_json : add_text)(&out, &checkup, &kernel);
+    doctor_run(&result, socket_path ?: ADDRESS_HOST_SOCKET);
+    (json ? add_json : add_text)(&out, &result, &kernel);
     if (fputs(buffer_text(&out), stdout) == EOF || fflush(stdout) == EOF)
         return log_error(EXIT_USAGE, "cannot write the report: %m");
-    return can_enforce(&checkup) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return can_enforce(&result) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -19,21 +19,21 @@ enum {
 };
 
 /* Returns whether the finding is good. */
-static bool add(struct checkup *checkup, const char *name, enum finding_status status, const char *detail,
+static bool add(struct doctor_report *result, const char *name, enum finding_status status, const char *detail,
                 const char *remedy)
 {
-    struct finding *finding = &checkup->findings[checkup->count++];
+    struct doctor_finding *finding = &result->findings[result->count++];
 
-    *finding = (struct finding){name, status, .remedy = status == FINDING_MISSING ? remedy : NULL};
+    *finding = (struct doctor_finding){name, status, .remedy = status == FINDING_MISSING ? remedy : NULL};
     error_set(&finding->detail, 0, "%s", detail);
     return status == FINDING_OK;
 }
 
-static bool check_btf(struct checkup *checkup)
+static bool check_btf(struct doctor_report *result)
 {
     if (access(PROBE_BTF_PATH, R_OK) == 0)
-        return add(checkup, "btf", FINDING_OK, "the kernel describes its types", NULL);
-    return add(checkup, "btf", FINDING_MISSING, "cannot read " PROBE_BTF_PATH,
+        return add(result, "btf", FINDING_OK, "the kernel describes its types", NULL);
+    return add(result, "btf", FINDING_MISSING, "cannot read " PROBE_BTF_PATH,
                "Mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF.");
 }
 
@@ -47,16 +47,16 @@ static bool holds(cap_value_t capability)
     return value == CAP_SET;
 }
 
-static bool check_privilege(struct checkup *checkup)
+static bool check_privilege(struct doctor_report *result)
 {
     if (holds(CAP_SYS_ADMIN) || (holds(CAP_BPF) && holds(CAP_PERFMON)))
-        return add(checkup, "privilege", FINDING_OK, "this process has the capabilities to load the probe",
+        return add(result, "privilege", FINDING_OK, "this process has the capabilities to load the probe",
                    NULL);
-    return add(checkup, "privilege", FINDING_MISSING, "this process may not load the probe",
+    return add(result, "privilege", FINDING_MISSING, "this process may not load the probe",
                "Use the host's daemon, or sudo, or grant CAP_BPF, CAP_PERFMON and CAP_KILL.");
 }
 
-static void check_mechanism(struct checkup *checkup, const struct mechanism *mechanism)
+static void check_mechanism(struct doctor_report *result, const struct mechanism *mechanism)
 {
     struct probe_options options = {
         .slots = TRIAL_SLOTS, .ring_size = TRIAL_RING, .mechanism = mechanism->name};
@@ -71,29 +71,29 @@ static void check_mechanism(struct checkup *checkup, const struct mechanism *mec
         error_set(&error, r, "it does not stop a fork on this kernel");
     else
         error_set(&error, r, "the kernel refuses it: %s", strerror(-r));
-    if (add(checkup, mechanism->name, r == 0 ? FINDING_OK : FINDING_MISSING, error.text,
-            checkup->mechanism ? NULL : mechanism->remedy))
-        checkup->mechanism = checkup->mechanism ?: mechanism->name;
+    if (add(result, mechanism->name, r == 0 ? FINDING_OK : FINDING_MISSING, error.text,
+            result->mechanism ? NULL : mechanism->remedy))
+        result->mechanism = result->mechanism ?: mechanism->name;
 }
 
-static bool check_daemon(struct checkup *checkup, const char *socket_path)
+static bool check_daemon(struct doctor_report *result, const char *socket_path)
 {
     struct error error;
-    CLEANUP(closep) int fd = contact_open(socket_path, &error);
+    CLEANUP(closep) int fd = connect_to_daemon(socket_path, &error);
 
     if (fd >= 0)
         error_set(&error, 0, "it listens at %s", socket_path);
     return add(
-        checkup, "daemon", fd >= 0 ? FINDING_OK : FINDING_MISSING, error.text,
+        result, "daemon", fd >= 0 ? FINDING_OK : FINDING_MISSING, error.text,
         "So that users need no privilege, run `sudo systemctl start forkfence` or `sudo forkfence daemon`.");
 }
 
-static void check_bpffs(struct checkup *checkup)
+static void check_bpffs(struct doctor_report *result)
 {
     if (bpffs_is_mounted(BPFFS_SYSTEM))
-        add(checkup, "bpffs", FINDING_OK, "the daemon can pin its limits in " BPFFS_SYSTEM, NULL);
+        add(result, "bpffs", FINDING_OK, "the daemon can pin its limits in " BPFFS_SYSTEM, NULL);
     else
-        add(checkup, "bpffs", FINDING_MISSING,
+        add(result, "bpffs", FINDING_MISSING,
             "none is at " BPFFS_SYSTEM ", so the daemon must mount its own",
             "If the daemon says that pinning is off, run `sudo mount -t bpf bpf " BPFFS_SYSTEM "`.");
 }
@@ -111,46 +111,46 @@ static bool has_cpu_controller(void)
     return false;
 }
 
-static void check_cgroup(struct checkup *checkup)
+static void check_cgroup(struct doctor_report *result)
 {
     struct statfs status;
 
     if (statfs(CGROUP_ROOT, &status) < 0 || status.f_type != CGROUP2_SUPER_MAGIC)
-        add(checkup, "cgroup2", FINDING_MISSING, CGROUP_ROOT " is not cgroup v2",
+        add(result, "cgroup2", FINDING_MISSING, CGROUP_ROOT " is not cgroup v2",
             "For `cpus`, boot with systemd.unified_cgroup_hierarchy=1.");
     else if (!has_cpu_controller())
-        add(checkup, "cgroup2", FINDING_MISSING, CGROUP_ROOT " offers no cpu controller",
+        add(result, "cgroup2", FINDING_MISSING, CGROUP_ROOT " offers no cpu controller",
             "For `cpus`, have the cpu controller delegated to this container, or enabled in the kernel.");
     else
-        add(checkup, "cgroup2", FINDING_OK, CGROUP_ROOT " has the cpu controller", NULL);
+        add(result, "cgroup2", FINDING_OK, CGROUP_ROOT " has the cpu controller", NULL);
 }
 
-static void check_systemd(struct checkup *checkup)
+static void check_systemd(struct doctor_report *result)
 {
     if (access("/run/systemd/system", F_OK) == 0)
-        add(checkup, "systemd", FINDING_OK, "it is running, and can delegate a cgroup", NULL);
+        add(result, "systemd", FINDING_OK, "it is running, and can delegate a cgroup", NULL);
     else
-        add(checkup, "systemd", FINDING_MISSING, "it is not running, so nobody delegates a cgroup",
+        add(result, "systemd", FINDING_MISSING, "it is not running, so nobody delegates a cgroup",
             "For `cpus`, give the daemon a cgroup subtree of its own.");
 }
 
-void checkup_run(struct checkup *checkup, const char *socket_path)
+void doctor_run(struct doctor_report *result, const char *socket_path)
 {
-    *checkup = (struct checkup){0};
+    *result = (struct doctor_report){0};
 
-    bool btf = check_btf(checkup);
-    bool privilege = check_privilege(checkup);
+    bool btf = check_btf(result);
+    bool privilege = check_privilege(result);
 
     for (const struct mechanism *mechanism = mechanisms; mechanism < mechanisms + mechanism_count;
          mechanism++) {
         if (btf && privilege)
-            check_mechanism(checkup, mechanism);
+            check_mechanism(result, mechanism);
         else
-            add(checkup, mechanism->name, FINDING_UNTESTED,
+            add(result, mechanism->name, FINDING_UNTESTED,
                 btf ? "a trial needs privilege" : "a trial needs BTF", NULL);
     }
-    checkup->daemon = check_daemon(checkup, socket_path);
-    check_bpffs(checkup);
-    check_cgroup(checkup);
-    check_systemd(checkup);
+    result->daemon = check_daemon(result, socket_path);
+    check_bpffs(result);
+    check_cgroup(result);
+    check_systemd(result);
 }

@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 enum {
-    CHECKUP_MAX_FINDINGS = 16,
+    DOCTOR_MAX_FINDINGS = 16,
 };
 
 enum finding_status {
@@ -15,18 +15,18 @@ enum finding_status {
     FINDING_UNTESTED, /* for want of something else */
 };
 
-struct finding {
+struct doctor_finding {
     const char *name;
     enum finding_status status;
     struct error detail;
     const char *remedy; /* NULL if there is nothing to do */
 };
 
-struct checkup {
-    struct finding findings[CHECKUP_MAX_FINDINGS];
+struct doctor_report {
+    struct doctor_finding findings[DOCTOR_MAX_FINDINGS];
     size_t count;
     const char *mechanism; /* the best one that this process has proved, or NULL */
     bool daemon;           /* the host's daemon is reachable */
 };
 
-void checkup_run(struct checkup *checkup, const char *socket_path);
+void doctor_run(struct doctor_report *result, const char *socket_path);

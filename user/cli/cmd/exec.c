@@ -81,6 +81,6 @@ int command_exec(int argc, char **argv)
 
     status = session_end(&session);
     if (refused)
-        return status_code(status) ?: EXIT_FAILURE;
-    return status_pass_on(status);
+        return exit_status_code(status) ?: EXIT_FAILURE;
+    return exit_status_pass_on(status);
 }

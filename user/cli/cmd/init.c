@@ -11,29 +11,29 @@
 #include "tools/init/list_tools.h"
 #include "tools/init/starter_policy.h"
 
-static int list_tools(char *const *command, int64_t patience, struct buffer *tools, struct error *error)
+static int list_tools(char *const *command, int64_t timeout_ms, struct buffer *tools, struct error *error)
 {
-    CLEANUP(identity_release) struct identity identity = {0};
-    struct dialogue dialogue;
-    int result = identity_read(&identity, error) ?: identity_assume(&identity, error);
+    CLEANUP(sudo_user_release) struct sudo_user identity = {0};
+    struct stdio_client client;
+    int result = sudo_user_read(&identity, error) ?: sudo_user_assume(&identity, error);
 
     if (result < 0)
         return result;
-    result = dialogue_open(&dialogue, command, patience, error) ?: inventory_take(&dialogue, tools, error);
-    dialogue_close(&dialogue);
-    if (dialogue.signal_number)
-        (void)raise(dialogue.signal_number);
+    result = stdio_client_open(&client, command, timeout_ms, error) ?: server_tools_take(&client, tools, error);
+    stdio_client_close(&client);
+    if (client.signal_number)
+        (void)raise(client.signal_number);
     return result;
 }
 
 static int print_policy(char *const *command, struct json tools)
 {
-    CLEANUP(freep) char *name = name_from_command(command);
+    CLEANUP(freep) char *name = server_name_from_command(command);
     CLEANUP(buffer_release) struct buffer text = {0};
     CLEANUP(policy_freep) struct policy *policy = NULL;
     struct error error;
 
-    starter_add(&text, name, tools);
+    starter_policy_add(&text, name, tools);
     if (text.length > POLICY_MAX_SIZE)
         return log_error(EXIT_FAILURE, "a policy for all these tools would be over %d MiB",
                          POLICY_MAX_SIZE >> 20);
@@ -63,15 +63,15 @@ int command_init(int argc, char **argv)
     };
     CLEANUP(buffer_release) struct buffer tools = {0};
     struct error error;
-    uint64_t patience = 60000;
+    uint64_t timeout_ms = 60000;
     int status;
     char **command = flags_parse(&syntax, argc, argv, &status);
 
     if (!command)
         return status;
-    if (timeout && (units_parse_duration(timeout, &patience) < 0 || !patience))
+    if (timeout && (units_parse_duration(timeout, &timeout_ms) < 0 || !timeout_ms))
         return flags_refuse("init", "--timeout takes a duration such as 90s, not \"%s\"", timeout);
-    if (list_tools(command, (int64_t)patience, &tools, &error) < 0)
+    if (list_tools(command, (int64_t)timeout_ms, &tools, &error) < 0)
         return log_error(EXIT_FAILURE, "%s", error.text);
     return print_policy(command, edit_span(&tools));
 }

@@ -14,7 +14,7 @@ static const struct query_syntax syntax = {
 int kill_sandbox(const struct query *query)
 {
     CLEANUP(cJSON_Deletep) cJSON *sandboxes = cJSON_CreateArray();
-    int status = roll_query(query, "condemn", sandboxes);
+    int status = sandbox_query(query, "condemn", sandboxes);
     const cJSON *sandbox = sandboxes->child;
 
     if (!sandbox)

@@ -19,23 +19,23 @@ static const char usage[] =
     "and resources at their peaks plus a margin. Record them with --observe. Rotated\n"
     "parts are read too, and - is stdin. Exits with 1 if no call ran.\n";
 
-static bool on_entry(void *habits, const struct entry *entry)
+static bool on_entry(void *by_tool, const struct audit_line *entry)
 {
-    habits_hear(habits, entry);
+    usage_by_tool_hear(by_tool, entry);
     return true;
 }
 
-static void warn_of_gaps(const struct habits *habits)
+static void warn_of_gaps(const struct usage_by_tool *by_tool)
 {
-    if (habits->mixes_servers)
+    if (by_tool->mixes_servers)
         log_notice("the calls are those of several servers, and a policy is for one: choose it with --name");
-    if (habits->left_out)
+    if (by_tool->left_out)
         log_notice("left out %" PRIu64 " calls of further tools, since the policy has room for no more",
-                   habits->left_out);
-    if (habits->orphans)
-        log_notice("left out the calls whose start is not in the log: %" PRIu64, habits->orphans);
-    if (habits->lost)
-        log_notice("the log lost %" PRIu64 " events, so calls may be missing", habits->lost);
+                   by_tool->left_out);
+    if (by_tool->orphans)
+        log_notice("left out the calls whose start is not in the log: %" PRIu64, by_tool->orphans);
+    if (by_tool->lost)
+        log_notice("the log lost %" PRIu64 " events, so calls may be missing", by_tool->lost);
 }
 
 int command_learn(int argc, char **argv)
@@ -59,16 +59,16 @@ int command_learn(int argc, char **argv)
         return flags_refuse(argv[0], "--margin takes a whole number up to %d, not \"%s\"", LARGEST_MARGIN,
                             percent);
 
-    CLEANUP(habits_freep) struct habits *habits = habits_new(server);
+    CLEANUP(usage_by_tool_freep) struct usage_by_tool *by_tool = usage_by_tool_new(server);
     CLEANUP(buffer_release) struct buffer policy = {0};
 
-    if (trail_walk(paths, false, on_entry, habits, &error) < 0)
+    if (audit_merge_walk(paths, false, on_entry, by_tool, &error) < 0)
         return log_error(EXIT_USAGE, "%s", error.text);
-    warn_of_gaps(habits);
-    if (!habits->calls)
+    warn_of_gaps(by_tool);
+    if (!by_tool->calls)
         return log_error(EXIT_FAILURE, "no call%s%s ran in the log, so there is nothing to learn",
                          server ? " of a server named " : "", server ?: "");
-    draft_add(&policy, habits, margin);
+    draft_policy_add(&policy, by_tool, margin);
     (void)fputs(buffer_text(&policy), stdout);
-    return screen_close(EXIT_SUCCESS);
+    return output_close(EXIT_SUCCESS);
 }

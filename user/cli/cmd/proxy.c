@@ -52,10 +52,10 @@ static int read_bounds(struct proxy_options *proxy, const char *const *given)
             return flags_refuse("proxy", "--%s is \"%s\", but must be %s", bound->flag, given[i],
                                 bound->form);
     }
-    proxy->site.max_body = values[BOUND_BODY];
-    proxy->site.max_connections = values[BOUND_CONNECTIONS];
+    proxy->server.max_body = values[BOUND_BODY];
+    proxy->server.max_connections = values[BOUND_CONNECTIONS];
     proxy->max_sessions = values[BOUND_SESSIONS];
-    proxy->site.request_timeout = (int64_t)values[BOUND_REQUEST_TIME];
+    proxy->server.request_timeout = (int64_t)values[BOUND_REQUEST_TIME];
     proxy->idle_timeout = (int64_t)values[BOUND_IDLE_TIME];
     proxy->drain_timeout = (int64_t)values[BOUND_DRAIN_TIME];
     return 0;
@@ -63,9 +63,9 @@ static int read_bounds(struct proxy_options *proxy, const char *const *given)
 
 static int check_flags(const struct proxy_options *proxy)
 {
-    if (!proxy->site.listen)
+    if (!proxy->server.listen)
         return flags_refuse("proxy", "--listen HOST:PORT is missing");
-    if (!proxy->site.tls_cert != !proxy->site.tls_key)
+    if (!proxy->server.tls_cert != !proxy->server.tls_key)
         return flags_refuse("proxy", "--tls-cert and --tls-key go together");
     if (proxy->tokens_path && proxy->no_tokens)
         return flags_refuse("proxy", "--no-tokens cannot go with --tokens");
@@ -116,16 +116,16 @@ int command_proxy(int argc, char **argv)
     struct upstream_flags upstream = {0};
     const char *pid = NULL;
     const struct flag flags[] = {
-        {"listen", "HOST:PORT", "Where to listen; port 0 takes a free one", .given = &proxy.site.listen},
+        {"listen", "HOST:PORT", "Where to listen; port 0 takes a free one", .given = &proxy.server.listen},
         UPSTREAM_FLAGS(upstream),
         {"pid", "PID", "Fence the running upstream; auto: whoever listens on its port", .given = &pid},
         {"tokens", "FILE", "Bearer tokens, as lines of TOKEN GRANT [POLICY]", .given = &proxy.tokens_path},
         {"no-tokens", NULL, "Let anyone call, even off loopback", .given = &no_tokens},
-        {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &proxy.site.tls_cert},
-        {"tls-key", "FILE", "The certificate's PEM key", .given = &proxy.site.tls_key},
-        {"allow-hosts", "LIST", "Names by which clients reach the proxy", .given = &proxy.site.hosts},
+        {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &proxy.server.tls_cert},
+        {"tls-key", "FILE", "The certificate's PEM key", .given = &proxy.server.tls_key},
+        {"allow-hosts", "LIST", "Names by which clients reach the proxy", .given = &proxy.server.hosts},
         {"allow-origins", "LIST", "Web pages that may call: https://app.example.com",
-         .given = &proxy.site.origins},
+         .given = &proxy.server.origins},
         {"max-body", "SIZE", "Of a request (default: 16MiB)", .given = &given[BOUND_BODY]},
         {"max-connections", "N", "Open at once (default: 2048)", .given = &given[BOUND_CONNECTIONS]},
         {"max-sessions", "N", "Open at once (default: 64)", .given = &given[BOUND_SESSIONS]},

@@ -29,7 +29,7 @@ int command_ps(int argc, char **argv)
 
     fields_add_integer(listing, "v", PS_VERSION);
     fields_add(listing, "sessions", sessions);
-    status = ps_list_query(&query, sessions);
+    status = session_query(&query, sessions);
     if (status && !sessions->child)
         return status;
     if (query.json) {
@@ -39,5 +39,5 @@ int command_ps(int argc, char **argv)
     } else {
         ps_table_print(sessions);
     }
-    return screen_close(status);
+    return output_close(status);
 }

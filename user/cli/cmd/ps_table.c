@@ -11,7 +11,7 @@ enum {
 };
 
 struct ps_table {
-    struct screen screen;
+    struct output screen;
     int id_width;
 };
 
@@ -33,7 +33,7 @@ static void row_release(struct row *row)
 static void row_print(const struct ps_table *table, bool bold, const char *id, const char *processes,
                       const char *memory, const char *state, const char *name)
 {
-    screen_print(&table->screen, bold, "%-*s %9s %10s  %-8s  %s", table->id_width, id ?: "", processes,
+    output_print(&table->screen, bold, "%-*s %9s %10s  %-8s  %s", table->id_width, id ?: "", processes,
                  memory, state ?: "", name);
 }
 
@@ -47,8 +47,8 @@ static struct row budget_row(const cJSON *item)
 {
     struct row row = {.id = fields_text(item, "id"), .state = fields_text(item, "state")};
 
-    cell_add_use(&row.processes, item, "processes", cell_add_count);
-    cell_add_use(&row.memory, item, "memory_bytes", cell_add_size);
+    column_add_use(&row.processes, item, "processes", column_add_count);
+    column_add_use(&row.memory, item, "memory_bytes", column_add_size);
     return row;
 }
 
@@ -57,8 +57,8 @@ static void print_process(const struct ps_table *table, const cJSON *process)
     CLEANUP(freep) char *id = memory_format("  pid %" PRId64, fields_integer(process, "pid", 0));
     CLEANUP(row_release) struct row row = {.id = id, .state = fields_text(process, "evidence")};
 
-    cell_add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
-    cell_add_command(&row.name, process);
+    column_add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
+    column_add_command(&row.name, process);
     row_finish(table, false, &row);
 }
 
@@ -80,7 +80,7 @@ static void print_session(const struct ps_table *table, const cJSON *session)
     const cJSON *calls = fields_get(session, "calls");
     const cJSON *call;
 
-    cell_add_session(&row.name, session);
+    column_add_session(&row.name, session);
     row_finish(table, true, &row);
     print_processes(table, session, "");
     cJSON_ArrayForEach(call, calls) {
@@ -113,7 +113,7 @@ static int widest_id(const cJSON *sessions)
 
 void ps_table_print(const cJSON *sessions)
 {
-    struct ps_table table = {screen_open(), widest_id(sessions)};
+    struct ps_table table = {output_open(), widest_id(sessions)};
     const cJSON *session;
 
     row_print(&table, false, "ID", "PROCESSES", "MEMORY", "STATE", "NAME");

@@ -44,5 +44,5 @@ int command_run(int argc, char **argv)
         bridge_run(&session, &destination);
     else if (open)
         relay_run(&session);
-    return status_pass_on(session_end(&session));
+    return exit_status_pass_on(session_end(&session));
 }

@@ -35,7 +35,7 @@ static char *format_duration(int64_t milliseconds)
     return buffer_take(&text);
 }
 
-static void print_sandbox(const struct screen *screen, const cJSON *sandbox)
+static void print_sandbox(const struct output *screen, const cJSON *sandbox)
 {
     CLEANUP(freep) char *age = format_duration(fields_integer(sandbox, "age_ms", -1));
     CLEANUP(freep) char *left = format_duration(fields_integer(sandbox, "remaining_ms", -1));
@@ -43,22 +43,22 @@ static void print_sandbox(const struct screen *screen, const cJSON *sandbox)
     char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? "ceiling." : "",
                                fields_text(sandbox, "kind") ?: "");
 
-    screen_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind,
+    output_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind,
                  fields_text(sandbox, "state") ?: "", age, left, fields_text(sandbox, "name") ?: "",
                  fields_text(sandbox, "grant") ?: "");
     if (fields_text(sandbox, "error"))
-        screen_print(screen, false, "  last failure: %s", fields_text(sandbox, "error"));
+        output_print(screen, false, "  last failure: %s", fields_text(sandbox, "error"));
 }
 
 static void print_table(const cJSON *sandboxes)
 {
-    struct screen screen = screen_open();
+    struct output screen = output_open();
     const cJSON *sandbox;
 
     if (sandboxes->child)
-        screen_print(&screen, true, ROW, "ID", "KIND", "STATE", "AGE", "LEFT", "SERVER", "GRANT");
+        output_print(&screen, true, ROW, "ID", "KIND", "STATE", "AGE", "LEFT", "SERVER", "GRANT");
     else
-        screen_print(&screen, false, "No sandboxes.");
+        output_print(&screen, false, "No sandboxes.");
     cJSON_ArrayForEach(sandbox, sandboxes)
         print_sandbox(&screen, sandbox);
 }
@@ -78,7 +78,7 @@ int command_sandboxes(int argc, char **argv)
 
     if (!query_parse(&query, &list_syntax, argc, argv, &status))
         return status;
-    status = roll_query(&query, query.operand ? "forget" : "sandboxes", sandboxes);
+    status = sandbox_query(&query, query.operand ? "forget" : "sandboxes", sandboxes);
     if (query.operand && !sandboxes->child)
         return status
                    ?: log_error(EXIT_FAILURE,
@@ -91,5 +91,5 @@ int command_sandboxes(int argc, char **argv)
         print_json(sandboxes);
     else if (!query.operand)
         print_table(sandboxes);
-    return screen_close(status);
+    return output_close(status);
 }

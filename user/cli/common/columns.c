@@ -4,12 +4,12 @@
 #include <pwd.h>
 #include <string.h>
 
-void cell_add_count(struct buffer *out, int64_t amount)
+void column_add_count(struct buffer *out, int64_t amount)
 {
     buffer_add_format(out, "%" PRId64, amount);
 }
 
-void cell_add_size(struct buffer *out, int64_t amount)
+void column_add_size(struct buffer *out, int64_t amount)
 {
     const char *unit = "KMGTPE";
     double size = (double)amount / 1024;
@@ -19,7 +19,7 @@ void cell_add_size(struct buffer *out, int64_t amount)
     buffer_add_format(out, "%.*f%c", amount && size < 9.95, size, *unit);
 }
 
-void cell_add_duration(struct buffer *out, int64_t amount)
+void column_add_duration(struct buffer *out, int64_t amount)
 {
     static const struct {
         int64_t length;
@@ -38,7 +38,7 @@ void cell_add_duration(struct buffer *out, int64_t amount)
         buffer_add_format(out, "%" PRId64 "%c", tenths / 10, units[i].name);
 }
 
-void cell_add_share(struct buffer *out, int64_t use, int64_t max, cell_writer *add)
+void column_add_share(struct buffer *out, int64_t use, int64_t max, cell_writer *add)
 {
     if (use < 0) {
         buffer_add_text(out, "-");
@@ -51,13 +51,13 @@ void cell_add_share(struct buffer *out, int64_t use, int64_t max, cell_writer *a
     }
 }
 
-void cell_add_use(struct buffer *out, const cJSON *item, const char *name, cell_writer *add)
+void column_add_use(struct buffer *out, const cJSON *item, const char *name, cell_writer *add)
 {
-    cell_add_share(out, fields_integer(fields_get(item, "usage"), name, -1),
+    column_add_share(out, fields_integer(fields_get(item, "usage"), name, -1),
                    fields_integer(fields_get(item, "limits"), name, -1), add);
 }
 
-void cell_add_command(struct buffer *out, const cJSON *process)
+void column_add_command(struct buffer *out, const cJSON *process)
 {
     const cJSON *command = fields_get(process, "command");
     size_t start = out->length;
@@ -77,7 +77,7 @@ void cell_add_command(struct buffer *out, const cJSON *process)
 }
 
 /* The owner comes first, so that no name can push it off the line. */
-void cell_add_session(struct buffer *out, const cJSON *session)
+void column_add_session(struct buffer *out, const cJSON *session)
 {
     uid_t uid = (uid_t)fields_integer(session, "uid", 0);
     const struct passwd *user = getpwuid(uid);
@@ -85,12 +85,12 @@ void cell_add_session(struct buffer *out, const cJSON *session)
     if (user)
         buffer_add_text(out, user->pw_name);
     else
-        cell_add_count(out, uid);
+        column_add_count(out, uid);
     buffer_add_format(out, ": %s%s", fields_text(session, "name") ?: "",
                       fields_flag(session, "observe") ? " (observe)" : "");
 }
 
-void cell_add_call(struct buffer *out, const char *id)
+void column_add_call(struct buffer *out, const char *id)
 {
     const char *dash = strrchr(id, '-');
 

@@ -12,10 +12,10 @@
 #include "protocol/connect.h"
 
 enum {
-    PATIENCE = 5000, /* for one daemon's whole answer */
+    ANSWER_TIMEOUT_MS = 5000, /* for one daemon's whole answer */
 };
 
-struct exchange {
+struct query_exchange {
     struct event_base *base;
     cJSON *answer;
     struct error *error;
@@ -61,7 +61,7 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
 
 static void on_message(void *context, const cJSON *message)
 {
-    struct exchange *exchange = context;
+    struct query_exchange *exchange = context;
     const char *op = fields_text(message, "op") ?: "";
 
     if (exchange->result != -EINPROGRESS)
@@ -75,13 +75,13 @@ static void on_message(void *context, const cJSON *message)
 
 static void on_closed(void *context, int error)
 {
-    struct exchange *exchange = context;
+    struct query_exchange *exchange = context;
 
     if (exchange->result == -EINPROGRESS)
         exchange->result = error ?: -ECONNRESET;
 }
 
-static void on_patience(evutil_socket_t fd, short what, void *context)
+static void on_wait_over(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     on_closed(context, -ETIMEDOUT);
@@ -91,15 +91,15 @@ int query_repeat(const char *address, const cJSON *request, query_callback *call
                  struct error *error)
 {
     static const struct channel_handlers handlers = {.message = on_message, .closed = on_closed};
-    int fd = contact_open(address, error);
+    int fd = connect_to_daemon(address, error);
 
     if (fd < 0)
         return fd;
 
-    struct exchange exchange = {event_base_new(), .error = error};
-    struct event *patience = exchange.base ? evtimer_new(exchange.base, on_patience, &exchange) : NULL;
+    struct query_exchange exchange = {event_base_new(), .error = error};
+    struct event *timer = exchange.base ? evtimer_new(exchange.base, on_wait_over, &exchange) : NULL;
 
-    if (!patience)
+    if (!timer)
         memory_exhausted();
 
     struct channel *channel = channel_new(exchange.base, fd, &handlers, &exchange);
@@ -110,7 +110,7 @@ int query_repeat(const char *address, const cJSON *request, query_callback *call
         exchange.answer = answer;
         exchange.result = -EINPROGRESS;
         channel_send(channel, cJSON_Duplicate(request, true));
-        evtimer_add(patience, CLOCK_DELAY(PATIENCE));
+        evtimer_add(timer, CLOCK_DELAY(ANSWER_TIMEOUT_MS));
         while (exchange.result == -EINPROGRESS) {
             if (event_base_loop(exchange.base, EVLOOP_ONCE) < 0)
                 exchange.result = -EIO;
@@ -118,7 +118,7 @@ int query_repeat(const char *address, const cJSON *request, query_callback *call
         again = exchange.result == 0 && callback(context, answer);
     }
     channel_free(channel);
-    event_free(patience);
+    event_free(timer);
     event_base_free(exchange.base);
     if (exchange.result == 0 || exchange.result == -EREMOTE)
         return exchange.result;
@@ -140,7 +140,7 @@ static int find_daemons(const struct query *query, struct buffer *addresses)
 
     if (query->state_path && stat(query->state_path, &status) < 0)
         return log_error(-errno, "cannot use --state %s: %m", query->state_path);
-    if (query->socket_path || (!query->state_path && contact_exists(host, CONTACT_DEFAULT_WAIT_MS)))
+    if (query->socket_path || (!query->state_path && connect_is_listening(host, CONNECT_DEFAULT_WAIT_MS)))
         buffer_add(addresses, host, strlen(host) + 1);
     if (query->socket_path)
         return 0;

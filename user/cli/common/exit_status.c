@@ -8,12 +8,12 @@ enum {
     SIGNAL_BASE = 128,
 };
 
-int status_code(int status)
+int exit_status_code(int status)
 {
     return WIFSIGNALED(status) ? SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-int status_pass_on(int status)
+int exit_status_pass_on(int status)
 {
     if (WIFSIGNALED(status)) {
         sigset_t set;
@@ -26,5 +26,5 @@ int status_pass_on(int status)
         sigprocmask(SIG_UNBLOCK, &set, NULL);
         (void)raise(WTERMSIG(status));
     }
-    return status_code(status);
+    return exit_status_code(status);
 }

@@ -2,6 +2,6 @@
 #pragma once
 
 /* The exit code that a shell reports for a wait() status. */
-int status_code(int status);
+int exit_status_code(int status);
 /* Dies of the status's signal if it has one, and otherwise returns its exit code. */
-int status_pass_on(int status);
+int exit_status_pass_on(int status);

@@ -15,12 +15,12 @@ enum {
 
 #define ELLIPSIS "..."
 
-struct screen screen_open(void)
+struct output output_open(void)
 {
     struct winsize size = {0};
     bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
 
-    return (struct screen){
+    return (struct output){
         .width = size.ws_col > USUAL_WIDTH ? size.ws_col : USUAL_WIDTH,
         .has_style =
             is_terminal && !*(getenv("NO_COLOR") ?: "") && !text_equal(getenv("TERM") ?: "dumb", "dumb"),
@@ -44,7 +44,7 @@ static size_t fitting_length(const struct buffer *text, size_t width)
     return at;
 }
 
-void screen_print(const struct screen *screen, bool bold, const char *format, ...)
+void output_print(const struct output *screen, bool bold, const char *format, ...)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     bool styled = bold && screen->has_style;
@@ -62,7 +62,7 @@ void screen_print(const struct screen *screen, bool bold, const char *format, ..
     (void)printf("%s%s%s\n", styled ? "\033[1m" : "", buffer_text(&line), styled ? "\033[0m" : "");
 }
 
-int screen_close(int status)
+int output_close(int status)
 {
     if (fflush(stdout) != 0 || ferror(stdout))
         return log_error(EXIT_FAILURE, "cannot write to stdout: %m");

@@ -5,13 +5,13 @@
 
 #include "base/buffer.h"
 
-struct screen {
+struct output {
     size_t width;
     bool has_style;
 };
 
-struct screen screen_open(void);
+struct output output_open(void);
 /* Prints one line, made harmless and cut to the screen's width. */
-void screen_print(const struct screen *screen, bool bold, const char *format, ...) PRINTF(3, 4);
+void output_print(const struct output *screen, bool bold, const char *format, ...) PRINTF(3, 4);
 /* Returns `status`, or a failure if stdout did not take everything. */
-int screen_close(int status);
+int output_close(int status);

@@ -8,7 +8,7 @@
 #include "sandbox/list.h"
 #include "state/database.h"
 
-struct gathering {
+struct collected_sandboxes {
     cJSON *sandboxes;
     struct table seen; /* daemons on one --state give the same entries */
     bool answered;
@@ -16,19 +16,19 @@ struct gathering {
 
 static bool on_answer(void *context, cJSON *answer)
 {
-    struct gathering *gathering = context;
+    struct collected_sandboxes *collected = context;
 
-    gathering->answered = true;
+    collected->answered = true;
     while (answer->child != query_done(answer)) {
         cJSON *item = cJSON_DetachItemFromArray(answer, 0);
         CLEANUP(freep)
         char *key = memory_format("%s %d %s", fields_text(item, "call") ?: "", fields_flag(item, "ceiling"),
                                   fields_text(item, "kind") ?: "");
 
-        if (table_put(&gathering->seen, key, strlen(key), gathering))
+        if (table_put(&collected->seen, key, strlen(key), collected))
             cJSON_Delete(item);
         else
-            cJSON_AddItemToArray(gathering->sandboxes, item);
+            cJSON_AddItemToArray(collected->sandboxes, item);
     }
     return true;
 }
@@ -47,8 +47,8 @@ static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
 
     struct ledger *ledger = ledger_new(database);
     int r = query->operand ? (text_equal(op, "forget") ? ledger_forget : ledger_condemn)(
-                                 ledger, 0, query->operand, roll_into(sandboxes), &error)
-                           : ledger_list(ledger, 0, roll_into(sandboxes), &error);
+                                 ledger, 0, query->operand, sandbox_list_into(sandboxes), &error)
+                           : ledger_list(ledger, 0, sandbox_list_into(sandboxes), &error);
 
     /* No daemon is there to remember a kill that cannot be stored. */
     if (r == 0 && query->operand)
@@ -60,17 +60,17 @@ static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
     return r < 0 ? log_error(EXIT_USAGE, "%s", error.text) : EXIT_SUCCESS;
 }
 
-int roll_query(const struct query *query, const char *op, cJSON *sandboxes)
+int sandbox_query(const struct query *query, const char *op, cJSON *sandboxes)
 {
-    struct gathering gathering = {.sandboxes = sandboxes};
+    struct collected_sandboxes collected = {.sandboxes = sandboxes};
     cJSON *request = fields_new(op);
 
     fields_add_text(request, "id", query->operand);
 
-    int status = query_run(query, request, on_answer, &gathering);
+    int status = query_run(query, request, on_answer, &collected);
 
-    table_release(&gathering.seen, NULL);
+    table_release(&collected.seen, NULL);
     if (fields_flag(sandboxes->child, "unstored"))
         log_notice("the ledger cannot be written now, so the daemon goes by what it remembers of it");
-    return status || gathering.answered || !query->state_path ? status : use_file(query, op, sandboxes);
+    return status || collected.answered || !query->state_path ? status : use_file(query, op, sandboxes);
 }

@@ -5,4 +5,4 @@
 
 /* `op` is "sandboxes", or "condemn" or "forget" for the operand. Appends each sandbox concerned once. Returns
  * an exit status, and has said on stderr why it is not 0. */
-int roll_query(const struct query *query, const char *op, cJSON *sandboxes);
+int sandbox_query(const struct query *query, const char *op, cJSON *sandboxes);

@@ -109,13 +109,13 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         .context = session,
     };
 
-    session->daemon_wait_ms = CONTACT_DEFAULT_WAIT_MS;
+    session->daemon_wait_ms = CONNECT_DEFAULT_WAIT_MS;
     session->command = flags_parse(&whole, argc, argv, status);
     session->observe = observe;
     session->no_probe = no_probe;
     if (!session->command)
         return false;
-    if (remote_address_read(&session->counters, (char *)counters, password_path, &error) < 0 ||
+    if (redis_address_read(&session->counters, (char *)counters, password_path, &error) < 0 ||
         dashboard_configure(&options->dashboard, "--dashboard", &session->onlooker, &error) < 0)
         *status = flags_refuse(argv[0], "%s", error.text);
     else if (syntax->needs_tool && !options->tool)

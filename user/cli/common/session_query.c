@@ -62,7 +62,7 @@ static bool on_answer(void *sessions, cJSON *answer)
     return true;
 }
 
-int ps_list_query(const struct query *query, cJSON *sessions)
+int session_query(const struct query *query, cJSON *sessions)
 {
     return query_run(query, fields_new("list"), on_answer, sessions);
 }

@@ -4,4 +4,4 @@
 #include "cli/common/daemon_query.h"
 
 /* Appends them, with their calls and processes. Returns an exit status, as query_run() does. */
-int ps_list_query(const struct query *query, cJSON *sessions);
+int session_query(const struct query *query, cJSON *sessions);

@@ -25,8 +25,8 @@ struct events {
     const char *follow;
     int64_t since;
     int64_t until;
-    struct screen screen;
-    struct story story;
+    struct output screen;
+    struct audit_context context;
     struct buffer line;
 };
 
@@ -34,7 +34,7 @@ static int parse_time(const char *flag, const char *text, int64_t *time)
 {
     uint64_t ago;
 
-    if (!text || entry_parse_time(text, time))
+    if (!text || record_parse_time(text, time))
         return 0;
     if (units_parse_duration(text, &ago) < 0)
         return flags_refuse("events", "--%s takes a duration such as 10m or a time such as %s, not \"%s\"",
@@ -56,7 +56,7 @@ static int check_kinds(const char *kinds)
     return 0;
 }
 
-static bool is_of_kinds(const struct entry *entry, const char *kinds)
+static bool is_of_kinds(const struct audit_line *entry, const char *kinds)
 {
     for (const char *word = kinds, *end; word; word = *end ? end + 1 : NULL) {
         end = strchrnul(word, ',');
@@ -66,26 +66,26 @@ static bool is_of_kinds(const struct entry *entry, const char *kinds)
     return !kinds;
 }
 
-static bool is_of_tool(struct story *story, const struct entry *entry, const char *tool)
+static bool is_of_tool(struct audit_context *context, const struct audit_line *entry, const char *tool)
 {
-    if (!tool || story->call)
-        return !tool || text_equal(story->call->tool, tool);
+    if (!tool || context->call)
+        return !tool || text_equal(context->call->tool, tool);
 
     struct json at = {0};
 
-    for (const struct story_call *call; (call = story_next_candidate(story, entry, &at));) {
+    for (const struct audit_context_call *call; (call = audit_context_next_candidate(context, entry, &at));) {
         if (text_equal(call->tool, tool))
             return true;
     }
     return false;
 }
 
-static bool is_wanted(struct events *events, const struct entry *entry)
+static bool is_wanted(struct events *events, const struct audit_line *entry)
 {
     return entry->time >= events->since && entry->time <= events->until &&
            is_of_kinds(entry, events->kinds) &&
-           (story_is_of(&events->story, events->session) || text_equal(entry->session, events->session)) &&
-           is_of_tool(&events->story, entry, events->tool);
+           (audit_context_is_of(&events->context, events->session) || text_equal(entry->session, events->session)) &&
+           is_of_tool(&events->context, entry, events->tool);
 }
 
 /* `events --follow | head` must end without waiting for another event. */
@@ -96,20 +96,20 @@ static bool is_still_read(void)
     return fflush(stdout) == 0 && poll(&out, 1, 0) <= 0;
 }
 
-static bool on_entry(void *context, const struct entry *entry)
+static bool on_entry(void *context, const struct audit_line *entry)
 {
     struct events *events = context;
 
     if (!entry)
         return is_still_read();
-    story_hear(&events->story, entry);
+    audit_context_hear(&events->context, entry);
     if (!is_wanted(events, entry))
         return true;
     buffer_resize(&events->line, 0);
     if (events->json)
         text_add_printable_json(&events->line, entry->object.start, entry->object.length);
     else
-        event_line_add(&events->line, entry, events->story.call ? events->story.call->tool : NULL,
+        event_line_add(&events->line, entry, events->context.call ? events->context.call->tool : NULL,
                        events->screen.has_style);
     return puts(buffer_text(&events->line)) >= 0;
 }
@@ -122,12 +122,12 @@ static int print_events(struct events *events, char **paths, const char *socket_
     /* A pipe may pause at any line, and nothing says when. */
     if (events->follow && *paths)
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    events->story = story_begin();
+    events->context = audit_context_begin();
     if (*paths)
-        r = trail_walk(paths, events->follow, on_entry, events, &error);
+        r = audit_merge_walk(paths, events->follow, on_entry, events, &error);
     else
-        r = event_feed_walk(socket_path ?: ADDRESS_HOST_SOCKET, events->follow, on_entry, events, &error);
-    story_release(&events->story);
+        r = events_from_daemon(socket_path ?: ADDRESS_HOST_SOCKET, events->follow, on_entry, events, &error);
+    audit_context_release(&events->context);
     buffer_release(&events->line);
     if (r == 0)
         return EXIT_SUCCESS;
@@ -140,7 +140,7 @@ static int print_events(struct events *events, char **paths, const char *socket_
 
 int command_events(int argc, char **argv)
 {
-    struct events events = {.until = INT64_MAX, .screen = screen_open()};
+    struct events events = {.until = INT64_MAX, .screen = output_open()};
     const char *socket_path = NULL;
     const char *since = NULL;
     const char *until = NULL;
@@ -168,5 +168,5 @@ int command_events(int argc, char **argv)
         return flags_refuse(argv[0], "--follow cannot go with --until");
     status = parse_time("since", since, &events.since) ?: parse_time("until", until, &events.until);
     status = status ?: check_kinds(events.kinds);
-    return status ?: screen_close(print_events(&events, paths, socket_path));
+    return status ?: output_close(print_events(&events, paths, socket_path));
 }

@@ -85,21 +85,21 @@ static void add_member(struct buffer *out, struct json key, struct json value)
     buffer_add_text(out, "]");
 }
 
-static bool is_alarming(const struct entry *entry)
+static bool is_alarming(const struct audit_line *entry)
 {
     return entry_is(entry, "limit") || entry_is(entry, "kill") || entry_is(entry, "lost") ||
-           entry_is(entry, "sandbox.overdue") || entry_says(entry, "decision", "deny") ||
-           entry_says(entry, "outcome", "stopped");
+           entry_is(entry, "sandbox.overdue") || record_says(entry, "decision", "deny") ||
+           record_says(entry, "outcome", "stopped");
 }
 
-void event_line_add(struct buffer *out, const struct entry *entry, const char *tool, bool styled)
+void event_line_add(struct buffer *out, const struct audit_line *entry, const char *tool, bool styled)
 {
     const char *id = *entry->call ? entry->call : *entry->session ? entry->session : "-";
     bool red = styled && is_alarming(entry);
     char time[ENTRY_TIME_SIZE];
     char head[ENTRY_TIME_SIZE + 2 * ENTRY_ID_SIZE];
 
-    entry_format_time(entry->time, time);
+    record_format_time(entry->time, time);
     (void)snprintf(head, sizeof(head), "%s %-13s %s", time, entry->event, id);
     buffer_add_text(out, red ? RED : "");
     text_add_printable(out, head, strlen(head));

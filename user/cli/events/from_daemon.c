@@ -6,8 +6,8 @@
 
 #include "cli/common/daemon_query.h"
 
-struct feed {
-    trail_visitor *visit;
+struct event_source {
+    audit_merge_visitor *visit;
     void *context;
     bool follow;
     bool over;
@@ -22,78 +22,78 @@ struct feed {
     uint64_t repeated;
 };
 
-static bool is_new(struct feed *feed, const struct entry *entry)
+static bool is_new(struct event_source *source, const struct audit_line *entry)
 {
-    if (feed->repeating && (entry->time < feed->last_time ||
-                            (entry->time == feed->last_time && feed->repeated++ < feed->last_count)))
+    if (source->repeating && (entry->time < source->last_time ||
+                            (entry->time == source->last_time && source->repeated++ < source->last_count)))
         return false;
-    feed->repeating = false;
-    feed->last_count = entry->time == feed->last_time ? feed->last_count + 1 : 1;
-    feed->last_time = entry->time;
+    source->repeating = false;
+    source->last_count = entry->time == source->last_time ? source->last_count + 1 : 1;
+    source->last_time = entry->time;
     return true;
 }
 
-static void hear_lines(struct feed *feed, const char *lines)
+static void hear_lines(struct event_source *source, const char *lines)
 {
-    buffer_add_text(&feed->text, lines);
+    buffer_add_text(&source->text, lines);
 
-    const char *line = buffer_text(&feed->text);
+    const char *line = buffer_text(&source->text);
     const char *start = line;
-    struct entry entry;
+    struct audit_line entry;
 
-    for (const char *end; !feed->over && (end = strchr(line, '\n')); line = end + 1) {
-        if (!entry_parse(&entry, line, (size_t)(end - line)) && is_new(feed, &entry))
-            feed->over = !feed->visit(feed->context, &entry);
+    for (const char *end; !source->over && (end = strchr(line, '\n')); line = end + 1) {
+        if (!record_parse(&entry, line, (size_t)(end - line)) && is_new(source, &entry))
+            source->over = !source->visit(source->context, &entry);
     }
-    buffer_drop(&feed->text, (size_t)(line - start));
+    buffer_drop(&source->text, (size_t)(line - start));
 }
 
-static void catch_up(struct feed *feed, int64_t skipped)
+static void catch_up(struct event_source *source, int64_t skipped)
 {
-    if (skipped > feed->skipped) {
+    if (skipped > source->skipped) {
         log_notice("the daemon skipped what is torn or no event in its log: %" PRId64 " line%s",
-                   skipped - feed->skipped, skipped - feed->skipped == 1 ? "" : "s");
-        feed->skipped = skipped;
+                   skipped - source->skipped, skipped - source->skipped == 1 ? "" : "s");
+        source->skipped = skipped;
     }
-    feed->repeating = false;
-    feed->over = !feed->follow || !feed->visit(feed->context, NULL);
-    if (!feed->over)
-        (void)poll(NULL, 0, TRAIL_POLL);
+    source->repeating = false;
+    source->over = !source->follow || !source->visit(source->context, NULL);
+    if (!source->over)
+        (void)poll(NULL, 0, AUDIT_MERGE_POLL);
 }
 
 static bool on_answer(void *context, cJSON *answer)
 {
-    struct feed *feed = context;
+    struct event_source *source = context;
     const cJSON *done = query_done(answer);
 
-    feed->answered = true;
-    feed->absent = false;
-    hear_lines(feed, fields_text(done, "lines") ?: "");
-    if (!feed->over && !fields_flag(done, "more"))
-        catch_up(feed, fields_integer(done, "skipped", 0));
-    return !feed->over;
+    source->answered = true;
+    source->absent = false;
+    hear_lines(source, fields_text(done, "lines") ?: "");
+    if (!source->over && !fields_flag(done, "more"))
+        catch_up(source, fields_integer(done, "skipped", 0));
+    return !source->over;
 }
 
-int event_feed_walk(const char *address, bool follow, trail_visitor *visit, void *context,
+int events_from_daemon(const char *address, bool follow, audit_merge_visitor *visit, void *context,
                     struct error *error)
 {
     CLEANUP(cJSON_Deletep) cJSON *request = fields_new("events");
-    struct feed feed = {visit, context, .follow = follow};
+    struct event_source source = {visit, context, .follow = follow};
 
     fields_add_flag(request, "follow", follow);
     for (;;) {
-        int r = query_repeat(address, request, on_answer, &feed, error);
+        int r = query_repeat(address, request, on_answer, &source, error);
 
-        buffer_release(&feed.text);
-        if (r == 0 || r == -EREMOTE || !follow || !feed.answered)
+        buffer_release(&source.text);
+        if (r == 0 || r == -EREMOTE || !follow || !source.answered)
             return r;
-        if (!feed.absent)
+        if (!source.absent)
             log_notice("%s; waiting for it", error->text);
-        feed.absent = true;
-        feed.repeating = true;
-        feed.repeated = 0;
+        source.absent = true;
+        source.repeating = true;
+        source.repeated = 0;
         if (!visit(context, NULL))
             return 0;
-        (void)poll(NULL, 0, TRAIL_POLL);
+        (void)poll(NULL, 0, AUDIT_MERGE_POLL);
     }
 }

@@ -3,6 +3,6 @@
 
 #include "audit/merge.h"
 
-/* As trail_walk(). Following, it goes on where it was after the daemon has restarted. */
-int event_feed_walk(const char *address, bool follow, trail_visitor *visit, void *context,
+/* As audit_merge_walk(). Following, it goes on where it was after the daemon has restarted. */
+int events_from_daemon(const char *address, bool follow, audit_merge_visitor *visit, void *context,
                     struct error *error);

@@ -24,7 +24,7 @@ _Noreturn static void run_child(int socket, int notes)
     _exit(top_run(&(struct query){.socket_path = address}, notes));
 }
 
-bool viewer_start(struct viewer *viewer)
+bool top_child_start(struct top_child *child)
 {
     CLEANUP(closep) int notes = top_has_terminal() ? top_open_notes() : -1;
     int pair[2];
@@ -47,18 +47,18 @@ bool viewer_start(struct viewer *viewer)
 
     if (pidfd < 0)
         return log_error(false, "cannot start top: %m");
-    *viewer =
-        (struct viewer){true, pidfd, TAKE_FD(ours), TAKE_FD(notes), fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
-    (void)dup2(viewer->notes, STDERR_FILENO);
+    *child =
+        (struct top_child){true, pidfd, TAKE_FD(ours), TAKE_FD(notes), fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
+    (void)dup2(child->notes, STDERR_FILENO);
     return true;
 }
 
-void viewer_show(struct viewer *viewer, const struct session *session)
+void top_child_show(struct top_child *child, const struct session *session)
 {
     CLEANUP(buffer_release) struct buffer found = {0};
     CLEANUP(freep) char *scope = address_private_prefix(session->options->state_path);
     CLEANUP(freep) char *prefix = memory_format("%s%d-", scope, session->daemon_pid);
-    CLEANUP(closep) int socket = TAKE_FD(viewer->address);
+    CLEANUP(closep) int socket = TAKE_FD(child->address);
 
     if (!session->address)
         (void)address_find(prefix, &found);
@@ -71,22 +71,22 @@ void viewer_show(struct viewer *viewer, const struct session *session)
         log_notice("the daemon does not listen, so top has nothing to ask");
 }
 
-void viewer_end(struct viewer *viewer)
+void top_child_end(struct top_child *child)
 {
     char chunk[BUFSIZ];
     ssize_t length;
 
-    if (!viewer->started)
+    if (!child->started)
         return;
-    viewer->started = false;
-    closep(&viewer->address);
-    (void)pidfd_signal(viewer->pidfd, SIGTERM);
-    (void)pidfd_signal(viewer->pidfd, SIGCONT);
-    (void)poll(&(struct pollfd){.fd = viewer->pidfd, .events = POLLIN}, 1, -1);
-    (void)dup2(viewer->real_stderr, STDERR_FILENO);
-    for (off_t at = 0; (length = pread(viewer->notes, chunk, sizeof(chunk), at)) > 0; at += length)
+    child->started = false;
+    closep(&child->address);
+    (void)pidfd_signal(child->pidfd, SIGTERM);
+    (void)pidfd_signal(child->pidfd, SIGCONT);
+    (void)poll(&(struct pollfd){.fd = child->pidfd, .events = POLLIN}, 1, -1);
+    (void)dup2(child->real_stderr, STDERR_FILENO);
+    for (off_t at = 0; (length = pread(child->notes, chunk, sizeof(chunk), at)) > 0; at += length)
         (void)fwrite(chunk, 1, (size_t)length, stderr);
-    closep(&viewer->real_stderr);
-    closep(&viewer->notes);
-    closep(&viewer->pidfd);
+    closep(&child->real_stderr);
+    closep(&child->notes);
+    closep(&child->pidfd);
 }

@@ -3,7 +3,7 @@
 
 #include "gate/session/session.h"
 
-struct viewer {
+struct top_child {
     bool started;
     int pidfd;
     int address; /* a socket on which the child waits to hear where the daemon is */
@@ -12,8 +12,8 @@ struct viewer {
 };
 
 /* Before the session opens, so that the child holds nothing of it. Says why on stderr if it fails. */
-bool viewer_start(struct viewer *viewer);
+bool top_child_start(struct top_child *child);
 /* Lets it draw. Its pidfd is readable once the user has left it. */
-void viewer_show(struct viewer *viewer, const struct session *session);
+void top_child_show(struct top_child *child, const struct session *session);
 /* Takes the terminal back, and prints what stderr has been given meanwhile. Accepts one that is zero. */
-void viewer_end(struct viewer *viewer);
+void top_child_end(struct top_child *child);

@@ -17,14 +17,14 @@ enum {
 };
 
 static const struct {
-    enum canvas_style style;
+    enum curses_style style;
     short colour;
-} colours[] = {{CANVAS_ALARM, COLOR_RED}, {CANVAS_NOTICE, COLOR_YELLOW}, {CANVAS_ASIDE, COLOR_CYAN}};
+} colours[] = {{CURSES_ALARM, COLOR_RED}, {CURSES_NOTICE, COLOR_YELLOW}, {CURSES_DIM, COLOR_CYAN}};
 
 static bool coloured;
 static bool is_utf8;
 
-void canvas_close(void)
+void curses_close(void)
 {
     if (!isendwin())
         (void)endwin();
@@ -43,14 +43,14 @@ static bool can_move_cursor(void)
     return can;
 }
 
-bool canvas_open(void)
+bool curses_open(void)
 {
     is_utf8 = setlocale(LC_CTYPE, "") && text_equal(nl_langinfo(CODESET), "UTF-8");
 
     if (!can_move_cursor() || !newterm(NULL, stdout, stdin))
         return log_error(false, "cannot draw on the terminal type \"%s\": try TERM=xterm, or `forkfence ps`",
                          getenv("TERM") ?: "");
-    (void)atexit(canvas_close);
+    (void)atexit(curses_close);
     (void)cbreak();
     (void)noecho();
     (void)curs_set(0);
@@ -65,7 +65,7 @@ bool canvas_open(void)
 }
 
 /* It paints everything anew, which is also what a terminal that has only just connected needs. */
-void canvas_resize(void)
+void curses_resize(void)
 {
     struct winsize size = {0};
 
@@ -82,7 +82,7 @@ static int columns_of(uint32_t code_point)
     return width > 0 ? width : 0;
 }
 
-void canvas_spell(struct buffer *out, const char *text)
+void curses_spell(struct buffer *out, const char *text)
 {
     CLEANUP(buffer_release) struct buffer printable = {0};
 
@@ -114,7 +114,7 @@ static size_t measure(const char *spelled, int width, int *used)
     return at;
 }
 
-size_t canvas_fit(const char *spelled, int width)
+size_t curses_fit(const char *spelled, int width)
 {
     int used;
 
@@ -123,8 +123,8 @@ size_t canvas_fit(const char *spelled, int width)
 
 static chtype attributes_of(unsigned style)
 {
-    chtype attributes = (style & CANVAS_BOLD ? A_BOLD : 0) | (style & CANVAS_REVERSE ? A_REVERSE : 0) |
-                        (style & CANVAS_UNDERLINE ? A_UNDERLINE : 0);
+    chtype attributes = (style & CURSES_BOLD ? A_BOLD : 0) | (style & CURSES_REVERSE ? A_REVERSE : 0) |
+                        (style & CURSES_UNDERLINE ? A_UNDERLINE : 0);
 
     for (size_t i = 0; coloured && i < ARRAY_SIZE(colours); i++) {
         if (style & colours[i].style)
@@ -133,7 +133,7 @@ static chtype attributes_of(unsigned style)
     return attributes;
 }
 
-void canvas_paint(int y, int x, int width, unsigned style, const char *text)
+void curses_paint(int y, int x, int width, unsigned style, const char *text)
 {
     CLEANUP(buffer_release) struct buffer spelled = {0};
     int room = abs(width) < COLS - x ? abs(width) : COLS - x;
@@ -141,9 +141,9 @@ void canvas_paint(int y, int x, int width, unsigned style, const char *text)
 
     if (room <= 0 || move(y, x) == ERR)
         return;
-    canvas_spell(&spelled, text);
+    curses_spell(&spelled, text);
     if (measure(buffer_text(&spelled), room, &used) < spelled.length) {
-        buffer_resize(&spelled, canvas_fit(spelled.data, room - (int)strlen(ELLIPSIS)));
+        buffer_resize(&spelled, curses_fit(spelled.data, room - (int)strlen(ELLIPSIS)));
         buffer_add_text(&spelled, ELLIPSIS);
     }
 

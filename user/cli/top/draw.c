@@ -35,9 +35,9 @@ static void paint_cell(int y, enum top_column column, unsigned style, const char
     int x = column_start(column);
 
     if (x && column == TOP_STATE)
-        canvas_paint(y, x + 2, columns[column].width - 2, style, text);
+        curses_paint(y, x + 2, columns[column].width - 2, style, text);
     else if (x)
-        canvas_paint(y, x + 1, 1 - columns[column].width, style, text);
+        curses_paint(y, x + 1, 1 - columns[column].width, style, text);
 }
 
 static unsigned style_of(const struct top_row *row)
@@ -45,29 +45,29 @@ static unsigned style_of(const struct top_row *row)
     const char *state = buffer_text(&row->cells[TOP_STATE]);
 
     if (text_equal(state, "stopped") || text_equal(state, "overdue"))
-        return CANVAS_ALARM;
+        return CURSES_ALARM;
     if (row->kind == TOP_SANDBOX)
-        return CANVAS_ASIDE;
-    return row->kind == TOP_SESSION ? CANVAS_BOLD : CANVAS_PLAIN;
+        return CURSES_DIM;
+    return row->kind == TOP_SESSION ? CURSES_BOLD : CURSES_PLAIN;
 }
 
 /* A name runs on over the columns that its row leaves empty. */
 static void draw_row(int y, const struct top_row *row, bool selected)
 {
-    unsigned style = selected ? CANVAS_REVERSE : style_of(row);
+    unsigned style = selected ? CURSES_REVERSE : style_of(row);
     int indent = 1 + 2 * MIN(row->depth, DEEPEST);
     int end = COLS;
 
-    canvas_paint(y, 0, COLS, style, selected ? ">" : "");
+    curses_paint(y, 0, COLS, style, selected ? ">" : "");
     for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
-        unsigned alarm = row->tight & 1U << column ? CANVAS_BOLD | CANVAS_ALARM : 0;
+        unsigned alarm = row->tight & 1U << column ? CURSES_BOLD | CURSES_ALARM : 0;
 
         if (!row->cells[column].length || !column_start(column))
             continue;
         paint_cell(y, column, style | alarm, row->cells[column].data);
         end = MIN(end, column_start(column));
     }
-    canvas_paint(y, indent, MAX(end - indent, 0), style, buffer_text(&row->name));
+    curses_paint(y, indent, MAX(end - indent, 0), style, buffer_text(&row->name));
 }
 
 static void draw_rows(struct top *top, enum top_pane_name name, int y)
@@ -97,37 +97,37 @@ static void draw_totals(const struct top *top)
     int64_t calls = 0;
     const cJSON *session;
 
-    cJSON_ArrayForEach(session, top->survey.sessions) {
+    cJSON_ArrayForEach(session, top->snapshot.sessions) {
         calls += cJSON_GetArraySize(fields_get(session, "calls"));
         processes += cJSON_GetArraySize(fields_get(session, "processes"));
     }
-    add_total(&line, cJSON_GetArraySize(top->survey.sessions), "session", "s");
+    add_total(&line, cJSON_GetArraySize(top->snapshot.sessions), "session", "s");
     add_total(&line, calls, "call", "s");
     add_total(&line, processes, "process", "es");
-    add_total(&line, cJSON_GetArraySize(top->survey.sandboxes), "sandbox", "es");
+    add_total(&line, cJSON_GetArraySize(top->snapshot.sandboxes), "sandbox", "es");
     if (tree->list.count > (size_t)tree->height)
         buffer_add_format(&line, "; row %zu of %zu", tree->cursor + 1, tree->list.count);
-    canvas_paint(0, 1, COLS, CANVAS_BOLD, "forkfence");
-    canvas_paint(0, LABEL_WIDTH + 1, COLS, CANVAS_PLAIN, buffer_text(&line));
+    curses_paint(0, 1, COLS, CURSES_BOLD, "forkfence");
+    curses_paint(0, LABEL_WIDTH + 1, COLS, CURSES_PLAIN, buffer_text(&line));
 }
 
 static void draw_tree(struct top *top)
 {
-    const char *why = top->survey.failed ? "A daemon does not answer." : "Nothing is running.";
+    const char *why = top->snapshot.failed ? "A daemon does not answer." : "Nothing is running.";
 
-    canvas_paint(1, 0, COLS, CANVAS_BOLD | CANVAS_UNDERLINE, " NAME");
+    curses_paint(1, 0, COLS, CURSES_BOLD | CURSES_UNDERLINE, " NAME");
     for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
         CLEANUP(freep)
         char *title = memory_format("%s%s", column == top->sort ? "*" : "", columns[column].title);
         int x = column_start(column);
 
         if (column == TOP_STATE)
-            paint_cell(1, column, CANVAS_BOLD | CANVAS_UNDERLINE, title);
+            paint_cell(1, column, CURSES_BOLD | CURSES_UNDERLINE, title);
         else if (x)
-            canvas_paint(1, x, -columns[column].width, CANVAS_BOLD | CANVAS_UNDERLINE, title);
+            curses_paint(1, x, -columns[column].width, CURSES_BOLD | CURSES_UNDERLINE, title);
     }
     if (!top->panes[TOP_TREE].list.count && top->panes[TOP_TREE].height)
-        canvas_paint(2, 1, COLS, CANVAS_PLAIN, top->survey.sessions ? why : "Asking the daemons...");
+        curses_paint(2, 1, COLS, CURSES_PLAIN, top->snapshot.sessions ? why : "Asking the daemons...");
     draw_rows(top, TOP_TREE, 2);
 }
 
@@ -135,87 +135,87 @@ static void draw_tree(struct top *top)
 static int draw_pane(struct top *top, enum top_pane_name name, int end, const char *title, unsigned style)
 {
     struct top_pane *pane = &top->panes[name];
-    int64_t count = (int64_t)pane->list.count + (name == TOP_APPROVALS ? top->survey.left_out : 0);
+    int64_t count = (int64_t)pane->list.count + (name == TOP_APPROVALS ? top->snapshot.left_out : 0);
     CLEANUP(freep) char *line = memory_format(" %s (%" PRId64 ")", title, count);
 
     pane->height = MIN((int)pane->list.count, MAX(LINES / 6, 1));
     if (!pane->height)
         return end;
-    canvas_paint(end - pane->height - 1, 0, COLS, CANVAS_BOLD | CANVAS_UNDERLINE | style, line);
+    curses_paint(end - pane->height - 1, 0, COLS, CURSES_BOLD | CURSES_UNDERLINE | style, line);
     draw_rows(top, name, end - pane->height);
     return end - pane->height - 1;
 }
 
 /* Wraps it, and paints those of its lines that the question has scrolled to. `line` counts them all. */
-static void draw_field(const struct top_question *question, size_t *line, const char *label, const char *text)
+static void draw_field(const struct top_confirmation *confirmation, size_t *line, const char *label, const char *text)
 {
     CLEANUP(buffer_release) struct buffer spelled = {0};
     int width = MAX(COLS - LABEL_WIDTH - 2, 2);
 
-    canvas_spell(&spelled, text ?: "");
+    curses_spell(&spelled, text ?: "");
     for (const char *rest = buffer_text(&spelled); *rest || *label; ++*line, label = "") {
-        size_t length = canvas_fit(rest, width);
+        size_t length = curses_fit(rest, width);
         CLEANUP(freep) char *piece = memory_copy_n(rest, length);
 
-        if (*line >= question->first && *line - question->first < (size_t)MAX(LINES - 3, 0)) {
-            canvas_paint((int)(*line - question->first) + 2, 1, LABEL_WIDTH, CANVAS_BOLD, label);
-            canvas_paint((int)(*line - question->first) + 2, LABEL_WIDTH + 1, width, CANVAS_PLAIN, piece);
+        if (*line >= confirmation->first && *line - confirmation->first < (size_t)MAX(LINES - 3, 0)) {
+            curses_paint((int)(*line - confirmation->first) + 2, 1, LABEL_WIDTH, CURSES_BOLD, label);
+            curses_paint((int)(*line - confirmation->first) + 2, LABEL_WIDTH + 1, width, CURSES_PLAIN, piece);
         }
         rest += length;
     }
 }
 
 /* Returns how many lines it has. */
-static size_t draw_fields(const struct top_question *question)
+static size_t draw_fields(const struct top_confirmation *confirmation)
 {
     static const char *const members[][2] = {{"server", "name"},
                                              {"grant", "grant"},
                                              {"rule", "rule"},
                                              {"tool", "tool"},
                                              {"arguments", "arguments"}};
-    CLEANUP(freep) char *uid = memory_format("%" PRId64, fields_integer(question->approval, "uid", -1));
+    CLEANUP(freep) char *uid = memory_format("%" PRId64, fields_integer(confirmation->approval, "uid", -1));
     size_t line = 0;
 
     (void)erase();
-    draw_field(question, &line, "call", question->id);
-    draw_field(question, &line, "uid", uid);
+    draw_field(confirmation, &line, "call", confirmation->id);
+    draw_field(confirmation, &line, "uid", uid);
     for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-        draw_field(question, &line, members[i][0], fields_text(question->approval, members[i][1]));
-    if (fields_flag(question->approval, "truncated"))
-        draw_field(question, &line, "WARNING", "The arguments are longer, and the rest cannot be shown.");
+        draw_field(confirmation, &line, members[i][0], fields_text(confirmation->approval, members[i][1]));
+    if (fields_flag(confirmation->approval, "truncated"))
+        draw_field(confirmation, &line, "WARNING", "The arguments are longer, and the rest cannot be shown.");
     return line;
 }
 
-static void draw_approval(struct top_question *question)
+static void draw_approval(struct top_confirmation *confirmation)
 {
     size_t height = (size_t)MAX(LINES - 3, 1);
-    size_t count = draw_fields(question);
+    size_t count = draw_fields(confirmation);
     size_t last_first = count > height ? count - height : 0;
 
-    if (question->first > last_first) {
-        question->first = last_first;
-        (void)draw_fields(question);
+    if (confirmation->first > last_first) {
+        confirmation->first = last_first;
+        (void)draw_fields(confirmation);
     }
-    question->seen = question->first == last_first;
-    canvas_paint(0, 0, COLS, CANVAS_BOLD | CANVAS_UNDERLINE | CANVAS_NOTICE, " THIS CALL AWAITS APPROVAL");
+    confirmation->seen = confirmation->first == last_first;
+    curses_paint(0, 0, COLS, CURSES_BOLD | CURSES_UNDERLINE | CURSES_NOTICE, " THIS CALL AWAITS APPROVAL");
 }
 
 static void draw_foot(const struct top *top)
 {
-    const struct top_question *question = &top->question;
+    const struct top_confirmation *confirmation = &top->confirmation;
     int y = LINES - 1;
 
-    if (question->approval && !question->seen) {
-        canvas_paint(y, 0, COLS, CANVAS_REVERSE, " There is more: Down or PgDn to read on, n to go back");
-    } else if (question->order) {
+    if (confirmation->approval && !confirmation->seen) {
+        curses_paint(y, 0, COLS, CURSES_REVERSE, " There is more: Down or PgDn to read on, n to go back");
+    } else if (confirmation->order) {
         static const char keys[] = "y yes  n no ";
 
-        canvas_paint(y, 0, COLS, CANVAS_REVERSE | CANVAS_BOLD, "");
-        canvas_paint(y, 1, MAX(COLS - (int)sizeof(keys) - 1, 1), CANVAS_REVERSE | CANVAS_BOLD,
-                     question->text);
-        canvas_paint(y, MAX(COLS - (int)strlen(keys), 0), COLS, CANVAS_REVERSE | CANVAS_BOLD, keys);
+        curses_paint(y, 0, COLS, CURSES_REVERSE | CURSES_BOLD, "");
+        curses_paint(y, 1, MAX(COLS - (int)sizeof(keys) - 1, 1), CURSES_REVERSE | CURSES_BOLD,
+                     confirmation->text);
+        curses_paint(y, MAX(COLS - (int)strlen(keys), 0), COLS, CURSES_REVERSE | CURSES_BOLD, keys);
     } else {
-        canvas_paint(y, 0, COLS, CANVAS_REVERSE,
+        curses_paint(y, 0, COLS, CURSES_REVERSE,
                      " q quit  Tab pane  s sort  p processes  k kill  a approve  d deny");
     }
 }
@@ -223,7 +223,7 @@ static void draw_foot(const struct top *top)
 /* The length of the next line of a message, which ends between words if it can. */
 static size_t fit_words(const char *rest, int width)
 {
-    size_t length = canvas_fit(rest, width);
+    size_t length = curses_fit(rest, width);
     const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
 
     return space ? (size_t)(space - rest) + 1 : length;
@@ -236,7 +236,7 @@ static int draw_message(const struct top *top)
     int width = MAX(COLS - 2, 2);
     int start = LINES - 1;
 
-    canvas_spell(&spelled, top->message ?: "");
+    curses_spell(&spelled, top->message ?: "");
 
     const char *rest = buffer_text(&spelled);
 
@@ -246,7 +246,7 @@ static int draw_message(const struct top *top)
         size_t length = y == LINES - 2 ? strlen(rest) : fit_words(rest, width);
         CLEANUP(freep) char *piece = memory_copy_n(rest, length);
 
-        canvas_paint(y, 1, width + 1, CANVAS_NOTICE, piece);
+        curses_paint(y, 1, width + 1, CURSES_NOTICE, piece);
         rest += length;
     }
     return start;
@@ -255,12 +255,12 @@ static int draw_message(const struct top *top)
 void top_draw(struct top *top)
 {
     (void)erase();
-    if (top->question.approval) {
-        draw_approval(&top->question);
+    if (top->confirmation.approval) {
+        draw_approval(&top->confirmation);
     } else {
-        int end = draw_pane(top, TOP_STOPS, draw_message(top), "RECENT STOPS", CANVAS_PLAIN);
+        int end = draw_pane(top, TOP_STOPS, draw_message(top), "RECENT STOPS", CURSES_PLAIN);
 
-        end = draw_pane(top, TOP_APPROVALS, end, "AWAITING APPROVAL", CANVAS_NOTICE);
+        end = draw_pane(top, TOP_APPROVALS, end, "AWAITING APPROVAL", CURSES_NOTICE);
         top->panes[TOP_TREE].height = MAX(end - 2, 0);
         draw_totals(top);
         draw_tree(top);

@@ -9,13 +9,13 @@ enum {
     CONTROL_L = 0x0c,
 };
 
-void top_question_release(struct top_question *question)
+void top_confirmation_release(struct top_confirmation *confirmation)
 {
-    free(question->id);
-    free(question->text);
-    free(question->done);
-    cJSON_Delete(question->approval);
-    *question = (struct top_question){0};
+    free(confirmation->id);
+    free(confirmation->text);
+    free(confirmation->done);
+    cJSON_Delete(confirmation->approval);
+    *confirmation = (struct top_confirmation){0};
 }
 
 static const struct top_row *selected(const struct top *top, enum top_pane_name name)
@@ -28,7 +28,7 @@ static const struct top_row *selected(const struct top *top, enum top_pane_name 
 static void ask(struct top *top, int (*order)(const struct query *), const char *verb, const char *done,
                 const char *id, const char *name)
 {
-    top->question = (struct top_question){
+    top->confirmation = (struct top_confirmation){
         .order = order,
         .id = memory_copy(id),
         .text = memory_format("%s %s (%s)?", verb, id, name ?: ""),
@@ -74,7 +74,7 @@ static void ask_to_decide(struct top *top, bool allow)
     ask(top, allow ? approve_call : deny_call, allow ? "Approve" : "Deny", allow ? "Approved" : "Denied",
         row->key, fields_text(row->item, "tool"));
     if (allow)
-        top->question.approval = cJSON_Duplicate(row->item, true);
+        top->confirmation.approval = cJSON_Duplicate(row->item, true);
 }
 
 /* Returns whether the key is one that moves. */
@@ -93,15 +93,15 @@ static bool move_by_key(int key, size_t *position, size_t page, size_t last)
 
 static void answer(struct top *top, int key)
 {
-    struct top_question *question = &top->question;
+    struct top_confirmation *confirmation = &top->confirmation;
 
-    if (question->approval && move_by_key(key, &question->first, (size_t)MAX(LINES - 3, 1), INT32_MAX))
+    if (confirmation->approval && move_by_key(key, &confirmation->first, (size_t)MAX(LINES - 3, 1), INT32_MAX))
         return;
-    if (key == 'y' && question->approval && !question->seen)
+    if (key == 'y' && confirmation->approval && !confirmation->seen)
         return;
     if (key == 'y')
         top_give_order(top);
-    top_question_release(question);
+    top_confirmation_release(confirmation);
 }
 
 static void focus_next(struct top *top)
@@ -149,8 +149,8 @@ static void command(struct top *top, int key)
 void top_press(struct top *top, int key)
 {
     if (key == CONTROL_L || key == KEY_RESIZE) {
-        canvas_resize();
-    } else if (top->question.order) {
+        curses_resize();
+    } else if (top->confirmation.order) {
         answer(top, key);
     } else {
         top_say(top, NULL);

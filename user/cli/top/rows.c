@@ -6,44 +6,44 @@
 #include "cli/common/sandbox_query.h"
 #include "cli/common/session_query.h"
 
-struct gathering {
+struct collected_snapshot {
     cJSON *items;
     int64_t left_out;
 };
 
 static bool on_answer(void *context, cJSON *answer)
 {
-    struct gathering *gathering = context;
+    struct collected_snapshot *collected = context;
 
-    gathering->left_out += fields_integer(query_done(answer), "left_out", 0);
+    collected->left_out += fields_integer(query_done(answer), "left_out", 0);
     while (answer->child != query_done(answer))
-        cJSON_AddItemToArray(gathering->items, cJSON_DetachItemFromArray(answer, 0));
+        cJSON_AddItemToArray(collected->items, cJSON_DetachItemFromArray(answer, 0));
     return true;
 }
 
-struct top_survey top_survey_take(const struct query *query)
+struct top_snapshot top_snapshot_take(const struct query *query)
 {
-    struct gathering approvals = {cJSON_CreateArray(), 0};
-    struct gathering stops = {cJSON_CreateArray(), 0};
-    struct top_survey survey = {cJSON_CreateArray(), cJSON_CreateArray(), approvals.items,
+    struct collected_snapshot approvals = {cJSON_CreateArray(), 0};
+    struct collected_snapshot stops = {cJSON_CreateArray(), 0};
+    struct top_snapshot snapshot = {cJSON_CreateArray(), cJSON_CreateArray(), approvals.items,
                                 .stops = stops.items};
 
-    survey.failed = ps_list_query(query, survey.sessions) != 0;
-    if (survey.failed && !survey.sessions->child)
-        return survey;
+    snapshot.failed = session_query(query, snapshot.sessions) != 0;
+    if (snapshot.failed && !snapshot.sessions->child)
+        return snapshot;
     (void)query_run(query, fields_new("approvals"), on_answer, &approvals);
     (void)query_run(query, fields_new("stops"), on_answer, &stops);
-    (void)roll_query(query, "sandboxes", survey.sandboxes);
-    survey.left_out = approvals.left_out;
-    return survey;
+    (void)sandbox_query(query, "sandboxes", snapshot.sandboxes);
+    snapshot.left_out = approvals.left_out;
+    return snapshot;
 }
 
-void top_survey_release(struct top_survey *survey)
+void top_snapshot_release(struct top_snapshot *snapshot)
 {
-    cJSON_Delete(survey->sessions);
-    cJSON_Delete(survey->sandboxes);
-    cJSON_Delete(survey->approvals);
-    cJSON_Delete(survey->stops);
+    cJSON_Delete(snapshot->sessions);
+    cJSON_Delete(snapshot->sandboxes);
+    cJSON_Delete(snapshot->approvals);
+    cJSON_Delete(snapshot->stops);
 }
 
 void top_list_release(struct top_list *list)
@@ -92,21 +92,21 @@ static struct top_list sorted(struct top_list list)
 
 static void add_seconds(struct buffer *out, int64_t milliseconds, const char *after)
 {
-    cell_add_duration(out, milliseconds / 1000 * 1000);
+    column_add_duration(out, milliseconds / 1000 * 1000);
     buffer_add_text(out, after);
 }
 
-struct top_list top_list_approvals(const struct top_survey *survey)
+struct top_list top_list_approvals(const struct top_snapshot *snapshot)
 {
     struct top_list list = {0};
     const cJSON *item;
 
-    cJSON_ArrayForEach(item, survey->approvals) {
+    cJSON_ArrayForEach(item, snapshot->approvals) {
         struct top_row *row =
             top_list_add(&list, TOP_APPROVAL, item, memory_copy(fields_text(item, "id") ?: ""));
 
         row->rank = -fields_integer(item, "waited_ms", 0);
-        cell_add_session(&row->name, item);
+        column_add_session(&row->name, item);
         buffer_add_format(&row->name, ": %s %.512s", fields_text(item, "tool") ?: "",
                           fields_text(item, "arguments") ?: "");
         add_seconds(&row->cells[TOP_STATE], fields_integer(item, "remaining_ms", 0), " left");
@@ -114,12 +114,12 @@ struct top_list top_list_approvals(const struct top_survey *survey)
     return sorted(list);
 }
 
-struct top_list top_list_stops(const struct top_survey *survey)
+struct top_list top_list_stops(const struct top_snapshot *snapshot)
 {
     struct top_list list = {0};
     const cJSON *item;
 
-    cJSON_ArrayForEach(item, survey->stops) {
+    cJSON_ArrayForEach(item, snapshot->stops) {
         const char *tool = fields_text(item, "tool");
         int64_t count = fields_integer(item, "count", 1);
         struct top_row *row = top_list_add(&list, TOP_STOP, item,
@@ -131,7 +131,7 @@ struct top_list top_list_stops(const struct top_survey *survey)
                           fields_text(item, "name") ?: "");
         if (tool) {
             buffer_add_text(&row->name, " ");
-            cell_add_call(&row->name, fields_text(item, "call") ?: "");
+            column_add_call(&row->name, fields_text(item, "call") ?: "");
             buffer_add_format(&row->name, " %.32s", tool);
         }
         buffer_add_format(&row->name, ": %s", fields_text(item, "reason") ?: "");

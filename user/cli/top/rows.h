@@ -5,7 +5,7 @@
 #include "cli/common/daemon_query.h"
 
 /* The answers of every daemon concerned. Each member is an array. */
-struct top_survey {
+struct top_snapshot {
     cJSON *sessions;
     cJSON *sandboxes;
     cJSON *approvals;
@@ -15,8 +15,8 @@ struct top_survey {
 };
 
 /* It may block for as long as a daemon or a process's command line does. */
-struct top_survey top_survey_take(const struct query *query);
-void top_survey_release(struct top_survey *survey);
+struct top_snapshot top_snapshot_take(const struct query *query);
+void top_snapshot_release(struct top_snapshot *snapshot);
 
 enum top_column {
     TOP_TIME,
@@ -39,8 +39,8 @@ enum top_kind {
 
 struct top_row {
     enum top_kind kind;
-    const cJSON *item; /* in the survey */
-    char *key;         /* the same in the next survey */
+    const cJSON *item; /* in the snapshot */
+    char *key;         /* the same in the next snapshot */
     int depth;
     struct buffer name;
     struct buffer cells[TOP_COLUMN_COUNT];
@@ -62,6 +62,6 @@ void top_list_release(struct top_list *list);
 struct top_row *top_list_add(struct top_list *list, enum top_kind kind, const cJSON *item, char *key);
 
 /* Each row is followed by those under it, the largest in `sort` first. */
-struct top_list top_list_tree(const struct top_survey *survey, enum top_column sort, bool with_processes);
-struct top_list top_list_approvals(const struct top_survey *survey);
-struct top_list top_list_stops(const struct top_survey *survey);
+struct top_list top_list_tree(const struct top_snapshot *snapshot, enum top_column sort, bool with_processes);
+struct top_list top_list_approvals(const struct top_snapshot *snapshot);
+struct top_list top_list_stops(const struct top_snapshot *snapshot);

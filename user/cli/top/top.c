@@ -32,11 +32,11 @@ static const struct query_syntax syntax = {
 };
 
 /* Done in the worker, so that keys and signals are heard while a daemon or a process keeps it waiting. */
-struct errand {
+struct top_task {
     struct top *top;
     struct query query;
-    struct top_survey survey;
-    struct top_question question;
+    struct top_snapshot snapshot;
+    struct top_confirmation confirmation;
     int status;
 };
 
@@ -84,29 +84,29 @@ static void replace_list(struct top_pane *pane, struct top_list list)
 
 void top_arrange(struct top *top)
 {
-    replace_list(&top->panes[TOP_TREE], top_list_tree(&top->survey, top->sort, !top->hides_processes));
-    replace_list(&top->panes[TOP_APPROVALS], top_list_approvals(&top->survey));
-    replace_list(&top->panes[TOP_STOPS], top_list_stops(&top->survey));
+    replace_list(&top->panes[TOP_TREE], top_list_tree(&top->snapshot, top->sort, !top->hides_processes));
+    replace_list(&top->panes[TOP_APPROVALS], top_list_approvals(&top->snapshot));
+    replace_list(&top->panes[TOP_STOPS], top_list_stops(&top->snapshot));
     if (!top->panes[top->focus].list.count)
         top->focus = TOP_TREE;
 }
 
-static void take_survey(void *task)
+static void take_snapshot(void *task)
 {
-    struct errand *errand = task;
+    struct top_task *top_task = task;
 
-    errand->survey = top_survey_take(&errand->query);
+    top_task->snapshot = top_snapshot_take(&top_task->query);
 }
 
-static void show_survey(void *task, bool abandoned)
+static void show_snapshot(void *task, bool abandoned)
 {
-    CLEANUP(freep) struct errand *errand = task;
-    struct top *top = errand->top;
-    bool has_recovered = top->survey.failed && !errand->survey.failed;
+    CLEANUP(freep) struct top_task *top_task = task;
+    struct top *top = top_task->top;
+    bool has_recovered = top->snapshot.failed && !top_task->snapshot.failed;
 
     (void)abandoned;
-    top_survey_release(&top->survey);
-    top->survey = errand->survey;
+    top_snapshot_release(&top->snapshot);
+    top->snapshot = top_task->snapshot;
     top->surveying = false;
     if (has_recovered || clock_monotonic() - top->message_time > MESSAGE_LIFE)
         top_say(top, NULL);
@@ -115,13 +115,13 @@ static void show_survey(void *task, bool abandoned)
     evtimer_add(top->timer, CLOCK_DELAY(INTERVAL));
 }
 
-static struct errand *errand_new(struct top *top)
+static struct top_task *top_task_new(struct top *top)
 {
-    struct errand *errand = memory_new(1, sizeof(*errand));
+    struct top_task *top_task = memory_new(1, sizeof(*top_task));
 
-    errand->top = top;
-    errand->query = top->query;
-    return errand;
+    top_task->top = top;
+    top_task->query = top->query;
+    return top_task;
 }
 
 void top_refresh(struct top *top)
@@ -129,38 +129,38 @@ void top_refresh(struct top *top)
     if (top->surveying)
         return;
     top->surveying = true;
-    worker_submit(top->worker, take_survey, show_survey, errand_new(top));
+    worker_submit(top->worker, take_snapshot, show_snapshot, top_task_new(top));
 }
 
 static void carry_out(void *task)
 {
-    struct errand *errand = task;
+    struct top_task *top_task = task;
 
-    errand->status = errand->question.order(&errand->query);
+    top_task->status = top_task->confirmation.order(&top_task->query);
 }
 
 static void show_outcome(void *task, bool abandoned)
 {
-    CLEANUP(freep) struct errand *errand = task;
+    CLEANUP(freep) struct top_task *top_task = task;
 
     (void)abandoned;
-    if (errand->status == 0)
-        top_say(errand->top, TAKE(errand->question.done));
-    read_notes(errand->top);
-    top_question_release(&errand->question);
-    errand->top->orders--;
-    top_refresh(errand->top);
+    if (top_task->status == 0)
+        top_say(top_task->top, TAKE(top_task->confirmation.done));
+    read_notes(top_task->top);
+    top_confirmation_release(&top_task->confirmation);
+    top_task->top->orders--;
+    top_refresh(top_task->top);
 }
 
 void top_give_order(struct top *top)
 {
-    struct errand *errand = errand_new(top);
+    struct top_task *top_task = top_task_new(top);
 
-    errand->question = top->question;
-    errand->query.operand = errand->question.id;
-    top->question = (struct top_question){0};
+    top_task->confirmation = top->confirmation;
+    top_task->query.operand = top_task->confirmation.id;
+    top->confirmation = (struct top_confirmation){0};
     top->orders++;
-    worker_submit(top->worker, carry_out, show_outcome, errand);
+    worker_submit(top->worker, carry_out, show_outcome, top_task);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -181,7 +181,7 @@ static void on_key(evutil_socket_t fd, short what, void *context)
     for (int key; !top->signal_number && (key = getch()) != ERR;) {
         top_press(top, key);
         /* What the next key does may depend on what has been shown. */
-        if (top->question.order)
+        if (top->confirmation.order)
             top_draw(top);
     }
 }
@@ -194,7 +194,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     (void)what;
     while (read(fd, &info, sizeof(info)) == sizeof(info)) {
         if (info.ssi_signo == SIGWINCH)
-            canvas_resize();
+            curses_resize();
         else
             top->signal_number = (int)info.ssi_signo;
     }
@@ -211,7 +211,7 @@ static void listen_to(struct top *top, int fd, event_callback_fn callback)
 /* Nothing waits for the worker, which may be stuck. */
 _Noreturn static void leave(const struct top *top, const sigset_t *signals)
 {
-    canvas_close();
+    curses_close();
     if (top->signal_number) {
         (void)signal(top->signal_number, SIG_DFL);
         (void)raise(top->signal_number);
@@ -251,7 +251,7 @@ int top_run(const struct query *query, int notes)
 
     if (signal_fd < 0)
         return log_error(EXIT_USAGE, "cannot wait for keys and signals: %m");
-    if (top.notes[0] < 0 || !canvas_open())
+    if (top.notes[0] < 0 || !curses_open())
         return EXIT_USAGE;
     top.base = event_base_new();
     if (!top.base)
@@ -284,6 +284,6 @@ int command_top(int argc, char **argv)
     /* A mistaken --socket or --state is better told in plain text. */
     CLEANUP(cJSON_Deletep) cJSON *sessions = cJSON_CreateArray();
 
-    status = query.socket_path || query.state_path ? ps_list_query(&query, sessions) : 0;
+    status = query.socket_path || query.state_path ? session_query(&query, sessions) : 0;
     return status ?: top_run(&query, -1);
 }

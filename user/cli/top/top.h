@@ -19,7 +19,7 @@ struct top_pane {
 };
 
 /* An order that waits for a yes. It names its target, so no refresh can change what the yes is for. */
-struct top_question {
+struct top_confirmation {
     int (*order)(const struct query *query); /* NULL: there is no question */
     char *id;
     char *text;
@@ -31,12 +31,12 @@ struct top_question {
 
 struct top {
     struct query query;
-    struct top_survey survey;
+    struct top_snapshot snapshot;
     struct top_pane panes[TOP_PANE_COUNT];
     enum top_pane_name focus;
     enum top_column sort;
     bool hides_processes;
-    struct top_question question;
+    struct top_confirmation confirmation;
     char *message;
     int64_t message_time;
     bool over;
@@ -66,7 +66,7 @@ void top_give_order(struct top *top);
 
 /* top_keys.c */
 void top_press(struct top *top, int key);
-void top_question_release(struct top_question *question);
+void top_confirmation_release(struct top_confirmation *confirmation);
 
 /* top_draw.c */
 void top_draw(struct top *top);

@@ -36,7 +36,7 @@ static struct top_row *add(struct tree *tree, enum top_kind kind, const cJSON *i
 static void set_share(struct top_row *row, enum top_column column, int64_t use, int64_t max,
                       cell_writer *writer)
 {
-    cell_add_share(&row->cells[column], use, max, writer);
+    column_add_share(&row->cells[column], use, max, writer);
     row->amounts[column] = use;
     if (max > 0 && (double)use * 100 >= (double)max * TIGHT_PERCENT)
         row->tight |= 1U << column;
@@ -53,9 +53,9 @@ static struct top_row *add_budget(struct tree *tree, const cJSON *item, struct t
     struct top_row *row = add(tree, session ? TOP_CALL : TOP_SESSION, item,
                               memory_copy(fields_text(item, "id") ?: ""), session);
 
-    set_use(row, TOP_CPU, "cpu_ms", cell_add_duration);
-    set_use(row, TOP_PROCESSES, "processes", cell_add_count);
-    set_use(row, TOP_MEMORY, "memory_bytes", cell_add_size);
+    set_use(row, TOP_CPU, "cpu_ms", column_add_duration);
+    set_use(row, TOP_PROCESSES, "processes", column_add_count);
+    set_use(row, TOP_MEMORY, "memory_bytes", column_add_size);
     return row;
 }
 
@@ -63,10 +63,10 @@ static void add_call(struct tree *tree, const cJSON *call, struct top_row *sessi
 {
     struct top_row *row = add_budget(tree, call, session);
 
-    cell_add_call(&row->name, row->key);
+    column_add_call(&row->name, row->key);
     buffer_add_format(&row->name, " %s", fields_text(call, "tool") ?: "");
     set_share(row, TOP_TIME, fields_integer(call, "duration_ms", 0) / 1000 * 1000,
-              fields_integer(fields_get(call, "limits"), "timeout_ms", -1), cell_add_duration);
+              fields_integer(fields_get(call, "limits"), "timeout_ms", -1), column_add_duration);
 }
 
 static char *process_key(const struct top_row *session, const cJSON *process, const char *member)
@@ -82,8 +82,8 @@ static void add_process(struct tree *tree, const cJSON *process, struct top_row 
     buffer_add_format(&row->name, "%" PRId64 " ", fields_integer(process, "pid", 0));
     if (fields_text(process, "container"))
         buffer_add_format(&row->name, "[%.*s] ", SHORT_CONTAINER_ID, fields_text(process, "container"));
-    cell_add_command(&row->name, process);
-    set_share(row, TOP_MEMORY, fields_integer(process, "memory_bytes", 0), -1, cell_add_size);
+    column_add_command(&row->name, process);
+    set_share(row, TOP_MEMORY, fields_integer(process, "memory_bytes", 0), -1, column_add_size);
 }
 
 /* Under its parent, if that is charged to the same call. A pid that was reused could close a ring. */
@@ -106,7 +106,7 @@ static void add_session(struct tree *tree, const cJSON *session, bool with_proce
     const cJSON *calls = fields_get(session, "calls");
     const cJSON *item;
 
-    cell_add_session(&row->name, session);
+    column_add_session(&row->name, session);
     cJSON_ArrayForEach(item, calls)
         add_call(tree, item, row);
 
@@ -132,7 +132,7 @@ static void add_sandbox(struct tree *tree, const cJSON *sandbox)
     if (!parent)
         buffer_add_format(&row->name, " of %s", fields_text(sandbox, "name") ?: "");
     set_share(row, TOP_TIME, age / 1000 * 1000, left > 0 ? (age + left + 500) / 1000 * 1000 : -1,
-              cell_add_duration);
+              column_add_duration);
 }
 
 /* A session's own processes come before its calls, and a call's before its sandboxes. */
@@ -187,14 +187,14 @@ static void unfold(struct top_list *list)
     list->rows = unfolded;
 }
 
-struct top_list top_list_tree(const struct top_survey *survey, enum top_column sort, bool with_processes)
+struct top_list top_list_tree(const struct top_snapshot *snapshot, enum top_column sort, bool with_processes)
 {
     struct tree tree = {0};
     const cJSON *item;
 
-    cJSON_ArrayForEach(item, survey->sessions)
+    cJSON_ArrayForEach(item, snapshot->sessions)
         add_session(&tree, item, with_processes);
-    cJSON_ArrayForEach(item, survey->sandboxes)
+    cJSON_ArrayForEach(item, snapshot->sandboxes)
         add_sandbox(&tree, item);
     table_release(&tree.by_key, NULL);
     if (!tree.list.count)

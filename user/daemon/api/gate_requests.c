@@ -141,12 +141,12 @@ static int on_enrol(struct peer *peer, const cJSON *message, struct error *error
     struct call *call = call_find(peer->session, number);
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
-        discard_fd(TAKE_FD(pidfd));
+        close_async(TAKE_FD(pidfd));
     if (pidfd == -EMFILE)
         return error_set(error, pidfd, "the daemon has too many open files to fence the server");
     if (pidfd < 0 || peer->enrolled || (number && !call) || peer->session->phase != SESSION_OPEN)
         return error_set(error, -EPROTO, "an open session enrols one process, passed as a pidfd");
-    if (!caller_has_child(&peer->caller, pidfd))
+    if (!credentials_has_child(&peer->caller, pidfd))
         return error_set(error, -EPERM, "a gate may enrol only its own child");
     peer->enrolled = true;
 

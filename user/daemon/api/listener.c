@@ -33,12 +33,12 @@ static size_t connections_of(const struct daemon *daemon, uid_t uid)
 }
 
 /* A private daemon takes further gates only from inside its own gate's fence. */
-static bool may_be_gate(const struct listener *listener, const struct caller *caller)
+static bool may_be_gate(const struct listener *listener, const struct credentials *caller)
 {
     const struct peer *first = TAILQ_FIRST(&listener->daemon->peers);
 
     if (!listener->gates)
-        return caller_is(caller, &listener->daemon->sharer);
+        return credentials_is(caller, &listener->daemon->sharer);
     return !listener->daemon->is_private || (first && first->is_gate && first->caller.uid == caller->uid &&
                                              procfs_descends_from(caller->pid, first->caller.pid));
 }
@@ -55,7 +55,7 @@ static bool is_starved(struct listener *listener)
 }
 
 /* Why a new connection is refused, or NULL. */
-static char *find_refusal(struct listener *listener, const struct caller *caller)
+static char *find_refusal(struct listener *listener, const struct credentials *caller)
 {
     size_t most = listener->daemon->max_sessions + SPARE_CONNECTIONS;
 
@@ -71,7 +71,7 @@ static void accept_one(struct listener *listener)
 {
     struct daemon *daemon = listener->daemon;
     CLEANUP(closep) int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct caller caller;
+    struct credentials caller;
 
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
         (void)is_starved(listener);
@@ -79,7 +79,7 @@ static void accept_one(struct listener *listener)
         event_del(listener->readable);
         evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
     }
-    if (fd < 0 || caller_from_socket(&caller, fd) < 0)
+    if (fd < 0 || credentials_from_socket(&caller, fd) < 0)
         return;
 
     CLEANUP(freep) char *refusal = find_refusal(listener, &caller);

@@ -29,7 +29,7 @@ static int compare_pids(const void *a, const void *b)
 /* Command lines are left to the client: reading one can block for as long as its process likes. */
 int operator_list(struct peer *peer, const cJSON *message, struct error *error)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     struct daemon *daemon = peer->daemon;
     struct stat pid_namespace = {0};
     const struct session *session;
@@ -40,15 +40,15 @@ int operator_list(struct peer *peer, const cJSON *message, struct error *error)
     if (daemon->probe)
         (void)probe_update_cpu(daemon->probe);
 
-    int r = daemon->probe ? roster_read(daemon->probe, &roster) : 0;
+    int r = daemon->probe ? processes_read(daemon->probe, &process_list) : 0;
 
     if (r < 0)
         return error_set(error, r, "cannot list the fenced processes: %s", strerror(-r));
-    if (roster.count)
-        qsort(roster.processes, roster.count, sizeof(*roster.processes), compare_pids);
+    if (process_list.count)
+        qsort(process_list.processes, process_list.count, sizeof(*process_list.processes), compare_pids);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         if (peer_owns(peer, session))
-            listing_send(peer->channel, session, &roster);
+            listing_send(peer->channel, session, &process_list);
     }
 
     cJSON *done = fields_new("done");

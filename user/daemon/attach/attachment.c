@@ -26,10 +26,10 @@ struct task {
     struct session *session;
     const struct probe *probe;
     struct walk walk;
-    struct annex *walker;
+    struct attach_programs *walker;
     bool wants_tap;
-    struct annex *tap;
-    struct roster roster;
+    struct attach_programs *tap;
+    struct process_list process_list;
     struct buffer *commands; /* of the roster's processes */
     int result;
     int tap_result;
@@ -37,12 +37,12 @@ struct task {
 
 static void task_free(struct task *task)
 {
-    for (size_t i = 0; task->commands && i < task->roster.count; i++)
+    for (size_t i = 0; task->commands && i < task->process_list.count; i++)
         buffer_release(&task->commands[i]);
     free(task->commands);
-    roster_release(&task->roster);
-    annex_free(task->walker);
-    annex_free(task->tap);
+    processes_release(&task->process_list);
+    attach_programs_free(task->walker);
+    attach_programs_free(task->tap);
     free(task);
 }
 
@@ -80,14 +80,14 @@ static void seize(void *context)
     struct task *task = context;
     struct tap_state state = {task->walk.server, budget_at(task->probe, task->walk.server)->serial, 0};
 
-    task->result = annex_open_walk(task->probe, &task->walker);
+    task->result = attach_programs_open_walk(task->probe, &task->walker);
     if (task->result == 0 && task->wants_tap)
-        task->tap_result = annex_open_tap(task->probe, &state, &task->tap);
-    task->result = task->result ?: annex_walk(task->walker, "seize", &task->walk);
-    task->result = task->result ?: roster_read(task->probe, &task->roster);
-    task->commands = memory_new(task->roster.count, sizeof(struct buffer));
-    for (size_t i = 0; i < task->roster.count; i++) {
-        const struct process *process = &task->roster.processes[i];
+        task->tap_result = attach_programs_open_tap(task->probe, &state, &task->tap);
+    task->result = task->result ?: attach_programs_walk(task->walker, "seize", &task->walk);
+    task->result = task->result ?: processes_read(task->probe, &task->process_list);
+    task->commands = memory_new(task->process_list.count, sizeof(struct buffer));
+    for (size_t i = 0; i < task->process_list.count; i++) {
+        const struct process *process = &task->process_list.processes[i];
         const struct budget *job = budget_at(task->probe, process->job);
 
         if (job && job->job.session == task->walk.session && job->job.preexisting)
@@ -104,8 +104,8 @@ static void hold_to_limits(const struct task *task)
         if (job->budget->job.preexisting && !job->budget->job.serves)
             job->unowned = seizure_allowance(session, &session->seizure->resources);
     }
-    for (size_t i = 0; i < task->roster.count; i++) {
-        const struct process *process = &task->roster.processes[i];
+    for (size_t i = 0; i < task->process_list.count; i++) {
+        const struct process *process = &task->process_list.processes[i];
         const struct buffer *command = &task->commands[i];
 
         job = session->daemon->jobs[process->job];
@@ -128,7 +128,7 @@ static void hold_to_limits(const struct task *task)
 
 static void answer(const struct session *session, const struct task *task)
 {
-    const struct annex *tap = session->seizure->tap;
+    const struct attach_programs *tap = session->seizure->tap;
     cJSON *message = fields_new("seized");
 
     if (task->walk.foreign)
@@ -138,7 +138,7 @@ static void answer(const struct session *session, const struct task *task)
         peer_notice(session->peer, "the tap does not load on this kernel (%s), so no call will be seen",
                     strerror(-task->tap_result));
     if (tap)
-        channel_send_fd(session->peer->channel, message, annex_ring_fd(tap));
+        channel_send_fd(session->peer->channel, message, attach_programs_ring_fd(tap));
     else
         channel_send(session->peer->channel, message);
 }
@@ -190,7 +190,7 @@ static int check(struct peer *peer, int pidfd, bool taps, struct error *error)
      * ring stays in the kernel for as long as the gate keeps the descriptor. */
     if (r == 0 && taps && !rights_cover_all(peer))
         return error_set(error, -EPERM, "reading a running server's calls takes root: use sudo");
-    if (r == 0 && (roster_job_of(peer->daemon->probe, pidfd, &job) < 0 || job))
+    if (r == 0 && (processes_job_of(peer->daemon->probe, pidfd, &job) < 0 || job))
         return error_set(error, -EEXIST, "the process has exited, or is fenced already: see `forkfence ps`");
     return r;
 }
@@ -205,7 +205,7 @@ int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *erro
     struct job *server = NULL;
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
-        discard_fd(TAKE_FD(pidfd));
+        close_async(TAKE_FD(pidfd));
 
     int r = check(peer, pidfd, tap, error);
 
@@ -260,11 +260,11 @@ bool seizure_spares(const struct job *job)
  * whichever budget takes its job's slot next. */
 static int count_fenced(const struct task *task)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
-    int count = roster_read(task->probe, &roster);
+    CLEANUP(processes_release) struct process_list process_list = {0};
+    int count = processes_read(task->probe, &process_list);
 
-    for (size_t i = 0; count >= 0 && i < roster.count; i++) {
-        const struct budget *job = budget_at(task->probe, roster.processes[i].job);
+    for (size_t i = 0; count >= 0 && i < process_list.count; i++) {
+        const struct budget *job = budget_at(task->probe, process_list.processes[i].job);
 
         count += job && job->job.session == task->walk.session;
     }
@@ -275,13 +275,13 @@ static void release(void *context)
 {
     struct task *task = context;
 
-    annex_free(TAKE(task->tap));
-    task->result = task->walker ? 0 : annex_open_walk(task->probe, &task->walker);
+    attach_programs_free(TAKE(task->tap));
+    task->result = task->walker ? 0 : attach_programs_open_walk(task->probe, &task->walker);
     if (task->result < 0)
         return;
     task->result = 1;
     for (int walk = 0; task->result > 0 && walk < MOST_WALKS; walk++)
-        task->result = annex_walk(task->walker, "release", &task->walk) ?: count_fenced(task);
+        task->result = attach_programs_walk(task->walker, "release", &task->walk) ?: count_fenced(task);
 }
 
 static void on_released(void *context, bool abandoned)
@@ -344,7 +344,7 @@ void seizure_free(struct session *session)
         return;
     if (session->seizure->released)
         budget_detach(session->daemon->probe, session->budget);
-    annex_free(session->seizure->walker);
-    annex_free(session->seizure->tap);
+    attach_programs_free(session->seizure->walker);
+    attach_programs_free(session->seizure->tap);
     free(TAKE(session->seizure));
 }

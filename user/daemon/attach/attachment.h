@@ -13,8 +13,8 @@ struct seizure {
     bool busy;                  /* a worker is walking its processes */
     bool released;
     bool stuck; /* they could not be let go, and stay fenced under no limit */
-    struct annex *walker;
-    struct annex *tap;
+    struct attach_programs *walker;
+    struct attach_programs *tap;
 };
 
 static inline bool seizure_only_watches(const struct session *session)

@@ -40,7 +40,7 @@ static bool has_ptrace_capability(pid_t pid)
  * of a confined service, may have none. */
 bool rights_cover_all(const struct peer *peer)
 {
-    const struct caller *caller = &peer->caller;
+    const struct credentials *caller = &peer->caller;
 
     return peer_owns_daemon(peer) ||
            (caller->uid == 0 && has_ptrace_capability(caller->pid) && share_users(caller->pid, getpid()) &&
@@ -57,7 +57,7 @@ static bool yama_restricts(void)
 
 /* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's, so for
  * root itself nothing tells the two apart. */
-static bool is_users_own(const struct caller *caller, pid_t pid)
+static bool is_users_own(const struct credentials *caller, pid_t pid)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
     CLEANUP(freep) char *own_path = memory_format("/proc/%d", caller->pid);

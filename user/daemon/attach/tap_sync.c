@@ -10,7 +10,7 @@
 #include "protocol/fields.h"
 
 enum {
-    PATIENCE = 2000,
+    SYNC_TIMEOUT_MS = 2000,
     MOST_HELD = 8 << 20,
 };
 
@@ -19,12 +19,12 @@ struct held {
     size_t length;
 };
 
-DEFINE_CALLBACK(on_patience, lag_flush)
+DEFINE_CALLBACK(on_wait_over, lag_flush)
 
 int lag_begin(struct session *session, const cJSON *provisional, struct error *error)
 {
     session->lag = memory_new(1, sizeof(*session->lag));
-    session->lag->patience = daemon_timer(session->daemon, on_patience, session);
+    session->lag->wait_timer = daemon_timer(session->daemon, on_wait_over, session);
     return resources_from_json(provisional, &session->lag->provisional, error);
 }
 
@@ -33,7 +33,7 @@ void lag_free(struct lag *lag)
     if (!lag)
         return;
     buffer_release(&lag->events);
-    event_free(lag->patience);
+    event_free(lag->wait_timer);
     free(lag);
 }
 
@@ -45,7 +45,7 @@ static void ask(struct session *session)
         return;
     clock_gettime(CLOCK_MONOTONIC, &now);
     session->lag->asked_at = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    evtimer_add(session->lag->patience, CLOCK_DELAY(PATIENCE));
+    evtimer_add(session->lag->wait_timer, CLOCK_DELAY(SYNC_TIMEOUT_MS));
     if (session->peer)
         channel_send(session->peer->channel, fields_new("sync"));
 }
@@ -71,7 +71,7 @@ bool lag_hold_event(struct job *job, const struct probe_event *event, const char
     buffer_add(&lag->events, &(struct held){*event, length}, sizeof(struct held));
     buffer_add(&lag->events, argv, length);
     if (lag->events.length > MOST_HELD)
-        event_active(lag->patience, EV_TIMEOUT, 0);
+        event_active(lag->wait_timer, EV_TIMEOUT, 0);
     return true;
 }
 
@@ -117,7 +117,7 @@ static void catch_up_to(struct session *session, uint64_t time)
     struct job *job;
 
     lag->asked_at = 0;
-    evtimer_del(lag->patience);
+    evtimer_del(lag->wait_timer);
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (!job->waiting || job->budget->job.born > time)
             continue;

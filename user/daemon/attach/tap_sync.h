@@ -10,7 +10,7 @@ struct lag {
     struct buffer events;
     size_t waiting;    /* jobs */
     uint64_t asked_at; /* nanoseconds; 0 unless the tap has yet to answer */
-    struct event *patience;
+    struct event *wait_timer;
 };
 
 int lag_begin(struct session *session, const cJSON *provisional, struct error *error);

@@ -64,7 +64,7 @@ static void sort_process(struct pass *pass, const char *from, pid_t pid)
 {
     CLEANUP(closep) int pidfd = pidfd_from_pid(pid);
     struct budget *job = NULL;
-    int r = pidfd < 0 ? pidfd : roster_job_of(pass->probe, pidfd, &job);
+    int r = pidfd < 0 ? pidfd : processes_job_of(pass->probe, pidfd, &job);
     const struct seat *seat = r == 0 ? seat_of(pass, job) : NULL;
 
     if (seat && !seat->ending && !text_equal(seat->group.name, from)) {

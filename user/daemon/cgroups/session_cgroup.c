@@ -145,20 +145,20 @@ void placement_begin(struct session *session, int pidfd)
 /* Which slice has the session's scope, only its processes can tell. */
 static char *find_scope(const struct session *session)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     CLEANUP(freep)
     char *tail = memory_format("/" CGROUP_SESSION_PREFIX "%s.scope/" CGROUP_SESSION_PREFIX "%s", session->id,
                                session->id);
     const struct probe *probe = session->daemon->probe;
     struct error ignored;
 
-    (void)roster_read(probe, &roster);
-    for (const struct process *process = roster.processes; process < roster.processes + roster.count;
+    (void)processes_read(probe, &process_list);
+    for (const struct process *process = process_list.processes; process < process_list.processes + process_list.count;
          process++) {
-        CLEANUP(origin_release) struct origin origin = {0};
+        CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};
 
         if (!budget_within(probe, budget_at(probe, process->job), session->budget) ||
-            origin_read((pid_t)process->pid, SCOPE_MOUNT, &origin, &ignored) < 0)
+            current_cgroup_read((pid_t)process->pid, SCOPE_MOUNT, &origin, &ignored) < 0)
             continue;
 
         const char *found = strstr(origin.path, tail);

@@ -118,10 +118,10 @@ static void submit(struct arrival *arrival, const char *base)
 static void on_scope(void *context, const char *failure)
 {
     struct arrival *arrival = context;
-    CLEANUP(origin_release) struct origin now = {0};
+    CLEANUP(current_cgroup_release) struct current_cgroup now = {0};
 
     arrival->result = failure ? error_set(&arrival->error, -EIO, "%s", failure)
-                              : origin_read(arrival->pid, SCOPE_MOUNT, &now, &arrival->error);
+                              : current_cgroup_read(arrival->pid, SCOPE_MOUNT, &now, &arrival->error);
     scope_free(TAKE(arrival->scope));
     if (now.path && text_equal(strrchr(now.path, '/') + 1, arrival->scope_name)) {
         arrival->in_scope = true;
@@ -134,10 +134,10 @@ static void on_scope(void *context, const char *failure)
 }
 
 /* In the process's own slice, so that what limits its user still does. */
-static int ask_systemd(struct arrival *arrival, const struct origin *origin, struct error *error)
+static int ask_systemd(struct arrival *arrival, const struct current_cgroup *origin, struct error *error)
 {
-    arrival->slice = origin_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
-    arrival->leaving = origin_unit(origin);
+    arrival->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
+    arrival->leaving = current_cgroup_unit(origin);
     arrival->scope_name = memory_format(CGROUP_SESSION_PREFIX "%s.scope", arrival->session->id);
 
     struct scope_request request = {
@@ -149,7 +149,7 @@ static int ask_systemd(struct arrival *arrival, const struct origin *origin, str
         .context = arrival,
     };
 
-    return origin_leave(origin, arrival->slice, &arrival->pids, error)
+    return current_cgroup_leave(origin, arrival->slice, &arrival->pids, error)
                ?: scope_start(arrival->session->daemon->base, &request, &arrival->scope, error);
 }
 
@@ -165,7 +165,7 @@ int arrival_start(struct session *session, int pidfd, arrival_handler *done, str
                   struct error *error)
 {
     CLEANUP(arrival_freep) struct arrival *arrival = memory_new(1, sizeof(*arrival));
-    CLEANUP(origin_release) struct origin origin = {0};
+    CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};
     const char *directory = session->daemon->placer->directory;
 
     *arrival = (struct arrival){
@@ -179,10 +179,10 @@ int arrival_start(struct session *session, int pidfd, arrival_handler *done, str
     if (arrival->pid < 0 || arrival->pidfd < 0 || !proc_is_ours())
         return error_set(error, -ESRCH, "cannot find the process in /proc");
 
-    int r = origin_read(arrival->pid, directory ?: SCOPE_MOUNT, &origin, error);
+    int r = current_cgroup_read(arrival->pid, directory ?: SCOPE_MOUNT, &origin, error);
 
     if (r == 0)
-        r = directory ? origin_leave(&origin, directory, &arrival->pids, error)
+        r = directory ? current_cgroup_leave(&origin, directory, &arrival->pids, error)
                       : ask_systemd(arrival, &origin, error);
     if (r < 0)
         return r;

@@ -94,7 +94,7 @@ static void on_message(void *context, const cJSON *message)
 
 bool peer_is_fenced(const struct peer *peer)
 {
-    return !peer->is_cleared && caller_is_fenced(&peer->caller, peer->daemon);
+    return !peer->is_cleared && credentials_is_fenced(&peer->caller, peer->daemon);
 }
 
 bool peer_acts_for(const struct peer *peer, uid_t uid)
@@ -138,7 +138,7 @@ void peer_free(struct peer *peer)
     }
     TAILQ_REMOVE(&peer->daemon->peers, peer, link);
     channel_free(peer->channel);
-    caller_release(&peer->caller);
+    credentials_release(&peer->caller);
     free(peer);
 }
 
@@ -148,7 +148,7 @@ static void on_closed(void *context, int error)
     peer_free(context);
 }
 
-struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller, bool is_gate)
+struct peer *peer_new(struct daemon *daemon, int fd, const struct credentials *caller, bool is_gate)
 {
     static const struct channel_handlers handlers = {on_message, on_closed, .throttles = true};
     struct peer *peer = memory_new(1, sizeof(*peer));

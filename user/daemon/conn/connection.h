@@ -8,7 +8,7 @@ struct peer {
     struct daemon *daemon;
     TAILQ_ENTRY(peer) link;
     struct channel *channel;
-    struct caller caller;
+    struct credentials caller;
     bool is_gate;     /* it may open one session */
     bool is_inner;    /* an agent started it, without the privilege that started this private daemon */
     bool is_approver; /* a member of the --approvers group */
@@ -24,7 +24,7 @@ struct peer {
 };
 
 /* Takes over `fd` and the caller's pidfd. The peer frees itself when the other end hangs up. */
-struct peer *peer_new(struct daemon *daemon, int fd, const struct caller *caller, bool is_gate);
+struct peer *peer_new(struct daemon *daemon, int fd, const struct credentials *caller, bool is_gate);
 /* Also ends its session. */
 void peer_free(struct peer *peer);
 /* Takes over `message`, and passes the ceiling with it if there is one. */

@@ -8,13 +8,13 @@
 #include "state/redis.h"
 
 enum {
-    PATIENCE = 2500, /* before a chore begins; with one wait for the store, that is less than a gate's */
+    QUEUE_TIMEOUT_MS = 2500, /* before a chore begins; with one wait for the store, that is less than a gate's */
     LEDGER_RETRY_INTERVAL_MS = 2000,
 };
 
 struct clerk {
     struct worker *worker;
-    struct remote *remote;
+    struct redis *remote;
     struct ledger *ledger;
     TAILQ_HEAD(, chore) chores;
 };
@@ -84,7 +84,7 @@ static void run(void *task)
 {
     struct chore *chore = task;
 
-    remote_set_deadline(chore->daemon->clerk->remote, chore->deadline);
+    redis_set_deadline(chore->daemon->clerk->remote, chore->deadline);
     perform(chore);
 }
 
@@ -120,19 +120,19 @@ void clerk_submit(struct chore *chore)
     kept->party.name = memory_copy(chore->party.name ?: "");
     kept->party.grant = memory_copy(chore->party.grant ?: "");
     kept->party.session = memory_copy(chore->party.session ?: "");
-    kept->deadline = clock_monotonic() + PATIENCE;
+    kept->deadline = clock_monotonic() + QUEUE_TIMEOUT_MS;
     if (kept->peer)
         kept->peer->chores++;
     TAILQ_INSERT_TAIL(&clerk->chores, kept, link);
     worker_submit(clerk->worker, run, finish, kept);
 }
 
-struct clerk *clerk_new(struct daemon *daemon, const struct remote_address *address)
+struct clerk *clerk_new(struct daemon *daemon, const struct redis_address *address)
 {
     struct clerk *clerk = memory_new(1, sizeof(*clerk));
 
     clerk->worker = worker_new(daemon->base);
-    clerk->remote = remote_new(address);
+    clerk->remote = redis_new(address);
     clerk->ledger = daemon->ledger;
     TAILQ_INIT(&clerk->chores);
     state_share(daemon->state, clerk->remote);
@@ -145,9 +145,9 @@ void clerk_free(struct clerk *clerk)
     if (!clerk)
         return;
     worker_free(clerk->worker);
-    remote_set_deadline(clerk->remote, clock_monotonic() + PATIENCE);
+    redis_set_deadline(clerk->remote, clock_monotonic() + QUEUE_TIMEOUT_MS);
     ledger_close(clerk->ledger);
-    remote_free(clerk->remote);
+    redis_free(clerk->remote);
     free(clerk);
 }
 

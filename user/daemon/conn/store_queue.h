@@ -43,7 +43,7 @@ struct chore chore_of(struct session *session, const cJSON *message, void (*run)
 void clerk_submit(struct chore *chore);
 
 /* Gives the daemon's state and ledger to a thread, and makes them use the store at `address`. */
-struct clerk *clerk_new(struct daemon *daemon, const struct remote_address *address);
+struct clerk *clerk_new(struct daemon *daemon, const struct redis_address *address);
 /* Does what is waiting first, and answers no one. Accepts NULL. */
 void clerk_free(struct clerk *clerk);
 /* `gone` is a session or a peer that is about to be freed. Accepts a NULL `clerk`. */

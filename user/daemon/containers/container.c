@@ -13,10 +13,10 @@
 #define DOCKER_SOCKET "/run/docker.sock"
 
 enum {
-    START_PATIENCE = 10000, /* a call waits so long for what it created to start, before it counts as over */
-    ANSWER_PATIENCE = 600000, /* for the engine's answer to a request */
+    START_TIMEOUT_MS = 10000, /* a call waits so long for what it created to start, before it counts as over */
+    ANSWER_TIMEOUT_MS = 600000, /* for the engine's answer to a request */
     REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
-    MONITOR_PATIENCE = 1000,
+    MONITOR_TIMEOUT_MS = 1000,
     CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
 };
 
@@ -71,7 +71,7 @@ struct container *container_new(struct job *job)
 
     container->job = job;
     container->timer = daemon_timer(daemon_of(container), on_timer, container);
-    evtimer_add(container->timer, CLOCK_DELAY(START_PATIENCE));
+    evtimer_add(container->timer, CLOCK_DELAY(START_TIMEOUT_MS));
     TAILQ_INSERT_TAIL(&daemon_of(container)->containers, container, link);
     return container;
 }
@@ -180,7 +180,7 @@ bool container_rest(struct job *job)
         return false;
     if (container->state != CONTAINER_STOPPING)
         evtimer_add(container->timer,
-                    CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_PATIENCE : REMOVAL_DELAY));
+                    CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_TIMEOUT_MS : REMOVAL_DELAY));
     if (ending && container->state == CONTAINER_OWNED && is_restartable(container))
         dialogue_stop(container);
     return true;
@@ -263,7 +263,7 @@ bool container_awaits_monitor(struct daemon *daemon, const struct process *proce
     struct container *container = job ? job->container : NULL;
 
     if (container && !container->monitor_deadline)
-        container->monitor_deadline = clock_monotonic() + MONITOR_PATIENCE;
+        container->monitor_deadline = clock_monotonic() + MONITOR_TIMEOUT_MS;
     return container && clock_monotonic() < container->monitor_deadline;
 }
 

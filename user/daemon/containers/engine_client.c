@@ -10,7 +10,7 @@
 #include "base/io/worker.h"
 
 enum {
-    PATIENCE = 15000,
+    REPLY_TIMEOUT_MS = 15000,
 };
 
 struct engine_request {
@@ -111,7 +111,7 @@ static void on_delivered(void *task, bool abandoned)
         return;
     }
     request->readable = event_new(request->base, request->fd, EV_READ, on_readable, request);
-    if (!request->readable || event_add(request->readable, CLOCK_DELAY(PATIENCE)) < 0)
+    if (!request->readable || event_add(request->readable, CLOCK_DELAY(REPLY_TIMEOUT_MS)) < 0)
         conclude(request, -ENOMEM);
 }
 

@@ -152,7 +152,7 @@ static void call_free(struct call *call, struct call_list *list)
     budget_free(call->session->daemon->probe, call->budget);
     daemon_event_free(call->timeout);
     daemon_event_free(call->reply_timeout);
-    daemon_event_free(call->patience);
+    daemon_event_free(call->wait_timer);
     match_words_release(&call->words);
     cJSON_Delete(call->notes);
     free(call->last_command);
@@ -230,19 +230,19 @@ void call_abandon(struct call *call)
     leave_flight(call, "unanswered");
 }
 
-static void lose_patience(struct call *call)
+static void give_up_waiting(struct call *call)
 {
     if (!call->outcome)
         call_abandon(call);
 }
 
-DEFINE_CALLBACK(on_patience, lose_patience)
+DEFINE_CALLBACK(on_wait_over, give_up_waiting)
 
 void call_expect_no_answer(struct call *call)
 {
-    if (!call->patience)
-        call->patience = daemon_timer(call->session->daemon, on_patience, call);
-    evtimer_add(call->patience, CLOCK_DELAY(CALL_MATCH_WINDOW));
+    if (!call->wait_timer)
+        call->wait_timer = daemon_timer(call->session->daemon, on_wait_over, call);
+    evtimer_add(call->wait_timer, CLOCK_DELAY(CALL_MATCH_WINDOW));
 }
 
 void call_kill(struct call *call)
@@ -279,7 +279,7 @@ void call_halt(struct call *call, char *text)
     call_kill(call);
     if (call->session->agent)
         agent_tell(call->session, text);
-    else if (call->outcome || call->patience)
+    else if (call->outcome || call->wait_timer)
         call_note_earlier_stop(call);
     else
         peer_stopped(call->session->peer, call);
@@ -287,7 +287,7 @@ void call_halt(struct call *call, char *text)
 
 void call_note(struct call *call, char *text)
 {
-    if (call->outcome || call->patience || call->session->agent) {
+    if (call->outcome || call->wait_timer || call->session->agent) {
         session_note_party(call->session, call->party, text);
         return;
     }

@@ -38,7 +38,7 @@ struct call {
     char *last_command;
     struct event *timeout;
     struct event *reply_timeout;
-    struct event *patience; /* for a call that no reply will end */
+    struct event *wait_timer; /* for a call that no reply will end */
 
     /* Only while the intake names it or it has jobs. */
     struct budget *budget;

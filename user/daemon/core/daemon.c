@@ -112,7 +112,7 @@ static void limit_host(struct daemon *daemon)
     daemon->host = allowance_unlimited();
     /* A private daemon's one session has this default already, and may lift it. */
     if (!daemon->is_private) {
-        struct machine machine = machine_read(1);
+        struct host_capacity machine = host_capacity_read(1);
 
         resources_set(resources, RESOURCE_MEMORY, resources_default_session(&machine).value[RESOURCE_MEMORY]);
     }

@@ -54,7 +54,7 @@ struct daemon {
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */
     bool is_private;
     char *address;        /* on which a private one listens, or NULL */
-    struct caller sharer; /* its gate, if that may open sessions there; else pid 0 */
+    struct credentials sharer; /* its gate, if that may open sessions there; else pid 0 */
     bool no_probe;
     struct probe *probe;  /* NULL until daemon_arm() */
     struct drain *drains; /* the pinned probes of other layouts */
@@ -85,7 +85,7 @@ struct daemon_options {
     uint64_t audit_size;     /* at which it rotates; 0: the default */
     const char *state_path;  /* NULL: counters last as long as the daemon */
     const char *cgroup_path; /* NULL: systemd's scopes, if any */
-    struct remote_address counters;
+    struct redis_address counters;
     struct onlooker *onlooker; /* may be NULL */
     bool is_private;
     bool no_probe;

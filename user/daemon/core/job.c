@@ -79,7 +79,7 @@ int job_enrol(struct session *session, int pidfd, struct call *call)
     if (call)
         job_assign(job, call, EVIDENCE_ALONE);
 
-    int r = call && !job->call ? -ENOSPC : roster_enrol(probe, pidfd, budget);
+    int r = call && !job->call ? -ENOSPC : processes_enrol(probe, pidfd, budget);
 
     if (r < 0) {
         job_free(job);
@@ -101,7 +101,7 @@ int job_seize(struct session *session, int pidfd, struct job **server)
     budget->job.serves = budget->job.preexisting = budget->job.seen = budget->job.decided = true;
     budget->job.forming = true; /* so that it is not taken for idle before the walk */
     *server = job_new(session, budget);
-    return roster_mark(probe, pidfd, budget);
+    return processes_mark(probe, pidfd, budget);
 }
 
 bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE])

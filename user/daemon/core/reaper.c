@@ -16,7 +16,7 @@ enum {
 static int kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
 {
     const uint64_t key[] = {process->pid, process->start_time};
-    int r = table_get(&daemon->killed, key, sizeof(key)) ? 0 : roster_signal(daemon->probe, process, SIGKILL);
+    int r = table_get(&daemon->killed, key, sizeof(key)) ? 0 : processes_signal(daemon->probe, process, SIGKILL);
 
     if (r == 0)
         table_put(killed, key, sizeof(key), daemon);
@@ -26,13 +26,13 @@ static int kill_once(struct daemon *daemon, const struct process *process, struc
 static void reap(struct daemon *daemon)
 {
     struct table killed = {0};
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     const struct probe *probe = daemon->probe;
     bool starved = false;
-    bool again = roster_read(probe, &roster) < 0;
+    bool again = processes_read(probe, &process_list) < 0;
 
-    for (size_t i = 0; i < roster.count; i++) {
-        const struct process *process = &roster.processes[i];
+    for (size_t i = 0; i < process_list.count; i++) {
+        const struct process *process = &process_list.processes[i];
 
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;

@@ -145,7 +145,7 @@ static int create_budgets(struct session *session, struct error *error)
 
 static void want_defaults_of(struct session *session, pid_t pid)
 {
-    struct machine machine = machine_read(pid);
+    struct host_capacity machine = host_capacity_read(pid);
 
     session->wanted = resources_default_session(&machine);
     resources_overlay(&session->wanted, &session->stated);
@@ -223,7 +223,7 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
 {
     struct daemon *daemon = session->daemon;
     struct budget *budget = NULL;
-    int r = roster_job_of(daemon->probe, *pidfd, &budget);
+    int r = processes_job_of(daemon->probe, *pidfd, &budget);
     struct job *present =
         budget ? job_get(daemon, budget_index(daemon->probe, budget), budget->serial) : NULL;
 
@@ -377,7 +377,7 @@ void session_free(struct session *session)
     table_release(&session->ambient, NULL);
     release_names(session);
     daemon_event_free(session->gate_exit);
-    caller_release(&session->gate);
+    credentials_release(&session->gate);
     event_free(session->timer);
     cJSON_Delete(session->notes);
     untouch(session);

@@ -41,7 +41,7 @@ struct session {
     int64_t began;
 
     struct peer *peer;  /* NULL once the gate is gone */
-    struct caller gate; /* holds a pidfd only while an adopted session waits for its gate */
+    struct credentials gate; /* holds a pidfd only while an adopted session waits for its gate */
     struct event *gate_exit;
     enum session_phase phase;
     bool in_grace; /* while ENDING: its gate has died, and its server has time to exit by itself */
@@ -86,7 +86,7 @@ struct session {
 };
 
 struct session_request {
-    const struct caller *gate;
+    const struct credentials *gate;
     const char *name;
     const char *grant;
     const cJSON *command;

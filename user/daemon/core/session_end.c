@@ -21,8 +21,8 @@
 #include "probe/processes.h"
 
 enum {
-    TERM_PATIENCE = 2000,
-    KILL_PATIENCE = 5000, /* a process in uninterruptible sleep outlasts SIGKILL */
+    TERM_TIMEOUT_MS = 2000,
+    KILL_TIMEOUT_MS = 5000, /* a process in uninterruptible sleep outlasts SIGKILL */
 };
 
 static bool is_kept(const struct job *job)
@@ -79,18 +79,18 @@ static bool is_behind_launcher(const struct session *session, pid_t pid, pid_t l
 
 /* All that starts before the server is up counts as part of it. What is neither the server nor one of its
  * launchers becomes a helper here, which is_kept() then spares. */
-static void release_daemons(struct session *session, const struct roster *roster)
+static void release_daemons(struct session *session, const struct process_list *process_list)
 {
     pid_t launcher = 0;
 
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct job *job = job_within(session, &roster->processes[i]);
+    for (size_t i = 0; i < process_list->count; i++) {
+        const struct job *job = job_within(session, &process_list->processes[i]);
 
         if (job && is_enrolled_server(job))
-            launcher = (pid_t)roster->processes[i].pid;
+            launcher = (pid_t)process_list->processes[i].pid;
     }
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct process *process = &roster->processes[i];
+    for (size_t i = 0; i < process_list->count; i++) {
+        const struct process *process = &process_list->processes[i];
         struct job *job = job_within(session, process);
 
         if (job && job->budget->job.serves && !is_enrolled_server(job) &&
@@ -101,16 +101,16 @@ static void release_daemons(struct session *session, const struct roster *roster
 
 static void terminate(struct session *session)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     const struct probe *probe = session->daemon->probe;
 
     /* Whoever this misses gets SIGKILL. */
-    (void)roster_read(probe, &roster);
+    (void)processes_read(probe, &process_list);
     if (!session->seizure && !allowance_kills(&session->allowance, RESOURCE_ON_SESSION_END))
-        release_daemons(session, &roster);
-    for (size_t i = 0; i < roster.count; i++) {
-        const struct job *job = job_within(session, &roster.processes[i]);
-        CLEANUP(closep) int pidfd = job && !is_kept(job) ? roster_open(probe, &roster.processes[i]) : -1;
+        release_daemons(session, &process_list);
+    for (size_t i = 0; i < process_list.count; i++) {
+        const struct job *job = job_within(session, &process_list.processes[i]);
+        CLEANUP(closep) int pidfd = job && !is_kept(job) ? processes_open(probe, &process_list.processes[i]) : -1;
 
         if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
             continue;
@@ -178,7 +178,7 @@ static void report_survivors(struct session *session)
     }
     if (session->killed)
         peer_notice(session->peer, "killed %lld process%s that still ran %d s after SIGTERM",
-                    (long long)session->killed, session->killed == 1 ? "" : "es", TERM_PATIENCE / 1000);
+                    (long long)session->killed, session->killed == 1 ? "" : "es", TERM_TIMEOUT_MS / 1000);
 }
 
 static void finish(struct session *session)
@@ -210,13 +210,13 @@ void closing_escalate(struct session *session)
         session->phase = SESSION_TERMINATING;
         if (session->budget && budget_running(session->budget))
             terminate(session);
-        evtimer_add(session->timer, CLOCK_DELAY(TERM_PATIENCE));
+        evtimer_add(session->timer, CLOCK_DELAY(TERM_TIMEOUT_MS));
     } else if (session->phase == SESSION_TERMINATING) {
         session->phase = SESSION_KILLING;
         report_survivors(session);
-        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
     } else if (session->seizure && session->seizure->busy) {
-        evtimer_add(session->timer, CLOCK_DELAY(KILL_PATIENCE));
+        evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
     } else {
         peer_notice(session->peer, "some processes of the session have outlasted SIGKILL");
         finish(session);

@@ -16,7 +16,7 @@ enum {
 };
 
 /* One budget of several calls. */
-struct site {
+struct http_server {
     struct daemon *daemon;
     struct session *session; /* NULL for the host */
     struct budget *budget;
@@ -31,34 +31,34 @@ struct contenders {
     size_t count;
 };
 
-static struct site host_site(struct daemon *daemon)
+static struct http_server host_site(struct daemon *daemon)
 {
-    return (struct site){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure, BREACH_HOST,
+    return (struct http_server){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->pressure, BREACH_HOST,
                          NULL,   NULL};
 }
 
-static struct site session_site(struct session *session)
+static struct http_server session_site(struct session *session)
 {
-    return (struct site){
+    return (struct http_server){
         session->daemon, session, session->budget, &session->pressure, BREACH_SESSION, NULL, NULL};
 }
 
-static struct site pool_site(struct session *session)
+static struct http_server pool_site(struct session *session)
 {
-    return (struct site){session->daemon, session, session->pool, &session->pool_pressure,
+    return (struct http_server){session->daemon, session, session->pool, &session->pool_pressure,
                          BREACH_SHARED,   NULL,    NULL};
 }
 
-static struct site sandbox_site(struct container *container)
+static struct http_server sandbox_site(struct container *container)
 {
     struct session *session = container->job->session;
     struct budget *budget = budget_at(session->daemon->probe, container->job->budget->job.sandbox);
 
-    return (struct site){session->daemon, session, budget,   &container->pressure,
+    return (struct http_server){session->daemon, session, budget,   &container->pressure,
                          BREACH_SANDBOX,  NULL,    container};
 }
 
-static struct allowance site_allowance(const struct site *site)
+static struct allowance http_server_allowance(const struct http_server *site)
 {
     if (site->container)
         return job_allowance(site->container->job);
@@ -87,7 +87,7 @@ struct breach pressure_breach(const struct job *job, uint32_t index, int limit)
     return breach_make(limit, BREACH_HOST, &daemon->host);
 }
 
-static int64_t measure(const struct site *site, const struct budget *budget, enum limit_kind limit)
+static int64_t measure(const struct http_server *site, const struct budget *budget, enum limit_kind limit)
 {
     uint32_t idle = (uint32_t)(clock_monotonic() / 1000) - budget->busy_since;
 
@@ -100,7 +100,7 @@ static int64_t measure(const struct site *site, const struct budget *budget, enu
     return budget_use(budget, limit == LIMIT_CAPACITY ? METER_PROCESSES : (enum meter)limit);
 }
 
-static void gather(const struct site *site, struct session *session, enum limit_kind limit,
+static void gather(const struct http_server *site, struct session *session, enum limit_kind limit,
                    struct contenders *all)
 {
     size_t first = all->count;
@@ -132,7 +132,7 @@ static void gather(const struct site *site, struct session *session, enum limit_
     }
 }
 
-static void end_largest(const struct site *site, const struct breach *breach)
+static void end_largest(const struct http_server *site, const struct breach *breach)
 {
     struct contenders all = {0};
     struct session *session;
@@ -161,7 +161,7 @@ static void end_largest(const struct site *site, const struct breach *breach)
     free(all.items);
 }
 
-static void report_observed(const struct site *site, struct session *session, const struct breach *breach)
+static void report_observed(const struct http_server *site, struct session *session, const struct breach *breach)
 {
     if (!(site->pressure->logged & 1U << breach->limit))
         record_limit(session, NULL, NULL, breach, "observe");
@@ -169,9 +169,9 @@ static void report_observed(const struct site *site, struct session *session, co
 }
 
 /* A fork that the limit refused is told with its job: see refusal.h. */
-static void relieve(const struct site *site, struct session *witness, enum limit_kind limit)
+static void relieve(const struct http_server *site, struct session *witness, enum limit_kind limit)
 {
-    struct allowance allowance = site_allowance(site);
+    struct allowance allowance = http_server_allowance(site);
     struct breach breach = breach_make(limit, site->level, &allowance);
     bool refuses = site->budget->limits.refuse && limit != LIMIT_MEMORY && limit != LIMIT_UNREAPED;
 
@@ -183,7 +183,7 @@ static void relieve(const struct site *site, struct session *witness, enum limit
         end_largest(site, &breach);
 }
 
-static void rearm(const struct site *site)
+static void rearm(const struct http_server *site)
 {
     struct budget *budget = site->budget;
     uint32_t again = site->pressure->handled & ~(uint32_t)budget->limits.observed;
@@ -199,7 +199,7 @@ static void rearm(const struct site *site)
 
 static void rearm_session(struct session *session)
 {
-    struct site sites[] = {pool_site(session), session_site(session)};
+    struct http_server sites[] = {pool_site(session), session_site(session)};
 
     rearm(&sites[0]);
     rearm(&sites[1]);
@@ -208,7 +208,7 @@ static void rearm_session(struct session *session)
 
 static void rearm_host(struct daemon *daemon)
 {
-    struct site site = host_site(daemon);
+    struct http_server site = host_site(daemon);
 
     rearm(&site);
     site.pressure->logged = 0;
@@ -218,7 +218,7 @@ static void rearm_host(struct daemon *daemon)
 
 static void rearm_sandbox(struct container *container)
 {
-    struct site site = sandbox_site(container);
+    struct http_server site = sandbox_site(container);
 
     rearm(&site);
     site.pressure->logged = 0;
@@ -229,7 +229,7 @@ DEFINE_CALLBACK(on_rearm_sandbox, rearm_sandbox)
 DEFINE_CALLBACK(on_rearm_session, rearm_session)
 DEFINE_CALLBACK(on_rearm_host, rearm_host)
 
-static void review(struct site site, struct session *witness)
+static void review(struct http_server site, struct session *witness)
 {
     struct pressure *pressure = site.pressure;
     uint32_t fresh = SHARED_LOAD(site.budget->hit) & ~pressure->handled;
@@ -268,7 +268,7 @@ void pressure_review_sandbox(struct job *job)
 
 void pressure_relieve_memory(struct session *witness, const struct budget *budget, const int64_t *tally)
 {
-    struct site site = budget == witness->pool ? pool_site(witness) : session_site(witness);
+    struct http_server site = budget == witness->pool ? pool_site(witness) : session_site(witness);
 
     if (budget->kind == BUDGET_TOP)
         site = host_site(witness->daemon);
@@ -283,7 +283,7 @@ void pressure_relieve_sandbox_memory(struct job *job, const int64_t *tally)
     if (!container)
         return;
 
-    struct site site = sandbox_site(container);
+    struct http_server site = sandbox_site(container);
 
     site.tally = tally;
     relieve(&site, job->session, LIMIT_MEMORY);

@@ -39,7 +39,7 @@ static void expire_reply(struct call *call)
 
     watch_catch_up(call->session->daemon);
     /* While its gate is away, the call may have been answered without the daemon's knowledge. */
-    if (call->outcome || call->patience || call->session->gate_exit)
+    if (call->outcome || call->wait_timer || call->session->gate_exit)
         return;
     if (allowance_enforces(&call->allowance, RESOURCE_REPLY_TIMEOUT))
         call_stop(call, &breach);

@@ -180,7 +180,7 @@ void api_decide(struct visitor *visitor)
 static void read_ledger(struct chore *chore)
 {
     chore->result =
-        ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
+        ledger_list(chore->daemon->ledger, chore->party.uid, sandbox_list_into(chore->answer), &chore->error);
 }
 
 /* Chores are done in order. */

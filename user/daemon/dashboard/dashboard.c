@@ -32,7 +32,7 @@ struct board *board_of(const struct daemon *daemon)
 static int read_token(const char *path, struct token *token, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = lines_read(&text, "--metrics-token", path, LONGEST_TOKEN_FILE, error);
+    int r = settings_file_read(&text, "--metrics-token", path, LONGEST_TOKEN_FILE, error);
 
     if (r < 0)
         return r;
@@ -75,14 +75,14 @@ static int start(struct onlooker *onlooker, struct daemon *daemon, struct error 
 
     int r = token_path ? read_token(token_path, &board->metrics_token, error) : 0;
 
-    r = r ?: site_open(board->options, &board->site, error);
+    r = r ?: http_server_open(board->options, &board->server, error);
     if (r < 0)
         return r;
-    board->url = reachable_url(site_url(board->site));
-    site_start(board->site, daemon->base, &routes_handlers, board);
+    board->url = reachable_url(http_server_url(board->server));
+    http_server_start(board->server, daemon->base, &routes_handlers, board);
     log_notice("the dashboard and /metrics are at %s; `forkfence dashboard` prints a link",
-               site_url(board->site));
-    if (!site_is_loopback(board->site) && !board->options->tls_cert)
+               http_server_url(board->server));
+    if (!http_server_is_loopback(board->server) && !board->options->tls_cert)
         log_notice("%s is open to other machines without TLS, so its tokens cross the network in the clear",
                    board->options->listen);
     return 0;
@@ -94,7 +94,7 @@ static void stop(struct onlooker *onlooker)
 
     for (size_t i = 0; i < board->waiting_count; i++)
         exchange_end(board->waiting[i].exchange);
-    site_free(board->site);
+    http_server_free(board->server);
     passes_release(&board->passes);
     history_release(&board->history);
     catalogue_release(&board->catalogue);
@@ -158,9 +158,9 @@ static int invite(struct onlooker *onlooker, const struct peer *peer, cJSON *ans
 int dashboard_configure(struct dashboard *dashboard, const char *flag, struct onlooker **onlooker,
                         struct error *error)
 {
-    struct site_options *options = &dashboard->options;
+    struct http_server_options *options = &dashboard->options;
     const char *listen = options->listen;
-    struct endpoint endpoint;
+    struct host_port host_port;
 
     *onlooker = NULL;
     if (!listen && dashboard->metrics_token_path)
@@ -175,7 +175,7 @@ int dashboard_configure(struct dashboard *dashboard, const char *flag, struct on
         (void)snprintf(dashboard->loopback, sizeof(dashboard->loopback), "127.0.0.1:%s", listen);
         options->listen = dashboard->loopback;
     }
-    if (!endpoint_parse(options->listen, &endpoint) || endpoint.port < 0)
+    if (!host_port_parse(options->listen, &host_port) || host_port.port < 0)
         return error_set(error, -EINVAL, "%s takes PORT or HOST:PORT, such as 9470 or [::1]:9470, not \"%s\"",
                          flag, listen);
     options->max_body = MAX_BODY;

@@ -8,7 +8,7 @@
 /* What a command line says of it. Zero it first. */
 struct dashboard {
     struct onlooker onlooker; /* first, so that it converts to the whole */
-    struct site_options options;
+    struct http_server_options options;
     const char *metrics_token_path;
     char loopback[sizeof("127.0.0.1:65535")];
     struct board *board; /* while its daemon runs */

@@ -162,4 +162,4 @@ static void ended(void *context, struct exchange *exchange)
     free(exchange->tag);
 }
 
-const struct site_handlers routes_handlers = {admit, serve, ended, explain};
+const struct http_server_handlers routes_handlers = {admit, serve, ended, explain};

@@ -4,4 +4,4 @@
 #include "http/server/server.h"
 
 /* Their context is the board. */
-extern const struct site_handlers routes_handlers;
+extern const struct http_server_handlers routes_handlers;

@@ -24,8 +24,8 @@ struct visitor {
 
 struct board {
     struct daemon *daemon;
-    const struct site_options *options;
-    struct site *site;
+    const struct http_server_options *options;
+    struct http_server *server;
     char *url;
     struct token metrics_token; /* empty with no --metrics-token */
     struct passes passes;

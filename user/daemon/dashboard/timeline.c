@@ -137,13 +137,13 @@ static bool may_own(const struct dossier *dossier, const struct job *job)
 /* Returns how many are left out. */
 static size_t add_running(const struct history *history, const struct dossier *dossier, cJSON *array)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     const struct daemon *daemon = history->daemon;
     size_t count = 0;
 
-    if (!dossier->fenced || roster_read(daemon->probe, &roster) < 0)
+    if (!dossier->fenced || processes_read(daemon->probe, &process_list) < 0)
         return dossier->level.processes;
-    for (const struct process *process = roster.processes; process < roster.processes + roster.count;
+    for (const struct process *process = process_list.processes; process < process_list.processes + process_list.count;
          process++) {
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 

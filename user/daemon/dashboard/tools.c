@@ -78,8 +78,8 @@ static char *take_text(struct card *card, const cJSON *message, const char *name
 static const char *known_risk(const char *text)
 {
     for (enum tool_risk risk = RISK_LOW; text && risk <= RISK_CRITICAL; risk++) {
-        if (text_equal(text, class_risk_name(risk)))
-            return class_risk_name(risk);
+        if (text_equal(text, tool_risk_name(risk)))
+            return tool_risk_name(risk);
     }
     return NULL;
 }

@@ -124,7 +124,7 @@ static bool has_gate(const struct daemon *daemon)
 
 static int serve(const struct private_options *options, pid_t gate)
 {
-    struct caller caller;
+    struct credentials caller;
     struct daemon_options settings = {
         .audit_path = options->audit_path,
         .state_path = options->state_path,
@@ -153,7 +153,7 @@ static int serve(const struct private_options *options, pid_t gate)
     struct listener *listener = listen_for_operators(daemon, options->state_path);
     struct listener *inner = options->agent ? listen_for_inner_gates(daemon, gate) : NULL;
 
-    caller_from_pid(&caller, options->uid, gate, 0);
+    credentials_from_pid(&caller, options->uid, gate, 0);
     peer_new(daemon, CONTROL_FD, &caller, true);
     while (has_gate(daemon) || !TAILQ_EMPTY(&daemon->sessions))
         event_base_loop(daemon->base, EVLOOP_ONCE);

@@ -12,7 +12,7 @@ struct private_options {
     const char *state_path; /* NULL: counters last as long as the daemon */
     uid_t uid;              /* whose session it is: under sudo, the caller's */
     const char *cgroup_path;
-    struct remote_address counters;
+    struct redis_address counters;
     struct onlooker *onlooker; /* may be NULL */
     bool agent;                /* gates that the agent starts may use it too */
     bool no_probe;

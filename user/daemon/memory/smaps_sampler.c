@@ -31,7 +31,7 @@ enum urgency {
 struct sample {
     struct process process;
     uint32_t serial; /* of its job */
-    struct footprint footprint;
+    struct smaps smaps;
     bool near_limit; /* a budget of its may be over its limit; if not, it is read only for a peak */
     int read_error;  /* a negative errno if its page tables cannot be read, and the probe's counters stand in
                       */
@@ -119,14 +119,14 @@ static int compare_spaces(const void *a, const void *b)
 
 /* Takes the address spaces under each budget that would be over its limit if none of them shared a page. With
  * `peaks`, also those of each call that its shared memory may have taken to a new peak. */
-static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
+static void choose(struct sampler *sampler, struct process_list *process_list, bool peaks)
 {
     const struct probe *probe = sampler->daemon->probe;
     CLEANUP(freep) int64_t *uncharged = memory_new(probe->slots, sizeof(int64_t));
     CLEANUP(freep) bool *peaking = memory_new(probe->slots, sizeof(bool));
-    const struct process *end = roster->processes + roster->count;
+    const struct process *end = process_list->processes + process_list->count;
 
-    for (const struct process *process = roster->processes; process < end; process++) {
+    for (const struct process *process = process_list->processes; process < end; process++) {
         const struct job *job = sampler->daemon->jobs[process->job];
         int64_t pages = process->baseline + process->shared;
 
@@ -134,11 +134,11 @@ static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
         if (peaks && job && may_be_at_peak(job, process->shared))
             peaking[budget_index(probe, budget_of(job))] = true;
     }
-    qsort(roster->processes, roster->count, sizeof(*roster->processes), compare_spaces);
-    sampler->samples = memory_new(roster->count, sizeof(struct sample));
-    for (const struct process *process = roster->processes; process < end; process++) {
+    qsort(process_list->processes, process_list->count, sizeof(*process_list->processes), compare_spaces);
+    sampler->samples = memory_new(process_list->count, sizeof(struct sample));
+    for (const struct process *process = process_list->processes; process < end; process++) {
         const struct job *job = sampler->daemon->jobs[process->job];
-        bool seen = process->lender && process > roster->processes && process[-1].mm == process->mm;
+        bool seen = process->lender && process > process_list->processes && process[-1].mm == process->mm;
 
         if (seen || process->surplus)
             continue;
@@ -149,7 +149,7 @@ static void choose(struct sampler *sampler, struct roster *roster, bool peaks)
             sampler->samples[sampler->count++] = (struct sample){
                 .process = *process,
                 .serial = budget_at(probe, process->job)->serial,
-                .footprint = {INT64_MAX, INT64_MAX},
+                .smaps = {INT64_MAX, INT64_MAX},
                 .near_limit = near_limit,
             };
     }
@@ -163,14 +163,14 @@ static void read_samples(void *task)
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
     for (struct sample *sample = sampler->samples; sample < sampler->samples + sampler->count; sample++) {
-        struct footprint now = {0};
-        int r = footprint_read(sampler->daemon->probe, &sample->process, &now);
+        struct smaps now = {0};
+        int r = smaps_read(sampler->daemon->probe, &sample->process, &now);
 
         sample->read_error = r == -ESRCH ? 0 : r;
         if (sample->read_error)
             now.share = now.exclusive = sample->process.charged * (getpagesize() / 1024);
-        sample->footprint.share = MIN(sample->footprint.share, now.share);
-        sample->footprint.exclusive = MIN(sample->footprint.exclusive, now.exclusive);
+        sample->smaps.share = MIN(sample->smaps.share, now.share);
+        sample->smaps.exclusive = MIN(sample->smaps.exclusive, now.exclusive);
     }
     sampler->cost_ms += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 }
@@ -193,11 +193,11 @@ static bool sum_up(const struct sampler *sampler, int64_t *tally)
 
     for (const struct sample *sample = sampler->samples; sample < end; sample++) {
         bool with_server = sample->process.from_server && !sample->process.execed;
-        int64_t own = with_server ? sample->footprint.exclusive : sample->footprint.share;
+        int64_t own = with_server ? sample->smaps.exclusive : sample->smaps.share;
 
         if (!job_of(sampler, sample))
             continue;
-        levels_add(probe, tally, sample->process.job, own / page, sample->footprint.share / page);
+        levels_add(probe, tally, sample->process.job, own / page, sample->smaps.share / page);
         /* Processes that cannot be read may all map one segment. */
         if (sample->read_error)
             levels_add_largest(probe, tally, largest, sample->process.job,
@@ -278,12 +278,12 @@ static void judge(void *task, bool abandoned)
 
 static void begin_round(struct sampler *sampler)
 {
-    CLEANUP(roster_release) struct roster roster = {0};
+    CLEANUP(processes_release) struct process_list process_list = {0};
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
     holding_review(sampler->daemon);
-    if (roster_read(sampler->daemon->probe, &roster) == 0)
-        choose(sampler, &roster, sampler->urgency != URGENCY_NONE);
+    if (processes_read(sampler->daemon->probe, &process_list) == 0)
+        choose(sampler, &process_list, sampler->urgency != URGENCY_NONE);
     evtimer_del(sampler->timer); /* a review may have read a report of shared memory, and so set it */
     sampler->urgency = URGENCY_NONE;
     sampler->cost_ms = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;

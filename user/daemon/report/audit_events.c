@@ -155,7 +155,7 @@ void record_call_hold(struct session *session, int64_t number, const char *reque
 }
 
 void record_approval(const struct session *session, int64_t number, const char *outcome,
-                     const struct caller *decider, const char *reason)
+                     const struct credentials *decider, const char *reason)
 {
     cJSON *record = begin(session, "approval");
     char id[CALL_ID_SIZE];

@@ -17,7 +17,7 @@ void record_call_hold(struct session *session, int64_t number, const char *reque
                       const char *rule);
 /* `decider` and `reason` may be NULL. */
 void record_approval(const struct session *session, int64_t number, const char *outcome,
-                     const struct caller *decider, const char *reason);
+                     const struct credentials *decider, const char *reason);
 void record_call_end(const struct call *call);
 void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length);
 void record_found(const struct job *job, const struct process *process, const struct buffer *argv);

@@ -11,7 +11,7 @@ enum {
     MAX_EXCERPTS_OF_USER = 8,
     BATCH_SIZE = 256 << 10, /* escaping at most doubles it, so it fits in a message */
     STRIDE = 2 << 20,       /* of the log, after which another reader has its turn */
-    RECALL_SIZE = 2 << 20,
+    LRU_CACHE_SIZE = 2 << 20,
 };
 
 struct excerpt {
@@ -22,7 +22,7 @@ struct excerpt {
     bool sees_all;
     bool follow;
     struct audit_reader *reader;
-    struct recall sessions; /* the user's */
+    struct lru_cache sessions; /* the user's */
     struct buffer lines;
     int result; /* of the last read */
     struct error error;
@@ -31,7 +31,7 @@ struct excerpt {
 static void excerpt_free(struct excerpt *excerpt)
 {
     audit_reader_free(excerpt->reader);
-    recall_release(&excerpt->sessions);
+    lru_cache_release(&excerpt->sessions);
     buffer_release(&excerpt->lines);
     free(excerpt->path);
     free(excerpt);
@@ -48,22 +48,22 @@ void excerpt_forget(struct peer *peer)
 }
 
 /* A line whose owner is not known is nobody's. That events were lost concerns everyone. */
-static bool is_visible(struct excerpt *excerpt, const struct entry *entry)
+static bool is_visible(struct excerpt *excerpt, const struct audit_line *entry)
 {
     if (excerpt->sees_all)
         return true;
     if (!*entry->session)
         return entry_is(entry, "lost");
-    if (entry_is(entry, "session.start") && entry_integer(entry, "uid", -1) == excerpt->uid)
-        (void)recall_put(&excerpt->sessions, entry->session, 0);
-    return recall_get(&excerpt->sessions, entry->session);
+    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == excerpt->uid)
+        (void)lru_cache_put(&excerpt->sessions, entry->session, 0);
+    return lru_cache_get(&excerpt->sessions, entry->session);
 }
 
 static void read_batch(void *task)
 {
     struct excerpt *excerpt = task;
     unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (excerpt->follow ? AUDIT_FOLLOW : 0);
-    struct entry entry;
+    struct audit_line entry;
 
     /* Clients that ask and hang up must not leave work for others to wait behind. */
     if (!excerpt->peer)
@@ -143,7 +143,7 @@ static int excerpt_begin(struct peer *peer, bool follow, struct error *error)
         .uid = peer->caller.uid,
         .sees_all = peer_acts_for(peer, 0),
         .follow = follow,
-        .sessions.size = RECALL_SIZE,
+        .sessions.size = LRU_CACHE_SIZE,
     };
     return 0;
 }
@@ -161,8 +161,8 @@ int excerpt_on_events(struct peer *peer, const cJSON *message, struct error *err
         return error_set(error, -EPROTO, "\"events\" must wait for the answer to the last one");
     /* A live session may be older than all that is left of the log. */
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (session->uid == excerpt->uid && !recall_get(&excerpt->sessions, session->id))
-            (void)recall_put(&excerpt->sessions, session->id, 0);
+        if (session->uid == excerpt->uid && !lru_cache_get(&excerpt->sessions, session->id))
+            (void)lru_cache_put(&excerpt->sessions, session->id, 0);
     }
     if (!daemon->log_worker)
         daemon->log_worker = worker_new(daemon->base);

@@ -128,7 +128,7 @@ static cJSON *describe_process(const struct process *process, const struct job *
     return message;
 }
 
-void listing_send(struct channel *channel, const struct session *session, const struct roster *roster)
+void listing_send(struct channel *channel, const struct session *session, const struct process_list *process_list)
 {
     const struct call_list *lists[] = {&session->retiring, &session->recent, &session->in_flight};
     const struct daemon *daemon = session->daemon;
@@ -141,8 +141,8 @@ void listing_send(struct channel *channel, const struct session *session, const 
                 channel_send(channel, describe_call(call));
         }
     }
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct process *process = &roster->processes[i];
+    for (size_t i = 0; i < process_list->count; i++) {
+        const struct process *process = &process_list->processes[i];
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 
         if (job && job->session == session && !process->gone && !process->surplus)

@@ -6,4 +6,4 @@
 #include "protocol/channel.h"
 
 cJSON *listing_describe_session(const struct session *session);
-void listing_send(struct channel *channel, const struct session *session, const struct roster *roster);
+void listing_send(struct channel *channel, const struct session *session, const struct process_list *process_list);

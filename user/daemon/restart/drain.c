@@ -316,7 +316,7 @@ void drain_close(struct daemon *daemon)
     }
 }
 
-bool drain_fences(const struct daemon *daemon, const struct caller *caller)
+bool drain_fences(const struct daemon *daemon, const struct credentials *caller)
 {
     for (const struct drain *drain = daemon->drains; drain; drain = drain->next) {
         CLEANUP(freep) struct old_process *processes = NULL;

@@ -153,14 +153,14 @@ size_t adoption_run(struct daemon *daemon, const char *pin_path)
     return count;
 }
 
-struct session *adoption_claim(struct daemon *daemon, const char *id, const struct caller *gate)
+struct session *adoption_claim(struct daemon *daemon, const char *id, const struct credentials *gate)
 {
     struct session *session = find_session(daemon, id);
 
-    if (!session || !session->gate_exit || session->phase != SESSION_OPEN || !caller_is(gate, &session->gate))
+    if (!session || !session->gate_exit || session->phase != SESSION_OPEN || !credentials_is(gate, &session->gate))
         return NULL;
     event_free(TAKE(session->gate_exit));
-    caller_release(&session->gate);
+    credentials_release(&session->gate);
     return session;
 }
 

@@ -138,7 +138,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
 {
     struct budget *budget = memo_budget(daemon->probe, memo, BUDGET_SESSION);
     struct budget *pool = budget_at(daemon->probe, (uint32_t)fields_integer(memo, "pool", 0));
-    struct machine unknown = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
+    struct host_capacity unknown = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
 
     if (!budget || !pool || pool->kind != BUDGET_POOL)
         return NULL;
@@ -147,7 +147,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
         session_new(daemon, fields_text(memo, "session"), (uid_t)fields_integer(memo, "uid", 0));
 
     session_set_names(session, fields_text(memo, "name"), fields_text(memo, "grant"), NULL);
-    caller_from_pid(&session->gate, session->uid, (pid_t)fields_integer(memo, "pid", 0),
+    credentials_from_pid(&session->gate, session->uid, (pid_t)fields_integer(memo, "pid", 0),
                     (uint64_t)fields_integer(memo, "start_time", 0));
     session->budget = budget;
     session->pool = pool;
@@ -171,7 +171,7 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
         load_resources(memo, "agent", &session->agent->loosest);
     }
     if (fields_flag(memo, "ending"))
-        caller_release(&session->gate);
+        credentials_release(&session->gate);
     if (fields_flag(memo, "closed"))
         session->phase = SESSION_CLOSED;
     return session;

@@ -36,7 +36,7 @@ static int check_unfenced(const struct peer *peer, struct error *error)
 static void list(struct chore *chore)
 {
     chore->result =
-        ledger_list(chore->daemon->ledger, chore->party.uid, roll_into(chore->answer), &chore->error);
+        ledger_list(chore->daemon->ledger, chore->party.uid, sandbox_list_into(chore->answer), &chore->error);
 }
 
 int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error)
@@ -48,7 +48,7 @@ int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *err
 static void condemn(struct chore *chore)
 {
     chore->result = ledger_condemn(chore->daemon->ledger, chore->party.uid, fields_text(chore->message, "id"),
-                                   roll_into(chore->answer), &chore->error);
+                                   sandbox_list_into(chore->answer), &chore->error);
 }
 
 int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *error)
@@ -59,10 +59,10 @@ int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *
 static void on_forgotten(const struct ledger_entry *entry, void *context)
 {
     struct chore *chore = context;
-    struct ledger_visitor roll = roll_into(chore->answer);
+    struct ledger_visitor sandboxes = sandbox_list_into(chore->answer);
 
     custody_log(chore, "sandbox.destroy", entry->party.session, entry, "forget");
-    roll.visit(entry, roll.context);
+    sandboxes.visit(entry, sandboxes.context);
 }
 
 static void forget(struct chore *chore)

@@ -15,7 +15,7 @@
 #include "sandbox/parse_reply.h"
 
 enum {
-    PATIENCE = 15000,
+    REPLY_TIMEOUT_MS = 15000,
     LONGEST_REPLY = 1 << 20,
     INPUT = 0,
     OUTPUT = 1,
@@ -65,7 +65,7 @@ const char *estate_update(struct session *session, const cJSON *due, int fd)
     int end = text_equal(fields_text(due, "pipe") ?: "", pipe_names[OUTPUT]) ? OUTPUT : INPUT;
 
     if (!fields_flag(due, "bequeaths") || session->phase != SESSION_OPEN) {
-        discard_fd(fd);
+        close_async(fd);
         estate_free(TAKE(*estate));
         return NULL;
     }
@@ -78,7 +78,7 @@ const char *estate_update(struct session *session, const cJSON *due, int fd)
     if (fd >= 0 && (*estate)->pipes[end] < 0 && fcntl(fd, F_GETPIPE_SZ) >= 0)
         (*estate)->pipes[end] = fd;
     else
-        discard_fd(fd);
+        close_async(fd);
     return (*estate)->pipes[INPUT] < 0    ? pipe_names[INPUT]
            : (*estate)->pipes[OUTPUT] < 0 ? pipe_names[OUTPUT]
                                           : NULL;
@@ -173,14 +173,14 @@ static void take_line(struct estate *estate, struct json line)
     reply_read_result(&reply);
     for (cJSON *order = estate->orders->child, *next; order; order = next) {
         next = order->next;
-        if (!skim_string_is(reply.id, text_of(order, "request")))
+        if (!lenient_string_is(reply.id, text_of(order, "request")))
             continue;
 
-        CLEANUP(report_release) struct report report;
+        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
         struct regex *gone_if = compile_gone_if(estate, order);
 
-        report_read(&reply, NULL, &report);
-        settle(estate, order, report_shows_gone(&report, gone_if) ? NULL : report_excerpt(&report));
+        sandbox_reply_read(&reply, NULL, &report);
+        settle(estate, order, sandbox_reply_shows_gone(&report, gone_if) ? NULL : sandbox_reply_excerpt(&report));
         regex_free(gone_if);
     }
 }
@@ -202,7 +202,7 @@ static void receive(struct estate *estate)
     size_t at = 0;
 
     for (const char *end; (end = memchr(received->data + at, '\n', received->length - at));) {
-        take_line(estate, skim_trim(received->data + at, (size_t)(end - received->data) - at));
+        take_line(estate, lenient_trim(received->data + at, (size_t)(end - received->data) - at));
         at = (size_t)(end - received->data) + 1;
     }
     buffer_drop(received, received->length - at > LONGEST_REPLY ? received->length : at);
@@ -237,13 +237,13 @@ DEFINE_CALLBACK(on_deadline, finish)
 /* The gate is dead to the ledger, so the daemon takes the orders under its own name. */
 static void succeed_gate(struct chore *chore)
 {
-    struct caller self;
+    struct credentials self;
 
-    (void)ledger_leave(chore->daemon->ledger, chore->custody->holder, &chore->error);
-    caller_from_pid(&self, 0, getpid(), 0);
-    free(chore->custody->holder);
-    chore->custody->holder = holder_name(self.pid, self.start_time, chore->party.session);
-    caller_release(&self);
+    (void)ledger_leave(chore->daemon->ledger, chore->custody->owner_name, &chore->error);
+    credentials_from_pid(&self, 0, getpid(), 0);
+    free(chore->custody->owner_name);
+    chore->custody->owner_name = ledger_owner_name(self.pid, self.start_time, chore->party.session);
+    credentials_release(&self);
 }
 
 bool estate_begin(struct session *session)
@@ -263,7 +263,7 @@ bool estate_begin(struct session *session)
     estate->writable = event_new(base, estate->pipes[INPUT], EV_WRITE, on_writable, estate);
     estate->deadline = daemon_timer(session->daemon, on_deadline, estate);
     event_add(estate->readable, NULL);
-    evtimer_add(estate->deadline, CLOCK_DELAY(PATIENCE));
+    evtimer_add(estate->deadline, CLOCK_DELAY(REPLY_TIMEOUT_MS));
     /* The gate may have died in the middle of a line, which would spoil the first destroy. This message ends
      * such a line. By itself it is valid and does nothing, whereas an empty line kills some servers. */
     buffer_add_format(&estate->unsent,

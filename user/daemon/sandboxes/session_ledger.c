@@ -28,7 +28,7 @@ void custody_begin(struct session *session)
     if (*custody)
         return;
     *custody = memory_new(1, sizeof(**custody));
-    (*custody)->holder = holder_name(session->gate.pid, session->gate.start_time,
+    (*custody)->owner_name = ledger_owner_name(session->gate.pid, session->gate.start_time,
                                      session->speaker ? session->speaker->id : session->id);
 }
 
@@ -36,7 +36,7 @@ static struct ledger_party party_of(const struct chore *chore)
 {
     struct ledger_party party = chore->party;
 
-    party.holder = chore->custody->holder;
+    party.owner_name = chore->custody->owner_name;
     return party;
 }
 
@@ -292,7 +292,7 @@ static void leave(struct chore *chore)
     const cJSON *warnings = cJSON_AddArrayToObject(chore->answer, "warnings");
 
     /* Should this fail, the gate's death does the same. */
-    (void)ledger_leave(ledger, chore->custody->holder, &chore->error);
+    (void)ledger_leave(ledger, chore->custody->owner_name, &chore->error);
     (void)ledger_list_overdue(ledger, &chore->party, (struct ledger_visitor){warn_of_overdue, chore},
                               &chore->error);
     fields_add_flag(chore->answer, "overdue", cJSON_GetArraySize(warnings) > 0);
@@ -335,6 +335,6 @@ void custody_free(struct custody *custody)
 {
     if (!custody)
         return;
-    free(custody->holder);
+    free(custody->owner_name);
     free(custody);
 }

@@ -5,9 +5,9 @@
 #include "policy/sandbox.h"
 #include "sandbox/ledger.h"
 
-/* Only chores use `holder`. */
+/* Only chores use `owner`. */
 struct custody {
-    char *holder;
+    char *owner_name;
     struct estate *estate;
 };
 

@@ -250,14 +250,14 @@ static void call_hold(struct call *call, const struct verdict *holder, struct js
 /* For a call that no rule denies. */
 static void call_approach(struct call *call, struct json arguments)
 {
-    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(match_args_release) struct match_args words = {0};
     const struct verdict *holder = call_holder(call);
 
     call->resources = policy_call_resources(call->party->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
     call->stakes = stakes_find(call->party, call->number, call->tool, arguments);
     call->serial = calls_is_serial(call->calls, call);
-    words_read(arguments, &words);
+    match_args_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
     if (!holder && turnstile_is_open(call)) {
         call_go(call);

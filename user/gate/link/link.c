@@ -233,7 +233,7 @@ static cJSON *ending_calls(const struct link *link)
 bool link_connect(struct link *link)
 {
     struct error ignored;
-    int fd = link->state == LINK_DOWN ? contact_open(link->address, &ignored) : -1;
+    int fd = link->state == LINK_DOWN ? connect_to_daemon(link->address, &ignored) : -1;
 
     if (fd < 0)
         return link->channel;

@@ -6,8 +6,8 @@
 #include "base/text.h"
 
 enum {
-    START_PATIENCE = 60000, /* loading the probe is slow under emulation */
-    CLOSE_PATIENCE = 10000,
+    START_TIMEOUT_MS = 60000, /* loading the probe is slow under emulation */
+    CLOSE_TIMEOUT_MS = 10000,
 };
 
 /* The ops that the daemon answers. Any other message is kept only until it is sent. */
@@ -23,13 +23,13 @@ static const struct question_kind {
     {"sandbox", "noted", 0},
     {"due", "orders", 0},
     {"leave", "left", 0},
-    {"share", "shared", START_PATIENCE},
+    {"share", "shared", START_TIMEOUT_MS},
     {"ready", "ready", 0},
-    {"open", "opened", START_PATIENCE},
-    {"enrol", "enrolled", START_PATIENCE},
-    {"seize", "seized", START_PATIENCE},
-    {"remote", "enrolled", START_PATIENCE},
-    {"close", "closed", CLOSE_PATIENCE},
+    {"open", "opened", START_TIMEOUT_MS},
+    {"enrol", "enrolled", START_TIMEOUT_MS},
+    {"seize", "seized", START_TIMEOUT_MS},
+    {"remote", "enrolled", START_TIMEOUT_MS},
+    {"close", "closed", CLOSE_TIMEOUT_MS},
 };
 
 void question_ignore(void *context, int64_t number, const cJSON *answer)

@@ -18,7 +18,7 @@ static cJSON *describe(const struct party *party, const char *tool, struct json 
     const struct policy *policy = party->policy;
     struct resources resources = policy_call_resources(policy, tool);
     CLEANUP(buffer_release) struct buffer rules = {0};
-    struct guess guess = class_guess(listing);
+    struct tool_guess guess = tool_class_guess(listing);
     const char *class = policy_tool_class(policy, tool);
     cJSON *message = fields_new("tool");
 
@@ -31,8 +31,8 @@ static cJSON *describe(const struct party *party, const char *tool, struct json 
     fields_add_text(message, "tool", tool);
     fields_add_text(message, "for", party->grant);
     fields_add_flag(message, "listed", listed);
-    fields_add_text(message, "class", class ?: class_name(guess.class));
-    fields_add_text(message, "risk", policy_tool_risk(policy, tool) ?: class_risk_name(guess.risk));
+    fields_add_text(message, "class", class ?: tool_class_name(guess.class));
+    fields_add_text(message, "risk", policy_tool_risk(policy, tool) ?: tool_risk_name(guess.risk));
     fields_add_text(message, "guess", class ? NULL : guess.why);
     fields_add_text(message, "action", policy_tool_action(policy, tool));
     fields_add_text(message, "rules", buffer_text(&rules));
@@ -83,12 +83,12 @@ void briefing_hear_list(const struct party *party, const struct reply *reply)
     if (!link_is_watched(party->calls->link))
         return;
 
-    struct json tools = skim_member(reply->result, "tools");
+    struct json tools = lenient_member(reply->result, "tools");
 
-    for (struct json tool = {0}; skim_opens(tools, '[') && skim_next(tools, &tool);) {
+    for (struct json tool = {0}; lenient_opens(tools, '[') && lenient_next(tools, &tool);) {
         CLEANUP(buffer_release) struct buffer name = {0};
 
-        if (skim_text(skim_member(tool, "name"), &name) == 0)
+        if (lenient_text(lenient_member(tool, "name"), &name) == 0)
             tell(party, buffer_text(&name), tool);
     }
 }

@@ -28,10 +28,10 @@ struct inbound {
 
 static void add_refusal(struct buffer *out, const char *bytes, size_t length, int code, const char *cause)
 {
-    CLEANUP(outline_release) struct outline outline = {0};
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
 
-    outline_add(&outline, bytes, length);
-    answer_add_refusal_of(out, &outline, code, cause);
+    partial_message_add(&partial, bytes, length);
+    own_reply_add_refusal_of(out, &partial, code, cause);
 }
 
 static void send_answer(struct route *route, struct buffer *answer)
@@ -224,11 +224,11 @@ void gate_from_client(struct gate *gate, struct route *route, const char *bytes,
     waiter_release(&inbound->waiter);
 }
 
-void gate_refuse_oversized(struct route *route, const struct outline *outline)
+void gate_refuse_oversized(struct route *route, const struct partial_message *partial)
 {
     CLEANUP(freep) char *cause = memory_format("it is longer than %d MiB", FRAMER_MAX_LINE >> 20);
     CLEANUP(buffer_release) struct buffer answer = {0};
 
-    answer_add_refusal_of(&answer, outline, RPC_INVALID_REQUEST, cause);
+    own_reply_add_refusal_of(&answer, partial, RPC_INVALID_REQUEST, cause);
     send_answer(route, &answer);
 }

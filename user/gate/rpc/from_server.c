@@ -10,7 +10,7 @@ struct match {
     struct reply reply;       /* of a notification, only the text */
     struct request *request;  /* that it replies to, if one is in flight */
     bool late;                /* or for the gate alone: it is dropped */
-    struct snapshot snapshot; /* of a task that has started before */
+    struct task_status task_status; /* of a task that has started before */
     struct buffer edited;     /* empty if it stays as it is */
 };
 
@@ -34,13 +34,13 @@ static const char *outcome_of(const struct reply *reply)
 
 static void end_call(struct outbound *outbound, struct match *match)
 {
-    struct snapshot snapshot;
+    struct task_status task_status;
 
     reply_read_result(&match->reply);
-    if (!snapshot_read_start(&match->reply, &snapshot)) {
+    if (!task_status_read_start(&match->reply, &task_status)) {
         call_end(match->request->call, outcome_of(&match->reply));
-    } else if (task_start(match->request, &snapshot)) {
-        task_observe(outbound->gate, &snapshot, &outbound->waiter);
+    } else if (task_start(match->request, &task_status)) {
+        task_observe(outbound->gate, &task_status, &outbound->waiter);
         return;
     }
     request_await(match->request, &outbound->waiter);
@@ -59,8 +59,8 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
         gate->unanswered_lists--;
         output_schemas_read_list(&gate->schemas, &match->reply);
         briefing_hear_list(gate->party, &match->reply);
-    } else if (request->topic == TOPIC_TASK_GET && snapshot_read(match->reply.result, &match->snapshot)) {
-        task_observe(gate, &match->snapshot, &outbound->waiter);
+    } else if (request->topic == TOPIC_TASK_GET && task_status_read(match->reply.result, &match->task_status)) {
+        task_observe(gate, &match->task_status, &outbound->waiter);
     } else if (request->topic == TOPIC_TASK_RESULT) {
         reply_read_result(&match->reply);
         task_observe_result(gate, request_task(request), reply_failed(&match->reply), &outbound->waiter);
@@ -84,8 +84,8 @@ static void outbound_match(struct outbound *outbound, struct json text)
             take_reply(outbound, &match, request);
         else if (!hiding_is_on(gate->party))
             return;
-    } else if (gate->tasks.count && snapshot_read_notification(text, &match.snapshot)) {
-        task_observe(gate, &match.snapshot, &outbound->waiter);
+    } else if (gate->tasks.count && task_status_read_notification(text, &match.task_status)) {
+        task_observe(gate, &match.task_status, &outbound->waiter);
     } else {
         return;
     }
@@ -107,7 +107,7 @@ static void edit_tool_result(struct match *match)
     } else if (stopped) {
         request_add_blocks(request, &blocks);
         reply_add_stopped(&match->edited, &match->reply, request_id(request), &blocks);
-        snapshot_relate(&match->edited, request_task(request));
+        task_status_relate(&match->edited, request_task(request));
     } else if (request->gate->party->note_count && reply_has_content(&match->reply)) {
         request_add_blocks(request, &blocks);
         reply_add_noted(&match->edited, &match->reply, &blocks,
@@ -117,13 +117,13 @@ static void edit_tool_result(struct match *match)
     }
 }
 
-static void edit_snapshot(struct gate *gate, struct match *match)
+static void edit_task_status(struct gate *gate, struct match *match)
 {
-    CLEANUP(buffer_release) struct buffer snapshot = {0};
+    CLEANUP(buffer_release) struct buffer task_status = {0};
 
-    if (task_add_snapshot(&snapshot, gate, &match->snapshot, match->request))
+    if (task_add_task_status(&task_status, gate, &match->task_status, match->request))
         edit_object(&match->edited, match->reply.text,
-                    &(struct change){match->request ? "result" : "params", edit_span(&snapshot)}, 1);
+                    &(struct change){match->request ? "result" : "params", edit_span(&task_status)}, 1);
 }
 
 /* Returns whether the line can no longer pass as it came. */
@@ -133,8 +133,8 @@ static bool match_edit(struct gate *gate, struct match *match)
 
     if (match->late)
         return true;
-    if (match->snapshot.id.length)
-        edit_snapshot(gate, match);
+    if (match->task_status.id.length)
+        edit_task_status(gate, match);
     else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
         edit_tool_result(match);
     else
@@ -159,7 +159,7 @@ static void add_edited_array(const struct outbound *outbound, struct buffer *out
 {
     size_t next = 0;
 
-    for (struct json item = {0}; skim_next(outbound->text, &item);) {
+    for (struct json item = {0}; lenient_next(outbound->text, &item);) {
         const char *separator = out->length ? "," : "[";
 
         if (next < outbound->count && outbound->matches[next].reply.text.start == item.start) {
@@ -177,7 +177,7 @@ static void send_edited(const struct outbound *outbound)
 {
     CLEANUP(buffer_release) struct buffer out = {0};
 
-    if (skim_opens(outbound->text, '['))
+    if (lenient_opens(outbound->text, '['))
         add_edited_array(outbound, &out);
     else
         match_deliver(outbound->matches, "", &out);
@@ -211,7 +211,7 @@ static void outbound_resume(struct waiter *waiter)
 void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length)
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
-    struct json text = skim_trim(bytes, length);
+    struct json text = lenient_trim(bytes, length);
     bool matters =
         gate->requests.count || gate->tasks.count || hiding_is_on(gate->party) || warden_is_on(gate->warden);
 
@@ -223,8 +223,8 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
         .length = length,
         .text = text,
     };
-    if (matters && skim_opens(text, '[')) {
-        for (struct json item = {0}; skim_next(text, &item);)
+    if (matters && lenient_opens(text, '[')) {
+        for (struct json item = {0}; lenient_next(text, &item);)
             outbound_match(outbound, item);
     } else if (matters) {
         outbound_match(outbound, text);

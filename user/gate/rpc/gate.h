@@ -50,11 +50,11 @@ void gate_from_client(struct gate *gate, struct route *route, const char *bytes,
 void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length);
 
 /* For messages too long to hold, which the transport skips or passes on by itself. */
-void gate_refuse_oversized(struct route *route, const struct outline *outline);
+void gate_refuse_oversized(struct route *route, const struct partial_message *partial);
 /* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered, or
  * could list hidden tools. */
-bool gate_begin_oversized(struct gate *gate, const struct outline *outline);
-void gate_end_oversized(struct gate *gate, const struct outline *outline, bool passed);
+bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial);
+void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
  * be with the gate, or set aside. */

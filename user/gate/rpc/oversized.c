@@ -5,27 +5,27 @@
 #include "gate/sandboxes/tracker.h"
 #include "mcp/own_reply.h"
 
-static struct request *find_outlined(const struct gate *gate, const struct outline *outline)
+static struct request *find_outlined(const struct gate *gate, const struct partial_message *partial)
 {
-    return outline_is_reply(outline) ? request_find(gate, NULL, outline_id(outline)) : NULL;
+    return partial_message_is_reply(partial) ? request_find(gate, NULL, partial_message_id(partial)) : NULL;
 }
 
 /* Many servers write the id last, so a line may have to be judged without one. */
-static bool may_list_hidden_tools(const struct gate *gate, const struct outline *outline,
+static bool may_list_hidden_tools(const struct gate *gate, const struct partial_message *partial,
                                   const struct request *request)
 {
-    if (!gate->unanswered_lists || outline->has_method || !hiding_is_on(gate->party))
+    if (!gate->unanswered_lists || partial->has_method || !hiding_is_on(gate->party))
         return false;
     return !request || request->topic == TOPIC_TOOL_LIST;
 }
 
-bool gate_begin_oversized(struct gate *gate, const struct outline *outline)
+bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial)
 {
-    struct request *request = find_outlined(gate, outline);
+    struct request *request = find_outlined(gate, partial);
 
-    if (warden_owns(gate->warden, outline_id(outline)))
+    if (warden_owns(gate->warden, partial_message_id(partial)))
         return false;
-    if (may_list_hidden_tools(gate, outline, request)) {
+    if (may_list_hidden_tools(gate, partial, request)) {
         log_notice("dropped a line of over %d MiB from the server, because it may list hidden tools",
                    FRAMER_MAX_LINE >> 20);
         return false;
@@ -42,22 +42,22 @@ static void answer_dropped(struct request *request)
     char *cause = memory_format("its reply is longer than %d MiB, and cannot be checked for hidden tools",
                                 FRAMER_MAX_LINE >> 20);
 
-    answer_add_refusal(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
+    own_reply_add_refusal(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
     request_answer(request, &answer);
 }
 
-void gate_end_oversized(struct gate *gate, const struct outline *outline, bool passed)
+void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed)
 {
-    struct request *request = find_outlined(gate, outline);
+    struct request *request = find_outlined(gate, partial);
 
     if (!request || (request->state != REQUEST_PASSING && !request_awaits_reply(request)))
         return;
     if (!passed && request->state == REQUEST_FORWARDED)
         answer_dropped(request);
     if (request->call)
-        call_end(request->call, !outline->has_error ? "ok" : outline->has_result ? "error" : "rpc_error");
+        call_end(request->call, !partial->has_error ? "ok" : partial->has_result ? "error" : "rpc_error");
     if (request->topic == TOPIC_TASK_RESULT)
-        task_observe_result(gate, request_task(request), outline->has_error, NULL);
+        task_observe_result(gate, request_task(request), partial->has_error, NULL);
     gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;
     request_free(request);
 }

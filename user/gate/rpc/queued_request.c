@@ -80,7 +80,7 @@ void aside_settle(struct request *request)
 
     if (request->call->state == CALL_RUNNING) {
         /* The first rule on sandboxes may have come with a ceiling that was loaded while the call waited. */
-        warden_hear_client(request->gate->warden, skim_trim(line->data, line->length));
+        warden_hear_client(request->gate->warden, lenient_trim(line->data, line->length));
         request->route->to_server(request->route, line->data, line->length, true);
         aside_release(request);
         request_mark_forwarded(request);

@@ -138,7 +138,7 @@ bool request_awaits_reply(const struct request *request)
 void gate_add_notes(struct gate *gate, struct buffer *blocks)
 {
     for (char *note; (note = party_take_note(gate->party)); free(note))
-        answer_add_block(blocks, note);
+        own_reply_add_block(blocks, note);
 }
 
 void request_add_blocks(struct request *request, struct buffer *blocks)
@@ -147,7 +147,7 @@ void request_add_blocks(struct request *request, struct buffer *blocks)
         request->call ? request->call->text : task_tell_stop(request->gate, request_task(request));
 
     if (text)
-        answer_add_block(blocks, text);
+        own_reply_add_block(blocks, text);
     gate_add_notes(request->gate, blocks);
 }
 
@@ -157,12 +157,12 @@ void request_add_failure(struct request *request, struct buffer *out)
 
     /* Such a client would reject a tool result unread. */
     if (request->topic == TOPIC_TASK_START) {
-        answer_add_error(out, request_id(request), RPC_INVALID_REQUEST, request->call->text);
+        own_reply_add_error(out, request_id(request), RPC_INVALID_REQUEST, request->call->text);
         return;
     }
     request_add_blocks(request, &blocks);
-    answer_add_failure(out, request_id(request), &blocks);
-    snapshot_relate(out, request_task(request));
+    own_reply_add_failure(out, request_id(request), &blocks);
+    task_status_relate(out, request_task(request));
 }
 
 static bool request_is_overdue(const struct request *request)
@@ -233,7 +233,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     if (request->state == REQUEST_JUDGED) {
-        evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+        evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
     } else if (request_is_overdue(request)) {
         request_abandon(request);
         request_await_late_reply(request);
@@ -248,7 +248,7 @@ void request_expect_reply(struct request *request)
     if (request->timer)
         return;
     request->timer = evtimer_new(request->gate->base, on_timer, request);
-    evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+    evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
 }
 
 static void on_call_changed(void *owner)
@@ -311,7 +311,7 @@ void request_fail(struct request *request, const char *outcome, const char *caus
     if (request_is_overdue(request)) {
         request_abandon(request);
     } else if (request->state == REQUEST_FORWARDED && cause) {
-        answer_add_error(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
+        own_reply_add_error(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
         request_answer(request, &answer);
     }
     if (request->call)

@@ -7,7 +7,7 @@
 enum {
     REQUESTS_MAX = 1 << 16,
     REQUESTS_MAX_ABANDONED = 1024,
-    REQUEST_STOPPED_PATIENCE = 2000, /* milliseconds for the server to answer a stopped call */
+    REQUEST_STOPPED_TIMEOUT_MS = 2000, /* milliseconds for the server to answer a stopped call */
 };
 
 enum request_state {

@@ -60,22 +60,22 @@ static bool may_answer(const struct request *request, struct json text)
         return true;
     reply_read_result(&reply);
     return reply.error.length || reply.content.length || reply.structured.length || reply.starts_task ||
-           skim_member(reply.result, "resultType").length;
+           lenient_member(reply.result, "resultType").length;
 }
 
 /* `text` begins as a reply would, and may break off or go on with anything. */
 static void hear_start(struct gate *gate, struct route *route, struct json text)
 {
-    CLEANUP(outline_release) struct outline outline = {0};
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
 
-    outline_add(&outline, text.start, text.length);
-    if (!outline_is_reply(&outline))
+    partial_message_add(&partial, text.start, text.length);
+    if (!partial_message_is_reply(&partial))
         return;
-    gate->reply_is_torn = !outline_id(&outline).length;
+    gate->reply_is_torn = !partial_message_id(&partial).length;
     if (gate->reply_is_torn || !memmem(text.start, text.length, "\"jsonrpc\"", strlen("\"jsonrpc\"")))
         return;
 
-    struct request *request = request_find(gate, route, outline_id(&outline));
+    struct request *request = request_find(gate, route, partial_message_id(&partial));
 
     if (may_answer(request, text))
         give_up_on(request, spoiled_fault);
@@ -84,7 +84,7 @@ static void hear_start(struct gate *gate, struct route *route, struct json text)
 /* The rest of a torn reply, of a server that writes the id after the result. */
 static void hear_end(struct gate *gate, struct route *route, struct json line)
 {
-    CLEANUP(outline_release) struct outline outline = {0};
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
     const char *end = line.start + line.length;
     const char *key = NULL;
 
@@ -92,10 +92,10 @@ static void hear_end(struct gate *gate, struct route *route, struct json line)
         key = at;
     if (!key || end[-1] != '}')
         return;
-    outline_add(&outline, "{", 1);
-    outline_add(&outline, key, (size_t)(end - key));
+    partial_message_add(&partial, "{", 1);
+    partial_message_add(&partial, key, (size_t)(end - key));
     gate->reply_is_torn = false;
-    give_up_on(request_find(gate, route, outline_id(&outline)), spoiled_fault);
+    give_up_on(request_find(gate, route, partial_message_id(&partial)), spoiled_fault);
 }
 
 static void find_spoiled_replies(struct gate *gate, struct route *route, struct json line)
@@ -109,7 +109,7 @@ static void find_spoiled_replies(struct gate *gate, struct route *route, struct 
     if (!start || start == line.start)
         return;
     hear_start(gate, route, last);
-    for (struct json item = {0}; skim_opens(last, '[') && skim_next(last, &item);)
+    for (struct json item = {0}; lenient_opens(last, '[') && lenient_next(last, &item);)
         hear_start(gate, route, item);
 }
 

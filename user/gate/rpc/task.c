@@ -98,7 +98,7 @@ static void on_call_changed(void *owner)
 
     if (task->call->state == CALL_STOPPED) {
         task_keep_stop(task);
-        evtimer_add(task->timer, CLOCK_DELAY(REQUEST_STOPPED_PATIENCE));
+        evtimer_add(task->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
     } else if (task->call->state == CALL_ENDED) {
         task_settle(task);
     }
@@ -169,12 +169,12 @@ static bool refuse(struct call *call, const char *reason)
     return false;
 }
 
-bool task_start(struct request *request, const struct snapshot *snapshot)
+bool task_start(struct request *request, const struct task_status *task_status)
 {
     struct gate *gate = request->gate;
-    struct task *task = task_find(gate, snapshot->id);
+    struct task *task = task_find(gate, task_status->id);
 
-    if (!id_is_valid(snapshot->id))
+    if (!id_is_valid(task_status->id))
         return refuse(request->call, "its task has an id that is too long or is ill-formed.");
     /* A retry that the server has joined to the first call's task. */
     if (task && task->call) {
@@ -188,12 +188,12 @@ bool task_start(struct request *request, const struct snapshot *snapshot)
     task = memory_new(1, sizeof(*task));
     *task = (struct task){
         .gate = gate,
-        .modern = snapshot->modern,
+        .modern = task_status->modern,
         .start = clock_monotonic(),
         .call = TAKE(request->call),
         .timer = evtimer_new(gate->base, on_timer, task),
     };
-    (void)id_key(snapshot->id, &task->key);
+    (void)id_key(task_status->id, &task->key);
     table_put(&gate->tasks, task->key.data, task->key.length, task);
     task->call->changed = on_call_changed;
     task->call->owner = task;
@@ -201,18 +201,18 @@ bool task_start(struct request *request, const struct snapshot *snapshot)
     return true;
 }
 
-void task_observe(struct gate *gate, const struct snapshot *snapshot, struct waiter *waiter)
+void task_observe(struct gate *gate, const struct task_status *task_status, struct waiter *waiter)
 {
-    struct task *task = task_find(gate, snapshot->id);
-    bool failed = snapshot->status == SNAPSHOT_FAILED ||
-                  (snapshot->outcome.result.length && reply_failed(&snapshot->outcome));
+    struct task *task = task_find(gate, task_status->id);
+    bool failed = task_status->status == TASK_STATUS_FAILED ||
+                  (task_status->outcome.result.length && reply_failed(&task_status->outcome));
 
-    if (snapshot->status == SNAPSHOT_CANCELLED)
+    if (task_status->status == TASK_STATUS_CANCELLED)
         task_end(task, "cancelled", waiter);
-    else if (snapshot->status != SNAPSHOT_OPEN)
+    else if (task_status->status != TASK_STATUS_OPEN)
         task_end(task, failed ? "error" : "ok", waiter);
     else if (task_is_open(task))
-        task_set_deadline(task, snapshot->ttl);
+        task_set_deadline(task, task_status->ttl);
 }
 
 void task_observe_result(struct gate *gate, struct json id, bool failed, struct waiter *waiter)
@@ -251,25 +251,25 @@ const char *task_tell_stop(struct gate *gate, struct json id)
     return task->stop;
 }
 
-bool task_add_snapshot(struct buffer *out, struct gate *gate, const struct snapshot *snapshot, bool asked)
+bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status, bool asked)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
-    struct task *task = task_find(gate, snapshot->id);
-    bool stopped = task && task->stop && !task->call && snapshot->status != SNAPSHOT_CANCELLED;
+    struct task *task = task_find(gate, task_status->id);
+    bool stopped = task && task->stop && !task->call && task_status->status != TASK_STATUS_CANCELLED;
 
     if (stopped) {
-        answer_add_block(&blocks, task->stop);
-        if (asked && snapshot->modern) {
+        own_reply_add_block(&blocks, task->stop);
+        if (asked && task_status->modern) {
             task->told = true;
             gate_add_notes(gate, &blocks);
         }
-        snapshot_add_stopped(out, snapshot, task->stop, &blocks);
+        task_status_add_stopped(out, task_status, task->stop, &blocks);
         return true;
     }
-    if (!asked || !gate->party->note_count || !reply_has_content(&snapshot->outcome))
+    if (!asked || !gate->party->note_count || !reply_has_content(&task_status->outcome))
         return false;
     gate_add_notes(gate, &blocks);
-    snapshot_add_noted(out, snapshot, &blocks,
-                       output_schemas_allow_notes(&gate->schemas, NULL, &snapshot->outcome));
+    task_status_add_noted(out, task_status, &blocks,
+                       output_schemas_allow_notes(&gate->schemas, NULL, &task_status->outcome));
     return true;
 }

@@ -135,7 +135,7 @@ void stakes_release_slots(struct stakes *stakes)
 }
 
 static void report_created(const struct stakes *stakes, const struct stake *stake,
-                           const struct report *report)
+                           const struct sandbox_reply *report)
 {
     const struct sandbox_kind *kind = stake->kind;
     CLEANUP(freep)
@@ -156,9 +156,9 @@ static void report_created(const struct stakes *stakes, const struct stake *stak
 void stakes_settle(struct stakes *stakes, const struct reply *reply)
 {
     for (const struct stake *stake = stakes->items; stake < stakes->items + stakes->count; stake++) {
-        CLEANUP(report_release) struct report report;
+        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
 
-        report_read(reply, stake->create, &report);
+        sandbox_reply_read(reply, stake->create, &report);
         /* The id in a failure may be that of somebody else's sandbox, whose name was taken. */
         if (stake->create && report.id && !report.failed) {
             report_created(stakes, stake, &report);
@@ -167,7 +167,7 @@ void stakes_settle(struct stakes *stakes, const struct reply *reply)
                 "the result of %s has no id at %s, so its sandbox is not in the ledger; check sandboxes.%s "
                 "in the policy",
                 stake->create->tool, stake->create->id_text ?: "id_pattern", stake->kind->name);
-        } else if (!stake->create && report_shows_gone(&report, stake->kind->gone_if)) {
+        } else if (!stake->create && sandbox_reply_shows_gone(&report, stake->kind->gone_if)) {
             cJSON *message = stake_describe(stake->kind, stake->ceiling);
 
             fields_add_text(message, "reason", "agent");

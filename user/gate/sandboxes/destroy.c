@@ -100,22 +100,22 @@ bool errands_see_reply(struct errands *errands, const struct reply *reply)
         if (!voice_key_is(&errand->request, reply->id))
             continue;
 
-        CLEANUP(report_release) struct report report;
+        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
         struct reply read = *reply;
 
         reply_read_result(&read);
-        report_read(&read, NULL, &report);
+        sandbox_reply_read(&read, NULL, &report);
         finish(errands, errand,
-               report_shows_gone(&report, errand->kind->gone_if) ? NULL : report_excerpt(&report));
+               sandbox_reply_shows_gone(&report, errand->kind->gone_if) ? NULL : sandbox_reply_excerpt(&report));
         found = true;
     }
     return found;
 }
 
-void errands_expire(struct errands *errands, int64_t patience)
+void errands_expire(struct errands *errands, int64_t timeout_ms)
 {
     TAILQ_FOREACH_SAFE(errand, &errands->list, entry) {
-        if (clock_monotonic() - errand->began >= patience)
+        if (clock_monotonic() - errand->began >= timeout_ms)
             finish(errands, errand, "the server did not answer");
     }
 }

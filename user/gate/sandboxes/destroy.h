@@ -4,7 +4,7 @@
 #include "gate/sandboxes/own_requests.h"
 
 enum {
-    ERRAND_PATIENCE = 60000,
+    DESTROY_CALL_TIMEOUT_MS = 60000,
 };
 
 struct errands {
@@ -18,4 +18,4 @@ void errands_begin(struct errands *errands, const cJSON *order);
 /* Returns whether it was the reply to one. */
 bool errands_see_reply(struct errands *errands, const struct reply *reply);
 /* Reports as failed those that have had no reply for `patience` milliseconds. */
-void errands_expire(struct errands *errands, int64_t patience);
+void errands_expire(struct errands *errands, int64_t timeout_ms);

@@ -51,23 +51,23 @@ static void set_version(struct voice *voice, struct json version)
 
 void voice_hear_client(struct voice *voice, struct json message)
 {
-    struct json method = skim_member(message, "method");
-    struct json id = skim_member(message, "id");
+    struct json method = lenient_member(message, "method");
+    struct json id = lenient_member(message, "id");
     struct json version =
-        skim_member(skim_member(skim_member(message, "params"), "_meta"), META "protocolVersion");
-    bool modern = skim_opens(version, '"') && version.length <= LONGEST_VERSION;
+        lenient_member(lenient_member(lenient_member(message, "params"), "_meta"), META "protocolVersion");
+    bool modern = lenient_opens(version, '"') && version.length <= LONGEST_VERSION;
 
-    if (skim_string_is(method, "initialize")) {
+    if (lenient_string_is(method, "initialize")) {
         voice->state = VOICE_MUTE;
         buffer_release(&voice->discovery);
-    } else if (skim_string_is(method, "server/discover")) {
+    } else if (lenient_string_is(method, "server/discover")) {
         buffer_release(&voice->discovery);
         if (modern && id_key(id, &voice->discovery) == 0)
             set_version(voice, version);
     } else if (modern) {
         voice->state = VOICE_MODERN;
         set_version(voice, version);
-    } else if (skim_string_is(method, "notifications/initialized") || skim_string_is(method, "tools/call")) {
+    } else if (lenient_string_is(method, "notifications/initialized") || lenient_string_is(method, "tools/call")) {
         voice->state = VOICE_LEGACY;
     }
 }
@@ -78,7 +78,7 @@ void voice_hear_reply(struct voice *voice, const struct reply *reply)
     if (!voice_key_is(&voice->discovery, reply->id))
         return;
     buffer_release(&voice->discovery);
-    if (voice->state == VOICE_MUTE && skim_member(reply->result, "supportedVersions").length)
+    if (voice->state == VOICE_MUTE && lenient_member(reply->result, "supportedVersions").length)
         voice->state = VOICE_MODERN;
 }
 

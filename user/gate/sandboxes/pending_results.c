@@ -88,35 +88,35 @@ static void settle(struct lookout *lookout, struct sighting *sighting, const str
     forget(lookout, sighting);
 }
 
-void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapshot)
+void lookout_see_task_status(struct lookout *lookout, const struct task_status *task_status)
 {
-    struct sighting *sighting = find(&lookout->by_task, NULL, snapshot->id);
+    struct sighting *sighting = find(&lookout->by_task, NULL, task_status->id);
 
-    if (sighting && snapshot->status != SNAPSHOT_OPEN &&
-        (snapshot->outcome.result.length || snapshot->status == SNAPSHOT_FAILED))
-        settle(lookout, sighting, &snapshot->outcome);
+    if (sighting && task_status->status != TASK_STATUS_OPEN &&
+        (task_status->outcome.result.length || task_status->status == TASK_STATUS_FAILED))
+        settle(lookout, sighting, &task_status->outcome);
 }
 
-static void follow_task(struct lookout *lookout, struct sighting *sighting, const struct snapshot *snapshot)
+static void follow_task(struct lookout *lookout, struct sighting *sighting, const struct task_status *task_status)
 {
     /* A retry that the server has joined to the first call's task makes no second sandbox. */
-    if (find(&lookout->by_task, NULL, snapshot->id) || id_key(snapshot->id, &sighting->task) < 0) {
+    if (find(&lookout->by_task, NULL, task_status->id) || id_key(task_status->id, &sighting->task) < 0) {
         forget(lookout, sighting);
         return;
     }
     table_put(&lookout->by_task, sighting->task.data, sighting->task.length, sighting);
-    sighting->task_id = memory_copy_n(snapshot->id.start, snapshot->id.length);
-    sighting->modern = snapshot->modern;
-    lookout_see_snapshot(lookout, snapshot);
+    sighting->task_id = memory_copy_n(task_status->id.start, task_status->id.length);
+    sighting->modern = task_status->modern;
+    lookout_see_task_status(lookout, task_status);
 }
 
 /* An error in reply to a question about a task tells nothing of the task. */
 static void see_answer(struct lookout *lookout, struct sighting *sighting, const struct reply *reply)
 {
-    struct snapshot snapshot;
+    struct task_status task_status;
 
-    if (snapshot_read(reply->result, &snapshot))
-        lookout_see_snapshot(lookout, &snapshot);
+    if (task_status_read(reply->result, &task_status))
+        lookout_see_task_status(lookout, &task_status);
     else if (sighting && !sighting->modern && reply->complete)
         settle(lookout, sighting, reply);
 }
@@ -127,7 +127,7 @@ void lookout_see_reply(struct lookout *lookout, const struct route *route, const
     const struct request *request =
         lookout->by_task.count ? request_find(lookout->gate, route, reply->id) : NULL;
     struct reply read = *reply;
-    struct snapshot snapshot;
+    struct task_status task_status;
 
     if (!sighting && !(request && request->task.length))
         return;
@@ -142,8 +142,8 @@ void lookout_see_reply(struct lookout *lookout, const struct route *route, const
     unlist(&lookout->by_request, &sighting->request);
     if (sighting->task_id)
         see_answer(lookout, sighting, &read);
-    else if (snapshot_read_start(&read, &snapshot))
-        follow_task(lookout, sighting, &snapshot);
+    else if (task_status_read_start(&read, &task_status))
+        follow_task(lookout, sighting, &task_status);
     else
         settle(lookout, sighting, &read);
 }
@@ -175,7 +175,7 @@ void lookout_expire(struct lookout *lookout)
     }
     TAILQ_FOREACH_SAFE(sighting, &lookout->sightings, entry) {
         if (!sighting->orphaned ||
-            (orphans <= LOOKOUT_MAX_ORPHANS && now - sighting->orphaned < LOOKOUT_SLOT_PATIENCE))
+            (orphans <= LOOKOUT_MAX_ORPHANS && now - sighting->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
             continue;
         warn_if_creating(sighting);
         stakes_release_slots(sighting->stakes);

@@ -7,7 +7,7 @@
 #include "mcp/task_status.h"
 
 enum {
-    LOOKOUT_SLOT_PATIENCE = 300000, /* for the result of a create that the client no longer awaits */
+    PENDING_RESULT_SLOT_TIMEOUT_MS = 300000, /* for the result of a create that the client no longer awaits */
     LOOKOUT_MAX_ORPHANS = 1024,
 };
 
@@ -25,7 +25,7 @@ void lookout_release(struct lookout *lookout);
 void lookout_add(struct lookout *lookout, struct request *request);
 bool lookout_awaits(const struct lookout *lookout, const struct route *route, struct json id);
 void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply);
-void lookout_see_snapshot(struct lookout *lookout, const struct snapshot *snapshot);
+void lookout_see_task_status(struct lookout *lookout, const struct task_status *task_status);
 
 /* Gives up the slots of calls that will hardly be answered any more. */
 void lookout_expire(struct lookout *lookout);

@@ -11,9 +11,9 @@ enum {
     ROUND_INTERVAL = 1000,
     LEAVING_INTERVAL = 50,
     /* These count from the start of leaving. A client sends SIGTERM after 2 s. */
-    RETRY_PATIENCE = 1800,
-    ORPHAN_PATIENCE = 1500,
-    LEAVING_PATIENCE = 15000,
+    RETRY_TIMEOUT_MS = 1800,
+    ORPHAN_TIMEOUT_MS = 1500,
+    LEAVING_TIMEOUT_MS = 15000,
 };
 
 struct warden {
@@ -84,8 +84,8 @@ static bool has_work_left(struct warden *warden, int64_t next)
 {
     int64_t elapsed = clock_monotonic() - warden->leaving;
 
-    return lookout_pursue(&warden->lookout, &warden->voice, elapsed < ORPHAN_PATIENCE) ||
-           !TAILQ_EMPTY(&warden->errands.list) || next == 0 || (next > 0 && elapsed + next < RETRY_PATIENCE);
+    return lookout_pursue(&warden->lookout, &warden->voice, elapsed < ORPHAN_TIMEOUT_MS) ||
+           !TAILQ_EMPTY(&warden->errands.list) || next == 0 || (next > 0 && elapsed + next < RETRY_TIMEOUT_MS);
 }
 
 static void on_orders(void *context, int64_t number, const cJSON *answer)
@@ -140,8 +140,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         return;
     evtimer_add(warden->timer, CLOCK_DELAY(interval));
     lookout_expire(&warden->lookout);
-    errands_expire(&warden->errands, ERRAND_PATIENCE);
-    if (warden->leaving && (!up || clock_monotonic() - warden->leaving > LEAVING_PATIENCE))
+    errands_expire(&warden->errands, DESTROY_CALL_TIMEOUT_MS);
+    if (warden->leaving && (!up || clock_monotonic() - warden->leaving > LEAVING_TIMEOUT_MS))
         leave(warden);
     else if (up && !warden->asking)
         ask_orders(warden);
@@ -185,7 +185,7 @@ void warden_hear_client(struct warden *warden, struct json message)
         !policy_sandbox(policy_of(warden, true), 0))
         return;
     if (warden->on && warden->voice.state != VOICE_MUTE &&
-        !skim_string_is(skim_member(message, "method"), "initialize"))
+        !lenient_string_is(lenient_member(message, "method"), "initialize"))
         return;
     warden->on = true;
     voice_hear_client(&warden->voice, message);
@@ -207,20 +207,20 @@ static bool hear_reply(struct warden *warden, const struct route *route, const s
 
 bool warden_hear_server(struct warden *warden, const struct route *route, struct json message)
 {
-    struct snapshot snapshot;
+    struct task_status task_status;
     struct reply reply;
 
     if (!warden->on)
         return false;
     if (reply_read(message, &reply))
         return hear_reply(warden, route, &reply);
-    if (warden->lookout.by_task.count && snapshot_read_notification(message, &snapshot)) {
-        lookout_see_snapshot(&warden->lookout, &snapshot);
+    if (warden->lookout.by_task.count && task_status_read_notification(message, &task_status)) {
+        lookout_see_task_status(&warden->lookout, &task_status);
         warden->stale |= warden->leaving && warden->asking;
     }
     /* The gate asks for no progress, but some servers report it under the request's id. */
     return warden->voice.last &&
-           warden_owns(warden, skim_member(skim_member(message, "params"), "progressToken"));
+           warden_owns(warden, lenient_member(lenient_member(message, "params"), "progressToken"));
 }
 
 void warden_follow(struct warden *warden, struct request *request)

@@ -21,7 +21,7 @@ struct resources session_stated_resources(const struct session_options *options)
 
 cJSON *session_describe(const struct session_options *options, const char *user)
 {
-    CLEANUP(freep) char *name = name_from_command(options->command);
+    CLEANUP(freep) char *name = server_name_from_command(options->command);
     struct resources resources = session_stated_resources(options);
     cJSON *message = fields_new("open");
 

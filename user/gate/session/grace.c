@@ -9,7 +9,7 @@ enum {
 
 static uint64_t grace_length_ms(const struct session *session)
 {
-    struct resources resources = resources_default_session(&(struct machine){0});
+    struct resources resources = resources_default_session(&(struct host_capacity){0});
     struct resources ceiling = session_ceiling_resources(session);
 
     resources_overlay(&resources, &session->resources);

@@ -136,14 +136,14 @@ static const char *daemon_address(struct session *session)
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
         options->counters.port || options->onlooker || options->no_probe)
         return options->socket_path;
-    if (contact_exists(ADDRESS_HOST_SOCKET, options->daemon_wait_ms))
+    if (connect_is_listening(ADDRESS_HOST_SOCKET, options->daemon_wait_ms))
         return ADDRESS_HOST_SOCKET;
-    session->agent_address = options->home ? NULL : contact_find_agent();
+    session->agent_address = options->home ? NULL : connect_find_agent();
     return session->agent_address;
 }
 
 /* Returns the socket. A private daemon needs sudo's privilege; the host's must see the user. */
-static int reach_daemon(struct session *session, const struct identity *identity, struct error *error)
+static int reach_daemon(struct session *session, const struct sudo_user *identity, struct error *error)
 {
     struct private_options options = {.audit_path = session->options->audit_path,
                                       .state_path = session->options->state_path,
@@ -157,18 +157,18 @@ static int reach_daemon(struct session *session, const struct identity *identity
 
     session->address = daemon_address(session);
     if (session->address)
-        return identity_assume(identity, error) ?: contact_open(session->address, error);
+        return sudo_user_assume(identity, error) ?: connect_to_daemon(session->address, error);
 
     int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
 
     if (result < 0)
         return result;
-    spared_add(&session->spared, session->daemon_pid);
+    excluded_pids_add(&session->excluded_pids, session->daemon_pid);
     if (session->options->observe && !session->options->shows_events && !options.audit_path &&
         !options.onlooker)
         log_notice("--observe: nothing will be logged, because this private daemon has no audit log; add "
                    "--audit FILE");
-    return identity_assume(identity, error) ?: TAKE_FD(fd);
+    return sudo_user_assume(identity, error) ?: TAKE_FD(fd);
 }
 
 void session_link(struct session *session, int fd)
@@ -187,11 +187,11 @@ void session_link(struct session *session, int fd)
     session->calls.link = link_new(session->base, fd, session->options->daemon_wait_ms, &handlers, session);
 }
 
-static int connect_daemon(struct session *session, const struct identity *identity, struct error *error)
+static int connect_daemon(struct session *session, const struct sudo_user *identity, struct error *error)
 {
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
-    spared_add_children(&session->spared);
+    excluded_pids_add_children(&session->excluded_pids);
 
     CLEANUP(closep) int fd = reach_daemon(session, identity, error);
     int result = fd < 0 ? fd : notifier_start(session->options->notify, &session->calls.notifier, error);
@@ -249,11 +249,11 @@ void session_init(struct session *session, const struct session_options *options
 
 bool session_connect(struct session *session, const struct session_options *options)
 {
-    CLEANUP(identity_release) struct identity identity = {0};
+    CLEANUP(sudo_user_release) struct sudo_user identity = {0};
     struct error error;
 
     session_init(session, options);
-    if (identity_read(&identity, &error) < 0 || connect_daemon(session, &identity, &error) < 0) {
+    if (sudo_user_read(&identity, &error) < 0 || connect_daemon(session, &identity, &error) < 0) {
         session->state = session->signals ? SESSION_OPEN : SESSION_CLOSED;
         session_fail(session, "%s", error.text);
         return false;
@@ -341,7 +341,7 @@ int session_end(struct session *session)
     link_free(session->calls.link);
     calls_release(&session->calls);
     closep(&session->child.pidfd);
-    free(session->spared.pids);
+    free(session->excluded_pids.pids);
     free(session->guest_address);
     free(session->agent_address);
     free(session->user);

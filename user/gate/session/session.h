@@ -17,7 +17,7 @@ struct session_options {
     const char *grant;   /* NULL: the user's name */
     const char *audit_path;
     const char *state_path;
-    struct remote_address counters;
+    struct redis_address counters;
     const char *cgroup_path;
     struct onlooker *onlooker; /* for a private daemon, or NULL */
     const char *socket_path;
@@ -76,7 +76,7 @@ struct session {
     int64_t sweep_start; /* 0 unless the gate is ending its descendants itself */
     bool sweep_killed;   /* it has had to send SIGKILL */
     bool swept;
-    struct spared spared;
+    struct excluded_pids excluded_pids;
     char *user;
     struct error failure;
 

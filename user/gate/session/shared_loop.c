@@ -49,7 +49,7 @@ void guest_open(struct session *guest, struct session *home, const struct sessio
                 struct event *wake)
 {
     struct error error;
-    int fd = contact_open(home->guest_address, &error);
+    int fd = connect_to_daemon(home->guest_address, &error);
 
     session_init(guest, options);
     guest->home = home;

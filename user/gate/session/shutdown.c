@@ -7,10 +7,10 @@
 
 enum {
     CLOSE_INTERVAL = 20,
-    TERM_PATIENCE = 2000,
-    KILL_PATIENCE = 3000,
-    REAP_PATIENCE = 500,     /* for the exit of a command that the daemon counts as gone */
-    DAEMON_PATIENCE = 10000, /* for its exit after `closed` */
+    TERM_TIMEOUT_MS = 2000,
+    KILL_TIMEOUT_MS = 3000,
+    REAP_TIMEOUT_MS = 500,     /* for the exit of a command that the daemon counts as gone */
+    DAEMON_TIMEOUT_MS = 10000, /* for its exit after `closed` */
 };
 
 static bool keeps_jobs(const struct session *session)
@@ -31,7 +31,7 @@ static bool keeps_jobs(const struct session *session)
 static int signal_processes(struct session *session, int signal_number)
 {
     int count =
-        session->home || keeps_jobs(session) ? -1 : descendants_signal(&session->spared, signal_number);
+        session->home || keeps_jobs(session) ? -1 : descendants_signal(&session->excluded_pids, signal_number);
 
     if (count >= 0)
         return count;
@@ -46,13 +46,13 @@ static void sweep(struct session *session, int64_t now)
         session->sweep_start = now;
 
     int64_t elapsed = now - session->sweep_start;
-    int left = signal_processes(session, first ? SIGTERM : elapsed < TERM_PATIENCE ? 0 : SIGKILL);
+    int left = signal_processes(session, first ? SIGTERM : elapsed < TERM_TIMEOUT_MS ? 0 : SIGKILL);
 
-    if (left && elapsed >= TERM_PATIENCE && !session->sweep_killed) {
+    if (left && elapsed >= TERM_TIMEOUT_MS && !session->sweep_killed) {
         session->sweep_killed = true;
-        log_notice("killed what still ran %d s after SIGTERM", TERM_PATIENCE / 1000);
+        log_notice("killed what still ran %d s after SIGTERM", TERM_TIMEOUT_MS / 1000);
     }
-    session->swept = !left || elapsed > TERM_PATIENCE + KILL_PATIENCE;
+    session->swept = !left || elapsed > TERM_TIMEOUT_MS + KILL_TIMEOUT_MS;
     if (left && session->swept)
         session_fail(session, "%d of the session's processes could not be killed", left);
 }
@@ -72,7 +72,7 @@ static bool must_sweep(const struct session *session)
 static bool has_closed(struct session *session, int64_t now)
 {
     int64_t daemon_deadline =
-        session->close_deadline + (session->daemon == DAEMON_CLOSED ? DAEMON_PATIENCE : 0);
+        session->close_deadline + (session->daemon == DAEMON_CLOSED ? DAEMON_TIMEOUT_MS : 0);
 
     if (must_sweep(session))
         sweep(session, now);
@@ -108,7 +108,7 @@ void ending_leave_daemon(struct session *session, bool closed)
     session->daemon = closed ? DAEMON_CLOSED : DAEMON_LOST;
     if (!closed)
         party_abandon_sandboxes(&session->calls.own);
-    session->close_deadline = clock_monotonic() + REAP_PATIENCE;
+    session->close_deadline = clock_monotonic() + REAP_TIMEOUT_MS;
     ending_check(session);
 }
 

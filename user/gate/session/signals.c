@@ -30,7 +30,7 @@ static void reap(struct session *session)
                 terminal_follow_stop(&session->child, WSTOPSIG(status));
             continue;
         }
-        spared_remove(&session->spared, pid);
+        excluded_pids_remove(&session->excluded_pids, pid);
         if (pid == session->daemon_pid) {
             session->daemon_pid = 0;
             ending_check(session);

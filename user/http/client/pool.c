@@ -14,8 +14,8 @@
 
 enum {
     MAX_IDLE = 64,
-    PATIENCE = 10000,        /* for a name, a connection or a handshake */
-    ADDRESS_PATIENCE = 2000, /* for a connection, if there is another address to try */
+    CONNECT_TIMEOUT_MS = 10000,        /* for a name, a connection or a handshake */
+    ADDRESS_TIMEOUT_MS = 2000, /* for a connection, if there is another address to try */
 };
 
 struct spare {
@@ -252,11 +252,11 @@ static void try_next(struct dial *dial)
 {
     while (dial->next) {
         const struct evutil_addrinfo *address = dial->next;
-        int64_t patience = address->ai_next ? ADDRESS_PATIENCE : PATIENCE;
+        int64_t timeout_ms = address->ai_next ? ADDRESS_TIMEOUT_MS : CONNECT_TIMEOUT_MS;
 
         dial->next = address->ai_next;
         if (connect_to(dial, address) == 0) {
-            evtimer_add(dial->timer, CLOCK_DELAY(patience));
+            evtimer_add(dial->timer, CLOCK_DELAY(timeout_ms));
             return;
         }
     }
@@ -312,7 +312,7 @@ struct dial *pool_dial(struct pool *pool, dial_callback *callback, void *context
     *dial = (struct dial){.pool = pool, .callback = callback, .context = context, .resolving = true};
     pool->dial_count++;
     dial->timer = evtimer_new(pool->base, on_dial_timer, dial);
-    evtimer_add(dial->timer, CLOCK_DELAY(PATIENCE));
+    evtimer_add(dial->timer, CLOCK_DELAY(CONNECT_TIMEOUT_MS));
     (void)snprintf(port, sizeof(port), "%u", pool->destination->port);
     if (evutil_getaddrinfo(pool->destination->host, port, &hints, &addresses) == 0) {
         on_resolved(0, addresses, dial);

@@ -112,7 +112,7 @@ static bool ends_in_comment(const char *line)
 static int read_headers(struct destination *destination, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = lines_read(&text, "--upstream-headers", path, LARGEST_HEADERS, error);
+    int r = settings_file_read(&text, "--upstream-headers", path, LARGEST_HEADERS, error);
     char *rest = text.data;
 
     if (r < 0)

@@ -11,30 +11,30 @@ enum {
     MAX_UNREAD = 64 << 10,
     MAX_SINGLE_WRITE = 256 << 10,
     KEEP_ALIVE = 75000, /* longer than load balancers keep theirs */
-    SHORT_PATIENCE = 2000,
+    SHORT_TIMEOUT_MS = 2000,
 };
 
-static void wait_for(struct connection *connection, int64_t patience)
+static void wait_for(struct http_connection *connection, int64_t timeout_ms)
 {
-    evtimer_add(connection->timer, CLOCK_DELAY(patience));
+    evtimer_add(connection->timer, CLOCK_DELAY(timeout_ms));
 }
 
-static void await_head(struct connection *connection, int64_t patience)
+static void await_head(struct http_connection *connection, int64_t timeout_ms)
 {
     connection->waiting_since = clock_monotonic();
-    TAILQ_REMOVE(&connection->site->connections, connection, entry);
-    TAILQ_INSERT_TAIL(&connection->site->connections, connection, entry);
-    wait_for(connection, patience);
+    TAILQ_REMOVE(&connection->server->connections, connection, entry);
+    TAILQ_INSERT_TAIL(&connection->server->connections, connection, entry);
+    wait_for(connection, timeout_ms);
 }
 
-void connection_free(struct connection *connection)
+void http_connection_free(struct http_connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     bool served = connection->state == CONNECTION_SERVED;
 
-    TAILQ_REMOVE(&connection->site->connections, connection, entry);
-    connection->site->connection_count--;
-    connection->site->surplus_count -= connection->surplus;
+    TAILQ_REMOVE(&connection->server->connections, connection, entry);
+    connection->server->connection_count--;
+    connection->server->surplus_count -= connection->surplus;
     unsent_untrack(connection);
     bufferevent_free(connection->socket);
     event_free(connection->timer);
@@ -51,13 +51,13 @@ void connection_free(struct connection *connection)
 
 static void on_read(struct bufferevent *socket, void *context)
 {
-    struct connection *connection = context;
+    struct http_connection *connection = context;
     struct evbuffer *input = bufferevent_get_input(socket);
 
     if (connection->state == CONNECTION_IDLE && evbuffer_get_length(input) && !connection->surplus)
-        await_head(connection, connection->site->options->request_timeout);
+        await_head(connection, connection->server->options->request_timeout);
     if (connection->state <= CONNECTION_BODY)
-        arrival_read(connection);
+        request_parser_read(connection);
     if (!connection->keep_alive && connection->state >= CONNECTION_SERVED)
         evbuffer_drain(input, evbuffer_get_length(input));
     /* libevent would call this again and again while the buffer is full. */
@@ -65,7 +65,7 @@ static void on_read(struct bufferevent *socket, void *context)
         bufferevent_disable(socket, EV_READ);
 }
 
-static void go_on(struct connection *connection)
+static void go_on(struct http_connection *connection)
 {
     struct bufferevent *socket = connection->socket;
 
@@ -74,10 +74,10 @@ static void go_on(struct connection *connection)
         await_head(connection, KEEP_ALIVE);
     } else {
         connection->state = CONNECTION_LINGERING;
-        if (connection->site->tls)
+        if (connection->server->tls)
             tls_say_goodbye(socket);
         (void)shutdown(bufferevent_getfd(socket), SHUT_WR);
-        wait_for(connection, SHORT_PATIENCE);
+        wait_for(connection, SHORT_TIMEOUT_MS);
     }
     if (!(bufferevent_get_enabled(socket) & EV_READ))
         bufferevent_enable(socket, EV_READ);
@@ -85,7 +85,7 @@ static void go_on(struct connection *connection)
         bufferevent_trigger(socket, EV_READ, BEV_TRIG_DEFER_CALLBACKS);
 }
 
-void connection_finish(struct connection *connection)
+void http_connection_finish(struct http_connection *connection)
 {
     connection->exchange = NULL;
     connection->state = CONNECTION_FLUSHING;
@@ -96,7 +96,7 @@ void connection_finish(struct connection *connection)
 
 static void on_written(struct bufferevent *socket, void *context)
 {
-    struct connection *connection = context;
+    struct http_connection *connection = context;
 
     if (evbuffer_get_length(bufferevent_get_output(socket)))
         return;
@@ -110,46 +110,46 @@ static void on_event(struct bufferevent *socket, short what, void *context)
 {
     (void)socket;
     if (what & (BEV_EVENT_EOF | BEV_EVENT_ERROR | BEV_EVENT_TIMEOUT))
-        connection_free(context);
+        http_connection_free(context);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     CLEANUP(buffer_release) struct buffer limit = {0};
-    struct connection *connection = context;
+    struct http_connection *connection = context;
 
     (void)fd, (void)what;
     if (!connection->exchange) {
-        connection_free(connection);
+        http_connection_free(connection);
         return;
     }
-    units_format_duration((uint64_t)connection->site->options->request_timeout, &limit);
+    units_format_duration((uint64_t)connection->server->options->request_timeout, &limit);
     exchange_refuse(connection->exchange, STATUS_TIMEOUT,
                     "the request did not arrive whole within %s (--request-timeout)", limit.data);
 }
 
-void connection_new(struct site *site, int fd, bool surplus)
+void http_connection_new(struct http_server *server, int fd, bool surplus)
 {
-    struct connection *connection = memory_new(1, sizeof(*connection));
-    int64_t patience = site->options->request_timeout;
-    struct bufferevent *socket = site->tls ? tls_accept(site->tls, site->base, fd)
-                                           : bufferevent_socket_new(site->base, fd, BEV_OPT_CLOSE_ON_FREE);
+    struct http_connection *connection = memory_new(1, sizeof(*connection));
+    int64_t timeout_ms = server->options->request_timeout;
+    struct bufferevent *socket = server->tls ? tls_accept(server->tls, server->base, fd)
+                                           : bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE);
 
     if (!socket)
         memory_exhausted();
-    *connection = (struct connection){
-        .site = site,
+    *connection = (struct http_connection){
+        .server = server,
         .socket = socket,
-        .timer = evtimer_new(site->base, on_timer, connection),
+        .timer = evtimer_new(server->base, on_timer, connection),
         .surplus = surplus,
     };
-    site->connection_count++;
-    site->surplus_count += surplus;
+    server->connection_count++;
+    server->surplus_count += surplus;
     unsent_track(connection);
-    TAILQ_INSERT_TAIL(&site->connections, connection, entry);
-    await_head(connection, surplus ? MIN(patience, SHORT_PATIENCE) : patience);
+    TAILQ_INSERT_TAIL(&server->connections, connection, entry);
+    await_head(connection, surplus ? MIN(timeout_ms, SHORT_TIMEOUT_MS) : timeout_ms);
     bufferevent_setcb(socket, on_read, on_written, on_event, connection);
-    bufferevent_set_timeouts(socket, NULL, CLOCK_DELAY(patience));
+    bufferevent_set_timeouts(socket, NULL, CLOCK_DELAY(timeout_ms));
     bufferevent_set_max_single_write(socket, MAX_SINGLE_WRITE);
     bufferevent_enable(socket, EV_READ);
 }

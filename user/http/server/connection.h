@@ -1,4 +1,4 @@
-/* What the files of a site share. */
+/* What the files of a server share. */
 #pragma once
 
 #include <event2/buffer.h>
@@ -8,9 +8,9 @@
 #include "base/list.h"
 #include "http/server/server.h"
 
-struct site {
-    const struct site_options *options;
-    const struct site_handlers *handlers;
+struct http_server {
+    const struct http_server_options *options;
+    const struct http_server_handlers *handlers;
     void *context;
     struct event_base *base;
     int fd;
@@ -21,7 +21,7 @@ struct site {
     char *url;
     bool loopback;
     bool winding_down;
-    TAILQ_HEAD(, connection) connections; /* by `waiting_since` */
+    TAILQ_HEAD(, http_connection) connections; /* by `waiting_since` */
     size_t connection_count;
     size_t surplus_count;
     size_t held;   /* bytes of bodies */
@@ -29,9 +29,9 @@ struct site {
     struct event *stall_timer;
 };
 
-struct connection {
-    struct site *site;
-    TAILQ_ENTRY(connection) entry;
+struct http_connection {
+    struct http_server *server;
+    TAILQ_ENTRY(http_connection) entry;
     struct bufferevent *socket;
     enum {
         CONNECTION_IDLE,
@@ -66,18 +66,18 @@ struct connection {
 };
 
 /* Takes over `fd`. */
-void connection_new(struct site *site, int fd, bool surplus);
-void connection_free(struct connection *connection);
+void http_connection_new(struct http_server *server, int fd, bool surplus);
+void http_connection_free(struct http_connection *connection);
 /* Its exchange has ended. */
-void connection_finish(struct connection *connection);
+void http_connection_finish(struct http_connection *connection);
 
-/* Adds the connection's output to the site's `unsent` from now on, or takes it out again. */
-void unsent_track(struct connection *connection);
-void unsent_untrack(struct connection *connection);
-/* The callback of the site's `stall_timer`. */
+/* Adds the connection's output to the server's `unsent` from now on, or takes it out again. */
+void unsent_track(struct http_connection *connection);
+void unsent_untrack(struct http_connection *connection);
+/* The callback of the server's `stall_timer`. */
 void unsent_close_stalled(evutil_socket_t fd, short what, void *context);
 
-/* Reads what has come of a request, and hands it to the site's handlers. */
-void arrival_read(struct connection *connection);
+/* Reads what has come of a request, and hands it to the server's handlers. */
+void request_parser_read(struct http_connection *connection);
 
-struct exchange *exchange_new(struct connection *connection);
+struct exchange *exchange_new(struct http_connection *connection);

@@ -12,12 +12,12 @@ enum {
     PIECE_BYTES = 64 << 10,
 };
 
-struct exchange *exchange_new(struct connection *connection)
+struct exchange *exchange_new(struct http_connection *connection)
 {
     struct exchange *exchange = memory_new(1, sizeof(*exchange));
 
     connection->group = 0;
-    *exchange = (struct exchange){.method = "", .site = connection->site, .connection = connection};
+    *exchange = (struct exchange){.method = "", .server = connection->server, .connection = connection};
     return exchange;
 }
 
@@ -46,19 +46,19 @@ bool exchange_repeats_header(const struct exchange *exchange, const char *name)
 
 void exchange_drop_body(struct exchange *exchange)
 {
-    exchange->site->held -= exchange->held;
+    exchange->server->held -= exchange->held;
     exchange->held = 0;
     buffer_release(&exchange->body);
 }
 
 static void exchange_free(struct exchange *exchange)
 {
-    struct site *site = exchange->site;
+    struct http_server *server = exchange->server;
 
-    if (site->handlers->ended)
-        site->handlers->ended(site->context, exchange);
+    if (server->handlers->ended)
+        server->handlers->ended(server->context, exchange);
     if (exchange->connection)
-        connection_finish(exchange->connection);
+        http_connection_finish(exchange->connection);
     exchange_drop_body(exchange);
     buffer_release(&exchange->head);
     buffer_release(&exchange->headers);
@@ -81,9 +81,9 @@ void exchange_add_header(struct exchange *exchange, const char *name, const char
 /* All but the framing and the empty line. */
 static void add_head(struct exchange *exchange, int status, const char *type, struct buffer *head)
 {
-    struct connection *connection = exchange->connection;
+    struct http_connection *connection = exchange->connection;
 
-    connection->keep_alive &= !exchange->site->winding_down;
+    connection->keep_alive &= !exchange->server->winding_down;
     if (type)
         exchange_add_header(exchange, "Content-Type", type);
     buffer_add_format(head, "HTTP/1.1 %d %s\r\n%s%s", status, http_status_str((enum http_status)status),
@@ -99,12 +99,12 @@ static void add_in_pieces(struct evbuffer *output, const char *bytes, size_t len
 }
 
 /* Writing at once spares a turn of the loop. An error shows again when the rest is written. */
-static void send_parts(struct connection *connection, struct iovec parts[2])
+static void send_parts(struct http_connection *connection, struct iovec parts[2])
 {
     struct bufferevent *socket = connection->socket;
     ssize_t sent = 0;
 
-    if (!connection->site->tls && !evbuffer_get_length(bufferevent_get_output(socket)))
+    if (!connection->server->tls && !evbuffer_get_length(bufferevent_get_output(socket)))
         sent = sendmsg(bufferevent_getfd(socket), &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
                        MSG_NOSIGNAL);
     for (size_t i = 0, skip = (size_t)MAX(sent, 0); i < 2; skip -= MIN(skip, parts[i].iov_len), i++) {
@@ -140,7 +140,7 @@ void exchange_refuse(struct exchange *exchange, int status, const char *format, 
     (void)vsnprintf(cause.text, sizeof(cause.text), format, arguments);
     va_end(arguments);
 
-    const char *type = exchange->site->handlers->explain(&body, status, cause.text);
+    const char *type = exchange->server->handlers->explain(&body, status, cause.text);
 
     exchange_reply(exchange, status, type, body.data, body.length);
 }

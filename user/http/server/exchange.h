@@ -46,29 +46,29 @@ struct exchange {
     void (*changed)(void *owner);
     void *owner;
 
-    void *tag; /* for the site's handlers */
-    struct site *site;
-    struct connection *connection;
+    void *tag; /* for the server's handlers */
+    struct http_server *server;
+    struct http_connection *connection;
     struct buffer head;    /* the text of the path and the fields */
     struct buffer headers; /* of the response */
-    size_t held;           /* of the site's room for bodies */
+    size_t held;           /* of the server's room for bodies */
     bool chunked;
 };
 
 /* The first value, or NULL. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 bool exchange_repeats_header(const struct exchange *exchange, const char *name);
-/* Frees the body, so that it no longer counts against the site's room for bodies. */
+/* Frees the body, so that it no longer counts against the server's room for bodies. */
 void exchange_drop_body(struct exchange *exchange);
 
-/* Counts the response in a group, for site_is_backed_up(), until its last byte has been sent. */
+/* Counts the response in a group, for http_server_is_backed_up(), until its last byte has been sent. */
 void exchange_set_group(struct exchange *exchange, uint64_t group);
-/* Adds a header to the response, unless it holds a line break. The framing headers are the site's to add. */
+/* Adds a header to the response, unless it holds a line break. The framing headers are the server's to add. */
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 /* A whole response. `type` may be NULL. */
 void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes,
                     size_t length);
-/* A whole response that says why, in the site's form. */
+/* A whole response that says why, in the server's form. */
 void exchange_refuse(struct exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
 
 /* A response in parts. What is written in one turn of the event loop leaves together. */

@@ -24,41 +24,41 @@ static const char *authority_of(const char *origin)
     return separator && separator != origin ? separator + strlen("://") : NULL;
 }
 
-static bool is_authority(const char *text, struct endpoint *endpoint)
+static bool is_authority(const char *text, struct host_port *host_port)
 {
-    return text && !strpbrk(text, "/*@ ") && endpoint_parse(text, endpoint);
+    return text && !strpbrk(text, "/*@ ") && host_port_parse(text, host_port);
 }
 
-int origin_check_lists(const struct site_options *options, struct error *error)
+int origin_check_lists(const struct http_server_options *options, struct error *error)
 {
     CLEANUP(freep) char *hosts = options->hosts ? memory_copy(options->hosts) : NULL;
     CLEANUP(freep) char *origins = options->origins ? memory_copy(options->origins) : NULL;
-    struct endpoint endpoint;
+    struct host_port host_port;
 
     for (char *rest = hosts, *item; (item = strsep(&rest, ","));) {
-        if (!is_authority(item, &endpoint) || endpoint.port >= 0)
+        if (!is_authority(item, &host_port) || host_port.port >= 0)
             return error_set(error, -EINVAL, "\"%s\" is not a host name such as mcp.example.com", item);
     }
     for (char *rest = origins, *item; (item = strsep(&rest, ","));) {
-        if (!is_authority(authority_of(item), &endpoint))
+        if (!is_authority(authority_of(item), &host_port))
             return error_set(error, -EINVAL, "\"%s\" is not an origin such as https://app.example.com", item);
     }
     return 0;
 }
 
-bool origin_knows_host(const struct site_options *options, const char *host)
+bool origin_knows_host(const struct http_server_options *options, const char *host)
 {
-    struct endpoint asked;
-    struct endpoint own;
+    struct host_port asked;
+    struct host_port own;
 
-    if (!endpoint_parse(host, &asked))
+    if (!host_port_parse(host, &asked))
         return false;
-    return endpoint_is_numeric(&asked) || strcasecmp(asked.host, "localhost") == 0 ||
+    return host_port_is_numeric(&asked) || strcasecmp(asked.host, "localhost") == 0 ||
            is_listed(options->hosts, asked.host) ||
-           (endpoint_parse(options->listen, &own) && strcasecmp(asked.host, own.host) == 0);
+           (host_port_parse(options->listen, &own) && strcasecmp(asked.host, own.host) == 0);
 }
 
-bool origin_is_listed(const struct site_options *options, const char *origin)
+bool origin_is_listed(const struct http_server_options *options, const char *origin)
 {
     return is_listed(options->origins, origin);
 }

@@ -1,4 +1,4 @@
-/* A request on its way in. The parser pauses wherever the site must act, so no handler runs within it. */
+/* A request on its way in. The parser pauses wherever the server must act, so no handler runs within it. */
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -11,14 +11,14 @@ enum {
     ROOM_IN_BODIES = 4,
 };
 
-size_t site_room(const struct site_options *options)
+size_t http_server_room(const struct http_server_options *options)
 {
     return MAX(LEAST_ROOM, ROOM_IN_BODIES * options->max_body);
 }
 
 static int pause_at(http_parser *parser, int mark)
 {
-    ((struct connection *)parser->data)->mark = mark;
+    ((struct http_connection *)parser->data)->mark = mark;
     http_parser_pause(parser, 1);
     return 0;
 }
@@ -27,7 +27,7 @@ static int pause_at(http_parser *parser, int mark)
  */
 static int add_part(http_parser *parser, unsigned part, const char *bytes, size_t length)
 {
-    struct connection *connection = parser->data;
+    struct http_connection *connection = parser->data;
     struct exchange *exchange = connection->exchange;
 
     if (connection->state != CONNECTION_HEAD)
@@ -65,17 +65,17 @@ static int on_head(http_parser *parser)
 
 static int on_body(http_parser *parser, const char *bytes, size_t length)
 {
-    struct connection *connection = parser->data;
+    struct http_connection *connection = parser->data;
     struct exchange *exchange = connection->exchange;
-    struct site *site = connection->site;
+    struct http_server *server = connection->server;
 
-    if (exchange->body.length + length > site->options->max_body)
+    if (exchange->body.length + length > server->options->max_body)
         return pause_at(parser, MARK_TOO_LARGE);
-    if (site->held + length > site_room(site->options))
+    if (server->held + length > http_server_room(server->options))
         return pause_at(parser, MARK_NO_ROOM);
     buffer_add(&exchange->body, bytes, length);
     exchange->held += length;
-    site->held += length;
+    server->held += length;
     return 0;
 }
 
@@ -107,21 +107,21 @@ static void split_head(struct exchange *exchange)
     }
 }
 
-static void refuse_body(struct connection *connection)
+static void refuse_body(struct http_connection *connection)
 {
     CLEANUP(buffer_release) struct buffer limit = {0};
 
-    units_format_size(connection->site->options->max_body, &limit);
+    units_format_size(connection->server->options->max_body, &limit);
     exchange_refuse(connection->exchange, STATUS_BODY_TOO_LARGE, "the body is longer than %s (--max-body)",
                     limit.data);
 }
 
-static void take_head(struct connection *connection)
+static void take_head(struct http_connection *connection)
 {
     static const char go_ahead[] = "HTTP/1.1 100 Continue\r\n\r\n";
     struct exchange *exchange = connection->exchange;
     const http_parser *parser = &connection->parser;
-    struct site *site = connection->site;
+    struct http_server *server = connection->server;
     uint64_t length = parser->flags & F_CONTENTLENGTH ? parser->content_length : 0;
 
     exchange->method = http_method_str(parser->method);
@@ -131,32 +131,32 @@ static void take_head(struct connection *connection)
     /* An answer that comes before a body leaves the rest of the stream unreadable. */
     connection->keep_alive = !connection->surplus && exchange->chunked && http_should_keep_alive(parser) &&
                              !length && !exchange_header(exchange, "Transfer-Encoding");
-    site->handlers->admit(site->context, exchange);
+    server->handlers->admit(server->context, exchange);
     if (!connection->exchange) {
         /* The parser has paused before the last byte of the head. */
         evbuffer_drain(bufferevent_get_input(connection->socket), 1);
     } else if (connection->surplus) {
         exchange_add_header(exchange, "Retry-After", "1");
         exchange_refuse(exchange, STATUS_UNAVAILABLE, "%zu connections are open (--max-connections)",
-                        site->options->max_connections);
-    } else if (length > site->options->max_body) {
+                        server->options->max_connections);
+    } else if (length > server->options->max_body) {
         refuse_body(connection);
     } else if (exchange->chunked && !strcasecmp(exchange_header(exchange, "Expect") ?: "", "100-continue")) {
         bufferevent_write(connection->socket, go_ahead, sizeof(go_ahead) - 1);
     }
 }
 
-static void take_end(struct connection *connection)
+static void take_end(struct http_connection *connection)
 {
-    struct site *site = connection->site;
+    struct http_server *server = connection->server;
 
     connection->state = CONNECTION_SERVED;
     connection->keep_alive = connection->exchange->chunked && http_should_keep_alive(&connection->parser);
     evtimer_del(connection->timer);
-    site->handlers->serve(site->context, connection->exchange);
+    server->handlers->serve(server->context, connection->exchange);
 }
 
-static void begin(struct connection *connection)
+static void begin(struct http_connection *connection)
 {
     http_parser_init(&connection->parser, HTTP_REQUEST);
     connection->parser.data = connection;
@@ -167,7 +167,7 @@ static void begin(struct connection *connection)
     connection->keep_alive = false;
 }
 
-static void read_some(struct connection *connection, struct evbuffer *input)
+static void read_some(struct http_connection *connection, struct evbuffer *input)
 {
     static const http_parser_settings settings = {
         .on_url = on_url,
@@ -188,9 +188,9 @@ static void read_some(struct connection *connection, struct evbuffer *input)
     if (connection->state == CONNECTION_HEAD)
         connection->head_size += size;
 
-    if (connection->head_size > SITE_MAX_HEAD)
+    if (connection->head_size > HTTP_SERVER_MAX_HEAD)
         exchange_refuse(exchange, STATUS_HEAD_TOO_LARGE, "the headers are longer than %d KiB",
-                        SITE_MAX_HEAD >> 10);
+                        HTTP_SERVER_MAX_HEAD >> 10);
     else if (connection->mark == MARK_HEAD)
         take_head(connection);
     else if (connection->mark == MARK_END)
@@ -204,7 +204,7 @@ static void read_some(struct connection *connection, struct evbuffer *input)
                         http_errno_description(parser->http_errno));
 }
 
-void arrival_read(struct connection *connection)
+void request_parser_read(struct http_connection *connection)
 {
     struct evbuffer *input = bufferevent_get_input(connection->socket);
 

@@ -14,96 +14,96 @@ enum {
     LEAST_IDLE = 1000, /* before a connection must give way to a new one */
 };
 
-int site_open(const struct site_options *options, struct site **result, struct error *error)
+int http_server_open(const struct http_server_options *options, struct http_server **result, struct error *error)
 {
-    struct endpoint endpoint;
+    struct host_port host_port;
 
-    if (!endpoint_parse(options->listen, &endpoint) || endpoint.port < 0)
+    if (!host_port_parse(options->listen, &host_port) || host_port.port < 0)
         return error_set(error, -EINVAL, "\"%s\" is not HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080",
                          options->listen);
 
-    struct site *site = memory_new(1, sizeof(*site));
+    struct http_server *server = memory_new(1, sizeof(*server));
 
-    *site = (struct site){.options = options, .fd = -1};
-    TAILQ_INIT(&site->connections);
+    *server = (struct http_server){.options = options, .fd = -1};
+    TAILQ_INIT(&server->connections);
 
-    int r = options->tls_cert ? tls_open(options->tls_cert, options->tls_key, &site->tls, error) : 0;
+    int r = options->tls_cert ? tls_open(options->tls_cert, options->tls_key, &server->tls, error) : 0;
 
     if (r == 0)
-        r = site->fd = endpoint_listen(&endpoint, &site->loopback, error);
+        r = server->fd = host_port_listen(&host_port, &server->loopback, error);
     if (r < 0) {
-        site_free(site);
+        http_server_free(server);
         return r;
     }
 
-    bool v6 = strchr(endpoint.host, ':');
+    bool v6 = strchr(host_port.host, ':');
 
-    site->url = memory_format("%s://%s%s%s:%d", site->tls ? "https" : "http", v6 ? "[" : "", endpoint.host,
-                              v6 ? "]" : "", endpoint.port);
-    *result = site;
+    server->url = memory_format("%s://%s%s%s:%d", server->tls ? "https" : "http", v6 ? "[" : "", host_port.host,
+                              v6 ? "]" : "", host_port.port);
+    *result = server;
     return 0;
 }
 
 /* Or strangers, who need no token for that, could take every place by sending nothing or half a head. */
-static bool close_longest_idle(struct site *site)
+static bool close_longest_idle(struct http_server *server)
 {
-    struct connection *connection;
+    struct http_connection *connection;
 
-    TAILQ_FOREACH(connection, &site->connections, entry) {
+    TAILQ_FOREACH(connection, &server->connections, entry) {
         if (connection->state <= CONNECTION_HEAD && !connection->surplus)
             break;
     }
     if (!connection || clock_monotonic() - connection->waiting_since < LEAST_IDLE)
         return false;
-    connection_free(connection);
+    http_connection_free(connection);
     return true;
 }
 
 /* Waiting for it to time out would keep a health check in the kernel's backlog, behind all who came earlier.
  */
-static void close_oldest_surplus(struct site *site)
+static void close_oldest_surplus(struct http_server *server)
 {
-    struct connection *connection = TAILQ_FIRST(&site->connections);
+    struct http_connection *connection = TAILQ_FIRST(&server->connections);
 
     while (!connection->surplus)
         connection = TAILQ_NEXT(connection, entry);
-    connection_free(connection);
+    http_connection_free(connection);
 }
 
-static void add_connection(struct site *site, int fd)
+static void add_connection(struct http_server *server, int fd)
 {
-    bool is_full = site->connection_count - site->surplus_count >= site->options->max_connections;
-    bool surplus = is_full && !close_longest_idle(site);
+    bool is_full = server->connection_count - server->surplus_count >= server->options->max_connections;
+    bool surplus = is_full && !close_longest_idle(server);
 
-    if (surplus && site->surplus_count >= SITE_MAX_SURPLUS)
-        close_oldest_surplus(site);
-    connection_new(site, fd, surplus);
+    if (surplus && server->surplus_count >= HTTP_SERVER_MAX_SURPLUS)
+        close_oldest_surplus(server);
+    http_connection_new(server, fd, surplus);
 }
 
 static void on_retry(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    event_add(((struct site *)context)->acceptor, NULL);
+    event_add(((struct http_server *)context)->acceptor, NULL);
 }
 
 /* Whether to go on. What is not accepted waits in the kernel's backlog. */
-static bool accept_one(struct site *site)
+static bool accept_one(struct http_server *server)
 {
-    int fd = accept4(site->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool starved = fd < 0 && (errno == EMFILE || errno == ENFILE);
 
     /* The descriptor of a closed connection is free at the next turn of the loop. */
-    if (starved && close_longest_idle(site))
+    if (starved && close_longest_idle(server))
         return false;
-    if (starved && clock_monotonic() >= site->quiet_until) {
+    if (starved && clock_monotonic() >= server->quiet_until) {
         log_notice("cannot accept connections, so they wait: %s", strerror(errno));
-        site->quiet_until = clock_monotonic() + NOTICE_INTERVAL;
+        server->quiet_until = clock_monotonic() + NOTICE_INTERVAL;
     }
     if (fd >= 0) {
-        add_connection(site, fd);
+        add_connection(server, fd);
     } else if (starved || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
-        event_del(site->acceptor);
-        evtimer_add(site->retry, CLOCK_DELAY(ACCEPT_PAUSE));
+        event_del(server->acceptor);
+        evtimer_add(server->retry, CLOCK_DELAY(ACCEPT_PAUSE));
     }
     return fd >= 0;
 }
@@ -115,55 +115,55 @@ static void on_acceptable(evutil_socket_t fd, short what, void *context)
         ;
 }
 
-void site_start(struct site *site, struct event_base *base, const struct site_handlers *handlers,
+void http_server_start(struct http_server *server, struct event_base *base, const struct http_server_handlers *handlers,
                 void *context)
 {
-    site->base = base;
-    site->handlers = handlers;
-    site->context = context;
-    site->acceptor = event_new(base, site->fd, EV_READ | EV_PERSIST, on_acceptable, site);
-    site->retry = evtimer_new(base, on_retry, site);
-    site->stall_timer = evtimer_new(base, unsent_close_stalled, site);
-    event_add(site->acceptor, NULL);
+    server->base = base;
+    server->handlers = handlers;
+    server->context = context;
+    server->acceptor = event_new(base, server->fd, EV_READ | EV_PERSIST, on_acceptable, server);
+    server->retry = evtimer_new(base, on_retry, server);
+    server->stall_timer = evtimer_new(base, unsent_close_stalled, server);
+    event_add(server->acceptor, NULL);
 }
 
-void site_free(struct site *site)
+void http_server_free(struct http_server *server)
 {
-    if (!site)
+    if (!server)
         return;
-    TAILQ_FOREACH_SAFE(connection, &site->connections, entry)
-        connection_free(connection);
-    if (site->base) {
-        event_free(site->acceptor);
-        event_free(site->retry);
-        event_free(site->stall_timer);
+    TAILQ_FOREACH_SAFE(connection, &server->connections, entry)
+        http_connection_free(connection);
+    if (server->base) {
+        event_free(server->acceptor);
+        event_free(server->retry);
+        event_free(server->stall_timer);
     }
-    closep(&site->fd);
-    tls_free(site->tls);
-    free(site->url);
-    free(site);
+    closep(&server->fd);
+    tls_free(server->tls);
+    free(server->url);
+    free(server);
 }
 
-bool site_is_loopback(const struct site *site)
+bool http_server_is_loopback(const struct http_server *server)
 {
-    return site->loopback;
+    return server->loopback;
 }
 
-const char *site_url(const struct site *site)
+const char *http_server_url(const struct http_server *server)
 {
-    return site->url;
+    return server->url;
 }
 
-void site_wind_down(struct site *site)
+void http_server_wind_down(struct http_server *server)
 {
-    site->winding_down = true;
+    server->winding_down = true;
 }
 
-bool site_is_flushed(const struct site *site)
+bool http_server_is_flushed(const struct http_server *server)
 {
-    const struct connection *connection;
+    const struct http_connection *connection;
 
-    TAILQ_FOREACH(connection, &site->connections, entry) {
+    TAILQ_FOREACH(connection, &server->connections, entry) {
         if (connection->state == CONNECTION_FLUSHING)
             return false;
     }

@@ -12,12 +12,12 @@
 #include "http/server/exchange.h"
 
 enum {
-    SITE_MAX_HEAD = 32 << 10,
-    SITE_MAX_SURPLUS = 64,            /* connections over the limit, which are accepted only to be refused */
-    SITE_MAX_UNSENT_BYTES = 64 << 20, /* of all responses together */
+    HTTP_SERVER_MAX_HEAD = 32 << 10,
+    HTTP_SERVER_MAX_SURPLUS = 64,            /* connections over the limit, which are accepted only to be refused */
+    HTTP_SERVER_MAX_UNSENT_BYTES = 64 << 20, /* of all responses together */
 };
 
-struct site_options {
+struct http_server_options {
     const char *listen;   /* HOST:PORT */
     const char *tls_cert; /* both or neither */
     const char *tls_key;
@@ -28,7 +28,7 @@ struct site_options {
     int64_t request_timeout; /* for a whole request to arrive, and for a client to take any of a response */
 };
 
-struct site_handlers {
+struct http_server_handlers {
     /* The head has come. Either answers the exchange, or leaves it alone so that its body is read. */
     void (*admit)(void *context, struct exchange *exchange);
     /* The body has come too. Owns the exchange from now on. */
@@ -40,21 +40,21 @@ struct site_handlers {
 };
 
 /* Reads the TLS files and takes the port, so call it before giving up privilege. Borrows `options`. */
-int site_open(const struct site_options *options, struct site **result, struct error *error);
-void site_start(struct site *site, struct event_base *base, const struct site_handlers *handlers,
+int http_server_open(const struct http_server_options *options, struct http_server **result, struct error *error);
+void http_server_start(struct http_server *server, struct event_base *base, const struct http_server_handlers *handlers,
                 void *context);
 /* Every exchange that was served must have ended. Accepts NULL. */
-void site_free(struct site *site);
+void http_server_free(struct http_server *server);
 
 /* For the bodies of all connections together. */
-size_t site_room(const struct site_options *options);
-/* Whether more than SITE_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group. The
+size_t http_server_room(const struct http_server_options *options);
+/* Whether more than HTTP_SERVER_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group. The
  * group should then be given no further response. Nothing reports the end of that, so ask again later. */
-bool site_is_backed_up(const struct site *site, uint64_t group);
-bool site_is_loopback(const struct site *site);
+bool http_server_is_backed_up(const struct http_server *server, uint64_t group);
+bool http_server_is_loopback(const struct http_server *server);
 /* Such as http://127.0.0.1:8080, with the port that it got. */
-const char *site_url(const struct site *site);
+const char *http_server_url(const struct http_server *server);
 /* From now on, a connection closes after its response. */
-void site_wind_down(struct site *site);
+void http_server_wind_down(struct http_server *server);
 /* Whether every response has been handed to the kernel. */
-bool site_is_flushed(const struct site *site);
+bool http_server_is_flushed(const struct http_server *server);

@@ -1,4 +1,4 @@
-/* The bound on what all of a site's clients together have yet to read. A response stays in memory after its
+/* The bound on what all of a server's clients together have yet to read. A response stays in memory after its
  * exchange has ended, so the count is kept on the connections. */
 #include "base/clock.h"
 #include "http/server/connection.h"
@@ -8,52 +8,52 @@ enum {
     STALL_INTERVAL_MS = 100,
 };
 
-static size_t unsent_by(const struct connection *connection)
+static size_t unsent_by(const struct http_connection *connection)
 {
     return evbuffer_get_length(bufferevent_get_output(connection->socket));
 }
 
-static bool is_over(const struct site *site)
+static bool is_over(const struct http_server *server)
 {
-    return site->unsent > SITE_MAX_UNSENT_BYTES;
+    return server->unsent > HTTP_SERVER_MAX_UNSENT_BYTES;
 }
 
-static void check_later(struct site *site)
+static void check_later(struct http_server *server)
 {
-    if (is_over(site) && !evtimer_pending(site->stall_timer, NULL))
-        evtimer_add(site->stall_timer, CLOCK_DELAY(STALL_INTERVAL_MS));
+    if (is_over(server) && !evtimer_pending(server->stall_timer, NULL))
+        evtimer_add(server->stall_timer, CLOCK_DELAY(STALL_INTERVAL_MS));
 }
 
 static void on_output_changed(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
 {
-    struct connection *connection = context;
+    struct http_connection *connection = context;
 
     (void)output;
-    connection->site->unsent += change->n_added;
-    connection->site->unsent -= change->n_deleted;
+    connection->server->unsent += change->n_added;
+    connection->server->unsent -= change->n_deleted;
     if (change->n_deleted || !change->orig_size)
         connection->stalled_since = clock_monotonic();
-    check_later(connection->site);
+    check_later(connection->server);
 }
 
-void unsent_track(struct connection *connection)
+void unsent_track(struct http_connection *connection)
 {
     if (!evbuffer_add_cb(bufferevent_get_output(connection->socket), on_output_changed, connection))
         memory_exhausted();
 }
 
-void unsent_untrack(struct connection *connection)
+void unsent_untrack(struct http_connection *connection)
 {
     evbuffer_remove_cb(bufferevent_get_output(connection->socket), on_output_changed, connection);
-    connection->site->unsent -= unsent_by(connection);
+    connection->server->unsent -= unsent_by(connection);
 }
 
-static struct connection *find_longest_stalled(const struct site *site)
+static struct http_connection *find_longest_stalled(const struct http_server *server)
 {
-    struct connection *longest = NULL;
-    struct connection *connection;
+    struct http_connection *longest = NULL;
+    struct http_connection *connection;
 
-    TAILQ_FOREACH(connection, &site->connections, entry) {
+    TAILQ_FOREACH(connection, &server->connections, entry) {
         if (unsent_by(connection) && (!longest || connection->stalled_since < longest->stalled_since))
             longest = connection;
     }
@@ -62,30 +62,30 @@ static struct connection *find_longest_stalled(const struct site *site)
 
 void unsent_close_stalled(evutil_socket_t fd, short what, void *context)
 {
-    struct site *site = context;
+    struct http_server *server = context;
 
     (void)fd, (void)what;
-    while (is_over(site)) {
-        struct connection *connection = find_longest_stalled(site);
+    while (is_over(server)) {
+        struct http_connection *connection = find_longest_stalled(server);
 
         if (clock_monotonic() - connection->stalled_since < STALL_TIMEOUT_MS)
             break;
         log_notice(
             "disconnected a client that stopped reading with %zu bytes to go: over %d MiB of responses "
             "were unread",
-            unsent_by(connection), SITE_MAX_UNSENT_BYTES >> 20);
-        connection_free(connection);
+            unsent_by(connection), HTTP_SERVER_MAX_UNSENT_BYTES >> 20);
+        http_connection_free(connection);
     }
-    check_later(site);
+    check_later(server);
 }
 
-bool site_is_backed_up(const struct site *site, uint64_t group)
+bool http_server_is_backed_up(const struct http_server *server, uint64_t group)
 {
-    const struct connection *connection;
+    const struct http_connection *connection;
 
-    if (!is_over(site))
+    if (!is_over(server))
         return false;
-    TAILQ_FOREACH(connection, &site->connections, entry) {
+    TAILQ_FOREACH(connection, &server->connections, entry) {
         if (connection->group == group && unsent_by(connection))
             return true;
     }

@@ -4,4 +4,4 @@
 #include "tools/init/stdio_client.h"
 
 /* Appends the items of every page, as one array. */
-int inventory_take(struct dialogue *dialogue, struct buffer *tools, struct error *error);
+int server_tools_take(struct stdio_client *client, struct buffer *tools, struct error *error);

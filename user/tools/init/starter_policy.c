@@ -92,14 +92,14 @@ static void add_key(struct buffer *out, const struct buffer *key)
 static void add_entry(struct buffer *out, const struct buffer *key, struct json tool)
 {
     CLEANUP(buffer_release) struct buffer description = {0};
-    struct guess guess = class_guess(tool);
+    struct tool_guess guess = tool_class_guess(tool);
 
-    (void)skim_text(skim_member(tool, "description"), &description);
+    (void)lenient_text(lenient_member(tool, "description"), &description);
     if (description.length)
         add_remark(out, "  # >", description.data, description.length);
     add_key(out, key);
     buffer_add_format(out, "    # Because %s.\n    class: %s\n    risk: %s\n%s\n", guess.why,
-                      class_name(guess.class), class_risk_name(guess.risk), rules[guess.class]);
+                      tool_class_name(guess.class), tool_risk_name(guess.risk), rules[guess.class]);
 }
 
 /* One name that the loader refuses would spoil the whole policy. */
@@ -123,7 +123,7 @@ static void add_omission(struct buffer *out, const struct buffer *name)
     add_remark(out, "  # Left out, because a policy cannot name it: >", buffer_text(name), name->length);
 }
 
-bool starter_add_key(struct buffer *out, const char *tool)
+bool starter_policy_add_key(struct buffer *out, const char *tool)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
     CLEANUP(buffer_release) struct buffer key = {0};
@@ -143,7 +143,7 @@ static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
     CLEANUP(buffer_release) struct buffer name = {0};
     CLEANUP(buffer_release) struct buffer key = {0};
 
-    if (skim_text(skim_member(tool, "name"), &name) < 0 || !make_key(&key, &name)) {
+    if (lenient_text(lenient_member(tool, "name"), &name) < 0 || !make_key(&key, &name)) {
         add_omission(out, &name);
         buffer_add_text(out, "\n");
         return false;
@@ -154,13 +154,13 @@ static bool add_tool(struct buffer *out, struct json tool, struct table *seen)
     return true;
 }
 
-void starter_add(struct buffer *out, const char *server, struct json tools)
+void starter_policy_add(struct buffer *out, const char *server, struct json tools)
 {
     CLEANUP(buffer_release) struct buffer entries = {0};
     struct table seen = {0};
     bool any = false;
 
-    for (struct json tool = {0}; skim_next(tools, &tool);)
+    for (struct json tool = {0}; lenient_next(tools, &tool);)
         any |= add_tool(&entries, tool, &seen);
     table_release(&seen, NULL);
     add_remark(out, "# A starting policy for the server", server, strlen(server));

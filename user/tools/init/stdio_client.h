@@ -7,24 +7,24 @@
 #include "gate/session/child.h"
 #include "mcp/reply.h"
 
-struct dialogue {
+struct stdio_client {
     struct event_base *base;
     struct child child;
-    struct spared spared;
-    struct reader reader;
+    struct excluded_pids excluded_pids;
+    struct line_reader reader;
     struct writer writer;
     struct event *signals[3];
     int signal_number; /* that asked this process to stop */
-    int64_t patience;  /* for each reply */
+    int64_t timeout_ms;  /* for each reply */
     int last_id;
     bool told_of_framing;
 };
 
-/* dialogue_close() must follow, even on failure. */
-int dialogue_open(struct dialogue *dialogue, char *const *command, int64_t patience, struct error *error);
+/* stdio_client_close() must follow, even on failure. */
+int stdio_client_open(struct stdio_client *client, char *const *command, int64_t timeout_ms, struct error *error);
 /* `params` is a JSON object. The reply, which may be an error, is valid until the next question. */
-int dialogue_ask(struct dialogue *dialogue, const char *method, const char *params, struct reply *reply,
+int stdio_client_ask(struct stdio_client *client, const char *method, const char *params, struct reply *reply,
                  struct error *error);
-void dialogue_notify(struct dialogue *dialogue, const char *method);
+void stdio_client_notify(struct stdio_client *client, const char *method);
 /* Ends the server and all that it started. */
-void dialogue_close(struct dialogue *dialogue);
+void stdio_client_close(struct stdio_client *client);

@@ -49,19 +49,19 @@ static bool is_plain(const char *id)
     return *id && !id[strspn(id, "0123456789abcdefghijklmnopqrstuvwxyz-")];
 }
 
-static void add_resource(struct buffer *out, const struct habit *habit, enum resource resource,
+static void add_resource(struct buffer *out, const struct tool_usage *usage_of_tool, enum resource resource,
                          uint64_t margin)
 {
-    uint64_t peak = habit->peak.value[resource];
+    uint64_t peak = usage_of_tool->peak.value[resource];
     size_t start = out->length;
 
     buffer_add_format(out, "      %s: ", resource_name(resource));
     resource_format(resource, widen(peak, margin, &headrooms[resource]), out);
     begin_comment(out, start);
     usage_format(resource, peak, out);
-    buffer_add_format(out, " of %" PRIu64 " call%s", PLURAL(habit->measured));
-    if (peak && is_plain(habit->peak_call[resource]))
-        buffer_add_format(out, ", in %s", habit->peak_call[resource]);
+    buffer_add_format(out, " of %" PRIu64 " call%s", PLURAL(usage_of_tool->measured));
+    if (peak && is_plain(usage_of_tool->peak_call[resource]))
+        buffer_add_format(out, ", in %s", usage_of_tool->peak_call[resource]);
     buffer_add_text(out, "\n");
 }
 
@@ -72,48 +72,48 @@ static void add_caution(struct buffer *out, uint64_t count, const char *text)
 }
 
 /* Returns whether it got an entry. */
-static bool add_tool(struct buffer *out, const struct habit *habit, uint64_t margin)
+static bool add_tool(struct buffer *out, const struct tool_usage *usage_of_tool, uint64_t margin)
 {
     buffer_add_text(out, "\n");
-    if (!starter_add_key(out, habit->tool))
+    if (!starter_policy_add_key(out, usage_of_tool->tool))
         return false;
-    add_caution(out, habit->objected, "met a rule that denies or holds. That rule is NOT kept here.");
-    add_caution(out, habit->stopped, "got stopped, and cannot count towards the peaks.");
-    add_caution(out, habit->shared, "shared processes with others, so the peaks may be too low.");
+    add_caution(out, usage_of_tool->objected, "met a rule that denies or holds. That rule is NOT kept here.");
+    add_caution(out, usage_of_tool->stopped, "got stopped, and cannot count towards the peaks.");
+    add_caution(out, usage_of_tool->shared, "shared processes with others, so the peaks may be too low.");
 
     size_t start = out->length;
 
     buffer_add_format(out, "    rate_limit: %" PRIu64 "/minute",
-                      widen(habit->peak_rate, margin, &rate_headroom));
+                      widen(usage_of_tool->peak_rate, margin, &rate_headroom));
     begin_comment(out, start);
-    buffer_add_format(out, "%" PRIu64 " a minute, of %" PRIu64 " call%s\n", habit->peak_rate,
-                      PLURAL(habit->calls));
-    buffer_add_text(out, habit->peak.given ? "    resources:\n"
+    buffer_add_format(out, "%" PRIu64 " a minute, of %" PRIu64 " call%s\n", usage_of_tool->peak_rate,
+                      PLURAL(usage_of_tool->calls));
+    buffer_add_text(out, usage_of_tool->peak.given ? "    resources:\n"
                                            : "    # No call was measured, so the default resources apply.\n");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (resources_has(&habit->peak, resource))
-            add_resource(out, habit, resource, margin);
+        if (resources_has(&usage_of_tool->peak, resource))
+            add_resource(out, usage_of_tool, resource, margin);
     }
     return true;
 }
 
 static int compare_tools(const void *a, const void *b)
 {
-    return strcmp((*(struct habit *const *)a)->tool, (*(struct habit *const *)b)->tool);
+    return strcmp((*(struct tool_usage *const *)a)->tool, (*(struct tool_usage *const *)b)->tool);
 }
 
-void draft_add(struct buffer *out, struct habits *habits, uint64_t margin)
+void draft_policy_add(struct buffer *out, struct usage_by_tool *by_tool, uint64_t margin)
 {
     CLEANUP(buffer_release) struct buffer tools = {0};
     char first[ENTRY_TIME_SIZE];
     char last[ENTRY_TIME_SIZE];
     bool any = false;
 
-    entry_format_time(habits->first_time, first);
-    entry_format_time(habits->last_time, last);
-    qsort((void *)habits->tools, habits->tool_count, sizeof(struct habit *), compare_tools);
-    for (size_t i = 0; i < habits->tool_count; i++)
-        any |= add_tool(&tools, habits->tools[i], margin);
+    record_format_time(by_tool->first_time, first);
+    record_format_time(by_tool->last_time, last);
+    qsort((void *)by_tool->tools, by_tool->tool_count, sizeof(struct tool_usage *), compare_tools);
+    for (size_t i = 0; i < by_tool->tool_count; i++)
+        any |= add_tool(&tools, by_tool->tools[i], margin);
     buffer_add_format(out,
                       "# Learned from %" PRIu64 " call%s, %s to %s.\n"
                       "#\n"
@@ -125,5 +125,5 @@ void draft_add(struct buffer *out, struct habits *habits, uint64_t margin)
                       "# A tool that was not used is denied.\n"
                       "default: deny\n\n"
                       "tools:%s%s",
-                      PLURAL(habits->calls), first, last, margin, any ? "" : " {}", buffer_text(&tools));
+                      PLURAL(by_tool->calls), first, last, margin, any ? "" : " {}", buffer_text(&tools));
 }

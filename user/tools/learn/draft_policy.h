@@ -4,4 +4,4 @@
 #include "tools/learn/tool_usage.h"
 
 /* `margin` is in percent. It sorts the tools. */
-void draft_add(struct buffer *out, struct habits *habits, uint64_t margin);
+void draft_policy_add(struct buffer *out, struct usage_by_tool *by_tool, uint64_t margin);

@@ -17,9 +17,9 @@ struct replay {
     const struct policy *policy;
     const char *server;
     FILE *out;
-    struct story story;
+    struct audit_context context;
     struct counters *counters;
-    struct doubts doubts;
+    struct unjudged_rules unjudged_rules;
     struct replay_totals totals;
     uint64_t open;
     uint64_t cut_short;
@@ -30,7 +30,7 @@ struct replay *replay_new(const struct policy *policy, const char *server, FILE 
 {
     struct replay *replay = memory_new(1, sizeof(*replay));
 
-    *replay = (struct replay){policy, server, out, story_begin(), .counters = counters_new()};
+    *replay = (struct replay){policy, server, out, audit_context_begin(), .counters = counters_new()};
     return replay;
 }
 
@@ -38,32 +38,32 @@ void replay_free(struct replay *replay)
 {
     if (!replay)
         return;
-    story_release(&replay->story);
+    audit_context_release(&replay->context);
     counters_free(replay->counters);
-    doubts_release(&replay->doubts);
+    unjudged_rules_release(&replay->unjudged_rules);
     free(replay);
 }
 
-static void report(const struct replay *replay, const struct entry *entry, const char *fate, const char *why)
+static void report(const struct replay *replay, const struct audit_line *entry, const char *fate, const char *why)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     char time[ENTRY_TIME_SIZE];
 
-    entry_format_time(entry->time, time);
+    record_format_time(entry->time, time);
 
     CLEANUP(freep)
     char *raw = memory_format("%s %-7s %s %.*s: %s", time, fate, entry->call, MAX_TOOL_SHOWN,
-                              replay->story.call->tool, why);
+                              replay->context.call->tool, why);
 
     text_add_printable(&line, raw, strlen(raw));
     (void)fprintf(replay->out, "%s\n", buffer_text(&line));
 }
 
-static void count(struct replay *replay, const struct entry *entry, struct verdict *verdict)
+static void count(struct replay *replay, const struct audit_line *entry, struct verdict *verdict)
 {
-    const struct story_session *session = replay->story.session;
-    CLEANUP(freep) char *party = entry_text(entry, "party");
-    CLEANUP(freep) char *grant = entry_text(entry, "grant");
+    const struct audit_context_session *session = replay->context.session;
+    CLEANUP(freep) char *party = record_text(entry, "party");
+    CLEANUP(freep) char *grant = record_text(entry, "grant");
     struct state_call call = {.session = *party ? party : entry->session, .name = "", .grant = grant};
     struct counter_owners owners;
     struct counter_denial denial;
@@ -79,19 +79,19 @@ static void count(struct replay *replay, const struct entry *entry, struct verdi
         owners.owner[i] = names[i];
     if (counters_admit(replay->counters, &owners, verdict->charges, verdict->charge_count, entry->time,
                        &denial) < 0)
-        verdict_deny_charge(verdict, replay->story.call->tool, &denial);
+        verdict_deny_charge(verdict, replay->context.call->tool, &denial);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         free(names[i]);
 }
 
-static void start_call(struct replay *replay, const struct entry *entry)
+static void start_call(struct replay *replay, const struct audit_line *entry)
 {
     CLEANUP(verdict_release) struct verdict verdict = {0};
-    struct story_call *call = replay->story.call;
+    struct audit_context_call *call = replay->context.call;
 
     replay->totals.calls++;
     policy_decide_blind(replay->policy, call->tool,
-                        &(struct blindness){doubts_add_argument_rule, &replay->doubts}, &verdict);
+                        &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules}, &verdict);
     if (verdict.charge_count)
         count(replay, entry, &verdict);
     if (verdict.decision == DECISION_DENY) {
@@ -103,28 +103,28 @@ static void start_call(struct replay *replay, const struct entry *entry)
         replay->totals.held++;
         report(replay, entry, "held", verdict.rule);
     }
-    doubts_add_call(&replay->doubts, replay->policy, call->tool);
+    unjudged_rules_add_call(&replay->unjudged_rules, replay->policy, call->tool);
     call->marks |= MARK_OPEN;
     replay->open++;
 }
 
 static void close_call(struct replay *replay)
 {
-    replay->story.call->marks &= ~(unsigned)MARK_OPEN;
+    replay->context.call->marks &= ~(unsigned)MARK_OPEN;
     replay->open--;
 }
 
 static struct resources limits_of(const struct replay *replay)
 {
     struct resources limits = resources_default_call();
-    struct resources given = policy_call_resources(replay->policy, replay->story.call->tool);
+    struct resources given = policy_call_resources(replay->policy, replay->context.call->tool);
 
     resources_overlay(&limits, &given);
     return limits;
 }
 
 /* Returns whether the call is over its limit. With `is_exceeded`, it wanted more than the amount. */
-static bool judge(struct replay *replay, const struct entry *entry, const struct resources *limits,
+static bool judge(struct replay *replay, const struct audit_line *entry, const struct resources *limits,
                   enum resource resource, uint64_t amount, bool is_exceeded)
 {
     CLEANUP(buffer_release) struct buffer why = {0};
@@ -145,28 +145,28 @@ static bool judge(struct replay *replay, const struct entry *entry, const struct
 }
 
 /* A limit that was enforced kept the call's peak down, so the peak alone would hide what the call wanted. */
-static void meet_limit(struct replay *replay, const struct entry *entry)
+static void meet_limit(struct replay *replay, const struct audit_line *entry)
 {
-    CLEANUP(freep) char *name = entry_text(entry, "limit");
+    CLEANUP(freep) char *name = record_text(entry, "limit");
     struct resources limits = limits_of(replay);
     struct error ignored;
     int resource = resource_find(name, &ignored);
     bool is_time = resource >= 0 && resource_is_duration(resource);
     double max;
 
-    if (resource < 0 || !entry_says(entry, "level", "call") || entry_integer(entry, "max", -1) < 0 ||
-        (entry_says(entry, "action", "observe") && usage_covers(resource)) ||
-        json_number(entry_get(entry, "max"), &max) < 0)
+    if (resource < 0 || !record_says(entry, "level", "call") || record_integer(entry, "max", -1) < 0 ||
+        (record_says(entry, "action", "observe") && usage_covers(resource)) ||
+        json_number(record_get(entry, "max"), &max) < 0)
         return;
     (void)judge(replay, entry, &limits, resource, (uint64_t)(max * (is_time ? 1000 : 1) + 0.5), true);
 }
 
-static void end_call(struct replay *replay, const struct entry *entry)
+static void end_call(struct replay *replay, const struct audit_line *entry)
 {
     struct resources limits = limits_of(replay);
     struct resources usage = usage_read(entry);
 
-    if (!replay->story.call->measured)
+    if (!replay->context.call->measured)
         return;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (resources_has(&usage, resource) &&
@@ -175,29 +175,29 @@ static void end_call(struct replay *replay, const struct entry *entry)
     }
     if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) &&
         usage.value[RESOURCE_TIMEOUT] > limits.value[RESOURCE_REPLY_TIMEOUT])
-        doubts_add_untimed_reply(&replay->doubts);
-    replay->cut_short += entry_says(entry, "outcome", "stopped");
+        unjudged_rules_add_untimed_reply(&replay->unjudged_rules);
+    replay->cut_short += record_says(entry, "outcome", "stopped");
     close_call(replay);
 }
 
-static void note_sharers(struct replay *replay, const struct entry *entry)
+static void note_sharers(struct replay *replay, const struct audit_line *entry)
 {
     struct json at = {0};
 
-    for (struct story_call *call; (call = story_next_candidate(&replay->story, entry, &at));) {
+    for (struct audit_context_call *call; (call = audit_context_next_candidate(&replay->context, entry, &at));) {
         replay->shared += !(call->marks & MARK_SHARED);
         call->marks |= MARK_SHARED;
     }
 }
 
-void replay_hear(struct replay *replay, const struct entry *entry)
+void replay_hear(struct replay *replay, const struct audit_line *entry)
 {
-    story_hear(&replay->story, entry);
+    audit_context_hear(&replay->context, entry);
 
-    const struct story_call *call = replay->story.call;
+    const struct audit_context_call *call = replay->context.call;
     bool is_open = call && call->marks & MARK_OPEN;
 
-    if (!story_is_of(&replay->story, replay->server))
+    if (!audit_context_is_of(&replay->context, replay->server))
         return;
     if (call && !call->repeated && entry_is(entry, "call.start"))
         start_call(replay, entry);
@@ -229,7 +229,7 @@ struct replay_totals replay_finish(struct replay *replay)
     print_caution(replay, replay->open, "did not run, did not end or had no probe, so the usage is unknown.");
     print_caution(replay, replay->cut_short, "got stopped in the log, and might have gone on to use more.");
     print_caution(replay, replay->shared, "shared processes with others, and may have used more.");
-    doubts_add_policy(&replay->doubts, replay->policy);
-    doubts_print(&replay->doubts, replay->out);
+    unjudged_rules_add_policy(&replay->unjudged_rules, replay->policy);
+    unjudged_rules_print(&replay->unjudged_rules, replay->out);
     return totals;
 }

@@ -21,6 +21,6 @@ void replay_free(struct replay *replay);
 DEFINE_CLEANUP(struct replay *, replay_free)
 
 /* Prints a line for each call that would not simply have run. */
-void replay_hear(struct replay *replay, const struct entry *entry);
+void replay_hear(struct replay *replay, const struct audit_line *entry);
 /* Prints the sums, and what could not be judged. */
 struct replay_totals replay_finish(struct replay *replay);

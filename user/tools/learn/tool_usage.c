@@ -8,103 +8,103 @@ enum {
     MARK_SHARED = 1,
 };
 
-struct habits *habits_new(const char *server)
+struct usage_by_tool *usage_by_tool_new(const char *server)
 {
-    struct habits *habits = memory_new(1, sizeof(*habits));
+    struct usage_by_tool *by_tool = memory_new(1, sizeof(*by_tool));
 
-    habits->server = server;
-    habits->story = story_begin();
-    habits->counters = counters_new();
-    return habits;
+    by_tool->server = server;
+    by_tool->context = audit_context_begin();
+    by_tool->counters = counters_new();
+    return by_tool;
 }
 
-void habits_free(struct habits *habits)
+void usage_by_tool_free(struct usage_by_tool *by_tool)
 {
-    if (!habits)
+    if (!by_tool)
         return;
-    story_release(&habits->story);
-    counters_free(habits->counters);
-    table_release(&habits->by_tool, free);
-    free(habits->first_server);
-    free(habits);
+    audit_context_release(&by_tool->context);
+    counters_free(by_tool->counters);
+    table_release(&by_tool->by_tool, free);
+    free(by_tool->first_server);
+    free(by_tool);
 }
 
-static struct habit *find(const struct habits *habits, const struct story_call *call)
+static struct tool_usage *find(const struct usage_by_tool *by_tool, const struct audit_context_call *call)
 {
-    return call->ran ? table_get(&habits->by_tool, call->tool, strlen(call->tool)) : NULL;
+    return call->ran ? table_get(&by_tool->by_tool, call->tool, strlen(call->tool)) : NULL;
 }
 
-static struct habit *add(struct habits *habits, const char *tool)
+static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
 {
     size_t length = strlen(tool);
 
-    if (habits->tool_count == HABITS_MAX_TOOLS || habits->name_bytes + length > MAX_NAME_BYTES)
+    if (by_tool->tool_count == USAGE_BY_TOOL_MAX_TOOLS || by_tool->name_bytes + length > MAX_NAME_BYTES)
         return NULL;
 
-    struct habit *habit = memory_new(1, sizeof(*habit) + length + 1);
+    struct tool_usage *usage_of_tool = memory_new(1, sizeof(*usage_of_tool) + length + 1);
 
-    memcpy(habit->tool, tool, length + 1);
-    habits->name_bytes += length;
-    habits->tools[habits->tool_count++] = habit;
-    table_put(&habits->by_tool, tool, length, habit);
-    return habit;
+    memcpy(usage_of_tool->tool, tool, length + 1);
+    by_tool->name_bytes += length;
+    by_tool->tools[by_tool->tool_count++] = usage_of_tool;
+    table_put(&by_tool->by_tool, tool, length, usage_of_tool);
+    return usage_of_tool;
 }
 
 /* The peak is the smallest `rate_limit` that the counters would have let every call pass. */
-static void count_rate(struct habits *habits, struct habit *habit, const struct entry *entry)
+static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage_of_tool, const struct audit_line *entry)
 {
-    const struct charge charge = {.counter = habit->tool, .window = HABITS_WINDOW, .amount = 1};
+    const struct charge charge = {.counter = usage_of_tool->tool, .window = USAGE_BY_TOOL_WINDOW, .amount = 1};
     char party[ENTRY_ID_SIZE];
 
-    entry_read_id(entry_get(entry, "party"), party);
-    counters_sweep(habits->counters, entry->time);
+    record_read_id(record_get(entry, "party"), party);
+    counters_sweep(by_tool->counters, entry->time);
 
     /* A crowd of sessions is counted as one, to bound memory. */
     const char *own = *party ? party : entry->session;
-    const char *owner = counters_count(habits->counters) < MAX_COUNTERS ? own : "";
-    struct window *window = counters_window(habits->counters, owner, &charge);
+    const char *owner = counters_count(by_tool->counters) < MAX_COUNTERS ? own : "";
+    struct window *window = counters_window(by_tool->counters, owner, &charge);
 
     window_expire(window, entry->time);
-    while (!habit->peak_rate || window_opening(window, 1, (double)habit->peak_rate) != INT64_MIN)
-        habit->peak_rate++;
+    while (!usage_of_tool->peak_rate || window_opening(window, 1, (double)usage_of_tool->peak_rate) != INT64_MIN)
+        usage_of_tool->peak_rate++;
     (void)charge_take(&charge, window, entry->time);
 }
 
-static void note_server(struct habits *habits, const struct story_session *session)
+static void note_server(struct usage_by_tool *by_tool, const struct audit_context_session *session)
 {
     if (!session)
         return;
-    if (!habits->first_server)
-        habits->first_server = memory_copy(session->name);
-    habits->mixes_servers |= !text_equal(habits->first_server, session->name);
+    if (!by_tool->first_server)
+        by_tool->first_server = memory_copy(session->name);
+    by_tool->mixes_servers |= !text_equal(by_tool->first_server, session->name);
 }
 
-static void start_call(struct habits *habits, const struct entry *entry)
+static void start_call(struct usage_by_tool *by_tool, const struct audit_line *entry)
 {
-    const struct story_call *call = habits->story.call;
+    const struct audit_context_call *call = by_tool->context.call;
 
     if (!call->ran)
         return;
 
-    struct habit *habit = find(habits, call) ?: add(habits, call->tool);
+    struct tool_usage *usage_of_tool = find(by_tool, call) ?: add(by_tool, call->tool);
 
-    if (!habit) {
-        habits->left_out++;
+    if (!usage_of_tool) {
+        by_tool->left_out++;
         return;
     }
-    if (!habits->calls++)
-        habits->first_time = entry->time;
-    habits->last_time = entry->time;
-    note_server(habits, habits->story.session);
-    habit->calls++;
-    habit->objected += call->repeated || !entry_says(entry, "decision", "allow");
-    count_rate(habits, habit, entry);
+    if (!by_tool->calls++)
+        by_tool->first_time = entry->time;
+    by_tool->last_time = entry->time;
+    note_server(by_tool, by_tool->context.session);
+    usage_of_tool->calls++;
+    usage_of_tool->objected += call->repeated || !record_says(entry, "decision", "allow");
+    count_rate(by_tool, usage_of_tool, entry);
 }
 
-static void end_call(struct habit *habit, const struct story_call *call, const struct entry *entry)
+static void end_call(struct tool_usage *usage_of_tool, const struct audit_context_call *call, const struct audit_line *entry)
 {
-    if (entry_says(entry, "outcome", "stopped")) {
-        habit->stopped++;
+    if (record_says(entry, "outcome", "stopped")) {
+        usage_of_tool->stopped++;
         return;
     }
     if (!call->measured)
@@ -117,47 +117,47 @@ static void end_call(struct habit *habit, const struct story_call *call, const s
     if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) && resources_has(&usage, RESOURCE_TIMEOUT))
         resources_set(&usage, RESOURCE_REPLY_TIMEOUT, usage.value[RESOURCE_TIMEOUT]);
     usage.given &= ~(1U << RESOURCE_TIMEOUT);
-    habit->measured++;
+    usage_of_tool->measured++;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (!resources_has(&usage, resource) ||
-            (resources_has(&habit->peak, resource) && usage.value[resource] <= habit->peak.value[resource]))
+            (resources_has(&usage_of_tool->peak, resource) && usage.value[resource] <= usage_of_tool->peak.value[resource]))
             continue;
-        resources_set(&habit->peak, resource, usage.value[resource]);
-        memcpy(habit->peak_call[resource], entry->call, ENTRY_ID_SIZE);
+        resources_set(&usage_of_tool->peak, resource, usage.value[resource]);
+        memcpy(usage_of_tool->peak_call[resource], entry->call, ENTRY_ID_SIZE);
     }
 }
 
-static void note_sharers(struct habits *habits, const struct entry *entry)
+static void note_sharers(struct usage_by_tool *by_tool, const struct audit_line *entry)
 {
     struct json at = {0};
 
-    for (struct story_call *call; (call = story_next_candidate(&habits->story, entry, &at));) {
-        struct habit *habit = find(habits, call);
+    for (struct audit_context_call *call; (call = audit_context_next_candidate(&by_tool->context, entry, &at));) {
+        struct tool_usage *usage_of_tool = find(by_tool, call);
 
-        if (habit && !(call->marks & MARK_SHARED))
-            habit->shared++;
+        if (usage_of_tool && !(call->marks & MARK_SHARED))
+            usage_of_tool->shared++;
         call->marks |= MARK_SHARED;
     }
 }
 
-void habits_hear(struct habits *habits, const struct entry *entry)
+void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *entry)
 {
-    struct story *story = &habits->story;
+    struct audit_context *context = &by_tool->context;
 
-    story_hear(story, entry);
+    audit_context_hear(context, entry);
     if (entry_is(entry, "lost"))
-        habits->lost += (uint64_t)entry_integer(entry, "count", 0);
-    if (!story_is_of(story, habits->server))
+        by_tool->lost += (uint64_t)record_integer(entry, "count", 0);
+    if (!audit_context_is_of(context, by_tool->server))
         return;
     if (entry_is(entry, "call.start")) {
-        start_call(habits, entry);
+        start_call(by_tool, entry);
     } else if (entry_is(entry, "call.end")) {
-        struct habit *habit = story->call ? find(habits, story->call) : NULL;
+        struct tool_usage *usage_of_tool = context->call ? find(by_tool, context->call) : NULL;
 
-        habits->orphans += !story->call;
-        if (habit)
-            end_call(habit, story->call, entry);
+        by_tool->orphans += !context->call;
+        if (usage_of_tool)
+            end_call(usage_of_tool, context->call, entry);
     } else if (entry_is(entry, "process.exit")) {
-        note_sharers(habits, entry);
+        note_sharers(by_tool, entry);
     }
 }

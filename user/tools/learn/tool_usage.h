@@ -6,28 +6,28 @@
 #include "policy/resources.h"
 
 enum {
-    HABITS_MAX_TOOLS = 2000,
-    HABITS_WINDOW = 60000,
+    USAGE_BY_TOOL_MAX_TOOLS = 2000,
+    USAGE_BY_TOOL_WINDOW = 60000,
 };
 
-struct habit {
+struct tool_usage {
     uint64_t calls;     /* that ran */
     uint64_t objected;  /* those that the policy of the time denied or held */
     uint64_t measured;  /* those whose usage is in `peak` */
     uint64_t stopped;   /* those whose usage is not, because they were stopped */
     uint64_t shared;    /* those that may have had more than was charged to them */
-    uint64_t peak_rate; /* in any HABITS_WINDOW of one session */
+    uint64_t peak_rate; /* in any USAGE_BY_TOOL_WINDOW of one session */
     struct resources peak;
     char peak_call[RESOURCE_COUNT][ENTRY_ID_SIZE];
     char tool[];
 };
 
-struct habits {
+struct usage_by_tool {
     const char *server; /* unless NULL, the name of the only one that counts */
-    struct story story;
+    struct audit_context context;
     struct counters *counters;
     struct table by_tool;
-    struct habit *tools[HABITS_MAX_TOOLS];
+    struct tool_usage *tools[USAGE_BY_TOOL_MAX_TOOLS];
     size_t tool_count;
     size_t name_bytes;
 
@@ -41,8 +41,8 @@ struct habits {
     bool mixes_servers;
 };
 
-struct habits *habits_new(const char *server);
-void habits_free(struct habits *habits);
-DEFINE_CLEANUP(struct habits *, habits_free)
+struct usage_by_tool *usage_by_tool_new(const char *server);
+void usage_by_tool_free(struct usage_by_tool *by_tool);
+DEFINE_CLEANUP(struct usage_by_tool *, usage_by_tool_free)
 
-void habits_hear(struct habits *habits, const struct entry *entry);
+void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *entry);

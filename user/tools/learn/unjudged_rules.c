@@ -8,43 +8,43 @@
 
 #define DELAYS "it would have changed when calls ran"
 
-struct doubt {
-    struct doubt *next;
+struct unjudged_rule {
+    struct unjudged_rule *next;
     const char *cause;
     uint64_t calls;
     char rule[];
 };
 
-void doubts_release(struct doubts *doubts)
+void unjudged_rules_release(struct unjudged_rules *unjudged_rules)
 {
-    table_release(&doubts->by_rule, free);
+    table_release(&unjudged_rules->by_rule, free);
 }
 
-static struct doubt *note(struct doubts *doubts, const char *section, const char *key, const char *cause)
+static struct unjudged_rule *note(struct unjudged_rules *unjudged_rules, const char *section, const char *key, const char *cause)
 {
     CLEANUP(freep) char *rule = memory_format("%s%s", section, key);
     size_t length = strlen(rule);
-    struct doubt *doubt = table_get(&doubts->by_rule, rule, length);
+    struct unjudged_rule *unjudged_rule = table_get(&unjudged_rules->by_rule, rule, length);
 
-    if (doubt)
-        return doubt;
-    doubt = memory_new(1, sizeof(*doubt) + length + 1);
-    doubt->cause = cause;
-    memcpy(doubt->rule, rule, length + 1);
-    table_put(&doubts->by_rule, rule, length, doubt);
-    *(doubts->last ? &doubts->last->next : &doubts->first) = doubt;
-    doubts->last = doubt;
-    return doubt;
+    if (unjudged_rule)
+        return unjudged_rule;
+    unjudged_rule = memory_new(1, sizeof(*unjudged_rule) + length + 1);
+    unjudged_rule->cause = cause;
+    memcpy(unjudged_rule->rule, rule, length + 1);
+    table_put(&unjudged_rules->by_rule, rule, length, unjudged_rule);
+    *(unjudged_rules->last ? &unjudged_rules->last->next : &unjudged_rules->first) = unjudged_rule;
+    unjudged_rules->last = unjudged_rule;
+    return unjudged_rule;
 }
 
-void doubts_add_argument_rule(void *doubts, const char *rule)
+void unjudged_rules_add_argument_rule(void *unjudged_rules, const char *rule)
 {
-    note(doubts, "", rule, "arguments are not logged")->calls++;
+    note(unjudged_rules, "", rule, "arguments are not logged")->calls++;
 }
 
-void doubts_add_untimed_reply(struct doubts *doubts)
+void unjudged_rules_add_untimed_reply(struct unjudged_rules *unjudged_rules)
 {
-    note(doubts, "a call's ", resource_name(RESOURCE_REPLY_TIMEOUT), "the time of the reply is not logged")
+    note(unjudged_rules, "a call's ", resource_name(RESOURCE_REPLY_TIMEOUT), "the time of the reply is not logged")
         ->calls++;
 }
 
@@ -61,7 +61,7 @@ static const char *cause_for(const struct resources *resources, enum resource re
     return resource == RESOURCE_SPAWN_RATE ? "forks are not logged" : DELAYS;
 }
 
-void doubts_add_call(struct doubts *doubts, const struct policy *policy, const char *tool)
+void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy, const char *tool)
 {
     struct resources resources = policy_call_resources(policy, tool);
 
@@ -69,13 +69,13 @@ void doubts_add_call(struct doubts *doubts, const struct policy *policy, const c
         const char *cause = cause_for(&resources, resource);
 
         if (cause)
-            note(doubts, "a call's ", resource_name(resource), cause)->calls++;
+            note(unjudged_rules, "a call's ", resource_name(resource), cause)->calls++;
     }
     if (policy_tool_is_serial(policy, tool))
-        note(doubts, "a tool's ", "serial", DELAYS)->calls++;
+        note(unjudged_rules, "a tool's ", "serial", DELAYS)->calls++;
 }
 
-static void add_sums(struct doubts *doubts, const char *section, struct resources resources)
+static void add_sums(struct unjudged_rules *unjudged_rules, const char *section, struct resources resources)
 {
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         const char *cause = usage_covers(resource) && resources_limit(&resources, resource)
@@ -83,32 +83,32 @@ static void add_sums(struct doubts *doubts, const char *section, struct resource
                                 : cause_for(&resources, resource);
 
         if (cause)
-            (void)note(doubts, section, resource_name(resource), cause);
+            (void)note(unjudged_rules, section, resource_name(resource), cause);
     }
 }
 
-void doubts_add_policy(struct doubts *doubts, const struct policy *policy)
+void unjudged_rules_add_policy(struct unjudged_rules *unjudged_rules, const struct policy *policy)
 {
     const struct sandbox_kind *kind;
 
-    add_sums(doubts, "resources.session.", policy_session_resources(policy));
-    add_sums(doubts, "resources.host.", policy_host_resources(policy));
+    add_sums(unjudged_rules, "resources.session.", policy_session_resources(policy));
+    add_sums(unjudged_rules, "resources.host.", policy_host_resources(policy));
     for (size_t i = 0; (kind = policy_sandbox(policy, i)); i++)
-        (void)note(doubts, "sandboxes.", kind->name, "arguments and results are not logged");
+        (void)note(unjudged_rules, "sandboxes.", kind->name, "arguments and results are not logged");
     if (*policy_helpers(policy))
-        (void)note(doubts, "", "helpers", "processes stay charged as they were in the log");
+        (void)note(unjudged_rules, "", "helpers", "processes stay charged as they were in the log");
 }
 
-void doubts_print(const struct doubts *doubts, FILE *out)
+void unjudged_rules_print(const struct unjudged_rules *unjudged_rules, FILE *out)
 {
-    if (doubts->first)
+    if (unjudged_rules->first)
         (void)fputs("\nRules that cannot be judged from the log, and were taken to stop nothing:\n", out);
-    for (const struct doubt *doubt = doubts->first; doubt; doubt = doubt->next) {
+    for (const struct unjudged_rule *unjudged_rule = unjudged_rules->first; unjudged_rule; unjudged_rule = unjudged_rule->next) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
-        text_add_printable(&line, doubt->rule, strlen(doubt->rule));
-        if (doubt->calls)
-            buffer_add_format(&line, " (%" PRIu64 " call%s)", doubt->calls, doubt->calls == 1 ? "" : "s");
-        (void)fprintf(out, "  %s: %s\n", buffer_text(&line), doubt->cause);
+        text_add_printable(&line, unjudged_rule->rule, strlen(unjudged_rule->rule));
+        if (unjudged_rule->calls)
+            buffer_add_format(&line, " (%" PRIu64 " call%s)", unjudged_rule->calls, unjudged_rule->calls == 1 ? "" : "s");
+        (void)fprintf(out, "  %s: %s\n", buffer_text(&line), unjudged_rule->cause);
     }
 }

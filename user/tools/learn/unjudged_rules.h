@@ -7,18 +7,18 @@
 #include "policy/policy.h"
 
 /* Zero is none. */
-struct doubts {
+struct unjudged_rules {
     struct table by_rule;
-    struct doubt *first;
-    struct doubt *last;
+    struct unjudged_rule *first;
+    struct unjudged_rule *last;
 };
 
-void doubts_release(struct doubts *doubts);
+void unjudged_rules_release(struct unjudged_rules *unjudged_rules);
 /* Each counts one more call that met such a rule. */
-void doubts_add_argument_rule(void *doubts, const char *rule);
+void unjudged_rules_add_argument_rule(void *unjudged_rules, const char *rule);
 /* For a call that lasted longer than its reply_timeout, in a log that lacks the time of its reply. */
-void doubts_add_untimed_reply(struct doubts *doubts);
-void doubts_add_call(struct doubts *doubts, const struct policy *policy, const char *tool);
+void unjudged_rules_add_untimed_reply(struct unjudged_rules *unjudged_rules);
+void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy, const char *tool);
 /* Adds those that are about no one call. */
-void doubts_add_policy(struct doubts *doubts, const struct policy *policy);
-void doubts_print(const struct doubts *doubts, FILE *out);
+void unjudged_rules_add_policy(struct unjudged_rules *unjudged_rules, const struct policy *policy);
+void unjudged_rules_print(const struct unjudged_rules *unjudged_rules, FILE *out);

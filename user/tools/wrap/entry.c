@@ -9,11 +9,11 @@ enum {
     LONGEST_NAME = 250, /* the daemon takes 256 bytes, and a cut character grows to 3 */
 };
 
-struct entry {
-    const struct config *config;
-    const struct config_node *server;
-    const struct config_node *command;
-    const struct config_node *args; /* or NULL */
+struct server_entry {
+    const struct jsonc *config;
+    const struct jsonc_node *server;
+    const struct jsonc_node *command;
+    const struct jsonc_node *args; /* or NULL */
     struct patch *patch;
 };
 
@@ -39,10 +39,10 @@ static bool names_gate(struct json value, const struct wrapping *wrapping)
 }
 
 /* Also behind sudo or env. */
-static bool has_gate(const struct entry *entry, const struct wrapping *wrapping)
+static bool has_gate(const struct server_entry *entry, const struct wrapping *wrapping)
 {
     for (size_t i = 1; entry->args && i < entry->args->count; i++) {
-        const struct config_node *word = &entry->args->children[i];
+        const struct jsonc_node *word = &entry->args->children[i];
 
         if (json_string_is(word->value, "run") && names_gate(word[-1].value, wrapping))
             return true;
@@ -51,13 +51,13 @@ static bool has_gate(const struct entry *entry, const struct wrapping *wrapping)
 }
 
 /* Appends a comma, and what puts the next thing where `model` is: on a line of its own, or on the same. */
-static void add_separator(const struct config *config, const char *model, struct buffer *out)
+static void add_separator(const struct jsonc *config, const char *model, struct buffer *out)
 {
     const char *start = model;
 
     while (start > config->text && (start[-1] == ' ' || start[-1] == '\t'))
         start--;
-    if (start == config->text || !config_ends_line(config, --start)) {
+    if (start == config->text || !jsonc_ends_line(config, --start)) {
         buffer_add_text(out, ", ");
         return;
     }
@@ -73,7 +73,7 @@ static void add_word(struct buffer *out, const char *word)
     buffer_add_text(out, ", ");
 }
 
-static void add_words(const struct entry *entry, const struct wrapping *wrapping, struct buffer *out)
+static void add_words(const struct server_entry *entry, const struct wrapping *wrapping, struct buffer *out)
 {
     CLEANUP(freep) char *key = text_of(entry->server->key);
     CLEANUP(freep)
@@ -90,7 +90,7 @@ static void add_words(const struct entry *entry, const struct wrapping *wrapping
     buffer_add(out, entry->command->value.start, entry->command->value.length);
 }
 
-static void wrap(const struct entry *entry, const struct wrapping *wrapping)
+static void wrap(const struct server_entry *entry, const struct wrapping *wrapping)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
     CLEANUP(buffer_release) struct buffer words = {0};
@@ -112,28 +112,28 @@ static void wrap(const struct entry *entry, const struct wrapping *wrapping)
               command.length);
 }
 
-static void cut(const struct entry *entry, const char *start, const char *end)
+static void cut(const struct server_entry *entry, const char *start, const char *end)
 {
     patch_add(entry->patch, start, end, "", 0);
 }
 
 /* Comments between the words are the user's, and stay. */
-static void cut_words(const struct entry *entry, size_t count)
+static void cut_words(const struct server_entry *entry, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct config_node *word = &entry->args->children[i];
+        const struct jsonc_node *word = &entry->args->children[i];
 
         cut(entry, word->value.start, end_of(word->value));
         if (word->comma)
-            cut(entry, word->comma, config_skip_space(entry->config, word->comma + 1));
+            cut(entry, word->comma, jsonc_skip_space(entry->config, word->comma + 1));
     }
 }
 
-static bool holds_comment(const struct config_node *args)
+static bool holds_comment(const struct jsonc_node *args)
 {
     const char *from = end_of(args->key);
 
-    CONFIG_FOREACH(word, args) {
+    JSONC_FOREACH(word, args) {
         if (memchr(from, '/', (size_t)(word->value.start - from)))
             return true;
         from = end_of(word->value);
@@ -141,12 +141,12 @@ static bool holds_comment(const struct config_node *args)
     return memchr(from, '/', (size_t)(end_of(args->value) - from));
 }
 
-static void cut_args(const struct entry *entry)
+static void cut_args(const struct server_entry *entry)
 {
-    const struct config_node *args = entry->args;
+    const struct jsonc_node *args = entry->args;
     const char *before = args == entry->server->children ? NULL : args[-1].comma;
 
-    if (before && config_skip_space(entry->config, before + 1) == args->key.start) {
+    if (before && jsonc_skip_space(entry->config, before + 1) == args->key.start) {
         cut(entry, before, end_of(args->value));
         return;
     }
@@ -159,10 +159,10 @@ static void cut_args(const struct entry *entry)
 }
 
 /* Returns false if the entry is not as wrap() leaves one, whatever options it has gained. */
-static bool unwrap(const struct entry *entry, const struct wrapping *wrapping)
+static bool unwrap(const struct server_entry *entry, const struct wrapping *wrapping)
 {
     CLEANUP(freep) char *program = text_of(entry->command->value);
-    const struct config_node *args = entry->args;
+    const struct jsonc_node *args = entry->args;
     bool named = false;
     bool added = false;
     size_t at = 1;
@@ -190,9 +190,9 @@ static bool unwrap(const struct entry *entry, const struct wrapping *wrapping)
     return true;
 }
 
-static bool is_remote(const struct config_node *server, bool has_command)
+static bool is_remote(const struct jsonc_node *server, bool has_command)
 {
-    CONFIG_FOREACH(member, server) {
+    JSONC_FOREACH(member, server) {
         if (json_string_is(member->key, "type") &&
             (json_string_is(member->value, "http") || json_string_is(member->value, "sse")))
             return true;
@@ -211,7 +211,7 @@ static bool is_command_line(const char *command)
     return command[first] && (!memchr(command, '/', first) || strstr(command, " -") || strstr(command, " /"));
 }
 
-static const char *plan(const struct entry *entry, const struct wrapping *wrapping)
+static const char *plan(const struct server_entry *entry, const struct wrapping *wrapping)
 {
     CLEANUP(freep) char *command = entry->command ? text_of(entry->command->value) : NULL;
     bool gated = command && has_gate(entry, wrapping);
@@ -231,21 +231,21 @@ static const char *plan(const struct entry *entry, const struct wrapping *wrappi
     return NULL;
 }
 
-int entry_plan(const struct config *config, const struct config_node *server, const struct wrapping *wrapping,
+int entry_plan(const struct jsonc *config, const struct jsonc_node *server, const struct wrapping *wrapping,
                struct patch *patch, const char **why, struct error *error)
 {
-    struct entry entry = {.config = config, .server = server, .patch = patch};
+    struct server_entry entry = {.config = config, .server = server, .patch = patch};
 
-    CONFIG_FOREACH(member, server) {
+    JSONC_FOREACH(member, server) {
         bool is_command = json_string_is(member->key, "command");
-        const struct config_node **slot = is_command ? &entry.command : &entry.args;
+        const struct jsonc_node **slot = is_command ? &entry.command : &entry.args;
 
         if (!is_command && !json_string_is(member->key, "args"))
             continue;
         if (*slot)
-            return config_fault(config, member->key.start, "this key is repeated: remove one", error);
+            return jsonc_fault(config, member->key.start, "this key is repeated: remove one", error);
         if (json_type(member->value) != (is_command ? JSON_STRING : JSON_ARRAY))
-            return config_fault(config, member->value.start,
+            return jsonc_fault(config, member->value.start,
                                 is_command ? "\"command\" must be a string" : "\"args\" must be an array",
                                 error);
         *slot = member;

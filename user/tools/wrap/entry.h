@@ -10,5 +10,5 @@ struct wrapping {
 };
 
 /* Adds the server's changes to `patch`. If there are none, `why` may get a static text that says why. */
-int entry_plan(const struct config *config, const struct config_node *server, const struct wrapping *wrapping,
+int entry_plan(const struct jsonc *config, const struct jsonc_node *server, const struct wrapping *wrapping,
                struct patch *patch, const char **why, struct error *error);

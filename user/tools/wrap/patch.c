@@ -10,10 +10,10 @@ void patch_add(struct patch *patch, const char *start, const char *end, const ch
         patch->changes = memory_resize(patch->changes, at ? at * 2 : 1, sizeof(*patch->changes));
     for (patch->count++; at && patch->changes[at - 1].start > start; at--)
         patch->changes[at] = patch->changes[at - 1];
-    patch->changes[at] = (struct change){start, end, memory_copy_n(text, length)};
+    patch->changes[at] = (struct patch_change){start, end, memory_copy_n(text, length)};
 }
 
-static void apply(const struct change *changes, size_t count, const char *from, const char *to,
+static void apply(const struct patch_change *changes, size_t count, const char *from, const char *to,
                   struct buffer *out)
 {
     for (size_t i = 0; i < count; i++) {
@@ -24,14 +24,14 @@ static void apply(const struct change *changes, size_t count, const char *from, 
     buffer_add(out, from, (size_t)(to - from));
 }
 
-void patch_apply(const struct patch *patch, const struct config *config, struct buffer *out)
+void patch_apply(const struct patch *patch, const struct jsonc *config, struct buffer *out)
 {
     apply(patch->changes, patch->count, config->text, config->text + config->length, out);
 }
 
-static const char *next_line(const struct config *config, const char *at)
+static const char *next_line(const struct jsonc *config, const char *at)
 {
-    while (at < config->text + config->length && !config_ends_line(config, at++))
+    while (at < config->text + config->length && !jsonc_ends_line(config, at++))
         ;
     return at;
 }
@@ -51,7 +51,7 @@ static void show_line(const char *at, const char *end, struct buffer *out)
 /* Returns how many there were. */
 static size_t show_lines(const char *sign, const char *text, size_t length, struct buffer *out)
 {
-    struct config lines = {.text = text, .length = length};
+    struct jsonc lines = {.text = text, .length = length};
     size_t count = 0;
 
     for (const char *end; text < lines.text + length; text = end, count++) {
@@ -62,7 +62,7 @@ static size_t show_lines(const char *sign, const char *text, size_t length, stru
     return count;
 }
 
-void patch_show(const struct patch *patch, const struct config *config, struct buffer *out)
+void patch_show(const struct patch *patch, const struct jsonc *config, struct buffer *out)
 {
     const char *from = config->text;
     size_t old_line = 1;

@@ -29,15 +29,15 @@ static void remark(const struct search *search, struct json name, const char *wh
     buffer_add_format(out, " alone: %s\n", why);
 }
 
-static int plan_servers(struct search *search, const struct config_node *servers)
+static int plan_servers(struct search *search, const struct jsonc_node *servers)
 {
     struct plan *plan = search->plan;
 
     search->found = true;
     if (json_type(servers->value) != JSON_OBJECT && json_type(servers->value) != JSON_NULL)
-        return config_fault(&plan->config, servers->value.start,
+        return jsonc_fault(&plan->config, servers->value.start,
                             "expected an object, with a member for each server", search->error);
-    CONFIG_FOREACH(server, servers) {
+    JSONC_FOREACH(server, servers) {
         size_t before = plan->patch.count;
         const char *why = NULL;
         int r = entry_plan(&plan->config, server, search->wrapping, &plan->patch, &why, search->error);
@@ -52,11 +52,11 @@ static int plan_servers(struct search *search, const struct config_node *servers
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the place is long
-static int descend(struct search *search, const struct config_node *node, const char *const *place)
+static int descend(struct search *search, const struct jsonc_node *node, const char *const *place)
 {
     if (!*place)
         return plan_servers(search, node);
-    CONFIG_FOREACH(member, node) {
+    JSONC_FOREACH(member, node) {
         bool any = text_equal(*place, "*");
 
         if (any)
@@ -77,14 +77,14 @@ int plan_make(const char *text, size_t length, const struct wrapping *wrapping, 
 
     *plan = (struct plan){0};
 
-    int r = config_scan(text, length, &plan->config, error);
+    int r = jsonc_scan(text, length, &plan->config, error);
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(places); i++) {
         search.project = (struct json){0};
         r = descend(&search, &plan->config.root, places[i]);
     }
     if (r == 0 && !search.found)
-        return config_fault(&plan->config, plan->config.root.value.start,
+        return jsonc_fault(&plan->config, plan->config.root.value.start,
                             "this has no \"mcpServers\" or \"servers\": is it an MCP client's config?",
                             error);
     return r;
@@ -92,7 +92,7 @@ int plan_make(const char *text, size_t length, const struct wrapping *wrapping, 
 
 void plan_release(struct plan *plan)
 {
-    config_release(&plan->config);
+    jsonc_release(&plan->config);
     patch_release(&plan->patch);
     buffer_release(&plan->remarks);
 }

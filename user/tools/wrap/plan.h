@@ -4,7 +4,7 @@
 #include "tools/wrap/entry.h"
 
 struct plan {
-    struct config config;
+    struct jsonc config;
     struct patch patch;
     size_t changed;        /* servers */
     struct buffer remarks; /* a line for each server that is left alone, safe for a terminal */

@@ -17,7 +17,7 @@ static const char *explain(struct buffer *body, int status, const char *cause)
 {
     CLEANUP(freep) char *text = memory_format("forkfence: %s", cause);
 
-    answer_add_error(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR, text);
+    own_reply_add_error(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR, text);
     return "application/json";
 }
 
@@ -68,11 +68,11 @@ static bool check_repeats(struct exchange *exchange)
 
 static bool check_origin(const struct proxy *proxy, struct exchange *exchange)
 {
-    const struct site_options *options = &proxy->options->site;
+    const struct http_server_options *options = &proxy->options->server;
     const char *host = exchange_header(exchange, "Host");
     const char *origin = exchange_header(exchange, "Origin");
     /* A service has many names, and a page that has rebound one still lacks a token. */
-    bool any_host = proxy->options->tokens_path && !options->hosts && !site_is_loopback(proxy->site);
+    bool any_host = proxy->options->tokens_path && !options->hosts && !http_server_is_loopback(proxy->server);
 
     if (!host)
         return REFUSE(exchange, STATUS_BAD_REQUEST, "the Host header is missing");
@@ -174,10 +174,10 @@ static bool check_version(struct visit *visit)
     CLEANUP(buffer_release) struct buffer answer = {0};
     const char *version = exchange_header(visit->exchange, PROXY_VERSION_HEADER);
 
-    if (!version || visit->initializes || heading_knows_version(version) ||
+    if (!version || visit->initializes || http_headers_know_version(version) ||
         (visit->seat && visit->seat->version && text_equal(visit->seat->version, version)))
         return true;
-    heading_add_version_error(&answer, visit->message.id, version);
+    http_headers_add_version_error(&answer, visit->message.id, version);
     exchange_reply(visit->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
     return false;
 }
@@ -215,4 +215,4 @@ static void ended(void *context, struct exchange *exchange)
     seat_leave(visit);
 }
 
-const struct site_handlers front_handlers = {admit, serve, ended, explain};
+const struct http_server_handlers front_handlers = {admit, serve, ended, explain};

@@ -6,4 +6,4 @@
 #define FRONT_PATH "/mcp"
 
 /* Their context is the proxy. */
-extern const struct site_handlers front_handlers;
+extern const struct http_server_handlers front_handlers;

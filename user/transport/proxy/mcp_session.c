@@ -98,7 +98,7 @@ void seat_leave(struct visit *visit)
 
 bool seat_is_backed_up(const struct seat *seat)
 {
-    return site_is_backed_up(seat->proxy->site, seat->number);
+    return http_server_is_backed_up(seat->proxy->server, seat->number);
 }
 
 static void seat_hide(struct seat *seat)
@@ -124,14 +124,14 @@ void seat_expire(struct seat *seat, const char *reason, const char *cause)
     seat->party->end_reason = reason;
     seat->end_cause = cause;
     if (seat->id)
-        *(struct expired_seat *)recall_put(&seat->proxy->end_causes, seat->id, sizeof(struct expired_seat)) =
+        *(struct expired_seat *)lru_cache_put(&seat->proxy->end_causes, seat->id, sizeof(struct expired_seat)) =
             (struct expired_seat){seat->grant, cause};
     seat_end(seat);
 }
 
 const char *seat_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id)
 {
-    const struct expired_seat *expired = recall_get(&proxy->end_causes, id);
+    const struct expired_seat *expired = lru_cache_get(&proxy->end_causes, id);
 
     return expired && expired->grant == grant ? expired->cause : NULL;
 }

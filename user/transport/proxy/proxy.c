@@ -10,7 +10,7 @@
 #include "transport/proxy/tokens.h"
 
 enum {
-    FLUSH_PATIENCE = 2000,
+    FLUSH_TIMEOUT_MS = 2000,
     FILES_PER_SESSION = 8,
     FILES_SPARE = 64,
     END_CAUSES_BYTES = 256 << 10,
@@ -27,7 +27,7 @@ struct life {
  * further than it must. */
 static void make_room_for_files(const struct proxy_options *options)
 {
-    rlim_t needed = 2 * options->site.max_connections + SITE_MAX_SURPLUS +
+    rlim_t needed = 2 * options->server.max_connections + HTTP_SERVER_MAX_SURPLUS +
                     FILES_PER_SESSION * options->max_sessions + FILES_SPARE;
     struct rlimit limit;
 
@@ -43,17 +43,17 @@ static void make_room_for_files(const struct proxy_options *options)
 static int prepare(struct proxy *proxy, struct error *error)
 {
     const struct proxy_options *options = proxy->options;
-    int r = origin_check_lists(&options->site, error) ?: grants_load(options, &proxy->grants, error);
+    int r = origin_check_lists(&options->server, error) ?: grants_load(options, &proxy->grants, error);
 
     if (r == 0)
-        r = site_open(&options->site, &proxy->site, error);
+        r = http_server_open(&options->server, &proxy->server, error);
     if (r < 0)
         return r;
-    if (!site_is_loopback(proxy->site) && !options->tokens_path && !options->no_tokens)
+    if (!http_server_is_loopback(proxy->server) && !options->tokens_path && !options->no_tokens)
         return error_set(
             error, -EINVAL,
             "%s is open to other machines: give --tokens FILE, or --no-tokens to let anyone call",
-            options->site.listen);
+            options->server.listen);
     make_room_for_files(options);
     return 0;
 }
@@ -70,10 +70,10 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     ((struct life *)context)->overdue = true;
 }
 
-static void set_deadline(struct life *life, int64_t patience)
+static void set_deadline(struct life *life, int64_t timeout_ms)
 {
     life->overdue = false;
-    evtimer_add(life->timer, CLOCK_DELAY(patience));
+    evtimer_add(life->timer, CLOCK_DELAY(timeout_ms));
 }
 
 static void drain(struct life *life)
@@ -81,7 +81,7 @@ static void drain(struct life *life)
     struct proxy *proxy = &life->proxy;
 
     proxy->state = PROXY_DRAINING;
-    site_wind_down(proxy->site);
+    http_server_wind_down(proxy->server);
     set_deadline(life, proxy->options->drain_timeout);
     while (proxy->working && proxy->home.state == SESSION_OPEN && !life->overdue && life->stops < 2)
         session_step(&proxy->home);
@@ -101,8 +101,8 @@ static void end_sessions(struct life *life)
         session_step(&proxy->home);
     proxy->backend->free(proxy->backend);
     proxy->backend = NULL;
-    set_deadline(life, FLUSH_PATIENCE);
-    while (!site_is_flushed(proxy->site) && !life->overdue)
+    set_deadline(life, FLUSH_TIMEOUT_MS);
+    while (!http_server_is_flushed(proxy->server) && !life->overdue)
         session_step(&proxy->home);
 }
 
@@ -115,8 +115,8 @@ static void live(struct life *life)
     home->take_leave = take_leave;
     home->leave_context = life;
     grants_name_default(proxy->grants, home->user);
-    site_start(proxy->site, home->base, &front_handlers, proxy);
-    log_notice("listening on %s" FRONT_PATH, site_url(proxy->site));
+    http_server_start(proxy->server, home->base, &front_handlers, proxy);
+    log_notice("listening on %s" FRONT_PATH, http_server_url(proxy->server));
     while (!home->leaving)
         session_step(home);
     drain(life);
@@ -140,11 +140,11 @@ int proxy_run(const struct proxy_options *options, backend_opener *open, void *c
         log_notice("%s", error.text);
     else if ((proxy->backend = open(proxy, context)))
         live(&life);
-    site_free(proxy->site);
+    http_server_free(proxy->server);
     if (prepared)
         (void)session_end(&proxy->home);
     table_release(&proxy->seats_by_id, NULL);
-    recall_release(&proxy->end_causes);
+    lru_cache_release(&proxy->end_causes);
     grants_free(proxy->grants);
     if (proxy->state == PROXY_SERVING)
         return 2;

@@ -16,7 +16,7 @@ enum {
 
 struct proxy_options {
     struct session_options session;
-    struct site_options site;
+    struct http_server_options server;
     const char *tokens_path;
     bool no_tokens;
     size_t max_sessions;
@@ -90,12 +90,12 @@ struct proxy {
     struct session_options home_options; /* the proxy's, with `home` set */
     struct session home;
     struct backend *backend;
-    struct site *site;
+    struct http_server *server;
     struct grants *grants;
 
     TAILQ_HEAD(, seat) seats; /* by `last_used`, oldest first */
     struct table seats_by_id;
-    struct recall end_causes; /* of seats that have expired, by their ids */
+    struct lru_cache end_causes; /* of seats that have expired, by their ids */
     uint64_t last_seat_number;
     struct kept_events kept;
     size_t seat_count;

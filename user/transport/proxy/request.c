@@ -19,7 +19,7 @@ void visit_refuse(struct visit *visit, int status, int code, const char *format,
 
     CLEANUP(freep) char *text = memory_format("forkfence: %s", cause.text);
 
-    answer_add_error(&body, visit->exchange->body.length ? visit->message.id : (struct json){0}, code, text);
+    own_reply_add_error(&body, visit->exchange->body.length ? visit->message.id : (struct json){0}, code, text);
     exchange_reply(visit->exchange, status, "application/json", body.data, body.length);
 }
 
@@ -60,11 +60,11 @@ static void make_one_line(struct buffer *body)
 
 static bool refuse_message(struct visit *visit, int code, const char *cause)
 {
-    CLEANUP(outline_release) struct outline outline = {0};
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
     CLEANUP(buffer_release) struct buffer answer = {0};
 
-    outline_add(&outline, visit->exchange->body.data, visit->exchange->body.length);
-    answer_add_refusal_of(&answer, &outline, code, cause);
+    partial_message_add(&partial, visit->exchange->body.data, visit->exchange->body.length);
+    own_reply_add_refusal_of(&answer, &partial, code, cause);
     exchange_reply(visit->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
     return false;
 }
@@ -72,7 +72,7 @@ static bool refuse_message(struct visit *visit, int code, const char *cause)
 bool visit_read(struct visit *visit)
 {
     struct exchange *exchange = visit->exchange;
-    struct heading headers = {
+    struct http_headers headers = {
         .version = exchange_header(exchange, PROXY_VERSION_HEADER),
         .method = exchange_header(exchange, "Mcp-Method"),
         .name = exchange_header(exchange, "Mcp-Name"),
@@ -89,7 +89,7 @@ bool visit_read(struct visit *visit)
     if (!code && !visit->is_batch)
         code = message_read(visit->value, &visit->message, &error);
     if (!code)
-        code = heading_check(&headers, visit->value, &visit->modern, &error);
+        code = http_headers_check(&headers, visit->value, &visit->modern, &error);
     if (code)
         return refuse_message(visit, code, error.text);
     (void)json_member(visit->value, "method", &method);

@@ -92,7 +92,7 @@ static void on_changed(void *owner)
     event_active(stream->wake, EV_TIMEOUT, 0);
 }
 
-void stream_attach(struct stream *stream, struct visit *visit, int64_t patience)
+void stream_attach(struct stream *stream, struct visit *visit, int64_t timeout_ms)
 {
     const char *version = exchange_header(visit->exchange, PROXY_VERSION_HEADER);
 
@@ -104,7 +104,7 @@ void stream_attach(struct stream *stream, struct visit *visit, int64_t patience)
     stream->takes_events = visit_takes_stream(visit) && !visit->initializes;
     stream->primes = version && strcmp(version, FIRST_PRIMED_VERSION) >= 0;
     if (stream->takes_events)
-        evtimer_add(stream->timer, CLOCK_DELAY(patience));
+        evtimer_add(stream->timer, CLOCK_DELAY(timeout_ms));
 }
 
 void stream_resume(struct stream *stream, struct visit *visit, uint64_t after)

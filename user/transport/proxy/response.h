@@ -31,7 +31,7 @@ void stream_release(struct stream *stream);
 
 /* Takes over the visit's exchange, in the place of any other. It becomes SSE after `patience` at the latest.
  */
-void stream_attach(struct stream *stream, struct visit *visit, int64_t patience);
+void stream_attach(struct stream *stream, struct visit *visit, int64_t timeout_ms);
 /* The same for a GET, which gets the events after the one numbered `after` at once. */
 void stream_resume(struct stream *stream, struct visit *visit, uint64_t after);
 /* Reads a Last-Event-ID. */

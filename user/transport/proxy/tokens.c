@@ -163,7 +163,7 @@ static int read_file(struct grants *grants, const struct proxy_options *options,
 {
     CLEANUP(buffer_release) struct buffer text = {0};
     const char *path = options->tokens_path;
-    int r = lines_read(&text, "the tokens in", path, MAX_FILE, error);
+    int r = settings_file_read(&text, "the tokens in", path, MAX_FILE, error);
     struct error cause;
     size_t number = 1;
 

@@ -86,7 +86,7 @@ static void serve(struct backend *backend, struct visit *visit)
 static const char *fault(struct backend *backend)
 {
     const char *address = ((struct stdio *)backend)->proxy->home.address;
-    CLEANUP(closep) int fd = address ? contact_open(address, &(struct error){0}) : -1;
+    CLEANUP(closep) int fd = address ? connect_to_daemon(address, &(struct error){0}) : -1;
 
     return address && fd < 0 ? "the daemon cannot be reached" : NULL;
 }

@@ -55,16 +55,16 @@ static void dispatch_modern(struct booth *booth, struct json message, struct jso
     struct post *post = find_by_id(booth, alias_progress_token(message));
     size_t count;
 
-    if (skim_string_is(method, "notifications/cancelled")) {
+    if (lenient_string_is(method, "notifications/cancelled")) {
         /* So a server ends a subscription. */
-        post = find_by_id(booth, skim_member(skim_member(message, "params"), "requestId"));
+        post = find_by_id(booth, lenient_member(lenient_member(message, "params"), "requestId"));
         if (post && post->lasting)
             request_cancel(LIST_FIRST(&post->route.requests));
         return;
     }
     if (!post)
         post = find_by_id(booth, alias_subscription(message));
-    if (!post && skim_string_is(method, "notifications/message")) {
+    if (!post && lenient_string_is(method, "notifications/message")) {
         post = find_working(booth, &count);
         post = count == 1 ? post : NULL;
     }
@@ -79,8 +79,8 @@ static void dispatch_legacy(struct booth *booth, struct json message, struct jso
     struct post *post = find_by_token(booth, alias_progress_token(message));
     size_t count;
 
-    if (!post && (!stream_is_live(&booth->news) || skim_member(message, "id").length ||
-                  skim_string_is(method, "notifications/message")))
+    if (!post && (!stream_is_live(&booth->news) || lenient_member(message, "id").length ||
+                  lenient_string_is(method, "notifications/message")))
         post = find_working(booth, &count);
     if (post)
         post_deliver(post, message);
@@ -100,7 +100,7 @@ void dispatch(struct booth *booth, struct json message)
         return;
     }
 
-    struct json method = skim_member(message, "method");
+    struct json method = lenient_member(message, "method");
 
     if (!method.length)
         log_notice("the server wrote what is not MCP: %.*s", (int)MIN(message.length, (size_t)LONGEST_LOG),

@@ -28,23 +28,23 @@ static void add_spliced(struct buffer *out, struct json text, struct splice a, s
 
 struct json alias_request_token(struct json request)
 {
-    struct json token = skim_member(skim_member(skim_member(request, "params"), "_meta"), "progressToken");
+    struct json token = lenient_member(lenient_member(lenient_member(request, "params"), "_meta"), "progressToken");
 
     return token.length && id_is_valid(token) ? token : (struct json){0};
 }
 
 struct json alias_progress_token(struct json notification)
 {
-    if (!skim_string_is(skim_member(notification, "method"), "notifications/progress"))
+    if (!lenient_string_is(lenient_member(notification, "method"), "notifications/progress"))
         return (struct json){0};
-    return skim_member(skim_member(notification, "params"), "progressToken");
+    return lenient_member(lenient_member(notification, "params"), "progressToken");
 }
 
 struct json alias_subscription(struct json message)
 {
-    struct json params = skim_member(message, "params");
+    struct json params = lenient_member(message, "params");
 
-    return skim_member(skim_member(params.length ? params : skim_member(message, "result"), "_meta"),
+    return lenient_member(lenient_member(params.length ? params : lenient_member(message, "result"), "_meta"),
                        "io.modelcontextprotocol/subscriptionId");
 }
 
@@ -52,7 +52,7 @@ void alias_add_request(struct buffer *out, struct json request, const char *alia
 {
     struct json new = {alias, strlen(alias)};
 
-    add_spliced(out, request, (struct splice){skim_member(request, "id"), new},
+    add_spliced(out, request, (struct splice){lenient_member(request, "id"), new},
                 (struct splice){alias_request_token(request), new});
 }
 
@@ -61,6 +61,6 @@ void alias_add_restored(struct buffer *out, struct json message, struct json id,
     struct splice first = {alias_progress_token(message), token};
 
     if (!first.old.length)
-        first = (struct splice){skim_member(message, "id"), id};
+        first = (struct splice){lenient_member(message, "id"), id};
     add_spliced(out, message, first, (struct splice){alias_subscription(message), id});
 }

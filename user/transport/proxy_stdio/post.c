@@ -23,12 +23,12 @@ static void to_server(struct route *route, const char *bytes, size_t length, boo
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
 {
-    struct json text = skim_trim(bytes, length);
+    struct json text = lenient_trim(bytes, length);
 
     (void)own;
-    if (!skim_opens(text, '['))
+    if (!lenient_opens(text, '['))
         post_deliver((struct post *)route, text);
-    for (struct json item = {0}; skim_opens(text, '[') && skim_next(text, &item);)
+    for (struct json item = {0}; lenient_opens(text, '[') && lenient_next(text, &item);)
         post_deliver((struct post *)route, item);
 }
 
@@ -82,7 +82,7 @@ void post_new(struct booth *booth, struct visit *visit)
 
     post->is_batch = visit->is_batch;
     post->initializes = visit->initializes;
-    post->discovers = booth->shared && skim_string_is(skim_member(visit->value, "method"), "server/discover");
+    post->discovers = booth->shared && lenient_string_is(lenient_member(visit->value, "method"), "server/discover");
     post->lasting = visit->lasting;
     if (id.length)
         buffer_add(&post->id, id.start, id.length);
@@ -109,7 +109,7 @@ void post_resume(struct post *post, struct visit *visit, uint64_t after)
     CLEANUP(buffer_release) struct buffer answer = {0};
 
     if (stream_has_lost_end(&post->stream)) {
-        answer_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR,
+        own_reply_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR,
                          "forkfence: the server replied while the client was away, and the proxy dropped the "
                          "reply for lack of room");
         stream_replace_end(&post->stream, edit_span(&answer));
@@ -130,7 +130,7 @@ static int status_of(const struct post *post, const struct reply *reply)
     if (post->booth->over && reply->error.length)
         return post->discovers ? STATUS_BAD_REQUEST : STATUS_BAD_GATEWAY;
 
-    struct json code = skim_member(reply->error, "code");
+    struct json code = lenient_member(reply->error, "code");
 
     switch (post->booth->shared && code.length ? strtol(code.start, NULL, 10) : 0) {
     case RPC_METHOD_NOT_FOUND:
@@ -167,7 +167,7 @@ void post_deliver(struct post *post, struct json message)
     if (is_last && post->initializes) {
         CLEANUP(buffer_release) struct buffer version = {0};
 
-        if (skim_text(skim_member(reply.result, "protocolVersion"), &version) == 0)
+        if (lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0)
             post->booth->seat.version = buffer_take(&version);
         open_session(post, reply.result.length);
     }
@@ -241,7 +241,7 @@ void posts_fail(struct booth *booth, const char *cause)
         while (!LIST_EMPTY(&post->route.requests))
             request_fail(LIST_FIRST(&post->route.requests), "unanswered", cause);
         if (post->state == POST_QUEUED) {
-            answer_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR, cause);
+            own_reply_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR, cause);
             post->is_batch = false;
             post_deliver(post, edit_span(&answer));
         }

@@ -26,13 +26,13 @@ static void to_server(struct route *route, const char *bytes, size_t length, boo
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
 {
-    struct json text = skim_trim(bytes, length);
-    bool is_batch = skim_opens(text, '[') && reply_is_rpc(text);
+    struct json text = lenient_trim(bytes, length);
+    bool is_batch = lenient_opens(text, '[') && reply_is_rpc(text);
 
     (void)own;
     if (text.length && !is_batch)
         dispatch(booth_of(route), text);
-    for (struct json item = {0}; is_batch && skim_next(text, &item);)
+    for (struct json item = {0}; is_batch && lenient_next(text, &item);)
         dispatch(booth_of(route), item);
 }
 
@@ -44,7 +44,7 @@ static void server_done(struct route *route)
 
 static bool server_is_done(const struct booth *booth)
 {
-    return !booth->connected || (!booth->line_with_gate && reader_is_done(&booth->reader));
+    return !booth->connected || (!booth->line_with_gate && line_reader_is_done(&booth->reader));
 }
 
 /* Whether nothing is left to ask of the server. */
@@ -70,7 +70,7 @@ static int start_server(struct booth *booth)
     if (result < 0)
         return result;
     booth->feed.writer.wake = booth->wake;
-    reader_init(&booth->reader, session->base, TAKE_FD(output[0]));
+    line_reader_init(&booth->reader, session->base, TAKE_FD(output[0]));
     booth->reader.wake = booth->wake;
     gate_init(&booth->gate, &session->calls.own);
     booth->gate.warden =
@@ -85,12 +85,12 @@ static int start_server(struct booth *booth)
 /* Its id may come last, and until then nobody knows whose it is. */
 static void drop_long_line(struct booth *booth, const struct frame *frame)
 {
-    outline_add(&booth->outline, frame->bytes, frame->length);
+    partial_message_add(&booth->partial, frame->bytes, frame->length);
     if (!frame->last)
         return;
 
-    struct request *request = outline_is_reply(&booth->outline)
-                                  ? request_find(&booth->gate, &booth->route, outline_id(&booth->outline))
+    struct request *request = partial_message_is_reply(&booth->partial)
+                                  ? request_find(&booth->gate, &booth->route, partial_message_id(&booth->partial))
                                   : NULL;
     CLEANUP(freep)
     char *cause = memory_format("forkfence: the server's reply is longer than %d MiB", FRAMER_MAX_LINE >> 20);
@@ -98,7 +98,7 @@ static void drop_long_line(struct booth *booth, const struct frame *frame)
     log_notice("dropped a line of over %d MiB from the server", FRAMER_MAX_LINE >> 20);
     if (request_awaits_reply(request))
         request_fail(request, "error", cause);
-    outline_release(&booth->outline);
+    partial_message_release(&booth->partial);
 }
 
 /* If not, the booth is woken later. */
@@ -123,12 +123,12 @@ static void pump_server(struct booth *booth)
     struct frame frame;
 
     while (!booth->line_with_gate && (booth->reader.framer.ended || clients_keep_up(booth)) &&
-           reader_next(&booth->reader, &frame)) {
+           line_reader_next(&booth->reader, &frame)) {
         if (frame.oversized) {
             drop_long_line(booth, &frame);
             continue;
         }
-        if (feed_is_starting(&booth->feed) && reply_is_rpc(skim_trim(frame.bytes, frame.length)))
+        if (feed_is_starting(&booth->feed) && reply_is_rpc(lenient_trim(frame.bytes, frame.length)))
             feed_set_ready(&booth->feed);
         booth->line_with_gate = true;
         gate_from_server(&booth->gate, &booth->route, frame.bytes, frame.length);
@@ -192,11 +192,11 @@ static void booth_free(struct booth *booth)
     if (booth->connected) {
         gate_finish(&booth->gate);
         warden_free(booth->gate.warden);
-        reader_release(&booth->reader);
+        line_reader_release(&booth->reader);
         close(booth->reader.fd);
     }
     feed_release(&booth->feed);
-    outline_release(&booth->outline);
+    partial_message_release(&booth->partial);
     stream_release(&booth->news);
     (void)session_end(&booth->session);
     if (booth->farewell)
@@ -220,7 +220,7 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
     /* Jobs may have inherited the pipe, so its end of file may never come. */
     if (booth->connected && !booth->line_with_gate &&
         (session->child.exited || session->state == SESSION_CLOSED)) {
-        reader_drain(&booth->reader);
+        line_reader_drain(&booth->reader);
         pump_server(booth);
     }
     if (!booth->seat.ending && (session->leaving || session->state != SESSION_OPEN || session->child.exited ||

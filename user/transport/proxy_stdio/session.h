@@ -44,8 +44,8 @@ struct booth {
     struct route route;
     struct gate gate;
     struct feed feed;
-    struct reader reader;
-    struct outline outline; /* of a line that is too long */
+    struct line_reader reader;
+    struct partial_message partial; /* of a line that is too long */
     bool post_with_gate;
     bool line_with_gate;
 };

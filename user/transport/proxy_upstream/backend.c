@@ -75,12 +75,12 @@ static struct berth *berth_new(struct forward *forward, struct visit *visit)
  * cancellations get further room, because they may end what is in flight. */
 static const char *overload(const struct forward *forward, const struct visit *visit)
 {
-    const struct site_options *site = &forward->proxy->options->site;
+    const struct http_server_options *server = &forward->proxy->options->server;
     const struct load *load = pool_load(forward->station.pool);
 
-    if (load->fetches >= site->max_connections + (visit_asks(visit) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
+    if (load->fetches >= server->max_connections + (visit_asks(visit) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
         return "too many requests are open at the upstream (--max-connections); try again";
-    if (load->unsent + visit->exchange->body.length > site_room(site))
+    if (load->unsent + visit->exchange->body.length > http_server_room(server))
         return "too many large requests wait for the upstream to read them; try again";
     return NULL;
 }

@@ -74,10 +74,10 @@ static void begin_stream(struct carriage *carriage)
 void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t length)
 {
     struct berth *berth = liaison->owner;
-    struct json text = skim_trim(bytes, length);
+    struct json text = lenient_trim(bytes, length);
     const struct trip *trip;
 
-    if (!liaison->session_id || skim_member(text, "method").length)
+    if (!liaison->session_id || lenient_member(text, "method").length)
         return;
     LIST_FOREACH(trip, &liaison->trips, entry) {
         const struct visit *visit = trip->owner ? ((struct carriage *)trip->owner)->visit : NULL;
@@ -132,10 +132,10 @@ static void take_own(struct carriage *carriage, struct json text)
 {
     const struct trip *trip = carriage->trip;
     struct exchange *exchange = carriage->visit->exchange;
-    bool is_batch = skim_opens(text, '[');
-    bool is_news = !is_batch && skim_member(text, "method").length;
+    bool is_batch = lenient_opens(text, '[');
+    bool is_news = !is_batch && lenient_member(text, "method").length;
     int status = trip->failure || trip->status              ? STATUS_BAD_GATEWAY
-                 : skim_opens(skim_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
+                 : lenient_opens(lenient_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
                                                             : STATUS_OK;
 
     if (is_news && visit_takes_stream(carriage->visit))
@@ -150,7 +150,7 @@ static void on_deliver(struct trip *trip, const struct leg *leg, const char *byt
 {
     struct carriage *carriage = trip->owner;
     struct exchange *exchange = carriage->visit->exchange;
-    struct json text = bytes ? skim_trim(bytes, length) : (struct json){0};
+    struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
 
     if (trip->initializes && trip->liaison->version && !carriage->berth->seat.version)
         carriage->berth->seat.version = memory_copy(trip->liaison->version);

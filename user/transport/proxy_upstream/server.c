@@ -12,7 +12,7 @@
 
 enum {
     START_INTERVAL = 25,
-    START_PATIENCE = 10000, /* for a command to listen, before clients are served and told that it does not */
+    START_TIMEOUT_MS = 10000, /* for a command to listen, before clients are served and told that it does not */
     SEEK_INTERVAL = 200,
     SLOWEST_SEEK = 10000,
     CHECK_INTERVAL = 1000,
@@ -277,7 +277,7 @@ static int begin(struct station *station, struct error *error)
 
 bool station_open(struct station *station, const struct station_options *options, struct session *home)
 {
-    int64_t deadline = clock_monotonic() + START_PATIENCE;
+    int64_t deadline = clock_monotonic() + START_TIMEOUT_MS;
     struct error error;
 
     station->options = options;

@@ -15,7 +15,7 @@ enum {
 };
 
 struct tenure {
-    struct recall owners; /* by the task's id */
+    struct lru_cache owners; /* by the task's id */
 };
 
 struct owner {
@@ -33,22 +33,22 @@ struct tenure *tenure_new(void)
 void tenure_free(struct tenure *tenure)
 {
     if (tenure)
-        recall_release(&tenure->owners);
+        lru_cache_release(&tenure->owners);
     free(tenure);
 }
 
 static void hear_one(struct tenure *tenure, const struct grant *grant, struct json message)
 {
     CLEANUP(buffer_release) struct buffer id = {0};
-    struct snapshot snapshot;
+    struct task_status task_status;
     struct reply reply;
 
     if (!reply_read(message, &reply))
         return;
     reply_read_result(&reply);
-    if (snapshot_read_start(&reply, &snapshot) && id_is_valid(snapshot.id) &&
-        skim_text(snapshot.id, &id) == 0)
-        *(struct owner *)recall_put(&tenure->owners, buffer_text(&id), sizeof(struct owner)) =
+    if (task_status_read_start(&reply, &task_status) && id_is_valid(task_status.id) &&
+        lenient_text(task_status.id, &id) == 0)
+        *(struct owner *)lru_cache_put(&tenure->owners, buffer_text(&id), sizeof(struct owner)) =
             (struct owner){grant};
 }
 
@@ -56,9 +56,9 @@ void tenure_hear(struct tenure *tenure, const struct grant *grant, struct json m
 {
     if (!tenure || !message.length)
         return;
-    if (!skim_opens(message, '['))
+    if (!lenient_opens(message, '['))
         hear_one(tenure, grant, message);
-    for (struct json item = {0}; skim_opens(message, '[') && skim_next(message, &item);)
+    for (struct json item = {0}; lenient_opens(message, '[') && lenient_next(message, &item);)
         hear_one(tenure, grant, item);
 }
 
@@ -70,7 +70,7 @@ static bool is_foreign(struct tenure *tenure, const struct grant *grant, struct 
     if (json_string(task, &id) == -EINVAL)
         buffer_add(&id, task.start, task.length);
 
-    const struct owner *owner = recall_get(&tenure->owners, buffer_text(&id));
+    const struct owner *owner = lru_cache_get(&tenure->owners, buffer_text(&id));
 
     return owner && owner->grant != grant;
 }

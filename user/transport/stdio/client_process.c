@@ -127,12 +127,12 @@ void client_watch(struct client *client, const struct session *session)
     evtimer_add(client->event, CLOCK_DELAY(delay));
 }
 
-bool client_has_closed(const struct reader *input)
+bool client_has_closed(const struct line_reader *input)
 {
-    return input->framer.ended || reader_is_hung_up(input);
+    return input->framer.ended || line_reader_is_hung_up(input);
 }
 
-void client_check_death(const struct client *client, struct session *session, const struct reader *input,
+void client_check_death(const struct client *client, struct session *session, const struct line_reader *input,
                         struct writer *output)
 {
     if (!client->has_died || output->fd < 0)

@@ -16,9 +16,9 @@ struct client {
 bool client_made_process_group(void);
 void client_watch(struct client *client, const struct session *session);
 /* Whether the client's input has ended, or will once the rest of it has been read. */
-bool client_has_closed(const struct reader *input);
+bool client_has_closed(const struct line_reader *input);
 /* To be called after each step of the session. If the client has died and another process holds its pipes,
  * this says so and closes `output`, which the transport takes for the end of the session. */
-void client_check_death(const struct client *client, struct session *session, const struct reader *input,
+void client_check_death(const struct client *client, struct session *session, const struct line_reader *input,
                         struct writer *output);
 void client_release(struct client *client);

@@ -21,9 +21,9 @@ enum {
 
 /* What one side sends. */
 struct source {
-    struct reader reader;
+    struct line_reader reader;
     bool with_gate;         /* its last frame is still in use */
-    struct outline outline; /* of a line that is too long */
+    struct partial_message partial; /* of a line that is too long */
 };
 
 struct relay {
@@ -100,12 +100,12 @@ static void take_from_client(struct relay *relay, const struct frame *frame)
 
     relay->progressed = true;
     if (frame->oversized) {
-        outline_add(&client->outline, frame->bytes, frame->length);
+        partial_message_add(&client->partial, frame->bytes, frame->length);
         if (frame->last) {
-            gate_refuse_oversized(&relay->route, &client->outline);
-            outline_release(&client->outline);
+            gate_refuse_oversized(&relay->route, &client->partial);
+            partial_message_release(&client->partial);
         }
-    } else if (skim_trim(frame->bytes, frame->length).length) {
+    } else if (lenient_trim(frame->bytes, frame->length).length) {
         client->with_gate = true;
         gate_from_client(&relay->gate, &relay->route, frame->bytes, frame->length);
     }
@@ -113,12 +113,12 @@ static void take_from_client(struct relay *relay, const struct frame *frame)
 
 static void pass_long_line(struct relay *relay, const struct frame *frame)
 {
-    struct outline *outline = &relay->server.outline;
+    struct partial_message *partial = &relay->server.partial;
 
-    outline_add(outline, frame->bytes, frame->length);
+    partial_message_add(partial, frame->bytes, frame->length);
     if (frame->first)
         relay->long_line =
-            gate_begin_oversized(&relay->gate, outline) ? LONG_LINE_PASSING : LONG_LINE_DROPPING;
+            gate_begin_oversized(&relay->gate, partial) ? LONG_LINE_PASSING : LONG_LINE_DROPPING;
     if (relay->long_line == LONG_LINE_PASSING)
         writer_write(&relay->output, frame->bytes, frame->length);
     if (!frame->last)
@@ -130,8 +130,8 @@ static void pass_long_line(struct relay *relay, const struct frame *frame)
     if (relay->deferred.length)
         writer_write(&relay->output, relay->deferred.data, relay->deferred.length);
     buffer_release(&relay->deferred);
-    gate_end_oversized(&relay->gate, outline, passed);
-    outline_release(outline);
+    gate_end_oversized(&relay->gate, partial, passed);
+    partial_message_release(partial);
 }
 
 static void take_from_server(struct relay *relay, const struct frame *frame)
@@ -140,7 +140,7 @@ static void take_from_server(struct relay *relay, const struct frame *frame)
         pass_long_line(relay, frame);
         return;
     }
-    if (feed_is_starting(&relay->feed) && reply_is_rpc(skim_trim(frame->bytes, frame->length)))
+    if (feed_is_starting(&relay->feed) && reply_is_rpc(lenient_trim(frame->bytes, frame->length)))
         feed_set_ready(&relay->feed);
     relay->server.with_gate = true;
     gate_from_server(&relay->gate, &relay->route, frame->bytes, frame->length);
@@ -158,7 +158,7 @@ static void pump_client(struct relay *relay)
 {
     struct frame frame;
 
-    while (!relay->client.with_gate && !client_must_wait(relay) && reader_next(&relay->client.reader, &frame))
+    while (!relay->client.with_gate && !client_must_wait(relay) && line_reader_next(&relay->client.reader, &frame))
         take_from_client(relay, &frame);
     if ((relay->client.with_gate || client_must_wait(relay)) && !evtimer_pending(relay->stall_timer, NULL)) {
         relay->progressed = false;
@@ -173,13 +173,13 @@ static void pump_server(struct relay *relay)
     struct frame frame;
 
     while (!server->with_gate && (writer_is_idle(&relay->output) || server->reader.framer.ended) &&
-           reader_next(&server->reader, &frame))
+           line_reader_next(&server->reader, &frame))
         take_from_server(relay, &frame);
 }
 
 static bool source_is_done(const struct source *source)
 {
-    return !source->with_gate && reader_is_done(&source->reader);
+    return !source->with_gate && line_reader_is_done(&source->reader);
 }
 
 /* The end of the input cannot be read while the server takes none, and the session must still end. */
@@ -189,7 +189,7 @@ static void on_stall(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (!relay->progressed && reader_is_hung_up(&relay->client.reader))
+    if (!relay->progressed && line_reader_is_hung_up(&relay->client.reader))
         grace_begin(relay->session);
 }
 
@@ -224,7 +224,7 @@ static void relay_check_ends(struct relay *relay)
 static void relay_check_processes(struct relay *relay)
 {
     struct session *session = relay->session;
-    const struct reader *input = &relay->client.reader;
+    const struct line_reader *input = &relay->client.reader;
 
     if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_closed(input))
         feed_warn_of_launcher(&relay->feed, relay->server.reader.fd);
@@ -239,7 +239,7 @@ static void relay_pump(struct relay *relay)
     pump_server(relay);
     /* Jobs may have inherited the pipe, so its end of file may never come. */
     if (!relay->server.with_gate && (session->child.exited || session->state == SESSION_CLOSED)) {
-        reader_drain(&relay->server.reader);
+        line_reader_drain(&relay->server.reader);
         pump_server(relay);
     }
     relay_check_processes(relay);
@@ -325,8 +325,8 @@ void relay_run(struct session *session)
         gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
         client_watch(&relay.client_process, session);
-        reader_init(&relay.client.reader, session->base, STDIN_FILENO);
-        reader_init(&relay.server.reader, session->base, server_output);
+        line_reader_init(&relay.client.reader, session->base, STDIN_FILENO);
+        line_reader_init(&relay.server.reader, session->base, server_output);
         relay.gate.warden =
             warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
         session->take_leave = take_leave;
@@ -334,9 +334,9 @@ void relay_run(struct session *session)
         relay_loop(&relay);
         session->take_leave = NULL;
         warden_free(relay.gate.warden);
-        reader_release(&relay.client.reader);
-        reader_release(&relay.server.reader);
-        outline_release(&relay.client.outline);
+        line_reader_release(&relay.client.reader);
+        line_reader_release(&relay.server.reader);
+        partial_message_release(&relay.client.partial);
         event_free(relay.stall_timer);
         client_release(&relay.client_process);
     }

@@ -11,7 +11,7 @@ static const char launchers[] = " npx npm pnpm pnpx yarn bunx uv uvx pipx poetry
 static const char interpreters[] = " node nodejs bun deno python pypy ruby java dotnet php ";
 static const char agents[] =
     " claude claude-code codex gemini aider goose opencode cursor-agent openhands cline copilot ";
-static const char bystanders[] = " forkfence pause grep less cat tail tee vi vim sleep ssh kubectl ";
+static const char other_readers[] = " forkfence pause grep less cat tail tee vi vim sleep ssh kubectl ";
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_WORD(word, words) \
@@ -45,36 +45,36 @@ static const char *value_of(const struct buffer *environment, const char *prefix
     return NULL;
 }
 
-bool guess_is_launcher(const struct buffer *command)
+bool classify_is_launcher(const struct buffer *command)
 {
     return names_one_of(buffer_text(command), launchers);
 }
 
-enum guess guess_role(const struct clues *clues)
+enum process_role classify_role(const struct process_facts *facts)
 {
-    const char *program = buffer_text(clues->command);
+    const char *program = buffer_text(facts->command);
     bool interpreted = names_one_of(program, interpreters);
     bool names_mcp = false;
     int position = 0;
 
-    if (!*program || names_one_of(program, bystanders))
-        return GUESS_NOTHING;
-    if (guess_is_launcher(clues->command))
-        return GUESS_LAUNCHER;
-    FOR_EACH_WORD(word, clues->command)
+    if (!*program || names_one_of(program, other_readers))
+        return ROLE_NONE;
+    if (classify_is_launcher(facts->command))
+        return ROLE_LAUNCHER;
+    FOR_EACH_WORD(word, facts->command)
     {
         if (*word != '-' && position++ <= interpreted && names_one_of(word, agents))
-            return GUESS_AGENT;
+            return ROLE_AGENT;
         names_mcp |= strcasestr(word, "mcp") || strstr(word, "modelcontextprotocol");
     }
     if (names_mcp)
-        return GUESS_SERVER;
-    if (clues->leads && guess_pod(clues->environment))
-        return GUESS_MAYBE;
-    return clues->piped && (interpreted || strcasestr(program, "server")) ? GUESS_MAYBE : GUESS_NOTHING;
+        return ROLE_SERVER;
+    if (facts->leads && classify_pod(facts->environment))
+        return ROLE_MAYBE_SERVER;
+    return facts->piped && (interpreted || strcasestr(program, "server")) ? ROLE_MAYBE_SERVER : ROLE_NONE;
 }
 
-const char *guess_pod(const struct buffer *environment)
+const char *classify_pod(const struct buffer *environment)
 {
     return value_of(environment, "KUBERNETES_SERVICE_HOST=") ? value_of(environment, "HOSTNAME=") : NULL;
 }

@@ -5,22 +5,22 @@
 
 #include "base/buffer.h"
 
-enum guess {
-    GUESS_NOTHING,
-    GUESS_LAUNCHER, /* it only starts another program, and waits */
-    GUESS_MAYBE,    /* a program that is talked to over its stdin and stdout, or is a pod's first */
-    GUESS_SERVER,
-    GUESS_AGENT,
+enum process_role {
+    ROLE_NONE,
+    ROLE_LAUNCHER, /* it only starts another program, and waits */
+    ROLE_MAYBE_SERVER,    /* a program that is talked to over its stdin and stdout, or is a pod's first */
+    ROLE_SERVER,
+    ROLE_AGENT,
 };
 
-struct clues {
+struct process_facts {
     const struct buffer *command; /* this and the next: words that each end in a NUL */
     const struct buffer *environment;
     bool piped; /* its stdin and stdout are pipes or sockets */
     bool leads; /* it is the first process of a container */
 };
 
-bool guess_is_launcher(const struct buffer *command);
-enum guess guess_role(const struct clues *clues);
+bool classify_is_launcher(const struct buffer *command);
+enum process_role classify_role(const struct process_facts *facts);
 /* Points into the environment. NULL outside Kubernetes. */
-const char *guess_pod(const struct buffer *environment);
+const char *classify_pod(const struct buffer *environment);

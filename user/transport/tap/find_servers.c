@@ -22,10 +22,10 @@ enum {
     MOST_LAUNCHERS = 8,
 };
 
-struct entry {
+struct listed_process {
     pid_t pid;
     pid_t parent;
-    enum guess role;
+    enum process_role role;
     int64_t own_kib;
     int64_t kib; /* this and the next: with its descendants */
     int64_t processes;
@@ -50,11 +50,11 @@ static bool is_stream(pid_t pid, int fd)
            (strncmp(target, "pipe:", 5) == 0 || strncmp(target, "socket:", 7) == 0);
 }
 
-static struct entry entry_read(pid_t pid)
+static struct listed_process entry_read(pid_t pid)
 {
     CLEANUP(buffer_release) struct buffer status = {0};
     CLEANUP(buffer_release) struct buffer environment = {0};
-    struct entry entry = {.pid = pid};
+    struct listed_process entry = {.pid = pid};
 
     read_file(pid, "status", &status);
     read_file(pid, "environ", &environment);
@@ -63,58 +63,58 @@ static struct entry entry_read(pid_t pid)
     const char *text = buffer_text(&status);
     const char *pids = strstr(text, "\nNSpid:");
     const char *end = pids ? strchr(pids + 1, '\n') : NULL;
-    const char *pod = guess_pod(&environment);
-    struct clues clues = {&entry.command, &environment, is_stream(pid, 0) && is_stream(pid, 1),
+    const char *pod = classify_pod(&environment);
+    struct process_facts facts = {&entry.command, &environment, is_stream(pid, 0) && is_stream(pid, 1),
                           end && strncmp(end - 2, "\t1", 2) == 0};
 
-    entry.parent = (pid_t)keyed_number(text, "PPid:");
-    entry.own_kib = keyed_number(text, "RssAnon:") + keyed_number(text, "RssShmem:");
-    entry.role = guess_role(&clues);
+    entry.parent = (pid_t)kv_file_number(text, "PPid:");
+    entry.own_kib = kv_file_number(text, "RssAnon:") + kv_file_number(text, "RssShmem:");
+    entry.role = classify_role(&facts);
     entry.pod = pod ? memory_copy(pod) : NULL;
     return entry;
 }
 
 static int by_pid(const void *a, const void *b)
 {
-    return ((const struct entry *)a)->pid - ((const struct entry *)b)->pid;
+    return ((const struct listed_process *)a)->pid - ((const struct listed_process *)b)->pid;
 }
 
 /* A process weighs as much as 10 MiB, so that a fork storm and a memory hog both come to the top. */
 static int by_weight(const void *a, const void *b)
 {
-    const struct entry *first = a;
-    const struct entry *second = b;
+    const struct listed_process *first = a;
+    const struct listed_process *second = b;
     int64_t difference = (second->processes - first->processes) * 10240 + second->kib - first->kib;
 
     return difference ? (difference > 0) - (difference < 0) : by_pid(a, b);
 }
 
-static void sum_up(struct entry *entries, size_t count)
+static void sum_up(struct listed_process *entries, size_t count)
 {
     qsort(entries, count, sizeof(*entries), by_pid);
-    for (struct entry *entry = entries; entry < entries + count; entry++) {
-        struct entry *above = entry;
+    for (struct listed_process *entry = entries; entry < entries + count; entry++) {
+        struct listed_process *above = entry;
 
         for (int depth = 0; above && depth < DEEPEST; depth++) {
             above->processes++;
             above->kib += entry->own_kib;
-            above = bsearch(&(struct entry){.pid = above->parent}, entries, count, sizeof(*entries), by_pid);
+            above = bsearch(&(struct listed_process){.pid = above->parent}, entries, count, sizeof(*entries), by_pid);
             /* A fork that has not exec'd only looks like its parent. */
             if (above && !depth && above->command.length == entry->command.length &&
                 memcmp(buffer_text(&above->command), buffer_text(&entry->command), entry->command.length) ==
                     0)
-                entry->role = GUESS_NOTHING;
+                entry->role = ROLE_NONE;
         }
     }
     qsort(entries, count, sizeof(*entries), by_weight);
 }
 
-static const char *role_name(enum guess role)
+static const char *role_name(enum process_role role)
 {
-    return role == GUESS_AGENT ? "agent" : role == GUESS_SERVER ? "server" : "maybe";
+    return role == ROLE_AGENT ? "agent" : role == ROLE_SERVER ? "server" : "maybe";
 }
 
-static cJSON *entry_to_json(const struct entry *entry)
+static cJSON *entry_to_json(const struct listed_process *entry)
 {
     cJSON *item = cJSON_CreateObject();
 
@@ -127,7 +127,7 @@ static cJSON *entry_to_json(const struct entry *entry)
     return item;
 }
 
-static void entry_print(const struct entry *entry)
+static void entry_print(const struct listed_process *entry)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
     CLEANUP(buffer_release) struct buffer pod = {0};
@@ -138,15 +138,15 @@ static void entry_print(const struct entry *entry)
                  entry->processes, entry->kib / 1024, buffer_text(&pod), buffer_text(&command));
 }
 
-static void print_all(const struct entry *entries, size_t count, bool json)
+static void print_all(const struct listed_process *entries, size_t count, bool json)
 {
     CLEANUP(cJSON_Deletep) cJSON *listing = cJSON_CreateObject();
     cJSON *candidates = cJSON_CreateArray();
 
     fields_add_integer(listing, "v", 1);
     fields_add(listing, "candidates", candidates);
-    for (const struct entry *entry = entries; entry < entries + count; entry++) {
-        if (entry->role < GUESS_MAYBE)
+    for (const struct listed_process *entry = entries; entry < entries + count; entry++) {
+        if (entry->role < ROLE_MAYBE_SERVER)
             continue;
         if (!json && !candidates->child)
             (void)printf("    PID  KIND    PROCESSES     MIB  %-24s  COMMAND\n", "POD");
@@ -163,10 +163,10 @@ static void print_all(const struct entry *entries, size_t count, bool json)
         log_notice("no process here looks like an MCP server or an agent; `forkfence attach PID` takes any");
 }
 
-int survey_print(bool json)
+int find_servers_print(bool json)
 {
     DIR *directory = opendir("/proc");
-    CLEANUP(freep) struct entry *entries = memory_new(1, sizeof(*entries));
+    CLEANUP(freep) struct listed_process *entries = memory_new(1, sizeof(*entries));
     size_t count = 0;
 
     if (!directory)
@@ -189,7 +189,7 @@ int survey_print(bool json)
     return 0;
 }
 
-pid_t survey_skip_launchers(pid_t pid)
+pid_t find_servers_skip_launchers(pid_t pid)
 {
     for (int depth = 0; depth < MOST_LAUNCHERS; depth++) {
         CLEANUP(buffer_release) struct buffer command = {0};
@@ -202,7 +202,7 @@ pid_t survey_skip_launchers(pid_t pid)
         /* The oldest comes first. An init's later children are orphans. */
         pid_t child = (pid_t)strtol(buffer_text(&children), NULL, 10);
 
-        if (!guess_is_launcher(&command) || child <= 0 || child == getpid())
+        if (!classify_is_launcher(&command) || child <= 0 || child == getpid())
             break;
         log_notice("process %d is a launcher, so its first child, %d, is taken for the server", pid, child);
         pid = child;

@@ -11,7 +11,7 @@ enum body {
 
 struct flow {
     struct streams *streams;
-    struct way way;
+    struct direction direction;
     bool in_http;
     bool between; /* HTTP messages */
     enum body body;
@@ -69,12 +69,12 @@ static void deliver(struct flow *flow)
     struct json item = {0};
 
     if (json_scan(text + skip, flow->text.length - skip, JSON_ALLOW_BAD_UTF8, &value, &fault) < 0 ||
-        (skip && !flow->way.written))
+        (skip && !flow->direction.written))
         value = (struct json){0};
     if (json_type(value) == JSON_OBJECT)
-        streams->handlers->message(streams->context, flow->way, http, value);
+        streams->handlers->message(streams->context, flow->direction, http, value);
     while (json_type(value) == JSON_ARRAY && json_next_item(value, &item))
-        streams->handlers->message(streams->context, flow->way, http, item);
+        streams->handlers->message(streams->context, flow->direction, http, item);
     drop_text(flow);
 }
 
@@ -122,22 +122,22 @@ static int on_complete(http_parser *parser)
 
     deliver(flow);
     flow->between = true;
-    if (flow->way.written && parser->status_code >= HTTP_STATUS_OK)
-        flow->streams->handlers->finished(flow->streams->context, flow->way.stream, parser->status_code);
+    if (flow->direction.written && parser->status_code >= HTTP_STATUS_OK)
+        flow->streams->handlers->finished(flow->streams->context, flow->direction.stream, parser->status_code);
     return 0;
 }
 
 /* No line of JSON holds a CR after either of these words, so they also end a message that was cut short. */
 static bool begins_http(const struct flow *flow, const char *bytes, size_t length)
 {
-    if (!starts_with(bytes, length, flow->way.written ? "HTTP/1." : "POST "))
+    if (!starts_with(bytes, length, flow->direction.written ? "HTTP/1." : "POST "))
         return false;
 
     const char *newline = memchr(bytes, '\n', length);
 
     if (!flow->text.length && !flow->in_http)
         return true;
-    return newline && newline[-1] == '\r' && newline[-2] != '}' && (!flow->in_http || flow->way.written);
+    return newline && newline[-1] == '\r' && newline[-2] != '}' && (!flow->in_http || flow->direction.written);
 }
 
 static void take(struct flow *flow, const char *bytes, size_t length)
@@ -147,7 +147,7 @@ static void take(struct flow *flow, const char *bytes, size_t length)
 
     if (begins_http(flow, bytes, length)) {
         drop_text(flow);
-        http_parser_init(&flow->parser, flow->way.written ? HTTP_RESPONSE : HTTP_REQUEST);
+        http_parser_init(&flow->parser, flow->direction.written ? HTTP_RESPONSE : HTTP_REQUEST);
         flow->parser.data = flow;
         flow->in_http = true;
     }
@@ -167,21 +167,21 @@ static bool is_tls(const char *bytes, size_t length)
            bytes[2] <= 4;
 }
 
-void streams_feed(struct streams *streams, struct way way, const char *bytes, size_t length)
+void streams_feed(struct streams *streams, struct direction direction, const char *bytes, size_t length)
 {
-    struct flow *flow = table_remove(&streams->flows, &way, sizeof(way));
+    struct flow *flow = table_remove(&streams->flows, &direction, sizeof(direction));
 
     if (!length) {
         flow_free(flow);
-        way.written = true;
-        flow_free(table_remove(&streams->flows, &way, sizeof(way)));
-        streams->handlers->finished(streams->context, way.stream, 0);
+        direction.written = true;
+        flow_free(table_remove(&streams->flows, &direction, sizeof(direction)));
+        streams->handlers->finished(streams->context, direction.stream, 0);
         return;
     }
     if (!flow) {
         streams->saw_tls |= is_tls(bytes, length);
         flow = memory_new(1, sizeof(*flow));
-        *flow = (struct flow){.streams = streams, .way = way};
+        *flow = (struct flow){.streams = streams, .direction = direction};
     }
     take(flow, bytes, length);
     if (!flow->in_http && !flow->text.length) {
@@ -193,7 +193,7 @@ void streams_feed(struct streams *streams, struct way way, const char *bytes, si
         streams_reset(streams);
         streams->handlers->gap(streams->context);
     }
-    table_put(&streams->flows, &way, sizeof(way), flow);
+    table_put(&streams->flows, &direction, sizeof(direction), flow);
 }
 
 void streams_reset(struct streams *streams)

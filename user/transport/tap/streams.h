@@ -14,14 +14,14 @@ enum {
 };
 
 /* One direction of a pipe or a socket. */
-struct way {
+struct direction {
     uint64_t stream;
     uint64_t written;
 };
 
 struct streams_handlers {
     /* A batch comes as its messages. */
-    void (*message)(void *context, struct way way, bool http, struct json value);
+    void (*message)(void *context, struct direction direction, bool http, struct json value);
     /* The server has finished an HTTP response; or with a `status` of 0, the peer has hung up. */
     void (*finished)(void *context, uint64_t stream, int status);
     /* A message was dropped for its size. */
@@ -38,6 +38,6 @@ struct streams {
 };
 
 /* No bytes: the end of the stream. */
-void streams_feed(struct streams *streams, struct way way, const char *bytes, size_t length);
+void streams_feed(struct streams *streams, struct direction direction, const char *bytes, size_t length);
 /* Forgets every unfinished message, as it must after a loss. Also releases it. */
 void streams_reset(struct streams *streams);

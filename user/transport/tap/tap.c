@@ -17,8 +17,8 @@ enum {
 };
 
 /* A call in flight. */
-struct sighting {
-    TAILQ_ENTRY(sighting) link;
+struct observed_call {
+    TAILQ_ENTRY(observed_call) link;
     int64_t number;
     uint64_t stream; /* on which its reply is due; 0: any */
     struct buffer key;
@@ -50,14 +50,14 @@ static void send_end(struct tap *tap, int64_t number, const char *outcome)
 }
 
 /* With no outcome, the daemon is not told. */
-static void finish(struct tap *tap, struct sighting *sighting, const char *outcome)
+static void finish(struct tap *tap, struct observed_call *observed, const char *outcome)
 {
     if (outcome)
-        send_end(tap, sighting->number, outcome);
-    TAILQ_REMOVE(&tap->sightings, sighting, link);
-    tap->sighting_count--;
-    buffer_release(&sighting->key);
-    free(sighting);
+        send_end(tap, observed->number, outcome);
+    TAILQ_REMOVE(&tap->observed_calls, observed, link);
+    tap->observed_count--;
+    buffer_release(&observed->key);
+    free(observed);
 }
 
 /* Limits that no tool's are looser than. */
@@ -72,7 +72,7 @@ static struct resources loosest(const struct calls *calls)
 
 static int64_t admit(struct tap *tap, const char *tool, struct json id, struct json arguments)
 {
-    CLEANUP(words_release) struct words words = {0};
+    CLEANUP(match_args_release) struct match_args words = {0};
     CLEANUP(freep) char *request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
     struct calls *calls = &tap->session->calls;
     struct call call = {
@@ -85,7 +85,7 @@ static int64_t admit(struct tap *tap, const char *tool, struct json id, struct j
         policy_decide(calls->own.policy, tool, arguments, &call.verdict);
     if (call.verdict.decision == DECISION_HOLD && !calls->observe)
         log_notice("%s needs approval, but the server has the call already, and it runs", tool);
-    words_read(arguments, &words);
+    match_args_read(arguments, &words);
     call.words = fields_text_array((const char *const *)words.word);
     send_timed(tap, admit_new(&call));
     verdict_release(&call.verdict);
@@ -97,8 +97,8 @@ static void on_gap(void *context)
 {
     struct tap *tap = context;
 
-    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link)
-        finish(tap, sighting, "unanswered");
+    TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link)
+        finish(tap, observed, "unanswered");
     if (tap->blind_since && tap->time - tap->blind_since < SECOND)
         return;
     tap->blind_since = tap->time ?: 1;
@@ -116,34 +116,34 @@ static void begin(struct tap *tap, uint64_t stream, const struct message *messag
     }
 
     CLEANUP(buffer_release) struct buffer tool = {0};
-    struct sighting *sighting = memory_new(1, sizeof(*sighting));
+    struct observed_call *observed = memory_new(1, sizeof(*observed));
 
     (void)json_string(message->tool, &tool);
-    sighting->number = admit(tap, buffer_text(&tool), message->id, message->arguments);
-    sighting->stream = stream;
-    TAILQ_INSERT_TAIL(&tap->sightings, sighting, link);
-    tap->sighting_count++;
-    if (!message->id.length || id_key(message->id, &sighting->key) < 0)
-        finish(tap, sighting, "unanswered");
-    else if (tap->sighting_count > MAX_SIGHTINGS)
-        finish(tap, TAILQ_FIRST(&tap->sightings), "unanswered");
+    observed->number = admit(tap, buffer_text(&tool), message->id, message->arguments);
+    observed->stream = stream;
+    TAILQ_INSERT_TAIL(&tap->observed_calls, observed, link);
+    tap->observed_count++;
+    if (!message->id.length || id_key(message->id, &observed->key) < 0)
+        finish(tap, observed, "unanswered");
+    else if (tap->observed_count > MAX_SIGHTINGS)
+        finish(tap, TAILQ_FIRST(&tap->observed_calls), "unanswered");
 }
 
-static struct sighting *find(const struct tap *tap, uint64_t stream, struct json id)
+static struct observed_call *find(const struct tap *tap, uint64_t stream, struct json id)
 {
     CLEANUP(buffer_release) struct buffer key = {0};
-    struct sighting *anywhere = NULL;
-    struct sighting *sighting;
+    struct observed_call *anywhere = NULL;
+    struct observed_call *observed;
 
     if (!id.length || id_key(id, &key) < 0)
         return NULL;
-    TAILQ_FOREACH(sighting, &tap->sightings, link) {
-        if (sighting->key.length != key.length || memcmp(sighting->key.data, key.data, key.length) != 0)
+    TAILQ_FOREACH(observed, &tap->observed_calls, link) {
+        if (observed->key.length != key.length || memcmp(observed->key.data, key.data, key.length) != 0)
             continue;
-        if (sighting->stream == stream)
-            return sighting;
-        if (!sighting->stream && !anywhere)
-            anywhere = sighting;
+        if (observed->stream == stream)
+            return observed;
+        if (!observed->stream && !anywhere)
+            anywhere = observed;
     }
     return anywhere;
 }
@@ -158,33 +158,33 @@ static struct json member(struct json object, const char *name)
 
 static void take_reply(struct tap *tap, uint64_t stream, struct json value)
 {
-    struct sighting *sighting =
+    struct observed_call *observed =
         member(value, "method").length ? NULL : find(tap, stream, member(value, "id"));
     struct json result = member(value, "result");
 
-    if (sighting && result.length)
-        finish(tap, sighting, json_type(member(result, "isError")) == JSON_TRUE ? "error" : "ok");
-    else if (sighting && member(value, "error").length)
-        finish(tap, sighting, "rpc_error");
+    if (observed && result.length)
+        finish(tap, observed, json_type(member(result, "isError")) == JSON_TRUE ? "error" : "ok");
+    else if (observed && member(value, "error").length)
+        finish(tap, observed, "rpc_error");
 }
 
-static void on_message(void *context, struct way way, bool http, struct json value)
+static void on_message(void *context, struct direction direction, bool http, struct json value)
 {
     struct tap *tap = context;
     struct message message;
     struct error ignored;
 
-    if (way.written) {
-        take_reply(tap, way.stream, value);
+    if (direction.written) {
+        take_reply(tap, direction.stream, value);
         return;
     }
-    if ((!http && !inputs_include(&tap->inputs, way.stream)) || message_read(value, &message, &ignored) != 0)
+    if ((!http && !inputs_include(&tap->inputs, direction.stream)) || message_read(value, &message, &ignored) != 0)
         return;
     if (message.kind == MESSAGE_CALL)
-        begin(tap, http ? way.stream : 0, &message);
+        begin(tap, http ? direction.stream : 0, &message);
 
     /* Over HTTP, the id could be that of another client's call. */
-    struct sighting *cancelled = http ? NULL : find(tap, 0, message.cancelled);
+    struct observed_call *cancelled = http ? NULL : find(tap, 0, message.cancelled);
 
     if (cancelled)
         finish(tap, cancelled, "cancelled");
@@ -194,11 +194,11 @@ static void on_finished(void *context, uint64_t stream, int status)
 {
     struct tap *tap = context;
 
-    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link) {
-        if (sighting->stream == stream && status == ACCEPTED)
-            sighting->stream = 0;
-        else if (sighting->stream == stream)
-            finish(tap, sighting, status > ACCEPTED ? "error" : "unanswered");
+    TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link) {
+        if (observed->stream == stream && status == ACCEPTED)
+            observed->stream = 0;
+        else if (observed->stream == stream)
+            finish(tap, observed, status > ACCEPTED ? "error" : "unanswered");
     }
 }
 
@@ -221,7 +221,7 @@ static void on_chunk(void *context, const struct tap_chunk *chunk, const char *b
         tap->time = chunk->time;
     /* What a tool prints may look like a call, even one over HTTP. */
     if (chunk->written || chunk->network || inputs_include(&tap->inputs, chunk->stream))
-        streams_feed(&tap->streams, (struct way){chunk->stream, chunk->written}, bytes, length);
+        streams_feed(&tap->streams, (struct direction){chunk->stream, chunk->written}, bytes, length);
 }
 
 void tap_read(struct tap *tap)
@@ -263,7 +263,7 @@ bool tap_start(struct tap *tap, struct session *session, struct display *display
     struct resources provisional = loosest(&session->calls);
 
     *tap = (struct tap){.session = session, .display = display, .streams = {&handlers, tap}};
-    TAILQ_INIT(&tap->sightings);
+    TAILQ_INIT(&tap->observed_calls);
     link_listen(session->calls.link, on_daemon, tap);
     if (!session_seize(session, pidfd, false, resources_to_json(&provisional)))
         return false;
@@ -293,8 +293,8 @@ void tap_release(struct tap *tap)
         event_free(tap->readable);
     if (tap->session)
         link_forget(tap->session->calls.link, tap);
-    TAILQ_FOREACH_SAFE(sighting, &tap->sightings, link)
-        finish(tap, sighting, NULL);
+    TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link)
+        finish(tap, observed, NULL);
     ring_release(&tap->ring);
     streams_reset(&tap->streams);
     table_release(&tap->inputs, NULL);

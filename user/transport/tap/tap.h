@@ -13,8 +13,8 @@ struct tap {
     struct event *readable;
     struct streams streams;
     struct table inputs; /* the streams on which a line can be a call */
-    TAILQ_HEAD(, sighting) sightings;
-    size_t sighting_count;
+    TAILQ_HEAD(, observed_call) observed_calls;
+    size_t observed_count;
     size_t unanswered; /* questions to the daemon */
     uint64_t time;     /* of the latest chunk */
     uint32_t lost;

@@ -32,13 +32,13 @@ void labels_release(struct labels *labels)
 
 void labels_learn(struct labels *labels, struct json result)
 {
-    struct json tools = skim_member(result, "tools");
+    struct json tools = lenient_member(result, "tools");
 
-    for (struct json tool = {0}; skim_opens(tools, '[') && skim_next(tools, &tool);) {
+    for (struct json tool = {0}; lenient_opens(tools, '[') && lenient_next(tools, &tool);) {
         CLEANUP(buffer_release) struct buffer name = {0};
-        struct json schema = skim_member(tool, "inputSchema");
+        struct json schema = lenient_member(tool, "inputSchema");
 
-        if (skim_text(skim_member(tool, "name"), &name) < 0 || !name.length)
+        if (lenient_text(lenient_member(tool, "name"), &name) < 0 || !name.length)
             continue;
 
         CLEANUP(freep) char *old = table_remove(&labels->schemas, name.data, name.length);
@@ -73,9 +73,9 @@ static void add_value(struct evkeyvalq *headers, const char *name, struct json v
 
     if (!value.length || value.length > LONGEST_VALUE || strchr("{[n", *value.start))
         return;
-    if (!skim_opens(value, '"'))
+    if (!lenient_opens(value, '"'))
         buffer_add(&text, value.start, value.length);
-    else if (skim_text(value, &text) < 0)
+    else if (lenient_text(value, &text) < 0)
         return;
     if (is_plain(&text)) {
         evhttp_add_header(headers, name, text.data);
@@ -93,56 +93,56 @@ static void add_value(struct evkeyvalq *headers, const char *name, struct json v
 static void add_parameters(struct json schema, struct json value, int depth, struct evkeyvalq *headers)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
-    struct json properties = skim_member(schema, "properties");
+    struct json properties = lenient_member(schema, "properties");
 
     buffer_add_text(&name, "Mcp-Param-");
-    if (skim_text(skim_member(schema, ANNOTATION), &name) == 0 &&
+    if (lenient_text(lenient_member(schema, ANNOTATION), &name) == 0 &&
         destination_name_length(name.data) == name.length)
         add_value(headers, name.data, value);
-    if (depth == MAX_DEPTH || !skim_opens(properties, '{') || !skim_opens(value, '{'))
+    if (depth == MAX_DEPTH || !lenient_opens(properties, '{') || !lenient_opens(value, '{'))
         return;
-    for (struct json part = {0}; skim_next(properties, &part);) {
+    for (struct json part = {0}; lenient_next(properties, &part);) {
         CLEANUP(buffer_release) struct buffer key = {0};
 
-        if (skim_text(part, &key) < 0 || !skim_next(properties, &part))
+        if (lenient_text(part, &key) < 0 || !lenient_next(properties, &part))
             return;
         if (memmem(part.start, part.length, ANNOTATION, strlen(ANNOTATION)))
-            add_parameters(part, skim_member(value, buffer_text(&key)), depth + 1, headers);
+            add_parameters(part, lenient_member(value, buffer_text(&key)), depth + 1, headers);
     }
 }
 
 static struct json version_of(struct json params)
 {
-    return skim_member(skim_member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
+    return lenient_member(lenient_member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
 }
 
 bool labels_is_modern(struct json message)
 {
-    return skim_opens(version_of(skim_member(message, "params")), '"');
+    return lenient_opens(version_of(lenient_member(message, "params")), '"');
 }
 
 void labels_add(const struct labels *labels, struct json message, struct evkeyvalq *headers)
 {
     CLEANUP(buffer_release) struct buffer tool = {0};
-    struct json params = skim_member(message, "params");
+    struct json params = lenient_member(message, "params");
     struct json version = version_of(params);
 
-    if (!skim_opens(version, '"'))
+    if (!lenient_opens(version, '"'))
         return;
 
-    struct json method = skim_member(message, "method");
+    struct json method = lenient_member(message, "method");
 
     add_value(headers, LABELS_VERSION_HEADER, version);
     add_value(headers, "Mcp-Method", method);
     for (size_t i = 0; i < ARRAY_SIZE(named); i++) {
-        if (skim_string_is(method, named[i].method))
-            add_value(headers, "Mcp-Name", skim_member(params, named[i].member));
+        if (lenient_string_is(method, named[i].method))
+            add_value(headers, "Mcp-Name", lenient_member(params, named[i].member));
     }
-    if (!skim_string_is(method, "tools/call") || skim_text(skim_member(params, "name"), &tool) < 0)
+    if (!lenient_string_is(method, "tools/call") || lenient_text(lenient_member(params, "name"), &tool) < 0)
         return;
 
     const char *schema = table_get(&labels->schemas, buffer_text(&tool), tool.length);
 
     if (schema)
-        add_parameters((struct json){schema, strlen(schema)}, skim_member(params, "arguments"), 0, headers);
+        add_parameters((struct json){schema, strlen(schema)}, lenient_member(params, "arguments"), 0, headers);
 }

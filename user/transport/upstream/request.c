@@ -29,7 +29,7 @@ static void add_leg(struct trip *trip, const char *method, const char *bytes, si
     struct leg *leg = leg_new(liaison_fetch(trip, method, (struct json){bytes, length}, on_changed));
 
     if (trip == trip->liaison->own) {
-        struct json id = skim_member(skim_trim(bytes, length), "id");
+        struct json id = lenient_member(lenient_trim(bytes, length), "id");
 
         buffer_add(&leg->own_id, id.start, id.length);
     }
@@ -184,7 +184,7 @@ static void take_piece(struct trip *trip, struct leg *leg)
         return;
     }
 
-    struct json text = skim_trim(piece->data, piece->length);
+    struct json text = lenient_trim(piece->data, piece->length);
 
     if (liaison_hear_server(trip, text) && leg_holds_message(leg, text)) {
         trip->replied = true;
@@ -201,7 +201,7 @@ static void fail_own(struct trip *trip, struct leg *leg)
     CLEANUP(freep) char *cause = leg_explain(leg);
 
     buffer_release(&leg->body);
-    answer_add_error(&leg->body, (struct json){leg->own_id.data, leg->own_id.length}, RPC_INTERNAL_ERROR,
+    own_reply_add_error(&leg->body, (struct json){leg->own_id.data, leg->own_id.length}, RPC_INTERNAL_ERROR,
                      cause);
     buffer_release(&leg->own_id);
     trip->speaking = leg;
@@ -251,12 +251,12 @@ static void pump_leg(struct trip *trip, struct leg *leg)
 }
 
 /* How long to read on when no request is open. A late reply may yet name a sandbox. */
-static int64_t patience(const struct trip *trip)
+static int64_t timeout_ms(const struct trip *trip)
 {
     struct json id = {trip->id.data, trip->id.length};
 
     if (!id.length || warden_awaits(trip->liaison->gate.warden, &trip->route, id))
-        return ERRAND_PATIENCE;
+        return DESTROY_CALL_TIMEOUT_MS;
     return trip->replied ? LINGER : 0;
 }
 
@@ -266,7 +266,7 @@ static void expire_legs(struct trip *trip)
     bool unwanted = trip->lasting && trip->handlers == &no_handlers;
 
     if (!trip->deadline)
-        trip->deadline = now + patience(trip);
+        trip->deadline = now + timeout_ms(trip);
     if (unwanted || now >= trip->deadline)
         drop_legs(trip);
     else
@@ -337,10 +337,10 @@ void trip_post(struct trip *trip, const char *bytes, size_t length)
     static const char *const names[] = {"method", "id"};
     struct json values[ARRAY_SIZE(names)] = {0};
 
-    if (skim_members(skim_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
+    if (lenient_members(lenient_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
         buffer_add(&trip->id, values[1].start, values[1].length);
     /* Clients that share a liaison must not be put into a session that one of them opens. */
-    trip->initializes = !trip->route.scope && skim_string_is(values[0], "initialize");
+    trip->initializes = !trip->route.scope && lenient_string_is(values[0], "initialize");
     trip->with_gate = true;
     gate_from_client(&trip->liaison->gate, &trip->route, bytes, length);
 }

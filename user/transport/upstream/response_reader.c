@@ -114,7 +114,7 @@ bool leg_holds_message(const struct leg *leg, struct json text)
     if (leg_is_stream(leg))
         return sse_is_message(&leg->sse.event);
     return leg->fetch->status / 100 == 2 ||
-           (reply_read(text, &reply) && reply.id.length && !skim_opens(reply.id, 'n'));
+           (reply_read(text, &reply) && reply.id.length && !lenient_opens(reply.id, 'n'));
 }
 
 char *leg_explain(const struct leg *leg)

@@ -15,8 +15,8 @@
 enum {
     MAX_TRIPS = 512,
     MAX_BACKLOG = 1 << 20,
-    LEAVING_PATIENCE = 2000, /* for replies, once the client's input has ended */
-    ORDER_PATIENCE = 10000,  /* for the upstream to accept a message that later ones must not overtake */
+    LEAVING_TIMEOUT_MS = 2000, /* for replies, once the client's input has ended */
+    ORDER_TIMEOUT_MS = 10000,  /* for the upstream to accept a message that later ones must not overtake */
     USUAL_RETRY = 1000,
     SLOWEST_RETRY = 30000,
     MAX_FRUITLESS = 3, /* attempts in a row to resume the stream of a request */
@@ -25,8 +25,8 @@ enum {
 struct bridge {
     struct session *session;
     struct liaison liaison;
-    struct reader input;
-    struct outline outline; /* of a line that is too long */
+    struct line_reader input;
+    struct partial_message partial; /* of a line that is too long */
     struct writer output;
     struct client client_process;
     bool with_gate; /* the last line is still in use */
@@ -65,7 +65,7 @@ static void write_line(struct bridge *bridge, struct json text)
 
 static void on_stray(struct liaison *liaison, const char *bytes, size_t length)
 {
-    write_line(liaison->owner, skim_trim(bytes, length));
+    write_line(liaison->owner, lenient_trim(bytes, length));
 }
 
 static void lift_barrier(struct passage *passage)
@@ -89,7 +89,7 @@ static void on_head(struct trip *trip, const struct leg *leg)
 static void on_deliver(struct trip *trip, const struct leg *leg, const char *bytes, size_t length)
 {
     struct passage *passage = trip->owner;
-    struct json text = bytes ? skim_trim(bytes, length) : (struct json){0};
+    struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
 
     if (leg && !leg_holds_message(leg, text))
         return;
@@ -185,15 +185,15 @@ static bool cancel_modern(struct bridge *bridge, struct json text)
 {
     struct gate *gate = &bridge->liaison.gate;
 
-    if (!bridge->modern || !skim_string_is(skim_member(text, "method"), "notifications/cancelled"))
+    if (!bridge->modern || !lenient_string_is(lenient_member(text, "method"), "notifications/cancelled"))
         return false;
-    request_cancel(request_find(gate, NULL, skim_member(skim_member(text, "params"), "requestId")));
+    request_cancel(request_find(gate, NULL, lenient_member(lenient_member(text, "params"), "requestId")));
     return true;
 }
 
 static void take_line(struct bridge *bridge, const struct frame *frame)
 {
-    struct json text = skim_trim(frame->bytes, frame->length);
+    struct json text = lenient_trim(frame->bytes, frame->length);
 
     if (!text.length || cancel_modern(bridge, text))
         return;
@@ -205,10 +205,10 @@ static void take_line(struct bridge *bridge, const struct frame *frame)
     if (passage->trip->id.length)
         bridge->modern = labels_is_modern(text);
     else
-        passage->opens_news = skim_string_is(skim_member(text, "method"), "notifications/initialized");
+        passage->opens_news = lenient_string_is(lenient_member(text, "method"), "notifications/initialized");
     if (passage->trip->initializes || passage->opens_news) {
         bridge->barrier = passage;
-        evtimer_add(bridge->order_timer, CLOCK_DELAY(ORDER_PATIENCE));
+        evtimer_add(bridge->order_timer, CLOCK_DELAY(ORDER_TIMEOUT_MS));
     }
 }
 
@@ -218,10 +218,10 @@ static void take_frame(struct bridge *bridge, const struct frame *frame)
         take_line(bridge, frame);
         return;
     }
-    outline_add(&bridge->outline, frame->bytes, frame->length);
+    partial_message_add(&bridge->partial, frame->bytes, frame->length);
     if (frame->last) {
-        gate_refuse_oversized(&bridge->liaison.own->route, &bridge->outline);
-        outline_release(&bridge->outline);
+        gate_refuse_oversized(&bridge->liaison.own->route, &bridge->partial);
+        partial_message_release(&bridge->partial);
     }
 }
 
@@ -270,16 +270,16 @@ static void pump(struct bridge *bridge)
     client_check_death(&bridge->client_process, session, &bridge->input, &bridge->output);
     if (bridge->stalled && writer_is_idle(&bridge->output))
         wake_trips(bridge);
-    while (!session->leaving && !client_must_wait(bridge) && reader_next(&bridge->input, &frame))
+    while (!session->leaving && !client_must_wait(bridge) && line_reader_next(&bridge->input, &frame))
         take_frame(bridge, &frame);
 
-    bool done = !bridge->with_gate && reader_is_done(&bridge->input);
+    bool done = !bridge->with_gate && line_reader_is_done(&bridge->input);
     bool idle = bridge->trip_count == (bridge->news != NULL);
 
     if (done)
         turnstile_turn_away(&session->calls.turnstile, NULL, false);
     if (done && !evtimer_pending(bridge->exit_timer, NULL))
-        evtimer_add(bridge->exit_timer, CLOCK_DELAY(LEAVING_PATIENCE));
+        evtimer_add(bridge->exit_timer, CLOCK_DELAY(LEAVING_TIMEOUT_MS));
     if (bridge->liaison.expired && idle && !session->leaving)
         session_fail(session, "the upstream has ended the session; start again for a new one");
     if (session->leaving || (done && idle) || bridge->output.fd < 0) {
@@ -306,7 +306,7 @@ void bridge_run(struct session *session, const struct destination *destination)
     bridge.liaison.stray = on_stray;
     bridge.order_timer = evtimer_new(session->base, on_order_timer, &bridge);
     bridge.exit_timer = evtimer_new(session->base, on_exit_timer, &bridge);
-    reader_init(&bridge.input, session->base, STDIN_FILENO);
+    line_reader_init(&bridge.input, session->base, STDIN_FILENO);
     client_watch(&bridge.client_process, session);
     session->take_leave = take_leave;
     session->leave_context = &bridge;
@@ -315,12 +315,12 @@ void bridge_run(struct session *session, const struct destination *destination)
     session->take_leave = NULL;
     event_free(bridge.order_timer);
     event_free(bridge.exit_timer);
-    reader_release(&bridge.input);
+    line_reader_release(&bridge.input);
     session_finish(session);
     while (!writer_is_idle(&bridge.output) && !session->signal_number && !bridge.client_process.has_died)
         session_step(session);
     client_release(&bridge.client_process);
-    outline_release(&bridge.outline);
+    partial_message_release(&bridge.partial);
     writer_close(&bridge.output);
     pool_free(pool);
 }

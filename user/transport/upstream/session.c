@@ -9,7 +9,7 @@
 
 enum {
     LEAVING_INTERVAL = 10,
-    FAREWELL_PATIENCE = 1500,
+    DELETE_TIMEOUT_MS = 1500,
     LONGEST_VERSION = 64,
 };
 
@@ -39,7 +39,7 @@ struct fetch *liaison_fetch(struct trip *trip, const char *method, struct json b
                     body.start ? "application/json, text/event-stream" : "text/event-stream");
         add_default(&headers, "Last-Event-ID", body.start ? NULL : trip->last_event_id);
         if (body.start)
-            labels_add(&liaison->labels, skim_trim(body.start, body.length), &headers);
+            labels_add(&liaison->labels, lenient_trim(body.start, body.length), &headers);
     }
     add_default(&headers, "Accept-Encoding", "identity");
     if (!trip->initializes || !body.start)
@@ -69,13 +69,13 @@ bool liaison_hear_server(struct trip *trip, struct json message)
     struct reply reply;
 
     if (!reply_read(message, &reply))
-        return skim_opens(message, '[');
+        return lenient_opens(message, '[');
 
     const struct request *request = request_find(&liaison->gate, &trip->route, reply.id);
 
     if (request && request->topic == TOPIC_TOOL_LIST)
         labels_learn(&liaison->labels, reply.result);
-    if (trip->initializes && skim_text(skim_member(reply.result, "protocolVersion"), &version) == 0 &&
+    if (trip->initializes && lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
         version.length <= LONGEST_VERSION) {
         free(liaison->version);
         liaison->version = buffer_take(&version);
@@ -148,7 +148,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     }
     add_session(liaison, &headers);
     liaison->farewell = fetch_start(liaison->pool, "DELETE", &headers, NULL, 0, on_farewell, liaison);
-    evtimer_add(liaison->timer, CLOCK_DELAY(FAREWELL_PATIENCE));
+    evtimer_add(liaison->timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
 }
 
 void liaison_init(struct liaison *liaison, struct party *party, struct pool *pool, void *owner)
