@@ -36,13 +36,13 @@ static void identify(struct credentials *caller, int pidfd)
 
 int credentials_from_socket(struct credentials *caller, int socket)
 {
-    struct ucred credentials;
-    socklen_t size = sizeof(credentials);
+    struct ucred from_kernel;
+    socklen_t size = sizeof(from_kernel);
     int pidfd = -1;
 
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &from_kernel, &size) < 0)
         return -errno;
-    *caller = (struct credentials){.uid = credentials.uid, .pid = credentials.pid};
+    *caller = (struct credentials){.uid = from_kernel.uid, .pid = from_kernel.pid};
     size = sizeof(pidfd);
     /* An older kernel gives only the pid, which could have been reused between connect() and now. */
     if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)

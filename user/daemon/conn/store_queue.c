@@ -80,17 +80,17 @@ static void conclude(struct chore *chore, bool abandoned)
     free(chore->rule);
 }
 
-static void run(void *task)
+static void run(void *item)
 {
-    struct chore *chore = task;
+    struct chore *chore = item;
 
     redis_set_deadline(chore->daemon->clerk->remote, chore->deadline);
     perform(chore);
 }
 
-static void finish(void *task, bool abandoned)
+static void finish(void *item, bool abandoned)
 {
-    struct chore *chore = task;
+    struct chore *chore = item;
 
     if (chore->peer)
         chore->peer->chores--;

@@ -220,12 +220,12 @@ void container_limit(struct job *job)
 {
     struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
     struct allowance allowance = job_allowance(job);
-    struct budget_limits limits = allowance_limits(&allowance);
+    struct budget_limits converted = allowance_limits(&allowance);
 
     /* Each exec has its own call's. */
-    limits.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
+    converted.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
     if (sandbox && role_of(job) == ROLE_CONTAINER)
-        budget_set_limits(sandbox, &limits);
+        budget_set_limits(sandbox, &converted);
 }
 
 struct container *container_around(const struct job *job)

@@ -17,12 +17,12 @@ static int fatal_limit(const struct budget *budget)
 }
 
 /* Each limit that was reached and ended nothing is reported once. */
-static void report_survived(struct session *session, struct call *call, struct job *job, uint32_t limits)
+static void report_survived(struct session *session, struct call *call, struct job *job, uint32_t bits)
 {
     struct allowance allowance = call ? call->allowance : job_allowance(job);
 
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        if (!(limits & 1U << limit))
+        if (!(bits & 1U << limit))
             continue;
 
         struct breach breach = breach_make(limit, BREACH_CALL, &allowance);

@@ -26,7 +26,7 @@ static struct dashboard *whole(struct onlooker *onlooker)
 
 struct board *board_of(const struct daemon *daemon)
 {
-    return whole(daemon->onlooker)->board;
+    return whole(daemon->onlooker)->state;
 }
 
 static int read_token(const char *path, struct token *token, struct error *error)
@@ -64,7 +64,7 @@ static char *reachable_url(const char *url)
 static int start(struct onlooker *onlooker, struct daemon *daemon, struct error *error)
 {
     struct dashboard *dashboard = whole(onlooker);
-    struct board *board = dashboard->board = memory_new(1, sizeof(*board));
+    struct board *board = dashboard->state = memory_new(1, sizeof(*board));
     const char *token_path = dashboard->metrics_token_path;
 
     board->daemon = daemon;
@@ -90,7 +90,7 @@ static int start(struct onlooker *onlooker, struct daemon *daemon, struct error 
 
 static void stop(struct onlooker *onlooker)
 {
-    struct board *board = TAKE(whole(onlooker)->board);
+    struct board *board = TAKE(whole(onlooker)->state);
 
     for (size_t i = 0; i < board->waiting_count; i++)
         exchange_end(board->waiting[i].exchange);
@@ -106,7 +106,7 @@ static void stop(struct onlooker *onlooker)
 
 static void hear_record(struct onlooker *onlooker, const struct session *session, const cJSON *record)
 {
-    struct board *board = whole(onlooker)->board;
+    struct board *board = whole(onlooker)->state;
     const char *event = fields_text(record, "event");
 
     if (text_equal(event, "call.start")) {
@@ -124,12 +124,12 @@ static void hear_record(struct onlooker *onlooker, const struct session *session
 
 static void forget(struct onlooker *onlooker, const struct session *session)
 {
-    catalogue_forget(&whole(onlooker)->board->catalogue, session);
+    catalogue_forget(&whole(onlooker)->state->catalogue, session);
 }
 
 static void hear_gate(struct onlooker *onlooker, const struct session *session, const cJSON *message)
 {
-    struct board *board = whole(onlooker)->board;
+    struct board *board = whole(onlooker)->state;
 
     if (text_equal(fields_text(message, "op"), "tool"))
         catalogue_hear(&board->catalogue, session, message);
@@ -139,7 +139,7 @@ static void hear_gate(struct onlooker *onlooker, const struct session *session, 
 
 static int invite(struct onlooker *onlooker, const struct peer *peer, cJSON *answer, struct error *error)
 {
-    struct board *board = whole(onlooker)->board;
+    struct board *board = whole(onlooker)->state;
     const struct pass *pass = NULL;
     int r =
         passes_issue(&board->passes, peer->caller.uid, peer->is_approver, clock_monotonic(), &pass, error);

@@ -147,7 +147,7 @@ static cJSON *describe_limits(const struct session *session, const struct card *
     struct allowance allowance =
         call_allowance(session, &(struct call_request){.tool = card->tool, .resources = card->resources});
     struct resources defaults = resources_default_call();
-    cJSON *limits = cJSON_CreateObject();
+    cJSON *described = cJSON_CreateObject();
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         CLEANUP(buffer_release) struct buffer text = {0};
@@ -189,7 +189,7 @@ static cJSON *describe(const struct session *session, const struct card *card)
 
 void catalogue_describe(const struct catalogue *catalogue, const struct peer *viewer, cJSON *answer)
 {
-    cJSON *tools = cJSON_CreateArray();
+    cJSON *list = cJSON_CreateArray();
     const struct session *session;
     int64_t count = 0;
 
@@ -199,10 +199,10 @@ void catalogue_describe(const struct catalogue *catalogue, const struct peer *vi
         for (const struct card *card = shelf ? TAILQ_FIRST(&shelf->cards) : NULL; card;
              card = TAILQ_NEXT(card, link)) {
             if (++count <= CATALOGUE_MAX_SHOWN)
-                cJSON_AddItemToArray(tools, describe(session, card));
+                cJSON_AddItemToArray(list, describe(session, card));
         }
     }
-    fields_add(answer, "tools", tools);
+    fields_add(answer, "tools", list);
     fields_add_integer(answer, "left_out", count > CATALOGUE_MAX_SHOWN ? count - CATALOGUE_MAX_SHOWN : 0);
 }
 

@@ -37,7 +37,7 @@ static void add_amounts(cJSON *message, const struct session *session, const str
 {
     bool probed = session->budget;
     cJSON *usage = probed ? cJSON_CreateObject() : cJSON_CreateNull();
-    cJSON *limits = probed ? cJSON_CreateObject() : cJSON_CreateNull();
+    cJSON *described = probed ? cJSON_CreateObject() : cJSON_CreateNull();
 
     for (size_t i = 0; probed && i < ARRAY_SIZE(amounts); i++) {
         uint64_t max = allowance_value(allowance, amounts[i].resource);
@@ -47,12 +47,12 @@ static void add_amounts(cJSON *message, const struct session *session, const str
             fields_add_integer(usage, amounts[i].name,
                                budget ? in_units(meter, budget_use(budget, meter)) : 0);
         if (max == RESOURCE_UNLIMITED)
-            fields_add_text(limits, amounts[i].name, NULL);
+            fields_add_text(described, amounts[i].name, NULL);
         else
-            fields_add_integer(limits, amounts[i].name, (int64_t)max);
+            fields_add_integer(described, amounts[i].name, (int64_t)max);
     }
     fields_add(message, "usage", usage);
-    fields_add(message, "limits", limits);
+    fields_add(message, "limits", described);
 }
 
 static cJSON *command_start(const cJSON *command)

@@ -4,7 +4,7 @@ static const struct {
     const char *before; /* the number */
     const char *after;
     const char *advice;
-} limits[] = {
+} wordings[] = {
     [LIMIT_PROCESSES] = {"limit of ", " processes", "Run fewer at once."},
     [LIMIT_THREADS] = {"limit of ", " threads", "Use fewer threads."},
     [LIMIT_MEMORY] = {"memory limit of ", "", "Work on less at a time."},
@@ -45,13 +45,13 @@ static void add_limit(const struct breach *breach, struct buffer *text)
 {
     buffer_add_text(text, levels[breach->level].reached);
     if (breach->limit == LIMIT_CAPACITY && breach->max == RESOURCE_UNLIMITED) {
-        buffer_add_format(text, "limit on processes%s", limits[LIMIT_CAPACITY].after);
+        buffer_add_format(text, "limit on processes%s", wordings[LIMIT_CAPACITY].after);
         return;
     }
     buffer_add_text(text, breach->resource == RESOURCE_REPLY_TIMEOUT ? "reply_timeout of "
-                                                                     : limits[breach->limit].before);
+                                                                     : wordings[breach->limit].before);
     resource_format(breach->resource, breach->max, text);
-    buffer_add_text(text, limits[breach->limit].after);
+    buffer_add_text(text, wordings[breach->limit].after);
 }
 
 char *breach_stop_text(const struct breach *breach, const char *what, const char *last_command)
@@ -64,7 +64,7 @@ char *breach_stop_text(const struct breach *breach, const char *what, const char
         buffer_add_text(&text, levels[breach->level].blame);
     if (last_command && *last_command)
         buffer_add_format(&text, " (last: %s)", last_command);
-    buffer_add_format(&text, ". %s", limits[breach->limit].advice);
+    buffer_add_format(&text, ". %s", wordings[breach->limit].advice);
     return buffer_take(&text);
 }
 
@@ -86,6 +86,6 @@ char *breach_refusal_text(const struct breach *breach, const char *what)
 
     buffer_add_format(&text, "forkfence: refused some of what %s tried to start: ", what);
     add_limit(breach, &text);
-    buffer_add_format(&text, ". %s", limits[breach->limit].advice);
+    buffer_add_format(&text, ". %s", wordings[breach->limit].advice);
     return buffer_take(&text);
 }

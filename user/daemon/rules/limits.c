@@ -79,18 +79,18 @@ bool allowance_stricter(const struct allowance *allowance, const struct allowanc
 
 struct budget_limits allowance_limits(const struct allowance *allowance)
 {
-    struct budget_limits limits = {.refuse = allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE};
+    struct budget_limits converted = {.refuse = allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE};
 
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
         uint64_t value = allowance_value(allowance, resource_of[limit]);
 
         if (limit == LIMIT_MEMORY)
             value /= (uint64_t)getpagesize();
-        limits.max[limit] = value < BUDGET_UNLIMITED ? (uint32_t)value : BUDGET_UNLIMITED;
+        converted.max[limit] = value < BUDGET_UNLIMITED ? (uint32_t)value : BUDGET_UNLIMITED;
     }
     for (int limit = 0; limit < LIMIT_CAPACITY; limit++) {
         if (!allowance_enforces(allowance, resource_of[limit]))
-            limits.observed |= 1U << limit;
+            converted.observed |= 1U << limit;
     }
-    return limits;
+    return converted;
 }
