@@ -25,27 +25,27 @@ static struct proxy_options options = {
              .request_timeout = 60000},
 };
 
-static void serve(struct backend *backend, struct visit *visit)
+static void serve(struct backend *backend, struct http_request *request)
 {
     struct buffer *served = &((struct recorder *)backend)->served;
-    struct exchange *exchange = visit->exchange;
+    struct exchange *exchange = request->exchange;
     const struct buffer *body = &exchange->body;
 
     REQUIRE(strstr(exchange_header(exchange, "Authorization") ?: "", TOKEN));
-    REQUIRE(visit->modern || !exchange_header(exchange, PROXY_SESSION_HEADER));
+    REQUIRE(request->modern || !exchange_header(exchange, PROXY_SESSION_HEADER));
     REQUIRE(body->length <= options.server.max_body + 1);
-    REQUIRE(visit->verb != VISIT_POST || strcspn(body->data, "\r\n") == body->length - 1);
+    REQUIRE(request->verb != HTTP_REQUEST_POST || strcspn(body->data, "\r\n") == body->length - 1);
     buffer_add_format(served, "%s %s %zu\n", exchange->method, exchange->path, body->length);
     for (const struct field *field = exchange->fields; field->name; field++) {
         REQUIRE(!strpbrk(field->name, "\r\n :") && !strpbrk(field->value, "\r\n"));
         buffer_add_format(served, "%s\n", field->name);
     }
     buffer_add(served, body->data, body->length);
-    if (visit->lasting) {
+    if (request->long_lived) {
         exchange_begin(exchange, STATUS_OK, "text/event-stream");
         exchange_end(exchange);
     } else {
-        visit_refuse(visit, STATUS_OK, RPC_INTERNAL_ERROR, "there is no server");
+        http_request_refuse(request, STATUS_OK, RPC_INTERNAL_ERROR, "there is no server");
     }
 }
 
@@ -62,7 +62,7 @@ static struct buffer converse(struct grants *grants, const uint8_t *data, size_t
 {
     struct recorder recorder = {.backend.serve = serve};
     struct proxy proxy = {.options = &options, .grants = grants, .backend = &recorder.backend};
-    struct http_server server = {&options.server, &front_handlers, &proxy, event_base_new(), .loopback = true};
+    struct http_server server = {&options.server, &proxy_check_handlers, &proxy, event_base_new(), .loopback = true};
     int ends[2];
 
     proxy.server = &server;

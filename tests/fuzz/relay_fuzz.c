@@ -73,15 +73,15 @@ static void converse(struct gate *gate, struct sides *sides, struct json rest)
     }
 }
 
-static void open_session(struct session *session, int fd)
+static void open_session(struct gate_session *session, int fd)
 {
     cJSON *message = fields_new("open");
 
     fields_add_integer(message, "v", CONTROL_VERSION);
     fields_add_text(message, "name", "server");
     fields_add_text(message, "grant", "user");
-    session_link(session, fd);
-    link_ask(session->calls.link, message, question_ignore, NULL);
+    gate_session_link(session, fd);
+    link_ask(session->calls.link, message, answer_ignore, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -91,23 +91,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     REQUIRE(policy || policy_parse("policy", policy_text, strlen(policy_text), &policy, &error) == 0);
 
-    struct session session = {.calls.own = {.calls = &session.calls, .policy = policy}};
+    struct gate_session session = {.calls.own = {.calls = &session.calls, .policy = policy}};
     struct daemon *daemon = rig_open(&session.base);
     struct sides sides = {.route = {to_server, to_client, done, .server_done = done}};
     struct gate gate;
 
     open_session(&session, rig_connect(daemon));
     gate_init(&gate, &session.calls.own);
-    gate.warden = warden_new(&gate, &sides.route, NULL);
+    gate.tracker = sandbox_tracker_new(&gate, &sides.route, NULL);
     converse(&gate, &sides, (struct json){(const char *)data, size});
-    turnstile_turn_away(&session.calls.turnstile, NULL, true);
-    while (gate.aside_count)
+    call_queue_refuse_waiting(&session.calls.queue, NULL, true);
+    while (gate.queued_count)
         event_base_loop(session.base, EVLOOP_ONCE);
     REQUIRE(!session.failed);
     gate_finish(&gate);
-    warden_free(gate.warden);
+    sandbox_tracker_free(gate.tracker);
     link_free(session.calls.link);
-    calls_release(&session.calls);
+    call_table_release(&session.calls);
     rig_close(daemon);
     return 0;
 }

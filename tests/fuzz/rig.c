@@ -21,12 +21,12 @@ struct daemon *rig_open(struct event_base **base)
 
 int rig_connect(struct daemon *daemon)
 {
-    struct credentials caller;
+    struct credentials credentials;
     int ends[2];
 
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-    credentials_from_pid(&caller, getuid(), getpid(), 0);
-    peer_new(daemon, ends[0], &caller, true);
+    credentials_from_pid(&credentials, getuid(), getpid(), 0);
+    connection_new(daemon, ends[0], &credentials, true);
     return ends[1];
 }
 

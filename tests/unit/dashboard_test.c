@@ -4,61 +4,61 @@
 #include "daemon/dashboard/usage_series.h"
 #include "unit.h"
 
-static struct pass issue(struct passes *passes, uid_t uid, int64_t now)
+static struct login issue(struct auth *auth, uid_t uid, int64_t now)
 {
-    const struct pass *pass = NULL;
+    const struct login *login = NULL;
     struct error error;
 
-    assert_int_equal(passes_issue(passes, uid, false, now, &pass, &error), 0);
-    return pass ? *pass : (struct pass){0};
+    assert_int_equal(auth_issue(auth, uid, false, now, &login, &error), 0);
+    return login ? *login : (struct login){0};
 }
 
 TEST(tickets_and_tokens_expire)
 {
-    CLEANUP(passes_release) struct passes passes;
+    CLEANUP(auth_release) struct auth auth;
 
-    passes_init(&passes);
+    auth_init(&auth);
 
-    struct pass pass = issue(&passes, 1000, 0);
+    struct login login = issue(&auth, 1000, 0);
 
-    assert_null(passes_redeem(&passes, &pass.ticket, PASSES_TICKET_LIFE));
-    assert_non_null(passes_redeem(&passes, &pass.ticket, PASSES_TICKET_LIFE - 1));
-    assert_non_null(passes_find(&passes, &pass.token, PASSES_TOKEN_LIFE - 1));
-    assert_null(passes_find(&passes, &pass.token, PASSES_TOKEN_LIFE));
+    assert_null(auth_redeem(&auth, &login.ticket, AUTH_TICKET_LIFE_MS));
+    assert_non_null(auth_redeem(&auth, &login.ticket, AUTH_TICKET_LIFE_MS - 1));
+    assert_non_null(auth_find(&auth, &login.token, AUTH_TOKEN_LIFE_MS - 1));
+    assert_null(auth_find(&auth, &login.token, AUTH_TOKEN_LIFE_MS));
 }
 
 TEST(no_user_ends_anothers_token_or_keeps_root_out)
 {
-    CLEANUP(passes_release) struct passes passes;
-    const struct pass *refused = NULL;
+    CLEANUP(auth_release) struct auth auth;
+    const struct login *refused = NULL;
     struct error error;
 
-    passes_init(&passes);
+    auth_init(&auth);
 
-    struct pass other = issue(&passes, 1, 0);
-    struct pass own = issue(&passes, 2, 0);
+    struct login other = issue(&auth, 1, 0);
+    struct login own = issue(&auth, 2, 0);
 
-    for (int i = 0; i < PASSES_PER_USER; i++)
-        (void)issue(&passes, 2, 0);
-    assert_null(passes_find(&passes, &own.token, 0));
-    for (uid_t i = 1 + PASSES_PER_USER; i < PASSES_MAX; i++)
-        (void)issue(&passes, 100 + i, 0);
-    assert_int_equal(passes_issue(&passes, 3, false, 0, &refused, &error), -EBUSY);
-    (void)issue(&passes, 0, 0);
-    assert_non_null(passes_find(&passes, &other.token, 0));
-    (void)issue(&passes, 3, PASSES_TOKEN_LIFE);
+    for (int i = 0; i < AUTH_LOGINS_PER_USER; i++)
+        (void)issue(&auth, 2, 0);
+    assert_null(auth_find(&auth, &own.token, 0));
+    for (uid_t i = 1 + AUTH_LOGINS_PER_USER; i < AUTH_MAX_LOGINS; i++)
+        (void)issue(&auth, 100 + i, 0);
+    assert_int_equal(auth_issue(&auth, 3, false, 0, &refused, &error), -EBUSY);
+    (void)issue(&auth, 0, 0);
+    assert_non_null(auth_find(&auth, &other.token, 0));
+    (void)issue(&auth, 3, AUTH_TOKEN_LIFE_MS);
 }
 
 TEST(a_spike_between_samples_survives_a_day_in_bounded_room)
 {
-    CLEANUP(trace_release) struct trace trace = {0};
+    CLEANUP(usage_series_release) struct usage_series usage_series = {0};
     size_t spikes = 0;
 
-    while (trace.due < 24 * 60 * 60 * 1000)
-        trace_add(&trace, trace.due, (struct level){1, 10}, (struct level){trace.due < 1000 ? 1 : 50, 10});
-    assert_in_range(trace.count, TRACE_MAX_POINTS / 2, TRACE_MAX_POINTS);
-    for (size_t i = 0; i < trace.count; i++)
-        spikes += trace.points[i].level.processes == 50;
+    while (usage_series.due < 24 * 60 * 60 * 1000)
+        usage_series_add(&usage_series, usage_series.due, (struct level){1, 10}, (struct level){usage_series.due < 1000 ? 1 : 50, 10});
+    assert_in_range(usage_series.count, USAGE_SERIES_MAX_POINTS / 2, USAGE_SERIES_MAX_POINTS);
+    for (size_t i = 0; i < usage_series.count; i++)
+        spikes += usage_series.points[i].level.processes == 50;
     assert_int_equal(spikes, 1);
 }
 

@@ -4,8 +4,8 @@
 #include "sandbox/list.h"
 #include "state/database.h"
 
-static const struct ledger_party ann = {1000, "shell", "ann", "aaaaaaaaaaaa", "elsewhere a"};
-static const struct ledger_party bob = {1000, "shell", "bob", "bbbbbbbbbbbb", "elsewhere b"};
+static const struct ledger_client ann = {1000, "shell", "ann", "aaaaaaaaaaaa", "elsewhere a"};
+static const struct ledger_client bob = {1000, "shell", "bob", "bbbbbbbbbbbb", "elsewhere b"};
 static const struct ledger_kind two = {"vm", .max_live = 2};
 static struct database *database;
 static struct error error;
@@ -27,21 +27,21 @@ static struct ledger *open_ledger(void)
     return ledger_new(database);
 }
 
-static int reserve(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+static int reserve(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    const struct ledger_kind *kinds, size_t count)
 {
     int full = -2;
 
-    assert_int_equal(ledger_reserve(ledger, party, number, kinds, count, &full, &error), 0);
+    assert_int_equal(ledger_reserve(ledger, client, number, kinds, count, &full, &error), 0);
     return full;
 }
 
-static int count_orders(struct ledger *ledger, const struct ledger_party *party, bool eager)
+static int count_orders(struct ledger *ledger, const struct ledger_client *client, bool eager)
 {
     CLEANUP(cJSON_Deletep) cJSON *orders = cJSON_CreateArray();
     struct ledger_round round = {&two, 1, .eager = eager};
 
-    assert_int_equal(ledger_order(ledger, party, &round, sandbox_list_into(orders), &error), 0);
+    assert_int_equal(ledger_order(ledger, client, &round, sandbox_list_into(orders), &error), 0);
     return cJSON_GetArraySize(orders);
 }
 
@@ -83,9 +83,9 @@ TEST(a_new_sandbox_with_the_id_of_an_overdue_one_is_not_destroyed_in_its_place)
 
     assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
     assert_int_equal(ledger_leave(ledger, ann.owner_name, &error), 0);
-    entry.party.owner_name = "elsewhere later";
+    entry.client.owner_name = "elsewhere later";
     assert_int_equal(ledger_record(ledger, &entry, (struct ledger_visitor){0}, &error), 0);
-    assert_int_equal(count_orders(ledger, &entry.party, true), 0);
+    assert_int_equal(count_orders(ledger, &entry.client, true), 0);
 }
 
 TEST(a_call_gets_all_of_its_slots_or_none)
@@ -130,10 +130,10 @@ static sqlite3 *run_sql(const char *script)
     return handle;
 }
 
-static void record(struct ledger *ledger, const struct ledger_party *party, int64_t number, const char *id,
+static void record(struct ledger *ledger, const struct ledger_client *client, int64_t number, const char *id,
                    int64_t ttl)
 {
-    struct ledger_entry entry = {*party, two,          number,
+    struct ledger_entry entry = {*client, two,          number,
                                  id,     .params = "", .expires = ttl ? clock_wall() + ttl : 0};
 
     assert_int_equal(ledger_record(ledger, &entry, nobody, &error), 0);

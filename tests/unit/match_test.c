@@ -19,7 +19,7 @@ static int find(const char *line, const char *arguments[MAX_CALLS][MAX_ARGUMENTS
         calls[call] = &words[call];
     }
 
-    int found = match_find(line, strlen(line), calls, MAX_CALLS);
+    int found = argv_match_find(line, strlen(line), calls, MAX_CALLS);
 
     for (size_t call = 0; call < MAX_CALLS; call++)
         match_words_release(&words[call]);

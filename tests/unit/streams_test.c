@@ -32,7 +32,7 @@ static const struct streams_handlers handlers = {on_message, on_finished, on_gap
     CLEANUP(buffer_release) struct buffer seen = {0}; \
     CLEANUP(streams_reset) struct streams streams = {.handlers = &handlers, .context = &(seen)}
 
-static void feed(struct streams *streams, struct direction direction, const char *text)
+static void server_stdin(struct streams *streams, struct direction direction, const char *text)
 {
     streams_feed(streams, direction, text, strlen(text));
 }
@@ -51,7 +51,7 @@ static void check_pieces(struct direction direction, const char *text, size_t wh
     }
 }
 
-static void feed_unfinished(struct streams *streams, struct direction direction, size_t length)
+static void server_stdin_unfinished(struct streams *streams, struct direction direction, size_t length)
 {
     CLEANUP(freep) char *text = memory_new(length, 1);
 
@@ -76,15 +76,15 @@ TEST(a_stream_can_be_joined_at_any_byte)
     for (size_t at = 1; at < strlen(line); at++) {
         STREAMS(streams, seen);
 
-        feed(&streams, input, &line[at]);
-        feed(&streams, input, "{}\n");
+        server_stdin(&streams, input, &line[at]);
+        server_stdin(&streams, input, "{}\n");
         assert_string_equal(buffer_text(&seen), "{} ");
     }
     for (size_t at = 1; at < strlen(REQUEST); at++) {
         STREAMS(streams, seen);
 
-        feed(&streams, input, &REQUEST[at]);
-        feed(&streams, input, REQUEST);
+        server_stdin(&streams, input, &REQUEST[at]);
+        server_stdin(&streams, input, REQUEST);
         assert_string_equal(buffer_text(&seen), "http{\"a\":1} ");
     }
 }
@@ -93,8 +93,8 @@ TEST(a_message_that_is_too_long_is_a_gap)
 {
     STREAMS(streams, seen);
 
-    feed_unfinished(&streams, input, STREAMS_MAX_MESSAGE + 1);
-    feed(&streams, input, "\n{}\n");
+    server_stdin_unfinished(&streams, input, STREAMS_MAX_MESSAGE + 1);
+    server_stdin(&streams, input, "\n{}\n");
     assert_string_equal(buffer_text(&seen), "gap {} ");
 }
 
@@ -103,12 +103,12 @@ TEST(abandoned_streams_do_not_blind_it)
     STREAMS(streams, seen);
 
     for (uint64_t stream = 0; stream < STREAMS_MAX_HELD / STREAMS_MAX_MESSAGE; stream++)
-        feed_unfinished(&streams, (struct direction){2 + stream, true}, STREAMS_MAX_MESSAGE);
-    feed(&streams, input, "{}\n");
+        server_stdin_unfinished(&streams, (struct direction){2 + stream, true}, STREAMS_MAX_MESSAGE);
+    server_stdin(&streams, input, "{}\n");
     assert_string_equal(buffer_text(&seen), "gap {} ");
     assert_int_equal(streams.held, 0);
     for (uint64_t stream = 0; stream <= STREAMS_MAX_FLOWS; stream++)
-        feed(&streams, (struct direction){2 + stream, true}, "{");
+        server_stdin(&streams, (struct direction){2 + stream, true}, "{");
     assert_int_equal(streams.held, 1);
 }
 
@@ -142,9 +142,9 @@ TEST(any_order_of_fragments_leaves_nothing_behind)
 
     for (int round = 0; round < 200000; round++) {
         random = random * 6364136223846793005U + 1;
-        feed(&streams, random >> 63 ? input : output, fragments[(random >> 32) % ARRAY_SIZE(fragments)]);
+        server_stdin(&streams, random >> 63 ? input : output, fragments[(random >> 32) % ARRAY_SIZE(fragments)]);
     }
-    feed(&streams, input, "");
+    server_stdin(&streams, input, "");
     assert_true(streams.saw_tls);
     assert_int_equal(streams.held + streams.flows.count, 0);
 }

@@ -5,8 +5,8 @@
 
 #define CHOOSE(limit, total, max, ...) \
     ({ \
-        const struct contender all[] = {__VA_ARGS__}; \
-        const struct contender *victim = victim_choose(limit, total, max, all, ARRAY_SIZE(all)); \
+        const struct victim_candidate all[] = {__VA_ARGS__}; \
+        const struct victim_candidate *victim = victim_choose(limit, total, max, all, ARRAY_SIZE(all)); \
         victim ? victim - all : -1; \
     })
 

@@ -54,7 +54,7 @@ static size_t count_stops(const struct daemon *daemon)
     return count;
 }
 
-TEST(stops_are_bounded_for_each_user_and_in_all)
+TEST(recent_stops_are_bounded_for_each_user_and_in_all)
 {
     struct daemon daemon = {0};
     struct session session = {.daemon = &daemon, .id = "a"};
@@ -64,12 +64,12 @@ TEST(stops_are_bounded_for_each_user_and_in_all)
     for (int i = 0; i < 2000; i++) {
         (void)snprintf(tool, sizeof(tool), "%d", i);
         session.uid = i < 1000 ? 0 : (uid_t)i;
-        stops_add(&session, "a-1", tool, "deny", "default");
+        recent_stops_add(&session, "a-1", tool, "deny", "default");
         if (i == 999)
             assert_int_equal(count_stops(&daemon), 32);
     }
     assert_int_equal(count_stops(&daemon), 256);
-    stops_release(&daemon);
+    recent_stops_release(&daemon);
 }
 
 TEST(the_tree_shows_every_row_once_whatever_the_parents_say)
@@ -99,7 +99,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_times_and_refuses_those_that_do_not_exist),
         cmocka_unit_test(a_recall_keeps_what_is_used_and_stays_within_its_size),
-        cmocka_unit_test(stops_are_bounded_for_each_user_and_in_all),
+        cmocka_unit_test(recent_stops_are_bounded_for_each_user_and_in_all),
         cmocka_unit_test(the_tree_shows_every_row_once_whatever_the_parents_say),
     };
 

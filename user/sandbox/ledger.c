@@ -95,7 +95,7 @@ static int leave(struct transaction *step)
 
 int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){leave, .subject.party.owner_name = owner_name}, error);
+    return transaction_take(ledger, &(struct transaction){leave, .subject.client.owner_name = owner_name}, error);
 }
 
 static int list_overdue(struct transaction *step)
@@ -106,10 +106,10 @@ static int list_overdue(struct transaction *step)
                     NULL);
 }
 
-int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
+int ledger_list_overdue(struct ledger *ledger, const struct ledger_client *client,
                         struct ledger_visitor visitor, struct error *error)
 {
-    struct transaction step = {list_overdue, {.party = *party}, .visitor = visitor, .need = STEP_ROUTINE};
+    struct transaction step = {list_overdue, {.client = *client}, .visitor = visitor, .need = STEP_ROUTINE};
 
     return transaction_take(ledger, &step, error);
 }
@@ -155,7 +155,7 @@ static int catch_up(struct transaction *step)
                                 add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
-        r = leave(&(struct transaction){.database = step->database, .subject.party.owner_name = dead.data + at});
+        r = leave(&(struct transaction){.database = step->database, .subject.client.owner_name = dead.data + at});
     return r ?: transaction_run(step, 
 "UPDATE sandbox SET reason = 'ttl', retry = 0"
 " WHERE reason IS NULL AND (expires BETWEEN 1 AND ?10 OR retry BETWEEN 1 AND ?10)", NULL)
@@ -175,10 +175,10 @@ static int release(struct transaction *step)
     return transaction_run(step, "DELETE FROM sandbox WHERE" THE_SLOTS, NULL);
 }
 
-int ledger_release(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+int ledger_release(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){release, .subject = {*party, .number = number}}, error);
+    return transaction_take(ledger, &(struct transaction){release, .subject = {*client, .number = number}}, error);
 }
 
 struct reservation {
@@ -231,17 +231,17 @@ static int reserve(struct transaction *step)
     return r;
 }
 
-int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+int ledger_reserve(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    const struct ledger_kind *kinds, size_t count, int *full, struct error *error)
 {
     struct reservation wanted = {kinds, count, .full = -1};
-    struct transaction step = {reserve, {*party, .number = number}, &wanted, .need = STEP_NEEDS_STORE};
+    struct transaction step = {reserve, {*client, .number = number}, &wanted, .need = STEP_NEEDS_STORE};
     int r = transaction_take(ledger, &step, error);
 
     if (r == 0 && wanted.entries >= LEDGER_MAX_ENTRIES)
         return error_set(error, -EIO,
                          "uid %u has %d sandboxes in the ledger, which is all that one user may have",
-                         party->uid, LEDGER_MAX_ENTRIES);
+                         client->uid, LEDGER_MAX_ENTRIES);
     *full = wanted.full;
     return r;
 }
@@ -277,10 +277,10 @@ static int remove_sandbox(struct transaction *step)
     return transaction_run(step, "DELETE FROM sandbox WHERE" THE_SANDBOX "RETURNING " STEP_ENTRY, NULL);
 }
 
-int ledger_remove(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+int ledger_remove(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){remove_sandbox, {*party, *kind, .id = id}, .visitor = visitor},
+    return transaction_take(ledger, &(struct transaction){remove_sandbox, {*client, *kind, .id = id}, .visitor = visitor},
                      error);
 }
 
@@ -295,10 +295,10 @@ static int postpone(struct transaction *step)
                                     DATABASE_INTEGER(LEDGER_SLOWEST_RETRY)));
 }
 
-int ledger_postpone(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+int ledger_postpone(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                     const char *id, const char *failure, struct ledger_visitor visitor, struct error *error)
 {
-    struct transaction step = {postpone, {*party, *kind, .id = id, .failure = failure}, .visitor = visitor};
+    struct transaction step = {postpone, {*client, *kind, .id = id, .failure = failure}, .visitor = visitor};
 
     return transaction_take(ledger, &step, error);
 }
@@ -338,10 +338,10 @@ static int order(struct transaction *step)
     return r;
 }
 
-int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
+int ledger_order(struct ledger *ledger, const struct ledger_client *client, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error)
 {
-    struct transaction step = {order, {.party = *party}, round, .visitor = visitor, .need = STEP_ROUTINE};
+    struct transaction step = {order, {.client = *client}, round, .visitor = visitor, .need = STEP_ROUTINE};
 
     return transaction_take(ledger, &step, error);
 }
@@ -354,7 +354,7 @@ static int operate(struct transaction *step)
 static int run_operator(struct ledger *ledger, enum transaction_need need, char *sql, uid_t uid, const char *id,
                         struct ledger_visitor visitor, struct error *error)
 {
-    struct transaction step = {operate, {.party.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
+    struct transaction step = {operate, {.client.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
 
     return ledger->database || ledger->remote ? transaction_take(ledger, &step, error) : 0;
 }

@@ -25,7 +25,7 @@ struct database;
 struct redis;
 
 /* The session that acts. */
-struct ledger_party {
+struct ledger_client {
     uid_t uid;
     const char *name;
     const char *grant;
@@ -41,7 +41,7 @@ struct ledger_kind {
 };
 
 struct ledger_entry {
-    struct ledger_party party; /* that created it; no owner once that session is over */
+    struct ledger_client client; /* that created it; no owner once that session is over */
     struct ledger_kind kind;
     int64_t number; /* of the call */
     const char *id; /* NULL while it is being created */
@@ -84,19 +84,19 @@ DEFINE_CLEANUP(struct ledger *, ledger_free)
 
 /* Takes a slot of each kind for call `number`, or of none. Sets `full` to the index of a kind that has none
  * left, or to -1. One that is only observed gets its slot all the same. */
-int ledger_reserve(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+int ledger_reserve(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    const struct ledger_kind *kinds, size_t count, int *full, struct error *error);
 /* Frees the slots of call `number` that have no id. */
-int ledger_release(struct ledger *ledger, const struct ledger_party *party, int64_t number,
+int ledger_release(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    struct error *error);
 /* Puts a sandbox into its call's slot, or a new one. Visits it unless it was known already. */
 int ledger_record(struct ledger *ledger, const struct ledger_entry *entry, struct ledger_visitor visitor,
                   struct error *error);
 /* The sandbox no longer exists. */
-int ledger_remove(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+int ledger_remove(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error);
 /* A destroy that was ordered has failed, and is due again after a pause. */
-int ledger_postpone(struct ledger *ledger, const struct ledger_party *party, const struct ledger_kind *kind,
+int ledger_postpone(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                     const char *id, const char *failure, struct ledger_visitor visitor, struct error *error);
 
 struct ledger_round {
@@ -108,12 +108,12 @@ struct ledger_round {
 };
 
 /* Orders the session to destroy those that are due, and renews its lease. */
-int ledger_order(struct ledger *ledger, const struct ledger_party *party, struct ledger_round *round,
+int ledger_order(struct ledger *ledger, const struct ledger_client *client, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error);
 /* The session is over: frees its slots, and leaves its sandboxes to the server's next session. */
 int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *error);
 /* Visits the sandboxes that the session has left though they are due. */
-int ledger_list_overdue(struct ledger *ledger, const struct ledger_party *party,
+int ledger_list_overdue(struct ledger *ledger, const struct ledger_client *client,
                         struct ledger_visitor visitor, struct error *error);
 
 /* An operator's steps, on the entries of `uid`, or on all for root. Only root forgets the ceiling's. */

@@ -15,7 +15,7 @@ static const char *state_of(const struct ledger_entry *entry)
 
 static void describe(const struct ledger_entry *entry, void *array)
 {
-    CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->party.session, entry->number);
+    CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->client.session, entry->number);
     cJSON *item = cJSON_CreateObject();
     int64_t now = clock_wall();
     int64_t end = !entry->reason && entry->retry ? entry->retry : entry->expires;
@@ -24,11 +24,11 @@ static void describe(const struct ledger_entry *entry, void *array)
     fields_add_text(item, "kind", entry->kind.name);
     fields_add_flag(item, "ceiling", entry->kind.ceiling);
     fields_add_text(item, "state", state_of(entry));
-    fields_add_text(item, "name", entry->party.name);
-    fields_add_text(item, "grant", entry->party.grant);
-    fields_add_integer(item, "uid", entry->party.uid);
-    fields_add_text(item, "session", entry->party.session);
-    fields_add_flag(item, "session_live", entry->party.owner_name);
+    fields_add_text(item, "name", entry->client.name);
+    fields_add_text(item, "grant", entry->client.grant);
+    fields_add_integer(item, "uid", entry->client.uid);
+    fields_add_text(item, "session", entry->client.session);
+    fields_add_flag(item, "session_live", entry->client.owner_name);
     fields_add_text(item, "call", call);
     fields_add_integer(item, "age_ms", now > entry->created ? now - entry->created : 0);
     if (entry->expires)

@@ -36,7 +36,7 @@ static void visit(const struct transaction *step, sqlite3_value **cells)
 #define INTEGER(i) sqlite3_value_int64(cells[i])
 #define TIME(i) (INTEGER(i) ? INTEGER(i) - step->skew : 0)
     struct ledger_entry entry = {
-        .party = {(uid_t)INTEGER(0), TEXT(1), TEXT(2), TEXT(3), TEXT(4)},
+        .client = {(uid_t)INTEGER(0), TEXT(1), TEXT(2), TEXT(3), TEXT(4)},
         .kind = {.name = TEXT(5), .ceiling = INTEGER(6)},
         .number = INTEGER(7),
         .id = TEXT(8),
@@ -64,9 +64,9 @@ static void fill_values(const struct transaction *step, const struct database_va
 {
     const struct ledger_entry *subject = &step->subject;
     const struct database_value *common =
-        DATABASE_VALUES(DATABASE_INTEGER(subject->party.uid), DATABASE_TEXT(subject->party.name),
-                        DATABASE_TEXT(subject->party.grant), DATABASE_TEXT(subject->party.session),
-                        DATABASE_TEXT(subject->party.owner_name), DATABASE_TEXT(subject->kind.name),
+        DATABASE_VALUES(DATABASE_INTEGER(subject->client.uid), DATABASE_TEXT(subject->client.name),
+                        DATABASE_TEXT(subject->client.grant), DATABASE_TEXT(subject->client.session),
+                        DATABASE_TEXT(subject->client.owner_name), DATABASE_TEXT(subject->kind.name),
                         DATABASE_INTEGER(subject->kind.ceiling), DATABASE_INTEGER(subject->number),
                         DATABASE_TEXT(subject->id), DATABASE_INTEGER(step->now));
 

@@ -28,7 +28,7 @@ enum transaction_need {
 
 struct transaction {
     int (*work)(struct transaction *step);
-    struct ledger_entry subject; /* its party, kind and id are the statements' first parameters */
+    struct ledger_entry subject; /* its client, kind and id are the statements' first parameters */
     void *context;
     struct ledger_visitor visitor;
     enum transaction_need need;

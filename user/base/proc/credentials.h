@@ -15,13 +15,13 @@ struct credentials {
 };
 
 /* Fails only if not even the uid is known. */
-int credentials_from_socket(struct credentials *caller, int socket);
+int credentials_from_socket(struct credentials *credentials, int socket);
 /* A process that was known before. Its pidfd is -1 if it has gone. */
-void credentials_from_pid(struct credentials *caller, uid_t uid, pid_t pid, uint64_t start_time);
-void credentials_release(struct credentials *caller);
+void credentials_from_pid(struct credentials *credentials, uid_t uid, pid_t pid, uint64_t start_time);
+void credentials_release(struct credentials *credentials);
 
-bool credentials_is(const struct credentials *caller, const struct credentials *other);
+bool credentials_is(const struct credentials *credentials, const struct credentials *other);
 /* One that cannot be identified counts as fenced. */
-bool credentials_is_fenced(const struct credentials *caller, const struct daemon *daemon);
+bool credentials_is_fenced(const struct credentials *credentials, const struct daemon *daemon);
 /* Whether `pidfd` is a child of the caller that runs as the same user. */
-bool credentials_has_child(const struct credentials *caller, int pidfd);
+bool credentials_has_child(const struct credentials *credentials, int pidfd);

@@ -22,7 +22,7 @@ static void warn_of_call_rules(const struct policy *policy, const struct resourc
         terminal_tell(text, &rules);
 }
 
-static struct resources resources_of(const struct session_options *options, const char *tool)
+static struct resources resources_of(const struct gate_session_options *options, const char *tool)
 {
     struct resources resources = policy_call_resources(options->policy, tool);
 
@@ -30,7 +30,7 @@ static struct resources resources_of(const struct session_options *options, cons
     return resources;
 }
 
-static bool is_stricter_than_others(const struct session_options *options, const char *tool)
+static bool is_stricter_than_others(const struct gate_session_options *options, const char *tool)
 {
     struct resources own = resources_of(options, tool);
     struct resources stated = resources_of(options, "");
@@ -45,7 +45,7 @@ static bool is_stricter_than_others(const struct session_options *options, const
     return false;
 }
 
-static void warn_of_strict_tools(const struct session_options *options)
+static void warn_of_strict_tools(const struct gate_session_options *options)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
     const char *tool;
@@ -59,14 +59,14 @@ static void warn_of_strict_tools(const struct session_options *options)
                    names.data);
 }
 
-static cJSON *describe_call(const struct session_options *options, const char *tool)
+static cJSON *describe_call(const struct gate_session_options *options, const char *tool)
 {
     struct resources resources = resources_of(options, tool);
 
     return resources_to_json(&resources);
 }
 
-static cJSON *describe_agent(const struct session_options *options, const char *through)
+static cJSON *describe_agent(const struct gate_session_options *options, const char *through)
 {
     CLEANUP(freep) char *names = memory_copy(through ?: "");
     cJSON *agent = cJSON_CreateObject();
@@ -91,7 +91,7 @@ static void on_note(void *repeat, const cJSON *message)
     terminal_tell(fields_text(message, "text") ?: "", repeat);
 }
 
-static void run_agent(struct session *session, const char *through, struct buffer *repeat)
+static void run_agent(struct gate_session *session, const char *through, struct buffer *repeat)
 {
     cJSON *agent = describe_agent(session->options, through);
     cJSON *message = fields_new("agent");
@@ -103,9 +103,9 @@ static void run_agent(struct session *session, const char *through, struct buffe
     fields_add(session->description, "agent", agent);
     link_listen(session->calls.link, on_note, repeat);
     link_tell(session->calls.link, message);
-    session_start(session, 0, -1, -1);
-    while (session->state == SESSION_OPEN && !session->child.exited)
-        session_step(session);
+    gate_session_start(session, 0, -1, -1);
+    while (session->state == GATE_SESSION_OPEN && !session->child.exited)
+        gate_session_step(session);
 }
 
 int command_agent(int argc, char **argv)
@@ -125,7 +125,7 @@ int command_agent(int argc, char **argv)
                  "limits. Rules that deny, count or hold calls cannot apply.\n",
         .own_flags = flags,
     };
-    struct session session;
+    struct gate_session session;
     int status;
 
     if (!options_parse(&options, &syntax, argc, argv, &status))
@@ -144,9 +144,9 @@ int command_agent(int argc, char **argv)
     options_set_unenforced(&options.session, RESOURCES_OF_STDIO,
                            "forkfence does not see or close an agent's input");
     warn_of_strict_tools(&options.session);
-    if (session_open(&session, &options.session))
+    if (gate_session_open(&session, &options.session))
         run_agent(&session, through, &repeat);
-    status = session_end(&session);
+    status = gate_session_end(&session);
     (void)fputs(buffer_text(&repeat), stderr);
     return exit_status_pass_on(status);
 }

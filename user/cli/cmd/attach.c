@@ -50,18 +50,18 @@ static void on_server_exit(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     tap_read(tap);
     log_notice("the server has exited");
-    session_close(tap->session);
+    gate_session_close(tap->session);
 }
 
 static void on_top_exit(evutil_socket_t fd, short what, void *session)
 {
     (void)fd, (void)what;
-    session_close(session);
+    gate_session_close(session);
 }
 
 static void watch(struct tap *tap, const struct target *target, struct top_child *top_child)
 {
-    struct session *session = tap->session;
+    struct gate_session *session = tap->session;
     struct event *exit = event_new(session->base, target->pidfd, EV_READ, on_server_exit, tap);
     struct event *quit = event_new(session->base, top_child->pidfd, EV_READ, on_top_exit, session);
 
@@ -75,26 +75,26 @@ static void watch(struct tap *tap, const struct target *target, struct top_child
         event_add(quit, NULL);
         top_child_show(top_child, session);
     }
-    while (session->state == SESSION_OPEN && !ferror(stdout))
-        session_step(session);
+    while (session->state == GATE_SESSION_OPEN && !ferror(stdout))
+        gate_session_step(session);
     event_free(exit);
     event_free(quit);
 }
 
-static int attach(const struct session_options *options, const struct target *target, bool json, bool top)
+static int attach(const struct gate_session_options *options, const struct target *target, bool json, bool top)
 {
     CLEANUP(display_release) struct display display = {.json = json, .silent = top};
     struct top_child top_child = {.pidfd = -1};
-    struct session session;
+    struct gate_session session;
     struct tap tap = {0};
 
     if (top && !top_child_start(&top_child))
         return EXIT_USAGE;
     /* No server is started, so there is nothing to leave sudo's privilege for. */
     (void)unsetenv("SUDO_UID");
-    if (session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
+    if (gate_session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
         watch(&tap, target, &top_child);
-    session_finish(&session);
+    gate_session_finish(&session);
     top_child_end(&top_child);
     tap_release(&tap);
     if (session.daemon_died && session.started && session.address && !options->observe)
@@ -102,7 +102,7 @@ static int attach(const struct session_options *options, const struct target *ta
     if (session.started)
         display_summary(&display);
 
-    int status = session_end(&session);
+    int status = gate_session_end(&session);
 
     return output_close(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SUCCESS);
 }

@@ -66,7 +66,7 @@ int command_daemon(int argc, char **argv)
         return flags_refuse(argv[0], "%s", error.text);
     if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
-    if (dashboard_configure(&dashboard, "--listen", &options.daemon.onlooker, &error) < 0)
+    if (dashboard_configure(&dashboard, "--listen", &options.daemon.subscriber, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     options.max_sessions = sessions;
     options.socket_path = options.socket_path ?: ADDRESS_HOST_SOCKET;

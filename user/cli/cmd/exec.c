@@ -21,7 +21,7 @@ static void tell(const char *text)
     (void)fprintf(stderr, "%s\n", buffer_text(&line));
 }
 
-static struct call *start_call(struct session *session, const char *tool)
+static struct gate_call *start_call(struct gate_session *session, const char *tool)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     CLEANUP(buffer_release) struct buffer arguments = {0};
@@ -31,37 +31,37 @@ static struct call *start_call(struct session *session, const char *tool)
     buffer_add_text(&arguments, "{\"command\":");
     json_add_string(&arguments, buffer_text(&line), line.length);
     buffer_add_text(&arguments, "}");
-    return call_start(&session->calls.own, tool, (struct json){0},
+    return gate_call_start(&session->calls.own, tool, (struct json){0},
                       (struct json){arguments.data, arguments.length}, 0, NULL, NULL);
 }
 
-static void run_command(struct session *session, struct call *call)
+static void run_command(struct gate_session *session, struct gate_call *call)
 {
-    session_start(session, call->admitted ? call->number : 0, -1, -1);
-    while (session->state == SESSION_OPEN && !session->child.exited)
-        session_step(session);
-    if (session->state != SESSION_OPEN)
+    gate_session_start(session, call->admitted ? call->number : 0, -1, -1);
+    while (session->state == GATE_SESSION_OPEN && !session->child.exited)
+        gate_session_step(session);
+    if (session->state != GATE_SESSION_OPEN)
         return;
-    call_end(call, session->child.status ? "error" : "ok");
+    gate_call_end(call, session->child.status ? "error" : "ok");
     while (call->state == CALL_ENDING)
-        session_step(session);
+        gate_session_step(session);
 }
 
 /* Returns whether the call was denied or stopped. */
-static bool run_call(struct session *session, const char *tool)
+static bool run_call(struct gate_session *session, const char *tool)
 {
-    CLEANUP(call_freep) struct call *call = start_call(session, tool);
+    CLEANUP(gate_call_freep) struct gate_call *call = start_call(session, tool);
 
     if (call->state == CALL_HELD)
         log_notice("%s waits for a person's approval", tool);
-    while (call_is_waiting(call) || call->state == CALL_ADMITTING)
-        session_step(session);
-    if (call->state != CALL_DENIED && session->state == SESSION_OPEN)
+    while (gate_call_is_waiting(call) || call->state == CALL_ADMITTING)
+        gate_session_step(session);
+    if (call->state != CALL_DENIED && session->state == GATE_SESSION_OPEN)
         run_command(session, call);
-    session_finish(session);
+    gate_session_finish(session);
     if (call->text)
         tell(call->text);
-    for (char *note; (note = party_take_note(&session->calls.own)); free(note))
+    for (char *note; (note = gate_client_take_note(&session->calls.own)); free(note))
         tell(note);
     return call->text;
 }
@@ -69,7 +69,7 @@ static bool run_call(struct session *session, const char *tool)
 int command_exec(int argc, char **argv)
 {
     CLEANUP(options_release) struct options options = {.session.interactive = true};
-    struct session session;
+    struct gate_session session;
     int status;
 
     if (!options_parse(&options, &syntax, argc, argv, &status))
@@ -77,9 +77,9 @@ int command_exec(int argc, char **argv)
     options_set_unenforced(&options.session, 1U << RESOURCE_SHUTDOWN_GRACE,
                            "exec does not close its command's input");
 
-    bool refused = session_open(&session, &options.session) && run_call(&session, options.tool);
+    bool refused = gate_session_open(&session, &options.session) && run_call(&session, options.tool);
 
-    status = session_end(&session);
+    status = gate_session_end(&session);
     if (refused)
         return exit_status_code(status) ?: EXIT_FAILURE;
     return exit_status_pass_on(status);

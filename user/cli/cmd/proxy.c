@@ -76,8 +76,8 @@ static int check_flags(const struct proxy_options *proxy)
 
 static int run_upstream(struct proxy_options *proxy, const struct destination *destination, const char *pid)
 {
-    struct station_options station = {destination, STATION_COMMAND, 0};
-    struct session_options *session = &proxy->session;
+    struct upstream_server_options upstream_server = {destination, UPSTREAM_SERVER_COMMAND, 0};
+    struct gate_session_options *session = &proxy->session;
     uint64_t number = 0;
     char *words[2];
 
@@ -93,17 +93,17 @@ static int run_upstream(struct proxy_options *proxy, const struct destination *d
         session, RESOURCES_OF_STDIO,
         "an HTTP server has no input to close, and --idle-timeout ends its clients' sessions");
     if (pid) {
-        station = (struct station_options){destination, number ? STATION_PID : STATION_AUTO, (pid_t)number};
+        upstream_server = (struct upstream_server_options){destination, number ? UPSTREAM_SERVER_PID : UPSTREAM_SERVER_AUTO, (pid_t)number};
         /* Counters are kept under the name, which must outlast a restart of the server. */
         session->name = session->name ?: destination->authority;
         /* No server is started, and finding one takes sudo's privilege. */
         (void)unsetenv("SUDO_UID");
     } else if (!session->command[0]) {
-        station.kind = STATION_REMOTE;
+        upstream_server.kind = UPSTREAM_SERVER_REMOTE;
         if (upstream_set_remote(session, "proxy", destination, words))
             return EXIT_USAGE;
     }
-    return proxy_run(proxy, forward_open, &station);
+    return proxy_run(proxy, upstream_backend_open, &upstream_server);
 }
 
 int command_proxy(int argc, char **argv)
@@ -152,5 +152,5 @@ int command_proxy(int argc, char **argv)
     status = check_flags(&proxy) ?: read_bounds(&proxy, given) ?: upstream_read(&upstream, "proxy", &destination);
     if (status)
         return status;
-    return upstream.url ? run_upstream(&proxy, &destination, pid) : proxy_run(&proxy, stdio_open, NULL);
+    return upstream.url ? run_upstream(&proxy, &destination, pid) : proxy_run(&proxy, stdio_backend_open, NULL);
 }

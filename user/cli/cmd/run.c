@@ -19,7 +19,7 @@ int command_run(int argc, char **argv)
         .own_flags = flags,
         .may_lack_command = true,
     };
-    struct session session;
+    struct gate_session session;
     char *words[2];
     int status;
 
@@ -38,11 +38,11 @@ int command_run(int argc, char **argv)
         options_set_unenforced(&options.session, 1U << RESOURCE_SHUTDOWN_GRACE,
                                "the upstream has no input to close");
 
-    bool open = session_open(&session, &options.session);
+    bool open = gate_session_open(&session, &options.session);
 
     if (open && upstream.url)
-        bridge_run(&session, &destination);
+        upstream_run(&session, &destination);
     else if (open)
-        relay_run(&session);
-    return exit_status_pass_on(session_end(&session));
+        stdio_run(&session);
+    return exit_status_pass_on(gate_session_end(&session));
 }

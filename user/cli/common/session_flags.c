@@ -14,21 +14,21 @@ enum {
 
 static int take_limits(void *context, const char *list, struct error *error)
 {
-    struct session_options *session = context;
+    struct gate_session_options *session = context;
 
     return resources_parse_option(&session->limits, list, RESOURCE_SCOPE_CALL, error);
 }
 
 static int take_session_limits(void *context, const char *list, struct error *error)
 {
-    struct session_options *session = context;
+    struct gate_session_options *session = context;
 
     return resources_parse_option(&session->session_limits, list, RESOURCE_SCOPE_SESSION, error);
 }
 
 static int take_daemon_wait(void *context, const char *text, struct error *error)
 {
-    struct session_options *session = context;
+    struct gate_session_options *session = context;
     uint64_t wait_ms;
 
     if (units_parse_duration(text, &wait_ms) < 0 || wait_ms < SHORTEST_DAEMON_WAIT_MS ||
@@ -39,7 +39,7 @@ static int take_daemon_wait(void *context, const char *text, struct error *error
 }
 
 /* The name of one that was given, or NULL. */
-static const char *private_option(const struct session_options *session)
+static const char *private_option(const struct gate_session_options *session)
 {
     if (session->audit_path)
         return "--audit";
@@ -49,7 +49,7 @@ static const char *private_option(const struct session_options *session)
         return "--counters";
     if (session->cgroup_path)
         return "--cgroup";
-    if (session->onlooker)
+    if (session->subscriber)
         return "--dashboard";
     return session->no_probe ? "--no-probe" : NULL;
 }
@@ -57,7 +57,7 @@ static const char *private_option(const struct session_options *session)
 static bool read_arguments(struct options *options, const struct options_syntax *syntax, int argc,
                            char **argv, int *status)
 {
-    struct session_options *session = &options->session;
+    struct gate_session_options *session = &options->session;
     const char *observe = NULL;
     const char *no_probe = NULL;
     const char *counters = NULL;
@@ -116,7 +116,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     if (!session->command)
         return false;
     if (redis_address_read(&session->counters, (char *)counters, password_path, &error) < 0 ||
-        dashboard_configure(&options->dashboard, "--dashboard", &session->onlooker, &error) < 0)
+        dashboard_configure(&options->dashboard, "--dashboard", &session->subscriber, &error) < 0)
         *status = flags_refuse(argv[0], "%s", error.text);
     else if (syntax->needs_tool && !options->tool)
         *status = flags_refuse(argv[0], "--tool NAME is missing");
@@ -128,12 +128,12 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     return false;
 }
 
-static uint32_t resources_given(const struct session_options *options)
+static uint32_t resources_given(const struct gate_session_options *options)
 {
     return policy_resources_given(options->policy) | options->limits.given | options->session_limits.given;
 }
 
-void options_warn_of_no_limits(const struct session_options *options, const char *cause)
+void options_warn_of_no_limits(const struct gate_session_options *options, const char *cause)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
 
@@ -142,7 +142,7 @@ void options_warn_of_no_limits(const struct session_options *options, const char
                names.length ? "; not enforced: " : "", buffer_text(&names));
 }
 
-void options_set_unenforced(struct session_options *options, uint32_t set, const char *cause)
+void options_set_unenforced(struct gate_session_options *options, uint32_t set, const char *cause)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
 
@@ -155,7 +155,7 @@ void options_set_unenforced(struct session_options *options, uint32_t set, const
 bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,
                    int *status)
 {
-    struct session_options *session = &options->session;
+    struct gate_session_options *session = &options->session;
     struct error error;
 
     *status = EXIT_USAGE;

@@ -6,7 +6,7 @@
 #include "gate/session/session.h"
 
 struct options {
-    struct session_options session;
+    struct gate_session_options session;
     struct dashboard dashboard;
     const char *tool;
     const char *policy_path;
@@ -24,8 +24,8 @@ struct options_syntax {
 bool options_parse(struct options *options, const struct options_syntax *syntax, int argc, char **argv,
                    int *status);
 /* Says that resource limits are off because of `cause`, and names those that were asked for. */
-void options_warn_of_no_limits(const struct session_options *options, const char *cause);
+void options_warn_of_no_limits(const struct gate_session_options *options, const char *cause);
 /* Turns off a set of the session's resources that this command cannot enforce, and names those that were
  * asked for. */
-void options_set_unenforced(struct session_options *options, uint32_t set, const char *cause);
+void options_set_unenforced(struct gate_session_options *options, uint32_t set, const char *cause);
 void options_release(struct options *options);

@@ -15,7 +15,7 @@ int upstream_read(const struct upstream_flags *flags, const char *command, struc
     return 0;
 }
 
-int upstream_set_remote(struct session_options *options, const char *command,
+int upstream_set_remote(struct gate_session_options *options, const char *command,
                         const struct destination *destination, char *words[static 2])
 {
     if (options->cgroup_path)

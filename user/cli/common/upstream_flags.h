@@ -25,5 +25,5 @@ struct upstream_flags {
 int upstream_read(const struct upstream_flags *flags, const char *command, struct destination *destination);
 /* Makes the session one with no process here, and says which limits that leaves out. `words` is room for its
  * command. */
-int upstream_set_remote(struct session_options *options, const char *command,
+int upstream_set_remote(struct gate_session_options *options, const char *command,
                         const struct destination *destination, char *words[static 2]);

@@ -53,7 +53,7 @@ bool top_child_start(struct top_child *child)
     return true;
 }
 
-void top_child_show(struct top_child *child, const struct session *session)
+void top_child_show(struct top_child *child, const struct gate_session *session)
 {
     CLEANUP(buffer_release) struct buffer found = {0};
     CLEANUP(freep) char *scope = address_private_prefix(session->options->state_path);

@@ -14,6 +14,6 @@ struct top_child {
 /* Before the session opens, so that the child holds nothing of it. Says why on stderr if it fails. */
 bool top_child_start(struct top_child *child);
 /* Lets it draw. Its pidfd is readable once the user has left it. */
-void top_child_show(struct top_child *child, const struct session *session);
+void top_child_show(struct top_child *child, const struct gate_session *session);
 /* Takes the terminal back, and prints what stderr has been given meanwhile. Accepts one that is zero. */
 void top_child_end(struct top_child *child);

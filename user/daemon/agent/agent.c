@@ -25,28 +25,28 @@ DEFINE_CLEANUP(struct agent *, agent_free)
 
 void agent_tell(const struct session *session, const char *text)
 {
-    if (!session->peer)
+    if (!session->connection)
         return;
 
     cJSON *message = fields_new("note");
 
     fields_add_text(message, "text", text);
-    channel_send(session->peer->channel, message);
+    channel_send(session->connection->channel, message);
 }
 
-struct allowance agent_allowance(const struct session *session)
+struct limits agent_limits(const struct session *session)
 {
     struct resources defaults = resources_default_call();
     struct resources ceiling = ceiling_loosest_call(session_ceiling(session));
 
-    return allowance_make(&defaults, &session->agent->loosest, &ceiling, session->observe);
+    return limits_make(&defaults, &session->agent->loosest, &ceiling, session->observe);
 }
 
-bool agent_may_wait(const struct session *session, const struct allowance *allowance)
+bool agent_may_wait(const struct session *session, const struct limits *limits)
 {
     const struct ceiling *ceiling = session_ceiling(session);
 
-    if (allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
+    if (limits_value(limits, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
         return false;
     if (ceiling_has_helpers(ceiling))
         return true;
@@ -108,7 +108,7 @@ static void begin_call(struct job *job, const char *tool, const struct resources
     if (call)
         call_withdraw(call);
     if (session->phase == SESSION_OPEN)
-        peer_notice(session->peer, "%s keeps the loosest limits of the policy, and not its own: %s", tool,
+        connection_send_notice(session->connection, "%s keeps the loosest limits of the policy, and not its own: %s", tool,
                     call ? "the probe's tables are full" : error.text);
 }
 
@@ -142,11 +142,11 @@ static void name_command(struct job *job, const char *argv, size_t length)
     else if (program.opaque)
         loosen_by_mentions(agent, argv, length, &resources);
     if (is_part_of_agent(agent, program.name)) {
-        attribution_make_helper(job, allowance_unlimited());
+        attribution_make_helper(job, limits_unlimited());
         job->budget->job.helper = false;
         SHARED_STORE(job->budget->job.serves, true);
     } else if (program.is_gate && !listed(agent, tool)) {
-        attribution_make_helper(job, ceiling_unowned(session_ceiling(job->session), NULL));
+        attribution_make_helper(job, ceiling_fallback_limits(session_ceiling(job->session), NULL));
     } else {
         begin_call(job, tool, &resources);
     }
@@ -226,9 +226,9 @@ static void name_backlog(struct session *session)
     }
 }
 
-int agent_on_rules(struct peer *peer, const cJSON *message, struct error *error)
+int agent_on_rules(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct session *session = peer->session;
+    struct session *session = connection->session;
     const cJSON *rules = fields_get(message, "agent");
 
     if (!rules)
@@ -243,11 +243,11 @@ int agent_on_rules(struct peer *peer, const cJSON *message, struct error *error)
         return r;
     agent_free(session->agent);
     session->agent = TAKE(agent);
-    intake_publish(session);
+    new_job_target_publish(session);
     SHARED_STORE(session->budget->session.starting, false);
     name_backlog(session);
 
-    struct allowance allowance = agent_allowance(session);
+    struct limits limits = agent_limits(session);
 
-    return session_require(session, &allowance, error);
+    return session_require(session, &limits, error);
 }

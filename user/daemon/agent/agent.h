@@ -12,13 +12,13 @@ struct agent {
 };
 
 /* Takes the `agent` member of a gate's message, and does nothing without one. */
-int agent_on_rules(struct peer *peer, const cJSON *message, struct error *error);
+int agent_on_rules(struct connection *connection, const cJSON *message, struct error *error);
 void agent_free(struct agent *agent);
 
 /* Of a job that has no name yet. */
-struct allowance agent_allowance(const struct session *session);
+struct limits agent_limits(const struct session *session);
 /* Whether those limits wait for a job's argv, because it may show that the job is no call at all. */
-bool agent_may_wait(const struct session *session, const struct allowance *allowance);
+bool agent_may_wait(const struct session *session, const struct limits *limits);
 
 /* `root`: it is the job's first process that has exec'd. */
 void agent_at_exec(struct job *job, bool root, const char *argv, size_t length);

@@ -20,7 +20,7 @@ struct charges {
     bool has_ceiling;
 };
 
-struct ruling {
+struct denial {
     const char *rule; /* what denies the call, or NULL */
     bool binding;     /* even under `observe` */
 };
@@ -54,104 +54,104 @@ static void waive_own_charges(struct charges *charges)
     }
 }
 
-static struct state_call identify(const struct chore *chore)
+static struct state_call identify(const struct task *task)
 {
-    const cJSON *message = chore->message;
+    const cJSON *message = task->message;
 
     return (struct state_call){
-        .uid = chore->party.uid,
-        .session = chore->counted_as,
-        .name = chore->party.name,
-        .grant = chore->party.grant,
+        .uid = task->client.uid,
+        .session = task->counted_as,
+        .name = task->client.name,
+        .grant = task->client.grant,
         .number = fields_integer(message, "n", 0),
         .again = fields_flag(message, "again"),
-        .observe = chore->observe,
+        .observe = task->observe,
     };
 }
 
-static void settle(struct chore *chore)
+static void settle(struct task *task)
 {
-    struct state_call call = identify(chore);
+    struct state_call call = identify(task);
 
-    state_settle(chore->daemon->state, &call,
-                 text_equal(fields_text(chore->message, "outcome") ?: "", "rpc_error"), clock_wall());
+    state_settle(task->daemon->state, &call,
+                 text_equal(fields_text(task->message, "outcome") ?: "", "rpc_error"), clock_wall());
 }
 
 void admission_settle(struct session *session, const cJSON *message)
 {
-    struct chore chore = chore_of(session, message, settle, NULL);
+    struct task task = store_task_of(session, message, settle, NULL);
 
-    clerk_submit(&chore);
+    store_queue_submit(&task);
 }
 
-static void forget(struct chore *chore)
+static void forget(struct task *task)
 {
-    custody_free(chore->custody);
-    state_forget_session(chore->daemon->state, chore->counted_as);
+    session_ledger_free(task->session_ledger);
+    state_forget_session(task->daemon->state, task->counted_as);
 }
 
 void admission_forget(struct session *session)
 {
-    struct chore chore = chore_of(session, NULL, forget, NULL);
+    struct task task = store_task_of(session, NULL, forget, NULL);
 
-    if (chore.custody)
-        estate_free(TAKE(chore.custody->estate));
-    clerk_submit(&chore);
+    if (task.session_ledger)
+        orphan_destroy_free(TAKE(task.session_ledger->orphan_destroy));
+    store_queue_submit(&task);
     if (!session->speaker)
-        clerk_forget(session->daemon->clerk, session);
+        store_queue_forget(session->daemon->store_queue, session);
 }
 
-static struct ruling take_charges(const struct chore *chore, const struct charges *charges)
+static struct denial take_charges(const struct task *task, const struct charges *charges)
 {
-    struct state_call call = identify(chore);
-    cJSON *verdict = chore->answer;
+    struct state_call call = identify(task);
+    cJSON *verdict = task->answer;
     struct counter_denial denial;
     struct error failure;
 
     call.charges = charges->items;
     call.charge_count = charges->count;
 
-    int r = charges->count ? state_admit(chore->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
+    int r = charges->count ? state_admit(task->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
 
     if (r == 0)
-        return (struct ruling){0};
+        return (struct denial){0};
     if (r != -EDQUOT) {
         CLEANUP(freep) char *reason = memory_format("it could not be counted: %s", failure.text);
 
         fields_add_text(verdict, "reason", reason);
-        return (struct ruling){"state", charges->has_ceiling};
+        return (struct denial){"state", charges->has_ceiling};
     }
     fields_add_integer(verdict, "charge", (int64_t)denial.charge);
     fields_add_integer(verdict, "retry_after", denial.retry_after);
-    return (struct ruling){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
+    return (struct denial){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
 }
 
-static bool is_refused(const struct chore *chore)
+static bool is_refused(const struct task *task)
 {
-    return chore->rule && (chore->binding || !chore->observe);
+    return task->rule && (task->binding || !task->observe);
 }
 
-static void count_charges(struct chore *chore, struct charges *charges)
+static void count_charges(struct task *task, struct charges *charges)
 {
-    struct ruling ruling = {.rule = fields_text(chore->message, "rule")};
-    CLEANUP(freep) char *full = custody_reserve(chore, &ruling.binding);
+    struct denial denial = {.rule = fields_text(task->message, "rule")};
+    CLEANUP(freep) char *full = session_ledger_reserve(task, &denial.binding);
 
-    if (full && (ruling.binding || !ruling.rule))
-        ruling.rule = full;
-    if (!ruling.rule) {
-        ruling = take_charges(chore, charges);
-    } else if (chore->observe && charges->has_ceiling && !ruling.binding) {
+    if (full && (denial.binding || !denial.rule))
+        denial.rule = full;
+    if (!denial.rule) {
+        denial = take_charges(task, charges);
+    } else if (task->observe && charges->has_ceiling && !denial.binding) {
         waive_own_charges(charges);
 
-        struct ruling ceiling = take_charges(chore, charges);
+        struct denial ceiling = take_charges(task, charges);
 
         if (ceiling.binding)
-            ruling = ceiling;
+            denial = ceiling;
     }
-    chore->rule = ruling.rule ? memory_copy(ruling.rule) : NULL;
-    chore->binding = ruling.binding;
-    if (is_refused(chore))
-        custody_release(chore);
+    task->rule = denial.rule ? memory_copy(denial.rule) : NULL;
+    task->binding = denial.binding;
+    if (is_refused(task))
+        session_ledger_release(task);
 }
 
 static int read_request(const cJSON *message, struct call_request *request, struct error *error)
@@ -164,72 +164,72 @@ static int read_request(const cJSON *message, struct call_request *request, stru
     return resources_from_json(fields_get(message, "resources"), &request->resources, error);
 }
 
-/* Gives NULL, and a rule for the chore, if the call cannot have a budget. */
-static struct call *fence(struct chore *chore, const struct call_request *request)
+/* Gives NULL, and a rule for the store task, if the call cannot have a budget. */
+static struct call *fence(struct task *task, const struct call_request *request)
 {
-    CLEANUP(freep) char *draining = drain_refusal(chore->session);
+    CLEANUP(freep) char *draining = drain_refusal(task->session);
     struct call *call = NULL;
 
-    if (draining || call_admit(chore->session, request, &call, &chore->error) < 0) {
-        fields_add_text(chore->answer, "reason", draining ?: chore->error.text);
-        free(chore->rule);
-        chore->rule = memory_copy(draining ? "unavailable" : "capacity");
+    if (draining || call_admit(task->session, request, &call, &task->error) < 0) {
+        fields_add_text(task->answer, "reason", draining ?: task->error.text);
+        free(task->rule);
+        task->rule = memory_copy(draining ? "unavailable" : "capacity");
     }
     return call;
 }
 
-static void send_verdict(struct chore *chore, bool allow)
+static void send_verdict(struct task *task, bool allow)
 {
-    fields_add_flag(chore->answer, "allow", allow);
-    if (chore->peer)
-        channel_send(chore->peer->channel, TAKE(chore->answer));
+    fields_add_flag(task->answer, "allow", allow);
+    if (task->connection)
+        channel_send(task->connection->channel, TAKE(task->answer));
 }
 
-static void announce(struct chore *chore, const struct call_request *request, struct call *call)
+static void announce(struct task *task, const struct call_request *request, struct call *call)
 {
-    struct session *session = chore->session;
-    const char *request_id = fields_text(chore->message, "request_id");
-    const char *hold = session->observe ? fields_text(chore->message, "hold") : NULL;
+    struct session *session = task->session;
+    const char *request_id = fields_text(task->message, "request_id");
+    const char *hold = session->observe ? fields_text(task->message, "hold") : NULL;
 
     if (call) {
-        call->read_at = fields_integer(chore->message, "at", 0);
-        turn_admit(call, fields_text(chore->message, "turn"));
-        intake_publish(session);
-        lull_mark(session, chore->answer);
+        call->read_at = fields_integer(task->message, "at", 0);
+        turn_admit(call, fields_text(task->message, "turn"));
+        new_job_target_publish(session);
+        fast_reply_mark(session, task->answer);
     }
     /* First, so that the gate goes on while the record is made. */
-    send_verdict(chore, call);
-    if (hold && !chore->rule)
+    send_verdict(task, call);
+    if (hold && !task->rule)
         record_call_hold(session, request->number, request_id, request->tool, hold);
     else
-        record_call_start(session, request->number, request_id, request->tool, chore->rule);
+        record_call_start(session, request->number, request_id, request->tool, task->rule);
     /* The server has a tapped call already, so all that can be denied is its processes. */
-    if (call && session->lag && is_refused(chore))
-        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, chore->rule));
+    if (call && session->tap_sync && is_refused(task))
+        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, task->rule));
 }
 
-static void count_later(struct chore *chore)
+static void count_later(struct task *task)
 {
     struct charges charges = {0};
 
-    (void)read_charges(fields_get(chore->message, "charges"), &charges, &chore->error);
-    count_charges(chore, &charges);
+    (void)read_charges(fields_get(task->message, "charges"), &charges, &task->error);
+    count_charges(task, &charges);
 }
 
-static void announce_later(struct chore *chore)
+static void announce_later(struct task *task)
 {
-    int64_t party = fields_integer(chore->message, "party", 0);
+    int64_t client = fields_integer(task->message, "party", 0);
     struct call_request request;
 
-    if (!chore->session)
+    if (!task->session)
         return;
-    (void)read_request(chore->message, &request, &chore->error);
-    chore->session->speaker = party_find(chore->session, party);
-    if (party && !chore->session->speaker)
-        send_verdict(chore, false);
+    (void)read_request(task->message, &request, &task->error);
+    task->session->speaker = client_find(task->session, client);
+    if (client && !task->session->speaker)
+        send_verdict(task, false);
     else
-        announce(chore, &request, is_refused(chore) ? NULL : fence(chore, &request));
-    chore->session->speaker = NULL;
+        announce(task, &request, is_refused(task) ? NULL : fence(task, &request));
+    task->session->speaker = NULL;
 }
 
 int admission_decide(struct session *session, const cJSON *message, struct error *error)
@@ -242,31 +242,31 @@ int admission_decide(struct session *session, const cJSON *message, struct error
 
     if (r < 0)
         return r;
-    if (session->lag && session->daemon->clerk)
+    if (session->tap_sync && session->daemon->store_queue)
         charges.count = 0;
     if (creates)
-        custody_begin(session);
+        session_ledger_begin(session);
 
-    struct chore chore = chore_of(session, message, count_later, announce_later);
+    struct task task = store_task_of(session, message, count_later, announce_later);
 
-    chore.answer = fields_new("verdict");
-    fields_add_integer(chore.answer, "n", request.number);
+    task.answer = fields_new("verdict");
+    fields_add_integer(task.answer, "n", request.number);
 
     /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
-    struct call *call = fence(&chore, &request);
+    struct call *call = fence(&task, &request);
 
-    if (call && session->daemon->clerk && (charges.count || creates)) {
+    if (call && session->daemon->store_queue && (charges.count || creates)) {
         /* While it waits, it must not be taken for the cause of a process. */
         call_withdraw(call);
-        clerk_submit(&chore);
+        store_queue_submit(&task);
         return 0;
     }
     if (call)
-        count_charges(&chore, &charges);
-    if (call && is_refused(&chore) && !session->lag)
+        count_charges(&task, &charges);
+    if (call && is_refused(&task) && !session->tap_sync)
         call_withdraw(TAKE(call));
-    announce(&chore, &request, call);
-    cJSON_Delete(chore.answer);
-    free(chore.rule);
+    announce(&task, &request, call);
+    cJSON_Delete(task.answer);
+    free(task.rule);
     return 0;
 }

@@ -4,6 +4,6 @@
 #include "daemon/conn/connection.h"
 
 /* Answers `ready`, and lends the probe's pulses if that is safe. */
-void lull_answer_ready(struct peer *peer);
+void fast_reply_answer_ready(struct connection *connection);
 /* Marks a verdict, unless the session has something that a fate might tell. */
-void lull_mark(const struct session *session, cJSON *verdict);
+void fast_reply_mark(const struct session *session, cJSON *verdict);

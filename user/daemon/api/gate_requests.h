@@ -4,4 +4,4 @@
 #include "daemon/conn/connection.h"
 
 /* An error ends the session. */
-int request_handle(struct peer *peer, const cJSON *message, struct error *error);
+int request_handle(struct connection *connection, const cJSON *message, struct error *error);

@@ -24,23 +24,23 @@ struct listener {
 
 static size_t connections_of(const struct daemon *daemon, uid_t uid)
 {
-    const struct peer *peer;
+    const struct connection *connection;
     size_t count = 0;
 
-    TAILQ_FOREACH(peer, &daemon->peers, link)
-        count += peer->caller.uid == uid;
+    TAILQ_FOREACH(connection, &daemon->connections, link)
+        count += connection->credentials.uid == uid;
     return count;
 }
 
 /* A private daemon takes further gates only from inside its own gate's fence. */
-static bool may_be_gate(const struct listener *listener, const struct credentials *caller)
+static bool may_be_gate(const struct listener *listener, const struct credentials *credentials)
 {
-    const struct peer *first = TAILQ_FIRST(&listener->daemon->peers);
+    const struct connection *first = TAILQ_FIRST(&listener->daemon->connections);
 
     if (!listener->gates)
-        return credentials_is(caller, &listener->daemon->sharer);
-    return !listener->daemon->is_private || (first && first->is_gate && first->caller.uid == caller->uid &&
-                                             procfs_descends_from(caller->pid, first->caller.pid));
+        return credentials_is(credentials, &listener->daemon->owner_gate);
+    return !listener->daemon->is_private || (first && first->is_gate && first->credentials.uid == credentials->uid &&
+                                             procfs_descends_from(credentials->pid, first->credentials.pid));
 }
 
 /* The last descriptors are for the sessions that exist: to signal a process takes one. */
@@ -55,11 +55,11 @@ static bool is_starved(struct listener *listener)
 }
 
 /* Why a new connection is refused, or NULL. */
-static char *find_refusal(struct listener *listener, const struct credentials *caller)
+static char *find_refusal(struct listener *listener, const struct credentials *credentials)
 {
     size_t most = listener->daemon->max_sessions + SPARE_CONNECTIONS;
 
-    if (connections_of(listener->daemon, caller->uid) >= most)
+    if (connections_of(listener->daemon, credentials->uid) >= most)
         return memory_format("this user has %zu connections to the daemon, which is the most: close some",
                              most);
     if (is_starved(listener))
@@ -71,7 +71,7 @@ static void accept_one(struct listener *listener)
 {
     struct daemon *daemon = listener->daemon;
     CLEANUP(closep) int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct credentials caller;
+    struct credentials credentials;
 
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
         (void)is_starved(listener);
@@ -79,16 +79,16 @@ static void accept_one(struct listener *listener)
         event_del(listener->readable);
         evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
     }
-    if (fd < 0 || credentials_from_socket(&caller, fd) < 0)
+    if (fd < 0 || credentials_from_socket(&credentials, fd) < 0)
         return;
 
-    CLEANUP(freep) char *refusal = find_refusal(listener, &caller);
-    struct peer *peer = peer_new(daemon, TAKE_FD(fd), &caller, may_be_gate(listener, &caller));
+    CLEANUP(freep) char *refusal = find_refusal(listener, &credentials);
+    struct connection *connection = connection_new(daemon, TAKE_FD(fd), &credentials, may_be_gate(listener, &credentials));
 
-    peer->is_inner = listener->gates && daemon->is_private;
+    connection->is_inner = listener->gates && daemon->is_private;
     if (refusal) {
-        peer_fail(peer, refusal);
-        peer_free(peer);
+        connection_fail(connection, refusal);
+        connection_free(connection);
     }
 }
 

@@ -18,7 +18,7 @@ enum {
 static void catch_up(struct daemon *daemon)
 {
     if (daemon->probe)
-        watch_catch_up(daemon);
+        probe_events_catch_up(daemon);
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -27,10 +27,10 @@ static int compare_pids(const void *a, const void *b)
 }
 
 /* Command lines are left to the client: reading one can block for as long as its process likes. */
-int operator_list(struct peer *peer, const cJSON *message, struct error *error)
+int operator_list(struct connection *connection, const cJSON *message, struct error *error)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
-    struct daemon *daemon = peer->daemon;
+    struct daemon *daemon = connection->daemon;
     struct stat pid_namespace = {0};
     const struct session *session;
 
@@ -47,15 +47,15 @@ int operator_list(struct peer *peer, const cJSON *message, struct error *error)
     if (process_list.count)
         qsort(process_list.processes, process_list.count, sizeof(*process_list.processes), compare_pids);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (peer_owns(peer, session))
-            listing_send(peer->channel, session, &process_list);
+        if (connection_owns(connection, session))
+            session_list_send(connection->channel, session, &process_list);
     }
 
     cJSON *done = fields_new("done");
 
     (void)stat("/proc/self/ns/pid", &pid_namespace);
     fields_add_integer(done, "pid_namespace", (int64_t)pid_namespace.st_ino);
-    channel_send(peer->channel, done);
+    channel_send(connection->channel, done);
     return 0;
 }
 
@@ -68,25 +68,25 @@ static void stop_call(struct call *call, const char *what)
 }
 
 /* Neither `on_session_end: keep` nor --observe spares anything from an operator. */
-static void keep_nothing(struct allowance *allowance)
+static void keep_nothing(struct limits *limits)
 {
-    resources_set(&allowance->resources, RESOURCE_ON_SESSION_END, ACTION_KILL);
-    allowance->observed &= ~(1U << RESOURCE_ON_SESSION_END);
+    resources_set(&limits->resources, RESOURCE_ON_SESSION_END, ACTION_KILL);
+    limits->observed &= ~(1U << RESOURCE_ON_SESSION_END);
 }
 
 static void stop_session(struct session *session)
 {
-    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->kept_for_jobs};
     struct call *call;
     struct job *job;
 
-    if (session->seizure)
-        session->seizure->kills_jobs = true;
-    keep_nothing(&session->allowance);
+    if (session->attachment)
+        session->attachment->kills_jobs = true;
+    keep_nothing(&session->limits);
     resources_set(&session->wanted, RESOURCE_ON_SESSION_END, ACTION_KILL);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link)
-            keep_nothing(&call->allowance);
+            keep_nothing(&call->limits);
     }
     TAILQ_FOREACH(call, &session->in_flight, link)
         stop_call(call, "the session");
@@ -94,13 +94,13 @@ static void stop_session(struct session *session)
         if (job->live && session->phase == SESSION_CLOSED)
             job_end(job);
     }
-    peer_fail(session->peer, "an operator stopped the session");
+    connection_fail(session->connection, "an operator stopped the session");
     session_terminate(session);
 }
 
 static struct call *find_call(struct session *session, const char *id)
 {
-    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->kept_for_jobs};
     struct call *call;
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
@@ -142,54 +142,54 @@ static bool kill_within(struct session *session, const char *id, uid_t uid)
     return true;
 }
 
-static int send_found(struct peer *peer, bool found)
+static int send_found(struct connection *connection, bool found)
 {
     cJSON *done = fields_new("done");
 
     fields_add_flag(done, "found", found);
-    channel_send(peer->channel, done);
+    channel_send(connection->channel, done);
     return 0;
 }
 
-int operator_kill(struct peer *peer, const cJSON *message, struct error *error)
+int operator_kill(struct connection *connection, const cJSON *message, struct error *error)
 {
     const char *id = fields_text(message, "id") ?: "";
     struct session *session;
 
-    if (peer_is_fenced(peer))
+    if (connection_is_fenced(connection))
         return error_set(error, -EPERM, "a fenced process may not stop anything; run this outside the fence");
-    catch_up(peer->daemon);
-    TAILQ_FOREACH(session, &peer->daemon->sessions, link) {
-        if (peer_owns(peer, session) && kill_within(session, id, peer->caller.uid))
+    catch_up(connection->daemon);
+    TAILQ_FOREACH(session, &connection->daemon->sessions, link) {
+        if (connection_owns(connection, session) && kill_within(session, id, connection->credentials.uid))
             break;
     }
-    return send_found(peer, session);
+    return send_found(connection, session);
 }
 
-int operator_approvals(struct peer *peer, const cJSON *message, struct error *error)
+int operator_approvals(struct connection *connection, const cJSON *message, struct error *error)
 {
     CLEANUP(cJSON_Deletep) cJSON *descriptions = cJSON_CreateArray();
     cJSON *done = fields_new("done");
 
     (void)message, (void)error;
-    approval_list(peer, descriptions);
+    approval_list(connection, descriptions);
     for (size_t sent = 0; descriptions->child && sent < MAX_APPROVALS_TEXT;) {
         CLEANUP(freep) char *text = cJSON_PrintUnformatted(descriptions->child);
 
         if (!text)
             memory_exhausted();
         sent += strlen(text);
-        channel_send(peer->channel, cJSON_DetachItemFromArray(descriptions, 0));
+        channel_send(connection->channel, cJSON_DetachItemFromArray(descriptions, 0));
     }
     fields_add_integer(done, "left_out", cJSON_GetArraySize(descriptions));
-    channel_send(peer->channel, done);
+    channel_send(connection->channel, done);
     return 0;
 }
 
-int operator_decide(struct peer *peer, const cJSON *message, struct error *error)
+int operator_decide(struct connection *connection, const cJSON *message, struct error *error)
 {
-    int r = approval_decide(peer, fields_text(message, "id") ?: "", fields_flag(message, "allow"),
+    int r = approval_decide(connection, fields_text(message, "id") ?: "", fields_flag(message, "allow"),
                             fields_text(message, "reason"), error);
 
-    return r == 0 || r == -ENOENT ? send_found(peer, r == 0) : r;
+    return r == 0 || r == -ENOENT ? send_found(connection, r == 0) : r;
 }

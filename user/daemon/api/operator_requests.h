@@ -3,7 +3,7 @@
 
 #include "daemon/conn/connection.h"
 
-int operator_list(struct peer *peer, const cJSON *message, struct error *error);
-int operator_kill(struct peer *peer, const cJSON *message, struct error *error);
-int operator_approvals(struct peer *peer, const cJSON *message, struct error *error);
-int operator_decide(struct peer *peer, const cJSON *message, struct error *error);
+int operator_list(struct connection *connection, const cJSON *message, struct error *error);
+int operator_kill(struct connection *connection, const cJSON *message, struct error *error);
+int operator_approvals(struct connection *connection, const cJSON *message, struct error *error);
+int operator_decide(struct connection *connection, const cJSON *message, struct error *error);

@@ -15,7 +15,7 @@ enum {
 
 struct approval {
     TAILQ_ENTRY(approval) link;
-    struct peer *gate;
+    struct connection *gate;
     int64_t number;
     char id[CALL_ID_SIZE];
     char *grant;
@@ -58,15 +58,15 @@ static cJSON *describe(const struct approval *approval)
     return description;
 }
 
-static bool is_visible(const struct approval *approval, const struct peer *viewer)
+static bool is_visible(const struct approval *approval, const struct connection *viewer)
 {
     const struct session *session = approval->gate->session;
 
     return session && session->phase == SESSION_OPEN && approval->deadline > clock_monotonic() &&
-           (viewer->is_approver || peer_owns(viewer, session));
+           (viewer->is_approver || connection_owns(viewer, session));
 }
 
-void approval_list(const struct peer *viewer, cJSON *descriptions)
+void approval_list(const struct connection *viewer, cJSON *descriptions)
 {
     const struct approval *approval;
 
@@ -86,9 +86,9 @@ size_t approval_count(const struct daemon *daemon)
     return count;
 }
 
-bool approval_is_open_to(const struct peer *decider)
+bool approval_is_open_to(const struct connection *decider)
 {
-    return !decider->daemon->approvers.name || decider->is_approver || decider->caller.uid == 0;
+    return !decider->daemon->approvers.name || decider->is_approver || decider->credentials.uid == 0;
 }
 
 static void send_ruling(const struct approval *approval, bool allow, const char *reason)
@@ -101,7 +101,7 @@ static void send_ruling(const struct approval *approval, bool allow, const char 
     channel_send(approval->gate->channel, ruling);
 }
 
-int approval_decide(const struct peer *decider, const char *id, bool allow, const char *reason,
+int approval_decide(const struct connection *decider, const char *id, bool allow, const char *reason,
                     struct error *error)
 {
     struct daemon *daemon = decider->daemon;
@@ -113,7 +113,7 @@ int approval_decide(const struct peer *decider, const char *id, bool allow, cons
     }
     if (!approval)
         return error_set(error, -ENOENT, "no such call awaits approval");
-    if (peer_is_fenced(decider))
+    if (connection_is_fenced(decider))
         return error_set(error, -EPERM,
                          "a fenced process may not approve or deny; run this outside the fence");
     if (allow && !approval_is_open_to(decider))
@@ -122,20 +122,20 @@ int approval_decide(const struct peer *decider, const char *id, bool allow, cons
     if (reason && strlen(reason) > APPROVAL_MAX_REASON)
         return error_set(error, -E2BIG, "a reason may have at most %d bytes", APPROVAL_MAX_REASON);
     record_approval(approval->gate->session, approval->number, allow ? "approved" : "denied",
-                    &decider->caller, reason);
+                    &decider->credentials, reason);
     audit_flush(daemon->audit);
     send_ruling(approval, allow, reason);
     approval_free(approval);
     return 0;
 }
 
-static bool has_room(const struct peer *gate, size_t size)
+static bool has_room(const struct connection *gate, size_t size)
 {
     const struct approval *approval;
     size_t count = 0;
 
     TAILQ_FOREACH(approval, &gate->daemon->approvals, link) {
-        if (approval->gate->caller.uid == gate->caller.uid) {
+        if (approval->gate->credentials.uid == gate->credentials.uid) {
             count++;
             size += approval->size;
         }
@@ -143,7 +143,7 @@ static bool has_room(const struct peer *gate, size_t size)
     return count < MAX_CALLS && size <= MAX_BYTES;
 }
 
-static void drop(struct peer *gate, int64_t number)
+static void drop(struct connection *gate, int64_t number)
 {
     TAILQ_FOREACH_SAFE(approval, &gate->daemon->approvals, link) {
         if (approval->gate == gate && approval->number == number)
@@ -152,7 +152,7 @@ static void drop(struct peer *gate, int64_t number)
 }
 
 /* NULL if the user has too many. */
-static struct approval *approval_new(struct peer *gate, const cJSON *message)
+static struct approval *approval_new(struct connection *gate, const cJSON *message)
 {
     const char *arguments = fields_text(message, "arguments") ?: "{}";
     const char *tool = fields_text(message, "tool");
@@ -168,7 +168,7 @@ static struct approval *approval_new(struct peer *gate, const cJSON *message)
     *approval = (struct approval){
         .gate = gate,
         .number = fields_integer(message, "n", 0),
-        .grant = memory_copy(party_grant(gate->session)),
+        .grant = memory_copy(client_grant(gate->session)),
         .tool = memory_copy(tool),
         .rule = memory_copy(rule),
         .arguments = memory_copy(arguments),
@@ -182,7 +182,7 @@ static struct approval *approval_new(struct peer *gate, const cJSON *message)
     return approval;
 }
 
-int approval_hold(struct peer *gate, const cJSON *message, struct error *error)
+int approval_hold(struct connection *gate, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "n", 0);
     const char *request_id = fields_text(message, "request_id");
@@ -210,7 +210,7 @@ int approval_hold(struct peer *gate, const cJSON *message, struct error *error)
     return 0;
 }
 
-int approval_withdraw(struct peer *gate, const cJSON *message, struct error *error)
+int approval_withdraw(struct connection *gate, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "n", 0);
     bool timed_out = text_equal(fields_text(message, "outcome") ?: "", "timeout");
@@ -226,7 +226,7 @@ int approval_withdraw(struct peer *gate, const cJSON *message, struct error *err
     return 0;
 }
 
-void approval_forget(struct peer *gate)
+void approval_forget(struct connection *gate)
 {
     TAILQ_FOREACH_SAFE(approval, &gate->daemon->approvals, link) {
         if (approval->gate != gate)

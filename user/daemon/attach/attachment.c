@@ -22,7 +22,7 @@ enum {
 };
 
 /* The worker's own, so that it never reads the session. */
-struct task {
+struct walk_task {
     struct session *session;
     const struct probe *probe;
     struct walk walk;
@@ -35,7 +35,7 @@ struct task {
     int tap_result;
 };
 
-static void task_free(struct task *task)
+static void task_free(struct walk_task *task)
 {
     for (size_t i = 0; task->commands && i < task->process_list.count; i++)
         buffer_release(&task->commands[i]);
@@ -46,38 +46,38 @@ static void task_free(struct task *task)
     free(task);
 }
 
-DEFINE_CLEANUP(struct task *, task_free)
+DEFINE_CLEANUP(struct walk_task *, task_free)
 
-static struct task *task_new(struct session *session)
+static struct walk_task *task_new(struct session *session)
 {
     struct daemon *daemon = session->daemon;
-    struct task *task = memory_new(1, sizeof(*task));
+    struct walk_task *task = memory_new(1, sizeof(*task));
 
-    *task = (struct task){.session = session, .probe = daemon->probe};
+    *task = (struct walk_task){.session = session, .probe = daemon->probe};
     task->walk.session = budget_index(daemon->probe, session->budget);
-    session->seizure->busy = true;
+    session->attachment->busy = true;
     return task;
 }
 
 static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool),
-                   struct task *task)
+                   struct walk_task *task)
 {
     if (!*worker)
         *worker = worker_new(task->session->daemon->base);
     worker_submit(*worker, run, finish, task);
 }
 
-struct allowance seizure_allowance(const struct session *session, const struct resources *resources)
+struct limits attachment_limits(const struct session *session, const struct resources *resources)
 {
     struct resources defaults = resources_default_call();
     struct resources ceiling = ceiling_call(session_ceiling(session), "");
 
-    return allowance_make(&defaults, resources, &ceiling, session->observe);
+    return limits_make(&defaults, resources, &ceiling, session->observe);
 }
 
 static void seize(void *context)
 {
-    struct task *task = context;
+    struct walk_task *task = context;
     struct tap_state state = {task->walk.server, budget_at(task->probe, task->walk.server)->serial, 0};
 
     task->result = attach_programs_open_walk(task->probe, &task->walker);
@@ -95,14 +95,14 @@ static void seize(void *context)
     }
 }
 
-static void hold_to_limits(const struct task *task)
+static void hold_to_limits(const struct walk_task *task)
 {
     struct session *session = task->session;
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (job->budget->job.preexisting && !job->budget->job.serves)
-            job->unowned = seizure_allowance(session, &session->seizure->resources);
+            job->fallback_limits = attachment_limits(session, &session->attachment->resources);
     }
     for (size_t i = 0; i < task->process_list.count; i++) {
         const struct process *process = &task->process_list.processes[i];
@@ -112,7 +112,7 @@ static void hold_to_limits(const struct task *task)
         if (!job || job->session != session || !job->budget->job.preexisting || process->surplus)
             continue;
         if (process->root && !job->budget->job.serves) {
-            watch_remember_command(job, buffer_text(command), command->length);
+            job_remember_command(job, buffer_text(command), command->length);
             attribution_at_exec(job, buffer_text(command), command->length);
         }
         record_found(job, process, command);
@@ -126,139 +126,139 @@ static void hold_to_limits(const struct task *task)
     }
 }
 
-static void answer(const struct session *session, const struct task *task)
+static void answer(const struct session *session, const struct walk_task *task)
 {
-    const struct attach_programs *tap = session->seizure->tap;
+    const struct attach_programs *tap = session->attachment->tap;
     cJSON *message = fields_new("seized");
 
     if (task->walk.foreign)
-        peer_notice(session->peer, "the server has processes of another user, which are not fenced, nor is "
+        connection_send_notice(session->connection, "the server has processes of another user, which are not fenced, nor is "
                                    "what they start: that takes sudo");
     if (task->tap_result < 0)
-        peer_notice(session->peer, "the tap does not load on this kernel (%s), so no call will be seen",
+        connection_send_notice(session->connection, "the tap does not load on this kernel (%s), so no call will be seen",
                     strerror(-task->tap_result));
     if (tap)
-        channel_send_fd(session->peer->channel, message, attach_programs_ring_fd(tap));
+        channel_send_fd(session->connection->channel, message, attach_programs_ring_fd(tap));
     else
-        channel_send(session->peer->channel, message);
+        channel_send(session->connection->channel, message);
 }
 
 static void on_seized(void *context, bool abandoned)
 {
-    CLEANUP(task_freep) struct task *task = context;
+    CLEANUP(task_freep) struct walk_task *task = context;
     struct session *session = task->session;
     struct error error;
 
     if (abandoned)
         return;
-    session->seizure->busy = false;
-    session->seizure->walker = TAKE(task->walker);
-    session->seizure->tap = TAKE(task->tap);
+    session->attachment->busy = false;
+    session->attachment->walker = TAKE(task->walker);
+    session->attachment->tap = TAKE(task->tap);
     if (task->result >= 0) {
         record_session_start(session);
-        (void)handover_save_session(session);
+        (void)restart_save_session(session);
     }
-    watch_sweep(session->daemon);
+    probe_events_sweep(session->daemon);
     session_touch(session);
     if (task->result < 0) {
         error_set(&error, 0, "cannot fence the running server: %s",
                   task->result == -ENOSPC ? "the probe's tables are full; raise resources.session.processes"
                                           : strerror(-task->result));
-        peer_fail(session->peer, error.text);
+        connection_fail(session->connection, error.text);
         session_terminate(session);
-    } else if (session->peer && session->phase == SESSION_OPEN) {
+    } else if (session->connection && session->phase == SESSION_OPEN) {
         hold_to_limits(task);
         answer(session, task);
     }
 }
 
-static int check(struct peer *peer, int pidfd, bool taps, struct error *error)
+static int check(struct connection *connection, int pidfd, bool taps, struct error *error)
 {
-    struct session *session = peer->session;
+    struct session *session = connection->session;
     struct budget *job = NULL;
 
-    if (pidfd < 0 || peer->enrolled || session->phase != SESSION_OPEN)
+    if (pidfd < 0 || connection->enrolled || session->phase != SESSION_OPEN)
         return error_set(error, -EPROTO, "an open session seizes one live process, passed as a pidfd");
     if (!session->budget)
         return error_set(error, -ENOTSUP, "a running server cannot be fenced without the probe");
-    if (session->placement.needs_cpus)
+    if (session->session_cgroup.needs_cpus)
         return error_set(error, -ENOTSUP, "cannot enforce cpus: a running server stays in its own cgroup");
 
-    int r = rights_check(peer, pidfd, error);
+    int r = attach_permission_check(connection, pidfd, error);
 
     /* A tap slows other processes' system calls, reads on through the exec of a set-user-ID program, and its
      * ring stays in the kernel for as long as the gate keeps the descriptor. */
-    if (r == 0 && taps && !rights_cover_all(peer))
+    if (r == 0 && taps && !attach_permission_cover_all(connection))
         return error_set(error, -EPERM, "reading a running server's calls takes root: use sudo");
-    if (r == 0 && (processes_job_of(peer->daemon->probe, pidfd, &job) < 0 || job))
+    if (r == 0 && (processes_job_of(connection->daemon->probe, pidfd, &job) < 0 || job))
         return error_set(error, -EEXIST, "the process has exited, or is fenced already: see `forkfence ps`");
     return r;
 }
 
-int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *error)
+int attachment_on_attach(struct connection *connection, const cJSON *message, struct error *error)
 {
-    CLEANUP(closep) int pidfd = channel_take_fd(peer->channel);
-    struct session *session = peer->session;
+    CLEANUP(closep) int pidfd = channel_take_fd(connection->channel);
+    struct session *session = connection->session;
     const cJSON *tap = fields_get(message, "tap");
-    struct seizure seizure = {.kills_calls = fields_flag(message, "kill_calls"),
+    struct attachment attachment = {.kills_calls = fields_flag(message, "kill_calls"),
                               .watches = tap && session->observe};
     struct job *server = NULL;
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
         close_async(TAKE_FD(pidfd));
 
-    int r = check(peer, pidfd, tap, error);
+    int r = check(connection, pidfd, tap, error);
 
-    r = r ?: resources_from_json(fields_get(message, "resources"), &seizure.resources, error);
+    r = r ?: resources_from_json(fields_get(message, "resources"), &attachment.resources, error);
     if (r < 0)
         return r;
 
-    struct allowance allowance = seizure_allowance(session, &seizure.resources);
+    struct limits limits = attachment_limits(session, &attachment.resources);
 
-    r = session_require(session, &allowance, error);
+    r = session_require(session, &limits, error);
     if (r == 0 && tap)
-        r = lag_begin(session, tap, error);
+        r = tap_sync_begin(session, tap, error);
     if (r < 0)
         return r;
-    if (session->lag && session->daemon->clerk)
-        peer_notice(peer, "a tap cannot wait for a shared store, so the policy's counters do not apply");
-    peer->enrolled = true;
-    session->seizure = memory_new(1, sizeof(seizure));
-    *session->seizure = seizure;
-    session->placement.obstacle = memory_copy("a running server stays in its own cgroup");
+    if (session->tap_sync && session->daemon->store_queue)
+        connection_send_notice(connection, "a tap cannot wait for a shared store, so the policy's counters do not apply");
+    connection->enrolled = true;
+    session->attachment = memory_new(1, sizeof(attachment));
+    *session->attachment = attachment;
+    session->session_cgroup.obstacle = memory_copy("a running server stays in its own cgroup");
     SHARED_STORE(session->budget->session.starting, false);
-    if (seizure.watches)
+    if (attachment.watches)
         budget_detach(session->daemon->probe, session->budget);
     session_apply_limits(session);
     session_suit_server(session, pidfd);
-    (void)handover_save_session(session);
-    r = job_seize(session, pidfd, &server);
+    (void)restart_save_session(session);
+    r = job_attach(session, pidfd, &server);
     if (r < 0)
         return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
 
-    struct task *task = task_new(session);
+    struct walk_task *task = task_new(session);
 
     task->walk.server = budget_index(task->probe, server->budget);
-    task->walk.uid = rights_cover_all(peer) ? UID_ANY : peer->caller.uid;
-    task->wants_tap = session->lag;
+    task->walk.uid = attach_permission_cover_all(connection) ? UID_ANY : connection->credentials.uid;
+    task->wants_tap = session->tap_sync;
     submit(&session->daemon->walk_worker, seize, on_seized, task);
     return 0;
 }
 
-bool seizure_spares(const struct job *job)
+bool attachment_spares(const struct job *job)
 {
-    const struct seizure *seizure = job->session->seizure;
+    const struct attachment *attachment = job->session->attachment;
 
     if (job->budget->job.serves)
         return true;
     if (budget_ending(job->session->daemon->probe, job->budget))
         return false;
-    return !seizure->kills_jobs && (!seizure->kills_calls || job->evidence == EVIDENCE_SERVER);
+    return !attachment->kills_jobs && (!attachment->kills_calls || job->evidence == EVIDENCE_SERVER);
 }
 
 /* A process that keeps forking and exiting can slip through a whole pass. It would then be charged to
  * whichever budget takes its job's slot next. */
-static int count_fenced(const struct task *task)
+static int count_fenced(const struct walk_task *task)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
     int count = processes_read(task->probe, &process_list);
@@ -273,7 +273,7 @@ static int count_fenced(const struct task *task)
 
 static void release(void *context)
 {
-    struct task *task = context;
+    struct walk_task *task = context;
 
     attach_programs_free(TAKE(task->tap));
     task->result = task->walker ? 0 : attach_programs_open_walk(task->probe, &task->walker);
@@ -286,15 +286,15 @@ static void release(void *context)
 
 static void on_released(void *context, bool abandoned)
 {
-    CLEANUP(task_freep) struct task *task = context;
+    CLEANUP(task_freep) struct walk_task *task = context;
     struct session *session = task->session;
 
     if (abandoned)
         return;
-    session->seizure->busy = false;
-    session->seizure->released = true;
-    session->seizure->stuck = task->result != 0;
-    watch_catch_up(session->daemon);
+    session->attachment->busy = false;
+    session->attachment->released = true;
+    session->attachment->stuck = task->result != 0;
+    probe_events_catch_up(session->daemon);
     session_touch(session);
 }
 
@@ -322,29 +322,29 @@ static void lift_limits(struct session *session)
     }
 }
 
-bool seizure_release(struct session *session)
+bool attachment_release(struct session *session)
 {
-    struct seizure *seizure = session->seizure;
+    struct attachment *attachment = session->attachment;
 
-    if (seizure->busy || seizure->released)
-        return seizure->released;
+    if (attachment->busy || attachment->released)
+        return attachment->released;
     lift_limits(session);
 
-    struct task *task = task_new(session);
+    struct walk_task *task = task_new(session);
 
-    task->walker = TAKE(seizure->walker);
-    task->tap = TAKE(seizure->tap);
+    task->walker = TAKE(attachment->walker);
+    task->tap = TAKE(attachment->tap);
     submit(&session->daemon->release_worker, release, on_released, task);
     return false;
 }
 
-void seizure_free(struct session *session)
+void attachment_free(struct session *session)
 {
-    if (!session->seizure)
+    if (!session->attachment)
         return;
-    if (session->seizure->released)
+    if (session->attachment->released)
         budget_detach(session->daemon->probe, session->budget);
-    attach_programs_free(session->seizure->walker);
-    attach_programs_free(session->seizure->tap);
-    free(TAKE(session->seizure));
+    attach_programs_free(session->attachment->walker);
+    attach_programs_free(session->attachment->tap);
+    free(TAKE(session->attachment));
 }

@@ -5,7 +5,7 @@
 #include "daemon/conn/connection.h"
 #include "daemon/core/session.h"
 
-struct seizure {
+struct attachment {
     struct resources resources; /* of a job that has no call */
     bool watches;               /* it is under no ceiling, and no part of the host's total */
     bool kills_calls;           /* their processes end with the session */
@@ -17,15 +17,15 @@ struct seizure {
     struct attach_programs *tap;
 };
 
-static inline bool seizure_only_watches(const struct session *session)
+static inline bool attachment_only_watches(const struct session *session)
 {
-    return session->seizure && session->seizure->watches;
+    return session->attachment && session->attachment->watches;
 }
 
-int seizure_on_seize(struct peer *peer, const cJSON *message, struct error *error);
-struct allowance seizure_allowance(const struct session *session, const struct resources *resources);
+int attachment_on_attach(struct connection *connection, const cJSON *message, struct error *error);
+struct limits attachment_limits(const struct session *session, const struct resources *resources);
 /* Whether the end of the session leaves the job running. */
-bool seizure_spares(const struct job *job);
+bool attachment_spares(const struct job *job);
 /* Lifts the limits and takes the fence away. Returns true once that is done. */
-bool seizure_release(struct session *session);
-void seizure_free(struct session *session);
+bool attachment_release(struct session *session);
+void attachment_free(struct session *session);

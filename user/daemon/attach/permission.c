@@ -38,13 +38,13 @@ static bool has_ptrace_capability(pid_t pid)
 
 /* A private daemon has exactly the privilege that its gate was started with. The root of a container, or
  * of a confined service, may have none. */
-bool rights_cover_all(const struct peer *peer)
+bool attach_permission_cover_all(const struct connection *connection)
 {
-    const struct credentials *caller = &peer->caller;
+    const struct credentials *credentials = &connection->credentials;
 
-    return peer_owns_daemon(peer) ||
-           (caller->uid == 0 && has_ptrace_capability(caller->pid) && share_users(caller->pid, getpid()) &&
-            procfs_pidfd_pid(caller->pidfd) == caller->pid);
+    return connection_owns_daemon(connection) ||
+           (credentials->uid == 0 && has_ptrace_capability(credentials->pid) && share_users(credentials->pid, getpid()) &&
+            procfs_pidfd_pid(credentials->pidfd) == credentials->pid);
 }
 
 static bool yama_restricts(void)
@@ -57,39 +57,39 @@ static bool yama_restricts(void)
 
 /* The kernel's rule for a tracer with no capability. The files of an undumpable process are root's, so for
  * root itself nothing tells the two apart. */
-static bool is_users_own(const struct credentials *caller, pid_t pid)
+static bool is_users_own(const struct credentials *credentials, pid_t pid)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
-    CLEANUP(freep) char *own_path = memory_format("/proc/%d", caller->pid);
+    CLEANUP(freep) char *own_path = memory_format("/proc/%d", credentials->pid);
     CLEANUP(buffer_release) struct buffer status = {0};
     struct stat target;
     struct stat own;
 
-    if (caller->uid == 0 || !share_users(caller->pid, pid))
+    if (credentials->uid == 0 || !share_users(credentials->pid, pid))
         return false;
     if (buffer_read_file(&status, path, LARGEST_STATUS) < 0 || stat(path, &target) < 0 ||
-        stat(own_path, &own) < 0 || target.st_uid != caller->uid)
+        stat(own_path, &own) < 0 || target.st_uid != credentials->uid)
         return false;
 
     CLEANUP(freep)
-    char *ids = memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", caller->uid, caller->uid,
-                              caller->uid, caller->uid, own.st_gid, own.st_gid, own.st_gid);
+    char *ids = memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", credentials->uid, credentials->uid,
+                              credentials->uid, credentials->uid, own.st_gid, own.st_gid, own.st_gid);
 
     return strstr(status.data, ids) && strstr(status.data, "\nCapPrm:\t0000000000000000\n");
 }
 
-int rights_check(const struct peer *peer, int pidfd, struct error *error)
+int attach_permission_check(const struct connection *connection, int pidfd, struct error *error)
 {
     pid_t pid = procfs_pidfd_pid(pidfd);
 
-    if (!peer_owns_daemon(peer) && peer_is_fenced(peer))
+    if (!connection_owns_daemon(connection) && connection_is_fenced(connection))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
     if (!user_namespace(pid) ||
-        (!rights_cover_all(peer) && (!is_users_own(&peer->caller, pid) || yama_restricts())))
+        (!attach_permission_cover_all(connection) && (!is_users_own(&connection->credentials, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
                          "CAP_SYS_PTRACE");
-    if (procfs_descends_from(peer->caller.pid, pid) || procfs_descends_from(getpid(), pid))
+    if (procfs_descends_from(connection->credentials.pid, pid) || procfs_descends_from(getpid(), pid))
         return error_set(error, -EINVAL,
                          "forkfence itself runs under that process: name the server's own pid");
     /* While it lives, nobody else has had its pid. */

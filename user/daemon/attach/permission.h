@@ -4,6 +4,6 @@
 #include "daemon/conn/connection.h"
 
 /* It takes the right to ptrace that process. */
-int rights_check(const struct peer *peer, int pidfd, struct error *error);
+int attach_permission_check(const struct connection *connection, int pidfd, struct error *error);
 /* Whether its rights reach beyond the processes of its own user. */
-bool rights_cover_all(const struct peer *peer);
+bool attach_permission_cover_all(const struct connection *connection);

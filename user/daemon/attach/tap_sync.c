@@ -14,64 +14,64 @@ enum {
     MOST_HELD = 8 << 20,
 };
 
-struct held {
+struct held_event {
     struct probe_event event;
     size_t length;
 };
 
-DEFINE_CALLBACK(on_wait_over, lag_flush)
+DEFINE_CALLBACK(on_wait_over, tap_sync_flush)
 
-int lag_begin(struct session *session, const cJSON *provisional, struct error *error)
+int tap_sync_begin(struct session *session, const cJSON *provisional, struct error *error)
 {
-    session->lag = memory_new(1, sizeof(*session->lag));
-    session->lag->wait_timer = daemon_timer(session->daemon, on_wait_over, session);
-    return resources_from_json(provisional, &session->lag->provisional, error);
+    session->tap_sync = memory_new(1, sizeof(*session->tap_sync));
+    session->tap_sync->wait_timer = daemon_timer(session->daemon, on_wait_over, session);
+    return resources_from_json(provisional, &session->tap_sync->provisional, error);
 }
 
-void lag_free(struct lag *lag)
+void tap_sync_free(struct tap_sync *tap_sync)
 {
-    if (!lag)
+    if (!tap_sync)
         return;
-    buffer_release(&lag->events);
-    event_free(lag->wait_timer);
-    free(lag);
+    buffer_release(&tap_sync->events);
+    event_free(tap_sync->wait_timer);
+    free(tap_sync);
 }
 
 static void ask(struct session *session)
 {
     struct timespec now;
 
-    if (session->lag->asked_at)
+    if (session->tap_sync->asked_at)
         return;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    session->lag->asked_at = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    evtimer_add(session->lag->wait_timer, CLOCK_DELAY(SYNC_TIMEOUT_MS));
-    if (session->peer)
-        channel_send(session->peer->channel, fields_new("sync"));
+    session->tap_sync->asked_at = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    evtimer_add(session->tap_sync->wait_timer, CLOCK_DELAY(SYNC_TIMEOUT_MS));
+    if (session->connection)
+        channel_send(session->connection->channel, fields_new("sync"));
 }
 
-bool lag_hold_job(struct job *job)
+bool tap_sync_hold_job(struct job *job)
 {
     struct session *session = job->session;
 
-    if (!session->lag || job->budget->job.preexisting || session->phase != SESSION_OPEN)
+    if (!session->tap_sync || job->budget->job.preexisting || session->phase != SESSION_OPEN)
         return false;
     job->waiting = true;
-    session->lag->waiting++;
+    session->tap_sync->waiting++;
     ask(session);
     return true;
 }
 
-bool lag_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length)
+bool tap_sync_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length)
 {
-    struct lag *lag = job->session->lag;
+    struct tap_sync *tap_sync = job->session->tap_sync;
 
     if (!job->waiting)
         return false;
-    buffer_add(&lag->events, &(struct held){*event, length}, sizeof(struct held));
-    buffer_add(&lag->events, argv, length);
-    if (lag->events.length > MOST_HELD)
-        event_active(lag->wait_timer, EV_TIMEOUT, 0);
+    buffer_add(&tap_sync->events, &(struct held_event){*event, length}, sizeof(struct held_event));
+    buffer_add(&tap_sync->events, argv, length);
+    if (tap_sync->events.length > MOST_HELD)
+        event_active(tap_sync->wait_timer, EV_TIMEOUT, 0);
     return true;
 }
 
@@ -84,7 +84,7 @@ static void rewind_past(uint32_t *epoch, uint32_t edge)
 /* The session's epoch at that time, had each call been told of the moment it was read or answered. */
 static uint32_t epoch_at(const struct session *session, int64_t time)
 {
-    const struct call_list *lists[] = {&session->retiring, &session->recent, &session->in_flight};
+    const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
     uint32_t epoch = session->epoch;
     const struct call *call;
 
@@ -101,54 +101,54 @@ static uint32_t epoch_at(const struct session *session, int64_t time)
 
 static void replay(struct session *session)
 {
-    CLEANUP(buffer_release) struct buffer events = session->lag->events;
-    struct held held;
+    CLEANUP(buffer_release) struct buffer events = session->tap_sync->events;
+    struct held_event held;
 
-    session->lag->events = (struct buffer){0};
+    session->tap_sync->events = (struct buffer){0};
     for (size_t at = 0; at < events.length; at += sizeof(held) + held.length) {
         memcpy(&held, events.data + at, sizeof(held));
-        watch_handle(session->daemon, &held.event, events.data + at + sizeof(held), held.length);
+        probe_events_handle(session->daemon, &held.event, events.data + at + sizeof(held), held.length);
     }
 }
 
 static void catch_up_to(struct session *session, uint64_t time)
 {
-    struct lag *lag = session->lag;
+    struct tap_sync *tap_sync = session->tap_sync;
     struct job *job;
 
-    lag->asked_at = 0;
-    evtimer_del(lag->wait_timer);
+    tap_sync->asked_at = 0;
+    evtimer_del(tap_sync->wait_timer);
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (!job->waiting || job->budget->job.born > time)
             continue;
         job->waiting = false;
-        lag->waiting--;
+        tap_sync->waiting--;
         job->budget->job.epoch = epoch_at(session, (int64_t)(job->budget->job.born / 1000));
         /* With no word from the tap, any call may be its own. */
-        job->unowned =
-            seizure_allowance(session, time == UINT64_MAX ? &lag->provisional : &session->seizure->resources);
+        job->fallback_limits =
+            attachment_limits(session, time == UINT64_MAX ? &tap_sync->provisional : &session->attachment->resources);
         attribution_at_fork(job);
     }
     replay(session);
-    if (lag->waiting)
+    if (tap_sync->waiting)
         ask(session);
     session_touch(session);
 }
 
-void lag_flush(struct session *session)
+void tap_sync_flush(struct session *session)
 {
-    if (session->lag)
+    if (session->tap_sync)
         catch_up_to(session, UINT64_MAX);
 }
 
-int lag_on_synced(struct peer *peer, const cJSON *message, struct error *error)
+int tap_sync_on_synced(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct session *session = peer->session;
+    struct session *session = connection->session;
 
     (void)message, (void)error;
-    if (!session || !session->lag || !session->lag->asked_at)
+    if (!session || !session->tap_sync || !session->tap_sync->asked_at)
         return 0;
-    watch_catch_up(session->daemon);
-    catch_up_to(session, session->lag->asked_at);
+    probe_events_catch_up(session->daemon);
+    catch_up_to(session, session->tap_sync->asked_at);
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "daemon/conn/connection.h"
 #include "daemon/core/job.h"
 
-struct lag {
+struct tap_sync {
     struct resources provisional; /* for a waiting job: as loose as any call's */
     struct buffer events;
     size_t waiting;    /* jobs */
@@ -13,13 +13,13 @@ struct lag {
     struct event *wait_timer;
 };
 
-int lag_begin(struct session *session, const cJSON *provisional, struct error *error);
-void lag_free(struct lag *lag);
+int tap_sync_begin(struct session *session, const cJSON *provisional, struct error *error);
+void tap_sync_free(struct tap_sync *tap_sync);
 
 /* Each returns whether it has taken the job, or the event, for later. */
-bool lag_hold_job(struct job *job);
-bool lag_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length);
+bool tap_sync_hold_job(struct job *job);
+bool tap_sync_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length);
 /* Waits for the tap no longer. */
-void lag_flush(struct session *session);
+void tap_sync_flush(struct session *session);
 
-int lag_on_synced(struct peer *peer, const cJSON *message, struct error *error);
+int tap_sync_on_synced(struct connection *connection, const cJSON *message, struct error *error);

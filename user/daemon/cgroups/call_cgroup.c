@@ -11,63 +11,63 @@ enum {
     KERNEL_ROOM = 32 << 20,
 };
 
-static uint64_t enforced(const struct allowance *allowance, enum resource resource)
+static uint64_t enforced(const struct limits *limits, enum resource resource)
 {
-    return allowance_enforces(allowance, resource) ? allowance_value(allowance, resource) : CGROUP_UNLIMITED;
+    return limits_enforce(limits, resource) ? limits_value(limits, resource) : CGROUP_UNLIMITED;
 }
 
 /* The brake only bounds how far a call gets before the daemon looks. memory.max would count page cache that
  * is still dirty, and leave the choice of a victim to the kernel. */
-static struct cgroup_limits limits_for(const struct session *session, const struct allowance *allowance)
+static struct cgroup_limits limits_for(const struct session *session, const struct limits *limits)
 {
-    uint64_t memory = enforced(allowance, RESOURCE_MEMORY);
+    uint64_t memory = enforced(limits, RESOURCE_MEMORY);
 
-    memory = MIN(memory, enforced(&session->allowance, RESOURCE_MEMORY));
+    memory = MIN(memory, enforced(&session->limits, RESOURCE_MEMORY));
     return (struct cgroup_limits){
-        .cpus = enforced(allowance, RESOURCE_CPUS),
+        .cpus = enforced(limits, RESOURCE_CPUS),
         .brake = memory == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : memory + memory / 4 + KERNEL_ROOM,
     };
 }
 
-struct group group_of_call(const struct call *call)
+struct call_cgroup call_cgroup_of_call(const struct call *call)
 {
-    struct group group = {.limits = limits_for(call->session, &call->allowance)};
+    struct call_cgroup group = {.limits = limits_for(call->session, &call->limits)};
 
     (void)snprintf(group.name, sizeof(group.name), "call-%" PRId64, call->number);
     return group;
 }
 
-struct group group_of_job(const struct job *job)
+struct call_cgroup call_cgroup_of_job(const struct job *job)
 {
-    struct group group = {GROUP_SERVER, cgroup_no_limits};
+    struct call_cgroup group = {CALL_CGROUP_SERVER, cgroup_no_limits};
 
     if (job->call)
-        return group_of_call(job->call);
+        return call_cgroup_of_call(job->call);
     if (job->budget->job.serves)
         return group;
 
-    struct allowance allowance = job_allowance(job);
+    struct limits limits = job_limits(job);
 
     /* Under a ceiling, even a helper has limits of its own. */
-    if (job->evidence == EVIDENCE_SHARED || enforced(&allowance, RESOURCE_CPUS) != CGROUP_UNLIMITED ||
-        enforced(&allowance, RESOURCE_MEMORY) != CGROUP_UNLIMITED) {
+    if (job->evidence == EVIDENCE_SHARED || enforced(&limits, RESOURCE_CPUS) != CGROUP_UNLIMITED ||
+        enforced(&limits, RESOURCE_MEMORY) != CGROUP_UNLIMITED) {
         (void)snprintf(group.name, sizeof(group.name), "job-%" PRIu32, job->serial);
-        group.limits = limits_for(job->session, &allowance);
+        group.limits = limits_for(job->session, &limits);
     }
     return group;
 }
 
-bool group_is_server(const struct group *group)
+bool call_cgroup_is_server(const struct call_cgroup *group)
 {
-    return text_equal(group->name, GROUP_SERVER);
+    return text_equal(group->name, CALL_CGROUP_SERVER);
 }
 
-struct cgroup_limits group_session_limits(const struct session *session)
+struct cgroup_limits call_cgroup_session_limits(const struct session *session)
 {
-    return (struct cgroup_limits){enforced(&session->allowance, RESOURCE_CPUS), CGROUP_UNLIMITED};
+    return (struct cgroup_limits){enforced(&session->limits, RESOURCE_CPUS), CGROUP_UNLIMITED};
 }
 
-int group_create(const struct group *group, const char *session_path)
+int call_cgroup_create(const struct call_cgroup *group, const char *session_path)
 {
     CLEANUP(freep) char *path = memory_format("%s/%s", session_path, group->name);
     int r = cgroup_create(path);

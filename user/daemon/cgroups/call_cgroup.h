@@ -5,17 +5,17 @@
 #include "cgroup/cgroup.h"
 #include "daemon/core/job.h"
 
-#define GROUP_SERVER "server"
+#define CALL_CGROUP_SERVER "server"
 
-struct group {
+struct call_cgroup {
     char name[32];
     struct cgroup_limits limits;
 };
 
-struct group group_of_call(const struct call *call);
-struct group group_of_job(const struct job *job);
-bool group_is_server(const struct group *group);
+struct call_cgroup call_cgroup_of_call(const struct call *call);
+struct call_cgroup call_cgroup_of_job(const struct job *job);
+bool call_cgroup_is_server(const struct call_cgroup *group);
 /* Those of the session's own cgroup. */
-struct cgroup_limits group_session_limits(const struct session *session);
+struct cgroup_limits call_cgroup_session_limits(const struct session *session);
 /* Creates it below the session's cgroup, with its limits, unless it is there. */
-int group_create(const struct group *group, const char *session_path);
+int call_cgroup_create(const struct call_cgroup *group, const char *session_path);

@@ -16,20 +16,20 @@ enum {
 };
 
 /* A group to keep, and the job that belongs in it, if any. */
-struct seat {
-    struct group group;
+struct cgroup_slot {
+    struct call_cgroup group;
     const struct budget *job;
     uint32_t serial;
     bool ending;
 };
 
 /* One look at a session's cgroup, by the worker. */
-struct pass {
-    struct sorter *sorter; /* NULL once that is freed */
+struct mover_round {
+    struct cgroup_mover *cgroup_mover; /* NULL once that is freed */
     const struct probe *probe;
     char *path;
-    struct seat *seats;
-    size_t seat_count;
+    struct cgroup_slot *slots;
+    size_t slot_count;
     struct cgroup_limits limits; /* the session's */
     bool limits_changed;
 
@@ -38,10 +38,10 @@ struct pass {
     int failure;
 };
 
-struct sorter {
+struct cgroup_mover {
     struct session *session;
     struct event *timer;
-    struct pass *pass;
+    struct mover_round *pass;
     int64_t pause;
     uint64_t cpus; /* the session's, as last written; a new ceiling may change them */
     bool woken;    /* during the pass */
@@ -50,40 +50,40 @@ struct sorter {
 };
 
 /* The processes of a fence inside a job sit with that job. */
-static const struct seat *seat_of(const struct pass *pass, const struct budget *job)
+static const struct cgroup_slot *slot_of(const struct mover_round *pass, const struct budget *job)
 {
-    for (const struct seat *seat = pass->seats; seat < pass->seats + pass->seat_count; seat++) {
-        if (seat->job && budget_within(pass->probe, job, seat->job) &&
-            SHARED_LOAD(seat->job->serial) == seat->serial)
-            return seat;
+    for (const struct cgroup_slot *slot = pass->slots; slot < pass->slots + pass->slot_count; slot++) {
+        if (slot->job && budget_within(pass->probe, job, slot->job) &&
+            SHARED_LOAD(slot->job->serial) == slot->serial)
+            return slot;
     }
     return NULL;
 }
 
-static void sort_process(struct pass *pass, const char *from, pid_t pid)
+static void sort_process(struct mover_round *pass, const char *from, pid_t pid)
 {
     CLEANUP(closep) int pidfd = pidfd_from_pid(pid);
     struct budget *job = NULL;
     int r = pidfd < 0 ? pidfd : processes_job_of(pass->probe, pidfd, &job);
-    const struct seat *seat = r == 0 ? seat_of(pass, job) : NULL;
+    const struct cgroup_slot *slot = r == 0 ? slot_of(pass, job) : NULL;
 
-    if (seat && !seat->ending && !text_equal(seat->group.name, from)) {
-        CLEANUP(freep) char *to = memory_format("%s/%s", pass->path, seat->group.name);
+    if (slot && !slot->ending && !text_equal(slot->group.name, from)) {
+        CLEANUP(freep) char *to = memory_format("%s/%s", pass->path, slot->group.name);
 
-        r = group_create(&seat->group, pass->path) ?: cgroup_move(to, pid, pidfd);
+        r = call_cgroup_create(&slot->group, pass->path) ?: cgroup_move(to, pid, pidfd);
         pass->unsettled |= r == 0;
         pass->has_groups = true;
     }
     pass->unsettled |= r == -ESRCH;
-    if (r < 0 && r != -ESRCH && seat)
+    if (r < 0 && r != -ESRCH && slot)
         pass->failure = r;
 }
 
-static void sort_group(struct pass *pass, const char *name)
+static void sort_group(struct mover_round *pass, const char *name)
 {
     CLEANUP(freep) char *path = memory_format("%s/%s", pass->path, name);
     CLEANUP(buffer_release) struct buffer pids = {0};
-    bool wanted = text_equal(name, GROUP_SERVER);
+    bool wanted = text_equal(name, CALL_CGROUP_SERVER);
     bool occupied = false;
     bool ending = true;
     char *at;
@@ -94,12 +94,12 @@ static void sort_group(struct pass *pass, const char *name)
     }
     if (wanted)
         return;
-    for (const struct seat *seat = pass->seats; seat < pass->seats + pass->seat_count; seat++) {
-        if (!text_equal(seat->group.name, name))
+    for (const struct cgroup_slot *slot = pass->slots; slot < pass->slots + pass->slot_count; slot++) {
+        if (!text_equal(slot->group.name, name))
             continue;
         wanted = true;
-        occupied |= seat->job != NULL;
-        ending &= !seat->job || seat->ending;
+        occupied |= slot->job != NULL;
+        ending &= !slot->job || slot->ending;
     }
     /* A throttled process is also slow to die. */
     if (occupied && ending)
@@ -113,7 +113,7 @@ static void sort_group(struct pass *pass, const char *name)
 /* Only what is already below the session's cgroup is moved, so no move lifts anyone else's limit. */
 static void sort(void *task)
 {
-    struct pass *pass = task;
+    struct mover_round *pass = task;
     CLEANUP(buffer_release) struct buffer names = {0};
 
     if (pass->limits_changed)
@@ -123,113 +123,113 @@ static void sort(void *task)
         sort_group(pass, names.data + at);
 }
 
-static void conclude(struct sorter *sorter, const struct pass *pass)
+static void conclude(struct cgroup_mover *cgroup_mover, const struct mover_round *pass)
 {
-    sorter->pass = NULL;
-    sorter->has_groups = pass->has_groups;
+    cgroup_mover->pass = NULL;
+    cgroup_mover->has_groups = pass->has_groups;
     /* systemd removes a scope with its last process. */
     if (!cgroup_is_v2(pass->path))
         return;
-    if (pass->failure && !sorter->warned)
-        peer_notice(
-            sorter->session->peer,
+    if (pass->failure && !cgroup_mover->warned)
+        connection_send_notice(
+            cgroup_mover->session->connection,
             "cannot move a call into its cgroup, so its cpus and its files in tmpfs are not limited: %s",
             strerror(-pass->failure));
-    sorter->warned |= pass->failure != 0;
-    sorter->pause = MIN(sorter->pause * 2, LONGEST_PAUSE);
+    cgroup_mover->warned |= pass->failure != 0;
+    cgroup_mover->pause = MIN(cgroup_mover->pause * 2, LONGEST_PAUSE);
     if (pass->unsettled)
-        evtimer_add(sorter->timer, CLOCK_DELAY(sorter->pause));
-    if (sorter->woken)
-        sorter_wake(sorter->session);
-    sorter->woken = false;
+        evtimer_add(cgroup_mover->timer, CLOCK_DELAY(cgroup_mover->pause));
+    if (cgroup_mover->woken)
+        cgroup_mover_wake(cgroup_mover->session);
+    cgroup_mover->woken = false;
 }
 
 static void on_sorted(void *task, bool abandoned)
 {
-    struct pass *pass = task;
+    struct mover_round *pass = task;
 
-    if (pass->sorter && !abandoned)
-        conclude(pass->sorter, pass);
-    free(pass->seats);
+    if (pass->cgroup_mover && !abandoned)
+        conclude(pass->cgroup_mover, pass);
+    free(pass->slots);
     free(pass->path);
     free(pass);
 }
 
-static void add_seat(struct pass *pass, struct seat seat)
+static void add_slot(struct mover_round *pass, struct cgroup_slot slot)
 {
-    pass->seats = memory_resize(pass->seats, pass->seat_count + 1, sizeof(seat));
-    pass->seats[pass->seat_count++] = seat;
+    pass->slots = memory_resize(pass->slots, pass->slot_count + 1, sizeof(slot));
+    pass->slots[pass->slot_count++] = slot;
 }
 
-static void begin_pass(struct sorter *sorter)
+static void begin_pass(struct cgroup_mover *cgroup_mover)
 {
-    const struct session *session = sorter->session;
-    struct pass *pass = sorter->pass = memory_new(1, sizeof(*pass));
+    const struct session *session = cgroup_mover->session;
+    struct mover_round *pass = cgroup_mover->pass = memory_new(1, sizeof(*pass));
     const struct call *call;
     const struct job *job;
 
-    pass->sorter = sorter;
+    pass->cgroup_mover = cgroup_mover;
     pass->probe = session->daemon->probe;
-    pass->path = memory_copy(session->placement.path);
-    pass->limits = group_session_limits(session);
-    pass->limits_changed = pass->limits.cpus != sorter->cpus;
-    sorter->cpus = pass->limits.cpus;
+    pass->path = memory_copy(session->session_cgroup.path);
+    pass->limits = call_cgroup_session_limits(session);
+    pass->limits_changed = pass->limits.cpus != cgroup_mover->cpus;
+    cgroup_mover->cpus = pass->limits.cpus;
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (job->live)
-            add_seat(pass, (struct seat){group_of_job(job), job->budget, job->serial,
+            add_slot(pass, (struct cgroup_slot){call_cgroup_of_job(job), job->budget, job->serial,
                                          budget_ending(pass->probe, job->budget)});
     }
     /* Until its reply, a call answers for the files that its processes have left. */
     TAILQ_FOREACH(call, &session->in_flight, link)
-        add_seat(pass, (struct seat){.group = group_of_call(call)});
-    worker_submit(session->daemon->placer->worker, sort, on_sorted, pass);
+        add_slot(pass, (struct cgroup_slot){.group = call_cgroup_of_call(call)});
+    worker_submit(session->daemon->cgroup_config->worker, sort, on_sorted, pass);
 }
 
 DEFINE_CALLBACK(on_timer, begin_pass)
 
-struct sorter *sorter_new(struct session *session)
+struct cgroup_mover *cgroup_mover_new(struct session *session)
 {
-    struct sorter *sorter = memory_new(1, sizeof(*sorter));
+    struct cgroup_mover *cgroup_mover = memory_new(1, sizeof(*cgroup_mover));
 
-    sorter->session = session;
-    sorter->timer = daemon_timer(session->daemon, on_timer, sorter);
-    sorter->has_groups = true; /* an earlier daemon's, for all that is known yet */
-    return sorter;
+    cgroup_mover->session = session;
+    cgroup_mover->timer = daemon_timer(session->daemon, on_timer, cgroup_mover);
+    cgroup_mover->has_groups = true; /* an earlier daemon's, for all that is known yet */
+    return cgroup_mover;
 }
 
-void sorter_free(struct sorter *sorter)
+void cgroup_mover_free(struct cgroup_mover *cgroup_mover)
 {
-    if (!sorter)
+    if (!cgroup_mover)
         return;
-    if (sorter->pass)
-        sorter->pass->sorter = NULL;
-    event_free(sorter->timer);
-    free(sorter);
+    if (cgroup_mover->pass)
+        cgroup_mover->pass->cgroup_mover = NULL;
+    event_free(cgroup_mover->timer);
+    free(cgroup_mover);
 }
 
-void sorter_wake(struct session *session)
+void cgroup_mover_wake(struct session *session)
 {
-    struct sorter *sorter = session->placement.sorter;
+    struct cgroup_mover *cgroup_mover = session->session_cgroup.cgroup_mover;
     const struct job *job;
 
-    if (!sorter)
+    if (!cgroup_mover)
         return;
 
-    bool needed = sorter_has_groups(session) || group_session_limits(session).cpus != sorter->cpus;
+    bool needed = cgroup_mover_has_groups(session) || call_cgroup_session_limits(session).cpus != cgroup_mover->cpus;
 
     TAILQ_FOREACH(job, &session->jobs, link)
         needed |= job->live && !job->budget->job.serves;
-    if (sorter->pass) {
-        sorter->woken = true;
-    } else if (needed && (sorter->pause != FIRST_PAUSE || !evtimer_pending(sorter->timer, NULL))) {
-        sorter->pause = FIRST_PAUSE;
-        evtimer_add(sorter->timer, CLOCK_DELAY(FIRST_PAUSE));
+    if (cgroup_mover->pass) {
+        cgroup_mover->woken = true;
+    } else if (needed && (cgroup_mover->pause != FIRST_PAUSE || !evtimer_pending(cgroup_mover->timer, NULL))) {
+        cgroup_mover->pause = FIRST_PAUSE;
+        evtimer_add(cgroup_mover->timer, CLOCK_DELAY(FIRST_PAUSE));
     }
 }
 
-bool sorter_has_groups(const struct session *session)
+bool cgroup_mover_has_groups(const struct session *session)
 {
-    const struct sorter *sorter = session->placement.sorter;
+    const struct cgroup_mover *cgroup_mover = session->session_cgroup.cgroup_mover;
 
-    return sorter && (sorter->has_groups || sorter->pass);
+    return cgroup_mover && (cgroup_mover->has_groups || cgroup_mover->pass);
 }

@@ -3,11 +3,11 @@
 
 #include "daemon/core/session.h"
 
-struct sorter *sorter_new(struct session *session);
+struct cgroup_mover *cgroup_mover_new(struct session *session);
 /* Accepts NULL. */
-void sorter_free(struct sorter *sorter);
+void cgroup_mover_free(struct cgroup_mover *cgroup_mover);
 
 /* Jobs may have begun, ended or changed their call. Costs nothing where only a server runs. */
-void sorter_wake(struct session *session);
+void cgroup_mover_wake(struct session *session);
 /* False if the session has no group but its server's. */
-bool sorter_has_groups(const struct session *session);
+bool cgroup_mover_has_groups(const struct session *session);

@@ -20,7 +20,7 @@ enum {
     REMOVAL_PAUSE = 5000, /* microseconds */
 };
 
-int placer_new(struct event_base *base, const char *directory, struct placer **created, struct error *error)
+int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created, struct error *error)
 {
     CLEANUP(freep) char *path = directory ? realpath(directory, NULL) : NULL;
 
@@ -32,34 +32,34 @@ int placer_new(struct event_base *base, const char *directory, struct placer **c
     if (r < 0)
         return r;
 
-    struct placer *placer = memory_new(1, sizeof(*placer));
+    struct cgroup_config *cgroup_config = memory_new(1, sizeof(*cgroup_config));
 
-    placer->directory = TAKE(path);
-    placer->systemd = !directory && scope_available();
-    if (directory || placer->systemd)
-        placer->worker = worker_new(base);
-    *created = placer;
+    cgroup_config->directory = TAKE(path);
+    cgroup_config->systemd = !directory && scope_available();
+    if (directory || cgroup_config->systemd)
+        cgroup_config->worker = worker_new(base);
+    *created = cgroup_config;
     return 0;
 }
 
-void placer_free(struct placer *placer)
+void cgroup_config_free(struct cgroup_config *cgroup_config)
 {
-    if (!placer)
+    if (!cgroup_config)
         return;
-    worker_free(placer->worker);
-    free(placer->directory);
-    free(placer);
+    worker_free(cgroup_config->worker);
+    free(cgroup_config->directory);
+    free(cgroup_config);
 }
 
 /* NULL if the session has a cgroup, or may yet get one. */
 static const char *obstacle(const struct session *session)
 {
-    if (!session->daemon->placer->worker)
+    if (!session->daemon->cgroup_config->worker)
         return "systemd does not run this machine on cgroup v2; give forkfence a delegated one with --cgroup "
                "DIR";
     if (session->outer)
         return "the session runs inside another one, and stays in its cgroup";
-    return session->placement.obstacle;
+    return session->session_cgroup.obstacle;
 }
 
 static int require_cpus(struct session *session, bool enforced, struct error *error)
@@ -70,75 +70,75 @@ static int require_cpus(struct session *session, bool enforced, struct error *er
         return 0;
     if (reason && enforced)
         return error_set(error, -ENOTSUP, NO_CPUS, reason);
-    if (reason && !session->placement.warned)
-        peer_notice(session->peer, NO_CPUS, reason);
-    session->placement.warned |= reason != NULL;
-    session->placement.needs_cpus |= enforced;
+    if (reason && !session->session_cgroup.warned)
+        connection_send_notice(session->connection, NO_CPUS, reason);
+    session->session_cgroup.warned |= reason != NULL;
+    session->session_cgroup.needs_cpus |= enforced;
     return 0;
 }
 
-int placement_require(struct session *session, const struct allowance *allowance, struct error *error)
+int session_cgroup_require(struct session *session, const struct limits *limits, struct error *error)
 {
-    if (allowance_value(allowance, RESOURCE_CPUS) == RESOURCE_UNLIMITED)
+    if (limits_value(limits, RESOURCE_CPUS) == RESOURCE_UNLIMITED)
         return 0;
-    return require_cpus(session, allowance_enforces(allowance, RESOURCE_CPUS), error);
+    return require_cpus(session, limits_enforce(limits, RESOURCE_CPUS), error);
 }
 
-int placement_open(struct session *session, bool asked, struct error *error)
+int session_cgroup_open(struct session *session, bool asked, struct error *error)
 {
     bool imposed = ceiling_sets_cpus(session->daemon->ceiling);
 
     return asked || imposed ? require_cpus(session, imposed || !session->observe, error) : 0;
 }
 
-void placement_update(struct session *session)
+void session_cgroup_update(struct session *session)
 {
     struct error error;
 
-    if (session->peer && placement_require(session, &session->allowance, &error) < 0)
-        peer_notice(session->peer, "%s", error.text);
-    sorter_wake(session);
+    if (session->connection && session_cgroup_require(session, &session->limits, &error) < 0)
+        connection_send_notice(session->connection, "%s", error.text);
+    cgroup_mover_wake(session);
 }
 
 static void occupy(struct session *session, const char *path)
 {
-    session->placement.path = memory_copy(path);
-    session->placement.sorter = sorter_new(session);
-    sorter_wake(session);
+    session->session_cgroup.path = memory_copy(path);
+    session->session_cgroup.cgroup_mover = cgroup_mover_new(session);
+    cgroup_mover_wake(session);
 }
 
 static void answer(const struct session *session)
 {
-    if (session->peer && session->phase == SESSION_OPEN)
-        channel_send(session->peer->channel, fields_new("enrolled"));
+    if (session->connection && session->phase == SESSION_OPEN)
+        channel_send(session->connection->channel, fields_new("enrolled"));
 }
 
 static void on_arrived(struct session *session, const char *path, const char *failure)
 {
     struct error error;
 
-    session->placement.arrival = NULL;
+    session->session_cgroup.cgroup_setup = NULL;
     if (path)
         occupy(session, path);
-    if (failure && session->placement.needs_cpus) {
+    if (failure && session->session_cgroup.needs_cpus) {
         error_set(&error, 0, NO_CPUS, failure);
-        peer_fail(session->peer, error.text);
+        connection_fail(session->connection, error.text);
         session_terminate(session);
     } else if (failure) {
-        session->placement.obstacle = memory_copy(failure);
-        peer_notice(session->peer, "the session has no cgroup, so files in tmpfs are not counted: %s",
+        session->session_cgroup.obstacle = memory_copy(failure);
+        connection_send_notice(session->connection, "the session has no cgroup, so files in tmpfs are not counted: %s",
                     failure);
     }
     answer(session);
 }
 
-void placement_begin(struct session *session, int pidfd)
+void session_cgroup_begin(struct session *session, int pidfd)
 {
     struct error error;
 
     if (!session->budget || obstacle(session))
         answer(session);
-    else if (arrival_start(session, pidfd, on_arrived, &session->placement.arrival, &error) < 0)
+    else if (cgroup_setup_start(session, pidfd, on_arrived, &session->session_cgroup.cgroup_setup, &error) < 0)
         on_arrived(session, NULL, error.text);
 }
 
@@ -169,9 +169,9 @@ static char *find_scope(const struct session *session)
     return NULL;
 }
 
-void placement_adopt(struct session *session)
+void session_cgroup_adopt(struct session *session)
 {
-    const char *directory = session->daemon->placer->directory;
+    const char *directory = session->daemon->cgroup_config->directory;
 
     if (!session->budget || obstacle(session))
         return;
@@ -183,7 +183,7 @@ void placement_adopt(struct session *session)
     if (path && cgroup_is_v2(path))
         occupy(session, path);
     else
-        session->placement.obstacle = memory_copy("the session had none when the daemon restarted");
+        session->session_cgroup.obstacle = memory_copy("the session had none when the daemon restarted");
 }
 
 /* The probe counts a process as gone a moment before its cgroup does. */
@@ -214,16 +214,16 @@ static void on_removed(void *path, bool abandoned)
     free(path);
 }
 
-void placement_release(struct session *session)
+void session_cgroup_release(struct session *session)
 {
-    struct placement *placement = &session->placement;
-    CLEANUP(freep) char *path = placement->arrival ? arrival_cancel(placement->arrival) : placement->path;
+    struct session_cgroup *session_cgroup = &session->session_cgroup;
+    CLEANUP(freep) char *path = session_cgroup->cgroup_setup ? cgroup_setup_cancel(session_cgroup->cgroup_setup) : session_cgroup->path;
     bool occupied = path && budget_running(session->budget);
 
-    sorter_free(placement->sorter);
-    free(placement->obstacle);
+    cgroup_mover_free(session_cgroup->cgroup_mover);
+    free(session_cgroup->obstacle);
     if (path && (!occupied || session->phase == SESSION_CLOSED))
-        worker_submit(session->daemon->placer->worker, occupied ? open_occupied : remove_emptied, on_removed,
+        worker_submit(session->daemon->cgroup_config->worker, occupied ? open_occupied : remove_emptied, on_removed,
                       TAKE(path));
-    *placement = (struct placement){0};
+    *session_cgroup = (struct session_cgroup){0};
 }

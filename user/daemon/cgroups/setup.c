@@ -9,9 +9,9 @@
 #include "cgroup/scope.h"
 #include "daemon/cgroups/call_cgroup.h"
 
-struct arrival {
+struct cgroup_setup {
     struct session *session; /* NULL once cancelled */
-    arrival_handler *done;
+    cgroup_setup_handler *done;
     struct scope_call *scope;
     char *scope_name;
     char *slice;
@@ -22,7 +22,7 @@ struct arrival {
     int pidfd;
     char *base;
     char *path;
-    struct group group;
+    struct call_cgroup group;
     struct cgroup_limits limits;
     uint64_t pids;
     bool in_scope;
@@ -31,126 +31,126 @@ struct arrival {
     struct error error;
 };
 
-static void arrival_free(struct arrival *arrival)
+static void cgroup_setup_free(struct cgroup_setup *cgroup_setup)
 {
-    if (!arrival)
+    if (!cgroup_setup)
         return;
-    scope_free(arrival->scope);
-    closep(&arrival->pidfd);
-    free(arrival->scope_name);
-    free(arrival->slice);
-    free(arrival->leaving);
-    free(arrival->base);
-    free(arrival->path);
-    free(arrival);
+    scope_free(cgroup_setup->scope);
+    closep(&cgroup_setup->pidfd);
+    free(cgroup_setup->scope_name);
+    free(cgroup_setup->slice);
+    free(cgroup_setup->leaving);
+    free(cgroup_setup->base);
+    free(cgroup_setup->path);
+    free(cgroup_setup);
 }
 
-DEFINE_CLEANUP(struct arrival *, arrival_free)
+DEFINE_CLEANUP(struct cgroup_setup *, cgroup_setup_free)
 
-static int explain(struct arrival *arrival, int result, const char *action)
+static int explain(struct cgroup_setup *cgroup_setup, int result, const char *action)
 {
     if (result < 0)
-        error_set(&arrival->error, result, "cannot %s %s: %s", action, arrival->path, strerror(-result));
+        error_set(&cgroup_setup->error, result, "cannot %s %s: %s", action, cgroup_setup->path, strerror(-result));
     return result;
 }
 
-static int create(struct arrival *arrival, const char *leaf)
+static int create(struct cgroup_setup *cgroup_setup, const char *leaf)
 {
-    CLEANUP(freep) char *server = memory_format("%s/" GROUP_SERVER, arrival->path);
-    int r = cgroup_create(arrival->path) ?: cgroup_create(server);
+    CLEANUP(freep) char *server = memory_format("%s/" CALL_CGROUP_SERVER, cgroup_setup->path);
+    int r = cgroup_create(cgroup_setup->path) ?: cgroup_create(server);
 
-    if (r == 0 && !group_is_server(&arrival->group))
+    if (r == 0 && !call_cgroup_is_server(&cgroup_setup->group))
         r = cgroup_create(leaf);
-    return explain(arrival, r, "create");
+    return explain(cgroup_setup, r, "create");
 }
 
-static int limit(struct arrival *arrival, const char *leaf)
+static int limit(struct cgroup_setup *cgroup_setup, const char *leaf)
 {
     int r =
-        cgroup_delegate(arrival->base, &arrival->error) ?: cgroup_delegate(arrival->path, &arrival->error);
+        cgroup_delegate(cgroup_setup->base, &cgroup_setup->error) ?: cgroup_delegate(cgroup_setup->path, &cgroup_setup->error);
 
     if (r < 0)
         return r;
-    r = cgroup_set_limits(arrival->path, &arrival->limits) ?: cgroup_set_limits(leaf, &arrival->group.limits);
-    if (r == 0 && arrival->pids != CGROUP_UNLIMITED)
-        return explain(arrival, cgroup_set_pids(arrival->path, arrival->pids), "carry pids.max over to");
-    return explain(arrival, r, "set the limits of");
+    r = cgroup_set_limits(cgroup_setup->path, &cgroup_setup->limits) ?: cgroup_set_limits(leaf, &cgroup_setup->group.limits);
+    if (r == 0 && cgroup_setup->pids != CGROUP_UNLIMITED)
+        return explain(cgroup_setup, cgroup_set_pids(cgroup_setup->path, cgroup_setup->pids), "carry pids.max over to");
+    return explain(cgroup_setup, r, "set the limits of");
 }
 
-static int move(struct arrival *arrival, const char *leaf)
+static int move(struct cgroup_setup *cgroup_setup, const char *leaf)
 {
-    int r = cgroup_move(leaf, arrival->pid, arrival->pidfd);
+    int r = cgroup_move(leaf, cgroup_setup->pid, cgroup_setup->pidfd);
 
-    arrival->moved = r == 0;
-    return explain(arrival, r, "move the process into");
+    cgroup_setup->moved = r == 0;
+    return explain(cgroup_setup, r, "move the process into");
 }
 
 static void build(void *task)
 {
-    struct arrival *arrival = task;
-    CLEANUP(freep) char *leaf = memory_format("%s/%s", arrival->path, arrival->group.name);
+    struct cgroup_setup *cgroup_setup = task;
+    CLEANUP(freep) char *leaf = memory_format("%s/%s", cgroup_setup->path, cgroup_setup->group.name);
 
     /* A scope can hand no controller on until its process has left for a child. */
-    if (arrival->in_scope)
-        arrival->result = create(arrival, leaf) ?: move(arrival, leaf) ?: limit(arrival, leaf);
+    if (cgroup_setup->in_scope)
+        cgroup_setup->result = create(cgroup_setup, leaf) ?: move(cgroup_setup, leaf) ?: limit(cgroup_setup, leaf);
     else
-        arrival->result = create(arrival, leaf) ?: limit(arrival, leaf) ?: move(arrival, leaf);
-    if (!arrival->moved)
-        (void)cgroup_remove(arrival->path);
+        cgroup_setup->result = create(cgroup_setup, leaf) ?: limit(cgroup_setup, leaf) ?: move(cgroup_setup, leaf);
+    if (!cgroup_setup->moved)
+        (void)cgroup_remove(cgroup_setup->path);
 }
 
 static void finish(void *task, bool abandoned)
 {
-    CLEANUP(arrival_freep) struct arrival *arrival = task;
+    CLEANUP(cgroup_setup_freep) struct cgroup_setup *cgroup_setup = task;
 
-    if (arrival->session && !abandoned)
-        arrival->done(arrival->session, arrival->moved ? arrival->path : NULL,
-                      arrival->result < 0 ? arrival->error.text : NULL);
+    if (cgroup_setup->session && !abandoned)
+        cgroup_setup->done(cgroup_setup->session, cgroup_setup->moved ? cgroup_setup->path : NULL,
+                      cgroup_setup->result < 0 ? cgroup_setup->error.text : NULL);
 }
 
-static void submit(struct arrival *arrival, const char *base)
+static void submit(struct cgroup_setup *cgroup_setup, const char *base)
 {
-    arrival->base = memory_copy(base);
-    arrival->path = memory_format("%s/" CGROUP_SESSION_PREFIX "%s", base, arrival->session->id);
-    worker_submit(arrival->session->daemon->placer->worker, build, finish, arrival);
+    cgroup_setup->base = memory_copy(base);
+    cgroup_setup->path = memory_format("%s/" CGROUP_SESSION_PREFIX "%s", base, cgroup_setup->session->id);
+    worker_submit(cgroup_setup->session->daemon->cgroup_config->worker, build, finish, cgroup_setup);
 }
 
 static void on_scope(void *context, const char *failure)
 {
-    struct arrival *arrival = context;
+    struct cgroup_setup *cgroup_setup = context;
     CLEANUP(current_cgroup_release) struct current_cgroup now = {0};
 
-    arrival->result = failure ? error_set(&arrival->error, -EIO, "%s", failure)
-                              : current_cgroup_read(arrival->pid, SCOPE_MOUNT, &now, &arrival->error);
-    scope_free(TAKE(arrival->scope));
-    if (now.path && text_equal(strrchr(now.path, '/') + 1, arrival->scope_name)) {
-        arrival->in_scope = true;
-        submit(arrival, now.path);
+    cgroup_setup->result = failure ? error_set(&cgroup_setup->error, -EIO, "%s", failure)
+                              : current_cgroup_read(cgroup_setup->pid, SCOPE_MOUNT, &now, &cgroup_setup->error);
+    scope_free(TAKE(cgroup_setup->scope));
+    if (now.path && text_equal(strrchr(now.path, '/') + 1, cgroup_setup->scope_name)) {
+        cgroup_setup->in_scope = true;
+        submit(cgroup_setup, now.path);
         return;
     }
     if (now.path)
-        arrival->result = error_set(&arrival->error, -EIO, "systemd left the process in %s", now.path);
-    finish(arrival, false);
+        cgroup_setup->result = error_set(&cgroup_setup->error, -EIO, "systemd left the process in %s", now.path);
+    finish(cgroup_setup, false);
 }
 
 /* In the process's own slice, so that what limits its user still does. */
-static int ask_systemd(struct arrival *arrival, const struct current_cgroup *origin, struct error *error)
+static int ask_systemd(struct cgroup_setup *cgroup_setup, const struct current_cgroup *origin, struct error *error)
 {
-    arrival->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
-    arrival->leaving = current_cgroup_unit(origin);
-    arrival->scope_name = memory_format(CGROUP_SESSION_PREFIX "%s.scope", arrival->session->id);
+    cgroup_setup->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
+    cgroup_setup->leaving = current_cgroup_unit(origin);
+    cgroup_setup->scope_name = memory_format(CGROUP_SESSION_PREFIX "%s.scope", cgroup_setup->session->id);
 
     struct scope_request request = {
-        .name = arrival->scope_name,
-        .slice = strrchr(arrival->slice, '/') + 1,
-        .leaving = arrival->leaving,
-        .pidfd = arrival->pidfd,
+        .name = cgroup_setup->scope_name,
+        .slice = strrchr(cgroup_setup->slice, '/') + 1,
+        .leaving = cgroup_setup->leaving,
+        .pidfd = cgroup_setup->pidfd,
         .done = on_scope,
-        .context = arrival,
+        .context = cgroup_setup,
     };
 
-    return current_cgroup_leave(origin, arrival->slice, &arrival->pids, error)
-               ?: scope_start(arrival->session->daemon->base, &request, &arrival->scope, error);
+    return current_cgroup_leave(origin, cgroup_setup->slice, &cgroup_setup->pids, error)
+               ?: scope_start(cgroup_setup->session->daemon->base, &request, &cgroup_setup->scope, error);
 }
 
 /* The cgroup files and systemd take pids as this process sees them. */
@@ -161,42 +161,42 @@ static bool proc_is_ours(void)
     return pidfd_proc_pid(self) == getpid();
 }
 
-int arrival_start(struct session *session, int pidfd, arrival_handler *done, struct arrival **started,
+int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler *done, struct cgroup_setup **started,
                   struct error *error)
 {
-    CLEANUP(arrival_freep) struct arrival *arrival = memory_new(1, sizeof(*arrival));
+    CLEANUP(cgroup_setup_freep) struct cgroup_setup *cgroup_setup = memory_new(1, sizeof(*cgroup_setup));
     CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};
-    const char *directory = session->daemon->placer->directory;
+    const char *directory = session->daemon->cgroup_config->directory;
 
-    *arrival = (struct arrival){
+    *cgroup_setup = (struct cgroup_setup){
         .session = session,
         .done = done,
         .pid = pidfd_proc_pid(pidfd),
         .pidfd = fcntl(pidfd, F_DUPFD_CLOEXEC, 0),
-        .group = group_of_job(TAILQ_FIRST(&session->jobs)),
-        .limits = group_session_limits(session),
+        .group = call_cgroup_of_job(TAILQ_FIRST(&session->jobs)),
+        .limits = call_cgroup_session_limits(session),
     };
-    if (arrival->pid < 0 || arrival->pidfd < 0 || !proc_is_ours())
+    if (cgroup_setup->pid < 0 || cgroup_setup->pidfd < 0 || !proc_is_ours())
         return error_set(error, -ESRCH, "cannot find the process in /proc");
 
-    int r = current_cgroup_read(arrival->pid, directory ?: SCOPE_MOUNT, &origin, error);
+    int r = current_cgroup_read(cgroup_setup->pid, directory ?: SCOPE_MOUNT, &origin, error);
 
     if (r == 0)
-        r = directory ? current_cgroup_leave(&origin, directory, &arrival->pids, error)
-                      : ask_systemd(arrival, &origin, error);
+        r = directory ? current_cgroup_leave(&origin, directory, &cgroup_setup->pids, error)
+                      : ask_systemd(cgroup_setup, &origin, error);
     if (r < 0)
         return r;
     if (directory)
-        submit(arrival, directory);
-    *started = TAKE(arrival);
+        submit(cgroup_setup, directory);
+    *started = TAKE(cgroup_setup);
     return 0;
 }
 
-char *arrival_cancel(struct arrival *arrival)
+char *cgroup_setup_cancel(struct cgroup_setup *cgroup_setup)
 {
-    arrival->session = NULL;
-    if (arrival->path)
-        return memory_copy(arrival->path);
-    arrival_free(arrival);
+    cgroup_setup->session = NULL;
+    if (cgroup_setup->path)
+        return memory_copy(cgroup_setup->path);
+    cgroup_setup_free(cgroup_setup);
     return NULL;
 }

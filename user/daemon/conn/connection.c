@@ -12,104 +12,104 @@
 #include "daemon/sandboxes/orphan_destroy.h"
 #include "protocol/fields.h"
 
-static void send_text(struct peer *peer, const char *op, const char *name, const char *text)
+static void send_text(struct connection *connection, const char *op, const char *name, const char *text)
 {
     cJSON *message = fields_new(op);
 
     fields_add_text(message, name, text);
-    channel_send(peer->channel, message);
+    channel_send(connection->channel, message);
 }
 
-void peer_stopped(struct peer *peer, const struct call *call)
+void connection_send_stopped(struct connection *connection, const struct call *call)
 {
-    if (!peer)
+    if (!connection)
         return;
 
     cJSON *message = fields_new("stopped");
 
     fields_add_integer(message, "n", call->number);
     fields_add_text(message, "text", call->stopped);
-    channel_send(peer->channel, message);
+    channel_send(connection->channel, message);
 }
 
-void peer_notice(struct peer *peer, const char *format, ...)
+void connection_send_notice(struct connection *connection, const char *format, ...)
 {
     struct error notice;
     va_list arguments;
 
-    if (!peer)
+    if (!connection)
         return;
     va_start(arguments, format);
     (void)vsnprintf(notice.text, sizeof(notice.text), format, arguments);
     va_end(arguments);
-    send_text(peer, "notice", "text", notice.text);
+    send_text(connection, "notice", "text", notice.text);
 }
 
-void peer_fail(struct peer *peer, const char *message)
+void connection_fail(struct connection *connection, const char *message)
 {
-    if (!peer || peer->failed)
+    if (!connection || connection->failed)
         return;
-    peer->failed = true;
-    send_text(peer, "error", "message", message);
+    connection->failed = true;
+    send_text(connection, "error", "message", message);
 }
 
-static void send_closed(struct chore *chore)
+static void send_closed(struct task *task)
 {
-    if (!chore->peer)
+    if (!task->connection)
         return;
 
     cJSON *message = fields_new("closed");
 
-    if (chore->peer->left_sandboxes)
+    if (task->connection->left_sandboxes)
         fields_add_flag(message, "left_sandboxes", true);
-    channel_send(chore->peer->channel, message);
+    channel_send(task->connection->channel, message);
 }
 
-/* The gate hangs up at `closed`, so that waits for its chores, which may have warnings for it. */
-void peer_closed(struct peer *peer)
+/* The gate hangs up at `closed`, so that waits for its store tasks, which may have warnings for it. */
+void connection_send_closed(struct connection *connection)
 {
-    if (peer && peer->chores)
-        clerk_submit(&(struct chore){.finish = send_closed, .daemon = peer->daemon, .peer = peer});
+    if (connection && connection->store_tasks)
+        store_queue_submit(&(struct task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
     else
-        send_closed(&(struct chore){.peer = peer});
+        send_closed(&(struct task){.connection = connection});
 }
 
-void peer_forget_session(struct peer *peer)
+void connection_forget_session(struct connection *connection)
 {
-    if (peer)
-        peer->session = NULL;
+    if (connection)
+        connection->session = NULL;
 }
 
 static void on_message(void *context, const cJSON *message)
 {
-    struct peer *peer = context;
+    struct connection *connection = context;
     struct error error;
 
-    if (request_handle(peer, message, &error) == 0)
+    if (request_handle(connection, message, &error) == 0)
         return;
-    peer_fail(peer, error.text);
-    if (peer->session)
-        session_terminate(peer->session);
+    connection_fail(connection, error.text);
+    if (connection->session)
+        session_terminate(connection->session);
 }
 
-bool peer_is_fenced(const struct peer *peer)
+bool connection_is_fenced(const struct connection *connection)
 {
-    return !peer->is_cleared && credentials_is_fenced(&peer->caller, peer->daemon);
+    return !connection->is_cleared && credentials_is_fenced(&connection->credentials, connection->daemon);
 }
 
-bool peer_acts_for(const struct peer *peer, uid_t uid)
+bool connection_acts_for(const struct connection *connection, uid_t uid)
 {
-    return peer->caller.uid == 0 || peer->caller.uid == uid;
+    return connection->credentials.uid == 0 || connection->credentials.uid == uid;
 }
 
-bool peer_owns(const struct peer *peer, const struct session *session)
+bool connection_owns(const struct connection *connection, const struct session *session)
 {
-    return peer_acts_for(peer, session->uid);
+    return connection_acts_for(connection, session->uid);
 }
 
-void peer_send_with_ceiling(struct peer *peer, cJSON *message)
+void connection_send_with_ceiling(struct connection *connection, cJSON *message)
 {
-    const struct ceiling *ceiling = peer->daemon->ceiling;
+    const struct ceiling *ceiling = connection->daemon->ceiling;
     CLEANUP(closep) int text = ceiling ? ceiling_open_text(ceiling) : -1;
 
     /* Or the gate would go on under the ceiling that it had. */
@@ -117,45 +117,45 @@ void peer_send_with_ceiling(struct peer *peer, cJSON *message)
         CLEANUP(freep)
         char *reason = memory_format("the daemon cannot pass its ceiling: %s", strerror(-text));
 
-        peer_fail(peer, reason);
+        connection_fail(connection, reason);
     }
     fields_add_flag(message, "ceiling", ceiling);
     if (text < 0)
-        channel_send(peer->channel, message);
+        channel_send(connection->channel, message);
     else
-        channel_send_fd(peer->channel, message, text);
+        channel_send_fd(connection->channel, message, text);
 }
 
-void peer_free(struct peer *peer)
+void connection_free(struct connection *connection)
 {
-    approval_forget(peer);
-    excerpt_forget(peer);
-    clerk_forget(peer->daemon->clerk, peer);
-    if (peer->session) {
-        peer->session->peer = NULL;
-        if (!estate_begin(peer->session))
-            closing_lose_gate(peer->session);
+    approval_forget(connection);
+    log_query_forget(connection);
+    store_queue_forget(connection->daemon->store_queue, connection);
+    if (connection->session) {
+        connection->session->connection = NULL;
+        if (!orphan_destroy_begin(connection->session))
+            session_end_lose_gate(connection->session);
     }
-    TAILQ_REMOVE(&peer->daemon->peers, peer, link);
-    channel_free(peer->channel);
-    credentials_release(&peer->caller);
-    free(peer);
+    TAILQ_REMOVE(&connection->daemon->connections, connection, link);
+    channel_free(connection->channel);
+    credentials_release(&connection->credentials);
+    free(connection);
 }
 
 static void on_closed(void *context, int error)
 {
     (void)error;
-    peer_free(context);
+    connection_free(context);
 }
 
-struct peer *peer_new(struct daemon *daemon, int fd, const struct credentials *caller, bool is_gate)
+struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials, bool is_gate)
 {
     static const struct channel_handlers handlers = {on_message, on_closed, .throttles = true};
-    struct peer *peer = memory_new(1, sizeof(*peer));
+    struct connection *connection = memory_new(1, sizeof(*connection));
 
-    *peer = (struct peer){.daemon = daemon, .caller = *caller, .is_gate = is_gate};
-    peer->is_approver = approvers_include(&daemon->approvers, fd);
-    peer->channel = channel_new(daemon->base, fd, &handlers, peer);
-    TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
-    return peer;
+    *connection = (struct connection){.daemon = daemon, .credentials = *credentials, .is_gate = is_gate};
+    connection->is_approver = approvers_include(&daemon->approvers, fd);
+    connection->channel = channel_new(daemon->base, fd, &handlers, connection);
+    TAILQ_INSERT_TAIL(&daemon->connections, connection, link);
+    return connection;
 }

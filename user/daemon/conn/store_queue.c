@@ -8,45 +8,45 @@
 #include "state/redis.h"
 
 enum {
-    QUEUE_TIMEOUT_MS = 2500, /* before a chore begins; with one wait for the store, that is less than a gate's */
+    QUEUE_TIMEOUT_MS = 2500, /* before a store task begins; with one wait for the store, that is less than a gate's */
     LEDGER_RETRY_INTERVAL_MS = 2000,
 };
 
-struct clerk {
+struct store_queue {
     struct worker *worker;
     struct redis *remote;
     struct ledger *ledger;
-    TAILQ_HEAD(, chore) chores;
+    TAILQ_HEAD(, task) store_tasks;
 };
 
-struct chore chore_of(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
-                      void (*finish)(struct chore *chore))
+struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
+                      void (*finish)(struct task *task))
 {
-    struct chore chore = {
+    struct task task = {
         .run = run,
         .finish = finish,
         .message = message,
         .daemon = session->daemon,
         .session = session,
-        .peer = session->peer,
-        .custody = *party_custody(session),
-        .party = {session->uid, session->name, party_grant(session), session->id, NULL},
+        .connection = session->connection,
+        .session_ledger = *client_session_ledger(session),
+        .client = {session->uid, session->name, client_grant(session), session->id, NULL},
         .observe = session->observe,
     };
 
-    (void)snprintf(chore.counted_as, sizeof(chore.counted_as), "%s",
+    (void)snprintf(task.counted_as, sizeof(task.counted_as), "%s",
                    session->speaker ? session->speaker->id : session->id);
-    return chore;
+    return task;
 }
 
-static void flush_ledger(struct chore *chore)
+static void flush_ledger(struct task *task)
 {
-    (void)ledger_flush(chore->daemon->ledger, &chore->error);
+    (void)ledger_flush(task->daemon->ledger, &task->error);
 }
 
 static void retry_ledger(struct daemon *daemon)
 {
-    clerk_submit(&(struct chore){flush_ledger, .daemon = daemon});
+    store_queue_submit(&(struct task){flush_ledger, .daemon = daemon});
 }
 
 DEFINE_CALLBACK(on_ledger_retry, retry_ledger)
@@ -60,104 +60,104 @@ static void retry_ledger_later(struct daemon *daemon)
         evtimer_add(daemon->ledger_retry, CLOCK_DELAY(LEDGER_RETRY_INTERVAL_MS));
 }
 
-static void perform(struct chore *chore)
+static void perform(struct task *task)
 {
-    if (chore->run)
-        chore->run(chore);
-    chore->left_unstored = chore->daemon->ledger && ledger_has_unstored(chore->daemon->ledger);
+    if (task->run)
+        task->run(task);
+    task->left_unstored = task->daemon->ledger && ledger_has_unstored(task->daemon->ledger);
 }
 
-static void conclude(struct chore *chore, bool abandoned)
+static void conclude(struct task *task, bool abandoned)
 {
-    if (chore->left_unstored && !abandoned)
-        retry_ledger_later(chore->daemon);
-    while (chore->records && chore->records->child)
-        audit_write(chore->daemon->audit, cJSON_DetachItemFromArray(chore->records, 0));
-    if (chore->finish && !abandoned)
-        chore->finish(chore);
-    cJSON_Delete(chore->records);
-    cJSON_Delete(chore->answer);
-    free(chore->rule);
+    if (task->left_unstored && !abandoned)
+        retry_ledger_later(task->daemon);
+    while (task->records && task->records->child)
+        audit_write(task->daemon->audit, cJSON_DetachItemFromArray(task->records, 0));
+    if (task->finish && !abandoned)
+        task->finish(task);
+    cJSON_Delete(task->records);
+    cJSON_Delete(task->answer);
+    free(task->rule);
 }
 
 static void run(void *item)
 {
-    struct chore *chore = item;
+    struct task *task = item;
 
-    redis_set_deadline(chore->daemon->clerk->remote, chore->deadline);
-    perform(chore);
+    redis_set_deadline(task->daemon->store_queue->remote, task->deadline);
+    perform(task);
 }
 
 static void finish(void *item, bool abandoned)
 {
-    struct chore *chore = item;
+    struct task *task = item;
 
-    if (chore->peer)
-        chore->peer->chores--;
-    conclude(chore, abandoned);
-    TAILQ_REMOVE(&chore->daemon->clerk->chores, chore, link);
-    cJSON_Delete((cJSON *)chore->message);
-    free((char *)chore->party.name);
-    free((char *)chore->party.grant);
-    free((char *)chore->party.session);
-    free(chore);
+    if (task->connection)
+        task->connection->store_tasks--;
+    conclude(task, abandoned);
+    TAILQ_REMOVE(&task->daemon->store_queue->store_tasks, task, link);
+    cJSON_Delete((cJSON *)task->message);
+    free((char *)task->client.name);
+    free((char *)task->client.grant);
+    free((char *)task->client.session);
+    free(task);
 }
 
-void clerk_submit(struct chore *chore)
+void store_queue_submit(struct task *task)
 {
-    struct clerk *clerk = chore->daemon->clerk;
+    struct store_queue *store_queue = task->daemon->store_queue;
 
-    if (!clerk) {
-        perform(chore);
-        conclude(chore, false);
+    if (!store_queue) {
+        perform(task);
+        conclude(task, false);
         return;
     }
 
-    struct chore *kept = memory_new(1, sizeof(*kept));
+    struct task *kept = memory_new(1, sizeof(*kept));
 
-    *kept = *chore;
-    kept->message = cJSON_Duplicate(chore->message, true);
-    kept->party.name = memory_copy(chore->party.name ?: "");
-    kept->party.grant = memory_copy(chore->party.grant ?: "");
-    kept->party.session = memory_copy(chore->party.session ?: "");
+    *kept = *task;
+    kept->message = cJSON_Duplicate(task->message, true);
+    kept->client.name = memory_copy(task->client.name ?: "");
+    kept->client.grant = memory_copy(task->client.grant ?: "");
+    kept->client.session = memory_copy(task->client.session ?: "");
     kept->deadline = clock_monotonic() + QUEUE_TIMEOUT_MS;
-    if (kept->peer)
-        kept->peer->chores++;
-    TAILQ_INSERT_TAIL(&clerk->chores, kept, link);
-    worker_submit(clerk->worker, run, finish, kept);
+    if (kept->connection)
+        kept->connection->store_tasks++;
+    TAILQ_INSERT_TAIL(&store_queue->store_tasks, kept, link);
+    worker_submit(store_queue->worker, run, finish, kept);
 }
 
-struct clerk *clerk_new(struct daemon *daemon, const struct redis_address *address)
+struct store_queue *store_queue_new(struct daemon *daemon, const struct redis_address *address)
 {
-    struct clerk *clerk = memory_new(1, sizeof(*clerk));
+    struct store_queue *store_queue = memory_new(1, sizeof(*store_queue));
 
-    clerk->worker = worker_new(daemon->base);
-    clerk->remote = redis_new(address);
-    clerk->ledger = daemon->ledger;
-    TAILQ_INIT(&clerk->chores);
-    state_share(daemon->state, clerk->remote);
-    ledger_share(daemon->ledger, clerk->remote);
-    return clerk;
+    store_queue->worker = worker_new(daemon->base);
+    store_queue->remote = redis_new(address);
+    store_queue->ledger = daemon->ledger;
+    TAILQ_INIT(&store_queue->store_tasks);
+    state_share(daemon->state, store_queue->remote);
+    ledger_share(daemon->ledger, store_queue->remote);
+    return store_queue;
 }
 
-void clerk_free(struct clerk *clerk)
+void store_queue_free(struct store_queue *store_queue)
 {
-    if (!clerk)
+    if (!store_queue)
         return;
-    worker_free(clerk->worker);
-    redis_set_deadline(clerk->remote, clock_monotonic() + QUEUE_TIMEOUT_MS);
-    ledger_close(clerk->ledger);
-    redis_free(clerk->remote);
-    free(clerk);
+    worker_free(store_queue->worker);
+    redis_set_deadline(store_queue->remote, clock_monotonic() + QUEUE_TIMEOUT_MS);
+    ledger_close(store_queue->ledger);
+    redis_free(store_queue->remote);
+    free(store_queue);
 }
 
-void clerk_forget(struct clerk *clerk, const void *gone)
+void store_queue_forget(struct store_queue *store_queue, const void *gone)
 {
-    for (struct chore *chore = clerk ? TAILQ_FIRST(&clerk->chores) : NULL; chore;
-         chore = TAILQ_NEXT(chore, link)) {
-        if (chore->session == gone)
-            chore->session = NULL;
-        if (chore->peer == gone)
-            chore->peer = NULL;
+    for (struct task *task = store_queue ? TAILQ_FIRST(&store_queue->store_tasks) : NULL; task;
+         task = TAILQ_NEXT(task, link)) {
+        if (task->session == gone)
+            task->session = NULL;
+        if (task->connection == gone)
+            task->connection = NULL;
     }
 }

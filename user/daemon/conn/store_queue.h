@@ -5,24 +5,24 @@
 #include "daemon/conn/connection.h"
 
 enum {
-    CLERK_MAX_CHORES = 4 * CALL_MAX_IN_FLIGHT, /* that wait, for one peer */
+    STORE_QUEUE_MAX_TASKS = 4 * CALL_MAX_IN_FLIGHT, /* that wait, for one connection */
 };
 
-struct chore {
-    /* May use the daemon's state and ledger, and the members of the chore but `session` and `peer`. May
+struct task {
+    /* May use the daemon's state and ledger, and the members of the store task but `session` and `peer`. May
      * be NULL. */
-    void (*run)(struct chore *chore);
+    void (*run)(struct task *task);
     /* In the event loop. May be NULL. */
-    void (*finish)(struct chore *chore);
+    void (*finish)(struct task *task);
     const cJSON *message;
     cJSON *answer; /* `finish` may take it */
 
     struct daemon *daemon;
     struct session *session; /* each is NULL once it is gone */
-    struct peer *peer;
-    struct custody *custody;
-    struct ledger_party party;     /* with no holder */
-    char counted_as[CALL_ID_SIZE]; /* the id of the session, or of its party */
+    struct connection *connection;
+    struct session_ledger *session_ledger;
+    struct ledger_client client;     /* with no holder */
+    char counted_as[CALL_ID_SIZE]; /* the id of the session, or of its client */
     bool observe;
 
     cJSON *records; /* for the audit log */
@@ -31,20 +31,20 @@ struct chore {
     int result;
     struct error error;
 
-    TAILQ_ENTRY(chore) link;
+    TAILQ_ENTRY(task) link;
     int64_t deadline;
     bool left_unstored; /* after it, changes to the ledger waited for the store */
 };
 
 /* One that borrows all from the session. */
-struct chore chore_of(struct session *session, const cJSON *message, void (*run)(struct chore *chore),
-                      void (*finish)(struct chore *chore));
-/* Takes over the answer. What the chore borrows is copied if it has to wait. */
-void clerk_submit(struct chore *chore);
+struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
+                      void (*finish)(struct task *task));
+/* Takes over the answer. What the store task borrows is copied if it has to wait. */
+void store_queue_submit(struct task *task);
 
 /* Gives the daemon's state and ledger to a thread, and makes them use the store at `address`. */
-struct clerk *clerk_new(struct daemon *daemon, const struct redis_address *address);
+struct store_queue *store_queue_new(struct daemon *daemon, const struct redis_address *address);
 /* Does what is waiting first, and answers no one. Accepts NULL. */
-void clerk_free(struct clerk *clerk);
-/* `gone` is a session or a peer that is about to be freed. Accepts a NULL `clerk`. */
-void clerk_forget(struct clerk *clerk, const void *gone);
+void store_queue_free(struct store_queue *store_queue);
+/* `gone` is a session or a connection that is about to be freed. Accepts a NULL `clerk`. */
+void store_queue_forget(struct store_queue *store_queue, const void *gone);

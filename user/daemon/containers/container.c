@@ -52,15 +52,15 @@ static void wake(struct container *container)
     struct job *job = container->job;
 
     if (container->state == CONTAINER_STOPPING)
-        dialogue_stop(container);
+        container_engine_stop(container);
     else if (budget_running(job->budget))
         return;
     else if (job->live)
         job_retire(job);
     else if (container->state == CONTAINER_ASKED)
-        dialogue_forget(container);
+        container_engine_forget(container);
     else if (is_on_engine(container))
-        dialogue_check(container);
+        container_engine_check(container);
 }
 
 DEFINE_CALLBACK(on_timer, wake)
@@ -85,7 +85,7 @@ void container_free(struct container *container)
                    container->deed.serial);
     TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
     engine_cancel(container->request);
-    daemon_event_free(container->pressure.rearm);
+    daemon_event_free(container->limit_state.rearm);
     event_free(container->timer);
     free(container);
 }
@@ -97,7 +97,7 @@ static void check_oldest(struct daemon *daemon)
     TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
         if (container->job->live || container->request || !is_on_engine(container))
             continue;
-        dialogue_check(container);
+        container_engine_check(container);
         TAILQ_REMOVE(&daemon->containers, container, link);
         TAILQ_INSERT_TAIL(&daemon->containers, container, link);
         if (--checks == 0)
@@ -116,7 +116,7 @@ void container_own(struct job *job, const struct container_id *id)
     memcpy(container->id, id->digits, CONTAINER_ID_LENGTH);
     /* It goes into a request line and the log. */
     if (strspn(container->id, "0123456789abcdef") != CONTAINER_ID_LENGTH) {
-        dialogue_forget(container);
+        container_engine_forget(container);
         return;
     }
     container->state = CONTAINER_OWNED;
@@ -132,19 +132,19 @@ void container_own(struct job *job, const struct container_id *id)
 
 void container_enter(struct job *job)
 {
-    struct allowance allowance = job_allowance(job);
+    struct limits limits = job_limits(job);
 
     job_revive(job);
     if (job->budget->job.serves && !job->budget->job.decided) {
         job->budget->job.decided = true;
-        job->unowned = ceiling_unowned(NULL, NULL);
+        job->fallback_limits = ceiling_fallback_limits(NULL, NULL);
         job_assign(job, NULL, EVIDENCE_SERVER);
     }
     if (!job->session->warned_of_cpus &&
-        (resources_limit(&allowance.resources, RESOURCE_CPUS) ||
-         resources_limit(&job->session->allowance.resources, RESOURCE_CPUS))) {
+        (resources_limit(&limits.resources, RESOURCE_CPUS) ||
+         resources_limit(&job->session->limits.resources, RESOURCE_CPUS))) {
         job->session->warned_of_cpus = true;
-        peer_notice(job->session->peer,
+        connection_send_notice(job->session->connection,
                     "cpus does not reach into a container: give the engine its own --cpus");
     }
 }
@@ -161,7 +161,7 @@ void container_review_start(struct job *job)
                                 CONTAINER_SHORT_ID, container->id));
     if (container->state == CONTAINER_STOPPED) {
         container->attempts = 0;
-        dialogue_stop(container);
+        container_engine_stop(container);
     }
 }
 
@@ -173,7 +173,7 @@ bool container_rest(struct job *job)
     if (role_of(job) == ROLE_PLAIN || container->state == CONTAINER_GONE)
         return false;
     if (container->deed.monitored) {
-        dialogue_log_end(container, ending || job->session->phase != SESSION_OPEN ? NULL : "exited");
+        container_engine_log_end(container, ending || job->session->phase != SESSION_OPEN ? NULL : "exited");
         return false;
     }
     if (role_of(job) == ROLE_EXEC && has_run(job))
@@ -182,7 +182,7 @@ bool container_rest(struct job *job)
         evtimer_add(container->timer,
                     CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_TIMEOUT_MS : REMOVAL_DELAY));
     if (ending && container->state == CONTAINER_OWNED && is_restartable(container))
-        dialogue_stop(container);
+        container_engine_stop(container);
     return true;
 }
 
@@ -219,8 +219,8 @@ void container_sweep(struct daemon *daemon)
 void container_limit(struct job *job)
 {
     struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
-    struct allowance allowance = job_allowance(job);
-    struct budget_limits converted = allowance_limits(&allowance);
+    struct limits limits = job_limits(job);
+    struct budget_limits converted = limits_for_probe(&limits);
 
     /* Each exec has its own call's. */
     converted.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
@@ -250,7 +250,7 @@ void container_stop_ending(struct daemon *daemon)
         if (!budget_ending(daemon->probe, job->budget))
             continue;
         if (container->state == CONTAINER_OWNED && is_restartable(container))
-            dialogue_stop(container);
+            container_engine_stop(container);
         /* It never started, so no event will say that it is over. */
         if (job->live && !has_run(job) && !container->deed.monitored)
             job_retire(job);
@@ -269,10 +269,10 @@ bool container_awaits_monitor(struct daemon *daemon, const struct process *proce
 
 bool container_is_spared(const struct job *job)
 {
-    struct allowance allowance =
-        job->call || job->candidate_count ? job_allowance(job) : job->session->allowance;
+    struct limits limits =
+        job->call || job->candidate_count ? job_limits(job) : job->session->limits;
 
-    return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !allowance.kills_containers;
+    return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !limits.kills_containers;
 }
 
 bool container_must_stop(const struct job *job)
@@ -285,6 +285,6 @@ void container_warn_if_blind(struct session *session)
     const struct probe *probe = session->daemon->probe;
 
     if (probe && !probe->mechanism->can_refuse && access(DOCKER_SOCKET, F_OK) == 0)
-        peer_notice(session->peer,
+        connection_send_notice(session->connection,
                     "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
 }

@@ -23,7 +23,7 @@ struct container {
     char id[CONTAINER_ID_LENGTH + 1]; /* empty until it is owned */
     struct deed deed;
     bool has_deed;
-    struct pressure pressure; /* of its sandbox budget */
+    struct shared_limit_state limit_state; /* of its sandbox budget */
     struct event *timer;
     struct engine_request *request;
     int attempts;

@@ -31,7 +31,7 @@ static const char *stop_reason(const struct job *job)
     return job->session->phase == SESSION_OPEN ? "call_end" : "session_end";
 }
 
-void dialogue_log_end(struct container *container, const char *reason)
+void container_engine_log_end(struct container *container, const char *reason)
 {
     struct job *job = container->job;
 
@@ -40,7 +40,7 @@ void dialogue_log_end(struct container *container, const char *reason)
     job->budget->job.announced = 2;
 }
 
-void dialogue_forget(struct container *container)
+void container_engine_forget(struct container *container)
 {
     container->state = CONTAINER_GONE;
     if (!budget_running(container->job->budget))
@@ -55,11 +55,11 @@ static void on_checked(void *context, int status)
     session_touch(container->job->session);
     if (status != 404)
         return;
-    dialogue_log_end(container, "removed");
-    dialogue_forget(container);
+    container_engine_log_end(container, "removed");
+    container_engine_forget(container);
 }
 
-void dialogue_check(struct container *container)
+void container_engine_check(struct container *container)
 {
     if (!container->request && container->state != CONTAINER_STOPPING)
         ask_engine(container, "GET", "json", "", on_checked);
@@ -67,7 +67,7 @@ void dialogue_check(struct container *container)
 
 static void finish_stop(struct container *container, const char *reason)
 {
-    dialogue_log_end(container, reason);
+    container_engine_log_end(container, reason);
     container->state = CONTAINER_STOPPED;
     session_touch(container->job->session);
 }
@@ -80,7 +80,7 @@ static void on_policy_cleared(void *context, int status)
     container->request = NULL;
     finish_stop(container, NULL);
     if (status == 404)
-        dialogue_check(container);
+        container_engine_check(container);
 }
 
 static void on_stopped(void *context, int status)
@@ -98,14 +98,14 @@ static void on_stopped(void *context, int status)
         CLEANUP(freep)
         char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
 
-        peer_notice(container->job->session->peer,
+        connection_send_notice(container->job->session->connection,
                     "the engine did not stop container %.*s (%s), so it may be started again",
                     CONTAINER_SHORT_ID, container->id, cause);
         finish_stop(container, "killed");
     }
 }
 
-void dialogue_stop(struct container *container)
+void container_engine_stop(struct container *container)
 {
     container->state = CONTAINER_STOPPING;
     evtimer_del(container->timer);

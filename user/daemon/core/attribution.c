@@ -13,7 +13,7 @@ static bool was_in_flight(const struct call *call, uint32_t epoch)
 static void find_candidates(struct job *job)
 {
     struct session *session = job->session;
-    const struct call_list *lists[] = {&session->retiring, &session->recent, &session->in_flight};
+    const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
     struct call *call;
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
@@ -36,27 +36,27 @@ bool attribution_is_orphan(const struct job *job)
     return job->live && job->evidence == EVIDENCE_SHARED;
 }
 
-void attribution_make_helper(struct job *job, struct allowance allowance)
+void attribution_make_helper(struct job *job, struct limits limits)
 {
     SHARED_STORE(job->budget->job.serves, false);
     job->budget->job.helper = true;
     job->budget->job.decided = true;
-    job->unowned = allowance;
+    job->fallback_limits = limits;
     job_assign(job, NULL, EVIDENCE_SERVER);
     job_drop_candidates(job);
 }
 
 static void make_shared(struct job *job)
 {
-    struct allowance loosest = job_allowance(job);
-    struct budget_limits limits = allowance_limits(&loosest);
+    struct limits loosest = job_limits(job);
+    struct budget_limits limits = limits_for_probe(&loosest);
 
     job->evidence = EVIDENCE_SHARED;
     job->budget->job.evidence = EVIDENCE_SHARED;
     for (size_t i = 0; i < job->candidate_count; i++)
         job->candidates[i]->shares++;
     budget_set_limits(job->budget, &limits);
-    intake_resize_pool(job->session);
+    new_job_resize_pool(job->session);
     if (attribution_is_orphan(job))
         job_end(job);
 }
@@ -65,7 +65,7 @@ static void make_shared(struct job *job)
 static void inherit(struct job *job, const struct job *origin)
 {
     job->budget->job.decided = true;
-    job->unowned = origin->unowned;
+    job->fallback_limits = origin->fallback_limits;
     job->turn.learned = true; /* the server did not fork it */
     if (origin->call || !origin->candidate_count) {
         job_assign(job, origin->call, origin->evidence);
@@ -86,7 +86,7 @@ void attribution_at_fork(struct job *job)
 
     /* A helper that started with the server may fork before it is recognised. */
     if (origin && origin->budget->job.helper && origin->session == job->session) {
-        attribution_make_helper(job, origin->unowned);
+        attribution_make_helper(job, origin->fallback_limits);
         return;
     }
     if (job->container && origin && !origin->budget->job.serves && origin->session == job->session) {
@@ -107,7 +107,7 @@ void attribution_at_fork(struct job *job)
 void attribution_restore(struct job *job)
 {
     struct session *session = job->session;
-    const struct call_list *lists[] = {&session->in_flight, &session->retiring};
+    const struct call_list *lists[] = {&session->in_flight, &session->kept_for_jobs};
     const struct budget *parent = budget_parent(session->daemon->probe, job->budget);
     struct call *call;
 
@@ -143,10 +143,10 @@ static bool outranks_candidates(const struct call *call, const struct job *job)
     if (shares_tool_with_candidates(call, job))
         return !call->turn.owned_job;
 
-    struct allowance present = job_allowance(job);
+    struct limits present = job_limits(job);
 
     /* The job may still be theirs, and so must not get limits that could kill it. */
-    return turn_may_outrank(call) && !allowance_stricter(&call->allowance, &present);
+    return turn_may_outrank(call) && !limits_stricter(&call->limits, &present);
 }
 
 static bool may_spawn_late(const struct call *call, const struct job *job)
@@ -156,42 +156,42 @@ static bool may_spawn_late(const struct call *call, const struct job *job)
     if ((int32_t)(job->budget->job.epoch - call->last_epoch) < 0 || born - call->answered > CALL_MATCH_WINDOW)
         return false;
     /* A match would kill the job, so a call in flight that may own it gets the benefit of the doubt. */
-    if (call->ended || allowance_value(&call->allowance, RESOURCE_PROCESSES) == 0)
+    if (call->ended || limits_value(&call->limits, RESOURCE_PROCESSES) == 0)
         return !job->candidate_count && !call->stopped && call->ended;
     return !job->candidate_count || outranks_candidates(call, job);
 }
 
 /* The calls that a job may match: its candidates, and then those that may spawn late. */
-struct suspects {
+struct match_candidates {
     struct call **calls;
     const struct match_words **words;
     size_t count;
 };
 
-static void suspects_release(struct suspects *suspects)
+static void match_candidates_release(struct match_candidates *match_candidates)
 {
-    free(suspects->calls);
-    free(suspects->words);
+    free(match_candidates->calls);
+    free(match_candidates->words);
 }
 
-static void suspects_add(struct suspects *suspects, struct call *call)
+static void match_candidates_add(struct match_candidates *match_candidates, struct call *call)
 {
-    suspects->calls[suspects->count] = call;
-    suspects->words[suspects->count++] = &call->words;
+    match_candidates->calls[match_candidates->count] = call;
+    match_candidates->words[match_candidates->count++] = &call->words;
 }
 
-static void suspects_find(struct suspects *suspects, const struct job *job)
+static void match_candidates_find(struct match_candidates *match_candidates, const struct job *job)
 {
     size_t most = job->candidate_count + job->session->recent_count;
     struct call *call;
 
-    suspects->calls = memory_new(most, sizeof(struct call *));
-    suspects->words = memory_new(most, sizeof(struct match_words *));
+    match_candidates->calls = memory_new(most, sizeof(struct call *));
+    match_candidates->words = memory_new(most, sizeof(struct match_words *));
     for (size_t i = 0; i < job->candidate_count; i++)
-        suspects_add(suspects, job->candidates[i]);
+        match_candidates_add(match_candidates, job->candidates[i]);
     TAILQ_FOREACH(call, &job->session->recent, link) {
         if (may_spawn_late(call, job))
-            suspects_add(suspects, call);
+            match_candidates_add(match_candidates, call);
     }
 }
 
@@ -203,35 +203,35 @@ static bool may_be_left_over(const struct job *job, const struct call *call)
 
 static struct call *match_job(struct job *job, const char *line, size_t length)
 {
-    CLEANUP(suspects_release) struct suspects suspects = {0};
+    CLEANUP(match_candidates_release) struct match_candidates match_candidates = {0};
     CLEANUP(buffer_release) struct buffer all = {0};
 
-    suspects_find(&suspects, job);
+    match_candidates_find(&match_candidates, job);
     buffer_add(&all, line, length);
-    surroundings_sift(&job->surroundings, &job->session->ambient, suspects.words, suspects.count, &all);
+    exec_env_sift(&job->exec_env, &job->session->inherited_env, match_candidates.words, match_candidates.count, &all);
 
-    int found = match_find(line, length, suspects.words, job->candidate_count);
+    int found = argv_match_find(line, length, match_candidates.words, job->candidate_count);
 
     if (found < 0 && all.length > length)
-        found = match_find(all.data, all.length, suspects.words, job->candidate_count);
+        found = argv_match_find(all.data, all.length, match_candidates.words, job->candidate_count);
     if (found < 0)
-        found = match_find(line, length, suspects.words, suspects.count);
+        found = argv_match_find(line, length, match_candidates.words, match_candidates.count);
     if (found < 0 && all.length > length) {
-        found = match_find(all.data, all.length, suspects.words, suspects.count);
-        if (found >= 0 && may_be_left_over(job, suspects.calls[found]))
+        found = argv_match_find(all.data, all.length, match_candidates.words, match_candidates.count);
+        if (found >= 0 && may_be_left_over(job, match_candidates.calls[found]))
             return NULL;
     }
-    return found < 0 ? NULL : suspects.calls[found];
+    return found < 0 ? NULL : match_candidates.calls[found];
 }
 
 static bool is_users_helper(struct session *session, const char *line, size_t length)
 {
-    int r = helpers_match(&session->helpers, line, length);
+    int r = helper_patterns_match(&session->helpers, line, length);
 
     if (r < 0) {
-        peer_notice(session->peer,
+        connection_send_notice(session->connection,
                     "the policy's helpers take too long to match, and no longer apply: simplify them");
-        helpers_release(&session->helpers);
+        helper_patterns_release(&session->helpers);
     }
     return r > 0;
 }
@@ -242,11 +242,11 @@ static void decide(struct job *job, const char *line, size_t length)
 
     if (ceiling_is_helper(ceiling, line, length)) {
         job->budget->job.exempt = true;
-        attribution_make_helper(job, allowance_unlimited());
+        attribution_make_helper(job, limits_unlimited());
         return;
     }
     if (is_users_helper(job->session, line, length)) {
-        attribution_make_helper(job, ceiling_unowned(ceiling, job->call ? job->call->tool : NULL));
+        attribution_make_helper(job, ceiling_fallback_limits(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
     if (job->budget->job.serves || job->budget->job.preexisting || job->session->agent)
@@ -281,7 +281,7 @@ void attribution_at_exec(struct job *job, const char *argv, size_t length)
 void attribution_after_exec(struct job *job)
 {
     if (job->budget->job.serves)
-        surroundings_sift(&job->surroundings, &job->session->ambient, NULL, 0, NULL);
-    surroundings_release(&job->surroundings);
+        exec_env_sift(&job->exec_env, &job->session->inherited_env, NULL, 0, NULL);
+    exec_env_release(&job->exec_env);
     turn_learn(job);
 }

@@ -36,7 +36,7 @@ struct budget *call_budget(struct call *call)
     if (call->budget)
         return call->budget;
 
-    struct budget_limits limits = allowance_limits(&call->allowance);
+    struct budget_limits limits = limits_for_probe(&call->limits);
 
     call->budget = budget_new(session->daemon->probe, BUDGET_CALL, session->budget, &limits);
     if (!call->budget)
@@ -45,22 +45,22 @@ struct budget *call_budget(struct call *call)
     if (call->ended)
         budget_end(call->budget);
     if (call->saved)
-        (void)handover_save_call(call);
+        (void)restart_save_call(call);
     return call->budget;
 }
 
-struct allowance call_allowance(const struct session *session, const struct call_request *request)
+struct limits call_limits(const struct session *session, const struct call_request *request)
 {
     struct resources defaults = resources_default_call();
     struct resources ceiling = ceiling_call(session_ceiling(session), request->tool);
 
     resources_set(&defaults, RESOURCE_ON_SESSION_END,
-                  allowance_value(&session->allowance, RESOURCE_ON_SESSION_END));
+                  limits_value(&session->limits, RESOURCE_ON_SESSION_END));
 
-    struct allowance allowance = allowance_make(&defaults, &request->resources, &ceiling, session->observe);
+    struct limits limits = limits_make(&defaults, &request->resources, &ceiling, session->observe);
 
-    allowance.kills_containers |= session->allowance.kills_containers;
-    return allowance;
+    limits.kills_containers |= session->limits.kills_containers;
+    return limits;
 }
 
 struct call *call_new(struct session *session, int64_t number, const char *tool)
@@ -84,7 +84,7 @@ void call_enlist(struct call *call)
 {
     struct session *session = call->session;
 
-    TAILQ_INSERT_TAIL(call->outcome ? &session->retiring : &session->in_flight, call, link);
+    TAILQ_INSERT_TAIL(call->outcome ? &session->kept_for_jobs : &session->in_flight, call, link);
     count_in_flight(session, !call->outcome);
     if (call->outcome && !call->logged)
         TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
@@ -108,7 +108,7 @@ static bool user_has_room(const struct session *session)
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error)
 {
-    struct allowance allowance = call_allowance(session, request);
+    struct limits limits = call_limits(session, request);
     const cJSON *word;
 
     if (session->phase != SESSION_OPEN)
@@ -117,15 +117,15 @@ int call_admit(struct session *session, const struct call_request *request, stru
         return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
                          CALL_MAX_IN_FLIGHT);
 
-    int r = session_require(session, &allowance, error) ?: placement_require(session, &allowance, error);
+    int r = session_require(session, &limits, error) ?: session_cgroup_require(session, &limits, error);
 
     if (r < 0)
         return r;
 
     struct call *call = call_new(session, request->number, request->tool);
 
-    call->party = session->speaker ? session->speaker->number : 0;
-    call->allowance = allowance;
+    call->client = session->speaker ? session->speaker->number : 0;
+    call->limits = limits;
     call->started = request->started ?: clock_monotonic();
     call->first_epoch = ++session->epoch;
     cJSON_ArrayForEach(word, request->words) {
@@ -134,7 +134,7 @@ int call_admit(struct session *session, const struct call_request *request, stru
     }
     call_enlist(call);
     if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) ||
-        handover_save_call(call) < 0) {
+        restart_save_call(call) < 0) {
         call_withdraw(call);
         return error_set(error, -ENOSPC,
                          "the probe's tables are full. Try again when fewer calls are running");
@@ -148,7 +148,7 @@ static void call_free(struct call *call, struct call_list *list)
     TAILQ_REMOVE(list, call, link);
     if (call->outcome && !call->logged)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
-    handover_forget_call(call);
+    restart_forget_call(call);
     budget_free(call->session->daemon->probe, call->budget);
     daemon_event_free(call->timeout);
     daemon_event_free(call->reply_timeout);
@@ -191,8 +191,8 @@ static void leave_flight(struct call *call, const char *outcome)
     TAILQ_INSERT_TAIL(&session->recent, call, link);
     session->recent_count++;
     TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
-    intake_publish(session);
-    (void)handover_save_call(call);
+    new_job_target_publish(session);
+    (void)restart_save_call(call);
     session_touch(session);
 }
 
@@ -209,7 +209,7 @@ const char *call_outcome(const char *text)
 
 void call_disown(struct call *call)
 {
-    handover_forget_call(call);
+    restart_forget_call(call);
     call->number = -call->number; /* the repeated call takes the number, and its memo */
     leave_flight(call, "unanswered");
     call->logged = true;
@@ -221,7 +221,7 @@ void call_answer(struct call *call, const char *outcome)
     bool cancelled = text_equal(outcome, "cancelled");
 
     leave_flight(call, outcome);
-    if (cancelled ? !call->session->observe : allowance_kills(&call->allowance, RESOURCE_ON_RETURN))
+    if (cancelled ? !call->session->observe : limits_kill(&call->limits, RESOURCE_ON_RETURN))
         call_kill(call);
 }
 
@@ -253,7 +253,7 @@ void call_kill(struct call *call)
     if (call->live_jobs)
         reaper_wake(call->session->daemon);
     job_stop_orphans(call, NULL);
-    (void)handover_save_call(call);
+    (void)restart_save_call(call);
 }
 
 void call_stop(struct call *call, const struct breach *breach)
@@ -269,7 +269,7 @@ void call_stop(struct call *call, const struct breach *breach)
 
 void call_note_earlier_stop(const struct call *call)
 {
-    session_note_party(call->session, call->party,
+    session_note_client(call->session, call->client,
                        memory_format("%s That was an earlier call.", call->stopped));
 }
 
@@ -282,19 +282,19 @@ void call_halt(struct call *call, char *text)
     else if (call->outcome || call->wait_timer)
         call_note_earlier_stop(call);
     else
-        peer_stopped(call->session->peer, call);
+        connection_send_stopped(call->session->connection, call);
 }
 
 void call_note(struct call *call, char *text)
 {
     if (call->outcome || call->wait_timer || call->session->agent) {
-        session_note_party(call->session, call->party, text);
+        session_note_client(call->session, call->client, text);
         return;
     }
     if (!call->notes)
         call->notes = cJSON_CreateArray();
     notes_add(call->notes, text);
-    (void)handover_save_call(call);
+    (void)restart_save_call(call);
     free(text);
 }
 
@@ -303,7 +303,7 @@ static void log_end(struct call *call)
     record_call_end(call);
     call->logged = true;
     TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
-    (void)handover_save_call(call);
+    (void)restart_save_call(call);
 }
 
 /* A call that waits for a late spawn needs no slot until one comes. */
@@ -332,11 +332,11 @@ void call_collect(struct session *session)
         }
         TAILQ_REMOVE(&session->recent, call, link);
         session->recent_count--;
-        TAILQ_INSERT_TAIL(&session->retiring, call, link);
+        TAILQ_INSERT_TAIL(&session->kept_for_jobs, call, link);
     }
-    TAILQ_FOREACH_SAFE(call, &session->retiring, link) {
+    TAILQ_FOREACH_SAFE(call, &session->kept_for_jobs, link) {
         if (!call->jobs && !call->candidacies)
-            call_free(call, &session->retiring);
+            call_free(call, &session->kept_for_jobs);
     }
 }
 
@@ -348,7 +348,7 @@ void call_log_all(struct session *session)
 
 void call_free_all(struct session *session)
 {
-    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->kept_for_jobs};
 
     count_in_flight(session, -(ssize_t)session->in_flight_count);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {

@@ -15,10 +15,10 @@ struct call {
     TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and retiring */
     TAILQ_ENTRY(call) unlogged_link;
     int64_t number;
-    int64_t party; /* its number, or 0 */
+    int64_t client; /* its number, or 0 */
     char id[CALL_ID_SIZE];
     char *tool;
-    struct allowance allowance;
+    struct limits limits;
     struct match_words words;
     struct call_turn turn;
 
@@ -68,7 +68,7 @@ static inline bool call_is_live(const struct call *call)
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
 /* What such a call would be held to now. */
-struct allowance call_allowance(const struct session *session, const struct call_request *request);
+struct limits call_limits(const struct session *session, const struct call_request *request);
 /* Puts the call's budget into the kernel. The error is the reason for refusing it. */
 int call_admit(struct session *session, const struct call_request *request, struct call **started,
                struct error *error);

@@ -19,14 +19,14 @@ static int fatal_limit(const struct budget *budget)
 /* Each limit that was reached and ended nothing is reported once. */
 static void report_survived(struct session *session, struct call *call, struct job *job, uint32_t bits)
 {
-    struct allowance allowance = call ? call->allowance : job_allowance(job);
+    struct limits limits = call ? call->limits : job_limits(job);
 
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         if (!(bits & 1U << limit))
             continue;
 
-        struct breach breach = breach_make(limit, BREACH_CALL, &allowance);
-        bool enforced = allowance_enforces(&allowance, breach.resource);
+        struct breach breach = breach_make(limit, BREACH_CALL, &limits);
+        bool enforced = limits_enforce(&limits, breach.resource);
 
         record_limit(session, call, job, &breach, enforced ? "refuse" : "observe");
         if (enforced && call)
@@ -56,7 +56,7 @@ void review_call(struct call *call)
     int fatal = fatal_limit(call->budget);
 
     if (fatal >= 0) {
-        struct breach breach = breach_make(fatal, BREACH_CALL, &call->allowance);
+        struct breach breach = breach_make(fatal, BREACH_CALL, &call->limits);
 
         call_stop(call, &breach);
     }
@@ -74,10 +74,10 @@ void review_job(struct job *job)
     if (survived)
         report_survived(job->session, job->call, job, survived);
     if (fatal >= 0) {
-        struct allowance allowance = job_allowance(job);
+        struct limits limits = job_limits(job);
         struct breach breach = job->budget->job.culprit
-                                   ? pressure_breach(job, job->budget->job.culprit, fatal)
-                                   : breach_make(fatal, BREACH_CALL, &allowance);
+                                   ? shared_limit_breach(job, job->budget->job.culprit, fatal)
+                                   : breach_make(fatal, BREACH_CALL, &limits);
 
         job_stop(job, &breach);
     }
@@ -125,7 +125,7 @@ void review_before_reply(struct call *call)
 
     if (!session->budget)
         return;
-    watch_catch_up(session->daemon);
+    probe_events_catch_up(session->daemon);
     drain_review(session);
     if (call->jobs || call->candidacies) {
         TAILQ_FOREACH(job, &session->jobs, link) {
@@ -133,7 +133,7 @@ void review_before_reply(struct call *call)
                 review_job(job);
         }
     }
-    holding_review_call(call);
+    cgroup_usage_review_call(call);
     review_call(call);
-    pressure_review(session);
+    shared_limit_review(session);
 }

@@ -10,7 +10,7 @@
 
 struct ceiling {
     struct policy *policy;
-    struct helpers helpers;
+    struct helper_patterns helpers;
     int text_fd;
 };
 
@@ -38,7 +38,7 @@ int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
 
     CLEANUP(cJSON_Deletep) cJSON *patterns = fields_text_array(policy_helpers(ceiling->policy));
 
-    r = helpers_compile(&ceiling->helpers, patterns, error);
+    r = helper_patterns_compile(&ceiling->helpers, patterns, error);
     if (r < 0)
         return r;
     ceiling->text_fd = seal_text(&text);
@@ -54,7 +54,7 @@ void ceiling_free(struct ceiling *ceiling)
     if (!ceiling)
         return;
     policy_free(ceiling->policy);
-    helpers_release(&ceiling->helpers);
+    helper_patterns_release(&ceiling->helpers);
     closep(&ceiling->text_fd);
     free(ceiling);
 }
@@ -108,18 +108,18 @@ struct resources ceiling_loosest_call(const struct ceiling *ceiling)
     return call;
 }
 
-struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool)
+struct limits ceiling_fallback_limits(const struct ceiling *ceiling, const char *tool)
 {
-    struct allowance allowance = allowance_unlimited();
+    struct limits limits = limits_unlimited();
     struct resources call = ceiling_call(ceiling, tool);
 
-    resources_overlay(&allowance.resources, &call);
-    return allowance;
+    resources_overlay(&limits.resources, &call);
+    return limits;
 }
 
 bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length)
 {
-    return ceiling && helpers_match(&ceiling->helpers, line, length) > 0;
+    return ceiling && helper_patterns_match(&ceiling->helpers, line, length) > 0;
 }
 
 bool ceiling_sets_cpus(const struct ceiling *ceiling)

@@ -18,7 +18,7 @@ struct resources ceiling_call(const struct ceiling *ceiling, const char *tool);
 struct resources ceiling_loosest_call(const struct ceiling *ceiling);
 /* For a job that no call owns. It is held to the ceiling's limits for a call all the same, or a user's
  * `helpers` would lift them. `tool` is that of the call that was in flight, or NULL. */
-struct allowance ceiling_unowned(const struct ceiling *ceiling, const char *tool);
+struct limits ceiling_fallback_limits(const struct ceiling *ceiling, const char *tool);
 bool ceiling_is_helper(const struct ceiling *ceiling, const char *line, size_t length);
 bool ceiling_sets_cpus(const struct ceiling *ceiling);
 bool ceiling_has_helpers(const struct ceiling *ceiling);

@@ -12,105 +12,105 @@
 #include "protocol/fields.h"
 
 enum {
-    MAX_PARTIES = 1 << 16,
+    MAX_CLIENTS = 1 << 16,
     LONGEST_GRANT = 256,
 };
 
-struct party *party_find(const struct session *session, int64_t number)
+struct client *client_find(const struct session *session, int64_t number)
 {
-    return number ? table_get(&session->parties, &number, sizeof(number)) : NULL;
+    return number ? table_get(&session->clients, &number, sizeof(number)) : NULL;
 }
 
-int party_hear(struct session *session, const cJSON *message, struct error *error)
+int client_hear(struct session *session, const cJSON *message, struct error *error)
 {
     int64_t number = fields_integer(message, "party", 0);
     const char *grant = fields_text(message, "grant");
 
-    session->speaker = party_find(session, number);
+    session->speaker = client_find(session, number);
     if (session->speaker || !number)
         return 0;
-    if (!grant || strlen(grant) > LONGEST_GRANT || session->parties.count >= MAX_PARTIES)
+    if (!grant || strlen(grant) > LONGEST_GRANT || session->clients.count >= MAX_CLIENTS)
         return error_set(error, -EINVAL,
                          "a session has at most %d parties, each with a grant of at most %d bytes",
-                         MAX_PARTIES, LONGEST_GRANT);
+                         MAX_CLIENTS, LONGEST_GRANT);
 
-    struct party *party = memory_new(1, sizeof(*party));
+    struct client *client = memory_new(1, sizeof(*client));
 
-    *party = (struct party){.number = number, .grant = memory_copy(grant), .notes = cJSON_CreateArray()};
-    (void)snprintf(party->id, sizeof(party->id), "%s.%" PRId64, session->id, number);
-    table_put(&session->parties, &number, sizeof(number), party);
-    session->speaker = party;
+    *client = (struct client){.number = number, .grant = memory_copy(grant), .notes = cJSON_CreateArray()};
+    (void)snprintf(client->id, sizeof(client->id), "%s.%" PRId64, session->id, number);
+    table_put(&session->clients, &number, sizeof(number), client);
+    session->speaker = client;
     return 0;
 }
 
-static bool party_end(void *party, void *context)
+static bool client_end(void *client, void *context)
 {
     struct session *session = context;
 
-    session->speaker = party;
-    custody_end(session);
+    session->speaker = client;
+    session_ledger_end(session);
     session->speaker = NULL;
     return true;
 }
 
-static bool party_free(void *value, void *context)
+static bool client_free(void *value, void *context)
 {
-    struct party *party = value;
+    struct client *client = value;
     struct session *session = context;
 
-    session->speaker = party;
+    session->speaker = client;
     admission_forget(session);
     session->speaker = NULL;
-    cJSON_Delete(party->notes);
-    free(party->grant);
-    free(party);
+    cJSON_Delete(client->notes);
+    free(client->grant);
+    free(client);
     return false;
 }
 
-static void end_calls(struct session *session, int64_t party)
+static void end_calls(struct session *session, int64_t client)
 {
-    struct call_list *answered[] = {&session->recent, &session->retiring};
+    struct call_list *answered[] = {&session->recent, &session->kept_for_jobs};
 
     if (session->budget)
-        watch_catch_up(session->daemon);
+        probe_events_catch_up(session->daemon);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link) {
-        if (call->party == party)
+        if (call->client == client)
             call_abandon(call);
     }
     for (size_t i = 0; i < ARRAY_SIZE(answered); i++) {
         TAILQ_FOREACH_SAFE(call, answered[i], link) {
-            if (call->party == party && allowance_kills(&call->allowance, RESOURCE_ON_SESSION_END))
+            if (call->client == client && limits_kill(&call->limits, RESOURCE_ON_SESSION_END))
                 call_kill(call);
         }
     }
 }
 
-int party_on_leave(struct peer *peer, const cJSON *message, struct error *error)
+int client_on_leave(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct session *session = peer->session;
-    struct party *party = session ? TAKE(session->speaker) : NULL;
+    struct session *session = connection->session;
+    struct client *client = session ? TAKE(session->speaker) : NULL;
 
     (void)error;
-    if (party) {
+    if (client) {
         if (session->phase == SESSION_OPEN)
-            end_calls(session, party->number);
-        party_end(party, session);
-        record_party_end(session, party, record_read_end_reason(message));
-        table_remove(&session->parties, &party->number, sizeof(party->number));
-        party_free(party, session);
+            end_calls(session, client->number);
+        client_end(client, session);
+        record_client_end(session, client, record_read_end_reason(message));
+        table_remove(&session->clients, &client->number, sizeof(client->number));
+        client_free(client, session);
     }
-    channel_send(peer->channel, fields_new("left"));
+    channel_send(connection->channel, fields_new("left"));
     return 0;
 }
 
-void parties_end(struct session *session)
+void clients_end(struct session *session)
 {
     session->speaker = NULL;
-    table_filter(&session->parties, party_end, session);
+    table_filter(&session->clients, client_end, session);
 }
 
-void parties_release(struct session *session)
+void clients_release(struct session *session)
 {
-    table_filter(&session->parties, party_free, session);
-    table_release(&session->parties, NULL);
+    table_filter(&session->clients, client_free, session);
+    table_release(&session->clients, NULL);
 }

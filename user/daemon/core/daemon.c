@@ -67,7 +67,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
 
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
-    TAILQ_INIT(&daemon->peers);
+    TAILQ_INIT(&daemon->connections);
     TAILQ_INIT(&daemon->containers);
     TAILQ_INIT(&daemon->approvals);
     TAILQ_INIT(&daemon->stops);
@@ -81,7 +81,7 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     else if (options->audit_path)
         r = audit_open(daemon->base, options->audit_path, options->audit_size, &daemon->audit, error);
     if (r == 0)
-        r = placer_new(daemon->base, options->cgroup_path, &daemon->placer, error);
+        r = cgroup_config_new(daemon->base, options->cgroup_path, &daemon->cgroup_config, error);
     if (r == 0)
         r = state_open(options->state_path, !options->is_private, &daemon->state, error);
     if (r < 0) {
@@ -90,11 +90,11 @@ int daemon_new(const struct daemon_options *options, struct daemon **created, st
     }
     daemon->ledger = ledger_new(state_database(daemon->state));
     if (options->counters.port)
-        daemon->clerk = clerk_new(daemon, &options->counters);
+        daemon->store_queue = store_queue_new(daemon, &options->counters);
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
     daemon->sampler = sampler_new(daemon);
-    daemon->onlooker = options->onlooker;
-    r = daemon->onlooker ? daemon->onlooker->start(daemon->onlooker, daemon, error) : 0;
+    daemon->subscriber = options->subscriber;
+    r = daemon->subscriber ? daemon->subscriber->start(daemon->subscriber, daemon, error) : 0;
     if (r < 0) {
         daemon_free(daemon);
         return r;
@@ -109,7 +109,7 @@ static void limit_host(struct daemon *daemon)
     struct resources given = ceiling_host(daemon->ceiling);
     struct resources capacity = {0};
 
-    daemon->host = allowance_unlimited();
+    daemon->host = limits_unlimited();
     /* A private daemon's one session has this default already, and may lift it. */
     if (!daemon->is_private) {
         struct host_capacity machine = host_capacity_read(1);
@@ -121,7 +121,7 @@ static void limit_host(struct daemon *daemon)
     resources_set(&capacity, RESOURCE_PROCESSES, daemon->probe->slots - daemon->probe->slots / 8);
     resources_clamp(resources, &capacity);
 
-    struct budget_limits limits = allowance_limits(&daemon->host);
+    struct budget_limits limits = limits_for_probe(&daemon->host);
 
     budget_set_limits(budget_at(daemon->probe, BUDGET_HOST), &limits);
 }
@@ -136,8 +136,8 @@ void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling)
         limit_host(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         session_apply_limits(session);
-        if (session->peer)
-            peer_send_with_ceiling(session->peer, fields_new("ceiling"));
+        if (session->connection)
+            connection_send_with_ceiling(session->connection, fields_new("ceiling"));
     }
 }
 
@@ -148,7 +148,7 @@ void daemon_end_sessions(struct daemon *daemon, const char *reason)
     daemon->max_sessions = 0;
     daemon->leaving = true;
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        peer_fail(session->peer, reason);
+        connection_fail(session->connection, reason);
         session_terminate(session);
         session_touch(session);
     }
@@ -175,23 +175,23 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
     daemon->pinned = pin_path;
     daemon->jobs = memory_new(daemon->probe->slots, sizeof(struct job *));
     limit_host(daemon);
-    watch_start(daemon);
+    probe_events_start(daemon);
     return 0;
 }
 
-static void stop_onlooker(struct daemon *daemon)
+static void stop_subscriber(struct daemon *daemon)
 {
-    struct onlooker *onlooker = TAKE(daemon->onlooker);
+    struct subscriber *subscriber = TAKE(daemon->subscriber);
 
-    if (onlooker)
-        onlooker->stop(onlooker);
+    if (subscriber)
+        subscriber->stop(subscriber);
 }
 
 void daemon_hand_over(struct daemon *daemon)
 {
-    stop_onlooker(daemon);
-    clerk_free(daemon->clerk);
-    daemon->clerk = NULL;
+    stop_subscriber(daemon);
+    store_queue_free(daemon->store_queue);
+    daemon->store_queue = NULL;
     ledger_free(TAKE(daemon->ledger));
     state_free(TAKE(daemon->state));
     audit_free(TAKE(daemon->audit));
@@ -201,22 +201,22 @@ void daemon_free(struct daemon *daemon)
 {
     if (!daemon)
         return;
-    stop_onlooker(daemon);
+    stop_subscriber(daemon);
     worker_free(daemon->walk_worker);
     worker_free(daemon->release_worker);
     TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
         session_free(session);
-    TAILQ_FOREACH_SAFE(peer, &daemon->peers, link)
-        peer_free(peer);
+    TAILQ_FOREACH_SAFE(connection, &daemon->connections, link)
+        connection_free(connection);
     worker_free(daemon->log_worker);
-    stops_release(daemon);
+    recent_stops_release(daemon);
     notifier_free(daemon->notifier);
-    clerk_free(daemon->clerk);
+    store_queue_free(daemon->store_queue);
     ledger_free(daemon->ledger);
     state_free(daemon->state);
     ceiling_free(daemon->ceiling);
     sampler_free(daemon->sampler);
-    placer_free(daemon->placer);
+    cgroup_config_free(daemon->cgroup_config);
     worker_free(daemon->engine_worker);
     daemon_event_free(daemon->settle);
     daemon_event_free(daemon->ledger_retry);
@@ -224,7 +224,7 @@ void daemon_free(struct daemon *daemon)
     daemon_event_free(daemon->events_batch);
     daemon_event_free(daemon->reaper);
     table_release(&daemon->killed, NULL);
-    pressure_release(&daemon->pressure);
+    shared_limit_release(&daemon->limit_state);
     audit_free(daemon->audit);
     probe_free(daemon->probe);
     if (daemon->base)

@@ -25,7 +25,7 @@
     }
 
 /* A limit of several calls that was reached, and is not reported again until `rearm` fires. */
-struct pressure {
+struct shared_limit_state {
     struct event *rearm;
     uint32_t handled; /* bits of budget.hit */
     uint32_t logged;  /* limits whose refusals are in the audit log */
@@ -37,30 +37,30 @@ struct daemon {
     struct state *state;
     struct ledger *ledger;
     struct event *ledger_retry; /* NULL until a change to the ledger could not be stored */
-    struct clerk *clerk;        /* NULL with no --counters */
+    struct store_queue *store_queue;        /* NULL with no --counters */
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
 
-    TAILQ_HEAD(, peer) peers;
+    TAILQ_HEAD(, connection) connections;
     size_t max_sessions;              /* for each user */
     TAILQ_HEAD(, approval) approvals; /* oldest first */
     TAILQ_HEAD(, stop) stops;         /* newest first */
     struct approvers approvers;
     struct notifier *notifier;
-    struct onlooker *onlooker; /* NULL with no dashboard */
+    struct subscriber *subscriber; /* NULL with no dashboard */
     struct ceiling *ceiling;
     bool pinned;
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */
     bool is_private;
     char *address;        /* on which a private one listens, or NULL */
-    struct credentials sharer; /* its gate, if that may open sessions there; else pid 0 */
+    struct credentials owner_gate; /* its gate, if that may open sessions there; else pid 0 */
     bool no_probe;
     struct probe *probe;  /* NULL until daemon_arm() */
     struct drain *drains; /* the pinned probes of other layouts */
     struct job **jobs;    /* by the index of their budgets */
-    struct allowance host;
-    struct pressure pressure;
+    struct limits host;
+    struct shared_limit_state limit_state;
     size_t cpu_sessions; /* those that have needed cpu_time */
 
     struct event *events_readable;
@@ -72,7 +72,7 @@ struct daemon {
     struct worker *release_worker; /* apart, since reading a server's command lines can block without end */
     struct worker *log_worker;     /* NULL until the audit log is first read */
     struct sampler *sampler;
-    struct placer *placer;
+    struct cgroup_config *cgroup_config;
     struct event *reaper;
     int reaper_delay;
     bool reaper_starved;    /* its last round lacked a descriptor */
@@ -86,7 +86,7 @@ struct daemon_options {
     const char *state_path;  /* NULL: counters last as long as the daemon */
     const char *cgroup_path; /* NULL: systemd's scopes, if any */
     struct redis_address counters;
-    struct onlooker *onlooker; /* may be NULL */
+    struct subscriber *subscriber; /* may be NULL */
     bool is_private;
     bool no_probe;
 };

@@ -34,9 +34,9 @@ static struct job *job_new(struct session *session, struct budget *budget)
 
     *job = (struct job){
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
-    job->unowned = ceiling_unowned(budget->job.serves ? NULL : session_ceiling(session), NULL);
+    job->fallback_limits = ceiling_fallback_limits(budget->job.serves ? NULL : session_ceiling(session), NULL);
     if (session->agent && !budget->job.serves && !budget->job.helper)
-        job->unowned = agent_allowance(session);
+        job->fallback_limits = agent_limits(session);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
     session_touch(session);
@@ -54,7 +54,7 @@ void job_confirm_enrolment(struct job *job)
 static void enrolled_process_exited(struct job *job)
 {
     job_confirm_enrolment(job);
-    watch_sweep(job->session->daemon);
+    probe_events_sweep(job->session->daemon);
 }
 
 DEFINE_CALLBACK(on_pidfd, enrolled_process_exited)
@@ -90,7 +90,7 @@ int job_enrol(struct session *session, int pidfd, struct call *call)
     return 0;
 }
 
-int job_seize(struct session *session, int pidfd, struct job **server)
+int job_attach(struct session *session, int pidfd, struct job **server)
 {
     struct probe *probe = session->daemon->probe;
     struct budget *budget = budget_new(probe, BUDGET_JOB, session->budget, &budget_no_limits);
@@ -144,27 +144,27 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
     if (budget->job.role != ROLE_PLAIN)
         job->container = container_new(job);
     if (budget->job.seen) {
-        if (session->seizure && budget->job.preexisting && !budget->job.serves && !budget->job.helper)
-            job->unowned = seizure_allowance(session, &session->seizure->resources);
+        if (session->attachment && budget->job.preexisting && !budget->job.serves && !budget->job.helper)
+            job->fallback_limits = attachment_limits(session, &session->attachment->resources);
         attribution_restore(job);
         return job;
     }
     session->budget->session.jobs_seen++;
     budget->job.seen = true;
-    if (!lag_hold_job(job))
+    if (!tap_sync_hold_job(job))
         attribution_at_fork(job);
     return job;
 }
 
-struct allowance job_allowance(const struct job *job)
+struct limits job_limits(const struct job *job)
 {
     if (job->call || !job->candidate_count)
-        return job->call ? job->call->allowance : job->unowned;
+        return job->call ? job->call->limits : job->fallback_limits;
 
-    struct allowance loosest = job->candidates[0]->allowance;
+    struct limits loosest = job->candidates[0]->limits;
 
     for (size_t i = 1; i < job->candidate_count; i++)
-        allowance_loosen(&loosest, &job->candidates[i]->allowance);
+        limits_loosen(&loosest, &job->candidates[i]->limits);
     return loosest;
 }
 
@@ -180,7 +180,7 @@ void job_drop_candidates(struct job *job)
     free(TAKE(job->candidates));
     job->candidate_count = 0;
     if (shared)
-        intake_resize_pool(job->session);
+        new_job_resize_pool(job->session);
 }
 
 static void leave_call(struct job *job)
@@ -194,11 +194,11 @@ static void leave_call(struct job *job)
 
 static void expire(struct job *job)
 {
-    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &job->unowned);
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &job->fallback_limits);
 
     if (!job->live || job->evidence != EVIDENCE_SERVER)
         return;
-    if (allowance_enforces(&job->unowned, RESOURCE_TIMEOUT))
+    if (limits_enforce(&job->fallback_limits, RESOURCE_TIMEOUT))
         job_stop(job, &breach);
     else
         record_limit(job->session, NULL, job, &breach, "observe");
@@ -208,7 +208,7 @@ DEFINE_CALLBACK(on_timeout, expire)
 
 static void start_timeout(struct job *job)
 {
-    uint64_t timeout = allowance_value(&job->unowned, RESOURCE_TIMEOUT);
+    uint64_t timeout = limits_value(&job->fallback_limits, RESOURCE_TIMEOUT);
 
     if (!job->timeout && timeout != RESOURCE_UNLIMITED)
         job->timeout = daemon_timer(job->session->daemon, on_timeout, job);
@@ -233,10 +233,10 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
         call->jobs++;
         call->live_jobs += job->live;
         if (!call->saved)
-            (void)handover_save_call(call);
+            (void)restart_save_call(call);
     }
 
-    struct budget_limits limits = call ? budget_no_limits : allowance_limits(&job->unowned);
+    struct budget_limits limits = call ? budget_no_limits : limits_for_probe(&job->fallback_limits);
 
     budget_move(probe, job->budget, parent);
     budget_set_limits(job->budget, &limits);
@@ -331,7 +331,7 @@ void job_retire(struct job *job)
         agent_at_exit(job, false); /* unless the event of its exit has come */
     turn_retire(job);
     if (job->live)
-        replacement_at_exit(job);
+        server_restart_at_exit(job);
     if (job->live && job->call)
         job->call->live_jobs--;
     job->live = false;
@@ -368,7 +368,7 @@ void job_free(struct job *job)
 
     job_confirm_enrolment(job);
     if (job->waiting)
-        job->session->lag->waiting--;
+        job->session->tap_sync->waiting--;
     container_free(job->container);
     job_drop_candidates(job);
     leave_call(job);
@@ -377,7 +377,7 @@ void job_free(struct job *job)
     TAILQ_REMOVE(&job->session->jobs, job, link);
     daemon_event_free(job->timeout);
     daemon_event_free(job->refusal_rearm);
-    surroundings_release(&job->surroundings);
+    exec_env_release(&job->exec_env);
     buffer_release(&job->unnamed);
     free(job->last_command);
     free(job);

@@ -26,8 +26,8 @@ struct job {
     struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
     size_t candidate_count;
     struct job_turn turn; /* a `turn` job is a shared one in all but what is reported */
-    struct surroundings surroundings;
-    struct allowance unowned; /* its limits as the server's */
+    struct exec_env exec_env;
+    struct limits fallback_limits; /* its limits as the server's */
     struct event *timeout;    /* of those limits */
 
     bool stopped;             /* the agent has been told */
@@ -70,7 +70,7 @@ static inline bool job_is_immune(const struct job *job)
 bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE]);
 
 /* The job of a server that is already running, which a walk then fills. */
-int job_seize(struct session *session, int pidfd, struct job **server);
+int job_attach(struct session *session, int pidfd, struct job **server);
 /* Takes over `pidfd`. `call` is NULL for the server. */
 int job_enrol(struct session *session, int pidfd, struct call *call);
 void job_confirm_enrolment(struct job *job);
@@ -80,7 +80,7 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial);
 /* Charges it to `call`, or with NULL to the session alone, and moves what it uses. */
 void job_assign(struct job *job, struct call *call, enum evidence evidence);
 /* The limits of its call, of its loosest candidate, or of a job that has neither. */
-struct allowance job_allowance(const struct job *job);
+struct limits job_limits(const struct job *job);
 void job_drop_candidates(struct job *job);
 
 void job_end(struct job *job);

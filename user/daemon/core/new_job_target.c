@@ -6,9 +6,9 @@
 #include "daemon/attach/tap_sync.h"
 #include "daemon/core/call.h"
 
-bool intake_pool_allowance(const struct session *session, struct allowance *sum)
+bool new_job_pool_limits(const struct session *session, struct limits *sum)
 {
-    const struct call_list *lists[] = {&session->in_flight, &session->recent, &session->retiring};
+    const struct call_list *lists[] = {&session->in_flight, &session->recent, &session->kept_for_jobs};
     const struct call *call;
     bool any = false;
 
@@ -17,22 +17,22 @@ bool intake_pool_allowance(const struct session *session, struct allowance *sum)
             if (call->outcome && !call->shares && !(lists[i] == &session->recent && turn_spawn_is_due(call)))
                 continue;
             if (any)
-                allowance_add(sum, &call->allowance);
+                limits_add(sum, &call->limits);
             else
-                *sum = call->allowance;
+                *sum = call->limits;
             any = true;
         }
     }
     return any;
 }
 
-void intake_resize_pool(struct session *session)
+void new_job_resize_pool(struct session *session)
 {
     struct budget_limits limits = budget_no_limits;
-    struct allowance sum;
+    struct limits sum;
 
-    if (intake_pool_allowance(session, &sum))
-        limits = allowance_limits(&sum);
+    if (new_job_pool_limits(session, &sum))
+        limits = limits_for_probe(&sum);
     /* These two would also count the jobs of calls that are long over. */
     limits.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
     limits.max[LIMIT_SPAWN_RATE] = BUDGET_UNLIMITED;
@@ -41,7 +41,7 @@ void intake_resize_pool(struct session *session)
 
 /* Whether a new job's argv could place it under limits that are looser than `allowance`. Sets `late` if an
  * answered call is expected to spawn. */
-static bool in_doubt(const struct session *session, const struct allowance *allowance, bool *late)
+static bool in_doubt(const struct session *session, const struct limits *limits, bool *late)
 {
     const struct ceiling *ceiling = session_ceiling(session);
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
@@ -49,7 +49,7 @@ static bool in_doubt(const struct session *session, const struct allowance *allo
     bool looser = false;
 
     /* Waiting for the daemon would let surplus forks through, which `refuse` and the ceiling must not. */
-    if (allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
+    if (limits_value(limits, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
         return false;
     if (ceiling_has_helpers(ceiling))
         return true;
@@ -60,43 +60,43 @@ static bool in_doubt(const struct session *session, const struct allowance *allo
         if (call->ended || call->answered < oldest)
             continue;
         *late |= turn_spawn_is_due(call);
-        looser = looser || (turn_may_outrank(call) && allowance_stricter(allowance, &call->allowance));
+        looser = looser || (turn_may_outrank(call) && limits_stricter(limits, &call->limits));
     }
     return looser || *late || session->helpers.count > 0;
 }
 
-void intake_publish(struct session *session)
+void new_job_target_publish(struct session *session)
 {
     struct call *first = TAILQ_FIRST(&session->in_flight);
     struct budget *budget = session->budget;
     struct budget *target = budget;
-    struct allowance unowned = ceiling_unowned(session_ceiling(session), NULL);
+    struct limits fallback_limits = ceiling_fallback_limits(session_ceiling(session), NULL);
 
     /* A call that the tap has yet to tell of may own the next job. */
-    if (session->lag)
-        unowned = seizure_allowance(session, &session->lag->provisional);
+    if (session->tap_sync)
+        fallback_limits = attachment_limits(session, &session->tap_sync->provisional);
     if (session->agent)
-        unowned = agent_allowance(session);
+        fallback_limits = agent_limits(session);
 
-    struct budget_limits job_limits = allowance_limits(&unowned);
-    bool doubt = session->agent && agent_may_wait(session, &unowned);
+    struct budget_limits job_limits = limits_for_probe(&fallback_limits);
+    bool doubt = session->agent && agent_may_wait(session, &fallback_limits);
     bool late = false;
 
     if (!budget)
         return;
-    if (first && !session->lag && !session->agent) {
-        struct allowance loosest = first->allowance;
+    if (first && !session->tap_sync && !session->agent) {
+        struct limits loosest = first->limits;
         const struct call *call;
 
         TAILQ_FOREACH(call, &session->in_flight, link)
-            allowance_loosen(&loosest, &call->allowance);
+            limits_loosen(&loosest, &call->limits);
         doubt = in_doubt(session, &loosest, &late);
         /* The mere fork of a late spawn must not take the lone call over its limit. */
         target = session->in_flight_count == 1 && !late ? call_budget(first) : NULL;
         if (!target) {
             target = session->pool;
-            job_limits = allowance_limits(&loosest);
-            intake_resize_pool(session);
+            job_limits = limits_for_probe(&loosest);
+            new_job_resize_pool(session);
         }
     }
     /* A job that no call takes copies these, so they go in before the intake sends one there. */

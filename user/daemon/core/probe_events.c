@@ -21,7 +21,7 @@ enum {
     COMMAND_SHOWN = 60,
 };
 
-void watch_remember_command(struct job *job, const char *argv, size_t length)
+void job_remember_command(struct job *job, const char *argv, size_t length)
 {
     struct buffer line = {0};
 
@@ -42,15 +42,15 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
 {
     bool first = !job->last_command;
 
-    watch_remember_command(job, argv, length);
+    job_remember_command(job, argv, length);
     if (event->root && job->container)
         container_enter(job);
     if (first)
-        replacement_at_exec(job, argv, length, event->output);
+        server_restart_at_exec(job, argv, length, event->output);
     if (event->root) {
         if (!job->session->output) {
             job->session->output = event->output;
-            (void)handover_save_session(job->session);
+            (void)restart_save_session(job->session);
         }
         job_confirm_enrolment(job);
         /* Behind a launcher, the server's own command line could pass for a helper's. */
@@ -74,27 +74,27 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
     length = strnlen(name, length);
     if (budget && budget->hit & 1U << LIMIT_MEMORY &&
         !(job->last_command && memmem(job->last_command, strlen(job->last_command), name, length))) {
-        watch_remember_command(job, name, length);
+        job_remember_command(job, name, length);
         share_command(job);
     }
     for (struct job *level = job; level; level = level->session->outer)
         review_job(level);
-    pressure_review(job->session);
-    pressure_review_sandbox(job);
+    shared_limit_review(job->session);
+    shared_limit_review_sandbox(job);
 }
 
-void watch_handle(void *context, const struct probe_event *event, const char *argv, size_t length)
+void probe_events_handle(void *context, const struct probe_event *event, const char *argv, size_t length)
 {
     struct job *job = job_get(context, event->job, event->serial);
 
-    if (!job || lag_hold_event(job, event, argv, length))
+    if (!job || tap_sync_hold_event(job, event, argv, length))
         return;
     switch (event->kind) {
     case EVENT_EXEC:
         on_exec(job, event, argv, length);
         break;
     case EVENT_SURROUNDINGS:
-        surroundings_read(&job->surroundings, argv, length, event->output, event->truncated);
+        exec_env_read(&job->exec_env, argv, length, event->output, event->truncated);
         break;
     case EVENT_EXIT:
         record_exit(job, event);
@@ -114,7 +114,7 @@ void watch_handle(void *context, const struct probe_event *event, const char *ar
         sampler_note_shared(job, event->output);
         break;
     case EVENT_IDLE:
-        holding_mark_job(job);
+        cgroup_usage_mark_job(job);
         review_job(job);
         job_retire(job);
         break;
@@ -141,7 +141,7 @@ static void sweep(struct daemon *daemon)
             idle[index] = job->serial;
     }
     /* Whatever those jobs had to say is in the ring by now. */
-    probe_read(probe, watch_handle, daemon);
+    probe_read(probe, probe_events_handle, daemon);
     container_sweep(daemon);
     for (uint32_t index = 0; index < probe->slots; index++) {
         struct job *job = daemon->jobs[index];
@@ -150,18 +150,18 @@ static void sweep(struct daemon *daemon)
             continue;
         review_attributed(job);
         review_job(job);
-        pressure_review_sandbox(job);
+        shared_limit_review_sandbox(job);
         if (idle[index] == job->serial)
             job_retire(job);
     }
     TAILQ_FOREACH(session, &daemon->sessions, link)
-        pressure_review(session);
+        shared_limit_review(session);
     reaper_wake(daemon);
 }
 
 static size_t read_events(struct daemon *daemon, bool force_sweep)
 {
-    size_t count = probe_read(daemon->probe, watch_handle, daemon);
+    size_t count = probe_read(daemon->probe, probe_events_handle, daemon);
     uint64_t lost = SHARED_LOAD(daemon->probe->state->lost) - daemon->probe->state->lost_seen;
 
     daemon->probe->state->lost_seen += lost;
@@ -172,12 +172,12 @@ static size_t read_events(struct daemon *daemon, bool force_sweep)
     return count;
 }
 
-void watch_catch_up(struct daemon *daemon)
+void probe_events_catch_up(struct daemon *daemon)
 {
     read_events(daemon, false);
 }
 
-void watch_sweep(struct daemon *daemon)
+void probe_events_sweep(struct daemon *daemon)
 {
     read_events(daemon, true);
 }
@@ -206,7 +206,7 @@ static void on_batch_due(struct daemon *daemon)
 DEFINE_CALLBACK(on_readable, on_readable_events)
 DEFINE_CALLBACK(on_batch, on_batch_due)
 
-void watch_start(struct daemon *daemon)
+void probe_events_start(struct daemon *daemon)
 {
     daemon->events_batch = daemon_timer(daemon, on_batch, daemon);
     daemon->events_readable =

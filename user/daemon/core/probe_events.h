@@ -3,15 +3,15 @@
 
 #include "daemon/core/daemon.h"
 
-void watch_start(struct daemon *daemon);
+void probe_events_start(struct daemon *daemon);
 /* Handles the events so far, and makes up for any that were lost. May free jobs. */
-void watch_catch_up(struct daemon *daemon);
+void probe_events_catch_up(struct daemon *daemon);
 /* Learns from the budgets alone what events would have told. May free jobs. */
-void watch_sweep(struct daemon *daemon);
+void probe_events_sweep(struct daemon *daemon);
 
 struct job;
 
 /* Acts on one event. `context` is the daemon. */
-probe_handler watch_handle;
+probe_handler probe_events_handle;
 /* Keeps the command, masked, for what is said when the job is stopped. */
-void watch_remember_command(struct job *job, const char *argv, size_t length);
+void job_remember_command(struct job *job, const char *argv, size_t length);

@@ -41,19 +41,19 @@ void refusal_review(struct job *job)
     evtimer_add(job->refusal_rearm, CLOCK_DELAY(REARM_DELAY_MS));
 
     /* The job may be the one that a shared limit ends, and then its stop says it all. */
-    pressure_review(job->session);
-    pressure_review_sandbox(job);
+    shared_limit_review(job->session);
+    shared_limit_review_sandbox(job);
     if (job->stopped || (job->call && job->call->stopped))
         return;
 
     const struct budget *budget = budget_at(daemon->probe, refusal_budget(mark));
-    struct allowance allowance = job_allowance(job);
-    struct breach breach = breach_make(refusal_limit(mark), BREACH_CALL, &allowance);
+    struct limits limits = job_limits(job);
+    struct breach breach = breach_make(refusal_limit(mark), BREACH_CALL, &limits);
     bool is_new = false;
 
     /* A call's own limits are logged, and told for the first time, by review.c. */
     if (budget && budget->kind >= BUDGET_SESSION) {
-        breach = pressure_breach(job, refusal_budget(mark), refusal_limit(mark));
+        breach = shared_limit_breach(job, refusal_budget(mark), refusal_limit(mark));
         is_new = log_once(job, &breach);
     }
     /* An agent's notes go to a terminal at once, so there a repeat would only be noise. */

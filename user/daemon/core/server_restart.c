@@ -14,12 +14,12 @@ static uint32_t hash_command(const struct session *session, const char *argv, si
     return (uint32_t)hash_keyed(key, argv, length) ?: 1;
 }
 
-static void remove_command(struct replacements *due, size_t index)
+static void remove_command(struct server_restarts *due, size_t index)
 {
     memmove(due->commands + index, due->commands + index + 1, (--due->count - index) * sizeof(uint32_t));
 }
 
-static bool take_command(struct replacements *due, uint32_t command)
+static bool take_command(struct server_restarts *due, uint32_t command)
 {
     for (size_t i = 0; i < due->count; i++) {
         if (due->commands[i] == command) {
@@ -34,16 +34,16 @@ static void join_server(struct job *job)
 {
     job->budget->job.decided = true;
     job->turn.learned = true; /* no call started it */
-    job->unowned = ceiling_unowned(NULL, NULL);
+    job->fallback_limits = ceiling_fallback_limits(NULL, NULL);
     SHARED_STORE(job->budget->job.serves, true);
     job_assign(job, NULL, EVIDENCE_SERVER);
     job_drop_candidates(job);
 }
 
-void replacement_at_exec(struct job *job, const char *argv, size_t length, uint32_t output)
+void server_restart_at_exec(struct job *job, const char *argv, size_t length, uint32_t output)
 {
     struct session *session = job->session;
-    struct replacements *due = &session->replacements;
+    struct server_restarts *due = &session->server_restarts;
 
     if (session->agent || job->container || job->budget->job.helper || job->budget->job.preexisting ||
         !(job->budget->job.serves || due->count))
@@ -61,31 +61,31 @@ void replacement_at_exec(struct job *job, const char *argv, size_t length, uint3
     job->budget->job.command = command;
 }
 
-void replacement_at_exit(const struct job *job)
+void server_restart_at_exit(const struct job *job)
 {
-    struct replacements *due = &job->session->replacements;
+    struct server_restarts *due = &job->session->server_restarts;
 
     /* What ends while the server starts was only a step of that start. */
     if (!job->budget->job.serves || !job->budget->job.command || job->session->budget->session.starting)
         return;
-    if (due->count == REPLACEMENTS_MAX)
+    if (due->count == SERVER_RESTARTS_MAX)
         remove_command(due, 0);
     due->commands[due->count++] = job->budget->job.command;
 }
 
-void replacement_at_reply(const struct call *call)
+void server_restart_at_reply(const struct call *call)
 {
     struct session *session = call->session;
     const struct job *job;
 
-    if (!session->replacements.count || session->replacements.warned)
+    if (!session->server_restarts.count || session->server_restarts.warned)
         return;
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (!job->may_be_server || !job->live || job->budget->job.serves ||
             (int32_t)(job->budget->job.epoch - call->first_epoch) >= 0)
             continue;
-        session->replacements.warned = true;
-        peer_notice(session->peer,
+        session->server_restarts.warned = true;
+        connection_send_notice(session->connection,
                     "a process of the server has exited, and a different command now has its output. If that "
                     "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
                     "start is not held to their limits: restart the session");

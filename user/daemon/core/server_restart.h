@@ -10,19 +10,19 @@ struct call;
 struct job;
 
 enum {
-    REPLACEMENTS_MAX = 16,
+    SERVER_RESTARTS_MAX = 16,
 };
 
 /* The parts of a session's server that have exited and have not been started again. */
-struct replacements {
-    uint32_t commands[REPLACEMENTS_MAX]; /* as in a job's budget; the oldest is first */
+struct server_restarts {
+    uint32_t commands[SERVER_RESTARTS_MAX]; /* as in a job's budget; the oldest is first */
     size_t count;
     bool warned;
 };
 
 /* For a job's first exec. `output` is the inode of its stdout. May make the job a part of the server. */
-void replacement_at_exec(struct job *job, const char *argv, size_t length, uint32_t output);
+void server_restart_at_exec(struct job *job, const char *argv, size_t length, uint32_t output);
 /* For a job of which nothing runs any more. */
-void replacement_at_exit(const struct job *job);
+void server_restart_at_exit(const struct job *job);
 /* Warns the user if the reply may have come from a new server that was not recognised. */
-void replacement_at_reply(const struct call *call);
+void server_restart_at_reply(const struct call *call);

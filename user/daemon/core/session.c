@@ -36,11 +36,11 @@ enum {
 static void expire(struct session *session)
 {
     if (session->phase != SESSION_OPEN) {
-        closing_escalate(session);
+        session_end_escalate(session);
         return;
     }
 
-    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_SESSION, &session->allowance);
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_SESSION, &session->limits);
 
     session_stop(session, &breach, NULL);
 }
@@ -76,7 +76,7 @@ struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)
     TAILQ_INIT(&session->jobs);
     TAILQ_INIT(&session->in_flight);
     TAILQ_INIT(&session->recent);
-    TAILQ_INIT(&session->retiring);
+    TAILQ_INIT(&session->kept_for_jobs);
     TAILQ_INIT(&session->unlogged);
     TAILQ_INSERT_TAIL(&daemon->sessions, session, link);
     return session;
@@ -99,7 +99,7 @@ void session_set_names(struct session *session, const char *name, const char *gr
 
 const struct ceiling *session_ceiling(const struct session *session)
 {
-    return seizure_only_watches(session) ? NULL : session->daemon->ceiling;
+    return attachment_only_watches(session) ? NULL : session->daemon->ceiling;
 }
 
 void session_apply_limits(struct session *session)
@@ -107,17 +107,17 @@ void session_apply_limits(struct session *session)
     struct resources ceiling = ceiling_session(session_ceiling(session));
     struct error error;
 
-    session->allowance = allowance_make(&session->wanted, &session->stated, &ceiling, session->observe);
+    session->limits = limits_make(&session->wanted, &session->stated, &ceiling, session->observe);
     if (!session->budget)
         return;
 
-    struct budget_limits limits = allowance_limits(&session->allowance);
-    uint64_t timeout = allowance_value(&session->allowance, RESOURCE_TIMEOUT);
+    struct budget_limits limits = limits_for_probe(&session->limits);
+    uint64_t timeout = limits_value(&session->limits, RESOURCE_TIMEOUT);
 
     budget_set_limits(session->budget, &limits);
-    placement_update(session);
-    intake_publish(session);
-    if (session_require(session, &session->allowance, &error) < 0)
+    session_cgroup_update(session);
+    new_job_target_publish(session);
+    if (session_require(session, &session->limits, &error) < 0)
         log_notice("%s", error.text);
     if (session->phase == SESSION_OPEN)
         daemon_set_deadline(session->timer, session->began, timeout);
@@ -136,7 +136,7 @@ static int create_budgets(struct session *session, struct error *error)
     session->budget = budget_new(probe, BUDGET_SESSION, budget_at(probe, BUDGET_HOST), &budget_no_limits);
     session->pool =
         session->budget ? budget_new(probe, BUDGET_POOL, session->budget, &budget_no_limits) : NULL;
-    if (!session->pool || handover_save_session(session) < 0)
+    if (!session->pool || restart_save_session(session) < 0)
         return error_set(error, -ENOSPC,
                          "the probe's tables are full: try again when fewer calls are running");
     session->budget->session.starting = true;
@@ -173,13 +173,13 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     session->stated = request->resources;
     want_defaults_of(session, request->gate->pid);
 
-    int r = helpers_compile(&session->helpers, request->helpers, error);
+    int r = helper_patterns_compile(&session->helpers, request->helpers, error);
 
     if (r == 0 && !daemon->no_probe)
         r = create_budgets(session, error);
     if (r == 0) {
         session_apply_limits(session);
-        r = session_require(session, &session->allowance, error);
+        r = session_require(session, &session->limits, error);
     }
     if (r < 0) {
         session_free(session);
@@ -189,10 +189,10 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     return 0;
 }
 
-int session_require(struct session *session, const struct allowance *allowance, struct error *error)
+int session_require(struct session *session, const struct limits *limits, struct error *error)
 {
     if (!session->budget || session->counts_cpu ||
-        allowance_value(allowance, RESOURCE_CPU_TIME) == RESOURCE_UNLIMITED)
+        limits_value(limits, RESOURCE_CPU_TIME) == RESOURCE_UNLIMITED)
         return 0;
 
     int r = probe_count_cpu(session->daemon->probe, true);
@@ -232,7 +232,7 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
         return 0;
     if (r == 0 && ((budget && !present) || !TAILQ_EMPTY(&session->jobs) || session->outer))
         r = -EEXIST;
-    if (r == 0 && present && !seizure_only_watches(present->session) && nest(session, present, error) < 0)
+    if (r == 0 && present && !attachment_only_watches(present->session) && nest(session, present, error) < 0)
         return -ELOOP;
     if (r == 0) {
         session_suit_server(session, *pidfd);
@@ -251,13 +251,13 @@ int session_enrol(struct session *session, int pidfd, struct call *call, struct 
     container_warn_if_blind(session);
     record_session_start(session);
     audit_flush(session->daemon->audit);
-    (void)handover_save_session(session);
+    (void)restart_save_session(session);
     return 0;
 }
 
-void session_note_party(struct session *session, int64_t party, char *text)
+void session_note_client(struct session *session, int64_t client, char *text)
 {
-    const struct party *owner = party_find(session, party);
+    const struct client *owner = client_find(session, client);
 
     if (session->agent) {
         agent_tell(session, text);
@@ -267,30 +267,30 @@ void session_note_party(struct session *session, int64_t party, char *text)
     if (!session->notes)
         session->notes = cJSON_CreateArray();
 
-    cJSON *notes = owner ? owner->notes : party ? NULL : session->notes;
+    cJSON *notes = owner ? owner->notes : client ? NULL : session->notes;
 
     if (notes)
         notes_add(notes, text);
-    if (!party)
-        (void)handover_save_session(session);
+    if (!client)
+        (void)restart_save_session(session);
     free(text);
 }
 
 void session_note(struct session *session, char *text)
 {
-    session_note_party(session, 0, text);
+    session_note_client(session, 0, text);
 }
 
 void session_terminate(struct session *session)
 {
     if (session->phase == SESSION_OPEN)
-        closing_begin(session);
-    closing_end_grace(session);
+        session_end_begin(session);
+    session_end_end_grace(session);
 }
 
 void session_stop(struct session *session, const struct breach *breach, const char *last_command)
 {
-    bool enforced = allowance_enforces(&session->allowance, breach->resource) || breach->level == BREACH_HOST;
+    bool enforced = limits_enforce(&session->limits, breach->resource) || breach->level == BREACH_HOST;
 
     if (session->phase != SESSION_OPEN && !session->in_grace)
         return;
@@ -304,7 +304,7 @@ void session_stop(struct session *session, const struct breach *breach, const ch
 
     TAILQ_FOREACH(call, &session->in_flight, link)
         call_stop(call, breach);
-    peer_fail(session->peer, text + strlen("forkfence: "));
+    connection_fail(session->connection, text + strlen("forkfence: "));
     session_terminate(session);
 }
 
@@ -312,7 +312,7 @@ bool session_knows_all_jobs(const struct session *session)
 {
     const struct budget *budget = session->budget;
 
-    if (session->lag && session->lag->waiting)
+    if (session->tap_sync && session->tap_sync->waiting)
         return false;
     return !budget || (int32_t)(SHARED_LOAD(budget->session.jobs_begun) - budget->session.jobs_seen) <= 0;
 }
@@ -339,10 +339,10 @@ void session_settle(struct session *session)
     if (session_knows_all_jobs(session))
         call_collect(session);
     sampler_wake(session);
-    sorter_wake(session);
-    if (session->in_grace && !closing_server_runs(session))
-        closing_end_grace(session);
-    if (session->phase > SESSION_ENDING && closing_settle(session))
+    cgroup_mover_wake(session);
+    if (session->in_grace && !session_end_server_runs(session))
+        session_end_end_grace(session);
+    if (session->phase > SESSION_ENDING && session_end_settle(session))
         session_free(session);
 }
 
@@ -350,31 +350,31 @@ void session_free(struct session *session)
 {
     struct daemon *daemon = session->daemon;
 
-    if (daemon->onlooker)
-        daemon->onlooker->forget(daemon->onlooker, session);
-    peer_forget_session(session->peer);
+    if (daemon->subscriber)
+        daemon->subscriber->forget(daemon->subscriber, session);
+    connection_forget_session(session->connection);
     drain_forget(session);
-    placement_release(session);
-    seizure_free(session);
+    session_cgroup_release(session);
+    attachment_free(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);
-    lag_free(session->lag);
+    tap_sync_free(session->tap_sync);
     agent_free(session->agent);
-    handover_forget_session(session);
+    restart_forget_session(session);
     budget_free(daemon->probe, session->pool);
     budget_free(daemon->probe, session->budget);
     if (session->outer)
         job_release_inner(session->outer);
     if (session->counts_cpu && --daemon->cpu_sessions == 0)
         probe_count_cpu(daemon->probe, false);
-    parties_release(session);
+    clients_release(session);
     admission_forget(session);
-    pressure_release(&session->pressure);
-    pressure_release(&session->pool_pressure);
-    helpers_release(&session->helpers);
-    turns_release(&session->turns);
-    table_release(&session->ambient, NULL);
+    shared_limit_release(&session->limit_state);
+    shared_limit_release(&session->pool_limit_state);
+    helper_patterns_release(&session->helpers);
+    spawn_timing_release(&session->timing);
+    table_release(&session->inherited_env, NULL);
     release_names(session);
     daemon_event_free(session->gate_exit);
     credentials_release(&session->gate);

@@ -36,11 +36,11 @@ struct session {
     bool observe;
     struct resources wanted; /* with the defaults, and before the ceiling */
     struct resources stated; /* without the defaults */
-    struct allowance allowance;
-    struct helpers helpers;
+    struct limits limits;
+    struct helper_patterns helpers;
     int64_t began;
 
-    struct peer *peer;  /* NULL once the gate is gone */
+    struct connection *connection;  /* NULL once the gate is gone */
     struct credentials gate; /* holds a pidfd only while an adopted session waits for its gate */
     struct event *gate_exit;
     enum session_phase phase;
@@ -56,20 +56,20 @@ struct session {
     int64_t killed; /* processes that outlasted SIGTERM */
     cJSON *notes;   /* for its next tool result */
     struct event *timer;
-    struct table parties;    /* by number */
-    struct party *speaker;   /* of the message that is being handled, or NULL */
-    struct custody *custody; /* NULL until it deals with a sandbox */
+    struct table clients;    /* by number */
+    struct client *speaker;   /* of the message that is being handled, or NULL */
+    struct session_ledger *session_ledger; /* NULL until it deals with a sandbox */
 
-    struct seizure *seizure; /* NULL unless its server was already running */
+    struct attachment *attachment; /* NULL unless its server was already running */
     struct agent *agent;     /* NULL unless its server is a whole agent */
-    struct lag *lag;         /* NULL unless its calls come from a tap */
+    struct tap_sync *tap_sync;         /* NULL unless its calls come from a tap */
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
     struct drained *drained; /* NULL unless it has processes under a probe of another layout */
-    struct pressure pressure;
-    struct pressure pool_pressure;
-    struct placement placement;
+    struct shared_limit_state limit_state;
+    struct shared_limit_state pool_limit_state;
+    struct session_cgroup session_cgroup;
     struct job *outer; /* the job that its gate runs in */
     TAILQ_HEAD(, job) jobs;
 
@@ -78,11 +78,11 @@ struct session {
     size_t in_flight_count;
     struct call_list recent; /* answered, and still open to `match`; the newest is last */
     size_t recent_count;
-    struct call_list retiring; /* the rest, kept while a job needs them */
+    struct call_list kept_for_jobs; /* the rest, kept while a job needs them */
     struct call_list unlogged; /* answered, and call.end is still due */
-    struct turns turns;
-    struct replacements replacements;
-    struct table ambient; /* see surroundings_sift() */
+    struct spawn_timing timing;
+    struct server_restarts server_restarts;
+    struct table inherited_env; /* see exec_env_sift() */
 };
 
 struct session_request {
@@ -111,13 +111,13 @@ void session_suit_server(struct session *session, int pidfd);
 
 /* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);
-/* Makes sure that cpu_time is counted if the allowance needs it. */
-int session_require(struct session *session, const struct allowance *allowance, struct error *error);
+/* Makes sure that cpu_time is counted if the set of limits needs it. */
+int session_require(struct session *session, const struct limits *limits, struct error *error);
 
 /* Takes over `text`. */
 void session_note(struct session *session, char *text);
-/* The same for one party, or with 0 for whichever has the next result. */
-void session_note_party(struct session *session, int64_t party, char *text);
+/* The same for one client, or with 0 for whichever has the next result. */
+void session_note_client(struct session *session, int64_t client, char *text);
 
 /* Begins the end: SIGTERM, and SIGKILL 2 s later. */
 void session_terminate(struct session *session);

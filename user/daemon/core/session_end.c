@@ -27,20 +27,20 @@ enum {
 
 static bool is_kept(const struct job *job)
 {
-    if (job->session->seizure && seizure_spares(job))
+    if (job->session->attachment && attachment_spares(job))
         return true;
     if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
         return false;
     if (container_is_spared(job))
         return true;
     if (job->call)
-        return !allowance_kills(&job->call->allowance, RESOURCE_ON_SESSION_END);
+        return !limits_kill(&job->call->limits, RESOURCE_ON_SESSION_END);
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
-        if (!allowance_kills(&job->candidates[i]->allowance, RESOURCE_ON_SESSION_END))
+        if (!limits_kill(&job->candidates[i]->limits, RESOURCE_ON_SESSION_END))
             return true;
     }
     return job->evidence == EVIDENCE_SERVER &&
-           !allowance_kills(&job->session->allowance, RESOURCE_ON_SESSION_END);
+           !limits_kill(&job->session->limits, RESOURCE_ON_SESSION_END);
 }
 
 /* The job of this session that a process runs in, perhaps by way of a fence inside it. */
@@ -59,7 +59,7 @@ static bool is_enrolled_server(const struct job *job)
     return job->budget->job.serves && job->budget->job.origin == BUDGET_NONE;
 }
 
-bool closing_server_runs(const struct session *session)
+bool session_end_server_runs(const struct session *session)
 {
     const struct job *job;
 
@@ -95,7 +95,7 @@ static void release_daemons(struct session *session, const struct process_list *
 
         if (job && job->budget->job.serves && !is_enrolled_server(job) &&
             !is_behind_launcher(session, (pid_t)process->pid, launcher))
-            attribution_make_helper(job, job->unowned);
+            attribution_make_helper(job, job->fallback_limits);
     }
 }
 
@@ -106,7 +106,7 @@ static void terminate(struct session *session)
 
     /* Whoever this misses gets SIGKILL. */
     (void)processes_read(probe, &process_list);
-    if (!session->seizure && !allowance_kills(&session->allowance, RESOURCE_ON_SESSION_END))
+    if (!session->attachment && !limits_kill(&session->limits, RESOURCE_ON_SESSION_END))
         release_daemons(session, &process_list);
     for (size_t i = 0; i < process_list.count; i++) {
         const struct job *job = job_within(session, &process_list.processes[i]);
@@ -122,10 +122,10 @@ static void terminate(struct session *session)
 /* The session's own timeout holds during the grace too. */
 static void begin_grace(struct session *session)
 {
-    uint64_t timeout = allowance_enforces(&session->allowance, RESOURCE_TIMEOUT)
-                           ? allowance_value(&session->allowance, RESOURCE_TIMEOUT)
+    uint64_t timeout = limits_enforce(&session->limits, RESOURCE_TIMEOUT)
+                           ? limits_value(&session->limits, RESOURCE_TIMEOUT)
                            : RESOURCE_UNLIMITED;
-    uint64_t grace = MIN(allowance_value(&session->allowance, RESOURCE_SHUTDOWN_GRACE),
+    uint64_t grace = MIN(limits_value(&session->limits, RESOURCE_SHUTDOWN_GRACE),
                          session->stated.value[RESOURCE_SHUTDOWN_GRACE]);
     uint64_t end =
         grace == RESOURCE_UNLIMITED ? grace : (uint64_t)(clock_monotonic() - session->began) + grace;
@@ -139,35 +139,35 @@ static void begin_grace(struct session *session)
     daemon_set_deadline(session->timer, session->began, MIN(timeout, end));
 }
 
-void closing_end_grace(struct session *session)
+void session_end_end_grace(struct session *session)
 {
     if (session->in_grace)
         evtimer_add(session->timer, CLOCK_DELAY(0));
     session->in_grace = false;
 }
 
-void closing_begin(struct session *session)
+void session_end_begin(struct session *session)
 {
     session->phase = SESSION_ENDING;
-    parties_end(session);
-    custody_end(session);
-    (void)handover_save_session(session);
+    clients_end(session);
+    session_ledger_end(session);
+    (void)restart_save_session(session);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         call_abandon(call);
     /* Catching up on events frees jobs, and the caller may be holding one. */
     evtimer_add(session->timer, CLOCK_DELAY(0));
 }
 
-void closing_lose_gate(struct session *session)
+void session_end_lose_gate(struct session *session)
 {
     if (session->phase != SESSION_OPEN)
         return;
-    closing_begin(session);
-    if (resources_has(&session->stated, RESOURCE_SHUTDOWN_GRACE) && closing_server_runs(session))
+    session_end_begin(session);
+    if (resources_has(&session->stated, RESOURCE_SHUTDOWN_GRACE) && session_end_server_runs(session))
         begin_grace(session);
 }
 
-/* The next closing_settle() kills them. */
+/* The next session_end_settle() kills them. */
 static void report_survivors(struct session *session)
 {
     const struct job *job;
@@ -177,7 +177,7 @@ static void report_survivors(struct session *session)
             session->killed += MAX(budget_use(job->budget, METER_PROCESSES), 0);
     }
     if (session->killed)
-        peer_notice(session->peer, "killed %lld process%s that still ran %d s after SIGTERM",
+        connection_send_notice(session->connection, "killed %lld process%s that still ran %d s after SIGTERM",
                     (long long)session->killed, session->killed == 1 ? "" : "es", TERM_TIMEOUT_MS / 1000);
 }
 
@@ -190,21 +190,21 @@ static void finish(struct session *session)
     evtimer_del(session->timer);
     call_log_all(session);
     record_session_end(session, kept);
-    (void)handover_save_session(session);
+    (void)restart_save_session(session);
     audit_flush(session->daemon->audit);
-    if (kept > 0 && session->daemon->leaving && !session->seizure)
-        peer_notice(session->peer, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
+    if (kept > 0 && session->daemon->leaving && !session->attachment)
+        connection_send_notice(session->connection, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
                     kept == 1 ? "process stays" : "processes stay", kept == 1 ? "it" : "them");
-    peer_closed(session->peer);
+    connection_send_closed(session->connection);
 }
 
-void closing_escalate(struct session *session)
+void session_end_escalate(struct session *session)
 {
     if (session->budget)
-        watch_catch_up(session->daemon);
-    lag_flush(session);
+        probe_events_catch_up(session->daemon);
+    tap_sync_flush(session);
     if (session->phase == SESSION_ENDING) {
-        if (session->in_grace && closing_server_runs(session))
+        if (session->in_grace && session_end_server_runs(session))
             record_limit(session, NULL, NULL, &session->grace_limit, "kill");
         session->in_grace = false;
         session->phase = SESSION_TERMINATING;
@@ -215,16 +215,16 @@ void closing_escalate(struct session *session)
         session->phase = SESSION_KILLING;
         report_survivors(session);
         evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
-    } else if (session->seizure && session->seizure->busy) {
+    } else if (session->attachment && session->attachment->busy) {
         evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
     } else {
-        peer_notice(session->peer, "some processes of the session have outlasted SIGKILL");
+        connection_send_notice(session->connection, "some processes of the session have outlasted SIGKILL");
         finish(session);
     }
     session_touch(session);
 }
 
-bool closing_settle(struct session *session)
+bool session_end_settle(struct session *session)
 {
     bool waiting = !session_knows_all_jobs(session) || drain_is_awaited(session);
     bool occupied = waiting || session->drained;
@@ -238,13 +238,13 @@ bool closing_settle(struct session *session)
         if (session->phase >= SESSION_KILLING || (job->container && !budget_running(job->budget)))
             job_end(job);
     }
-    if (session->seizure) {
-        bool due = !waiting || session->phase == SESSION_CLOSED || session->seizure->released;
+    if (session->attachment) {
+        bool due = !waiting || session->phase == SESSION_CLOSED || session->attachment->released;
 
-        if (!due || !seizure_release(session))
+        if (!due || !attachment_release(session))
             return false;
         waiting = false;
-        occupied &= session->seizure->stuck;
+        occupied &= session->attachment->stuck;
     }
     if (!waiting && session->phase != SESSION_CLOSED)
         finish(session);

@@ -8,126 +8,126 @@
 #include "protocol/fields.h"
 
 enum {
-    MAX_HABITS = 1024,
+    MAX_TOOLS = 1024,
     LONGEST_TURN = 1000,
     TURNS_TO_REGAIN_TRUST = 32,
-    BARREN_TO_FORGET = 32,
+    CALLS_WITHOUT_SPAWN_TO_FORGET = 32,
 };
 
-static struct habit *habit_of(struct turns *turns, const char *tool)
+static struct tool_spawn_stats *stats_of(struct spawn_timing *timing, const char *tool)
 {
-    struct habit *habit = table_get(&turns->habits, tool, strlen(tool));
+    struct tool_spawn_stats *stats = table_get(&timing->stats_by_tool, tool, strlen(tool));
 
-    if (!habit && turns->habits.count < MAX_HABITS) {
-        habit = memory_new(1, sizeof(*habit));
-        table_put(&turns->habits, tool, strlen(tool), habit);
+    if (!stats && timing->stats_by_tool.count < MAX_TOOLS) {
+        stats = memory_new(1, sizeof(*stats));
+        table_put(&timing->stats_by_tool, tool, strlen(tool), stats);
     }
-    return habit;
+    return stats;
 }
 
-void turns_release(struct turns *turns)
+void spawn_timing_release(struct spawn_timing *timing)
 {
-    table_release(&turns->habits, free);
+    table_release(&timing->stats_by_tool, free);
 }
 
 bool turn_tool_spawns(const struct call *call)
 {
-    return call->turn.habit && call->turn.habit->spawns;
+    return call->turn.stats && call->turn.stats->spawns;
 }
 
 bool turn_may_outrank(const struct call *call)
 {
-    return turn_tool_spawns(call) && call->turn.habit->spawns_late && !call->turn.owned_job;
+    return turn_tool_spawns(call) && call->turn.stats->spawns_late && !call->turn.owned_job;
 }
 
 bool turn_spawn_is_due(const struct call *call)
 {
-    return turn_tool_spawns(call) && (call->turn.habit->spawns_late || call->turn.habit->leaves_jobs) &&
+    return turn_tool_spawns(call) && (call->turn.stats->spawns_late || call->turn.stats->leaves_jobs) &&
            !call->turn.spawned && !call->ended;
 }
 
 static void set_spawning(const struct call *call, bool spawns)
 {
-    struct habit *habit = call->turn.habit;
-    struct peer *peer = call->session->peer;
+    struct tool_spawn_stats *stats = call->turn.stats;
+    struct connection *connection = call->session->connection;
 
-    if (!habit)
+    if (!stats)
         return;
-    habit->barren = 0;
-    if (habit->spawns == spawns)
+    stats->calls_without_spawn = 0;
+    if (stats->spawns == spawns)
         return;
-    habit->spawns = spawns;
-    if (!peer)
+    stats->spawns = spawns;
+    if (!connection)
         return;
 
     cJSON *message = fields_new("habit");
 
     fields_add_text(message, "tool", call->tool);
     fields_add_flag(message, "spawns", spawns);
-    channel_send(peer->channel, message);
+    channel_send(connection->channel, message);
 }
 
 void turn_close(struct session *session)
 {
-    struct turns *turns = &session->turns;
+    struct spawn_timing *timing = &session->timing;
     struct call *call;
 
-    if (!turns->open)
+    if (!timing->open)
         return;
-    turns->open = false;
-    if (turns->jobs < turns->calls)
+    timing->open = false;
+    if (timing->jobs < timing->calls)
         return;
     TAILQ_FOREACH(call, &session->in_flight, link) {
-        if (call->turn.number != turns->number)
+        if (call->turn.number != timing->number)
             continue;
         call->turn.spawned = true;
-        if (turns->calls == 1 && call->turn.habit && call->turn.habit->distrust)
-            call->turn.habit->distrust--;
+        if (timing->calls == 1 && call->turn.stats && call->turn.stats->distrust)
+            call->turn.stats->distrust--;
     }
 }
 
 void turn_admit(struct call *call, const char *kind)
 {
-    struct turns *turns = &call->session->turns;
+    struct spawn_timing *timing = &call->session->timing;
 
-    call->turn.habit = habit_of(turns, call->tool);
+    call->turn.stats = stats_of(timing, call->tool);
     if (!kind)
         return;
     if (text_equal(kind, "own")) {
         turn_close(call->session);
-        *turns = (struct turns){.habits = turns->habits,
-                                .number = turns->number + 1,
+        *timing = (struct spawn_timing){.stats_by_tool = timing->stats_by_tool,
+                                .number = timing->number + 1,
                                 .open = true,
                                 .first_epoch = call->first_epoch};
     }
-    if (turns->open) {
-        call->turn.number = turns->number;
-        turns->calls++;
+    if (timing->open) {
+        call->turn.number = timing->number;
+        timing->calls++;
     }
 }
 
 void turn_answer(struct call *call)
 {
-    struct habit *habit = call->turn.habit;
+    struct tool_spawn_stats *stats = call->turn.stats;
 
-    if (!habit)
+    if (!stats)
         return;
-    habit->answered = true;
-    habit->leaves_jobs |= call->live_jobs && !call->ended;
-    if (call->turn.suspected)
-        habit->barren = 0;
-    else if (++habit->barren == BARREN_TO_FORGET)
+    stats->answered = true;
+    stats->leaves_jobs |= call->live_jobs && !call->ended;
+    if (call->turn.was_candidate)
+        stats->calls_without_spawn = 0;
+    else if (++stats->calls_without_spawn == CALLS_WITHOUT_SPAWN_TO_FORGET)
         set_spawning(call, false);
 }
 
 /* Whether a job that was forked outside the call's turn is unlikely to be its own. */
 static bool is_accounted_for(const struct call *call)
 {
-    const struct habit *habit = call->turn.habit;
+    const struct tool_spawn_stats *stats = call->turn.stats;
 
-    if (!habit)
+    if (!stats)
         return false;
-    return habit->spawns ? call->turn.spawned && !habit->distrust : habit->answered;
+    return stats->spawns ? call->turn.spawned && !stats->distrust : stats->answered;
 }
 
 static struct call *turn_owner(const struct job *job)
@@ -140,22 +140,22 @@ static struct call *turn_owner(const struct job *job)
         else if (!is_accounted_for(job->candidates[i]))
             return NULL;
     }
-    if (!owner || !owner->turn.habit || owner->turn.habit->distrust)
+    if (!owner || !owner->turn.stats || owner->turn.stats->distrust)
         return NULL;
     return (int64_t)(job->budget->job.born / 1000000) - owner->started <= LONGEST_TURN ? owner : NULL;
 }
 
 void turn_at_fork(struct job *job)
 {
-    struct turns *turns = &job->session->turns;
+    struct spawn_timing *timing = &job->session->timing;
 
     for (size_t i = 0; i < job->candidate_count; i++)
-        job->candidates[i]->turn.suspected = true;
-    if (!job->candidate_count || !turns->open || (int32_t)(job->budget->job.epoch - turns->first_epoch) < 0)
+        job->candidates[i]->turn.was_candidate = true;
+    if (!job->candidate_count || !timing->open || (int32_t)(job->budget->job.epoch - timing->first_epoch) < 0)
         return;
-    job->turn.number = turns->number;
-    turns->jobs++;
-    if (turns->calls == 1 && job->evidence == EVIDENCE_SHARED)
+    job->turn.number = timing->number;
+    timing->jobs++;
+    if (timing->calls == 1 && job->evidence == EVIDENCE_SHARED)
         turn_grant(job, turn_owner(job));
 }
 
@@ -175,20 +175,20 @@ void turn_revoke(struct job *job)
 /* A spawn of this tool fell outside its call's turn, so others may have fallen into the wrong one. */
 static void distrust(const struct call *call)
 {
-    struct habit *habit = call->turn.habit;
+    struct tool_spawn_stats *stats = call->turn.stats;
     struct job *job;
 
-    if (!habit)
+    if (!stats)
         return;
 
-    bool was_trusted = !habit->distrust;
+    bool was_trusted = !stats->distrust;
 
-    habit->distrust = TURNS_TO_REGAIN_TRUST;
+    stats->distrust = TURNS_TO_REGAIN_TRUST;
     if (!was_trusted)
         return;
     TAILQ_FOREACH(job, &call->session->jobs, link) {
         for (size_t i = 0; job->turn.call && i < job->candidate_count; i++) {
-            if (job->candidates[i]->turn.habit == habit)
+            if (job->candidates[i]->turn.stats == stats)
                 turn_revoke(job);
         }
     }
@@ -202,10 +202,10 @@ static void learn_from_owned(const struct job *job)
     set_spawning(call, true);
     call->turn.spawned = true;
     /* With a tool that spawns late, the job of a call that was merely alone may be an earlier call's. */
-    if (job->evidence == EVIDENCE_MATCH || !call->turn.habit || !call->turn.habit->spawns_late)
+    if (job->evidence == EVIDENCE_MATCH || !call->turn.stats || !call->turn.stats->spawns_late)
         call->turn.owned_job = true;
-    if (after_reply && call->turn.habit)
-        call->turn.habit->spawns_late = true;
+    if (after_reply && call->turn.stats)
+        call->turn.stats->spawns_late = true;
     /* A call that is alone has no end to its turn, but one job after another shows that it waited. */
     if (after_reply || call->turn.outlived_job ||
         (call->turn.number && call->turn.number != job->turn.number))
@@ -218,7 +218,7 @@ static void learn_from_shared(const struct job *job)
     bool expected = false;
 
     for (size_t i = 0; i < job->candidate_count; i++) {
-        one_tool &= job->candidates[i]->turn.habit == job->candidates[0]->turn.habit;
+        one_tool &= job->candidates[i]->turn.stats == job->candidates[0]->turn.stats;
         expected |= !is_accounted_for(job->candidates[i]) && !job->candidates[i]->turn.spawned;
     }
     if (one_tool)

@@ -12,17 +12,17 @@ struct call;
 struct job;
 struct session;
 
-struct habit {
+struct tool_spawn_stats {
     bool spawns;
     bool spawns_late;  /* after the reply */
     bool leaves_jobs;  /* one has outlived the reply, so the next may also start after it */
     bool answered;     /* a call of it has been */
-    unsigned barren;   /* calls in a row that cannot have started anything */
+    unsigned calls_without_spawn;   /* calls in a row that cannot have started anything */
     unsigned distrust; /* turns with a spawn that must pass before it is trusted again */
 };
 
-struct turns {
-    struct table habits; /* by tool */
+struct spawn_timing {
+    struct table stats_by_tool; /* by tool */
     uint64_t number;     /* of the latest turn */
     bool open;
     uint32_t first_epoch;
@@ -31,9 +31,9 @@ struct turns {
 };
 
 struct call_turn {
-    struct habit *habit; /* NULL if the session has too many tools */
+    struct tool_spawn_stats *stats; /* NULL if the session has too many tools */
     uint64_t number;     /* 0 if it was not paced */
-    bool suspected;      /* it has been a candidate */
+    bool was_candidate;      /* it has been a candidate */
     bool spawned;        /* so a later job need not be its own */
     bool owned_job;      /* one was charged to it, and not merely forked in its turn */
     bool outlived_job;
@@ -55,7 +55,7 @@ void turn_admit(struct call *call, const char *kind);
 /* Every job that was forked so far must be known. */
 void turn_close(struct session *session);
 void turn_answer(struct call *call);
-void turns_release(struct turns *turns);
+void spawn_timing_release(struct spawn_timing *timing);
 
 /* For a job whose candidates have just been found. */
 void turn_at_fork(struct job *job);

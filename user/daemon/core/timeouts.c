@@ -14,13 +14,13 @@ enum {
 
 static void expire(struct call *call)
 {
-    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->allowance);
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->limits);
 
-    watch_catch_up(call->session->daemon);
+    probe_events_catch_up(call->session->daemon);
 
     bool running = !call->outcome || call->live_jobs;
 
-    if (!allowance_enforces(&call->allowance, RESOURCE_TIMEOUT)) {
+    if (!limits_enforce(&call->limits, RESOURCE_TIMEOUT)) {
         if (running)
             record_limit(call->session, call, NULL, &breach, "observe");
     } else if (running) {
@@ -35,13 +35,13 @@ static void expire_reply(struct call *call)
     struct breach breach = {.limit = LIMIT_TIMEOUT,
                             .level = BREACH_CALL,
                             .resource = RESOURCE_REPLY_TIMEOUT,
-                            .max = allowance_value(&call->allowance, RESOURCE_REPLY_TIMEOUT)};
+                            .max = limits_value(&call->limits, RESOURCE_REPLY_TIMEOUT)};
 
-    watch_catch_up(call->session->daemon);
+    probe_events_catch_up(call->session->daemon);
     /* While its gate is away, the call may have been answered without the daemon's knowledge. */
     if (call->outcome || call->wait_timer || call->session->gate_exit)
         return;
-    if (allowance_enforces(&call->allowance, RESOURCE_REPLY_TIMEOUT))
+    if (limits_enforce(&call->limits, RESOURCE_REPLY_TIMEOUT))
         call_stop(call, &breach);
     else
         record_limit(call->session, call, NULL, &breach, "observe");
@@ -52,7 +52,7 @@ DEFINE_CALLBACK(on_reply_timeout, expire_reply)
 
 static struct event *start_timer(struct call *call, enum resource resource, event_callback_fn callback)
 {
-    uint64_t timeout = allowance_value(&call->allowance, resource);
+    uint64_t timeout = limits_value(&call->limits, resource);
 
     if (timeout == RESOURCE_UNLIMITED)
         return NULL;
@@ -78,7 +78,7 @@ void timeouts_resume(struct session *session)
 
         if (call->reply_timeout)
             daemon_set_deadline(call->reply_timeout, call->started,
-                                MAX(allowance_value(&call->allowance, RESOURCE_REPLY_TIMEOUT), earliest));
+                                MAX(limits_value(&call->limits, RESOURCE_REPLY_TIMEOUT), earliest));
     }
 }
 

@@ -37,7 +37,7 @@ static void make_printable(cJSON *item)
 }
 
 /* Takes over `answer`. */
-static void reply(struct visitor *visitor, cJSON *answer)
+static void reply(struct api_request *request, cJSON *answer)
 {
     make_printable(answer);
 
@@ -46,15 +46,15 @@ static void reply(struct visitor *visitor, cJSON *answer)
     if (!text)
         memory_exhausted();
     cJSON_Delete(answer);
-    exchange_reply(visitor->exchange, STATUS_OK, "application/json", text, strlen(text));
+    exchange_reply(request->exchange, STATUS_OK, "application/json", text, strlen(text));
 }
 
 /* NULL if it is absent or empty. */
-static char *parameter(const struct visitor *visitor, const char *name)
+static char *parameter(const struct api_request *request, const char *name)
 {
     struct evkeyvalq parameters;
 
-    if (!visitor->exchange->query || evhttp_parse_query_str(visitor->exchange->query, &parameters) < 0)
+    if (!request->exchange->query || evhttp_parse_query_str(request->exchange->query, &parameters) < 0)
         return NULL;
 
     const char *value = evhttp_find_header(&parameters, name);
@@ -64,13 +64,13 @@ static char *parameter(const struct visitor *visitor, const char *name)
     return copy;
 }
 
-static void catch_up(struct board *board)
+static void catch_up(struct dashboard_state *dashboard)
 {
-    if (board->daemon->probe) {
-        watch_catch_up(board->daemon);
-        (void)probe_update_cpu(board->daemon->probe); /* the page asks again */
+    if (dashboard->daemon->probe) {
+        probe_events_catch_up(dashboard->daemon);
+        (void)probe_update_cpu(dashboard->daemon->probe); /* the page asks again */
     }
-    history_refresh(&board->history);
+    history_refresh(&dashboard->history);
 }
 
 /* Returns how many it had. */
@@ -83,7 +83,7 @@ static int64_t keep_first(cJSON *array, int most)
     return count;
 }
 
-static void add_sessions(const struct peer *viewer, cJSON *answer, cJSON *totals)
+static void add_sessions(const struct connection *viewer, cJSON *answer, cJSON *totals)
 {
     cJSON *sessions = cJSON_CreateArray();
     const struct session *session;
@@ -92,12 +92,12 @@ static void add_sessions(const struct peer *viewer, cJSON *answer, cJSON *totals
     int64_t pages = 0;
 
     TAILQ_FOREACH(session, &viewer->daemon->sessions, link) {
-        if (!peer_owns(viewer, session))
+        if (!connection_owns(viewer, session))
             continue;
         if (++count <= MAX_SESSIONS)
-            cJSON_AddItemToArray(sessions, listing_describe_session(session));
+            cJSON_AddItemToArray(sessions, session_list_describe_session(session));
         /* A session inside a fence is part of the outer one's figures. */
-        if (session->budget && !(session->outer && peer_owns(viewer, session->outer->session))) {
+        if (session->budget && !(session->outer && connection_owns(viewer, session->outer->session))) {
             processes += budget_use(session->budget, METER_PROCESSES);
             pages += budget_use(session->budget, METER_MEMORY);
         }
@@ -108,56 +108,56 @@ static void add_sessions(const struct peer *viewer, cJSON *answer, cJSON *totals
     fields_add_integer(totals, "memory_bytes", pages * getpagesize());
 }
 
-void api_overview(struct visitor *visitor)
+void api_overview(struct api_request *request)
 {
-    CLEANUP(freep) char *show = parameter(visitor, "show");
-    CLEANUP(freep) char *session = parameter(visitor, "session");
-    struct board *board = visitor->board;
-    const struct peer *viewer = &visitor->peer;
+    CLEANUP(freep) char *show = parameter(request, "show");
+    CLEANUP(freep) char *session = parameter(request, "session");
+    struct dashboard_state *dashboard = request->dashboard;
+    const struct connection *viewer = &request->connection;
     cJSON *answer = cJSON_CreateObject();
     cJSON *approvals = cJSON_CreateArray();
     cJSON *totals = cJSON_CreateObject();
 
-    catch_up(board);
+    catch_up(dashboard);
     fields_add_text(answer, "version", FORKFENCE_VERSION);
-    fields_add_integer(answer, "uid", viewer->caller.uid);
+    fields_add_integer(answer, "uid", viewer->credentials.uid);
     fields_add_flag(answer, "may_approve", approval_is_open_to(viewer));
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
-    timeline_list(&board->history, viewer, show, session, answer);
-    fields_add(answer, "denials", denials_describe(&board->denials, viewer));
+    timeline_list(&dashboard->history, viewer, show, session, answer);
+    fields_add(answer, "denials", denials_describe(&dashboard->denials, viewer));
     approval_list(viewer, approvals);
     fields_add_integer(totals, "approvals", keep_first(approvals, MAX_APPROVALS));
     fields_add(answer, "approvals", approvals);
-    reply(visitor, answer);
+    reply(request, answer);
 }
 
-void api_call(struct visitor *visitor)
+void api_call(struct api_request *request)
 {
-    CLEANUP(freep) char *id = parameter(visitor, "id");
-    struct history *history = &visitor->board->history;
+    CLEANUP(freep) char *id = parameter(request, "id");
+    struct history *history = &request->dashboard->history;
 
-    catch_up(visitor->board);
+    catch_up(request->dashboard);
 
-    const struct dossier *dossier = history_find(history, id);
+    const struct call_history *entry = history_find(history, id);
 
-    if (dossier && peer_acts_for(&visitor->peer, dossier->uid))
-        reply(visitor, timeline_describe(history, dossier));
+    if (entry && connection_acts_for(&request->connection, entry->uid))
+        reply(request, timeline_describe(history, entry));
     else
-        exchange_refuse(visitor->exchange, STATUS_NOT_FOUND, "no such call is remembered");
+        exchange_refuse(request->exchange, STATUS_NOT_FOUND, "no such call is remembered");
 }
 
-void api_tools(struct visitor *visitor)
+void api_tools(struct api_request *request)
 {
     cJSON *answer = cJSON_CreateObject();
 
-    catalogue_describe(&visitor->board->catalogue, &visitor->peer, answer);
-    reply(visitor, answer);
+    tool_table_describe(&request->dashboard->tools, &request->connection, answer);
+    reply(request, answer);
 }
 
-void api_decide(struct visitor *visitor)
+void api_decide(struct api_request *request)
 {
-    struct exchange *exchange = visitor->exchange;
+    struct exchange *exchange = request->exchange;
     CLEANUP(cJSON_Deletep) cJSON *body = cJSON_ParseWithLength(exchange->body.data, exchange->body.length);
     const char *reason = fields_text(body, "reason");
     struct error error;
@@ -167,7 +167,7 @@ void api_decide(struct visitor *visitor)
         return;
     }
 
-    int r = approval_decide(&visitor->peer, fields_text(body, "id"), fields_flag(body, "allow"),
+    int r = approval_decide(&request->connection, fields_text(body, "id"), fields_flag(body, "allow"),
                             reason && *reason ? reason : NULL, &error);
     int status = r == -ENOENT ? STATUS_NOT_FOUND : r == -EPERM ? STATUS_FORBIDDEN : STATUS_BAD_REQUEST;
 
@@ -177,33 +177,33 @@ void api_decide(struct visitor *visitor)
         exchange_reply(exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
 }
 
-static void read_ledger(struct chore *chore)
+static void read_ledger(struct task *task)
 {
-    chore->result =
-        ledger_list(chore->daemon->ledger, chore->party.uid, sandbox_list_into(chore->answer), &chore->error);
+    task->result =
+        ledger_list(task->daemon->ledger, task->client.uid, sandbox_list_into(task->answer), &task->error);
 }
 
-/* Chores are done in order. */
-static void resume_oldest(struct chore *chore)
+/* Store tasks are done in order. */
+static void resume_oldest(struct task *task)
 {
-    struct board *board = board_of(chore->daemon);
-    struct visitor visitor = board->waiting[0];
+    struct dashboard_state *dashboard = dashboard_of(task->daemon);
+    struct api_request request = dashboard->waiting[0];
 
-    memmove(board->waiting, board->waiting + 1, --board->waiting_count * sizeof(visitor));
-    visitor.resume(&visitor, chore->result < 0 ? NULL : chore->answer, chore->error.text);
+    memmove(dashboard->waiting, dashboard->waiting + 1, --dashboard->waiting_count * sizeof(request));
+    request.resume(&request, task->result < 0 ? NULL : task->answer, task->error.text);
 }
 
-static void await_ledger(struct visitor *visitor)
+static void await_ledger(struct api_request *request)
 {
-    struct board *board = visitor->board;
+    struct dashboard_state *dashboard = request->dashboard;
 
-    if (board->waiting_count == BOARD_MAX_WAITING) {
-        visitor->resume(visitor, NULL, "too many requests wait for the store of --counters");
+    if (dashboard->waiting_count == DASHBOARD_MAX_WAITING) {
+        request->resume(request, NULL, "too many requests wait for the store of --counters");
         return;
     }
-    board->waiting[board->waiting_count++] = *visitor;
-    clerk_submit(&(struct chore){read_ledger, resume_oldest, NULL, cJSON_CreateArray(), board->daemon,
-                                 .party.uid = visitor->peer.caller.uid});
+    dashboard->waiting[dashboard->waiting_count++] = *request;
+    store_queue_submit(&(struct task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(), dashboard->daemon,
+                                 .client.uid = request->connection.credentials.uid});
 }
 
 static cJSON *describe_container(const struct container *container)
@@ -221,40 +221,40 @@ static cJSON *describe_container(const struct container *container)
     return item;
 }
 
-static void send_sandboxes(struct visitor *visitor, const cJSON *ledger, const char *fault)
+static void send_sandboxes(struct api_request *request, const cJSON *ledger, const char *fault)
 {
     cJSON *sandboxes = ledger ? cJSON_Duplicate(ledger, true) : cJSON_CreateArray();
     cJSON *answer = cJSON_CreateObject();
     const struct container *container;
 
-    TAILQ_FOREACH(container, &visitor->board->daemon->containers, link) {
-        if (container_is_running(container) && peer_owns(&visitor->peer, container->job->session))
+    TAILQ_FOREACH(container, &request->dashboard->daemon->containers, link) {
+        if (container_is_running(container) && connection_owns(&request->connection, container->job->session))
             cJSON_AddItemToArray(sandboxes, describe_container(container));
     }
     fields_add_integer(answer, "total", keep_first(sandboxes, MAX_SANDBOXES));
     fields_add(answer, "sandboxes", sandboxes);
     fields_add_text(answer, "fault", ledger ? NULL : fault);
-    reply(visitor, answer);
+    reply(request, answer);
 }
 
-void api_sandboxes(struct visitor *visitor)
+void api_sandboxes(struct api_request *request)
 {
-    visitor->resume = send_sandboxes;
-    await_ledger(visitor);
+    request->resume = send_sandboxes;
+    await_ledger(request);
 }
 
-static void send_metrics(struct visitor *visitor, const cJSON *ledger, const char *fault)
+static void send_metrics(struct api_request *request, const cJSON *ledger, const char *fault)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
 
     (void)fault;
-    metrics_write(&visitor->board->metrics, visitor->board->daemon, ledger, &text);
-    exchange_reply(visitor->exchange, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8", text.data,
+    metrics_write(&request->dashboard->metrics, request->dashboard->daemon, ledger, &text);
+    exchange_reply(request->exchange, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8", text.data,
                    text.length);
 }
 
-void api_metrics(struct visitor *visitor)
+void api_metrics(struct api_request *request)
 {
-    visitor->resume = send_metrics;
-    await_ledger(visitor);
+    request->resume = send_metrics;
+    await_ledger(request);
 }

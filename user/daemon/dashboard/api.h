@@ -1,12 +1,12 @@
-/* What the page asks for, and /metrics. Each answers its visitor, at once or when the ledger has been read.
+/* What the page asks for, and /metrics. Each answers its request, at once or when the ledger has been read.
  */
 #pragma once
 
 #include "daemon/dashboard/state.h"
 
-void api_overview(struct visitor *visitor);
-void api_call(struct visitor *visitor);
-void api_tools(struct visitor *visitor);
-void api_sandboxes(struct visitor *visitor);
-void api_decide(struct visitor *visitor);
-void api_metrics(struct visitor *visitor);
+void api_overview(struct api_request *request);
+void api_call(struct api_request *request);
+void api_tools(struct api_request *request);
+void api_sandboxes(struct api_request *request);
+void api_decide(struct api_request *request);
+void api_metrics(struct api_request *request);

@@ -8,21 +8,21 @@ enum {
     SECRET_DIGITS = 32,
 };
 
-void passes_init(struct passes *passes)
+void auth_init(struct auth *auth)
 {
-    TAILQ_INIT(&passes->list);
+    TAILQ_INIT(&auth->list);
 }
 
-static void pass_free(struct passes *passes, struct pass *pass)
+static void pass_free(struct auth *auth, struct login *login)
 {
-    TAILQ_REMOVE(&passes->list, pass, link);
-    free(pass);
+    TAILQ_REMOVE(&auth->list, login, link);
+    free(login);
 }
 
-void passes_release(struct passes *passes)
+void auth_release(struct auth *auth)
 {
-    TAILQ_FOREACH_SAFE(pass, &passes->list, link)
-        pass_free(passes, pass);
+    TAILQ_FOREACH_SAFE(login, &auth->list, link)
+        pass_free(auth, login);
 }
 
 static int draw(struct token *token)
@@ -35,66 +35,66 @@ static int draw(struct token *token)
     return 0;
 }
 
-static bool make_room(struct passes *passes, uid_t uid, int64_t now)
+static bool make_room(struct auth *auth, uid_t uid, int64_t now)
 {
-    struct pass *oldest = NULL;
+    struct login *oldest = NULL;
     size_t own = 0;
     size_t all = 0;
 
-    TAILQ_FOREACH_SAFE(pass, &passes->list, link) {
-        if (now - pass->issued >= PASSES_TOKEN_LIFE) {
-            pass_free(passes, pass);
+    TAILQ_FOREACH_SAFE(login, &auth->list, link) {
+        if (now - login->issued >= AUTH_TOKEN_LIFE_MS) {
+            pass_free(auth, login);
             continue;
         }
         all++;
-        if (pass->uid == uid && own++ == 0)
-            oldest = pass;
+        if (login->uid == uid && own++ == 0)
+            oldest = login;
     }
-    if (own < PASSES_PER_USER)
-        return all < PASSES_MAX || uid == 0;
-    pass_free(passes, oldest);
+    if (own < AUTH_LOGINS_PER_USER)
+        return all < AUTH_MAX_LOGINS || uid == 0;
+    pass_free(auth, oldest);
     return true;
 }
 
-int passes_issue(struct passes *passes, uid_t uid, bool is_approver, int64_t now, const struct pass **issued,
+int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
                  struct error *error)
 {
-    struct pass pass = {.uid = uid, .is_approver = is_approver, .issued = now};
-    int r = draw(&pass.ticket) ?: draw(&pass.token);
+    struct login login = {.uid = uid, .is_approver = is_approver, .issued = now};
+    int r = draw(&login.ticket) ?: draw(&login.token);
 
     if (r < 0)
         return error_set(error, r, "cannot make a token: %s", strerror(-r));
-    if (!make_room(passes, uid, now))
-        return error_set(error, -EBUSY, "the dashboard has %d tokens out, which is the most", PASSES_MAX);
+    if (!make_room(auth, uid, now))
+        return error_set(error, -EBUSY, "the dashboard has %d tokens out, which is the most", AUTH_MAX_LOGINS);
 
-    struct pass *kept = memcpy(memory_new(1, sizeof(pass)), &pass, sizeof(pass));
+    struct login *kept = memcpy(memory_new(1, sizeof(login)), &login, sizeof(login));
 
-    TAILQ_INSERT_TAIL(&passes->list, kept, link);
+    TAILQ_INSERT_TAIL(&auth->list, kept, link);
     *issued = kept;
     return 0;
 }
 
-const struct pass *passes_redeem(struct passes *passes, const struct token *ticket, int64_t now)
+const struct login *auth_redeem(struct auth *auth, const struct token *ticket, int64_t now)
 {
-    struct pass *pass;
+    struct login *login;
 
-    TAILQ_FOREACH(pass, &passes->list, link) {
-        if (token_equal(&pass->ticket, ticket) && !pass->redeemed &&
-            now - pass->issued < PASSES_TICKET_LIFE) {
-            pass->redeemed = true;
+    TAILQ_FOREACH(login, &auth->list, link) {
+        if (token_equal(&login->ticket, ticket) && !login->redeemed &&
+            now - login->issued < AUTH_TICKET_LIFE_MS) {
+            login->redeemed = true;
             break;
         }
     }
-    return pass;
+    return login;
 }
 
-const struct pass *passes_find(const struct passes *passes, const struct token *token, int64_t now)
+const struct login *auth_find(const struct auth *auth, const struct token *token, int64_t now)
 {
-    const struct pass *pass;
+    const struct login *login;
 
-    TAILQ_FOREACH(pass, &passes->list, link) {
-        if (token_equal(&pass->token, token) && now - pass->issued < PASSES_TOKEN_LIFE)
+    TAILQ_FOREACH(login, &auth->list, link) {
+        if (token_equal(&login->token, token) && now - login->issued < AUTH_TOKEN_LIFE_MS)
             break;
     }
-    return pass;
+    return login;
 }

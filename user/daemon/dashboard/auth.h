@@ -10,14 +10,14 @@
 #include "http/server/token.h"
 
 enum {
-    PASSES_TICKET_LIFE = 5 * 60 * 1000,
-    PASSES_TOKEN_LIFE = 12 * 60 * 60 * 1000,
-    PASSES_PER_USER = 16, /* one more ends the oldest */
-    PASSES_MAX = 1024,    /* for all but root */
+    AUTH_TICKET_LIFE_MS = 5 * 60 * 1000,
+    AUTH_TOKEN_LIFE_MS = 12 * 60 * 60 * 1000,
+    AUTH_LOGINS_PER_USER = 16, /* one more ends the oldest */
+    AUTH_MAX_LOGINS = 1024,    /* for all but root */
 };
 
-struct pass {
-    TAILQ_ENTRY(pass) link;
+struct login {
+    TAILQ_ENTRY(login) link;
     uid_t uid;
     bool is_approver;
     bool redeemed;
@@ -26,14 +26,14 @@ struct pass {
     struct token token;
 };
 
-struct passes {
-    TAILQ_HEAD(, pass) list; /* oldest first */
+struct auth {
+    TAILQ_HEAD(, login) list; /* oldest first */
 };
 
-void passes_init(struct passes *passes);
-void passes_release(struct passes *passes);
-int passes_issue(struct passes *passes, uid_t uid, bool is_approver, int64_t now, const struct pass **issued,
+void auth_init(struct auth *auth);
+void auth_release(struct auth *auth);
+int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
                  struct error *error);
 /* Each gives NULL for one that is unknown or too old, and the first also for one that has been used. */
-const struct pass *passes_redeem(struct passes *passes, const struct token *ticket, int64_t now);
-const struct pass *passes_find(const struct passes *passes, const struct token *token, int64_t now);
+const struct login *auth_redeem(struct auth *auth, const struct token *ticket, int64_t now);
+const struct login *auth_find(const struct auth *auth, const struct token *token, int64_t now);

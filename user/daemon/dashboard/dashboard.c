@@ -19,14 +19,14 @@ enum {
     LONGEST_TOKEN_FILE = 4096,
 };
 
-static struct dashboard *whole(struct onlooker *onlooker)
+static struct dashboard *whole(struct subscriber *subscriber)
 {
-    return (struct dashboard *)onlooker;
+    return (struct dashboard *)subscriber;
 }
 
-struct board *board_of(const struct daemon *daemon)
+struct dashboard_state *dashboard_of(const struct daemon *daemon)
 {
-    return whole(daemon->onlooker)->state;
+    return whole(daemon->subscriber)->state;
 }
 
 static int read_token(const char *path, struct token *token, struct error *error)
@@ -61,108 +61,108 @@ static char *reachable_url(const char *url)
     return memory_copy(url);
 }
 
-static int start(struct onlooker *onlooker, struct daemon *daemon, struct error *error)
+static int start(struct subscriber *subscriber, struct daemon *daemon, struct error *error)
 {
-    struct dashboard *dashboard = whole(onlooker);
-    struct board *board = dashboard->state = memory_new(1, sizeof(*board));
+    struct dashboard *dashboard = whole(subscriber);
+    struct dashboard_state *state = dashboard->state = memory_new(1, sizeof(*state));
     const char *token_path = dashboard->metrics_token_path;
 
-    board->daemon = daemon;
-    board->options = &dashboard->options;
-    passes_init(&board->passes);
-    history_init(&board->history, daemon);
-    denials_init(&board->denials);
+    state->daemon = daemon;
+    state->options = &dashboard->options;
+    auth_init(&state->auth);
+    history_init(&state->history, daemon);
+    denials_init(&state->denials);
 
-    int r = token_path ? read_token(token_path, &board->metrics_token, error) : 0;
+    int r = token_path ? read_token(token_path, &state->metrics_token, error) : 0;
 
-    r = r ?: http_server_open(board->options, &board->server, error);
+    r = r ?: http_server_open(state->options, &state->server, error);
     if (r < 0)
         return r;
-    board->url = reachable_url(http_server_url(board->server));
-    http_server_start(board->server, daemon->base, &routes_handlers, board);
+    state->url = reachable_url(http_server_url(state->server));
+    http_server_start(state->server, daemon->base, &routes_handlers, state);
     log_notice("the dashboard and /metrics are at %s; `forkfence dashboard` prints a link",
-               http_server_url(board->server));
-    if (!http_server_is_loopback(board->server) && !board->options->tls_cert)
+               http_server_url(state->server));
+    if (!http_server_is_loopback(state->server) && !state->options->tls_cert)
         log_notice("%s is open to other machines without TLS, so its tokens cross the network in the clear",
-                   board->options->listen);
+                   state->options->listen);
     return 0;
 }
 
-static void stop(struct onlooker *onlooker)
+static void stop(struct subscriber *subscriber)
 {
-    struct board *board = TAKE(whole(onlooker)->state);
+    struct dashboard_state *state = TAKE(whole(subscriber)->state);
 
-    for (size_t i = 0; i < board->waiting_count; i++)
-        exchange_end(board->waiting[i].exchange);
-    http_server_free(board->server);
-    passes_release(&board->passes);
-    history_release(&board->history);
-    catalogue_release(&board->catalogue);
-    denials_release(&board->denials);
-    metrics_release(&board->metrics);
-    free(board->url);
-    free(board);
+    for (size_t i = 0; i < state->waiting_count; i++)
+        exchange_end(state->waiting[i].exchange);
+    http_server_free(state->server);
+    auth_release(&state->auth);
+    history_release(&state->history);
+    tool_table_release(&state->tools);
+    denials_release(&state->denials);
+    metrics_release(&state->metrics);
+    free(state->url);
+    free(state);
 }
 
-static void hear_record(struct onlooker *onlooker, const struct session *session, const cJSON *record)
+static void hear_record(struct subscriber *subscriber, const struct session *session, const cJSON *record)
 {
-    struct board *board = whole(onlooker)->state;
+    struct dashboard_state *state = whole(subscriber)->state;
     const char *event = fields_text(record, "event");
 
     if (text_equal(event, "call.start")) {
-        const struct card *card = catalogue_find(&board->catalogue, session, fields_text(record, "tool"));
-        bool observed = history_start(&board->history, session, record, card ? card->risk : NULL)->observed;
+        const struct tool_entry *tool_entry = tool_table_find(&state->tools, session, fields_text(record, "tool"));
+        bool observed = history_start(&state->history, session, record, tool_entry ? tool_entry->risk : NULL)->observed;
 
-        metrics_count_call(&board->metrics, record, card && card->listed, observed);
+        metrics_count_call(&state->metrics, record, tool_entry && tool_entry->listed, observed);
         if (text_equal(fields_text(record, "decision"), "deny"))
-            denials_count(&board->denials, session, record, observed);
+            denials_count(&state->denials, session, record, observed);
         return;
     }
-    history_hear(&board->history, session, record);
-    metrics_count_record(&board->metrics, record);
+    history_hear(&state->history, session, record);
+    metrics_count_record(&state->metrics, record);
 }
 
-static void forget(struct onlooker *onlooker, const struct session *session)
+static void forget(struct subscriber *subscriber, const struct session *session)
 {
-    catalogue_forget(&whole(onlooker)->state->catalogue, session);
+    tool_table_forget(&whole(subscriber)->state->tools, session);
 }
 
-static void hear_gate(struct onlooker *onlooker, const struct session *session, const cJSON *message)
+static void hear_gate(struct subscriber *subscriber, const struct session *session, const cJSON *message)
 {
-    struct board *board = whole(onlooker)->state;
+    struct dashboard_state *state = whole(subscriber)->state;
 
     if (text_equal(fields_text(message, "op"), "tool"))
-        catalogue_hear(&board->catalogue, session, message);
+        tool_table_hear(&state->tools, session, message);
     else
-        metrics_count_latency(&board->metrics, fields_integer(message, "latency_us", 0));
+        metrics_count_latency(&state->metrics, fields_integer(message, "latency_us", 0));
 }
 
-static int invite(struct onlooker *onlooker, const struct peer *peer, cJSON *answer, struct error *error)
+static int invite(struct subscriber *subscriber, const struct connection *connection, cJSON *answer, struct error *error)
 {
-    struct board *board = whole(onlooker)->state;
-    const struct pass *pass = NULL;
+    struct dashboard_state *state = whole(subscriber)->state;
+    const struct login *login = NULL;
     int r =
-        passes_issue(&board->passes, peer->caller.uid, peer->is_approver, clock_monotonic(), &pass, error);
+        auth_issue(&state->auth, connection->credentials.uid, connection->is_approver, clock_monotonic(), &login, error);
 
-    if (!pass)
+    if (!login)
         return r;
 
-    CLEANUP(freep) char *link = memory_format("%s/#ticket=%s", board->url, (const char *)pass->ticket.bytes);
+    CLEANUP(freep) char *link = memory_format("%s/#ticket=%s", state->url, (const char *)login->ticket.bytes);
 
     fields_add_text(answer, "link", link);
-    fields_add_text(answer, "url", board->url);
-    fields_add_text(answer, "token", (const char *)pass->token.bytes);
+    fields_add_text(answer, "url", state->url);
+    fields_add_text(answer, "token", (const char *)login->token.bytes);
     return 0;
 }
 
-int dashboard_configure(struct dashboard *dashboard, const char *flag, struct onlooker **onlooker,
+int dashboard_configure(struct dashboard *dashboard, const char *flag, struct subscriber **subscriber,
                         struct error *error)
 {
     struct http_server_options *options = &dashboard->options;
     const char *listen = options->listen;
     struct host_port host_port;
 
-    *onlooker = NULL;
+    *subscriber = NULL;
     if (!listen && dashboard->metrics_token_path)
         return error_set(error, -EINVAL, "--metrics-token needs %s", flag);
     if (!listen && (options->hosts || options->tls_cert || options->tls_key))
@@ -181,7 +181,7 @@ int dashboard_configure(struct dashboard *dashboard, const char *flag, struct on
     options->max_body = MAX_BODY;
     options->max_connections = MAX_CONNECTIONS;
     options->request_timeout = REQUEST_TIMEOUT;
-    dashboard->onlooker = (struct onlooker){start, stop, hear_record, hear_gate, forget, invite};
-    *onlooker = &dashboard->onlooker;
+    dashboard->subscriber = (struct subscriber){start, stop, hear_record, hear_gate, forget, invite};
+    *subscriber = &dashboard->subscriber;
     return origin_check_lists(options, error);
 }

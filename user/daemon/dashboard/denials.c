@@ -7,8 +7,8 @@
 #include "daemon/dashboard/history.h"
 #include "protocol/fields.h"
 
-struct denial {
-    TAILQ_ENTRY(denial) link;
+struct denial_count {
+    TAILQ_ENTRY(denial_count) link;
     char *key;
     uid_t uid;
     char *name;
@@ -24,7 +24,7 @@ void denials_init(struct denials *denials)
     TAILQ_INIT(&denials->list);
 }
 
-static void denial_free(struct denials *denials, struct denial *denial)
+static void denial_free(struct denials *denials, struct denial_count *denial)
 {
     TAILQ_REMOVE(&denials->list, denial, link);
     table_remove(&denials->by_key, denial->key, strlen(denial->key));
@@ -46,7 +46,7 @@ void denials_count(struct denials *denials, const struct session *session, const
     CLEANUP(freep) char *rule = memory_format("%.*s", HISTORY_LONGEST_TEXT, fields_text(record, "rule"));
     CLEANUP(freep)
     char *key = memory_format("%u %d %zu %s%s", session->uid, observed, strlen(rule), rule, session->name);
-    struct denial *denial = table_get(&denials->by_key, key, strlen(key));
+    struct denial_count *denial = table_get(&denials->by_key, key, strlen(key));
 
     if (denial) {
         TAILQ_REMOVE(&denials->list, denial, link);
@@ -55,7 +55,7 @@ void denials_count(struct denials *denials, const struct session *session, const
             denial_free(denials, TAILQ_LAST(&denials->list, denial_list));
         denial = memory_new(1, sizeof(*denial));
         table_put(&denials->by_key, key, strlen(key), denial);
-        *denial = (struct denial){.key = TAKE(key),
+        *denial = (struct denial_count){.key = TAKE(key),
                                   .uid = session->uid,
                                   .name = memory_copy(session->name),
                                   .rule = TAKE(rule),
@@ -67,13 +67,13 @@ void denials_count(struct denials *denials, const struct session *session, const
     (void)snprintf(denial->call, sizeof(denial->call), "%s", fields_text(record, "call"));
 }
 
-cJSON *denials_describe(const struct denials *denials, const struct peer *viewer)
+cJSON *denials_describe(const struct denials *denials, const struct connection *viewer)
 {
     cJSON *array = cJSON_CreateArray();
-    const struct denial *denial;
+    const struct denial_count *denial;
 
     TAILQ_FOREACH(denial, &denials->list, link) {
-        if (!peer_acts_for(viewer, denial->uid))
+        if (!connection_acts_for(viewer, denial->uid))
             continue;
 
         cJSON *item = cJSON_CreateObject();

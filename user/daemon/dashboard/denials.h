@@ -8,7 +8,7 @@ enum {
 };
 
 struct denials {
-    TAILQ_HEAD(denial_list, denial) list; /* the latest first */
+    TAILQ_HEAD(denial_list, denial_count) list; /* the latest first */
     struct table by_key;
 };
 
@@ -17,4 +17,4 @@ void denials_release(struct denials *denials);
 /* For a `call.start` that denies. `observed`: the call runs all the same. */
 void denials_count(struct denials *denials, const struct session *session, const cJSON *record,
                    bool observed);
-cJSON *denials_describe(const struct denials *denials, const struct peer *viewer);
+cJSON *denials_describe(const struct denials *denials, const struct connection *viewer);

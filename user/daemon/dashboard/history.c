@@ -14,36 +14,36 @@ enum {
     MAX_CANDIDATES = 8,
 };
 
-struct dossier *history_find(const struct history *history, const char *id)
+struct call_history *history_find(const struct history *history, const char *id)
 {
     return id ? table_get(&history->by_id, id, strlen(id)) : NULL;
 }
 
-static void dossier_free(struct history *history, struct dossier *dossier)
+static void entry_free(struct history *history, struct call_history *entry)
 {
-    TAILQ_REMOVE(&history->dossiers, dossier, link);
-    if (dossier->over)
-        TAILQ_REMOVE(&history->over, dossier, over_link);
-    table_remove(&history->by_id, dossier->id, strlen(dossier->id));
-    history->size -= dossier->size;
-    trace_release(&dossier->trace);
-    offspring_release(&dossier->offspring);
-    cJSON_Delete(dossier->approval);
-    cJSON_Delete(dossier->limit);
-    free(dossier->name);
-    free(dossier->grant);
-    free(dossier->tool);
-    free(dossier->rule);
-    free(dossier->command);
-    free(dossier->stopped);
-    free(dossier);
+    TAILQ_REMOVE(&history->entries, entry, link);
+    if (entry->over)
+        TAILQ_REMOVE(&history->over, entry, over_link);
+    table_remove(&history->by_id, entry->id, strlen(entry->id));
+    history->size -= entry->size;
+    usage_series_release(&entry->usage_series);
+    exited_processes_release(&entry->exited_processes);
+    cJSON_Delete(entry->approval);
+    cJSON_Delete(entry->limit);
+    free(entry->name);
+    free(entry->grant);
+    free(entry->tool);
+    free(entry->rule);
+    free(entry->command);
+    free(entry->stopped);
+    free(entry);
 }
 
-static void weigh(struct history *history, struct dossier *dossier)
+static void weigh(struct history *history, struct call_history *entry)
 {
-    history->size -= dossier->size;
-    dossier->size = dossier->trace.capacity * sizeof(struct point) + dossier->offspring.size;
-    history->size += dossier->size;
+    history->size -= entry->size;
+    entry->size = entry->usage_series.capacity * sizeof(struct point) + entry->exited_processes.size;
+    history->size += entry->size;
 }
 
 static bool is_full(const struct history *history)
@@ -54,10 +54,10 @@ static bool is_full(const struct history *history)
 /* Returns whether there is room now. */
 static bool forget_oldest(struct history *history)
 {
-    TAILQ_FOREACH_SAFE(dossier, &history->over, over_link) {
+    TAILQ_FOREACH_SAFE(entry, &history->over, over_link) {
         if (!is_full(history))
             break;
-        dossier_free(history, dossier);
+        entry_free(history, entry);
     }
     return !is_full(history);
 }
@@ -67,32 +67,32 @@ static char *copy_start(const char *text, size_t most)
     return text ? memory_copy_n(text, strnlen(text, most)) : NULL;
 }
 
-static struct dossier *dossier_new(struct history *history, const struct session *session, const char *id,
+static struct call_history *entry_new(struct history *history, const struct session *session, const char *id,
                                    const char *tool)
 {
-    struct dossier *dossier = memory_new(1, sizeof(*dossier));
+    struct call_history *entry = memory_new(1, sizeof(*entry));
 
-    (void)snprintf(dossier->id, sizeof(dossier->id), "%s", id);
-    memcpy(dossier->session, session->id, sizeof(dossier->session));
-    dossier->uid = session->uid;
-    dossier->name = memory_copy(session->name ?: "");
-    dossier->grant = memory_copy(party_grant(session) ?: "");
-    dossier->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
-    dossier->date = clock_wall();
-    dossier->began = clock_monotonic();
-    TAILQ_INSERT_TAIL(&history->dossiers, dossier, link);
-    table_put(&history->by_id, id, strlen(id), dossier);
-    return dossier;
+    (void)snprintf(entry->id, sizeof(entry->id), "%s", id);
+    memcpy(entry->session, session->id, sizeof(entry->session));
+    entry->uid = session->uid;
+    entry->name = memory_copy(session->name ?: "");
+    entry->grant = memory_copy(client_grant(session) ?: "");
+    entry->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
+    entry->date = clock_wall();
+    entry->began = clock_monotonic();
+    TAILQ_INSERT_TAIL(&history->entries, entry, link);
+    table_put(&history->by_id, id, strlen(id), entry);
+    return entry;
 }
 
-static void finish(struct history *history, struct dossier *dossier, const char *state)
+static void finish(struct history *history, struct call_history *entry, const char *state)
 {
-    dossier->state = state;
-    dossier->level = (struct level){0};
-    dossier->ended = clock_monotonic();
-    if (!dossier->over)
-        TAILQ_INSERT_TAIL(&history->over, dossier, over_link);
-    dossier->over = true;
+    entry->state = state;
+    entry->level = (struct level){0};
+    entry->ended = clock_monotonic();
+    if (!entry->over)
+        TAILQ_INSERT_TAIL(&history->over, entry, over_link);
+    entry->over = true;
 }
 
 static struct level level_of(const struct budget *budget)
@@ -103,46 +103,46 @@ static struct level level_of(const struct budget *budget)
                           (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
 }
 
-static uint32_t peak_of(const struct dossier *dossier, const struct call *call, enum meter meter)
+static uint32_t peak_of(const struct call_history *entry, const struct call *call, enum meter meter)
 {
-    uint32_t known = meter == METER_MEMORY ? dossier->peak.pages : dossier->peak.processes;
+    uint32_t known = meter == METER_MEMORY ? entry->peak.pages : entry->peak.processes;
 
     return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]));
 }
 
-static void read_call(struct dossier *dossier, const struct call *call)
+static void read_call(struct call_history *entry, const struct call *call)
 {
-    dossier->state = call->stopped ? "stopped" : call->outcome ? "answered" : "running";
-    dossier->admitted = call->started;
-    dossier->fenced = call->session->budget;
-    dossier->limits = call->allowance.resources;
-    dossier->level = level_of(call->budget);
-    dossier->peak =
-        (struct level){peak_of(dossier, call, METER_PROCESSES), peak_of(dossier, call, METER_MEMORY)};
-    dossier->cpu_ms =
+    entry->state = call->stopped ? "stopped" : call->outcome ? "answered" : "running";
+    entry->admitted = call->started;
+    entry->fenced = call->session->budget;
+    entry->limits = call->limits.resources;
+    entry->level = level_of(call->budget);
+    entry->peak =
+        (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
+    entry->cpu_ms =
         ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->turn.cpu_used) / 1000;
-    if (!dossier->stopped)
-        dossier->stopped = copy_start(call->stopped, LONGEST_STOP);
+    if (!entry->stopped)
+        entry->stopped = copy_start(call->stopped, LONGEST_STOP);
 }
 
-static void sample(struct history *history, struct dossier *dossier, int64_t now)
+static void sample(struct history *history, struct call_history *entry, int64_t now)
 {
-    trace_add(&dossier->trace, now - dossier->admitted, dossier->level, dossier->peak);
-    dossier->peak = dossier->trace.peak;
-    weigh(history, dossier);
+    usage_series_add(&entry->usage_series, now - entry->admitted, entry->level, entry->peak);
+    entry->peak = entry->usage_series.peak;
+    weigh(history, entry);
 }
 
 static void refresh_call(struct history *history, const struct call *call)
 {
-    struct dossier *dossier = history_find(history, call->id);
+    struct call_history *entry = history_find(history, call->id);
 
-    if (!dossier && !is_full(history)) {
-        dossier = dossier_new(history, call->session, call->id, call->tool);
-        dossier->date -= dossier->began - call->started;
-        dossier->began = call->started;
+    if (!entry && !is_full(history)) {
+        entry = entry_new(history, call->session, call->id, call->tool);
+        entry->date -= entry->began - call->started;
+        entry->began = call->started;
     }
-    if (dossier && !dossier->over)
-        read_call(dossier, call);
+    if (entry && !entry->over)
+        read_call(entry, call);
 }
 
 static void refresh_session(struct history *history, const struct session *session)
@@ -156,12 +156,12 @@ static void refresh_session(struct history *history, const struct session *sessi
         refresh_call(history, call);
     /* These stay under the pool's budget. */
     TAILQ_FOREACH(job, &session->jobs, link) {
-        struct dossier *dossier =
+        struct call_history *entry =
             job->turn.call && !job->call ? history_find(history, job->turn.call->id) : NULL;
 
-        if (dossier && !dossier->over) {
-            dossier->level.processes += level_of(job->budget).processes;
-            dossier->level.pages += level_of(job->budget).pages;
+        if (entry && !entry->over) {
+            entry->level.processes += level_of(job->budget).processes;
+            entry->level.pages += level_of(job->budget).pages;
         }
     }
 }
@@ -171,57 +171,57 @@ void history_refresh(struct history *history)
     int64_t now = clock_monotonic();
     int64_t next = INT64_MAX;
     const struct session *session;
-    struct dossier *dossier;
+    struct call_history *entry;
 
     TAILQ_FOREACH(session, &history->daemon->sessions, link)
         refresh_session(history, session);
-    TAILQ_FOREACH(dossier, &history->dossiers, link) {
-        if (dossier->over || !dossier->fenced)
+    TAILQ_FOREACH(entry, &history->entries, link) {
+        if (entry->over || !entry->fenced)
             continue;
-        if (dossier->admitted + dossier->trace.due <= now)
-            sample(history, dossier, now);
-        next = MIN(next, dossier->admitted + dossier->trace.due);
+        if (entry->admitted + entry->usage_series.due <= now)
+            sample(history, entry, now);
+        next = MIN(next, entry->admitted + entry->usage_series.due);
     }
     if (next == INT64_MAX)
         evtimer_del(history->timer);
     else
-        daemon_set_deadline(history->timer, now, (uint64_t)MAX(TRACE_SHORTEST_STEP, next - now));
-    history->soon = next - now <= TRACE_SHORTEST_STEP;
+        daemon_set_deadline(history->timer, now, (uint64_t)MAX(USAGE_SERIES_SHORTEST_STEP, next - now));
+    history->soon = next - now <= USAGE_SERIES_SHORTEST_STEP;
 }
 
 DEFINE_CALLBACK(on_timer, history_refresh)
 
-const struct dossier *history_start(struct history *history, const struct session *session,
+const struct call_history *history_start(struct history *history, const struct session *session,
                                     const cJSON *record, const char *risk)
 {
     const char *id = fields_text(record, "call");
     const char *rule = fields_text(record, "rule");
     const struct call *call = TAILQ_LAST(&session->in_flight, call_list);
-    struct dossier *dossier = history_find(history, id);
+    struct call_history *entry = history_find(history, id);
 
-    if (dossier && dossier->over)
-        dossier_free(history, TAKE(dossier));
-    if (!dossier && !forget_oldest(history))
-        dossier_free(history, TAILQ_FIRST(&history->dossiers));
-    dossier = dossier ?: dossier_new(history, session, id, fields_text(record, "tool"));
-    dossier->risk = risk;
+    if (entry && entry->over)
+        entry_free(history, TAKE(entry));
+    if (!entry && !forget_oldest(history))
+        entry_free(history, TAILQ_FIRST(&history->entries));
+    entry = entry ?: entry_new(history, session, id, fields_text(record, "tool"));
+    entry->risk = risk;
     if (rule) {
-        free(dossier->rule);
-        dossier->rule = copy_start(rule, HISTORY_LONGEST_TEXT);
+        free(entry->rule);
+        entry->rule = copy_start(rule, HISTORY_LONGEST_TEXT);
     }
     if (!call || !text_equal(call->id, id)) {
-        dossier->state = "held";
+        entry->state = "held";
         if (!text_equal(fields_text(record, "decision"), "hold"))
-            finish(history, dossier, "denied");
-        return dossier;
+            finish(history, entry, "denied");
+        return entry;
     }
-    dossier->observed = rule && session->observe;
-    read_call(dossier, call);
-    if (dossier->fenced && !history->soon) {
+    entry->observed = rule && session->observe;
+    read_call(entry, call);
+    if (entry->fenced && !history->soon) {
         history->soon = true;
-        evtimer_add(history->timer, CLOCK_DELAY(TRACE_SHORTEST_STEP));
+        evtimer_add(history->timer, CLOCK_DELAY(USAGE_SERIES_SHORTEST_STEP));
     }
-    return dossier;
+    return entry;
 }
 
 static const struct call *find_call(const struct session *session, const char *id)
@@ -239,14 +239,14 @@ static const struct call *find_call(const struct session *session, const char *i
     return call;
 }
 
-static void take_point(struct history *history, const struct session *session, struct dossier *dossier)
+static void take_point(struct history *history, const struct session *session, struct call_history *entry)
 {
-    const struct call *call = dossier->over ? NULL : find_call(session, dossier->id);
+    const struct call *call = entry->over ? NULL : find_call(session, entry->id);
 
     if (!call)
         return;
-    read_call(dossier, call);
-    sample(history, dossier, clock_monotonic());
+    read_call(entry, call);
+    sample(history, entry, clock_monotonic());
 }
 
 static void keep_record(cJSON **kept, const cJSON *record)
@@ -256,32 +256,32 @@ static void keep_record(cJSON **kept, const cJSON *record)
     cJSON_DeleteItemFromObjectCaseSensitive(*kept, "candidates");
 }
 
-static void hear_approval(struct history *history, struct dossier *dossier, const cJSON *record)
+static void hear_approval(struct history *history, struct call_history *entry, const cJSON *record)
 {
     const char *outcome = fields_text(record, "outcome");
 
-    if (dossier->admitted)
+    if (entry->admitted)
         return;
-    keep_record(&dossier->approval, record);
+    keep_record(&entry->approval, record);
     if (text_equal(outcome, "approved"))
-        dossier->state = "queued";
+        entry->state = "queued";
     else
-        finish(history, dossier, text_equal(outcome, "cancelled") ? "cancelled" : "denied");
+        finish(history, entry, text_equal(outcome, "cancelled") ? "cancelled" : "denied");
 }
 
 static void hear_exit(struct history *history, const struct session *session, const cJSON *record)
 {
-    CLEANUP(freep) struct life *life = lineage_take(&history->lineage, session, record);
+    CLEANUP(freep) struct process_record *process = process_records_take(&history->processes, session, record);
     const cJSON *candidates = fields_get(record, "candidates");
     const cJSON *owner = fields_text(record, "call") ? fields_get(record, "call") : candidates->child;
 
     (void)forget_oldest(history);
     for (size_t i = 0; owner && i < MAX_CANDIDATES; i++) {
-        struct dossier *dossier = history_find(history, owner->valuestring);
+        struct call_history *entry = history_find(history, owner->valuestring);
 
-        if (dossier) {
-            offspring_add(&dossier->offspring, life, history->size < HISTORY_MAX_BYTES);
-            weigh(history, dossier);
+        if (entry) {
+            exited_processes_add(&entry->exited_processes, process, history->size < HISTORY_MAX_BYTES);
+            weigh(history, entry);
         }
         owner = fields_text(record, "call") ? NULL : owner->next;
     }
@@ -289,53 +289,53 @@ static void hear_exit(struct history *history, const struct session *session, co
 
 static void hear_session_end(struct history *history, const struct session *session)
 {
-    struct dossier *dossier;
+    struct call_history *entry;
 
-    lineage_forget(&history->lineage, session);
-    TAILQ_FOREACH(dossier, &history->dossiers, link) {
-        if (!dossier->over && text_equal(dossier->session, session->id))
-            finish(history, dossier, dossier->admitted ? "unanswered" : "cancelled");
+    process_records_forget(&history->processes, session);
+    TAILQ_FOREACH(entry, &history->entries, link) {
+        if (!entry->over && text_equal(entry->session, session->id))
+            finish(history, entry, entry->admitted ? "unanswered" : "cancelled");
     }
 }
 
 void history_hear(struct history *history, const struct session *session, const cJSON *record)
 {
     const char *event = fields_text(record, "event");
-    struct dossier *dossier = history_find(history, fields_text(record, "call"));
+    struct call_history *entry = history_find(history, fields_text(record, "call"));
 
     if (text_equal(event, "process.exec")) {
-        const char *command = lineage_add(&history->lineage, session, record);
+        const char *command = process_records_add(&history->processes, session, record);
 
-        if (dossier && !dossier->command)
-            dossier->command = copy_start(command, LONGEST_COMMAND);
+        if (entry && !entry->command)
+            entry->command = copy_start(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
         hear_exit(history, session, record);
     } else if (text_equal(event, "session.end")) {
         hear_session_end(history, session);
-    } else if (dossier && text_equal(event, "approval")) {
-        hear_approval(history, dossier, record);
-    } else if (dossier && text_equal(event, "limit")) {
-        take_point(history, session, dossier);
-        if (!dossier->limit || text_equal(fields_text(record, "action"), "kill"))
-            keep_record(&dossier->limit, record);
-    } else if (dossier && text_equal(event, "call.end")) {
-        take_point(history, session, dossier);
-        finish(history, dossier, dossier->stopped ? "stopped" : call_outcome(fields_text(record, "outcome")));
+    } else if (entry && text_equal(event, "approval")) {
+        hear_approval(history, entry, record);
+    } else if (entry && text_equal(event, "limit")) {
+        take_point(history, session, entry);
+        if (!entry->limit || text_equal(fields_text(record, "action"), "kill"))
+            keep_record(&entry->limit, record);
+    } else if (entry && text_equal(event, "call.end")) {
+        take_point(history, session, entry);
+        finish(history, entry, entry->stopped ? "stopped" : call_outcome(fields_text(record, "outcome")));
     }
 }
 
 void history_init(struct history *history, struct daemon *daemon)
 {
     *history = (struct history){.daemon = daemon, .timer = daemon_timer(daemon, on_timer, history)};
-    TAILQ_INIT(&history->dossiers);
+    TAILQ_INIT(&history->entries);
     TAILQ_INIT(&history->over);
 }
 
 void history_release(struct history *history)
 {
-    TAILQ_FOREACH_SAFE(dossier, &history->dossiers, link)
-        dossier_free(history, dossier);
+    TAILQ_FOREACH_SAFE(entry, &history->entries, link)
+        entry_free(history, entry);
     table_release(&history->by_id, NULL);
-    lineage_release(&history->lineage);
+    process_records_release(&history->processes);
     daemon_event_free(history->timer);
 }

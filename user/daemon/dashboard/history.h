@@ -7,14 +7,14 @@
 
 enum {
     HISTORY_MAX_CALLS = 4096,
-    HISTORY_MAX_BYTES = 16 << 20, /* of their traces and processes */
+    HISTORY_MAX_BYTES = 16 << 20, /* of their usage series and processes */
     HISTORY_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
 };
 
 /* One call. */
-struct dossier {
-    TAILQ_ENTRY(dossier) link;
-    TAILQ_ENTRY(dossier) over_link;
+struct call_history {
+    TAILQ_ENTRY(call_history) link;
+    TAILQ_ENTRY(call_history) over_link;
     char id[CALL_ID_SIZE];
     char session[SESSION_ID_SIZE];
     uid_t uid;
@@ -40,18 +40,18 @@ struct dossier {
     struct level level;
     struct level peak;
     int64_t cpu_ms;
-    struct trace trace;
-    struct offspring offspring;
+    struct usage_series usage_series;
+    struct exited_processes exited_processes;
     size_t size;
 };
 
 struct history {
     struct daemon *daemon;
-    TAILQ_HEAD(dossier_list, dossier) dossiers; /* by their start */
-    TAILQ_HEAD(, dossier) over;                 /* by their end */
+    TAILQ_HEAD(entry_list, call_history) entries; /* by their start */
+    TAILQ_HEAD(, call_history) over;                 /* by their end */
     struct table by_id;
     size_t size;
-    struct lineage lineage;
+    struct process_records processes;
     struct event *timer; /* pending only while a call is live */
     bool soon;           /* it fires within the shortest step */
 };
@@ -60,10 +60,10 @@ void history_init(struct history *history, struct daemon *daemon);
 void history_release(struct history *history);
 
 /* For `call.start`. What it gives lasts until the next of these functions. */
-const struct dossier *history_start(struct history *history, const struct session *session,
+const struct call_history *history_start(struct history *history, const struct session *session,
                                     const cJSON *record, const char *risk);
 /* For any other record. */
 void history_hear(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
 void history_refresh(struct history *history);
-struct dossier *history_find(const struct history *history, const char *id);
+struct call_history *history_find(const struct history *history, const char *id);

@@ -182,7 +182,7 @@ static void write_latency(const struct metrics *metrics, struct buffer *out)
 static void write_probe(const struct daemon *daemon, struct buffer *out)
 {
     const struct budget *host = budget_at(daemon->probe, BUDGET_HOST);
-    uint64_t most_memory = allowance_value(&daemon->host, RESOURCE_MEMORY);
+    uint64_t most_memory = limits_value(&daemon->host, RESOURCE_MEMORY);
     const struct container *container;
     int64_t containers = 0;
 
@@ -190,7 +190,7 @@ static void write_probe(const struct daemon *daemon, struct buffer *out)
         containers += container_is_running(container);
     write_one(out, "processes", "Fenced processes, servers included.", budget_use(host, METER_PROCESSES));
     write_one(out, "processes_limit", "The most that all sessions together may have.",
-              (int64_t)allowance_value(&daemon->host, RESOURCE_PROCESSES));
+              (int64_t)limits_value(&daemon->host, RESOURCE_PROCESSES));
     write_one(out, "memory_bytes", "Memory charged to fenced processes.",
               budget_use(host, METER_MEMORY) * getpagesize());
     if (most_memory != RESOURCE_UNLIMITED)

@@ -5,115 +5,115 @@
 #include "base/text.h"
 #include "protocol/fields.h"
 
-static struct life *life_new(const struct session *session, const char *command)
+static struct process_record *process_record_new(const struct session *session, const char *command)
 {
-    struct life *life = memory_new(1, sizeof(*life) + strlen(command) + 1);
+    struct process_record *process = memory_new(1, sizeof(*process) + strlen(command) + 1);
 
-    memcpy(life->session, session->id, sizeof(life->session));
-    memcpy(life->command, command, strlen(command) + 1);
-    return life;
+    memcpy(process->session, session->id, sizeof(process->session));
+    memcpy(process->command, command, strlen(command) + 1);
+    return process;
 }
 
-static size_t life_size(const struct life *life)
+static size_t process_record_size(const struct process_record *process)
 {
-    return sizeof(*life) + strlen(life->command) + 1;
+    return sizeof(*process) + strlen(process->command) + 1;
 }
 
-const char *lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record)
+const char *process_records_add(struct process_records *processes, const struct session *session, const cJSON *record)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
     const cJSON *argv = fields_get(record, "argv");
     int pid = (int)fields_integer(record, "pid", 0);
 
-    free(table_remove(&lineage->running, &pid, sizeof(pid)));
-    if (lineage->running.count >= LINEAGE_MAX_RUNNING)
+    free(table_remove(&processes->running, &pid, sizeof(pid)));
+    if (processes->running.count >= PROCESS_RECORDS_MAX_RUNNING)
         return NULL;
-    for (const cJSON *word = argv->child; word && command.length <= LINEAGE_LONGEST_COMMAND;
+    for (const cJSON *word = argv->child; word && command.length <= PROCESS_RECORDS_LONGEST_COMMAND;
          word = word->next)
         buffer_add_format(&command, "%s%s", word == argv->child ? "" : " ", word->valuestring);
-    if (command.length > LINEAGE_LONGEST_COMMAND) {
-        buffer_resize(&command, LINEAGE_LONGEST_COMMAND);
+    if (command.length > PROCESS_RECORDS_LONGEST_COMMAND) {
+        buffer_resize(&command, PROCESS_RECORDS_LONGEST_COMMAND);
         buffer_add_text(&command, "...");
     }
 
-    struct life *life = life_new(session, buffer_text(&command));
+    struct process_record *process = process_record_new(session, buffer_text(&command));
 
-    table_put(&lineage->running, &pid, sizeof(pid), life);
-    return life->command;
+    table_put(&processes->running, &pid, sizeof(pid), process);
+    return process->command;
 }
 
 /* After a lost exit, the pid may be another user's by now. */
-const char *lineage_command(const struct lineage *lineage, const struct session *session, int pid)
+const char *process_records_command(const struct process_records *processes, const struct session *session, int pid)
 {
-    const struct life *life = table_get(&lineage->running, &pid, sizeof(pid));
+    const struct process_record *process = table_get(&processes->running, &pid, sizeof(pid));
 
-    return life && text_equal(life->session, session->id) ? life->command : "";
+    return process && text_equal(process->session, session->id) ? process->command : "";
 }
 
-struct life *lineage_take(struct lineage *lineage, const struct session *session, const cJSON *record)
+struct process_record *process_records_take(struct process_records *processes, const struct session *session, const cJSON *record)
 {
     int pid = (int)fields_integer(record, "pid", 0);
-    struct life *life = life_new(session, lineage_command(lineage, session, pid));
+    struct process_record *process = process_record_new(session, process_records_command(processes, session, pid));
 
-    free(table_remove(&lineage->running, &pid, sizeof(pid)));
-    (void)snprintf(life->evidence, sizeof(life->evidence), "%s", fields_text(record, "evidence"));
-    life->pid = pid;
-    life->ppid = (int)fields_integer(record, "ppid", 0);
-    life->status = (int)fields_integer(record, "status", 0);
-    life->signal = (int)fields_integer(record, "signal", 0);
-    return life;
+    free(table_remove(&processes->running, &pid, sizeof(pid)));
+    (void)snprintf(process->evidence, sizeof(process->evidence), "%s", fields_text(record, "evidence"));
+    process->pid = pid;
+    process->ppid = (int)fields_integer(record, "ppid", 0);
+    process->status = (int)fields_integer(record, "status", 0);
+    process->signal = (int)fields_integer(record, "signal", 0);
+    return process;
 }
 
 static bool keep_others(void *value, void *id)
 {
-    struct life *life = value;
+    struct process_record *process = value;
 
-    if (!text_equal(life->session, id))
+    if (!text_equal(process->session, id))
         return true;
-    free(life);
+    free(process);
     return false;
 }
 
-void lineage_forget(struct lineage *lineage, const struct session *session)
+void process_records_forget(struct process_records *processes, const struct session *session)
 {
-    table_filter(&lineage->running, keep_others, (void *)session->id);
+    table_filter(&processes->running, keep_others, (void *)session->id);
 }
 
-void lineage_release(struct lineage *lineage)
+void process_records_release(struct process_records *processes)
 {
-    table_release(&lineage->running, free);
+    table_release(&processes->running, free);
 }
 
 /* A bare fork says least, and the command that began a storm most. */
-static void drop_one(struct offspring *offspring)
+static void drop_one(struct exited_processes *exited_processes)
 {
     size_t at = 0;
 
-    while (at < offspring->count && offspring->lives[at]->command[0])
+    while (at < exited_processes->count && exited_processes->items[at]->command[0])
         at++;
-    at = at < offspring->count ? at : 0;
-    offspring->size -= life_size(offspring->lives[at]);
-    free(offspring->lives[at]);
-    memmove(offspring->lives + at, offspring->lives + at + 1,
-            (--offspring->count - at) * sizeof(struct life *));
+    at = at < exited_processes->count ? at : 0;
+    exited_processes->size -= process_record_size(exited_processes->items[at]);
+    free(exited_processes->items[at]);
+    memmove(exited_processes->items + at, exited_processes->items + at + 1,
+            (--exited_processes->count - at) * sizeof(struct process_record *));
 }
 
-void offspring_add(struct offspring *offspring, const struct life *life, bool may_grow)
+void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process, bool may_grow)
 {
-    if (offspring->count == OFFSPRING_MAX || !may_grow) {
-        offspring->left_out++;
+    if (exited_processes->count == EXITED_PROCESSES_MAX || !may_grow) {
+        exited_processes->left_out++;
         if (!may_grow)
             return;
-        drop_one(offspring);
+        drop_one(exited_processes);
     }
-    offspring->lives = memory_resize(offspring->lives, offspring->count + 1, sizeof(struct life *));
-    offspring->lives[offspring->count++] = memcpy(memory_new(1, life_size(life)), life, life_size(life));
-    offspring->size += life_size(life);
+    exited_processes->items = memory_resize(exited_processes->items, exited_processes->count + 1, sizeof(struct process_record *));
+    exited_processes->items[exited_processes->count++] = memcpy(memory_new(1, process_record_size(process)), process, process_record_size(process));
+    exited_processes->size += process_record_size(process);
 }
 
-void offspring_release(struct offspring *offspring)
+void exited_processes_release(struct exited_processes *exited_processes)
 {
-    for (size_t i = 0; i < offspring->count; i++)
-        free(offspring->lives[i]);
-    free(offspring->lives);
+    for (size_t i = 0; i < exited_processes->count; i++)
+        free(exited_processes->items[i]);
+    free(exited_processes->items);
 }

@@ -5,12 +5,12 @@
 #include "daemon/core/session.h"
 
 enum {
-    LINEAGE_MAX_RUNNING = 16384,
-    LINEAGE_LONGEST_COMMAND = 512,
-    OFFSPRING_MAX = 256,
+    PROCESS_RECORDS_MAX_RUNNING = 16384,
+    PROCESS_RECORDS_LONGEST_COMMAND = 512,
+    EXITED_PROCESSES_MAX = 256,
 };
 
-struct life {
+struct process_record {
     char session[SESSION_ID_SIZE];
     char evidence[sizeof("preexisting")];
     int pid;
@@ -20,27 +20,27 @@ struct life {
     char command[]; /* masked; empty if it only forked */
 };
 
-struct lineage {
+struct process_records {
     struct table running; /* by pid */
 };
 
 /* The processes of one call that have ended. Zero is none. */
-struct offspring {
-    struct life **lives;
+struct exited_processes {
+    struct process_record **items;
     size_t count;
     size_t left_out;
     size_t size; /* bytes */
 };
 
 /* For `process.exec`. Lends the command line, or gives NULL if there is no room for it. */
-const char *lineage_add(struct lineage *lineage, const struct session *session, const cJSON *record);
+const char *process_records_add(struct process_records *processes, const struct session *session, const cJSON *record);
 /* For `process.exit`. The caller frees the result. */
-struct life *lineage_take(struct lineage *lineage, const struct session *session, const cJSON *record);
+struct process_record *process_records_take(struct process_records *processes, const struct session *session, const cJSON *record);
 /* Never NULL. */
-const char *lineage_command(const struct lineage *lineage, const struct session *session, int pid);
-void lineage_forget(struct lineage *lineage, const struct session *session);
-void lineage_release(struct lineage *lineage);
+const char *process_records_command(const struct process_records *processes, const struct session *session, int pid);
+void process_records_forget(struct process_records *processes, const struct session *session);
+void process_records_release(struct process_records *processes);
 
 /* Keeps a copy. When it is full an older one gives way; if it may not grow, this one is only counted. */
-void offspring_add(struct offspring *offspring, const struct life *life, bool may_grow);
-void offspring_release(struct offspring *offspring);
+void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process, bool may_grow);
+void exited_processes_release(struct exited_processes *exited_processes);

@@ -20,7 +20,7 @@ static const struct route {
     const char *method;
     const char *path;
     enum access access;
-    void (*serve)(struct visitor *visitor);
+    void (*serve)(struct api_request *request);
 } routes[] = {
     {"POST", "/api/login", ACCESS_TICKET, NULL},
     {"GET", "/api/overview", ACCESS_USER, api_overview},
@@ -61,14 +61,14 @@ static const struct route *find_route(const struct exchange *exchange)
 }
 
 /* A scraper knows a target by many names, and a page that has rebound one still lacks the token. */
-static bool check_origin(const struct board *board, struct exchange *exchange, bool any_host)
+static bool check_origin(const struct dashboard_state *dashboard, struct exchange *exchange, bool any_host)
 {
     const char *host = exchange_header(exchange, "Host");
     const char *origin = exchange_header(exchange, "Origin");
 
     if (!host || exchange_repeats_header(exchange, "Host") || exchange_repeats_header(exchange, "Origin"))
         return REFUSE(exchange, STATUS_BAD_REQUEST, "send one Host header, and at most one Origin");
-    if (!any_host && !origin_knows_host(board->options, host))
+    if (!any_host && !origin_knows_host(dashboard->options, host))
         return REFUSE(exchange, STATUS_FORBIDDEN, "the host %.255s is not among --allow-hosts", host);
     if (origin && !origin_is_own(origin, host))
         return REFUSE(exchange, STATUS_FORBIDDEN, "the origin %.255s is not the dashboard's own", origin);
@@ -96,37 +96,37 @@ static bool refuse_token(struct exchange *exchange, enum access access)
     return REFUSE(exchange, STATUS_UNAUTHORIZED, "%s", causes[access]);
 }
 
-static bool log_in(struct board *board, struct exchange *exchange, const struct token *ticket)
+static bool log_in(struct dashboard_state *dashboard, struct exchange *exchange, const struct token *ticket)
 {
-    const struct pass *pass = passes_redeem(&board->passes, ticket, clock_monotonic());
+    const struct login *login = auth_redeem(&dashboard->auth, ticket, clock_monotonic());
 
-    if (!pass)
+    if (!login)
         return refuse_token(exchange, ACCESS_TICKET);
-    exchange_reply(exchange, STATUS_OK, "text/plain", (const char *)pass->token.bytes,
-                   strlen((const char *)pass->token.bytes));
+    exchange_reply(exchange, STATUS_OK, "text/plain", (const char *)login->token.bytes,
+                   strlen((const char *)login->token.bytes));
     return false;
 }
 
-static bool check_token(struct visitor *visitor, enum access access)
+static bool check_token(struct api_request *request, enum access access)
 {
-    struct board *board = visitor->board;
+    struct dashboard_state *dashboard = request->dashboard;
     struct token token;
 
-    if (!token_read_bearer(&token, exchange_header(visitor->exchange, "Authorization")))
-        return refuse_token(visitor->exchange, access);
+    if (!token_read_bearer(&token, exchange_header(request->exchange, "Authorization")))
+        return refuse_token(request->exchange, access);
     if (access == ACCESS_TICKET)
-        return log_in(board, visitor->exchange, &token);
+        return log_in(dashboard, request->exchange, &token);
 
-    const struct pass *pass = passes_find(&board->passes, &token, clock_monotonic());
+    const struct login *login = auth_find(&dashboard->auth, &token, clock_monotonic());
 
-    visitor->peer = (struct peer){.daemon = board->daemon, .caller.pidfd = -1, .is_cleared = true};
+    request->connection = (struct connection){.daemon = dashboard->daemon, .credentials.pidfd = -1, .is_cleared = true};
     if (access == ACCESS_METRICS)
-        return token_equal(&token, &board->metrics_token) || (pass && pass->uid == 0) ||
-               refuse_token(visitor->exchange, access);
-    if (!pass)
-        return refuse_token(visitor->exchange, access);
-    visitor->peer.caller.uid = pass->uid;
-    visitor->peer.is_approver = pass->is_approver;
+        return token_equal(&token, &dashboard->metrics_token) || (login && login->uid == 0) ||
+               refuse_token(request->exchange, access);
+    if (!login)
+        return refuse_token(request->exchange, access);
+    request->connection.credentials.uid = login->uid;
+    request->connection.is_approver = login->is_approver;
     return true;
 }
 
@@ -134,7 +134,7 @@ static void admit(void *context, struct exchange *exchange)
 {
     const struct page_file *file = page_find(exchange->path);
     const struct route *route = find_route(exchange);
-    struct visitor visitor = {.board = context, .exchange = exchange};
+    struct api_request request = {.dashboard = context, .exchange = exchange};
 
     for (size_t i = 0; i < ARRAY_SIZE(guards); i++)
         exchange_add_header(exchange, guards[i].name, guards[i].value);
@@ -144,16 +144,16 @@ static void admit(void *context, struct exchange *exchange)
         exchange_reply(exchange, STATUS_OK, file->type, file->start, (size_t)(file->end - file->start));
     else if (!file && !route)
         exchange_refuse(exchange, STATUS_NOT_FOUND, "the dashboard is at /, and its metrics at /metrics");
-    else if (!file && check_method(exchange, route->method) && check_token(&visitor, route->access))
-        exchange->tag = memcpy(memory_new(1, sizeof(visitor)), &visitor, sizeof(visitor));
+    else if (!file && check_method(exchange, route->method) && check_token(&request, route->access))
+        exchange->tag = memcpy(memory_new(1, sizeof(request)), &request, sizeof(request));
 }
 
 static void serve(void *context, struct exchange *exchange)
 {
-    struct visitor visitor = *(struct visitor *)exchange->tag;
+    struct api_request request = *(struct api_request *)exchange->tag;
 
     (void)context;
-    find_route(exchange)->serve(&visitor);
+    find_route(exchange)->serve(&request);
 }
 
 static void ended(void *context, struct exchange *exchange)

@@ -3,5 +3,5 @@
 
 #include "http/server/server.h"
 
-/* Their context is the board. */
+/* Their context is the dashboard. */
 extern const struct http_server_handlers routes_handlers;

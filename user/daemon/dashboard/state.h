@@ -10,31 +10,31 @@
 #include "http/server/server.h"
 
 enum {
-    BOARD_MAX_WAITING = 16,
+    DASHBOARD_MAX_WAITING = 16,
 };
 
 /* A request whose token is good. */
-struct visitor {
-    struct board *board;
+struct api_request {
+    struct dashboard_state *dashboard;
     struct exchange *exchange;
-    struct peer peer; /* has the rights of whoever asked for the token, and no channel */
+    struct connection connection; /* has the rights of whoever asked for the token, and no channel */
     /* Answers it, given the ledger's sandboxes, or NULL and a cause. */
-    void (*resume)(struct visitor *visitor, const cJSON *sandboxes, const char *fault);
+    void (*resume)(struct api_request *request, const cJSON *sandboxes, const char *fault);
 };
 
-struct board {
+struct dashboard_state {
     struct daemon *daemon;
     const struct http_server_options *options;
     struct http_server *server;
     char *url;
     struct token metrics_token; /* empty with no --metrics-token */
-    struct passes passes;
+    struct auth auth;
     struct history history;
-    struct catalogue catalogue;
+    struct tool_table tools;
     struct denials denials;
     struct metrics metrics;
-    struct visitor waiting[BOARD_MAX_WAITING]; /* for the clerk, oldest first */
+    struct api_request waiting[DASHBOARD_MAX_WAITING]; /* for the store queue, oldest first */
     size_t waiting_count;
 };
 
-struct board *board_of(const struct daemon *daemon);
+struct dashboard_state *dashboard_of(const struct daemon *daemon);

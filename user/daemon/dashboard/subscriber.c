@@ -5,29 +5,29 @@
 #include "daemon/conn/connection.h"
 #include "protocol/fields.h"
 
-int onlooker_on_tool(struct peer *peer, const cJSON *message, struct error *error)
+int subscriber_on_tool(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct onlooker *onlooker = peer->daemon->onlooker;
+    struct subscriber *subscriber = connection->daemon->subscriber;
 
     (void)error;
-    if (onlooker && peer->session)
-        onlooker->hear_gate(onlooker, peer->session, message);
+    if (subscriber && connection->session)
+        subscriber->hear_gate(subscriber, connection->session, message);
     return 0;
 }
 
-int onlooker_on_dashboard(struct peer *peer, const cJSON *message, struct error *error)
+int subscriber_on_dashboard(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct onlooker *onlooker = peer->daemon->onlooker;
+    struct subscriber *subscriber = connection->daemon->subscriber;
     CLEANUP(cJSON_Deletep) cJSON *done = fields_new("done");
 
     (void)message;
-    if (onlooker && peer_is_fenced(peer))
+    if (subscriber && connection_is_fenced(connection))
         return error_set(error, -EPERM,
                          "a fenced process may not open the dashboard; run this outside the fence");
 
-    int r = onlooker ? onlooker->invite(onlooker, peer, done, error) : 0;
+    int r = subscriber ? subscriber->invite(subscriber, connection, done, error) : 0;
 
     if (r == 0)
-        channel_send(peer->channel, TAKE(done));
+        channel_send(connection->channel, TAKE(done));
     return r;
 }

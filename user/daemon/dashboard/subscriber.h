@@ -7,23 +7,23 @@
 #include "base/error.h"
 
 struct daemon;
-struct peer;
+struct connection;
 struct session;
 
-struct onlooker {
+struct subscriber {
     /* While the daemon still has its privilege. stop() follows even a failure. */
-    int (*start)(struct onlooker *onlooker, struct daemon *daemon, struct error *error);
-    void (*stop)(struct onlooker *onlooker);
+    int (*start)(struct subscriber *subscriber, struct daemon *daemon, struct error *error);
+    void (*stop)(struct subscriber *subscriber);
     /* A session's record for the audit log, whether or not there is a log. */
-    void (*hear_record)(struct onlooker *onlooker, const struct session *session, const cJSON *record);
+    void (*hear_record)(struct subscriber *subscriber, const struct session *session, const cJSON *record);
     /* A gate's `tool` or `end`. */
-    void (*hear_gate)(struct onlooker *onlooker, const struct session *session, const cJSON *message);
+    void (*hear_gate)(struct subscriber *subscriber, const struct session *session, const cJSON *message);
     /* It is about to be freed. */
-    void (*forget)(struct onlooker *onlooker, const struct session *session);
-    /* Adds to `answer` what lets the peer in. */
-    int (*invite)(struct onlooker *onlooker, const struct peer *peer, cJSON *answer, struct error *error);
+    void (*forget)(struct subscriber *subscriber, const struct session *session);
+    /* Adds to `answer` what lets the connection in. */
+    int (*invite)(struct subscriber *subscriber, const struct connection *connection, cJSON *answer, struct error *error);
 };
 
 /* The handlers of `tool` and `dashboard`. */
-int onlooker_on_tool(struct peer *peer, const cJSON *message, struct error *error);
-int onlooker_on_dashboard(struct peer *peer, const cJSON *message, struct error *error);
+int subscriber_on_tool(struct connection *connection, const cJSON *message, struct error *error);
+int subscriber_on_dashboard(struct connection *connection, const cJSON *message, struct error *error);

@@ -12,29 +12,29 @@ enum {
     MAX_RUNNING = 1024,
 };
 
-static bool is_any(const struct dossier *dossier)
+static bool is_any(const struct call_history *entry)
 {
-    return dossier;
+    return entry;
 }
 
-static bool is_live(const struct dossier *dossier)
+static bool is_live(const struct call_history *entry)
 {
-    return !dossier->over;
+    return !entry->over;
 }
 
-static bool is_stopped(const struct dossier *dossier)
+static bool is_stopped(const struct call_history *entry)
 {
-    return text_equal(dossier->state, "stopped");
+    return text_equal(entry->state, "stopped");
 }
 
-static bool is_denied(const struct dossier *dossier)
+static bool is_denied(const struct call_history *entry)
 {
-    return text_equal(dossier->state, "denied");
+    return text_equal(entry->state, "denied");
 }
 
 static const struct {
     const char *name;
-    bool (*includes)(const struct dossier *dossier);
+    bool (*includes)(const struct call_history *entry);
 } kinds[] = {{"all", is_any}, {"live", is_live}, {"stopped", is_stopped}, {"denied", is_denied}};
 
 static int64_t bytes_of(int64_t pages)
@@ -55,54 +55,54 @@ static cJSON *describe_gauge(int64_t now, int64_t peak, uint64_t limit)
     return gauge;
 }
 
-static cJSON *describe_row(const struct dossier *dossier, int64_t now)
+static cJSON *describe_row(const struct call_history *entry, int64_t now)
 {
-    int64_t end = dossier->over ? dossier->ended : now;
-    const uint64_t *limits = dossier->limits.value;
+    int64_t end = entry->over ? entry->ended : now;
+    const uint64_t *limits = entry->limits.value;
     cJSON *row = cJSON_CreateObject();
 
-    fields_add_text(row, "id", dossier->id);
-    fields_add_text(row, "name", dossier->name);
-    fields_add_text(row, "grant", dossier->grant);
-    fields_add_text(row, "tool", dossier->tool);
-    fields_add_text(row, "command", dossier->command);
-    fields_add_text(row, "state", dossier->state);
-    fields_add_text(row, "rule", dossier->rule);
-    fields_add_text(row, "limit", fields_text(dossier->limit, "limit"));
-    fields_add_flag(row, "observed", dossier->observed);
-    fields_add_flag(row, "over", dossier->over);
-    fields_add_integer(row, "date", dossier->date);
-    fields_add_integer(row, "ago_ms", now - dossier->began);
-    fields_add_integer(row, "waited_ms", MAX(0, (dossier->admitted ?: end) - dossier->began));
-    fields_add_integer(row, "duration_ms", dossier->admitted ? end - dossier->admitted : 0);
-    if (dossier->fenced) {
+    fields_add_text(row, "id", entry->id);
+    fields_add_text(row, "name", entry->name);
+    fields_add_text(row, "grant", entry->grant);
+    fields_add_text(row, "tool", entry->tool);
+    fields_add_text(row, "command", entry->command);
+    fields_add_text(row, "state", entry->state);
+    fields_add_text(row, "rule", entry->rule);
+    fields_add_text(row, "limit", fields_text(entry->limit, "limit"));
+    fields_add_flag(row, "observed", entry->observed);
+    fields_add_flag(row, "over", entry->over);
+    fields_add_integer(row, "date", entry->date);
+    fields_add_integer(row, "ago_ms", now - entry->began);
+    fields_add_integer(row, "waited_ms", MAX(0, (entry->admitted ?: end) - entry->began));
+    fields_add_integer(row, "duration_ms", entry->admitted ? end - entry->admitted : 0);
+    if (entry->fenced) {
         fields_add(
             row, "processes",
-            describe_gauge(dossier->level.processes, dossier->peak.processes, limits[RESOURCE_PROCESSES]));
+            describe_gauge(entry->level.processes, entry->peak.processes, limits[RESOURCE_PROCESSES]));
         fields_add(row, "memory",
-                   describe_gauge(bytes_of(dossier->level.pages), bytes_of(dossier->peak.pages),
+                   describe_gauge(bytes_of(entry->level.pages), bytes_of(entry->peak.pages),
                                   limits[RESOURCE_MEMORY]));
     }
     return row;
 }
 
-void timeline_list(const struct history *history, const struct peer *viewer, const char *show,
+void timeline_list(const struct history *history, const struct connection *viewer, const char *show,
                    const char *session, cJSON *answer)
 {
     int64_t counts[ARRAY_SIZE(kinds)] = {0};
     int64_t now = clock_monotonic();
     cJSON *rows = cJSON_CreateArray();
     cJSON *named = cJSON_CreateObject();
-    const struct dossier *dossier;
+    const struct call_history *entry;
 
-    TAILQ_FOREACH_REVERSE(dossier, &history->dossiers, dossier_list, link)
+    TAILQ_FOREACH_REVERSE(entry, &history->entries, entry_list, link)
     {
-        if (!peer_acts_for(viewer, dossier->uid) || (session && !text_equal(session, dossier->session)))
+        if (!connection_acts_for(viewer, entry->uid) || (session && !text_equal(session, entry->session)))
             continue;
         for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-            if (kinds[i].includes(dossier) && ++counts[i] <= MAX_ROWS &&
+            if (kinds[i].includes(entry) && ++counts[i] <= MAX_ROWS &&
                 text_equal(show ?: "all", kinds[i].name))
-                cJSON_AddItemToArray(rows, describe_row(dossier, now));
+                cJSON_AddItemToArray(rows, describe_row(entry, now));
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -123,35 +123,35 @@ static cJSON *add_process(cJSON *array, int pid, int ppid, const char *command, 
     return item;
 }
 
-static bool may_own(const struct dossier *dossier, const struct job *job)
+static bool may_own(const struct call_history *entry, const struct job *job)
 {
     if (job_reported_call(job))
-        return text_equal(job_reported_call(job), dossier->id);
+        return text_equal(job_reported_call(job), entry->id);
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
-        if (text_equal(job->candidates[i]->id, dossier->id))
+        if (text_equal(job->candidates[i]->id, entry->id))
             return true;
     }
     return false;
 }
 
 /* Returns how many are left out. */
-static size_t add_running(const struct history *history, const struct dossier *dossier, cJSON *array)
+static size_t add_running(const struct history *history, const struct call_history *entry, cJSON *array)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
     const struct daemon *daemon = history->daemon;
     size_t count = 0;
 
-    if (!dossier->fenced || processes_read(daemon->probe, &process_list) < 0)
-        return dossier->level.processes;
+    if (!entry->fenced || processes_read(daemon->probe, &process_list) < 0)
+        return entry->level.processes;
     for (const struct process *process = process_list.processes; process < process_list.processes + process_list.count;
          process++) {
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 
-        if (!job || process->gone || process->surplus || !may_own(dossier, job) || ++count > MAX_RUNNING)
+        if (!job || process->gone || process->surplus || !may_own(entry, job) || ++count > MAX_RUNNING)
             continue;
 
         cJSON *item = add_process(array, (int)process->pid, (int)process->ppid,
-                                  lineage_command(&history->lineage, job->session, (int)process->pid),
+                                  process_records_command(&history->processes, job->session, (int)process->pid),
                                   job_reported_evidence(job));
 
         fields_add_integer(item, "memory_bytes", bytes_of(process->charged));
@@ -159,11 +159,11 @@ static size_t add_running(const struct history *history, const struct dossier *d
     return count - MIN(count, MAX_RUNNING);
 }
 
-static cJSON *describe_trace(const struct trace *trace)
+static cJSON *describe_usage_series(const struct usage_series *usage_series)
 {
     cJSON *points = cJSON_CreateArray();
 
-    for (const struct point *point = trace->points; point && point < trace->points + trace->count; point++) {
+    for (const struct point *point = usage_series->points; point && point < usage_series->points + usage_series->count; point++) {
         cJSON *item = cJSON_CreateObject();
 
         fields_add_integer(item, "ms", point->age);
@@ -174,27 +174,27 @@ static cJSON *describe_trace(const struct trace *trace)
     return points;
 }
 
-cJSON *timeline_describe(const struct history *history, const struct dossier *dossier)
+cJSON *timeline_describe(const struct history *history, const struct call_history *entry)
 {
-    cJSON *call = describe_row(dossier, clock_monotonic());
+    cJSON *call = describe_row(entry, clock_monotonic());
     cJSON *tree = cJSON_CreateArray();
 
-    for (size_t i = 0; i < dossier->offspring.count; i++) {
-        const struct life *life = dossier->offspring.lives[i];
-        cJSON *item = add_process(tree, life->pid, life->ppid, life->command, life->evidence);
+    for (size_t i = 0; i < entry->exited_processes.count; i++) {
+        const struct process_record *process = entry->exited_processes.items[i];
+        cJSON *item = add_process(tree, process->pid, process->ppid, process->command, process->evidence);
 
-        fields_add_integer(item, "status", life->status);
-        fields_add_integer(item, "signal", life->signal);
+        fields_add_integer(item, "status", process->status);
+        fields_add_integer(item, "signal", process->signal);
     }
     fields_add_integer(call, "left_out",
-                       (int64_t)(dossier->offspring.left_out + add_running(history, dossier, tree)));
+                       (int64_t)(entry->exited_processes.left_out + add_running(history, entry, tree)));
     fields_add(call, "tree", tree);
-    fields_add(call, "trace", describe_trace(&dossier->trace));
-    fields_add_text(call, "risk", dossier->risk);
-    fields_add_text(call, "stopped", dossier->stopped);
-    fields_add_integer(call, "cpu_ms", dossier->cpu_ms);
+    fields_add(call, "trace", describe_usage_series(&entry->usage_series));
+    fields_add_text(call, "risk", entry->risk);
+    fields_add_text(call, "stopped", entry->stopped);
+    fields_add_integer(call, "cpu_ms", entry->cpu_ms);
     fields_add(call, "approval",
-               dossier->approval ? cJSON_Duplicate(dossier->approval, true) : cJSON_CreateNull());
-    fields_add(call, "breach", dossier->limit ? cJSON_Duplicate(dossier->limit, true) : cJSON_CreateNull());
+               entry->approval ? cJSON_Duplicate(entry->approval, true) : cJSON_CreateNull());
+    fields_add(call, "breach", entry->limit ? cJSON_Duplicate(entry->limit, true) : cJSON_CreateNull());
     return call;
 }

@@ -6,7 +6,7 @@
 
 /* Adds the latest `calls` that the viewer may see, and the `counts` of each kind. `show` is one of those
  * kinds, and `session` an id; either may be NULL. */
-void timeline_list(const struct history *history, const struct peer *viewer, const char *show,
+void timeline_list(const struct history *history, const struct connection *viewer, const char *show,
                    const char *session, cJSON *answer);
-/* One call, with its processes and its trace. */
-cJSON *timeline_describe(const struct history *history, const struct dossier *dossier);
+/* One call, with its processes and its usage series. */
+cJSON *timeline_describe(const struct history *history, const struct call_history *entry);

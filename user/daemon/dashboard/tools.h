@@ -4,13 +4,13 @@
 #include "daemon/conn/connection.h"
 
 enum {
-    CATALOGUE_MAX_BYTES = 16 << 20,
-    CATALOGUE_USER_BYTES = 4 << 20,
-    CATALOGUE_MAX_SHOWN = 1000,
+    TOOL_TABLE_MAX_BYTES = 16 << 20,
+    TOOL_TABLE_USER_BYTES = 4 << 20,
+    TOOL_TABLE_MAX_SHOWN = 1000,
 };
 
-struct card {
-    TAILQ_ENTRY(card) link;
+struct tool_entry {
+    TAILQ_ENTRY(tool_entry) link;
     char *tool;
     char *grant; /* NULL: the session's */
     char *class;
@@ -24,18 +24,18 @@ struct card {
 };
 
 /* Zero is an empty one. */
-struct catalogue {
-    struct table shelves; /* by session */
+struct tool_table {
+    struct table by_session; /* by session */
     struct table sizes;   /* by uid */
     size_t size;
 };
 
 /* For a gate's `tool`. One that is malformed, or finds no room, is ignored. */
-void catalogue_hear(struct catalogue *catalogue, const struct session *session, const cJSON *message);
+void tool_table_hear(struct tool_table *tools, const struct session *session, const cJSON *message);
 /* The tool as the present speaker of the session has it, or NULL. */
-const struct card *catalogue_find(const struct catalogue *catalogue, const struct session *session,
+const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
                                   const char *tool);
 /* Adds `tools`, each with the limits that a call would get now, and how many are `left_out`. */
-void catalogue_describe(const struct catalogue *catalogue, const struct peer *viewer, cJSON *answer);
-void catalogue_forget(struct catalogue *catalogue, const struct session *session);
-void catalogue_release(struct catalogue *catalogue);
+void tool_table_describe(const struct tool_table *tools, const struct connection *viewer, cJSON *answer);
+void tool_table_forget(struct tool_table *tools, const struct session *session);
+void tool_table_release(struct tool_table *tools);

@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 enum {
-    TRACE_MAX_POINTS = 256,
-    TRACE_SHORTEST_STEP = 100,
+    USAGE_SERIES_MAX_POINTS = 256,
+    USAGE_SERIES_SHORTEST_STEP = 100,
 };
 
 struct level {
@@ -20,7 +20,7 @@ struct point {
 };
 
 /* Zero is an empty one. */
-struct trace {
+struct usage_series {
     struct point *points;
     size_t count;
     size_t capacity;
@@ -29,5 +29,5 @@ struct trace {
 };
 
 /* `peak` is the kernel's, so a spike between two points shows in the second. */
-void trace_add(struct trace *trace, int64_t age, struct level now, struct level peak);
-void trace_release(struct trace *trace);
+void usage_series_add(struct usage_series *usage_series, int64_t age, struct level now, struct level peak);
+void usage_series_release(struct usage_series *usage_series);

@@ -47,7 +47,7 @@ static bool can_reach(const char *const *paths)
     return true;
 }
 
-int privilege_drop(const char *const *paths, bool unmount_later, struct error *error)
+int capabilities_drop(const char *const *paths, bool unmount_later, struct error *error)
 {
     uint64_t reserve = unmount_later ? BIT(CAP_SYS_ADMIN) : 0;
 
@@ -66,7 +66,7 @@ int privilege_drop(const char *const *paths, bool unmount_later, struct error *e
     return r < 0 ? error_set(error, r, "cannot drop capabilities: %s", strerror(-r)) : 0;
 }
 
-void privilege_raise_to_unmount(void)
+void capabilities_raise_to_unmount(void)
 {
     (void)restrict_to(~UINT64_C(0), ~UINT64_C(0));
 }

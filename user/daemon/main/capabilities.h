@@ -7,5 +7,5 @@
 
 /* Drops all others, for good. Those over files stay only if one of `paths`, which ends in NULL, is out of
  * reach without them. With `unmount_later`, CAP_SYS_ADMIN stays permitted but not in effect. */
-int privilege_drop(const char *const *paths, bool unmount_later, struct error *error);
-void privilege_raise_to_unmount(void);
+int capabilities_drop(const char *const *paths, bool unmount_later, struct error *error);
+void capabilities_raise_to_unmount(void);

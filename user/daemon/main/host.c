@@ -146,7 +146,7 @@ static int listen_on(struct host *host, struct error *error)
     if (other == -ECONNREFUSED && lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
         (void)unlink(path);
 
-    /* Anyone may connect: what a peer can do follows from its credentials. */
+    /* Anyone may connect: what a connection can do follows from its credentials. */
     mode_t mask = umask(0111);
     int fd = address_listen(path);
 
@@ -200,11 +200,11 @@ static int start(struct host *host, struct error *error)
     if (r < 0)
         return r;
 
-    size_t adopted = adoption_run(host->daemon, host->bpffs.directory);
+    size_t adopted = restore_run(host->daemon, host->bpffs.directory);
     const char *paths[] = {options->daemon.state_path, host->run_directory, host->log_directory, policy,
                            NULL};
 
-    r = listen_on(host, error) ?: privilege_drop(paths, host->bpffs.own_mount, error);
+    r = listen_on(host, error) ?: capabilities_drop(paths, host->bpffs.own_mount, error);
     if (r < 0)
         return r;
     log_notice("ready on %s: mechanism %s, policy %s, %zu sessions adopted", options->socket_path,
@@ -234,7 +234,7 @@ static void finish(struct host *host)
         daemon_hand_over(daemon);
     else
         daemon_free(daemon);
-    privilege_raise_to_unmount();
+    capabilities_raise_to_unmount();
     bpffs_remove(&host->bpffs);
     /* While it is there, new gates wait for the next daemon. */
     if (listened && !handing_over && text_equal(host->options->socket_path, ADDRESS_HOST_SOCKET) &&
@@ -254,9 +254,9 @@ static bool end_taps(struct daemon *daemon)
     bool waiting = false;
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (!session->lag || session->phase == SESSION_CLOSED)
+        if (!session->tap_sync || session->phase == SESSION_CLOSED)
             continue;
-        peer_fail(session->peer, "the daemon is stopping");
+        connection_fail(session->connection, "the daemon is stopping");
         session_terminate(session);
         waiting = true;
     }

@@ -93,12 +93,12 @@ static struct listener *listen_for_inner_gates(struct daemon *daemon, pid_t gate
     return NULL;
 }
 
-int private_share(struct peer *peer, const cJSON *message, struct error *error)
+int private_share(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct daemon *daemon = peer->daemon;
+    struct daemon *daemon = connection->daemon;
     int64_t sessions = fields_integer(message, "sessions", 0);
 
-    if (!daemon->address || !peer->is_gate || daemon->probe || sessions < 1 || sessions > INT32_MAX)
+    if (!daemon->address || !connection->is_gate || daemon->probe || sessions < 1 || sessions > INT32_MAX)
         return error_set(error, -EPROTO, "this daemon cannot be shared");
 
     int r =
@@ -110,27 +110,27 @@ int private_share(struct peer *peer, const cJSON *message, struct error *error)
     cJSON *answer = fields_new("shared");
 
     daemon->max_sessions = (size_t)sessions;
-    daemon->sharer = peer->caller;
-    daemon->sharer.pidfd = -1;
+    daemon->owner_gate = connection->credentials;
+    daemon->owner_gate.pidfd = -1;
     fields_add_text(answer, "address", daemon->address);
-    channel_send(peer->channel, answer);
+    channel_send(connection->channel, answer);
     return 0;
 }
 
 static bool has_gate(const struct daemon *daemon)
 {
-    return !TAILQ_EMPTY(&daemon->peers) && TAILQ_FIRST(&daemon->peers)->is_gate;
+    return !TAILQ_EMPTY(&daemon->connections) && TAILQ_FIRST(&daemon->connections)->is_gate;
 }
 
 static int serve(const struct private_options *options, pid_t gate)
 {
-    struct credentials caller;
+    struct credentials credentials;
     struct daemon_options settings = {
         .audit_path = options->audit_path,
         .state_path = options->state_path,
         .cgroup_path = options->cgroup_path,
         .counters = options->counters,
-        .onlooker = options->onlooker,
+        .subscriber = options->subscriber,
         .is_private = true,
         .no_probe = options->no_probe,
     };
@@ -153,8 +153,8 @@ static int serve(const struct private_options *options, pid_t gate)
     struct listener *listener = listen_for_operators(daemon, options->state_path);
     struct listener *inner = options->agent ? listen_for_inner_gates(daemon, gate) : NULL;
 
-    credentials_from_pid(&caller, options->uid, gate, 0);
-    peer_new(daemon, CONTROL_FD, &caller, true);
+    credentials_from_pid(&credentials, options->uid, gate, 0);
+    connection_new(daemon, CONTROL_FD, &credentials, true);
     while (has_gate(daemon) || !TAILQ_EMPTY(&daemon->sessions))
         event_base_loop(daemon->base, EVLOOP_ONCE);
     listener_free(listener);

@@ -13,15 +13,15 @@ struct private_options {
     uid_t uid;              /* whose session it is: under sudo, the caller's */
     const char *cgroup_path;
     struct redis_address counters;
-    struct onlooker *onlooker; /* may be NULL */
+    struct subscriber *subscriber; /* may be NULL */
     bool agent;                /* gates that the agent starts may use it too */
     bool no_probe;
 };
 
-struct peer;
+struct connection;
 
 /* The handler of `share`. */
-int private_share(struct peer *peer, const cJSON *message, struct error *error);
+int private_share(struct connection *connection, const cJSON *message, struct error *error);
 
 /* Forks the daemon, so call it before any event loop or child exists. Gives the control socket. A daemon
  * that cannot start answers `open` with `error`. It exits once the socket is closed and its session has been

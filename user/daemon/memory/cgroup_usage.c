@@ -11,23 +11,23 @@ enum {
     FEW_FILES = 1 << 20, /* bytes that an innocent call may hold in tmpfs */
 };
 
-struct holding {
+struct cgroup_usage {
     int64_t pages;
     int64_t files; /* bytes */
 };
 
 /* Measures a group, and marks its budget. Zero if there is no such group. */
-static struct holding weigh(const struct session *session, struct group group, struct budget *budget)
+static struct cgroup_usage weigh(const struct session *session, struct call_cgroup group, struct budget *budget)
 {
     struct cgroup_memory memory;
 
-    if (!budget || !sorter_has_groups(session) || group_is_server(&group))
-        return (struct holding){0};
+    if (!budget || !cgroup_mover_has_groups(session) || call_cgroup_is_server(&group))
+        return (struct cgroup_usage){0};
 
-    CLEANUP(freep) char *path = memory_format("%s/%s", session->placement.path, group.name);
+    CLEANUP(freep) char *path = memory_format("%s/%s", session->session_cgroup.path, group.name);
 
     if (cgroup_read_memory(path, &memory) < 0)
-        return (struct holding){0};
+        return (struct cgroup_usage){0};
 
     /* The probe also knows what was allocated before the move. */
     int64_t metered = budget_use(budget, METER_MEMORY) * getpagesize();
@@ -36,8 +36,8 @@ static struct holding weigh(const struct session *session, struct group group, s
     /* Otherwise a call that fills the kernel's memory would crawl at the brake for ever. */
     if ((uint64_t)(memory.private + memory.files + memory.kernel) >= group.limits.brake)
         bytes += memory.kernel;
-    excess_mark(budget, bytes / getpagesize());
-    return (struct holding){bytes / getpagesize(), memory.files};
+    measured_limit_mark(budget, bytes / getpagesize());
+    return (struct cgroup_usage){bytes / getpagesize(), memory.files};
 }
 
 static struct budget *budget_of(const struct job *job)
@@ -45,9 +45,9 @@ static struct budget *budget_of(const struct job *job)
     return job->call ? job->call->budget : job->budget;
 }
 
-static struct holding weigh_job(const struct job *job)
+static struct cgroup_usage weigh_job(const struct job *job)
 {
-    return job->live ? weigh(job->session, group_of_job(job), budget_of(job)) : (struct holding){0};
+    return job->live ? weigh(job->session, call_cgroup_of_job(job), budget_of(job)) : (struct cgroup_usage){0};
 }
 
 /* Files outlive their call, and no process's end frees them. So when they take a session over its limit,
@@ -56,10 +56,10 @@ static bool files_overflow(const struct session *session, struct breach *breach)
 {
     struct cgroup_memory memory;
 
-    *breach = breach_make(LIMIT_MEMORY, BREACH_SESSION, &session->allowance);
-    return allowance_enforces(&session->allowance, RESOURCE_MEMORY) &&
-           cgroup_read_memory(session->placement.path, &memory) == 0 &&
-           excess_over(session->budget,
+    *breach = breach_make(LIMIT_MEMORY, BREACH_SESSION, &session->limits);
+    return limits_enforce(&session->limits, RESOURCE_MEMORY) &&
+           cgroup_read_memory(session->session_cgroup.path, &memory) == 0 &&
+           measured_limit_over(session->budget,
                        budget_use(session->budget, METER_MEMORY) + memory.files / getpagesize());
 }
 
@@ -83,27 +83,27 @@ static void review_session(struct session *session, int64_t *tally)
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        struct holding holding =
-            tally[budget_index(probe, budget_of(job))] ? (struct holding){0} : weigh_job(job);
+        struct cgroup_usage usage =
+            tally[budget_index(probe, budget_of(job))] ? (struct cgroup_usage){0} : weigh_job(job);
 
-        if (!holding.pages)
+        if (!usage.pages)
             continue;
-        tally_add(probe, tally, budget_of(job), holding.pages);
+        tally_add(probe, tally, budget_of(job), usage.pages);
         review_job(job);
-        if (holding.files > most) {
-            most = holding.files;
+        if (usage.files > most) {
+            most = usage.files;
             writer = job;
         }
     }
     /* If the live calls are too much by themselves, the largest of them ends as usual. */
-    if (writer && !excess_over(session->budget, tally[budget_index(probe, session->budget)]) &&
+    if (writer && !measured_limit_over(session->budget, tally[budget_index(probe, session->budget)]) &&
         files_overflow(session, &breach))
         job_stop(writer, &breach);
 }
 
-void holding_review(struct daemon *daemon)
+void cgroup_usage_review(struct daemon *daemon)
 {
-    if (!daemon->placer->worker)
+    if (!daemon->cgroup_config->worker)
         return;
 
     CLEANUP(freep) int64_t *tally = memory_new(daemon->probe->slots, sizeof(int64_t));
@@ -111,19 +111,19 @@ void holding_review(struct daemon *daemon)
 
     TAILQ_FOREACH(session, &daemon->sessions, link)
         review_session(session, tally);
-    excess_relieve(daemon, tally);
+    measured_limit_relieve(daemon, tally);
 }
 
-void holding_review_call(struct call *call)
+void cgroup_usage_review_call(struct call *call)
 {
     struct session *session = call->session;
     struct breach breach;
     const struct job *job;
 
-    if (!sorter_has_groups(session))
+    if (!cgroup_mover_has_groups(session))
         return;
 
-    int64_t files = weigh(session, group_of_call(call), call->budget).files;
+    int64_t files = weigh(session, call_cgroup_of_call(call), call->budget).files;
 
     review_call(call);
     if (files <= FEW_FILES || !files_overflow(session, &breach))
@@ -135,7 +135,7 @@ void holding_review_call(struct call *call)
     call_stop(call, &breach);
 }
 
-void holding_mark_job(struct job *job)
+void cgroup_usage_mark_job(struct job *job)
 {
     (void)weigh_job(job);
 }

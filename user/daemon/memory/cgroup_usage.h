@@ -4,8 +4,8 @@
 #include "daemon/core/job.h"
 
 /* Holds every live call, shared job and session, and the host, to its limit. */
-void holding_review(struct daemon *daemon);
+void cgroup_usage_review(struct daemon *daemon);
 /* The same for a call that is about to be answered, whose processes may all be gone. */
-void holding_review_call(struct call *call);
+void cgroup_usage_review_call(struct call *call);
 /* The same for a job whose last process has gone. A review then acts on it. */
-void holding_mark_job(struct job *job);
+void cgroup_usage_mark_job(struct job *job);

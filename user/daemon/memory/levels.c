@@ -42,7 +42,7 @@ bool levels_are_over(const struct probe *probe, const int64_t *tally, uint32_t j
     struct levels levels = levels_of(probe, job);
 
     for (int i = 0; i < levels.count; i++) {
-        if (excess_over(budget_at(probe, levels.indexes[i]), tally[levels.indexes[i]]))
+        if (measured_limit_over(budget_at(probe, levels.indexes[i]), tally[levels.indexes[i]]))
             return true;
     }
     return false;
@@ -56,7 +56,7 @@ bool levels_may_be_over(const struct probe *probe, uint32_t job, const int64_t *
         const struct budget *budget = budget_at(probe, levels.indexes[i]);
         int64_t pages = budget_use(budget, METER_MEMORY) + more;
 
-        if (excess_over(budget, pages + (uncharged ? uncharged[levels.indexes[i]] : 0)))
+        if (measured_limit_over(budget, pages + (uncharged ? uncharged[levels.indexes[i]] : 0)))
             return true;
     }
     return false;

@@ -2,7 +2,7 @@
 
 #include "daemon/core/shared_limits.h"
 
-bool excess_over(const struct budget *budget, int64_t pages)
+bool measured_limit_over(const struct budget *budget, int64_t pages)
 {
     uint32_t reported = SHARED_LOAD(budget->hit) & budget->limits.observed;
 
@@ -10,21 +10,21 @@ bool excess_over(const struct budget *budget, int64_t pages)
            !SHARED_LOAD(budget->ending);
 }
 
-void excess_mark(struct budget *budget, int64_t pages)
+void measured_limit_mark(struct budget *budget, int64_t pages)
 {
     if (pages > budget->peak[METER_MEMORY])
         budget->peak[METER_MEMORY] = (uint32_t)pages;
-    if (!excess_over(budget, pages))
+    if (!measured_limit_over(budget, pages))
         return;
     if (!(budget->limits.observed & 1U << LIMIT_MEMORY))
         __sync_bool_compare_and_swap(&budget->ending, 0, LIMIT_MEMORY + 1);
     __sync_fetch_and_or(&budget->hit, 1U << LIMIT_MEMORY);
 }
 
-static void relieve(struct session *witness, const struct budget *budget, const int64_t *tally)
+static void relieve(struct session *reporting_session, const struct budget *budget, const int64_t *tally)
 {
-    if (budget && excess_over(budget, tally[budget_index(witness->daemon->probe, budget)]))
-        pressure_relieve_memory(witness, budget, tally);
+    if (budget && measured_limit_over(budget, tally[budget_index(reporting_session->daemon->probe, budget)]))
+        shared_limit_relieve_memory(reporting_session, budget, tally);
 }
 
 static void relieve_sandboxes(const struct session *session, const int64_t *tally)
@@ -35,12 +35,12 @@ static void relieve_sandboxes(const struct session *session, const int64_t *tall
         uint32_t index = job->budget->job.sandbox;
 
         if (job->budget->job.role == ROLE_CONTAINER && index != BUDGET_NONE &&
-            excess_over(budget_at(session->daemon->probe, index), tally[index]))
-            pressure_relieve_sandbox_memory(job, tally);
+            measured_limit_over(budget_at(session->daemon->probe, index), tally[index]))
+            shared_limit_relieve_sandbox_memory(job, tally);
     }
 }
 
-void excess_relieve(struct daemon *daemon, const int64_t *tally)
+void measured_limit_relieve(struct daemon *daemon, const int64_t *tally)
 {
     struct session *session;
 

@@ -5,8 +5,8 @@
 #include "daemon/core/daemon.h"
 
 /* Whether this much is over the budget's limit, and nothing has been done about that yet. */
-bool excess_over(const struct budget *budget, int64_t pages);
+bool measured_limit_over(const struct budget *budget, int64_t pages);
 /* Treats a call's or a job's budget as the probe would have at this use. A review then acts on it. */
-void excess_mark(struct budget *budget, int64_t pages);
+void measured_limit_mark(struct budget *budget, int64_t pages);
 /* Ends the largest call under each container, pool, session or host that the tally shows over its limit. */
-void excess_relieve(struct daemon *daemon, const int64_t *tally);
+void measured_limit_relieve(struct daemon *daemon, const int64_t *tally);

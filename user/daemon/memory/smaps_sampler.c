@@ -224,8 +224,8 @@ static void warn_of_unreadable(const struct sampler *sampler)
         if (!job || job->session->warned_of_sampling)
             continue;
         job->session->warned_of_sampling = true;
-        peer_notice(
-            job->session->peer,
+        connection_send_notice(
+            job->session->connection,
             "the memory limit may miss shared and copied pages: the daemon cannot read the memory use "
             "of process %u: %s%s",
             sample->process.pid, strerror(-sample->read_error),
@@ -242,14 +242,14 @@ static void enforce(struct daemon *daemon, const int64_t *tally)
         TAILQ_FOREACH(job, &session->jobs, link) {
             struct budget *budget = budget_of(job);
             int64_t pages = tally[budget_index(daemon->probe, budget)];
-            bool over = excess_over(budget, pages);
+            bool over = measured_limit_over(budget, pages);
 
-            excess_mark(budget, pages);
+            measured_limit_mark(budget, pages);
             if (over)
                 review_job(job);
         }
     }
-    excess_relieve(daemon, tally);
+    measured_limit_relieve(daemon, tally);
 }
 
 static void judge(void *task, bool abandoned)
@@ -261,7 +261,7 @@ static void judge(void *task, bool abandoned)
 
     CLEANUP(freep) int64_t *tally = memory_new(sampler->daemon->probe->slots, sizeof(int64_t));
 
-    watch_catch_up(sampler->daemon);
+    probe_events_catch_up(sampler->daemon);
     warn_of_unreadable(sampler);
 
     bool exceeded = sum_up(sampler, tally);
@@ -281,7 +281,7 @@ static void begin_round(struct sampler *sampler)
     CLEANUP(processes_release) struct process_list process_list = {0};
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
-    holding_review(sampler->daemon);
+    cgroup_usage_review(sampler->daemon);
     if (processes_read(sampler->daemon->probe, &process_list) == 0)
         choose(sampler, &process_list, sampler->urgency != URGENCY_NONE);
     evtimer_del(sampler->timer); /* a review may have read a report of shared memory, and so set it */

@@ -14,7 +14,7 @@
 
 static cJSON *begin(const struct session *session, const char *event)
 {
-    return session->daemon->audit || session->daemon->onlooker || session->lag
+    return session->daemon->audit || session->daemon->subscriber || session->tap_sync
                ? audit_record(event, session->id)
                : NULL;
 }
@@ -22,13 +22,13 @@ static cJSON *begin(const struct session *session, const char *event)
 /* A tap shows its session's records as they come. */
 static void commit(const struct session *session, cJSON *record)
 {
-    if (session->daemon->onlooker)
-        session->daemon->onlooker->hear_record(session->daemon->onlooker, session, record);
-    if (session->lag && session->peer) {
+    if (session->daemon->subscriber)
+        session->daemon->subscriber->hear_record(session->daemon->subscriber, session, record);
+    if (session->tap_sync && session->connection) {
         cJSON *message = fields_new("record");
 
         fields_add(message, "record", cJSON_Duplicate(record, true));
-        channel_send(session->peer->channel, message);
+        channel_send(session->connection->channel, message);
     }
     if (session->daemon->audit)
         audit_write(session->daemon->audit, record);
@@ -81,19 +81,19 @@ void record_session_end(struct session *session, int64_t kept)
     commit(session, record);
 }
 
-static void add_party(cJSON *record, const struct party *party)
+static void add_client(cJSON *record, const struct client *client)
 {
-    fields_add_text(record, "party", party->id);
-    fields_add_text(record, "grant", party->grant);
+    fields_add_text(record, "party", client->id);
+    fields_add_text(record, "grant", client->grant);
 }
 
-void record_party_end(const struct session *session, const struct party *party, const char *reason)
+void record_client_end(const struct session *session, const struct client *client, const char *reason)
 {
     cJSON *record = session->started && session->phase == SESSION_OPEN ? begin(session, "party.end") : NULL;
 
     if (!record)
         return;
-    add_party(record, party);
+    add_client(record, client);
     if (reason)
         fields_add_text(record, "reason", reason);
     commit(session, record);
@@ -131,7 +131,7 @@ static void record_decision(struct session *session, int64_t number, const char 
     fields_add_text(record, "decision", decision);
     fields_add_text(record, "rule", rule);
     if (session->speaker)
-        add_party(record, session->speaker);
+        add_client(record, session->speaker);
     commit(session, record);
 }
 
@@ -142,7 +142,7 @@ void record_call_start(struct session *session, int64_t number, const char *requ
 
     if (rule) {
         call_format_id(session, number, id);
-        stops_add(session, id, tool, session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny",
+        recent_stops_add(session, id, tool, session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny",
                   rule);
     }
     record_decision(session, number, request_id, tool, rule ? "deny" : "allow", rule);
@@ -256,7 +256,7 @@ void record_job_kill(const struct job *job, uid_t uid)
 {
     cJSON *record = begin(job->session, "kill");
 
-    stops_add(job->session, NULL, NULL, "kill", "an operator stopped a job");
+    recent_stops_add(job->session, NULL, NULL, "kill", "an operator stopped a job");
     if (!record)
         return;
     fields_add_text(record, "call", NULL);
@@ -283,7 +283,7 @@ void record_limit(const struct session *session, const struct call *call, const 
 {
     cJSON *record = begin(session, "limit");
 
-    stops_add_breach(session, call, breach, action);
+    recent_stops_add_breach(session, call, breach, action);
     if (!record)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
@@ -304,7 +304,7 @@ void record_limit(const struct session *session, const struct call *call, const 
 
 void record_kill(struct session *session, const struct call *call, uid_t uid)
 {
-    stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill", "an operator stopped it");
+    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill", "an operator stopped it");
     record_session_start(session);
 
     cJSON *record = begin(session, "kill");

@@ -8,7 +8,7 @@ void record_session_start(struct session *session);
 /* The `reason` of a gate's `close` or `leave` as a constant, or NULL if it has none that the log knows. */
 const char *record_read_end_reason(const cJSON *message);
 /* `reason` may be NULL. */
-void record_party_end(const struct session *session, const struct party *party, const char *reason);
+void record_client_end(const struct session *session, const struct client *client, const char *reason);
 void record_session_end(struct session *session, int64_t kept);
 /* `request_id` is JSON text or NULL. `rule` is NULL for a call that is allowed. */
 void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,

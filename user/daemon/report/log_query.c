@@ -14,8 +14,8 @@ enum {
     LRU_CACHE_SIZE = 2 << 20,
 };
 
-struct excerpt {
-    struct peer *_Atomic peer; /* NULL once it has gone */
+struct log_query {
+    struct connection *_Atomic connection; /* NULL once it has gone */
     bool busy;                 /* then all that follows is the thread's */
     char *path;
     uid_t uid;
@@ -28,58 +28,58 @@ struct excerpt {
     struct error error;
 };
 
-static void excerpt_free(struct excerpt *excerpt)
+static void log_query_free(struct log_query *log_query)
 {
-    audit_reader_free(excerpt->reader);
-    lru_cache_release(&excerpt->sessions);
-    buffer_release(&excerpt->lines);
-    free(excerpt->path);
-    free(excerpt);
+    audit_reader_free(log_query->reader);
+    lru_cache_release(&log_query->sessions);
+    buffer_release(&log_query->lines);
+    free(log_query->path);
+    free(log_query);
 }
 
-void excerpt_forget(struct peer *peer)
+void log_query_forget(struct connection *connection)
 {
-    struct excerpt *excerpt = TAKE(peer->excerpt);
+    struct log_query *log_query = TAKE(connection->log_query);
 
-    if (excerpt && excerpt->busy)
-        excerpt->peer = NULL;
-    else if (excerpt)
-        excerpt_free(excerpt);
+    if (log_query && log_query->busy)
+        log_query->connection = NULL;
+    else if (log_query)
+        log_query_free(log_query);
 }
 
 /* A line whose owner is not known is nobody's. That events were lost concerns everyone. */
-static bool is_visible(struct excerpt *excerpt, const struct audit_line *entry)
+static bool is_visible(struct log_query *log_query, const struct audit_line *entry)
 {
-    if (excerpt->sees_all)
+    if (log_query->sees_all)
         return true;
     if (!*entry->session)
         return entry_is(entry, "lost");
-    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == excerpt->uid)
-        (void)lru_cache_put(&excerpt->sessions, entry->session, 0);
-    return lru_cache_get(&excerpt->sessions, entry->session);
+    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == log_query->uid)
+        (void)lru_cache_put(&log_query->sessions, entry->session, 0);
+    return lru_cache_get(&log_query->sessions, entry->session);
 }
 
 static void read_batch(void *task)
 {
-    struct excerpt *excerpt = task;
-    unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (excerpt->follow ? AUDIT_FOLLOW : 0);
+    struct log_query *log_query = task;
+    unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (log_query->follow ? AUDIT_FOLLOW : 0);
     struct audit_line entry;
 
     /* Clients that ask and hang up must not leave work for others to wait behind. */
-    if (!excerpt->peer)
+    if (!log_query->connection)
         return;
-    excerpt->result = 1;
-    if (!excerpt->reader)
-        excerpt->result =
-            audit_reader_open(excerpt->path, flags, NULL, 0, &excerpt->reader, &excerpt->error) ?: 1;
-    for (size_t passed = 0; excerpt->result > 0 && passed < STRIDE && excerpt->lines.length < BATCH_SIZE;) {
-        excerpt->result = audit_reader_next(excerpt->reader, &entry, &excerpt->error);
-        if (excerpt->result <= 0)
+    log_query->result = 1;
+    if (!log_query->reader)
+        log_query->result =
+            audit_reader_open(log_query->path, flags, NULL, 0, &log_query->reader, &log_query->error) ?: 1;
+    for (size_t passed = 0; log_query->result > 0 && passed < STRIDE && log_query->lines.length < BATCH_SIZE;) {
+        log_query->result = audit_reader_next(log_query->reader, &entry, &log_query->error);
+        if (log_query->result <= 0)
             break;
         passed += entry.object.length;
-        if (is_visible(excerpt, &entry)) {
-            buffer_add(&excerpt->lines, entry.object.start, entry.object.length);
-            buffer_add_text(&excerpt->lines, "\n");
+        if (is_visible(log_query, &entry)) {
+            buffer_add(&log_query->lines, entry.object.start, entry.object.length);
+            buffer_add_text(&log_query->lines, "\n");
         }
     }
 }
@@ -100,73 +100,73 @@ static char *take_batch(struct buffer *lines)
 
 static void send_batch(void *task, bool abandoned)
 {
-    struct excerpt *excerpt = task;
+    struct log_query *log_query = task;
 
-    excerpt->busy = false;
-    if (!excerpt->peer) {
-        excerpt_free(excerpt);
+    log_query->busy = false;
+    if (!log_query->connection) {
+        log_query_free(log_query);
         return;
     }
     if (abandoned)
         return;
-    if (excerpt->result < 0) {
-        peer_fail(excerpt->peer, excerpt->error.text);
+    if (log_query->result < 0) {
+        connection_fail(log_query->connection, log_query->error.text);
         return;
     }
 
-    CLEANUP(freep) char *batch = take_batch(&excerpt->lines);
+    CLEANUP(freep) char *batch = take_batch(&log_query->lines);
     cJSON *done = fields_new("done");
 
     fields_add_text(done, "lines", batch);
-    fields_add_flag(done, "more", excerpt->result > 0 || excerpt->lines.length);
-    fields_add_integer(done, "skipped", (int64_t)audit_reader_skipped(excerpt->reader));
-    channel_send(excerpt->peer->channel, done);
+    fields_add_flag(done, "more", log_query->result > 0 || log_query->lines.length);
+    fields_add_integer(done, "skipped", (int64_t)audit_reader_skipped(log_query->reader));
+    channel_send(log_query->connection->channel, done);
 }
 
-static int excerpt_begin(struct peer *peer, bool follow, struct error *error)
+static int log_query_begin(struct connection *connection, bool follow, struct error *error)
 {
-    struct daemon *daemon = peer->daemon;
-    const struct peer *other;
+    struct daemon *daemon = connection->daemon;
+    const struct connection *other;
     size_t count = 0;
 
     if (!daemon->audit)
         return error_set(error, -ENOENT, "this daemon keeps no audit log: start it with --audit FILE");
-    TAILQ_FOREACH(other, &daemon->peers, link)
-        count += other->excerpt && other->caller.uid == peer->caller.uid;
+    TAILQ_FOREACH(other, &daemon->connections, link)
+        count += other->log_query && other->credentials.uid == connection->credentials.uid;
     if (count >= MAX_EXCERPTS_OF_USER)
         return error_set(error, -EMFILE, "this user has %zu readers of events, which is the most: end one",
                          count);
-    peer->excerpt = memory_new(1, sizeof(*peer->excerpt));
-    *peer->excerpt = (struct excerpt){
-        .peer = peer,
+    connection->log_query = memory_new(1, sizeof(*connection->log_query));
+    *connection->log_query = (struct log_query){
+        .connection = connection,
         .path = memory_copy(audit_path(daemon->audit)),
-        .uid = peer->caller.uid,
-        .sees_all = peer_acts_for(peer, 0),
+        .uid = connection->credentials.uid,
+        .sees_all = connection_acts_for(connection, 0),
         .follow = follow,
         .sessions.size = LRU_CACHE_SIZE,
     };
     return 0;
 }
 
-int excerpt_on_events(struct peer *peer, const cJSON *message, struct error *error)
+int log_query_on_events(struct connection *connection, const cJSON *message, struct error *error)
 {
-    struct daemon *daemon = peer->daemon;
-    int r = peer->excerpt ? 0 : excerpt_begin(peer, fields_flag(message, "follow"), error);
-    struct excerpt *excerpt = peer->excerpt;
+    struct daemon *daemon = connection->daemon;
+    int r = connection->log_query ? 0 : log_query_begin(connection, fields_flag(message, "follow"), error);
+    struct log_query *log_query = connection->log_query;
     const struct session *session;
 
-    if (!excerpt)
+    if (!log_query)
         return r;
-    if (excerpt->busy)
+    if (log_query->busy)
         return error_set(error, -EPROTO, "\"events\" must wait for the answer to the last one");
     /* A live session may be older than all that is left of the log. */
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (session->uid == excerpt->uid && !lru_cache_get(&excerpt->sessions, session->id))
-            (void)lru_cache_put(&excerpt->sessions, session->id, 0);
+        if (session->uid == log_query->uid && !lru_cache_get(&log_query->sessions, session->id))
+            (void)lru_cache_put(&log_query->sessions, session->id, 0);
     }
     if (!daemon->log_worker)
         daemon->log_worker = worker_new(daemon->base);
-    excerpt->busy = true;
-    worker_submit(daemon->log_worker, read_batch, send_batch, excerpt);
+    log_query->busy = true;
+    worker_submit(daemon->log_worker, read_batch, send_batch, log_query);
     return 0;
 }

@@ -4,6 +4,6 @@
 #include "daemon/conn/connection.h"
 
 /* The handler of `events`. */
-int excerpt_on_events(struct peer *peer, const cJSON *message, struct error *error);
-/* The peer goes. */
-void excerpt_forget(struct peer *peer);
+int log_query_on_events(struct connection *connection, const cJSON *message, struct error *error);
+/* The connection goes. */
+void log_query_forget(struct connection *connection);

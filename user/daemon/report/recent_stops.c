@@ -39,7 +39,7 @@ static struct stop *find_displaced(const struct daemon *daemon, struct stop *nex
     return oldest_own ?: count == MAX_STOPS ? oldest : NULL;
 }
 
-void stops_add(const struct session *session, const char *call, const char *tool, const char *action,
+void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
                const char *reason)
 {
     struct daemon *daemon = session->daemon;
@@ -60,7 +60,7 @@ void stops_add(const struct session *session, const char *call, const char *tool
     TAILQ_INSERT_HEAD(&daemon->stops, stop, link);
 }
 
-void stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
+void recent_stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
                       const char *action)
 {
     CLEANUP(buffer_release) struct buffer reason = {0};
@@ -69,10 +69,10 @@ void stops_add_breach(const struct session *session, const struct call *call, co
         buffer_add_format(&reason, "%s ", breach_level_name(breach->level));
     buffer_add_format(&reason, "%s limit of ", resource_name(breach->resource));
     resource_format(breach->resource, breach->max, &reason);
-    stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, action, buffer_text(&reason));
+    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, action, buffer_text(&reason));
 }
 
-void stops_release(struct daemon *daemon)
+void recent_stops_release(struct daemon *daemon)
 {
     TAILQ_FOREACH_SAFE(stop, &daemon->stops, link)
         free(stop);
@@ -94,15 +94,15 @@ static cJSON *describe(const struct stop *stop)
     return message;
 }
 
-int stops_on_list(struct peer *peer, const cJSON *message, struct error *error)
+int recent_stops_on_list(struct connection *connection, const cJSON *message, struct error *error)
 {
     const struct stop *stop;
 
     (void)message, (void)error;
-    TAILQ_FOREACH(stop, &peer->daemon->stops, link) {
-        if (peer_acts_for(peer, stop->uid))
-            channel_send(peer->channel, describe(stop));
+    TAILQ_FOREACH(stop, &connection->daemon->stops, link) {
+        if (connection_acts_for(connection, stop->uid))
+            channel_send(connection->channel, describe(stop));
     }
-    channel_send(peer->channel, fields_new("done"));
+    channel_send(connection->channel, fields_new("done"));
     return 0;
 }

@@ -21,11 +21,11 @@ struct stop {
 };
 
 /* `call` (an id) and `tool` may be NULL. `action` is static: kill, refuse, deny or observe. */
-void stops_add(const struct session *session, const char *call, const char *tool, const char *action,
+void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
                const char *reason);
-void stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
+void recent_stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
                       const char *action);
-void stops_release(struct daemon *daemon);
+void recent_stops_release(struct daemon *daemon);
 
 /* The handler of `stops`. */
-int stops_on_list(struct peer *peer, const cJSON *message, struct error *error);
+int recent_stops_on_list(struct connection *connection, const cJSON *message, struct error *error);

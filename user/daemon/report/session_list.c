@@ -33,14 +33,14 @@ static int64_t in_units(enum meter meter, int64_t use)
 }
 
 static void add_amounts(cJSON *message, const struct session *session, const struct budget *budget,
-                        const struct allowance *allowance)
+                        const struct limits *limits)
 {
     bool probed = session->budget;
     cJSON *usage = probed ? cJSON_CreateObject() : cJSON_CreateNull();
     cJSON *described = probed ? cJSON_CreateObject() : cJSON_CreateNull();
 
     for (size_t i = 0; probed && i < ARRAY_SIZE(amounts); i++) {
-        uint64_t max = allowance_value(allowance, amounts[i].resource);
+        uint64_t max = limits_value(limits, amounts[i].resource);
         enum meter meter = amounts[i].meter;
 
         if (meter != METER_COUNT)
@@ -73,11 +73,11 @@ static cJSON *command_start(const cJSON *command)
 static const char *session_state(const struct session *session)
 {
     if (session->phase == SESSION_OPEN)
-        return session->peer ? "open" : "waiting";
+        return session->connection ? "open" : "waiting";
     return session->phase == SESSION_CLOSED ? "ended" : "ending";
 }
 
-cJSON *listing_describe_session(const struct session *session)
+cJSON *session_list_describe_session(const struct session *session)
 {
     cJSON *message = fields_new("session");
 
@@ -88,7 +88,7 @@ cJSON *listing_describe_session(const struct session *session)
     fields_add(message, "command", command_start(session->command));
     fields_add_text(message, "state", session_state(session));
     fields_add_flag(message, "observe", session->observe);
-    add_amounts(message, session, session->budget, &session->allowance);
+    add_amounts(message, session, session->budget, &session->limits);
     return message;
 }
 
@@ -102,7 +102,7 @@ static cJSON *describe_call(const struct call *call)
     fields_add_text(message, "tool", tool);
     fields_add_text(message, "state", call->stopped ? "stopped" : state);
     fields_add_integer(message, "duration_ms", clock_monotonic() - call->started);
-    add_amounts(message, call->session, call->budget, &call->allowance);
+    add_amounts(message, call->session, call->budget, &call->limits);
     return message;
 }
 
@@ -128,13 +128,13 @@ static cJSON *describe_process(const struct process *process, const struct job *
     return message;
 }
 
-void listing_send(struct channel *channel, const struct session *session, const struct process_list *process_list)
+void session_list_send(struct channel *channel, const struct session *session, const struct process_list *process_list)
 {
-    const struct call_list *lists[] = {&session->retiring, &session->recent, &session->in_flight};
+    const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
     const struct daemon *daemon = session->daemon;
     const struct call *call;
 
-    channel_send(channel, listing_describe_session(session));
+    channel_send(channel, session_list_describe_session(session));
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link) {
             if (call_is_live(call))

@@ -5,5 +5,5 @@
 #include "probe/processes.h"
 #include "protocol/channel.h"
 
-cJSON *listing_describe_session(const struct session *session);
-void listing_send(struct channel *channel, const struct session *session, const struct process_list *process_list);
+cJSON *session_list_describe_session(const struct session *session);
+void session_list_send(struct channel *channel, const struct session *session, const struct process_list *process_list);

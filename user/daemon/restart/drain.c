@@ -15,10 +15,10 @@ enum {
     ROUND_INTERVAL_MS = 100,
 };
 
-static bool keeps(const struct allowance *allowance, const struct budget *job)
+static bool keeps(const struct limits *limits, const struct budget *job)
 {
-    return !allowance_kills(allowance, RESOURCE_ON_SESSION_END) ||
-           (job->job.role == ROLE_CONTAINER && !allowance->kills_containers);
+    return !limits_kill(limits, RESOURCE_ON_SESSION_END) ||
+           (job->job.role == ROLE_CONTAINER && !limits->kills_containers);
 }
 
 static bool is_enrolled_server(const struct budget *job)
@@ -30,20 +30,20 @@ static bool is_enrolled_server(const struct budget *job)
 static bool is_kept(const struct drain_place *place, const struct budget *job)
 {
     const struct drained *drained = place->session;
-    const struct seizure *seizure = drained->session->seizure;
+    const struct attachment *attachment = drained->session->attachment;
 
-    if (seizure && (job->job.serves ||
-                    (!seizure->kills_jobs && !(seizure->kills_calls && (place->call || place->shared)))))
+    if (attachment && (job->job.serves ||
+                    (!attachment->kills_jobs && !(attachment->kills_calls && (place->call || place->shared)))))
         return true;
     if (is_enrolled_server(job))
         return false;
     if (place->call)
-        return keeps(&place->call->call->allowance, job);
+        return keeps(&place->call->call->limits, job);
     for (size_t i = 0; place->shared && i < drained->call_count; i++) {
-        if (keeps(&drained->calls[i].call->allowance, job))
+        if (keeps(&drained->calls[i].call->limits, job))
             return true;
     }
-    return !place->shared && keeps(&drained->session->allowance, job);
+    return !place->shared && keeps(&drained->session->limits, job);
 }
 
 /* Whether its call has been ended. Any call of the session may own a shared job, so all must have been. */
@@ -81,7 +81,7 @@ static void tend_process(struct drain *drain, const struct old_process *process)
         r = old_probe_signal(drain->probe, process, SIGTERM);
         (void)old_probe_signal(drain->probe, process, SIGCONT);
         drained->session->reaped += r == 0;
-    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->seizure) {
+    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->attachment) {
         old_probe_release(drain->probe, process);
     }
     if (r == -ESRCH || !drained)
@@ -211,7 +211,7 @@ static void copy_memos(struct drain *drain)
             return;
     }
     cJSON_ArrayForEach(memo, memos)
-        handover_import(drain->daemon->probe, memo);
+        restart_import(drain->daemon->probe, memo);
     (void)memo_write(fd, "", 0, cJSON_CreateObject());
 }
 
@@ -238,7 +238,7 @@ void drain_open(struct daemon *daemon, const char *pin_path)
 
 static void tie_call(struct drained *drained, const cJSON *memo)
 {
-    struct call_list *lists[] = {&drained->session->in_flight, &drained->session->retiring};
+    struct call_list *lists[] = {&drained->session->in_flight, &drained->session->kept_for_jobs};
     struct call *call;
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
@@ -316,16 +316,16 @@ void drain_close(struct daemon *daemon)
     }
 }
 
-bool drain_fences(const struct daemon *daemon, const struct credentials *caller)
+bool drain_fences(const struct daemon *daemon, const struct credentials *credentials)
 {
     for (const struct drain *drain = daemon->drains; drain; drain = drain->next) {
         CLEANUP(freep) struct old_process *processes = NULL;
         ssize_t count = old_probe_processes(drain->probe, &processes);
 
-        if (count < 0 || old_probe_has_tagged(drain->probe, caller->pidfd))
+        if (count < 0 || old_probe_has_tagged(drain->probe, credentials->pidfd))
             return true;
         for (ssize_t i = 0; i < count; i++) {
-            if ((pid_t)processes[i].process.pid == caller->pid)
+            if ((pid_t)processes[i].process.pid == credentials->pid)
                 return true;
         }
     }

@@ -15,7 +15,7 @@ void drain_warn(const struct daemon *daemon);
 void drain_close(struct daemon *daemon);
 
 /* Whether an old probe fences this process. */
-bool drain_fences(const struct daemon *daemon, const struct credentials *caller);
+bool drain_fences(const struct daemon *daemon, const struct credentials *credentials);
 
 /* The rest do nothing, or give NULL, false or 0, for a session that is not draining. */
 

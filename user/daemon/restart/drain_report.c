@@ -33,7 +33,7 @@ struct drain_place drain_locate(const struct drain *drain, uint32_t index)
 /* The number is the old probe's own, since the ceiling may have changed with the daemon. */
 static struct breach breach_of(const struct budget *budget, int limit)
 {
-    struct allowance unlimited = allowance_unlimited();
+    struct limits unlimited = limits_unlimited();
     enum breach_level level = budget->kind == BUDGET_TOP       ? BREACH_HOST
                               : budget->kind == BUDGET_SESSION ? BREACH_SESSION
                               : budget->kind == BUDGET_SANDBOX ? BREACH_SANDBOX
@@ -127,9 +127,9 @@ void drain_report(struct drain *drain)
     }
 }
 
-static bool limits_cpu_time(const struct allowance *allowance)
+static bool limits_cpu_time(const struct limits *limits)
 {
-    return allowance_value(allowance, RESOURCE_CPU_TIME) != RESOURCE_UNLIMITED;
+    return limits_value(limits, RESOURCE_CPU_TIME) != RESOURCE_UNLIMITED;
 }
 
 void drain_announce(struct session *session)
@@ -144,13 +144,13 @@ void drain_announce(struct session *session)
                    "have the policy's loosest limits. Not enforced: timeout, " DRAIN_UNENFORCED
                    ". Restart the agent.");
     else
-        peer_notice(session->peer,
+        connection_send_notice(session->connection,
                     UPGRADED ": restart the server once its calls have finished; not enforced until "
                              "then: " DRAIN_UNENFORCED);
     for (size_t i = 0; !session->agent && i < drained->call_count; i++) {
         struct call *call = drained->calls[i].call;
 
-        if (limits_cpu_time(&call->allowance) || limits_cpu_time(&session->allowance))
+        if (limits_cpu_time(&call->limits) || limits_cpu_time(&session->limits))
             call_note(call, memory_format("forkfence: the daemon was upgraded while %s ran, and no longer "
                                           "enforces its cpu_time.",
                                           call->tool));

@@ -30,11 +30,11 @@ static void raise_epoch(struct session *session, uint32_t epoch)
 
 static void adopt_call(struct session *session, const cJSON *memo)
 {
-    struct call *call = handover_load_call(session, memo);
+    struct call *call = restart_load_call(session, memo);
     struct error error;
 
     raise_epoch(session, call->outcome ? call->last_epoch : call->first_epoch);
-    if (session_require(session, &call->allowance, &error) < 0)
+    if (session_require(session, &call->limits, &error) < 0)
         log_notice("%s", error.text);
     call_enlist(call);
 }
@@ -45,7 +45,7 @@ static void load_memos(struct daemon *daemon)
     const cJSON *memo;
 
     cJSON_ArrayForEach(memo, memos) {
-        if (!fields_integer(memo, "n", 0) && !handover_load_session(daemon, memo))
+        if (!fields_integer(memo, "n", 0) && !restart_load_session(daemon, memo))
             memo_erase(daemon->probe->memos_fd, fields_text(memo, "session"), 0);
     }
     cJSON_ArrayForEach(memo, memos) {
@@ -61,7 +61,7 @@ static void load_memos(struct daemon *daemon)
 
 static void mark_owned(const struct session *session, bool *owned)
 {
-    const struct call_list *lists[] = {&session->in_flight, &session->retiring};
+    const struct call_list *lists[] = {&session->in_flight, &session->kept_for_jobs};
     const struct probe *probe = session->daemon->probe;
     const struct call *call;
 
@@ -106,13 +106,13 @@ static void find_outer(struct session *session)
         session->outer->inner_sessions++;
 }
 
-DEFINE_CALLBACK(on_gate_exit, closing_lose_gate)
+DEFINE_CALLBACK(on_gate_exit, session_end_lose_gate)
 
 /* Until the gate is back, only its exit can tell that the session is over. */
 static void await_gate(struct session *session)
 {
     if (session->gate.pidfd < 0) {
-        closing_lose_gate(session);
+        session_end_lose_gate(session);
         session_touch(session);
         return;
     }
@@ -123,12 +123,12 @@ static void await_gate(struct session *session)
 
 static bool is_live(const char *id, void *daemon)
 {
-    CLEANUP(freep) char *session = memory_copy_n(id, strcspn(id, ".")); /* it may be a party's */
+    CLEANUP(freep) char *session = memory_copy_n(id, strcspn(id, ".")); /* it may be a client's */
 
     return find_session(daemon, session);
 }
 
-size_t adoption_run(struct daemon *daemon, const char *pin_path)
+size_t restore_run(struct daemon *daemon, const char *pin_path)
 {
     struct session *session;
     size_t count = 0;
@@ -143,17 +143,17 @@ size_t adoption_run(struct daemon *daemon, const char *pin_path)
     }
     TAILQ_FOREACH(session, &daemon->sessions, link)
         find_outer(session);
-    watch_sweep(daemon);
+    probe_events_sweep(daemon);
     free_strays(daemon);
     drain_start(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        placement_adopt(session);
+        session_cgroup_adopt(session);
         await_gate(session);
     }
     return count;
 }
 
-struct session *adoption_claim(struct daemon *daemon, const char *id, const struct credentials *gate)
+struct session *restore_claim(struct daemon *daemon, const char *id, const struct credentials *gate)
 {
     struct session *session = find_session(daemon, id);
 
@@ -175,7 +175,7 @@ static bool lists_call(const cJSON *numbers, const struct call *call)
     return false;
 }
 
-void adoption_reconcile(struct session *session, const cJSON *numbers)
+void restore_reconcile(struct session *session, const cJSON *numbers)
 {
     struct call *call;
 
@@ -183,6 +183,6 @@ void adoption_reconcile(struct session *session, const cJSON *numbers)
         if (!lists_call(numbers, call))
             call_expect_no_answer(call);
         else if (call->stopped)
-            peer_stopped(session->peer, call);
+            connection_send_stopped(session->connection, call);
     }
 }

@@ -4,8 +4,8 @@
 #include "daemon/core/session.h"
 
 /* Returns how many there were. Those whose gate has died begin to end. `pin_path` may be NULL. */
-size_t adoption_run(struct daemon *daemon, const char *pin_path);
+size_t restore_run(struct daemon *daemon, const char *pin_path);
 /* The session that this gate had with the earlier daemon, or NULL. */
-struct session *adoption_claim(struct daemon *daemon, const char *id, const struct credentials *gate);
+struct session *restore_claim(struct daemon *daemon, const char *id, const struct credentials *gate);
 /* Ends the calls that the gate no longer has in flight, and repeats the stops that it may have missed. */
-void adoption_reconcile(struct session *session, const cJSON *numbers);
+void restore_reconcile(struct session *session, const cJSON *numbers);

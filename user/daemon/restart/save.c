@@ -74,7 +74,7 @@ static void load_resources(const cJSON *memo, const char *name, struct resources
         resources_overlay(resources, &stored);
 }
 
-int handover_save_session(const struct session *session)
+int restart_save_session(const struct session *session)
 {
     if (!session->daemon->pinned)
         return 0;
@@ -92,10 +92,10 @@ int handover_save_session(const struct session *session)
     fields_add(memo, "resources", resources_to_json(&session->wanted));
     fields_add(memo, "stated", resources_to_json(&session->stated));
     fields_add_flag(memo, "observe", session->observe);
-    if (session->seizure) {
-        fields_add(memo, "seized", resources_to_json(&session->seizure->resources));
-        fields_add_flag(memo, "kill_calls", session->seizure->kills_calls);
-        fields_add_flag(memo, "watches", session->seizure->watches);
+    if (session->attachment) {
+        fields_add(memo, "seized", resources_to_json(&session->attachment->resources));
+        fields_add_flag(memo, "kill_calls", session->attachment->kills_calls);
+        fields_add_flag(memo, "watches", session->attachment->watches);
     }
     if (session->agent)
         fields_add(memo, "agent", resources_to_json(&session->agent->loosest));
@@ -106,7 +106,7 @@ int handover_save_session(const struct session *session)
     return memo_write(session->daemon->probe->memos_fd, session->id, 0, memo);
 }
 
-void handover_forget_session(const struct session *session)
+void restart_forget_session(const struct session *session)
 {
     if (session->daemon->pinned)
         memo_erase(session->daemon->probe->memos_fd, session->id, 0);
@@ -118,7 +118,7 @@ static void set_number(cJSON *memo, const char *name, uint32_t value)
     fields_add_integer(memo, name, value);
 }
 
-void handover_import(struct probe *probe, const cJSON *old)
+void restart_import(struct probe *probe, const cJSON *old)
 {
     cJSON *memo = cJSON_Duplicate(old, true);
     int64_t call = fields_integer(old, "n", 0);
@@ -134,7 +134,7 @@ void handover_import(struct probe *probe, const cJSON *old)
     (void)memo_write(probe->memos_fd, fields_text(old, "session"), call, memo);
 }
 
-struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
+struct session *restart_load_session(struct daemon *daemon, const cJSON *memo)
 {
     struct budget *budget = memo_budget(daemon->probe, memo, BUDGET_SESSION);
     struct budget *pool = budget_at(daemon->probe, (uint32_t)fields_integer(memo, "pool", 0));
@@ -161,10 +161,10 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     session->notes = load_notes(memo);
     session->started = fields_flag(memo, "started");
     if (fields_get(memo, "seized")) {
-        session->seizure = memory_new(1, sizeof(*session->seizure));
-        session->seizure->kills_calls = fields_flag(memo, "kill_calls");
-        session->seizure->watches = fields_flag(memo, "watches");
-        load_resources(memo, "seized", &session->seizure->resources);
+        session->attachment = memory_new(1, sizeof(*session->attachment));
+        session->attachment->kills_calls = fields_flag(memo, "kill_calls");
+        session->attachment->watches = fields_flag(memo, "watches");
+        load_resources(memo, "seized", &session->attachment->resources);
     }
     if (fields_get(memo, "agent")) {
         session->agent = memory_new(1, sizeof(*session->agent));
@@ -177,14 +177,14 @@ struct session *handover_load_session(struct daemon *daemon, const cJSON *memo)
     return session;
 }
 
-int handover_save_call(struct call *call)
+int restart_save_call(struct call *call)
 {
     struct session *session = call->session;
 
     if (!session->daemon->pinned)
         return 0;
     if (call->outcome && !call->jobs && !call->candidacies && session_knows_all_jobs(session)) {
-        handover_forget_call(call);
+        restart_forget_call(call);
         return 0;
     }
 
@@ -193,11 +193,11 @@ int handover_save_call(struct call *call)
     add_cut(memo, "tool", call->tool, LONGEST_TEXT);
     add_cut(memo, "stopped", call->stopped, LONGEST_STOP);
     save_notes(memo, call->outcome ? NULL : call->notes);
-    fields_add_integer(memo, "party", call->party);
+    fields_add_integer(memo, "party", call->client);
     fields_add_text(memo, "outcome", call->outcome);
-    fields_add(memo, "resources", resources_to_json(&call->allowance.resources));
-    fields_add_integer(memo, "observed", call->allowance.observed);
-    fields_add_flag(memo, "kills_containers", call->allowance.kills_containers);
+    fields_add(memo, "resources", resources_to_json(&call->limits.resources));
+    fields_add_integer(memo, "observed", call->limits.observed);
+    fields_add_flag(memo, "kills_containers", call->limits.kills_containers);
     fields_add_integer(memo, "first_epoch", call->first_epoch);
     fields_add_integer(memo, "last_epoch", call->last_epoch);
     fields_add_integer(memo, "started", call->started);
@@ -207,26 +207,26 @@ int handover_save_call(struct call *call)
     return memo_write(session->daemon->probe->memos_fd, session->id, call->number, memo);
 }
 
-void handover_forget_call(struct call *call)
+void restart_forget_call(struct call *call)
 {
     if (call->saved)
         memo_erase(call->session->daemon->probe->memos_fd, call->session->id, call->number);
     call->saved = false;
 }
 
-struct call *handover_load_call(struct session *session, const cJSON *memo)
+struct call *restart_load_call(struct session *session, const cJSON *memo)
 {
     struct call *call = call_new(session, fields_integer(memo, "n", 0), fields_text(memo, "tool"));
     const char *stopped = fields_text(memo, "stopped");
     const char *outcome = fields_text(memo, "outcome");
 
     call->saved = true;
-    call->party = fields_integer(memo, "party", 0);
+    call->client = fields_integer(memo, "party", 0);
     call->budget = memo_budget(session->daemon->probe, memo, BUDGET_CALL);
-    call->allowance.resources = resources_default_call();
-    load_resources(memo, "resources", &call->allowance.resources);
-    call->allowance.observed = (uint32_t)fields_integer(memo, "observed", 0);
-    call->allowance.kills_containers = fields_flag(memo, "kills_containers");
+    call->limits.resources = resources_default_call();
+    load_resources(memo, "resources", &call->limits.resources);
+    call->limits.observed = (uint32_t)fields_integer(memo, "observed", 0);
+    call->limits.kills_containers = fields_flag(memo, "kills_containers");
     call->first_epoch = (uint32_t)fields_integer(memo, "first_epoch", 0);
     call->last_epoch = (uint32_t)fields_integer(memo, "last_epoch", 0);
     call->started = fields_integer(memo, "started", 0);

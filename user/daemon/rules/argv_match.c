@@ -10,10 +10,10 @@ enum {
     MAX_OCCURRENCES = 16,              /* of one word inside other words */
     MAX_SCANNED =
         16 << 20, /* bytes for one command line: a client chooses the words, and the loop must not stall */
-    MAX_SIGHTINGS = 256, /* beyond that, the words are too common to tell anything */
+    MAX_HITS = 256, /* beyond that, the words are too common to tell anything */
 };
 
-struct sighting {
+struct word_hit {
     const char *word;
     size_t call;
 };
@@ -59,18 +59,18 @@ static bool shows(const char *text, size_t length, const char *word)
     return false;
 }
 
-static bool distinctive(const struct sighting *sighting, const struct sighting *all, size_t count)
+static bool distinctive(const struct word_hit *hit, const struct word_hit *all, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (all[i].call != sighting->call && strstr(all[i].word, sighting->word))
+        if (all[i].call != hit->call && strstr(all[i].word, hit->word))
             return false;
     }
     return true;
 }
 
-int match_find(const char *text, size_t length, const struct match_words *const *calls, size_t count)
+int argv_match_find(const char *text, size_t length, const struct match_words *const *calls, size_t count)
 {
-    struct sighting sightings[MAX_SIGHTINGS];
+    struct word_hit hits[MAX_HITS];
     size_t scanned = 0;
     size_t seen = 0;
     int found = MATCH_NONE;
@@ -82,17 +82,17 @@ int match_find(const char *text, size_t length, const struct match_words *const 
                 return MATCH_AMBIGUOUS;
             if (!shows(text, length, calls[call]->items[i]))
                 continue;
-            if (seen == MAX_SIGHTINGS)
+            if (seen == MAX_HITS)
                 return MATCH_AMBIGUOUS;
-            sightings[seen++] = (struct sighting){calls[call]->items[i], call};
+            hits[seen++] = (struct word_hit){calls[call]->items[i], call};
         }
     }
     for (size_t i = 0; i < seen; i++) {
-        if (found == (int)sightings[i].call || !distinctive(&sightings[i], sightings, seen))
+        if (found == (int)hits[i].call || !distinctive(&hits[i], hits, seen))
             continue;
         if (found != MATCH_NONE)
             return MATCH_AMBIGUOUS;
-        found = (int)sightings[i].call;
+        found = (int)hits[i].call;
     }
     return seen && found == MATCH_NONE ? MATCH_AMBIGUOUS : found;
 }

@@ -25,4 +25,4 @@ enum {
 
 /* The index of the one call that has a distinctive argument in `text`: one that shows as a whole word, and
  * is no part of an argument of another call that also shows. */
-int match_find(const char *text, size_t length, const struct match_words *const *calls, size_t count);
+int argv_match_find(const char *text, size_t length, const struct match_words *const *calls, size_t count);

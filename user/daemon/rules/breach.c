@@ -29,11 +29,11 @@ static const struct {
     [BREACH_HOST] = {"host", "the host reached its ", ", and this used the most"},
 };
 
-struct breach breach_make(int limit, enum breach_level level, const struct allowance *allowance)
+struct breach breach_make(int limit, enum breach_level level, const struct limits *limits)
 {
-    enum resource resource = limit == LIMIT_TIMEOUT ? RESOURCE_TIMEOUT : allowance_resource(limit);
+    enum resource resource = limit == LIMIT_TIMEOUT ? RESOURCE_TIMEOUT : limit_resource(limit);
 
-    return (struct breach){limit, level, resource, allowance_value(allowance, resource)};
+    return (struct breach){limit, level, resource, limits_value(limits, resource)};
 }
 
 const char *breach_level_name(enum breach_level level)

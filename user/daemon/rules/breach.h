@@ -21,7 +21,7 @@ struct breach {
     uint64_t max; /* in the resource's unit */
 };
 
-struct breach breach_make(int limit, enum breach_level level, const struct allowance *allowance);
+struct breach breach_make(int limit, enum breach_level level, const struct limits *limits);
 const char *breach_level_name(enum breach_level level);
 
 /* "forkfence: stopped WHAT: it reached its limit of 32 processes (last: make -j). Run fewer at once." */

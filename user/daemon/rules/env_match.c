@@ -5,7 +5,7 @@
 #include "base/hash.h"
 
 enum {
-    MAX_AMBIENT = 1024,
+    MAX_INHERITED_ENV = 1024,
 };
 
 /* The probe gives the names from the directory up to the root. */
@@ -24,23 +24,23 @@ static void add_directory(struct buffer *entries, const char *names, size_t leng
     buffer_add(entries, "", 1);
 }
 
-void surroundings_read(struct surroundings *surroundings, const char *bytes, size_t length,
+void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length,
                        size_t environment_length, bool truncated)
 {
-    surroundings_release(surroundings);
+    exec_env_release(exec_env);
     if (environment_length > length)
         return;
 
     size_t cut = truncated ? strnlen(bytes, environment_length) : 0;
 
-    buffer_add(&surroundings->entries, bytes + cut, environment_length - cut);
-    buffer_add(&surroundings->entries, "", 1);
-    add_directory(&surroundings->entries, bytes + environment_length, length - environment_length);
+    buffer_add(&exec_env->entries, bytes + cut, environment_length - cut);
+    buffer_add(&exec_env->entries, "", 1);
+    add_directory(&exec_env->entries, bytes + environment_length, length - environment_length);
 }
 
-void surroundings_release(struct surroundings *surroundings)
+void exec_env_release(struct exec_env *exec_env)
 {
-    buffer_release(&surroundings->entries);
+    buffer_release(&exec_env->entries);
 }
 
 /* A directory tells nothing about a call that names one of its ancestors. */
@@ -61,24 +61,24 @@ static bool is_named(const char *directory, const struct match_words *const *cal
     return false;
 }
 
-void surroundings_sift(const struct surroundings *surroundings, struct table *ambient,
+void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
                        const struct match_words *const *calls, size_t count, struct buffer *telling)
 {
-    const struct buffer *entries = &surroundings->entries;
+    const struct buffer *entries = &exec_env->entries;
 
     for (size_t at = 0; at < entries->length; at += strlen(entries->data + at) + 1) {
         const char *entry = entries->data + at;
         const char *value = strchr(entry, '=');
         uint64_t key = hash_bytes(entry, strlen(entry)); /* the value may be a secret */
 
-        if (!value++ || table_get(ambient, &key, sizeof(key)))
+        if (!value++ || table_get(inherited_env, &key, sizeof(key)))
             continue;
         if (*entry == '=' ? is_named(value, calls, count)
-                          : match_find(value, strlen(value), calls, count) != MATCH_NONE) {
+                          : argv_match_find(value, strlen(value), calls, count) != MATCH_NONE) {
             buffer_add(telling, "", 1);
             buffer_add_text(telling, value);
-        } else if (ambient->count < MAX_AMBIENT) {
-            table_put(ambient, &key, sizeof(key), ambient);
+        } else if (inherited_env->count < MAX_INHERITED_ENV) {
+            table_put(inherited_env, &key, sizeof(key), inherited_env);
         }
     }
 }

@@ -6,16 +6,16 @@
 #include "base/table.h"
 #include "daemon/rules/argv_match.h"
 
-struct surroundings {
+struct exec_env {
     struct buffer entries; /* "NAME=VALUE", each ended by NUL; the directory is one with no name */
 };
 
-/* From an EVENT_SURROUNDINGS, whose first `environment_length` bytes are the environment. */
-void surroundings_read(struct surroundings *surroundings, const char *bytes, size_t length,
+/* From an EVENT_EXEC_ENV, whose first `environment_length` bytes are the environment. */
+void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length,
                        size_t environment_length, bool truncated);
-void surroundings_release(struct surroundings *surroundings);
+void exec_env_release(struct exec_env *exec_env);
 
 /* Appends each value in which an argument of these calls shows, unless it is `ambient`. Those in which none
- * shows become ambient: the server hands them to its children whatever the call. */
-void surroundings_sift(const struct surroundings *surroundings, struct table *ambient,
+ * shows become inherited: the server hands them to its children whatever the call. */
+void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
                        const struct match_words *const *calls, size_t count, struct buffer *telling);

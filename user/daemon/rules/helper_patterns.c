@@ -9,14 +9,14 @@ enum {
     MAX_MATCH_TIME = 50,
 };
 
-int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error *error)
+int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error)
 {
     const cJSON *pattern;
     int count = cJSON_GetArraySize(patterns);
 
     if (count > MAX_HELPERS)
         return error_set(error, -E2BIG, "the policy has %d helpers, and at most %d work", count, MAX_HELPERS);
-    helpers_release(helpers);
+    helper_patterns_release(helpers);
     helpers->patterns = memory_new((size_t)count, sizeof(struct regex *));
     cJSON_ArrayForEach(pattern, patterns) {
         if (!cJSON_IsString(pattern))
@@ -31,15 +31,15 @@ int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error
     return 0;
 }
 
-void helpers_release(struct helpers *helpers)
+void helper_patterns_release(struct helper_patterns *helpers)
 {
     for (size_t i = 0; i < helpers->count; i++)
         regex_free(helpers->patterns[i]);
     free(helpers->patterns);
-    *helpers = (struct helpers){0};
+    *helpers = (struct helper_patterns){0};
 }
 
-int helpers_match(const struct helpers *helpers, const char *line, size_t length)
+int helper_patterns_match(const struct helper_patterns *helpers, const char *line, size_t length)
 {
     int64_t start = helpers->count ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 

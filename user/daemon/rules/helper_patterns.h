@@ -6,13 +6,13 @@
 
 #include "base/regex.h"
 
-struct helpers {
+struct helper_patterns {
     struct regex **patterns;
     size_t count;
 };
 
 /* Replaces what `helpers` held by an array of patterns, which may be NULL. */
-int helpers_compile(struct helpers *helpers, const cJSON *patterns, struct error *error);
-void helpers_release(struct helpers *helpers);
+int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error);
+void helper_patterns_release(struct helper_patterns *helpers);
 /* 1 or 0, or -ETIME if the patterns are too slow for the event loop. */
-int helpers_match(const struct helpers *helpers, const char *line, size_t length);
+int helper_patterns_match(const struct helper_patterns *helpers, const char *line, size_t length);

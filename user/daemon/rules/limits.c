@@ -7,7 +7,7 @@ static const enum resource resource_of[LIMIT_COUNT] = {
     [LIMIT_CAPACITY] = RESOURCE_PROCESSES,
 };
 
-enum resource allowance_resource(enum limit_kind limit)
+enum resource limit_resource(enum limit_kind limit)
 {
     return resource_of[limit];
 }
@@ -18,78 +18,78 @@ static bool says_kill(const struct resources *resources)
            resources->value[RESOURCE_ON_SESSION_END] == ACTION_KILL;
 }
 
-struct allowance allowance_make(const struct resources *defaults, const struct resources *given,
+struct limits limits_make(const struct resources *defaults, const struct resources *given,
                                 const struct resources *ceiling, bool observe)
 {
-    struct allowance allowance = {*defaults, observe ? ~ceiling->given : 0,
+    struct limits limits = {*defaults, observe ? ~ceiling->given : 0,
                                   says_kill(given) || says_kill(ceiling)};
 
-    resources_overlay(&allowance.resources, given);
+    resources_overlay(&limits.resources, given);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
         /* A budget has one number for each limit, and the one to enforce is the ceiling's. */
         if (observe && resources_has(ceiling, resource))
-            allowance.resources.value[resource] = ceiling->value[resource];
+            limits.resources.value[resource] = ceiling->value[resource];
     }
-    resources_clamp(&allowance.resources, ceiling);
-    return allowance;
+    resources_clamp(&limits.resources, ceiling);
+    return limits;
 }
 
-struct allowance allowance_unlimited(void)
+struct limits limits_unlimited(void)
 {
-    struct allowance allowance = {.resources = resources_default_call()};
+    struct limits limits = {.resources = resources_default_call()};
 
-    resources_set(&allowance.resources, RESOURCE_PROCESSES, RESOURCE_UNLIMITED);
-    return allowance;
+    resources_set(&limits.resources, RESOURCE_PROCESSES, RESOURCE_UNLIMITED);
+    return limits;
 }
 
-bool allowance_kills(const struct allowance *allowance, enum resource action)
+bool limits_kill(const struct limits *limits, enum resource action)
 {
-    return allowance_value(allowance, action) == ACTION_KILL && allowance_enforces(allowance, action);
+    return limits_value(limits, action) == ACTION_KILL && limits_enforce(limits, action);
 }
 
-void allowance_loosen(struct allowance *total, const struct allowance *other)
+void limits_loosen(struct limits *total, const struct limits *other)
 {
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (allowance_value(other, resource) > allowance_value(total, resource))
-            total->resources.value[resource] = allowance_value(other, resource);
+        if (limits_value(other, resource) > limits_value(total, resource))
+            total->resources.value[resource] = limits_value(other, resource);
     }
     total->observed |= other->observed;
     total->kills_containers &= other->kills_containers;
 }
 
-void allowance_add(struct allowance *total, const struct allowance *other)
+void limits_add(struct limits *total, const struct limits *other)
 {
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
         uint64_t *sum = &total->resources.value[resource_of[limit]];
 
-        if (__builtin_add_overflow(*sum, allowance_value(other, resource_of[limit]), sum))
+        if (__builtin_add_overflow(*sum, limits_value(other, resource_of[limit]), sum))
             *sum = RESOURCE_UNLIMITED;
     }
     total->observed |= other->observed;
 }
 
-bool allowance_stricter(const struct allowance *allowance, const struct allowance *other)
+bool limits_stricter(const struct limits *limits, const struct limits *other)
 {
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
-        if (allowance_value(other, resource_of[limit]) > allowance_value(allowance, resource_of[limit]))
+        if (limits_value(other, resource_of[limit]) > limits_value(limits, resource_of[limit]))
             return true;
     }
     return false;
 }
 
-struct budget_limits allowance_limits(const struct allowance *allowance)
+struct budget_limits limits_for_probe(const struct limits *limits)
 {
-    struct budget_limits converted = {.refuse = allowance_value(allowance, RESOURCE_ON_LIMIT) == ACTION_REFUSE};
+    struct budget_limits converted = {.refuse = limits_value(limits, RESOURCE_ON_LIMIT) == ACTION_REFUSE};
 
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
-        uint64_t value = allowance_value(allowance, resource_of[limit]);
+        uint64_t value = limits_value(limits, resource_of[limit]);
 
         if (limit == LIMIT_MEMORY)
             value /= (uint64_t)getpagesize();
         converted.max[limit] = value < BUDGET_UNLIMITED ? (uint32_t)value : BUDGET_UNLIMITED;
     }
     for (int limit = 0; limit < LIMIT_CAPACITY; limit++) {
-        if (!allowance_enforces(allowance, resource_of[limit]))
+        if (!limits_enforce(limits, resource_of[limit]))
             converted.observed |= 1U << limit;
     }
     return converted;

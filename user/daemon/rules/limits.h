@@ -4,38 +4,38 @@
 #include "bpf/contract.h"
 #include "policy/resources.h"
 
-struct allowance {
+struct limits {
     struct resources resources; /* every one has a value */
     uint32_t observed;          /* a bit for each resource that is reported and not enforced */
     bool kills_containers;      /* on_session_end is `kill` by a policy's word, and not by default */
 };
 
 /* `given` over `defaults`, held under `ceiling`. --observe relaxes only what the ceiling leaves open. */
-struct allowance allowance_make(const struct resources *defaults, const struct resources *given,
+struct limits limits_make(const struct resources *defaults, const struct resources *given,
                                 const struct resources *ceiling, bool observe);
 
-struct allowance allowance_unlimited(void);
+struct limits limits_unlimited(void);
 
-static inline uint64_t allowance_value(const struct allowance *allowance, enum resource resource)
+static inline uint64_t limits_value(const struct limits *limits, enum resource resource)
 {
-    return allowance->resources.value[resource];
+    return limits->resources.value[resource];
 }
 
-static inline bool allowance_enforces(const struct allowance *allowance, enum resource resource)
+static inline bool limits_enforce(const struct limits *limits, enum resource resource)
 {
-    return !(allowance->observed & 1U << resource);
+    return !(limits->observed & 1U << resource);
 }
 
 /* Whether an action, such as on_return, is `kill` and is enforced. */
-bool allowance_kills(const struct allowance *allowance, enum resource action);
+bool limits_kill(const struct limits *limits, enum resource action);
 
 /* Makes `total` as loose as either, or room enough for both. */
-void allowance_loosen(struct allowance *total, const struct allowance *other);
-void allowance_add(struct allowance *total, const struct allowance *other);
+void limits_loosen(struct limits *total, const struct limits *other);
+void limits_add(struct limits *total, const struct limits *other);
 /* Whether `other` permits anything that the probe would stop under `allowance`. */
-bool allowance_stricter(const struct allowance *allowance, const struct allowance *other);
+bool limits_stricter(const struct limits *limits, const struct limits *other);
 
 /* In the probe's units. */
-struct budget_limits allowance_limits(const struct allowance *allowance);
+struct budget_limits limits_for_probe(const struct limits *limits);
 /* The resource that sets a limit of the probe. */
-enum resource allowance_resource(enum limit_kind limit);
+enum resource limit_resource(enum limit_kind limit);

@@ -13,34 +13,34 @@ static bool still_pressed(enum limit_kind limit, int64_t staying, int64_t max)
 }
 
 /* The user who holds more than `half`, by a weighted majority vote, or -1. */
-static int64_t find_heavy_user(const struct contender *contenders, size_t count, int64_t half)
+static int64_t find_heavy_user(const struct victim_candidate *candidates, size_t count, int64_t half)
 {
     uint32_t leader = 0;
     int64_t lead = 0;
     int64_t held = 0;
 
     for (size_t i = 0; i < count; i++) {
-        lead += contenders[i].user == leader ? contenders[i].use : -contenders[i].use;
+        lead += candidates[i].user == leader ? candidates[i].use : -candidates[i].use;
         if (lead < 0) {
-            leader = contenders[i].user;
+            leader = candidates[i].user;
             lead = -lead;
         }
     }
     for (size_t i = 0; i < count; i++)
-        held += contenders[i].user == leader ? contenders[i].use : 0;
+        held += candidates[i].user == leader ? candidates[i].use : 0;
     return held > half ? (int64_t)leader : -1;
 }
 
-const struct contender *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
-                                      const struct contender *contenders, size_t count)
+const struct victim_candidate *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
+                                      const struct victim_candidate *candidates, size_t count)
 {
-    const struct contender *largest = NULL;
-    const struct contender *server = NULL;
-    int64_t heavy = find_heavy_user(contenders, count, total / 2);
+    const struct victim_candidate *largest = NULL;
+    const struct victim_candidate *server = NULL;
+    int64_t heavy = find_heavy_user(candidates, count, total / 2);
     int64_t staying = total;
 
-    for (const struct contender *one = contenders; one < contenders + count; one++) {
-        const struct contender **best = one->serves ? &server : &largest;
+    for (const struct victim_candidate *one = candidates; one < candidates + count; one++) {
+        const struct victim_candidate **best = one->serves ? &server : &largest;
 
         if (one->ending)
             staying -= one->use;

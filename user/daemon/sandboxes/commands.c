@@ -5,73 +5,73 @@
 #include "daemon/sandboxes/session_ledger.h"
 #include "sandbox/list.h"
 
-static void answer(struct chore *chore)
+static void answer(struct task *task)
 {
-    if (!chore->peer)
+    if (!task->connection)
         return;
-    if (chore->result < 0) {
-        peer_fail(chore->peer, chore->error.text);
+    if (task->result < 0) {
+        connection_fail(task->connection, task->error.text);
         return;
     }
-    while (chore->answer->child)
-        channel_send(chore->peer->channel, cJSON_DetachItemFromArray(chore->answer, 0));
-    channel_send(chore->peer->channel, fields_new("done"));
+    while (task->answer->child)
+        channel_send(task->connection->channel, cJSON_DetachItemFromArray(task->answer, 0));
+    channel_send(task->connection->channel, fields_new("done"));
 }
 
-static int submit(struct peer *peer, const cJSON *message, void (*run)(struct chore *chore))
+static int submit(struct connection *connection, const cJSON *message, void (*run)(struct task *task))
 {
-    clerk_submit(&(struct chore){run, answer, message, cJSON_CreateArray(), peer->daemon, .peer = peer,
-                                 .party.uid = peer->caller.uid});
+    store_queue_submit(&(struct task){run, answer, message, cJSON_CreateArray(), connection->daemon, .connection = connection,
+                                 .client.uid = connection->credentials.uid});
     return 0;
 }
 
-static int check_unfenced(const struct peer *peer, struct error *error)
+static int check_unfenced(const struct connection *connection, struct error *error)
 {
-    if (peer_is_fenced(peer))
+    if (connection_is_fenced(connection))
         return error_set(error, -EPERM,
                          "a fenced process may not change the ledger; run this outside the fence");
     return 0;
 }
 
-static void list(struct chore *chore)
+static void list(struct task *task)
 {
-    chore->result =
-        ledger_list(chore->daemon->ledger, chore->party.uid, sandbox_list_into(chore->answer), &chore->error);
+    task->result =
+        ledger_list(task->daemon->ledger, task->client.uid, sandbox_list_into(task->answer), &task->error);
 }
 
-int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error)
+int sandboxes_on_list(struct connection *connection, const cJSON *message, struct error *error)
 {
     (void)error;
-    return submit(peer, message, list);
+    return submit(connection, message, list);
 }
 
-static void condemn(struct chore *chore)
+static void condemn(struct task *task)
 {
-    chore->result = ledger_condemn(chore->daemon->ledger, chore->party.uid, fields_text(chore->message, "id"),
-                                   sandbox_list_into(chore->answer), &chore->error);
+    task->result = ledger_condemn(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
+                                   sandbox_list_into(task->answer), &task->error);
 }
 
-int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *error)
+int sandboxes_on_condemn(struct connection *connection, const cJSON *message, struct error *error)
 {
-    return check_unfenced(peer, error) ?: submit(peer, message, condemn);
+    return check_unfenced(connection, error) ?: submit(connection, message, condemn);
 }
 
 static void on_forgotten(const struct ledger_entry *entry, void *context)
 {
-    struct chore *chore = context;
-    struct ledger_visitor sandboxes = sandbox_list_into(chore->answer);
+    struct task *task = context;
+    struct ledger_visitor sandboxes = sandbox_list_into(task->answer);
 
-    custody_log(chore, "sandbox.destroy", entry->party.session, entry, "forget");
+    session_ledger_log(task, "sandbox.destroy", entry->client.session, entry, "forget");
     sandboxes.visit(entry, sandboxes.context);
 }
 
-static void forget(struct chore *chore)
+static void forget(struct task *task)
 {
-    chore->result = ledger_forget(chore->daemon->ledger, chore->party.uid, fields_text(chore->message, "id"),
-                                  (struct ledger_visitor){on_forgotten, chore}, &chore->error);
+    task->result = ledger_forget(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
+                                  (struct ledger_visitor){on_forgotten, task}, &task->error);
 }
 
-int sandboxes_on_forget(struct peer *peer, const cJSON *message, struct error *error)
+int sandboxes_on_forget(struct connection *connection, const cJSON *message, struct error *error)
 {
-    return check_unfenced(peer, error) ?: submit(peer, message, forget);
+    return check_unfenced(connection, error) ?: submit(connection, message, forget);
 }

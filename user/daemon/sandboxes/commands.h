@@ -4,6 +4,6 @@
 #include "daemon/conn/connection.h"
 
 /* The handlers of `sandboxes`, `condemn` and `forget`. */
-int sandboxes_on_list(struct peer *peer, const cJSON *message, struct error *error);
-int sandboxes_on_condemn(struct peer *peer, const cJSON *message, struct error *error);
-int sandboxes_on_forget(struct peer *peer, const cJSON *message, struct error *error);
+int sandboxes_on_list(struct connection *connection, const cJSON *message, struct error *error);
+int sandboxes_on_condemn(struct connection *connection, const cJSON *message, struct error *error);
+int sandboxes_on_forget(struct connection *connection, const cJSON *message, struct error *error);

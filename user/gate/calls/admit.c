@@ -2,9 +2,9 @@
 
 #include "gate/sandboxes/call_effects.h"
 
-cJSON *admit_describe(const struct call *call, const char *op, const char *rule)
+cJSON *admit_describe(const struct gate_call *call, const char *op, const char *rule)
 {
-    cJSON *message = party_sign(call->party, fields_new(op));
+    cJSON *message = gate_client_sign(call->client, fields_new(op));
 
     fields_add_integer(message, "n", call->number);
     if (call->request_id)
@@ -38,7 +38,7 @@ static void add_charges(cJSON *charges, const struct verdict *verdict, bool of_c
     }
 }
 
-cJSON *admit_new(struct call *call)
+cJSON *admit_new(struct gate_call *call)
 {
     const struct verdict *verdict = &call->verdict;
     cJSON *message = admit_describe(call, "admit", verdict->decision == DECISION_DENY ? verdict->rule : NULL);
@@ -53,7 +53,7 @@ cJSON *admit_new(struct call *call)
         fields_add_text(message, "turn", call->pace.turn == PACE_OWN_TURN ? "own" : "joined");
     fields_add(message, "resources", resources_to_json(&call->resources));
     fields_add(message, "charges", charges);
-    stakes_add_slots(call->stakes, message);
+    sandbox_effects_add_slots(call->effects, message);
     fields_add(message, "words", TAKE(call->words));
     return message;
 }

@@ -8,7 +8,7 @@
 #include "policy/units.h"
 #include "protocol/approval.h"
 
-struct hold {
+struct pending_approval {
     cJSON *message;
     int64_t timeout;
     int64_t since;
@@ -16,20 +16,20 @@ struct hold {
     bool listed; /* a daemon has answered `held` */
 };
 
-/* A question, because only those reach a daemon that is slow. */
-static void send_withdrawal(struct calls *calls, int64_t number, const char *outcome)
+/* A request, because only those reach a daemon that is slow. */
+static void send_withdrawal(struct call_table *calls, int64_t number, const char *outcome)
 {
     cJSON *message = fields_new("withdraw");
 
     fields_add_integer(message, "n", number);
     fields_add_text(message, "outcome", outcome);
-    link_ask(calls->link, message, question_ignore, NULL);
+    link_ask(calls->link, message, answer_ignore, NULL);
 }
 
 /* `outcome` is NULL if the daemon has dropped the call by itself. */
-static void hold_end(struct call *call, const char *outcome)
+static void hold_end(struct gate_call *call, const char *outcome)
 {
-    struct hold *hold = TAKE(call->hold);
+    struct pending_approval *hold = TAKE(call->hold);
 
     if (!hold)
         return;
@@ -40,14 +40,14 @@ static void hold_end(struct call *call, const char *outcome)
     free(hold);
 }
 
-void hold_withdraw(struct call *call)
+void approval_take_back(struct gate_call *call)
 {
     hold_end(call, "cancelled");
 }
 
-static struct call *find_held(const struct calls *calls, int64_t number)
+static struct gate_call *find_held(const struct call_table *calls, int64_t number)
 {
-    struct call *call = calls_find(calls, number);
+    struct gate_call *call = call_table_find(calls, number);
 
     return call && call->hold ? call : NULL;
 }
@@ -55,21 +55,21 @@ static struct call *find_held(const struct calls *calls, int64_t number)
 static void on_timeout(evutil_socket_t fd, short what, void *context)
 {
     CLEANUP(buffer_release) struct buffer timeout = {0};
-    struct call *call = context;
+    struct gate_call *call = context;
 
     (void)fd, (void)what;
     units_format_duration((uint64_t)call->hold->timeout, &timeout);
     hold_end(call, "timeout");
-    call_fail(call,
+    gate_call_fail(call,
               memory_format(CALL_VIOLATION "denied %s: it needs a person's approval, and timed out after "
                                            "%s without it. Ask before you try again.",
                             call->tool, buffer_text(&timeout)));
-    call_tell_owner(call);
+    gate_call_tell_owner(call);
 }
 
 static void on_held(void *context, int64_t number, const cJSON *answer)
 {
-    struct call *call = find_held(context, number);
+    struct gate_call *call = find_held(context, number);
     const char *refusal = answer ? fields_text(answer, "reason")
                                  : "the daemon does not answer, so nobody can approve it. Try again later.";
 
@@ -77,8 +77,8 @@ static void on_held(void *context, int64_t number, const cJSON *answer)
         return;
     if (refusal) {
         hold_end(call, answer ? NULL : "cancelled");
-        call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, refusal));
-        call_tell_owner(call);
+        gate_call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, refusal));
+        gate_call_tell_owner(call);
     } else if (!call->hold->listed) {
         call->hold->listed = true;
         fields_add_flag(call->hold->message, "waited", true);
@@ -86,7 +86,7 @@ static void on_held(void *context, int64_t number, const cJSON *answer)
     }
 }
 
-static void hold_send(struct call *call)
+static void hold_send(struct gate_call *call)
 {
     cJSON *message = cJSON_Duplicate(call->hold->message, true);
 
@@ -95,20 +95,20 @@ static void hold_send(struct call *call)
     link_ask(call->calls->link, message, on_held, call->calls);
 }
 
-void hold_begin(struct call *call, const char *rule, int64_t timeout, struct json arguments)
+void approval_begin(struct gate_call *call, const char *rule, int64_t timeout, struct json arguments)
 {
     bool truncated = arguments.length > APPROVAL_MAX_ARGUMENTS;
     CLEANUP(freep)
     char *text = arguments.length
                      ? memory_copy_n(arguments.start, truncated ? APPROVAL_MAX_ARGUMENTS : arguments.length)
                      : NULL;
-    struct hold *hold = memory_new(1, sizeof(*hold));
+    struct pending_approval *hold = memory_new(1, sizeof(*hold));
 
-    *hold = (struct hold){
+    *hold = (struct pending_approval){
         .message = admit_describe(call, "hold", rule),
         .timeout = timeout,
         .since = clock_monotonic(),
-        .timer = evtimer_new(call->calls->turnstile.base, on_timeout, call),
+        .timer = evtimer_new(call->calls->queue.base, on_timeout, call),
     };
     fields_add_text(hold->message, "arguments", text ?: "{}");
     fields_add_flag(hold->message, "truncated", truncated);
@@ -118,9 +118,9 @@ void hold_begin(struct call *call, const char *rule, int64_t timeout, struct jso
     hold_send(call);
 }
 
-void hold_review(struct call *call)
+void approval_review(struct gate_call *call)
 {
-    struct hold *hold = call->hold;
+    struct pending_approval *hold = call->hold;
 
     if (!hold || !call->calls->ceiling)
         return;
@@ -140,32 +140,32 @@ void hold_review(struct call *call)
         hold_send(call);
 }
 
-void holds_rule(struct calls *calls, const cJSON *ruling)
+void approvals_apply_decision(struct call_table *calls, const cJSON *decision)
 {
-    struct call *call = find_held(calls, fields_integer(ruling, "n", 0));
-    const char *reason = fields_text(ruling, "reason");
+    struct gate_call *call = find_held(calls, fields_integer(decision, "n", 0));
+    const char *reason = fields_text(decision, "reason");
 
     if (!call)
         return;
     hold_end(call, NULL);
-    if (fields_flag(ruling, "allow")) {
+    if (fields_flag(decision, "allow")) {
         call->state = CALL_QUEUED;
-        turnstile_stir(&calls->turnstile);
+        call_queue_recheck(&calls->queue);
         return;
     }
-    call_fail(call,
+    gate_call_fail(call,
               memory_format(CALL_VIOLATION "denied %s: an operator denied this call. Ask before you try "
                                            "again.%s%s",
                             call->tool, reason ? " The reason: " : "", reason ?: ""));
-    call_tell_owner(call);
+    gate_call_tell_owner(call);
 }
 
 /* The link itself repeats a `hold` that was never answered. */
-void holds_repeat(struct calls *calls)
+void approvals_repeat(struct call_table *calls)
 {
-    struct call *call;
+    struct gate_call *call;
 
-    TAILQ_FOREACH(call, &calls->turnstile.waiting, ticket.entry) {
+    TAILQ_FOREACH(call, &calls->queue.waiting, queue_entry.entry) {
         if (call->hold && call->hold->listed)
             hold_send(call);
     }

@@ -4,13 +4,13 @@
 #include "gate/calls/call.h"
 
 /* Puts the call before the daemon's operators for `timeout` ms. */
-void hold_begin(struct call *call, const char *rule, int64_t timeout, struct json arguments);
+void approval_begin(struct gate_call *call, const char *rule, int64_t timeout, struct json arguments);
 /* Shortens its wait to the present ceiling's `approval_timeout`, if it is held. */
-void hold_review(struct call *call);
+void approval_review(struct gate_call *call);
 /* Takes it back, if it is still there. */
-void hold_withdraw(struct call *call);
+void approval_take_back(struct gate_call *call);
 
 /* Applies the daemon's `ruling`. */
-void holds_rule(struct calls *calls, const cJSON *ruling);
+void approvals_apply_decision(struct call_table *calls, const cJSON *decision);
 /* Tells a new daemon of the calls that the last one held. */
-void holds_repeat(struct calls *calls);
+void approvals_repeat(struct call_table *calls);

@@ -7,28 +7,28 @@
 #include "gate/sandboxes/call_effects.h"
 #include "mcp/match_args.h"
 
-static void call_set_text(struct call *call, char *text)
+static void call_set_text(struct gate_call *call, char *text)
 {
     free(call->text);
     call->text = text;
 }
 
-void call_tell_owner(struct call *call)
+void gate_call_tell_owner(struct gate_call *call)
 {
     if (call->changed)
         call->changed(call->owner);
 }
 
-void calls_stopped(struct calls *calls, int64_t number, const char *text)
+void call_table_stopped(struct call_table *calls, int64_t number, const char *text)
 {
-    struct call *call = calls_find(calls, number);
+    struct gate_call *call = call_table_find(calls, number);
 
     if (!call || (call->state != CALL_RUNNING && call->state != CALL_ENDING))
         return;
     call_set_text(call, memory_copy(text));
     if (call->state == CALL_RUNNING) {
         call->state = CALL_STOPPED;
-        call_tell_owner(call);
+        gate_call_tell_owner(call);
     }
 }
 
@@ -39,54 +39,54 @@ static void keep_notes(void *context, int64_t number, const cJSON *fate)
 
     (void)number;
     cJSON_ArrayForEach(note, notes)
-        party_add_note(context, cJSON_GetStringValue(note));
+        gate_client_add_note(context, cJSON_GetStringValue(note));
 }
 
 static void on_fate(void *context, int64_t number, const cJSON *fate)
 {
-    const struct party *party = context;
-    struct call *call = calls_find(party->calls, number);
+    const struct gate_client *client = context;
+    struct gate_call *call = call_table_find(client->calls, number);
     const char *stopped = fields_text(fate, "stopped");
 
     keep_notes(context, number, fate);
     if (!call || call->state != CALL_ENDING) {
-        party_add_note(context, stopped);
+        gate_client_add_note(context, stopped);
         return;
     }
     if (stopped)
         call_set_text(call, memory_copy(stopped));
     call->state = CALL_ENDED;
-    call_tell_owner(call);
+    gate_call_tell_owner(call);
 }
 
-static cJSON *end_new(const struct party *party, int64_t number, const char *outcome)
+static cJSON *end_new(const struct gate_client *client, int64_t number, const char *outcome)
 {
     cJSON *message = fields_new("end");
 
     fields_add_integer(message, "n", number);
     fields_add_text(message, "outcome", outcome);
-    return party_sign(party, message);
+    return gate_client_sign(client, message);
 }
 
-static cJSON *end_of(const struct call *call, const char *outcome)
+static cJSON *end_of(const struct gate_call *call, const char *outcome)
 {
-    cJSON *message = end_new(call->party, call->number, outcome);
+    cJSON *message = end_new(call->client, call->number, outcome);
 
     if (call->latency_us)
         fields_add_integer(message, "latency_us", call->latency_us);
     return message;
 }
 
-static void send_end(struct party *party, cJSON *message, question_callback *callback)
+static void send_end(struct gate_client *client, cJSON *message, answer_callback *callback)
 {
-    link_ask(party->calls->link, message, callback, party);
+    link_ask(client->calls->link, message, callback, client);
 }
 
 /* After `rpc_error` the client must not try again, in any session, before the refund. */
-static bool end_calmly(struct call *call, const char *outcome)
+static bool end_without_daemon(struct gate_call *call, const char *outcome)
 {
     if (call->state != CALL_RUNNING || text_equal(outcome, "rpc_error") ||
-        !link_is_calm(call->calls->link, call->calm))
+        !link_allows_fast_reply(call->calls->link, call->fast_reply))
         return false;
 
     cJSON *message = end_of(call, outcome);
@@ -97,53 +97,53 @@ static bool end_calmly(struct call *call, const char *outcome)
     return true;
 }
 
-void call_end(struct call *call, const char *outcome)
+void gate_call_end(struct gate_call *call, const char *outcome)
 {
-    turnstile_leave(call);
-    if (end_calmly(call, outcome))
+    call_queue_leave(call);
+    if (end_without_daemon(call, outcome))
         return;
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
-        send_end(call->party, end_of(call, outcome), on_fate);
+        send_end(call->client, end_of(call, outcome), on_fate);
 }
 
-void call_dismiss(struct call *call, const char *outcome)
+void gate_call_dismiss(struct gate_call *call, const char *outcome)
 {
-    turnstile_leave(call);
+    call_queue_leave(call);
     call->state = CALL_ENDED;
     if (call->admitted)
-        send_end(call->party, end_of(call, outcome), keep_notes);
+        send_end(call->client, end_of(call, outcome), keep_notes);
 }
 
-static bool ceiling_denies(const struct call *call)
+static bool ceiling_denies(const struct gate_call *call)
 {
     return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_DENY;
 }
 
-static bool ceiling_holds(const struct call *call)
+static bool ceiling_holds(const struct gate_call *call)
 {
     return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_HOLD;
 }
 
-void call_fail(struct call *call, char *text)
+void gate_call_fail(struct gate_call *call, char *text)
 {
-    hold_withdraw(call);
-    turnstile_leave(call);
+    approval_take_back(call);
+    call_queue_leave(call);
     call->state = CALL_DENIED;
     call_set_text(call, text);
 }
 
-static void call_deny(struct call *call)
+static void call_deny(struct gate_call *call)
 {
     bool by_ceiling = ceiling_denies(call);
 
-    call_fail(call, memory_format(
+    gate_call_fail(call, memory_format(
                         CALL_VIOLATION "%s%s", by_ceiling ? "the host's ceiling " : "",
                         buffer_text(by_ceiling ? &call->ceiling_verdict->reason : &call->verdict.reason)));
 }
 
 /* The daemon numbers the ceiling's charges first. Returns false if there is no such charge. */
-static bool call_deny_charge(struct call *call, int64_t charge, int64_t retry_after)
+static bool call_deny_charge(struct gate_call *call, int64_t charge, int64_t retry_after)
 {
     size_t ceiling_count = call->ceiling_verdict ? call->ceiling_verdict->charge_count : 0;
     bool by_ceiling = (size_t)charge < ceiling_count;
@@ -157,29 +157,29 @@ static bool call_deny_charge(struct call *call, int64_t charge, int64_t retry_af
 }
 
 /* For a cause that is not the policy's. */
-static void call_refuse(struct call *call, const char *reason)
+static void call_refuse(struct gate_call *call, const char *reason)
 {
-    if (call->calls->observe && !calls_have_ceiling(call->calls)) {
+    if (call->calls->observe && !call_table_have_ceiling(call->calls)) {
         log_notice("%s runs unobserved: %s", call->tool, reason);
         call->state = CALL_RUNNING;
         return;
     }
-    call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, reason));
+    gate_call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, reason));
 }
 
-static void call_refuse_unheard(struct call *call)
+static void call_refuse_unheard(struct gate_call *call)
 {
     call_refuse(call, "the daemon does not answer, so its limits cannot be enforced. Try again later.");
 }
 
 static void on_verdict(void *context, int64_t number, const cJSON *answer)
 {
-    struct call *call = calls_find(context, number);
+    struct gate_call *call = call_table_find(context, number);
     int64_t charge = fields_integer(answer, "charge", -1);
     bool allow = fields_flag(answer, "allow");
 
     if (!call || call->state != CALL_ADMITTING) {
-        struct party *own = &((struct calls *)context)->own;
+        struct gate_client *own = &((struct call_table *)context)->own;
 
         if (allow)
             send_end(own, end_new(own, number, "cancelled"), keep_notes);
@@ -190,31 +190,31 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
     } else if (allow) {
         call->admitted = true;
         call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
-        call->calm = calm_read_mark(answer);
+        call->fast_reply = fast_reply_read_mark(answer);
         call->state = CALL_RUNNING;
     } else if (fields_get(answer, "sandbox") && charge < 0) {
-        call_fail(call, stakes_explain(call->stakes, fields_integer(answer, "sandbox", 0), call->tool));
+        gate_call_fail(call, sandbox_effects_explain(call->effects, fields_integer(answer, "sandbox", 0), call->tool));
     } else if (!call_deny_charge(call, charge, fields_integer(answer, "retry_after", -1))) {
         call_refuse(call, fields_text(answer, "reason") ?: "the daemon gave no reason.");
     }
-    call_tell_owner(call);
+    gate_call_tell_owner(call);
 }
 
-void call_record_denial(const struct call *call, const char *rule)
+void gate_call_record_denial(const struct gate_call *call, const char *rule)
 {
     link_tell(call->calls->link, admit_describe(call, "deny", rule));
 }
 
-static void call_start_clock(struct call *call)
+static void call_start_clock(struct gate_call *call)
 {
     call->asked_us = link_is_watched(call->calls->link) ? clock_monotonic_us() : 0;
 }
 
-void call_go(struct call *call)
+void gate_call_go(struct gate_call *call)
 {
     struct link *link = call->calls->link;
 
-    turnstile_pass(call);
+    call_queue_pass(call);
     call->state = CALL_ADMITTING;
     if (call->waited) {
         link_connect(link);
@@ -223,20 +223,20 @@ void call_go(struct call *call)
     if (link_is_up(link)) {
         link_ask(link, admit_new(call), on_verdict, call->calls);
     } else {
-        call_record_denial(call, RULE_UNAVAILABLE);
+        gate_call_record_denial(call, RULE_UNAVAILABLE);
         call_refuse_unheard(call);
     }
 }
 
 /* Whose rule asks for approval, or NULL. One approval serves both policies. */
-static const struct verdict *call_holder(const struct call *call)
+static const struct verdict *call_holder(const struct gate_call *call)
 {
     if (ceiling_holds(call))
         return call->ceiling_verdict;
     return call->verdict.decision == DECISION_HOLD && !call->calls->observe ? &call->verdict : NULL;
 }
 
-static void call_hold(struct call *call, const struct verdict *holder, struct json arguments)
+static void call_hold(struct gate_call *call, const struct verdict *holder, struct json arguments)
 {
     CLEANUP(freep) char *marked = holder == &call->verdict ? NULL : admit_ceiling_rule(holder->rule);
     int64_t timeout = holder->approval_timeout;
@@ -244,29 +244,29 @@ static void call_hold(struct call *call, const struct verdict *holder, struct js
     if (call->verdict.decision == DECISION_HOLD && !call->calls->observe &&
         call->verdict.approval_timeout < timeout)
         timeout = call->verdict.approval_timeout;
-    hold_begin(call, marked ?: holder->rule, timeout, arguments);
+    approval_begin(call, marked ?: holder->rule, timeout, arguments);
 }
 
 /* For a call that no rule denies. */
-static void call_approach(struct call *call, struct json arguments)
+static void call_approach(struct gate_call *call, struct json arguments)
 {
     CLEANUP(match_args_release) struct match_args words = {0};
     const struct verdict *holder = call_holder(call);
 
-    call->resources = policy_call_resources(call->party->policy, call->tool);
+    call->resources = policy_call_resources(call->client->policy, call->tool);
     resources_overlay(&call->resources, &call->calls->limits);
-    call->stakes = stakes_find(call->party, call->number, call->tool, arguments);
-    call->serial = calls_is_serial(call->calls, call);
+    call->effects = sandbox_effects_find(call->client, call->number, call->tool, arguments);
+    call->serial = call_table_is_serial(call->calls, call);
     match_args_read(arguments, &words);
     call->words = fields_text_array((const char *const *)words.word);
-    if (!holder && turnstile_is_open(call)) {
-        call_go(call);
-    } else if (!turnstile_wait(call)) {
-        call_record_denial(call, "queue");
-        call_fail(call,
+    if (!holder && call_queue_is_open(call)) {
+        gate_call_go(call);
+    } else if (!call_queue_wait(call)) {
+        gate_call_record_denial(call, "queue");
+        gate_call_fail(call,
                   memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
                                 "calls or %d MiB). Try again once some calls have finished.",
-                                call->tool, TURNSTILE_MAX_CALLS, TURNSTILE_MAX_BYTES >> 20));
+                                call->tool, CALL_QUEUE_MAX_CALLS, CALL_QUEUE_MAX_BYTES >> 20));
     } else {
         call->state = CALL_QUEUED;
         buffer_add(&call->arguments, arguments.start, arguments.length);
@@ -276,7 +276,7 @@ static void call_approach(struct call *call, struct json arguments)
     }
 }
 
-static void call_drop_ceiling(struct call *call)
+static void call_drop_ceiling(struct gate_call *call)
 {
     if (call->ceiling_verdict)
         verdict_release(call->ceiling_verdict);
@@ -285,7 +285,7 @@ static void call_drop_ceiling(struct call *call)
 }
 
 /* Returns false if the ceiling has denied the call. */
-static bool call_try_ceiling(struct call *call, struct json arguments)
+static bool call_try_ceiling(struct gate_call *call, struct json arguments)
 {
     call->ceiling = host_policy_hold(call->calls->ceiling);
     if (call->ceiling) {
@@ -297,12 +297,12 @@ static bool call_try_ceiling(struct call *call, struct json arguments)
 
     CLEANUP(freep) char *rule = admit_ceiling_rule(call->ceiling_verdict->rule);
 
-    call_record_denial(call, rule);
+    gate_call_record_denial(call, rule);
     call_deny(call);
     return false;
 }
 
-bool call_review(struct call *call)
+bool gate_call_review(struct gate_call *call)
 {
     CLEANUP(buffer_release) struct buffer arguments = call->arguments;
     struct json text = {arguments.data, arguments.length};
@@ -314,52 +314,52 @@ bool call_review(struct call *call)
     if (!call_try_ceiling(call, text))
         return false;
     if (!fault && (was_held || !ceiling_holds(call))) {
-        stakes_free(call->stakes);
-        call->stakes = stakes_find(call->party, call->number, call->tool, text);
+        sandbox_effects_free(call->effects);
+        call->effects = sandbox_effects_find(call->client, call->number, call->tool, text);
         return true;
     }
-    call_record_denial(call, "ceiling");
+    gate_call_record_denial(call, "ceiling");
     if (fault)
         call_refuse(call, fault);
     else
-        call_fail(call, memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
+        gate_call_fail(call, memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
                                                      "and it now needs approval. Call it again.",
                                       call->tool));
     return false;
 }
 
-static void call_judge(struct call *call, struct json arguments)
+static void call_judge(struct gate_call *call, struct json arguments)
 {
-    struct calls *calls = call->calls;
+    struct call_table *calls = call->calls;
 
     if (!call_try_ceiling(call, arguments))
         return;
-    policy_decide(call->party->policy, call->tool, arguments, &call->verdict);
+    policy_decide(call->client->policy, call->tool, arguments, &call->verdict);
     link_connect(calls->link);
     if (calls->ceiling_fault) {
-        call_record_denial(call, "ceiling");
+        gate_call_record_denial(call, "ceiling");
         call_refuse(call, calls->ceiling_fault);
     } else if (call->verdict.decision == DECISION_DENY && !calls->observe) {
-        call_record_denial(call, call->verdict.rule);
+        gate_call_record_denial(call, call->verdict.rule);
         call_deny(call);
     } else if (link_is_up(calls->link)) {
         call_approach(call, arguments);
     } else {
-        call_record_denial(call, RULE_UNAVAILABLE);
+        gate_call_record_denial(call, RULE_UNAVAILABLE);
         call_refuse_unheard(call);
     }
 }
 
-struct call *call_start(struct party *party, const char *tool, struct json id, struct json arguments,
+struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id, struct json arguments,
                         size_t size, void (*changed)(void *owner), void *owner)
 {
-    struct calls *calls = party->calls;
-    struct call *call = memory_new(1, sizeof(*call));
+    struct call_table *calls = client->calls;
+    struct gate_call *call = memory_new(1, sizeof(*call));
 
     call->calls = calls;
-    call->party = party;
+    call->client = client;
     call->number = ++calls->last_number;
-    call->ticket.size = size;
+    call->queue_entry.size = size;
     call->pace.exempt = calls->pacer.exempt;
     call->tool = memory_copy(tool);
     call->request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
@@ -368,19 +368,19 @@ struct call *call_start(struct party *party, const char *tool, struct json id, s
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
     call_start_clock(call);
-    briefing_hear_call(party, tool);
+    tool_info_hear_call(client, tool);
     call_judge(call, arguments);
     return call;
 }
 
-void call_free(struct call *call)
+void gate_call_free(struct gate_call *call)
 {
     if (!call)
         return;
-    hold_withdraw(call);
-    turnstile_leave(call);
+    approval_take_back(call);
+    call_queue_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
-    stakes_free(call->stakes);
+    sandbox_effects_free(call->effects);
     verdict_release(&call->verdict);
     call_drop_ceiling(call);
     buffer_release(&call->arguments);

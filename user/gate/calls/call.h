@@ -13,9 +13,9 @@
 #define CALL_VIOLATION "forkfence: policy violation: "
 
 /* What the calls of a session share. */
-struct calls {
+struct call_table {
     struct link *link;
-    struct party own;
+    struct gate_client own;
     struct resources limits; /* over the policy's, for every call */
     bool observe;
     struct host_policy *ceiling; /* NULL if the host has none */
@@ -23,14 +23,14 @@ struct calls {
     struct notifier *notifier;   /* NULL without --notify */
     bool left_sandboxes;         /* some that should have ended with the session may still exist */
 
-    struct turnstile turnstile;
-    struct pacer pacer;
-    struct briefing briefing;
+    struct queue queue;
+    struct pacing pacer;
+    struct tool_info tool_info;
     int64_t last_number;
     struct table by_number;
 };
 
-enum call_state {
+enum gate_call_state {
     CALL_HELD,      /* for approval */
     CALL_QUEUED,    /* for its turn */
     CALL_ADMITTING, /* the daemon has been asked */
@@ -41,21 +41,21 @@ enum call_state {
     CALL_ENDED,
 };
 
-struct call {
-    struct calls *calls;
-    struct party *party;
+struct gate_call {
+    struct call_table *calls;
+    struct gate_client *client;
     int64_t number;
-    enum call_state state;
+    enum gate_call_state state;
     bool admitted; /* false for a call that runs only because of --observe */
     bool waited;
     bool serial;
     int64_t asked_us;   /* this and the next stay 0 unless the daemon has a dashboard */
     int64_t latency_us; /* from then until its verdict */
-    struct calm_mark calm;
-    struct ticket ticket;
-    struct pace pace;
-    struct hold *hold;
-    struct stakes *stakes; /* until it is forwarded; NULL unless it concerns a sandbox */
+    struct activity_mark fast_reply;
+    struct queue_entry queue_entry;
+    struct call_pacing pace;
+    struct pending_approval *hold;
+    struct effects *effects; /* until it is forwarded; NULL unless it concerns a sandbox */
     char *tool;
     char *request_id;        /* as sent, or NULL */
     cJSON *words;            /* until it goes */
@@ -69,40 +69,40 @@ struct call {
     void *owner;
 };
 
-static inline bool call_is_waiting(const struct call *call)
+static inline bool gate_call_is_waiting(const struct gate_call *call)
 {
     return call->state == CALL_HELD || call->state == CALL_QUEUED;
 }
 
 /* Judges a call. `id` may be absent, and `size` is what the owner must keep if the call waits. `changed`,
  * unless NULL, tells of later states that the owner did not bring about, and may free the call. */
-struct call *call_start(struct party *party, const char *tool, struct json id, struct json arguments,
+struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id, struct json arguments,
                         size_t size, void (*changed)(void *owner), void *owner);
 /* Asks for the call's fate, unless it can have none. If the call is freed before that comes, a stop is told
  * in a note. */
-void call_end(struct call *call, const char *outcome);
+void gate_call_end(struct gate_call *call, const char *outcome);
 /* Ends a call whose fate no longer matters, at once. */
-void call_dismiss(struct call *call, const char *outcome);
-void call_free(struct call *call);
-DEFINE_CLEANUP(struct call *, call_free)
+void gate_call_dismiss(struct gate_call *call, const char *outcome);
+void gate_call_free(struct gate_call *call);
+DEFINE_CLEANUP(struct gate_call *, gate_call_free)
 
-/* For the turnstile and for holds. The first asks the daemon for the call's budget and counters; the second
+/* For the queue and for holds. The first asks the daemon for the call's budget and counters; the second
  * denies it, and takes over `text`. */
-void call_go(struct call *call);
-void call_fail(struct call *call, char *text);
+void gate_call_go(struct gate_call *call);
+void gate_call_fail(struct gate_call *call, char *text);
 /* Judges a call that has waited by the present ceiling. Returns false if that denies it. */
-bool call_review(struct call *call);
+bool gate_call_review(struct gate_call *call);
 /* Puts it in the audit log as denied by `rule`. */
-void call_record_denial(const struct call *call, const char *rule);
-void call_tell_owner(struct call *call);
-struct call *calls_find(const struct calls *calls, int64_t number);
+void gate_call_record_denial(const struct gate_call *call, const char *rule);
+void gate_call_tell_owner(struct gate_call *call);
+struct gate_call *call_table_find(const struct call_table *calls, int64_t number);
 
-bool calls_have_ceiling(const struct calls *calls);
+bool call_table_have_ceiling(const struct call_table *calls);
 /* Whether the call must run alone, by its policy or by the present ceiling. */
-bool calls_is_serial(const struct calls *calls, const struct call *call);
+bool call_table_is_serial(const struct call_table *calls, const struct gate_call *call);
 /* Borrows `fd`, which holds the policy's text. */
-void calls_set_ceiling(struct calls *calls, bool present, int fd);
+void call_table_set_ceiling(struct call_table *calls, bool present, int fd);
 /* Appends the number of each call that the daemon has admitted, and that has not been ended. */
-void calls_list_running(struct calls *calls, cJSON *numbers);
-void calls_stopped(struct calls *calls, int64_t number, const char *text);
-void calls_release(struct calls *calls);
+void call_table_list_running(struct call_table *calls, cJSON *numbers);
+void call_table_stopped(struct call_table *calls, int64_t number, const char *text);
+void call_table_release(struct call_table *calls);

@@ -4,53 +4,53 @@
 #include "gate/calls/approval.h"
 #include "gate/calls/call.h"
 
-struct call *calls_find(const struct calls *calls, int64_t number)
+struct gate_call *call_table_find(const struct call_table *calls, int64_t number)
 {
     return table_get(&calls->by_number, &number, sizeof(number));
 }
 
-void calls_release(struct calls *calls)
+void call_table_release(struct call_table *calls)
 {
-    party_release(&calls->own);
+    gate_client_release(&calls->own);
     table_release(&calls->by_number, NULL);
-    briefing_release(&calls->briefing);
-    pacer_release(&calls->pacer);
-    turnstile_release(&calls->turnstile);
+    tool_info_release(&calls->tool_info);
+    pacing_release(&calls->pacer);
+    call_queue_release(&calls->queue);
     notifier_free(calls->notifier);
     host_policy_drop(calls->ceiling);
     free(calls->ceiling_fault);
 }
 
-bool calls_have_ceiling(const struct calls *calls)
+bool call_table_have_ceiling(const struct call_table *calls)
 {
     return calls->ceiling || calls->ceiling_fault;
 }
 
-bool calls_is_serial(const struct calls *calls, const struct call *call)
+bool call_table_is_serial(const struct call_table *calls, const struct gate_call *call)
 {
-    return (!calls->observe && policy_tool_is_serial(call->party->policy, call->tool)) ||
+    return (!calls->observe && policy_tool_is_serial(call->client->policy, call->tool)) ||
            (calls->ceiling && policy_tool_is_serial(calls->ceiling->policy, call->tool));
 }
 
-/* Applies the rules that decide how a call waits. call_review() applies the others when it goes. */
-static void review_waiting(struct calls *calls)
+/* Applies the rules that decide how a call waits. gate_call_review() applies the others when it goes. */
+static void review_waiting(struct call_table *calls)
 {
-    struct call *call;
+    struct gate_call *call;
 
-    TAILQ_FOREACH(call, &calls->turnstile.waiting, ticket.entry) {
-        call->serial = calls_is_serial(calls, call);
-        hold_review(call);
+    TAILQ_FOREACH(call, &calls->queue.waiting, queue_entry.entry) {
+        call->serial = call_table_is_serial(calls, call);
+        approval_review(call);
     }
 }
 
-void calls_set_ceiling(struct calls *calls, bool present, int fd)
+void call_table_set_ceiling(struct call_table *calls, bool present, int fd)
 {
     struct error error;
 
     /* Of reloads in quick succession, the first message may have brought the last one's text. */
-    if (present && fd < 0 && fd != -EMFILE && calls_have_ceiling(calls))
+    if (present && fd < 0 && fd != -EMFILE && call_table_have_ceiling(calls))
         return;
-    turnstile_stir(&calls->turnstile);
+    call_queue_recheck(&calls->queue);
     host_policy_drop(TAKE(calls->ceiling));
     free(TAKE(calls->ceiling_fault));
     if (present && fd == -EMFILE)
@@ -66,14 +66,14 @@ void calls_set_ceiling(struct calls *calls, bool present, int fd)
 
 static bool list_if_running(void *value, void *numbers)
 {
-    const struct call *call = value;
+    const struct gate_call *call = value;
 
     if (call->admitted && (call->state == CALL_RUNNING || call->state == CALL_STOPPED))
         cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)call->number));
     return true;
 }
 
-void calls_list_running(struct calls *calls, cJSON *numbers)
+void call_table_list_running(struct call_table *calls, cJSON *numbers)
 {
     table_filter(&calls->by_number, list_if_running, numbers);
 }

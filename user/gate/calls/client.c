@@ -4,77 +4,77 @@
 
 #include "gate/calls/call.h"
 
-cJSON *party_sign(const struct party *party, cJSON *message)
+cJSON *gate_client_sign(const struct gate_client *client, cJSON *message)
 {
-    if (party->number) {
-        fields_add_integer(message, "party", party->number);
-        fields_add_text(message, "grant", party->grant);
+    if (client->number) {
+        fields_add_integer(message, "party", client->number);
+        fields_add_text(message, "grant", client->grant);
     }
     return message;
 }
 
-static bool line_has_party(const struct call_line *line, const struct party *party)
+static bool line_has_client(const struct call_line *line, const struct gate_client *client)
 {
-    const struct call *call = TAILQ_FIRST(line);
+    const struct gate_call *call = TAILQ_FIRST(line);
 
-    while (call && call->party != party)
-        call = TAILQ_NEXT(call, ticket.entry);
+    while (call && call->client != client)
+        call = TAILQ_NEXT(call, queue_entry.entry);
     return call;
 }
 
-bool party_has_calls(const struct party *party)
+bool gate_client_has_calls(const struct gate_client *client)
 {
-    const struct turnstile *turnstile = &party->calls->turnstile;
+    const struct queue *queue = &client->calls->queue;
 
-    return line_has_party(&turnstile->in_flight, party) || line_has_party(&turnstile->waiting, party);
+    return line_has_client(&queue->in_flight, client) || line_has_client(&queue->waiting, client);
 }
 
-void party_leave(struct party *party)
+void gate_client_leave(struct gate_client *client)
 {
-    cJSON *message = party_sign(party, fields_new("leave"));
+    cJSON *message = gate_client_sign(client, fields_new("leave"));
 
-    if (party->end_reason)
-        fields_add_text(message, "reason", party->end_reason);
-    link_forget(party->calls->link, party);
-    link_ask(party->calls->link, message, question_ignore, NULL);
+    if (client->end_reason)
+        fields_add_text(message, "reason", client->end_reason);
+    link_forget(client->calls->link, client);
+    link_ask(client->calls->link, message, answer_ignore, NULL);
 }
 
-void party_abandon_sandboxes(struct party *party)
+void gate_client_abandon_sandboxes(struct gate_client *client)
 {
-    if (!party->owes_destroys)
+    if (!client->owes_destroys)
         return;
-    party->owes_destroys = false;
-    party->calls->left_sandboxes = true;
+    client->owes_destroys = false;
+    client->calls->left_sandboxes = true;
     log_notice("the daemon does not answer, so sandboxes that are due are not destroyed until the server's "
                "next session");
 }
 
-void party_release(struct party *party)
+void gate_client_release(struct gate_client *client)
 {
-    while (party->note_count)
-        free(party->notes[--party->note_count]);
+    while (client->note_count)
+        free(client->notes[--client->note_count]);
 }
 
-void party_add_note(struct party *party, const char *text)
+void gate_client_add_note(struct gate_client *client, const char *text)
 {
     if (!text)
         return;
-    if (party->note_count < PARTY_MAX_NOTES)
-        party->notes[party->note_count++] = memory_copy(text);
+    if (client->note_count < GATE_CLIENT_MAX_NOTES)
+        client->notes[client->note_count++] = memory_copy(text);
     else
-        party->notes_dropped++;
+        client->notes_dropped++;
 }
 
-char *party_take_note(struct party *party)
+char *gate_client_take_note(struct gate_client *client)
 {
     char *note = NULL;
 
-    if (party->note_count) {
-        note = party->notes[0];
-        memmove(party->notes, party->notes + 1, --party->note_count * sizeof(*party->notes));
-    } else if (party->notes_dropped) {
-        note = memory_format("forkfence: %zu more notes were left out.", party->notes_dropped);
-        party->notes_dropped = 0;
+    if (client->note_count) {
+        note = client->notes[0];
+        memmove(client->notes, client->notes + 1, --client->note_count * sizeof(*client->notes));
+    } else if (client->notes_dropped) {
+        note = memory_format("forkfence: %zu more notes were left out.", client->notes_dropped);
+        client->notes_dropped = 0;
     }
     return note;
 }

@@ -1,4 +1,4 @@
-/* Whose calls they are. A session has a party of its own; one whose server serves many MCP sessions has
+/* Whose calls they are. A session has a client of its own; one whose server serves many MCP sessions has
  * another for each. */
 #pragma once
 
@@ -6,32 +6,32 @@
 #include "protocol/fields.h"
 
 enum {
-    PARTY_MAX_NOTES = 32,
+    GATE_CLIENT_MAX_NOTES = 32,
 };
 
-struct party {
-    struct calls *calls;
+struct gate_client {
+    struct call_table *calls;
     const struct policy *policy;
     int64_t number;               /* 0 for the session's own */
     const char *grant;            /* of one that has a number */
-    char *notes[PARTY_MAX_NOTES]; /* until a tool result carries them */
+    char *notes[GATE_CLIENT_MAX_NOTES]; /* until a tool result carries them */
     size_t note_count;
     size_t notes_dropped;
     const char *end_reason; /* for the audit log, or NULL */
     bool owes_destroys;     /* it has asked for a sandbox that ends with it, and has not destroyed them yet */
 };
 
-/* Names the party in a message to the daemon, and returns that. */
-cJSON *party_sign(const struct party *party, cJSON *message);
+/* Names the client in a message to the daemon, and returns that. */
+cJSON *gate_client_sign(const struct gate_client *client, cJSON *message);
 /* Whether a call of its waits, is in flight, or runs as a task. */
-bool party_has_calls(const struct party *party);
-/* Has the daemon end what a party with a number leaves behind. None of its calls may be left. */
-void party_leave(struct party *party);
-/* The party ends with no daemon to order its destroys. Says so on stderr, if it owes any. */
-void party_abandon_sandboxes(struct party *party);
-void party_release(struct party *party);
+bool gate_client_has_calls(const struct gate_client *client);
+/* Has the daemon end what a client with a number leaves behind. None of its calls may be left. */
+void gate_client_leave(struct gate_client *client);
+/* The client ends with no daemon to order its destroys. Says so on stderr, if it owes any. */
+void gate_client_abandon_sandboxes(struct gate_client *client);
+void gate_client_release(struct gate_client *client);
 
 /* Keeps a copy of `text`, which may be NULL, for the next tool result. */
-void party_add_note(struct party *party, const char *text);
+void gate_client_add_note(struct gate_client *client, const char *text);
 /* Hands over the oldest note, or returns NULL. */
-char *party_take_note(struct party *party);
+char *gate_client_take_note(struct gate_client *client);

@@ -13,18 +13,18 @@ enum {
     MAX_TOOLS = 1024,
 };
 
-static void poll_soon(struct pacer *pacer)
+static void poll_soon(struct pacing *pacer)
 {
     if (!evtimer_pending(pacer->timer, NULL))
         evtimer_add(pacer->timer, CLOCK_DELAY(POLL_INTERVAL));
 }
 
-static bool server_is_idle(const struct calls *calls)
+static bool server_is_idle(const struct call_table *calls)
 {
-    const struct pacer *pacer = &calls->pacer;
-    const struct call *call;
+    const struct pacing *pacer = &calls->pacer;
+    const struct gate_call *call;
 
-    TAILQ_FOREACH(call, &calls->turnstile.in_flight, ticket.entry) {
+    TAILQ_FOREACH(call, &calls->queue.in_flight, queue_entry.entry) {
         if (call->state == CALL_ADMITTING)
             return false;
     }
@@ -33,8 +33,8 @@ static bool server_is_idle(const struct calls *calls)
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct calls *calls = context;
-    struct pacer *pacer = &calls->pacer;
+    struct call_table *calls = context;
+    struct pacing *pacer = &calls->pacer;
 
     (void)fd, (void)what;
     if (pacer->busy && server_is_idle(calls)) {
@@ -44,29 +44,29 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (pacer->busy && clock_monotonic() - pacer->last_gone < LONGEST_WATCH)
         poll_soon(pacer);
     /* A call that must wait on asks for the next poll. */
-    turnstile_stir(&calls->turnstile);
+    call_queue_recheck(&calls->queue);
 }
 
-void pacer_watch(struct calls *calls, pid_t server, bool (*delivered)(void *context), void *context)
+void pacing_watch(struct call_table *calls, pid_t server, bool (*delivered)(void *context), void *context)
 {
-    struct pacer *pacer = &calls->pacer;
+    struct pacing *pacer = &calls->pacer;
 
     idle_watch_init(&pacer->server, server);
     pacer->delivered = delivered;
     pacer->context = context;
     if (!pacer->timer)
-        pacer->timer = evtimer_new(calls->turnstile.base, on_timer, calls);
+        pacer->timer = evtimer_new(calls->queue.base, on_timer, calls);
 }
 
-void pacer_release(struct pacer *pacer)
+void pacing_release(struct pacing *pacer)
 {
     if (pacer->timer)
         event_free(TAKE(pacer->timer));
     pacer->server.count = 0;
-    pacer_forget_tools(pacer);
+    pacing_forget_tools(pacer);
 }
 
-void pacer_set_spawning(struct pacer *pacer, const char *tool, bool spawns)
+void pacing_set_spawning(struct pacing *pacer, const char *tool, bool spawns)
 {
     if (!spawns)
         table_remove(&pacer->spawning, tool, strlen(tool));
@@ -74,46 +74,46 @@ void pacer_set_spawning(struct pacer *pacer, const char *tool, bool spawns)
         table_put(&pacer->spawning, tool, strlen(tool), pacer);
 }
 
-void pacer_forget_tools(struct pacer *pacer)
+void pacing_forget_tools(struct pacing *pacer)
 {
     table_release(&pacer->spawning, NULL);
     pacer->spawning = (struct table){0};
 }
 
-static bool is_paced(const struct call *call)
+static bool is_paced(const struct gate_call *call)
 {
-    const struct pacer *pacer = &call->calls->pacer;
+    const struct pacing *pacer = &call->calls->pacer;
 
     return pacer->server.count && pacer->spawning.count && !call->pace.exempt &&
            table_get(&pacer->spawning, call->tool, strlen(call->tool));
 }
 
 /* Time that quick turns save is left for slow ones. Calls keep their order, so none outwaits a later one. */
-static void set_deadline(struct call *call)
+static void set_deadline(struct gate_call *call)
 {
-    struct call_line *waiting = &call->calls->turnstile.waiting;
-    struct call *other;
+    struct call_line *waiting = &call->calls->queue.waiting;
+    struct gate_call *other;
     int64_t ahead = 1;
 
-    TAILQ_FOREACH(other, waiting, ticket.entry)
+    TAILQ_FOREACH(other, waiting, queue_entry.entry)
         ahead += other->pace.deadline != 0;
     call->pace.deadline = clock_monotonic() + ahead * WAIT_PER_CALL;
-    TAILQ_FOREACH(other, waiting, ticket.entry)
+    TAILQ_FOREACH(other, waiting, queue_entry.entry)
         other->pace.deadline = MIN(other->pace.deadline, call->pace.deadline);
 }
 
 /* Pacing must never be why a call finds the line full. */
-static bool would_crowd(const struct call *call)
+static bool would_crowd(const struct gate_call *call)
 {
-    const struct turnstile *turnstile = &call->calls->turnstile;
+    const struct queue *queue = &call->calls->queue;
 
-    return !call->ticket.line && (turnstile->waiting_count >= TURNSTILE_MAX_CALLS / 2 ||
-                                  turnstile->waiting_bytes + call->ticket.size > TURNSTILE_MAX_BYTES / 2);
+    return !call->queue_entry.line && (queue->waiting_count >= CALL_QUEUE_MAX_CALLS / 2 ||
+                                  queue->waiting_bytes + call->queue_entry.size > CALL_QUEUE_MAX_BYTES / 2);
 }
 
-bool pacer_allows(struct call *call)
+bool pacing_allows(struct gate_call *call)
 {
-    struct pacer *pacer = &call->calls->pacer;
+    struct pacing *pacer = &call->calls->pacer;
 
     if (!pacer->busy || !is_paced(call) || would_crowd(call))
         return true;
@@ -123,9 +123,9 @@ bool pacer_allows(struct call *call)
     return clock_monotonic() >= call->pace.deadline;
 }
 
-void pacer_pass(struct call *call)
+void pacing_pass(struct gate_call *call)
 {
-    struct pacer *pacer = &call->calls->pacer;
+    struct pacing *pacer = &call->calls->pacer;
 
     if (!is_paced(call))
         return;
@@ -133,13 +133,13 @@ void pacer_pass(struct call *call)
     pacer->busy = true;
     pacer->last_gone = clock_monotonic();
     pacer->in_flight++;
-    if (call->calls->turnstile.in_flight_count > 1)
+    if (call->calls->queue.in_flight_count > 1)
         poll_soon(pacer);
 }
 
-void pacer_leave(struct call *call)
+void pacing_leave(struct gate_call *call)
 {
-    struct pacer *pacer = &call->calls->pacer;
+    struct pacing *pacer = &call->calls->pacer;
 
     if (call->pace.turn != PACE_NONE && !--pacer->in_flight)
         pacer->busy = false;

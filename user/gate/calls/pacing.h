@@ -9,10 +9,10 @@
 #include "base/proc/idle.h"
 #include "base/table.h"
 
-struct call;
-struct calls;
+struct gate_call;
+struct call_table;
 
-struct pacer {
+struct pacing {
     struct idle_watch server;
     bool (*delivered)(void *context);
     void *context;
@@ -25,7 +25,7 @@ struct pacer {
 };
 
 /* A call's part in it. */
-struct pace {
+struct call_pacing {
     enum {
         PACE_NONE,
         PACE_OWN_TURN,
@@ -37,13 +37,13 @@ struct pace {
 
 /* For a server that is up and has had no call. `delivered` tells whether all that the gate has forwarded has
  * reached it. */
-void pacer_watch(struct calls *calls, pid_t server, bool (*delivered)(void *context), void *context);
-void pacer_release(struct pacer *pacer);
+void pacing_watch(struct call_table *calls, pid_t server, bool (*delivered)(void *context), void *context);
+void pacing_release(struct pacing *pacer);
 /* What the daemon has learned. */
-void pacer_set_spawning(struct pacer *pacer, const char *tool, bool spawns);
-void pacer_forget_tools(struct pacer *pacer);
+void pacing_set_spawning(struct pacing *pacer, const char *tool, bool spawns);
+void pacing_forget_tools(struct pacing *pacer);
 
-/* For the turnstile. The first is asked only about a call that nothing else holds, and starts its wait. */
-bool pacer_allows(struct call *call);
-void pacer_pass(struct call *call);
-void pacer_leave(struct call *call);
+/* For the queue. The first is asked only about a call that nothing else holds, and starts its wait. */
+bool pacing_allows(struct gate_call *call);
+void pacing_pass(struct gate_call *call);
+void pacing_leave(struct gate_call *call);

@@ -10,19 +10,19 @@ static uint64_t most_calls(struct resources resources)
                                                                 : RESOURCE_UNLIMITED;
 }
 
-/* Counts the calls in flight of the parties that have `policy`, or with NULL those of every party. */
-static bool has_room(const struct call *call, const struct policy *policy, struct resources session,
+/* Counts the calls in flight of the clients that have `policy`, or with NULL those of every client. */
+static bool has_room(const struct gate_call *call, const struct policy *policy, struct resources session,
                      struct resources tool)
 {
-    const struct turnstile *turnstile = &call->calls->turnstile;
-    const struct call *other;
+    const struct queue *queue = &call->calls->queue;
+    const struct gate_call *other;
     uint64_t all = 0;
     uint64_t alike = 0;
 
-    if (turnstile->in_flight_count < most_calls(session) && turnstile->in_flight_count < most_calls(tool))
+    if (queue->in_flight_count < most_calls(session) && queue->in_flight_count < most_calls(tool))
         return true;
-    TAILQ_FOREACH(other, &turnstile->in_flight, ticket.entry) {
-        if (policy && other->party->policy != policy)
+    TAILQ_FOREACH(other, &queue->in_flight, queue_entry.entry) {
+        if (policy && other->client->policy != policy)
             continue;
         all++;
         alike += text_equal(other->tool, call->tool);
@@ -30,20 +30,20 @@ static bool has_room(const struct call *call, const struct policy *policy, struc
     return all < most_calls(session) && alike < most_calls(tool);
 }
 
-static struct resources session_resources(const struct calls *calls, const struct policy *policy)
+static struct resources session_resources(const struct call_table *calls, const struct policy *policy)
 {
     struct resources resources = policy_session_resources(policy);
 
-    resources_overlay(&resources, &calls->turnstile.session_limits);
+    resources_overlay(&resources, &calls->queue.session_limits);
     return resources;
 }
 
-/* Where parties share a server, its own limits bind them all together, so opening another MCP session gains a
- * client nothing. A party's policy counts only the calls under it, or other grants could fill its places. */
-static bool respects_policy(const struct call *call)
+/* Where clients share a server, its own limits bind them all together, so opening another MCP session gains a
+ * client nothing. A client's policy counts only the calls under it, or other grants could fill its places. */
+static bool respects_policy(const struct gate_call *call)
 {
-    const struct calls *calls = call->calls;
-    const struct policy *policy = call->party->policy;
+    const struct call_table *calls = call->calls;
+    const struct policy *policy = call->client->policy;
 
     return has_room(call, NULL, session_resources(calls, calls->own.policy), calls->limits) &&
            has_room(call, policy, session_resources(calls, policy), call->resources);
@@ -51,25 +51,25 @@ static bool respects_policy(const struct call *call)
 
 /* A serial call in flight is the only one. One that is queued holds up those behind it, or it might starve.
  */
-static bool respects_serial(const struct call *call)
+static bool respects_serial(const struct gate_call *call)
 {
-    const struct turnstile *turnstile = &call->calls->turnstile;
-    const struct call *other = TAILQ_FIRST(&turnstile->in_flight);
+    const struct queue *queue = &call->calls->queue;
+    const struct gate_call *other = TAILQ_FIRST(&queue->in_flight);
 
     if (other && (call->serial || other->serial))
         return false;
-    for (other = TAILQ_FIRST(&turnstile->waiting); other && other != call;
-         other = TAILQ_NEXT(other, ticket.entry)) {
+    for (other = TAILQ_FIRST(&queue->waiting); other && other != call;
+         other = TAILQ_NEXT(other, queue_entry.entry)) {
         if (other->serial && other->state == CALL_QUEUED)
             return false;
     }
     return true;
 }
 
-/* The one condition for going. Whatever can make it true must call turnstile_stir(). */
-static bool may_go(struct call *call)
+/* The one condition for going. Whatever can make it true must call call_queue_recheck(). */
+static bool may_go(struct gate_call *call)
 {
-    const struct calls *calls = call->calls;
+    const struct call_table *calls = call->calls;
     const struct policy *ceiling = calls->ceiling ? calls->ceiling->policy : NULL;
 
     if (ceiling &&
@@ -77,116 +77,116 @@ static bool may_go(struct call *call)
         return false;
     if (!calls->observe && !respects_policy(call))
         return false;
-    return respects_serial(call) && pacer_allows(call);
+    return respects_serial(call) && pacing_allows(call);
 }
 
-static struct call *next_to_go(const struct turnstile *turnstile)
+static struct gate_call *next_to_go(const struct queue *queue)
 {
-    struct call *call;
+    struct gate_call *call;
 
-    TAILQ_FOREACH(call, &turnstile->waiting, ticket.entry) {
+    TAILQ_FOREACH(call, &queue->waiting, queue_entry.entry) {
         if (call->state == CALL_QUEUED && may_go(call))
             break;
     }
     return call;
 }
 
-static void on_stir(evutil_socket_t fd, short what, void *context)
+static void on_recheck(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    for (struct call *call; (call = next_to_go(context));) {
-        if (call_review(call))
-            call_go(call);
-        call_tell_owner(call);
+    for (struct gate_call *call; (call = next_to_go(context));) {
+        if (gate_call_review(call))
+            gate_call_go(call);
+        gate_call_tell_owner(call);
     }
 }
 
-void turnstile_init(struct turnstile *turnstile, struct event_base *base)
+void call_queue_init(struct queue *queue, struct event_base *base)
 {
-    turnstile->base = base;
-    turnstile->stir = evtimer_new(base, on_stir, turnstile);
-    TAILQ_INIT(&turnstile->waiting);
-    TAILQ_INIT(&turnstile->in_flight);
+    queue->base = base;
+    queue->recheck = evtimer_new(base, on_recheck, queue);
+    TAILQ_INIT(&queue->waiting);
+    TAILQ_INIT(&queue->in_flight);
 }
 
-void turnstile_release(struct turnstile *turnstile)
+void call_queue_release(struct queue *queue)
 {
-    if (turnstile->stir)
-        event_free(TAKE(turnstile->stir));
+    if (queue->recheck)
+        event_free(TAKE(queue->recheck));
 }
 
-void turnstile_stir(struct turnstile *turnstile)
+void call_queue_recheck(struct queue *queue)
 {
-    if (turnstile->waiting_count)
-        event_active(turnstile->stir, EV_TIMEOUT, 0);
+    if (queue->waiting_count)
+        event_active(queue->recheck, EV_TIMEOUT, 0);
 }
 
 /* A place that has just become free belongs to a call that waited for it. */
-bool turnstile_is_open(struct call *call)
+bool call_queue_is_open(struct gate_call *call)
 {
-    return may_go(call) && !next_to_go(&call->calls->turnstile);
+    return may_go(call) && !next_to_go(&call->calls->queue);
 }
 
-bool turnstile_wait(struct call *call)
+bool call_queue_wait(struct gate_call *call)
 {
-    struct turnstile *turnstile = &call->calls->turnstile;
+    struct queue *queue = &call->calls->queue;
 
-    if (turnstile->waiting_count >= TURNSTILE_MAX_CALLS ||
-        turnstile->waiting_bytes + call->ticket.size > TURNSTILE_MAX_BYTES)
+    if (queue->waiting_count >= CALL_QUEUE_MAX_CALLS ||
+        queue->waiting_bytes + call->queue_entry.size > CALL_QUEUE_MAX_BYTES)
         return false;
-    call->ticket.line = &turnstile->waiting;
-    TAILQ_INSERT_TAIL(&turnstile->waiting, call, ticket.entry);
-    turnstile->waiting_count++;
-    turnstile->waiting_bytes += call->ticket.size;
+    call->queue_entry.line = &queue->waiting;
+    TAILQ_INSERT_TAIL(&queue->waiting, call, queue_entry.entry);
+    queue->waiting_count++;
+    queue->waiting_bytes += call->queue_entry.size;
     return true;
 }
 
-void turnstile_pass(struct call *call)
+void call_queue_pass(struct gate_call *call)
 {
-    struct turnstile *turnstile = &call->calls->turnstile;
+    struct queue *queue = &call->calls->queue;
 
-    turnstile_leave(call);
-    call->ticket.line = &turnstile->in_flight;
-    TAILQ_INSERT_TAIL(&turnstile->in_flight, call, ticket.entry);
-    turnstile->in_flight_count++;
-    pacer_pass(call);
+    call_queue_leave(call);
+    call->queue_entry.line = &queue->in_flight;
+    TAILQ_INSERT_TAIL(&queue->in_flight, call, queue_entry.entry);
+    queue->in_flight_count++;
+    pacing_pass(call);
 }
 
-void turnstile_leave(struct call *call)
+void call_queue_leave(struct gate_call *call)
 {
-    struct turnstile *turnstile = &call->calls->turnstile;
-    struct call_line *line = TAKE(call->ticket.line);
+    struct queue *queue = &call->calls->queue;
+    struct call_line *line = TAKE(call->queue_entry.line);
 
     if (!line)
         return;
-    TAILQ_REMOVE(line, call, ticket.entry);
-    if (line == &turnstile->waiting) {
-        turnstile->waiting_count--;
-        turnstile->waiting_bytes -= call->ticket.size;
+    TAILQ_REMOVE(line, call, queue_entry.entry);
+    if (line == &queue->waiting) {
+        queue->waiting_count--;
+        queue->waiting_bytes -= call->queue_entry.size;
     } else {
-        turnstile->in_flight_count--;
-        pacer_leave(call);
+        queue->in_flight_count--;
+        pacing_leave(call);
     }
-    turnstile_note_activity(turnstile);
-    turnstile_stir(turnstile);
+    call_queue_note_activity(queue);
+    call_queue_recheck(queue);
 }
 
-void turnstile_note_activity(struct turnstile *turnstile)
+void call_queue_note_activity(struct queue *queue)
 {
-    turnstile->last_activity = clock_monotonic();
+    queue->last_activity = clock_monotonic();
 }
 
-void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all)
+void call_queue_refuse_waiting(struct queue *queue, const struct gate_client *client, bool all)
 {
-    TAILQ_FOREACH_SAFE(call, &turnstile->waiting, ticket.entry) {
-        if ((!all && call->state != CALL_HELD) || (party && call->party != party))
+    TAILQ_FOREACH_SAFE(call, &queue->waiting, queue_entry.entry) {
+        if ((!all && call->state != CALL_HELD) || (client && call->client != client))
             continue;
         if (call->state == CALL_QUEUED)
-            call_record_denial(call, "session_end");
-        call_fail(call,
+            gate_call_record_denial(call, "session_end");
+        gate_call_fail(call,
                   memory_format("forkfence: refused %s: the session ended while the call waited. It did "
                                 "not run.",
                                 call->tool));
-        call_tell_owner(call);
+        gate_call_tell_owner(call);
     }
 }

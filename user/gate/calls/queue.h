@@ -8,18 +8,18 @@
 #include "policy/resources.h"
 
 enum {
-    TURNSTILE_MAX_CALLS = 256,
-    TURNSTILE_MAX_BYTES = 64 << 20, /* of their messages */
+    CALL_QUEUE_MAX_CALLS = 256,
+    CALL_QUEUE_MAX_BYTES = 64 << 20, /* of their messages */
 };
 
-struct call;
-struct party;
+struct gate_call;
+struct gate_client;
 
-TAILQ_HEAD(call_line, call);
+TAILQ_HEAD(call_line, gate_call);
 
-struct turnstile {
+struct queue {
     struct event_base *base;
-    struct event *stir;
+    struct event *recheck;
     struct call_line waiting; /* held or queued, oldest first */
     size_t waiting_count;
     size_t waiting_bytes;
@@ -32,29 +32,29 @@ struct turnstile {
     int64_t last_activity;
 };
 
-/* A call's place at the turnstile. */
-struct ticket {
+/* A call's place at the queue. */
+struct queue_entry {
     struct call_line *line; /* NULL if it is in neither */
-    TAILQ_ENTRY(call) entry;
+    TAILQ_ENTRY(gate_call) entry;
     size_t size; /* of its message */
 };
 
 /* Zero it first. */
-void turnstile_init(struct turnstile *turnstile, struct event_base *base);
-void turnstile_release(struct turnstile *turnstile);
+void call_queue_init(struct queue *queue, struct event_base *base);
+void call_queue_release(struct queue *queue);
 
 /* Whether a call that has just come may go without waiting. */
-bool turnstile_is_open(struct call *call);
+bool call_queue_is_open(struct gate_call *call);
 /* Gives it the last place in the line, or returns false if the line is full. */
-bool turnstile_wait(struct call *call);
+bool call_queue_wait(struct gate_call *call);
 /* Counts it as in flight. */
-void turnstile_pass(struct call *call);
+void call_queue_pass(struct gate_call *call);
 /* Gives up its place, in the line or in flight, if it has one. */
-void turnstile_leave(struct call *call);
+void call_queue_leave(struct gate_call *call);
 /* To be called when something has changed that may let a queued call go. It goes from the event loop. */
-void turnstile_stir(struct turnstile *turnstile);
+void call_queue_recheck(struct queue *queue);
 /* Notes that a message has passed, in either direction, or that a call or a request has ended. */
-void turnstile_note_activity(struct turnstile *turnstile);
+void call_queue_note_activity(struct queue *queue);
 /* Refuses the calls that await approval, and with `all` the queued ones too: those of `party`, or with
  * NULL everyone's. */
-void turnstile_turn_away(struct turnstile *turnstile, const struct party *party, bool all);
+void call_queue_refuse_waiting(struct queue *queue, const struct gate_client *client, bool all);

@@ -5,12 +5,12 @@
 
 #include "bpf/contract.h"
 
-void calm_watch(struct calm *calm, const cJSON *ready, int fd)
+void fast_reply_watch(struct fast_reply *fast_reply, const cJSON *ready, int fd)
 {
     int64_t place = fields_integer(ready, "pulse_at", -1);
     struct stat status;
 
-    calm_release(calm);
+    fast_reply_release(fast_reply);
     /* A ceiling that was sent at the same time may have put its memfd, which has a size, in the map's place.
      */
     if (place < 0 || place >= PULSE_COUNT || fstat(fd, &status) < 0 || status.st_size)
@@ -19,25 +19,25 @@ void calm_watch(struct calm *calm, const cJSON *ready, int fd)
     void *page = mmap(NULL, sizeof(struct pulses), PROT_READ, MAP_SHARED, fd, 0);
 
     if (page != MAP_FAILED)
-        *calm = (struct calm){page, (uint32_t)place};
+        *fast_reply = (struct fast_reply){page, (uint32_t)place};
 }
 
-void calm_release(struct calm *calm)
+void fast_reply_release(struct fast_reply *fast_reply)
 {
-    if (calm->page)
-        munmap(TAKE(calm->page), sizeof(struct pulses));
+    if (fast_reply->page)
+        munmap(TAKE(fast_reply->page), sizeof(struct pulses));
 }
 
-struct calm_mark calm_read_mark(const cJSON *verdict)
+struct activity_mark fast_reply_read_mark(const cJSON *verdict)
 {
-    return (struct calm_mark){fields_flag(verdict, "calm"), fields_integer(verdict, "pulse", -1)};
+    return (struct activity_mark){fields_flag(verdict, "calm"), fields_integer(verdict, "pulse", -1)};
 }
 
-bool calm_has_lasted(const struct calm *calm, struct calm_mark mark)
+bool fast_reply_is_safe(const struct fast_reply *fast_reply, struct activity_mark mark)
 {
-    const struct pulses *pulses = calm->page;
+    const struct pulses *pulses = fast_reply->page;
 
-    if (!mark.calm || mark.pulse < 0)
-        return mark.calm;
-    return pulses && __atomic_load_n(&pulses->count[calm->place], __ATOMIC_SEQ_CST) == mark.pulse;
+    if (!mark.fast_reply || mark.pulse < 0)
+        return mark.fast_reply;
+    return pulses && __atomic_load_n(&pulses->count[fast_reply->place], __ATOMIC_SEQ_CST) == mark.pulse;
 }

@@ -3,20 +3,20 @@
 
 #include "protocol/fields.h"
 
-struct calm {
+struct fast_reply {
     void *page; /* the probe's pulses, read-only; NULL if the daemon has lent none */
     uint32_t place;
 };
 
 /* What a verdict says: that the session had no job and no note, and its pulse then. */
-struct calm_mark {
-    bool calm;
+struct activity_mark {
+    bool fast_reply;
     int64_t pulse; /* -1 without a probe */
 };
 
 /* Borrows `fd`, which came with `ready`. */
-void calm_watch(struct calm *calm, const cJSON *ready, int fd);
-void calm_release(struct calm *calm);
+void fast_reply_watch(struct fast_reply *fast_reply, const cJSON *ready, int fd);
+void fast_reply_release(struct fast_reply *fast_reply);
 
-struct calm_mark calm_read_mark(const cJSON *verdict);
-bool calm_has_lasted(const struct calm *calm, struct calm_mark mark);
+struct activity_mark fast_reply_read_mark(const cJSON *verdict);
+bool fast_reply_is_safe(const struct fast_reply *fast_reply, struct activity_mark mark);

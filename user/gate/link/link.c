@@ -7,13 +7,13 @@
 enum {
     FIRST_RETRY = 10,
     SLOWEST_RETRY = 1000,
-    MAX_KEPT = 4096, /* questions, past which a denial is not kept for the next daemon's log */
+    MAX_KEPT = 4096, /* requests, past which a denial is not kept for the next daemon's log */
 };
 
 enum link_state {
     LINK_CONNECTED,
     LINK_DOWN,
-    LINK_RESUMING, /* questions wait for `opened` */
+    LINK_RESUMING, /* requests wait for `opened` */
     LINK_LOST,
 };
 
@@ -23,8 +23,8 @@ struct link {
     struct channel *channel; /* NULL while down or lost */
     const struct link_handlers *handlers;
     void *context;
-    TAILQ_HEAD(, question) questions;
-    size_t question_count;
+    TAILQ_HEAD(, pending_request) requests;
+    size_t pending_request_count;
     int64_t wait_ms;
     struct event *timer;
     int64_t timer_deadline; /* INT64_MAX while the timer is off */
@@ -35,14 +35,14 @@ struct link {
     bool closing;
     bool watched;
     bool ready; /* a daemon has answered `ready` */
-    struct calm calm;
+    struct fast_reply fast_reply;
 
     const char *address; /* NULL: a dropped connection is the end */
     struct event *retry;
     int64_t retry_delay;
 };
 
-/* The timer is left running when a question is answered, which saves setting it for every call. */
+/* The timer is left running when a request is answered, which saves setting it for every call. */
 static void wake_by(struct link *link, int64_t deadline)
 {
     if (deadline >= link->timer_deadline)
@@ -55,20 +55,20 @@ static void wake_by(struct link *link, int64_t deadline)
     evtimer_add(link->timer, CLOCK_DELAY(delay));
 }
 
-static void keep(struct link *link, struct question *question)
+static void keep(struct link *link, struct pending_request *request)
 {
-    TAILQ_INSERT_TAIL(&link->questions, question, entry);
-    link->question_count++;
+    TAILQ_INSERT_TAIL(&link->requests, request, entry);
+    link->pending_request_count++;
 }
 
-static void forget(struct link *link, struct question *question)
+static void forget(struct link *link, struct pending_request *request)
 {
-    TAILQ_REMOVE(&link->questions, question, entry);
-    link->question_count--;
-    question_free(question);
+    TAILQ_REMOVE(&link->requests, request, entry);
+    link->pending_request_count--;
+    pending_request_free(request);
 }
 
-static void expire(struct link *link, struct question *question)
+static void expire(struct link *link, struct pending_request *request)
 {
     if (link_is_up(link)) {
         if (!link->silent)
@@ -76,14 +76,14 @@ static void expire(struct link *link, struct question *question)
         link->silent = true;
         link->hopeful = false;
     }
-    question->expired = true;
-    question->callback(question->context, question->number, NULL);
-    if (question->sent)
+    request->expired = true;
+    request->callback(request->context, request->number, NULL);
+    if (request->sent)
         return;
     if (link->state == LINK_LOST || link->state == LINK_CONNECTED)
-        forget(link, question);
-    else if (question_is(question, "admit"))
-        question_withdraw(question);
+        forget(link, request);
+    else if (pending_request_is(request, "admit"))
+        pending_request_withdraw(request);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -93,13 +93,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     link->timer_deadline = INT64_MAX;
-    TAILQ_FOREACH_SAFE(question, &link->questions, entry) {
-        if (question->expired || !question->answer)
+    TAILQ_FOREACH_SAFE(request, &link->requests, entry) {
+        if (request->expired || !request->answer)
             continue;
-        if (link->state != LINK_LOST && question->deadline > now)
-            wake_by(link, question->deadline);
+        if (link->state != LINK_LOST && request->deadline > now)
+            wake_by(link, request->deadline);
         else
-            expire(link, question);
+            expire(link, request);
     }
 }
 
@@ -118,23 +118,23 @@ static void lose(struct link *link, const char *message)
 }
 
 /* A call that was refused meanwhile is not asked about again: `resume` has left it out, which ends it. */
-static bool is_moot(const struct question *question)
+static bool is_moot(const struct pending_request *request)
 {
-    return question->expired && question_is(question, "admit");
+    return request->expired && pending_request_is(request, "admit");
 }
 
-static void repeat_questions(struct link *link)
+static void repeat_requests(struct link *link)
 {
     log_notice("the daemon is back");
     link->state = LINK_CONNECTED;
     link->retry_delay = FIRST_RETRY;
     if (link->ready)
         channel_send(link->channel, fields_new("ready"));
-    TAILQ_FOREACH_SAFE(question, &link->questions, entry) {
-        if (!is_moot(question))
-            question_send(question, link->channel, -1);
-        if (is_moot(question) || !question->answer)
-            forget(link, question);
+    TAILQ_FOREACH_SAFE(request, &link->requests, entry) {
+        if (!is_moot(request))
+            pending_request_send(request, link->channel, -1);
+        if (is_moot(request) || !request->answer)
+            forget(link, request);
     }
     link->handlers->resumed(link->context);
 }
@@ -142,17 +142,17 @@ static void repeat_questions(struct link *link)
 static void take_answer(struct link *link, const char *op, const cJSON *message)
 {
     int64_t number = fields_integer(message, "n", 0);
-    struct question *question;
+    struct pending_request *request;
 
-    TAILQ_FOREACH(question, &link->questions, entry) {
-        if (question->sent && (!number || question->number == number) && text_equal(question->answer, op))
+    TAILQ_FOREACH(request, &link->requests, entry) {
+        if (request->sent && (!number || request->number == number) && text_equal(request->answer, op))
             break;
     }
-    if (!question)
+    if (!request)
         return;
-    link->ready |= question_is(question, "ready");
-    question->callback(question->context, question->number, message);
-    forget(link, question);
+    link->ready |= pending_request_is(request, "ready");
+    request->callback(request->context, request->number, message);
+    forget(link, request);
 }
 
 static void on_message(void *context, const cJSON *message)
@@ -171,16 +171,16 @@ static void on_message(void *context, const cJSON *message)
     } else if (text_equal(op, "ready")) {
         CLEANUP(closep) int fd = channel_take_fd(link->channel);
 
-        calm_watch(&link->calm, message, fd);
+        fast_reply_watch(&link->fast_reply, message, fd);
     }
     if (text_equal(op, "error"))
         lose(link, fields_text(message, "message") ?: "the daemon gave no reason for ending the session");
     else if (text && text_equal(op, "stopped"))
         link->handlers->stopped(link->context, fields_integer(message, "n", 0), text);
     else if (text_equal(op, "ruling"))
-        link->handlers->ruling(link->context, message);
+        link->handlers->decision(link->context, message);
     else if (text_equal(op, "habit") && fields_text(message, "tool"))
-        link->handlers->habit(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
+        link->handlers->spawns(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
     else if (text && text_equal(op, "notice"))
         log_notice("%s", text);
     else if (link->listen && (text_equal(op, "record") || text_equal(op, "note") || text_equal(op, "sync")))
@@ -188,7 +188,7 @@ static void on_message(void *context, const cJSON *message)
     else if (link->state != LINK_RESUMING)
         take_answer(link, op, message);
     else if (text_equal(op, "opened"))
-        repeat_questions(link);
+        repeat_requests(link);
 }
 
 static void retry_later(struct link *link)
@@ -210,7 +210,7 @@ static void on_closed(void *context, int error)
         log_notice("the daemon has gone; new calls wait for it, and are refused after %g s",
                    (double)link->wait_ms / 1000);
     channel_free(TAKE(link->channel));
-    calm_release(&link->calm);
+    fast_reply_release(&link->fast_reply);
     link->state = LINK_DOWN;
     link->hopeful = false;
     retry_later(link);
@@ -218,14 +218,14 @@ static void on_closed(void *context, int error)
 
 static const struct channel_handlers channel_handlers = {.message = on_message, .closed = on_closed};
 
-static cJSON *ending_calls(const struct link *link)
+static cJSON *shutdown_calls(const struct link *link)
 {
     cJSON *numbers = cJSON_CreateArray();
-    const struct question *question;
+    const struct pending_request *request;
 
-    TAILQ_FOREACH(question, &link->questions, entry) {
-        if (question_is(question, "end"))
-            cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)question->number));
+    TAILQ_FOREACH(request, &link->requests, entry) {
+        if (pending_request_is(request, "end"))
+            cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)request->number));
     }
     return numbers;
 }
@@ -241,7 +241,7 @@ bool link_connect(struct link *link)
     link->state = LINK_RESUMING;
     link->hopeful = true;
     link->channel = channel_new(link->base, fd, &channel_handlers, link);
-    channel_send(link->channel, link->handlers->resume(link->context, ending_calls(link)));
+    channel_send(link->channel, link->handlers->resume(link->context, shutdown_calls(link)));
     return true;
 }
 
@@ -261,7 +261,7 @@ struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const st
     link->wait_ms = wait_ms;
     link->handlers = handlers;
     link->context = context;
-    TAILQ_INIT(&link->questions);
+    TAILQ_INIT(&link->requests);
     link->timer = evtimer_new(base, on_timer, link);
     link->timer_deadline = INT64_MAX;
     link->retry = evtimer_new(base, on_retry, link);
@@ -274,10 +274,10 @@ void link_free(struct link *link)
 {
     if (!link)
         return;
-    TAILQ_FOREACH_SAFE(question, &link->questions, entry)
-        question_free(question);
+    TAILQ_FOREACH_SAFE(request, &link->requests, entry)
+        pending_request_free(request);
     channel_free(link->channel);
-    calm_release(&link->calm);
+    fast_reply_release(&link->fast_reply);
     event_free(link->timer);
     event_free(link->retry);
     free(link);
@@ -285,11 +285,11 @@ void link_free(struct link *link)
 
 void link_forget(struct link *link, const void *context)
 {
-    struct question *question;
+    struct pending_request *request;
 
-    TAILQ_FOREACH(question, &link->questions, entry) {
-        if (question->context == context)
-            question->callback = question_ignore;
+    TAILQ_FOREACH(request, &link->requests, entry) {
+        if (request->context == context)
+            request->callback = answer_ignore;
     }
 }
 
@@ -324,17 +324,17 @@ void link_tell(struct link *link, cJSON *message)
 {
     bool away = link->state == LINK_DOWN || link->state == LINK_RESUMING;
 
-    if (away && !link->closing && link->question_count < MAX_KEPT)
-        keep(link, question_new(message, link->wait_ms, NULL, NULL));
+    if (away && !link->closing && link->pending_request_count < MAX_KEPT)
+        keep(link, pending_request_new(message, link->wait_ms, NULL, NULL));
     else if (!away && link_is_up(link))
         channel_send(link->channel, message);
     else
         cJSON_Delete(message);
 }
 
-bool link_is_calm(const struct link *link, struct calm_mark mark)
+bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
 {
-    return link->state == LINK_CONNECTED && link_is_up(link) && calm_has_lasted(&link->calm, mark);
+    return link->state == LINK_CONNECTED && link_is_up(link) && fast_reply_is_safe(&link->fast_reply, mark);
 }
 
 void link_tell_soon(struct link *link, cJSON *message)
@@ -342,20 +342,20 @@ void link_tell_soon(struct link *link, cJSON *message)
     channel_send_soon(link->channel, message);
 }
 
-void link_ask_fd(struct link *link, cJSON *message, int fd, question_callback *callback, void *context)
+void link_ask_fd(struct link *link, cJSON *message, int fd, answer_callback *callback, void *context)
 {
-    struct question *question = question_new(message, link->wait_ms, callback, context);
+    struct pending_request *request = pending_request_new(message, link->wait_ms, callback, context);
 
     if (!link_is_up(link))
-        question->deadline = 0;
-    keep(link, question);
-    wake_by(link, question->deadline);
+        request->deadline = 0;
+    keep(link, request);
+    wake_by(link, request->deadline);
     if (link->state == LINK_CONNECTED && !link->closing)
-        question_send(question, link->channel, fd);
-    link->closing |= question_is(question, "close");
+        pending_request_send(request, link->channel, fd);
+    link->closing |= pending_request_is(request, "close");
 }
 
-void link_ask(struct link *link, cJSON *message, question_callback *callback, void *context)
+void link_ask(struct link *link, cJSON *message, answer_callback *callback, void *context)
 {
     link_ask_fd(link, message, -1, callback, context);
 }

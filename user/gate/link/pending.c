@@ -11,7 +11,7 @@ enum {
 };
 
 /* The ops that the daemon answers. Any other message is kept only until it is sent. */
-static const struct question_kind {
+static const struct pending_request_kind {
     const char *op;
     const char *answer;
     int64_t least_wait_ms; /* even if the gate's own wait is shorter */
@@ -32,26 +32,26 @@ static const struct question_kind {
     {"close", "closed", CLOSE_TIMEOUT_MS},
 };
 
-void question_ignore(void *context, int64_t number, const cJSON *answer)
+void answer_ignore(void *context, int64_t number, const cJSON *answer)
 {
     (void)context, (void)number, (void)answer;
 }
 
-static struct question_kind find_kind(const char *op)
+static struct pending_request_kind find_kind(const char *op)
 {
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         if (text_equal(kinds[i].op, op))
             return kinds[i];
     }
-    return (struct question_kind){.op = op};
+    return (struct pending_request_kind){.op = op};
 }
 
-struct question *question_new(cJSON *message, int64_t wait_ms, question_callback *callback, void *context)
+struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback, void *context)
 {
-    struct question_kind kind = find_kind(fields_text(message, "op"));
-    struct question *question = memory_new(1, sizeof(*question));
+    struct pending_request_kind kind = find_kind(fields_text(message, "op"));
+    struct pending_request *request = memory_new(1, sizeof(*request));
 
-    *question = (struct question){
+    *request = (struct pending_request){
         .message = message,
         .op = kind.op,
         .answer = kind.answer,
@@ -60,27 +60,27 @@ struct question *question_new(cJSON *message, int64_t wait_ms, question_callback
         .callback = callback,
         .context = context,
     };
-    return question;
+    return request;
 }
 
-void question_free(struct question *question)
+void pending_request_free(struct pending_request *request)
 {
-    cJSON_Delete(question->message);
-    free(question);
+    cJSON_Delete(request->message);
+    free(request);
 }
 
-bool question_is(const struct question *question, const char *op)
+bool pending_request_is(const struct pending_request *request, const char *op)
 {
-    return text_equal(question->op, op);
+    return text_equal(request->op, op);
 }
 
-void question_send(struct question *question, struct channel *channel, int fd)
+void pending_request_send(struct pending_request *request, struct channel *channel, int fd)
 {
-    if (question->sent && question_is(question, "admit") && !fields_flag(question->message, "again"))
-        fields_add_flag(question->message, "again", true);
-    question->sent = true;
+    if (request->sent && pending_request_is(request, "admit") && !fields_flag(request->message, "again"))
+        fields_add_flag(request->message, "again", true);
+    request->sent = true;
 
-    cJSON *reference = cJSON_CreateObjectReference(question->message->child);
+    cJSON *reference = cJSON_CreateObjectReference(request->message->child);
 
     if (fd < 0)
         channel_send(channel, reference);
@@ -88,20 +88,20 @@ void question_send(struct question *question, struct channel *channel, int fd)
         channel_send_fd(channel, reference, fd);
 }
 
-void question_withdraw(struct question *question)
+void pending_request_withdraw(struct pending_request *request)
 {
-    CLEANUP(cJSON_Deletep) cJSON *admit = question->message;
+    CLEANUP(cJSON_Deletep) cJSON *admit = request->message;
     const char *request_id = fields_text(admit, "request_id");
 
-    question->op = "deny";
-    question->answer = NULL;
-    question->message = fields_new(question->op);
-    fields_add_integer(question->message, "n", question->number);
+    request->op = "deny";
+    request->answer = NULL;
+    request->message = fields_new(request->op);
+    fields_add_integer(request->message, "n", request->number);
     if (request_id)
-        fields_add_text(question->message, "request_id", request_id);
-    fields_add_integer(question->message, "party", fields_integer(admit, "party", 0));
-    fields_add_text(question->message, "grant", fields_text(admit, "grant"));
-    fields_add_text(question->message, "tool", fields_text(admit, "tool"));
-    fields_add_text(question->message, "rule", RULE_UNAVAILABLE);
-    fields_add_flag(question->message, "waited", fields_flag(admit, "waited"));
+        fields_add_text(request->message, "request_id", request_id);
+    fields_add_integer(request->message, "party", fields_integer(admit, "party", 0));
+    fields_add_text(request->message, "grant", fields_text(admit, "grant"));
+    fields_add_text(request->message, "tool", fields_text(admit, "tool"));
+    fields_add_text(request->message, "rule", RULE_UNAVAILABLE);
+    fields_add_flag(request->message, "waited", fields_flag(admit, "waited"));
 }

@@ -9,12 +9,12 @@
 #define RULE_UNAVAILABLE "unavailable"
 
 /* `answer` is NULL if the daemon stayed silent; should it answer after all, a second call follows. */
-typedef void question_callback(void *context, int64_t number, const cJSON *answer);
+typedef void answer_callback(void *context, int64_t number, const cJSON *answer);
 
-question_callback question_ignore;
+answer_callback answer_ignore;
 
-struct question {
-    TAILQ_ENTRY(question) entry;
+struct pending_request {
+    TAILQ_ENTRY(pending_request) entry;
     cJSON *message;
     const char *op;
     const char *answer; /* its op; NULL if none is due */
@@ -22,16 +22,16 @@ struct question {
     int64_t deadline;
     bool expired;
     bool sent;
-    question_callback *callback;
+    answer_callback *callback;
     void *context;
 };
 
 /* Takes over `message`. It expires after `wait_ms`, or later if the daemon needs long for its kind. */
-struct question *question_new(cJSON *message, int64_t wait_ms, question_callback *callback, void *context);
-void question_free(struct question *question);
-bool question_is(const struct question *question, const char *op);
+struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback, void *context);
+void pending_request_free(struct pending_request *request);
+bool pending_request_is(const struct pending_request *request, const char *op);
 
 /* Also passes `fd`, unless it is negative. */
-void question_send(struct question *question, struct channel *channel, int fd);
+void pending_request_send(struct pending_request *request, struct channel *channel, int fd);
 /* Turns an `admit` that no daemon has seen into the `deny` that records its refusal. */
-void question_withdraw(struct question *question);
+void pending_request_withdraw(struct pending_request *request);

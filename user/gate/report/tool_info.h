@@ -6,15 +6,15 @@
 #include "gate/calls/client.h"
 #include "mcp/reply.h"
 
-struct briefing {
+struct tool_info {
     cJSON *told;        /* the `tool` messages so far, or NULL */
     struct table known; /* the same, by grant and tool */
     size_t unlisted;    /* tools that only a client has named */
 };
 
 /* For a reply to `tools/list`. */
-void briefing_hear_list(const struct party *party, const struct reply *reply);
-void briefing_hear_call(const struct party *party, const char *tool);
+void tool_info_hear_list(const struct gate_client *client, const struct reply *reply);
+void tool_info_hear_call(const struct gate_client *client, const char *tool);
 /* For a new daemon. */
-void briefing_repeat(struct calls *calls);
-void briefing_release(struct briefing *briefing);
+void tool_info_repeat(struct call_table *calls);
+void tool_info_release(struct tool_info *tool_info);

@@ -6,7 +6,7 @@
 #include "mcp/own_reply.h"
 
 /* The message, or one member of a batch. */
-struct item {
+struct batch_item {
     struct json text;
     struct json cancelled;
     struct request *request;
@@ -23,7 +23,7 @@ struct inbound {
     bool is_batch;
     struct batch *batch; /* once it is known that the batch cannot go whole */
     size_t count;
-    struct item items[];
+    struct batch_item items[];
 };
 
 static void add_refusal(struct buffer *out, const char *bytes, size_t length, int code, const char *cause)
@@ -43,7 +43,7 @@ static void send_answer(struct route *route, struct buffer *answer)
 /* Any method counts, because a reply names only its id: a ping's reply must not end a call. */
 static int check_id(const struct gate *gate, const struct route *route, struct json id, struct error *error)
 {
-    if (request_find(gate, route, id) || warden_awaits(gate->warden, route, id))
+    if (request_find(gate, route, id) || sandbox_tracker_awaits(gate->tracker, route, id))
         return error_set(error, RPC_INVALID_REQUEST, "a request with this id is in flight; use a new id");
     if (id.length && gate->requests.count >= REQUESTS_MAX)
         return error_set(error, RPC_INVALID_REQUEST,
@@ -68,22 +68,22 @@ static void inbound_gather(struct inbound *inbound, struct request *request)
     request->batch->awaited++;
 }
 
-static void item_start_call(struct inbound *inbound, struct item *item, const struct message *message)
+static void item_start_call(struct inbound *inbound, struct batch_item *item, const struct message *message)
 {
     struct json line = inbound->is_batch ? item->text : (struct json){inbound->bytes, inbound->length};
 
     request_start_call(item->request, message->tool, message->arguments, line.length);
-    if (!call_is_waiting(item->request->call)) {
+    if (!gate_call_is_waiting(item->request->call)) {
         request_await(item->request, &inbound->waiter);
         return;
     }
     if (inbound->is_batch)
         inbound_gather(inbound, item->request);
     item->withheld = true;
-    aside_begin(TAKE(item->request), line, item->text);
+    queued_request_begin(TAKE(item->request), line, item->text);
 }
 
-static void item_judge(struct inbound *inbound, struct item *item)
+static void item_judge(struct inbound *inbound, struct batch_item *item)
 {
     struct message message;
     struct error error;
@@ -96,7 +96,7 @@ static void item_judge(struct inbound *inbound, struct item *item)
         add_refusal(&item->answer, item->text.start, item->text.length, code, error.text);
         return;
     }
-    warden_hear_client(inbound->gate->warden, item->text);
+    sandbox_tracker_hear_client(inbound->gate->tracker, item->text);
     item->cancelled = message.cancelled;
     if (!message.id.length && message.kind != MESSAGE_CALL)
         return;
@@ -107,14 +107,14 @@ static void item_judge(struct inbound *inbound, struct item *item)
         item_start_call(inbound, item, &message);
 }
 
-static struct call *item_call(const struct item *item)
+static struct gate_call *item_call(const struct batch_item *item)
 {
     return item->request ? item->request->call : NULL;
 }
 
-static void item_withhold_denied(struct item *item)
+static void item_withhold_denied(struct batch_item *item)
 {
-    struct call *call = item_call(item);
+    struct gate_call *call = item_call(item);
 
     if (!call || call->state != CALL_DENIED)
         return;
@@ -132,7 +132,7 @@ static void take_apart(struct inbound *inbound)
 {
     struct batch *batch = inbound_batch(inbound);
 
-    for (struct item *item = inbound->items; item < inbound->items + inbound->count; item++) {
+    for (struct batch_item *item = inbound->items; item < inbound->items + inbound->count; item++) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
         if (item->answer.length)
@@ -151,11 +151,11 @@ static void inbound_resume(struct waiter *waiter)
 {
     struct inbound *inbound = (struct inbound *)waiter;
     struct route *route = inbound->route;
-    struct item *end = inbound->items + inbound->count;
+    struct batch_item *end = inbound->items + inbound->count;
     bool whole = true;
     bool has_call = false;
 
-    for (struct item *item = inbound->items; item < end; item++) {
+    for (struct batch_item *item = inbound->items; item < end; item++) {
         item_withhold_denied(item);
         whole &= !item->withheld;
         has_call |= item_call(item) != NULL;
@@ -167,12 +167,12 @@ static void inbound_resume(struct waiter *waiter)
     else if (inbound->items[0].answer.length)
         send_answer(route, &inbound->items[0].answer);
 
-    for (struct item *item = inbound->items; item < end; item++) {
+    for (struct batch_item *item = inbound->items; item < end; item++) {
         if (item->request)
             request_mark_forwarded(item->request);
     }
     /* Last, because a cancellation may free a request of its own batch. */
-    for (struct item *item = inbound->items; item < end; item++) {
+    for (struct batch_item *item = inbound->items; item < end; item++) {
         if (item->cancelled.length)
             request_cancel(request_find(inbound->gate, route, item->cancelled));
         buffer_release(&item->answer);
@@ -188,7 +188,7 @@ void gate_from_client(struct gate *gate, struct route *route, const char *bytes,
     size_t count;
     int code = message_scan(bytes, length, &value, &count, &error);
 
-    turnstile_note_activity(&gate->calls->turnstile);
+    call_queue_note_activity(&gate->calls->queue);
     if (code && message_is_length_header(bytes, length)) {
         error_set(&error, code, "the client " MESSAGE_FRAMING_CAUSE);
         /* Such a client cannot read the refusal. */

@@ -38,7 +38,7 @@ static void end_call(struct outbound *outbound, struct match *match)
 
     reply_read_result(&match->reply);
     if (!task_status_read_start(&match->reply, &task_status)) {
-        call_end(match->request->call, outcome_of(&match->reply));
+        gate_call_end(match->request->call, outcome_of(&match->reply));
     } else if (task_start(match->request, &task_status)) {
         task_observe(outbound->gate, &task_status, &outbound->waiter);
         return;
@@ -58,7 +58,7 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
     } else if (request->topic == TOPIC_TOOL_LIST) {
         gate->unanswered_lists--;
         output_schemas_read_list(&gate->schemas, &match->reply);
-        briefing_hear_list(gate->party, &match->reply);
+        tool_info_hear_list(gate->client, &match->reply);
     } else if (request->topic == TOPIC_TASK_GET && task_status_read(match->reply.result, &match->task_status)) {
         task_observe(gate, &match->task_status, &outbound->waiter);
     } else if (request->topic == TOPIC_TASK_RESULT) {
@@ -74,7 +74,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
     struct gate *gate = outbound->gate;
     struct match match = {.reply.text = text};
 
-    if (warden_hear_server(gate->warden, outbound->route, text)) {
+    if (sandbox_tracker_hear_server(gate->tracker, outbound->route, text)) {
         match.late = true;
     } else if (reply_read(text, &match.reply)) {
         struct request *request = request_find(gate, outbound->route, match.reply.id);
@@ -82,7 +82,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
         /* A list may still come after its request has been cancelled. */
         if (request_awaits_reply(request))
             take_reply(outbound, &match, request);
-        else if (!hiding_is_on(gate->party))
+        else if (!hiding_is_on(gate->client))
             return;
     } else if (gate->tasks.count && task_status_read_notification(text, &match.task_status)) {
         task_observe(gate, &match.task_status, &outbound->waiter);
@@ -108,7 +108,7 @@ static void edit_tool_result(struct match *match)
         request_add_blocks(request, &blocks);
         reply_add_stopped(&match->edited, &match->reply, request_id(request), &blocks);
         task_status_relate(&match->edited, request_task(request));
-    } else if (request->gate->party->note_count && reply_has_content(&match->reply)) {
+    } else if (request->gate->client->note_count && reply_has_content(&match->reply)) {
         request_add_blocks(request, &blocks);
         reply_add_noted(&match->edited, &match->reply, &blocks,
                         output_schemas_allow_notes(schemas, tool, &match->reply));
@@ -138,7 +138,7 @@ static bool match_edit(struct gate *gate, struct match *match)
     else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
         edit_tool_result(match);
     else
-        hiding_add_reply(&match->edited, gate->party, &match->reply);
+        hiding_add_reply(&match->edited, gate->client, &match->reply);
     return match->edited.length || (request && request->batch);
 }
 
@@ -213,7 +213,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = lenient_trim(bytes, length);
     bool matters =
-        gate->requests.count || gate->tasks.count || hiding_is_on(gate->party) || warden_is_on(gate->warden);
+        gate->requests.count || gate->tasks.count || hiding_is_on(gate->client) || sandbox_tracker_is_on(gate->tracker);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},
@@ -229,6 +229,6 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     } else if (matters) {
         outbound_match(outbound, text);
     }
-    stray_hear_line(gate, route, text, outbound->count);
+    stray_output_check_line(gate, route, text, outbound->count);
     waiter_release(&outbound->waiter);
 }

@@ -23,13 +23,13 @@ struct route {
 
 struct gate {
     struct event_base *base;
-    struct calls *calls;
-    struct party *party;
-    struct warden *warden;           /* the transport makes and frees it */
+    struct call_table *calls;
+    struct gate_client *client;
+    struct tracker *tracker;           /* the transport makes and frees it */
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
-    size_t aside_count;      /* requests whose calls wait: each may yet write to either side of its route */
+    size_t queued_count;      /* requests whose calls wait: each may yet write to either side of its route */
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
@@ -41,11 +41,11 @@ struct gate {
     bool told_of_client_framing;
 };
 
-void gate_init(struct gate *gate, struct party *party);
+void gate_init(struct gate *gate, struct gate_client *client);
 
 /* Each takes one whole message: the bytes must stay until the route is told that they are done with, which
  * may happen before the function returns. Order is kept by giving one at a time. Only a call that must wait
- * at the turnstile is copied, and is overtaken. */
+ * at the queue is copied, and is overtaken. */
 void gate_from_client(struct gate *gate, struct route *route, const char *bytes, size_t length);
 void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length);
 

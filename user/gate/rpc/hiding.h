@@ -4,6 +4,6 @@
 #include "gate/calls/call.h"
 #include "mcp/reply.h"
 
-bool hiding_is_on(const struct party *party);
+bool hiding_is_on(const struct gate_client *client);
 /* Appends the reply without the hidden tools, or returns false if it can stay as it is. */
-bool hiding_add_reply(struct buffer *out, const struct party *party, const struct reply *reply);
+bool hiding_add_reply(struct buffer *out, const struct gate_client *client, const struct reply *reply);

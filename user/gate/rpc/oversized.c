@@ -14,7 +14,7 @@ static struct request *find_outlined(const struct gate *gate, const struct parti
 static bool may_list_hidden_tools(const struct gate *gate, const struct partial_message *partial,
                                   const struct request *request)
 {
-    if (!gate->unanswered_lists || partial->has_method || !hiding_is_on(gate->party))
+    if (!gate->unanswered_lists || partial->has_method || !hiding_is_on(gate->client))
         return false;
     return !request || request->topic == TOPIC_TOOL_LIST;
 }
@@ -23,7 +23,7 @@ bool gate_begin_oversized(struct gate *gate, const struct partial_message *parti
 {
     struct request *request = find_outlined(gate, partial);
 
-    if (warden_owns(gate->warden, partial_message_id(partial)))
+    if (sandbox_tracker_owns(gate->tracker, partial_message_id(partial)))
         return false;
     if (may_list_hidden_tools(gate, partial, request)) {
         log_notice("dropped a line of over %d MiB from the server, because it may list hidden tools",
@@ -55,7 +55,7 @@ void gate_end_oversized(struct gate *gate, const struct partial_message *partial
     if (!passed && request->state == REQUEST_FORWARDED)
         answer_dropped(request);
     if (request->call)
-        call_end(request->call, !partial->has_error ? "ok" : partial->has_result ? "error" : "rpc_error");
+        gate_call_end(request->call, !partial->has_error ? "ok" : partial->has_result ? "error" : "rpc_error");
     if (request->topic == TOPIC_TASK_RESULT)
         task_observe_result(gate, request_task(request), partial->has_error, NULL);
     gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;

@@ -9,7 +9,7 @@ enum {
     PROGRESS_INTERVAL = 2000,
 };
 
-struct aside {
+struct queued_request {
     struct buffer line;
     char *progress_token; /* as sent, or NULL */
     struct event *progress_timer;
@@ -29,60 +29,60 @@ static void on_progress(evutil_socket_t fd, short what, void *context)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     struct request *request = context;
-    struct aside *aside = request->aside;
+    struct queued_request *queued = request->queued;
 
     (void)fd, (void)what;
     buffer_add_format(
         &line,
         "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":{\"progressToken\":"
         "%s,\"progress\":0.%09u,\"message\":\"forkfence: the call waits for %s.\"}}\n",
-        aside->progress_token, ++aside->progress,
+        queued->progress_token, ++queued->progress,
         request->call->state == CALL_HELD ? "a person's approval" : "its turn");
     request->route->to_client(request->route, line.data, line.length, true);
-    evtimer_add(aside->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL));
+    evtimer_add(queued->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL));
 }
 
-void aside_begin(struct request *request, struct json line, struct json message)
+void queued_request_begin(struct request *request, struct json line, struct json message)
 {
     struct json token = member(member(member(message, "params"), "_meta"), "progressToken");
-    struct aside *aside = memory_new(1, sizeof(*aside));
+    struct queued_request *queued = memory_new(1, sizeof(*queued));
 
-    request->state = REQUEST_ASIDE;
-    request->aside = aside;
-    request->gate->aside_count++;
-    buffer_add(&aside->line, line.start, line.length);
+    request->state = REQUEST_QUEUED;
+    request->queued = queued;
+    request->gate->queued_count++;
+    buffer_add(&queued->line, line.start, line.length);
     if (line.start[line.length - 1] != '\n')
-        buffer_add_text(&aside->line, "\n");
+        buffer_add_text(&queued->line, "\n");
     if (!request->id.length || !token.length || !id_is_valid(token))
         return;
-    aside->progress_token = memory_copy_n(token.start, token.length);
-    aside->progress_timer = evtimer_new(request->gate->base, on_progress, request);
-    evtimer_add(aside->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL : 0));
+    queued->progress_token = memory_copy_n(token.start, token.length);
+    queued->progress_timer = evtimer_new(request->gate->base, on_progress, request);
+    evtimer_add(queued->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL : 0));
 }
 
-void aside_release(struct request *request)
+void queued_request_release(struct request *request)
 {
-    struct aside *aside = TAKE(request->aside);
+    struct queued_request *queued = TAKE(request->queued);
 
-    if (!aside)
+    if (!queued)
         return;
-    request->gate->aside_count--;
-    if (aside->progress_timer)
-        event_free(aside->progress_timer);
-    buffer_release(&aside->line);
-    free(aside->progress_token);
-    free(aside);
+    request->gate->queued_count--;
+    if (queued->progress_timer)
+        event_free(queued->progress_timer);
+    buffer_release(&queued->line);
+    free(queued->progress_token);
+    free(queued);
 }
 
-void aside_settle(struct request *request)
+void queued_request_settle(struct request *request)
 {
-    const struct buffer *line = &request->aside->line;
+    const struct buffer *line = &request->queued->line;
 
     if (request->call->state == CALL_RUNNING) {
         /* The first rule on sandboxes may have come with a ceiling that was loaded while the call waited. */
-        warden_hear_client(request->gate->warden, lenient_trim(line->data, line->length));
+        sandbox_tracker_hear_client(request->gate->tracker, lenient_trim(line->data, line->length));
         request->route->to_server(request->route, line->data, line->length, true);
-        aside_release(request);
+        queued_request_release(request);
         request_mark_forwarded(request);
     } else if (request->call->state == CALL_DENIED) {
         request_send_failure(request);

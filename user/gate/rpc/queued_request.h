@@ -1,11 +1,11 @@
-/* A request whose call waits at the turnstile, while the client's other messages go on. */
+/* A request whose call waits at the queue, while the client's other messages go on. */
 #pragma once
 
 #include "gate/rpc/request.h"
 
 /* Copies `line`, which is what the server will get. `message` is the request within it. */
-void aside_begin(struct request *request, struct json line, struct json message);
+void queued_request_begin(struct request *request, struct json line, struct json message);
 /* Forwards or answers the request if its call has been decided, and may free it. */
-void aside_settle(struct request *request);
+void queued_request_settle(struct request *request);
 /* Does nothing for a request that is not set aside. */
-void aside_release(struct request *request);
+void queued_request_release(struct request *request);

@@ -66,11 +66,11 @@ static void request_unlist(struct request *request)
 
 static void request_set_awaited(struct request *request, bool awaited)
 {
-    struct turnstile *turnstile = &request->gate->calls->turnstile;
+    struct queue *queue = &request->gate->calls->queue;
 
-    turnstile->awaited_replies += awaited - request->awaited;
+    queue->awaited_replies += awaited - request->awaited;
     request->awaited = awaited;
-    turnstile_note_activity(turnstile);
+    call_queue_note_activity(queue);
 }
 
 void request_free(struct request *request)
@@ -81,11 +81,11 @@ void request_free(struct request *request)
     if (request->key.length)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
     request_unlist(request);
-    aside_release(request);
+    queued_request_release(request);
     if (request->timer)
         event_free(request->timer);
     batch_release(request->batch);
-    call_free(request->call);
+    gate_call_free(request->call);
     LIST_REMOVE(request, route_entry);
     if (request->route->released && LIST_EMPTY(&request->route->requests))
         request->route->released(request->route);
@@ -137,7 +137,7 @@ bool request_awaits_reply(const struct request *request)
 
 void gate_add_notes(struct gate *gate, struct buffer *blocks)
 {
-    for (char *note; (note = party_take_note(gate->party)); free(note))
+    for (char *note; (note = gate_client_take_note(gate->client)); free(note))
         own_reply_add_block(blocks, note);
 }
 
@@ -205,9 +205,9 @@ static void request_abandon(struct request *request)
     request->state = REQUEST_ABANDONED;
     request_set_awaited(request, false);
     if (request->call)
-        call_dismiss(request->call, "error");
+        gate_call_dismiss(request->call, "error");
     request_send_failure(request);
-    call_free(TAKE(request->call));
+    gate_call_free(TAKE(request->call));
 }
 
 /* A server that never gives the late replies would otherwise use up every id. */
@@ -255,8 +255,8 @@ static void on_call_changed(void *owner)
 {
     struct request *request = owner;
 
-    if (request->state == REQUEST_ASIDE) {
-        aside_settle(request);
+    if (request->state == REQUEST_QUEUED) {
+        queued_request_settle(request);
         return;
     }
     if (request->call->state != CALL_STOPPED) {
@@ -272,7 +272,7 @@ void request_start_call(struct request *request, struct json tool, struct json a
 
     (void)json_string(tool, &name);
     request->gate->calls->pacer.exempt = request->in_batch;
-    request->call = call_start(request->gate->party, buffer_text(&name), request_id(request), arguments, size,
+    request->call = gate_call_start(request->gate->client, buffer_text(&name), request_id(request), arguments, size,
                                on_call_changed, request);
     request->gate->calls->pacer.exempt = false;
 }
@@ -280,9 +280,9 @@ void request_start_call(struct request *request, struct json tool, struct json a
 void request_mark_forwarded(struct request *request)
 {
     request->state = REQUEST_FORWARDED;
-    warden_follow(request->gate->warden, request);
+    sandbox_tracker_follow(request->gate->tracker, request);
     if (!request->id.length) {
-        call_dismiss(request->call, "unanswered");
+        gate_call_dismiss(request->call, "unanswered");
         request_free(request);
     }
 }
@@ -297,10 +297,10 @@ void request_await(struct request *request, struct waiter *waiter)
 
 void request_cancel(struct request *request)
 {
-    if (!request || (request->state != REQUEST_FORWARDED && request->state != REQUEST_ASIDE))
+    if (!request || (request->state != REQUEST_FORWARDED && request->state != REQUEST_QUEUED))
         return;
     if (request->call)
-        call_dismiss(request->call, "cancelled");
+        gate_call_dismiss(request->call, "cancelled");
     request_free(request);
 }
 
@@ -315,13 +315,13 @@ void request_fail(struct request *request, const char *outcome, const char *caus
         request_answer(request, &answer);
     }
     if (request->call)
-        call_dismiss(request->call, outcome);
+        gate_call_dismiss(request->call, outcome);
     request_free(request);
 }
 
-void gate_init(struct gate *gate, struct party *party)
+void gate_init(struct gate *gate, struct gate_client *client)
 {
-    *gate = (struct gate){.base = party->calls->turnstile.base, .calls = party->calls, .party = party};
+    *gate = (struct gate){.base = client->calls->queue.base, .calls = client->calls, .client = client};
     TAILQ_INIT(&gate->abandoned);
 }
 

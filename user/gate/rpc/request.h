@@ -12,7 +12,7 @@ enum {
 
 enum request_state {
     REQUEST_JUDGED,    /* not forwarded yet */
-    REQUEST_ASIDE,     /* its call waits at the turnstile, or has just left it */
+    REQUEST_QUEUED,     /* its call waits at the queue, or has just left it */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
     REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
@@ -39,15 +39,15 @@ struct request {
     enum request_state state;
     struct buffer id;  /* as sent; empty for a call that has none */
     struct buffer key; /* empty unless it is in gate->requests */
-    struct call *call; /* NULL for another method */
+    struct gate_call *call; /* NULL for another method */
     enum topic topic;
     struct buffer task; /* the id of the task that it asks about, as sent */
     bool in_batch;
     struct batch *batch;
     struct waiter *waiter;
-    struct aside *aside;
+    struct queued_request *queued;
     struct event *timer;
-    bool awaited;      /* it counts in the turnstile's awaited_replies */
+    bool awaited;      /* it counts in the queue's awaited_replies */
     const char *fault; /* unless NULL, why its reply seems not to be coming; static */
     bool abandoned;    /* it is in gate->abandoned */
     TAILQ_ENTRY(request) abandoned_entry;

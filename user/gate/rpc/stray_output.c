@@ -113,12 +113,12 @@ static void find_spoiled_replies(struct gate *gate, struct route *route, struct 
         hear_start(gate, route, item);
 }
 
-void stray_hear_line(struct gate *gate, struct route *route, struct json line, bool has_reply)
+void stray_output_check_line(struct gate *gate, struct route *route, struct json line, bool has_reply)
 {
     gate->server_has_replied |= has_reply;
     /* Only a message counts as use, or a server that logs to its stdout would never be idle. */
     if (has_reply || reply_is_rpc(line)) {
-        turnstile_note_activity(&gate->calls->turnstile);
+        call_queue_note_activity(&gate->calls->queue);
         return;
     }
     /* Later on, such a line is more likely the output of a tool that fetches a page. */

@@ -1,5 +1,5 @@
 /* Lines of the server's that are no message. They pass as they are, but one may hold what is left of a reply,
- * whose call would otherwise keep its place at the turnstile for ever. */
+ * whose call would otherwise keep its place at the queue for ever. */
 #pragma once
 
 #include "gate/rpc/gate.h"
@@ -7,4 +7,4 @@
 /* Takes each line of the server's, with whether the gate has found a reply in it. If the line shows that a
  * request will get no readable reply, the gate answers that request, unless the server soon does after all.
  */
-void stray_hear_line(struct gate *gate, struct route *route, struct json line, bool has_reply);
+void stray_output_check_line(struct gate *gate, struct route *route, struct json line, bool has_reply);

@@ -11,7 +11,7 @@ struct task {
     struct buffer key;
     bool modern;
     int64_t start;
-    struct call *call; /* NULL once it has ended: the task is then kept only for `stop` */
+    struct gate_call *call; /* NULL once it has ended: the task is then kept only for `stop` */
     char *stop;
     bool told;
     struct event *timer; /* its deadline; once it is stopped, the server's time to show the end */
@@ -33,7 +33,7 @@ static void task_free(void *value)
     struct task *task = value;
 
     event_free(task->timer);
-    call_free(task->call);
+    gate_call_free(task->call);
     buffer_release(&task->key);
     free(task->waiters);
     free(task->stop);
@@ -43,7 +43,7 @@ static void task_free(void *value)
 static void task_forget(struct task *task)
 {
     if (!task->told)
-        party_add_note(task->gate->party, task->stop);
+        gate_client_add_note(task->gate->client, task->stop);
     table_remove(&task->gate->tasks, task->key.data, task->key.length);
     task_free(task);
 }
@@ -84,7 +84,7 @@ static void task_settle(struct task *task)
 
     task_keep_stop(task);
     evtimer_del(task->timer);
-    call_free(TAKE(task->call));
+    gate_call_free(TAKE(task->call));
     task->waiter_count = 0;
     if (!task->stop)
         task_forget(task);
@@ -110,7 +110,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    call_dismiss(task->call, task->stop ? "error" : "unanswered");
+    gate_call_dismiss(task->call, task->stop ? "error" : "unanswered");
     task_settle(task);
 }
 
@@ -126,7 +126,7 @@ static void task_end(struct task *task, const char *outcome, struct waiter *wait
 {
     if (task_is_open(task)) {
         evtimer_del(task->timer);
-        call_end(task->call, outcome);
+        gate_call_end(task->call, outcome);
     }
     if (!task || !task->call)
         return;
@@ -161,11 +161,11 @@ static bool tasks_make_room(struct gate *gate)
     return gate->tasks.count < TASKS_MAX;
 }
 
-static bool refuse(struct call *call, const char *reason)
+static bool refuse(struct gate_call *call, const char *reason)
 {
     free(call->text);
     call->text = memory_format("forkfence: stopped %s: %s", call->tool, reason);
-    call_dismiss(call, "cancelled");
+    gate_call_dismiss(call, "cancelled");
     return false;
 }
 
@@ -178,7 +178,7 @@ bool task_start(struct request *request, const struct task_status *task_status)
         return refuse(request->call, "its task has an id that is too long or is ill-formed.");
     /* A retry that the server has joined to the first call's task. */
     if (task && task->call) {
-        call_end(request->call, "ok");
+        gate_call_end(request->call, "ok");
         return false;
     }
     if (task)
@@ -230,7 +230,7 @@ void task_cancel(struct gate *gate, struct json id)
 
     if (!task_is_open(task))
         return;
-    call_dismiss(task->call, "cancelled");
+    gate_call_dismiss(task->call, "cancelled");
     task_settle(task);
 }
 
@@ -266,7 +266,7 @@ bool task_add_task_status(struct buffer *out, struct gate *gate, const struct ta
         task_status_add_stopped(out, task_status, task->stop, &blocks);
         return true;
     }
-    if (!asked || !gate->party->note_count || !reply_has_content(&task_status->outcome))
+    if (!asked || !gate->client->note_count || !reply_has_content(&task_status->outcome))
         return false;
     gate_add_notes(gate, &blocks);
     task_status_add_noted(out, task_status, &blocks,

@@ -4,51 +4,51 @@
 
 #include "base/text.h"
 
-static void add_stakes(struct stakes *stakes, const struct policy *policy, bool ceiling, const char *tool,
+static void add_sandbox_effects(struct effects *effects, const struct policy *policy, bool ceiling, const char *tool,
                        struct json arguments)
 {
     const struct sandbox_kind *kind;
 
     for (size_t i = 0; (kind = policy_sandbox(policy, i)); i++) {
-        struct stake stake = {kind, ceiling, sandbox_created_by(kind, tool, arguments), NULL};
+        struct effect effect = {kind, ceiling, sandbox_created_by(kind, tool, arguments), NULL};
 
-        if (!stake.create && !(stake.id = sandbox_destroyed_by(kind, tool, arguments)))
+        if (!effect.create && !(effect.id = sandbox_destroyed_by(kind, tool, arguments)))
             continue;
-        stakes->items = memory_resize(stakes->items, stakes->count + 1, sizeof(stake));
-        stakes->items[stakes->count++] = stake;
+        effects->items = memory_resize(effects->items, effects->count + 1, sizeof(effect));
+        effects->items[effects->count++] = effect;
     }
 }
 
-struct stakes *stakes_find(const struct party *party, int64_t number, const char *tool, struct json arguments)
+struct effects *sandbox_effects_find(const struct gate_client *client, int64_t number, const char *tool, struct json arguments)
 {
-    const struct calls *calls = party->calls;
-    struct stakes found = {.party = party, .number = number};
+    const struct call_table *calls = client->calls;
+    struct effects found = {.client = client, .number = number};
 
-    add_stakes(&found, calls->ceiling ? calls->ceiling->policy : NULL, true, tool, arguments);
-    add_stakes(&found, party->policy, false, tool, arguments);
+    add_sandbox_effects(&found, calls->ceiling ? calls->ceiling->policy : NULL, true, tool, arguments);
+    add_sandbox_effects(&found, client->policy, false, tool, arguments);
     if (!found.items)
         return NULL;
 
-    struct stakes *stakes = memory_new(1, sizeof(*stakes));
+    struct effects *effects = memory_new(1, sizeof(*effects));
 
-    *stakes = found;
-    stakes->ceiling = host_policy_hold(calls->ceiling);
-    return stakes;
+    *effects = found;
+    effects->ceiling = host_policy_hold(calls->ceiling);
+    return effects;
 }
 
-void stakes_free(struct stakes *stakes)
+void sandbox_effects_free(struct effects *effects)
 {
-    if (!stakes)
+    if (!effects)
         return;
-    stakes_release_slots(stakes);
-    for (size_t i = 0; i < stakes->count; i++)
-        free(stakes->items[i].id);
-    free(stakes->items);
-    host_policy_drop(stakes->ceiling);
-    free(stakes);
+    sandbox_effects_release_slots(effects);
+    for (size_t i = 0; i < effects->count; i++)
+        free(effects->items[i].id);
+    free(effects->items);
+    host_policy_drop(effects->ceiling);
+    free(effects);
 }
 
-cJSON *stake_describe(const struct sandbox_kind *kind, bool ceiling)
+cJSON *sandbox_effect_describe(const struct sandbox_kind *kind, bool ceiling)
 {
     cJSON *description = cJSON_CreateObject();
 
@@ -57,16 +57,16 @@ cJSON *stake_describe(const struct sandbox_kind *kind, bool ceiling)
     return description;
 }
 
-/* A question, because that is repeated to the next daemon. */
-void stake_report(const struct party *party, cJSON *description, const char *what, const char *id)
+/* A request, because that is repeated to the next daemon. */
+void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what, const char *id)
 {
     fields_add_text(description, "op", "sandbox");
     fields_add_text(description, "what", what);
     fields_add_text(description, "id", id);
-    link_ask(party->calls->link, party_sign(party, description), question_ignore, NULL);
+    link_ask(client->calls->link, gate_client_sign(client, description), answer_ignore, NULL);
 }
 
-char *stake_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric)
+char *sandbox_effect_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric)
 {
     struct buffer params = {0};
 
@@ -77,102 +77,102 @@ char *stake_destroy_params(const struct sandbox_kind *kind, const char *id, bool
     return buffer_take(&params);
 }
 
-void stakes_add_slots(struct stakes *stakes, cJSON *admit)
+void sandbox_effects_add_slots(struct effects *effects, cJSON *admit)
 {
-    cJSON *slots = stakes ? cJSON_AddArrayToObject(admit, "sandboxes") : NULL;
+    cJSON *slots = effects ? cJSON_AddArrayToObject(admit, "sandboxes") : NULL;
 
-    for (size_t i = 0; stakes && i < stakes->count; i++) {
-        const struct stake *stake = &stakes->items[i];
+    for (size_t i = 0; effects && i < effects->count; i++) {
+        const struct effect *effect = &effects->items[i];
 
-        if (!stake->create)
+        if (!effect->create)
             continue;
 
-        cJSON *slot = stake_describe(stake->kind, stake->ceiling);
+        cJSON *slot = sandbox_effect_describe(effect->kind, effect->ceiling);
 
-        fields_add_integer(slot, "max_live", stake->kind->max_live);
+        fields_add_integer(slot, "max_live", effect->kind->max_live);
         cJSON_AddItemToArray(slots, slot);
-        stakes->holds_slots = true;
+        effects->holds_slots = true;
     }
 }
 
-bool stakes_end_with_session(const struct stakes *stakes)
+bool sandbox_effects_end_with_session(const struct effects *effects)
 {
-    for (const struct stake *stake = stakes->items; stake < stakes->items + stakes->count; stake++) {
-        if (stake->create && stake->kind->ends_with_session &&
-            (stake->ceiling || !stakes->party->calls->observe))
+    for (const struct effect *effect = effects->items; effect < effects->items + effects->count; effect++) {
+        if (effect->create && effect->kind->ends_with_session &&
+            (effect->ceiling || !effects->client->calls->observe))
             return true;
     }
     return false;
 }
 
-char *stakes_explain(const struct stakes *stakes, int64_t index, const char *tool)
+char *sandbox_effects_explain(const struct effects *effects, int64_t index, const char *tool)
 {
-    for (size_t i = 0; stakes && i < stakes->count; i++) {
-        const struct stake *stake = &stakes->items[i];
-        const char *destroy = stake->kind->destroy.tool;
+    for (size_t i = 0; effects && i < effects->count; i++) {
+        const struct effect *effect = &effects->items[i];
+        const char *destroy = effect->kind->destroy.tool;
 
-        if (stake->create && index-- == 0)
+        if (effect->create && index-- == 0)
             return memory_format(
                 CALL_VIOLATION
                 "%s would exceed %smax_live: at most %" PRId64
                 " sandboxes of kind %s may exist at once. Reuse one, or try again once one is destroyed%s%s.",
-                tool, stake->ceiling ? "the host's ceiling's " : "", stake->kind->max_live, stake->kind->name,
+                tool, effect->ceiling ? "the host's ceiling's " : "", effect->kind->max_live, effect->kind->name,
                 destroy ? " with " : "", destroy ?: "");
     }
     return memory_format(CALL_VIOLATION "%s would exceed max_live.", tool);
 }
 
-void stakes_release_slots(struct stakes *stakes)
+void sandbox_effects_release_slots(struct effects *effects)
 {
-    if (!stakes->holds_slots)
+    if (!effects->holds_slots)
         return;
 
     cJSON *message = cJSON_CreateObject();
 
-    stakes->holds_slots = false;
-    fields_add_integer(message, "n", stakes->number);
-    stake_report(stakes->party, message, "none", NULL);
+    effects->holds_slots = false;
+    fields_add_integer(message, "n", effects->number);
+    sandbox_effect_report(effects->client, message, "none", NULL);
 }
 
-static void report_created(const struct stakes *stakes, const struct stake *stake,
+static void report_created(const struct effects *effects, const struct effect *effect,
                            const struct sandbox_reply *report)
 {
-    const struct sandbox_kind *kind = stake->kind;
+    const struct sandbox_kind *kind = effect->kind;
     CLEANUP(freep)
-    char *params = kind->destroy.tool ? stake_destroy_params(kind, report->id, report->numeric) : NULL;
-    cJSON *message = stake_describe(kind, stake->ceiling);
+    char *params = kind->destroy.tool ? sandbox_effect_destroy_params(kind, report->id, report->numeric) : NULL;
+    cJSON *message = sandbox_effect_describe(kind, effect->ceiling);
 
-    if (!link_is_up(stakes->party->calls->link))
+    if (!link_is_up(effects->client->calls->link))
         log_notice("the daemon cannot be told of the sandbox %s now; check `forkfence sandboxes`",
                    report->id);
-    fields_add_integer(message, "n", stakes->number);
+    fields_add_integer(message, "n", effects->number);
     fields_add_flag(message, "numeric", report->numeric);
     fields_add_text(message, "params", params);
     fields_add_integer(message, "ttl_ms", kind->ttl);
     fields_add_flag(message, "ends", kind->ends_with_session);
-    stake_report(stakes->party, message, "created", report->id);
+    sandbox_effect_report(effects->client, message, "created", report->id);
 }
 
-void stakes_settle(struct stakes *stakes, const struct reply *reply)
+void sandbox_effects_settle(struct effects *effects, const struct reply *reply)
 {
-    for (const struct stake *stake = stakes->items; stake < stakes->items + stakes->count; stake++) {
+    for (const struct effect *effect = effects->items; effect < effects->items + effects->count; effect++) {
         CLEANUP(sandbox_reply_release) struct sandbox_reply report;
 
-        sandbox_reply_read(reply, stake->create, &report);
+        sandbox_reply_read(reply, effect->create, &report);
         /* The id in a failure may be that of somebody else's sandbox, whose name was taken. */
-        if (stake->create && report.id && !report.failed) {
-            report_created(stakes, stake, &report);
-        } else if (stake->create && !report.failed) {
+        if (effect->create && report.id && !report.failed) {
+            report_created(effects, effect, &report);
+        } else if (effect->create && !report.failed) {
             log_notice(
                 "the result of %s has no id at %s, so its sandbox is not in the ledger; check sandboxes.%s "
                 "in the policy",
-                stake->create->tool, stake->create->id_text ?: "id_pattern", stake->kind->name);
-        } else if (!stake->create && sandbox_reply_shows_gone(&report, stake->kind->gone_if)) {
-            cJSON *message = stake_describe(stake->kind, stake->ceiling);
+                effect->create->tool, effect->create->id_text ?: "id_pattern", effect->kind->name);
+        } else if (!effect->create && sandbox_reply_shows_gone(&report, effect->kind->gone_if)) {
+            cJSON *message = sandbox_effect_describe(effect->kind, effect->ceiling);
 
             fields_add_text(message, "reason", "agent");
-            stake_report(stakes->party, message, "gone", stake->id);
+            sandbox_effect_report(effects->client, message, "gone", effect->id);
         }
     }
-    stakes_release_slots(stakes);
+    sandbox_effects_release_slots(effects);
 }

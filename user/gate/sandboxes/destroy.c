@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "gate/sandboxes/call_effects.h"
 
-struct errand {
-    TAILQ_ENTRY(errand) entry;
+struct destroy_call {
+    TAILQ_ENTRY(destroy_call) entry;
     struct host_policy *ceiling; /* if the kind is its */
     const struct sandbox_kind *kind;
     char *id;
@@ -14,10 +14,10 @@ struct errand {
     int64_t began;
 };
 
-void errands_begin(struct errands *errands, const cJSON *order)
+void destroy_calls_begin(struct destroy_calls *destroy_calls, const cJSON *order)
 {
-    struct host_policy *ceiling = fields_flag(order, "ceiling") ? errands->party->calls->ceiling : NULL;
-    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : errands->party->policy,
+    struct host_policy *ceiling = fields_flag(order, "ceiling") ? destroy_calls->client->calls->ceiling : NULL;
+    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : destroy_calls->client->policy,
                                                           fields_text(order, "kind") ?: "");
     const char *id = fields_text(order, "id");
 
@@ -25,79 +25,79 @@ void errands_begin(struct errands *errands, const cJSON *order)
     if (!id || !kind || !kind->destroy.tool || fields_flag(order, "ceiling") != (ceiling != NULL))
         return;
 
-    struct errand *errand = memory_new(1, sizeof(*errand));
-    const struct errand *twin;
+    struct destroy_call *destroy_call = memory_new(1, sizeof(*destroy_call));
+    const struct destroy_call *twin;
 
-    *errand = (struct errand){
+    *destroy_call = (struct destroy_call){
         .ceiling = host_policy_hold(ceiling),
         .kind = kind,
         .id = memory_copy(id),
-        .params = stake_destroy_params(kind, id, fields_flag(order, "numeric")),
+        .params = sandbox_effect_destroy_params(kind, id, fields_flag(order, "numeric")),
         .began = clock_monotonic(),
     };
     /* One call serves the ceiling and the user's policy. */
-    TAILQ_FOREACH(twin, &errands->list, entry) {
-        if (text_equal(twin->params, errand->params))
+    TAILQ_FOREACH(twin, &destroy_calls->list, entry) {
+        if (text_equal(twin->params, destroy_call->params))
             break;
     }
     if (twin)
-        buffer_add(&errand->request, twin->request.data, twin->request.length);
+        buffer_add(&destroy_call->request, twin->request.data, twin->request.length);
     else
-        voice_ask(errands->voice, "tools/call", errand->params, &errand->request);
-    TAILQ_INSERT_TAIL(&errands->list, errand, entry);
+        own_requests_ask(destroy_calls->own_requests, "tools/call", destroy_call->params, &destroy_call->request);
+    TAILQ_INSERT_TAIL(&destroy_calls->list, destroy_call, entry);
 }
 
 /* The other policy may list the same sandbox, with a later time. */
-static void report_gone(struct errands *errands, const struct errand *errand)
+static void report_gone(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call)
 {
     CLEANUP(buffer_release) struct buffer arguments = {0};
 
-    sandbox_add_arguments(errand->kind, errand->id, false, &arguments);
+    sandbox_add_arguments(destroy_call->kind, destroy_call->id, false, &arguments);
 
-    struct stakes *others = stakes_find(errands->party, 0, errand->kind->destroy.tool,
+    struct effects *others = sandbox_effects_find(destroy_calls->client, 0, destroy_call->kind->destroy.tool,
                                         (struct json){arguments.data, arguments.length});
 
-    stake_report(errands->party, stake_describe(errand->kind, errand->ceiling), "gone", errand->id);
+    sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling), "gone", destroy_call->id);
     for (size_t i = 0; others && i < others->count; i++) {
-        const struct stake *other = &others->items[i];
+        const struct effect *other = &others->items[i];
 
-        if (other->id && other->kind != errand->kind)
-            stake_report(errands->party, stake_describe(other->kind, other->ceiling), "gone", other->id);
+        if (other->id && other->kind != destroy_call->kind)
+            sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(other->kind, other->ceiling), "gone", other->id);
     }
-    stakes_free(others);
+    sandbox_effects_free(others);
 }
 
-static void report_failure(struct errands *errands, const struct errand *errand, const char *failure)
+static void report_failure(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call, const char *failure)
 {
-    cJSON *message = stake_describe(errand->kind, errand->ceiling);
+    cJSON *message = sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling);
 
     log_notice("%s did not destroy the sandbox %s, which is overdue and will be tried again: %s",
-               errand->kind->destroy.tool, errand->id, failure);
+               destroy_call->kind->destroy.tool, destroy_call->id, failure);
     fields_add_text(message, "error", failure);
-    stake_report(errands->party, message, "failed", errand->id);
+    sandbox_effect_report(destroy_calls->client, message, "failed", destroy_call->id);
 }
 
 /* `failure` is NULL if the sandbox is gone. */
-static void finish(struct errands *errands, struct errand *errand, const char *failure)
+static void finish(struct destroy_calls *destroy_calls, struct destroy_call *destroy_call, const char *failure)
 {
     if (failure)
-        report_failure(errands, errand, failure);
+        report_failure(destroy_calls, destroy_call, failure);
     else
-        report_gone(errands, errand);
-    TAILQ_REMOVE(&errands->list, errand, entry);
-    host_policy_drop(errand->ceiling);
-    buffer_release(&errand->request);
-    free(errand->params);
-    free(errand->id);
-    free(errand);
+        report_gone(destroy_calls, destroy_call);
+    TAILQ_REMOVE(&destroy_calls->list, destroy_call, entry);
+    host_policy_drop(destroy_call->ceiling);
+    buffer_release(&destroy_call->request);
+    free(destroy_call->params);
+    free(destroy_call->id);
+    free(destroy_call);
 }
 
-bool errands_see_reply(struct errands *errands, const struct reply *reply)
+bool destroy_calls_see_reply(struct destroy_calls *destroy_calls, const struct reply *reply)
 {
     bool found = false;
 
-    TAILQ_FOREACH_SAFE(errand, &errands->list, entry) {
-        if (!voice_key_is(&errand->request, reply->id))
+    TAILQ_FOREACH_SAFE(destroy_call, &destroy_calls->list, entry) {
+        if (!own_requests_key_is(&destroy_call->request, reply->id))
             continue;
 
         CLEANUP(sandbox_reply_release) struct sandbox_reply report;
@@ -105,17 +105,17 @@ bool errands_see_reply(struct errands *errands, const struct reply *reply)
 
         reply_read_result(&read);
         sandbox_reply_read(&read, NULL, &report);
-        finish(errands, errand,
-               sandbox_reply_shows_gone(&report, errand->kind->gone_if) ? NULL : sandbox_reply_excerpt(&report));
+        finish(destroy_calls, destroy_call,
+               sandbox_reply_shows_gone(&report, destroy_call->kind->gone_if) ? NULL : sandbox_reply_excerpt(&report));
         found = true;
     }
     return found;
 }
 
-void errands_expire(struct errands *errands, int64_t timeout_ms)
+void destroy_calls_expire(struct destroy_calls *destroy_calls, int64_t timeout_ms)
 {
-    TAILQ_FOREACH_SAFE(errand, &errands->list, entry) {
-        if (clock_monotonic() - errand->began >= timeout_ms)
-            finish(errands, errand, "the server did not answer");
+    TAILQ_FOREACH_SAFE(destroy_call, &destroy_calls->list, entry) {
+        if (clock_monotonic() - destroy_call->began >= timeout_ms)
+            finish(destroy_calls, destroy_call, "the server did not answer");
     }
 }

@@ -7,15 +7,15 @@ enum {
     DESTROY_CALL_TIMEOUT_MS = 60000,
 };
 
-struct errands {
-    struct party *party;
-    struct voice *voice;
-    TAILQ_HEAD(, errand) list;
+struct destroy_calls {
+    struct gate_client *client;
+    struct own_requests *own_requests;
+    TAILQ_HEAD(, destroy_call) list;
 };
 
 /* Acts on one of the daemon's `orders`. */
-void errands_begin(struct errands *errands, const cJSON *order);
+void destroy_calls_begin(struct destroy_calls *destroy_calls, const cJSON *order);
 /* Returns whether it was the reply to one. */
-bool errands_see_reply(struct errands *errands, const struct reply *reply);
+bool destroy_calls_see_reply(struct destroy_calls *destroy_calls, const struct reply *reply);
 /* Reports as failed those that have had no reply for `patience` milliseconds. */
-void errands_expire(struct errands *errands, int64_t timeout_ms);
+void destroy_calls_expire(struct destroy_calls *destroy_calls, int64_t timeout_ms);

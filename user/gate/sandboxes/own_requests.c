@@ -15,21 +15,21 @@ enum {
     LONGEST_VERSION = 64,
 };
 
-void voice_init(struct voice *voice, struct route *route)
+void own_requests_init(struct own_requests *own_requests, struct route *route)
 {
     uint64_t random;
 
     if (getrandom(&random, sizeof(random), 0) != sizeof(random))
         random = (uint64_t)clock_wall();
-    *voice = (struct voice){.route = route};
-    (void)snprintf(voice->prefix, sizeof(voice->prefix), "\"forkfence-%016" PRIx64 "-", random);
+    *own_requests = (struct own_requests){.route = route};
+    (void)snprintf(own_requests->prefix, sizeof(own_requests->prefix), "\"forkfence-%016" PRIx64 "-", random);
 }
 
-void voice_release(struct voice *voice)
+void own_requests_release(struct own_requests *own_requests)
 {
-    free(voice->meta);
-    free(voice->task_meta);
-    buffer_release(&voice->discovery);
+    free(own_requests->meta);
+    free(own_requests->task_meta);
+    buffer_release(&own_requests->discovery);
 }
 
 static char *format_meta(struct json version, const char *capabilities)
@@ -40,16 +40,16 @@ static char *format_meta(struct json version, const char *capabilities)
                          (int)version.length, version.start, capabilities);
 }
 
-/* A destroy declares no capability, so that the server answers it with neither a task nor a question. */
-static void set_version(struct voice *voice, struct json version)
+/* A destroy declares no capability, so that the server answers it with neither a task nor a request. */
+static void set_version(struct own_requests *own_requests, struct json version)
 {
-    free(voice->meta);
-    free(voice->task_meta);
-    voice->meta = format_meta(version, "");
-    voice->task_meta = format_meta(version, "\"extensions\":{\"" META "tasks\":{}}");
+    free(own_requests->meta);
+    free(own_requests->task_meta);
+    own_requests->meta = format_meta(version, "");
+    own_requests->task_meta = format_meta(version, "\"extensions\":{\"" META "tasks\":{}}");
 }
 
-void voice_hear_client(struct voice *voice, struct json message)
+void own_requests_hear_client(struct own_requests *own_requests, struct json message)
 {
     struct json method = lenient_member(message, "method");
     struct json id = lenient_member(message, "id");
@@ -58,48 +58,48 @@ void voice_hear_client(struct voice *voice, struct json message)
     bool modern = lenient_opens(version, '"') && version.length <= LONGEST_VERSION;
 
     if (lenient_string_is(method, "initialize")) {
-        voice->state = VOICE_MUTE;
-        buffer_release(&voice->discovery);
+        own_requests->state = OWN_REQUESTS_NOT_YET;
+        buffer_release(&own_requests->discovery);
     } else if (lenient_string_is(method, "server/discover")) {
-        buffer_release(&voice->discovery);
-        if (modern && id_key(id, &voice->discovery) == 0)
-            set_version(voice, version);
+        buffer_release(&own_requests->discovery);
+        if (modern && id_key(id, &own_requests->discovery) == 0)
+            set_version(own_requests, version);
     } else if (modern) {
-        voice->state = VOICE_MODERN;
-        set_version(voice, version);
+        own_requests->state = OWN_REQUESTS_MODERN;
+        set_version(own_requests, version);
     } else if (lenient_string_is(method, "notifications/initialized") || lenient_string_is(method, "tools/call")) {
-        voice->state = VOICE_LEGACY;
+        own_requests->state = OWN_REQUESTS_LEGACY;
     }
 }
 
 /* A client that negotiates falls back to the legacy handshake if this fails. */
-void voice_hear_reply(struct voice *voice, const struct reply *reply)
+void own_requests_hear_reply(struct own_requests *own_requests, const struct reply *reply)
 {
-    if (!voice_key_is(&voice->discovery, reply->id))
+    if (!own_requests_key_is(&own_requests->discovery, reply->id))
         return;
-    buffer_release(&voice->discovery);
-    if (voice->state == VOICE_MUTE && lenient_member(reply->result, "supportedVersions").length)
-        voice->state = VOICE_MODERN;
+    buffer_release(&own_requests->discovery);
+    if (own_requests->state == OWN_REQUESTS_NOT_YET && lenient_member(reply->result, "supportedVersions").length)
+        own_requests->state = OWN_REQUESTS_MODERN;
 }
 
-void voice_ask(struct voice *voice, const char *method, const char *members, struct buffer *key)
+void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members, struct buffer *key)
 {
-    const char *meta = text_equal(method, "tools/call") ? voice->meta : voice->task_meta;
-    CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", voice->prefix, ++voice->last);
+    const char *meta = text_equal(method, "tools/call") ? own_requests->meta : own_requests->task_meta;
+    CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", own_requests->prefix, ++own_requests->last);
     CLEANUP(freep)
     char *line = memory_format("{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":{%s%s}}\n", id,
-                               method, voice->state == VOICE_MODERN ? meta : "", members);
+                               method, own_requests->state == OWN_REQUESTS_MODERN ? meta : "", members);
 
     (void)id_key((struct json){id, strlen(id)}, key);
-    voice->route->to_server(voice->route, line, strlen(line), true);
+    own_requests->route->to_server(own_requests->route, line, strlen(line), true);
 }
 
-bool voice_owns(const struct voice *voice, struct json id)
+bool own_requests_owns(const struct own_requests *own_requests, struct json id)
 {
-    return id.length > strlen(voice->prefix) && memcmp(id.start, voice->prefix, strlen(voice->prefix)) == 0;
+    return id.length > strlen(own_requests->prefix) && memcmp(id.start, own_requests->prefix, strlen(own_requests->prefix)) == 0;
 }
 
-bool voice_key_is(const struct buffer *key, struct json id)
+bool own_requests_key_is(const struct buffer *key, struct json id)
 {
     CLEANUP(buffer_release) struct buffer other = {0};
 

@@ -5,29 +5,29 @@
 #include "gate/rpc/gate.h"
 #include "mcp/reply.h"
 
-struct voice {
+struct own_requests {
     struct route *route;
     enum {
-        VOICE_MUTE, /* the handshake is not over */
-        VOICE_LEGACY,
-        VOICE_MODERN,
+        OWN_REQUESTS_NOT_YET, /* the handshake is not over */
+        OWN_REQUESTS_LEGACY,
+        OWN_REQUESTS_MODERN,
     } state;
     char *meta;              /* what a modern request's `params` begin with */
-    char *task_meta;         /* the same, for a question about a task */
+    char *task_meta;         /* the same, for a request about a task */
     struct buffer discovery; /* the id of the client's `server/discover`, as id_key() gives it */
     char prefix[32];
     uint64_t last;
 };
 
-void voice_init(struct voice *voice, struct route *route);
-void voice_release(struct voice *voice);
+void own_requests_init(struct own_requests *own_requests, struct route *route);
+void own_requests_release(struct own_requests *own_requests);
 
-void voice_hear_client(struct voice *voice, struct json message);
-void voice_hear_reply(struct voice *voice, const struct reply *reply);
+void own_requests_hear_client(struct own_requests *own_requests, struct json message);
+void own_requests_hear_reply(struct own_requests *own_requests, const struct reply *reply);
 
 /* `members` are those of `params`. Appends the request's id to `key`, as id_key() gives it. */
-void voice_ask(struct voice *voice, const char *method, const char *members, struct buffer *key);
+void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members, struct buffer *key);
 /* Whether the id, or the progress token, is one of the gate's. */
-bool voice_owns(const struct voice *voice, struct json id);
+bool own_requests_owns(const struct own_requests *own_requests, struct json id);
 /* Whether `key`, which may be empty, is id_key() of `id`. */
-bool voice_key_is(const struct buffer *key, struct json id);
+bool own_requests_key_is(const struct buffer *key, struct json id);

@@ -4,23 +4,23 @@
 #include "gate/sandboxes/call_effects.h"
 #include "mcp/id.h"
 
-struct sighting {
-    TAILQ_ENTRY(sighting) entry;
-    struct stakes *stakes;
-    struct buffer request; /* the key of the call's id, or of the gate's own question about its task */
+struct pending_result {
+    TAILQ_ENTRY(pending_result) entry;
+    struct effects *effects;
+    struct buffer request; /* the key of the call's id, or of the gate's own request about its task */
     struct buffer task;    /* the key of its task's id */
     char *task_id;         /* as sent */
     bool modern;
     int64_t orphaned; /* when the gate saw that the client awaits it no more, or 0 */
 };
 
-void lookout_init(struct lookout *lookout, struct gate *gate)
+void pending_results_init(struct pending_results *pending_results, struct gate *gate)
 {
-    *lookout = (struct lookout){.gate = gate};
-    TAILQ_INIT(&lookout->sightings);
+    *pending_results = (struct pending_results){.gate = gate};
+    TAILQ_INIT(&pending_results->results);
 }
 
-static struct sighting *find(const struct table *table, const struct route *route, struct json id)
+static struct pending_result *find(const struct table *table, const struct route *route, struct json id)
 {
     CLEANUP(buffer_release) struct buffer key = {0};
 
@@ -36,170 +36,170 @@ static void unlist(struct table *table, struct buffer *key)
     buffer_release(key);
 }
 
-static void forget(struct lookout *lookout, struct sighting *sighting)
+static void forget(struct pending_results *pending_results, struct pending_result *result)
 {
-    TAILQ_REMOVE(&lookout->sightings, sighting, entry);
-    unlist(&lookout->by_request, &sighting->request);
-    unlist(&lookout->by_task, &sighting->task);
-    stakes_free(sighting->stakes);
-    free(sighting->task_id);
-    free(sighting);
+    TAILQ_REMOVE(&pending_results->results, result, entry);
+    unlist(&pending_results->by_request, &result->request);
+    unlist(&pending_results->by_task, &result->task);
+    sandbox_effects_free(result->effects);
+    free(result->task_id);
+    free(result);
 }
 
-static void warn_if_creating(const struct sighting *sighting)
+static void warn_if_creating(const struct pending_result *result)
 {
-    if (sighting->stakes->holds_slots)
+    if (result->effects->holds_slots)
         log_notice(
             "a call that creates a sandbox of kind %s has had no result; if it made one, that is not in "
             "the ledger",
-            sighting->stakes->items->kind->name);
+            result->effects->items->kind->name);
 }
 
-void lookout_release(struct lookout *lookout)
+void pending_results_release(struct pending_results *pending_results)
 {
-    TAILQ_FOREACH_SAFE(sighting, &lookout->sightings, entry) {
-        warn_if_creating(sighting);
-        forget(lookout, sighting);
+    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
+        warn_if_creating(result);
+        forget(pending_results, result);
     }
-    table_release(&lookout->by_request, NULL);
-    table_release(&lookout->by_task, NULL);
+    table_release(&pending_results->by_request, NULL);
+    table_release(&pending_results->by_task, NULL);
 }
 
-void lookout_add(struct lookout *lookout, struct request *request)
+void pending_results_add(struct pending_results *pending_results, struct request *request)
 {
-    struct sighting *sighting = memory_new(1, sizeof(*sighting));
+    struct pending_result *result = memory_new(1, sizeof(*result));
 
-    sighting->stakes = TAKE(request->call->stakes);
-    TAILQ_INSERT_TAIL(&lookout->sightings, sighting, entry);
+    result->effects = TAKE(request->call->effects);
+    TAILQ_INSERT_TAIL(&pending_results->results, result, entry);
     if (!request->key.length)
         return;
-    buffer_add(&sighting->request, request->key.data, request->key.length);
-    table_put(&lookout->by_request, request->key.data, request->key.length, sighting);
+    buffer_add(&result->request, request->key.data, request->key.length);
+    table_put(&pending_results->by_request, request->key.data, request->key.length, result);
 }
 
-bool lookout_awaits(const struct lookout *lookout, const struct route *route, struct json id)
+bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route, struct json id)
 {
-    return find(&lookout->by_request, route, id);
+    return find(&pending_results->by_request, route, id);
 }
 
-static void settle(struct lookout *lookout, struct sighting *sighting, const struct reply *reply)
+static void settle(struct pending_results *pending_results, struct pending_result *result, const struct reply *reply)
 {
-    stakes_settle(sighting->stakes, reply);
-    forget(lookout, sighting);
+    sandbox_effects_settle(result->effects, reply);
+    forget(pending_results, result);
 }
 
-void lookout_see_task_status(struct lookout *lookout, const struct task_status *task_status)
+void pending_results_see_task_status(struct pending_results *pending_results, const struct task_status *task_status)
 {
-    struct sighting *sighting = find(&lookout->by_task, NULL, task_status->id);
+    struct pending_result *result = find(&pending_results->by_task, NULL, task_status->id);
 
-    if (sighting && task_status->status != TASK_STATUS_OPEN &&
+    if (result && task_status->status != TASK_STATUS_OPEN &&
         (task_status->outcome.result.length || task_status->status == TASK_STATUS_FAILED))
-        settle(lookout, sighting, &task_status->outcome);
+        settle(pending_results, result, &task_status->outcome);
 }
 
-static void follow_task(struct lookout *lookout, struct sighting *sighting, const struct task_status *task_status)
+static void follow_task(struct pending_results *pending_results, struct pending_result *result, const struct task_status *task_status)
 {
     /* A retry that the server has joined to the first call's task makes no second sandbox. */
-    if (find(&lookout->by_task, NULL, task_status->id) || id_key(task_status->id, &sighting->task) < 0) {
-        forget(lookout, sighting);
+    if (find(&pending_results->by_task, NULL, task_status->id) || id_key(task_status->id, &result->task) < 0) {
+        forget(pending_results, result);
         return;
     }
-    table_put(&lookout->by_task, sighting->task.data, sighting->task.length, sighting);
-    sighting->task_id = memory_copy_n(task_status->id.start, task_status->id.length);
-    sighting->modern = task_status->modern;
-    lookout_see_task_status(lookout, task_status);
+    table_put(&pending_results->by_task, result->task.data, result->task.length, result);
+    result->task_id = memory_copy_n(task_status->id.start, task_status->id.length);
+    result->modern = task_status->modern;
+    pending_results_see_task_status(pending_results, task_status);
 }
 
-/* An error in reply to a question about a task tells nothing of the task. */
-static void see_answer(struct lookout *lookout, struct sighting *sighting, const struct reply *reply)
+/* An error in reply to a request about a task tells nothing of the task. */
+static void see_answer(struct pending_results *pending_results, struct pending_result *result, const struct reply *reply)
 {
     struct task_status task_status;
 
     if (task_status_read(reply->result, &task_status))
-        lookout_see_task_status(lookout, &task_status);
-    else if (sighting && !sighting->modern && reply->complete)
-        settle(lookout, sighting, reply);
+        pending_results_see_task_status(pending_results, &task_status);
+    else if (result && !result->modern && reply->complete)
+        settle(pending_results, result, reply);
 }
 
-void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply)
+void pending_results_see_reply(struct pending_results *pending_results, const struct route *route, const struct reply *reply)
 {
-    struct sighting *sighting = find(&lookout->by_request, route, reply->id);
+    struct pending_result *result = find(&pending_results->by_request, route, reply->id);
     const struct request *request =
-        lookout->by_task.count ? request_find(lookout->gate, route, reply->id) : NULL;
+        pending_results->by_task.count ? request_find(pending_results->gate, route, reply->id) : NULL;
     struct reply read = *reply;
     struct task_status task_status;
 
-    if (!sighting && !(request && request->task.length))
+    if (!result && !(request && request->task.length))
         return;
     reply_read_result(&read);
-    if (!sighting) {
-        see_answer(lookout,
-                   request->topic == TOPIC_TASK_RESULT ? find(&lookout->by_task, NULL, request_task(request))
+    if (!result) {
+        see_answer(pending_results,
+                   request->topic == TOPIC_TASK_RESULT ? find(&pending_results->by_task, NULL, request_task(request))
                                                        : NULL,
                    &read);
         return;
     }
-    unlist(&lookout->by_request, &sighting->request);
-    if (sighting->task_id)
-        see_answer(lookout, sighting, &read);
+    unlist(&pending_results->by_request, &result->request);
+    if (result->task_id)
+        see_answer(pending_results, result, &read);
     else if (task_status_read_start(&read, &task_status))
-        follow_task(lookout, sighting, &task_status);
+        follow_task(pending_results, result, &task_status);
     else
-        settle(lookout, sighting, &read);
+        settle(pending_results, result, &read);
 }
 
-static bool is_awaited(const struct lookout *lookout, const struct sighting *sighting)
+static bool is_awaited(const struct pending_results *pending_results, const struct pending_result *result)
 {
-    const struct gate *gate = lookout->gate;
+    const struct gate *gate = pending_results->gate;
 
-    if (sighting->task.length)
-        return table_get(&gate->tasks, sighting->task.data, sighting->task.length);
+    if (result->task.length)
+        return table_get(&gate->tasks, result->task.data, result->task.length);
 
     const struct request *request =
-        sighting->request.length
-            ? table_get(&gate->requests, sighting->request.data, sighting->request.length)
+        result->request.length
+            ? table_get(&gate->requests, result->request.data, result->request.length)
             : NULL;
 
     return request && !request->abandoned;
 }
 
-void lookout_expire(struct lookout *lookout)
+void pending_results_expire(struct pending_results *pending_results)
 {
     int64_t now = clock_monotonic();
     size_t orphans = 0;
 
-    TAILQ_FOREACH_SAFE(sighting, &lookout->sightings, entry) {
-        if (!sighting->orphaned && !is_awaited(lookout, sighting))
-            sighting->orphaned = now;
-        orphans += sighting->orphaned != 0;
+    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
+        if (!result->orphaned && !is_awaited(pending_results, result))
+            result->orphaned = now;
+        orphans += result->orphaned != 0;
     }
-    TAILQ_FOREACH_SAFE(sighting, &lookout->sightings, entry) {
-        if (!sighting->orphaned ||
-            (orphans <= LOOKOUT_MAX_ORPHANS && now - sighting->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
+    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
+        if (!result->orphaned ||
+            (orphans <= PENDING_RESULTS_MAX_ORPHANS && now - result->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
             continue;
-        warn_if_creating(sighting);
-        stakes_release_slots(sighting->stakes);
-        if (orphans-- > LOOKOUT_MAX_ORPHANS)
-            forget(lookout, sighting);
+        warn_if_creating(result);
+        sandbox_effects_release_slots(result->effects);
+        if (orphans-- > PENDING_RESULTS_MAX_ORPHANS)
+            forget(pending_results, result);
     }
 }
 
-bool lookout_pursue(struct lookout *lookout, struct voice *voice, bool orphans)
+bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests, bool orphans)
 {
-    struct sighting *sighting;
+    struct pending_result *result;
     bool waiting = false;
 
-    TAILQ_FOREACH(sighting, &lookout->sightings, entry) {
-        if (!sighting->stakes->holds_slots || (!orphans && !is_awaited(lookout, sighting)))
+    TAILQ_FOREACH(result, &pending_results->results, entry) {
+        if (!result->effects->holds_slots || (!orphans && !is_awaited(pending_results, result)))
             continue;
         waiting = true;
-        if (!sighting->task_id || sighting->request.length)
+        if (!result->task_id || result->request.length)
             continue;
 
-        CLEANUP(freep) char *members = memory_format("\"taskId\":%s", sighting->task_id);
+        CLEANUP(freep) char *members = memory_format("\"taskId\":%s", result->task_id);
 
-        voice_ask(voice, sighting->modern ? "tasks/get" : "tasks/result", members, &sighting->request);
-        table_put(&lookout->by_request, sighting->request.data, sighting->request.length, sighting);
+        own_requests_ask(own_requests, result->modern ? "tasks/get" : "tasks/result", members, &result->request);
+        table_put(&pending_results->by_request, result->request.data, result->request.length, result);
     }
     return waiting;
 }

@@ -8,27 +8,27 @@
 
 enum {
     PENDING_RESULT_SLOT_TIMEOUT_MS = 300000, /* for the result of a create that the client no longer awaits */
-    LOOKOUT_MAX_ORPHANS = 1024,
+    PENDING_RESULTS_MAX_ORPHANS = 1024,
 };
 
-struct lookout {
+struct pending_results {
     struct gate *gate;
-    TAILQ_HEAD(sightings, sighting) sightings; /* oldest first */
+    TAILQ_HEAD(results, pending_result) results; /* oldest first */
     struct table by_request;
     struct table by_task;
 };
 
-void lookout_init(struct lookout *lookout, struct gate *gate);
-void lookout_release(struct lookout *lookout);
+void pending_results_init(struct pending_results *pending_results, struct gate *gate);
+void pending_results_release(struct pending_results *pending_results);
 
-/* Takes over the stakes of the request's call, which has been forwarded. */
-void lookout_add(struct lookout *lookout, struct request *request);
-bool lookout_awaits(const struct lookout *lookout, const struct route *route, struct json id);
-void lookout_see_reply(struct lookout *lookout, const struct route *route, const struct reply *reply);
-void lookout_see_task_status(struct lookout *lookout, const struct task_status *task_status);
+/* Takes over the effects of the request's call, which has been forwarded. */
+void pending_results_add(struct pending_results *pending_results, struct request *request);
+bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route, struct json id);
+void pending_results_see_reply(struct pending_results *pending_results, const struct route *route, const struct reply *reply);
+void pending_results_see_task_status(struct pending_results *pending_results, const struct task_status *task_status);
 
 /* Gives up the slots of calls that will hardly be answered any more. */
-void lookout_expire(struct lookout *lookout);
+void pending_results_expire(struct pending_results *pending_results);
 /* Asks for the results of tasks, which the client will not. Returns whether a creation is still under way;
  * one that was cancelled counts only with `orphans`. */
-bool lookout_pursue(struct lookout *lookout, struct voice *voice, bool orphans);
+bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests, bool orphans);

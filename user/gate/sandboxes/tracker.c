@@ -16,11 +16,11 @@ enum {
     LEAVING_TIMEOUT_MS = 15000,
 };
 
-struct warden {
+struct tracker {
     struct gate *gate;
-    struct voice voice;
-    struct lookout lookout;
-    struct errands errands;
+    struct own_requests own_requests;
+    struct pending_results pending_results;
+    struct destroy_calls destroy_calls;
     const int *pipes[2];
     const char *wanted; /* the pipe that the daemon lacks */
 
@@ -34,31 +34,31 @@ struct warden {
     bool unread; /* the daemon cannot read the ledger, so it orders too few destroys */
 };
 
-static const struct policy *policy_of(const struct warden *warden, bool ceiling)
+static const struct policy *policy_of(const struct tracker *tracker, bool ceiling)
 {
-    const struct calls *calls = warden->gate->calls;
+    const struct call_table *calls = tracker->gate->calls;
 
-    return !ceiling ? warden->gate->party->policy : calls->ceiling ? calls->ceiling->policy : NULL;
+    return !ceiling ? tracker->gate->client->policy : calls->ceiling ? calls->ceiling->policy : NULL;
 }
 
-static void stir(struct warden *warden)
+static void recheck(struct tracker *tracker)
 {
-    warden->stale = true;
-    evtimer_add(warden->timer, CLOCK_DELAY(0));
+    tracker->stale = true;
+    evtimer_add(tracker->timer, CLOCK_DELAY(0));
 }
 
 /* Returns whether any of them ends with the session. */
-static bool add_kinds(const struct warden *warden, bool ceiling, cJSON *kinds)
+static bool add_kinds(const struct tracker *tracker, bool ceiling, cJSON *kinds)
 {
     const struct sandbox_kind *kind;
     bool ends = false;
 
-    for (size_t i = 0; (kind = policy_sandbox(policy_of(warden, ceiling), i)); i++) {
+    for (size_t i = 0; (kind = policy_sandbox(policy_of(tracker, ceiling), i)); i++) {
         ends |= kind->ends_with_session;
-        if (!kind->destroy.tool || warden->voice.state == VOICE_MUTE)
+        if (!kind->destroy.tool || tracker->own_requests.state == OWN_REQUESTS_NOT_YET)
             continue;
 
-        cJSON *item = stake_describe(kind, ceiling);
+        cJSON *item = sandbox_effect_describe(kind, ceiling);
 
         fields_add_text(item, "gone_if", kind->gone_text);
         cJSON_AddItemToArray(kinds, item);
@@ -67,186 +67,186 @@ static bool add_kinds(const struct warden *warden, bool ceiling, cJSON *kinds)
 }
 
 /* The server sees the end of its input only once the daemon has let go of the pipe too. */
-static void leave(struct warden *warden)
+static void leave(struct tracker *tracker)
 {
-    struct party *party = warden->gate->party;
+    struct gate_client *client = tracker->gate->client;
 
-    warden->left = true;
-    if (!link_is_up(party->calls->link))
-        party_abandon_sandboxes(party);
-    party->calls->left_sandboxes |= party->owes_destroys && warden->unread;
-    party->owes_destroys = false;
-    errands_expire(&warden->errands, 0);
-    link_ask(party->calls->link, party_sign(party, fields_new("due")), question_ignore, NULL);
+    tracker->left = true;
+    if (!link_is_up(client->calls->link))
+        gate_client_abandon_sandboxes(client);
+    client->calls->left_sandboxes |= client->owes_destroys && tracker->unread;
+    client->owes_destroys = false;
+    destroy_calls_expire(&tracker->destroy_calls, 0);
+    link_ask(client->calls->link, gate_client_sign(client, fields_new("due")), answer_ignore, NULL);
 }
 
-static bool has_work_left(struct warden *warden, int64_t next)
+static bool has_work_left(struct tracker *tracker, int64_t next)
 {
-    int64_t elapsed = clock_monotonic() - warden->leaving;
+    int64_t elapsed = clock_monotonic() - tracker->leaving;
 
-    return lookout_pursue(&warden->lookout, &warden->voice, elapsed < ORPHAN_TIMEOUT_MS) ||
-           !TAILQ_EMPTY(&warden->errands.list) || next == 0 || (next > 0 && elapsed + next < RETRY_TIMEOUT_MS);
+    return pending_results_pursue(&tracker->pending_results, &tracker->own_requests, elapsed < ORPHAN_TIMEOUT_MS) ||
+           !TAILQ_EMPTY(&tracker->destroy_calls.list) || next == 0 || (next > 0 && elapsed + next < RETRY_TIMEOUT_MS);
 }
 
 static void on_orders(void *context, int64_t number, const cJSON *answer)
 {
-    struct warden *warden = context;
+    struct tracker *tracker = context;
     const cJSON *orders = fields_get(answer, "orders");
     const char *wants = fields_text(answer, "wants");
-    const char *offered = warden->wanted;
+    const char *offered = tracker->wanted;
     const cJSON *order;
 
     (void)number;
-    warden->asking = false;
-    if (warden->left)
+    tracker->asking = false;
+    if (tracker->left)
         return;
-    warden->unread = fields_flag(answer, "unread");
+    tracker->unread = fields_flag(answer, "unread");
     cJSON_ArrayForEach(order, orders)
-        errands_begin(&warden->errands, order);
-    warden->wanted = !wants ? NULL : text_equal(wants, "input") ? "input" : "output";
-    if (warden->stale || (warden->wanted && (!offered || !text_equal(offered, warden->wanted))))
-        stir(warden);
-    else if (warden->leaving && !has_work_left(warden, fields_integer(answer, "next_ms", -1)))
-        leave(warden);
+        destroy_calls_begin(&tracker->destroy_calls, order);
+    tracker->wanted = !wants ? NULL : text_equal(wants, "input") ? "input" : "output";
+    if (tracker->stale || (tracker->wanted && (!offered || !text_equal(offered, tracker->wanted))))
+        recheck(tracker);
+    else if (tracker->leaving && !has_work_left(tracker, fields_integer(answer, "next_ms", -1)))
+        leave(tracker);
 }
 
-static void ask_orders(struct warden *warden)
+static void ask_orders(struct tracker *tracker)
 {
-    cJSON *due = party_sign(warden->gate->party, fields_new("due"));
+    cJSON *due = gate_client_sign(tracker->gate->client, fields_new("due"));
     cJSON *kinds = cJSON_AddArrayToObject(due, "sandboxes");
-    bool ends = add_kinds(warden, true, kinds);
-    const int *pipe = warden->wanted ? warden->pipes[text_equal(warden->wanted, "output")] : NULL;
+    bool ends = add_kinds(tracker, true, kinds);
+    const int *pipe = tracker->wanted ? tracker->pipes[text_equal(tracker->wanted, "output")] : NULL;
 
-    ends |= add_kinds(warden, false, kinds);
-    fields_add_flag(due, "ending", warden->leaving);
-    fields_add_flag(due, "eager", !warden->tried);
-    fields_add_flag(due, "bequeaths", ends && warden->pipes[0] && *warden->pipes[0] >= 0);
-    fields_add_text(due, "meta", warden->voice.state == VOICE_MODERN ? warden->voice.meta : NULL);
-    fields_add_text(due, "pipe", warden->wanted);
-    warden->tried = warden->voice.state != VOICE_MUTE;
-    warden->asking = true;
-    warden->stale = false;
-    link_ask_fd(warden->gate->calls->link, due, pipe ? *pipe : -1, on_orders, warden);
+    ends |= add_kinds(tracker, false, kinds);
+    fields_add_flag(due, "ending", tracker->leaving);
+    fields_add_flag(due, "eager", !tracker->tried);
+    fields_add_flag(due, "bequeaths", ends && tracker->pipes[0] && *tracker->pipes[0] >= 0);
+    fields_add_text(due, "meta", tracker->own_requests.state == OWN_REQUESTS_MODERN ? tracker->own_requests.meta : NULL);
+    fields_add_text(due, "pipe", tracker->wanted);
+    tracker->tried = tracker->own_requests.state != OWN_REQUESTS_NOT_YET;
+    tracker->asking = true;
+    tracker->stale = false;
+    link_ask_fd(tracker->gate->calls->link, due, pipe ? *pipe : -1, on_orders, tracker);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct warden *warden = context;
-    bool up = link_is_up(warden->gate->calls->link);
-    int64_t interval = warden->leaving ? LEAVING_INTERVAL : ROUND_INTERVAL;
+    struct tracker *tracker = context;
+    bool up = link_is_up(tracker->gate->calls->link);
+    int64_t interval = tracker->leaving ? LEAVING_INTERVAL : ROUND_INTERVAL;
 
     (void)fd, (void)what;
-    if (warden->left)
+    if (tracker->left)
         return;
-    evtimer_add(warden->timer, CLOCK_DELAY(interval));
-    lookout_expire(&warden->lookout);
-    errands_expire(&warden->errands, DESTROY_CALL_TIMEOUT_MS);
-    if (warden->leaving && (!up || clock_monotonic() - warden->leaving > LEAVING_TIMEOUT_MS))
-        leave(warden);
-    else if (up && !warden->asking)
-        ask_orders(warden);
+    evtimer_add(tracker->timer, CLOCK_DELAY(interval));
+    pending_results_expire(&tracker->pending_results);
+    destroy_calls_expire(&tracker->destroy_calls, DESTROY_CALL_TIMEOUT_MS);
+    if (tracker->leaving && (!up || clock_monotonic() - tracker->leaving > LEAVING_TIMEOUT_MS))
+        leave(tracker);
+    else if (up && !tracker->asking)
+        ask_orders(tracker);
 }
 
-struct warden *warden_new(struct gate *gate, struct route *route, const int *pipes[2])
+struct tracker *sandbox_tracker_new(struct gate *gate, struct route *route, const int *pipes[2])
 {
-    struct warden *warden = memory_new(1, sizeof(*warden));
+    struct tracker *tracker = memory_new(1, sizeof(*tracker));
 
-    warden->gate = gate;
-    voice_init(&warden->voice, route);
-    lookout_init(&warden->lookout, gate);
-    warden->errands =
-        (struct errands){gate->party, &warden->voice, TAILQ_HEAD_INITIALIZER(warden->errands.list)};
+    tracker->gate = gate;
+    own_requests_init(&tracker->own_requests, route);
+    pending_results_init(&tracker->pending_results, gate);
+    tracker->destroy_calls =
+        (struct destroy_calls){gate->client, &tracker->own_requests, TAILQ_HEAD_INITIALIZER(tracker->destroy_calls.list)};
     if (pipes)
-        memcpy(warden->pipes, pipes, sizeof(warden->pipes));
-    warden->timer = evtimer_new(gate->base, on_timer, warden);
-    return warden;
+        memcpy(tracker->pipes, pipes, sizeof(tracker->pipes));
+    tracker->timer = evtimer_new(gate->base, on_timer, tracker);
+    return tracker;
 }
 
-void warden_free(struct warden *warden)
+void sandbox_tracker_free(struct tracker *tracker)
 {
-    if (!warden)
+    if (!tracker)
         return;
-    link_forget(warden->gate->calls->link, warden);
-    errands_expire(&warden->errands, 0);
-    lookout_release(&warden->lookout);
-    voice_release(&warden->voice);
-    event_free(warden->timer);
-    free(warden);
+    link_forget(tracker->gate->calls->link, tracker);
+    destroy_calls_expire(&tracker->destroy_calls, 0);
+    pending_results_release(&tracker->pending_results);
+    own_requests_release(&tracker->own_requests);
+    event_free(tracker->timer);
+    free(tracker);
 }
 
-bool warden_is_on(const struct warden *warden)
+bool sandbox_tracker_is_on(const struct tracker *tracker)
 {
-    return warden->on;
+    return tracker->on;
 }
 
-void warden_hear_client(struct warden *warden, struct json message)
+void sandbox_tracker_hear_client(struct tracker *tracker, struct json message)
 {
-    if (!warden->on && !policy_sandbox(policy_of(warden, false), 0) &&
-        !policy_sandbox(policy_of(warden, true), 0))
+    if (!tracker->on && !policy_sandbox(policy_of(tracker, false), 0) &&
+        !policy_sandbox(policy_of(tracker, true), 0))
         return;
-    if (warden->on && warden->voice.state != VOICE_MUTE &&
+    if (tracker->on && tracker->own_requests.state != OWN_REQUESTS_NOT_YET &&
         !lenient_string_is(lenient_member(message, "method"), "initialize"))
         return;
-    warden->on = true;
-    voice_hear_client(&warden->voice, message);
-    stir(warden);
+    tracker->on = true;
+    own_requests_hear_client(&tracker->own_requests, message);
+    recheck(tracker);
 }
 
-static bool hear_reply(struct warden *warden, const struct route *route, const struct reply *reply)
+static bool hear_reply(struct tracker *tracker, const struct route *route, const struct reply *reply)
 {
-    bool mute = warden->voice.state == VOICE_MUTE;
+    bool mute = tracker->own_requests.state == OWN_REQUESTS_NOT_YET;
 
-    voice_hear_reply(&warden->voice, reply);
-    lookout_see_reply(&warden->lookout, route, reply);
-    if (errands_see_reply(&warden->errands, reply) || (mute && warden->voice.state != VOICE_MUTE))
-        stir(warden);
-    /* A creation may have ended, which the answer to a question that is on its way would not show. */
-    warden->stale |= warden->leaving && warden->asking;
-    return warden_owns(warden, reply->id);
+    own_requests_hear_reply(&tracker->own_requests, reply);
+    pending_results_see_reply(&tracker->pending_results, route, reply);
+    if (destroy_calls_see_reply(&tracker->destroy_calls, reply) || (mute && tracker->own_requests.state != OWN_REQUESTS_NOT_YET))
+        recheck(tracker);
+    /* A creation may have ended, which the answer to a request that is on its way would not show. */
+    tracker->stale |= tracker->leaving && tracker->asking;
+    return sandbox_tracker_owns(tracker, reply->id);
 }
 
-bool warden_hear_server(struct warden *warden, const struct route *route, struct json message)
+bool sandbox_tracker_hear_server(struct tracker *tracker, const struct route *route, struct json message)
 {
     struct task_status task_status;
     struct reply reply;
 
-    if (!warden->on)
+    if (!tracker->on)
         return false;
     if (reply_read(message, &reply))
-        return hear_reply(warden, route, &reply);
-    if (warden->lookout.by_task.count && task_status_read_notification(message, &task_status)) {
-        lookout_see_task_status(&warden->lookout, &task_status);
-        warden->stale |= warden->leaving && warden->asking;
+        return hear_reply(tracker, route, &reply);
+    if (tracker->pending_results.by_task.count && task_status_read_notification(message, &task_status)) {
+        pending_results_see_task_status(&tracker->pending_results, &task_status);
+        tracker->stale |= tracker->leaving && tracker->asking;
     }
     /* The gate asks for no progress, but some servers report it under the request's id. */
-    return warden->voice.last &&
-           warden_owns(warden, lenient_member(lenient_member(message, "params"), "progressToken"));
+    return tracker->own_requests.last &&
+           sandbox_tracker_owns(tracker, lenient_member(lenient_member(message, "params"), "progressToken"));
 }
 
-void warden_follow(struct warden *warden, struct request *request)
+void sandbox_tracker_follow(struct tracker *tracker, struct request *request)
 {
-    if (!request->call || !request->call->stakes)
+    if (!request->call || !request->call->effects)
         return;
-    warden->gate->party->owes_destroys |= stakes_end_with_session(request->call->stakes);
-    lookout_add(&warden->lookout, request);
+    tracker->gate->client->owes_destroys |= sandbox_effects_end_with_session(request->call->effects);
+    pending_results_add(&tracker->pending_results, request);
 }
 
-bool warden_awaits(const struct warden *warden, const struct route *route, struct json id)
+bool sandbox_tracker_awaits(const struct tracker *tracker, const struct route *route, struct json id)
 {
-    return lookout_awaits(&warden->lookout, route, id);
+    return pending_results_awaits(&tracker->pending_results, route, id);
 }
 
-bool warden_owns(const struct warden *warden, struct json id)
+bool sandbox_tracker_owns(const struct tracker *tracker, struct json id)
 {
-    return voice_owns(&warden->voice, id);
+    return own_requests_owns(&tracker->own_requests, id);
 }
 
-bool warden_take_leave(struct warden *warden)
+bool sandbox_tracker_ready_to_close(struct tracker *tracker)
 {
-    if (warden->on && !warden->leaving) {
-        warden->leaving = clock_monotonic();
-        warden->tried = false;
-        stir(warden);
+    if (tracker->on && !tracker->leaving) {
+        tracker->leaving = clock_monotonic();
+        tracker->tried = false;
+        recheck(tracker);
     }
-    return !warden->on || warden->left;
+    return !tracker->on || tracker->left;
 }

@@ -3,14 +3,14 @@
 #include "gate/session/session.h"
 #include "protocol/channel.h"
 
-struct resources session_ceiling_resources(const struct session *session)
+struct resources gate_session_ceiling_resources(const struct gate_session *session)
 {
     const struct host_policy *ceiling = session->calls.ceiling;
 
     return ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
 }
 
-struct resources session_stated_resources(const struct session_options *options)
+struct resources gate_session_stated_resources(const struct gate_session_options *options)
 {
     struct resources resources = policy_session_resources(options->policy);
 
@@ -19,10 +19,10 @@ struct resources session_stated_resources(const struct session_options *options)
     return resources;
 }
 
-cJSON *session_describe(const struct session_options *options, const char *user)
+cJSON *gate_session_describe(const struct gate_session_options *options, const char *user)
 {
     CLEANUP(freep) char *name = server_name_from_command(options->command);
-    struct resources resources = session_stated_resources(options);
+    struct resources resources = gate_session_stated_resources(options);
     cJSON *message = fields_new("open");
 
     fields_add_integer(message, "v", CONTROL_VERSION);
@@ -39,7 +39,7 @@ cJSON *session_describe(const struct session_options *options, const char *user)
     return message;
 }
 
-cJSON *session_describe_seizure(const struct session *session, bool kill_calls)
+cJSON *gate_session_describe_attach(const struct gate_session *session, bool kill_calls)
 {
     struct resources resources = policy_call_resources(session->options->policy, "");
     cJSON *message = fields_new("seize");

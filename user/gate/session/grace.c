@@ -7,10 +7,10 @@ enum {
     SIGNAL_COPY_WINDOW_MS = 1000,
 };
 
-static uint64_t grace_length_ms(const struct session *session)
+static uint64_t grace_length_ms(const struct gate_session *session)
 {
     struct resources resources = resources_default_session(&(struct host_capacity){0});
-    struct resources ceiling = session_ceiling_resources(session);
+    struct resources ceiling = gate_session_ceiling_resources(session);
 
     resources_overlay(&resources, &session->resources);
     resources_clamp(&resources, &ceiling);
@@ -19,23 +19,23 @@ static uint64_t grace_length_ms(const struct session *session)
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct session *session = context;
+    struct gate_session *session = context;
     struct grace *grace = &session->grace;
     CLEANUP(buffer_release) struct buffer length = {0};
 
     (void)fd, (void)what;
     grace->is_over = true;
-    grace->ran_out = session->state == SESSION_OPEN && child_is_alive(&session->child);
+    grace->ran_out = session->state == GATE_SESSION_OPEN && child_is_alive(&session->child);
     if (grace->ran_out) {
         resource_format(RESOURCE_SHUTDOWN_GRACE, grace->length_ms, &length);
         log_notice("the server did not exit within its shutdown_grace of %s, so it gets SIGTERM. Raise that "
                    "limit if it needs longer",
                    length.data);
     }
-    session_close(session);
+    gate_session_close(session);
 }
 
-void grace_begin(struct session *session)
+void grace_begin(struct gate_session *session)
 {
     struct grace *grace = &session->grace;
 
@@ -47,7 +47,7 @@ void grace_begin(struct session *session)
         evtimer_add(grace->timer, CLOCK_DELAY((int64_t)grace->length_ms));
 }
 
-bool grace_delays_close(struct session *session)
+bool grace_delays_close(struct gate_session *session)
 {
     struct grace *grace = &session->grace;
     bool is_owed = resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
@@ -60,25 +60,25 @@ bool grace_delays_close(struct session *session)
     return true;
 }
 
-static void cut_short(struct session *session)
+static void cut_short(struct gate_session *session)
 {
-    struct session *guest;
+    struct gate_session *shared;
 
     session->grace.is_over = true;
-    LIST_FOREACH(guest, &session->guests, guest_entry)
-        guest->grace.is_over = true;
+    LIST_FOREACH(shared, &session->shared_sessions, shared_session_entry)
+        shared->grace.is_over = true;
 }
 
 /* Clients go from one signal to the next whatever the server does, so only a repeat shows that somebody is
  * impatient. A launcher that passes on a signal to its group sends a copy, which is no repeat. */
-void grace_hear_signal(struct session *session, int signal_number, pid_t sender)
+void grace_hear_signal(struct gate_session *session, int signal_number, pid_t sender)
 {
     struct grace *grace = &session->grace;
     int64_t now = clock_monotonic();
     bool is_same = signal_number == session->signal_number;
     bool is_copy = sender != grace->signal_sender && now - grace->signalled_at < SIGNAL_COPY_WINDOW_MS;
 
-    if (session->options->home ? session->signal_number != 0 : is_same && !is_copy)
+    if (session->options->loop_owner ? session->signal_number != 0 : is_same && !is_copy)
         cut_short(session);
     if (!is_same) {
         grace->signal_sender = sender;

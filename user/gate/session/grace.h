@@ -3,7 +3,7 @@
 
 #include "base/io/writer.h"
 
-struct session;
+struct gate_session;
 
 struct grace {
     struct writer *input; /* the server's stdin, which its transport sets; NULL for any other command */
@@ -17,11 +17,11 @@ struct grace {
 };
 
 /* Starts the clock, unless it runs already. The session closes when the time is up. */
-void grace_begin(struct session *session);
+void grace_begin(struct gate_session *session);
 /* For a session that is about to close. If the server is still owed time, this closes its input and returns
- * true. The transport must call session_close() again once the server has exited. */
-bool grace_delays_close(struct session *session);
+ * true. The transport must call gate_session_close() again once the server has exited. */
+bool grace_delays_close(struct gate_session *session);
 /* To be called for each signal that asks the gate to stop, before it is stored in the session. A repeat ends
- * the grace. In a home, any second signal ends that of each guest. */
-void grace_hear_signal(struct session *session, int signal_number, pid_t sender);
+ * the grace. In a loop owner, any second signal ends that of each shared session. */
+void grace_hear_signal(struct gate_session *session, int signal_number, pid_t sender);
 void grace_release(struct grace *grace);

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 
 /* Under --observe, the ceiling's limit is the one to enforce, and the user's is only reported. */
-static uint64_t timeout_ms(const struct session *session, bool *observed)
+static uint64_t timeout_ms(const struct gate_session *session, bool *observed)
 {
-    struct resources ceiling = session_ceiling_resources(session);
+    struct resources ceiling = gate_session_ceiling_resources(session);
     struct resources own = session->resources;
 
     *observed = session->calls.observe && !resources_limit(&ceiling, RESOURCE_IDLE_TIMEOUT);
@@ -15,7 +15,7 @@ static uint64_t timeout_ms(const struct session *session, bool *observed)
     return resources_has(&own, RESOURCE_IDLE_TIMEOUT) ? own.value[RESOURCE_IDLE_TIMEOUT] : RESOURCE_UNLIMITED;
 }
 
-static void reach_limit(struct session *session, uint64_t timeout, bool observed)
+static void reach_limit(struct gate_session *session, uint64_t timeout, bool observed)
 {
     CLEANUP(buffer_release) struct buffer length = {0};
     cJSON *message = fields_new("idle");
@@ -29,15 +29,15 @@ static void reach_limit(struct session *session, uint64_t timeout, bool observed
     log_notice("the session ends: it was unused for its idle_timeout of %s", length.data);
     session->timed_out = true;
     session->grace.is_due = true;
-    session_close(session);
+    gate_session_close(session);
 }
 
 /* The timer is not set again for each message: it looks at the time of the last one when it fires. */
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct session *session = context;
-    const struct turnstile *turnstile = &session->calls.turnstile;
-    bool busy = turnstile->awaited_replies || turnstile->in_flight_count || turnstile->waiting_count;
+    struct gate_session *session = context;
+    const struct queue *queue = &session->calls.queue;
+    bool busy = queue->awaited_replies || queue->in_flight_count || queue->waiting_count;
     bool observed;
     uint64_t timeout = timeout_ms(session, &observed);
 
@@ -45,7 +45,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (timeout == RESOURCE_UNLIMITED || session->leaving || session->grace.timer)
         return;
 
-    int64_t left = (int64_t)timeout - (busy ? 0 : clock_monotonic() - turnstile->last_activity);
+    int64_t left = (int64_t)timeout - (busy ? 0 : clock_monotonic() - queue->last_activity);
 
     if (left > 0)
         evtimer_add(session->idle_timer, CLOCK_DELAY(left));
@@ -53,12 +53,12 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         reach_limit(session, timeout, observed);
 }
 
-void inactivity_watch(struct session *session)
+void idle_timeout_watch(struct gate_session *session)
 {
     bool observed;
 
-    if (!session->calls.turnstile.last_activity)
-        turnstile_note_activity(&session->calls.turnstile);
+    if (!session->calls.queue.last_activity)
+        call_queue_note_activity(&session->calls.queue);
     if (timeout_ms(session, &observed) == RESOURCE_UNLIMITED)
         return;
     if (session->options->unenforced & 1U << RESOURCE_IDLE_TIMEOUT) {

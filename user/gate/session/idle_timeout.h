@@ -4,4 +4,4 @@
 #include "gate/session/session.h"
 
 /* To be called when the session has opened, and whenever its ceiling may have changed. */
-void inactivity_watch(struct session *session);
+void idle_timeout_watch(struct gate_session *session);

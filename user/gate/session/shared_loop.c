@@ -4,107 +4,107 @@
 
 static void on_shared(void *context, int64_t number, const cJSON *answer)
 {
-    struct session *home = context;
+    struct gate_session *loop_owner = context;
 
     (void)number;
     if (!fields_text(answer, "address"))
-        session_fail(home, "the daemon does not answer, so no session can start");
-    else if (!home->guest_address)
-        home->guest_address = memory_copy(fields_text(answer, "address"));
+        gate_session_fail(loop_owner, "the daemon does not answer, so no session can start");
+    else if (!loop_owner->shared_session_address)
+        loop_owner->shared_session_address = memory_copy(fields_text(answer, "address"));
 }
 
-bool guest_open_home(struct session *home, const struct session_options *options, size_t guests)
+bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_options *options, size_t shared_sessions)
 {
-    if (!session_connect(home, options))
+    if (!gate_session_connect(loop_owner, options))
         return false;
-    if (home->address) {
-        home->guest_address = memory_copy(home->address);
-        link_hang_up(home->calls.link);
+    if (loop_owner->address) {
+        loop_owner->shared_session_address = memory_copy(loop_owner->address);
+        link_hang_up(loop_owner->calls.link);
         return true;
     }
 
     cJSON *message = fields_new("share");
 
-    fields_add_integer(message, "sessions", (int64_t)guests);
-    link_ask(home->calls.link, message, on_shared, home);
-    while (!home->guest_address && home->state == SESSION_OPEN)
-        session_step(home);
-    return home->state == SESSION_OPEN;
+    fields_add_integer(message, "sessions", (int64_t)shared_sessions);
+    link_ask(loop_owner->calls.link, message, on_shared, loop_owner);
+    while (!loop_owner->shared_session_address && loop_owner->state == GATE_SESSION_OPEN)
+        gate_session_step(loop_owner);
+    return loop_owner->state == GATE_SESSION_OPEN;
 }
 
 static void on_opened(void *context, int64_t number, const cJSON *answer)
 {
-    struct session *guest = context;
+    struct gate_session *shared = context;
 
-    session_hear_answer(guest, number, answer);
-    if (guest->calls.ceiling_fault)
-        session_fail(guest, "%s", guest->calls.ceiling_fault);
-    guest->opened = guest->state == SESSION_OPEN;
-    if (guest->opened)
-        link_persist(guest->calls.link, guest->address);
-    session_wake(guest);
+    gate_session_on_answer(shared, number, answer);
+    if (shared->calls.ceiling_fault)
+        gate_session_fail(shared, "%s", shared->calls.ceiling_fault);
+    shared->opened = shared->state == GATE_SESSION_OPEN;
+    if (shared->opened)
+        link_persist(shared->calls.link, shared->address);
+    gate_session_wake(shared);
 }
 
-void guest_open(struct session *guest, struct session *home, const struct session_options *options,
+void shared_session_open(struct gate_session *shared, struct gate_session *loop_owner, const struct gate_session_options *options,
                 struct event *wake)
 {
     struct error error;
-    int fd = connect_to_daemon(home->guest_address, &error);
+    int fd = connect_to_daemon(loop_owner->shared_session_address, &error);
 
-    session_init(guest, options);
-    guest->home = home;
-    guest->wake = wake;
-    guest->base = home->base;
-    guest->address = home->address;
-    guest->calls.notifier = home->calls.notifier;
-    LIST_INSERT_HEAD(&home->guests, guest, guest_entry);
+    gate_session_init(shared, options);
+    shared->loop_owner = loop_owner;
+    shared->wake = wake;
+    shared->base = loop_owner->base;
+    shared->address = loop_owner->address;
+    shared->calls.notifier = loop_owner->calls.notifier;
+    LIST_INSERT_HEAD(&loop_owner->shared_sessions, shared, shared_session_entry);
     if (fd < 0) {
-        guest->state = SESSION_CLOSED;
-        session_fail(guest, "%s", error.text);
+        shared->state = GATE_SESSION_CLOSED;
+        gate_session_fail(shared, "%s", error.text);
         return;
     }
-    session_link(guest, fd);
-    guest->description = session_describe(options, home->user);
-    link_ask(guest->calls.link, cJSON_Duplicate(guest->description, true), on_opened, guest);
+    gate_session_link(shared, fd);
+    shared->description = gate_session_describe(options, loop_owner->user);
+    link_ask(shared->calls.link, cJSON_Duplicate(shared->description, true), on_opened, shared);
 }
 
 static void on_enrolled(void *context, int64_t number, const cJSON *answer)
 {
-    struct session *guest = context;
+    struct gate_session *shared = context;
 
-    session_hear_answer(guest, number, answer);
-    if (guest->child.release_fd < 0)
+    gate_session_on_answer(shared, number, answer);
+    if (shared->child.release_fd < 0)
         return;
-    guest->started = guest->state == SESSION_OPEN;
-    child_release(&guest->child, guest->started);
-    session_wake(guest);
+    shared->started = shared->state == GATE_SESSION_OPEN;
+    child_release(&shared->child, shared->started);
+    gate_session_wake(shared);
 }
 
-void guest_start(struct session *guest, int stdin_fd, int stdout_fd)
+void shared_session_start(struct gate_session *shared, int stdin_fd, int stdout_fd)
 {
     struct error error;
 
-    if (child_fork(&guest->child, guest->options->command, stdin_fd, stdout_fd, &error) < 0)
-        session_fail(guest, "%s", error.text);
+    if (child_fork(&shared->child, shared->options->command, stdin_fd, stdout_fd, &error) < 0)
+        gate_session_fail(shared, "%s", error.text);
     else
-        link_ask_fd(guest->calls.link, fields_new("enrol"), guest->child.pidfd, on_enrolled, guest);
+        link_ask_fd(shared->calls.link, fields_new("enrol"), shared->child.pidfd, on_enrolled, shared);
 }
 
 static void on_joined(void *context, int64_t number, const cJSON *answer)
 {
-    struct session *guest = context;
+    struct gate_session *shared = context;
 
-    session_hear_answer(guest, number, answer);
-    guest->started = guest->state == SESSION_OPEN;
-    session_wake(guest);
+    gate_session_on_answer(shared, number, answer);
+    shared->started = shared->state == GATE_SESSION_OPEN;
+    gate_session_wake(shared);
 }
 
-void guest_seize(struct session *guest, int pidfd)
+void shared_session_attach(struct gate_session *shared, int pidfd)
 {
-    link_ask_fd(guest->calls.link, session_describe_seizure(guest, true), pidfd, on_joined, guest);
+    link_ask_fd(shared->calls.link, gate_session_describe_attach(shared, true), pidfd, on_joined, shared);
 }
 
-void guest_start_remote(struct session *guest)
+void shared_session_start_remote(struct gate_session *shared)
 {
-    link_ask(guest->calls.link, fields_new("remote"), on_joined, guest);
+    link_ask(shared->calls.link, fields_new("remote"), on_joined, shared);
 }

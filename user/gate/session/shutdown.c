@@ -13,10 +13,10 @@ enum {
     DAEMON_TIMEOUT_MS = 10000, /* for its exit after `closed` */
 };
 
-static bool keeps_jobs(const struct session *session)
+static bool keeps_jobs(const struct gate_session *session)
 {
     struct resources resources = session->resources;
-    struct resources ceiling = session_ceiling_resources(session);
+    struct resources ceiling = gate_session_ceiling_resources(session);
 
     resources_overlay(&resources, &session->options->limits);
     if (session->options->observe)
@@ -28,17 +28,17 @@ static bool keeps_jobs(const struct session *session)
 }
 
 /* Returns how many processes are left. */
-static int signal_processes(struct session *session, int signal_number)
+static int signal_processes(struct gate_session *session, int signal_number)
 {
     int count =
-        session->home || keeps_jobs(session) ? -1 : descendants_signal(&session->excluded_pids, signal_number);
+        session->loop_owner || keeps_jobs(session) ? -1 : descendants_signal(&session->excluded_pids, signal_number);
 
     if (count >= 0)
         return count;
     return child_is_alive(&session->child) && pidfd_signal(session->child.pidfd, signal_number) == 0;
 }
 
-static void sweep(struct session *session, int64_t now)
+static void sweep(struct gate_session *session, int64_t now)
 {
     bool first = !session->sweep_start;
 
@@ -54,13 +54,13 @@ static void sweep(struct session *session, int64_t now)
     }
     session->swept = !left || elapsed > TERM_TIMEOUT_MS + KILL_TIMEOUT_MS;
     if (left && session->swept)
-        session_fail(session, "%d of the session's processes could not be killed", left);
+        gate_session_fail(session, "%d of the session's processes could not be killed", left);
 }
 
 /* Even where its jobs are kept, the command ends with its gate, as it would have ended without one. */
-static bool must_sweep(const struct session *session)
+static bool must_sweep(const struct gate_session *session)
 {
-    if (session->options->home && !session->swept)
+    if (session->options->loop_owner && !session->swept)
         return session->options->no_probe || (!session->address && session->daemon == DAEMON_LOST);
     if (!session->child.pid || session->swept)
         return false;
@@ -69,7 +69,7 @@ static bool must_sweep(const struct session *session)
     return session->options->no_probe || session->daemon == DAEMON_LOST;
 }
 
-static bool has_closed(struct session *session, int64_t now)
+static bool has_closed(struct gate_session *session, int64_t now)
 {
     int64_t daemon_deadline =
         session->close_deadline + (session->daemon == DAEMON_CLOSED ? DAEMON_TIMEOUT_MS : 0);
@@ -85,48 +85,48 @@ static bool has_closed(struct session *session, int64_t now)
 
 static void on_close_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct session *session = context;
+    struct gate_session *session = context;
 
     (void)fd;
     (void)what;
     if (has_closed(session, clock_monotonic())) {
-        session->state = SESSION_CLOSED;
-        session_wake(session);
+        session->state = GATE_SESSION_CLOSED;
+        gate_session_wake(session);
     } else {
         evtimer_add(session->close_timer, CLOCK_DELAY(CLOSE_INTERVAL));
     }
 }
 
-void ending_check(struct session *session)
+void shutdown_check(struct gate_session *session)
 {
-    if (session->state == SESSION_CLOSING)
+    if (session->state == GATE_SESSION_CLOSING)
         evtimer_add(session->close_timer, CLOCK_DELAY(0));
 }
 
-void ending_leave_daemon(struct session *session, bool closed)
+void shutdown_leave_daemon(struct gate_session *session, bool closed)
 {
     session->daemon = closed ? DAEMON_CLOSED : DAEMON_LOST;
     if (!closed)
-        party_abandon_sandboxes(&session->calls.own);
+        gate_client_abandon_sandboxes(&session->calls.own);
     session->close_deadline = clock_monotonic() + REAP_TIMEOUT_MS;
-    ending_check(session);
+    shutdown_check(session);
 }
 
 static void on_closed(void *context, int64_t number, const cJSON *answer)
 {
-    struct session *session = context;
+    struct gate_session *session = context;
 
     (void)number;
     if (session->daemon != DAEMON_SERVING)
         return;
     if (!answer)
-        session_fail(session, "the daemon did not close the session, so the gate ends its processes");
+        gate_session_fail(session, "the daemon did not close the session, so the gate ends its processes");
     session->calls.left_sandboxes |= fields_flag(answer, "left_sandboxes");
-    ending_leave_daemon(session, answer);
+    shutdown_leave_daemon(session, answer);
     link_hang_up(session->calls.link);
 }
 
-void ending_begin(struct session *session)
+void shutdown_begin(struct gate_session *session)
 {
     session->close_timer = evtimer_new(session->base, on_close_timer, session);
     if (link_connect(session->calls.link)) {
@@ -137,9 +137,9 @@ void ending_begin(struct session *session)
         if (session->calls.own.end_reason)
             fields_add_text(message, "reason", session->calls.own.end_reason);
         link_ask(session->calls.link, message, on_closed, session);
-        ending_check(session);
+        shutdown_check(session);
     } else {
         link_hang_up(session->calls.link);
-        ending_leave_daemon(session, false);
+        shutdown_leave_daemon(session, false);
     }
 }

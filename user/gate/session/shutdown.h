@@ -4,8 +4,8 @@
 #include "gate/session/session.h"
 
 /* Asks the daemon to close the session. */
-void ending_begin(struct session *session);
+void shutdown_begin(struct gate_session *session);
 /* The daemon has closed the session, or never will. */
-void ending_leave_daemon(struct session *session, bool closed);
-/* Something that SESSION_CLOSED waits for has happened. */
-void ending_check(struct session *session);
+void shutdown_leave_daemon(struct gate_session *session, bool closed);
+/* Something that GATE_SESSION_CLOSED waits for has happened. */
+void shutdown_check(struct gate_session *session);

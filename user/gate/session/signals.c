@@ -8,44 +8,44 @@
 #include "gate/session/shutdown.h"
 #include "gate/session/terminal.h"
 
-static void note_exit(struct session *session, pid_t pid, int status)
+static void note_exit(struct gate_session *session, pid_t pid, int status)
 {
     if (!child_is_alive(&session->child) || pid != session->child.pid)
         return;
     session->child.exited = true;
     session->child.status = status;
-    ending_check(session);
-    session_wake(session);
+    shutdown_check(session);
+    gate_session_wake(session);
 }
 
-static void reap(struct session *session)
+static void reap(struct gate_session *session)
 {
-    struct session *guest;
+    struct gate_session *shared;
     int flags = WNOHANG | (session->options->agent ? WUNTRACED : 0);
     int status;
 
     for (pid_t pid; (pid = waitpid(-1, &status, flags)) > 0;) {
         if (WIFSTOPPED(status)) {
-            if (pid == session->child.pid && session->state == SESSION_OPEN)
+            if (pid == session->child.pid && session->state == GATE_SESSION_OPEN)
                 terminal_follow_stop(&session->child, WSTOPSIG(status));
             continue;
         }
         excluded_pids_remove(&session->excluded_pids, pid);
         if (pid == session->daemon_pid) {
             session->daemon_pid = 0;
-            ending_check(session);
+            shutdown_check(session);
         }
         note_exit(session, pid, status);
-        LIST_FOREACH(guest, &session->guests, guest_entry)
-            note_exit(guest, pid, status);
+        LIST_FOREACH(shared, &session->shared_sessions, shared_session_entry)
+            note_exit(shared, pid, status);
     }
 }
 
-static bool ends_session(const struct session *session, int signal_number)
+static bool ends_session(const struct gate_session *session, int signal_number)
 {
     if (signal_number == SIGTSTP || signal_number == SIGTTIN || signal_number == SIGTTOU)
         return false;
-    if (!session->started || session->state != SESSION_OPEN)
+    if (!session->started || session->state != GATE_SESSION_OPEN)
         return true;
     if (session->options->agent)
         return false;
@@ -54,7 +54,7 @@ static bool ends_session(const struct session *session, int signal_number)
 }
 
 /* A terminal signals the whole group, but tells only a session's leader that it has hung up. */
-static bool has_reached_child(const struct session *session, const struct signalfd_siginfo *info)
+static bool has_reached_child(const struct gate_session *session, const struct signalfd_siginfo *info)
 {
     if (info->ssi_code == SI_KERNEL)
         return info->ssi_signo != SIGHUP;
@@ -63,7 +63,7 @@ static bool has_reached_child(const struct session *session, const struct signal
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
-    struct session *session = context;
+    struct gate_session *session = context;
     struct signalfd_siginfo info;
 
     (void)what;
@@ -75,14 +75,14 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         } else if (ends_session(session, number)) {
             grace_hear_signal(session, number, (pid_t)info.ssi_pid);
             session->signal_number = number;
-            session_close(session);
+            gate_session_close(session);
         } else if (!has_reached_child(session, &info)) {
             pidfd_signal(session->child.pidfd, number);
         }
     }
 }
 
-int signals_watch(struct session *session, struct error *error)
+int signals_watch(struct gate_session *session, struct error *error)
 {
     static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
     sigset_t set;
@@ -108,7 +108,7 @@ int signals_watch(struct session *session, struct error *error)
     return 0;
 }
 
-void signals_release(struct session *session)
+void signals_release(struct gate_session *session)
 {
     if (!session->signals)
         return;

@@ -3,5 +3,5 @@
 
 #include "gate/session/session.h"
 
-int signals_watch(struct session *session, struct error *error);
-void signals_release(struct session *session);
+int signals_watch(struct gate_session *session, struct error *error);
+void signals_release(struct gate_session *session);

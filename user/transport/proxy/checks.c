@@ -41,13 +41,13 @@ static bool check_path(struct proxy *proxy, struct exchange *exchange)
 {
     const char *path = exchange->path;
 
-    if (text_equal(path, FRONT_PATH) || text_equal(path, FRONT_PATH "/"))
+    if (text_equal(path, PROXY_MCP_PATH) || text_equal(path, PROXY_MCP_PATH "/"))
         return true;
     if (text_equal(path, "/healthz") || text_equal(path, "/readyz")) {
         report_health(proxy, exchange, text_equal(path, "/readyz"));
         return false;
     }
-    return REFUSE(exchange, STATUS_NOT_FOUND, "%sStreamable HTTP is served at " FRONT_PATH,
+    return REFUSE(exchange, STATUS_NOT_FOUND, "%sStreamable HTTP is served at " PROXY_MCP_PATH,
                   text_equal(path, "/sse") ? "the deprecated HTTP+SSE transport is not supported; " : "");
 }
 
@@ -97,17 +97,17 @@ static bool check_origin(const struct proxy *proxy, struct exchange *exchange)
     return false;
 }
 
-static bool check_token(const struct proxy *proxy, struct visit *visit)
+static bool check_token(const struct proxy *proxy, struct http_request *request)
 {
-    const char *header = exchange_header(visit->exchange, "Authorization");
+    const char *header = exchange_header(request->exchange, "Authorization");
 
-    visit->grant = grants_find(proxy->grants, header);
-    if (visit->grant)
+    request->grant = grants_find(proxy->grants, header);
+    if (request->grant)
         return true;
-    exchange_add_header(visit->exchange, "WWW-Authenticate",
+    exchange_add_header(request->exchange, "WWW-Authenticate",
                         header ? "Bearer realm=\"forkfence\", error=\"invalid_token\""
                                : "Bearer realm=\"forkfence\"");
-    return REFUSE(visit->exchange, STATUS_UNAUTHORIZED, "%s",
+    return REFUSE(request->exchange, STATUS_UNAUTHORIZED, "%s",
                   header ? "the bearer token is not known" : "send a token, as Authorization: Bearer TOKEN");
 }
 
@@ -118,18 +118,18 @@ static bool is_json(const char *type)
     return type && strncasecmp(type, json, strlen(json)) == 0 && strcspn(type, "; \t") == strlen(json);
 }
 
-static bool check_method(struct visit *visit)
+static bool check_method(struct http_request *request)
 {
-    struct exchange *exchange = visit->exchange;
+    struct exchange *exchange = request->exchange;
 
     if (text_equal(exchange->method, "POST")) {
-        visit->verb = VISIT_POST;
+        request->verb = HTTP_REQUEST_POST;
         return is_json(exchange_header(exchange, "Content-Type")) ||
                REFUSE(exchange, STATUS_BAD_TYPE, "the Content-Type must be application/json");
     }
-    visit->lasting = text_equal(exchange->method, "GET");
-    visit->verb = visit->lasting ? VISIT_GET : VISIT_DELETE;
-    if (visit->lasting || text_equal(exchange->method, "DELETE"))
+    request->long_lived = text_equal(exchange->method, "GET");
+    request->verb = request->long_lived ? HTTP_REQUEST_GET : HTTP_REQUEST_DELETE;
+    if (request->long_lived || text_equal(exchange->method, "DELETE"))
         return true;
     exchange_add_header(exchange, "Allow", "GET, POST, DELETE");
     return REFUSE(exchange, STATUS_BAD_METHOD, "the methods are GET, POST and DELETE");
@@ -138,81 +138,81 @@ static bool check_method(struct visit *visit)
 static void admit(void *context, struct exchange *exchange)
 {
     struct proxy *proxy = context;
-    struct visit visit = {.exchange = exchange};
+    struct http_request request = {.exchange = exchange};
 
     if (!check_path(proxy, exchange) || !check_repeats(exchange) || !check_origin(proxy, exchange) ||
-        !check_token(proxy, &visit) || !check_method(&visit))
+        !check_token(proxy, &request) || !check_method(&request))
         return;
-    exchange->tag = memcpy(memory_new(1, sizeof(visit)), &visit, sizeof(visit));
+    exchange->tag = memcpy(memory_new(1, sizeof(request)), &request, sizeof(request));
 }
 
 /* Another grant's session looks like none at all. */
-static bool check_session(struct proxy *proxy, struct visit *visit)
+static bool check_session(struct proxy *proxy, struct http_request *request)
 {
-    const char *id = visit->modern ? NULL : exchange_header(visit->exchange, PROXY_SESSION_HEADER);
-    struct seat *seat = id ? table_get(&proxy->seats_by_id, id, strlen(id)) : NULL;
+    const char *id = request->modern ? NULL : exchange_header(request->exchange, PROXY_SESSION_HEADER);
+    struct mcp_session *mcp_session = id ? table_get(&proxy->mcp_sessions_by_id, id, strlen(id)) : NULL;
 
     if (!id)
         return true;
-    if (!seat || seat->grant != visit->grant) {
-        visit_refuse(visit, STATUS_NOT_FOUND, RPC_INVALID_REQUEST, "%s; initialize a new one",
-                     seat_recall_cause(proxy, visit->grant, id) ?: "the session is not known, or has ended");
+    if (!mcp_session || mcp_session->grant != request->grant) {
+        http_request_refuse(request, STATUS_NOT_FOUND, RPC_INVALID_REQUEST, "%s; initialize a new one",
+                     mcp_session_recall_cause(proxy, request->grant, id) ?: "the session is not known, or has ended");
         return false;
     }
-    if (visit->initializes) {
-        visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
+    if (request->initializes) {
+        http_request_refuse(request, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
                      "the session is initialized already; leave out " PROXY_SESSION_HEADER " for a new one");
         return false;
     }
-    seat_join(seat, visit);
+    mcp_session_join(mcp_session, request);
     return true;
 }
 
 /* `initialize` negotiates the version in its body, and may settle on one that forkfence does not know. */
-static bool check_version(struct visit *visit)
+static bool check_version(struct http_request *request)
 {
     CLEANUP(buffer_release) struct buffer answer = {0};
-    const char *version = exchange_header(visit->exchange, PROXY_VERSION_HEADER);
+    const char *version = exchange_header(request->exchange, PROXY_VERSION_HEADER);
 
-    if (!version || visit->initializes || http_headers_know_version(version) ||
-        (visit->seat && visit->seat->version && text_equal(visit->seat->version, version)))
+    if (!version || request->initializes || http_headers_know_version(version) ||
+        (request->mcp_session && request->mcp_session->version && text_equal(request->mcp_session->version, version)))
         return true;
-    http_headers_add_version_error(&answer, visit->message.id, version);
-    exchange_reply(visit->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
+    http_headers_add_version_error(&answer, request->message.id, version);
+    exchange_reply(request->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
     return false;
 }
 
 /* A call that is being drained may need the client's replies, or be cancelled. */
-static bool check_state(const struct proxy *proxy, struct visit *visit)
+static bool check_state(const struct proxy *proxy, struct http_request *request)
 {
-    if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !visit_asks(visit)))
+    if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !http_request_asks(request)))
         return true;
-    visit_refuse_for_now(visit, "the proxy is stopping");
+    http_request_refuse_for_now(request, "the proxy is stopping");
     return false;
 }
 
 static void serve(void *context, struct exchange *exchange)
 {
     struct proxy *proxy = context;
-    struct visit *visit = exchange->tag;
+    struct http_request *request = exchange->tag;
 
-    if ((visit->verb == VISIT_POST && !visit_read(visit)) || !check_state(proxy, visit) ||
-        !check_session(proxy, visit) || !check_version(visit))
+    if ((request->verb == HTTP_REQUEST_POST && !http_request_read(request)) || !check_state(proxy, request) ||
+        !check_session(proxy, request) || !check_version(request))
         return;
-    visit->counted = !visit->lasting;
-    proxy->working += visit->counted;
-    proxy->backend->serve(proxy->backend, visit);
+    request->counted = !request->long_lived;
+    proxy->working += request->counted;
+    proxy->backend->serve(proxy->backend, request);
 }
 
 static void ended(void *context, struct exchange *exchange)
 {
-    CLEANUP(freep) struct visit *visit = exchange->tag;
+    CLEANUP(freep) struct http_request *request = exchange->tag;
     struct proxy *proxy = context;
 
-    if (!visit)
+    if (!request)
         return;
-    proxy->working -= visit->counted;
-    seat_leave(visit);
+    proxy->working -= request->counted;
+    mcp_session_leave(request);
 }
 
-const struct http_server_handlers front_handlers = {admit, serve, ended, explain};
+const struct http_server_handlers proxy_check_handlers = {admit, serve, ended, explain};

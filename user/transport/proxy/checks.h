@@ -3,7 +3,7 @@
 
 #include "transport/proxy/proxy.h"
 
-#define FRONT_PATH "/mcp"
+#define PROXY_MCP_PATH "/mcp"
 
 /* Their context is the proxy. */
-extern const struct http_server_handlers front_handlers;
+extern const struct http_server_handlers proxy_check_handlers;

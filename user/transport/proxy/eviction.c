@@ -11,72 +11,72 @@ enum {
 
 /* A stream that only waits for news is no work. A call is, even with no request open: its client may have
  * lost the connection, or it may be a task. */
-static bool is_working(const struct seat *seat)
+static bool is_working(const struct mcp_session *mcp_session)
 {
-    const struct visit *visit;
+    const struct http_request *request;
 
-    TAILQ_FOREACH(visit, &seat->visits, entry) {
-        if (!visit->lasting)
+    TAILQ_FOREACH(request, &mcp_session->requests, entry) {
+        if (!request->long_lived)
             return true;
     }
-    return party_has_calls(seat->party);
+    return gate_client_has_calls(mcp_session->client);
 }
 
-/* The lowest rank goes first: the grant's own seats before anyone's, and among either, those with no stream.
+/* The lowest rank goes first: the grant's own MCP sessions before anyone's, and among either, those with no stream.
  * An open stream shows that the client is still there, and many clients do not initialize again. */
-static int rank_idle(const struct seat *seat, const struct grant *grant)
+static int rank_idle(const struct mcp_session *mcp_session, const struct grant *grant)
 {
-    return (seat->grant == grant ? 0 : 2) + (TAILQ_EMPTY(&seat->visits) ? 0 : 1);
+    return (mcp_session->grant == grant ? 0 : 2) + (TAILQ_EMPTY(&mcp_session->requests) ? 0 : 1);
 }
 
-/* The longest idle seat of the lowest rank. */
-static struct seat *find_idle(const struct proxy *proxy, const struct grant *grant, int64_t now)
+/* The longest idle MCP session of the lowest rank. */
+static struct mcp_session *find_idle(const struct proxy *proxy, const struct grant *grant, int64_t now)
 {
-    struct seat *found = NULL;
-    struct seat *seat;
+    struct mcp_session *found = NULL;
+    struct mcp_session *mcp_session;
 
-    TAILQ_FOREACH(seat, &proxy->seats, entry) {
-        if (now - seat->last_used < LEAST_IDLE_MS)
+    TAILQ_FOREACH(mcp_session, &proxy->mcp_sessions, entry) {
+        if (now - mcp_session->last_used < LEAST_IDLE_MS)
             break;
-        if (!seat->ending && (!found || rank_idle(seat, grant) < rank_idle(found, grant)) &&
-            !is_working(seat))
-            found = seat;
+        if (!mcp_session->ending && (!found || rank_idle(mcp_session, grant) < rank_idle(found, grant)) &&
+            !is_working(mcp_session))
+            found = mcp_session;
     }
     return found;
 }
 
-/* A seat that is ending already, and whose place the visit can have. A grant's requests that open no session
+/* An MCP session that is ending already, and whose place the request can have. A grant's requests that open no session
  * of their own need only one place between them. */
-static struct seat *find_ending(const struct proxy *proxy, const struct visit *visit)
+static struct mcp_session *find_ending(const struct proxy *proxy, const struct http_request *request)
 {
-    struct seat *unclaimed = NULL;
-    struct seat *seat;
+    struct mcp_session *unclaimed = NULL;
+    struct mcp_session *mcp_session;
 
-    TAILQ_FOREACH(seat, &proxy->seats, entry) {
-        const struct visit *first = TAILQ_FIRST(&seat->waiting);
+    TAILQ_FOREACH(mcp_session, &proxy->mcp_sessions, entry) {
+        const struct http_request *first = TAILQ_FIRST(&mcp_session->waiting);
 
-        if (first && first->grant == visit->grant && !first->initializes && !visit->initializes)
-            return seat;
-        if (!first && seat->ending)
-            unclaimed = seat;
+        if (first && first->grant == request->grant && !first->initializes && !request->initializes)
+            return mcp_session;
+        if (!first && mcp_session->ending)
+            unclaimed = mcp_session;
     }
     return unclaimed;
 }
 
-static struct seat *evict_for(struct proxy *proxy, const struct grant *grant)
+static struct mcp_session *evict_for(struct proxy *proxy, const struct grant *grant)
 {
     int64_t now = clock_monotonic();
-    struct seat *seat = find_idle(proxy, grant, now);
+    struct mcp_session *mcp_session = find_idle(proxy, grant, now);
 
-    if (!seat)
+    if (!mcp_session)
         return NULL;
     log_notice("evicted a session of %s that was idle for %" PRId64 " s, to make room for one of %s "
                "(--max-sessions is %zu)",
-               seat->grant->name, (now - seat->last_used) / 1000, grant->name, proxy->options->max_sessions);
-    seat->grant->seat_was_evicted |= seat == seat->grant->seat;
-    seat_expire(seat, "evicted",
+               mcp_session->grant->name, (now - mcp_session->last_used) / 1000, grant->name, proxy->options->max_sessions);
+    mcp_session->grant->mcp_session_was_evicted |= mcp_session == mcp_session->grant->mcp_session;
+    mcp_session_expire(mcp_session, "evicted",
                 "the session was idle, and has ended to make room for another (--max-sessions)");
-    return seat;
+    return mcp_session;
 }
 
 static void on_waiting_changed(void *owner)
@@ -87,29 +87,29 @@ static void on_waiting_changed(void *owner)
         exchange_end(exchange);
 }
 
-bool seat_has_room(struct proxy *proxy, struct visit *visit)
+bool mcp_session_has_room(struct proxy *proxy, struct http_request *request)
 {
     struct backend *backend = proxy->backend;
 
-    if (proxy->state == PROXY_SERVING && proxy->seat_count < proxy->options->max_sessions)
+    if (proxy->state == PROXY_SERVING && proxy->mcp_session_count < proxy->options->max_sessions)
         return true;
 
     /* No session is evicted for one that could not start. */
     const char *fault = proxy->state == PROXY_SERVING ? backend->fault(backend) : "the proxy is stopping";
-    struct seat *seat = fault ? NULL : (find_ending(proxy, visit) ?: evict_for(proxy, visit->grant));
+    struct mcp_session *mcp_session = fault ? NULL : (find_ending(proxy, request) ?: evict_for(proxy, request->grant));
 
-    if (!seat) {
+    if (!mcp_session) {
         CLEANUP(freep)
         char *full = memory_format("%zu sessions are open (--max-sessions), and none is idle; end one with "
                                    "DELETE, or try again later",
-                                   proxy->seat_count);
+                                   proxy->mcp_session_count);
 
-        visit_refuse_for_now(visit, fault ?: full);
+        http_request_refuse_for_now(request, fault ?: full);
         return false;
     }
-    visit->awaited = seat;
-    TAILQ_INSERT_TAIL(&seat->waiting, visit, entry);
-    visit->exchange->changed = on_waiting_changed;
-    visit->exchange->owner = visit->exchange;
+    request->awaited = mcp_session;
+    TAILQ_INSERT_TAIL(&mcp_session->waiting, request, entry);
+    request->exchange->changed = on_waiting_changed;
+    request->exchange->owner = request->exchange;
     return false;
 }

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "transport/proxy/backend.h"
 
-struct expired_seat {
+struct expired_mcp_session {
     const struct grant *grant;
     const char *cause;
 };
@@ -13,34 +13,34 @@ struct expired_seat {
 static void on_idle(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    seat_expire(context, "idle", "the session has ended because it was idle (--idle-timeout)");
+    mcp_session_expire(context, "idle", "the session has ended because it was idle (--idle-timeout)");
 }
 
-void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, struct party *party, bool shared,
-               void (*end)(struct seat *seat))
+void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request, struct gate_client *client, bool shared,
+               void (*end)(struct mcp_session *mcp_session))
 {
-    *seat = (struct seat){
+    *mcp_session = (struct mcp_session){
         .proxy = proxy,
-        .grant = visit->grant,
-        .party = party,
-        .number = ++proxy->last_seat_number,
+        .grant = request->grant,
+        .client = client,
+        .number = ++proxy->last_mcp_session_number,
         .end = end,
         .last_used = clock_monotonic(),
-        .idle_timer = evtimer_new(proxy->home.base, on_idle, seat),
+        .idle_timer = evtimer_new(proxy->loop_owner.base, on_idle, mcp_session),
     };
-    TAILQ_INIT(&seat->visits);
-    TAILQ_INIT(&seat->waiting);
-    TAILQ_INSERT_TAIL(&proxy->seats, seat, entry);
-    proxy->seat_count++;
-    if (shared && seat->grant->seat_was_evicted)
-        party_add_note(party,
+    TAILQ_INIT(&mcp_session->requests);
+    TAILQ_INIT(&mcp_session->waiting);
+    TAILQ_INSERT_TAIL(&proxy->mcp_sessions, mcp_session, entry);
+    proxy->mcp_session_count++;
+    if (shared && mcp_session->grant->mcp_session_was_evicted)
+        gate_client_add_note(client,
                        "forkfence: your previous session was idle, and was ended to make room for another "
                        "(--max-sessions). What its calls started may no longer be running.");
     if (shared) {
-        seat->grant->seat = seat;
-        seat->grant->seat_was_evicted = false;
+        mcp_session->grant->mcp_session = mcp_session;
+        mcp_session->grant->mcp_session_was_evicted = false;
     }
-    seat_join(seat, visit);
+    mcp_session_join(mcp_session, request);
 }
 
 static char *random_id(void)
@@ -54,103 +54,103 @@ static char *random_id(void)
     return memory_format("%016llx%016llx", bits[0], bits[1]);
 }
 
-bool seat_name(struct seat *seat, const char *id)
+bool mcp_session_name(struct mcp_session *mcp_session, const char *id)
 {
-    struct table *table = &seat->proxy->seats_by_id;
+    struct table *table = &mcp_session->proxy->mcp_sessions_by_id;
 
     if (id && table_get(table, id, strlen(id)))
         return false;
-    seat->id = id ? memory_copy(id) : random_id();
-    if (!seat->ending)
-        table_put(table, seat->id, strlen(seat->id), seat);
+    mcp_session->id = id ? memory_copy(id) : random_id();
+    if (!mcp_session->ending)
+        table_put(table, mcp_session->id, strlen(mcp_session->id), mcp_session);
     return true;
 }
 
-void seat_join(struct seat *seat, struct visit *visit)
+void mcp_session_join(struct mcp_session *mcp_session, struct http_request *request)
 {
-    visit->seat = seat;
-    TAILQ_INSERT_TAIL(&seat->visits, visit, entry);
-    exchange_set_group(visit->exchange, seat->number);
-    evtimer_del(seat->idle_timer);
+    request->mcp_session = mcp_session;
+    TAILQ_INSERT_TAIL(&mcp_session->requests, request, entry);
+    exchange_set_group(request->exchange, mcp_session->number);
+    evtimer_del(mcp_session->idle_timer);
 }
 
-void seat_leave(struct visit *visit)
+void mcp_session_leave(struct http_request *request)
 {
-    struct seat *seat = TAKE(visit->seat);
+    struct mcp_session *mcp_session = TAKE(request->mcp_session);
 
-    if (visit->awaited)
-        TAILQ_REMOVE(&visit->awaited->waiting, visit, entry);
-    visit->awaited = NULL;
-    if (!seat)
+    if (request->awaited)
+        TAILQ_REMOVE(&request->awaited->waiting, request, entry);
+    request->awaited = NULL;
+    if (!mcp_session)
         return;
-    TAILQ_REMOVE(&seat->visits, visit, entry);
-    if (seat->ending)
+    TAILQ_REMOVE(&mcp_session->requests, request, entry);
+    if (mcp_session->ending)
         return;
     /* A client that nobody uses still opens its stream again whenever that breaks. */
-    if (!visit->lasting) {
-        seat->last_used = clock_monotonic();
-        TAILQ_REMOVE(&seat->proxy->seats, seat, entry);
-        TAILQ_INSERT_TAIL(&seat->proxy->seats, seat, entry);
+    if (!request->long_lived) {
+        mcp_session->last_used = clock_monotonic();
+        TAILQ_REMOVE(&mcp_session->proxy->mcp_sessions, mcp_session, entry);
+        TAILQ_INSERT_TAIL(&mcp_session->proxy->mcp_sessions, mcp_session, entry);
     }
-    if (TAILQ_EMPTY(&seat->visits))
-        evtimer_add(seat->idle_timer, CLOCK_DELAY(seat->proxy->options->idle_timeout));
+    if (TAILQ_EMPTY(&mcp_session->requests))
+        evtimer_add(mcp_session->idle_timer, CLOCK_DELAY(mcp_session->proxy->options->idle_timeout));
 }
 
-bool seat_is_backed_up(const struct seat *seat)
+bool mcp_session_is_backed_up(const struct mcp_session *mcp_session)
 {
-    return http_server_is_backed_up(seat->proxy->server, seat->number);
+    return http_server_is_backed_up(mcp_session->proxy->server, mcp_session->number);
 }
 
-static void seat_hide(struct seat *seat)
+static void mcp_session_hide(struct mcp_session *mcp_session)
 {
-    if (seat->id && !seat->ending)
-        table_remove(&seat->proxy->seats_by_id, seat->id, strlen(seat->id));
-    if (seat->grant->seat == seat)
-        seat->grant->seat = NULL;
-    seat->ending = true;
-    evtimer_del(seat->idle_timer);
+    if (mcp_session->id && !mcp_session->ending)
+        table_remove(&mcp_session->proxy->mcp_sessions_by_id, mcp_session->id, strlen(mcp_session->id));
+    if (mcp_session->grant->mcp_session == mcp_session)
+        mcp_session->grant->mcp_session = NULL;
+    mcp_session->ending = true;
+    evtimer_del(mcp_session->idle_timer);
 }
 
-void seat_end(struct seat *seat)
+void mcp_session_end(struct mcp_session *mcp_session)
 {
-    if (seat->ending)
+    if (mcp_session->ending)
         return;
-    seat_hide(seat);
-    seat->end(seat);
+    mcp_session_hide(mcp_session);
+    mcp_session->end(mcp_session);
 }
 
-void seat_expire(struct seat *seat, const char *reason, const char *cause)
+void mcp_session_expire(struct mcp_session *mcp_session, const char *reason, const char *cause)
 {
-    seat->party->end_reason = reason;
-    seat->end_cause = cause;
-    if (seat->id)
-        *(struct expired_seat *)lru_cache_put(&seat->proxy->end_causes, seat->id, sizeof(struct expired_seat)) =
-            (struct expired_seat){seat->grant, cause};
-    seat_end(seat);
+    mcp_session->client->end_reason = reason;
+    mcp_session->end_cause = cause;
+    if (mcp_session->id)
+        *(struct expired_mcp_session *)lru_cache_put(&mcp_session->proxy->end_causes, mcp_session->id, sizeof(struct expired_mcp_session)) =
+            (struct expired_mcp_session){mcp_session->grant, cause};
+    mcp_session_end(mcp_session);
 }
 
-const char *seat_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id)
+const char *mcp_session_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id)
 {
-    const struct expired_seat *expired = lru_cache_get(&proxy->end_causes, id);
+    const struct expired_mcp_session *expired = lru_cache_get(&proxy->end_causes, id);
 
     return expired && expired->grant == grant ? expired->cause : NULL;
 }
 
-void seat_release(struct seat *seat)
+void mcp_session_release(struct mcp_session *mcp_session)
 {
-    struct proxy *proxy = seat->proxy;
+    struct proxy *proxy = mcp_session->proxy;
 
-    seat_hide(seat);
-    while (!TAILQ_EMPTY(&seat->visits))
-        seat_leave(TAILQ_FIRST(&seat->visits));
-    TAILQ_REMOVE(&proxy->seats, seat, entry);
-    proxy->seat_count--;
-    event_free(seat->idle_timer);
-    free(seat->id);
-    free(seat->version);
-    TAILQ_FOREACH_SAFE(visit, &seat->waiting, entry) {
-        seat_leave(visit);
-        visit->exchange->changed = NULL;
-        proxy->backend->serve(proxy->backend, visit);
+    mcp_session_hide(mcp_session);
+    while (!TAILQ_EMPTY(&mcp_session->requests))
+        mcp_session_leave(TAILQ_FIRST(&mcp_session->requests));
+    TAILQ_REMOVE(&proxy->mcp_sessions, mcp_session, entry);
+    proxy->mcp_session_count--;
+    event_free(mcp_session->idle_timer);
+    free(mcp_session->id);
+    free(mcp_session->version);
+    TAILQ_FOREACH_SAFE(request, &mcp_session->waiting, entry) {
+        mcp_session_leave(request);
+        request->exchange->changed = NULL;
+        proxy->backend->serve(proxy->backend, request);
     }
 }

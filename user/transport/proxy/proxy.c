@@ -16,11 +16,11 @@ enum {
     END_CAUSES_BYTES = 256 << 10,
 };
 
-struct life {
+struct proxy_state {
     struct proxy proxy;
     struct event *timer;
     bool overdue;
-    unsigned stops; /* times that the home has been asked to close */
+    unsigned stops; /* times that the loop owner has been asked to close */
 };
 
 /* A connection may have one to an upstream server beside it. Servers inherit the limit, so it rises no
@@ -39,7 +39,7 @@ static void make_room_for_files(const struct proxy_options *options)
                    (uintmax_t)needed, (uintmax_t)limit.rlim_cur);
 }
 
-/* Before the home gives up sudo's privilege, so that the secrets may be root's and the port a low one. */
+/* Before the loop owner gives up sudo's privilege, so that the secrets may be root's and the port a low one. */
 static int prepare(struct proxy *proxy, struct error *error)
 {
     const struct proxy_options *options = proxy->options;
@@ -58,95 +58,95 @@ static int prepare(struct proxy *proxy, struct error *error)
     return 0;
 }
 
-static bool take_leave(void *context)
+static bool ready_to_close(void *context)
 {
-    ((struct life *)context)->stops++;
+    ((struct proxy_state *)context)->stops++;
     return false;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    ((struct life *)context)->overdue = true;
+    ((struct proxy_state *)context)->overdue = true;
 }
 
-static void set_deadline(struct life *life, int64_t timeout_ms)
+static void set_deadline(struct proxy_state *state, int64_t timeout_ms)
 {
-    life->overdue = false;
-    evtimer_add(life->timer, CLOCK_DELAY(timeout_ms));
+    state->overdue = false;
+    evtimer_add(state->timer, CLOCK_DELAY(timeout_ms));
 }
 
-static void drain(struct life *life)
+static void drain(struct proxy_state *state)
 {
-    struct proxy *proxy = &life->proxy;
+    struct proxy *proxy = &state->proxy;
 
     proxy->state = PROXY_DRAINING;
     http_server_wind_down(proxy->server);
-    set_deadline(life, proxy->options->drain_timeout);
-    while (proxy->working && proxy->home.state == SESSION_OPEN && !life->overdue && life->stops < 2)
-        session_step(&proxy->home);
+    set_deadline(state, proxy->options->drain_timeout);
+    while (proxy->working && proxy->loop_owner.state == GATE_SESSION_OPEN && !state->overdue && state->stops < 2)
+        gate_session_step(&proxy->loop_owner);
     if (proxy->working)
         log_notice("stopping with %zu of the requests unanswered", proxy->working);
 }
 
-static void end_sessions(struct life *life)
+static void end_sessions(struct proxy_state *state)
 {
-    struct proxy *proxy = &life->proxy;
-    struct seat *seat;
+    struct proxy *proxy = &state->proxy;
+    struct mcp_session *mcp_session;
 
     proxy->state = PROXY_ENDING;
-    TAILQ_FOREACH(seat, &proxy->seats, entry)
-        seat_end(seat);
-    while (proxy->seat_count)
-        session_step(&proxy->home);
+    TAILQ_FOREACH(mcp_session, &proxy->mcp_sessions, entry)
+        mcp_session_end(mcp_session);
+    while (proxy->mcp_session_count)
+        gate_session_step(&proxy->loop_owner);
     proxy->backend->free(proxy->backend);
     proxy->backend = NULL;
-    set_deadline(life, FLUSH_TIMEOUT_MS);
-    while (!http_server_is_flushed(proxy->server) && !life->overdue)
-        session_step(&proxy->home);
+    set_deadline(state, FLUSH_TIMEOUT_MS);
+    while (!http_server_is_flushed(proxy->server) && !state->overdue)
+        gate_session_step(&proxy->loop_owner);
 }
 
-static void live(struct life *life)
+static void live(struct proxy_state *state)
 {
-    struct proxy *proxy = &life->proxy;
-    struct session *home = &proxy->home;
+    struct proxy *proxy = &state->proxy;
+    struct gate_session *loop_owner = &proxy->loop_owner;
 
-    life->timer = evtimer_new(home->base, on_timer, life);
-    home->take_leave = take_leave;
-    home->leave_context = life;
-    grants_name_default(proxy->grants, home->user);
-    http_server_start(proxy->server, home->base, &front_handlers, proxy);
-    log_notice("listening on %s" FRONT_PATH, http_server_url(proxy->server));
-    while (!home->leaving)
-        session_step(home);
-    drain(life);
-    end_sessions(life);
-    home->take_leave = NULL;
-    event_free(life->timer);
+    state->timer = evtimer_new(loop_owner->base, on_timer, state);
+    loop_owner->ready_to_close = ready_to_close;
+    loop_owner->leave_context = state;
+    grants_name_default(proxy->grants, loop_owner->user);
+    http_server_start(proxy->server, loop_owner->base, &proxy_check_handlers, proxy);
+    log_notice("listening on %s" PROXY_MCP_PATH, http_server_url(proxy->server));
+    while (!loop_owner->leaving)
+        gate_session_step(loop_owner);
+    drain(state);
+    end_sessions(state);
+    loop_owner->ready_to_close = NULL;
+    event_free(state->timer);
 }
 
 int proxy_run(const struct proxy_options *options, backend_opener *open, void *context)
 {
-    struct life life = {.proxy = {.options = options, .home_options = options->session}};
-    struct proxy *proxy = &life.proxy;
+    struct proxy_state state = {.proxy = {.options = options, .loop_owner_options = options->session}};
+    struct proxy *proxy = &state.proxy;
     struct error error;
     bool prepared = prepare(proxy, &error) == 0;
 
-    TAILQ_INIT(&proxy->seats);
+    TAILQ_INIT(&proxy->mcp_sessions);
     TAILQ_INIT(&proxy->kept.list);
     proxy->end_causes.size = END_CAUSES_BYTES;
-    proxy->home_options.home = true;
+    proxy->loop_owner_options.loop_owner = true;
     if (!prepared)
         log_notice("%s", error.text);
     else if ((proxy->backend = open(proxy, context)))
-        live(&life);
+        live(&state);
     http_server_free(proxy->server);
     if (prepared)
-        (void)session_end(&proxy->home);
-    table_release(&proxy->seats_by_id, NULL);
+        (void)gate_session_end(&proxy->loop_owner);
+    table_release(&proxy->mcp_sessions_by_id, NULL);
     lru_cache_release(&proxy->end_causes);
     grants_free(proxy->grants);
     if (proxy->state == PROXY_SERVING)
         return 2;
-    return proxy->home.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return proxy->loop_owner.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -11,11 +11,11 @@
 #define PROXY_VERSION_HEADER "MCP-Protocol-Version"
 
 enum {
-    SEAT_BACKED_UP_INTERVAL_MS = 20,
+    MCP_SESSION_BACKED_UP_INTERVAL_MS = 20,
 };
 
 struct proxy_options {
-    struct session_options session;
+    struct gate_session_options session;
     struct http_server_options server;
     const char *tokens_path;
     bool no_tokens;
@@ -28,45 +28,45 @@ struct proxy_options {
 struct grant {
     const struct policy *policy;
     const char *name;
-    struct session_options options; /* the proxy's, with this grant's name and policy */
-    struct seat *seat;              /* the one that its requests share where the protocol has no session */
-    bool seat_was_evicted;          /* the next such seat tells the model */
+    struct gate_session_options options; /* the proxy's, with this grant's name and policy */
+    struct mcp_session *mcp_session;              /* the one that its requests share where the protocol has no session */
+    bool mcp_session_was_evicted;          /* the next such MCP session tells the model */
 };
 
 /* An MCP session's place at the proxy. A back end makes it a member of a struct of its own. */
-struct seat {
+struct mcp_session {
     struct proxy *proxy;
     struct grant *grant;
-    struct party *party;
+    struct gate_client *client;
     uint64_t number;
-    char *id;      /* NULL for a grant's shared seat, and until seat_name() */
+    char *id;      /* NULL for a grant's shared MCP session, and until mcp_session_name() */
     char *version; /* of the protocol, as the server chose it in its reply to `initialize`, or NULL */
-    /* Called once, from seat_end(). The back end then ends the session, and in its own time, but not within
-     * this call, calls seat_release(). */
-    void (*end)(struct seat *seat);
+    /* Called once, from mcp_session_end(). The back end then ends the session, and in its own time, but not within
+     * this call, calls mcp_session_release(). */
+    void (*end)(struct mcp_session *mcp_session);
     bool ending;           /* no request finds it any more */
-    const char *end_cause; /* for clients, if it ends by seat_expire() */
-    int64_t last_used;     /* when it was taken, or a visit that is not lasting left it */
+    const char *end_cause; /* for clients, if it ends by mcp_session_expire() */
+    int64_t last_used;     /* when it was taken, or a request that is not long-lived left it */
 
-    TAILQ_ENTRY(seat) entry;
-    TAILQ_HEAD(, visit) visits;
-    TAILQ_HEAD(, visit) waiting; /* for its place, which is free once it has been released */
+    TAILQ_ENTRY(mcp_session) entry;
+    TAILQ_HEAD(, http_request) requests;
+    TAILQ_HEAD(, http_request) waiting; /* for its place, which is free once it has been released */
     struct event *idle_timer;
 };
 
 /* A request to /mcp that has passed every check of the listener: its method is GET, POST or DELETE; a POST's
  * body is one line, ended by LF, that message_scan() accepts; and the modern headers agree with it. */
-struct visit {
+struct http_request {
     struct exchange *exchange;
     struct grant *grant;
-    /* The seat that its Mcp-Session-Id names, which is its grant's: another id has had 404. NULL with no such
-     * header, and once the seat has been released. A seat with a visit does not time out. */
-    struct seat *seat;
-    struct seat *awaited; /* the seat in whose `waiting` it is, or NULL */
+    /* The MCP session that its Mcp-Session-Id names, which is its grant's: another id has had 404. NULL with no such
+     * header, and once the MCP session has been released. An MCP session with a request does not time out. */
+    struct mcp_session *mcp_session;
+    struct mcp_session *awaited; /* the MCP session in whose `waiting` it is, or NULL */
     enum {
-        VISIT_GET,
-        VISIT_POST,
-        VISIT_DELETE,
+        HTTP_REQUEST_GET,
+        HTTP_REQUEST_POST,
+        HTTP_REQUEST_DELETE,
     } verb;
 
     struct json value;      /* of a POST, within the body */
@@ -74,9 +74,9 @@ struct visit {
     bool is_batch;
     bool initializes;
     bool modern;
-    bool lasting; /* a stream that only waits for news, which a drain does not wait for */
+    bool long_lived; /* a stream that only waits for news, which a drain does not wait for */
     bool counted; /* in proxy->working */
-    TAILQ_ENTRY(visit) entry;
+    TAILQ_ENTRY(http_request) entry;
 };
 
 /* The events that all streams together keep for clients that may resume them. */
@@ -87,19 +87,19 @@ struct kept_events {
 
 struct proxy {
     const struct proxy_options *options;
-    struct session_options home_options; /* the proxy's, with `home` set */
-    struct session home;
+    struct gate_session_options loop_owner_options; /* the proxy's, with `loop owner` set */
+    struct gate_session loop_owner;
     struct backend *backend;
     struct http_server *server;
     struct grants *grants;
 
-    TAILQ_HEAD(, seat) seats; /* by `last_used`, oldest first */
-    struct table seats_by_id;
-    struct lru_cache end_causes; /* of seats that have expired, by their ids */
-    uint64_t last_seat_number;
+    TAILQ_HEAD(, mcp_session) mcp_sessions; /* by `last_used`, oldest first */
+    struct table mcp_sessions_by_id;
+    struct lru_cache end_causes; /* of MCP sessions that have expired, by their ids */
+    uint64_t last_mcp_session_number;
     struct kept_events kept;
-    size_t seat_count;
-    size_t working; /* visits that are not lasting */
+    size_t mcp_session_count;
+    size_t working; /* requests that are not long-lived */
     enum {
         PROXY_SERVING,
         PROXY_DRAINING,
@@ -107,35 +107,35 @@ struct proxy {
     } state;
 };
 
-/* Whether there is room for another seat now. If not, it takes over the visit: it refuses it, or evicts an
- * idle seat and gives the visit to the back end again once that seat has been released. */
-bool seat_has_room(struct proxy *proxy, struct visit *visit);
-/* Takes a seat for the visit's grant, and joins the visit to it. A `shared` one becomes grant->seat. */
-void seat_init(struct seat *seat, struct proxy *proxy, struct visit *visit, struct party *party, bool shared,
-               void (*end)(struct seat *seat));
-/* Lets requests find it under `id`, or with NULL under a random one. False if another seat has that id. */
-bool seat_name(struct seat *seat, const char *id);
-/* For a visit that has no seat yet. */
-void seat_join(struct seat *seat, struct visit *visit);
-void seat_leave(struct visit *visit);
-/* Whether the back end should read no more from the server for this seat, because its clients have replies to
- * read and the proxy holds too many. It should ask again after SEAT_BACKED_UP_INTERVAL_MS. */
-bool seat_is_backed_up(const struct seat *seat);
+/* Whether there is room for another MCP session now. If not, it takes over the request: it refuses it, or evicts an
+ * idle MCP session and gives the request to the back end again once that MCP session has been released. */
+bool mcp_session_has_room(struct proxy *proxy, struct http_request *request);
+/* Takes an MCP session for the request's grant, and joins the request to it. A `shared` one becomes grant->MCP session. */
+void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request, struct gate_client *client, bool shared,
+               void (*end)(struct mcp_session *mcp_session));
+/* Lets requests find it under `id`, or with NULL under a random one. False if another MCP session has that id. */
+bool mcp_session_name(struct mcp_session *mcp_session, const char *id);
+/* For a request that has no MCP session yet. */
+void mcp_session_join(struct mcp_session *mcp_session, struct http_request *request);
+void mcp_session_leave(struct http_request *request);
+/* Whether the back end should read no more from the server for this MCP session, because its clients have replies to
+ * read and the proxy holds too many. It should ask again after MCP_SESSION_BACKED_UP_INTERVAL_MS. */
+bool mcp_session_is_backed_up(const struct mcp_session *mcp_session);
 /* The proxy stops, or the back end says so. Does nothing the second time. */
-void seat_end(struct seat *seat);
-/* Ends a seat for being idle. `reason` goes into the audit log, and `cause` to clients. Both are constants.
+void mcp_session_end(struct mcp_session *mcp_session);
+/* Ends an MCP session for being idle. `reason` goes into the audit log, and `cause` to clients. Both are constants.
  */
-void seat_expire(struct seat *seat, const char *reason, const char *cause);
-/* The `cause` with which the grant's seat of that id expired, or NULL. */
-const char *seat_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id);
-void seat_release(struct seat *seat);
+void mcp_session_expire(struct mcp_session *mcp_session, const char *reason, const char *cause);
+/* The `cause` with which the grant's MCP session of that id expired, or NULL. */
+const char *mcp_session_recall_cause(struct proxy *proxy, const struct grant *grant, const char *id);
+void mcp_session_release(struct mcp_session *mcp_session);
 
-/* Answers with a JSON-RPC error under the request's id, if the body is still there. The visit is then gone.
+/* Answers with a JSON-RPC error under the request's id, if the body is still there. The request is then gone.
  */
-void visit_refuse(struct visit *visit, int status, int code, const char *format, ...) PRINTF(4, 5);
+void http_request_refuse(struct http_request *request, int status, int code, const char *format, ...) PRINTF(4, 5);
 /* The same with 503, and a header that tells the client to try again. */
-void visit_refuse_for_now(struct visit *visit, const char *cause);
+void http_request_refuse_for_now(struct http_request *request, const char *cause);
 /* Whether it starts work or a stream, unlike a reply, a cancellation or a DELETE. */
-bool visit_asks(const struct visit *visit);
+bool http_request_asks(const struct http_request *request);
 /* Whether its Accept header allows an SSE stream. */
-bool visit_takes_stream(const struct visit *visit);
+bool http_request_takes_stream(const struct http_request *request);

@@ -7,7 +7,7 @@
 #include "mcp/http_headers.h"
 #include "mcp/own_reply.h"
 
-void visit_refuse(struct visit *visit, int status, int code, const char *format, ...)
+void http_request_refuse(struct http_request *request, int status, int code, const char *format, ...)
 {
     CLEANUP(buffer_release) struct buffer body = {0};
     struct error cause;
@@ -19,25 +19,25 @@ void visit_refuse(struct visit *visit, int status, int code, const char *format,
 
     CLEANUP(freep) char *text = memory_format("forkfence: %s", cause.text);
 
-    own_reply_add_error(&body, visit->exchange->body.length ? visit->message.id : (struct json){0}, code, text);
-    exchange_reply(visit->exchange, status, "application/json", body.data, body.length);
+    own_reply_add_error(&body, request->exchange->body.length ? request->message.id : (struct json){0}, code, text);
+    exchange_reply(request->exchange, status, "application/json", body.data, body.length);
 }
 
-void visit_refuse_for_now(struct visit *visit, const char *cause)
+void http_request_refuse_for_now(struct http_request *request, const char *cause)
 {
-    exchange_add_header(visit->exchange, "Retry-After", "1");
-    visit_refuse(visit, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", cause);
+    exchange_add_header(request->exchange, "Retry-After", "1");
+    http_request_refuse(request, STATUS_UNAVAILABLE, RPC_INTERNAL_ERROR, "%s", cause);
 }
 
-bool visit_asks(const struct visit *visit)
+bool http_request_asks(const struct http_request *request)
 {
-    return visit->lasting || visit->is_batch || visit->message.id.length ||
-           (visit->verb == VISIT_POST && visit->message.kind == MESSAGE_CALL);
+    return request->long_lived || request->is_batch || request->message.id.length ||
+           (request->verb == HTTP_REQUEST_POST && request->message.kind == MESSAGE_CALL);
 }
 
-bool visit_takes_stream(const struct visit *visit)
+bool http_request_takes_stream(const struct http_request *request)
 {
-    const char *accept = exchange_header(visit->exchange, "Accept");
+    const char *accept = exchange_header(request->exchange, "Accept");
 
     return !accept || strcasestr(accept, "text/event-stream") || strstr(accept, "*/*") ||
            strcasestr(accept, "text/*");
@@ -58,20 +58,20 @@ static void make_one_line(struct buffer *body)
     buffer_add_text(body, "\n");
 }
 
-static bool refuse_message(struct visit *visit, int code, const char *cause)
+static bool refuse_message(struct http_request *request, int code, const char *cause)
 {
     CLEANUP(partial_message_release) struct partial_message partial = {0};
     CLEANUP(buffer_release) struct buffer answer = {0};
 
-    partial_message_add(&partial, visit->exchange->body.data, visit->exchange->body.length);
+    partial_message_add(&partial, request->exchange->body.data, request->exchange->body.length);
     own_reply_add_refusal_of(&answer, &partial, code, cause);
-    exchange_reply(visit->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
+    exchange_reply(request->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
     return false;
 }
 
-bool visit_read(struct visit *visit)
+bool http_request_read(struct http_request *request)
 {
-    struct exchange *exchange = visit->exchange;
+    struct exchange *exchange = request->exchange;
     struct http_headers headers = {
         .version = exchange_header(exchange, PROXY_VERSION_HEADER),
         .method = exchange_header(exchange, "Mcp-Method"),
@@ -83,17 +83,17 @@ bool visit_read(struct visit *visit)
 
     make_one_line(&exchange->body);
 
-    int code = message_scan(exchange->body.data, exchange->body.length, &visit->value, &count, &error);
+    int code = message_scan(exchange->body.data, exchange->body.length, &request->value, &count, &error);
 
-    visit->is_batch = !code && json_type(visit->value) == JSON_ARRAY;
-    if (!code && !visit->is_batch)
-        code = message_read(visit->value, &visit->message, &error);
+    request->is_batch = !code && json_type(request->value) == JSON_ARRAY;
+    if (!code && !request->is_batch)
+        code = message_read(request->value, &request->message, &error);
     if (!code)
-        code = http_headers_check(&headers, visit->value, &visit->modern, &error);
+        code = http_headers_check(&headers, request->value, &request->modern, &error);
     if (code)
-        return refuse_message(visit, code, error.text);
-    (void)json_member(visit->value, "method", &method);
-    visit->initializes = !visit->modern && visit->message.id.length && json_string_is(method, "initialize");
-    visit->lasting = json_string_is(method, "subscriptions/listen");
+        return refuse_message(request, code, error.text);
+    (void)json_member(request->value, "method", &method);
+    request->initializes = !request->modern && request->message.id.length && json_string_is(method, "initialize");
+    request->long_lived = json_string_is(method, "subscriptions/listen");
     return true;
 }

@@ -3,5 +3,5 @@
 
 #include "transport/proxy/proxy.h"
 
-/* Fills in what proxy.h promises of it. On false, it has refused the visit. */
-bool visit_read(struct visit *visit);
+/* Fills in what proxy.h promises of it. On false, it has refused the request. */
+bool http_request_read(struct http_request *request);

@@ -92,26 +92,26 @@ static void on_changed(void *owner)
     event_active(stream->wake, EV_TIMEOUT, 0);
 }
 
-void stream_attach(struct stream *stream, struct visit *visit, int64_t timeout_ms)
+void stream_attach(struct stream *stream, struct http_request *request, int64_t timeout_ms)
 {
-    const char *version = exchange_header(visit->exchange, PROXY_VERSION_HEADER);
+    const char *version = exchange_header(request->exchange, PROXY_VERSION_HEADER);
 
     detach(stream);
-    stream->exchange = visit->exchange;
+    stream->exchange = request->exchange;
     stream->exchange->changed = on_changed;
     stream->exchange->owner = stream;
     /* The session's id goes in the head, and only with a reply that has opened it. */
-    stream->takes_events = visit_takes_stream(visit) && !visit->initializes;
+    stream->takes_events = http_request_takes_stream(request) && !request->initializes;
     stream->primes = version && strcmp(version, FIRST_PRIMED_VERSION) >= 0;
     if (stream->takes_events)
         evtimer_add(stream->timer, CLOCK_DELAY(timeout_ms));
 }
 
-void stream_resume(struct stream *stream, struct visit *visit, uint64_t after)
+void stream_resume(struct stream *stream, struct http_request *request, uint64_t after)
 {
     struct kept *kept;
 
-    stream_attach(stream, visit, STREAM_HEARTBEAT);
+    stream_attach(stream, request, STREAM_HEARTBEAT);
     begin(stream);
     TAILQ_FOREACH(kept, &stream->kept, entry) {
         if (kept->number > after)

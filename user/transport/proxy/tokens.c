@@ -15,21 +15,21 @@ enum {
     LEAST_HEX_SECRET = 32,
 };
 
-struct holder {
+struct grant_entry {
     struct grant grant;
     char *name;
     char *policy_path; /* NULL if it has the proxy's policy */
 };
 
-struct key {
+struct grant_key {
     struct token token;
-    struct holder *holder;
+    struct grant_entry *entry;
 };
 
 struct grants {
-    struct holder **holders;
-    size_t holder_count;
-    struct key *keys;
+    struct grant_entry **entries;
+    size_t entry_count;
+    struct grant_key *keys;
     size_t key_count;
 };
 
@@ -37,48 +37,48 @@ void grants_free(struct grants *grants)
 {
     if (!grants)
         return;
-    for (size_t i = 0; i < grants->holder_count; i++) {
-        if (grants->holders[i]->policy_path)
-            policy_free(grants->holders[i]->grant.options.policy);
-        free(grants->holders[i]->policy_path);
-        free(grants->holders[i]->name);
-        free(grants->holders[i]);
+    for (size_t i = 0; i < grants->entry_count; i++) {
+        if (grants->entries[i]->policy_path)
+            policy_free(grants->entries[i]->grant.options.policy);
+        free(grants->entries[i]->policy_path);
+        free(grants->entries[i]->name);
+        free(grants->entries[i]);
     }
-    free(grants->holders);
+    free(grants->entries);
     free(grants->keys);
     free(grants);
 }
 
 DEFINE_CLEANUP(struct grants *, grants_free)
 
-static struct holder *add_holder(struct grants *grants, const struct session_options *options,
+static struct grant_entry *add_entry(struct grants *grants, const struct gate_session_options *options,
                                  const char *name)
 {
-    struct holder *holder = memory_new(1, sizeof(*holder));
+    struct grant_entry *entry = memory_new(1, sizeof(*entry));
 
-    holder->name = name ? memory_copy(name) : NULL;
-    holder->grant = (struct grant){.policy = options->policy, .name = holder->name, .options = *options};
-    holder->grant.options.grant = holder->name;
-    grants->holders = memory_resize(grants->holders, grants->holder_count + 1, sizeof(struct holder *));
-    return grants->holders[grants->holder_count++] = holder;
+    entry->name = name ? memory_copy(name) : NULL;
+    entry->grant = (struct grant){.policy = options->policy, .name = entry->name, .options = *options};
+    entry->grant.options.grant = entry->name;
+    grants->entries = memory_resize(grants->entries, grants->entry_count + 1, sizeof(struct grant_entry *));
+    return grants->entries[grants->entry_count++] = entry;
 }
 
-static struct holder *find_by_token(const struct grants *grants, const struct token *token)
+static struct grant_entry *find_by_token(const struct grants *grants, const struct token *token)
 {
-    struct holder *found = NULL;
+    struct grant_entry *found = NULL;
 
     for (size_t i = 0; i < grants->key_count; i++) {
         if (token_equal(&grants->keys[i].token, token))
-            found = grants->keys[i].holder;
+            found = grants->keys[i].entry;
     }
     return found;
 }
 
-static struct holder *find_by_name(const struct grants *grants, const char *name)
+static struct grant_entry *find_by_name(const struct grants *grants, const char *name)
 {
-    for (size_t i = 0; i < grants->holder_count; i++) {
-        if (text_equal(grants->holders[i]->name, name))
-            return grants->holders[i];
+    for (size_t i = 0; i < grants->entry_count; i++) {
+        if (text_equal(grants->entries[i]->name, name))
+            return grants->entries[i];
     }
     return NULL;
 }
@@ -114,7 +114,7 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
 {
     char *rest;
     const char *secret = strtok_r(line, SPACE, &rest);
-    struct key key;
+    struct grant_key key;
 
     if (!secret || *secret == '#')
         return 0;
@@ -139,11 +139,11 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
 
     CLEANUP(freep) char *path = policy ? path_beside(options->tokens_path, policy) : NULL;
 
-    key.holder = find_by_name(grants, name);
-    if (key.holder && !text_equal(key.holder->policy_path ?: "", path ?: ""))
+    key.entry = find_by_name(grants, name);
+    if (key.entry && !text_equal(key.entry->policy_path ?: "", path ?: ""))
         return error_set(error, -EINVAL, "an earlier line gives this grant another policy");
-    if (!key.holder) {
-        struct session_options own = options->session;
+    if (!key.entry) {
+        struct gate_session_options own = options->session;
 
         if (path && policy_load(path, &own.policy, error) < 0)
             return -EINVAL;
@@ -151,8 +151,8 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
             log_notice("%s: resources.host is not enforced in a grant's policy", path);
         if (path && (own.remote || own.no_probe) && has_limits(own.policy))
             log_notice("%s: its resource limits are not enforced", path);
-        key.holder = add_holder(grants, &own, name);
-        key.holder->policy_path = TAKE(path);
+        key.entry = add_entry(grants, &own, name);
+        key.entry->policy_path = TAKE(path);
     }
     grants->keys = memory_resize(grants->keys, grants->key_count + 1, sizeof(key));
     grants->keys[grants->key_count++] = key;
@@ -181,7 +181,7 @@ int grants_load(const struct proxy_options *options, struct grants **result, str
     CLEANUP(grants_freep) struct grants *grants = memory_new(1, sizeof(*grants));
 
     if (!options->tokens_path)
-        add_holder(grants, &options->session, options->session.grant);
+        add_entry(grants, &options->session, options->session.grant);
     else if (read_file(grants, options, error) < 0)
         return -EINVAL;
     *result = TAKE(grants);
@@ -190,8 +190,8 @@ int grants_load(const struct proxy_options *options, struct grants **result, str
 
 void grants_name_default(struct grants *grants, const char *user)
 {
-    if (!grants->holders[0]->name)
-        grants->holders[0]->grant.name = user;
+    if (!grants->entries[0]->name)
+        grants->entries[0]->grant.name = user;
 }
 
 struct grant *grants_find(const struct grants *grants, const char *authorization)
@@ -199,14 +199,14 @@ struct grant *grants_find(const struct grants *grants, const char *authorization
     struct token token;
 
     if (!grants->key_count)
-        return &grants->holders[0]->grant;
+        return &grants->entries[0]->grant;
 
-    struct holder *holder = token_read_bearer(&token, authorization) ? find_by_token(grants, &token) : NULL;
+    struct grant_entry *entry = token_read_bearer(&token, authorization) ? find_by_token(grants, &token) : NULL;
 
-    return holder ? &holder->grant : NULL;
+    return entry ? &entry->grant : NULL;
 }
 
 struct grant *grants_at(const struct grants *grants, size_t index)
 {
-    return index < grants->holder_count ? &grants->holders[index]->grant : NULL;
+    return index < grants->entry_count ? &grants->entries[index]->grant : NULL;
 }

@@ -11,36 +11,36 @@ enum {
     LONGEST_LOG = 500,
 };
 
-static struct post *find_by_id(const struct booth *booth, struct json id)
+static struct post *find_by_id(const struct stdio_session *stdio_session, struct json id)
 {
-    struct request *request = id.length ? request_find(&booth->gate, &booth->route, id) : NULL;
+    struct request *request = id.length ? request_find(&stdio_session->gate, &stdio_session->route, id) : NULL;
 
     return request ? (struct post *)request->route : NULL;
 }
 
-static struct post *find_by_token(const struct booth *booth, struct json token)
+static struct post *find_by_token(const struct stdio_session *stdio_session, struct json token)
 {
     CLEANUP(buffer_release) struct buffer key = {0};
     struct post *post;
 
     if (!token.length || id_key(token, &key) < 0)
         return NULL;
-    TAILQ_FOREACH(post, &booth->posts, entry) {
-        if (post->stream.takes_events && !post->stream.closed && voice_key_is(&key, edit_span(&post->token)))
+    TAILQ_FOREACH(post, &stdio_session->posts, entry) {
+        if (post->stream.takes_events && !post->stream.closed && own_requests_key_is(&key, edit_span(&post->token)))
             return post;
     }
     return NULL;
 }
 
 /* The newest request whose client is listening, and how many are in flight. */
-static struct post *find_working(const struct booth *booth, size_t *count)
+static struct post *find_working(const struct stdio_session *stdio_session, size_t *count)
 {
     struct post *newest = NULL;
     struct post *post;
 
     *count = 0;
-    TAILQ_FOREACH(post, &booth->posts, entry) {
-        if (post->state != POST_SENT || post->lasting || LIST_EMPTY(&post->route.requests))
+    TAILQ_FOREACH(post, &stdio_session->posts, entry) {
+        if (post->state != POST_SENT || post->long_lived || LIST_EMPTY(&post->route.requests))
             continue;
         ++*count;
         if (stream_is_live(&post->stream))
@@ -50,22 +50,22 @@ static struct post *find_working(const struct booth *booth, size_t *count)
 }
 
 /* What names no request is sent to nobody, unless it can belong to only one. */
-static void dispatch_modern(struct booth *booth, struct json message, struct json method)
+static void dispatch_modern(struct stdio_session *stdio_session, struct json message, struct json method)
 {
-    struct post *post = find_by_id(booth, alias_progress_token(message));
+    struct post *post = find_by_id(stdio_session, id_rewrite_progress_token(message));
     size_t count;
 
     if (lenient_string_is(method, "notifications/cancelled")) {
         /* So a server ends a subscription. */
-        post = find_by_id(booth, lenient_member(lenient_member(message, "params"), "requestId"));
-        if (post && post->lasting)
+        post = find_by_id(stdio_session, lenient_member(lenient_member(message, "params"), "requestId"));
+        if (post && post->long_lived)
             request_cancel(LIST_FIRST(&post->route.requests));
         return;
     }
     if (!post)
-        post = find_by_id(booth, alias_subscription(message));
+        post = find_by_id(stdio_session, id_rewrite_subscription(message));
     if (!post && lenient_string_is(method, "notifications/message")) {
-        post = find_working(booth, &count);
+        post = find_working(stdio_session, &count);
         post = count == 1 ? post : NULL;
     }
     if (post)
@@ -74,26 +74,26 @@ static void dispatch_modern(struct booth *booth, struct json message, struct jso
 
 /* A server's question or log is most likely about a request in flight, and must not be overtaken by its
  * reply. Other news goes to the GET, or waits for one. */
-static void dispatch_legacy(struct booth *booth, struct json message, struct json method)
+static void dispatch_legacy(struct stdio_session *stdio_session, struct json message, struct json method)
 {
-    struct post *post = find_by_token(booth, alias_progress_token(message));
+    struct post *post = find_by_token(stdio_session, id_rewrite_progress_token(message));
     size_t count;
 
-    if (!post && (!stream_is_live(&booth->news) || lenient_member(message, "id").length ||
+    if (!post && (!stream_is_live(&stdio_session->get_stream) || lenient_member(message, "id").length ||
                   lenient_string_is(method, "notifications/message")))
-        post = find_working(booth, &count);
+        post = find_working(stdio_session, &count);
     if (post)
         post_deliver(post, message);
     else
-        stream_send(&booth->news, message);
+        stream_send(&stdio_session->get_stream, message);
 }
 
-void dispatch(struct booth *booth, struct json message)
+void demux_message(struct stdio_session *stdio_session, struct json message)
 {
     struct reply reply;
 
     if (reply_read(message, &reply)) {
-        struct post *post = find_by_id(booth, reply.id);
+        struct post *post = find_by_id(stdio_session, reply.id);
 
         if (post)
             post_deliver(post, message);
@@ -105,8 +105,8 @@ void dispatch(struct booth *booth, struct json message)
     if (!method.length)
         log_notice("the server wrote what is not MCP: %.*s", (int)MIN(message.length, (size_t)LONGEST_LOG),
                    message.start);
-    else if (booth->shared)
-        dispatch_modern(booth, message, method);
+    else if (stdio_session->shared)
+        dispatch_modern(stdio_session, message, method);
     else
-        dispatch_legacy(booth, message, method);
+        dispatch_legacy(stdio_session, message, method);
 }

@@ -5,15 +5,15 @@
 #include "mcp/id.h"
 #include "mcp/json_lenient.h"
 
-struct splice {
+struct id_splice {
     struct json old; /* absent: there is nothing to replace */
     struct json new;
 };
 
-static void add_spliced(struct buffer *out, struct json text, struct splice a, struct splice b)
+static void add_spliced(struct buffer *out, struct json text, struct id_splice a, struct id_splice b)
 {
     bool swapped = a.old.length && b.old.length && b.old.start < a.old.start;
-    const struct splice splices[] = {swapped ? b : a, swapped ? a : b};
+    const struct id_splice splices[] = {swapped ? b : a, swapped ? a : b};
     const char *at = text.start;
 
     for (size_t i = 0; i < ARRAY_SIZE(splices); i++) {
@@ -26,21 +26,21 @@ static void add_spliced(struct buffer *out, struct json text, struct splice a, s
     buffer_add(out, at, (size_t)(text.start + text.length - at));
 }
 
-struct json alias_request_token(struct json request)
+struct json id_rewrite_request_token(struct json request)
 {
     struct json token = lenient_member(lenient_member(lenient_member(request, "params"), "_meta"), "progressToken");
 
     return token.length && id_is_valid(token) ? token : (struct json){0};
 }
 
-struct json alias_progress_token(struct json notification)
+struct json id_rewrite_progress_token(struct json notification)
 {
     if (!lenient_string_is(lenient_member(notification, "method"), "notifications/progress"))
         return (struct json){0};
     return lenient_member(lenient_member(notification, "params"), "progressToken");
 }
 
-struct json alias_subscription(struct json message)
+struct json id_rewrite_subscription(struct json message)
 {
     struct json params = lenient_member(message, "params");
 
@@ -48,19 +48,19 @@ struct json alias_subscription(struct json message)
                        "io.modelcontextprotocol/subscriptionId");
 }
 
-void alias_add_request(struct buffer *out, struct json request, const char *alias)
+void id_rewrite_add_request(struct buffer *out, struct json request, const char *alias)
 {
     struct json new = {alias, strlen(alias)};
 
-    add_spliced(out, request, (struct splice){lenient_member(request, "id"), new},
-                (struct splice){alias_request_token(request), new});
+    add_spliced(out, request, (struct id_splice){lenient_member(request, "id"), new},
+                (struct id_splice){id_rewrite_request_token(request), new});
 }
 
-void alias_add_restored(struct buffer *out, struct json message, struct json id, struct json token)
+void id_rewrite_add_restored(struct buffer *out, struct json message, struct json id, struct json token)
 {
-    struct splice first = {alias_progress_token(message), token};
+    struct id_splice first = {id_rewrite_progress_token(message), token};
 
     if (!first.old.length)
-        first = (struct splice){lenient_member(message, "id"), id};
-    add_spliced(out, message, first, (struct splice){alias_subscription(message), id});
+        first = (struct id_splice){lenient_member(message, "id"), id};
+    add_spliced(out, message, first, (struct id_splice){id_rewrite_subscription(message), id});
 }

@@ -5,10 +5,10 @@
 #include "base/json/json.h"
 
 /* Each is absent if the message has none. */
-struct json alias_request_token(struct json request);
-struct json alias_progress_token(struct json notification);
+struct json id_rewrite_request_token(struct json request);
+struct json id_rewrite_progress_token(struct json notification);
 /* The id of the `subscriptions/listen` that a notification or a reply belongs to. */
-struct json alias_subscription(struct json message);
+struct json id_rewrite_subscription(struct json message);
 
-void alias_add_request(struct buffer *out, struct json request, const char *alias);
-void alias_add_restored(struct buffer *out, struct json message, struct json id, struct json token);
+void id_rewrite_add_request(struct buffer *out, struct json request, const char *alias);
+void id_rewrite_add_restored(struct buffer *out, struct json message, struct json id, struct json token);

@@ -15,10 +15,10 @@ enum {
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
-    struct booth *booth = ((struct post *)route)->booth;
+    struct stdio_session *stdio_session = ((struct post *)route)->stdio_session;
 
-    feed_write(&booth->feed, bytes, length, has_call);
-    booth_wake(booth);
+    server_stdin_write(&stdio_session->server_stdin, bytes, length, has_call);
+    stdio_session_wake(stdio_session);
 }
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
@@ -37,35 +37,35 @@ static void client_done(struct route *route)
     struct post *post = (struct post *)route;
 
     post->state = POST_SENT;
-    post->booth->post_with_gate = false;
+    post->stdio_session->post_with_gate = false;
     buffer_release(&post->line);
     if (post->stream.exchange)
         exchange_drop_body(post->stream.exchange);
-    booth_wake(post->booth);
+    stdio_session_wake(post->stdio_session);
 }
 
 static void released(struct route *route)
 {
-    booth_wake(((struct post *)route)->booth);
+    stdio_session_wake(((struct post *)route)->stdio_session);
 }
 
-static struct post *post_add(struct booth *booth)
+static struct post *post_add(struct stdio_session *stdio_session)
 {
     struct post *post = memory_new(1, sizeof(*post));
 
     post->route = (struct route){to_server, to_client, client_done, .released = released};
-    post->booth = booth;
-    stream_init(&post->stream, &booth->seat.proxy->kept, booth->wake);
-    post->stream.numbered = !booth->shared;
-    post->stream.number = ++booth->last_number;
-    TAILQ_INSERT_TAIL(&booth->posts, post, entry);
-    booth_wake(booth);
+    post->stdio_session = stdio_session;
+    stream_init(&post->stream, &stdio_session->mcp_session.proxy->kept, stdio_session->wake);
+    post->stream.numbered = !stdio_session->shared;
+    post->stream.number = ++stdio_session->last_number;
+    TAILQ_INSERT_TAIL(&stdio_session->posts, post, entry);
+    stdio_session_wake(stdio_session);
     return post;
 }
 
 static void post_free(struct post *post)
 {
-    TAILQ_REMOVE(&post->booth->posts, post, entry);
+    TAILQ_REMOVE(&post->stdio_session->posts, post, entry);
     stream_release(&post->stream);
     buffer_release(&post->line);
     buffer_release(&post->id);
@@ -73,29 +73,29 @@ static void post_free(struct post *post)
     free(post);
 }
 
-void post_new(struct booth *booth, struct visit *visit)
+void post_new(struct stdio_session *stdio_session, struct http_request *request)
 {
-    struct post *post = post_add(booth);
-    struct buffer *body = &visit->exchange->body;
-    struct json id = visit->message.id;
-    struct json token = alias_request_token(visit->value);
+    struct post *post = post_add(stdio_session);
+    struct buffer *body = &request->exchange->body;
+    struct json id = request->message.id;
+    struct json token = id_rewrite_request_token(request->value);
 
-    post->is_batch = visit->is_batch;
-    post->initializes = visit->initializes;
-    post->discovers = booth->shared && lenient_string_is(lenient_member(visit->value, "method"), "server/discover");
-    post->lasting = visit->lasting;
+    post->is_batch = request->is_batch;
+    post->initializes = request->initializes;
+    post->discovers = stdio_session->shared && lenient_string_is(lenient_member(request->value, "method"), "server/discover");
+    post->long_lived = request->long_lived;
     if (id.length)
         buffer_add(&post->id, id.start, id.length);
     if (token.length)
         buffer_add(&post->token, token.start, token.length);
-    stream_attach(&post->stream, visit, booth->shared ? STREAM_HEARTBEAT : RESUMABLE_AFTER);
+    stream_attach(&post->stream, request, stdio_session->shared ? STREAM_HEARTBEAT : RESUMABLE_AFTER);
     if (!id.length && !post->is_batch) {
         post->stream.takes_events = false;
         evtimer_del(post->stream.timer);
     }
-    if (booth->shared && id.length) {
+    if (stdio_session->shared && id.length) {
         (void)snprintf(post->alias, sizeof(post->alias), "%" PRIu64, post->stream.number);
-        alias_add_request(&post->line, visit->value, post->alias);
+        id_rewrite_add_request(&post->line, request->value, post->alias);
         buffer_add_text(&post->line, "\n");
         buffer_release(body);
     } else {
@@ -104,7 +104,7 @@ void post_new(struct booth *booth, struct visit *visit)
     }
 }
 
-void post_resume(struct post *post, struct visit *visit, uint64_t after)
+void post_resume(struct post *post, struct http_request *request, uint64_t after)
 {
     CLEANUP(buffer_release) struct buffer answer = {0};
 
@@ -114,25 +114,25 @@ void post_resume(struct post *post, struct visit *visit, uint64_t after)
                          "reply for lack of room");
         stream_replace_end(&post->stream, edit_span(&answer));
     }
-    stream_resume(&post->stream, visit, after);
+    stream_resume(&post->stream, request, after);
 }
 
 void post_give_to_gate(struct post *post)
 {
     post->state = POST_WITH_GATE;
-    post->booth->post_with_gate = true;
-    gate_from_client(&post->booth->gate, &post->route, post->line.data, post->line.length);
+    post->stdio_session->post_with_gate = true;
+    gate_from_client(&post->stdio_session->gate, &post->route, post->line.data, post->line.length);
 }
 
 static int status_of(const struct post *post, const struct reply *reply)
 {
     /* A legacy server may die of this request, and a client falls back after 4xx alone. */
-    if (post->booth->over && reply->error.length)
+    if (post->stdio_session->over && reply->error.length)
         return post->discovers ? STATUS_BAD_REQUEST : STATUS_BAD_GATEWAY;
 
     struct json code = lenient_member(reply->error, "code");
 
-    switch (post->booth->shared && code.length ? strtol(code.start, NULL, 10) : 0) {
+    switch (post->stdio_session->shared && code.length ? strtol(code.start, NULL, 10) : 0) {
     case RPC_METHOD_NOT_FOUND:
         return STATUS_NOT_FOUND;
     case RPC_MISSING_CAPABILITY:
@@ -145,13 +145,13 @@ static int status_of(const struct post *post, const struct reply *reply)
 
 static void open_session(struct post *post, bool accepted)
 {
-    struct seat *seat = &post->booth->seat;
+    struct mcp_session *mcp_session = &post->stdio_session->mcp_session;
 
     post->initializes = false;
-    if (accepted && post->stream.exchange && seat_name(seat, NULL))
-        exchange_add_header(post->stream.exchange, PROXY_SESSION_HEADER, seat->id);
+    if (accepted && post->stream.exchange && mcp_session_name(mcp_session, NULL))
+        exchange_add_header(post->stream.exchange, PROXY_SESSION_HEADER, mcp_session->id);
     else
-        seat_end(seat);
+        mcp_session_end(mcp_session);
 }
 
 void post_deliver(struct post *post, struct json message)
@@ -161,21 +161,21 @@ void post_deliver(struct post *post, struct json message)
     bool is_last = !post->is_batch && reply_read(message, &reply);
 
     if (*post->alias) {
-        alias_add_restored(&restored, message, edit_span(&post->id), edit_span(&post->token));
+        id_rewrite_add_restored(&restored, message, edit_span(&post->id), edit_span(&post->token));
         message = edit_span(&restored);
     }
     if (is_last && post->initializes) {
         CLEANUP(buffer_release) struct buffer version = {0};
 
         if (lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0)
-            post->booth->seat.version = buffer_take(&version);
+            post->stdio_session->mcp_session.version = buffer_take(&version);
         open_session(post, reply.result.length);
     }
     if (is_last)
         stream_reply(&post->stream, status_of(post, &reply), message);
     else
         stream_send(&post->stream, message);
-    booth_wake(post->booth);
+    stdio_session_wake(post->stdio_session);
 }
 
 /* The gate keeps a request that it has answered, to drop the server's late reply. */
@@ -192,7 +192,7 @@ static bool awaits_replies(const struct post *post)
 
 static void cancel(const struct post *post)
 {
-    struct post *notice = post_add(post->booth);
+    struct post *notice = post_add(post->stdio_session);
 
     notice->internal = true;
     buffer_add_format(
@@ -206,36 +206,36 @@ static void cancel(const struct post *post)
 static bool post_settle(struct post *post)
 {
     struct stream *stream = &post->stream;
-    bool deserted = !stream->exchange && !stream->closed && !post->internal;
+    bool client_left = !stream->exchange && !stream->closed && !post->internal;
 
-    if (deserted && post->initializes)
+    if (client_left && post->initializes)
         open_session(post, false);
     if (post->state != POST_SENT)
-        return post->state == POST_QUEUED && deserted;
+        return post->state == POST_QUEUED && client_left;
     if (!awaits_replies(post)) {
         stream_close(stream);
-    } else if (deserted && *post->alias) {
+    } else if (client_left && *post->alias) {
         stream_close(stream);
         cancel(post);
     }
     return LIST_EMPTY(&post->route.requests);
 }
 
-void posts_settle(struct booth *booth)
+void posts_settle(struct stdio_session *stdio_session)
 {
     size_t parked = 0;
 
-    for (struct post *post = TAILQ_LAST(&booth->posts, post_list), *older; post; post = older) {
+    for (struct post *post = TAILQ_LAST(&stdio_session->posts, post_list), *older; post; post = older) {
         older = TAILQ_PREV(post, post_list, entry);
         if (post_settle(post) && (!stream_is_parked(&post->stream) || ++parked > MAX_PARKED))
             post_free(post);
     }
 }
 
-void posts_fail(struct booth *booth, const char *cause)
+void posts_fail(struct stdio_session *stdio_session, const char *cause)
 {
-    booth->over = true;
-    TAILQ_FOREACH_SAFE(post, &booth->posts, entry) {
+    stdio_session->over = true;
+    TAILQ_FOREACH_SAFE(post, &stdio_session->posts, entry) {
         CLEANUP(buffer_release) struct buffer answer = {0};
 
         while (!LIST_EMPTY(&post->route.requests))

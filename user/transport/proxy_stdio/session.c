@@ -11,17 +11,17 @@
 #include "mcp/reply.h"
 
 enum {
-    ENDING_INTERVAL = 20,
+    SHUTDOWN_INTERVAL = 20,
 };
 
-static struct booth *booth_of(struct route *route)
+static struct stdio_session *stdio_session_of(struct route *route)
 {
-    return (struct booth *)((char *)route - offsetof(struct booth, route));
+    return (struct stdio_session *)((char *)route - offsetof(struct stdio_session, route));
 }
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
-    feed_write(&booth_of(route)->feed, bytes, length, has_call);
+    server_stdin_write(&stdio_session_of(route)->server_stdin, bytes, length, has_call);
 }
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
@@ -31,66 +31,66 @@ static void to_client(struct route *route, const char *bytes, size_t length, boo
 
     (void)own;
     if (text.length && !is_batch)
-        dispatch(booth_of(route), text);
+        demux_message(stdio_session_of(route), text);
     for (struct json item = {0}; is_batch && lenient_next(text, &item);)
-        dispatch(booth_of(route), item);
+        demux_message(stdio_session_of(route), item);
 }
 
 static void server_done(struct route *route)
 {
-    booth_of(route)->line_with_gate = false;
-    booth_wake(booth_of(route));
+    stdio_session_of(route)->line_with_gate = false;
+    stdio_session_wake(stdio_session_of(route));
 }
 
-static bool server_is_done(const struct booth *booth)
+static bool server_is_done(const struct stdio_session *stdio_session)
 {
-    return !booth->connected || (!booth->line_with_gate && line_reader_is_done(&booth->reader));
+    return !stdio_session->connected || (!stdio_session->line_with_gate && line_reader_is_done(&stdio_session->reader));
 }
 
 /* Whether nothing is left to ask of the server. */
-static bool take_leave(void *context)
+static bool ready_to_close(void *context)
 {
-    struct booth *booth = context;
+    struct stdio_session *stdio_session = context;
 
-    return booth->session.child.exited || server_is_done(booth) || booth->feed.writer.fd < 0 ||
-           warden_take_leave(booth->gate.warden);
+    return stdio_session->session.child.exited || server_is_done(stdio_session) || stdio_session->server_stdin.writer.fd < 0 ||
+           sandbox_tracker_ready_to_close(stdio_session->gate.tracker);
 }
 
-static int start_server(struct booth *booth)
+static int start_server(struct stdio_session *stdio_session)
 {
     CLEANUP(close_pair) int input[2] = {-1, -1};
     CLEANUP(close_pair) int output[2] = {-1, -1};
-    struct session *session = &booth->session;
+    struct gate_session *session = &stdio_session->session;
 
     if (pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
         return -errno;
 
-    int result = feed_init(&booth->feed, session, input[1]);
+    int result = server_stdin_init(&stdio_session->server_stdin, session, input[1]);
 
     if (result < 0)
         return result;
-    booth->feed.writer.wake = booth->wake;
-    line_reader_init(&booth->reader, session->base, TAKE_FD(output[0]));
-    booth->reader.wake = booth->wake;
-    gate_init(&booth->gate, &session->calls.own);
-    booth->gate.warden =
-        warden_new(&booth->gate, &booth->route, (const int *[]){&booth->feed.writer.fd, &booth->reader.fd});
-    booth->connected = true;
-    session->take_leave = take_leave;
-    session->leave_context = booth;
-    guest_start(session, input[0], output[1]);
+    stdio_session->server_stdin.writer.wake = stdio_session->wake;
+    line_reader_init(&stdio_session->reader, session->base, TAKE_FD(output[0]));
+    stdio_session->reader.wake = stdio_session->wake;
+    gate_init(&stdio_session->gate, &session->calls.own);
+    stdio_session->gate.tracker =
+        sandbox_tracker_new(&stdio_session->gate, &stdio_session->route, (const int *[]){&stdio_session->server_stdin.writer.fd, &stdio_session->reader.fd});
+    stdio_session->connected = true;
+    session->ready_to_close = ready_to_close;
+    session->leave_context = stdio_session;
+    shared_session_start(session, input[0], output[1]);
     return 0;
 }
 
 /* Its id may come last, and until then nobody knows whose it is. */
-static void drop_long_line(struct booth *booth, const struct frame *frame)
+static void drop_long_line(struct stdio_session *stdio_session, const struct frame *frame)
 {
-    partial_message_add(&booth->partial, frame->bytes, frame->length);
+    partial_message_add(&stdio_session->partial, frame->bytes, frame->length);
     if (!frame->last)
         return;
 
-    struct request *request = partial_message_is_reply(&booth->partial)
-                                  ? request_find(&booth->gate, &booth->route, partial_message_id(&booth->partial))
+    struct request *request = partial_message_is_reply(&stdio_session->partial)
+                                  ? request_find(&stdio_session->gate, &stdio_session->route, partial_message_id(&stdio_session->partial))
                                   : NULL;
     CLEANUP(freep)
     char *cause = memory_format("forkfence: the server's reply is longer than %d MiB", FRAMER_MAX_LINE >> 20);
@@ -98,49 +98,49 @@ static void drop_long_line(struct booth *booth, const struct frame *frame)
     log_notice("dropped a line of over %d MiB from the server", FRAMER_MAX_LINE >> 20);
     if (request_awaits_reply(request))
         request_fail(request, "error", cause);
-    partial_message_release(&booth->partial);
+    partial_message_release(&stdio_session->partial);
 }
 
-/* If not, the booth is woken later. */
-static bool clients_keep_up(const struct booth *booth)
+/* If not, the stdio session is woken later. */
+static bool clients_keep_up(const struct stdio_session *stdio_session)
 {
     const struct post *post;
 
-    if (seat_is_backed_up(&booth->seat)) {
-        evtimer_add(booth->wake, CLOCK_DELAY(SEAT_BACKED_UP_INTERVAL_MS));
+    if (mcp_session_is_backed_up(&stdio_session->mcp_session)) {
+        evtimer_add(stdio_session->wake, CLOCK_DELAY(MCP_SESSION_BACKED_UP_INTERVAL_MS));
         return false;
     }
-    TAILQ_FOREACH(post, &booth->posts, entry) {
+    TAILQ_FOREACH(post, &stdio_session->posts, entry) {
         if (stream_is_full(&post->stream))
             return false;
     }
-    return !stream_is_full(&booth->news);
+    return !stream_is_full(&stdio_session->get_stream);
 }
 
 /* What is left after the end is in memory already, so it need not wait for a client. */
-static void pump_server(struct booth *booth)
+static void pump_server(struct stdio_session *stdio_session)
 {
     struct frame frame;
 
-    while (!booth->line_with_gate && (booth->reader.framer.ended || clients_keep_up(booth)) &&
-           line_reader_next(&booth->reader, &frame)) {
+    while (!stdio_session->line_with_gate && (stdio_session->reader.framer.ended || clients_keep_up(stdio_session)) &&
+           line_reader_next(&stdio_session->reader, &frame)) {
         if (frame.oversized) {
-            drop_long_line(booth, &frame);
+            drop_long_line(stdio_session, &frame);
             continue;
         }
-        if (feed_is_starting(&booth->feed) && reply_is_rpc(lenient_trim(frame.bytes, frame.length)))
-            feed_set_ready(&booth->feed);
-        booth->line_with_gate = true;
-        gate_from_server(&booth->gate, &booth->route, frame.bytes, frame.length);
+        if (server_stdin_is_starting(&stdio_session->server_stdin) && reply_is_rpc(lenient_trim(frame.bytes, frame.length)))
+            server_stdin_set_ready(&stdio_session->server_stdin);
+        stdio_session->line_with_gate = true;
+        gate_from_server(&stdio_session->gate, &stdio_session->route, frame.bytes, frame.length);
     }
 }
 
-static void pump_posts(struct booth *booth)
+static void pump_posts(struct stdio_session *stdio_session)
 {
     struct post *post;
 
-    TAILQ_FOREACH(post, &booth->posts, entry) {
-        if (booth->seat.ending || booth->post_with_gate || !feed_is_idle(&booth->feed))
+    TAILQ_FOREACH(post, &stdio_session->posts, entry) {
+        if (stdio_session->mcp_session.ending || stdio_session->post_with_gate || !server_stdin_is_idle(&stdio_session->server_stdin))
             return;
         if (post->state == POST_QUEUED)
             post_give_to_gate(post);
@@ -148,115 +148,115 @@ static void pump_posts(struct booth *booth)
 }
 
 /* As a client of stdio would: the end of its input first, and signals if that does not end it. */
-static void wind_up(struct booth *booth)
+static void wind_up(struct stdio_session *stdio_session)
 {
-    struct session *session = &booth->session;
+    struct gate_session *session = &stdio_session->session;
 
-    evtimer_add(booth->wake, CLOCK_DELAY(ENDING_INTERVAL));
-    if (session->state != SESSION_OPEN)
+    evtimer_add(stdio_session->wake, CLOCK_DELAY(SHUTDOWN_INTERVAL));
+    if (session->state != GATE_SESSION_OPEN)
         return;
-    turnstile_turn_away(&session->calls.turnstile, NULL, true);
-    if (take_leave(booth)) {
+    call_queue_refuse_waiting(&session->calls.queue, NULL, true);
+    if (ready_to_close(stdio_session)) {
         grace_begin(session);
-        writer_close(&booth->feed.writer);
+        writer_close(&stdio_session->server_stdin.writer);
     }
-    if (!session->started || session->leaving || (session->child.exited && server_is_done(booth)) ||
+    if (!session->started || session->leaving || (session->child.exited && server_is_done(stdio_session)) ||
         session->grace.is_over)
-        session_close(session);
+        gate_session_close(session);
 }
 
-static char *explain_end(const struct booth *booth)
+static char *explain_end(const struct stdio_session *stdio_session)
 {
-    const struct session *session = &booth->session;
+    const struct gate_session *session = &stdio_session->session;
     int status = session->child.status;
 
     if (session->failed)
         return memory_format("forkfence: %s", session->failure.text);
-    if (booth->seat.end_cause)
-        return memory_format("forkfence: %s", booth->seat.end_cause);
-    if (!booth->died || !session->child.exited)
+    if (stdio_session->mcp_session.end_cause)
+        return memory_format("forkfence: %s", stdio_session->mcp_session.end_cause);
+    if (!stdio_session->died || !session->child.exited)
         return memory_format("forkfence: the session ended before the server answered%s",
-                             booth->seat.proxy->state == PROXY_SERVING ? "" : ": the proxy is stopping");
+                             stdio_session->mcp_session.proxy->state == PROXY_SERVING ? "" : ": the proxy is stopping");
     if (WIFSIGNALED(status))
         return memory_format("forkfence: the server was ended by signal %d", WTERMSIG(status));
     return memory_format("forkfence: the server exited with status %d", WEXITSTATUS(status));
 }
 
-static void booth_free(struct booth *booth)
+static void stdio_session_free(struct stdio_session *stdio_session)
 {
-    CLEANUP(freep) char *cause = explain_end(booth);
+    CLEANUP(freep) char *cause = explain_end(stdio_session);
 
-    if (booth->died && !booth->session.failed)
+    if (stdio_session->died && !stdio_session->session.failed)
         log_notice("%s", cause + strlen("forkfence: "));
-    posts_fail(booth, cause);
-    if (booth->connected) {
-        gate_finish(&booth->gate);
-        warden_free(booth->gate.warden);
-        line_reader_release(&booth->reader);
-        close(booth->reader.fd);
+    posts_fail(stdio_session, cause);
+    if (stdio_session->connected) {
+        gate_finish(&stdio_session->gate);
+        sandbox_tracker_free(stdio_session->gate.tracker);
+        line_reader_release(&stdio_session->reader);
+        close(stdio_session->reader.fd);
     }
-    feed_release(&booth->feed);
-    partial_message_release(&booth->partial);
-    stream_release(&booth->news);
-    (void)session_end(&booth->session);
-    if (booth->farewell)
-        exchange_reply(booth->farewell, STATUS_OK, NULL, NULL, 0);
-    seat_release(&booth->seat);
-    event_free(booth->wake);
-    free(booth);
+    server_stdin_release(&stdio_session->server_stdin);
+    partial_message_release(&stdio_session->partial);
+    stream_release(&stdio_session->get_stream);
+    (void)gate_session_end(&stdio_session->session);
+    if (stdio_session->delete_request)
+        exchange_reply(stdio_session->delete_request, STATUS_OK, NULL, NULL, 0);
+    mcp_session_release(&stdio_session->mcp_session);
+    event_free(stdio_session->wake);
+    free(stdio_session);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
-    struct booth *booth = context;
-    struct session *session = &booth->session;
-    int result = session->opened && !session->leaving && !booth->connected ? start_server(booth) : 0;
+    struct stdio_session *stdio_session = context;
+    struct gate_session *session = &stdio_session->session;
+    int result = session->opened && !session->leaving && !stdio_session->connected ? start_server(stdio_session) : 0;
 
     (void)fd, (void)what;
     if (result < 0)
-        session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
-    if (booth->connected)
-        pump_server(booth);
+        gate_session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
+    if (stdio_session->connected)
+        pump_server(stdio_session);
     /* Jobs may have inherited the pipe, so its end of file may never come. */
-    if (booth->connected && !booth->line_with_gate &&
-        (session->child.exited || session->state == SESSION_CLOSED)) {
-        line_reader_drain(&booth->reader);
-        pump_server(booth);
+    if (stdio_session->connected && !stdio_session->line_with_gate &&
+        (session->child.exited || session->state == GATE_SESSION_CLOSED)) {
+        line_reader_drain(&stdio_session->reader);
+        pump_server(stdio_session);
     }
-    if (!booth->seat.ending && (session->leaving || session->state != SESSION_OPEN || session->child.exited ||
-                                (booth->connected && server_is_done(booth)))) {
-        if (session->child.exited && booth->connected && !session->leaving)
-            feed_warn_of_launcher(&booth->feed, booth->reader.fd);
-        booth->died = !session->timed_out;
-        seat_end(&booth->seat);
+    if (!stdio_session->mcp_session.ending && (session->leaving || session->state != GATE_SESSION_OPEN || session->child.exited ||
+                                (stdio_session->connected && server_is_done(stdio_session)))) {
+        if (session->child.exited && stdio_session->connected && !session->leaving)
+            server_stdin_warn_of_launcher(&stdio_session->server_stdin, stdio_session->reader.fd);
+        stdio_session->died = !session->timed_out;
+        mcp_session_end(&stdio_session->mcp_session);
     }
-    posts_settle(booth);
+    posts_settle(stdio_session);
     if (session->started)
-        pump_posts(booth);
-    if (booth->seat.ending)
-        wind_up(booth);
-    if (session->state == SESSION_CLOSED && server_is_done(booth) && !booth->post_with_gate &&
-        !booth->gate.aside_count)
-        booth_free(booth);
+        pump_posts(stdio_session);
+    if (stdio_session->mcp_session.ending)
+        wind_up(stdio_session);
+    if (session->state == GATE_SESSION_CLOSED && server_is_done(stdio_session) && !stdio_session->post_with_gate &&
+        !stdio_session->gate.queued_count)
+        stdio_session_free(stdio_session);
 }
 
-static void on_end(struct seat *seat)
+static void on_end(struct mcp_session *mcp_session)
 {
-    booth_wake((struct booth *)seat);
+    stdio_session_wake((struct stdio_session *)mcp_session);
 }
 
-struct booth *booth_new(struct proxy *proxy, struct visit *visit)
+struct stdio_session *stdio_session_new(struct proxy *proxy, struct http_request *request)
 {
-    struct booth *booth = memory_new(1, sizeof(*booth));
+    struct stdio_session *stdio_session = memory_new(1, sizeof(*stdio_session));
 
-    booth->shared = visit->modern;
-    booth->route = (struct route){to_server, to_client, .server_done = server_done};
-    booth->feed.writer.fd = -1;
-    booth->wake = evtimer_new(proxy->home.base, on_wake, booth);
-    TAILQ_INIT(&booth->posts);
-    stream_init(&booth->news, &proxy->kept, booth->wake);
-    booth->news.numbered = booth->news.begun = true;
-    guest_open(&booth->session, &proxy->home, &visit->grant->options, booth->wake);
-    seat_init(&booth->seat, proxy, visit, &booth->session.calls.own, booth->shared, on_end);
-    return booth;
+    stdio_session->shared = request->modern;
+    stdio_session->route = (struct route){to_server, to_client, .server_done = server_done};
+    stdio_session->server_stdin.writer.fd = -1;
+    stdio_session->wake = evtimer_new(proxy->loop_owner.base, on_wake, stdio_session);
+    TAILQ_INIT(&stdio_session->posts);
+    stream_init(&stdio_session->get_stream, &proxy->kept, stdio_session->wake);
+    stdio_session->get_stream.numbered = stdio_session->get_stream.begun = true;
+    shared_session_open(&stdio_session->session, &proxy->loop_owner, &request->grant->options, stdio_session->wake);
+    mcp_session_init(&stdio_session->mcp_session, proxy, request, &stdio_session->session.calls.own, stdio_session->shared, on_end);
+    return stdio_session;
 }

@@ -12,117 +12,117 @@ enum {
 struct forward {
     struct backend backend; /* first, so that it converts to the whole */
     struct proxy *proxy;
-    struct station station;
-    struct tenure *tenure; /* NULL with only one grant */
-    int64_t last_party;
+    struct upstream_server upstream_server;
+    struct task_owners *task_owners; /* NULL with only one grant */
+    int64_t last_client;
 };
 
-static void on_closed(struct liaison *liaison)
+static void on_closed(struct upstream *upstream)
 {
-    struct berth *berth = liaison->owner;
+    struct proxied_session *proxied_session = upstream->owner;
 
-    if (berth->deletion)
-        exchange_reply(berth->deletion, STATUS_OK, NULL, "", 0);
-    berth->station->parties--;
-    station_wake(berth->station);
-    party_release(&berth->party);
-    buffer_release(&berth->strays);
-    seat_release(&berth->seat);
-    free(berth);
+    if (proxied_session->deletion)
+        exchange_reply(proxied_session->deletion, STATUS_OK, NULL, "", 0);
+    proxied_session->upstream_server->clients--;
+    upstream_server_wake(proxied_session->upstream_server);
+    gate_client_release(&proxied_session->client);
+    buffer_release(&proxied_session->undelivered_events);
+    mcp_session_release(&proxied_session->mcp_session);
+    free(proxied_session);
 }
 
-static void end_berth(struct seat *seat)
+static void end_proxied_session(struct mcp_session *mcp_session)
 {
-    struct berth *berth = (struct berth *)seat;
-    const char *fault = station_fault(berth->station);
+    struct proxied_session *proxied_session = (struct proxied_session *)mcp_session;
+    const char *fault = upstream_server_fault(proxied_session->upstream_server);
 
-    berth->liaison.unreachable = fault;
-    liaison_close(&berth->liaison, fault ?: seat->end_cause ?: "the session ended before the upstream replied", on_closed);
+    proxied_session->upstream.unreachable = fault;
+    upstream_session_close(&proxied_session->upstream, fault ?: mcp_session->end_cause ?: "the session ended before the upstream replied", on_closed);
 }
 
 static void evict(void *owner)
 {
-    struct seat *seat;
+    struct mcp_session *mcp_session;
 
-    TAILQ_FOREACH(seat, &((struct forward *)owner)->proxy->seats, entry) {
-        ((struct berth *)seat)->liaison.unreachable = true;
-        seat_end(seat);
+    TAILQ_FOREACH(mcp_session, &((struct forward *)owner)->proxy->mcp_sessions, entry) {
+        ((struct proxied_session *)mcp_session)->upstream.unreachable = true;
+        mcp_session_end(mcp_session);
     }
 }
 
-static struct berth *berth_new(struct forward *forward, struct visit *visit)
+static struct proxied_session *proxied_session_new(struct forward *forward, struct http_request *request)
 {
-    struct berth *berth = memory_new(1, sizeof(*berth));
-    struct station *station = &forward->station;
+    struct proxied_session *proxied_session = memory_new(1, sizeof(*proxied_session));
+    struct upstream_server *upstream_server = &forward->upstream_server;
 
-    berth->station = station;
-    berth->tenure = visit->initializes ? NULL : forward->tenure;
-    berth->shared = !visit->initializes;
-    berth->party = (struct party){
-        .calls = &station->guest.calls,
-        .policy = visit->grant->policy,
-        .number = ++forward->last_party,
-        .grant = visit->grant->name,
+    proxied_session->upstream_server = upstream_server;
+    proxied_session->task_owners = request->initializes ? NULL : forward->task_owners;
+    proxied_session->shared = !request->initializes;
+    proxied_session->client = (struct gate_client){
+        .calls = &upstream_server->shared.calls,
+        .policy = request->grant->policy,
+        .number = ++forward->last_client,
+        .grant = request->grant->name,
     };
-    station->parties++;
-    liaison_init(&berth->liaison, &berth->party, station->pool, berth);
-    berth->liaison.stray = carriage_take_stray;
-    seat_init(&berth->seat, forward->proxy, visit, &berth->party, berth->shared, end_berth);
-    return berth;
+    upstream_server->clients++;
+    upstream_session_init(&proxied_session->upstream, &proxied_session->client, upstream_server->pool, proxied_session);
+    proxied_session->upstream.undelivered = proxied_request_keep_undelivered;
+    mcp_session_init(&proxied_session->mcp_session, forward->proxy, request, &proxied_session->client, proxied_session->shared, end_proxied_session);
+    return proxied_session;
 }
 
 /* A legacy request outlasts its client's connection, so the listener's bounds do not cover it. Replies and
  * cancellations get further room, because they may end what is in flight. */
-static const char *overload(const struct forward *forward, const struct visit *visit)
+static const char *overload(const struct forward *forward, const struct http_request *request)
 {
     const struct http_server_options *server = &forward->proxy->options->server;
-    const struct load *load = pool_load(forward->station.pool);
+    const struct load *load = pool_load(forward->upstream_server.pool);
 
-    if (load->fetches >= server->max_connections + (visit_asks(visit) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
+    if (load->fetches >= server->max_connections + (http_request_asks(request) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
         return "too many requests are open at the upstream (--max-connections); try again";
-    if (load->unsent + visit->exchange->body.length > http_server_room(server))
+    if (load->unsent + request->exchange->body.length > http_server_room(server))
         return "too many large requests wait for the upstream to read them; try again";
     return NULL;
 }
 
-static void serve(struct backend *backend, struct visit *visit)
+static void serve(struct backend *backend, struct http_request *request)
 {
     struct forward *forward = (struct forward *)backend;
-    const char *fault = station_fault(&forward->station) ?: overload(forward, visit);
-    const char *trespass = tenure_check(forward->tenure, visit);
+    const char *fault = upstream_server_fault(&forward->upstream_server) ?: overload(forward, request);
+    const char *foreign_task = task_owners_check(forward->task_owners, request);
 
-    if (visit->seat && visit->verb == VISIT_DELETE) {
-        ((struct berth *)visit->seat)->deletion = visit->exchange;
-        seat_end(visit->seat);
-    } else if (!visit->seat && visit->message.kind == MESSAGE_CANCELLATION) {
+    if (request->mcp_session && request->verb == HTTP_REQUEST_DELETE) {
+        ((struct proxied_session *)request->mcp_session)->deletion = request->exchange;
+        mcp_session_end(request->mcp_session);
+    } else if (!request->mcp_session && request->message.kind == MESSAGE_CANCELLATION) {
         /* It names an id that the clients of any grant may be using. */
-        exchange_reply(visit->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
+        exchange_reply(request->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
     } else if (fault) {
-        visit_refuse_for_now(visit, fault);
-    } else if (trespass) {
-        visit_refuse(visit, STATUS_BAD_REQUEST, RPC_INVALID_PARAMS, "%s", trespass);
-    } else if (visit->seat || (!visit->initializes && visit->grant->seat)) {
-        if (!visit->seat)
-            seat_join(visit->grant->seat, visit);
-        carriage_start((struct berth *)visit->seat, visit);
-    } else if (seat_has_room(forward->proxy, visit)) {
-        carriage_start(berth_new(forward, visit), visit);
+        http_request_refuse_for_now(request, fault);
+    } else if (foreign_task) {
+        http_request_refuse(request, STATUS_BAD_REQUEST, RPC_INVALID_PARAMS, "%s", foreign_task);
+    } else if (request->mcp_session || (!request->initializes && request->grant->mcp_session)) {
+        if (!request->mcp_session)
+            mcp_session_join(request->grant->mcp_session, request);
+        proxied_request_start((struct proxied_session *)request->mcp_session, request);
+    } else if (mcp_session_has_room(forward->proxy, request)) {
+        proxied_request_start(proxied_session_new(forward, request), request);
     }
 }
 
 static const char *fault(struct backend *backend)
 {
-    struct station *station = &((struct forward *)backend)->station;
+    struct upstream_server *upstream_server = &((struct forward *)backend)->upstream_server;
 
-    return station_fault(station)
-               ?: link_connect(station->guest.calls.link) ? NULL
+    return upstream_server_fault(upstream_server)
+               ?: link_connect(upstream_server->shared.calls.link) ? NULL
                                                           : "the daemon cannot be reached";
 }
 
 static void forward_free(struct backend *backend)
 {
-    station_release(&((struct forward *)backend)->station);
-    tenure_free(((struct forward *)backend)->tenure);
+    upstream_server_release(&((struct forward *)backend)->upstream_server);
+    task_owners_free(((struct forward *)backend)->task_owners);
     free(backend);
 }
 
@@ -142,10 +142,10 @@ static void warn_of_grants(const struct proxy *proxy)
     }
 }
 
-struct backend *forward_open(struct proxy *proxy, void *context)
+struct backend *upstream_backend_open(struct proxy *proxy, void *context)
 {
     warn_of_grants(proxy);
-    if (!guest_open_home(&proxy->home, &proxy->home_options, ROOM))
+    if (!loop_owner_open(&proxy->loop_owner, &proxy->loop_owner_options, ROOM))
         return NULL;
 
     struct forward *forward = memory_new(1, sizeof(*forward));
@@ -153,10 +153,10 @@ struct backend *forward_open(struct proxy *proxy, void *context)
     *forward = (struct forward){
         .backend = {serve, fault, forward_free},
         .proxy = proxy,
-        .tenure = grants_at(proxy->grants, 1) ? tenure_new() : NULL,
-        .station = {.evict = evict, .owner = forward},
+        .task_owners = grants_at(proxy->grants, 1) ? task_owners_new() : NULL,
+        .upstream_server = {.evict = evict, .owner = forward},
     };
-    if (station_open(&forward->station, context, &proxy->home))
+    if (upstream_server_open(&forward->upstream_server, context, &proxy->loop_owner))
         return &forward->backend;
     forward_free(&forward->backend);
     return NULL;

@@ -4,5 +4,5 @@
 #include "transport/proxy/backend.h"
 #include "transport/proxy_upstream/server.h"
 
-/* Its context is a struct station_options. */
-backend_opener forward_open;
+/* Its context is a struct upstream_server_options. */
+backend_opener upstream_backend_open;

@@ -9,17 +9,17 @@
 #include "mcp/reply.h"
 
 enum {
-    MAX_STRAYS = 64 << 10,
+    MAX_UNDELIVERED_BYTES = 64 << 10,
     MAX_RESUMPTIONS = 3,
     LONG_MESSAGE_BYTES = 256 << 10,
-    MAX_PARTIAL_BYTES = 16 << 20, /* of one seat's long messages, past which they are read one at a time */
+    MAX_PARTIAL_BYTES = 16 << 20, /* of one MCP session's long messages, past which they are read one at a time */
 };
 
-struct carriage {
-    struct berth *berth;
-    struct visit *visit;
-    struct trip *trip;
-    int status; /* of a whole answer that waits for the trip's end, or 0 */
+struct proxied_request {
+    struct proxied_session *proxied_session;
+    struct http_request *request;
+    struct upstream_request *upstream_request;
+    int status; /* of a whole answer that waits for the upstream request's end, or 0 */
     char *type;
     struct buffer answer;
     int resumptions;
@@ -55,71 +55,71 @@ static void write_event(struct exchange *exchange, const struct sse_event *event
     exchange_write(exchange, out.data, out.length);
 }
 
-static void begin_stream(struct carriage *carriage)
+static void begin_stream(struct proxied_request *proxied_request)
 {
-    struct exchange *exchange = carriage->visit->exchange;
-    struct buffer *strays = &carriage->berth->strays;
+    struct exchange *exchange = proxied_request->request->exchange;
+    struct buffer *undelivered_events = &proxied_request->proxied_session->undelivered_events;
 
     if (exchange->begun)
         return;
     exchange_add_header(exchange, "Cache-Control", "no-cache, no-transform");
     exchange_add_header(exchange, "X-Accel-Buffering", "no");
     exchange_begin(exchange, STATUS_OK, "text/event-stream");
-    if (carriage->visit->verb == VISIT_GET) {
-        exchange_write(exchange, strays->data, strays->length);
-        buffer_release(strays);
+    if (proxied_request->request->verb == HTTP_REQUEST_GET) {
+        exchange_write(exchange, undelivered_events->data, undelivered_events->length);
+        buffer_release(undelivered_events);
     }
 }
 
-void carriage_take_stray(struct liaison *liaison, const char *bytes, size_t length)
+void proxied_request_keep_undelivered(struct upstream *upstream, const char *bytes, size_t length)
 {
-    struct berth *berth = liaison->owner;
+    struct proxied_session *proxied_session = upstream->owner;
     struct json text = lenient_trim(bytes, length);
-    const struct trip *trip;
+    const struct upstream_request *upstream_request;
 
-    if (!liaison->session_id || lenient_member(text, "method").length)
+    if (!upstream->session_id || lenient_member(text, "method").length)
         return;
-    LIST_FOREACH(trip, &liaison->trips, entry) {
-        const struct visit *visit = trip->owner ? ((struct carriage *)trip->owner)->visit : NULL;
+    LIST_FOREACH(upstream_request, &upstream->upstream_requests, entry) {
+        const struct http_request *request = upstream_request->owner ? ((struct proxied_request *)upstream_request->owner)->request : NULL;
 
-        if (visit && visit->verb == VISIT_GET && visit->exchange->begun && !visit->exchange->gone) {
-            write_event(visit->exchange, NULL, text);
+        if (request && request->verb == HTTP_REQUEST_GET && request->exchange->begun && !request->exchange->gone) {
+            write_event(request->exchange, NULL, text);
             return;
         }
     }
-    if (berth->strays.length + length <= MAX_STRAYS)
-        sse_add_event(&berth->strays, &(struct sse_event){0}, text.start, text.length);
+    if (proxied_session->undelivered_events.length + length <= MAX_UNDELIVERED_BYTES)
+        sse_add_event(&proxied_session->undelivered_events, &(struct sse_event){0}, text.start, text.length);
 }
 
-static void on_head(struct trip *trip, const struct leg *leg)
+static void on_head(struct upstream_request *upstream_request, const struct reader *reader)
 {
     static const char *const passed[] = {"Allow", "Retry-After", NULL};
-    struct carriage *carriage = trip->owner;
-    struct exchange *exchange = carriage->visit->exchange;
-    struct seat *seat = &carriage->berth->seat;
+    struct proxied_request *proxied_request = upstream_request->owner;
+    struct exchange *exchange = proxied_request->request->exchange;
+    struct mcp_session *mcp_session = &proxied_request->proxied_session->mcp_session;
     const struct evkeyval *header;
 
     if (exchange->begun)
         return;
-    if (trip->initializes && trip->liaison->session_id && !seat->id && !seat->ending)
-        (void)seat_name(seat, NULL);
-    if (seat->id && evhttp_find_header(&leg->fetch->headers, LIAISON_SESSION_HEADER))
-        exchange_add_header(exchange, PROXY_SESSION_HEADER, seat->id);
-    TAILQ_FOREACH(header, &leg->fetch->headers, next) {
+    if (upstream_request->initializes && upstream_request->upstream->session_id && !mcp_session->id && !mcp_session->ending)
+        (void)mcp_session_name(mcp_session, NULL);
+    if (mcp_session->id && evhttp_find_header(&reader->fetch->headers, UPSTREAM_SESSION_SESSION_HEADER))
+        exchange_add_header(exchange, PROXY_SESSION_HEADER, mcp_session->id);
+    TAILQ_FOREACH(header, &reader->fetch->headers, next) {
         if (is_among(header->key, passed))
             exchange_add_header(exchange, header->key, header->value);
     }
-    if (leg_is_stream(leg))
-        begin_stream(carriage);
+    if (response_reader_is_stream(reader))
+        begin_stream(proxied_request);
 }
 
-static void keep_answer(struct carriage *carriage, int status, const char *type, struct json text)
+static void keep_answer(struct proxied_request *proxied_request, int status, const char *type, struct json text)
 {
-    carriage->status = status;
-    free(carriage->type);
-    carriage->type = type ? memory_copy(type) : NULL;
-    buffer_resize(&carriage->answer, 0);
-    buffer_add(&carriage->answer, text.start, text.length);
+    proxied_request->status = status;
+    free(proxied_request->type);
+    proxied_request->type = type ? memory_copy(type) : NULL;
+    buffer_resize(&proxied_request->answer, 0);
+    buffer_add(&proxied_request->answer, text.start, text.length);
 }
 
 /* The client would take such an answer to be about the proxy. */
@@ -128,65 +128,65 @@ static bool is_misleading(int status)
     return status == STATUS_UNAUTHORIZED || status / 100 == 3;
 }
 
-static void take_own(struct carriage *carriage, struct json text)
+static void take_own(struct proxied_request *proxied_request, struct json text)
 {
-    const struct trip *trip = carriage->trip;
-    struct exchange *exchange = carriage->visit->exchange;
+    const struct upstream_request *upstream_request = proxied_request->upstream_request;
+    struct exchange *exchange = proxied_request->request->exchange;
     bool is_batch = lenient_opens(text, '[');
-    bool is_news = !is_batch && lenient_member(text, "method").length;
-    int status = trip->failure || trip->status              ? STATUS_BAD_GATEWAY
+    bool is_get_stream = !is_batch && lenient_member(text, "method").length;
+    int status = upstream_request->failure || upstream_request->status              ? STATUS_BAD_GATEWAY
                  : lenient_opens(lenient_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
                                                             : STATUS_OK;
 
-    if (is_news && visit_takes_stream(carriage->visit))
-        begin_stream(carriage);
+    if (is_get_stream && http_request_takes_stream(proxied_request->request))
+        begin_stream(proxied_request);
     if (exchange->begun)
         write_event(exchange, NULL, text);
-    else if (!is_news && (is_batch || carriage->status < STATUS_BAD_REQUEST))
-        keep_answer(carriage, is_batch ? STATUS_OK : status, "application/json", text);
+    else if (!is_get_stream && (is_batch || proxied_request->status < STATUS_BAD_REQUEST))
+        keep_answer(proxied_request, is_batch ? STATUS_OK : status, "application/json", text);
 }
 
-static void on_deliver(struct trip *trip, const struct leg *leg, const char *bytes, size_t length)
+static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes, size_t length)
 {
-    struct carriage *carriage = trip->owner;
-    struct exchange *exchange = carriage->visit->exchange;
+    struct proxied_request *proxied_request = upstream_request->owner;
+    struct exchange *exchange = proxied_request->request->exchange;
     struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
 
-    if (trip->initializes && trip->liaison->version && !carriage->berth->seat.version)
-        carriage->berth->seat.version = memory_copy(trip->liaison->version);
-    tenure_hear(carriage->berth->tenure, carriage->visit->grant, text);
-    if (!leg)
-        take_own(carriage, text);
-    else if (leg_is_stream(leg))
-        write_event(exchange, &leg->sse.event, bytes || !leg->sse.event.has_id ? text : (struct json){"", 0});
-    else if (exchange->begun && leg_holds_message(leg, text))
+    if (upstream_request->initializes && upstream_request->upstream->version && !proxied_request->proxied_session->mcp_session.version)
+        proxied_request->proxied_session->mcp_session.version = memory_copy(upstream_request->upstream->version);
+    task_owners_hear(proxied_request->proxied_session->task_owners, proxied_request->request->grant, text);
+    if (!reader)
+        take_own(proxied_request, text);
+    else if (response_reader_is_stream(reader))
+        write_event(exchange, &reader->sse.event, bytes || !reader->sse.event.has_id ? text : (struct json){"", 0});
+    else if (exchange->begun && response_reader_holds_message(reader, text))
         write_event(exchange, NULL, text);
-    else if (!carriage->answer.length && !is_misleading(leg->fetch->status))
-        keep_answer(carriage, leg->fetch->status, evhttp_find_header(&leg->fetch->headers, "Content-Type"),
+    else if (!proxied_request->answer.length && !is_misleading(reader->fetch->status))
+        keep_answer(proxied_request, reader->fetch->status, evhttp_find_header(&reader->fetch->headers, "Content-Type"),
                     (struct json){bytes, length});
 }
 
 /* The bytes that have come of messages that are not yet whole. */
-static size_t partial_size(const struct trip *trip)
+static size_t partial_size(const struct upstream_request *upstream_request)
 {
-    const struct leg *leg;
+    const struct reader *reader;
     size_t size = 0;
 
-    TAILQ_FOREACH(leg, &trip->legs, entry) {
-        if (!leg->finished && leg->sse.state == SSE_PARTIAL)
-            size += leg->body.length + leg->sse.size;
+    TAILQ_FOREACH(reader, &upstream_request->readers, entry) {
+        if (!reader->finished && reader->sse.state == SSE_PARTIAL)
+            size += reader->body.length + reader->sse.size;
     }
     return size;
 }
 
 /* Replies that were read side by side would all be in memory before the first was found to lie unread. */
-static bool must_wait_for_longer(const struct trip *trip, size_t own)
+static bool must_wait_for_longer(const struct upstream_request *upstream_request, size_t own)
 {
-    const struct trip *other;
+    const struct upstream_request *other;
     size_t total = 0;
     bool has_longer = false;
 
-    LIST_FOREACH(other, &trip->liaison->trips, entry) {
+    LIST_FOREACH(other, &upstream_request->upstream->upstream_requests, entry) {
         size_t size = partial_size(other);
 
         total += size;
@@ -195,118 +195,118 @@ static bool must_wait_for_longer(const struct trip *trip, size_t own)
     return has_longer && total > MAX_PARTIAL_BYTES;
 }
 
-static bool is_full(struct trip *trip)
+static bool is_full(struct upstream_request *upstream_request)
 {
-    const struct carriage *carriage = trip->owner;
-    size_t size = partial_size(trip);
+    const struct proxied_request *proxied_request = upstream_request->owner;
+    size_t size = partial_size(upstream_request);
 
     if (size > LONG_MESSAGE_BYTES &&
-        (seat_is_backed_up(&carriage->berth->seat) || must_wait_for_longer(trip, size))) {
-        evtimer_add(trip->wake, CLOCK_DELAY(SEAT_BACKED_UP_INTERVAL_MS));
+        (mcp_session_is_backed_up(&proxied_request->proxied_session->mcp_session) || must_wait_for_longer(upstream_request, size))) {
+        evtimer_add(upstream_request->wake, CLOCK_DELAY(MCP_SESSION_BACKED_UP_INTERVAL_MS));
         return true;
     }
-    return exchange_is_full(carriage->visit->exchange);
+    return exchange_is_full(proxied_request->request->exchange);
 }
 
-static void answer(const struct carriage *carriage)
+static void answer(const struct proxied_request *proxied_request)
 {
-    const struct trip *trip = carriage->trip;
-    struct exchange *exchange = carriage->visit->exchange;
+    const struct upstream_request *upstream_request = proxied_request->upstream_request;
+    struct exchange *exchange = proxied_request->request->exchange;
 
     if (exchange->begun || exchange->gone)
         exchange_end(exchange);
-    else if (carriage->status)
-        exchange_reply(exchange, carriage->status, carriage->type, carriage->answer.data,
-                       carriage->answer.length);
-    else if (trip->failure)
-        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "%s", trip->failure);
-    else if (is_misleading(trip->status))
-        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "the upstream answered with HTTP %d", trip->status);
+    else if (proxied_request->status)
+        exchange_reply(exchange, proxied_request->status, proxied_request->type, proxied_request->answer.data,
+                       proxied_request->answer.length);
+    else if (upstream_request->failure)
+        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "%s", upstream_request->failure);
+    else if (is_misleading(upstream_request->status))
+        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "the upstream answered with HTTP %d", upstream_request->status);
     else
         exchange_reply(exchange, STATUS_ACCEPTED, NULL, "", 0);
 }
 
-static void finish(struct carriage *carriage)
+static void finish(struct proxied_request *proxied_request)
 {
-    struct berth *berth = carriage->berth;
+    struct proxied_session *proxied_session = proxied_request->proxied_session;
 
-    answer(carriage);
-    trip_detach(carriage->trip);
-    buffer_release(&carriage->answer);
-    free(carriage->type);
-    free(carriage);
-    if (berth->liaison.expired || (!berth->shared && !berth->seat.id))
-        seat_end(&berth->seat);
+    answer(proxied_request);
+    upstream_request_detach(proxied_request->upstream_request);
+    buffer_release(&proxied_request->answer);
+    free(proxied_request->type);
+    free(proxied_request);
+    if (proxied_session->upstream.expired || (!proxied_session->shared && !proxied_session->mcp_session.id))
+        mcp_session_end(&proxied_session->mcp_session);
 }
 
 /* A stream that the upstream ended is the client's to resume. One that broke is tried here, because a client
  * that could not resume it would never learn why. */
-static void on_ended(struct trip *trip)
+static void on_ended(struct upstream_request *upstream_request)
 {
-    struct carriage *carriage = trip->owner;
+    struct proxied_request *proxied_request = upstream_request->owner;
 
-    if (trip->failure && trip_awaits_reply(trip) && carriage->resumptions++ < MAX_RESUMPTIONS) {
-        evhttp_clear_headers(&trip->headers);
-        trip_fetch(trip, "GET");
+    if (upstream_request->failure && upstream_request_awaits_reply(upstream_request) && proxied_request->resumptions++ < MAX_RESUMPTIONS) {
+        evhttp_clear_headers(&upstream_request->headers);
+        upstream_request_fetch(upstream_request, "GET");
         return;
     }
-    if (trip->failure)
-        trip_fail(trip, trip->failure);
-    finish(carriage);
+    if (upstream_request->failure)
+        upstream_request_fail(upstream_request, upstream_request->failure);
+    finish(proxied_request);
 }
 
-static void on_taken(struct trip *trip)
+static void on_taken(struct upstream_request *upstream_request)
 {
-    exchange_drop_body(((struct carriage *)trip->owner)->visit->exchange);
+    exchange_drop_body(((struct proxied_request *)upstream_request->owner)->request->exchange);
 }
 
-static void on_idle(struct trip *trip)
+static void on_idle(struct upstream_request *upstream_request)
 {
-    struct carriage *carriage = trip->owner;
+    struct proxied_request *proxied_request = upstream_request->owner;
 
-    if (!carriage->visit->exchange->gone)
+    if (!proxied_request->request->exchange->gone)
         return;
-    if (carriage->visit->modern)
-        trip_cancel(trip);
-    finish(carriage);
+    if (proxied_request->request->modern)
+        upstream_request_cancel(upstream_request);
+    finish(proxied_request);
 }
 
-static void on_exchange(void *trip)
+static void on_exchange(void *upstream_request)
 {
-    trip_wake(trip);
+    upstream_request_wake(upstream_request);
 }
 
-static const struct trip_handlers handlers = {on_head, on_deliver, is_full, on_taken, on_ended, on_idle};
+static const struct upstream_request_handlers handlers = {on_head, on_deliver, is_full, on_taken, on_ended, on_idle};
 
 /* The upstream may allow one reader for a stream, and the gate has read on since the client left it. */
-static void give_way(struct berth *berth, const char *last_event_id)
+static void give_way(struct proxied_session *proxied_session, const char *last_event_id)
 {
-    struct trip *trip;
+    struct upstream_request *upstream_request;
 
-    LIST_FOREACH(trip, &berth->liaison.trips, entry) {
-        if (!trip->owner && trip->last_event_id && text_equal(trip->last_event_id, last_event_id))
-            trip_park(trip);
+    LIST_FOREACH(upstream_request, &proxied_session->upstream.upstream_requests, entry) {
+        if (!upstream_request->owner && upstream_request->last_event_id && text_equal(upstream_request->last_event_id, last_event_id))
+            upstream_request_park(upstream_request);
     }
 }
 
-void carriage_start(struct berth *berth, struct visit *visit)
+void proxied_request_start(struct proxied_session *proxied_session, struct http_request *request)
 {
-    struct carriage *carriage = memory_new(1, sizeof(*carriage));
-    struct trip *trip = trip_new(&berth->liaison, &handlers, carriage);
-    struct exchange *exchange = visit->exchange;
+    struct proxied_request *proxied_request = memory_new(1, sizeof(*proxied_request));
+    struct upstream_request *upstream_request = upstream_request_new(&proxied_session->upstream, &handlers, proxied_request);
+    struct exchange *exchange = request->exchange;
     const char *last_event_id = exchange_header(exchange, "Last-Event-ID");
 
-    *carriage = (struct carriage){.berth = berth, .visit = visit, .trip = trip};
+    *proxied_request = (struct proxied_request){.proxied_session = proxied_session, .request = request, .upstream_request = upstream_request};
     exchange->changed = on_exchange;
-    exchange->owner = trip;
-    trip->route.scope = berth->shared ? ++berth->last_scope : 0;
-    pass_request_headers(exchange, &trip->headers);
-    if (berth->liaison.session_id)
-        evhttp_add_header(&trip->headers, LIAISON_SESSION_HEADER, berth->liaison.session_id);
-    if (last_event_id && berth->liaison.session_id)
-        give_way(berth, last_event_id);
-    if (visit->verb == VISIT_POST)
-        trip_post(trip, exchange->body.data, exchange->body.length);
+    exchange->owner = upstream_request;
+    upstream_request->route.scope = proxied_session->shared ? ++proxied_session->last_scope : 0;
+    pass_request_headers(exchange, &upstream_request->headers);
+    if (proxied_session->upstream.session_id)
+        evhttp_add_header(&upstream_request->headers, UPSTREAM_SESSION_SESSION_HEADER, proxied_session->upstream.session_id);
+    if (last_event_id && proxied_session->upstream.session_id)
+        give_way(proxied_session, last_event_id);
+    if (request->verb == HTTP_REQUEST_POST)
+        upstream_request_post(upstream_request, exchange->body.data, exchange->body.length);
     else
-        trip_fetch(trip, exchange->method);
+        upstream_request_fetch(upstream_request, exchange->method);
 }

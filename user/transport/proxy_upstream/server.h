@@ -1,4 +1,4 @@
-/* The session around a proxy's upstream, which all its MCP sessions share as parties. With `--pid auto` there
+/* The session around a proxy's upstream, which all its MCP sessions share as clients. With `--pid auto` there
  * is a new one for each process that listens. */
 #pragma once
 
@@ -7,39 +7,39 @@
 #include "gate/session/session.h"
 #include "http/client/pool.h"
 
-struct station_options {
+struct upstream_server_options {
     const struct destination *destination;
     enum {
-        STATION_REMOTE,
-        STATION_COMMAND,
-        STATION_PID,
-        STATION_AUTO,
+        UPSTREAM_SERVER_REMOTE,
+        UPSTREAM_SERVER_COMMAND,
+        UPSTREAM_SERVER_PID,
+        UPSTREAM_SERVER_AUTO,
     } kind;
     pid_t pid;
 };
 
-struct station {
-    const struct station_options *options;
-    struct session *home;
+struct upstream_server {
+    const struct upstream_server_options *options;
+    struct gate_session *loop_owner;
     struct pool *pool;
-    struct session guest; /* unless it is seeking */
+    struct gate_session shared; /* unless it is seeking */
     enum {
-        STATION_SEEKING,
-        STATION_OPENING,
-        STATION_JOINING,
-        STATION_STARTING, /* its command does not listen yet */
-        STATION_ASKING,   /* the daemon is being told that it is ready */
-        STATION_READY,
-        STATION_ENDING,
-        STATION_OVER,
+        UPSTREAM_SERVER_SEEKING,
+        UPSTREAM_SERVER_OPENING,
+        UPSTREAM_SERVER_JOINING,
+        UPSTREAM_SERVER_STARTING, /* its command does not listen yet */
+        UPSTREAM_SERVER_ASKING,   /* the daemon is being told that it is ready */
+        UPSTREAM_SERVER_READY,
+        UPSTREAM_SERVER_ENDING,
+        UPSTREAM_SERVER_OVER,
     } state;
     struct error fault; /* why it is not ready */
-    size_t parties;     /* it ends only once there is none */
-    /* The server has gone: every party must end. */
+    size_t clients;     /* it ends only once there is none */
+    /* The server has gone: every client must end. */
     void (*evict)(void *owner);
     void *owner;
 
-    struct session_options settings;
+    struct gate_session_options settings;
     struct procfs_argv argv; /* of a server that was running */
     struct port port;
     struct port_holder holder;
@@ -49,11 +49,11 @@ struct station {
     struct event *wake;
 };
 
-/* Waits until it is ready, or should not be waited for. On false the home has failed. Release it either way.
+/* Waits until it is ready, or should not be waited for. On false the loop owner has failed. Release it either way.
  */
-bool station_open(struct station *station, const struct station_options *options, struct session *home);
-/* No party may be left. */
-void station_release(struct station *station);
+bool upstream_server_open(struct upstream_server *upstream_server, const struct upstream_server_options *options, struct gate_session *loop_owner);
+/* No client may be left. */
+void upstream_server_release(struct upstream_server *upstream_server);
 /* NULL only if what is sent now goes to a server that is fenced as asked. */
-const char *station_fault(struct station *station);
-void station_wake(struct station *station);
+const char *upstream_server_fault(struct upstream_server *upstream_server);
+void upstream_server_wake(struct upstream_server *upstream_server);

@@ -14,7 +14,7 @@ enum {
     MEMORY = 4 << 20,
 };
 
-struct tenure {
+struct task_owners {
     struct lru_cache owners; /* by the task's id */
 };
 
@@ -22,22 +22,22 @@ struct owner {
     const struct grant *grant;
 };
 
-struct tenure *tenure_new(void)
+struct task_owners *task_owners_new(void)
 {
-    struct tenure *tenure = memory_new(1, sizeof(*tenure));
+    struct task_owners *task_owners = memory_new(1, sizeof(*task_owners));
 
-    tenure->owners.size = MEMORY;
-    return tenure;
+    task_owners->owners.size = MEMORY;
+    return task_owners;
 }
 
-void tenure_free(struct tenure *tenure)
+void task_owners_free(struct task_owners *task_owners)
 {
-    if (tenure)
-        lru_cache_release(&tenure->owners);
-    free(tenure);
+    if (task_owners)
+        lru_cache_release(&task_owners->owners);
+    free(task_owners);
 }
 
-static void hear_one(struct tenure *tenure, const struct grant *grant, struct json message)
+static void hear_one(struct task_owners *task_owners, const struct grant *grant, struct json message)
 {
     CLEANUP(buffer_release) struct buffer id = {0};
     struct task_status task_status;
@@ -48,21 +48,21 @@ static void hear_one(struct tenure *tenure, const struct grant *grant, struct js
     reply_read_result(&reply);
     if (task_status_read_start(&reply, &task_status) && id_is_valid(task_status.id) &&
         lenient_text(task_status.id, &id) == 0)
-        *(struct owner *)lru_cache_put(&tenure->owners, buffer_text(&id), sizeof(struct owner)) =
+        *(struct owner *)lru_cache_put(&task_owners->owners, buffer_text(&id), sizeof(struct owner)) =
             (struct owner){grant};
 }
 
-void tenure_hear(struct tenure *tenure, const struct grant *grant, struct json message)
+void task_owners_hear(struct task_owners *task_owners, const struct grant *grant, struct json message)
 {
-    if (!tenure || !message.length)
+    if (!task_owners || !message.length)
         return;
     if (!lenient_opens(message, '['))
-        hear_one(tenure, grant, message);
+        hear_one(task_owners, grant, message);
     for (struct json item = {0}; lenient_opens(message, '[') && lenient_next(message, &item);)
-        hear_one(tenure, grant, item);
+        hear_one(task_owners, grant, item);
 }
 
-static bool is_foreign(struct tenure *tenure, const struct grant *grant, struct json task)
+static bool is_foreign(struct task_owners *task_owners, const struct grant *grant, struct json task)
 {
     CLEANUP(buffer_release) struct buffer id = {0};
 
@@ -70,12 +70,12 @@ static bool is_foreign(struct tenure *tenure, const struct grant *grant, struct 
     if (json_string(task, &id) == -EINVAL)
         buffer_add(&id, task.start, task.length);
 
-    const struct owner *owner = lru_cache_get(&tenure->owners, buffer_text(&id));
+    const struct owner *owner = lru_cache_get(&task_owners->owners, buffer_text(&id));
 
     return owner && owner->grant != grant;
 }
 
-static const char *check_one(struct tenure *tenure, const struct visit *visit, struct json message)
+static const char *check_one(struct task_owners *task_owners, const struct http_request *request, struct json message)
 {
     static const char misspelt[] = "a key differs only by case from one that names a task; spell it exactly";
     static const char foreign[] = "the task is not known";
@@ -86,37 +86,37 @@ static const char *check_one(struct tenure *tenure, const struct visit *visit, s
     (void)json_member(message, "method", &part);
     (void)json_string(part, &method);
     (void)json_member(message, "params", &params);
-    if (!visit->seat && json_string_is(part, TASK_METHODS "list"))
+    if (!request->mcp_session && json_string_is(part, TASK_METHODS "list"))
         return "tasks/list needs a session, or it would show the tasks of other grants";
-    if (!visit->seat && json_string_is(part, "notifications/cancelled"))
+    if (!request->mcp_session && json_string_is(part, "notifications/cancelled"))
         return "a cancellation in a batch needs a session, or it could name the request of another grant";
     if (strncmp(buffer_text(&method), TASK_METHODS, strlen(TASK_METHODS)) == 0) {
         if (json_member(params, "taskId", &part) < 0)
             return misspelt;
-        return is_foreign(tenure, visit->grant, part) ? foreign : NULL;
+        return is_foreign(task_owners, request->grant, part) ? foreign : NULL;
     }
     if (!json_string_is(part, "subscriptions/listen"))
         return NULL;
     if (json_member(params, "notifications", &part) < 0 || json_member(part, "taskIds", &part) < 0)
         return misspelt;
     for (struct json task = {0}; json_type(part) == JSON_ARRAY && json_next_item(part, &task);) {
-        if (is_foreign(tenure, visit->grant, task))
+        if (is_foreign(task_owners, request->grant, task))
             return foreign;
     }
     return NULL;
 }
 
-const char *tenure_check(struct tenure *tenure, const struct visit *visit)
+const char *task_owners_check(struct task_owners *task_owners, const struct http_request *request)
 {
     const char *cause = NULL;
 
-    if (!tenure)
+    if (!task_owners)
         return NULL;
-    if (!visit->seat && exchange_header(visit->exchange, "Last-Event-ID"))
+    if (!request->mcp_session && exchange_header(request->exchange, "Last-Event-ID"))
         return "Last-Event-ID needs a session, or it could name the stream of another grant";
-    if (!visit->is_batch)
-        return check_one(tenure, visit, visit->value);
-    for (struct json item = {0}; !cause && json_next_item(visit->value, &item);)
-        cause = check_one(tenure, visit, item);
+    if (!request->is_batch)
+        return check_one(task_owners, request, request->value);
+    for (struct json item = {0}; !cause && json_next_item(request->value, &item);)
+        cause = check_one(task_owners, request, item);
     return cause;
 }

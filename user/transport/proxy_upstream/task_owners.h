@@ -4,12 +4,12 @@
 
 #include "transport/proxy/proxy.h"
 
-struct tenure;
+struct task_owners;
 
-struct tenure *tenure_new(void);
-void tenure_free(struct tenure *tenure);
+struct task_owners *task_owners_new(void);
+void task_owners_free(struct task_owners *task_owners);
 
 /* Notes the tasks that a message for this grant starts. */
-void tenure_hear(struct tenure *tenure, const struct grant *grant, struct json message);
-/* NULL, or why the visit could reach what is another grant's. */
-const char *tenure_check(struct tenure *tenure, const struct visit *visit);
+void task_owners_hear(struct task_owners *task_owners, const struct grant *grant, struct json message);
+/* NULL, or why the request could reach what is another grant's. */
+const char *task_owners_check(struct task_owners *task_owners, const struct http_request *request);

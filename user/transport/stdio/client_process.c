@@ -102,12 +102,12 @@ bool client_made_process_group(void)
 static void on_exit_of_client(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    ((struct client *)context)->has_died = true;
+    ((struct client_process *)context)->has_died = true;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct client *client = context;
+    struct client_process *client = context;
     pid_t pid;
 
     (void)fd, (void)what;
@@ -119,25 +119,25 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     event_add(client->event, NULL);
 }
 
-void client_watch(struct client *client, const struct session *session)
+void client_process_watch(struct client_process *client, const struct gate_session *session)
 {
     int64_t delay = MAX(session->began + LAUNCHER_EXIT_TIMEOUT_MS - clock_monotonic(), 0);
 
-    *client = (struct client){.event = evtimer_new(session->base, on_timer, client), .pidfd = -1};
+    *client = (struct client_process){.event = evtimer_new(session->base, on_timer, client), .pidfd = -1};
     evtimer_add(client->event, CLOCK_DELAY(delay));
 }
 
-bool client_has_closed(const struct line_reader *input)
+bool client_process_has_closed(const struct line_reader *input)
 {
     return input->framer.ended || line_reader_is_hung_up(input);
 }
 
-void client_check_death(const struct client *client, struct session *session, const struct line_reader *input,
+void client_process_check_death(const struct client_process *client, struct gate_session *session, const struct line_reader *input,
                         struct writer *output)
 {
     if (!client->has_died || output->fd < 0)
         return;
-    if (!session->leaving && !client_has_closed(input)) {
+    if (!session->leaving && !client_process_has_closed(input)) {
         log_notice("the client has died, so the session ends");
         session->grace.is_due = true;
     }
@@ -146,7 +146,7 @@ void client_check_death(const struct client *client, struct session *session, co
         writer_close(output);
 }
 
-void client_release(struct client *client)
+void client_process_release(struct client_process *client)
 {
     event_free(client->event);
     closep(&client->pidfd);

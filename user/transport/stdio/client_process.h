@@ -5,7 +5,7 @@
 #include "base/io/line_reader.h"
 #include "gate/session/session.h"
 
-struct client {
+struct client_process {
     struct event *event; /* first a timer, and then the client's pidfd */
     int pidfd;
     bool has_died;
@@ -14,11 +14,11 @@ struct client {
 /* Whether the client started the gate in a process group apart from its own, which it can signal as a whole.
  * A shell's job does not count, because the terminal serves its processes only while they stay in it. */
 bool client_made_process_group(void);
-void client_watch(struct client *client, const struct session *session);
+void client_process_watch(struct client_process *client, const struct gate_session *session);
 /* Whether the client's input has ended, or will once the rest of it has been read. */
-bool client_has_closed(const struct line_reader *input);
+bool client_process_has_closed(const struct line_reader *input);
 /* To be called after each step of the session. If the client has died and another process holds its pipes,
  * this says so and closes `output`, which the transport takes for the end of the session. */
-void client_check_death(const struct client *client, struct session *session, const struct line_reader *input,
+void client_process_check_death(const struct client_process *client, struct gate_session *session, const struct line_reader *input,
                         struct writer *output);
-void client_release(struct client *client);
+void client_process_release(struct client_process *client);

@@ -28,12 +28,12 @@ struct source {
 
 struct relay {
     struct route route; /* first, so that it converts to the whole */
-    struct session *session;
+    struct gate_session *session;
     struct gate gate;
     struct source client;
     struct source server;
     struct writer output;
-    struct feed feed;
+    struct server_stdin server_stdin;
 
     enum {
         LONG_LINE_NONE,
@@ -46,13 +46,13 @@ struct relay {
 
     bool progressed; /* the client has had a line taken since the stall timer was set */
     struct event *stall_timer;
-    struct client client_process;
+    struct client_process client_process;
     bool saw_exit; /* of the server */
 };
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
-    feed_write(&((struct relay *)route)->feed, bytes, length, has_call);
+    server_stdin_write(&((struct relay *)route)->server_stdin, bytes, length, has_call);
 }
 
 static void write_output(struct relay *relay, const char *bytes, size_t length)
@@ -140,8 +140,8 @@ static void take_from_server(struct relay *relay, const struct frame *frame)
         pass_long_line(relay, frame);
         return;
     }
-    if (feed_is_starting(&relay->feed) && reply_is_rpc(lenient_trim(frame->bytes, frame->length)))
-        feed_set_ready(&relay->feed);
+    if (server_stdin_is_starting(&relay->server_stdin) && reply_is_rpc(lenient_trim(frame->bytes, frame->length)))
+        server_stdin_set_ready(&relay->server_stdin);
     relay->server.with_gate = true;
     gate_from_server(&relay->gate, &relay->route, frame->bytes, frame->length);
 }
@@ -151,7 +151,7 @@ static bool client_must_wait(struct relay *relay)
 {
     if (writer_is_idle(&relay->output) && !relay->deferred.length)
         relay->own_backlog = 0;
-    return !feed_is_idle(&relay->feed) || relay->own_backlog > MAX_OWN_BACKLOG;
+    return !server_stdin_is_idle(&relay->server_stdin) || relay->own_backlog > MAX_OWN_BACKLOG;
 }
 
 static void pump_client(struct relay *relay)
@@ -194,51 +194,51 @@ static void on_stall(evutil_socket_t fd, short what, void *context)
 }
 
 /* Whether nothing is left to ask of the server. */
-static bool take_leave(void *context)
+static bool ready_to_close(void *context)
 {
     struct relay *relay = context;
 
-    return relay->session->child.exited || source_is_done(&relay->server) || relay->feed.writer.fd < 0 ||
-           warden_take_leave(relay->gate.warden);
+    return relay->session->child.exited || source_is_done(&relay->server) || relay->server_stdin.writer.fd < 0 ||
+           sandbox_tracker_ready_to_close(relay->gate.tracker);
 }
 
 static void relay_check_ends(struct relay *relay)
 {
     bool drained = source_is_done(&relay->server);
 
-    if (drained || (source_is_done(&relay->client) && feed_is_idle(&relay->feed))) {
+    if (drained || (source_is_done(&relay->client) && server_stdin_is_idle(&relay->server_stdin))) {
         /* Queued calls have as long as the server has to exit. */
-        turnstile_turn_away(&relay->session->calls.turnstile, NULL, drained);
-        if (drained || (!relay->gate.aside_count && take_leave(relay)))
-            writer_close(&relay->feed.writer);
-        if (relay->feed.writer.fd < 0 || relay->gate.aside_count)
+        call_queue_refuse_waiting(&relay->session->calls.queue, NULL, drained);
+        if (drained || (!relay->gate.queued_count && ready_to_close(relay)))
+            writer_close(&relay->server_stdin.writer);
+        if (relay->server_stdin.writer.fd < 0 || relay->gate.queued_count)
             grace_begin(relay->session);
     }
     /* A client that dies closes both pipes, and the gate may learn of either first. */
     if (relay->output.fd < 0)
         relay->session->grace.is_due = true;
     if (relay->session->leaving || relay->output.fd < 0 || (drained && relay->session->child.exited))
-        session_close(relay->session);
+        gate_session_close(relay->session);
 }
 
 static void relay_check_processes(struct relay *relay)
 {
-    struct session *session = relay->session;
+    struct gate_session *session = relay->session;
     const struct line_reader *input = &relay->client.reader;
 
-    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_has_closed(input))
-        feed_warn_of_launcher(&relay->feed, relay->server.reader.fd);
+    if (session->child.exited && !relay->saw_exit && !session->leaving && !client_process_has_closed(input))
+        server_stdin_warn_of_launcher(&relay->server_stdin, relay->server.reader.fd);
     relay->saw_exit = session->child.exited;
-    client_check_death(&relay->client_process, session, input, &relay->output);
+    client_process_check_death(&relay->client_process, session, input, &relay->output);
 }
 
 static void relay_pump(struct relay *relay)
 {
-    struct session *session = relay->session;
+    struct gate_session *session = relay->session;
 
     pump_server(relay);
     /* Jobs may have inherited the pipe, so its end of file may never come. */
-    if (!relay->server.with_gate && (session->child.exited || session->state == SESSION_CLOSED)) {
+    if (!relay->server.with_gate && (session->child.exited || session->state == GATE_SESSION_CLOSED)) {
         line_reader_drain(&relay->server.reader);
         pump_server(relay);
     }
@@ -250,17 +250,17 @@ static void relay_pump(struct relay *relay)
 
 static void relay_loop(struct relay *relay)
 {
-    struct session *session = relay->session;
+    struct gate_session *session = relay->session;
 
-    for (relay_pump(relay); session->state != SESSION_CLOSED || !source_is_done(&relay->server) ||
-                            relay->client.with_gate || relay->gate.aside_count;
+    for (relay_pump(relay); session->state != GATE_SESSION_CLOSED || !source_is_done(&relay->server) ||
+                            relay->client.with_gate || relay->gate.queued_count;
          relay_pump(relay))
-        session_step(session);
+        gate_session_step(session);
     gate_finish(&relay->gate);
     while (!writer_is_idle(&relay->output) && !session->signal_number && !relay->client_process.has_died)
-        session_step(session);
+        gate_session_step(session);
     if (relay->output.error && relay->output.error != EPIPE && relay->output.error != ECONNRESET)
-        session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
+        gate_session_fail(session, "cannot write to stdout: %s", strerror(relay->output.error));
 }
 
 static bool keeps_processes(const struct resources *resources)
@@ -270,7 +270,7 @@ static bool keeps_processes(const struct resources *resources)
 }
 
 /* Whether the user has asked for something that a client's signal to the gate's process group would undo. */
-static bool states_grace_or_keep(const struct session *session)
+static bool states_grace_or_keep(const struct gate_session *session)
 {
     const struct policy *policy = session->options->policy;
     struct resources calls = policy_call_resources(policy, "");
@@ -285,7 +285,7 @@ static int relay_start_server(struct relay *relay, int *server_output)
 {
     CLEANUP(close_pair) int input[2] = {-1, -1};
     CLEANUP(close_pair) int output[2] = {-1, -1};
-    struct session *session = relay->session;
+    struct gate_session *session = relay->session;
 
     if (pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
         return -errno;
@@ -293,53 +293,53 @@ static int relay_start_server(struct relay *relay, int *server_output)
     int result = writer_init(&relay->output, session->base, STDOUT_FILENO);
 
     if (result == 0)
-        result = feed_init(&relay->feed, session, input[1]);
+        result = server_stdin_init(&relay->server_stdin, session, input[1]);
     if (result < 0)
         return result;
     close(TAKE_FD(input[1]));
     /* With no probe, nothing would end the server after a SIGKILL that reached only the gate. */
     session->child.leads_group =
         !session->options->no_probe && states_grace_or_keep(session) && client_made_process_group();
-    session_start(session, 0, input[0], output[1]);
+    gate_session_start(session, 0, input[0], output[1]);
     *server_output = TAKE_FD(output[0]);
     return 0;
 }
 
-void relay_run(struct session *session)
+void stdio_run(struct gate_session *session)
 {
     CLEANUP(closep) int server_output = -1;
     struct relay relay = {
         .route = {to_server, to_client, client_done, .server_done = server_done},
         .session = session,
         .output.fd = -1,
-        .feed.writer.fd = -1,
+        .server_stdin.writer.fd = -1,
     };
     int result = relay_start_server(&relay, &server_output);
 
     if (result < 0) {
-        session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
-        session_finish(session);
+        gate_session_fail(session, "cannot connect the server's stdin and stdout: %s", strerror(-result));
+        gate_session_finish(session);
     } else {
         /* Left to itself, glibc raises this after one long line, and keeps the memory of the next. */
         mallopt(M_MMAP_THRESHOLD, RETURNED_SIZE);
         gate_init(&relay.gate, &session->calls.own);
         relay.stall_timer = evtimer_new(session->base, on_stall, &relay);
-        client_watch(&relay.client_process, session);
+        client_process_watch(&relay.client_process, session);
         line_reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         line_reader_init(&relay.server.reader, session->base, server_output);
-        relay.gate.warden =
-            warden_new(&relay.gate, &relay.route, (const int *[]){&relay.feed.writer.fd, &server_output});
-        session->take_leave = take_leave;
+        relay.gate.tracker =
+            sandbox_tracker_new(&relay.gate, &relay.route, (const int *[]){&relay.server_stdin.writer.fd, &server_output});
+        session->ready_to_close = ready_to_close;
         session->leave_context = &relay;
         relay_loop(&relay);
-        session->take_leave = NULL;
-        warden_free(relay.gate.warden);
+        session->ready_to_close = NULL;
+        sandbox_tracker_free(relay.gate.tracker);
         line_reader_release(&relay.client.reader);
         line_reader_release(&relay.server.reader);
         partial_message_release(&relay.client.partial);
         event_free(relay.stall_timer);
-        client_release(&relay.client_process);
+        client_process_release(&relay.client_process);
     }
-    feed_release(&relay.feed);
+    server_stdin_release(&relay.server_stdin);
     writer_close(&relay.output);
 }

@@ -4,4 +4,4 @@
 #include "gate/session/session.h"
 
 /* Starts the session's command as the server, and relays until the session has ended. */
-void relay_run(struct session *session);
+void stdio_run(struct gate_session *session);

@@ -12,99 +12,99 @@ enum {
 
 static bool is_delivered(void *context)
 {
-    const struct feed *feed = context;
+    const struct server_stdin *server_stdin = context;
 
-    return writer_is_read(&feed->writer);
+    return writer_is_read(&server_stdin->writer);
 }
 
 static void on_ready(void *context, int64_t number, const cJSON *answer)
 {
-    struct feed *feed = context;
+    struct server_stdin *server_stdin = context;
 
     (void)number;
     (void)answer;
-    if (feed->state != FEED_READY)
-        pacer_watch(&feed->session->calls, feed->session->child.pid, is_delivered, feed);
-    feed->state = FEED_READY;
-    if (feed->held.length)
-        writer_write(&feed->writer, feed->held.data, feed->held.length);
-    buffer_release(&feed->held);
-    session_wake(feed->session);
+    if (server_stdin->state != SERVER_STDIN_READY)
+        pacing_watch(&server_stdin->session->calls, server_stdin->session->child.pid, is_delivered, server_stdin);
+    server_stdin->state = SERVER_STDIN_READY;
+    if (server_stdin->held.length)
+        writer_write(&server_stdin->writer, server_stdin->held.data, server_stdin->held.length);
+    buffer_release(&server_stdin->held);
+    gate_session_wake(server_stdin->session);
 }
 
-void feed_set_ready(struct feed *feed)
+void server_stdin_set_ready(struct server_stdin *server_stdin)
 {
-    if (!feed_is_starting(feed))
+    if (!server_stdin_is_starting(server_stdin))
         return;
-    feed->state = FEED_ASKING;
-    evtimer_del(feed->timer);
-    link_ask(feed->session->calls.link, fields_new("ready"), on_ready, feed);
+    server_stdin->state = SERVER_STDIN_ASKING;
+    evtimer_del(server_stdin->timer);
+    link_ask(server_stdin->session->calls.link, fields_new("ready"), on_ready, server_stdin);
 }
 
 /* A filter such as `cat` may read the first byte while its shell is still starting the rest of a pipeline. */
-static bool is_launching(struct feed *feed)
+static bool is_launching(struct server_stdin *server_stdin)
 {
     struct idle_watch watch;
 
-    feed->first_read_ms = feed->first_read_ms ?: clock_monotonic();
-    idle_watch_init(&watch, feed->session->child.pid);
-    return watch.count > 1 && clock_monotonic() - feed->first_read_ms < LAUNCH_TIMEOUT_MS &&
+    server_stdin->first_read_ms = server_stdin->first_read_ms ?: clock_monotonic();
+    idle_watch_init(&watch, server_stdin->session->child.pid);
+    return watch.count > 1 && clock_monotonic() - server_stdin->first_read_ms < LAUNCH_TIMEOUT_MS &&
            !idle_watch_is_idle(&watch);
 }
 
 /* No event tells a writer that a pipe has become empty. */
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct feed *feed = context;
+    struct server_stdin *server_stdin = context;
 
     (void)fd;
     (void)what;
-    if (writer_is_read(&feed->writer) && !is_launching(feed))
-        feed_set_ready(feed);
+    if (writer_is_read(&server_stdin->writer) && !is_launching(server_stdin))
+        server_stdin_set_ready(server_stdin);
     else
-        evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));
+        evtimer_add(server_stdin->timer, CLOCK_DELAY(PROBE_INTERVAL));
 }
 
-int feed_init(struct feed *feed, struct session *session, int fd)
+int server_stdin_init(struct server_stdin *server_stdin, struct gate_session *session, int fd)
 {
-    *feed = (struct feed){.session = session, .timer = evtimer_new(session->base, on_timer, feed)};
-    session->grace.input = &feed->writer;
-    return writer_init(&feed->writer, session->base, fd);
+    *server_stdin = (struct server_stdin){.session = session, .timer = evtimer_new(session->base, on_timer, server_stdin)};
+    session->grace.input = &server_stdin->writer;
+    return writer_init(&server_stdin->writer, session->base, fd);
 }
 
-void feed_release(struct feed *feed)
+void server_stdin_release(struct server_stdin *server_stdin)
 {
-    if (feed->session)
-        pacer_release(&feed->session->calls.pacer);
-    writer_close(&feed->writer);
-    buffer_release(&feed->held);
-    if (feed->timer)
-        event_free(feed->timer);
+    if (server_stdin->session)
+        pacing_release(&server_stdin->session->calls.pacer);
+    writer_close(&server_stdin->writer);
+    buffer_release(&server_stdin->held);
+    if (server_stdin->timer)
+        event_free(server_stdin->timer);
 }
 
-void feed_warn_of_launcher(const struct feed *feed, int output_fd)
+void server_stdin_warn_of_launcher(const struct server_stdin *server_stdin, int output_fd)
 {
     bool output_is_held = poll(&(struct pollfd){.fd = output_fd}, 1, 0) == 0;
 
-    if (feed->session->child.status || !(output_is_held || feed_is_starting(feed)))
+    if (server_stdin->session->child.status || !(output_is_held || server_stdin_is_starting(server_stdin)))
         return;
     log_notice("%s exited with 0 %s, and that ends the session. If it is a launcher, have it exec the server "
                "or wait for it",
-               feed->session->options->command[0],
+               server_stdin->session->options->command[0],
                output_is_held ? "while a process that it started still had its stdout"
                               : "before it sent any message");
 }
 
-void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_call)
+void server_stdin_write(struct server_stdin *server_stdin, const char *bytes, size_t length, bool has_call)
 {
-    if (feed->state == FEED_READY || (!has_call && !feed->held.length)) {
-        writer_write(&feed->writer, bytes, length);
-    } else if (feed->state == FEED_STARTING) {
-        feed->state = FEED_PROBING;
-        writer_write(&feed->writer, bytes, 1);
-        buffer_add(&feed->held, bytes + 1, length - 1);
-        evtimer_add(feed->timer, CLOCK_DELAY(PROBE_INTERVAL));
+    if (server_stdin->state == SERVER_STDIN_READY || (!has_call && !server_stdin->held.length)) {
+        writer_write(&server_stdin->writer, bytes, length);
+    } else if (server_stdin->state == SERVER_STDIN_STARTING) {
+        server_stdin->state = SERVER_STDIN_PROBING;
+        writer_write(&server_stdin->writer, bytes, 1);
+        buffer_add(&server_stdin->held, bytes + 1, length - 1);
+        evtimer_add(server_stdin->timer, CLOCK_DELAY(PROBE_INTERVAL));
     } else {
-        buffer_add(&feed->held, bytes, length);
+        buffer_add(&server_stdin->held, bytes, length);
     }
 }

@@ -5,14 +5,14 @@
 #include "base/io/writer.h"
 #include "gate/session/session.h"
 
-struct feed {
+struct server_stdin {
     struct writer writer;
-    struct session *session;
+    struct gate_session *session;
     enum {
-        FEED_STARTING,
-        FEED_PROBING, /* a call's first byte is written; the server is up once it has read it */
-        FEED_ASKING,
-        FEED_READY,
+        SERVER_STDIN_STARTING,
+        SERVER_STDIN_PROBING, /* a call's first byte is written; the server is up once it has read it */
+        SERVER_STDIN_ASKING,
+        SERVER_STDIN_READY,
     } state;
     struct buffer held;
     int64_t first_read_ms; /* when that byte was read, or 0 */
@@ -20,23 +20,23 @@ struct feed {
 };
 
 /* Borrows `fd`, a pipe. */
-int feed_init(struct feed *feed, struct session *session, int fd);
-void feed_release(struct feed *feed);
+int server_stdin_init(struct server_stdin *server_stdin, struct gate_session *session, int fd);
+void server_stdin_release(struct server_stdin *server_stdin);
 
-void feed_write(struct feed *feed, const char *bytes, size_t length, bool has_call);
+void server_stdin_write(struct server_stdin *server_stdin, const char *bytes, size_t length, bool has_call);
 /* The server has shown that it is up. */
-void feed_set_ready(struct feed *feed);
+void server_stdin_set_ready(struct server_stdin *server_stdin);
 
 /* For a command that has exited while its session was in use: says so on stderr, if it looks like a launcher
  * that left the server in the background. `output_fd` is the gate's end of its stdout. */
-void feed_warn_of_launcher(const struct feed *feed, int output_fd);
+void server_stdin_warn_of_launcher(const struct server_stdin *server_stdin, int output_fd);
 
-static inline bool feed_is_starting(const struct feed *feed)
+static inline bool server_stdin_is_starting(const struct server_stdin *server_stdin)
 {
-    return feed->state == FEED_STARTING || feed->state == FEED_PROBING;
+    return server_stdin->state == SERVER_STDIN_STARTING || server_stdin->state == SERVER_STDIN_PROBING;
 }
 
-static inline bool feed_is_idle(const struct feed *feed)
+static inline bool server_stdin_is_idle(const struct server_stdin *server_stdin)
 {
-    return !feed->held.length && writer_is_idle(&feed->writer);
+    return !server_stdin->held.length && writer_is_idle(&server_stdin->writer);
 }

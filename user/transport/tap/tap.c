@@ -11,7 +11,7 @@
 #define SECOND UINT64_C(1000000000)
 
 enum {
-    MAX_SIGHTINGS = 1024,
+    MAX_RESULTS = 1024,
     MAX_UNANSWERED = 4096, /* questions to the daemon */
     ACCEPTED = 202,        /* the reply will come on another stream */
 };
@@ -61,7 +61,7 @@ static void finish(struct tap *tap, struct observed_call *observed, const char *
 }
 
 /* Limits that no tool's are looser than. */
-static struct resources loosest(const struct calls *calls)
+static struct resources loosest(const struct call_table *calls)
 {
     struct resources resources = policy_call_resources(calls->own.policy, "");
 
@@ -74,9 +74,9 @@ static int64_t admit(struct tap *tap, const char *tool, struct json id, struct j
 {
     CLEANUP(match_args_release) struct match_args words = {0};
     CLEANUP(freep) char *request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
-    struct calls *calls = &tap->session->calls;
-    struct call call = {
-        .calls = calls, .party = &calls->own, .number = ++calls->last_number, .request_id = request_id};
+    struct call_table *calls = &tap->session->calls;
+    struct gate_call call = {
+        .calls = calls, .client = &calls->own, .number = ++calls->last_number, .request_id = request_id};
 
     call.tool = (char *)(tool ?: UNSEEN_TOOL);
     call.resources = tool ? policy_call_resources(calls->own.policy, tool) : loosest(calls);
@@ -125,7 +125,7 @@ static void begin(struct tap *tap, uint64_t stream, const struct message *messag
     tap->observed_count++;
     if (!message->id.length || id_key(message->id, &observed->key) < 0)
         finish(tap, observed, "unanswered");
-    else if (tap->observed_count > MAX_SIGHTINGS)
+    else if (tap->observed_count > MAX_RESULTS)
         finish(tap, TAILQ_FIRST(&tap->observed_calls), "unanswered");
 }
 
@@ -226,7 +226,7 @@ static void on_chunk(void *context, const struct tap_chunk *chunk, const char *b
 
 void tap_read(struct tap *tap)
 {
-    if (!tap->readable || tap->session->state != SESSION_OPEN)
+    if (!tap->readable || tap->session->state != GATE_SESSION_OPEN)
         return;
     if (ring_read(&tap->ring, on_chunk, tap))
         lose(tap);
@@ -241,7 +241,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     tap_read(tap);
-    if (tap->session->state != SESSION_OPEN)
+    if (tap->session->state != GATE_SESSION_OPEN)
         event_del(tap->readable);
 }
 
@@ -257,7 +257,7 @@ static void on_daemon(void *context, const cJSON *message)
     }
 }
 
-bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd)
+bool tap_start(struct tap *tap, struct gate_session *session, struct display *display, pid_t pid, int pidfd)
 {
     static const struct streams_handlers handlers = {on_message, on_finished, on_gap};
     struct resources provisional = loosest(&session->calls);
@@ -265,7 +265,7 @@ bool tap_start(struct tap *tap, struct session *session, struct display *display
     *tap = (struct tap){.session = session, .display = display, .streams = {&handlers, tap}};
     TAILQ_INIT(&tap->observed_calls);
     link_listen(session->calls.link, on_daemon, tap);
-    if (!session_seize(session, pidfd, false, resources_to_json(&provisional)))
+    if (!gate_session_attach(session, pidfd, false, resources_to_json(&provisional)))
         return false;
     inputs_find(&tap->inputs, pid);
 
@@ -273,7 +273,7 @@ bool tap_start(struct tap *tap, struct session *session, struct display *display
     int r = fd < 0 ? 0 : ring_open(&tap->ring, fd);
 
     if (r < 0) {
-        session_fail(session, "cannot map the tap's ring buffer: %s", strerror(-r));
+        gate_session_fail(session, "cannot map the tap's ring buffer: %s", strerror(-r));
         return false;
     }
     if (fd >= 0) {

@@ -7,7 +7,7 @@
 #include "transport/tap/streams.h"
 
 struct tap {
-    struct session *session;
+    struct gate_session *session;
     struct display *display;
     struct ring ring;
     struct event *readable;
@@ -23,6 +23,6 @@ struct tap {
 };
 
 /* Fences and taps the server. Returns whether the session is still open. Release it either way. */
-bool tap_start(struct tap *tap, struct session *session, struct display *display, pid_t pid, int pidfd);
+bool tap_start(struct tap *tap, struct gate_session *session, struct display *display, pid_t pid, int pidfd);
 void tap_read(struct tap *tap);
 void tap_release(struct tap *tap);

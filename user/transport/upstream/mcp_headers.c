@@ -25,12 +25,12 @@ static const struct {
     {"tasks/get", "taskId"}, {"tasks/update", "taskId"}, {"tasks/cancel", "taskId"},
 };
 
-void labels_release(struct labels *labels)
+void mcp_headers_release(struct mcp_headers *mcp_headers)
 {
-    table_release(&labels->schemas, free);
+    table_release(&mcp_headers->schemas, free);
 }
 
-void labels_learn(struct labels *labels, struct json result)
+void mcp_headers_learn(struct mcp_headers *mcp_headers, struct json result)
 {
     struct json tools = lenient_member(result, "tools");
 
@@ -41,17 +41,17 @@ void labels_learn(struct labels *labels, struct json result)
         if (lenient_text(lenient_member(tool, "name"), &name) < 0 || !name.length)
             continue;
 
-        CLEANUP(freep) char *old = table_remove(&labels->schemas, name.data, name.length);
+        CLEANUP(freep) char *old = table_remove(&mcp_headers->schemas, name.data, name.length);
 
-        labels->size -= old ? strlen(old) + name.length : 0;
-        if (!schema.length || labels->size + schema.length + name.length > MAX_SIZE ||
+        mcp_headers->size -= old ? strlen(old) + name.length : 0;
+        if (!schema.length || mcp_headers->size + schema.length + name.length > MAX_SIZE ||
             !memmem(schema.start, schema.length, ANNOTATION, strlen(ANNOTATION)))
             continue;
 
         char *copy = memory_copy_n(schema.start, schema.length);
 
-        labels->size += strlen(copy) + name.length;
-        table_put(&labels->schemas, name.data, name.length, copy);
+        mcp_headers->size += strlen(copy) + name.length;
+        table_put(&mcp_headers->schemas, name.data, name.length, copy);
     }
 }
 
@@ -116,12 +116,12 @@ static struct json version_of(struct json params)
     return lenient_member(lenient_member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
 }
 
-bool labels_is_modern(struct json message)
+bool mcp_headers_is_modern(struct json message)
 {
     return lenient_opens(version_of(lenient_member(message, "params")), '"');
 }
 
-void labels_add(const struct labels *labels, struct json message, struct evkeyvalq *headers)
+void mcp_headers_add(const struct mcp_headers *mcp_headers, struct json message, struct evkeyvalq *headers)
 {
     CLEANUP(buffer_release) struct buffer tool = {0};
     struct json params = lenient_member(message, "params");
@@ -132,7 +132,7 @@ void labels_add(const struct labels *labels, struct json message, struct evkeyva
 
     struct json method = lenient_member(message, "method");
 
-    add_value(headers, LABELS_VERSION_HEADER, version);
+    add_value(headers, MCP_HEADERS_VERSION_HEADER, version);
     add_value(headers, "Mcp-Method", method);
     for (size_t i = 0; i < ARRAY_SIZE(named); i++) {
         if (lenient_string_is(method, named[i].method))
@@ -141,7 +141,7 @@ void labels_add(const struct labels *labels, struct json message, struct evkeyva
     if (!lenient_string_is(method, "tools/call") || lenient_text(lenient_member(params, "name"), &tool) < 0)
         return;
 
-    const char *schema = table_get(&labels->schemas, buffer_text(&tool), tool.length);
+    const char *schema = table_get(&mcp_headers->schemas, buffer_text(&tool), tool.length);
 
     if (schema)
         add_parameters((struct json){schema, strlen(schema)}, lenient_member(params, "arguments"), 0, headers);

@@ -6,17 +6,17 @@
 #include "base/json/json.h"
 #include "base/table.h"
 
-#define LABELS_VERSION_HEADER "MCP-Protocol-Version"
+#define MCP_HEADERS_VERSION_HEADER "MCP-Protocol-Version"
 
 /* Zero knows of no tool. */
-struct labels {
+struct mcp_headers {
     struct table schemas; /* by tool: the input schemas that name a header */
     size_t size;
 };
 
-void labels_release(struct labels *labels);
+void mcp_headers_release(struct mcp_headers *mcp_headers);
 /* Takes the `result` of a `tools/list`. */
-void labels_learn(struct labels *labels, struct json result);
+void mcp_headers_learn(struct mcp_headers *mcp_headers, struct json result);
 /* Adds nothing for a legacy message. */
-void labels_add(const struct labels *labels, struct json message, struct evkeyvalq *headers);
-bool labels_is_modern(struct json message);
+void mcp_headers_add(const struct mcp_headers *mcp_headers, struct json message, struct evkeyvalq *headers);
+bool mcp_headers_is_modern(struct json message);

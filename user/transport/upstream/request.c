@@ -12,82 +12,82 @@ enum {
     LINGER = 1000, /* for the end of an answer that has its reply, which saves its connection */
 };
 
-static const struct trip_handlers no_handlers;
+static const struct upstream_request_handlers no_handlers;
 
-void trip_wake(struct trip *trip)
+void upstream_request_wake(struct upstream_request *upstream_request)
 {
-    event_active(trip->wake, EV_TIMEOUT, 0);
+    event_active(upstream_request->wake, EV_TIMEOUT, 0);
 }
 
-static void on_changed(void *trip)
+static void on_changed(void *upstream_request)
 {
-    trip_wake(trip);
+    upstream_request_wake(upstream_request);
 }
 
-static void add_leg(struct trip *trip, const char *method, const char *bytes, size_t length)
+static void add_response_reader(struct upstream_request *upstream_request, const char *method, const char *bytes, size_t length)
 {
-    struct leg *leg = leg_new(liaison_fetch(trip, method, (struct json){bytes, length}, on_changed));
+    struct reader *reader = response_reader_new(upstream_session_fetch(upstream_request, method, (struct json){bytes, length}, on_changed));
 
-    if (trip == trip->liaison->own) {
+    if (upstream_request == upstream_request->upstream->own) {
         struct json id = lenient_member(lenient_trim(bytes, length), "id");
 
-        buffer_add(&leg->own_id, id.start, id.length);
+        buffer_add(&reader->own_id, id.start, id.length);
     }
-    TAILQ_INSERT_TAIL(&trip->legs, leg, entry);
-    trip->told = false;
-    trip->deadline = 0;
+    TAILQ_INSERT_TAIL(&upstream_request->readers, reader, entry);
+    upstream_request->told = false;
+    upstream_request->deadline = 0;
 }
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
     (void)has_call;
-    add_leg((struct trip *)route, "POST", bytes, length);
+    add_response_reader((struct upstream_request *)route, "POST", bytes, length);
 }
 
-static void deliver(struct trip *trip, const struct leg *leg, const char *bytes, size_t length)
+static void deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes, size_t length)
 {
-    if (trip->handlers->deliver)
-        trip->handlers->deliver(trip, leg, bytes, length);
-    else if (!leg && trip->liaison->stray)
-        trip->liaison->stray(trip->liaison, bytes, length);
+    if (upstream_request->handlers->deliver)
+        upstream_request->handlers->deliver(upstream_request, reader, bytes, length);
+    else if (!reader && upstream_request->upstream->undelivered)
+        upstream_request->upstream->undelivered(upstream_request->upstream, bytes, length);
 }
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
 {
-    struct trip *trip = (struct trip *)route;
+    struct upstream_request *upstream_request = (struct upstream_request *)route;
 
-    trip->passed |= !own;
-    trip->spoke |= own;
-    deliver(trip, own ? NULL : trip->speaking, bytes, length);
-    trip_wake(trip);
+    upstream_request->passed |= !own;
+    upstream_request->sent_to_client |= own;
+    deliver(upstream_request, own ? NULL : upstream_request->reader_with_gate, bytes, length);
+    upstream_request_wake(upstream_request);
 }
 
 static void client_done(struct route *route)
 {
-    struct trip *trip = (struct trip *)route;
+    struct upstream_request *upstream_request = (struct upstream_request *)route;
 
-    trip->with_gate = false;
-    if (trip->handlers->taken)
-        trip->handlers->taken(trip);
-    trip_wake(trip);
+    upstream_request->with_gate = false;
+    if (upstream_request->handlers->taken)
+        upstream_request->handlers->taken(upstream_request);
+    upstream_request_wake(upstream_request);
 }
 
 /* The client still needs the id of an event whose message was dropped. */
 static void server_done(struct route *route)
 {
-    struct trip *trip = (struct trip *)route;
-    struct leg *leg = TAKE(trip->speaking);
+    struct upstream_request *upstream_request = (struct upstream_request *)route;
+    struct reader *reader = TAKE(upstream_request->reader_with_gate);
 
-    if (!trip->passed && leg_is_stream(leg))
-        deliver(trip, leg, NULL, 0);
+    if (!upstream_request->passed && response_reader_is_stream(reader))
+        deliver(upstream_request, reader, NULL, 0);
     /* This frees the event now, because the next is not read while the client lags. */
-    sse_feed(&leg->sse, "", 0);
-    trip_wake(trip);
+    sse_feed(&reader->sse, "", 0);
+    upstream_request_wake(upstream_request);
 }
 
 static void released(struct route *route)
 {
-    trip_wake((struct trip *)route);
+    upstream_request_wake((struct upstream_request *)route);
 }
 
 static bool is_open(const struct request *request)
@@ -100,9 +100,9 @@ static bool is_forwarded(const struct request *request)
     return request->state == REQUEST_FORWARDED;
 }
 
-static bool is_forwarded_or_aside(const struct request *request)
+static bool is_forwarded_or_queued(const struct request *request)
 {
-    return is_forwarded(request) || request->state == REQUEST_ASIDE;
+    return is_forwarded(request) || request->state == REQUEST_QUEUED;
 }
 
 static bool is_held(const struct request *request)
@@ -110,262 +110,262 @@ static bool is_held(const struct request *request)
     return !request_awaits_reply(request);
 }
 
-static struct request *find(const struct trip *trip, bool (*test)(const struct request *request))
+static struct request *find(const struct upstream_request *upstream_request, bool (*test)(const struct request *request))
 {
-    struct request *request = LIST_FIRST(&trip->route.requests);
+    struct request *request = LIST_FIRST(&upstream_request->route.requests);
 
     while (request && !test(request))
         request = LIST_NEXT(request, route_entry);
     return request;
 }
 
-bool trip_awaits_reply(const struct trip *trip)
+bool upstream_request_awaits_reply(const struct upstream_request *upstream_request)
 {
-    return find(trip, is_forwarded);
+    return find(upstream_request, is_forwarded);
 }
 
-bool trip_is_busy(const struct trip *trip)
+bool upstream_request_is_busy(const struct upstream_request *upstream_request)
 {
-    return trip->with_gate || trip->speaking || find(trip, is_held);
+    return upstream_request->with_gate || upstream_request->reader_with_gate || find(upstream_request, is_held);
 }
 
-bool trip_is_resumable(const struct trip *trip)
+bool upstream_request_is_resumable(const struct upstream_request *upstream_request)
 {
-    return trip->last_event_id && trip->liaison->session_id && trip->status / 100 <= 2;
+    return upstream_request->last_event_id && upstream_request->upstream->session_id && upstream_request->status / 100 <= 2;
 }
 
-void trip_cancel(struct trip *trip)
+void upstream_request_cancel(struct upstream_request *upstream_request)
 {
-    for (struct request *request; (request = find(trip, is_forwarded_or_aside));)
+    for (struct request *request; (request = find(upstream_request, is_forwarded_or_queued));)
         request_cancel(request);
 }
 
-static void fail_requests(struct trip *trip, const char *outcome, const char *cause)
+static void fail_requests(struct upstream_request *upstream_request, const char *outcome, const char *cause)
 {
     CLEANUP(freep) char *text = cause ? memory_format("forkfence: %s", cause) : NULL;
 
-    for (struct request *request; (request = find(trip, request_awaits_reply));)
+    for (struct request *request; (request = find(upstream_request, request_awaits_reply));)
         request_fail(request, outcome, text);
 }
 
-void trip_fail(struct trip *trip, const char *cause)
+void upstream_request_fail(struct upstream_request *upstream_request, const char *cause)
 {
-    fail_requests(trip, "error", cause);
+    fail_requests(upstream_request, "error", cause);
 }
 
-static void drop_legs(struct trip *trip)
+static void drop_readers(struct upstream_request *upstream_request)
 {
-    TAILQ_FOREACH_SAFE(leg, &trip->legs, entry)
-        leg_free(leg);
-    TAILQ_INIT(&trip->legs);
+    TAILQ_FOREACH_SAFE(reader, &upstream_request->readers, entry)
+        response_reader_free(reader);
+    TAILQ_INIT(&upstream_request->readers);
 }
 
-void trip_park(struct trip *trip)
+void upstream_request_park(struct upstream_request *upstream_request)
 {
-    if (trip->speaking)
+    if (upstream_request->reader_with_gate)
         return;
-    drop_legs(trip);
-    trip_wake(trip);
+    drop_readers(upstream_request);
+    upstream_request_wake(upstream_request);
 }
 
-static void take_piece(struct trip *trip, struct leg *leg)
+static void take_piece(struct upstream_request *upstream_request, struct reader *reader)
 {
-    const struct sse_event *event = leg_is_stream(leg) ? &leg->sse.event : NULL;
-    const struct buffer *piece = event ? &event->data : &leg->body;
+    const struct sse_event *event = response_reader_is_stream(reader) ? &reader->sse.event : NULL;
+    const struct buffer *piece = event ? &event->data : &reader->body;
 
     if (event && event->has_id) {
-        free(trip->last_event_id);
-        trip->last_event_id = event->id.length ? memory_copy(event->id.data) : NULL;
+        free(upstream_request->last_event_id);
+        upstream_request->last_event_id = event->id.length ? memory_copy(event->id.data) : NULL;
     }
     if (event && event->retry)
-        trip->retry = event->retry;
+        upstream_request->retry = event->retry;
     if (!piece->length) {
-        deliver(trip, leg, event ? NULL : "", 0);
+        deliver(upstream_request, reader, event ? NULL : "", 0);
         return;
     }
 
     struct json text = lenient_trim(piece->data, piece->length);
 
-    if (liaison_hear_server(trip, text) && leg_holds_message(leg, text)) {
-        trip->replied = true;
-        buffer_release(&leg->own_id);
+    if (upstream_session_hear_server(upstream_request, text) && response_reader_holds_message(reader, text)) {
+        upstream_request->replied = true;
+        buffer_release(&reader->own_id);
     }
-    trip->speaking = leg;
-    trip->passed = false;
-    gate_from_server(&trip->liaison->gate, &trip->route, piece->data, piece->length);
+    upstream_request->reader_with_gate = reader;
+    upstream_request->passed = false;
+    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, piece->data, piece->length);
 }
 
 /* The gate's own requests are not among its `requests`, so they fail by way of a reply. */
-static void fail_own(struct trip *trip, struct leg *leg)
+static void fail_own(struct upstream_request *upstream_request, struct reader *reader)
 {
-    CLEANUP(freep) char *cause = leg_explain(leg);
+    CLEANUP(freep) char *cause = response_reader_explain(reader);
 
-    buffer_release(&leg->body);
-    own_reply_add_error(&leg->body, (struct json){leg->own_id.data, leg->own_id.length}, RPC_INTERNAL_ERROR,
+    buffer_release(&reader->body);
+    own_reply_add_error(&reader->body, (struct json){reader->own_id.data, reader->own_id.length}, RPC_INTERNAL_ERROR,
                      cause);
-    buffer_release(&leg->own_id);
-    trip->speaking = leg;
-    gate_from_server(&trip->liaison->gate, &trip->route, leg->body.data, leg->body.length);
+    buffer_release(&reader->own_id);
+    upstream_request->reader_with_gate = reader;
+    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, reader->body.data, reader->body.length);
 }
 
 /* A request that the upstream never had, or turned away, is refunded as if it had had an error. */
-static void end_leg(struct trip *trip, struct leg *leg)
+static void end_response_reader(struct upstream_request *upstream_request, struct reader *reader)
 {
-    bool unheard = !leg->fetch->sent || leg->fetch->status / 100 == 3 || leg->fetch->status / 100 == 4;
+    bool unheard = !reader->fetch->sent || reader->fetch->status / 100 == 3 || reader->fetch->status / 100 == 4;
 
-    TAILQ_REMOVE(&trip->legs, leg, entry);
-    free(trip->failure);
-    trip->failure = leg->failure ? memory_copy(leg->failure) : NULL;
-    trip->status = leg->fetch->status;
+    TAILQ_REMOVE(&upstream_request->readers, reader, entry);
+    free(upstream_request->failure);
+    upstream_request->failure = reader->failure ? memory_copy(reader->failure) : NULL;
+    upstream_request->status = reader->fetch->status;
     /* What the gate could not read would only come again. */
-    if (leg->failure && !leg->fetch->failure)
-        free(TAKE(trip->last_event_id));
-    liaison_hear_end(trip->liaison, leg);
-    if (TAILQ_EMPTY(&trip->legs) && !trip_is_resumable(trip) && find(trip, request_awaits_reply)) {
-        CLEANUP(freep) char *cause = leg_explain(leg);
+    if (reader->failure && !reader->fetch->failure)
+        free(TAKE(upstream_request->last_event_id));
+    upstream_session_hear_end(upstream_request->upstream, reader);
+    if (TAILQ_EMPTY(&upstream_request->readers) && !upstream_request_is_resumable(upstream_request) && find(upstream_request, request_awaits_reply)) {
+        CLEANUP(freep) char *cause = response_reader_explain(reader);
 
-        fail_requests(trip, unheard && !trip->last_event_id ? "rpc_error" : "error", cause);
+        fail_requests(upstream_request, unheard && !upstream_request->last_event_id ? "rpc_error" : "error", cause);
     }
-    leg_free(leg);
+    response_reader_free(reader);
 }
 
-static bool is_full(struct trip *trip)
+static bool is_full(struct upstream_request *upstream_request)
 {
-    return trip->speaking || trip->with_gate || (trip->handlers->is_full && trip->handlers->is_full(trip));
+    return upstream_request->reader_with_gate || upstream_request->with_gate || (upstream_request->handlers->is_full && upstream_request->handlers->is_full(upstream_request));
 }
 
-static void pump_leg(struct trip *trip, struct leg *leg)
+static void pump_response_reader(struct upstream_request *upstream_request, struct reader *reader)
 {
-    if (!leg->announced && leg->fetch->status) {
-        leg->announced = true;
-        liaison_hear_head(trip, leg);
-        if (trip->handlers->head)
-            trip->handlers->head(trip, leg);
+    if (!reader->announced && reader->fetch->status) {
+        reader->announced = true;
+        upstream_session_hear_head(upstream_request, reader);
+        if (upstream_request->handlers->head)
+            upstream_request->handlers->head(upstream_request, reader);
     }
-    while (!is_full(trip) && leg_next(leg))
-        take_piece(trip, leg);
-    if (!trip->speaking && leg->finished && leg->own_id.length)
-        fail_own(trip, leg);
-    if (!trip->speaking && leg->finished)
-        end_leg(trip, leg);
+    while (!is_full(upstream_request) && response_reader_next(reader))
+        take_piece(upstream_request, reader);
+    if (!upstream_request->reader_with_gate && reader->finished && reader->own_id.length)
+        fail_own(upstream_request, reader);
+    if (!upstream_request->reader_with_gate && reader->finished)
+        end_response_reader(upstream_request, reader);
 }
 
 /* How long to read on when no request is open. A late reply may yet name a sandbox. */
-static int64_t timeout_ms(const struct trip *trip)
+static int64_t timeout_ms(const struct upstream_request *upstream_request)
 {
-    struct json id = {trip->id.data, trip->id.length};
+    struct json id = {upstream_request->id.data, upstream_request->id.length};
 
-    if (!id.length || warden_awaits(trip->liaison->gate.warden, &trip->route, id))
+    if (!id.length || sandbox_tracker_awaits(upstream_request->upstream->gate.tracker, &upstream_request->route, id))
         return DESTROY_CALL_TIMEOUT_MS;
-    return trip->replied ? LINGER : 0;
+    return upstream_request->replied ? LINGER : 0;
 }
 
-static void expire_legs(struct trip *trip)
+static void expire_readers(struct upstream_request *upstream_request)
 {
     int64_t now = clock_monotonic();
-    bool unwanted = trip->lasting && trip->handlers == &no_handlers;
+    bool unwanted = upstream_request->long_lived && upstream_request->handlers == &no_handlers;
 
-    if (!trip->deadline)
-        trip->deadline = now + timeout_ms(trip);
-    if (unwanted || now >= trip->deadline)
-        drop_legs(trip);
+    if (!upstream_request->deadline)
+        upstream_request->deadline = now + timeout_ms(upstream_request);
+    if (unwanted || now >= upstream_request->deadline)
+        drop_readers(upstream_request);
     else
-        evtimer_add(trip->wake, CLOCK_DELAY(trip->deadline - now));
+        evtimer_add(upstream_request->wake, CLOCK_DELAY(upstream_request->deadline - now));
 }
 
-static void tell_end(struct trip *trip)
+static void tell_end(struct upstream_request *upstream_request)
 {
-    bool told = trip->told;
+    bool told = upstream_request->told;
 
-    trip->told = true;
-    if (!told && trip->handlers->ended)
-        trip->handlers->ended(trip);
+    upstream_request->told = true;
+    if (!told && upstream_request->handlers->ended)
+        upstream_request->handlers->ended(upstream_request);
 }
 
-static void trip_free(struct trip *trip)
+static void upstream_request_free(struct upstream_request *upstream_request)
 {
-    fail_requests(trip, "error", NULL);
-    drop_legs(trip);
-    LIST_REMOVE(trip, entry);
-    evhttp_clear_headers(&trip->headers);
-    event_free(trip->wake);
-    buffer_release(&trip->id);
-    free(trip->last_event_id);
-    free(trip->failure);
-    free(trip);
+    fail_requests(upstream_request, "error", NULL);
+    drop_readers(upstream_request);
+    LIST_REMOVE(upstream_request, entry);
+    evhttp_clear_headers(&upstream_request->headers);
+    event_free(upstream_request->wake);
+    buffer_release(&upstream_request->id);
+    free(upstream_request->last_event_id);
+    free(upstream_request->failure);
+    free(upstream_request);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
-    struct trip *trip = context;
+    struct upstream_request *upstream_request = context;
 
     (void)fd, (void)what;
-    TAILQ_FOREACH_SAFE(leg, &trip->legs, entry)
-        pump_leg(trip, leg);
-    if (!trip->with_gate && trip->handlers->idle)
-        trip->handlers->idle(trip);
-    if (trip == trip->liaison->own || trip_is_busy(trip))
+    TAILQ_FOREACH_SAFE(reader, &upstream_request->readers, entry)
+        pump_response_reader(upstream_request, reader);
+    if (!upstream_request->with_gate && upstream_request->handlers->idle)
+        upstream_request->handlers->idle(upstream_request);
+    if (upstream_request == upstream_request->upstream->own || upstream_request_is_busy(upstream_request))
         return;
-    if (!find(trip, is_open) && !TAILQ_EMPTY(&trip->legs) &&
-        (!trip->lasting || trip->handlers == &no_handlers))
-        expire_legs(trip);
-    if (TAILQ_EMPTY(&trip->legs) || (trip->spoke && !find(trip, is_open)))
-        tell_end(trip);
-    if (trip->handlers == &no_handlers && TAILQ_EMPTY(&trip->legs) && !find(trip, is_open))
-        trip_free(trip);
+    if (!find(upstream_request, is_open) && !TAILQ_EMPTY(&upstream_request->readers) &&
+        (!upstream_request->long_lived || upstream_request->handlers == &no_handlers))
+        expire_readers(upstream_request);
+    if (TAILQ_EMPTY(&upstream_request->readers) || (upstream_request->sent_to_client && !find(upstream_request, is_open)))
+        tell_end(upstream_request);
+    if (upstream_request->handlers == &no_handlers && TAILQ_EMPTY(&upstream_request->readers) && !find(upstream_request, is_open))
+        upstream_request_free(upstream_request);
 }
 
-struct trip *trip_new(struct liaison *liaison, const struct trip_handlers *handlers, void *owner)
+struct upstream_request *upstream_request_new(struct upstream *upstream, const struct upstream_request_handlers *handlers, void *owner)
 {
-    struct trip *trip = memory_new(1, sizeof(*trip));
+    struct upstream_request *upstream_request = memory_new(1, sizeof(*upstream_request));
 
-    *trip = (struct trip){
+    *upstream_request = (struct upstream_request){
         .route = {to_server, to_client, client_done, server_done, .released = released},
-        .liaison = liaison,
+        .upstream = upstream,
         .handlers = handlers ?: &no_handlers,
         .owner = owner,
-        .wake = evtimer_new(liaison->gate.base, on_wake, trip),
+        .wake = evtimer_new(upstream->gate.base, on_wake, upstream_request),
     };
-    TAILQ_INIT(&trip->headers);
-    TAILQ_INIT(&trip->legs);
-    LIST_INSERT_HEAD(&liaison->trips, trip, entry);
-    return trip;
+    TAILQ_INIT(&upstream_request->headers);
+    TAILQ_INIT(&upstream_request->readers);
+    LIST_INSERT_HEAD(&upstream->upstream_requests, upstream_request, entry);
+    return upstream_request;
 }
 
-void trip_post(struct trip *trip, const char *bytes, size_t length)
+void upstream_request_post(struct upstream_request *upstream_request, const char *bytes, size_t length)
 {
     static const char *const names[] = {"method", "id"};
     struct json values[ARRAY_SIZE(names)] = {0};
 
     if (lenient_members(lenient_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
-        buffer_add(&trip->id, values[1].start, values[1].length);
-    /* Clients that share a liaison must not be put into a session that one of them opens. */
-    trip->initializes = !trip->route.scope && lenient_string_is(values[0], "initialize");
-    trip->with_gate = true;
-    gate_from_client(&trip->liaison->gate, &trip->route, bytes, length);
+        buffer_add(&upstream_request->id, values[1].start, values[1].length);
+    /* Clients that share an upstream session must not be put into a session that one of them opens. */
+    upstream_request->initializes = !upstream_request->route.scope && lenient_string_is(values[0], "initialize");
+    upstream_request->with_gate = true;
+    gate_from_client(&upstream_request->upstream->gate, &upstream_request->route, bytes, length);
 }
 
-void trip_fetch(struct trip *trip, const char *method)
+void upstream_request_fetch(struct upstream_request *upstream_request, const char *method)
 {
-    trip->lasting = !trip_awaits_reply(trip);
-    add_leg(trip, method, NULL, 0);
+    upstream_request->long_lived = !upstream_request_awaits_reply(upstream_request);
+    add_response_reader(upstream_request, method, NULL, 0);
 }
 
-void trip_detach(struct trip *trip)
+void upstream_request_detach(struct upstream_request *upstream_request)
 {
-    trip->handlers = &no_handlers;
-    trip->owner = NULL;
-    trip_wake(trip);
+    upstream_request->handlers = &no_handlers;
+    upstream_request->owner = NULL;
+    upstream_request_wake(upstream_request);
 }
 
-void trip_destroy(struct trip *trip, const char *cause)
+void upstream_request_destroy(struct upstream_request *upstream_request, const char *cause)
 {
-    fail_requests(trip, "cancelled", cause);
-    drop_legs(trip);
-    free(trip->failure);
-    trip->failure = memory_copy(cause);
-    trip->status = 0;
-    trip->told = false;
-    tell_end(trip);
-    trip_free(trip);
+    fail_requests(upstream_request, "cancelled", cause);
+    drop_readers(upstream_request);
+    free(upstream_request->failure);
+    upstream_request->failure = memory_copy(cause);
+    upstream_request->status = 0;
+    upstream_request->told = false;
+    tell_end(upstream_request);
+    upstream_request_free(upstream_request);
 }

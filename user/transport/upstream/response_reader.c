@@ -13,129 +13,129 @@ enum {
     LONGEST_EXCERPT = 200,
 };
 
-struct leg *leg_new(struct fetch *fetch)
+struct reader *response_reader_new(struct fetch *fetch)
 {
-    struct leg *leg = memory_new(1, sizeof(*leg));
+    struct reader *reader = memory_new(1, sizeof(*reader));
 
-    *leg = (struct leg){.fetch = fetch, .sse.limit = FRAMER_MAX_LINE};
-    return leg;
+    *reader = (struct reader){.fetch = fetch, .sse.limit = FRAMER_MAX_LINE};
+    return reader;
 }
 
-void leg_free(struct leg *leg)
+void response_reader_free(struct reader *reader)
 {
-    fetch_free(leg->fetch);
-    sse_release(&leg->sse);
-    buffer_release(&leg->body);
-    buffer_release(&leg->own_id);
-    free(leg->failure);
-    free(leg);
+    fetch_free(reader->fetch);
+    sse_release(&reader->sse);
+    buffer_release(&reader->body);
+    buffer_release(&reader->own_id);
+    free(reader->failure);
+    free(reader);
 }
 
-static const char *leg_name(const struct leg *leg)
+static const char *response_reader_name(const struct reader *reader)
 {
-    return pool_destination(leg->fetch->pool)->name;
+    return pool_destination(reader->fetch->pool)->name;
 }
 
-bool leg_is_stream(const struct leg *leg)
+bool response_reader_is_stream(const struct reader *reader)
 {
-    return leg->fetch->status / 100 == 2 &&
-           strcasestr(evhttp_find_header(&leg->fetch->headers, "Content-Type") ?: "", "text/event-stream");
+    return reader->fetch->status / 100 == 2 &&
+           strcasestr(evhttp_find_header(&reader->fetch->headers, "Content-Type") ?: "", "text/event-stream");
 }
 
-static bool fail(struct leg *leg, const char *cause)
+static bool fail(struct reader *reader, const char *cause)
 {
-    leg->failure = memory_format("the upstream %s %s", leg_name(leg), cause);
-    leg->finished = true;
+    reader->failure = memory_format("the upstream %s %s", response_reader_name(reader), cause);
+    reader->finished = true;
     return false;
 }
 
-static bool fail_oversized(struct leg *leg)
+static bool fail_oversized(struct reader *reader)
 {
     CLEANUP(freep) char *cause = memory_format("sent a message of more than %d MiB", FRAMER_MAX_LINE >> 20);
 
-    return fail(leg, cause);
+    return fail(reader, cause);
 }
 
-static bool next_event(struct leg *leg)
+static bool next_event(struct reader *reader)
 {
-    struct evbuffer *input = leg->fetch->body;
+    struct evbuffer *input = reader->fetch->body;
 
-    for (sse_feed(&leg->sse, "", 0); leg->sse.state == SSE_PARTIAL && evbuffer_get_length(input);) {
+    for (sse_feed(&reader->sse, "", 0); reader->sse.state == SSE_PARTIAL && evbuffer_get_length(input);) {
         size_t length = evbuffer_get_contiguous_space(input) ?: evbuffer_get_length(input);
 
-        evbuffer_drain(input, sse_feed(&leg->sse, (char *)evbuffer_pullup(input, (ssize_t)length), length));
+        evbuffer_drain(input, sse_feed(&reader->sse, (char *)evbuffer_pullup(input, (ssize_t)length), length));
     }
-    if (leg->sse.state == SSE_OVERSIZED)
-        return fail_oversized(leg);
+    if (reader->sse.state == SSE_OVERSIZED)
+        return fail_oversized(reader);
     /* It names a URL at which the client would reach the server past the gate. */
-    if (leg->sse.state == SSE_EVENT && text_equal(buffer_text(&leg->sse.event.type), "endpoint"))
-        return fail(leg, "speaks the deprecated HTTP+SSE transport; name its Streamable HTTP endpoint");
-    return leg->sse.state == SSE_EVENT;
+    if (reader->sse.state == SSE_EVENT && text_equal(buffer_text(&reader->sse.event.type), "endpoint"))
+        return fail(reader, "speaks the deprecated HTTP+SSE transport; name its Streamable HTTP endpoint");
+    return reader->sse.state == SSE_EVENT;
 }
 
-static bool next_body(struct leg *leg)
+static bool next_body(struct reader *reader)
 {
-    size_t length = evbuffer_get_length(leg->fetch->body);
+    size_t length = evbuffer_get_length(reader->fetch->body);
 
-    if (leg->body.length + length > FRAMER_MAX_LINE)
-        return fail_oversized(leg);
-    evbuffer_remove(leg->fetch->body, buffer_reserve(&leg->body, length), length);
-    buffer_resize(&leg->body, leg->body.length + length);
-    leg->finished = leg->fetch->ended && !leg->fetch->failure;
-    return leg->finished;
+    if (reader->body.length + length > FRAMER_MAX_LINE)
+        return fail_oversized(reader);
+    evbuffer_remove(reader->fetch->body, buffer_reserve(&reader->body, length), length);
+    buffer_resize(&reader->body, reader->body.length + length);
+    reader->finished = reader->fetch->ended && !reader->fetch->failure;
+    return reader->finished;
 }
 
-bool leg_next(struct leg *leg)
+bool response_reader_next(struct reader *reader)
 {
-    struct fetch *fetch = leg->fetch;
+    struct fetch *fetch = reader->fetch;
 
-    if (leg->finished)
+    if (reader->finished)
         return false;
     /* The gate cannot read what it would pass on. */
     if (strcasecmp(evhttp_find_header(&fetch->headers, "Content-Encoding") ?: "identity", "identity") != 0)
-        return fail(leg, "compressed its answer, though it was asked not to");
+        return fail(reader, "compressed its answer, though it was asked not to");
 
-    bool found = fetch->status && (leg_is_stream(leg) ? next_event(leg) : next_body(leg));
+    bool found = fetch->status && (response_reader_is_stream(reader) ? next_event(reader) : next_body(reader));
 
-    if (!found && !leg->finished && fetch->ended) {
-        leg->finished = true;
-        leg->failure = fetch->failure ? memory_copy(fetch->failure) : NULL;
+    if (!found && !reader->finished && fetch->ended) {
+        reader->finished = true;
+        reader->failure = fetch->failure ? memory_copy(fetch->failure) : NULL;
     }
     fetch_read_on(fetch);
     return found;
 }
 
-bool leg_holds_message(const struct leg *leg, struct json text)
+bool response_reader_holds_message(const struct reader *reader, struct json text)
 {
     struct reply reply;
 
     if (!text.length || !reply_is_rpc(text))
         return false;
-    if (leg_is_stream(leg))
-        return sse_is_message(&leg->sse.event);
-    return leg->fetch->status / 100 == 2 ||
+    if (response_reader_is_stream(reader))
+        return sse_is_message(&reader->sse.event);
+    return reader->fetch->status / 100 == 2 ||
            (reply_read(text, &reply) && reply.id.length && !lenient_opens(reply.id, 'n'));
 }
 
-char *leg_explain(const struct leg *leg)
+char *response_reader_explain(const struct reader *reader)
 {
-    const struct fetch *fetch = leg->fetch;
+    const struct fetch *fetch = reader->fetch;
     const char *location = evhttp_find_header(&fetch->headers, "Location");
     struct buffer text = {0};
 
-    if (leg->failure)
-        return memory_copy(leg->failure);
-    if (leg_is_stream(leg))
-        return memory_format("the upstream %s ended its stream with no reply", leg_name(leg));
-    buffer_add_format(&text, "the upstream %s answered with HTTP %d", leg_name(leg), fetch->status);
+    if (reader->failure)
+        return memory_copy(reader->failure);
+    if (response_reader_is_stream(reader))
+        return memory_format("the upstream %s ended its stream with no reply", response_reader_name(reader));
+    buffer_add_format(&text, "the upstream %s answered with HTTP %d", response_reader_name(reader), fetch->status);
     if (fetch->status == HTTP_STATUS_UNAUTHORIZED)
         buffer_add_text(&text, " (its credentials go in --upstream-headers FILE)");
     if (fetch->status / 100 == 3 && location) {
         buffer_add_text(&text, ", and forkfence follows no redirect; it points to ");
         text_add_printable(&text, location, MIN(strcspn(location, "?"), LONGEST_EXCERPT));
-    } else if (leg->body.length) {
+    } else if (reader->body.length) {
         buffer_add_text(&text, ": ");
-        text_add_printable(&text, leg->body.data, MIN(leg->body.length, LONGEST_EXCERPT));
+        text_add_printable(&text, reader->body.data, MIN(reader->body.length, LONGEST_EXCERPT));
     }
     return buffer_take(&text);
 }

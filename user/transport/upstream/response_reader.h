@@ -6,10 +6,10 @@
 #include "http/client/request.h"
 #include "http/sse.h"
 
-struct leg {
-    TAILQ_ENTRY(leg) entry;
+struct reader {
+    TAILQ_ENTRY(reader) entry;
     struct fetch *fetch;
-    bool announced; /* its trip has seen the head */
+    bool announced; /* its upstream request has seen the head */
     bool finished;  /* no piece is left */
     char *failure;  /* why there will be no more, or NULL */
     struct sse sse;
@@ -17,16 +17,16 @@ struct leg {
     struct buffer own_id; /* of a request of the gate's, until it has a reply */
 };
 
-struct leg *leg_new(struct fetch *fetch);
-void leg_free(struct leg *leg);
+struct reader *response_reader_new(struct fetch *fetch);
+void response_reader_free(struct reader *reader);
 
 /* For one whose head has come. */
-bool leg_is_stream(const struct leg *leg);
+bool response_reader_is_stream(const struct reader *reader);
 /* Whether there is another piece: `sse.event` of a stream, or else the whole `body`, which may be empty. It
  * stays until the next call. */
-bool leg_next(struct leg *leg);
+bool response_reader_next(struct reader *reader);
 /* Whether the piece, which now reads `text`, means anything to a client that does not see the HTTP around it.
  * An error that names no request does not: it would leave the client waiting. */
-bool leg_holds_message(const struct leg *leg, struct json text);
+bool response_reader_holds_message(const struct reader *reader, struct json text);
 /* Says that the upstream's answer, which has ended, held no reply. */
-char *leg_explain(const struct leg *leg);
+char *response_reader_explain(const struct reader *reader);

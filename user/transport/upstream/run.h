@@ -5,4 +5,4 @@
 #include "http/client/target.h"
 
 /* Relays until the session, which is open, has ended. */
-void bridge_run(struct session *session, const struct destination *destination);
+void upstream_run(struct gate_session *session, const struct destination *destination);

@@ -19,101 +19,101 @@ static void add_default(struct evkeyvalq *headers, const char *name, const char 
         evhttp_add_header(headers, name, value);
 }
 
-static void add_session(const struct liaison *liaison, struct evkeyvalq *headers)
+static void add_session(const struct upstream *upstream, struct evkeyvalq *headers)
 {
-    add_default(headers, LIAISON_SESSION_HEADER, liaison->session_id);
-    add_default(headers, LABELS_VERSION_HEADER, liaison->version);
+    add_default(headers, UPSTREAM_SESSION_SESSION_HEADER, upstream->session_id);
+    add_default(headers, MCP_HEADERS_VERSION_HEADER, upstream->version);
 }
 
-struct fetch *liaison_fetch(struct trip *trip, const char *method, struct json body,
-                            void (*changed)(void *trip))
+struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method, struct json body,
+                            void (*changed)(void *upstream_request))
 {
-    struct liaison *liaison = trip->liaison;
+    struct upstream *upstream = upstream_request->upstream;
     CLEANUP(evhttp_clear_headers) struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
     const struct evkeyval *header;
 
-    TAILQ_FOREACH(header, &trip->headers, next)
+    TAILQ_FOREACH(header, &upstream_request->headers, next)
         evhttp_add_header(&headers, header->key, header->value);
     if (TAILQ_EMPTY(&headers)) {
         add_default(&headers, "Accept",
                     body.start ? "application/json, text/event-stream" : "text/event-stream");
-        add_default(&headers, "Last-Event-ID", body.start ? NULL : trip->last_event_id);
+        add_default(&headers, "Last-Event-ID", body.start ? NULL : upstream_request->last_event_id);
         if (body.start)
-            labels_add(&liaison->labels, lenient_trim(body.start, body.length), &headers);
+            mcp_headers_add(&upstream->mcp_headers, lenient_trim(body.start, body.length), &headers);
     }
     add_default(&headers, "Accept-Encoding", "identity");
-    if (!trip->initializes || !body.start)
-        add_session(liaison, &headers);
-    return fetch_start(liaison->pool, method, &headers, body.start, body.length, changed, trip);
+    if (!upstream_request->initializes || !body.start)
+        add_session(upstream, &headers);
+    return fetch_start(upstream->pool, method, &headers, body.start, body.length, changed, upstream_request);
 }
 
-void liaison_hear_head(struct trip *trip, const struct leg *leg)
+void upstream_session_hear_head(struct upstream_request *upstream_request, const struct reader *reader)
 {
-    struct liaison *liaison = trip->liaison;
-    const char *id = evhttp_find_header(&leg->fetch->headers, LIAISON_SESSION_HEADER);
+    struct upstream *upstream = upstream_request->upstream;
+    const char *id = evhttp_find_header(&reader->fetch->headers, UPSTREAM_SESSION_SESSION_HEADER);
 
-    if (trip->initializes && leg->fetch->status / 100 == 2 && id && *id) {
-        free(liaison->session_id);
-        liaison->session_id = memory_copy(id);
-        liaison->expired = false;
+    if (upstream_request->initializes && reader->fetch->status / 100 == 2 && id && *id) {
+        free(upstream->session_id);
+        upstream->session_id = memory_copy(id);
+        upstream->expired = false;
     }
     /* Some servers with no stream of their own answer a GET so. */
-    if (leg->fetch->status == HTTP_STATUS_NOT_FOUND && liaison->session_id && !trip->lasting)
-        liaison->expired = true;
+    if (reader->fetch->status == HTTP_STATUS_NOT_FOUND && upstream->session_id && !upstream_request->long_lived)
+        upstream->expired = true;
 }
 
-bool liaison_hear_server(struct trip *trip, struct json message)
+bool upstream_session_hear_server(struct upstream_request *upstream_request, struct json message)
 {
     CLEANUP(buffer_release) struct buffer version = {0};
-    struct liaison *liaison = trip->liaison;
+    struct upstream *upstream = upstream_request->upstream;
     struct reply reply;
 
     if (!reply_read(message, &reply))
         return lenient_opens(message, '[');
 
-    const struct request *request = request_find(&liaison->gate, &trip->route, reply.id);
+    const struct request *request = request_find(&upstream->gate, &upstream_request->route, reply.id);
 
     if (request && request->topic == TOPIC_TOOL_LIST)
-        labels_learn(&liaison->labels, reply.result);
-    if (trip->initializes && lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
+        mcp_headers_learn(&upstream->mcp_headers, reply.result);
+    if (upstream_request->initializes && lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
         version.length <= LONGEST_VERSION) {
-        free(liaison->version);
-        liaison->version = buffer_take(&version);
+        free(upstream->version);
+        upstream->version = buffer_take(&version);
     }
     return true;
 }
 
-void liaison_hear_end(struct liaison *liaison, const struct leg *leg)
+void upstream_session_hear_end(struct upstream *upstream, const struct reader *reader)
 {
     /* Its other idle connections are unlikely to be better. */
-    if (leg->fetch->failure)
-        pool_flush(liaison->pool);
+    if (reader->fetch->failure)
+        pool_flush(upstream->pool);
 }
 
-static void release(struct liaison *liaison)
+static void release(struct upstream *upstream)
 {
-    fetch_free(liaison->farewell);
-    event_free(liaison->timer);
-    labels_release(&liaison->labels);
-    free(liaison->session_id);
-    free(liaison->version);
-    liaison->closed(liaison);
+    fetch_free(upstream->delete_request);
+    event_free(upstream->timer);
+    mcp_headers_release(&upstream->mcp_headers);
+    free(upstream->session_id);
+    free(upstream->version);
+    upstream->closed(upstream);
 }
 
-static void on_farewell(void *context)
+static void on_delete_request(void *context)
 {
-    struct liaison *liaison = context;
+    struct upstream *upstream = context;
 
-    if (liaison->farewell->ended)
-        release(liaison);
+    if (upstream->delete_request->ended)
+        release(upstream);
 }
 
-static bool is_busy(const struct liaison *liaison)
+static bool is_busy(const struct upstream *upstream)
 {
-    const struct trip *trip;
+    const struct upstream_request *upstream_request;
 
-    LIST_FOREACH(trip, &liaison->trips, entry) {
-        if (trip_is_busy(trip))
+    LIST_FOREACH(upstream_request, &upstream->upstream_requests, entry) {
+        if (upstream_request_is_busy(upstream_request))
             return true;
     }
     return false;
@@ -122,50 +122,50 @@ static bool is_busy(const struct liaison *liaison)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     CLEANUP(evhttp_clear_headers) struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    struct liaison *liaison = context;
-    bool mute = liaison->unreachable || liaison->expired;
+    struct upstream *upstream = context;
+    bool mute = upstream->unreachable || upstream->expired;
 
     (void)fd, (void)what;
-    if (liaison->state == LIAISON_DELETING) {
-        release(liaison);
+    if (upstream->state == UPSTREAM_SESSION_DELETING) {
+        release(upstream);
         return;
     }
-    turnstile_turn_away(&liaison->gate.calls->turnstile, liaison->gate.party, true);
-    if ((!mute && !warden_take_leave(liaison->gate.warden)) || is_busy(liaison)) {
-        evtimer_add(liaison->timer, CLOCK_DELAY(LEAVING_INTERVAL));
+    call_queue_refuse_waiting(&upstream->gate.calls->queue, upstream->gate.client, true);
+    if ((!mute && !sandbox_tracker_ready_to_close(upstream->gate.tracker)) || is_busy(upstream)) {
+        evtimer_add(upstream->timer, CLOCK_DELAY(LEAVING_INTERVAL));
         return;
     }
-    while (!LIST_EMPTY(&liaison->trips))
-        trip_destroy(LIST_FIRST(&liaison->trips), liaison->cause);
-    gate_finish(&liaison->gate);
-    warden_free(liaison->gate.warden);
-    if (liaison->gate.party->number)
-        party_leave(liaison->gate.party);
-    liaison->state = LIAISON_DELETING;
-    if (mute || !liaison->session_id) {
-        release(liaison);
+    while (!LIST_EMPTY(&upstream->upstream_requests))
+        upstream_request_destroy(LIST_FIRST(&upstream->upstream_requests), upstream->cause);
+    gate_finish(&upstream->gate);
+    sandbox_tracker_free(upstream->gate.tracker);
+    if (upstream->gate.client->number)
+        gate_client_leave(upstream->gate.client);
+    upstream->state = UPSTREAM_SESSION_DELETING;
+    if (mute || !upstream->session_id) {
+        release(upstream);
         return;
     }
-    add_session(liaison, &headers);
-    liaison->farewell = fetch_start(liaison->pool, "DELETE", &headers, NULL, 0, on_farewell, liaison);
-    evtimer_add(liaison->timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
+    add_session(upstream, &headers);
+    upstream->delete_request = fetch_start(upstream->pool, "DELETE", &headers, NULL, 0, on_delete_request, upstream);
+    evtimer_add(upstream->timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
 }
 
-void liaison_init(struct liaison *liaison, struct party *party, struct pool *pool, void *owner)
+void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool, void *owner)
 {
-    *liaison = (struct liaison){.pool = pool, .owner = owner};
-    gate_init(&liaison->gate, party);
-    liaison->timer = evtimer_new(liaison->gate.base, on_timer, liaison);
-    liaison->own = trip_new(liaison, NULL, NULL);
-    liaison->gate.warden = warden_new(&liaison->gate, &liaison->own->route, NULL);
+    *upstream = (struct upstream){.pool = pool, .owner = owner};
+    gate_init(&upstream->gate, client);
+    upstream->timer = evtimer_new(upstream->gate.base, on_timer, upstream);
+    upstream->own = upstream_request_new(upstream, NULL, NULL);
+    upstream->gate.tracker = sandbox_tracker_new(&upstream->gate, &upstream->own->route, NULL);
 }
 
-void liaison_close(struct liaison *liaison, const char *cause, void (*closed)(struct liaison *liaison))
+void upstream_session_close(struct upstream *upstream, const char *cause, void (*closed)(struct upstream *upstream))
 {
-    if (liaison->state != LIAISON_OPEN)
+    if (upstream->state != UPSTREAM_SESSION_OPEN)
         return;
-    liaison->state = LIAISON_LEAVING;
-    liaison->cause = cause;
-    liaison->closed = closed;
-    evtimer_add(liaison->timer, CLOCK_DELAY(0));
+    upstream->state = UPSTREAM_SESSION_LEAVING;
+    upstream->cause = cause;
+    upstream->closed = closed;
+    evtimer_add(upstream->timer, CLOCK_DELAY(0));
 }
