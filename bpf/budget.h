@@ -24,15 +24,16 @@ static __always_inline __u32 budget_parent(struct budget *budget)
 /* A server that ran before its session did. */
 static __always_inline bool budget_is_immune(const struct budget *job)
 {
-    return job && job->job.serves && job->job.preexisting;
+    return job && job->job.is_server && job->job.preexisting;
 }
 
 /* Whether the limits of this level wait for the daemon to read the job's argv. */
-static __always_inline bool budget_waived(struct budget *budget, bool *doubted)
+static __always_inline bool budget_waived(struct budget *budget, bool *deferred)
 {
     if (budget->kind == BUDGET_JOB)
-        *doubted = budget->job.doubt_until && bpf_ktime_get_ns() < budget->job.doubt_until;
-    return *doubted && budget->kind < BUDGET_SESSION;
+        *deferred =
+            budget->job.limits_deferred_until && bpf_ktime_get_ns() < budget->job.limits_deferred_until;
+    return *deferred && budget->kind < BUDGET_SESSION;
 }
 
 /* Whether the surplus can be stopped alone. Unless a clone can fail, a thread dies with its whole process. */
@@ -57,9 +58,10 @@ static __always_inline int budget_breach_shared(__u32 index, struct budget *job,
         return STOP_SURPLUS;
     if (used <= max + (__s64)((__u64)max / 10))
         return 0;
-    if (job->job.serves && budget_use(job, limit == LIMIT_MEMORY ? METER_MEMORY : METER_THREADS) < max >> 1)
+    if (job->job.is_server &&
+        budget_use(job, limit == LIMIT_MEMORY ? METER_MEMORY : METER_THREADS) < max >> 1)
         return 0;
-    job->job.culprit = index;
+    job->job.limit_budget = index;
     __sync_val_compare_and_swap(&job->ending, 0, limit + 1);
     return STOP_SURPLUS | STOP_JOB;
 }
@@ -89,8 +91,8 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
 
     if (!budget || !job)
         return 0;
-    event_pulse(job->job.session);
-    if (budget->limits.observed & bit || budget->kind == BUDGET_POOL || budget_is_immune(job)) {
+    event_count_activity(job->job.session);
+    if (budget->limits.observed & bit || budget->kind == BUDGET_SHARED || budget_is_immune(job)) {
         verdict = 0;
     } else if (budget->kind >= BUDGET_SESSION) {
         verdict = budget_breach_shared(index, job, limit, used, max);
@@ -169,11 +171,11 @@ __noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
     struct budget *budget;
     __u32 sandbox = budget_sandbox(job);
     __u32 index = job;
-    bool doubted = false;
+    bool deferred = false;
 
     FOR_EACH_LEVEL(budget, index)
     {
-        __u32 checked = budget_waived(budget, &doubted) ? BUDGET_NONE : job;
+        __u32 checked = budget_waived(budget, &deferred) ? BUDGET_NONE : job;
         int result = budget_take_level(index, checked, meter, amount, unsummed);
 
         index = word_index(result);

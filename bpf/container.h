@@ -37,59 +37,59 @@ __noinline int container_begin(__u32 origin, __u32 role)
         }
         __builtin_memset(sandbox->limits.max, 0xff, sizeof(sandbox->limits.max));
         sandbox->sandbox.holders = 1;
-        __sync_lock_test_and_set(&sandbox->kind, BUDGET_SANDBOX);
+        __sync_lock_test_and_set(&sandbox->kind, BUDGET_CONTAINER);
         job->job.sandbox = shared;
     }
-    job->job.forming = false;
+    job->job.fork_pending = false;
     event_job(index, EVENT_JOB);
     return (int)index;
 }
 
-static __always_inline struct budget *deed_job(const struct deed *deed)
+static __always_inline struct budget *container_owner_job(const struct container_owner *owner)
 {
-    struct budget *job = deed ? budget_at(deed->job) : NULL;
+    struct budget *job = owner ? budget_at(owner->job) : NULL;
 
-    return job && job->serial == deed->serial ? job : NULL;
+    return job && job->serial == owner->serial ? job : NULL;
 }
 
-static __always_inline struct deed *deed_find(const struct container_id *id)
+static __always_inline struct container_owner *container_owner_find(const struct container_id *id)
 {
-    struct deed *deed = id ? bpf_map_lookup_elem(&deeds, id) : NULL;
+    struct container_owner *owner = id ? bpf_map_lookup_elem(&deeds, id) : NULL;
 
-    return deed_job(deed) ? deed : NULL;
+    return container_owner_job(owner) ? owner : NULL;
 }
 
-static __always_inline bool deed_is_foreign(const struct container_id *id, __u32 uid)
+static __always_inline bool container_owner_is_foreign(const struct container_id *id, __u32 uid)
 {
-    const struct deed *deed = deed_find(id);
+    const struct container_owner *owner = container_owner_find(id);
 
-    return deed && deed->engine_uid != uid;
+    return owner && owner->engine_uid != uid;
 }
 
-/* Records that the id belongs to the deed's job. Returns whether it could. */
-static __always_inline bool deed_store(struct text *text, const struct container_id *id,
-                                       const struct deed *deed)
+/* Records that the id belongs to the owner record's job. Returns whether it could. */
+static __always_inline bool container_owner_store(struct text *text, const struct container_id *id,
+                                                  const struct container_owner *owner)
 {
     struct probe_state *shared = state_get();
 
     if (!shared || !id)
         return false;
     /* First, so that no runtime starts in between unseen. The daemon lowers it when it frees the job. */
-    __sync_fetch_and_add(&shared->deeds, 1);
-    if (bpf_map_update_elem(&deeds, id, deed, BPF_ANY)) {
-        __sync_fetch_and_add(&shared->deeds, -1);
+    __sync_fetch_and_add(&shared->container_owner_count, 1);
+    if (bpf_map_update_elem(&deeds, id, owner, BPF_ANY)) {
+        __sync_fetch_and_add(&shared->container_owner_count, -1);
         return false;
     }
-    text->event.head = (struct probe_event){.kind = EVENT_DEED, .job = deed->job};
+    text->event.head = (struct probe_event){.kind = EVENT_CONTAINER_OWNED, .job = owner->job};
     bpf_probe_read_kernel(&text->event.id, sizeof(text->event.id), id);
     event_send(&text->event.head, sizeof(text->event), true);
     return true;
 }
 
 /* Puts an exec that has no process yet inside its container's budget. */
-static __always_inline void container_join(struct budget *exec, const struct deed *container)
+static __always_inline void container_join(struct budget *exec, const struct container_owner *container)
 {
-    struct budget *owner = deed_job(container);
+    struct budget *owner = container_owner_job(container);
     __u32 index = owner ? owner->job.sandbox : BUDGET_NONE;
     struct budget *sandbox = budget_at(index);
 
@@ -121,7 +121,7 @@ static __always_inline const struct container_id *runtime_exec_id(const struct t
 }
 
 /* An OCI runtime has started outside every fence. Its last argument is the container's id. If that or the
- * exec has a deed, it carries the job down to the process that it starts inside. */
+ * exec has a owner record, it carries the job down to the process that it starts inside. */
 __noinline int runtime_begin(void)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -134,20 +134,20 @@ __noinline int runtime_begin(void)
 
     /* Any user can run a false engine, which can then claim only what that user starts. */
     __u32 uid = bpf_get_current_uid_gid();
-    struct deed *container = deed_find(text_id(text, length - CONTAINER_ID_LENGTH - 1));
-    struct deed *deed = deed_find(runtime_exec_id(text));
+    struct container_owner *container = container_owner_find(text_id(text, length - CONTAINER_ID_LENGTH - 1));
+    struct container_owner *owner = container_owner_find(runtime_exec_id(text));
 
     if (container && (container->monitored || container->engine_uid != uid))
         container = NULL;
-    if (deed && deed != container && !deed->monitored && deed->engine_uid == uid)
-        container_join(deed_job(deed), container);
+    if (owner && owner != container && !owner->monitored && owner->engine_uid == uid)
+        container_join(container_owner_job(owner), container);
     else
-        deed = container;
+        owner = container;
 
-    struct tag *tag = deed ? tag_create(task) : NULL;
+    struct tag *tag = owner ? tag_create(task) : NULL;
 
     if (tag)
-        tag->carried = (struct carried){mounts_of(task), deed->job, deed->serial};
+        tag->runtime = (struct runtime_tag){mounts_of(task), owner->job, owner->serial};
     return 0;
 }
 
@@ -161,7 +161,7 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     struct tag *tag = tag_create(task);
 
     /* In a container's job, this is a restart. */
-    if (!text || !tag || !own || own->job.serves || own->job.role != ROLE_PLAIN ||
+    if (!text || !tag || !own || own->job.is_server || own->job.role != ROLE_PLAIN ||
         !text_read(text, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start))
         return 0;
 
@@ -176,7 +176,8 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     /* Any user can name a program conmon, and ids are no secret. */
     __u32 uid = bpf_get_current_uid_gid();
 
-    if (deed_is_foreign(text_id(text, first), uid) || deed_is_foreign(text_id(text, second), uid))
+    if (container_owner_is_foreign(text_id(text, first), uid) ||
+        container_owner_is_foreign(text_id(text, second), uid))
         return 0;
 
     bool exec = text_word(text, first) != text_word(text, second);
@@ -187,10 +188,10 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
         return 0;
     job->job.attached = true;
     if (exec)
-        container_join(job, deed_find(text_id(text, first)));
-    text->ask.deed = (struct deed){
+        container_join(job, container_owner_find(text_id(text, first)));
+    text->request.owner = (struct container_owner){
         .job = index, .serial = job->serial, .engine_uid = uid, .launcher = launcher, .monitored = true};
-    if (!deed_store(text, text_id(text, second), &text->ask.deed))
+    if (!container_owner_store(text, text_id(text, second), &text->request.owner))
         job->job.role = ROLE_PLAIN;
     tag->next_serial = job->serial;
     tag->next_job = index;
@@ -210,20 +211,20 @@ static __always_inline void container_exec(struct task_struct *task)
             monitor_begin(process->job, process->ppid);
         return;
     }
-    if (!shared || !shared->deeds)
+    if (!shared || !shared->container_owner_count)
         return;
 
     struct tag *tag = tag_of(task);
 
     /* The runtime, its helpers and most hooks run in the mount namespace that it started in. */
-    if (tag && tag->carried.job && tag->carried.mounts != mounts_of(task)) {
-        struct budget *job = budget_at(tag->carried.job);
+    if (tag && tag->runtime.job && tag->runtime.mounts != mounts_of(task)) {
+        struct budget *job = budget_at(tag->runtime.job);
 
-        if (job && job->serial == tag->carried.serial) {
-            tag->next_serial = tag->carried.serial;
-            tag->next_job = tag->carried.job;
+        if (job && job->serial == tag->runtime.serial) {
+            tag->next_serial = tag->runtime.serial;
+            tag->next_job = tag->runtime.job;
         }
-        tag->carried.job = BUDGET_NONE;
+        tag->runtime.job = BUDGET_NONE;
     } else if (((__u32)name == TEXT_WORD("runc") || (__u32)name == TEXT_WORD("crun") ||
                 (name & TEXT_MASK("youki")) == TEXT_WORD("youki")) &&
                !process_find(task)) {
@@ -235,9 +236,9 @@ static __always_inline void container_exec(struct task_struct *task)
 static __always_inline void container_carry(struct task_struct *task, struct task_struct *child)
 {
     struct probe_state *shared = state_get();
-    struct tag *own = shared && shared->deeds ? tag_of(task) : NULL;
-    struct tag *tag = own && own->carried.job ? tag_create(child) : NULL;
+    struct tag *own = shared && shared->container_owner_count ? tag_of(task) : NULL;
+    struct tag *tag = own && own->runtime.job ? tag_create(child) : NULL;
 
     if (tag)
-        tag->carried = own->carried;
+        tag->runtime = own->runtime;
 }

@@ -53,10 +53,10 @@ enum budget_kind {
     BUDGET_FREE,
     BUDGET_JOB,
     BUDGET_CALL,
-    BUDGET_POOL, /* a session's shared jobs together; it only ever wakes the daemon */
+    BUDGET_SHARED, /* a session's shared jobs together; it only ever wakes the daemon */
     BUDGET_SESSION,
-    BUDGET_TOP,     /* the host */
-    BUDGET_SANDBOX, /* a container and its execs together */
+    BUDGET_KIND_HOST, /* the host */
+    BUDGET_CONTAINER, /* a container and its execs together */
 };
 
 enum job_role {
@@ -87,22 +87,22 @@ struct budget {
     __u32 busy;
     union {
         struct {
-            __u64 born;        /* CLOCK_MONOTONIC, in nanoseconds */
-            __u64 doubt_until; /* until then, only the session's limits hold */
+            __u64 born;                  /* CLOCK_MONOTONIC, in nanoseconds */
+            __u64 limits_deferred_until; /* until then, only the session's limits hold */
             __u32 session;
             union {
-                __u32 epoch;   /* of the session's intake, at the fork */
+                __u32 epoch;   /* of the session's new-job target, at the fork */
                 __u32 command; /* with `serves`: the daemon's hash of its first argv, or 0 */
             };
-            __u32 origin;  /* the job that forked this one */
-            __u32 culprit; /* the budget whose limit ended this job */
+            __u32 origin;       /* the job that forked this one */
+            __u32 limit_budget; /* the budget whose limit ended this job */
             __u32 sandbox;
             __u8 role;
-            __u8 attached; /* a process of the session reads the container's output */
-            __u8 serves;   /* part of the server: each of its forks is a new job */
-            __u8 forming;  /* its first fork has not finished */
-            __u8 seen;     /* counted in jobs_seen */
-            __u8 evidence; /* this and the rest are the daemon's, kept here for its successor */
+            __u8 attached;     /* a process of the session reads the container's output */
+            __u8 is_server;    /* part of the server: each of its forks is a new job */
+            __u8 fork_pending; /* its first fork has not finished */
+            __u8 seen;         /* counted in jobs_seen */
+            __u8 evidence;     /* this and the rest are the daemon's, kept here for its successor */
             __u8 decided;
             __u8 announced; /* its container is in the audit log */
             __u8 helper;
@@ -110,13 +110,13 @@ struct budget {
             __u8 preexisting; /* older than its session; with `serves`, no limit stops it */
         } job;
         struct {
-            __u64 intake;                    /* an epoch, above the index of the budget that takes new jobs */
+            __u64 new_job_target;            /* an epoch, above the index of the budget that takes new jobs */
             struct budget_limits job_limits; /* of a new job that no call takes */
-            /* Equal when the daemon knows every job, and so may free what the intake once named. */
+            /* Equal when the daemon knows every job, and so may free what the new-job target once named. */
             __u32 jobs_begun;
             __u32 jobs_seen;
-            __u8 starting; /* new jobs are launchers or workers */
-            __u8 doubt;    /* a new job's argv may show that it belongs under looser limits */
+            __u8 starting;        /* new jobs are launchers or workers */
+            __u8 limits_deferred; /* a new job's argv may show that it belongs under looser limits */
         } session;
         struct {
             __u32 holders; /* jobs */
@@ -170,7 +170,7 @@ static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
 }
 
 /* A job on its way into a container, through the processes of the runtime. */
-struct carried {
+struct runtime_tag {
     __u64 mounts; /* the runtime's mount namespace */
     __u32 job;
     __u32 serial;
@@ -178,7 +178,7 @@ struct carried {
 
 /* In task storage: it goes with the task, whatever happens to its pid. */
 struct tag {
-    struct carried carried;
+    struct runtime_tag runtime;
     __u64 cpu_seen;      /* nanoseconds already charged */
     __u64 reserved_task; /* the child for which this thread holds a reservation */
     __u32 reserved_job;
@@ -187,7 +187,7 @@ struct tag {
     __u32 next_serial;
     __u8 counted; /* in METER_THREADS */
     __u8 doomed;
-    __u32 seized; /* it was counted from outside, which may race with its exit */
+    __u32 attached; /* it was counted from outside, which may race with its exit */
 };
 
 /* Takes the place of a task's tag, for the rest of its life, once task storage has failed it. */
@@ -201,20 +201,20 @@ struct spare_tag {
 };
 
 enum {
-    SEIZED_COUNTED = 1,
-    SEIZED_REFUNDED,
+    ATTACH_COUNTED = 1,
+    ATTACH_REFUNDED,
 };
 
 /* One live process, by its pid in the first namespace. Task storage cannot be listed; this map can. */
 struct process {
     __u64 start_time;
     __u64 mm;
-    __s64 charged;  /* pages */
-    __s64 baseline; /* pages that it had from its parent */
-    __s64 shared;   /* pages of shared memory that it maps */
-    __u64 estate;   /* what it may leave to its children */
+    __s64 charged;   /* pages */
+    __s64 baseline;  /* pages that it had from its parent */
+    __s64 shared;    /* pages of shared memory that it maps */
+    __u64 passed_on; /* what it may leave to its children */
     __u64 inherited;
-    __u32 lender; /* whose address space it runs in, after vfork */
+    __u32 vfork_parent; /* whose address space it runs in, after vfork */
     __u32 job;
     __u32 pid; /* as the daemon sees them */
     __u32 ppid;
@@ -242,7 +242,7 @@ struct engine_access {
 };
 
 /* Whose an id is. */
-struct deed {
+struct container_owner {
     __u32 job;
     __u32 serial;
     __u32 engine_uid;
@@ -257,31 +257,31 @@ struct probe_state {
     __u32 serials;
     __u64 lost;      /* events */
     __u64 lost_seen; /* by a daemon */
-    __u64 estates;
-    __u32 slots;         /* a power of two */
-    __u32 pid_namespace; /* the daemon's, as an inode number */
-    __u32 can_refuse;    /* a fork can be made to fail */
-    __u32 deeds;         /* while there are none, no task looks for a container */
-    __u32 batching;      /* the daemon will look soon, and need not be woken */
-    __u32 crowded;       /* set before the first claim beyond BUDGET_NEAR_SLOTS */
+    __u64 inherited_serials;
+    __u32 slots;                 /* a power of two */
+    __u32 pid_namespace;         /* the daemon's, as an inode number */
+    __u32 can_refuse;            /* a fork can be made to fail */
+    __u32 container_owner_count; /* while there are none, no task looks for a container */
+    __u32 batching;              /* the daemon will look soon, and need not be woken */
+    __u32 crowded;               /* set before the first claim beyond BUDGET_NEAR_SLOTS */
 };
 
 /* The probe never reads these. */
-struct memo_key {
+struct restart_record_key {
     char session[16];
     __u64 call;
 };
 
-struct memo {
+struct restart_record {
     char json[1920];
 };
 
 /* A session's count rises before a job begins in it, and at each limit. Sessions may share one. Gates read
  * this page, and nothing else of the probe's. */
-#define PULSE_COUNT 1024
+#define ACTIVITY_COUNTERS 1024
 
-struct pulses {
-    __u32 count[PULSE_COUNT];
+struct activity_counters {
+    __u32 count[ACTIVITY_COUNTERS];
 };
 
 enum probe_event_kind {
@@ -290,8 +290,8 @@ enum probe_event_kind {
     EVENT_LIMIT, /* `budget` has a new bit in `hit`; the current task's name follows */
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
-    EVENT_DEED,         /* a container_id follows */
-    EVENT_SURROUNDINGS, /* before a first process's exec: `output` bytes of environment, then its directory */
+    EVENT_CONTAINER_OWNED, /* a container_id follows */
+    EVENT_EXEC_ENV, /* before a first process's exec: `output` bytes of environment, then its directory */
     EVENT_SHARED_MEMORY, /* a process that maps `output` pages of shared memory has grown */
 };
 

@@ -55,7 +55,7 @@ __noinline int engine_note_access(__u64 engine)
     if (!text)
         return 0;
 
-    struct engine_access *access = &text->ask.deed.access;
+    struct engine_access *access = &text->request.owner.access;
 
     access->uid = BPF_CORE_READ(task, cred, fsuid.val);
     access->gid = BPF_CORE_READ(task, cred, fsgid.val);
@@ -73,26 +73,26 @@ __noinline int engine_note_access(__u64 engine)
 }
 
 /* The engine made nothing, so the job is over. */
-static __always_inline void engine_forget(const struct deed *deed)
+static __always_inline void engine_forget(const struct container_owner *owner)
 {
-    struct budget *job = deed_job(deed);
+    struct budget *job = container_owner_job(owner);
 
     if (job) {
         job->job.role = ROLE_PLAIN;
-        event_job(deed->job, EVENT_IDLE);
+        event_job(owner->job, EVENT_IDLE);
     }
 }
 
 /* A container that is attached while the server starts is the server. */
-static __always_inline void engine_attach(const struct budget *origin, const struct deed *deed)
+static __always_inline void engine_attach(const struct budget *origin, const struct container_owner *owner)
 {
-    struct budget *job = deed_job(deed);
+    struct budget *job = container_owner_job(owner);
 
     if (!job || job->job.session != origin->job.session)
         return;
     job->job.attached = true;
-    if (deed->starting && !job->peak[METER_THREADS])
-        job->job.serves = true;
+    if (owner->starting && !job->peak[METER_THREADS])
+        job->job.is_server = true;
 }
 
 /* Returns 0, or the error with which the send must fail, because the container could not be followed. */
@@ -110,7 +110,7 @@ __noinline int engine_request(__u32 origin_index, __u64 sock)
     if (!text || !session || !engine || end < 0 || end > LONGEST_REQUEST_PATH)
         return 0;
     if (TEXT_HAS(text, end - 7, "/attach")) {
-        engine_attach(origin, deed_find(text_id(text, end - 7 - CONTAINER_ID_LENGTH)));
+        engine_attach(origin, container_owner_find(text_id(text, end - 7 - CONTAINER_ID_LENGTH)));
         return 0;
     }
 
@@ -121,16 +121,18 @@ __noinline int engine_request(__u32 origin_index, __u64 sock)
 
     __u32 index = container_begin(origin_index, exec ? ROLE_EXEC : ROLE_CONTAINER);
     struct budget *job = budget_at(index);
-    struct ask *ask = &text->ask;
+    struct engine_request_owner *request = &text->request;
 
     if (job) {
-        ask->inode = socket_inode(sock);
-        ask->deed = (struct deed){
-            .job = index, .serial = job->serial, .starting = origin->job.serves && session->session.starting};
+        request->inode = socket_inode(sock);
+        request->owner =
+            (struct container_owner){.job = index,
+                                     .serial = job->serial,
+                                     .starting = origin->job.is_server && session->session.starting};
         engine_note_access(engine);
-        if (!bpf_map_update_elem(&asks, &engine, ask, BPF_ANY))
+        if (!bpf_map_update_elem(&asks, &engine, request, BPF_ANY))
             return 0;
-        engine_forget(&ask->deed);
+        engine_forget(&request->owner);
     }
     budget_breach(origin->job.session, origin_index, LIMIT_CAPACITY, 0, 0);
     return -ENOSPC;
@@ -139,15 +141,15 @@ __noinline int engine_request(__u32 origin_index, __u64 sock)
 /* The same for the answer on a socket that may have been asked. */
 __noinline int engine_answer(__u64 sock, __u64 message)
 {
-    struct ask *ask = bpf_map_lookup_elem(&asks, &sock);
+    struct engine_request_owner *request = bpf_map_lookup_elem(&asks, &sock);
     struct text *text = text_at(TEXT_OF_SOCKET);
     int error = 0;
 
-    if (!ask || !text)
+    if (!request || !text)
         return 0;
 
     /* The address of a socket is used again after it is freed. */
-    bool asked = ask->inode == socket_inode(socket_peer(sock));
+    bool asked = request->inode == socket_inode(socket_peer(sock));
     bool http = asked && engine_read(message, TEXT_WORD("HTTP/1."), TEXT_MASK("HTTP/1."));
 
     /* Not the answer yet: the rest of an earlier one, or "100 Continue". */
@@ -157,12 +159,12 @@ __noinline int engine_answer(__u64 sock, __u64 message)
     int found = http && TEXT_HAS(text, 8, " 201") ? TEXT_FIND(TEXT_OF_SOCKET, 0, "\"Id\":\"") : -1;
     __u64 id = found + sizeof("\"Id\":\"") - 1;
 
-    ask->deed.engine_uid = bpf_get_current_uid_gid();
-    if (found < 0 || !TEXT_HAS(text, id + CONTAINER_ID_LENGTH, "\"") || !deed_job(&ask->deed) ||
-        deed_find(text_id(text, id))) {
-        engine_forget(&ask->deed);
-    } else if (!deed_store(text, text_id(text, id), &ask->deed)) {
-        engine_forget(&ask->deed);
+    request->owner.engine_uid = bpf_get_current_uid_gid();
+    if (found < 0 || !TEXT_HAS(text, id + CONTAINER_ID_LENGTH, "\"") ||
+        !container_owner_job(&request->owner) || container_owner_find(text_id(text, id))) {
+        engine_forget(&request->owner);
+    } else if (!container_owner_store(text, text_id(text, id), &request->owner)) {
+        engine_forget(&request->owner);
         error = -ENOSPC;
     }
     bpf_map_delete_elem(&asks, &sock);

@@ -27,13 +27,13 @@ __noinline int event_job(__u32 job, __u32 kind)
     return 0;
 }
 
-__noinline int event_pulse(__u32 session)
+__noinline int event_count_activity(__u32 session)
 {
     __u32 zero = 0;
-    struct pulses *page = bpf_map_lookup_elem(&pulses, &zero);
+    struct activity_counters *page = bpf_map_lookup_elem(&pulses, &zero);
 
     if (page)
-        __sync_fetch_and_add(&page->count[session % PULSE_COUNT], 1);
+        __sync_fetch_and_add(&page->count[session % ACTIVITY_COUNTERS], 1);
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include "event.h"
 
 /* Adds the names from the current directory up to the root, and returns the new length. */
-__noinline int surroundings_add_directory(__u32 start)
+__noinline int exec_env_add_directory(__u32 start)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct dentry *dentry = BPF_CORE_READ(task, fs, pwd.dentry);
@@ -45,7 +45,7 @@ __noinline int surroundings_add_directory(__u32 start)
 }
 
 /* It wakes nobody, because the exec's own event follows. */
-__noinline int surroundings_report(__u32 job)
+__noinline int exec_env_report(__u32 job)
 {
     struct mm_struct *mm = bpf_get_current_task_btf()->mm;
     struct budget *budget = budget_at(job);
@@ -57,7 +57,7 @@ __noinline int surroundings_report(__u32 job)
     if (!event || !budget)
         return 0;
     event->head = (struct probe_event){
-        .kind = EVENT_SURROUNDINGS,
+        .kind = EVENT_EXEC_ENV,
         .job = job,
         .serial = budget->serial,
         .truncated = length > EVENT_MAX_ENVIRONMENT,
@@ -69,7 +69,7 @@ __noinline int surroundings_report(__u32 job)
     if (bpf_probe_read_user(event->argv, length, (void *)(end - length))) // NOLINT(*-int-to-ptr)
         length = 0;
     event->head.output = length;
-    length = (__u32)surroundings_add_directory(length);
+    length = (__u32)exec_env_add_directory(length);
     barrier_var(length);
     if (length <= sizeof(event->argv))
         bpf_ringbuf_output(&events, event, sizeof(event->head) + length, BPF_RB_NO_WAKEUP);

@@ -29,7 +29,7 @@ static __always_inline bool fork_admit(struct process *parent, bool thread, __u3
     struct budget *own = budget_at(parent->job);
 
     *job = parent->job;
-    if (own && own->job.serves && !own->ending && !thread) {
+    if (own && own->job.is_server && !own->ending && !thread) {
         __u32 fresh = job_begin(parent->job, ROLE_PLAIN);
 
         if (fresh == BUDGET_NONE) {
@@ -96,7 +96,7 @@ static __noinline bool fork_record(struct process *parent, struct task_struct *c
     memory_fork(&process, parent, child->mm);
     if (!bpf_map_update_elem(&processes, &tgid, &process, BPF_ANY))
         return true;
-    estate_quit(&process);
+    inherited_quit(&process);
     return false;
 }
 

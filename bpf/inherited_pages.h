@@ -1,152 +1,155 @@
-/* Estates. The children that a process has forked are its heirs until they exec or exit. When it leaves, the
- * pages that they still hold stay charged, or else "allocate, fork, exit" would be free. */
+/* Estates. The children that a process has forked are its holders until they exec or exit. When it leaves,
+ * the pages that they still hold stay charged, or else "allocate, fork, exit" would be free. */
 #pragma once
 
 #include "budget.h"
 
-#define ESTATE_MIN_PAGES 256 /* a smaller process leaves nothing worth a map entry */
-/* The share of an heir that runs in the owner's address space. It lifts the mean above any real size. */
+#define INHERITED_MIN_PAGES 256 /* a smaller process leaves nothing worth a map entry */
+/* The share of a holder that runs in the owner's address space. It lifts the mean above any real size. */
 #define WHOLE_SHARE_PAGES (1LL << 44)
 
-static __always_inline struct estate *estate_find(__u64 id)
+static __always_inline struct inherited_pages *inherited_find(__u64 id)
 {
     return id ? bpf_map_lookup_elem(&estates, &id) : NULL;
 }
 
-static __always_inline __s64 estate_share_of(const struct process *heir)
+static __always_inline __s64 inherited_share_of(const struct process *holder)
 {
-    return heir->lender ? WHOLE_SHARE_PAGES : heir->baseline;
+    return holder->vfork_parent ? WHOLE_SHARE_PAGES : holder->baseline;
 }
 
-/* Lets go of an estate. The last holder gets its pages, which are still charged. */
-static __always_inline __s64 estate_drop(__u64 id)
+/* Lets go of an record of inherited pages. The last holder gets its pages, which are still charged. */
+static __always_inline __s64 inherited_drop(__u64 id)
 {
-    struct estate *estate = estate_find(id);
+    struct inherited_pages *passed_on = inherited_find(id);
 
-    if (!estate || __sync_fetch_and_add(&estate->holders, -1) != 1)
+    if (!passed_on || __sync_fetch_and_add(&passed_on->holders, -1) != 1)
         return 0;
 
-    __s64 pages = estate->pages;
+    __s64 pages = passed_on->pages;
 
     bpf_map_delete_elem(&estates, &id);
     return pages;
 }
 
-/* Cuts an estate down to what its heirs are sure to hold, and returns the rest, which is still charged. Some
- * heir holds at least the mean of their shares. The daemon's sampling finds any more than that. */
-static __always_inline __s64 estate_trim(struct estate *estate, __u32 heirs)
+/* Cuts an record of inherited pages down to what its holders are sure to hold, and returns the rest, which is
+ * still charged. Some holder holds at least the mean of their shares. The daemon's sampling finds any more
+ * than that. */
+static __always_inline __s64 inherited_trim(struct inherited_pages *passed_on, __u32 holders)
 {
-    __s64 pages = READ_ONCE(estate->pages);
-    __s64 shares = READ_ONCE(estate->shares);
+    __s64 pages = READ_ONCE(passed_on->pages);
+    __s64 shares = READ_ONCE(passed_on->shares);
 
-    if (!pages || !heirs)
+    if (!pages || !holders)
         return 0;
 
-    __s64 mean = shares > 0 ? (__s64)((__u64)shares / heirs) : 0;
-    __s64 kept = mean - MIN(mean, estate->foreign);
+    __s64 mean = shares > 0 ? (__s64)((__u64)shares / holders) : 0;
+    __s64 kept = mean - MIN(mean, passed_on->foreign);
 
-    if (kept >= pages || __sync_val_compare_and_swap(&estate->pages, pages, kept) != pages)
+    if (kept >= pages || __sync_val_compare_and_swap(&passed_on->pages, pages, kept) != pages)
         return 0;
     return pages - kept;
 }
 
-/* The id of the process's own estate, which is made at the first need. Zero if the table is full. */
-static __always_inline __u64 estate_open(struct process *owner)
+/* The id of the process's own record of inherited pages, which is made at the first need. Zero if the table
+ * is full. */
+static __always_inline __u64 inherited_open(struct process *owner)
 {
     struct probe_state *shared = state_get();
-    struct estate fresh = {.holders = 1, .foreign = owner->baseline};
+    struct inherited_pages fresh = {.holders = 1, .foreign = owner->baseline};
 
-    if (owner->estate || !shared)
-        return owner->estate;
+    if (owner->passed_on || !shared)
+        return owner->passed_on;
 
-    __u64 id = __sync_fetch_and_add(&shared->estates, 1) + 1;
+    __u64 id = __sync_fetch_and_add(&shared->inherited_serials, 1) + 1;
 
     if (bpf_map_update_elem(&estates, &id, &fresh, BPF_NOEXIST))
         return 0;
-    if (__sync_val_compare_and_swap(&owner->estate, 0, id))
+    if (__sync_val_compare_and_swap(&owner->passed_on, 0, id))
         bpf_map_delete_elem(&estates, &id);
-    return owner->estate;
+    return owner->passed_on;
 }
 
-/* Makes a new child an heir. All that run in one address space hold the estate of its first process. */
-static __always_inline void estate_join(struct process *child, struct process *parent)
+/* Makes a new child a holder. All that run in one address space hold the record of inherited pages of its
+ * first process. */
+static __always_inline void inherited_join(struct process *child, struct process *parent)
 {
-    if (!child->lender && child->baseline < ESTATE_MIN_PAGES)
+    if (!child->vfork_parent && child->baseline < INHERITED_MIN_PAGES)
         return;
 
-    __u64 id = child->lender && parent->lender ? parent->inherited : estate_open(parent);
-    struct estate *estate = estate_find(id);
+    __u64 id = child->vfork_parent && parent->vfork_parent ? parent->inherited : inherited_open(parent);
+    struct inherited_pages *passed_on = inherited_find(id);
 
-    if (!estate)
+    if (!passed_on)
         return;
-    __sync_fetch_and_add(&estate->holders, 1);
-    __sync_fetch_and_add(&estate->shares, estate_share_of(child));
+    __sync_fetch_and_add(&passed_on->holders, 1);
+    __sync_fetch_and_add(&passed_on->shares, inherited_share_of(child));
     child->inherited = id;
 }
 
-/* An heir has freed some of the pages that it had from its parent. */
-static __always_inline void estate_shrink(struct process *heir, __s64 freed)
+/* A holder has freed some of the pages that it had from its parent. */
+static __always_inline void inherited_shrink(struct process *holder, __s64 freed)
 {
-    struct estate *estate = estate_find(heir->inherited);
+    struct inherited_pages *passed_on = inherited_find(holder->inherited);
 
-    if (!estate)
+    if (!passed_on)
         return;
-    __sync_fetch_and_add(&estate->shares, -freed);
+    __sync_fetch_and_add(&passed_on->shares, -freed);
 
-    __s64 refund = estate_trim(estate, estate->holders);
+    __s64 refund = inherited_trim(passed_on, passed_on->holders);
 
     if (refund)
-        budget_add(heir->job, METER_MEMORY, -refund);
+        budget_add(holder->job, METER_MEMORY, -refund);
 }
 
-/* The process ceases to be an heir. Returns the pages that no other heir holds, which are now its own. */
-static __always_inline __s64 estate_quit(struct process *heir)
+/* The process ceases to be a holder. Returns the pages that no other holder holds, which are now its own. */
+static __always_inline __s64 inherited_quit(struct process *holder)
 {
-    __u64 id = __sync_lock_test_and_set(&heir->inherited, 0);
-    struct estate *estate = estate_find(id);
+    __u64 id = __sync_lock_test_and_set(&holder->inherited, 0);
+    struct inherited_pages *passed_on = inherited_find(id);
 
-    if (!estate)
+    if (!passed_on)
         return 0;
-    __sync_fetch_and_add(&estate->shares, -estate_share_of(heir));
+    __sync_fetch_and_add(&passed_on->shares, -inherited_share_of(holder));
 
-    __s64 pages = estate_trim(estate, estate->holders - 1);
+    __s64 pages = inherited_trim(passed_on, passed_on->holders - 1);
 
-    pages += estate_drop(id);
+    pages += inherited_drop(id);
 
-    struct estate *own = pages ? estate_find(heir->estate) : NULL;
+    struct inherited_pages *own = pages ? inherited_find(holder->passed_on) : NULL;
 
     if (own)
         own->foreign -= MIN(own->foreign, pages);
     return pages;
 }
 
-/* A sole heir makes the estate its own charge. */
-static __always_inline void estate_claim(struct process *heir)
+/* A sole holder makes the record of inherited pages its own charge. */
+static __always_inline void inherited_claim(struct process *holder)
 {
-    struct estate *estate = estate_find(heir->inherited);
+    struct inherited_pages *passed_on = inherited_find(holder->inherited);
 
-    if (!estate || estate->holders != 1)
+    if (!passed_on || passed_on->holders != 1)
         return;
 
-    __s64 pages = estate_quit(heir);
+    __s64 pages = inherited_quit(holder);
 
     /* In this order, so that another thread's fault in between cannot charge the pages a second time. */
-    __sync_fetch_and_add(&heir->charged, pages);
-    heir->baseline -= MIN(heir->baseline, pages);
+    __sync_fetch_and_add(&holder->charged, pages);
+    holder->baseline -= MIN(holder->baseline, pages);
 }
 
-/* The owner leaves `held` pages behind. Returns how many of them no heir holds. */
-static __always_inline __s64 estate_bequeath(struct process *owner, __s64 held)
+/* The owner leaves `held` pages behind. Returns how many of them no holder holds. */
+static __always_inline __s64 inherited_hand_down(struct process *owner, __s64 held)
 {
-    __u64 id = __sync_lock_test_and_set(&owner->estate, 0);
-    struct estate *estate = estate_find(id);
+    __u64 id = __sync_lock_test_and_set(&owner->passed_on, 0);
+    struct inherited_pages *passed_on = inherited_find(id);
 
-    if (!estate)
+    if (!passed_on)
         return held;
-    __sync_lock_test_and_set(&estate->pages, held);
-    estate->bequeathed = true;
+    __sync_lock_test_and_set(&passed_on->pages, held);
+    passed_on->owner_left = true;
 
-    __s64 rest = estate_trim(estate, estate->holders - 1);
+    __s64 rest = inherited_trim(passed_on, passed_on->holders - 1);
 
-    return rest + estate_drop(id);
+    return rest + inherited_drop(id);
 }

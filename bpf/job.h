@@ -20,8 +20,8 @@ __noinline int budget_claim(void)
     return BUDGET_NONE;
 }
 
-/* A new job. The server's goes under the budget that the session's intake names, and another job's beside
- * that job. */
+/* A new job. The server's goes under the budget that the session's new-job target names, and another job's
+ * beside that job. */
 __noinline int job_begin(__u32 origin_index, __u32 role)
 {
     struct budget *origin = budget_at(origin_index);
@@ -35,34 +35,35 @@ __noinline int job_begin(__u32 origin_index, __u32 role)
 
     if (!job)
         return BUDGET_NONE;
-    /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new intake. */
+    /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new new-job
+     * target. */
     __u32 begun = __sync_fetch_and_add(&session->session.jobs_begun, 1);
     barrier_var(begun);
-    event_pulse(origin->job.session);
+    event_count_activity(origin->job.session);
 
-    bool starting = origin->job.serves && session->session.starting;
-    __u64 intake = starting ? origin->job.session : READ_ONCE(session->session.intake);
+    bool starting = origin->job.is_server && session->session.starting;
+    __u64 new_job_target = starting ? origin->job.session : READ_ONCE(session->session.new_job_target);
 
-    if (!origin->job.serves)
-        intake = word_make(origin->job.epoch, budget_parent(origin));
-    job->job.serves = starting && role != ROLE_CONTAINER;
+    if (!origin->job.is_server)
+        new_job_target = word_make(origin->job.epoch, budget_parent(origin));
+    job->job.is_server = starting && role != ROLE_CONTAINER;
     job->job.role = role;
 
-    struct budget *parent = budget_at(word_index(intake));
+    struct budget *parent = budget_at(word_index(new_job_target));
 
-    if (!origin->job.serves)
+    if (!origin->job.is_server)
         job->limits = origin->limits;
     else if (parent && parent->kind != BUDGET_CALL && !starting)
         job->limits = session->session.job_limits;
     else
         __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
     for (int meter = 0; meter < METER_COUNT; meter++)
-        job->use[meter] = word_index(intake);
+        job->use[meter] = word_index(new_job_target);
     job->job.born = bpf_ktime_get_ns();
     job->job.session = origin->job.session;
-    job->job.epoch = word_value(intake);
+    job->job.epoch = word_value(new_job_target);
     job->job.origin = origin_index;
-    job->job.forming = true;
+    job->job.fork_pending = true;
     __sync_lock_test_and_set(&job->kind, BUDGET_JOB);
     return (int)index;
 }
@@ -72,8 +73,8 @@ __noinline int job_formed(__u32 index)
 {
     struct budget *job = budget_at(index);
 
-    if (job && job->job.forming) {
-        job->job.forming = false;
+    if (job && job->job.fork_pending) {
+        job->job.fork_pending = false;
         event_job(index, budget_use(job, METER_PROCESSES) > 0 ? EVENT_JOB : EVENT_IDLE);
     }
     return 0;

@@ -14,15 +14,15 @@
         __type(value, value_type); \
     } name SEC(".maps")
 
-/* Pages that a process shares with children that have not exec'd. An estate that an older probe of this
- * layout made has one heir's share in `shares`. That can only undercharge, and the daemon's sampling finds
- * the rest. */
-struct estate {
-    __s64 shares;         /* the sum of the pages that each heir still has from the owner */
+/* Pages that a process shares with children that have not exec'd. An record of inherited pages that an older
+ * probe of this layout made has one holder's share in `shares`. That can only undercharge, and the daemon's
+ * sampling finds the rest. */
+struct inherited_pages {
+    __s64 shares;         /* the sum of the pages that each holder still has from the owner */
     __s64 pages;          /* still charged after the owner left */
-    __u32 holders;        /* the owner and the heirs */
+    __u32 holders;        /* the owner and the holders */
     __u32 foreign : 31;   /* pages of the owner's that are charged to its own ancestors */
-    __u32 bequeathed : 1; /* the owner has left */
+    __u32 owner_left : 1; /* the owner has left */
 };
 
 /* A dead process that has not been reaped, by the address of its task. */
@@ -42,9 +42,9 @@ struct exec_event {
 };
 
 /* A request that an engine has yet to answer. */
-struct ask {
+struct engine_request_owner {
     __u64 inode; /* of the socket that sent it */
-    struct deed deed;
+    struct container_owner owner;
 };
 
 #define TEXT_SIZE 1024
@@ -58,7 +58,7 @@ enum {
 struct text {
     char bytes[TEXT_SIZE + CONTAINER_ID_LENGTH]; /* so that whatever begins inside it ends inside it */
     __u64 length;
-    struct ask ask; /* this and the next are too large for the stack */
+    struct engine_request_owner request; /* this and the next are too large for the stack */
     struct {
         struct probe_event head;
         struct container_id id;
@@ -67,16 +67,17 @@ struct text {
 
 MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
-MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct pulses, BPF_F_MMAPABLE);
+MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct activity_counters, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
 MAP(forkfence_spare, BPF_MAP_TYPE_HASH, __u64, struct spare_tag, 0); /* by the address of the task */
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
-MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct estate, 0);
+MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct inherited_pages, 0);
 MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
 MAP(spawn_times, BPF_MAP_TYPE_LRU_HASH, struct spawn_key, __u64, 0);
-MAP(memos, BPF_MAP_TYPE_HASH, struct memo_key, struct memo, BPF_F_NO_PREALLOC);
-MAP(asks, BPF_MAP_TYPE_LRU_HASH, __u64, struct ask, 0); /* by the address of the engine's socket */
-MAP(deeds, BPF_MAP_TYPE_HASH, struct container_id, struct deed, BPF_F_NO_PREALLOC);
+MAP(memos, BPF_MAP_TYPE_HASH, struct restart_record_key, struct restart_record, BPF_F_NO_PREALLOC);
+MAP(asks, BPF_MAP_TYPE_LRU_HASH, __u64, struct engine_request_owner,
+    0); /* by the address of the engine's socket */
+MAP(deeds, BPF_MAP_TYPE_HASH, struct container_id, struct container_owner, BPF_F_NO_PREALLOC);
 MAP(scratch_texts, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct text, 0);
 MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exec_event, 0);
 

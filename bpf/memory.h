@@ -27,9 +27,9 @@ static __always_inline void memory_fork(struct process *child, struct process *p
 {
     child->baseline = memory_private(mm);
     if (child->mm == parent->mm)
-        child->lender = parent->lender ?: bpf_get_current_pid_tgid() >> 32;
+        child->vfork_parent = parent->vfork_parent ?: bpf_get_current_pid_tgid() >> 32;
     if (!child->root && !child->surplus)
-        estate_join(child, parent);
+        inherited_join(child, parent);
 }
 
 /* At exec and at exit. */
@@ -38,13 +38,13 @@ static __always_inline void memory_leave(struct process *process)
     /* First, so that no other task of this address space charges it to this record again. */
     __sync_lock_test_and_set(&process->mm, 0);
 
-    __s64 held = estate_quit(process);
+    __s64 held = inherited_quit(process);
 
     held += __sync_lock_test_and_set(&process->charged, 0);
-    held = estate_bequeath(process, held);
+    held = inherited_hand_down(process, held);
     process->baseline = 0;
     process->shared = 0;
-    process->lender = 0;
+    process->vfork_parent = 0;
     if (held)
         budget_add(process->job, METER_MEMORY, -held);
 }
@@ -73,8 +73,8 @@ static __always_inline int memory_update(struct process *process, struct mm_stru
     if (private - process->baseline == process->charged && shared == process->shared)
         return 0;
     if (private < process->baseline)
-        estate_shrink(process, __sync_lock_test_and_set(&process->baseline, private) - private);
-    estate_claim(process);
+        inherited_shrink(process, __sync_lock_test_and_set(&process->baseline, private) - private);
+    inherited_claim(process);
 
     __s64 charged = READ_ONCE(process->charged);
     __s64 baseline = READ_ONCE(process->baseline);
@@ -87,15 +87,16 @@ static __always_inline int memory_update(struct process *process, struct mm_stru
     return memory_charge(process, charge - charged, private, shared);
 }
 
-/* For an address space that its first process has left. The others keep its charge in their estate. */
-static __always_inline int memory_update_estate(struct process *heir, struct estate *estate,
-                                                struct mm_struct *mm)
+/* For an address space that its first process has left. The others keep its charge in their record of
+ * inherited pages. */
+static __always_inline int memory_update_inherited(struct process *holder, struct inherited_pages *passed_on,
+                                                   struct mm_struct *mm)
 {
     __s64 private = memory_private(mm);
-    __s64 charge = private - MIN(private, estate->foreign);
-    __s64 growth = charge - __sync_lock_test_and_set(&estate->pages, charge);
+    __s64 charge = private - MIN(private, passed_on->foreign);
+    __s64 growth = charge - __sync_lock_test_and_set(&passed_on->pages, charge);
 
-    return memory_charge(heir, growth, private, MEMORY_COUNTER(mm, MM_SHMEMPAGES));
+    return memory_charge(holder, growth, private, MEMORY_COUNTER(mm, MM_SHMEMPAGES));
 }
 
 /* The current process has changed the counters of its address space. Returns the verdict. */
@@ -106,19 +107,19 @@ static __always_inline int memory_changed(struct process *process, struct mm_str
         memory_leave(process);
         process->mm = (__u64)mm;
     }
-    if (!process->lender)
+    if (!process->vfork_parent)
         return memory_update(process, mm);
 
-    struct process *lender = bpf_map_lookup_elem(&processes, &process->lender);
-    struct estate *estate = estate_find(process->inherited);
+    struct process *vfork_parent = bpf_map_lookup_elem(&processes, &process->vfork_parent);
+    struct inherited_pages *passed_on = inherited_find(process->inherited);
 
-    if (lender && lender->mm == (__u64)mm) {
+    if (vfork_parent && vfork_parent->mm == (__u64)mm) {
         /* This tells the daemon's sampling how large the address space is. */
         process->baseline = memory_private(mm);
         /* The server accounts for its own pages, at its next change. */
-        return lender->job == process->job ? memory_update(lender, mm) : 0;
+        return vfork_parent->job == process->job ? memory_update(vfork_parent, mm) : 0;
     }
-    if (!estate)
+    if (!passed_on)
         return memory_update(process, mm);
-    return estate->bequeathed ? memory_update_estate(process, estate, mm) : 0;
+    return passed_on->owner_left ? memory_update_inherited(process, passed_on, mm) : 0;
 }

@@ -6,7 +6,8 @@
 #include "tag.h"
 #include "zombie.h"
 
-#define DOUBT_PATIENCE (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer */
+#define DEFERRAL_TIMEOUT_NS (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer \
+                                          */
 
 static __always_inline struct process *process_find(struct task_struct *task)
 {
@@ -65,7 +66,7 @@ __noinline int process_enrol(void)
     else
         verdict |= budget_take(job, METER_PROCESSES, 1, 0);
     if (verdict) {
-        event_pulse(budget->job.session);
+        event_count_activity(budget->job.session);
         tag->doomed = true;
         bpf_send_signal(SIGKILL);
     }
@@ -116,12 +117,12 @@ static __always_inline bool process_awaits_attribution(struct process *process)
 
     if (!session)
         return false;
-    if (session->session.doubt && !process->execed)
-        job->job.doubt_until = bpf_ktime_get_ns() + DOUBT_PATIENCE;
+    if (session->session.limits_deferred && !process->execed)
+        job->job.limits_deferred_until = bpf_ktime_get_ns() + DEFERRAL_TIMEOUT_NS;
 
     struct budget *parent = budget_at(budget_parent(job));
 
-    return session->session.doubt || !parent || parent->kind != BUDGET_CALL;
+    return session->session.limits_deferred || !parent || parent->kind != BUDGET_CALL;
 }
 
 static __always_inline __u32 process_output(struct task_struct *task)
@@ -143,7 +144,7 @@ static __always_inline void process_report_exec(struct process *process, struct 
     if (!event)
         return;
     if (process->root)
-        surroundings_report(process->job);
+        exec_env_report(process->job);
     event->head = (struct probe_event){
         .kind = EVENT_EXEC,
         .job = process->job,

@@ -34,11 +34,11 @@ __noinline int spawn_rate_take(__u32 job)
     __u64 now = bpf_ktime_get_ns();
     __u32 second = now / SECOND;
     __u32 index = job;
-    bool doubted = false;
+    bool deferred = false;
 
     FOR_EACH_LEVEL(budget, index)
     {
-        bool waived = budget_waived(budget, &doubted);
+        bool waived = budget_waived(budget, &deferred);
 
         budget->busy = (budget->busy >> MIN(second - budget->busy_since, 31)) + 1;
         budget->busy_since = second;

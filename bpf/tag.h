@@ -175,5 +175,5 @@ static __always_inline void tag_delete(struct task_struct *task)
 static __always_inline bool tag_take_count(struct tag *tag)
 {
     tag->counted = false;
-    return !tag->seized || __sync_lock_test_and_set(&tag->seized, SEIZED_REFUNDED) == SEIZED_COUNTED;
+    return !tag->attached || __sync_lock_test_and_set(&tag->attached, ATTACH_REFUNDED) == ATTACH_COUNTED;
 }

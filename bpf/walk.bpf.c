@@ -41,7 +41,7 @@ static __always_inline __u32 subtree_begin(struct walk *walk)
 }
 
 /* Not inlined, to keep the record off the stack of the calls that follow. */
-static __noinline bool seize_record(struct task_struct *task, struct process *parent, __u32 job)
+static __noinline bool attach_record(struct task_struct *task, struct process *parent, __u32 job)
 {
     struct process process = {.root = !parent || parent->job != job, .execed = true};
     struct mm_struct *mm = task->mm;
@@ -57,7 +57,7 @@ static __noinline bool seize_record(struct task_struct *task, struct process *pa
         process.baseline = private;
     }
     if (parent && parent->mm == process.mm)
-        process.lender = parent->lender ?: task->real_parent->tgid;
+        process.vfork_parent = parent->vfork_parent ?: task->real_parent->tgid;
     process.charged = private - process.baseline;
     process.shared = MEMORY_COUNTER(mm, MM_SHMEMPAGES);
     if (bpf_map_update_elem(&processes, &tgid, &process, BPF_ANY))
@@ -67,7 +67,7 @@ static __noinline bool seize_record(struct task_struct *task, struct process *pa
     return true;
 }
 
-static __always_inline struct process *seize_process(struct walk *walk, struct task_struct *task)
+static __always_inline struct process *attach_process(struct walk *walk, struct task_struct *task)
 {
     struct tag *tag = tag_of(task->group_leader);
     struct process *parent = NULL;
@@ -88,14 +88,14 @@ static __always_inline struct process *seize_process(struct walk *walk, struct t
     tag = tag_create(task->group_leader);
     if (tag)
         tag->job = job;
-    if (!tag || !seize_record(task, parent, job))
+    if (!tag || !attach_record(task, parent, job))
         walk->full = true;
     job_formed(job);
     walk->again = true;
     return process_find(task);
 }
 
-static __always_inline void seize_thread(struct walk *walk, struct task_struct *task, __u32 job)
+static __always_inline void attach_thread(struct walk *walk, struct task_struct *task, __u32 job)
 {
     struct tag *tag = tag_create(task);
 
@@ -103,14 +103,14 @@ static __always_inline void seize_thread(struct walk *walk, struct task_struct *
         walk->full = true;
         return;
     }
-    if (tag->counted || tag->doomed || tag->seized)
+    if (tag->counted || tag->doomed || tag->attached)
         return;
     tag->job = job;
     tag->cpu_seen = task->se.sum_exec_runtime;
     if (job != walk->server)
         budget_add(job, METER_CPU, (__s64)(tag->cpu_seen / 1000));
     budget_add(job, METER_THREADS, 1);
-    __sync_lock_test_and_set(&tag->seized, SEIZED_COUNTED);
+    __sync_lock_test_and_set(&tag->attached, ATTACH_COUNTED);
     tag->counted = true;
     /* An add that fetches is a full barrier: either its exit sees the count, or this sees its exit. */
     __u32 passes = __sync_fetch_and_add(&walk->again, 1);
@@ -137,13 +137,13 @@ int seize(struct bpf_iter__task *context)
             walk->again = true;
         return 0;
     }
-    process = process ?: seize_process(walk, task);
+    process = process ?: attach_process(walk, task);
     if (!process || process->surplus || !walk_covers(walk, process->job))
         return 0;
 
     __u32 job = process->job;
 
-    seize_thread(walk, task, job);
+    attach_thread(walk, task, job);
     if (task->signal->live.counter)
         return 0;
     process = process_find(task);

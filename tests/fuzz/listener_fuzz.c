@@ -19,10 +19,10 @@ struct recorder {
 
 static struct proxy_options options = {
     .server = {.listen = "127.0.0.1:80",
-             .origins = "https://app.example",
-             .max_body = 1024,
-             .max_connections = 1,
-             .request_timeout = 60000},
+               .origins = "https://app.example",
+               .max_body = 1024,
+               .max_connections = 1,
+               .request_timeout = 60000},
 };
 
 static void serve(struct backend *backend, struct http_request *request)
@@ -62,7 +62,8 @@ static struct buffer converse(struct grants *grants, const uint8_t *data, size_t
 {
     struct recorder recorder = {.backend.serve = serve};
     struct proxy proxy = {.options = &options, .grants = grants, .backend = &recorder.backend};
-    struct http_server server = {&options.server, &proxy_check_handlers, &proxy, event_base_new(), .loopback = true};
+    struct http_server server = {&options.server, &proxy_check_handlers, &proxy, event_base_new(),
+                                 .loopback = true};
     int ends[2];
 
     proxy.server = &server;

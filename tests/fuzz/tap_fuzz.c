@@ -40,7 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CLEANUP(freep) char *piece = fuzz_cut(&rest, (char)0xff, &length);
 
         if (length)
-            streams_feed(&streams, (struct direction){piece[0] >> 1 & 1, piece[0] & 1}, piece + 1, length - 1);
+            streams_feed(&streams, (struct direction){piece[0] >> 1 & 1, piece[0] & 1}, piece + 1,
+                         length - 1);
     }
     for (uint64_t direction = 0; direction < 4; direction++)
         streams_feed(&streams, (struct direction){direction >> 1, direction & 1}, NULL, 0);

@@ -4,9 +4,9 @@
 static void a_fork_is_charged_exclusively_only_what_it_copied(void **state)
 {
     struct smaps smaps = smaps_parse("00400000-7ffc0000 ---p 00000000 00:00 0 [rollup]\n"
-                                                 "Pss: 250300 kB\nPss_Anon: 250000 kB\nPss_File: 300 kB\n"
-                                                 "Pss_Shmem: 0 kB\nPrivate_Clean: 300 kB\n"
-                                                 "Private_Dirty: 100000 kB\nSwap: 0 kB\nSwapPss: 0 kB\n");
+                                     "Pss: 250300 kB\nPss_Anon: 250000 kB\nPss_File: 300 kB\n"
+                                     "Pss_Shmem: 0 kB\nPrivate_Clean: 300 kB\n"
+                                     "Private_Dirty: 100000 kB\nSwap: 0 kB\nSwapPss: 0 kB\n");
 
     (void)state;
     assert_int_equal(smaps.share, 250000);
@@ -15,8 +15,7 @@ static void a_fork_is_charged_exclusively_only_what_it_copied(void **state)
 
 static void a_mapped_file_never_counts(void **state)
 {
-    struct smaps smaps =
-        smaps_parse("Pss_Anon: 10 kB\nPss_File: 900000 kB\nPrivate_Dirty: 900010 kB\n");
+    struct smaps smaps = smaps_parse("Pss_Anon: 10 kB\nPss_File: 900000 kB\nPrivate_Dirty: 900010 kB\n");
 
     (void)state;
     assert_int_equal(smaps.share, 10);

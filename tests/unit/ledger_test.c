@@ -134,7 +134,7 @@ static void record(struct ledger *ledger, const struct ledger_client *client, in
                    int64_t ttl)
 {
     struct ledger_entry entry = {*client, two,          number,
-                                 id,     .params = "", .expires = ttl ? clock_wall() + ttl : 0};
+                                 id,      .params = "", .expires = ttl ? clock_wall() + ttl : 0};
 
     assert_int_equal(ledger_record(ledger, &entry, nobody, &error), 0);
 }

@@ -55,7 +55,8 @@ TEST(takes_the_lowest_limit_of_a_cgroup_and_its_ancestors)
 TEST(reads_cgroup_v1_through_a_containers_mount)
 {
     const char *type = "cgroup cgroup rw,cpu,memory";
-    struct host_capacity machine = host_capacity_of("5:pids:/box/a\n4:cpu,memory:/box/a/b\n0::/a\n", "/box", type);
+    struct host_capacity machine =
+        host_capacity_of("5:pids:/box/a\n4:cpu,memory:/box/a/b\n0::/a\n", "/box", type);
 
     assert_int_equal(machine.memory, 8192);
     assert_int_equal(machine.pids_max, RESOURCE_UNLIMITED);
@@ -67,7 +68,8 @@ TEST(reads_another_containers_cgroup_only_through_a_mount_that_shows_it)
 {
     assert_int_equal(host_capacity_of("0::/../box/a\n", "/../box", "cgroup2 cgroup2 rw").memory, 4096);
     assert_int_equal(host_capacity_of("0::/../box\n", "/", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
-    assert_int_equal(host_capacity_of("0::/../../box\n", "/..", "cgroup2 cgroup2 rw").memory, RESOURCE_UNLIMITED);
+    assert_int_equal(host_capacity_of("0::/../../box\n", "/..", "cgroup2 cgroup2 rw").memory,
+                     RESOURCE_UNLIMITED);
 }
 
 TEST(never_exceeds_this_machines_memory)

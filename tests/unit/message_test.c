@@ -103,8 +103,8 @@ static void words_are_the_strings_and_numbers_at_any_depth(void **state)
 
     (void)state;
     match_args_read(SPAN("{\"a\" : \"x: y\",\"b\":[true, -1.5 "
-                    ",{\"c\":\"q\\\"\"},\"\"],\"d\":null,\"e\":\"cut\\u0000off\"}"),
-               &words);
+                         ",{\"c\":\"q\\\"\"},\"\"],\"d\":null,\"e\":\"cut\\u0000off\"}"),
+                    &words);
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
         assert_string_equal(words.word[i], expected[i]);
     assert_null(words.word[ARRAY_SIZE(expected)]);

@@ -142,7 +142,8 @@ TEST(any_order_of_fragments_leaves_nothing_behind)
 
     for (int round = 0; round < 200000; round++) {
         random = random * 6364136223846793005U + 1;
-        server_stdin(&streams, random >> 63 ? input : output, fragments[(random >> 32) % ARRAY_SIZE(fragments)]);
+        server_stdin(&streams, random >> 63 ? input : output,
+                     fragments[(random >> 32) % ARRAY_SIZE(fragments)]);
     }
     server_stdin(&streams, input, "");
     assert_true(streams.saw_tls);

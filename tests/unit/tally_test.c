@@ -140,7 +140,7 @@ static void compare(const char *directory, unsigned short seed)
 
         now += sandboxes == 0  ? -(nrand48(random) % 2000)
                : sandboxes < 4 ? nrand48(random) % 9000
-                          : nrand48(random) % 8 * 25;
+                               : nrand48(random) % 8 * 25;
         if (now < latest)
             exact_from = latest + model->spend.span;
         latest = now > latest ? now : latest;

@@ -12,18 +12,19 @@
 
 TEST(the_call_that_uses_most_ends)
 {
-    assert_int_equal(CHOOSE(LIMIT_PROCESSES, 20, 20, {.use = 4}, {.use = 15}, {.use = 1, .serves = true}), 1);
+    assert_int_equal(CHOOSE(LIMIT_PROCESSES, 20, 20, {.use = 4}, {.use = 15}, {.use = 1, .is_server = true}),
+                     1);
 }
 
 TEST(a_large_server_stays_while_ending_a_call_makes_room)
 {
-    assert_int_equal(CHOOSE(LIMIT_MEMORY, 110, 100, {.use = 80, .serves = true}, {.use = 30}), 1);
+    assert_int_equal(CHOOSE(LIMIT_MEMORY, 110, 100, {.use = 80, .is_server = true}, {.use = 30}), 1);
 }
 
 TEST(the_server_goes_when_it_is_over_the_limit_alone)
 {
-    assert_int_equal(CHOOSE(LIMIT_MEMORY, 110, 100, {.use = 105, .serves = true}, {.use = 5}), 0);
-    assert_int_equal(CHOOSE(LIMIT_PROCESSES, 3, 3, {.use = 3, .serves = true}), -1);
+    assert_int_equal(CHOOSE(LIMIT_MEMORY, 110, 100, {.use = 105, .is_server = true}, {.use = 5}), 0);
+    assert_int_equal(CHOOSE(LIMIT_PROCESSES, 3, 3, {.use = 3, .is_server = true}), -1);
 }
 
 TEST(nobody_else_ends_while_a_victim_is_dying)

@@ -8,7 +8,8 @@ enum {
 
 struct audit_context audit_context_begin(void)
 {
-    return (struct audit_context){.sessions.size = LRU_CACHE_SIZE, .open.size = LRU_CACHE_SIZE, .ended.size = LRU_CACHE_SIZE};
+    return (struct audit_context){
+        .sessions.size = LRU_CACHE_SIZE, .open.size = LRU_CACHE_SIZE, .ended.size = LRU_CACHE_SIZE};
 }
 
 void audit_context_release(struct audit_context *context)
@@ -60,7 +61,8 @@ static void start_call(struct audit_context *context, const struct audit_line *e
         .marks = context->call ? context->call->marks : 0,
     };
 
-    context->call = lru_cache_put(call.ran ? &context->open : &context->ended, entry->call, sizeof(call) + size);
+    context->call =
+        lru_cache_put(call.ran ? &context->open : &context->ended, entry->call, sizeof(call) + size);
     *context->call = call;
     memcpy(context->call->tool, tool, size);
 }
@@ -87,7 +89,8 @@ void audit_context_hear(struct audit_context *context, const struct audit_line *
         end_call(context, entry);
 }
 
-struct audit_context_call *audit_context_next_candidate(struct audit_context *context, const struct audit_line *entry, struct json *at)
+struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
+                                                        const struct audit_line *entry, struct json *at)
 {
     struct json candidates = record_get(entry, "candidates");
 

@@ -34,6 +34,7 @@ struct audit_context audit_context_begin(void);
 void audit_context_release(struct audit_context *context);
 void audit_context_hear(struct audit_context *context, const struct audit_line *entry);
 /* Steps through the calls that a shared job may belong to. Zero `at` first. It ends `context->call`. */
-struct audit_context_call *audit_context_next_candidate(struct audit_context *context, const struct audit_line *entry, struct json *at);
+struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
+                                                        const struct audit_line *entry, struct json *at);
 /* Whether the last entry is of the server with that name. Every entry is of NULL. */
 bool audit_context_is_of(const struct audit_context *context, const char *name);

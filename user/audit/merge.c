@@ -60,13 +60,15 @@ static bool audit_merge_rearm(struct audit_merge *merge)
     return follows;
 }
 
-int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context, struct error *error)
+int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context,
+                     struct error *error)
 {
     CLEANUP(audit_merge_freep) struct audit_merge *merge = memory_new(1, sizeof(*merge));
 
     for (; *paths; paths++, merge->count++) {
         if (merge->count == AUDIT_MERGE_MAX_LOGS)
-            return error_set(error, -E2BIG, "cannot read more than %d audit logs at once", AUDIT_MERGE_MAX_LOGS);
+            return error_set(error, -E2BIG, "cannot read more than %d audit logs at once",
+                             AUDIT_MERGE_MAX_LOGS);
 
         int r = audit_reader_open(*paths, follow ? AUDIT_FOLLOW : 0, merge->readers, merge->count,
                                   &merge->readers[merge->count], error);

@@ -12,4 +12,5 @@ enum {
 };
 
 /* `paths` ends with NULL. A file that they name twice, or also as a rotated part, is read once. */
-int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context, struct error *error);
+int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context,
+                     struct error *error);

@@ -104,7 +104,8 @@ static bool lies_within(const char *path, const char *outer)
     return strncmp(path, outer, length) == 0 && (!path[length] || path[length] == '/');
 }
 
-int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids, struct error *error)
+int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids,
+                         struct error *error)
 {
     CLEANUP(freep) char *level = memory_copy(origin->path);
     uint64_t lowest = CGROUP_UNLIMITED;

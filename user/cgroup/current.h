@@ -19,4 +19,5 @@ char *current_cgroup_unit(const struct current_cgroup *origin);
 
 /* Fails if a move to below `destination` would lift a limit. The exception is pids.max, which systemd sets
  * on every unit: `pids` is the lowest one that the caller must carry over. */
-int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids, struct error *error);
+int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids,
+                         struct error *error);

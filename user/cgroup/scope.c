@@ -212,7 +212,8 @@ int scope_start(struct event_base *base, const struct scope_request *request, st
 
     struct scope_call *scope = memory_new(1, sizeof(*scope));
 
-    *scope = (struct scope_call){.request = *request, .base = base, .deadline = clock_monotonic() + REPLY_TIMEOUT_MS};
+    *scope = (struct scope_call){
+        .request = *request, .base = base, .deadline = clock_monotonic() + REPLY_TIMEOUT_MS};
     r = sd_bus_open_system(&scope->bus);
     if (r >= 0)
         r = check_namespace(scope->bus);

@@ -64,7 +64,8 @@ static int refuse(const char *header, const char *value, struct error *error)
                      value ? "does not agree with the body" : "is missing");
 }
 
-int http_headers_check(const struct http_headers *heading, struct json message, bool *modern, struct error *error)
+int http_headers_check(const struct http_headers *heading, struct json message, bool *modern,
+                       struct error *error)
 {
     CLEANUP(buffer_release) struct buffer claimed = {0};
     struct json method = member(message, "method");
@@ -109,6 +110,6 @@ void http_headers_add_version_error(struct buffer *out, struct json id, const ch
     json_add_string(&data, requested, strlen(requested));
     buffer_add_text(&data, "}");
     own_reply_add_error_with_data(out, id, RPC_UNSUPPORTED_VERSION,
-                               "forkfence: the MCP-Protocol-Version header names an unknown version",
-                               data.data);
+                                  "forkfence: the MCP-Protocol-Version header names an unknown version",
+                                  data.data);
 }

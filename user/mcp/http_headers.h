@@ -19,7 +19,8 @@ struct http_headers {
 };
 
 /* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
-int http_headers_check(const struct http_headers *heading, struct json message, bool *modern, struct error *error);
+int http_headers_check(const struct http_headers *heading, struct json message, bool *modern,
+                       struct error *error);
 
 /* Whether it names a revision of the protocol that forkfence can read. */
 bool http_headers_know_version(const char *version);

@@ -36,7 +36,7 @@ void own_reply_add_failure(struct buffer *out, struct json id, const struct buff
 }
 
 void own_reply_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
-                                const char *data)
+                                   const char *data)
 {
     add_envelope(out, id);
     buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
@@ -58,8 +58,10 @@ void own_reply_add_refusal(struct buffer *out, struct json id, int code, const c
     own_reply_add_error(out, id, code, text);
 }
 
-void own_reply_add_refusal_of(struct buffer *out, const struct partial_message *partial, int code, const char *cause)
+void own_reply_add_refusal_of(struct buffer *out, const struct partial_message *partial, int code,
+                              const char *cause)
 {
     /* A reply bears one of the server's ids, which the client may be using for a request of its own. */
-    own_reply_add_refusal(out, partial_message_is_reply(partial) ? (struct json){0} : partial_message_id(partial), code, cause);
+    own_reply_add_refusal(
+        out, partial_message_is_reply(partial) ? (struct json){0} : partial_message_id(partial), code, cause);
 }

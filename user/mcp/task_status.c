@@ -10,8 +10,9 @@ static const double LONGEST_TTL = 1e15;
 
 static enum task_state read_status(struct json value)
 {
-    static const char *const names[] = {
-        [TASK_STATUS_COMPLETED] = "completed", [TASK_STATUS_FAILED] = "failed", [TASK_STATUS_CANCELLED] = "cancelled"};
+    static const char *const names[] = {[TASK_STATUS_COMPLETED] = "completed",
+                                        [TASK_STATUS_FAILED] = "failed",
+                                        [TASK_STATUS_CANCELLED] = "cancelled"};
 
     for (size_t i = TASK_STATUS_COMPLETED; i < ARRAY_SIZE(names); i++) {
         if (lenient_string_is(value, names[i]))
@@ -87,8 +88,8 @@ void task_status_relate(struct buffer *reply, struct json task)
     edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
 }
 
-void task_status_add_noted(struct buffer *out, const struct task_status *task_status, const struct buffer *blocks,
-                        bool may_add_member)
+void task_status_add_noted(struct buffer *out, const struct task_status *task_status,
+                           const struct buffer *blocks, bool may_add_member)
 {
     CLEANUP(buffer_release) struct buffer result = {0};
 
@@ -98,7 +99,7 @@ void task_status_add_noted(struct buffer *out, const struct task_status *task_st
 
 /* Not "failed": clients then fetch no result, and some show the agent no message either. */
 void task_status_add_stopped(struct buffer *out, const struct task_status *task_status, const char *reason,
-                          const struct buffer *blocks)
+                             const struct buffer *blocks)
 {
     CLEANUP(buffer_release) struct buffer message = {0};
     CLEANUP(buffer_release) struct buffer result = {0};

@@ -29,10 +29,10 @@ bool task_status_read_notification(struct json message, struct task_status *task
 
 /* Each appends the task status with `blocks` (see answer.h) in its result. The first needs a result that has
  * content. The second shows the task as completed, with an `isError` result and `reason` as its message. */
-void task_status_add_noted(struct buffer *out, const struct task_status *task_status, const struct buffer *blocks,
-                        bool may_add_member);
+void task_status_add_noted(struct buffer *out, const struct task_status *task_status,
+                           const struct buffer *blocks, bool may_add_member);
 void task_status_add_stopped(struct buffer *out, const struct task_status *task_status, const char *reason,
-                          const struct buffer *blocks);
+                             const struct buffer *blocks);
 
 /* Makes a reply to `tasks/result` name its task, as it must. Does nothing for an absent `task`. */
 void task_status_relate(struct buffer *reply, struct json task);

@@ -83,7 +83,8 @@ static int read_node(struct json_reader *reader, struct json value, int depth, s
     return 0;
 }
 
-static int refuse_syntax(struct json_reader *reader, const struct jsonc *config, const struct json_fault *fault)
+static int refuse_syntax(struct json_reader *reader, const struct jsonc *config,
+                         const struct json_fault *fault)
 {
     const char *at = config->text + fault->offset;
     CLEANUP(freep) char *near = memory_copy_n(at, text_fit(at, config->length - fault->offset, MAX_QUOTED));

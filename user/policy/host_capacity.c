@@ -118,7 +118,8 @@ static void lower(uint64_t *limit, uint64_t other)
     *limit = MIN(*limit, other);
 }
 
-static void host_capacity_add_mount(struct host_capacity *machine, const struct cgroup_mount *mount, const char *cgroups)
+static void host_capacity_add_mount(struct host_capacity *machine, const struct cgroup_mount *mount,
+                                    const char *cgroups)
 {
     CLEANUP(freep) char *copy = memory_copy(cgroups);
     bool unified = text_equal(mount->type, "cgroup2");

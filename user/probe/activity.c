@@ -7,27 +7,27 @@
 
 #include "probe/budget.h"
 
-int pulse_open(struct probe *probe, int fd)
+int activity_open(struct probe *probe, int fd)
 {
     /* This fails for a map that an earlier daemon has frozen, so the next line is the test. */
     (void)bpf_map_freeze(fd);
 
-    void *writable = mmap(NULL, sizeof(struct pulses), PROT_WRITE, MAP_SHARED, fd, 0);
-    void *page = mmap(NULL, sizeof(struct pulses), PROT_READ, MAP_SHARED, fd, 0);
+    void *writable = mmap(NULL, sizeof(struct activity_counters), PROT_WRITE, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, sizeof(struct activity_counters), PROT_READ, MAP_SHARED, fd, 0);
 
     if (page == MAP_FAILED)
         return -errno;
     if (writable != MAP_FAILED)
-        munmap(writable, sizeof(struct pulses));
-    probe->pulses = page;
-    probe->pulses_fd = writable == MAP_FAILED ? fd : -1;
+        munmap(writable, sizeof(struct activity_counters));
+    probe->activity = page;
+    probe->activity_fd = writable == MAP_FAILED ? fd : -1;
     return 0;
 }
 
-void pulse_close(struct probe *probe)
+void activity_close(struct probe *probe)
 {
-    if (probe->pulses)
-        munmap(probe->pulses, sizeof(struct pulses));
+    if (probe->activity)
+        munmap(probe->activity, sizeof(struct activity_counters));
 }
 
 /* A frozen map can still be written by any program that is loaded with it. */
@@ -39,17 +39,17 @@ static bool anyone_may_load_programs(void)
     return fd < 0 || read(fd, &disabled, 1) != 1 || disabled == '0';
 }
 
-int pulse_lend(const struct probe *probe, bool trusted)
+int activity_lend(const struct probe *probe, bool trusted)
 {
-    return trusted || !anyone_may_load_programs() ? probe->pulses_fd : -1;
+    return trusted || !anyone_may_load_programs() ? probe->activity_fd : -1;
 }
 
-uint32_t pulse_place(const struct probe *probe, const struct budget *session)
+uint32_t activity_place(const struct probe *probe, const struct budget *session)
 {
-    return budget_index(probe, session) % PULSE_COUNT;
+    return budget_index(probe, session) % ACTIVITY_COUNTERS;
 }
 
-uint32_t pulse_read(const struct probe *probe, const struct budget *session)
+uint32_t activity_read(const struct probe *probe, const struct budget *session)
 {
-    return SHARED_LOAD(probe->pulses->count[pulse_place(probe, session)]);
+    return SHARED_LOAD(probe->activity->count[activity_place(probe, session)]);
 }

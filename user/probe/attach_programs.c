@@ -29,7 +29,8 @@ void attach_programs_free(struct attach_programs *programs)
 
 DEFINE_CLEANUP(struct attach_programs *, attach_programs_free)
 
-static int open_object(struct attach_programs *programs, const struct probe *probe, const char *start, const char *end)
+static int open_object(struct attach_programs *programs, const struct probe *probe, const char *start,
+                       const char *end)
 {
     struct bpf_map *map;
 
@@ -81,7 +82,8 @@ int attach_programs_walk(struct attach_programs *programs, const char *program, 
     return r == 0 && walk->full ? -ENOSPC : r;
 }
 
-int attach_programs_open_tap(const struct probe *probe, const struct tap_state *state, struct attach_programs **opened)
+int attach_programs_open_tap(const struct probe *probe, const struct tap_state *state,
+                             struct attach_programs **opened)
 {
     CLEANUP(attach_programs_freep) struct attach_programs *programs = memory_new(1, sizeof(*programs));
     uint32_t zero = 0;
@@ -90,8 +92,8 @@ int attach_programs_open_tap(const struct probe *probe, const struct tap_state *
     r = r ?: bpf_map__set_max_entries(bpf_object__find_map_by_name(programs->object, "tap_ring"), TAP_RING);
     r = r ?: load(programs);
     r = r
-            ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(programs->object, "tap_states"), &zero, state,
-                                   0);
+            ?: bpf_map_update_elem(bpf_object__find_map_fd_by_name(programs->object, "tap_states"), &zero,
+                                   state, 0);
     if (r < 0)
         return r;
     programs->link = bpf_program__attach(bpf_object__next_program(programs->object, NULL));

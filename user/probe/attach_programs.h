@@ -15,5 +15,6 @@ int attach_programs_open_walk(const struct probe *probe, struct attach_programs 
 int attach_programs_walk(struct attach_programs *programs, const char *program, struct walk *walk);
 
 /* The tap runs until it is freed. */
-int attach_programs_open_tap(const struct probe *probe, const struct tap_state *state, struct attach_programs **opened);
+int attach_programs_open_tap(const struct probe *probe, const struct tap_state *state,
+                             struct attach_programs **opened);
 int attach_programs_ring_fd(const struct attach_programs *programs);

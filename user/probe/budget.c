@@ -50,7 +50,7 @@ uint32_t budget_slots_used(const struct probe *probe)
 void budget_create_host(struct probe *probe)
 {
     probe->budgets[BUDGET_HOST] =
-        (struct budget){.serial = 1, .kind = BUDGET_TOP, .limits = budget_no_limits};
+        (struct budget){.serial = 1, .kind = BUDGET_KIND_HOST, .limits = budget_no_limits};
 }
 
 struct budget *budget_at(const struct probe *probe, uint32_t index)

@@ -3,8 +3,9 @@
 
 #include "probe/probe.h"
 
-int deed_read(const struct probe *probe, const struct container_id *id, struct deed *deed);
+int container_owner_read(const struct probe *probe, const struct container_id *id,
+                         struct container_owner *owner);
 /* Steps `id` to the next one, or with `first` to the first. False at the end. */
-bool deed_next(const struct probe *probe, struct container_id *id, bool first);
+bool container_owner_next(const struct probe *probe, struct container_id *id, bool first);
 /* Unless the id has since gone to another job than the one with this serial. */
-void deed_erase(struct probe *probe, const struct container_id *id, uint32_t serial);
+void container_owner_erase(struct probe *probe, const struct container_id *id, uint32_t serial);

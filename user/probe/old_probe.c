@@ -10,10 +10,12 @@
 #include "base/proc/procfs.h"
 #include "probe/pin.h"
 
-#define MEMBER(type, name) \
+#define RENAMED_MEMBER(type, name, former) \
     { \
-        .path = #name, .offset = offsetof(struct type, name), .size = sizeof(((struct type *)0)->name) \
+        .path = #name, .former_path = (former), .offset = offsetof(struct type, name), \
+        .size = sizeof(((struct type *)0)->name) \
     }
+#define MEMBER(type, name) RENAMED_MEMBER(type, name, NULL)
 
 enum {
     BATCH = 512,
@@ -22,6 +24,7 @@ enum {
 
 struct member {
     const char *path;
+    const char *former_path; /* its name in an earlier release, or NULL */
     size_t offset;
     size_t size;
 };
@@ -32,7 +35,8 @@ enum {
     MEMBER_HIT,
 };
 
-/* Every layout must keep the names and the meanings of these members, and may move them. */
+/* Every layout must keep the meanings of these members. It may move them, and rename them with
+ * RENAMED_MEMBER(). */
 static const struct member budget_members[] = {
     [MEMBER_KIND] = MEMBER(budget, kind),
     [MEMBER_ENDING] = MEMBER(budget, ending),
@@ -41,10 +45,10 @@ static const struct member budget_members[] = {
     MEMBER(budget, peak),
     MEMBER(budget, limits.max),
     MEMBER(budget, limits.observed),
-    MEMBER(budget, job.culprit),
+    RENAMED_MEMBER(budget, job.limit_budget, "job.culprit"),
     MEMBER(budget, job.origin),
     MEMBER(budget, job.role),
-    MEMBER(budget, job.serves),
+    RENAMED_MEMBER(budget, job.is_server, "job.serves"),
 };
 
 static const struct member process_members[] = {
@@ -58,7 +62,7 @@ struct old_probe {
     char *directory;
     int processes_fd;
     int tags_fd;
-    int memos_fd;
+    int restart_records_fd;
     size_t process_size;
     size_t tag_size;
     size_t budget_size;
@@ -87,7 +91,7 @@ static bool locate(const struct btf *btf, uint32_t id, const char *path, size_t 
             continue;
         if (path[length])
             return locate(btf, member->type, path + length + 1, at, found);
-        *found = (struct member){path, at, (size_t)btf__resolve_size(btf, member->type)};
+        *found = (struct member){.offset = at, .size = (size_t)btf__resolve_size(btf, member->type)};
         return true;
     }
     return false;
@@ -99,7 +103,10 @@ static bool locate_all(int map, const struct member *wanted, size_t count, struc
     CLEANUP(btf__freep) struct btf *btf = btf__load_from_kernel_by_id(info.btf_id);
 
     for (size_t i = 0; btf && i < count; i++) {
-        if (!locate(btf, info.btf_value_type_id, wanted[i].path, 0, &found[i]))
+        const char *former = wanted[i].former_path;
+
+        if (!locate(btf, info.btf_value_type_id, wanted[i].path, 0, &found[i]) &&
+            !(former && locate(btf, info.btf_value_type_id, former, 0, &found[i])))
             return false;
     }
     return btf;
@@ -117,7 +124,7 @@ static void map_budgets(struct old_probe *old)
     CLEANUP(closep) int fd = pin_open(old->directory, "budgets");
     struct bpf_map_info info = pin_map_info(fd);
 
-    if (pin_map_info(old->memos_fd).value_size != sizeof(struct memo) ||
+    if (pin_map_info(old->restart_records_fd).value_size != sizeof(struct restart_record) ||
         !locate_all(fd, budget_members, ARRAY_SIZE(budget_members), old->in_budget) ||
         !locate_all(old->processes_fd, process_members, ARRAY_SIZE(process_members), old->in_process))
         return;
@@ -134,7 +141,7 @@ struct old_probe *old_probe_open(const char *directory)
     old->directory = memory_copy(directory);
     old->processes_fd = pin_open(directory, "processes");
     old->tags_fd = pin_open(directory, "forkfence_tags");
-    old->memos_fd = pin_open(directory, "memos");
+    old->restart_records_fd = pin_open(directory, "memos");
     old->process_size = pin_map_info(old->processes_fd).value_size;
     old->tag_size = pin_map_info(old->tags_fd).value_size;
     map_budgets(old);
@@ -147,7 +154,7 @@ void old_probe_close(struct old_probe *old)
         munmap(old->budgets, old->slots * old->budget_size);
     closep(&old->processes_fd);
     closep(&old->tags_fd);
-    closep(&old->memos_fd);
+    closep(&old->restart_records_fd);
     free(old->directory);
     free(old);
 }
@@ -164,9 +171,9 @@ uint32_t old_probe_slots(const struct old_probe *old)
     return old->slots;
 }
 
-int old_probe_memos(const struct old_probe *old)
+int old_probe_restart_records(const struct old_probe *old)
 {
-    return old->slots ? old->memos_fd : -1;
+    return old->slots ? old->restart_records_fd : -1;
 }
 
 static uint32_t *word_at(const struct old_probe *old, uint32_t index, int member)

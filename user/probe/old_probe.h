@@ -16,15 +16,16 @@ struct old_process {
     struct process process;
 };
 
-/* A probe whose maps cannot be read has no slots and no memos, and its processes have no members. */
+/* A probe whose maps cannot be read has no slots and no restart records, and its processes have no members.
+ */
 struct old_probe *old_probe_open(const char *directory);
 void old_probe_close(struct old_probe *old);
 /* Closes it and removes its pins, which unloads it. */
 void old_probe_unload(struct old_probe *old);
 
 uint32_t old_probe_slots(const struct old_probe *old);
-/* The map for memo_read_all(), or -1. */
-int old_probe_memos(const struct old_probe *old);
+/* The map for restart_record_read_all(), or -1. */
+int old_probe_restart_records(const struct old_probe *old);
 
 /* Copies a budget. Returns false if that slot has none. */
 bool old_probe_budget(const struct old_probe *old, uint32_t index, struct budget *budget);

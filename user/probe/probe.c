@@ -116,8 +116,8 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->slots = options->slots;
     probe->tags_fd = map_fd(probe, "forkfence_tags");
     probe->spare_tags_fd = map_fd(probe, "forkfence_spare");
-    probe->memos_fd = map_fd(probe, "memos");
-    probe->deeds_fd = map_fd(probe, "deeds");
+    probe->restart_records_fd = map_fd(probe, "memos");
+    probe->container_owners_fd = map_fd(probe, "deeds");
     probe->processes_fd = map_fd(probe, "processes");
     probe->events_fd = map_fd(probe, "events");
     probe->state = map_memory(probe, "state", sizeof(*probe->state));
@@ -125,7 +125,7 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     if (!probe->state || !probe_pid_namespace())
         return -errno;
 
-    int r = budget_map(probe) ?: pulse_open(probe, map_fd(probe, "pulses"));
+    int r = budget_map(probe) ?: activity_open(probe, map_fd(probe, "pulses"));
 
     if (r < 0)
         return r;
@@ -296,7 +296,7 @@ void probe_free(struct probe *probe)
         munmap(probe->state, sizeof(*probe->state));
     if (probe->budgets)
         munmap(probe->budgets, probe->slots * sizeof(*probe->budgets));
-    pulse_close(probe);
+    activity_close(probe);
     bpf_object__close(probe->object);
     free(probe->reader);
     free(probe);

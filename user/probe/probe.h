@@ -24,17 +24,17 @@ struct probe {
     const struct mechanism *mechanism;
     struct probe_state *state; /* this and `budgets` are the kernel's own memory */
     struct budget *budgets;
-    struct pulses *pulses; /* read-only */
+    struct activity_counters *activity; /* read-only */
     uint32_t slots;
     bool only_near; /* is mapped of `budgets`, which budget_at() mends when it must */
     int budgets_fd;
-    int pulses_fd;
+    int activity_fd;
     int tags_fd;
     int spare_tags_fd;
     int processes_fd;
     int events_fd;
-    int memos_fd;
-    int deeds_fd;
+    int restart_records_fd;
+    int container_owners_fd;
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];

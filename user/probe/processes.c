@@ -107,7 +107,8 @@ int processes_read(const struct probe *probe, struct process_list *process_list)
     for (bool first = true; r == 0; first = false) {
         uint32_t count = BATCH;
 
-        process_list->processes = memory_resize(process_list->processes, process_list->count + BATCH, sizeof(struct process));
+        process_list->processes =
+            memory_resize(process_list->processes, process_list->count + BATCH, sizeof(struct process));
         r = bpf_map_lookup_batch(probe->processes_fd, first ? NULL : &position, &position, keys,
                                  process_list->processes + process_list->count, &count, NULL);
         if (r == 0 || r == -ENOENT)

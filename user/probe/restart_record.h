@@ -6,8 +6,9 @@
 
 #include "probe/probe.h"
 
-/* `map` is the descriptor of a probe's memos. `call` is 0 for the session itself. Takes over `memo`. */
-int memo_write(int map, const char *session, int64_t call, cJSON *memo);
-void memo_erase(int map, const char *session, int64_t call);
-/* Every memo, as an array in no order. */
-cJSON *memo_read_all(int map);
+/* `map` is the descriptor of a probe's restart records. `call` is 0 for the session itself. Takes over
+ * `restart record`. */
+int restart_record_write(int map, const char *session, int64_t call, cJSON *record);
+void restart_record_erase(int map, const char *session, int64_t call);
+/* Every restart record, as an array in no order. */
+cJSON *restart_record_read_all(int map);

@@ -79,9 +79,9 @@ void ledger_free(struct ledger *ledger)
 static int end_own(struct transaction *step)
 {
     return transaction_run(step,
-                    "UPDATE sandbox SET reason = 'session_end', retry = 0"
-                    " WHERE holder = ?5 AND ends AND reason IS NULL",
-                    NULL);
+                           "UPDATE sandbox SET reason = 'session_end', retry = 0"
+                           " WHERE holder = ?5 AND ends AND reason IS NULL",
+                           NULL);
 }
 
 static int leave(struct transaction *step)
@@ -95,15 +95,17 @@ static int leave(struct transaction *step)
 
 int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){leave, .subject.client.owner_name = owner_name}, error);
+    return transaction_take(ledger, &(struct transaction){leave, .subject.client.owner_name = owner_name},
+                            error);
 }
 
 static int list_overdue(struct transaction *step)
 {
     return transaction_run(step,
-                    "SELECT " STEP_ENTRY " FROM sandbox WHERE (uid, grant_name, session) = (?1, ?3, ?4)"
-                    " AND holder IS NULL AND reason IS NOT NULL GROUP BY id",
-                    NULL);
+                           "SELECT " STEP_ENTRY
+                           " FROM sandbox WHERE (uid, grant_name, session) = (?1, ?3, ?4)"
+                           " AND holder IS NULL AND reason IS NOT NULL GROUP BY id",
+                           NULL);
 }
 
 int ledger_list_overdue(struct ledger *ledger, const struct ledger_client *client,
@@ -155,7 +157,8 @@ static int catch_up(struct transaction *step)
                                 add_if_dead, &dead);
 
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
-        r = leave(&(struct transaction){.database = step->database, .subject.client.owner_name = dead.data + at});
+        r = leave(
+            &(struct transaction){.database = step->database, .subject.client.owner_name = dead.data + at});
     return r ?: transaction_run(step, 
 "UPDATE sandbox SET reason = 'ttl', retry = 0"
 " WHERE reason IS NULL AND (expires BETWEEN 1 AND ?10 OR retry BETWEEN 1 AND ?10)", NULL)
@@ -165,9 +168,9 @@ static int catch_up(struct transaction *step)
 static int renew(struct transaction *step)
 {
     return transaction_run(step,
-                    "INSERT INTO holder (name, seen) VALUES (?5, ?10)"
-                    " ON CONFLICT DO UPDATE SET seen = ?10 WHERE abs(?10 - seen) > ?11",
-                    DATABASE_VALUES(DATABASE_INTEGER(LEDGER_OWNER_RENEWAL_MS)));
+                           "INSERT INTO holder (name, seen) VALUES (?5, ?10)"
+                           " ON CONFLICT DO UPDATE SET seen = ?10 WHERE abs(?10 - seen) > ?11",
+                           DATABASE_VALUES(DATABASE_INTEGER(LEDGER_OWNER_RENEWAL_MS)));
 }
 
 static int release(struct transaction *step)
@@ -178,7 +181,8 @@ static int release(struct transaction *step)
 int ledger_release(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){release, .subject = {*client, .number = number}}, error);
+    return transaction_take(ledger, &(struct transaction){release, .subject = {*client, .number = number}},
+                            error);
 }
 
 struct reservation {
@@ -199,9 +203,9 @@ static int find_full(struct transaction *step, struct reservation *wanted)
         step->subject.kind = *kind;
 
         int r = transaction_integer(step,
-                             "SELECT count(*) FROM sandbox WHERE" OF_KIND
-                             "AND (ceiling OR (name, grant_name) = (?2, ?3))",
-                             NULL, &live);
+                                    "SELECT count(*) FROM sandbox WHERE" OF_KIND
+                                    "AND (ceiling OR (name, grant_name) = (?2, ?3))",
+                                    NULL, &live);
 
         if (r < 0)
             return r;
@@ -280,19 +284,19 @@ static int remove_sandbox(struct transaction *step)
 int ledger_remove(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error)
 {
-    return transaction_take(ledger, &(struct transaction){remove_sandbox, {*client, *kind, .id = id}, .visitor = visitor},
-                     error);
+    return transaction_take(
+        ledger, &(struct transaction){remove_sandbox, {*client, *kind, .id = id}, .visitor = visitor}, error);
 }
 
 static int postpone(struct transaction *step)
 {
     return transaction_run(step,
-                    "UPDATE sandbox SET taker = NULL, failure = ?11, failures = failures + 1,"
-                    " retry = ?10 + min(?12 << min(failures, 20), ?13)"
-                    " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " STEP_ENTRY,
-                    DATABASE_VALUES(DATABASE_TEXT(step->subject.failure),
-                                    DATABASE_INTEGER(LEDGER_FIRST_RETRY),
-                                    DATABASE_INTEGER(LEDGER_SLOWEST_RETRY)));
+                           "UPDATE sandbox SET taker = NULL, failure = ?11, failures = failures + 1,"
+                           " retry = ?10 + min(?12 << min(failures, 20), ?13)"
+                           " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " STEP_ENTRY,
+                           DATABASE_VALUES(DATABASE_TEXT(step->subject.failure),
+                                           DATABASE_INTEGER(LEDGER_FIRST_RETRY),
+                                           DATABASE_INTEGER(LEDGER_SLOWEST_RETRY)));
 }
 
 int ledger_postpone(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
@@ -316,9 +320,9 @@ static int order_kind(struct transaction *step, struct ledger_round *round)
                 " LIMIT max(0, ?14 - (SELECT count(*) FROM sandbox WHERE taker = ?5))) RETURNING " STEP_ENTRY,
                 values)
                 ?: transaction_integer(step,
-                                "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY
-                                "AND reason IS NOT NULL",
-                                values, &next);
+                                       "SELECT min(max(retry, ?10)) FROM sandbox WHERE" TO_DESTROY
+                                       "AND reason IS NOT NULL",
+                                       values, &next);
 
     if (next && (!round->next || next - step->skew < round->next))
         round->next = next - step->skew;
@@ -351,8 +355,8 @@ static int operate(struct transaction *step)
     return catch_up(step) ?: transaction_run(step, step->context, NULL);
 }
 
-static int run_operator(struct ledger *ledger, enum transaction_need need, char *sql, uid_t uid, const char *id,
-                        struct ledger_visitor visitor, struct error *error)
+static int run_operator(struct ledger *ledger, enum transaction_need need, char *sql, uid_t uid,
+                        const char *id, struct ledger_visitor visitor, struct error *error)
 {
     struct transaction step = {operate, {.client.uid = uid, .id = id}, sql, .visitor = visitor, .need = need};
 

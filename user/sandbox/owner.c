@@ -46,5 +46,6 @@ bool ledger_owner_is_live(const char *name, int64_t silence)
 
     if (pidfd == -ESRCH || (pidfd >= 0 && poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0))
         return false;
-    return procfs_stat(pid, &stat) < 0 ? silence < LEDGER_OWNER_LEASE_MS : stat.start_time == strtoull(rest, NULL, 10);
+    return procfs_stat(pid, &stat) < 0 ? silence < LEDGER_OWNER_LEASE_MS
+                                       : stat.start_time == strtoull(rest, NULL, 10);
 }

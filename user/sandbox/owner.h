@@ -7,7 +7,8 @@
 
 enum {
     LEDGER_OWNER_RENEWAL_MS = 5000,
-    LEDGER_OWNER_LEASE_MS = 30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
+    LEDGER_OWNER_LEASE_MS =
+        30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
 };
 
 char *ledger_owner_name(pid_t gate, uint64_t start_time, const char *session);

@@ -38,7 +38,8 @@ static size_t bracketed_length(const char *start, size_t length)
 }
 
 /* The JSON may have prose or a code fence around it. */
-static void read_text(struct sandbox_reply *report, const struct sandbox_step *create, const struct buffer *text)
+static void read_text(struct sandbox_reply *report, const struct sandbox_step *create,
+                      const struct buffer *text)
 {
     const char *at = buffer_text(text);
 
@@ -70,13 +71,15 @@ static void add_part(struct buffer *text, const char *bytes, size_t length)
     buffer_add(text, bytes, length);
 }
 
-void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create, struct sandbox_reply *report)
+void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create,
+                        struct sandbox_reply *report)
 {
     struct json structured = lenient_member(reply->result, "structuredContent");
 
     *report = (struct sandbox_reply){.failed = reply_failed(reply) || !reply->complete};
     read_value(report, create, structured);
-    for (struct json block = {0}; lenient_opens(reply->content, '[') && lenient_next(reply->content, &block);) {
+    for (struct json block = {0};
+         lenient_opens(reply->content, '[') && lenient_next(reply->content, &block);) {
         CLEANUP(buffer_release) struct buffer text = {0};
 
         (void)lenient_text(lenient_member(block, "text"), &text);

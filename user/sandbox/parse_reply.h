@@ -12,7 +12,8 @@ struct sandbox_reply {
 };
 
 /* `reply` has had reply_read_result(). `create` says where the id is, and may be NULL. */
-void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create, struct sandbox_reply *report);
+void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create,
+                        struct sandbox_reply *report);
 /* Whether a reply to a destroy shows that the sandbox no longer exists. */
 bool sandbox_reply_shows_gone(const struct sandbox_reply *report, const struct regex *gone_if);
 /* Cuts its text short, for a person to read why a destroy failed. */

@@ -47,7 +47,7 @@ static int work(void *context, int64_t now, struct error *error)
 }
 
 int redis_ledger_transact(struct redis *remote, struct transaction *step, int (*transact)(void *step),
-                    struct error *error)
+                          struct error *error)
 {
     struct redis_ledger shared = {remote, {.key = REMOTE_PREFIX "ledger"}, step, transact};
     int r = redis_transact(remote, &shared.value, 1, work, &shared, error);

@@ -6,4 +6,4 @@
 
 /* Runs the step's `transact` on the copy, and stores the result unless another replica came first. */
 int redis_ledger_transact(struct redis *remote, struct transaction *step, int (*transact)(void *step),
-                    struct error *error);
+                          struct error *error);

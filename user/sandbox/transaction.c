@@ -85,7 +85,8 @@ int transaction_run(struct transaction *step, const char *sql, const struct data
     return database_run(step->database, sql, values, keep_row, step);
 }
 
-int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra, int64_t *result)
+int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra,
+                        int64_t *result)
 {
     struct database_value values[MAX_VALUES];
 
@@ -166,8 +167,9 @@ int transaction_take(struct ledger *ledger, struct transaction *step, struct err
 {
     step->ledger = ledger;
 
-    int r = step->need == STEP_ROUTINE && ledger_copy_is_resting(&ledger->copy) ? -EIO
-                                                                         : take_in_store(ledger, step, error);
+    int r = step->need == STEP_ROUTINE && ledger_copy_is_resting(&ledger->copy)
+                ? -EIO
+                : take_in_store(ledger, step, error);
 
     if (r < 0 && can_use_copy(ledger, step->need))
         r = take_on_copy(ledger, step, error);

@@ -14,7 +14,7 @@ struct ledger {
     struct database *database; /* NULL until one in memory is needed */
     bool in_memory;
     struct redis *remote; /* if set, `database` holds only a copy */
-    int64_t skew;          /* that of the last step */
+    int64_t skew;         /* that of the last step */
     struct ledger_copy copy;
 };
 
@@ -50,4 +50,5 @@ int transaction_take(struct ledger *ledger, struct transaction *step, struct err
  */
 int transaction_run(struct transaction *step, const char *sql, const struct database_value *extra);
 /* The same for a query that gives one integer. */
-int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra, int64_t *result);
+int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra,
+                        int64_t *result);

@@ -85,7 +85,7 @@ static int read_password(struct redis_address *address, const char *path, struct
 }
 
 int redis_address_read(struct redis_address *address, char *url, const char *password_path,
-                        struct error *error)
+                       struct error *error)
 {
     *address = (struct redis_address){0};
     if (!url)

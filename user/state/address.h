@@ -14,4 +14,4 @@ struct redis_address {
 /* Reads redis://[[USER][:PASSWORD]@]HOST[:PORT][/DATABASE], and overwrites its password, so that the command
  * line shows it no longer. Either text may be NULL. No error quotes the URL. */
 int redis_address_read(struct redis_address *address, char *url, const char *password_path,
-                        struct error *error);
+                       struct error *error);

@@ -12,7 +12,7 @@ struct state {
     int64_t pruned;
     struct refunds refunds;
     struct redis *remote; /* NULL: no replica shares its counters */
-    int64_t skew;          /* how far the clock of `remote` was last ahead of this one */
+    int64_t skew;         /* how far the clock of `remote` was last ahead of this one */
 };
 
 /* The owner of a session's counters. The caller frees it. */

@@ -9,7 +9,7 @@
 
 enum {
     REPLY_TIMEOUT_MS = 2000, /* for one reply */
-    REST = 500,      /* after a timeout, so that all who queued behind it are refused at once */
+    REST = 500,              /* after a timeout, so that all who queued behind it are refused at once */
     LONGEST_BACKOFF_US = 2000,
 };
 
@@ -106,10 +106,12 @@ static int reconnect(struct redis *remote)
     const struct redis_address *address = &remote->address;
 
     errno = 0;
-    remote->connection = redisConnectWithTimeout(address->host, address->port, *CLOCK_DELAY(REPLY_TIMEOUT_MS));
+    remote->connection =
+        redisConnectWithTimeout(address->host, address->port, *CLOCK_DELAY(REPLY_TIMEOUT_MS));
     if (!remote->connection)
         memory_exhausted();
-    if (remote->connection->err || redisSetTimeout(remote->connection, *CLOCK_DELAY(REPLY_TIMEOUT_MS)) != REDIS_OK)
+    if (remote->connection->err ||
+        redisSetTimeout(remote->connection, *CLOCK_DELAY(REPLY_TIMEOUT_MS)) != REDIS_OK)
         return connection_failure(remote);
     (void)fcntl(remote->connection->fd, F_SETFD, FD_CLOEXEC);
 
@@ -217,8 +219,8 @@ static int attempt(struct redis *remote, struct redis_value *values, size_t coun
 }
 
 int redis_transact(struct redis *remote, struct redis_value *values, size_t count,
-                    int (*work)(void *context, int64_t now, struct error *error), void *context,
-                    struct error *error)
+                   int (*work)(void *context, int64_t now, struct error *error), void *context,
+                   struct error *error)
 {
     int r = clock_monotonic() < remote->rests_until ? -ETIMEDOUT : -EAGAIN;
 

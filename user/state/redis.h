@@ -33,5 +33,5 @@ int64_t redis_uptime(const struct redis *remote);
  * another replica changed any meanwhile, it starts again. `work` fills `error` if it fails. The caller
  * releases the bytes. An outage is reported on stderr once. */
 int redis_transact(struct redis *remote, struct redis_value *values, size_t count,
-                    int (*work)(void *context, int64_t now, struct error *error), void *context,
-                    struct error *error);
+                   int (*work)(void *context, int64_t now, struct error *error), void *context,
+                   struct error *error);

@@ -9,7 +9,8 @@ enum {
     RECEIPT_LIFE = 30000, /* a gate waits 5 s for the next daemon */
 };
 
-struct window *redis_counters_add(struct redis_counters *share, const char *owner, const struct charge *charge)
+struct window *redis_counters_add(struct redis_counters *share, const char *owner,
+                                  const struct charge *charge)
 {
     /* With the owner's length, no owner and counter can pose as another pair. */
     CLEANUP(freep)
@@ -73,8 +74,8 @@ static int run(void *context, int64_t now, struct error *error)
     return 0;
 }
 
-int redis_counters_transact(struct redis_counters *share, void (*work)(void *context, int64_t now), void *context,
-                   struct error *error)
+int redis_counters_transact(struct redis_counters *share, void (*work)(void *context, int64_t now),
+                            void *context, struct error *error)
 {
     share->work = work;
     share->context = context;

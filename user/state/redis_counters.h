@@ -18,12 +18,14 @@ struct redis_counters {
 };
 
 /* Adds a counter, unless it is there already. Its window is filled for redis_counters_transact(). */
-struct window *redis_counters_add(struct redis_counters *share, const char *owner, const struct charge *charge);
+struct window *redis_counters_add(struct redis_counters *share, const char *owner,
+                                  const struct charge *charge);
 /* Makes the transaction happen only once for this call. */
 void redis_counters_add_receipt(struct redis_counters *share, const char *session, int64_t number);
-/* Runs `work`, perhaps several times, and stores the windows that it has passed to redis_counters_change(). */
-int redis_counters_transact(struct redis_counters *share, void (*work)(void *context, int64_t now), void *context,
-                   struct error *error);
+/* Runs `work`, perhaps several times, and stores the windows that it has passed to redis_counters_change().
+ */
+int redis_counters_transact(struct redis_counters *share, void (*work)(void *context, int64_t now),
+                            void *context, struct error *error);
 void redis_counters_change(struct redis_counters *share, const struct window *window, int64_t now);
 /* Stores the receipt too, if there is one. */
 void redis_counters_mark_counted(struct redis_counters *share);

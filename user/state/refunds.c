@@ -19,7 +19,7 @@ void pending_refund_free(struct pending_refund *pending)
 }
 
 void refunds_add(struct refunds *refunds, const char *session, int64_t number, const struct charge *charge,
-                  int64_t time)
+                 int64_t time)
 {
     CLEANUP(freep) char *key = call_key(session, number);
     size_t size = strlen(charge->counter) + 1;

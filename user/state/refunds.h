@@ -18,7 +18,7 @@ struct refunds {
 };
 
 void refunds_add(struct refunds *refunds, const char *session, int64_t number, const struct charge *charge,
-                  int64_t time);
+                 int64_t time);
 /* Hands over those of one call, or returns NULL. */
 struct pending_refund *refunds_take(struct refunds *refunds, const char *session, int64_t number);
 void refunds_forget(struct refunds *refunds, const char *session);

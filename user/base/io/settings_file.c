@@ -19,7 +19,8 @@ static void warn_of_lookalikes(const char *path, const char *text)
     }
 }
 
-int settings_file_read(struct buffer *text, const char *what, const char *path, size_t limit, struct error *error)
+int settings_file_read(struct buffer *text, const char *what, const char *path, size_t limit,
+                       struct error *error)
 {
     CLEANUP(buffer_release) struct buffer file = {0};
     int r = buffer_read_file(&file, path, limit);

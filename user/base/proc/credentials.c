@@ -119,5 +119,6 @@ bool credentials_has_child(const struct credentials *credentials, int pidfd)
     uid_t uid;
 
     return pid > 0 && procfs_stat(pid, &stat) == 0 && stat.parent == credentials->pid &&
-           procfs_uid(pid, &uid) == 0 && uid == credentials->uid && is_alive(pidfd) && is_alive(credentials->pidfd);
+           procfs_uid(pid, &uid) == 0 && uid == credentials->uid && is_alive(pidfd) &&
+           is_alive(credentials->pidfd);
 }

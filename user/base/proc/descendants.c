@@ -154,8 +154,8 @@ static int signal_children(const struct tree_walk *walk, pid_t parent, int paren
     const struct process_tree *tree = &walk->tree;
     int count = 0;
 
-    for (size_t i = tree_first_child(tree, parent);
-         i < tree->count && tree->processes[i].parent == parent; i++) {
+    for (size_t i = tree_first_child(tree, parent); i < tree->count && tree->processes[i].parent == parent;
+         i++) {
         pid_t pid = tree->processes[i].pid;
         CLEANUP(closep) int pidfd = excluded_pids_find(walk->excluded_pids, pid) ? -1 : pidfd_from_pid(pid);
 

@@ -81,7 +81,8 @@ static void watch(struct tap *tap, const struct target *target, struct top_child
     event_free(quit);
 }
 
-static int attach(const struct gate_session_options *options, const struct target *target, bool json, bool top)
+static int attach(const struct gate_session_options *options, const struct target *target, bool json,
+                  bool top)
 {
     CLEANUP(display_release) struct display display = {.json = json, .silent = top};
     struct top_child top_child = {.pidfd = -1};
@@ -92,7 +93,8 @@ static int attach(const struct gate_session_options *options, const struct targe
         return EXIT_USAGE;
     /* No server is started, so there is nothing to leave sudo's privilege for. */
     (void)unsetenv("SUDO_UID");
-    if (gate_session_open(&session, options) && tap_start(&tap, &session, &display, target->pid, target->pidfd))
+    if (gate_session_open(&session, options) &&
+        tap_start(&tap, &session, &display, target->pid, target->pidfd))
         watch(&tap, target, &top_child);
     gate_session_finish(&session);
     top_child_end(&top_child);

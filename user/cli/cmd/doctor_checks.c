@@ -19,8 +19,8 @@ enum {
 };
 
 /* Returns whether the finding is good. */
-static bool add(struct doctor_report *result, const char *name, enum finding_status status, const char *detail,
-                const char *remedy)
+static bool add(struct doctor_report *result, const char *name, enum finding_status status,
+                const char *detail, const char *remedy)
 {
     struct doctor_finding *finding = &result->findings[result->count++];
 
@@ -93,8 +93,7 @@ static void check_bpffs(struct doctor_report *result)
     if (bpffs_is_mounted(BPFFS_SYSTEM))
         add(result, "bpffs", FINDING_OK, "the daemon can pin its limits in " BPFFS_SYSTEM, NULL);
     else
-        add(result, "bpffs", FINDING_MISSING,
-            "none is at " BPFFS_SYSTEM ", so the daemon must mount its own",
+        add(result, "bpffs", FINDING_MISSING, "none is at " BPFFS_SYSTEM ", so the daemon must mount its own",
             "If the daemon says that pinning is off, run `sudo mount -t bpf bpf " BPFFS_SYSTEM "`.");
 }
 

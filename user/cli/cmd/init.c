@@ -19,7 +19,8 @@ static int list_tools(char *const *command, int64_t timeout_ms, struct buffer *t
 
     if (result < 0)
         return result;
-    result = stdio_client_open(&client, command, timeout_ms, error) ?: server_tools_take(&client, tools, error);
+    result =
+        stdio_client_open(&client, command, timeout_ms, error) ?: server_tools_take(&client, tools, error);
     stdio_client_close(&client);
     if (client.signal_number)
         (void)raise(client.signal_number);

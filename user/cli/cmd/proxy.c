@@ -93,7 +93,8 @@ static int run_upstream(struct proxy_options *proxy, const struct destination *d
         session, RESOURCES_OF_STDIO,
         "an HTTP server has no input to close, and --idle-timeout ends its clients' sessions");
     if (pid) {
-        upstream_server = (struct upstream_server_options){destination, number ? UPSTREAM_SERVER_PID : UPSTREAM_SERVER_AUTO, (pid_t)number};
+        upstream_server = (struct upstream_server_options){
+            destination, number ? UPSTREAM_SERVER_PID : UPSTREAM_SERVER_AUTO, (pid_t)number};
         /* Counters are kept under the name, which must outlast a restart of the server. */
         session->name = session->name ?: destination->authority;
         /* No server is started, and finding one takes sudo's privilege. */
@@ -152,5 +153,6 @@ int command_proxy(int argc, char **argv)
     status = check_flags(&proxy) ?: read_bounds(&proxy, given) ?: upstream_read(&upstream, "proxy", &destination);
     if (status)
         return status;
-    return upstream.url ? run_upstream(&proxy, &destination, pid) : proxy_run(&proxy, stdio_backend_open, NULL);
+    return upstream.url ? run_upstream(&proxy, &destination, pid)
+                        : proxy_run(&proxy, stdio_backend_open, NULL);
 }

@@ -54,7 +54,7 @@ void column_add_share(struct buffer *out, int64_t use, int64_t max, cell_writer 
 void column_add_use(struct buffer *out, const cJSON *item, const char *name, cell_writer *add)
 {
     column_add_share(out, fields_integer(fields_get(item, "usage"), name, -1),
-                   fields_integer(fields_get(item, "limits"), name, -1), add);
+                     fields_integer(fields_get(item, "limits"), name, -1), add);
 }
 
 void column_add_command(struct buffer *out, const cJSON *process)

@@ -84,7 +84,8 @@ static bool is_wanted(struct events *events, const struct audit_line *entry)
 {
     return entry->time >= events->since && entry->time <= events->until &&
            is_of_kinds(entry, events->kinds) &&
-           (audit_context_is_of(&events->context, events->session) || text_equal(entry->session, events->session)) &&
+           (audit_context_is_of(&events->context, events->session) ||
+            text_equal(entry->session, events->session)) &&
            is_of_tool(&events->context, entry, events->tool);
 }
 

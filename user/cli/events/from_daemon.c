@@ -25,7 +25,7 @@ struct event_source {
 static bool is_new(struct event_source *source, const struct audit_line *entry)
 {
     if (source->repeating && (entry->time < source->last_time ||
-                            (entry->time == source->last_time && source->repeated++ < source->last_count)))
+                              (entry->time == source->last_time && source->repeated++ < source->last_count)))
         return false;
     source->repeating = false;
     source->last_count = entry->time == source->last_time ? source->last_count + 1 : 1;
@@ -75,7 +75,7 @@ static bool on_answer(void *context, cJSON *answer)
 }
 
 int events_from_daemon(const char *address, bool follow, audit_merge_visitor *visit, void *context,
-                    struct error *error)
+                       struct error *error)
 {
     CLEANUP(cJSON_Deletep) cJSON *request = fields_new("events");
     struct event_source source = {visit, context, .follow = follow};

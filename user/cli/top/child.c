@@ -47,8 +47,8 @@ bool top_child_start(struct top_child *child)
 
     if (pidfd < 0)
         return log_error(false, "cannot start top: %m");
-    *child =
-        (struct top_child){true, pidfd, TAKE_FD(ours), TAKE_FD(notes), fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
+    *child = (struct top_child){true, pidfd, TAKE_FD(ours), TAKE_FD(notes),
+                                fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
     (void)dup2(child->notes, STDERR_FILENO);
     return true;
 }

@@ -147,7 +147,8 @@ static int draw_pane(struct top *top, enum top_pane_name name, int end, const ch
 }
 
 /* Wraps it, and paints those of its lines that the question has scrolled to. `line` counts them all. */
-static void draw_field(const struct top_confirmation *confirmation, size_t *line, const char *label, const char *text)
+static void draw_field(const struct top_confirmation *confirmation, size_t *line, const char *label,
+                       const char *text)
 {
     CLEANUP(buffer_release) struct buffer spelled = {0};
     int width = MAX(COLS - LABEL_WIDTH - 2, 2);

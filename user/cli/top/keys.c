@@ -95,7 +95,8 @@ static void answer(struct top *top, int key)
 {
     struct top_confirmation *confirmation = &top->confirmation;
 
-    if (confirmation->approval && move_by_key(key, &confirmation->first, (size_t)MAX(LINES - 3, 1), INT32_MAX))
+    if (confirmation->approval &&
+        move_by_key(key, &confirmation->first, (size_t)MAX(LINES - 3, 1), INT32_MAX))
         return;
     if (key == 'y' && confirmation->approval && !confirmation->seen)
         return;

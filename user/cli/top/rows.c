@@ -26,7 +26,7 @@ struct top_snapshot top_snapshot_take(const struct query *query)
     struct collected_snapshot approvals = {cJSON_CreateArray(), 0};
     struct collected_snapshot stops = {cJSON_CreateArray(), 0};
     struct top_snapshot snapshot = {cJSON_CreateArray(), cJSON_CreateArray(), approvals.items,
-                                .stops = stops.items};
+                                    .stops = stops.items};
 
     snapshot.failed = session_query(query, snapshot.sessions) != 0;
     if (snapshot.failed && !snapshot.sessions->child)

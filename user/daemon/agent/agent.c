@@ -108,8 +108,9 @@ static void begin_call(struct job *job, const char *tool, const struct resources
     if (call)
         call_withdraw(call);
     if (session->phase == SESSION_OPEN)
-        connection_send_notice(session->connection, "%s keeps the loosest limits of the policy, and not its own: %s", tool,
-                    call ? "the probe's tables are full" : error.text);
+        connection_send_notice(session->connection,
+                               "%s keeps the loosest limits of the policy, and not its own: %s", tool,
+                               call ? "the probe's tables are full" : error.text);
 }
 
 static bool is_part_of_agent(const struct agent *agent, const char *name)
@@ -144,7 +145,7 @@ static void name_command(struct job *job, const char *argv, size_t length)
     if (is_part_of_agent(agent, program.name)) {
         attribution_make_helper(job, limits_unlimited());
         job->budget->job.helper = false;
-        SHARED_STORE(job->budget->job.serves, true);
+        SHARED_STORE(job->budget->job.is_server, true);
     } else if (program.is_gate && !listed(agent, tool)) {
         attribution_make_helper(job, ceiling_fallback_limits(session_ceiling(job->session), NULL));
     } else {
@@ -163,7 +164,7 @@ static void name_subshell(struct job *job)
 
 void agent_at_exec(struct job *job, bool root, const char *argv, size_t length)
 {
-    if (job->budget->job.decided || job->budget->job.serves)
+    if (job->budget->job.decided || job->budget->job.is_server)
         return;
     if (!job->session->agent->rules) {
         if (root && !job->unnamed.length)

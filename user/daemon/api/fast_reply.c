@@ -8,9 +8,12 @@
 void fast_reply_answer_ready(struct connection *connection)
 {
     const struct daemon *daemon = connection->daemon;
-    /* The events of an old probe raise no pulse in this one, so such a gate must ask about every reply. */
+    /* The events of an old probe raise no activity counter in this one, so such a gate must ask about every
+     * reply. */
     const struct budget *budget = connection->session->drained ? NULL : connection->session->budget;
-    int fd = budget ? pulse_lend(daemon->probe, connection_owns_daemon(connection) || connection->credentials.uid == 0) : -1;
+    int fd = budget ? activity_lend(daemon->probe,
+                                    connection_owns_daemon(connection) || connection->credentials.uid == 0)
+                    : -1;
     cJSON *answer = fields_new("ready");
 
     /* One descriptor waits at a time, and a ceiling's matters more. */
@@ -18,7 +21,7 @@ void fast_reply_answer_ready(struct connection *connection)
         channel_send(connection->channel, answer);
         return;
     }
-    fields_add_integer(answer, "pulse_at", pulse_place(daemon->probe, budget));
+    fields_add_integer(answer, "pulse_at", activity_place(daemon->probe, budget));
     channel_send_fd(connection->channel, answer, fd);
 }
 
@@ -30,7 +33,7 @@ static bool has_news(const struct session *session)
         (session->speaker && cJSON_GetArraySize(session->speaker->notes)))
         return true;
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->live && !job->budget->job.serves && !job->budget->job.helper)
+        if (job->live && !job->budget->job.is_server && !job->budget->job.helper)
             return true;
     }
     return false;
@@ -39,11 +42,11 @@ static bool has_news(const struct session *session)
 void fast_reply_mark(const struct session *session, cJSON *verdict)
 {
     /* Read first: whatever the test below misses comes later, and changes it. */
-    uint32_t pulse = session->budget ? pulse_read(session->daemon->probe, session->budget) : 0;
+    uint32_t activity = session->budget ? activity_read(session->daemon->probe, session->budget) : 0;
 
     if (has_news(session))
         return;
     fields_add_flag(verdict, "calm", true);
     if (session->budget)
-        fields_add_integer(verdict, "pulse", pulse);
+        fields_add_integer(verdict, "pulse", activity);
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/conn/connection.h"
 
-/* Answers `ready`, and lends the probe's pulses if that is safe. */
+/* Answers `ready`, and lends the probe's activity counters if that is safe. */
 void fast_reply_answer_ready(struct connection *connection);
 /* Marks a verdict, unless the session has something that a fate might tell. */
 void fast_reply_mark(const struct session *session, cJSON *verdict);

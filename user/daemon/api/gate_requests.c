@@ -68,7 +68,8 @@ static void answer_opened(struct connection *connection, struct session *session
     connection->session = session;
     session->connection = connection;
     fields_add_text(answer, "session", session->id);
-    fields_add_text(answer, "mechanism", connection->daemon->probe ? connection->daemon->probe->mechanism->name : "none");
+    fields_add_text(answer, "mechanism",
+                    connection->daemon->probe ? connection->daemon->probe->mechanism->name : "none");
     if (connection->daemon->subscriber)
         fields_add_flag(answer, "watched", true);
     connection_send_with_ceiling(connection, answer);
@@ -82,8 +83,8 @@ static int check_session_count(const struct connection *connection, struct error
     /* A closed session stays while it has processes that were kept. A private daemon's bound is that of its
      * proxy, which has given such a session's place away. */
     TAILQ_FOREACH(session, &connection->daemon->sessions, link)
-        count +=
-            session->uid == connection->credentials.uid && (!connection->daemon->address || session->phase != SESSION_CLOSED);
+        count += session->uid == connection->credentials.uid &&
+                 (!connection->daemon->address || session->phase != SESSION_CLOSED);
     if (count >= connection->daemon->max_sessions)
         return error_set(
             error, -EMFILE,
@@ -99,7 +100,8 @@ static int on_open(struct connection *connection, const cJSON *message, struct e
     int r = read_opening(connection, message, &request, error);
 
     if (r == 0)
-        r = check_session_count(connection, error) ?: session_begin(connection->daemon, &request, &session, error);
+        r = check_session_count(connection, error)
+                ?: session_begin(connection->daemon, &request, &session, error);
     if (!session)
         return r;
     connection->session = session;
@@ -118,7 +120,8 @@ static int on_resume(struct connection *connection, const cJSON *message, struct
     if (r < 0)
         return r;
 
-    struct session *session = restore_claim(connection->daemon, fields_text(message, "session"), &connection->credentials);
+    struct session *session =
+        restore_claim(connection->daemon, fields_text(message, "session"), &connection->credentials);
 
     if (!session)
         return error_set(error, -ENOENT, "the daemon has restarted, and the session did not survive that");
@@ -176,7 +179,8 @@ static int on_ready(struct connection *connection, const cJSON *message, struct 
 {
     (void)message, (void)error;
     if (connection->session->budget) {
-        probe_events_catch_up(connection->daemon); /* so that what has exited by now counts as a step of the start */
+        probe_events_catch_up(
+            connection->daemon); /* so that what has exited by now counts as a step of the start */
         SHARED_STORE(connection->session->budget->session.starting, false);
     }
     fast_reply_answer_ready(connection);
@@ -232,8 +236,8 @@ static int on_deny(struct connection *connection, const cJSON *message, struct e
     int r = check_call(connection, message, error);
 
     if (r == 0)
-        record_call_start(connection->session, fields_integer(message, "n", 0), fields_text(message, "request_id"),
-                          fields_text(message, "tool"), rule ? rule : "");
+        record_call_start(connection->session, fields_integer(message, "n", 0),
+                          fields_text(message, "request_id"), fields_text(message, "tool"), rule ? rule : "");
     return r;
 }
 
@@ -295,7 +299,8 @@ static int on_end(struct connection *connection, const cJSON *message, struct er
     if (connection->session)
         admission_settle(connection->session, message);
     if (call && connection->daemon->subscriber)
-        connection->daemon->subscriber->hear_gate(connection->daemon->subscriber, connection->session, message);
+        connection->daemon->subscriber->hear_gate(connection->daemon->subscriber, connection->session,
+                                                  message);
     if (call) {
         call->replied_at = fields_integer(message, "at", 0);
         review_before_reply(call);
@@ -371,7 +376,8 @@ int request_handle(struct connection *connection, const cJSON *message, struct e
     const char *op = fields_text(message, "op");
 
     if (connection->store_tasks >= STORE_QUEUE_MAX_TASKS)
-        return error_set(error, -ENOBUFS, "%d requests wait for the store of --counters", STORE_QUEUE_MAX_TASKS);
+        return error_set(error, -ENOBUFS, "%d requests wait for the store of --counters",
+                         STORE_QUEUE_MAX_TASKS);
     for (size_t i = 0; op && i < ARRAY_SIZE(requests); i++) {
         if (!text_equal(op, requests[i].op))
             continue;

@@ -39,8 +39,9 @@ static bool may_be_gate(const struct listener *listener, const struct credential
 
     if (!listener->gates)
         return credentials_is(credentials, &listener->daemon->owner_gate);
-    return !listener->daemon->is_private || (first && first->is_gate && first->credentials.uid == credentials->uid &&
-                                             procfs_descends_from(credentials->pid, first->credentials.pid));
+    return !listener->daemon->is_private ||
+           (first && first->is_gate && first->credentials.uid == credentials->uid &&
+            procfs_descends_from(credentials->pid, first->credentials.pid));
 }
 
 /* The last descriptors are for the sessions that exist: to signal a process takes one. */
@@ -83,7 +84,8 @@ static void accept_one(struct listener *listener)
         return;
 
     CLEANUP(freep) char *refusal = find_refusal(listener, &credentials);
-    struct connection *connection = connection_new(daemon, TAKE_FD(fd), &credentials, may_be_gate(listener, &credentials));
+    struct connection *connection =
+        connection_new(daemon, TAKE_FD(fd), &credentials, may_be_gate(listener, &credentials));
 
     connection->is_inner = listener->gates && daemon->is_private;
     if (refusal) {

@@ -101,7 +101,7 @@ static void hold_to_limits(const struct walk_task *task)
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->budget->job.preexisting && !job->budget->job.serves)
+        if (job->budget->job.preexisting && !job->budget->job.is_server)
             job->fallback_limits = attachment_limits(session, &session->attachment->resources);
     }
     for (size_t i = 0; i < task->process_list.count; i++) {
@@ -111,14 +111,14 @@ static void hold_to_limits(const struct walk_task *task)
         job = session->daemon->jobs[process->job];
         if (!job || job->session != session || !job->budget->job.preexisting || process->surplus)
             continue;
-        if (process->root && !job->budget->job.serves) {
+        if (process->root && !job->budget->job.is_server) {
             job_remember_command(job, buffer_text(command), command->length);
             attribution_at_exec(job, buffer_text(command), command->length);
         }
         record_found(job, process, command);
     }
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (!job->budget->job.preexisting || job->budget->job.serves)
+        if (!job->budget->job.preexisting || job->budget->job.is_server)
             continue;
         job->budget->job.decided = true;
         job_assign(job, NULL, EVIDENCE_SERVER);
@@ -132,11 +132,13 @@ static void answer(const struct session *session, const struct walk_task *task)
     cJSON *message = fields_new("seized");
 
     if (task->walk.foreign)
-        connection_send_notice(session->connection, "the server has processes of another user, which are not fenced, nor is "
-                                   "what they start: that takes sudo");
+        connection_send_notice(session->connection,
+                               "the server has processes of another user, which are not fenced, nor is "
+                               "what they start: that takes sudo");
     if (task->tap_result < 0)
-        connection_send_notice(session->connection, "the tap does not load on this kernel (%s), so no call will be seen",
-                    strerror(-task->tap_result));
+        connection_send_notice(session->connection,
+                               "the tap does not load on this kernel (%s), so no call will be seen",
+                               strerror(-task->tap_result));
     if (tap)
         channel_send_fd(session->connection->channel, message, attach_programs_ring_fd(tap));
     else
@@ -201,7 +203,7 @@ int attachment_on_attach(struct connection *connection, const cJSON *message, st
     struct session *session = connection->session;
     const cJSON *tap = fields_get(message, "tap");
     struct attachment attachment = {.kills_calls = fields_flag(message, "kill_calls"),
-                              .watches = tap && session->observe};
+                                    .watches = tap && session->observe};
     struct job *server = NULL;
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
@@ -221,7 +223,8 @@ int attachment_on_attach(struct connection *connection, const cJSON *message, st
     if (r < 0)
         return r;
     if (session->tap_sync && session->daemon->store_queue)
-        connection_send_notice(connection, "a tap cannot wait for a shared store, so the policy's counters do not apply");
+        connection_send_notice(connection,
+                               "a tap cannot wait for a shared store, so the policy's counters do not apply");
     connection->enrolled = true;
     session->attachment = memory_new(1, sizeof(attachment));
     *session->attachment = attachment;
@@ -249,7 +252,7 @@ bool attachment_spares(const struct job *job)
 {
     const struct attachment *attachment = job->session->attachment;
 
-    if (job->budget->job.serves)
+    if (job->budget->job.is_server)
         return true;
     if (budget_ending(job->session->daemon->probe, job->budget))
         return false;
@@ -305,7 +308,7 @@ static void lift_limits(struct session *session)
     struct job *job;
 
     session->budget->session.job_limits = budget_no_limits;
-    SHARED_STORE(session->budget->session.intake,
+    SHARED_STORE(session->budget->session.new_job_target,
                  word_make(session->epoch, budget_index(probe, session->budget)));
     budget_set_limits(session->budget, &budget_no_limits);
     budget_set_limits(session->pool, &budget_no_limits);

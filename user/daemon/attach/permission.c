@@ -43,7 +43,8 @@ bool attach_permission_cover_all(const struct connection *connection)
     const struct credentials *credentials = &connection->credentials;
 
     return connection_owns_daemon(connection) ||
-           (credentials->uid == 0 && has_ptrace_capability(credentials->pid) && share_users(credentials->pid, getpid()) &&
+           (credentials->uid == 0 && has_ptrace_capability(credentials->pid) &&
+            share_users(credentials->pid, getpid()) &&
             procfs_pidfd_pid(credentials->pidfd) == credentials->pid);
 }
 
@@ -72,8 +73,9 @@ static bool is_users_own(const struct credentials *credentials, pid_t pid)
         return false;
 
     CLEANUP(freep)
-    char *ids = memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", credentials->uid, credentials->uid,
-                              credentials->uid, credentials->uid, own.st_gid, own.st_gid, own.st_gid);
+    char *ids =
+        memory_format("\nUid:\t%u\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\t", credentials->uid, credentials->uid,
+                      credentials->uid, credentials->uid, own.st_gid, own.st_gid, own.st_gid);
 
     return strstr(status.data, ids) && strstr(status.data, "\nCapPrm:\t0000000000000000\n");
 }
@@ -84,8 +86,8 @@ int attach_permission_check(const struct connection *connection, int pidfd, stru
 
     if (!connection_owns_daemon(connection) && connection_is_fenced(connection))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
-    if (!user_namespace(pid) ||
-        (!attach_permission_cover_all(connection) && (!is_users_own(&connection->credentials, pid) || yama_restricts())))
+    if (!user_namespace(pid) || (!attach_permission_cover_all(connection) &&
+                                 (!is_users_own(&connection->credentials, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
                          "CAP_SYS_PTRACE");

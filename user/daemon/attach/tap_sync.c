@@ -125,8 +125,8 @@ static void catch_up_to(struct session *session, uint64_t time)
         tap_sync->waiting--;
         job->budget->job.epoch = epoch_at(session, (int64_t)(job->budget->job.born / 1000));
         /* With no word from the tap, any call may be its own. */
-        job->fallback_limits =
-            attachment_limits(session, time == UINT64_MAX ? &tap_sync->provisional : &session->attachment->resources);
+        job->fallback_limits = attachment_limits(
+            session, time == UINT64_MAX ? &tap_sync->provisional : &session->attachment->resources);
         attribution_at_fork(job);
     }
     replay(session);

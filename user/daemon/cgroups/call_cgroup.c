@@ -43,7 +43,7 @@ struct call_cgroup call_cgroup_of_job(const struct job *job)
 
     if (job->call)
         return call_cgroup_of_call(job->call);
-    if (job->budget->job.serves)
+    if (job->budget->job.is_server)
         return group;
 
     struct limits limits = job_limits(job);

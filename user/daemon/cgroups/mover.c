@@ -177,7 +177,7 @@ static void begin_pass(struct cgroup_mover *cgroup_mover)
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (job->live)
             add_slot(pass, (struct cgroup_slot){call_cgroup_of_job(job), job->budget, job->serial,
-                                         budget_ending(pass->probe, job->budget)});
+                                                budget_ending(pass->probe, job->budget)});
     }
     /* Until its reply, a call answers for the files that its processes have left. */
     TAILQ_FOREACH(call, &session->in_flight, link)
@@ -215,13 +215,15 @@ void cgroup_mover_wake(struct session *session)
     if (!cgroup_mover)
         return;
 
-    bool needed = cgroup_mover_has_groups(session) || call_cgroup_session_limits(session).cpus != cgroup_mover->cpus;
+    bool needed =
+        cgroup_mover_has_groups(session) || call_cgroup_session_limits(session).cpus != cgroup_mover->cpus;
 
     TAILQ_FOREACH(job, &session->jobs, link)
-        needed |= job->live && !job->budget->job.serves;
+        needed |= job->live && !job->budget->job.is_server;
     if (cgroup_mover->pass) {
         cgroup_mover->woken = true;
-    } else if (needed && (cgroup_mover->pause != FIRST_PAUSE || !evtimer_pending(cgroup_mover->timer, NULL))) {
+    } else if (needed &&
+               (cgroup_mover->pause != FIRST_PAUSE || !evtimer_pending(cgroup_mover->timer, NULL))) {
         cgroup_mover->pause = FIRST_PAUSE;
         evtimer_add(cgroup_mover->timer, CLOCK_DELAY(FIRST_PAUSE));
     }

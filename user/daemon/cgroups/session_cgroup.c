@@ -20,7 +20,8 @@ enum {
     REMOVAL_PAUSE = 5000, /* microseconds */
 };
 
-int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created, struct error *error)
+int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created,
+                      struct error *error)
 {
     CLEANUP(freep) char *path = directory ? realpath(directory, NULL) : NULL;
 
@@ -126,8 +127,8 @@ static void on_arrived(struct session *session, const char *path, const char *fa
         session_terminate(session);
     } else if (failure) {
         session->session_cgroup.obstacle = memory_copy(failure);
-        connection_send_notice(session->connection, "the session has no cgroup, so files in tmpfs are not counted: %s",
-                    failure);
+        connection_send_notice(session->connection,
+                               "the session has no cgroup, so files in tmpfs are not counted: %s", failure);
     }
     answer(session);
 }
@@ -138,7 +139,8 @@ void session_cgroup_begin(struct session *session, int pidfd)
 
     if (!session->budget || obstacle(session))
         answer(session);
-    else if (cgroup_setup_start(session, pidfd, on_arrived, &session->session_cgroup.cgroup_setup, &error) < 0)
+    else if (cgroup_setup_start(session, pidfd, on_arrived, &session->session_cgroup.cgroup_setup, &error) <
+             0)
         on_arrived(session, NULL, error.text);
 }
 
@@ -153,8 +155,8 @@ static char *find_scope(const struct session *session)
     struct error ignored;
 
     (void)processes_read(probe, &process_list);
-    for (const struct process *process = process_list.processes; process < process_list.processes + process_list.count;
-         process++) {
+    for (const struct process *process = process_list.processes;
+         process < process_list.processes + process_list.count; process++) {
         CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};
 
         if (!budget_within(probe, budget_at(probe, process->job), session->budget) ||
@@ -217,13 +219,15 @@ static void on_removed(void *path, bool abandoned)
 void session_cgroup_release(struct session *session)
 {
     struct session_cgroup *session_cgroup = &session->session_cgroup;
-    CLEANUP(freep) char *path = session_cgroup->cgroup_setup ? cgroup_setup_cancel(session_cgroup->cgroup_setup) : session_cgroup->path;
+    CLEANUP(freep)
+    char *path = session_cgroup->cgroup_setup ? cgroup_setup_cancel(session_cgroup->cgroup_setup)
+                                              : session_cgroup->path;
     bool occupied = path && budget_running(session->budget);
 
     cgroup_mover_free(session_cgroup->cgroup_mover);
     free(session_cgroup->obstacle);
     if (path && (!occupied || session->phase == SESSION_CLOSED))
-        worker_submit(session->daemon->cgroup_config->worker, occupied ? open_occupied : remove_emptied, on_removed,
-                      TAKE(path));
+        worker_submit(session->daemon->cgroup_config->worker, occupied ? open_occupied : remove_emptied,
+                      on_removed, TAKE(path));
     *session_cgroup = (struct session_cgroup){0};
 }

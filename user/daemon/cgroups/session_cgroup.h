@@ -22,7 +22,8 @@ struct session_cgroup {
 };
 
 /* `directory` may be NULL. */
-int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created, struct error *error);
+int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created,
+                      struct error *error);
 /* Waits for the cgroups of freed sessions to go. Accepts NULL. */
 void cgroup_config_free(struct cgroup_config *cgroup_config);
 

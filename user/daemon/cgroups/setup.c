@@ -50,7 +50,8 @@ DEFINE_CLEANUP(struct cgroup_setup *, cgroup_setup_free)
 static int explain(struct cgroup_setup *cgroup_setup, int result, const char *action)
 {
     if (result < 0)
-        error_set(&cgroup_setup->error, result, "cannot %s %s: %s", action, cgroup_setup->path, strerror(-result));
+        error_set(&cgroup_setup->error, result, "cannot %s %s: %s", action, cgroup_setup->path,
+                  strerror(-result));
     return result;
 }
 
@@ -66,14 +67,16 @@ static int create(struct cgroup_setup *cgroup_setup, const char *leaf)
 
 static int limit(struct cgroup_setup *cgroup_setup, const char *leaf)
 {
-    int r =
-        cgroup_delegate(cgroup_setup->base, &cgroup_setup->error) ?: cgroup_delegate(cgroup_setup->path, &cgroup_setup->error);
+    int r = cgroup_delegate(cgroup_setup->base, &cgroup_setup->error)
+                ?: cgroup_delegate(cgroup_setup->path, &cgroup_setup->error);
 
     if (r < 0)
         return r;
-    r = cgroup_set_limits(cgroup_setup->path, &cgroup_setup->limits) ?: cgroup_set_limits(leaf, &cgroup_setup->group.limits);
+    r = cgroup_set_limits(cgroup_setup->path, &cgroup_setup->limits)
+            ?: cgroup_set_limits(leaf, &cgroup_setup->group.limits);
     if (r == 0 && cgroup_setup->pids != CGROUP_UNLIMITED)
-        return explain(cgroup_setup, cgroup_set_pids(cgroup_setup->path, cgroup_setup->pids), "carry pids.max over to");
+        return explain(cgroup_setup, cgroup_set_pids(cgroup_setup->path, cgroup_setup->pids),
+                       "carry pids.max over to");
     return explain(cgroup_setup, r, "set the limits of");
 }
 
@@ -105,7 +108,7 @@ static void finish(void *task, bool abandoned)
 
     if (cgroup_setup->session && !abandoned)
         cgroup_setup->done(cgroup_setup->session, cgroup_setup->moved ? cgroup_setup->path : NULL,
-                      cgroup_setup->result < 0 ? cgroup_setup->error.text : NULL);
+                           cgroup_setup->result < 0 ? cgroup_setup->error.text : NULL);
 }
 
 static void submit(struct cgroup_setup *cgroup_setup, const char *base)
@@ -120,8 +123,9 @@ static void on_scope(void *context, const char *failure)
     struct cgroup_setup *cgroup_setup = context;
     CLEANUP(current_cgroup_release) struct current_cgroup now = {0};
 
-    cgroup_setup->result = failure ? error_set(&cgroup_setup->error, -EIO, "%s", failure)
-                              : current_cgroup_read(cgroup_setup->pid, SCOPE_MOUNT, &now, &cgroup_setup->error);
+    cgroup_setup->result =
+        failure ? error_set(&cgroup_setup->error, -EIO, "%s", failure)
+                : current_cgroup_read(cgroup_setup->pid, SCOPE_MOUNT, &now, &cgroup_setup->error);
     scope_free(TAKE(cgroup_setup->scope));
     if (now.path && text_equal(strrchr(now.path, '/') + 1, cgroup_setup->scope_name)) {
         cgroup_setup->in_scope = true;
@@ -129,12 +133,14 @@ static void on_scope(void *context, const char *failure)
         return;
     }
     if (now.path)
-        cgroup_setup->result = error_set(&cgroup_setup->error, -EIO, "systemd left the process in %s", now.path);
+        cgroup_setup->result =
+            error_set(&cgroup_setup->error, -EIO, "systemd left the process in %s", now.path);
     finish(cgroup_setup, false);
 }
 
 /* In the process's own slice, so that what limits its user still does. */
-static int ask_systemd(struct cgroup_setup *cgroup_setup, const struct current_cgroup *origin, struct error *error)
+static int ask_systemd(struct cgroup_setup *cgroup_setup, const struct current_cgroup *origin,
+                       struct error *error)
 {
     cgroup_setup->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
     cgroup_setup->leaving = current_cgroup_unit(origin);
@@ -161,8 +167,8 @@ static bool proc_is_ours(void)
     return pidfd_proc_pid(self) == getpid();
 }
 
-int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler *done, struct cgroup_setup **started,
-                  struct error *error)
+int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler *done,
+                       struct cgroup_setup **started, struct error *error)
 {
     CLEANUP(cgroup_setup_freep) struct cgroup_setup *cgroup_setup = memory_new(1, sizeof(*cgroup_setup));
     CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};

@@ -69,7 +69,8 @@ static void send_closed(struct task *task)
 void connection_send_closed(struct connection *connection)
 {
     if (connection && connection->store_tasks)
-        store_queue_submit(&(struct task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
+        store_queue_submit(
+            &(struct task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
     else
         send_closed(&(struct task){.connection = connection});
 }
@@ -148,7 +149,8 @@ static void on_closed(void *context, int error)
     connection_free(context);
 }
 
-struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials, bool is_gate)
+struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials,
+                                  bool is_gate)
 {
     static const struct channel_handlers handlers = {on_message, on_closed, .throttles = true};
     struct connection *connection = memory_new(1, sizeof(*connection));

@@ -19,12 +19,13 @@ struct connection {
     bool failed;         /* it has been sent `error` */
     bool left_sandboxes; /* its session has ended with one that is overdue, or that no ledger will list */
     int64_t last_number;
-    size_t store_tasks;           /* that wait for the store queue */
+    size_t store_tasks;          /* that wait for the store queue */
     struct log_query *log_query; /* after `events` */
 };
 
 /* Takes over `fd` and the caller's pidfd. The connection frees itself when the other end hangs up. */
-struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials, bool is_gate);
+struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials,
+                                  bool is_gate);
 /* Also ends its session. */
 void connection_free(struct connection *connection);
 /* Takes over `message`, and passes the ceiling with it if there is one. */

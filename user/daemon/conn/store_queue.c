@@ -8,7 +8,8 @@
 #include "state/redis.h"
 
 enum {
-    QUEUE_TIMEOUT_MS = 2500, /* before a store task begins; with one wait for the store, that is less than a gate's */
+    QUEUE_TIMEOUT_MS =
+        2500, /* before a store task begins; with one wait for the store, that is less than a gate's */
     LEDGER_RETRY_INTERVAL_MS = 2000,
 };
 
@@ -20,7 +21,7 @@ struct store_queue {
 };
 
 struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
-                      void (*finish)(struct task *task))
+                          void (*finish)(struct task *task))
 {
     struct task task = {
         .run = run,

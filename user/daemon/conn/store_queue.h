@@ -21,7 +21,7 @@ struct task {
     struct session *session; /* each is NULL once it is gone */
     struct connection *connection;
     struct session_ledger *session_ledger;
-    struct ledger_client client;     /* with no holder */
+    struct ledger_client client;   /* with no holder */
     char counted_as[CALL_ID_SIZE]; /* the id of the session, or of its client */
     bool observe;
 
@@ -38,7 +38,7 @@ struct task {
 
 /* One that borrows all from the session. */
 struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
-                      void (*finish)(struct task *task));
+                          void (*finish)(struct task *task));
 /* Takes over the answer. What the store task borrows is copied if it has to wait. */
 void store_queue_submit(struct task *task);
 

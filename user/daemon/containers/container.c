@@ -13,9 +13,10 @@
 #define DOCKER_SOCKET "/run/docker.sock"
 
 enum {
-    START_TIMEOUT_MS = 10000, /* a call waits so long for what it created to start, before it counts as over */
+    START_TIMEOUT_MS =
+        10000, /* a call waits so long for what it created to start, before it counts as over */
     ANSWER_TIMEOUT_MS = 600000, /* for the engine's answer to a request */
-    REMOVAL_DELAY = 2000,     /* for --rm, or a restart policy, to act */
+    REMOVAL_DELAY = 2000,       /* for --rm, or a restart policy, to act */
     MONITOR_TIMEOUT_MS = 1000,
     CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
 };
@@ -38,7 +39,7 @@ static bool has_run(const struct job *job)
 /* An exec that never starts is kept as long as the engine keeps it. */
 static bool is_on_engine(const struct container *container)
 {
-    return container->has_deed && !container->deed.monitored && container->state != CONTAINER_GONE;
+    return container->has_owner && !container->owner.monitored && container->state != CONTAINER_GONE;
 }
 
 /* Only an engine starts a container again without being fenced. */
@@ -80,9 +81,9 @@ void container_free(struct container *container)
 {
     if (!container)
         return;
-    if (container->has_deed)
-        deed_erase(daemon_of(container)->probe, (const struct container_id *)container->id,
-                   container->deed.serial);
+    if (container->has_owner)
+        container_owner_erase(daemon_of(container)->probe, (const struct container_id *)container->id,
+                              container->owner.serial);
     TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
     engine_cancel(container->request);
     daemon_event_free(container->limit_state.rearm);
@@ -109,10 +110,11 @@ void container_own(struct job *job, const struct container_id *id)
 {
     struct container *container = job->container;
 
-    if (!container || container->has_deed || deed_read(daemon_of(container)->probe, id, &container->deed) < 0)
+    if (!container || container->has_owner ||
+        container_owner_read(daemon_of(container)->probe, id, &container->owner) < 0)
         return;
-    container->has_deed = true;
-    container->deed.serial = job->serial;
+    container->has_owner = true;
+    container->owner.serial = job->serial;
     memcpy(container->id, id->digits, CONTAINER_ID_LENGTH);
     /* It goes into a request line and the log. */
     if (strspn(container->id, "0123456789abcdef") != CONTAINER_ID_LENGTH) {
@@ -135,17 +137,16 @@ void container_enter(struct job *job)
     struct limits limits = job_limits(job);
 
     job_revive(job);
-    if (job->budget->job.serves && !job->budget->job.decided) {
+    if (job->budget->job.is_server && !job->budget->job.decided) {
         job->budget->job.decided = true;
         job->fallback_limits = ceiling_fallback_limits(NULL, NULL);
         job_assign(job, NULL, EVIDENCE_SERVER);
     }
-    if (!job->session->warned_of_cpus &&
-        (resources_limit(&limits.resources, RESOURCE_CPUS) ||
-         resources_limit(&job->session->limits.resources, RESOURCE_CPUS))) {
+    if (!job->session->warned_of_cpus && (resources_limit(&limits.resources, RESOURCE_CPUS) ||
+                                          resources_limit(&job->session->limits.resources, RESOURCE_CPUS))) {
         job->session->warned_of_cpus = true;
         connection_send_notice(job->session->connection,
-                    "cpus does not reach into a container: give the engine its own --cpus");
+                               "cpus does not reach into a container: give the engine its own --cpus");
     }
 }
 
@@ -172,7 +173,7 @@ bool container_rest(struct job *job)
 
     if (role_of(job) == ROLE_PLAIN || container->state == CONTAINER_GONE)
         return false;
-    if (container->deed.monitored) {
+    if (container->owner.monitored) {
         container_engine_log_end(container, ending || job->session->phase != SESSION_OPEN ? NULL : "exited");
         return false;
     }
@@ -192,9 +193,9 @@ void container_note_exit(struct daemon *daemon, const struct probe_event *event)
     struct container *container;
 
     TAILQ_FOREACH(container, &daemon->containers, link) {
-        if (container->deed.launcher != event->pid)
+        if (container->owner.launcher != event->pid)
             continue;
-        container->deed.launcher = 0;
+        container->owner.launcher = 0;
         if (event->pid && !event->status && container->job->session->phase == SESSION_OPEN)
             container->job->budget->job.attached = false;
     }
@@ -203,11 +204,12 @@ void container_note_exit(struct daemon *daemon, const struct probe_event *event)
 void container_sweep(struct daemon *daemon)
 {
     struct container_id id;
-    struct deed deed;
+    struct container_owner owner;
 
-    for (bool first = true; deed_next(daemon->probe, &id, first); first = false) {
-        struct job *job =
-            deed_read(daemon->probe, &id, &deed) == 0 ? job_get(daemon, deed.job, deed.serial) : NULL;
+    for (bool first = true; container_owner_next(daemon->probe, &id, first); first = false) {
+        struct job *job = container_owner_read(daemon->probe, &id, &owner) == 0
+                              ? job_get(daemon, owner.job, owner.serial)
+                              : NULL;
 
         if (job && budget_running(job->budget) && job->container)
             container_enter(job);
@@ -252,7 +254,7 @@ void container_stop_ending(struct daemon *daemon)
         if (container->state == CONTAINER_OWNED && is_restartable(container))
             container_engine_stop(container);
         /* It never started, so no event will say that it is over. */
-        if (job->live && !has_run(job) && !container->deed.monitored)
+        if (job->live && !has_run(job) && !container->owner.monitored)
             job_retire(job);
     }
 }
@@ -269,8 +271,7 @@ bool container_awaits_monitor(struct daemon *daemon, const struct process *proce
 
 bool container_is_spared(const struct job *job)
 {
-    struct limits limits =
-        job->call || job->candidate_count ? job_limits(job) : job->session->limits;
+    struct limits limits = job->call || job->candidate_count ? job_limits(job) : job->session->limits;
 
     return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !limits.kills_containers;
 }
@@ -286,5 +287,5 @@ void container_warn_if_blind(struct session *session)
 
     if (probe && !probe->mechanism->can_refuse && access(DOCKER_SOCKET, F_OK) == 0)
         connection_send_notice(session->connection,
-                    "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
+                               "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
 }

@@ -21,8 +21,8 @@ struct container {
     TAILQ_ENTRY(container) link;
     enum container_state state;
     char id[CONTAINER_ID_LENGTH + 1]; /* empty until it is owned */
-    struct deed deed;
-    bool has_deed;
+    struct container_owner owner;
+    bool has_owner;
     struct shared_limit_state limit_state; /* of its sandbox budget */
     struct event *timer;
     struct engine_request *request;

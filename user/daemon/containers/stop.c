@@ -21,7 +21,7 @@ static void ask_engine(struct container *container, const char *method, const ch
 
     engine_cancel(container->request);
     container->request =
-        engine_send(container->job->session->daemon, &container->deed.access, target, body, done, container);
+        engine_send(container->job->session->daemon, &container->owner.access, target, body, done, container);
 }
 
 static const char *stop_reason(const struct job *job)
@@ -99,8 +99,8 @@ static void on_stopped(void *context, int status)
         char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
 
         connection_send_notice(container->job->session->connection,
-                    "the engine did not stop container %.*s (%s), so it may be started again",
-                    CONTAINER_SHORT_ID, container->id, cause);
+                               "the engine did not stop container %.*s (%s), so it may be started again",
+                               CONTAINER_SHORT_ID, container->id, cause);
         finish_stop(container, "killed");
     }
 }

@@ -38,7 +38,7 @@ bool attribution_is_orphan(const struct job *job)
 
 void attribution_make_helper(struct job *job, struct limits limits)
 {
-    SHARED_STORE(job->budget->job.serves, false);
+    SHARED_STORE(job->budget->job.is_server, false);
     job->budget->job.helper = true;
     job->budget->job.decided = true;
     job->fallback_limits = limits;
@@ -89,11 +89,11 @@ void attribution_at_fork(struct job *job)
         attribution_make_helper(job, origin->fallback_limits);
         return;
     }
-    if (job->container && origin && !origin->budget->job.serves && origin->session == job->session) {
+    if (job->container && origin && !origin->budget->job.is_server && origin->session == job->session) {
         inherit(job, origin);
         return;
     }
-    if (!job->budget->job.serves && !job->budget->job.preexisting && !job->session->agent)
+    if (!job->budget->job.is_server && !job->budget->job.preexisting && !job->session->agent)
         find_candidates(job);
     if (job->candidate_count == 1)
         job_assign(job, job->candidates[0], EVIDENCE_ALONE);
@@ -208,7 +208,8 @@ static struct call *match_job(struct job *job, const char *line, size_t length)
 
     match_candidates_find(&match_candidates, job);
     buffer_add(&all, line, length);
-    exec_env_sift(&job->exec_env, &job->session->inherited_env, match_candidates.words, match_candidates.count, &all);
+    exec_env_sift(&job->exec_env, &job->session->inherited_env, match_candidates.words,
+                  match_candidates.count, &all);
 
     int found = argv_match_find(line, length, match_candidates.words, job->candidate_count);
 
@@ -229,8 +230,9 @@ static bool is_users_helper(struct session *session, const char *line, size_t le
     int r = helper_patterns_match(&session->helpers, line, length);
 
     if (r < 0) {
-        connection_send_notice(session->connection,
-                    "the policy's helpers take too long to match, and no longer apply: simplify them");
+        connection_send_notice(
+            session->connection,
+            "the policy's helpers take too long to match, and no longer apply: simplify them");
         helper_patterns_release(&session->helpers);
     }
     return r > 0;
@@ -249,7 +251,7 @@ static void decide(struct job *job, const char *line, size_t length)
         attribution_make_helper(job, ceiling_fallback_limits(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
-    if (job->budget->job.serves || job->budget->job.preexisting || job->session->agent)
+    if (job->budget->job.is_server || job->budget->job.preexisting || job->session->agent)
         return;
 
     struct call *call = match_job(job, line, length);
@@ -280,7 +282,7 @@ void attribution_at_exec(struct job *job, const char *argv, size_t length)
 
 void attribution_after_exec(struct job *job)
 {
-    if (job->budget->job.serves)
+    if (job->budget->job.is_server)
         exec_env_sift(&job->exec_env, &job->session->inherited_env, NULL, 0, NULL);
     exec_env_release(&job->exec_env);
     turn_learn(job);

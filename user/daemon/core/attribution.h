@@ -7,7 +7,8 @@
 void attribution_at_fork(struct job *job);
 /* From what an earlier daemon left in the job's budget. */
 void attribution_restore(struct job *job);
-/* From the argv and environment and directory of the job's first process: `match`, or one of the policy's helpers. */
+/* From the argv and environment and directory of the job's first process: `match`, or one of the policy's
+ * helpers. */
 void attribution_at_exec(struct job *job, const char *argv, size_t length);
 /* Learns from that exec, whether or not it could decide anything. */
 void attribution_after_exec(struct job *job);

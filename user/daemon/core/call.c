@@ -92,7 +92,8 @@ void call_enlist(struct call *call)
         timeouts_start(call);
 }
 
-/* The memos are shared, so one user must not take them all. A session's first few calls are always free. */
+/* The restart records are shared, so one user must not take them all. A session's first few calls are always
+ * free. */
 static bool user_has_room(const struct session *session)
 {
     const struct session *other;
@@ -210,7 +211,7 @@ const char *call_outcome(const char *text)
 void call_disown(struct call *call)
 {
     restart_forget_call(call);
-    call->number = -call->number; /* the repeated call takes the number, and its memo */
+    call->number = -call->number; /* the repeated call takes the number, and its restart record */
     leave_flight(call, "unanswered");
     call->logged = true;
     TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
@@ -270,7 +271,7 @@ void call_stop(struct call *call, const struct breach *breach)
 void call_note_earlier_stop(const struct call *call)
 {
     session_note_client(call->session, call->client,
-                       memory_format("%s That was an earlier call.", call->stopped));
+                        memory_format("%s That was an earlier call.", call->stopped));
 }
 
 void call_halt(struct call *call, char *text)

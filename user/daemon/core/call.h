@@ -31,7 +31,7 @@ struct call {
     int64_t replied_at;
     const char *outcome; /* NULL while in flight */
     bool logged;
-    bool saved;    /* it has a memo */
+    bool saved;    /* it has a restart record */
     bool ended;    /* its processes must die */
     char *stopped; /* at a limit: what the agent is told */
     cJSON *notes;
@@ -40,7 +40,7 @@ struct call {
     struct event *reply_timeout;
     struct event *wait_timer; /* for a call that no reply will end */
 
-    /* Only while the intake names it or it has jobs. */
+    /* Only while the new-job target names it or it has jobs. */
     struct budget *budget;
     uint32_t reported;        /* bits of budget.hit */
     uint64_t refusals_logged; /* see refusal.c */

@@ -75,8 +75,8 @@ void review_job(struct job *job)
         report_survived(job->session, job->call, job, survived);
     if (fatal >= 0) {
         struct limits limits = job_limits(job);
-        struct breach breach = job->budget->job.culprit
-                                   ? shared_limit_breach(job, job->budget->job.culprit, fatal)
+        struct breach breach = job->budget->job.limit_budget
+                                   ? shared_limit_breach(job, job->budget->job.limit_budget, fatal)
                                    : breach_make(fatal, BREACH_CALL, &limits);
 
         job_stop(job, &breach);
@@ -105,7 +105,7 @@ void review_attributed(struct job *job)
     struct budget *budget = job->call ? job->call->budget : job->budget;
     bool breached = false;
 
-    SHARED_STORE(job->budget->job.doubt_until, 0);
+    SHARED_STORE(job->budget->job.limits_deferred_until, 0);
     for (uint32_t meter = 0; meter <= METER_CPU; meter++) {
         if (!exceeds(budget, job->budget, meter))
             continue;

@@ -8,7 +8,7 @@ struct client {
     char id[CALL_ID_SIZE]; /* SESSION.NUMBER */
     char *grant;
     struct session_ledger *session_ledger; /* NULL until it deals with a sandbox */
-    cJSON *notes;            /* for its next tool result */
+    cJSON *notes;                          /* for its next tool result */
 };
 
 /* Sets session->speaker to the client that a message names, or to NULL. */

@@ -36,8 +36,8 @@ struct daemon {
     struct audit *audit; /* NULL: no log */
     struct state *state;
     struct ledger *ledger;
-    struct event *ledger_retry; /* NULL until a change to the ledger could not be stored */
-    struct store_queue *store_queue;        /* NULL with no --counters */
+    struct event *ledger_retry;      /* NULL until a change to the ledger could not be stored */
+    struct store_queue *store_queue; /* NULL with no --counters */
     TAILQ_HEAD(, session) sessions;
     TAILQ_HEAD(, session) unsettled;
     struct event *settle;
@@ -53,7 +53,7 @@ struct daemon {
     bool pinned;
     bool leaving; /* it exits once its sessions are closed, whatever they keep running */
     bool is_private;
-    char *address;        /* on which a private one listens, or NULL */
+    char *address;                 /* on which a private one listens, or NULL */
     struct credentials owner_gate; /* its gate, if that may open sessions there; else pid 0 */
     bool no_probe;
     struct probe *probe;  /* NULL until daemon_arm() */

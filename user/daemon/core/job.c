@@ -34,8 +34,9 @@ static struct job *job_new(struct session *session, struct budget *budget)
 
     *job = (struct job){
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
-    job->fallback_limits = ceiling_fallback_limits(budget->job.serves ? NULL : session_ceiling(session), NULL);
-    if (session->agent && !budget->job.serves && !budget->job.helper)
+    job->fallback_limits =
+        ceiling_fallback_limits(budget->job.is_server ? NULL : session_ceiling(session), NULL);
+    if (session->agent && !budget->job.is_server && !budget->job.helper)
         job->fallback_limits = agent_limits(session);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
@@ -69,7 +70,7 @@ int job_enrol(struct session *session, int pidfd, struct call *call)
         return -ENOSPC;
     }
     budget->job.session = budget_index(probe, session->budget);
-    budget->job.serves = !call;
+    budget->job.is_server = !call;
     budget->job.seen = true;
 
     struct job *job = job_new(session, budget);
@@ -98,8 +99,8 @@ int job_attach(struct session *session, int pidfd, struct job **server)
     if (!budget)
         return -ENOSPC;
     budget->job.session = budget_index(probe, session->budget);
-    budget->job.serves = budget->job.preexisting = budget->job.seen = budget->job.decided = true;
-    budget->job.forming = true; /* so that it is not taken for idle before the walk */
+    budget->job.is_server = budget->job.preexisting = budget->job.seen = budget->job.decided = true;
+    budget->job.fork_pending = true; /* so that it is not taken for idle before the walk */
     *server = job_new(session, budget);
     return processes_mark(probe, pidfd, budget);
 }
@@ -107,7 +108,7 @@ int job_attach(struct session *session, int pidfd, struct job **server)
 bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE])
 {
     (void)snprintf(id, CALL_ID_SIZE, "%s-j%u", job->session->id, job->serial);
-    return job->budget->job.preexisting && !job->budget->job.serves;
+    return job->budget->job.preexisting && !job->budget->job.is_server;
 }
 
 static struct session *session_of(struct daemon *daemon, const struct budget *budget)
@@ -144,7 +145,7 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
     if (budget->job.role != ROLE_PLAIN)
         job->container = container_new(job);
     if (budget->job.seen) {
-        if (session->attachment && budget->job.preexisting && !budget->job.serves && !budget->job.helper)
+        if (session->attachment && budget->job.preexisting && !budget->job.is_server && !budget->job.helper)
             job->fallback_limits = attachment_limits(session, &session->attachment->resources);
         attribution_restore(job);
         return job;
@@ -296,7 +297,7 @@ void job_stop(struct job *job, const struct breach *breach)
     job_end(job);
     if (job->call) {
         call_stop(job->call, breach);
-    } else if (job->budget->job.serves) {
+    } else if (job->budget->job.is_server) {
         session_stop(job->session, breach, job->last_command);
     } else if (!job->stopped) {
         job->stopped = true;

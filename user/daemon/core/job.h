@@ -28,7 +28,7 @@ struct job {
     struct job_turn turn; /* a `turn` job is a shared one in all but what is reported */
     struct exec_env exec_env;
     struct limits fallback_limits; /* its limits as the server's */
-    struct event *timeout;    /* of those limits */
+    struct event *timeout;         /* of those limits */
 
     bool stopped;             /* the agent has been told */
     uint32_t reported;        /* bits of budget.hit */
@@ -48,7 +48,7 @@ const char *evidence_name(enum evidence evidence);
 /* What the log and listings say of it. */
 static inline const char *job_reported_evidence(const struct job *job)
 {
-    if (job->budget->job.preexisting && !job->budget->job.serves && !job->budget->job.helper)
+    if (job->budget->job.preexisting && !job->budget->job.is_server && !job->budget->job.helper)
         return "preexisting";
     return job->turn.call ? "turn" : evidence_name(job->evidence);
 }
@@ -63,7 +63,7 @@ static inline const char *job_reported_call(const struct job *job)
 /* A server that ran before its session did. */
 static inline bool job_is_immune(const struct job *job)
 {
-    return job->budget->job.serves && job->budget->job.preexisting;
+    return job->budget->job.is_server && job->budget->job.preexisting;
 }
 
 /* What `kill` knows a preexisting job by. False, for any other job. */

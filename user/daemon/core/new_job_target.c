@@ -41,7 +41,7 @@ void new_job_resize_pool(struct session *session)
 
 /* Whether a new job's argv could place it under limits that are looser than `allowance`. Sets `late` if an
  * answered call is expected to spawn. */
-static bool in_doubt(const struct session *session, const struct limits *limits, bool *late)
+static bool limits_are_deferred(const struct session *session, const struct limits *limits, bool *late)
 {
     const struct ceiling *ceiling = session_ceiling(session);
     int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
@@ -79,7 +79,7 @@ void new_job_target_publish(struct session *session)
         fallback_limits = agent_limits(session);
 
     struct budget_limits job_limits = limits_for_probe(&fallback_limits);
-    bool doubt = session->agent && agent_may_wait(session, &fallback_limits);
+    bool limits_deferred = session->agent && agent_may_wait(session, &fallback_limits);
     bool late = false;
 
     if (!budget)
@@ -90,7 +90,7 @@ void new_job_target_publish(struct session *session)
 
         TAILQ_FOREACH(call, &session->in_flight, link)
             limits_loosen(&loosest, &call->limits);
-        doubt = in_doubt(session, &loosest, &late);
+        limits_deferred = limits_are_deferred(session, &loosest, &late);
         /* The mere fork of a late spawn must not take the lone call over its limit. */
         target = session->in_flight_count == 1 && !late ? call_budget(first) : NULL;
         if (!target) {
@@ -99,10 +99,10 @@ void new_job_target_publish(struct session *session)
             new_job_resize_pool(session);
         }
     }
-    /* A job that no call takes copies these, so they go in before the intake sends one there. */
+    /* A job that no call takes copies these, so they go in before the new-job target sends one there. */
     if (target->kind != BUDGET_CALL)
         budget_copy_limits(&budget->session.job_limits, &job_limits);
-    SHARED_STORE(budget->session.doubt, doubt);
-    SHARED_STORE(budget->session.intake,
+    SHARED_STORE(budget->session.limits_deferred, limits_deferred);
+    SHARED_STORE(budget->session.new_job_target,
                  word_make(session->epoch, budget_index(session->daemon->probe, target)));
 }

@@ -1,4 +1,4 @@
-/* The intake: where the probe puts a new job, before anything is known about it. */
+/* The new-job target: where the probe puts a new job, before anything is known about it. */
 #pragma once
 
 #include "daemon/core/session.h"

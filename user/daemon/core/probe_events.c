@@ -54,7 +54,7 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
         }
         job_confirm_enrolment(job);
         /* Behind a launcher, the server's own command line could pass for a helper's. */
-        if (!job->budget->job.serves || event->output != job->session->output)
+        if (!job->budget->job.is_server || event->output != job->session->output)
             attribution_at_exec(job, argv, length);
         attribution_after_exec(job);
     }
@@ -93,7 +93,7 @@ void probe_events_handle(void *context, const struct probe_event *event, const c
     case EVENT_EXEC:
         on_exec(job, event, argv, length);
         break;
-    case EVENT_SURROUNDINGS:
+    case EVENT_EXEC_ENV:
         exec_env_read(&job->exec_env, argv, length, event->output, event->truncated);
         break;
     case EVENT_EXIT:
@@ -104,7 +104,7 @@ void probe_events_handle(void *context, const struct probe_event *event, const c
             container_review_start(job);
         container_note_exit(context, event);
         break;
-    case EVENT_DEED:
+    case EVENT_CONTAINER_OWNED:
         container_own(job, (const struct container_id *)argv);
         break;
     case EVENT_LIMIT:
@@ -125,7 +125,7 @@ void probe_events_handle(void *context, const struct probe_event *event, const c
 
 static bool is_idle(const struct job *job)
 {
-    return job->pidfd < 0 && !SHARED_LOAD(job->budget->job.forming) && !budget_running(job->budget);
+    return job->pidfd < 0 && !SHARED_LOAD(job->budget->job.fork_pending) && !budget_running(job->budget);
 }
 
 static void sweep(struct daemon *daemon)

@@ -16,7 +16,8 @@ enum {
 static int kill_once(struct daemon *daemon, const struct process *process, struct table *killed)
 {
     const uint64_t key[] = {process->pid, process->start_time};
-    int r = table_get(&daemon->killed, key, sizeof(key)) ? 0 : processes_signal(daemon->probe, process, SIGKILL);
+    int r =
+        table_get(&daemon->killed, key, sizeof(key)) ? 0 : processes_signal(daemon->probe, process, SIGKILL);
 
     if (r == 0)
         table_put(killed, key, sizeof(key), daemon);

@@ -35,7 +35,7 @@ static void join_server(struct job *job)
     job->budget->job.decided = true;
     job->turn.learned = true; /* no call started it */
     job->fallback_limits = ceiling_fallback_limits(NULL, NULL);
-    SHARED_STORE(job->budget->job.serves, true);
+    SHARED_STORE(job->budget->job.is_server, true);
     job_assign(job, NULL, EVIDENCE_SERVER);
     job_drop_candidates(job);
 }
@@ -46,12 +46,12 @@ void server_restart_at_exec(struct job *job, const char *argv, size_t length, ui
     struct server_restarts *due = &session->server_restarts;
 
     if (session->agent || job->container || job->budget->job.helper || job->budget->job.preexisting ||
-        !(job->budget->job.serves || due->count))
+        !(job->budget->job.is_server || due->count))
         return;
 
     uint32_t command = hash_command(session, argv, length);
 
-    if (!job->budget->job.serves) {
+    if (!job->budget->job.is_server) {
         job->may_be_server = output == session->output;
         /* A call may run what the server ran at its start, but does not write to the client. */
         if ((job->candidate_count && !job->may_be_server) || !take_command(due, command))
@@ -66,7 +66,7 @@ void server_restart_at_exit(const struct job *job)
     struct server_restarts *due = &job->session->server_restarts;
 
     /* What ends while the server starts was only a step of that start. */
-    if (!job->budget->job.serves || !job->budget->job.command || job->session->budget->session.starting)
+    if (!job->budget->job.is_server || !job->budget->job.command || job->session->budget->session.starting)
         return;
     if (due->count == SERVER_RESTARTS_MAX)
         remove_command(due, 0);
@@ -81,14 +81,15 @@ void server_restart_at_reply(const struct call *call)
     if (!session->server_restarts.count || session->server_restarts.warned)
         return;
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (!job->may_be_server || !job->live || job->budget->job.serves ||
+        if (!job->may_be_server || !job->live || job->budget->job.is_server ||
             (int32_t)(job->budget->job.epoch - call->first_epoch) >= 0)
             continue;
         session->server_restarts.warned = true;
-        connection_send_notice(session->connection,
-                    "a process of the server has exited, and a different command now has its output. If that "
-                    "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
-                    "start is not held to their limits: restart the session");
+        connection_send_notice(
+            session->connection,
+            "a process of the server has exited, and a different command now has its output. If that "
+            "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
+            "start is not held to their limits: restart the session");
         return;
     }
 }

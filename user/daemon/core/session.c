@@ -135,7 +135,7 @@ static int create_budgets(struct session *session, struct error *error)
 
     session->budget = budget_new(probe, BUDGET_SESSION, budget_at(probe, BUDGET_HOST), &budget_no_limits);
     session->pool =
-        session->budget ? budget_new(probe, BUDGET_POOL, session->budget, &budget_no_limits) : NULL;
+        session->budget ? budget_new(probe, BUDGET_SHARED, session->budget, &budget_no_limits) : NULL;
     if (!session->pool || restart_save_session(session) < 0)
         return error_set(error, -ENOSPC,
                          "the probe's tables are full: try again when fewer calls are running");

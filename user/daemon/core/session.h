@@ -40,8 +40,8 @@ struct session {
     struct helper_patterns helpers;
     int64_t began;
 
-    struct connection *connection;  /* NULL once the gate is gone */
-    struct credentials gate; /* holds a pidfd only while an adopted session waits for its gate */
+    struct connection *connection; /* NULL once the gate is gone */
+    struct credentials gate;       /* holds a pidfd only while an adopted session waits for its gate */
     struct event *gate_exit;
     enum session_phase phase;
     bool in_grace; /* while ENDING: its gate has died, and its server has time to exit by itself */
@@ -56,13 +56,13 @@ struct session {
     int64_t killed; /* processes that outlasted SIGTERM */
     cJSON *notes;   /* for its next tool result */
     struct event *timer;
-    struct table clients;    /* by number */
-    struct client *speaker;   /* of the message that is being handled, or NULL */
+    struct table clients;                  /* by number */
+    struct client *speaker;                /* of the message that is being handled, or NULL */
     struct session_ledger *session_ledger; /* NULL until it deals with a sandbox */
 
     struct attachment *attachment; /* NULL unless its server was already running */
-    struct agent *agent;     /* NULL unless its server is a whole agent */
-    struct tap_sync *tap_sync;         /* NULL unless its calls come from a tap */
+    struct agent *agent;           /* NULL unless its server is a whole agent */
+    struct tap_sync *tap_sync;     /* NULL unless its calls come from a tap */
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
@@ -79,7 +79,7 @@ struct session {
     struct call_list recent; /* answered, and still open to `match`; the newest is last */
     size_t recent_count;
     struct call_list kept_for_jobs; /* the rest, kept while a job needs them */
-    struct call_list unlogged; /* answered, and call.end is still due */
+    struct call_list unlogged;      /* answered, and call.end is still due */
     struct spawn_timing timing;
     struct server_restarts server_restarts;
     struct table inherited_env; /* see exec_env_sift() */

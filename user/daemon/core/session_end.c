@@ -29,7 +29,7 @@ static bool is_kept(const struct job *job)
 {
     if (job->session->attachment && attachment_spares(job))
         return true;
-    if (job->budget->job.serves || budget_ending(job->session->daemon->probe, job->budget))
+    if (job->budget->job.is_server || budget_ending(job->session->daemon->probe, job->budget))
         return false;
     if (container_is_spared(job))
         return true;
@@ -39,8 +39,7 @@ static bool is_kept(const struct job *job)
         if (!limits_kill(&job->candidates[i]->limits, RESOURCE_ON_SESSION_END))
             return true;
     }
-    return job->evidence == EVIDENCE_SERVER &&
-           !limits_kill(&job->session->limits, RESOURCE_ON_SESSION_END);
+    return job->evidence == EVIDENCE_SERVER && !limits_kill(&job->session->limits, RESOURCE_ON_SESSION_END);
 }
 
 /* The job of this session that a process runs in, perhaps by way of a fence inside it. */
@@ -56,7 +55,7 @@ static struct job *job_within(const struct session *session, const struct proces
 
 static bool is_enrolled_server(const struct job *job)
 {
-    return job->budget->job.serves && job->budget->job.origin == BUDGET_NONE;
+    return job->budget->job.is_server && job->budget->job.origin == BUDGET_NONE;
 }
 
 bool session_end_server_runs(const struct session *session)
@@ -93,7 +92,7 @@ static void release_daemons(struct session *session, const struct process_list *
         const struct process *process = &process_list->processes[i];
         struct job *job = job_within(session, process);
 
-        if (job && job->budget->job.serves && !is_enrolled_server(job) &&
+        if (job && job->budget->job.is_server && !is_enrolled_server(job) &&
             !is_behind_launcher(session, (pid_t)process->pid, launcher))
             attribution_make_helper(job, job->fallback_limits);
     }
@@ -110,7 +109,8 @@ static void terminate(struct session *session)
         release_daemons(session, &process_list);
     for (size_t i = 0; i < process_list.count; i++) {
         const struct job *job = job_within(session, &process_list.processes[i]);
-        CLEANUP(closep) int pidfd = job && !is_kept(job) ? processes_open(probe, &process_list.processes[i]) : -1;
+        CLEANUP(closep)
+        int pidfd = job && !is_kept(job) ? processes_open(probe, &process_list.processes[i]) : -1;
 
         if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
             continue;
@@ -178,7 +178,8 @@ static void report_survivors(struct session *session)
     }
     if (session->killed)
         connection_send_notice(session->connection, "killed %lld process%s that still ran %d s after SIGTERM",
-                    (long long)session->killed, session->killed == 1 ? "" : "es", TERM_TIMEOUT_MS / 1000);
+                               (long long)session->killed, session->killed == 1 ? "" : "es",
+                               TERM_TIMEOUT_MS / 1000);
 }
 
 static void finish(struct session *session)
@@ -193,8 +194,9 @@ static void finish(struct session *session)
     (void)restart_save_session(session);
     audit_flush(session->daemon->audit);
     if (kept > 0 && session->daemon->leaving && !session->attachment)
-        connection_send_notice(session->connection, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
-                    kept == 1 ? "process stays" : "processes stay", kept == 1 ? "it" : "them");
+        connection_send_notice(session->connection, "%lld %s running, and no limit applies to %s from now on",
+                               (long long)kept, kept == 1 ? "process stays" : "processes stay",
+                               kept == 1 ? "it" : "them");
     connection_send_closed(session->connection);
 }
 

@@ -33,8 +33,8 @@ struct victim_candidates {
 
 static struct shared_limit host_limit(struct daemon *daemon)
 {
-    return (struct shared_limit){daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->limit_state, BREACH_HOST,
-                         NULL,   NULL};
+    return (struct shared_limit){
+        daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->limit_state, BREACH_HOST, NULL, NULL};
 }
 
 static struct shared_limit session_limit(struct session *session)
@@ -46,7 +46,7 @@ static struct shared_limit session_limit(struct session *session)
 static struct shared_limit pool_limit(struct session *session)
 {
     return (struct shared_limit){session->daemon, session, session->pool, &session->pool_limit_state,
-                         BREACH_SHARED,   NULL,    NULL};
+                                 BREACH_SHARED,   NULL,    NULL};
 }
 
 static struct shared_limit container_limit_of(struct container *container)
@@ -55,7 +55,7 @@ static struct shared_limit container_limit_of(struct container *container)
     struct budget *budget = budget_at(session->daemon->probe, container->job->budget->job.sandbox);
 
     return (struct shared_limit){session->daemon, session, budget,   &container->limit_state,
-                         BREACH_SANDBOX,  NULL,    container};
+                                 BREACH_SANDBOX,  NULL,    container};
 }
 
 static struct limits limits_at(const struct shared_limit *shared)
@@ -92,7 +92,8 @@ static int64_t measure(const struct shared_limit *shared, const struct budget *b
     uint32_t idle = (uint32_t)(clock_monotonic() / 1000) - budget->busy_since;
 
     if (shared->tally)
-        return MAX(shared->tally[budget_index(shared->daemon->probe, budget)], budget_use(budget, METER_MEMORY));
+        return MAX(shared->tally[budget_index(shared->daemon->probe, budget)],
+                   budget_use(budget, METER_MEMORY));
     if (limit == LIMIT_SPAWN_RATE)
         return idle < 32 ? budget->busy >> idle : 0;
     if (limit == LIMIT_UNREAPED)
@@ -125,7 +126,7 @@ static void gather(const struct shared_limit *shared, struct session *session, e
         all->items[all->count++] = (struct victim_candidate){
             .use = measure(shared, budget, limit),
             .ending = budget_ending(shared->daemon->probe, budget),
-            .serves = job->budget->job.serves,
+            .is_server = job->budget->job.is_server,
             .owner = job,
             .user = session->uid,
         };
@@ -161,7 +162,8 @@ static void end_largest(const struct shared_limit *shared, const struct breach *
     free(all.items);
 }
 
-static void report_observed(const struct shared_limit *shared, struct session *session, const struct breach *breach)
+static void report_observed(const struct shared_limit *shared, struct session *session,
+                            const struct breach *breach)
 {
     if (!(shared->limit_state->logged & 1U << breach->limit))
         record_limit(session, NULL, NULL, breach, "observe");
@@ -169,7 +171,8 @@ static void report_observed(const struct shared_limit *shared, struct session *s
 }
 
 /* A fork that the limit refused is told with its job: see refusal.h. */
-static void relieve(const struct shared_limit *shared, struct session *reporting_session, enum limit_kind limit)
+static void relieve(const struct shared_limit *shared, struct session *reporting_session,
+                    enum limit_kind limit)
 {
     struct limits limits = limits_at(shared);
     struct breach breach = breach_make(limit, shared->level, &limits);
@@ -178,7 +181,8 @@ static void relieve(const struct shared_limit *shared, struct session *reporting
     if (shared->budget->limits.observed & 1U << limit)
         report_observed(shared, reporting_session, &breach);
     else if (limit == LIMIT_CPU_TIME)
-        session_stop(reporting_session, &breach, NULL); /* used up for good: no call's end would give any back */
+        session_stop(reporting_session, &breach,
+                     NULL); /* used up for good: no call's end would give any back */
     else if (shared->level == BREACH_SHARED || (!refuses && limit != LIMIT_CAPACITY))
         end_largest(shared, &breach);
 }
@@ -245,7 +249,7 @@ static void review(struct shared_limit shared, struct session *reporting_session
         limit_state->rearm = daemon_timer(shared.daemon, on_rearm_sandbox, shared.container);
     if (!limit_state->rearm)
         limit_state->rearm = shared.session ? daemon_timer(shared.daemon, on_rearm_session, shared.session)
-                                       : daemon_timer(shared.daemon, on_rearm_host, shared.daemon);
+                                            : daemon_timer(shared.daemon, on_rearm_host, shared.daemon);
     evtimer_add(limit_state->rearm, CLOCK_DELAY(REARM_DELAY));
 }
 
@@ -266,11 +270,13 @@ void shared_limit_review_sandbox(struct job *job)
         review(container_limit_of(container), job->session);
 }
 
-void shared_limit_relieve_memory(struct session *reporting_session, const struct budget *budget, const int64_t *tally)
+void shared_limit_relieve_memory(struct session *reporting_session, const struct budget *budget,
+                                 const int64_t *tally)
 {
-    struct shared_limit shared = budget == reporting_session->pool ? pool_limit(reporting_session) : session_limit(reporting_session);
+    struct shared_limit shared =
+        budget == reporting_session->pool ? pool_limit(reporting_session) : session_limit(reporting_session);
 
-    if (budget->kind == BUDGET_TOP)
+    if (budget->kind == BUDGET_KIND_HOST)
         shared = host_limit(reporting_session->daemon);
     shared.tally = tally;
     relieve(&shared, reporting_session, LIMIT_MEMORY);

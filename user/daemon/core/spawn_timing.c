@@ -96,9 +96,9 @@ void turn_admit(struct call *call, const char *kind)
     if (text_equal(kind, "own")) {
         turn_close(call->session);
         *timing = (struct spawn_timing){.stats_by_tool = timing->stats_by_tool,
-                                .number = timing->number + 1,
-                                .open = true,
-                                .first_epoch = call->first_epoch};
+                                        .number = timing->number + 1,
+                                        .open = true,
+                                        .first_epoch = call->first_epoch};
     }
     if (timing->open) {
         call->turn.number = timing->number;

@@ -14,16 +14,16 @@ struct session;
 
 struct tool_spawn_stats {
     bool spawns;
-    bool spawns_late;  /* after the reply */
-    bool leaves_jobs;  /* one has outlived the reply, so the next may also start after it */
-    bool answered;     /* a call of it has been */
-    unsigned calls_without_spawn;   /* calls in a row that cannot have started anything */
-    unsigned distrust; /* turns with a spawn that must pass before it is trusted again */
+    bool spawns_late;             /* after the reply */
+    bool leaves_jobs;             /* one has outlived the reply, so the next may also start after it */
+    bool answered;                /* a call of it has been */
+    unsigned calls_without_spawn; /* calls in a row that cannot have started anything */
+    unsigned distrust;            /* turns with a spawn that must pass before it is trusted again */
 };
 
 struct spawn_timing {
     struct table stats_by_tool; /* by tool */
-    uint64_t number;     /* of the latest turn */
+    uint64_t number;            /* of the latest turn */
     bool open;
     uint32_t first_epoch;
     size_t calls; /* more than one if a call could not wait for the end */
@@ -32,10 +32,10 @@ struct spawn_timing {
 
 struct call_turn {
     struct tool_spawn_stats *stats; /* NULL if the session has too many tools */
-    uint64_t number;     /* 0 if it was not paced */
-    bool was_candidate;      /* it has been a candidate */
-    bool spawned;        /* so a later job need not be its own */
-    bool owned_job;      /* one was charged to it, and not merely forked in its turn */
+    uint64_t number;                /* 0 if it was not paced */
+    bool was_candidate;             /* it has been a candidate */
+    bool spawned;                   /* so a later job need not be its own */
+    bool owned_job;                 /* one was charged to it, and not merely forked in its turn */
     bool outlived_job;
 
     /* Its `turn` jobs, which stay under the pool's budget. */

@@ -202,8 +202,8 @@ static void await_ledger(struct api_request *request)
         return;
     }
     dashboard->waiting[dashboard->waiting_count++] = *request;
-    store_queue_submit(&(struct task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(), dashboard->daemon,
-                                 .client.uid = request->connection.credentials.uid});
+    store_queue_submit(&(struct task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(),
+                                      dashboard->daemon, .client.uid = request->connection.credentials.uid});
 }
 
 static cJSON *describe_container(const struct container *container)

@@ -57,7 +57,7 @@ static bool make_room(struct auth *auth, uid_t uid, int64_t now)
 }
 
 int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
-                 struct error *error)
+               struct error *error)
 {
     struct login login = {.uid = uid, .is_approver = is_approver, .issued = now};
     int r = draw(&login.ticket) ?: draw(&login.token);
@@ -65,7 +65,8 @@ int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, cons
     if (r < 0)
         return error_set(error, r, "cannot make a token: %s", strerror(-r));
     if (!make_room(auth, uid, now))
-        return error_set(error, -EBUSY, "the dashboard has %d tokens out, which is the most", AUTH_MAX_LOGINS);
+        return error_set(error, -EBUSY, "the dashboard has %d tokens out, which is the most",
+                         AUTH_MAX_LOGINS);
 
     struct login *kept = memcpy(memory_new(1, sizeof(login)), &login, sizeof(login));
 

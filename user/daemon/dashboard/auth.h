@@ -33,7 +33,7 @@ struct auth {
 void auth_init(struct auth *auth);
 void auth_release(struct auth *auth);
 int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
-                 struct error *error);
+               struct error *error);
 /* Each gives NULL for one that is unknown or too old, and the first also for one that has been used. */
 const struct login *auth_redeem(struct auth *auth, const struct token *ticket, int64_t now);
 const struct login *auth_find(const struct auth *auth, const struct token *token, int64_t now);

@@ -110,8 +110,10 @@ static void hear_record(struct subscriber *subscriber, const struct session *ses
     const char *event = fields_text(record, "event");
 
     if (text_equal(event, "call.start")) {
-        const struct tool_entry *tool_entry = tool_table_find(&state->tools, session, fields_text(record, "tool"));
-        bool observed = history_start(&state->history, session, record, tool_entry ? tool_entry->risk : NULL)->observed;
+        const struct tool_entry *tool_entry =
+            tool_table_find(&state->tools, session, fields_text(record, "tool"));
+        bool observed =
+            history_start(&state->history, session, record, tool_entry ? tool_entry->risk : NULL)->observed;
 
         metrics_count_call(&state->metrics, record, tool_entry && tool_entry->listed, observed);
         if (text_equal(fields_text(record, "decision"), "deny"))
@@ -137,12 +139,13 @@ static void hear_gate(struct subscriber *subscriber, const struct session *sessi
         metrics_count_latency(&state->metrics, fields_integer(message, "latency_us", 0));
 }
 
-static int invite(struct subscriber *subscriber, const struct connection *connection, cJSON *answer, struct error *error)
+static int invite(struct subscriber *subscriber, const struct connection *connection, cJSON *answer,
+                  struct error *error)
 {
     struct dashboard_state *state = whole(subscriber)->state;
     const struct login *login = NULL;
-    int r =
-        auth_issue(&state->auth, connection->credentials.uid, connection->is_approver, clock_monotonic(), &login, error);
+    int r = auth_issue(&state->auth, connection->credentials.uid, connection->is_approver, clock_monotonic(),
+                       &login, error);
 
     if (!login)
         return r;

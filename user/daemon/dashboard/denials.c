@@ -56,10 +56,10 @@ void denials_count(struct denials *denials, const struct session *session, const
         denial = memory_new(1, sizeof(*denial));
         table_put(&denials->by_key, key, strlen(key), denial);
         *denial = (struct denial_count){.key = TAKE(key),
-                                  .uid = session->uid,
-                                  .name = memory_copy(session->name),
-                                  .rule = TAKE(rule),
-                                  .observed = observed};
+                                        .uid = session->uid,
+                                        .name = memory_copy(session->name),
+                                        .rule = TAKE(rule),
+                                        .observed = observed};
     }
     TAILQ_INSERT_HEAD(&denials->list, denial, link);
     denial->count++;

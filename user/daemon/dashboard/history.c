@@ -68,7 +68,7 @@ static char *copy_start(const char *text, size_t most)
 }
 
 static struct call_history *entry_new(struct history *history, const struct session *session, const char *id,
-                                   const char *tool)
+                                      const char *tool)
 {
     struct call_history *entry = memory_new(1, sizeof(*entry));
 
@@ -117,8 +117,7 @@ static void read_call(struct call_history *entry, const struct call *call)
     entry->fenced = call->session->budget;
     entry->limits = call->limits.resources;
     entry->level = level_of(call->budget);
-    entry->peak =
-        (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
+    entry->peak = (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
     entry->cpu_ms =
         ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->turn.cpu_used) / 1000;
     if (!entry->stopped)
@@ -192,7 +191,7 @@ void history_refresh(struct history *history)
 DEFINE_CALLBACK(on_timer, history_refresh)
 
 const struct call_history *history_start(struct history *history, const struct session *session,
-                                    const cJSON *record, const char *risk)
+                                         const cJSON *record, const char *risk)
 {
     const char *id = fields_text(record, "call");
     const char *rule = fields_text(record, "rule");
@@ -271,7 +270,8 @@ static void hear_approval(struct history *history, struct call_history *entry, c
 
 static void hear_exit(struct history *history, const struct session *session, const cJSON *record)
 {
-    CLEANUP(freep) struct process_record *process = process_records_take(&history->processes, session, record);
+    CLEANUP(freep)
+    struct process_record *process = process_records_take(&history->processes, session, record);
     const cJSON *candidates = fields_get(record, "candidates");
     const cJSON *owner = fields_text(record, "call") ? fields_get(record, "call") : candidates->child;
 

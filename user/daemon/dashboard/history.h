@@ -48,7 +48,7 @@ struct call_history {
 struct history {
     struct daemon *daemon;
     TAILQ_HEAD(entry_list, call_history) entries; /* by their start */
-    TAILQ_HEAD(, call_history) over;                 /* by their end */
+    TAILQ_HEAD(, call_history) over;              /* by their end */
     struct table by_id;
     size_t size;
     struct process_records processes;
@@ -61,7 +61,7 @@ void history_release(struct history *history);
 
 /* For `call.start`. What it gives lasts until the next of these functions. */
 const struct call_history *history_start(struct history *history, const struct session *session,
-                                    const cJSON *record, const char *risk);
+                                         const cJSON *record, const char *risk);
 /* For any other record. */
 void history_hear(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */

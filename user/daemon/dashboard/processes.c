@@ -19,7 +19,8 @@ static size_t process_record_size(const struct process_record *process)
     return sizeof(*process) + strlen(process->command) + 1;
 }
 
-const char *process_records_add(struct process_records *processes, const struct session *session, const cJSON *record)
+const char *process_records_add(struct process_records *processes, const struct session *session,
+                                const cJSON *record)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
     const cJSON *argv = fields_get(record, "argv");
@@ -43,17 +44,20 @@ const char *process_records_add(struct process_records *processes, const struct 
 }
 
 /* After a lost exit, the pid may be another user's by now. */
-const char *process_records_command(const struct process_records *processes, const struct session *session, int pid)
+const char *process_records_command(const struct process_records *processes, const struct session *session,
+                                    int pid)
 {
     const struct process_record *process = table_get(&processes->running, &pid, sizeof(pid));
 
     return process && text_equal(process->session, session->id) ? process->command : "";
 }
 
-struct process_record *process_records_take(struct process_records *processes, const struct session *session, const cJSON *record)
+struct process_record *process_records_take(struct process_records *processes, const struct session *session,
+                                            const cJSON *record)
 {
     int pid = (int)fields_integer(record, "pid", 0);
-    struct process_record *process = process_record_new(session, process_records_command(processes, session, pid));
+    struct process_record *process =
+        process_record_new(session, process_records_command(processes, session, pid));
 
     free(table_remove(&processes->running, &pid, sizeof(pid)));
     (void)snprintf(process->evidence, sizeof(process->evidence), "%s", fields_text(record, "evidence"));
@@ -98,7 +102,8 @@ static void drop_one(struct exited_processes *exited_processes)
             (--exited_processes->count - at) * sizeof(struct process_record *));
 }
 
-void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process, bool may_grow)
+void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process,
+                          bool may_grow)
 {
     if (exited_processes->count == EXITED_PROCESSES_MAX || !may_grow) {
         exited_processes->left_out++;
@@ -106,8 +111,10 @@ void exited_processes_add(struct exited_processes *exited_processes, const struc
             return;
         drop_one(exited_processes);
     }
-    exited_processes->items = memory_resize(exited_processes->items, exited_processes->count + 1, sizeof(struct process_record *));
-    exited_processes->items[exited_processes->count++] = memcpy(memory_new(1, process_record_size(process)), process, process_record_size(process));
+    exited_processes->items =
+        memory_resize(exited_processes->items, exited_processes->count + 1, sizeof(struct process_record *));
+    exited_processes->items[exited_processes->count++] =
+        memcpy(memory_new(1, process_record_size(process)), process, process_record_size(process));
     exited_processes->size += process_record_size(process);
 }
 

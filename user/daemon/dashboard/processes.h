@@ -33,14 +33,18 @@ struct exited_processes {
 };
 
 /* For `process.exec`. Lends the command line, or gives NULL if there is no room for it. */
-const char *process_records_add(struct process_records *processes, const struct session *session, const cJSON *record);
+const char *process_records_add(struct process_records *processes, const struct session *session,
+                                const cJSON *record);
 /* For `process.exit`. The caller frees the result. */
-struct process_record *process_records_take(struct process_records *processes, const struct session *session, const cJSON *record);
+struct process_record *process_records_take(struct process_records *processes, const struct session *session,
+                                            const cJSON *record);
 /* Never NULL. */
-const char *process_records_command(const struct process_records *processes, const struct session *session, int pid);
+const char *process_records_command(const struct process_records *processes, const struct session *session,
+                                    int pid);
 void process_records_forget(struct process_records *processes, const struct session *session);
 void process_records_release(struct process_records *processes);
 
 /* Keeps a copy. When it is full an older one gives way; if it may not grow, this one is only counted. */
-void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process, bool may_grow);
+void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process,
+                          bool may_grow);
 void exited_processes_release(struct exited_processes *exited_processes);

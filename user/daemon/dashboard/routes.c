@@ -119,7 +119,8 @@ static bool check_token(struct api_request *request, enum access access)
 
     const struct login *login = auth_find(&dashboard->auth, &token, clock_monotonic());
 
-    request->connection = (struct connection){.daemon = dashboard->daemon, .credentials.pidfd = -1, .is_cleared = true};
+    request->connection =
+        (struct connection){.daemon = dashboard->daemon, .credentials.pidfd = -1, .is_cleared = true};
     if (access == ACCESS_METRICS)
         return token_equal(&token, &dashboard->metrics_token) || (login && login->uid == 0) ||
                refuse_token(request->exchange, access);

@@ -21,7 +21,8 @@ struct subscriber {
     /* It is about to be freed. */
     void (*forget)(struct subscriber *subscriber, const struct session *session);
     /* Adds to `answer` what lets the connection in. */
-    int (*invite)(struct subscriber *subscriber, const struct connection *connection, cJSON *answer, struct error *error);
+    int (*invite)(struct subscriber *subscriber, const struct connection *connection, cJSON *answer,
+                  struct error *error);
 };
 
 /* The handlers of `tool` and `dashboard`. */

@@ -76,9 +76,8 @@ static cJSON *describe_row(const struct call_history *entry, int64_t now)
     fields_add_integer(row, "waited_ms", MAX(0, (entry->admitted ?: end) - entry->began));
     fields_add_integer(row, "duration_ms", entry->admitted ? end - entry->admitted : 0);
     if (entry->fenced) {
-        fields_add(
-            row, "processes",
-            describe_gauge(entry->level.processes, entry->peak.processes, limits[RESOURCE_PROCESSES]));
+        fields_add(row, "processes",
+                   describe_gauge(entry->level.processes, entry->peak.processes, limits[RESOURCE_PROCESSES]));
         fields_add(row, "memory",
                    describe_gauge(bytes_of(entry->level.pages), bytes_of(entry->peak.pages),
                                   limits[RESOURCE_MEMORY]));
@@ -143,16 +142,17 @@ static size_t add_running(const struct history *history, const struct call_histo
 
     if (!entry->fenced || processes_read(daemon->probe, &process_list) < 0)
         return entry->level.processes;
-    for (const struct process *process = process_list.processes; process < process_list.processes + process_list.count;
-         process++) {
+    for (const struct process *process = process_list.processes;
+         process < process_list.processes + process_list.count; process++) {
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 
         if (!job || process->gone || process->surplus || !may_own(entry, job) || ++count > MAX_RUNNING)
             continue;
 
-        cJSON *item = add_process(array, (int)process->pid, (int)process->ppid,
-                                  process_records_command(&history->processes, job->session, (int)process->pid),
-                                  job_reported_evidence(job));
+        cJSON *item =
+            add_process(array, (int)process->pid, (int)process->ppid,
+                        process_records_command(&history->processes, job->session, (int)process->pid),
+                        job_reported_evidence(job));
 
         fields_add_integer(item, "memory_bytes", bytes_of(process->charged));
     }
@@ -163,7 +163,8 @@ static cJSON *describe_usage_series(const struct usage_series *usage_series)
 {
     cJSON *points = cJSON_CreateArray();
 
-    for (const struct point *point = usage_series->points; point && point < usage_series->points + usage_series->count; point++) {
+    for (const struct point *point = usage_series->points;
+         point && point < usage_series->points + usage_series->count; point++) {
         cJSON *item = cJSON_CreateObject();
 
         fields_add_integer(item, "ms", point->age);

@@ -18,7 +18,8 @@ struct session_tools {
     size_t *user_size;
 };
 
-static void tool_entry_free(struct tool_table *tools, struct session_tools *session_tools, struct tool_entry *tool_entry)
+static void tool_entry_free(struct tool_table *tools, struct session_tools *session_tools,
+                            struct tool_entry *tool_entry)
 {
     TAILQ_REMOVE(&session_tools->tool_entries, tool_entry, link);
     tools->size -= tool_entry->size;
@@ -93,7 +94,8 @@ void tool_table_hear(struct tool_table *tools, const struct session *session, co
         resources_from_json(fields_get(message, "resources"), &resources, &ignored) < 0)
         return;
 
-    struct session_tools *session_tools = session_tools_find(tools, session) ?: session_tools_new(tools, session);
+    struct session_tools *session_tools =
+        session_tools_find(tools, session) ?: session_tools_new(tools, session);
 
     if (tools->size >= TOOL_TABLE_MAX_BYTES || *session_tools->user_size >= TOOL_TABLE_USER_BYTES)
         return;
@@ -122,7 +124,7 @@ void tool_table_hear(struct tool_table *tools, const struct session *session, co
 }
 
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
-                                  const char *tool)
+                                         const char *tool)
 {
     const struct session_tools *session_tools = session_tools_find(tools, session);
     CLEANUP(freep) char *key = key_of(session->speaker ? session->speaker->grant : NULL, tool);
@@ -144,8 +146,8 @@ static cJSON *lines_of(const char *text)
 
 static cJSON *describe_limits(const struct session *session, const struct tool_entry *tool_entry)
 {
-    struct limits limits =
-        call_limits(session, &(struct call_request){.tool = tool_entry->tool, .resources = tool_entry->resources});
+    struct limits limits = call_limits(
+        session, &(struct call_request){.tool = tool_entry->tool, .resources = tool_entry->resources});
     struct resources defaults = resources_default_call();
     cJSON *described = cJSON_CreateObject();
 
@@ -194,10 +196,12 @@ void tool_table_describe(const struct tool_table *tools, const struct connection
     int64_t count = 0;
 
     TAILQ_FOREACH(session, &viewer->daemon->sessions, link) {
-        const struct session_tools *session_tools = connection_owns(viewer, session) ? session_tools_find(tools, session) : NULL;
+        const struct session_tools *session_tools =
+            connection_owns(viewer, session) ? session_tools_find(tools, session) : NULL;
 
-        for (const struct tool_entry *tool_entry = session_tools ? TAILQ_FIRST(&session_tools->tool_entries) : NULL; tool_entry;
-             tool_entry = TAILQ_NEXT(tool_entry, link)) {
+        for (const struct tool_entry *tool_entry = session_tools ? TAILQ_FIRST(&session_tools->tool_entries)
+                                                                 : NULL;
+             tool_entry; tool_entry = TAILQ_NEXT(tool_entry, link)) {
             if (++count <= TOOL_TABLE_MAX_SHOWN)
                 cJSON_AddItemToArray(list, describe(session, tool_entry));
         }

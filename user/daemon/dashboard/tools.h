@@ -26,7 +26,7 @@ struct tool_entry {
 /* Zero is an empty one. */
 struct tool_table {
     struct table by_session; /* by session */
-    struct table sizes;   /* by uid */
+    struct table sizes;      /* by uid */
     size_t size;
 };
 
@@ -34,7 +34,7 @@ struct tool_table {
 void tool_table_hear(struct tool_table *tools, const struct session *session, const cJSON *message);
 /* The tool as the present speaker of the session has it, or NULL. */
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
-                                  const char *tool);
+                                         const char *tool);
 /* Adds `tools`, each with the limits that a call would get now, and how many are `left_out`. */
 void tool_table_describe(const struct tool_table *tools, const struct connection *viewer, cJSON *answer);
 void tool_table_forget(struct tool_table *tools, const struct session *session);

@@ -39,7 +39,8 @@ void usage_series_add(struct usage_series *usage_series, int64_t age, struct lev
         halve(usage_series);
     if (usage_series->count == usage_series->capacity) {
         usage_series->capacity = MAX(FIRST_CAPACITY, 2 * usage_series->capacity);
-        usage_series->points = memory_resize(usage_series->points, usage_series->capacity, sizeof(*usage_series->points));
+        usage_series->points =
+            memory_resize(usage_series->points, usage_series->capacity, sizeof(*usage_series->points));
     }
     usage_series->points[usage_series->count++] = (struct point){age, now};
 }

@@ -14,7 +14,7 @@ struct private_options {
     const char *cgroup_path;
     struct redis_address counters;
     struct subscriber *subscriber; /* may be NULL */
-    bool agent;                /* gates that the agent starts may use it too */
+    bool agent;                    /* gates that the agent starts may use it too */
     bool no_probe;
 };
 

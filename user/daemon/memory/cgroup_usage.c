@@ -17,7 +17,8 @@ struct cgroup_usage {
 };
 
 /* Measures a group, and marks its budget. Zero if there is no such group. */
-static struct cgroup_usage weigh(const struct session *session, struct call_cgroup group, struct budget *budget)
+static struct cgroup_usage weigh(const struct session *session, struct call_cgroup group,
+                                 struct budget *budget)
 {
     struct cgroup_memory memory;
 
@@ -47,7 +48,8 @@ static struct budget *budget_of(const struct job *job)
 
 static struct cgroup_usage weigh_job(const struct job *job)
 {
-    return job->live ? weigh(job->session, call_cgroup_of_job(job), budget_of(job)) : (struct cgroup_usage){0};
+    return job->live ? weigh(job->session, call_cgroup_of_job(job), budget_of(job))
+                     : (struct cgroup_usage){0};
 }
 
 /* Files outlive their call, and no process's end frees them. So when they take a session over its limit,
@@ -60,7 +62,7 @@ static bool files_overflow(const struct session *session, struct breach *breach)
     return limits_enforce(&session->limits, RESOURCE_MEMORY) &&
            cgroup_read_memory(session->session_cgroup.path, &memory) == 0 &&
            measured_limit_over(session->budget,
-                       budget_use(session->budget, METER_MEMORY) + memory.files / getpagesize());
+                               budget_use(session->budget, METER_MEMORY) + memory.files / getpagesize());
 }
 
 static void tally_add(const struct probe *probe, int64_t *tally, const struct budget *budget, int64_t pages)

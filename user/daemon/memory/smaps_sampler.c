@@ -58,7 +58,7 @@ static bool runs_jobs(const struct session *session)
     const struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->live && !job->budget->job.serves)
+        if (job->live && !job->budget->job.is_server)
             return true;
     }
     return false;
@@ -114,7 +114,7 @@ static int compare_spaces(const void *a, const void *b)
 
     if (first->mm != second->mm)
         return first->mm < second->mm ? -1 : 1;
-    return !!first->lender - !!second->lender;
+    return !!first->vfork_parent - !!second->vfork_parent;
 }
 
 /* Takes the address spaces under each budget that would be over its limit if none of them shared a page. With
@@ -138,7 +138,8 @@ static void choose(struct sampler *sampler, struct process_list *process_list, b
     sampler->samples = memory_new(process_list->count, sizeof(struct sample));
     for (const struct process *process = process_list->processes; process < end; process++) {
         const struct job *job = sampler->daemon->jobs[process->job];
-        bool seen = process->lender && process > process_list->processes && process[-1].mm == process->mm;
+        bool seen =
+            process->vfork_parent && process > process_list->processes && process[-1].mm == process->mm;
 
         if (seen || process->surplus)
             continue;
@@ -180,7 +181,9 @@ static struct job *job_of(const struct sampler *sampler, const struct sample *sa
 {
     struct job *job = sampler->daemon->jobs[sample->process.job];
 
-    return job && job->live && job->serial == sample->serial && !job->budget->job.doubt_until ? job : NULL;
+    return job && job->live && job->serial == sample->serial && !job->budget->job.limits_deferred_until
+               ? job
+               : NULL;
 }
 
 /* Returns whether any limit or peak is exceeded. */

@@ -142,8 +142,8 @@ void record_call_start(struct session *session, int64_t number, const char *requ
 
     if (rule) {
         call_format_id(session, number, id);
-        recent_stops_add(session, id, tool, session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny",
-                  rule);
+        recent_stops_add(session, id, tool,
+                         session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny", rule);
     }
     record_decision(session, number, request_id, tool, rule ? "deny" : "allow", rule);
 }
@@ -304,7 +304,8 @@ void record_limit(const struct session *session, const struct call *call, const 
 
 void record_kill(struct session *session, const struct call *call, uid_t uid)
 {
-    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill", "an operator stopped it");
+    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill",
+                     "an operator stopped it");
     record_session_start(session);
 
     cJSON *record = begin(session, "kill");

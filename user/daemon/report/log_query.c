@@ -16,7 +16,7 @@ enum {
 
 struct log_query {
     struct connection *_Atomic connection; /* NULL once it has gone */
-    bool busy;                 /* then all that follows is the thread's */
+    bool busy;                             /* then all that follows is the thread's */
     char *path;
     uid_t uid;
     bool sees_all;
@@ -72,7 +72,8 @@ static void read_batch(void *task)
     if (!log_query->reader)
         log_query->result =
             audit_reader_open(log_query->path, flags, NULL, 0, &log_query->reader, &log_query->error) ?: 1;
-    for (size_t passed = 0; log_query->result > 0 && passed < STRIDE && log_query->lines.length < BATCH_SIZE;) {
+    for (size_t passed = 0;
+         log_query->result > 0 && passed < STRIDE && log_query->lines.length < BATCH_SIZE;) {
         log_query->result = audit_reader_next(log_query->reader, &entry, &log_query->error);
         if (log_query->result <= 0)
             break;

@@ -40,7 +40,7 @@ static struct stop *find_displaced(const struct daemon *daemon, struct stop *nex
 }
 
 void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
-               const char *reason)
+                      const char *reason)
 {
     struct daemon *daemon = session->daemon;
     struct stop *stop = memory_new(1, sizeof(*stop));
@@ -60,8 +60,8 @@ void recent_stops_add(const struct session *session, const char *call, const cha
     TAILQ_INSERT_HEAD(&daemon->stops, stop, link);
 }
 
-void recent_stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
-                      const char *action)
+void recent_stops_add_breach(const struct session *session, const struct call *call,
+                             const struct breach *breach, const char *action)
 {
     CLEANUP(buffer_release) struct buffer reason = {0};
 

@@ -22,9 +22,9 @@ struct stop {
 
 /* `call` (an id) and `tool` may be NULL. `action` is static: kill, refuse, deny or observe. */
 void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
-               const char *reason);
-void recent_stops_add_breach(const struct session *session, const struct call *call, const struct breach *breach,
-                      const char *action);
+                      const char *reason);
+void recent_stops_add_breach(const struct session *session, const struct call *call,
+                             const struct breach *breach, const char *action);
 void recent_stops_release(struct daemon *daemon);
 
 /* The handler of `stops`. */

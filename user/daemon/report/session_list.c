@@ -128,7 +128,8 @@ static cJSON *describe_process(const struct process *process, const struct job *
     return message;
 }
 
-void session_list_send(struct channel *channel, const struct session *session, const struct process_list *process_list)
+void session_list_send(struct channel *channel, const struct session *session,
+                       const struct process_list *process_list)
 {
     const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
     const struct daemon *daemon = session->daemon;

@@ -6,4 +6,5 @@
 #include "protocol/channel.h"
 
 cJSON *session_list_describe_session(const struct session *session);
-void session_list_send(struct channel *channel, const struct session *session, const struct process_list *process_list);
+void session_list_send(struct channel *channel, const struct session *session,
+                       const struct process_list *process_list);

@@ -23,7 +23,7 @@ static bool keeps(const struct limits *limits, const struct budget *job)
 
 static bool is_enrolled_server(const struct budget *job)
 {
-    return job->job.serves && job->job.origin == BUDGET_NONE;
+    return job->job.is_server && job->job.origin == BUDGET_NONE;
 }
 
 /* Whether the end of its session spares a job. */
@@ -32,8 +32,8 @@ static bool is_kept(const struct drain_place *place, const struct budget *job)
     const struct drained *drained = place->session;
     const struct attachment *attachment = drained->session->attachment;
 
-    if (attachment && (job->job.serves ||
-                    (!attachment->kills_jobs && !(attachment->kills_calls && (place->call || place->shared)))))
+    if (attachment && (job->job.is_server || (!attachment->kills_jobs &&
+                                              !(attachment->kills_calls && (place->call || place->shared)))))
         return true;
     if (is_enrolled_server(job))
         return false;
@@ -198,21 +198,21 @@ static void run_round(struct drain *drain)
 
 DEFINE_CALLBACK(on_round, run_round)
 
-/* The old memos stay, since only they name the old budgets. A memo with no session marks them as copied, so
- * that the next daemon does not copy them again. */
-static void copy_memos(struct drain *drain)
+/* The old restart records stay, since only they name the old budgets. A restart record with no session marks
+ * them as copied, so that the next daemon does not copy them again. */
+static void copy_records(struct drain *drain)
 {
-    int fd = old_probe_memos(drain->probe);
-    CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(fd);
-    const cJSON *memo;
+    int fd = old_probe_restart_records(drain->probe);
+    CLEANUP(cJSON_Deletep) cJSON *records = restart_record_read_all(fd);
+    const cJSON *record;
 
-    cJSON_ArrayForEach(memo, memos) {
-        if (!fields_text(memo, "session"))
+    cJSON_ArrayForEach(record, records) {
+        if (!fields_text(record, "session"))
             return;
     }
-    cJSON_ArrayForEach(memo, memos)
-        restart_import(drain->daemon->probe, memo);
-    (void)memo_write(fd, "", 0, cJSON_CreateObject());
+    cJSON_ArrayForEach(record, records)
+        restart_import(drain->daemon->probe, record);
+    (void)restart_record_write(fd, "", 0, cJSON_CreateObject());
 }
 
 void drain_open(struct daemon *daemon, const char *pin_path)
@@ -229,43 +229,43 @@ void drain_open(struct daemon *daemon, const char *pin_path)
         drain->timer = daemon_timer(daemon, on_round, drain);
         drain->next = daemon->drains;
         daemon->drains = drain;
-        copy_memos(drain);
+        copy_records(drain);
         log_notice("the probe in %s has another layout, and stays until its processes are gone%s",
                    found.gl_pathv[i],
                    old_probe_slots(drain->probe) ? "" : "; its maps cannot be read, so its sessions end");
     }
 }
 
-static void tie_call(struct drained *drained, const cJSON *memo)
+static void tie_call(struct drained *drained, const cJSON *record)
 {
     struct call_list *lists[] = {&drained->session->in_flight, &drained->session->kept_for_jobs};
     struct call *call;
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH(call, lists[i], link) {
-            if (call->number != fields_integer(memo, "n", 0))
+            if (call->number != fields_integer(record, "n", 0))
                 continue;
             drained->calls = memory_resize(drained->calls, drained->call_count + 1, sizeof(*drained->calls));
             drained->calls[drained->call_count++] =
-                (struct drained_call){.call = call, .index = (uint32_t)fields_integer(memo, "budget", 0)};
+                (struct drained_call){.call = call, .index = (uint32_t)fields_integer(record, "budget", 0)};
             hold_call(call, 1);
         }
     }
 }
 
-static void tie_session(struct drain *drain, struct session *session, const cJSON *memos)
+static void tie_session(struct drain *drain, struct session *session, const cJSON *records)
 {
     struct drained *drained = memory_new(1, sizeof(*drained));
-    const cJSON *memo;
+    const cJSON *record;
 
     *drained = (struct drained){.drain = drain, .session = session};
-    cJSON_ArrayForEach(memo, memos) {
-        if (!text_equal(fields_text(memo, "session") ?: "", session->id))
+    cJSON_ArrayForEach(record, records) {
+        if (!text_equal(fields_text(record, "session") ?: "", session->id))
             continue;
-        if (fields_integer(memo, "n", 0))
-            tie_call(drained, memo);
+        if (fields_integer(record, "n", 0))
+            tie_call(drained, record);
         else
-            drained->index = (uint32_t)fields_integer(memo, "budget", 0);
+            drained->index = (uint32_t)fields_integer(record, "budget", 0);
     }
     session->drained = drained;
     if (drained->index != BUDGET_NONE && drained->index < old_probe_slots(drain->probe)) {
@@ -279,15 +279,17 @@ static void tie_session(struct drain *drain, struct session *session, const cJSO
 void drain_start(struct daemon *daemon)
 {
     for (struct drain *drain = daemon->drains, *next; drain; drain = next) {
-        CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(old_probe_memos(drain->probe));
+        CLEANUP(cJSON_Deletep)
+        cJSON *records = restart_record_read_all(old_probe_restart_records(drain->probe));
         struct session *session;
 
         next = drain->next;
         TAILQ_FOREACH(session, &daemon->sessions, link) {
             if (!session->drained)
-                tie_session(drain, session, memos);
+                tie_session(drain, session, records);
         }
-        /* A session that has outlived two layouts is in the memos of both, and has processes in one. */
+        /* A session that has outlived two layouts is in the restart records of both, and has processes in
+         * one. */
         run_round(drain);
     }
     drain_warn(daemon);

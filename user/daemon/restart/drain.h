@@ -4,10 +4,10 @@
 
 #include "daemon/core/session.h"
 
-/* Before the memos are loaded: finds the probes that were set aside from this directory of pins, and copies
- * their memos to the new probe. */
+/* Before the restart records are loaded: finds the probes that were set aside from this directory of pins,
+ * and copies their restart records to the new probe. */
 void drain_open(struct daemon *daemon, const char *pin_path);
-/* After the memos are loaded: ties the sessions and calls to their old budgets. */
+/* After the restart records are loaded: ties the sessions and calls to their old budgets. */
 void drain_start(struct daemon *daemon);
 /* Logs what does not hold while there is an old probe, and nothing otherwise. */
 void drain_warn(const struct daemon *daemon);

@@ -17,7 +17,7 @@ struct drain_place drain_locate(const struct drain *drain, uint32_t index)
         place.ending |= budget.ending != 0;
         if (!place.session) {
             call = budget.kind == BUDGET_CALL ? index : call;
-            place.shared |= budget.kind == BUDGET_POOL;
+            place.shared |= budget.kind == BUDGET_SHARED;
             place.session = drain->sessions[index];
         }
         index = word_index(budget.use[METER_PROCESSES]);
@@ -34,10 +34,10 @@ struct drain_place drain_locate(const struct drain *drain, uint32_t index)
 static struct breach breach_of(const struct budget *budget, int limit)
 {
     struct limits unlimited = limits_unlimited();
-    enum breach_level level = budget->kind == BUDGET_TOP       ? BREACH_HOST
-                              : budget->kind == BUDGET_SESSION ? BREACH_SESSION
-                              : budget->kind == BUDGET_SANDBOX ? BREACH_SANDBOX
-                                                               : BREACH_CALL;
+    enum breach_level level = budget->kind == BUDGET_KIND_HOST   ? BREACH_HOST
+                              : budget->kind == BUDGET_SESSION   ? BREACH_SESSION
+                              : budget->kind == BUDGET_CONTAINER ? BREACH_SANDBOX
+                                                                 : BREACH_CALL;
     struct breach breach = breach_make(limit, level, &unlimited);
     uint64_t max = budget->limits.max[limit < LIMIT_SETTABLE ? limit : LIMIT_PROCESSES];
 
@@ -51,7 +51,7 @@ static void report_stop(const struct drain *drain, const struct drain_place *pla
     int limit = (int)budget.ending - 1;
 
     if (budget.kind == BUDGET_JOB)
-        (void)old_probe_budget(drain->probe, budget.job.culprit, &budget);
+        (void)old_probe_budget(drain->probe, budget.job.limit_budget, &budget);
 
     struct breach breach = breach_of(&budget, limit);
 
@@ -100,7 +100,7 @@ void drain_report(struct drain *drain)
     struct budget budget;
 
     for (uint32_t index = BUDGET_HOST; index < old_probe_slots(drain->probe); index++) {
-        if (!old_probe_budget(drain->probe, index, &budget) || budget.kind == BUDGET_POOL)
+        if (!old_probe_budget(drain->probe, index, &budget) || budget.kind == BUDGET_SHARED)
             continue;
 
         uint32_t fatal = budget.ending && budget.ending <= LIMIT_COUNT ? 1U << (budget.ending - 1) : 0;
@@ -144,9 +144,9 @@ void drain_announce(struct session *session)
                    "have the policy's loosest limits. Not enforced: timeout, " DRAIN_UNENFORCED
                    ". Restart the agent.");
     else
-        connection_send_notice(session->connection,
-                    UPGRADED ": restart the server once its calls have finished; not enforced until "
-                             "then: " DRAIN_UNENFORCED);
+        connection_send_notice(session->connection, UPGRADED
+                               ": restart the server once its calls have finished; not enforced until "
+                               "then: " DRAIN_UNENFORCED);
     for (size_t i = 0; !session->agent && i < drained->call_count; i++) {
         struct call *call = drained->calls[i].call;
 

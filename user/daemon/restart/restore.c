@@ -28,9 +28,9 @@ static void raise_epoch(struct session *session, uint32_t epoch)
         session->epoch = epoch;
 }
 
-static void adopt_call(struct session *session, const cJSON *memo)
+static void adopt_call(struct session *session, const cJSON *record)
 {
-    struct call *call = restart_load_call(session, memo);
+    struct call *call = restart_load_call(session, record);
     struct error error;
 
     raise_epoch(session, call->outcome ? call->last_epoch : call->first_epoch);
@@ -39,23 +39,23 @@ static void adopt_call(struct session *session, const cJSON *memo)
     call_enlist(call);
 }
 
-static void load_memos(struct daemon *daemon)
+static void load_records(struct daemon *daemon)
 {
-    CLEANUP(cJSON_Deletep) cJSON *memos = memo_read_all(daemon->probe->memos_fd);
-    const cJSON *memo;
+    CLEANUP(cJSON_Deletep) cJSON *records = restart_record_read_all(daemon->probe->restart_records_fd);
+    const cJSON *record;
 
-    cJSON_ArrayForEach(memo, memos) {
-        if (!fields_integer(memo, "n", 0) && !restart_load_session(daemon, memo))
-            memo_erase(daemon->probe->memos_fd, fields_text(memo, "session"), 0);
+    cJSON_ArrayForEach(record, records) {
+        if (!fields_integer(record, "n", 0) && !restart_load_session(daemon, record))
+            restart_record_erase(daemon->probe->restart_records_fd, fields_text(record, "session"), 0);
     }
-    cJSON_ArrayForEach(memo, memos) {
-        int64_t number = fields_integer(memo, "n", 0);
-        struct session *session = find_session(daemon, fields_text(memo, "session"));
+    cJSON_ArrayForEach(record, records) {
+        int64_t number = fields_integer(record, "n", 0);
+        struct session *session = find_session(daemon, fields_text(record, "session"));
 
         if (number && session)
-            adopt_call(session, memo);
+            adopt_call(session, record);
         else if (number)
-            memo_erase(daemon->probe->memos_fd, fields_text(memo, "session"), number);
+            restart_record_erase(daemon->probe->restart_records_fd, fields_text(record, "session"), number);
     }
 }
 
@@ -86,7 +86,7 @@ static void free_strays(struct daemon *daemon)
         struct budget *budget = budget_at(probe, index);
 
         /* That one goes with its last job. */
-        if (budget->kind == BUDGET_SANDBOX)
+        if (budget->kind == BUDGET_CONTAINER)
             continue;
         if (budget->kind == BUDGET_JOB ? !owned[budget->job.session]
                                        : budget->kind != BUDGET_FREE && !owned[index]) {
@@ -135,7 +135,7 @@ size_t restore_run(struct daemon *daemon, const char *pin_path)
 
     if (pin_path)
         drain_open(daemon, pin_path);
-    load_memos(daemon);
+    load_records(daemon);
     state_prune_sessions(daemon->state, is_live, daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         session_apply_limits(session);
@@ -157,7 +157,8 @@ struct session *restore_claim(struct daemon *daemon, const char *id, const struc
 {
     struct session *session = find_session(daemon, id);
 
-    if (!session || !session->gate_exit || session->phase != SESSION_OPEN || !credentials_is(gate, &session->gate))
+    if (!session || !session->gate_exit || session->phase != SESSION_OPEN ||
+        !credentials_is(gate, &session->gate))
         return NULL;
     event_free(TAKE(session->gate_exit));
     credentials_release(&session->gate);

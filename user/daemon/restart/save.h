@@ -10,9 +10,10 @@ void restart_forget_session(const struct session *session);
 int restart_save_call(struct call *call);
 void restart_forget_call(struct call *call);
 
-/* Copies a memo of a probe with another layout. A session gets empty budgets in place of its old ones. */
+/* Copies a restart record of a probe with another layout. A session gets empty budgets in place of its old
+ * ones. */
 void restart_import(struct probe *probe, const cJSON *old);
 
-/* Each rebuilds what a memo describes, or returns NULL if it cannot. */
-struct session *restart_load_session(struct daemon *daemon, const cJSON *memo);
-struct call *restart_load_call(struct session *session, const cJSON *memo);
+/* Each rebuilds what a restart record describes, or returns NULL if it cannot. */
+struct session *restart_load_session(struct daemon *daemon, const cJSON *record);
+struct call *restart_load_call(struct session *session, const cJSON *record);

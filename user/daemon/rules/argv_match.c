@@ -9,7 +9,7 @@ enum {
     CUT_WORD = MATCH_LONGEST_WORD - 4, /* a cut falls between characters */
     MAX_OCCURRENCES = 16,              /* of one word inside other words */
     MAX_SCANNED =
-        16 << 20, /* bytes for one command line: a client chooses the words, and the loop must not stall */
+        16 << 20,   /* bytes for one command line: a client chooses the words, and the loop must not stall */
     MAX_HITS = 256, /* beyond that, the words are too common to tell anything */
 };
 

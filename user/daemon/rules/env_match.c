@@ -24,8 +24,8 @@ static void add_directory(struct buffer *entries, const char *names, size_t leng
     buffer_add(entries, "", 1);
 }
 
-void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length,
-                       size_t environment_length, bool truncated)
+void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length, size_t environment_length,
+                   bool truncated)
 {
     exec_env_release(exec_env);
     if (environment_length > length)
@@ -62,7 +62,7 @@ static bool is_named(const char *directory, const struct match_words *const *cal
 }
 
 void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
-                       const struct match_words *const *calls, size_t count, struct buffer *telling)
+                   const struct match_words *const *calls, size_t count, struct buffer *telling)
 {
     const struct buffer *entries = &exec_env->entries;
 

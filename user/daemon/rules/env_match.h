@@ -11,11 +11,11 @@ struct exec_env {
 };
 
 /* From an EVENT_EXEC_ENV, whose first `environment_length` bytes are the environment. */
-void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length,
-                       size_t environment_length, bool truncated);
+void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length, size_t environment_length,
+                   bool truncated);
 void exec_env_release(struct exec_env *exec_env);
 
 /* Appends each value in which an argument of these calls shows, unless it is `ambient`. Those in which none
  * shows become inherited: the server hands them to its children whatever the call. */
 void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
-                       const struct match_words *const *calls, size_t count, struct buffer *telling);
+                   const struct match_words *const *calls, size_t count, struct buffer *telling);

@@ -19,10 +19,9 @@ static bool says_kill(const struct resources *resources)
 }
 
 struct limits limits_make(const struct resources *defaults, const struct resources *given,
-                                const struct resources *ceiling, bool observe)
+                          const struct resources *ceiling, bool observe)
 {
-    struct limits limits = {*defaults, observe ? ~ceiling->given : 0,
-                                  says_kill(given) || says_kill(ceiling)};
+    struct limits limits = {*defaults, observe ? ~ceiling->given : 0, says_kill(given) || says_kill(ceiling)};
 
     resources_overlay(&limits.resources, given);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {

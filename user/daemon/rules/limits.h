@@ -12,7 +12,7 @@ struct limits {
 
 /* `given` over `defaults`, held under `ceiling`. --observe relaxes only what the ceiling leaves open. */
 struct limits limits_make(const struct resources *defaults, const struct resources *given,
-                                const struct resources *ceiling, bool observe);
+                          const struct resources *ceiling, bool observe);
 
 struct limits limits_unlimited(void);
 

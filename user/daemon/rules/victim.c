@@ -32,7 +32,7 @@ static int64_t find_heavy_user(const struct victim_candidate *candidates, size_t
 }
 
 const struct victim_candidate *victim_choose(enum limit_kind limit, int64_t total, int64_t max,
-                                      const struct victim_candidate *candidates, size_t count)
+                                             const struct victim_candidate *candidates, size_t count)
 {
     const struct victim_candidate *largest = NULL;
     const struct victim_candidate *server = NULL;
@@ -40,7 +40,7 @@ const struct victim_candidate *victim_choose(enum limit_kind limit, int64_t tota
     int64_t staying = total;
 
     for (const struct victim_candidate *one = candidates; one < candidates + count; one++) {
-        const struct victim_candidate **best = one->serves ? &server : &largest;
+        const struct victim_candidate **best = one->is_server ? &server : &largest;
 
         if (one->ending)
             staying -= one->use;

@@ -20,8 +20,8 @@ static void answer(struct task *task)
 
 static int submit(struct connection *connection, const cJSON *message, void (*run)(struct task *task))
 {
-    store_queue_submit(&(struct task){run, answer, message, cJSON_CreateArray(), connection->daemon, .connection = connection,
-                                 .client.uid = connection->credentials.uid});
+    store_queue_submit(&(struct task){run, answer, message, cJSON_CreateArray(), connection->daemon,
+                                      .connection = connection, .client.uid = connection->credentials.uid});
     return 0;
 }
 
@@ -48,7 +48,7 @@ int sandboxes_on_list(struct connection *connection, const cJSON *message, struc
 static void condemn(struct task *task)
 {
     task->result = ledger_condemn(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
-                                   sandbox_list_into(task->answer), &task->error);
+                                  sandbox_list_into(task->answer), &task->error);
 }
 
 int sandboxes_on_condemn(struct connection *connection, const cJSON *message, struct error *error)
@@ -68,7 +68,7 @@ static void on_forgotten(const struct ledger_entry *entry, void *context)
 static void forget(struct task *task)
 {
     task->result = ledger_forget(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
-                                  (struct ledger_visitor){on_forgotten, task}, &task->error);
+                                 (struct ledger_visitor){on_forgotten, task}, &task->error);
 }
 
 int sandboxes_on_forget(struct connection *connection, const cJSON *message, struct error *error)

@@ -81,7 +81,7 @@ const char *orphan_destroy_update(struct session *session, const cJSON *due, int
         close_async(fd);
     return (*orphan_destroy)->pipes[INPUT] < 0    ? pipe_names[INPUT]
            : (*orphan_destroy)->pipes[OUTPUT] < 0 ? pipe_names[OUTPUT]
-                                          : NULL;
+                                                  : NULL;
 }
 
 static const char *text_of(const cJSON *object, const char *name)
@@ -107,7 +107,8 @@ static void add_request(struct orphan_destroy *orphan_destroy, cJSON *order)
         }
     }
 
-    CLEANUP(freep) char *id = memory_format("forkfence-%s-%u", orphan_destroy->session->id, ++orphan_destroy->last_request);
+    CLEANUP(freep)
+    char *id = memory_format("forkfence-%s-%u", orphan_destroy->session->id, ++orphan_destroy->last_request);
 
     fields_add_text(order, "request", id);
     buffer_add_format(&orphan_destroy->unsent,
@@ -126,7 +127,8 @@ static void finish(struct orphan_destroy *orphan_destroy)
 
 static void take_orders(struct task *task)
 {
-    struct orphan_destroy *orphan_destroy = task->session ? task->session->session_ledger->orphan_destroy : NULL;
+    struct orphan_destroy *orphan_destroy =
+        task->session ? task->session->session_ledger->orphan_destroy : NULL;
 
     if (!orphan_destroy)
         return;
@@ -180,7 +182,8 @@ static void take_line(struct orphan_destroy *orphan_destroy, struct json line)
         struct regex *gone_if = compile_gone_if(orphan_destroy, order);
 
         sandbox_reply_read(&reply, NULL, &report);
-        settle(orphan_destroy, order, sandbox_reply_shows_gone(&report, gone_if) ? NULL : sandbox_reply_excerpt(&report));
+        settle(orphan_destroy, order,
+               sandbox_reply_shows_gone(&report, gone_if) ? NULL : sandbox_reply_excerpt(&report));
         regex_free(gone_if);
     }
 }
@@ -188,12 +191,13 @@ static void take_line(struct orphan_destroy *orphan_destroy, struct json line)
 static void receive(struct orphan_destroy *orphan_destroy)
 {
     struct buffer *received = &orphan_destroy->received;
-    ssize_t count =
-        splice(orphan_destroy->pipes[OUTPUT], NULL, orphan_destroy->own[1], NULL, LONGEST_REPLY, SPLICE_F_NONBLOCK);
+    ssize_t count = splice(orphan_destroy->pipes[OUTPUT], NULL, orphan_destroy->own[1], NULL, LONGEST_REPLY,
+                           SPLICE_F_NONBLOCK);
 
     if (count < 0 && errno == EAGAIN)
         return;
-    if (count <= 0 || read(orphan_destroy->own[0], buffer_reserve(received, (size_t)count), (size_t)count) != count) {
+    if (count <= 0 ||
+        read(orphan_destroy->own[0], buffer_reserve(received, (size_t)count), (size_t)count) != count) {
         finish(orphan_destroy);
         return;
     }
@@ -213,11 +217,13 @@ static void receive(struct orphan_destroy *orphan_destroy)
 static void transmit(struct orphan_destroy *orphan_destroy)
 {
     char left[PIPE_BUF];
-    size_t length = orphan_destroy->unsent.length < sizeof(left) ? orphan_destroy->unsent.length : sizeof(left);
+    size_t length =
+        orphan_destroy->unsent.length < sizeof(left) ? orphan_destroy->unsent.length : sizeof(left);
     ssize_t count = write(orphan_destroy->own[1], orphan_destroy->unsent.data, length);
 
     if (count > 0)
-        count = splice(orphan_destroy->own[0], NULL, orphan_destroy->pipes[INPUT], NULL, length, SPLICE_F_NONBLOCK);
+        count = splice(orphan_destroy->own[0], NULL, orphan_destroy->pipes[INPUT], NULL, length,
+                       SPLICE_F_NONBLOCK);
     if (count < 0 && errno != EAGAIN) {
         finish(orphan_destroy);
         return;
@@ -248,7 +254,8 @@ static void succeed_gate(struct task *task)
 
 bool orphan_destroy_begin(struct session *session)
 {
-    struct orphan_destroy *orphan_destroy = session->session_ledger ? session->session_ledger->orphan_destroy : NULL;
+    struct orphan_destroy *orphan_destroy =
+        session->session_ledger ? session->session_ledger->orphan_destroy : NULL;
     struct event_base *base = session->daemon->base;
 
     if (!orphan_destroy || orphan_destroy->pipes[INPUT] < 0 || orphan_destroy->pipes[OUTPUT] < 0 ||
@@ -259,8 +266,10 @@ bool orphan_destroy_begin(struct session *session)
 
     store_queue_submit(&task);
     orphan_destroy->orders = cJSON_CreateArray();
-    orphan_destroy->readable = event_new(base, orphan_destroy->pipes[OUTPUT], EV_READ | EV_PERSIST, on_readable, orphan_destroy);
-    orphan_destroy->writable = event_new(base, orphan_destroy->pipes[INPUT], EV_WRITE, on_writable, orphan_destroy);
+    orphan_destroy->readable =
+        event_new(base, orphan_destroy->pipes[OUTPUT], EV_READ | EV_PERSIST, on_readable, orphan_destroy);
+    orphan_destroy->writable =
+        event_new(base, orphan_destroy->pipes[INPUT], EV_WRITE, on_writable, orphan_destroy);
     orphan_destroy->deadline = daemon_timer(session->daemon, on_deadline, orphan_destroy);
     event_add(orphan_destroy->readable, NULL);
     evtimer_add(orphan_destroy->deadline, CLOCK_DELAY(REPLY_TIMEOUT_MS));

@@ -29,7 +29,7 @@ void session_ledger_begin(struct session *session)
         return;
     *session_ledger = memory_new(1, sizeof(**session_ledger));
     (*session_ledger)->owner_name = ledger_owner_name(session->gate.pid, session->gate.start_time,
-                                     session->speaker ? session->speaker->id : session->id);
+                                                      session->speaker ? session->speaker->id : session->id);
 }
 
 static struct ledger_client client_of(const struct task *task)
@@ -64,7 +64,7 @@ static size_t read_kinds(const struct task *task, const cJSON *message,
 }
 
 void session_ledger_log(struct task *task, const char *event, const char *session,
-                 const struct ledger_entry *entry, const char *reason)
+                        const struct ledger_entry *entry, const char *reason)
 {
     if (!task->daemon->audit)
         return;
@@ -91,7 +91,7 @@ static void on_filed(const struct ledger_entry *entry, void *context)
     const struct ledger_event *ledger_event = context;
 
     session_ledger_log(ledger_event->task, ledger_event->event, ledger_event->task->client.session, entry,
-                ledger_event->reason ?: entry->reason);
+                       ledger_event->reason ?: entry->reason);
 }
 
 static int store_created(struct task *task, struct ledger_entry *entry, const cJSON *report,
@@ -103,9 +103,9 @@ static int store_created(struct task *task, struct ledger_entry *entry, const cJ
     entry->params = fields_text(report, "params");
     entry->expires = ttl > 0 && !entry->kind.observed ? clock_wall() + ttl : 0;
     entry->ends_with_session = fields_flag(report, "ends") && !entry->kind.observed;
-    return ledger_record(task->daemon->ledger, entry,
-                         (struct ledger_visitor){on_filed, &(struct ledger_event){task, "sandbox.create", NULL}},
-                         error);
+    return ledger_record(
+        task->daemon->ledger, entry,
+        (struct ledger_visitor){on_filed, &(struct ledger_event){task, "sandbox.create", NULL}}, error);
 }
 
 static int store(struct task *task, const cJSON *report, struct error *error)
@@ -126,8 +126,8 @@ static int store(struct task *task, const cJSON *report, struct error *error)
     if (text_equal(what, "gone"))
         return ledger_remove(ledger, &entry.client, &entry.kind, entry.id, visitor, error);
     ledger_event.event = "sandbox.overdue";
-    return ledger_postpone(ledger, &entry.client, &entry.kind, entry.id, fields_text(report, "error"), visitor,
-                           error);
+    return ledger_postpone(ledger, &entry.client, &entry.kind, entry.id, fields_text(report, "error"),
+                           visitor, error);
 }
 
 static void file_report(struct task *task)
@@ -262,8 +262,9 @@ int session_ledger_due(struct connection *connection, const cJSON *message, stru
     (void)error;
     session_ledger_begin(connection->session);
     if (!connection->session->speaker)
-        fields_add_text(answer, "wants",
-                        orphan_destroy_update(connection->session, message, channel_take_fd(connection->channel)));
+        fields_add_text(
+            answer, "wants",
+            orphan_destroy_update(connection->session, message, channel_take_fd(connection->channel)));
     submit(connection->session, message, find_orders, send_answer, answer);
     return 0;
 }
@@ -282,8 +283,8 @@ static void warn_of_overdue(const struct ledger_entry *entry, void *context)
     bool lasts = state_database(task->daemon->state) || task->daemon->store_queue;
 
     add_warning(task, memory_format("the sandbox %s is not destroyed, and %s", entry->id,
-                                     lasts ? "is overdue until another session of its server destroys it"
-                                           : "with no --state no session will try again"));
+                                    lasts ? "is overdue until another session of its server destroys it"
+                                          : "with no --state no session will try again"));
 }
 
 static void leave(struct task *task)
@@ -313,8 +314,9 @@ static void tell_gate(struct task *task)
 
     if (!connection)
         return;
-    connection->left_sandboxes |= fields_flag(task->answer, "overdue") ||
-                            (connection_owns_daemon(connection) && fields_flag(task->answer, "unstored"));
+    connection->left_sandboxes |=
+        fields_flag(task->answer, "overdue") ||
+        (connection_owns_daemon(connection) && fields_flag(task->answer, "unstored"));
     cJSON_ArrayForEach(warning, warnings) {
         if (!task->daemon->is_private)
             connection_send_notice(connection, "%s", warning->valuestring);

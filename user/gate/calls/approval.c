@@ -60,10 +60,10 @@ static void on_timeout(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     units_format_duration((uint64_t)call->hold->timeout, &timeout);
     hold_end(call, "timeout");
-    gate_call_fail(call,
-              memory_format(CALL_VIOLATION "denied %s: it needs a person's approval, and timed out after "
-                                           "%s without it. Ask before you try again.",
-                            call->tool, buffer_text(&timeout)));
+    gate_call_fail(call, memory_format(CALL_VIOLATION
+                                       "denied %s: it needs a person's approval, and timed out after "
+                                       "%s without it. Ask before you try again.",
+                                       call->tool, buffer_text(&timeout)));
     gate_call_tell_owner(call);
 }
 
@@ -154,9 +154,9 @@ void approvals_apply_decision(struct call_table *calls, const cJSON *decision)
         return;
     }
     gate_call_fail(call,
-              memory_format(CALL_VIOLATION "denied %s: an operator denied this call. Ask before you try "
-                                           "again.%s%s",
-                            call->tool, reason ? " The reason: " : "", reason ?: ""));
+                   memory_format(CALL_VIOLATION "denied %s: an operator denied this call. Ask before you try "
+                                                "again.%s%s",
+                                 call->tool, reason ? " The reason: " : "", reason ?: ""));
     gate_call_tell_owner(call);
 }
 

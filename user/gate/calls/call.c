@@ -137,9 +137,9 @@ static void call_deny(struct gate_call *call)
 {
     bool by_ceiling = ceiling_denies(call);
 
-    gate_call_fail(call, memory_format(
-                        CALL_VIOLATION "%s%s", by_ceiling ? "the host's ceiling " : "",
-                        buffer_text(by_ceiling ? &call->ceiling_verdict->reason : &call->verdict.reason)));
+    gate_call_fail(call, memory_format(CALL_VIOLATION "%s%s", by_ceiling ? "the host's ceiling " : "",
+                                       buffer_text(by_ceiling ? &call->ceiling_verdict->reason
+                                                              : &call->verdict.reason)));
 }
 
 /* The daemon numbers the ceiling's charges first. Returns false if there is no such charge. */
@@ -193,7 +193,8 @@ static void on_verdict(void *context, int64_t number, const cJSON *answer)
         call->fast_reply = fast_reply_read_mark(answer);
         call->state = CALL_RUNNING;
     } else if (fields_get(answer, "sandbox") && charge < 0) {
-        gate_call_fail(call, sandbox_effects_explain(call->effects, fields_integer(answer, "sandbox", 0), call->tool));
+        gate_call_fail(
+            call, sandbox_effects_explain(call->effects, fields_integer(answer, "sandbox", 0), call->tool));
     } else if (!call_deny_charge(call, charge, fields_integer(answer, "retry_after", -1))) {
         call_refuse(call, fields_text(answer, "reason") ?: "the daemon gave no reason.");
     }
@@ -263,8 +264,8 @@ static void call_approach(struct gate_call *call, struct json arguments)
         gate_call_go(call);
     } else if (!call_queue_wait(call)) {
         gate_call_record_denial(call, "queue");
-        gate_call_fail(call,
-                  memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
+        gate_call_fail(
+            call, memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
                                 "calls or %d MiB). Try again once some calls have finished.",
                                 call->tool, CALL_QUEUE_MAX_CALLS, CALL_QUEUE_MAX_BYTES >> 20));
     } else {
@@ -322,9 +323,10 @@ bool gate_call_review(struct gate_call *call)
     if (fault)
         call_refuse(call, fault);
     else
-        gate_call_fail(call, memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
-                                                     "and it now needs approval. Call it again.",
-                                      call->tool));
+        gate_call_fail(call,
+                       memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
+                                                    "and it now needs approval. Call it again.",
+                                     call->tool));
     return false;
 }
 
@@ -350,8 +352,9 @@ static void call_judge(struct gate_call *call, struct json arguments)
     }
 }
 
-struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id, struct json arguments,
-                        size_t size, void (*changed)(void *owner), void *owner)
+struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id,
+                                  struct json arguments, size_t size, void (*changed)(void *owner),
+                                  void *owner)
 {
     struct call_table *calls = client->calls;
     struct gate_call *call = memory_new(1, sizeof(*call));

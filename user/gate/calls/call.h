@@ -76,8 +76,9 @@ static inline bool gate_call_is_waiting(const struct gate_call *call)
 
 /* Judges a call. `id` may be absent, and `size` is what the owner must keep if the call waits. `changed`,
  * unless NULL, tells of later states that the owner did not bring about, and may free the call. */
-struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id, struct json arguments,
-                        size_t size, void (*changed)(void *owner), void *owner);
+struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id,
+                                  struct json arguments, size_t size, void (*changed)(void *owner),
+                                  void *owner);
 /* Asks for the call's fate, unless it can have none. If the call is freed before that comes, a stop is told
  * in a note. */
 void gate_call_end(struct gate_call *call, const char *outcome);

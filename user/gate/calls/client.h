@@ -12,8 +12,8 @@ enum {
 struct gate_client {
     struct call_table *calls;
     const struct policy *policy;
-    int64_t number;               /* 0 for the session's own */
-    const char *grant;            /* of one that has a number */
+    int64_t number;                     /* 0 for the session's own */
+    const char *grant;                  /* of one that has a number */
     char *notes[GATE_CLIENT_MAX_NOTES]; /* until a tool result carries them */
     size_t note_count;
     size_t notes_dropped;

@@ -107,8 +107,9 @@ static bool would_crowd(const struct gate_call *call)
 {
     const struct queue *queue = &call->calls->queue;
 
-    return !call->queue_entry.line && (queue->waiting_count >= CALL_QUEUE_MAX_CALLS / 2 ||
-                                  queue->waiting_bytes + call->queue_entry.size > CALL_QUEUE_MAX_BYTES / 2);
+    return !call->queue_entry.line &&
+           (queue->waiting_count >= CALL_QUEUE_MAX_CALLS / 2 ||
+            queue->waiting_bytes + call->queue_entry.size > CALL_QUEUE_MAX_BYTES / 2);
 }
 
 bool pacing_allows(struct gate_call *call)

@@ -184,9 +184,9 @@ void call_queue_refuse_waiting(struct queue *queue, const struct gate_client *cl
         if (call->state == CALL_QUEUED)
             gate_call_record_denial(call, "session_end");
         gate_call_fail(call,
-                  memory_format("forkfence: refused %s: the session ended while the call waited. It did "
-                                "not run.",
-                                call->tool));
+                       memory_format("forkfence: refused %s: the session ended while the call waited. It did "
+                                     "not run.",
+                                     call->tool));
         gate_call_tell_owner(call);
     }
 }

@@ -13,10 +13,10 @@ void fast_reply_watch(struct fast_reply *fast_reply, const cJSON *ready, int fd)
     fast_reply_release(fast_reply);
     /* A ceiling that was sent at the same time may have put its memfd, which has a size, in the map's place.
      */
-    if (place < 0 || place >= PULSE_COUNT || fstat(fd, &status) < 0 || status.st_size)
+    if (place < 0 || place >= ACTIVITY_COUNTERS || fstat(fd, &status) < 0 || status.st_size)
         return;
 
-    void *page = mmap(NULL, sizeof(struct pulses), PROT_READ, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, sizeof(struct activity_counters), PROT_READ, MAP_SHARED, fd, 0);
 
     if (page != MAP_FAILED)
         *fast_reply = (struct fast_reply){page, (uint32_t)place};
@@ -25,7 +25,7 @@ void fast_reply_watch(struct fast_reply *fast_reply, const cJSON *ready, int fd)
 void fast_reply_release(struct fast_reply *fast_reply)
 {
     if (fast_reply->page)
-        munmap(TAKE(fast_reply->page), sizeof(struct pulses));
+        munmap(TAKE(fast_reply->page), sizeof(struct activity_counters));
 }
 
 struct activity_mark fast_reply_read_mark(const cJSON *verdict)
@@ -35,9 +35,10 @@ struct activity_mark fast_reply_read_mark(const cJSON *verdict)
 
 bool fast_reply_is_safe(const struct fast_reply *fast_reply, struct activity_mark mark)
 {
-    const struct pulses *pulses = fast_reply->page;
+    const struct activity_counters *activity = fast_reply->page;
 
-    if (!mark.fast_reply || mark.pulse < 0)
+    if (!mark.fast_reply || mark.activity < 0)
         return mark.fast_reply;
-    return pulses && __atomic_load_n(&pulses->count[fast_reply->place], __ATOMIC_SEQ_CST) == mark.pulse;
+    return activity &&
+           __atomic_load_n(&activity->count[fast_reply->place], __ATOMIC_SEQ_CST) == mark.activity;
 }

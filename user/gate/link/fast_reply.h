@@ -4,14 +4,14 @@
 #include "protocol/fields.h"
 
 struct fast_reply {
-    void *page; /* the probe's pulses, read-only; NULL if the daemon has lent none */
+    void *page; /* the probe's activity counters, read-only; NULL if the daemon has lent none */
     uint32_t place;
 };
 
-/* What a verdict says: that the session had no job and no note, and its pulse then. */
+/* What a verdict says: that the session had no job and no note, and its activity counter then. */
 struct activity_mark {
     bool fast_reply;
-    int64_t pulse; /* -1 without a probe */
+    int64_t activity; /* -1 without a probe */
 };
 
 /* Borrows `fd`, which came with `ready`. */

@@ -46,7 +46,8 @@ static struct pending_request_kind find_kind(const char *op)
     return (struct pending_request_kind){.op = op};
 }
 
-struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback, void *context)
+struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback,
+                                            void *context)
 {
     struct pending_request_kind kind = find_kind(fields_text(message, "op"));
     struct pending_request *request = memory_new(1, sizeof(*request));

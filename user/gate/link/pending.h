@@ -27,7 +27,8 @@ struct pending_request {
 };
 
 /* Takes over `message`. It expires after `wait_ms`, or later if the daemon needs long for its kind. */
-struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback, void *context);
+struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback,
+                                            void *context);
 void pending_request_free(struct pending_request *request);
 bool pending_request_is(const struct pending_request *request, const char *op);
 

@@ -7,11 +7,11 @@
 
 /* A message in the line that the gate may have to edit. */
 struct match {
-    struct reply reply;       /* of a notification, only the text */
-    struct request *request;  /* that it replies to, if one is in flight */
-    bool late;                /* or for the gate alone: it is dropped */
+    struct reply reply;             /* of a notification, only the text */
+    struct request *request;        /* that it replies to, if one is in flight */
+    bool late;                      /* or for the gate alone: it is dropped */
     struct task_status task_status; /* of a task that has started before */
-    struct buffer edited;     /* empty if it stays as it is */
+    struct buffer edited;           /* empty if it stays as it is */
 };
 
 struct outbound {
@@ -59,7 +59,8 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
         gate->unanswered_lists--;
         output_schemas_read_list(&gate->schemas, &match->reply);
         tool_info_hear_list(gate->client, &match->reply);
-    } else if (request->topic == TOPIC_TASK_GET && task_status_read(match->reply.result, &match->task_status)) {
+    } else if (request->topic == TOPIC_TASK_GET &&
+               task_status_read(match->reply.result, &match->task_status)) {
         task_observe(gate, &match->task_status, &outbound->waiter);
     } else if (request->topic == TOPIC_TASK_RESULT) {
         reply_read_result(&match->reply);
@@ -212,8 +213,8 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = lenient_trim(bytes, length);
-    bool matters =
-        gate->requests.count || gate->tasks.count || hiding_is_on(gate->client) || sandbox_tracker_is_on(gate->tracker);
+    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->client) ||
+                   sandbox_tracker_is_on(gate->tracker);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},

@@ -25,11 +25,11 @@ struct gate {
     struct event_base *base;
     struct call_table *calls;
     struct gate_client *client;
-    struct tracker *tracker;           /* the transport makes and frees it */
+    struct tracker *tracker;         /* the transport makes and frees it */
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
-    size_t queued_count;      /* requests whose calls wait: each may yet write to either side of its route */
+    size_t queued_count;     /* requests whose calls wait: each may yet write to either side of its route */
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;

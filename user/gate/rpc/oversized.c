@@ -55,7 +55,9 @@ void gate_end_oversized(struct gate *gate, const struct partial_message *partial
     if (!passed && request->state == REQUEST_FORWARDED)
         answer_dropped(request);
     if (request->call)
-        gate_call_end(request->call, !partial->has_error ? "ok" : partial->has_result ? "error" : "rpc_error");
+        gate_call_end(request->call, !partial->has_error   ? "ok"
+                                     : partial->has_result ? "error"
+                                                           : "rpc_error");
     if (request->topic == TOPIC_TASK_RESULT)
         task_observe_result(gate, request_task(request), partial->has_error, NULL);
     gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;

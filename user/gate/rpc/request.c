@@ -272,8 +272,8 @@ void request_start_call(struct request *request, struct json tool, struct json a
 
     (void)json_string(tool, &name);
     request->gate->calls->pacer.exempt = request->in_batch;
-    request->call = gate_call_start(request->gate->client, buffer_text(&name), request_id(request), arguments, size,
-                               on_call_changed, request);
+    request->call = gate_call_start(request->gate->client, buffer_text(&name), request_id(request), arguments,
+                                    size, on_call_changed, request);
     request->gate->calls->pacer.exempt = false;
 }
 

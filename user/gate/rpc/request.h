@@ -12,7 +12,7 @@ enum {
 
 enum request_state {
     REQUEST_JUDGED,    /* not forwarded yet */
-    REQUEST_QUEUED,     /* its call waits at the queue, or has just left it */
+    REQUEST_QUEUED,    /* its call waits at the queue, or has just left it */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
     REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
@@ -37,8 +37,8 @@ struct request {
     struct route *route;
     LIST_ENTRY(request) route_entry;
     enum request_state state;
-    struct buffer id;  /* as sent; empty for a call that has none */
-    struct buffer key; /* empty unless it is in gate->requests */
+    struct buffer id;       /* as sent; empty for a call that has none */
+    struct buffer key;      /* empty unless it is in gate->requests */
     struct gate_call *call; /* NULL for another method */
     enum topic topic;
     struct buffer task; /* the id of the task that it asks about, as sent */

@@ -251,7 +251,8 @@ const char *task_tell_stop(struct gate *gate, struct json id)
     return task->stop;
 }
 
-bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status, bool asked)
+bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status,
+                          bool asked)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
     struct task *task = task_find(gate, task_status->id);
@@ -270,6 +271,6 @@ bool task_add_task_status(struct buffer *out, struct gate *gate, const struct ta
         return false;
     gate_add_notes(gate, &blocks);
     task_status_add_noted(out, task_status, &blocks,
-                       output_schemas_allow_notes(&gate->schemas, NULL, &task_status->outcome));
+                          output_schemas_allow_notes(&gate->schemas, NULL, &task_status->outcome));
     return true;
 }

@@ -24,6 +24,7 @@ bool task_is_stopped(const struct gate *gate, struct json id);
 const char *task_tell_stop(struct gate *gate, struct json id);
 /* Appends the task status with a stop or with notes in it, or returns false if it can stay as it is. Only one
  * that the client `asked` for is sure to be read. */
-bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status, bool asked);
+bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status,
+                          bool asked);
 
 void tasks_release(struct gate *gate);

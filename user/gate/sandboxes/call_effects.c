@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 
-static void add_sandbox_effects(struct effects *effects, const struct policy *policy, bool ceiling, const char *tool,
-                       struct json arguments)
+static void add_sandbox_effects(struct effects *effects, const struct policy *policy, bool ceiling,
+                                const char *tool, struct json arguments)
 {
     const struct sandbox_kind *kind;
 
@@ -19,7 +19,8 @@ static void add_sandbox_effects(struct effects *effects, const struct policy *po
     }
 }
 
-struct effects *sandbox_effects_find(const struct gate_client *client, int64_t number, const char *tool, struct json arguments)
+struct effects *sandbox_effects_find(const struct gate_client *client, int64_t number, const char *tool,
+                                     struct json arguments)
 {
     const struct call_table *calls = client->calls;
     struct effects found = {.client = client, .number = number};
@@ -58,7 +59,8 @@ cJSON *sandbox_effect_describe(const struct sandbox_kind *kind, bool ceiling)
 }
 
 /* A request, because that is repeated to the next daemon. */
-void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what, const char *id)
+void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what,
+                           const char *id)
 {
     fields_add_text(description, "op", "sandbox");
     fields_add_text(description, "what", what);
@@ -116,8 +118,8 @@ char *sandbox_effects_explain(const struct effects *effects, int64_t index, cons
                 CALL_VIOLATION
                 "%s would exceed %smax_live: at most %" PRId64
                 " sandboxes of kind %s may exist at once. Reuse one, or try again once one is destroyed%s%s.",
-                tool, effect->ceiling ? "the host's ceiling's " : "", effect->kind->max_live, effect->kind->name,
-                destroy ? " with " : "", destroy ?: "");
+                tool, effect->ceiling ? "the host's ceiling's " : "", effect->kind->max_live,
+                effect->kind->name, destroy ? " with " : "", destroy ?: "");
     }
     return memory_format(CALL_VIOLATION "%s would exceed max_live.", tool);
 }
@@ -139,7 +141,8 @@ static void report_created(const struct effects *effects, const struct effect *e
 {
     const struct sandbox_kind *kind = effect->kind;
     CLEANUP(freep)
-    char *params = kind->destroy.tool ? sandbox_effect_destroy_params(kind, report->id, report->numeric) : NULL;
+    char *params =
+        kind->destroy.tool ? sandbox_effect_destroy_params(kind, report->id, report->numeric) : NULL;
     cJSON *message = sandbox_effect_describe(kind, effect->ceiling);
 
     if (!link_is_up(effects->client->calls->link))

@@ -22,7 +22,7 @@ struct effects {
 
 /* NULL if the call has nothing to do with a sandbox. */
 struct effects *sandbox_effects_find(const struct gate_client *client, int64_t number, const char *tool,
-                           struct json arguments);
+                                     struct json arguments);
 /* Gives back any slots. Accepts NULL. */
 void sandbox_effects_free(struct effects *effects);
 
@@ -39,6 +39,7 @@ void sandbox_effects_settle(struct effects *effects, const struct reply *reply);
 /* {"kind", "ceiling"}, by which the daemon knows a kind. */
 cJSON *sandbox_effect_describe(const struct sandbox_kind *kind, bool ceiling);
 /* Sends such a description, which it takes over, as a `sandbox` message. */
-void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what, const char *id);
+void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what,
+                           const char *id);
 /* The members of the `params` of a call that destroys a sandbox. */
 char *sandbox_effect_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric);

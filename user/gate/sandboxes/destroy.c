@@ -16,9 +16,10 @@ struct destroy_call {
 
 void destroy_calls_begin(struct destroy_calls *destroy_calls, const cJSON *order)
 {
-    struct host_policy *ceiling = fields_flag(order, "ceiling") ? destroy_calls->client->calls->ceiling : NULL;
-    const struct sandbox_kind *kind = policy_find_sandbox(ceiling ? ceiling->policy : destroy_calls->client->policy,
-                                                          fields_text(order, "kind") ?: "");
+    struct host_policy *ceiling =
+        fields_flag(order, "ceiling") ? destroy_calls->client->calls->ceiling : NULL;
+    const struct sandbox_kind *kind = policy_find_sandbox(
+        ceiling ? ceiling->policy : destroy_calls->client->policy, fields_text(order, "kind") ?: "");
     const char *id = fields_text(order, "id");
 
     /* The ceiling may have been reloaded since the gate asked. */
@@ -43,7 +44,8 @@ void destroy_calls_begin(struct destroy_calls *destroy_calls, const cJSON *order
     if (twin)
         buffer_add(&destroy_call->request, twin->request.data, twin->request.length);
     else
-        own_requests_ask(destroy_calls->own_requests, "tools/call", destroy_call->params, &destroy_call->request);
+        own_requests_ask(destroy_calls->own_requests, "tools/call", destroy_call->params,
+                         &destroy_call->request);
     TAILQ_INSERT_TAIL(&destroy_calls->list, destroy_call, entry);
 }
 
@@ -55,19 +57,23 @@ static void report_gone(struct destroy_calls *destroy_calls, const struct destro
     sandbox_add_arguments(destroy_call->kind, destroy_call->id, false, &arguments);
 
     struct effects *others = sandbox_effects_find(destroy_calls->client, 0, destroy_call->kind->destroy.tool,
-                                        (struct json){arguments.data, arguments.length});
+                                                  (struct json){arguments.data, arguments.length});
 
-    sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling), "gone", destroy_call->id);
+    sandbox_effect_report(destroy_calls->client,
+                          sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling), "gone",
+                          destroy_call->id);
     for (size_t i = 0; others && i < others->count; i++) {
         const struct effect *other = &others->items[i];
 
         if (other->id && other->kind != destroy_call->kind)
-            sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(other->kind, other->ceiling), "gone", other->id);
+            sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(other->kind, other->ceiling),
+                                  "gone", other->id);
     }
     sandbox_effects_free(others);
 }
 
-static void report_failure(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call, const char *failure)
+static void report_failure(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call,
+                           const char *failure)
 {
     cJSON *message = sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling);
 
@@ -78,7 +84,8 @@ static void report_failure(struct destroy_calls *destroy_calls, const struct des
 }
 
 /* `failure` is NULL if the sandbox is gone. */
-static void finish(struct destroy_calls *destroy_calls, struct destroy_call *destroy_call, const char *failure)
+static void finish(struct destroy_calls *destroy_calls, struct destroy_call *destroy_call,
+                   const char *failure)
 {
     if (failure)
         report_failure(destroy_calls, destroy_call, failure);
@@ -106,7 +113,9 @@ bool destroy_calls_see_reply(struct destroy_calls *destroy_calls, const struct r
         reply_read_result(&read);
         sandbox_reply_read(&read, NULL, &report);
         finish(destroy_calls, destroy_call,
-               sandbox_reply_shows_gone(&report, destroy_call->kind->gone_if) ? NULL : sandbox_reply_excerpt(&report));
+               sandbox_reply_shows_gone(&report, destroy_call->kind->gone_if)
+                   ? NULL
+                   : sandbox_reply_excerpt(&report));
         found = true;
     }
     return found;

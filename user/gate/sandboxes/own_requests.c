@@ -67,7 +67,8 @@ void own_requests_hear_client(struct own_requests *own_requests, struct json mes
     } else if (modern) {
         own_requests->state = OWN_REQUESTS_MODERN;
         set_version(own_requests, version);
-    } else if (lenient_string_is(method, "notifications/initialized") || lenient_string_is(method, "tools/call")) {
+    } else if (lenient_string_is(method, "notifications/initialized") ||
+               lenient_string_is(method, "tools/call")) {
         own_requests->state = OWN_REQUESTS_LEGACY;
     }
 }
@@ -78,11 +79,13 @@ void own_requests_hear_reply(struct own_requests *own_requests, const struct rep
     if (!own_requests_key_is(&own_requests->discovery, reply->id))
         return;
     buffer_release(&own_requests->discovery);
-    if (own_requests->state == OWN_REQUESTS_NOT_YET && lenient_member(reply->result, "supportedVersions").length)
+    if (own_requests->state == OWN_REQUESTS_NOT_YET &&
+        lenient_member(reply->result, "supportedVersions").length)
         own_requests->state = OWN_REQUESTS_MODERN;
 }
 
-void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members, struct buffer *key)
+void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members,
+                      struct buffer *key)
 {
     const char *meta = text_equal(method, "tools/call") ? own_requests->meta : own_requests->task_meta;
     CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", own_requests->prefix, ++own_requests->last);
@@ -96,7 +99,8 @@ void own_requests_ask(struct own_requests *own_requests, const char *method, con
 
 bool own_requests_owns(const struct own_requests *own_requests, struct json id)
 {
-    return id.length > strlen(own_requests->prefix) && memcmp(id.start, own_requests->prefix, strlen(own_requests->prefix)) == 0;
+    return id.length > strlen(own_requests->prefix) &&
+           memcmp(id.start, own_requests->prefix, strlen(own_requests->prefix)) == 0;
 }
 
 bool own_requests_key_is(const struct buffer *key, struct json id)

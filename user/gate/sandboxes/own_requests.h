@@ -26,7 +26,8 @@ void own_requests_hear_client(struct own_requests *own_requests, struct json mes
 void own_requests_hear_reply(struct own_requests *own_requests, const struct reply *reply);
 
 /* `members` are those of `params`. Appends the request's id to `key`, as id_key() gives it. */
-void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members, struct buffer *key);
+void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members,
+                      struct buffer *key);
 /* Whether the id, or the progress token, is one of the gate's. */
 bool own_requests_owns(const struct own_requests *own_requests, struct json id);
 /* Whether `key`, which may be empty, is id_key() of `id`. */

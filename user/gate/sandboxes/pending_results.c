@@ -77,18 +77,21 @@ void pending_results_add(struct pending_results *pending_results, struct request
     table_put(&pending_results->by_request, request->key.data, request->key.length, result);
 }
 
-bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route, struct json id)
+bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route,
+                            struct json id)
 {
     return find(&pending_results->by_request, route, id);
 }
 
-static void settle(struct pending_results *pending_results, struct pending_result *result, const struct reply *reply)
+static void settle(struct pending_results *pending_results, struct pending_result *result,
+                   const struct reply *reply)
 {
     sandbox_effects_settle(result->effects, reply);
     forget(pending_results, result);
 }
 
-void pending_results_see_task_status(struct pending_results *pending_results, const struct task_status *task_status)
+void pending_results_see_task_status(struct pending_results *pending_results,
+                                     const struct task_status *task_status)
 {
     struct pending_result *result = find(&pending_results->by_task, NULL, task_status->id);
 
@@ -97,10 +100,12 @@ void pending_results_see_task_status(struct pending_results *pending_results, co
         settle(pending_results, result, &task_status->outcome);
 }
 
-static void follow_task(struct pending_results *pending_results, struct pending_result *result, const struct task_status *task_status)
+static void follow_task(struct pending_results *pending_results, struct pending_result *result,
+                        const struct task_status *task_status)
 {
     /* A retry that the server has joined to the first call's task makes no second sandbox. */
-    if (find(&pending_results->by_task, NULL, task_status->id) || id_key(task_status->id, &result->task) < 0) {
+    if (find(&pending_results->by_task, NULL, task_status->id) ||
+        id_key(task_status->id, &result->task) < 0) {
         forget(pending_results, result);
         return;
     }
@@ -111,7 +116,8 @@ static void follow_task(struct pending_results *pending_results, struct pending_
 }
 
 /* An error in reply to a request about a task tells nothing of the task. */
-static void see_answer(struct pending_results *pending_results, struct pending_result *result, const struct reply *reply)
+static void see_answer(struct pending_results *pending_results, struct pending_result *result,
+                       const struct reply *reply)
 {
     struct task_status task_status;
 
@@ -121,7 +127,8 @@ static void see_answer(struct pending_results *pending_results, struct pending_r
         settle(pending_results, result, reply);
 }
 
-void pending_results_see_reply(struct pending_results *pending_results, const struct route *route, const struct reply *reply)
+void pending_results_see_reply(struct pending_results *pending_results, const struct route *route,
+                               const struct reply *reply)
 {
     struct pending_result *result = find(&pending_results->by_request, route, reply->id);
     const struct request *request =
@@ -134,8 +141,9 @@ void pending_results_see_reply(struct pending_results *pending_results, const st
     reply_read_result(&read);
     if (!result) {
         see_answer(pending_results,
-                   request->topic == TOPIC_TASK_RESULT ? find(&pending_results->by_task, NULL, request_task(request))
-                                                       : NULL,
+                   request->topic == TOPIC_TASK_RESULT
+                       ? find(&pending_results->by_task, NULL, request_task(request))
+                       : NULL,
                    &read);
         return;
     }
@@ -156,9 +164,8 @@ static bool is_awaited(const struct pending_results *pending_results, const stru
         return table_get(&gate->tasks, result->task.data, result->task.length);
 
     const struct request *request =
-        result->request.length
-            ? table_get(&gate->requests, result->request.data, result->request.length)
-            : NULL;
+        result->request.length ? table_get(&gate->requests, result->request.data, result->request.length)
+                               : NULL;
 
     return request && !request->abandoned;
 }
@@ -174,8 +181,8 @@ void pending_results_expire(struct pending_results *pending_results)
         orphans += result->orphaned != 0;
     }
     TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
-        if (!result->orphaned ||
-            (orphans <= PENDING_RESULTS_MAX_ORPHANS && now - result->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
+        if (!result->orphaned || (orphans <= PENDING_RESULTS_MAX_ORPHANS &&
+                                  now - result->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
             continue;
         warn_if_creating(result);
         sandbox_effects_release_slots(result->effects);
@@ -184,7 +191,8 @@ void pending_results_expire(struct pending_results *pending_results)
     }
 }
 
-bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests, bool orphans)
+bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests,
+                            bool orphans)
 {
     struct pending_result *result;
     bool waiting = false;
@@ -198,7 +206,8 @@ bool pending_results_pursue(struct pending_results *pending_results, struct own_
 
         CLEANUP(freep) char *members = memory_format("\"taskId\":%s", result->task_id);
 
-        own_requests_ask(own_requests, result->modern ? "tasks/get" : "tasks/result", members, &result->request);
+        own_requests_ask(own_requests, result->modern ? "tasks/get" : "tasks/result", members,
+                         &result->request);
         table_put(&pending_results->by_request, result->request.data, result->request.length, result);
     }
     return waiting;

@@ -23,12 +23,16 @@ void pending_results_release(struct pending_results *pending_results);
 
 /* Takes over the effects of the request's call, which has been forwarded. */
 void pending_results_add(struct pending_results *pending_results, struct request *request);
-bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route, struct json id);
-void pending_results_see_reply(struct pending_results *pending_results, const struct route *route, const struct reply *reply);
-void pending_results_see_task_status(struct pending_results *pending_results, const struct task_status *task_status);
+bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route,
+                            struct json id);
+void pending_results_see_reply(struct pending_results *pending_results, const struct route *route,
+                               const struct reply *reply);
+void pending_results_see_task_status(struct pending_results *pending_results,
+                                     const struct task_status *task_status);
 
 /* Gives up the slots of calls that will hardly be answered any more. */
 void pending_results_expire(struct pending_results *pending_results);
 /* Asks for the results of tasks, which the client will not. Returns whether a creation is still under way;
  * one that was cancelled counts only with `orphans`. */
-bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests, bool orphans);
+bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests,
+                            bool orphans);

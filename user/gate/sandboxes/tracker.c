@@ -84,8 +84,10 @@ static bool has_work_left(struct tracker *tracker, int64_t next)
 {
     int64_t elapsed = clock_monotonic() - tracker->leaving;
 
-    return pending_results_pursue(&tracker->pending_results, &tracker->own_requests, elapsed < ORPHAN_TIMEOUT_MS) ||
-           !TAILQ_EMPTY(&tracker->destroy_calls.list) || next == 0 || (next > 0 && elapsed + next < RETRY_TIMEOUT_MS);
+    return pending_results_pursue(&tracker->pending_results, &tracker->own_requests,
+                                  elapsed < ORPHAN_TIMEOUT_MS) ||
+           !TAILQ_EMPTY(&tracker->destroy_calls.list) || next == 0 ||
+           (next > 0 && elapsed + next < RETRY_TIMEOUT_MS);
 }
 
 static void on_orders(void *context, int64_t number, const cJSON *answer)
@@ -121,7 +123,8 @@ static void ask_orders(struct tracker *tracker)
     fields_add_flag(due, "ending", tracker->leaving);
     fields_add_flag(due, "eager", !tracker->tried);
     fields_add_flag(due, "bequeaths", ends && tracker->pipes[0] && *tracker->pipes[0] >= 0);
-    fields_add_text(due, "meta", tracker->own_requests.state == OWN_REQUESTS_MODERN ? tracker->own_requests.meta : NULL);
+    fields_add_text(due, "meta",
+                    tracker->own_requests.state == OWN_REQUESTS_MODERN ? tracker->own_requests.meta : NULL);
     fields_add_text(due, "pipe", tracker->wanted);
     tracker->tried = tracker->own_requests.state != OWN_REQUESTS_NOT_YET;
     tracker->asking = true;
@@ -154,8 +157,8 @@ struct tracker *sandbox_tracker_new(struct gate *gate, struct route *route, cons
     tracker->gate = gate;
     own_requests_init(&tracker->own_requests, route);
     pending_results_init(&tracker->pending_results, gate);
-    tracker->destroy_calls =
-        (struct destroy_calls){gate->client, &tracker->own_requests, TAILQ_HEAD_INITIALIZER(tracker->destroy_calls.list)};
+    tracker->destroy_calls = (struct destroy_calls){gate->client, &tracker->own_requests,
+                                                    TAILQ_HEAD_INITIALIZER(tracker->destroy_calls.list)};
     if (pipes)
         memcpy(tracker->pipes, pipes, sizeof(tracker->pipes));
     tracker->timer = evtimer_new(gate->base, on_timer, tracker);
@@ -198,7 +201,8 @@ static bool hear_reply(struct tracker *tracker, const struct route *route, const
 
     own_requests_hear_reply(&tracker->own_requests, reply);
     pending_results_see_reply(&tracker->pending_results, route, reply);
-    if (destroy_calls_see_reply(&tracker->destroy_calls, reply) || (mute && tracker->own_requests.state != OWN_REQUESTS_NOT_YET))
+    if (destroy_calls_see_reply(&tracker->destroy_calls, reply) ||
+        (mute && tracker->own_requests.state != OWN_REQUESTS_NOT_YET))
         recheck(tracker);
     /* A creation may have ended, which the answer to a request that is on its way would not show. */
     tracker->stale |= tracker->leaving && tracker->asking;

@@ -27,7 +27,7 @@ struct gate_session_options {
     bool shows_events; /* the command prints what it observes, so it needs no audit log for that */
     bool no_probe;
     bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
-    bool loop_owner;        /* see shared session.h */
+    bool loop_owner;  /* see shared session.h */
     bool agent;       /* every signal is the command's business, and so is job control */
     bool interactive; /* SIGINT is the command's business, and does not end the session */
 };
@@ -51,8 +51,8 @@ struct gate_session {
     bool daemon_died;  /* it hung up with no word */
     int signal_number; /* that asked the gate to stop */
 
-    /* Unless NULL, an orderly end waits until this returns true: gate_session_close() only sets `leaving`, and is
-     * to be called again. */
+    /* Unless NULL, an orderly end waits until this returns true: gate_session_close() only sets `leaving`,
+     * and is to be called again. */
     bool (*ready_to_close)(void *context);
     void *leave_context;
     bool leaving;
@@ -101,7 +101,8 @@ bool gate_session_attach(struct gate_session *session, int pidfd, bool kill_call
 /* Instead, for a server that runs elsewhere. Returns whether the session is still open. */
 bool gate_session_start_remote(struct gate_session *session);
 
-/* Steps of the above, which loop owners and shared sessions also take. gate_session_link() takes over `fd`. */
+/* Steps of the above, which loop owners and shared sessions also take. gate_session_link() takes over `fd`.
+ */
 void gate_session_init(struct gate_session *session, const struct gate_session_options *options);
 bool gate_session_connect(struct gate_session *session, const struct gate_session_options *options);
 void gate_session_link(struct gate_session *session, int fd);

@@ -13,7 +13,8 @@ static void on_shared(void *context, int64_t number, const cJSON *answer)
         loop_owner->shared_session_address = memory_copy(fields_text(answer, "address"));
 }
 
-bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_options *options, size_t shared_sessions)
+bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_options *options,
+                     size_t shared_sessions)
 {
     if (!gate_session_connect(loop_owner, options))
         return false;
@@ -45,8 +46,8 @@ static void on_opened(void *context, int64_t number, const cJSON *answer)
     gate_session_wake(shared);
 }
 
-void shared_session_open(struct gate_session *shared, struct gate_session *loop_owner, const struct gate_session_options *options,
-                struct event *wake)
+void shared_session_open(struct gate_session *shared, struct gate_session *loop_owner,
+                         const struct gate_session_options *options, struct event *wake)
 {
     struct error error;
     int fd = connect_to_daemon(loop_owner->shared_session_address, &error);

@@ -30,8 +30,9 @@ static bool keeps_jobs(const struct gate_session *session)
 /* Returns how many processes are left. */
 static int signal_processes(struct gate_session *session, int signal_number)
 {
-    int count =
-        session->loop_owner || keeps_jobs(session) ? -1 : descendants_signal(&session->excluded_pids, signal_number);
+    int count = session->loop_owner || keeps_jobs(session)
+                    ? -1
+                    : descendants_signal(&session->excluded_pids, signal_number);
 
     if (count >= 0)
         return count;

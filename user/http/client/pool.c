@@ -14,8 +14,8 @@
 
 enum {
     MAX_IDLE = 64,
-    CONNECT_TIMEOUT_MS = 10000,        /* for a name, a connection or a handshake */
-    ADDRESS_TIMEOUT_MS = 2000, /* for a connection, if there is another address to try */
+    CONNECT_TIMEOUT_MS = 10000, /* for a name, a connection or a handshake */
+    ADDRESS_TIMEOUT_MS = 2000,  /* for a connection, if there is another address to try */
 };
 
 struct spare {

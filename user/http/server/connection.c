@@ -132,8 +132,9 @@ void http_connection_new(struct http_server *server, int fd, bool surplus)
 {
     struct http_connection *connection = memory_new(1, sizeof(*connection));
     int64_t timeout_ms = server->options->request_timeout;
-    struct bufferevent *socket = server->tls ? tls_accept(server->tls, server->base, fd)
-                                           : bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE);
+    struct bufferevent *socket = server->tls
+                                     ? tls_accept(server->tls, server->base, fd)
+                                     : bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE);
 
     if (!socket)
         memory_exhausted();

@@ -63,7 +63,8 @@ void exchange_drop_body(struct exchange *exchange);
 
 /* Counts the response in a group, for http_server_is_backed_up(), until its last byte has been sent. */
 void exchange_set_group(struct exchange *exchange, uint64_t group);
-/* Adds a header to the response, unless it holds a line break. The framing headers are the server's to add. */
+/* Adds a header to the response, unless it holds a line break. The framing headers are the server's to add.
+ */
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 /* A whole response. `type` may be NULL. */
 void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes,

@@ -14,7 +14,8 @@ enum {
     LEAST_IDLE = 1000, /* before a connection must give way to a new one */
 };
 
-int http_server_open(const struct http_server_options *options, struct http_server **result, struct error *error)
+int http_server_open(const struct http_server_options *options, struct http_server **result,
+                     struct error *error)
 {
     struct host_port host_port;
 
@@ -38,8 +39,8 @@ int http_server_open(const struct http_server_options *options, struct http_serv
 
     bool v6 = strchr(host_port.host, ':');
 
-    server->url = memory_format("%s://%s%s%s:%d", server->tls ? "https" : "http", v6 ? "[" : "", host_port.host,
-                              v6 ? "]" : "", host_port.port);
+    server->url = memory_format("%s://%s%s%s:%d", server->tls ? "https" : "http", v6 ? "[" : "",
+                                host_port.host, v6 ? "]" : "", host_port.port);
     *result = server;
     return 0;
 }
@@ -115,8 +116,8 @@ static void on_acceptable(evutil_socket_t fd, short what, void *context)
         ;
 }
 
-void http_server_start(struct http_server *server, struct event_base *base, const struct http_server_handlers *handlers,
-                void *context)
+void http_server_start(struct http_server *server, struct event_base *base,
+                       const struct http_server_handlers *handlers, void *context)
 {
     server->base = base;
     server->handlers = handlers;

@@ -13,7 +13,7 @@
 
 enum {
     HTTP_SERVER_MAX_HEAD = 32 << 10,
-    HTTP_SERVER_MAX_SURPLUS = 64,            /* connections over the limit, which are accepted only to be refused */
+    HTTP_SERVER_MAX_SURPLUS = 64, /* connections over the limit, which are accepted only to be refused */
     HTTP_SERVER_MAX_UNSENT_BYTES = 64 << 20, /* of all responses together */
 };
 
@@ -40,16 +40,17 @@ struct http_server_handlers {
 };
 
 /* Reads the TLS files and takes the port, so call it before giving up privilege. Borrows `options`. */
-int http_server_open(const struct http_server_options *options, struct http_server **result, struct error *error);
-void http_server_start(struct http_server *server, struct event_base *base, const struct http_server_handlers *handlers,
-                void *context);
+int http_server_open(const struct http_server_options *options, struct http_server **result,
+                     struct error *error);
+void http_server_start(struct http_server *server, struct event_base *base,
+                       const struct http_server_handlers *handlers, void *context);
 /* Every exchange that was served must have ended. Accepts NULL. */
 void http_server_free(struct http_server *server);
 
 /* For the bodies of all connections together. */
 size_t http_server_room(const struct http_server_options *options);
-/* Whether more than HTTP_SERVER_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group. The
- * group should then be given no further response. Nothing reports the end of that, so ask again later. */
+/* Whether more than HTTP_SERVER_MAX_UNSENT_BYTES wait for clients, some of them in a response of this group.
+ * The group should then be given no further response. Nothing reports the end of that, so ask again later. */
 bool http_server_is_backed_up(const struct http_server *server, uint64_t group);
 bool http_server_is_loopback(const struct http_server *server);
 /* Such as http://127.0.0.1:8080, with the port that it got. */

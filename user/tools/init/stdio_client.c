@@ -36,7 +36,8 @@ static void watch_signals(struct stdio_client *client)
     }
 }
 
-int stdio_client_open(struct stdio_client *client, char *const *command, int64_t timeout_ms, struct error *error)
+int stdio_client_open(struct stdio_client *client, char *const *command, int64_t timeout_ms,
+                      struct error *error)
 {
     CLEANUP(close_pair) int input[2] = {-1, -1};
     CLEANUP(close_pair) int output[2] = {-1, -1};
@@ -129,7 +130,7 @@ static int explain_exit(const struct child *child, const char *method, struct er
 }
 
 int stdio_client_ask(struct stdio_client *client, const char *method, const char *params, struct reply *reply,
-                 struct error *error)
+                     struct error *error)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     int64_t deadline = clock_monotonic() + client->timeout_ms;

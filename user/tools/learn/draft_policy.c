@@ -88,8 +88,9 @@ static bool add_tool(struct buffer *out, const struct tool_usage *usage_of_tool,
     begin_comment(out, start);
     buffer_add_format(out, "%" PRIu64 " a minute, of %" PRIu64 " call%s\n", usage_of_tool->peak_rate,
                       PLURAL(usage_of_tool->calls));
-    buffer_add_text(out, usage_of_tool->peak.given ? "    resources:\n"
-                                           : "    # No call was measured, so the default resources apply.\n");
+    buffer_add_text(out, usage_of_tool->peak.given
+                             ? "    resources:\n"
+                             : "    # No call was measured, so the default resources apply.\n");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (resources_has(&usage_of_tool->peak, resource))
             add_resource(out, usage_of_tool, resource, margin);

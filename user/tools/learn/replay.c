@@ -44,7 +44,8 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-static void report(const struct replay *replay, const struct audit_line *entry, const char *fate, const char *why)
+static void report(const struct replay *replay, const struct audit_line *entry, const char *fate,
+                   const char *why)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     char time[ENTRY_TIME_SIZE];
@@ -91,7 +92,8 @@ static void start_call(struct replay *replay, const struct audit_line *entry)
 
     replay->totals.calls++;
     policy_decide_blind(replay->policy, call->tool,
-                        &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules}, &verdict);
+                        &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules},
+                        &verdict);
     if (verdict.charge_count)
         count(replay, entry, &verdict);
     if (verdict.decision == DECISION_DENY) {
@@ -184,7 +186,8 @@ static void note_sharers(struct replay *replay, const struct audit_line *entry)
 {
     struct json at = {0};
 
-    for (struct audit_context_call *call; (call = audit_context_next_candidate(&replay->context, entry, &at));) {
+    for (struct audit_context_call *call;
+         (call = audit_context_next_candidate(&replay->context, entry, &at));) {
         replay->shared += !(call->marks & MARK_SHARED);
         call->marks |= MARK_SHARED;
     }

@@ -51,9 +51,11 @@ static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
 }
 
 /* The peak is the smallest `rate_limit` that the counters would have let every call pass. */
-static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage_of_tool, const struct audit_line *entry)
+static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage_of_tool,
+                       const struct audit_line *entry)
 {
-    const struct charge charge = {.counter = usage_of_tool->tool, .window = USAGE_BY_TOOL_WINDOW, .amount = 1};
+    const struct charge charge = {
+        .counter = usage_of_tool->tool, .window = USAGE_BY_TOOL_WINDOW, .amount = 1};
     char party[ENTRY_ID_SIZE];
 
     record_read_id(record_get(entry, "party"), party);
@@ -65,7 +67,8 @@ static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage_o
     struct window *window = counters_window(by_tool->counters, owner, &charge);
 
     window_expire(window, entry->time);
-    while (!usage_of_tool->peak_rate || window_opening(window, 1, (double)usage_of_tool->peak_rate) != INT64_MIN)
+    while (!usage_of_tool->peak_rate ||
+           window_opening(window, 1, (double)usage_of_tool->peak_rate) != INT64_MIN)
         usage_of_tool->peak_rate++;
     (void)charge_take(&charge, window, entry->time);
 }
@@ -101,7 +104,8 @@ static void start_call(struct usage_by_tool *by_tool, const struct audit_line *e
     count_rate(by_tool, usage_of_tool, entry);
 }
 
-static void end_call(struct tool_usage *usage_of_tool, const struct audit_context_call *call, const struct audit_line *entry)
+static void end_call(struct tool_usage *usage_of_tool, const struct audit_context_call *call,
+                     const struct audit_line *entry)
 {
     if (record_says(entry, "outcome", "stopped")) {
         usage_of_tool->stopped++;
@@ -120,7 +124,8 @@ static void end_call(struct tool_usage *usage_of_tool, const struct audit_contex
     usage_of_tool->measured++;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (!resources_has(&usage, resource) ||
-            (resources_has(&usage_of_tool->peak, resource) && usage.value[resource] <= usage_of_tool->peak.value[resource]))
+            (resources_has(&usage_of_tool->peak, resource) &&
+             usage.value[resource] <= usage_of_tool->peak.value[resource]))
             continue;
         resources_set(&usage_of_tool->peak, resource, usage.value[resource]);
         memcpy(usage_of_tool->peak_call[resource], entry->call, ENTRY_ID_SIZE);
@@ -131,7 +136,8 @@ static void note_sharers(struct usage_by_tool *by_tool, const struct audit_line 
 {
     struct json at = {0};
 
-    for (struct audit_context_call *call; (call = audit_context_next_candidate(&by_tool->context, entry, &at));) {
+    for (struct audit_context_call *call;
+         (call = audit_context_next_candidate(&by_tool->context, entry, &at));) {
         struct tool_usage *usage_of_tool = find(by_tool, call);
 
         if (usage_of_tool && !(call->marks & MARK_SHARED))

@@ -20,7 +20,8 @@ void unjudged_rules_release(struct unjudged_rules *unjudged_rules)
     table_release(&unjudged_rules->by_rule, free);
 }
 
-static struct unjudged_rule *note(struct unjudged_rules *unjudged_rules, const char *section, const char *key, const char *cause)
+static struct unjudged_rule *note(struct unjudged_rules *unjudged_rules, const char *section, const char *key,
+                                  const char *cause)
 {
     CLEANUP(freep) char *rule = memory_format("%s%s", section, key);
     size_t length = strlen(rule);
@@ -44,7 +45,8 @@ void unjudged_rules_add_argument_rule(void *unjudged_rules, const char *rule)
 
 void unjudged_rules_add_untimed_reply(struct unjudged_rules *unjudged_rules)
 {
-    note(unjudged_rules, "a call's ", resource_name(RESOURCE_REPLY_TIMEOUT), "the time of the reply is not logged")
+    note(unjudged_rules, "a call's ", resource_name(RESOURCE_REPLY_TIMEOUT),
+         "the time of the reply is not logged")
         ->calls++;
 }
 
@@ -61,7 +63,8 @@ static const char *cause_for(const struct resources *resources, enum resource re
     return resource == RESOURCE_SPAWN_RATE ? "forks are not logged" : DELAYS;
 }
 
-void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy, const char *tool)
+void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy,
+                             const char *tool)
 {
     struct resources resources = policy_call_resources(policy, tool);
 
@@ -103,12 +106,14 @@ void unjudged_rules_print(const struct unjudged_rules *unjudged_rules, FILE *out
 {
     if (unjudged_rules->first)
         (void)fputs("\nRules that cannot be judged from the log, and were taken to stop nothing:\n", out);
-    for (const struct unjudged_rule *unjudged_rule = unjudged_rules->first; unjudged_rule; unjudged_rule = unjudged_rule->next) {
+    for (const struct unjudged_rule *unjudged_rule = unjudged_rules->first; unjudged_rule;
+         unjudged_rule = unjudged_rule->next) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
         text_add_printable(&line, unjudged_rule->rule, strlen(unjudged_rule->rule));
         if (unjudged_rule->calls)
-            buffer_add_format(&line, " (%" PRIu64 " call%s)", unjudged_rule->calls, unjudged_rule->calls == 1 ? "" : "s");
+            buffer_add_format(&line, " (%" PRIu64 " call%s)", unjudged_rule->calls,
+                              unjudged_rule->calls == 1 ? "" : "s");
         (void)fprintf(out, "  %s: %s\n", buffer_text(&line), unjudged_rule->cause);
     }
 }

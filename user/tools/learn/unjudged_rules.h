@@ -18,7 +18,8 @@ void unjudged_rules_release(struct unjudged_rules *unjudged_rules);
 void unjudged_rules_add_argument_rule(void *unjudged_rules, const char *rule);
 /* For a call that lasted longer than its reply_timeout, in a log that lacks the time of its reply. */
 void unjudged_rules_add_untimed_reply(struct unjudged_rules *unjudged_rules);
-void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy, const char *tool);
+void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy,
+                             const char *tool);
 /* Adds those that are about no one call. */
 void unjudged_rules_add_policy(struct unjudged_rules *unjudged_rules, const struct policy *policy);
 void unjudged_rules_print(const struct unjudged_rules *unjudged_rules, FILE *out);

@@ -133,7 +133,8 @@ static bool holds_comment(const struct jsonc_node *args)
 {
     const char *from = end_of(args->key);
 
-    JSONC_FOREACH(word, args) {
+    JSONC_FOREACH(word, args)
+    {
         if (memchr(from, '/', (size_t)(word->value.start - from)))
             return true;
         from = end_of(word->value);
@@ -192,7 +193,8 @@ static bool unwrap(const struct server_entry *entry, const struct wrapping *wrap
 
 static bool is_remote(const struct jsonc_node *server, bool has_command)
 {
-    JSONC_FOREACH(member, server) {
+    JSONC_FOREACH(member, server)
+    {
         if (json_string_is(member->key, "type") &&
             (json_string_is(member->value, "http") || json_string_is(member->value, "sse")))
             return true;
@@ -236,7 +238,8 @@ int entry_plan(const struct jsonc *config, const struct jsonc_node *server, cons
 {
     struct server_entry entry = {.config = config, .server = server, .patch = patch};
 
-    JSONC_FOREACH(member, server) {
+    JSONC_FOREACH(member, server)
+    {
         bool is_command = json_string_is(member->key, "command");
         const struct jsonc_node **slot = is_command ? &entry.command : &entry.args;
 
@@ -246,8 +249,8 @@ int entry_plan(const struct jsonc *config, const struct jsonc_node *server, cons
             return jsonc_fault(config, member->key.start, "this key is repeated: remove one", error);
         if (json_type(member->value) != (is_command ? JSON_STRING : JSON_ARRAY))
             return jsonc_fault(config, member->value.start,
-                                is_command ? "\"command\" must be a string" : "\"args\" must be an array",
-                                error);
+                               is_command ? "\"command\" must be a string" : "\"args\" must be an array",
+                               error);
         *slot = member;
     }
     *why = plan(&entry, wrapping);

@@ -36,8 +36,9 @@ static int plan_servers(struct search *search, const struct jsonc_node *servers)
     search->found = true;
     if (json_type(servers->value) != JSON_OBJECT && json_type(servers->value) != JSON_NULL)
         return jsonc_fault(&plan->config, servers->value.start,
-                            "expected an object, with a member for each server", search->error);
-    JSONC_FOREACH(server, servers) {
+                           "expected an object, with a member for each server", search->error);
+    JSONC_FOREACH(server, servers)
+    {
         size_t before = plan->patch.count;
         const char *why = NULL;
         int r = entry_plan(&plan->config, server, search->wrapping, &plan->patch, &why, search->error);
@@ -56,7 +57,8 @@ static int descend(struct search *search, const struct jsonc_node *node, const c
 {
     if (!*place)
         return plan_servers(search, node);
-    JSONC_FOREACH(member, node) {
+    JSONC_FOREACH(member, node)
+    {
         bool any = text_equal(*place, "*");
 
         if (any)
@@ -85,8 +87,7 @@ int plan_make(const char *text, size_t length, const struct wrapping *wrapping, 
     }
     if (r == 0 && !search.found)
         return jsonc_fault(&plan->config, plan->config.root.value.start,
-                            "this has no \"mcpServers\" or \"servers\": is it an MCP client's config?",
-                            error);
+                           "this has no \"mcpServers\" or \"servers\": is it an MCP client's config?", error);
     return r;
 }
 

@@ -12,8 +12,9 @@ struct backend {
     void (*free)(struct backend *backend);
 };
 
-/* Opens proxy->loop owner, with proxy->loop_owner_options, which gives the proxy its event loop and its signals. The
- * loop owner's `ready_to_close` is the proxy's, for draining. NULL if it failed, and stderr says why. */
+/* Opens proxy->loop owner, with proxy->loop_owner_options, which gives the proxy its event loop and its
+ * signals. The loop owner's `ready_to_close` is the proxy's, for draining. NULL if it failed, and stderr says
+ * why. */
 typedef struct backend *backend_opener(struct proxy *proxy, void *context);
 
 /* A stdio server for each session. It takes no context. */

@@ -17,7 +17,8 @@ static const char *explain(struct buffer *body, int status, const char *cause)
 {
     CLEANUP(freep) char *text = memory_format("forkfence: %s", cause);
 
-    own_reply_add_error(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR, text);
+    own_reply_add_error(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR,
+                        text);
     return "application/json";
 }
 
@@ -156,12 +157,14 @@ static bool check_session(struct proxy *proxy, struct http_request *request)
         return true;
     if (!mcp_session || mcp_session->grant != request->grant) {
         http_request_refuse(request, STATUS_NOT_FOUND, RPC_INVALID_REQUEST, "%s; initialize a new one",
-                     mcp_session_recall_cause(proxy, request->grant, id) ?: "the session is not known, or has ended");
+                            mcp_session_recall_cause(proxy, request->grant, id)
+                                ?: "the session is not known, or has ended");
         return false;
     }
     if (request->initializes) {
         http_request_refuse(request, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
-                     "the session is initialized already; leave out " PROXY_SESSION_HEADER " for a new one");
+                            "the session is initialized already; leave out " PROXY_SESSION_HEADER
+                            " for a new one");
         return false;
     }
     mcp_session_join(mcp_session, request);
@@ -175,7 +178,8 @@ static bool check_version(struct http_request *request)
     const char *version = exchange_header(request->exchange, PROXY_VERSION_HEADER);
 
     if (!version || request->initializes || http_headers_know_version(version) ||
-        (request->mcp_session && request->mcp_session->version && text_equal(request->mcp_session->version, version)))
+        (request->mcp_session && request->mcp_session->version &&
+         text_equal(request->mcp_session->version, version)))
         return true;
     http_headers_add_version_error(&answer, request->message.id, version);
     exchange_reply(request->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);

@@ -22,8 +22,8 @@ static bool is_working(const struct mcp_session *mcp_session)
     return gate_client_has_calls(mcp_session->client);
 }
 
-/* The lowest rank goes first: the grant's own MCP sessions before anyone's, and among either, those with no stream.
- * An open stream shows that the client is still there, and many clients do not initialize again. */
+/* The lowest rank goes first: the grant's own MCP sessions before anyone's, and among either, those with no
+ * stream. An open stream shows that the client is still there, and many clients do not initialize again. */
 static int rank_idle(const struct mcp_session *mcp_session, const struct grant *grant)
 {
     return (mcp_session->grant == grant ? 0 : 2) + (TAILQ_EMPTY(&mcp_session->requests) ? 0 : 1);
@@ -45,8 +45,8 @@ static struct mcp_session *find_idle(const struct proxy *proxy, const struct gra
     return found;
 }
 
-/* An MCP session that is ending already, and whose place the request can have. A grant's requests that open no session
- * of their own need only one place between them. */
+/* An MCP session that is ending already, and whose place the request can have. A grant's requests that open
+ * no session of their own need only one place between them. */
 static struct mcp_session *find_ending(const struct proxy *proxy, const struct http_request *request)
 {
     struct mcp_session *unclaimed = NULL;
@@ -72,10 +72,11 @@ static struct mcp_session *evict_for(struct proxy *proxy, const struct grant *gr
         return NULL;
     log_notice("evicted a session of %s that was idle for %" PRId64 " s, to make room for one of %s "
                "(--max-sessions is %zu)",
-               mcp_session->grant->name, (now - mcp_session->last_used) / 1000, grant->name, proxy->options->max_sessions);
+               mcp_session->grant->name, (now - mcp_session->last_used) / 1000, grant->name,
+               proxy->options->max_sessions);
     mcp_session->grant->mcp_session_was_evicted |= mcp_session == mcp_session->grant->mcp_session;
     mcp_session_expire(mcp_session, "evicted",
-                "the session was idle, and has ended to make room for another (--max-sessions)");
+                       "the session was idle, and has ended to make room for another (--max-sessions)");
     return mcp_session;
 }
 
@@ -96,7 +97,8 @@ bool mcp_session_has_room(struct proxy *proxy, struct http_request *request)
 
     /* No session is evicted for one that could not start. */
     const char *fault = proxy->state == PROXY_SERVING ? backend->fault(backend) : "the proxy is stopping";
-    struct mcp_session *mcp_session = fault ? NULL : (find_ending(proxy, request) ?: evict_for(proxy, request->grant));
+    struct mcp_session *mcp_session =
+        fault ? NULL : (find_ending(proxy, request) ?: evict_for(proxy, request->grant));
 
     if (!mcp_session) {
         CLEANUP(freep)

@@ -16,8 +16,8 @@ static void on_idle(evutil_socket_t fd, short what, void *context)
     mcp_session_expire(context, "idle", "the session has ended because it was idle (--idle-timeout)");
 }
 
-void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request, struct gate_client *client, bool shared,
-               void (*end)(struct mcp_session *mcp_session))
+void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request,
+                      struct gate_client *client, bool shared, void (*end)(struct mcp_session *mcp_session))
 {
     *mcp_session = (struct mcp_session){
         .proxy = proxy,
@@ -33,9 +33,9 @@ void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, stru
     TAILQ_INSERT_TAIL(&proxy->mcp_sessions, mcp_session, entry);
     proxy->mcp_session_count++;
     if (shared && mcp_session->grant->mcp_session_was_evicted)
-        gate_client_add_note(client,
-                       "forkfence: your previous session was idle, and was ended to make room for another "
-                       "(--max-sessions). What its calls started may no longer be running.");
+        gate_client_add_note(
+            client, "forkfence: your previous session was idle, and was ended to make room for another "
+                    "(--max-sessions). What its calls started may no longer be running.");
     if (shared) {
         mcp_session->grant->mcp_session = mcp_session;
         mcp_session->grant->mcp_session_was_evicted = false;
@@ -124,7 +124,8 @@ void mcp_session_expire(struct mcp_session *mcp_session, const char *reason, con
     mcp_session->client->end_reason = reason;
     mcp_session->end_cause = cause;
     if (mcp_session->id)
-        *(struct expired_mcp_session *)lru_cache_put(&mcp_session->proxy->end_causes, mcp_session->id, sizeof(struct expired_mcp_session)) =
+        *(struct expired_mcp_session *)lru_cache_put(&mcp_session->proxy->end_causes, mcp_session->id,
+                                                     sizeof(struct expired_mcp_session)) =
             (struct expired_mcp_session){mcp_session->grant, cause};
     mcp_session_end(mcp_session);
 }

@@ -39,7 +39,8 @@ static void make_room_for_files(const struct proxy_options *options)
                    (uintmax_t)needed, (uintmax_t)limit.rlim_cur);
 }
 
-/* Before the loop owner gives up sudo's privilege, so that the secrets may be root's and the port a low one. */
+/* Before the loop owner gives up sudo's privilege, so that the secrets may be root's and the port a low one.
+ */
 static int prepare(struct proxy *proxy, struct error *error)
 {
     const struct proxy_options *options = proxy->options;
@@ -83,7 +84,8 @@ static void drain(struct proxy_state *state)
     proxy->state = PROXY_DRAINING;
     http_server_wind_down(proxy->server);
     set_deadline(state, proxy->options->drain_timeout);
-    while (proxy->working && proxy->loop_owner.state == GATE_SESSION_OPEN && !state->overdue && state->stops < 2)
+    while (proxy->working && proxy->loop_owner.state == GATE_SESSION_OPEN && !state->overdue &&
+           state->stops < 2)
         gate_session_step(&proxy->loop_owner);
     if (proxy->working)
         log_notice("stopping with %zu of the requests unanswered", proxy->working);

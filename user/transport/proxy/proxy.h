@@ -29,8 +29,8 @@ struct grant {
     const struct policy *policy;
     const char *name;
     struct gate_session_options options; /* the proxy's, with this grant's name and policy */
-    struct mcp_session *mcp_session;              /* the one that its requests share where the protocol has no session */
-    bool mcp_session_was_evicted;          /* the next such MCP session tells the model */
+    struct mcp_session *mcp_session; /* the one that its requests share where the protocol has no session */
+    bool mcp_session_was_evicted;    /* the next such MCP session tells the model */
 };
 
 /* An MCP session's place at the proxy. A back end makes it a member of a struct of its own. */
@@ -41,8 +41,8 @@ struct mcp_session {
     uint64_t number;
     char *id;      /* NULL for a grant's shared MCP session, and until mcp_session_name() */
     char *version; /* of the protocol, as the server chose it in its reply to `initialize`, or NULL */
-    /* Called once, from mcp_session_end(). The back end then ends the session, and in its own time, but not within
-     * this call, calls mcp_session_release(). */
+    /* Called once, from mcp_session_end(). The back end then ends the session, and in its own time, but not
+     * within this call, calls mcp_session_release(). */
     void (*end)(struct mcp_session *mcp_session);
     bool ending;           /* no request finds it any more */
     const char *end_cause; /* for clients, if it ends by mcp_session_expire() */
@@ -59,8 +59,9 @@ struct mcp_session {
 struct http_request {
     struct exchange *exchange;
     struct grant *grant;
-    /* The MCP session that its Mcp-Session-Id names, which is its grant's: another id has had 404. NULL with no such
-     * header, and once the MCP session has been released. An MCP session with a request does not time out. */
+    /* The MCP session that its Mcp-Session-Id names, which is its grant's: another id has had 404. NULL with
+     * no such header, and once the MCP session has been released. An MCP session with a request does not time
+     * out. */
     struct mcp_session *mcp_session;
     struct mcp_session *awaited; /* the MCP session in whose `waiting` it is, or NULL */
     enum {
@@ -75,7 +76,7 @@ struct http_request {
     bool initializes;
     bool modern;
     bool long_lived; /* a stream that only waits for news, which a drain does not wait for */
-    bool counted; /* in proxy->working */
+    bool counted;    /* in proxy->working */
     TAILQ_ENTRY(http_request) entry;
 };
 
@@ -107,23 +108,28 @@ struct proxy {
     } state;
 };
 
-/* Whether there is room for another MCP session now. If not, it takes over the request: it refuses it, or evicts an
- * idle MCP session and gives the request to the back end again once that MCP session has been released. */
+/* Whether there is room for another MCP session now. If not, it takes over the request: it refuses it, or
+ * evicts an idle MCP session and gives the request to the back end again once that MCP session has been
+ * released. */
 bool mcp_session_has_room(struct proxy *proxy, struct http_request *request);
-/* Takes an MCP session for the request's grant, and joins the request to it. A `shared` one becomes grant->MCP session. */
-void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request, struct gate_client *client, bool shared,
-               void (*end)(struct mcp_session *mcp_session));
-/* Lets requests find it under `id`, or with NULL under a random one. False if another MCP session has that id. */
+/* Takes an MCP session for the request's grant, and joins the request to it. A `shared` one becomes
+ * grant->MCP session. */
+void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request,
+                      struct gate_client *client, bool shared, void (*end)(struct mcp_session *mcp_session));
+/* Lets requests find it under `id`, or with NULL under a random one. False if another MCP session has that
+ * id. */
 bool mcp_session_name(struct mcp_session *mcp_session, const char *id);
 /* For a request that has no MCP session yet. */
 void mcp_session_join(struct mcp_session *mcp_session, struct http_request *request);
 void mcp_session_leave(struct http_request *request);
-/* Whether the back end should read no more from the server for this MCP session, because its clients have replies to
- * read and the proxy holds too many. It should ask again after MCP_SESSION_BACKED_UP_INTERVAL_MS. */
+/* Whether the back end should read no more from the server for this MCP session, because its clients have
+ * replies to read and the proxy holds too many. It should ask again after MCP_SESSION_BACKED_UP_INTERVAL_MS.
+ */
 bool mcp_session_is_backed_up(const struct mcp_session *mcp_session);
 /* The proxy stops, or the back end says so. Does nothing the second time. */
 void mcp_session_end(struct mcp_session *mcp_session);
-/* Ends an MCP session for being idle. `reason` goes into the audit log, and `cause` to clients. Both are constants.
+/* Ends an MCP session for being idle. `reason` goes into the audit log, and `cause` to clients. Both are
+ * constants.
  */
 void mcp_session_expire(struct mcp_session *mcp_session, const char *reason, const char *cause);
 /* The `cause` with which the grant's MCP session of that id expired, or NULL. */
@@ -132,7 +138,8 @@ void mcp_session_release(struct mcp_session *mcp_session);
 
 /* Answers with a JSON-RPC error under the request's id, if the body is still there. The request is then gone.
  */
-void http_request_refuse(struct http_request *request, int status, int code, const char *format, ...) PRINTF(4, 5);
+void http_request_refuse(struct http_request *request, int status, int code, const char *format, ...)
+    PRINTF(4, 5);
 /* The same with 503, and a header that tells the client to try again. */
 void http_request_refuse_for_now(struct http_request *request, const char *cause);
 /* Whether it starts work or a stream, unlike a reply, a cancellation or a DELETE. */

@@ -19,7 +19,8 @@ void http_request_refuse(struct http_request *request, int status, int code, con
 
     CLEANUP(freep) char *text = memory_format("forkfence: %s", cause.text);
 
-    own_reply_add_error(&body, request->exchange->body.length ? request->message.id : (struct json){0}, code, text);
+    own_reply_add_error(&body, request->exchange->body.length ? request->message.id : (struct json){0}, code,
+                        text);
     exchange_reply(request->exchange, status, "application/json", body.data, body.length);
 }
 
@@ -93,7 +94,8 @@ bool http_request_read(struct http_request *request)
     if (code)
         return refuse_message(request, code, error.text);
     (void)json_member(request->value, "method", &method);
-    request->initializes = !request->modern && request->message.id.length && json_string_is(method, "initialize");
+    request->initializes =
+        !request->modern && request->message.id.length && json_string_is(method, "initialize");
     request->long_lived = json_string_is(method, "subscriptions/listen");
     return true;
 }

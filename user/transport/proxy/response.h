@@ -29,7 +29,8 @@ struct stream {
 void stream_init(struct stream *stream, struct kept_events *all_kept, struct event *wake);
 void stream_release(struct stream *stream);
 
-/* Takes over the request's exchange, in the place of any other. It becomes SSE after `patience` at the latest.
+/* Takes over the request's exchange, in the place of any other. It becomes SSE after `patience` at the
+ * latest.
  */
 void stream_attach(struct stream *stream, struct http_request *request, int64_t timeout_ms);
 /* The same for a GET, which gets the events after the one numbered `after` at once. */

@@ -52,7 +52,7 @@ void grants_free(struct grants *grants)
 DEFINE_CLEANUP(struct grants *, grants_free)
 
 static struct grant_entry *add_entry(struct grants *grants, const struct gate_session_options *options,
-                                 const char *name)
+                                     const char *name)
 {
     struct grant_entry *entry = memory_new(1, sizeof(*entry));
 
@@ -201,7 +201,8 @@ struct grant *grants_find(const struct grants *grants, const char *authorization
     if (!grants->key_count)
         return &grants->entries[0]->grant;
 
-    struct grant_entry *entry = token_read_bearer(&token, authorization) ? find_by_token(grants, &token) : NULL;
+    struct grant_entry *entry =
+        token_read_bearer(&token, authorization) ? find_by_token(grants, &token) : NULL;
 
     return entry ? &entry->grant : NULL;
 }

@@ -30,7 +30,8 @@ static void serve_get(struct stdio_session *stdio_session, struct http_request *
     struct post *post;
 
     if (last && !stream_read_id(last, &number, &event)) {
-        exchange_refuse(request->exchange, STATUS_BAD_REQUEST, "Last-Event-ID names no event of this session");
+        exchange_refuse(request->exchange, STATUS_BAD_REQUEST,
+                        "Last-Event-ID names no event of this session");
         return;
     }
     TAILQ_FOREACH(post, &stdio_session->posts, entry) {
@@ -51,7 +52,8 @@ static void serve_session(struct stdio_session *stdio_session, struct http_reque
     if (request->verb == HTTP_REQUEST_DELETE) {
         stdio_session->delete_request = request->exchange;
         mcp_session_end(&stdio_session->mcp_session);
-    } else if ((request->verb == HTTP_REQUEST_GET || request->is_batch) && !http_request_takes_stream(request)) {
+    } else if ((request->verb == HTTP_REQUEST_GET || request->is_batch) &&
+               !http_request_takes_stream(request)) {
         exchange_refuse(request->exchange, STATUS_NOT_ACCEPTABLE, "Accept must allow text/event-stream");
     } else if (request->verb == HTTP_REQUEST_GET) {
         serve_get(stdio_session, request);
@@ -76,7 +78,7 @@ static void serve(struct backend *backend, struct http_request *request)
                         request->exchange->method);
     } else if (!request->initializes) {
         http_request_refuse(request, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
-                     PROXY_SESSION_HEADER " is missing; send initialize first, to get one");
+                            PROXY_SESSION_HEADER " is missing; send initialize first, to get one");
     } else if (mcp_session_has_room(proxy, request)) {
         post_new(stdio_session_new(proxy, request), request);
     }

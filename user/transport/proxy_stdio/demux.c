@@ -13,7 +13,8 @@ enum {
 
 static struct post *find_by_id(const struct stdio_session *stdio_session, struct json id)
 {
-    struct request *request = id.length ? request_find(&stdio_session->gate, &stdio_session->route, id) : NULL;
+    struct request *request =
+        id.length ? request_find(&stdio_session->gate, &stdio_session->route, id) : NULL;
 
     return request ? (struct post *)request->route : NULL;
 }
@@ -26,7 +27,8 @@ static struct post *find_by_token(const struct stdio_session *stdio_session, str
     if (!token.length || id_key(token, &key) < 0)
         return NULL;
     TAILQ_FOREACH(post, &stdio_session->posts, entry) {
-        if (post->stream.takes_events && !post->stream.closed && own_requests_key_is(&key, edit_span(&post->token)))
+        if (post->stream.takes_events && !post->stream.closed &&
+            own_requests_key_is(&key, edit_span(&post->token)))
             return post;
     }
     return NULL;

@@ -28,7 +28,8 @@ static void add_spliced(struct buffer *out, struct json text, struct id_splice a
 
 struct json id_rewrite_request_token(struct json request)
 {
-    struct json token = lenient_member(lenient_member(lenient_member(request, "params"), "_meta"), "progressToken");
+    struct json token =
+        lenient_member(lenient_member(lenient_member(request, "params"), "_meta"), "progressToken");
 
     return token.length && id_is_valid(token) ? token : (struct json){0};
 }
@@ -45,7 +46,7 @@ struct json id_rewrite_subscription(struct json message)
     struct json params = lenient_member(message, "params");
 
     return lenient_member(lenient_member(params.length ? params : lenient_member(message, "result"), "_meta"),
-                       "io.modelcontextprotocol/subscriptionId");
+                          "io.modelcontextprotocol/subscriptionId");
 }
 
 void id_rewrite_add_request(struct buffer *out, struct json request, const char *alias)

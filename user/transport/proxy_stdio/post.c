@@ -82,7 +82,8 @@ void post_new(struct stdio_session *stdio_session, struct http_request *request)
 
     post->is_batch = request->is_batch;
     post->initializes = request->initializes;
-    post->discovers = stdio_session->shared && lenient_string_is(lenient_member(request->value, "method"), "server/discover");
+    post->discovers = stdio_session->shared &&
+                      lenient_string_is(lenient_member(request->value, "method"), "server/discover");
     post->long_lived = request->long_lived;
     if (id.length)
         buffer_add(&post->id, id.start, id.length);
@@ -109,9 +110,10 @@ void post_resume(struct post *post, struct http_request *request, uint64_t after
     CLEANUP(buffer_release) struct buffer answer = {0};
 
     if (stream_has_lost_end(&post->stream)) {
-        own_reply_add_error(&answer, edit_span(&post->id), RPC_INTERNAL_ERROR,
-                         "forkfence: the server replied while the client was away, and the proxy dropped the "
-                         "reply for lack of room");
+        own_reply_add_error(
+            &answer, edit_span(&post->id), RPC_INTERNAL_ERROR,
+            "forkfence: the server replied while the client was away, and the proxy dropped the "
+            "reply for lack of room");
         stream_replace_end(&post->stream, edit_span(&answer));
     }
     stream_resume(&post->stream, request, after);

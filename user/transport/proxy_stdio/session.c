@@ -44,7 +44,8 @@ static void server_done(struct route *route)
 
 static bool server_is_done(const struct stdio_session *stdio_session)
 {
-    return !stdio_session->connected || (!stdio_session->line_with_gate && line_reader_is_done(&stdio_session->reader));
+    return !stdio_session->connected ||
+           (!stdio_session->line_with_gate && line_reader_is_done(&stdio_session->reader));
 }
 
 /* Whether nothing is left to ask of the server. */
@@ -52,7 +53,8 @@ static bool ready_to_close(void *context)
 {
     struct stdio_session *stdio_session = context;
 
-    return stdio_session->session.child.exited || server_is_done(stdio_session) || stdio_session->server_stdin.writer.fd < 0 ||
+    return stdio_session->session.child.exited || server_is_done(stdio_session) ||
+           stdio_session->server_stdin.writer.fd < 0 ||
            sandbox_tracker_ready_to_close(stdio_session->gate.tracker);
 }
 
@@ -73,8 +75,9 @@ static int start_server(struct stdio_session *stdio_session)
     line_reader_init(&stdio_session->reader, session->base, TAKE_FD(output[0]));
     stdio_session->reader.wake = stdio_session->wake;
     gate_init(&stdio_session->gate, &session->calls.own);
-    stdio_session->gate.tracker =
-        sandbox_tracker_new(&stdio_session->gate, &stdio_session->route, (const int *[]){&stdio_session->server_stdin.writer.fd, &stdio_session->reader.fd});
+    stdio_session->gate.tracker = sandbox_tracker_new(
+        &stdio_session->gate, &stdio_session->route,
+        (const int *[]){&stdio_session->server_stdin.writer.fd, &stdio_session->reader.fd});
     stdio_session->connected = true;
     session->ready_to_close = ready_to_close;
     session->leave_context = stdio_session;
@@ -90,7 +93,8 @@ static void drop_long_line(struct stdio_session *stdio_session, const struct fra
         return;
 
     struct request *request = partial_message_is_reply(&stdio_session->partial)
-                                  ? request_find(&stdio_session->gate, &stdio_session->route, partial_message_id(&stdio_session->partial))
+                                  ? request_find(&stdio_session->gate, &stdio_session->route,
+                                                 partial_message_id(&stdio_session->partial))
                                   : NULL;
     CLEANUP(freep)
     char *cause = memory_format("forkfence: the server's reply is longer than %d MiB", FRAMER_MAX_LINE >> 20);
@@ -122,13 +126,15 @@ static void pump_server(struct stdio_session *stdio_session)
 {
     struct frame frame;
 
-    while (!stdio_session->line_with_gate && (stdio_session->reader.framer.ended || clients_keep_up(stdio_session)) &&
+    while (!stdio_session->line_with_gate &&
+           (stdio_session->reader.framer.ended || clients_keep_up(stdio_session)) &&
            line_reader_next(&stdio_session->reader, &frame)) {
         if (frame.oversized) {
             drop_long_line(stdio_session, &frame);
             continue;
         }
-        if (server_stdin_is_starting(&stdio_session->server_stdin) && reply_is_rpc(lenient_trim(frame.bytes, frame.length)))
+        if (server_stdin_is_starting(&stdio_session->server_stdin) &&
+            reply_is_rpc(lenient_trim(frame.bytes, frame.length)))
             server_stdin_set_ready(&stdio_session->server_stdin);
         stdio_session->line_with_gate = true;
         gate_from_server(&stdio_session->gate, &stdio_session->route, frame.bytes, frame.length);
@@ -140,7 +146,8 @@ static void pump_posts(struct stdio_session *stdio_session)
     struct post *post;
 
     TAILQ_FOREACH(post, &stdio_session->posts, entry) {
-        if (stdio_session->mcp_session.ending || stdio_session->post_with_gate || !server_stdin_is_idle(&stdio_session->server_stdin))
+        if (stdio_session->mcp_session.ending || stdio_session->post_with_gate ||
+            !server_stdin_is_idle(&stdio_session->server_stdin))
             return;
         if (post->state == POST_QUEUED)
             post_give_to_gate(post);
@@ -175,8 +182,9 @@ static char *explain_end(const struct stdio_session *stdio_session)
     if (stdio_session->mcp_session.end_cause)
         return memory_format("forkfence: %s", stdio_session->mcp_session.end_cause);
     if (!stdio_session->died || !session->child.exited)
-        return memory_format("forkfence: the session ended before the server answered%s",
-                             stdio_session->mcp_session.proxy->state == PROXY_SERVING ? "" : ": the proxy is stopping");
+        return memory_format(
+            "forkfence: the session ended before the server answered%s",
+            stdio_session->mcp_session.proxy->state == PROXY_SERVING ? "" : ": the proxy is stopping");
     if (WIFSIGNALED(status))
         return memory_format("forkfence: the server was ended by signal %d", WTERMSIG(status));
     return memory_format("forkfence: the server exited with status %d", WEXITSTATUS(status));
@@ -210,7 +218,8 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     struct stdio_session *stdio_session = context;
     struct gate_session *session = &stdio_session->session;
-    int result = session->opened && !session->leaving && !stdio_session->connected ? start_server(stdio_session) : 0;
+    int result =
+        session->opened && !session->leaving && !stdio_session->connected ? start_server(stdio_session) : 0;
 
     (void)fd, (void)what;
     if (result < 0)
@@ -223,8 +232,9 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
         line_reader_drain(&stdio_session->reader);
         pump_server(stdio_session);
     }
-    if (!stdio_session->mcp_session.ending && (session->leaving || session->state != GATE_SESSION_OPEN || session->child.exited ||
-                                (stdio_session->connected && server_is_done(stdio_session)))) {
+    if (!stdio_session->mcp_session.ending &&
+        (session->leaving || session->state != GATE_SESSION_OPEN || session->child.exited ||
+         (stdio_session->connected && server_is_done(stdio_session)))) {
         if (session->child.exited && stdio_session->connected && !session->leaving)
             server_stdin_warn_of_launcher(&stdio_session->server_stdin, stdio_session->reader.fd);
         stdio_session->died = !session->timed_out;
@@ -235,8 +245,8 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
         pump_posts(stdio_session);
     if (stdio_session->mcp_session.ending)
         wind_up(stdio_session);
-    if (session->state == GATE_SESSION_CLOSED && server_is_done(stdio_session) && !stdio_session->post_with_gate &&
-        !stdio_session->gate.queued_count)
+    if (session->state == GATE_SESSION_CLOSED && server_is_done(stdio_session) &&
+        !stdio_session->post_with_gate && !stdio_session->gate.queued_count)
         stdio_session_free(stdio_session);
 }
 
@@ -256,7 +266,9 @@ struct stdio_session *stdio_session_new(struct proxy *proxy, struct http_request
     TAILQ_INIT(&stdio_session->posts);
     stream_init(&stdio_session->get_stream, &proxy->kept, stdio_session->wake);
     stdio_session->get_stream.numbered = stdio_session->get_stream.begun = true;
-    shared_session_open(&stdio_session->session, &proxy->loop_owner, &request->grant->options, stdio_session->wake);
-    mcp_session_init(&stdio_session->mcp_session, proxy, request, &stdio_session->session.calls.own, stdio_session->shared, on_end);
+    shared_session_open(&stdio_session->session, &proxy->loop_owner, &request->grant->options,
+                        stdio_session->wake);
+    mcp_session_init(&stdio_session->mcp_session, proxy, request, &stdio_session->session.calls.own,
+                     stdio_session->shared, on_end);
     return stdio_session;
 }

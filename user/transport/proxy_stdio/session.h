@@ -37,8 +37,8 @@ struct stdio_session {
     uint64_t last_number;
     struct stream get_stream;        /* the session's GET */
     struct exchange *delete_request; /* its DELETE */
-    bool died;                 /* it ends though nobody asked for that */
-    bool over;                 /* what is still asked fails */
+    bool died;                       /* it ends though nobody asked for that */
+    bool over;                       /* what is still asked fails */
 
     bool connected; /* the rest has been set up */
     struct route route;

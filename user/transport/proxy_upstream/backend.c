@@ -65,9 +65,11 @@ static struct proxied_session *proxied_session_new(struct forward *forward, stru
         .grant = request->grant->name,
     };
     upstream_server->clients++;
-    upstream_session_init(&proxied_session->upstream, &proxied_session->client, upstream_server->pool, proxied_session);
+    upstream_session_init(&proxied_session->upstream, &proxied_session->client, upstream_server->pool,
+                          proxied_session);
     proxied_session->upstream.undelivered = proxied_request_keep_undelivered;
-    mcp_session_init(&proxied_session->mcp_session, forward->proxy, request, &proxied_session->client, proxied_session->shared, end_proxied_session);
+    mcp_session_init(&proxied_session->mcp_session, forward->proxy, request, &proxied_session->client,
+                     proxied_session->shared, end_proxied_session);
     return proxied_session;
 }
 
@@ -78,7 +80,8 @@ static const char *overload(const struct forward *forward, const struct http_req
     const struct http_server_options *server = &forward->proxy->options->server;
     const struct load *load = pool_load(forward->upstream_server.pool);
 
-    if (load->fetches >= server->max_connections + (http_request_asks(request) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
+    if (load->fetches >=
+        server->max_connections + (http_request_asks(request) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
         return "too many requests are open at the upstream (--max-connections); try again";
     if (load->unsent + request->exchange->body.length > http_server_room(server))
         return "too many large requests wait for the upstream to read them; try again";
@@ -116,7 +119,7 @@ static const char *fault(struct backend *backend)
 
     return upstream_server_fault(upstream_server)
                ?: link_connect(upstream_server->shared.calls.link) ? NULL
-                                                          : "the daemon cannot be reached";
+                                                                   : "the daemon cannot be reached";
 }
 
 static void forward_free(struct backend *backend)

@@ -12,7 +12,8 @@ enum {
     MAX_UNDELIVERED_BYTES = 64 << 10,
     MAX_RESUMPTIONS = 3,
     LONG_MESSAGE_BYTES = 256 << 10,
-    MAX_PARTIAL_BYTES = 16 << 20, /* of one MCP session's long messages, past which they are read one at a time */
+    MAX_PARTIAL_BYTES =
+        16 << 20, /* of one MCP session's long messages, past which they are read one at a time */
 };
 
 struct proxied_request {
@@ -80,9 +81,11 @@ void proxied_request_keep_undelivered(struct upstream *upstream, const char *byt
     if (!upstream->session_id || lenient_member(text, "method").length)
         return;
     LIST_FOREACH(upstream_request, &upstream->upstream_requests, entry) {
-        const struct http_request *request = upstream_request->owner ? ((struct proxied_request *)upstream_request->owner)->request : NULL;
+        const struct http_request *request =
+            upstream_request->owner ? ((struct proxied_request *)upstream_request->owner)->request : NULL;
 
-        if (request && request->verb == HTTP_REQUEST_GET && request->exchange->begun && !request->exchange->gone) {
+        if (request && request->verb == HTTP_REQUEST_GET && request->exchange->begun &&
+            !request->exchange->gone) {
             write_event(request->exchange, NULL, text);
             return;
         }
@@ -101,7 +104,8 @@ static void on_head(struct upstream_request *upstream_request, const struct read
 
     if (exchange->begun)
         return;
-    if (upstream_request->initializes && upstream_request->upstream->session_id && !mcp_session->id && !mcp_session->ending)
+    if (upstream_request->initializes && upstream_request->upstream->session_id && !mcp_session->id &&
+        !mcp_session->ending)
         (void)mcp_session_name(mcp_session, NULL);
     if (mcp_session->id && evhttp_find_header(&reader->fetch->headers, UPSTREAM_SESSION_SESSION_HEADER))
         exchange_add_header(exchange, PROXY_SESSION_HEADER, mcp_session->id);
@@ -113,7 +117,8 @@ static void on_head(struct upstream_request *upstream_request, const struct read
         begin_stream(proxied_request);
 }
 
-static void keep_answer(struct proxied_request *proxied_request, int status, const char *type, struct json text)
+static void keep_answer(struct proxied_request *proxied_request, int status, const char *type,
+                        struct json text)
 {
     proxied_request->status = status;
     free(proxied_request->type);
@@ -134,9 +139,9 @@ static void take_own(struct proxied_request *proxied_request, struct json text)
     struct exchange *exchange = proxied_request->request->exchange;
     bool is_batch = lenient_opens(text, '[');
     bool is_get_stream = !is_batch && lenient_member(text, "method").length;
-    int status = upstream_request->failure || upstream_request->status              ? STATUS_BAD_GATEWAY
-                 : lenient_opens(lenient_member(text, "id"), 'n') ? STATUS_BAD_REQUEST
-                                                            : STATUS_OK;
+    int status = upstream_request->failure || upstream_request->status ? STATUS_BAD_GATEWAY
+                 : lenient_opens(lenient_member(text, "id"), 'n')      ? STATUS_BAD_REQUEST
+                                                                       : STATUS_OK;
 
     if (is_get_stream && http_request_takes_stream(proxied_request->request))
         begin_stream(proxied_request);
@@ -146,23 +151,28 @@ static void take_own(struct proxied_request *proxied_request, struct json text)
         keep_answer(proxied_request, is_batch ? STATUS_OK : status, "application/json", text);
 }
 
-static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes, size_t length)
+static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader,
+                       const char *bytes, size_t length)
 {
     struct proxied_request *proxied_request = upstream_request->owner;
     struct exchange *exchange = proxied_request->request->exchange;
     struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
 
-    if (upstream_request->initializes && upstream_request->upstream->version && !proxied_request->proxied_session->mcp_session.version)
-        proxied_request->proxied_session->mcp_session.version = memory_copy(upstream_request->upstream->version);
+    if (upstream_request->initializes && upstream_request->upstream->version &&
+        !proxied_request->proxied_session->mcp_session.version)
+        proxied_request->proxied_session->mcp_session.version =
+            memory_copy(upstream_request->upstream->version);
     task_owners_hear(proxied_request->proxied_session->task_owners, proxied_request->request->grant, text);
     if (!reader)
         take_own(proxied_request, text);
     else if (response_reader_is_stream(reader))
-        write_event(exchange, &reader->sse.event, bytes || !reader->sse.event.has_id ? text : (struct json){"", 0});
+        write_event(exchange, &reader->sse.event,
+                    bytes || !reader->sse.event.has_id ? text : (struct json){"", 0});
     else if (exchange->begun && response_reader_holds_message(reader, text))
         write_event(exchange, NULL, text);
     else if (!proxied_request->answer.length && !is_misleading(reader->fetch->status))
-        keep_answer(proxied_request, reader->fetch->status, evhttp_find_header(&reader->fetch->headers, "Content-Type"),
+        keep_answer(proxied_request, reader->fetch->status,
+                    evhttp_find_header(&reader->fetch->headers, "Content-Type"),
                     (struct json){bytes, length});
 }
 
@@ -201,7 +211,8 @@ static bool is_full(struct upstream_request *upstream_request)
     size_t size = partial_size(upstream_request);
 
     if (size > LONG_MESSAGE_BYTES &&
-        (mcp_session_is_backed_up(&proxied_request->proxied_session->mcp_session) || must_wait_for_longer(upstream_request, size))) {
+        (mcp_session_is_backed_up(&proxied_request->proxied_session->mcp_session) ||
+         must_wait_for_longer(upstream_request, size))) {
         evtimer_add(upstream_request->wake, CLOCK_DELAY(MCP_SESSION_BACKED_UP_INTERVAL_MS));
         return true;
     }
@@ -221,7 +232,8 @@ static void answer(const struct proxied_request *proxied_request)
     else if (upstream_request->failure)
         exchange_refuse(exchange, STATUS_BAD_GATEWAY, "%s", upstream_request->failure);
     else if (is_misleading(upstream_request->status))
-        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "the upstream answered with HTTP %d", upstream_request->status);
+        exchange_refuse(exchange, STATUS_BAD_GATEWAY, "the upstream answered with HTTP %d",
+                        upstream_request->status);
     else
         exchange_reply(exchange, STATUS_ACCEPTED, NULL, "", 0);
 }
@@ -245,7 +257,8 @@ static void on_ended(struct upstream_request *upstream_request)
 {
     struct proxied_request *proxied_request = upstream_request->owner;
 
-    if (upstream_request->failure && upstream_request_awaits_reply(upstream_request) && proxied_request->resumptions++ < MAX_RESUMPTIONS) {
+    if (upstream_request->failure && upstream_request_awaits_reply(upstream_request) &&
+        proxied_request->resumptions++ < MAX_RESUMPTIONS) {
         evhttp_clear_headers(&upstream_request->headers);
         upstream_request_fetch(upstream_request, "GET");
         return;
@@ -276,7 +289,8 @@ static void on_exchange(void *upstream_request)
     upstream_request_wake(upstream_request);
 }
 
-static const struct upstream_request_handlers handlers = {on_head, on_deliver, is_full, on_taken, on_ended, on_idle};
+static const struct upstream_request_handlers handlers = {on_head,  on_deliver, is_full,
+                                                          on_taken, on_ended,   on_idle};
 
 /* The upstream may allow one reader for a stream, and the gate has read on since the client left it. */
 static void give_way(struct proxied_session *proxied_session, const char *last_event_id)
@@ -284,7 +298,8 @@ static void give_way(struct proxied_session *proxied_session, const char *last_e
     struct upstream_request *upstream_request;
 
     LIST_FOREACH(upstream_request, &proxied_session->upstream.upstream_requests, entry) {
-        if (!upstream_request->owner && upstream_request->last_event_id && text_equal(upstream_request->last_event_id, last_event_id))
+        if (!upstream_request->owner && upstream_request->last_event_id &&
+            text_equal(upstream_request->last_event_id, last_event_id))
             upstream_request_park(upstream_request);
     }
 }
@@ -292,17 +307,20 @@ static void give_way(struct proxied_session *proxied_session, const char *last_e
 void proxied_request_start(struct proxied_session *proxied_session, struct http_request *request)
 {
     struct proxied_request *proxied_request = memory_new(1, sizeof(*proxied_request));
-    struct upstream_request *upstream_request = upstream_request_new(&proxied_session->upstream, &handlers, proxied_request);
+    struct upstream_request *upstream_request =
+        upstream_request_new(&proxied_session->upstream, &handlers, proxied_request);
     struct exchange *exchange = request->exchange;
     const char *last_event_id = exchange_header(exchange, "Last-Event-ID");
 
-    *proxied_request = (struct proxied_request){.proxied_session = proxied_session, .request = request, .upstream_request = upstream_request};
+    *proxied_request = (struct proxied_request){
+        .proxied_session = proxied_session, .request = request, .upstream_request = upstream_request};
     exchange->changed = on_exchange;
     exchange->owner = upstream_request;
     upstream_request->route.scope = proxied_session->shared ? ++proxied_session->last_scope : 0;
     pass_request_headers(exchange, &upstream_request->headers);
     if (proxied_session->upstream.session_id)
-        evhttp_add_header(&upstream_request->headers, UPSTREAM_SESSION_SESSION_HEADER, proxied_session->upstream.session_id);
+        evhttp_add_header(&upstream_request->headers, UPSTREAM_SESSION_SESSION_HEADER,
+                          proxied_session->upstream.session_id);
     if (last_event_id && proxied_session->upstream.session_id)
         give_way(proxied_session, last_event_id);
     if (request->verb == HTTP_REQUEST_POST)

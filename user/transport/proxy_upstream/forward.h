@@ -1,4 +1,5 @@
-/* Carries a request to the upstream as an upstream request, and the answer back in the form that the upstream gave it. */
+/* Carries a request to the upstream as an upstream request, and the answer back in the form that the upstream
+ * gave it. */
 #pragma once
 
 #include "transport/proxy/proxy.h"
@@ -11,8 +12,8 @@ struct proxied_session {
     struct gate_client client;
     struct upstream upstream;
     struct upstream_server *upstream_server;
-    struct task_owners *task_owners;     /* NULL in a session, whose task ids may be its own alone */
-    struct exchange *deletion; /* is answered at its end */
+    struct task_owners *task_owners; /* NULL in a session, whose task ids may be its own alone */
+    struct exchange *deletion;       /* is answered at its end */
     bool shared;
     uint64_t last_scope;
     struct buffer undelivered_events; /* events of the gate's that wait for a stream */

@@ -12,7 +12,8 @@
 
 enum {
     START_INTERVAL = 25,
-    START_TIMEOUT_MS = 10000, /* for a command to listen, before clients are served and told that it does not */
+    START_TIMEOUT_MS =
+        10000, /* for a command to listen, before clients are served and told that it does not */
     SEEK_INTERVAL = 200,
     SLOWEST_SEEK = 10000,
     CHECK_INTERVAL = 1000,
@@ -30,7 +31,8 @@ static void wake_after(struct upstream_server *upstream_server, int64_t delay)
 
 static void set_fault(struct upstream_server *upstream_server, const char *text)
 {
-    if (!text_equal(upstream_server->fault.text, text) && upstream_server->options->kind == UPSTREAM_SERVER_AUTO)
+    if (!text_equal(upstream_server->fault.text, text) &&
+        upstream_server->options->kind == UPSTREAM_SERVER_AUTO)
         log_notice("%s; requests are refused meanwhile", text);
     error_set(&upstream_server->fault, 0, "%s", text);
 }
@@ -47,7 +49,8 @@ static void begin_ending(struct upstream_server *upstream_server, const char *ca
 
 const char *upstream_server_fault(struct upstream_server *upstream_server)
 {
-    if (upstream_server->state == UPSTREAM_SERVER_READY && upstream_server->options->kind == UPSTREAM_SERVER_AUTO &&
+    if (upstream_server->state == UPSTREAM_SERVER_READY &&
+        upstream_server->options->kind == UPSTREAM_SERVER_AUTO &&
         !port_is_held(&upstream_server->port, &upstream_server->holder))
         begin_ending(upstream_server, "the server no longer listens");
     return upstream_server->state == UPSTREAM_SERVER_READY ? NULL : upstream_server->fault.text;
@@ -72,7 +75,8 @@ static bool has_no_client(void *upstream_server)
 static void open_shared_session(struct upstream_server *upstream_server)
 {
     upstream_server->state = UPSTREAM_SERVER_OPENING;
-    shared_session_open(&upstream_server->shared, upstream_server->loop_owner, &upstream_server->settings, upstream_server->wake);
+    shared_session_open(&upstream_server->shared, upstream_server->loop_owner, &upstream_server->settings,
+                        upstream_server->wake);
     upstream_server->shared.ready_to_close = has_no_client;
     upstream_server->shared.leave_context = upstream_server;
 }
@@ -86,12 +90,14 @@ static int hold_process(struct upstream_server *upstream_server, pid_t pid, stru
     if (procfs_pidfd_pid(pidfd) != pid)
         return error_set(error, -ESRCH, "/proc belongs to another pid namespace: mount this one's");
     if (!procfs_argv_read(&upstream_server->argv, pid) ||
-        (upstream_server->options->kind == UPSTREAM_SERVER_AUTO && !port_is_held(&upstream_server->port, &upstream_server->holder)))
+        (upstream_server->options->kind == UPSTREAM_SERVER_AUTO &&
+         !port_is_held(&upstream_server->port, &upstream_server->holder)))
         return error_set(error, -ESRCH, "process %d has exited, or is part of the kernel", pid);
     upstream_server->holder.pid = pid;
     upstream_server->settings.command = upstream_server->argv.words;
     upstream_server->pidfd = TAKE_FD(pidfd);
-    upstream_server->exit = event_new(upstream_server->loop_owner->base, upstream_server->pidfd, EV_READ, on_server_exit, upstream_server);
+    upstream_server->exit = event_new(upstream_server->loop_owner->base, upstream_server->pidfd, EV_READ,
+                                      on_server_exit, upstream_server);
     event_add(upstream_server->exit, NULL);
     return 0;
 }
@@ -153,7 +159,8 @@ static void on_ready(void *context, int64_t number, const cJSON *answer)
     if (upstream_server->state != UPSTREAM_SERVER_ASKING)
         return;
     if (!answer) {
-        gate_session_fail(&upstream_server->shared, "the daemon does not answer, so the session cannot start");
+        gate_session_fail(&upstream_server->shared,
+                          "the daemon does not answer, so the session cannot start");
         return;
     }
     upstream_server->state = UPSTREAM_SERVER_READY;
@@ -161,7 +168,8 @@ static void on_ready(void *context, int64_t number, const cJSON *answer)
     if (server)
         pacing_watch(&upstream_server->shared.calls, server, is_delivered, upstream_server->pool);
     if (upstream_server->holder.pid)
-        log_notice("fenced process %d, the server at %s", server, upstream_server->options->destination->name);
+        log_notice("fenced process %d, the server at %s", server,
+                   upstream_server->options->destination->name);
     upstream_server_wake(upstream_server);
 }
 
@@ -247,7 +255,8 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
     else if ((upstream_server->state == UPSTREAM_SERVER_JOINING && upstream_server->shared.started) ||
              upstream_server->state == UPSTREAM_SERVER_STARTING)
         await_listening(upstream_server);
-    else if (upstream_server->state == UPSTREAM_SERVER_READY && upstream_server->options->kind == UPSTREAM_SERVER_AUTO &&
+    else if (upstream_server->state == UPSTREAM_SERVER_READY &&
+             upstream_server->options->kind == UPSTREAM_SERVER_AUTO &&
              !upstream_server_fault(upstream_server))
         wake_after(upstream_server, CHECK_INTERVAL);
     else if (upstream_server->state == UPSTREAM_SERVER_ENDING)
@@ -257,7 +266,9 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
 static int begin(struct upstream_server *upstream_server, struct error *error)
 {
     const struct upstream_server_options *options = upstream_server->options;
-    int r = options->kind == UPSTREAM_SERVER_REMOTE ? 0 : port_open(&upstream_server->port, options->destination, error);
+    int r = options->kind == UPSTREAM_SERVER_REMOTE
+                ? 0
+                : port_open(&upstream_server->port, options->destination, error);
 
     if (r == 0 && options->kind == UPSTREAM_SERVER_PID)
         r = hold_process(upstream_server, options->pid, error);
@@ -275,7 +286,8 @@ static int begin(struct upstream_server *upstream_server, struct error *error)
     return r;
 }
 
-bool upstream_server_open(struct upstream_server *upstream_server, const struct upstream_server_options *options, struct gate_session *loop_owner)
+bool upstream_server_open(struct upstream_server *upstream_server,
+                          const struct upstream_server_options *options, struct gate_session *loop_owner)
 {
     int64_t deadline = clock_monotonic() + START_TIMEOUT_MS;
     struct error error;
@@ -291,7 +303,8 @@ bool upstream_server_open(struct upstream_server *upstream_server, const struct 
     pool_guard(upstream_server->pool, guard, upstream_server);
     if (begin(upstream_server, &error) < 0)
         gate_session_fail(loop_owner, "%s", error.text);
-    while (!loop_owner->leaving && upstream_server->state != UPSTREAM_SERVER_READY && upstream_server->state != UPSTREAM_SERVER_SEEKING &&
+    while (!loop_owner->leaving && upstream_server->state != UPSTREAM_SERVER_READY &&
+           upstream_server->state != UPSTREAM_SERVER_SEEKING &&
            (upstream_server->state != UPSTREAM_SERVER_STARTING || clock_monotonic() < deadline))
         gate_session_step(loop_owner);
     if (!loop_owner->leaving && upstream_server->state == UPSTREAM_SERVER_STARTING)

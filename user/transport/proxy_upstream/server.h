@@ -49,9 +49,11 @@ struct upstream_server {
     struct event *wake;
 };
 
-/* Waits until it is ready, or should not be waited for. On false the loop owner has failed. Release it either way.
+/* Waits until it is ready, or should not be waited for. On false the loop owner has failed. Release it either
+ * way.
  */
-bool upstream_server_open(struct upstream_server *upstream_server, const struct upstream_server_options *options, struct gate_session *loop_owner);
+bool upstream_server_open(struct upstream_server *upstream_server,
+                          const struct upstream_server_options *options, struct gate_session *loop_owner);
 /* No client may be left. */
 void upstream_server_release(struct upstream_server *upstream_server);
 /* NULL only if what is sent now goes to a server that is fenced as asked. */

@@ -75,7 +75,8 @@ static bool is_foreign(struct task_owners *task_owners, const struct grant *gran
     return owner && owner->grant != grant;
 }
 
-static const char *check_one(struct task_owners *task_owners, const struct http_request *request, struct json message)
+static const char *check_one(struct task_owners *task_owners, const struct http_request *request,
+                             struct json message)
 {
     static const char misspelt[] = "a key differs only by case from one that names a task; spell it exactly";
     static const char foreign[] = "the task is not known";

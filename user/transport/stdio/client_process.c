@@ -132,8 +132,8 @@ bool client_process_has_closed(const struct line_reader *input)
     return input->framer.ended || line_reader_is_hung_up(input);
 }
 
-void client_process_check_death(const struct client_process *client, struct gate_session *session, const struct line_reader *input,
-                        struct writer *output)
+void client_process_check_death(const struct client_process *client, struct gate_session *session,
+                                const struct line_reader *input, struct writer *output)
 {
     if (!client->has_died || output->fd < 0)
         return;

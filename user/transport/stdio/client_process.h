@@ -19,6 +19,6 @@ void client_process_watch(struct client_process *client, const struct gate_sessi
 bool client_process_has_closed(const struct line_reader *input);
 /* To be called after each step of the session. If the client has died and another process holds its pipes,
  * this says so and closes `output`, which the transport takes for the end of the session. */
-void client_process_check_death(const struct client_process *client, struct gate_session *session, const struct line_reader *input,
-                        struct writer *output);
+void client_process_check_death(const struct client_process *client, struct gate_session *session,
+                                const struct line_reader *input, struct writer *output);
 void client_process_release(struct client_process *client);

@@ -22,7 +22,7 @@ enum {
 /* What one side sends. */
 struct source {
     struct line_reader reader;
-    bool with_gate;         /* its last frame is still in use */
+    bool with_gate;                 /* its last frame is still in use */
     struct partial_message partial; /* of a line that is too long */
 };
 
@@ -140,7 +140,8 @@ static void take_from_server(struct relay *relay, const struct frame *frame)
         pass_long_line(relay, frame);
         return;
     }
-    if (server_stdin_is_starting(&relay->server_stdin) && reply_is_rpc(lenient_trim(frame->bytes, frame->length)))
+    if (server_stdin_is_starting(&relay->server_stdin) &&
+        reply_is_rpc(lenient_trim(frame->bytes, frame->length)))
         server_stdin_set_ready(&relay->server_stdin);
     relay->server.with_gate = true;
     gate_from_server(&relay->gate, &relay->route, frame->bytes, frame->length);
@@ -158,7 +159,8 @@ static void pump_client(struct relay *relay)
 {
     struct frame frame;
 
-    while (!relay->client.with_gate && !client_must_wait(relay) && line_reader_next(&relay->client.reader, &frame))
+    while (!relay->client.with_gate && !client_must_wait(relay) &&
+           line_reader_next(&relay->client.reader, &frame))
         take_from_client(relay, &frame);
     if ((relay->client.with_gate || client_must_wait(relay)) && !evtimer_pending(relay->stall_timer, NULL)) {
         relay->progressed = false;
@@ -198,8 +200,8 @@ static bool ready_to_close(void *context)
 {
     struct relay *relay = context;
 
-    return relay->session->child.exited || source_is_done(&relay->server) || relay->server_stdin.writer.fd < 0 ||
-           sandbox_tracker_ready_to_close(relay->gate.tracker);
+    return relay->session->child.exited || source_is_done(&relay->server) ||
+           relay->server_stdin.writer.fd < 0 || sandbox_tracker_ready_to_close(relay->gate.tracker);
 }
 
 static void relay_check_ends(struct relay *relay)
@@ -327,8 +329,8 @@ void stdio_run(struct gate_session *session)
         client_process_watch(&relay.client_process, session);
         line_reader_init(&relay.client.reader, session->base, STDIN_FILENO);
         line_reader_init(&relay.server.reader, session->base, server_output);
-        relay.gate.tracker =
-            sandbox_tracker_new(&relay.gate, &relay.route, (const int *[]){&relay.server_stdin.writer.fd, &server_output});
+        relay.gate.tracker = sandbox_tracker_new(
+            &relay.gate, &relay.route, (const int *[]){&relay.server_stdin.writer.fd, &server_output});
         session->ready_to_close = ready_to_close;
         session->leave_context = &relay;
         relay_loop(&relay);

@@ -24,7 +24,8 @@ static void on_ready(void *context, int64_t number, const cJSON *answer)
     (void)number;
     (void)answer;
     if (server_stdin->state != SERVER_STDIN_READY)
-        pacing_watch(&server_stdin->session->calls, server_stdin->session->child.pid, is_delivered, server_stdin);
+        pacing_watch(&server_stdin->session->calls, server_stdin->session->child.pid, is_delivered,
+                     server_stdin);
     server_stdin->state = SERVER_STDIN_READY;
     if (server_stdin->held.length)
         writer_write(&server_stdin->writer, server_stdin->held.data, server_stdin->held.length);
@@ -67,7 +68,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 int server_stdin_init(struct server_stdin *server_stdin, struct gate_session *session, int fd)
 {
-    *server_stdin = (struct server_stdin){.session = session, .timer = evtimer_new(session->base, on_timer, server_stdin)};
+    *server_stdin = (struct server_stdin){.session = session,
+                                          .timer = evtimer_new(session->base, on_timer, server_stdin)};
     session->grace.input = &server_stdin->writer;
     return writer_init(&server_stdin->writer, session->base, fd);
 }

@@ -7,8 +7,8 @@
 
 enum process_role {
     ROLE_NONE,
-    ROLE_LAUNCHER, /* it only starts another program, and waits */
-    ROLE_MAYBE_SERVER,    /* a program that is talked to over its stdin and stdout, or is a pod's first */
+    ROLE_LAUNCHER,     /* it only starts another program, and waits */
+    ROLE_MAYBE_SERVER, /* a program that is talked to over its stdin and stdout, or is a pod's first */
     ROLE_SERVER,
     ROLE_AGENT,
 };

@@ -65,7 +65,7 @@ static struct listed_process entry_read(pid_t pid)
     const char *end = pids ? strchr(pids + 1, '\n') : NULL;
     const char *pod = classify_pod(&environment);
     struct process_facts facts = {&entry.command, &environment, is_stream(pid, 0) && is_stream(pid, 1),
-                          end && strncmp(end - 2, "\t1", 2) == 0};
+                                  end && strncmp(end - 2, "\t1", 2) == 0};
 
     entry.parent = (pid_t)kv_file_number(text, "PPid:");
     entry.own_kib = kv_file_number(text, "RssAnon:") + kv_file_number(text, "RssShmem:");
@@ -98,7 +98,8 @@ static void sum_up(struct listed_process *entries, size_t count)
         for (int depth = 0; above && depth < DEEPEST; depth++) {
             above->processes++;
             above->kib += entry->own_kib;
-            above = bsearch(&(struct listed_process){.pid = above->parent}, entries, count, sizeof(*entries), by_pid);
+            above = bsearch(&(struct listed_process){.pid = above->parent}, entries, count, sizeof(*entries),
+                            by_pid);
             /* A fork that has not exec'd only looks like its parent. */
             if (above && !depth && above->command.length == entry->command.length &&
                 memcmp(buffer_text(&above->command), buffer_text(&entry->command), entry->command.length) ==

@@ -123,7 +123,8 @@ static int on_complete(http_parser *parser)
     deliver(flow);
     flow->between = true;
     if (flow->direction.written && parser->status_code >= HTTP_STATUS_OK)
-        flow->streams->handlers->finished(flow->streams->context, flow->direction.stream, parser->status_code);
+        flow->streams->handlers->finished(flow->streams->context, flow->direction.stream,
+                                          parser->status_code);
     return 0;
 }
 
@@ -137,7 +138,8 @@ static bool begins_http(const struct flow *flow, const char *bytes, size_t lengt
 
     if (!flow->text.length && !flow->in_http)
         return true;
-    return newline && newline[-1] == '\r' && newline[-2] != '}' && (!flow->in_http || flow->direction.written);
+    return newline && newline[-1] == '\r' && newline[-2] != '}' &&
+           (!flow->in_http || flow->direction.written);
 }
 
 static void take(struct flow *flow, const char *bytes, size_t length)

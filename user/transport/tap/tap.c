@@ -178,7 +178,8 @@ static void on_message(void *context, struct direction direction, bool http, str
         take_reply(tap, direction.stream, value);
         return;
     }
-    if ((!http && !inputs_include(&tap->inputs, direction.stream)) || message_read(value, &message, &ignored) != 0)
+    if ((!http && !inputs_include(&tap->inputs, direction.stream)) ||
+        message_read(value, &message, &ignored) != 0)
         return;
     if (message.kind == MESSAGE_CALL)
         begin(tap, http ? direction.stream : 0, &message);

@@ -144,5 +144,6 @@ void mcp_headers_add(const struct mcp_headers *mcp_headers, struct json message,
     const char *schema = table_get(&mcp_headers->schemas, buffer_text(&tool), tool.length);
 
     if (schema)
-        add_parameters((struct json){schema, strlen(schema)}, lenient_member(params, "arguments"), 0, headers);
+        add_parameters((struct json){schema, strlen(schema)}, lenient_member(params, "arguments"), 0,
+                       headers);
 }

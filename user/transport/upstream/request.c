@@ -24,9 +24,11 @@ static void on_changed(void *upstream_request)
     upstream_request_wake(upstream_request);
 }
 
-static void add_response_reader(struct upstream_request *upstream_request, const char *method, const char *bytes, size_t length)
+static void add_response_reader(struct upstream_request *upstream_request, const char *method,
+                                const char *bytes, size_t length)
 {
-    struct reader *reader = response_reader_new(upstream_session_fetch(upstream_request, method, (struct json){bytes, length}, on_changed));
+    struct reader *reader = response_reader_new(
+        upstream_session_fetch(upstream_request, method, (struct json){bytes, length}, on_changed));
 
     if (upstream_request == upstream_request->upstream->own) {
         struct json id = lenient_member(lenient_trim(bytes, length), "id");
@@ -44,7 +46,8 @@ static void to_server(struct route *route, const char *bytes, size_t length, boo
     add_response_reader((struct upstream_request *)route, "POST", bytes, length);
 }
 
-static void deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes, size_t length)
+static void deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes,
+                    size_t length)
 {
     if (upstream_request->handlers->deliver)
         upstream_request->handlers->deliver(upstream_request, reader, bytes, length);
@@ -110,7 +113,8 @@ static bool is_held(const struct request *request)
     return !request_awaits_reply(request);
 }
 
-static struct request *find(const struct upstream_request *upstream_request, bool (*test)(const struct request *request))
+static struct request *find(const struct upstream_request *upstream_request,
+                            bool (*test)(const struct request *request))
 {
     struct request *request = LIST_FIRST(&upstream_request->route.requests);
 
@@ -126,12 +130,14 @@ bool upstream_request_awaits_reply(const struct upstream_request *upstream_reque
 
 bool upstream_request_is_busy(const struct upstream_request *upstream_request)
 {
-    return upstream_request->with_gate || upstream_request->reader_with_gate || find(upstream_request, is_held);
+    return upstream_request->with_gate || upstream_request->reader_with_gate ||
+           find(upstream_request, is_held);
 }
 
 bool upstream_request_is_resumable(const struct upstream_request *upstream_request)
 {
-    return upstream_request->last_event_id && upstream_request->upstream->session_id && upstream_request->status / 100 <= 2;
+    return upstream_request->last_event_id && upstream_request->upstream->session_id &&
+           upstream_request->status / 100 <= 2;
 }
 
 void upstream_request_cancel(struct upstream_request *upstream_request)
@@ -201,17 +207,19 @@ static void fail_own(struct upstream_request *upstream_request, struct reader *r
     CLEANUP(freep) char *cause = response_reader_explain(reader);
 
     buffer_release(&reader->body);
-    own_reply_add_error(&reader->body, (struct json){reader->own_id.data, reader->own_id.length}, RPC_INTERNAL_ERROR,
-                     cause);
+    own_reply_add_error(&reader->body, (struct json){reader->own_id.data, reader->own_id.length},
+                        RPC_INTERNAL_ERROR, cause);
     buffer_release(&reader->own_id);
     upstream_request->reader_with_gate = reader;
-    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, reader->body.data, reader->body.length);
+    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, reader->body.data,
+                     reader->body.length);
 }
 
 /* A request that the upstream never had, or turned away, is refunded as if it had had an error. */
 static void end_response_reader(struct upstream_request *upstream_request, struct reader *reader)
 {
-    bool unheard = !reader->fetch->sent || reader->fetch->status / 100 == 3 || reader->fetch->status / 100 == 4;
+    bool unheard =
+        !reader->fetch->sent || reader->fetch->status / 100 == 3 || reader->fetch->status / 100 == 4;
 
     TAILQ_REMOVE(&upstream_request->readers, reader, entry);
     free(upstream_request->failure);
@@ -221,17 +229,20 @@ static void end_response_reader(struct upstream_request *upstream_request, struc
     if (reader->failure && !reader->fetch->failure)
         free(TAKE(upstream_request->last_event_id));
     upstream_session_hear_end(upstream_request->upstream, reader);
-    if (TAILQ_EMPTY(&upstream_request->readers) && !upstream_request_is_resumable(upstream_request) && find(upstream_request, request_awaits_reply)) {
+    if (TAILQ_EMPTY(&upstream_request->readers) && !upstream_request_is_resumable(upstream_request) &&
+        find(upstream_request, request_awaits_reply)) {
         CLEANUP(freep) char *cause = response_reader_explain(reader);
 
-        fail_requests(upstream_request, unheard && !upstream_request->last_event_id ? "rpc_error" : "error", cause);
+        fail_requests(upstream_request, unheard && !upstream_request->last_event_id ? "rpc_error" : "error",
+                      cause);
     }
     response_reader_free(reader);
 }
 
 static bool is_full(struct upstream_request *upstream_request)
 {
-    return upstream_request->reader_with_gate || upstream_request->with_gate || (upstream_request->handlers->is_full && upstream_request->handlers->is_full(upstream_request));
+    return upstream_request->reader_with_gate || upstream_request->with_gate ||
+           (upstream_request->handlers->is_full && upstream_request->handlers->is_full(upstream_request));
 }
 
 static void pump_response_reader(struct upstream_request *upstream_request, struct reader *reader)
@@ -255,7 +266,8 @@ static int64_t timeout_ms(const struct upstream_request *upstream_request)
 {
     struct json id = {upstream_request->id.data, upstream_request->id.length};
 
-    if (!id.length || sandbox_tracker_awaits(upstream_request->upstream->gate.tracker, &upstream_request->route, id))
+    if (!id.length ||
+        sandbox_tracker_awaits(upstream_request->upstream->gate.tracker, &upstream_request->route, id))
         return DESTROY_CALL_TIMEOUT_MS;
     return upstream_request->replied ? LINGER : 0;
 }
@@ -309,13 +321,16 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
     if (!find(upstream_request, is_open) && !TAILQ_EMPTY(&upstream_request->readers) &&
         (!upstream_request->long_lived || upstream_request->handlers == &no_handlers))
         expire_readers(upstream_request);
-    if (TAILQ_EMPTY(&upstream_request->readers) || (upstream_request->sent_to_client && !find(upstream_request, is_open)))
+    if (TAILQ_EMPTY(&upstream_request->readers) ||
+        (upstream_request->sent_to_client && !find(upstream_request, is_open)))
         tell_end(upstream_request);
-    if (upstream_request->handlers == &no_handlers && TAILQ_EMPTY(&upstream_request->readers) && !find(upstream_request, is_open))
+    if (upstream_request->handlers == &no_handlers && TAILQ_EMPTY(&upstream_request->readers) &&
+        !find(upstream_request, is_open))
         upstream_request_free(upstream_request);
 }
 
-struct upstream_request *upstream_request_new(struct upstream *upstream, const struct upstream_request_handlers *handlers, void *owner)
+struct upstream_request *upstream_request_new(struct upstream *upstream,
+                                              const struct upstream_request_handlers *handlers, void *owner)
 {
     struct upstream_request *upstream_request = memory_new(1, sizeof(*upstream_request));
 
@@ -340,7 +355,8 @@ void upstream_request_post(struct upstream_request *upstream_request, const char
     if (lenient_members(lenient_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
         buffer_add(&upstream_request->id, values[1].start, values[1].length);
     /* Clients that share an upstream session must not be put into a session that one of them opens. */
-    upstream_request->initializes = !upstream_request->route.scope && lenient_string_is(values[0], "initialize");
+    upstream_request->initializes =
+        !upstream_request->route.scope && lenient_string_is(values[0], "initialize");
     upstream_request->with_gate = true;
     gate_from_client(&upstream_request->upstream->gate, &upstream_request->route, bytes, length);
 }

@@ -63,7 +63,8 @@ static bool next_event(struct reader *reader)
     for (sse_feed(&reader->sse, "", 0); reader->sse.state == SSE_PARTIAL && evbuffer_get_length(input);) {
         size_t length = evbuffer_get_contiguous_space(input) ?: evbuffer_get_length(input);
 
-        evbuffer_drain(input, sse_feed(&reader->sse, (char *)evbuffer_pullup(input, (ssize_t)length), length));
+        evbuffer_drain(input,
+                       sse_feed(&reader->sse, (char *)evbuffer_pullup(input, (ssize_t)length), length));
     }
     if (reader->sse.state == SSE_OVERSIZED)
         return fail_oversized(reader);
@@ -95,7 +96,8 @@ bool response_reader_next(struct reader *reader)
     if (strcasecmp(evhttp_find_header(&fetch->headers, "Content-Encoding") ?: "identity", "identity") != 0)
         return fail(reader, "compressed its answer, though it was asked not to");
 
-    bool found = fetch->status && (response_reader_is_stream(reader) ? next_event(reader) : next_body(reader));
+    bool found =
+        fetch->status && (response_reader_is_stream(reader) ? next_event(reader) : next_body(reader));
 
     if (!found && !reader->finished && fetch->ended) {
         reader->finished = true;
@@ -127,7 +129,8 @@ char *response_reader_explain(const struct reader *reader)
         return memory_copy(reader->failure);
     if (response_reader_is_stream(reader))
         return memory_format("the upstream %s ended its stream with no reply", response_reader_name(reader));
-    buffer_add_format(&text, "the upstream %s answered with HTTP %d", response_reader_name(reader), fetch->status);
+    buffer_add_format(&text, "the upstream %s answered with HTTP %d", response_reader_name(reader),
+                      fetch->status);
     if (fetch->status == HTTP_STATUS_UNAUTHORIZED)
         buffer_add_text(&text, " (its credentials go in --upstream-headers FILE)");
     if (fetch->status / 100 == 3 && location) {

@@ -86,7 +86,8 @@ static void on_head(struct upstream_request *upstream_request, const struct read
         bridged_request->fruitless = 0;
 }
 
-static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes, size_t length)
+static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader,
+                       const char *bytes, size_t length)
 {
     struct bridged_request *bridged_request = upstream_request->owner;
     struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
@@ -118,7 +119,8 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
     struct bridged_request *bridged_request = context;
 
     (void)fd, (void)what;
-    if (bridged_request == bridged_request->bridge->get_stream || upstream_request_awaits_reply(bridged_request->upstream_request))
+    if (bridged_request == bridged_request->bridge->get_stream ||
+        upstream_request_awaits_reply(bridged_request->upstream_request))
         upstream_request_fetch(bridged_request->upstream_request, "GET");
     else
         on_ended(bridged_request->upstream_request);
@@ -126,10 +128,13 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
 
 static struct bridged_request *bridged_request_new(struct bridge *bridge)
 {
-    static const struct upstream_request_handlers handlers = {on_head, on_deliver, is_full, on_taken, on_ended, NULL};
+    static const struct upstream_request_handlers handlers = {on_head,  on_deliver, is_full,
+                                                              on_taken, on_ended,   NULL};
     struct bridged_request *bridged_request = memory_new(1, sizeof(*bridged_request));
 
-    *bridged_request = (struct bridged_request){.bridge = bridge, .upstream_request = upstream_request_new(&bridge->upstream, &handlers, bridged_request)};
+    *bridged_request = (struct bridged_request){
+        .bridge = bridge,
+        .upstream_request = upstream_request_new(&bridge->upstream, &handlers, bridged_request)};
     bridged_request->retry = evtimer_new(bridge->session->base, on_retry, bridged_request);
     bridge->upstream_request_count++;
     return bridged_request;
@@ -141,10 +146,12 @@ static bool retry_later(struct bridged_request *bridged_request)
     struct upstream_request *upstream_request = bridged_request->upstream_request;
     int64_t delay = upstream_request->retry ?: USUAL_RETRY;
     bool is_get_stream = bridged_request == bridged_request->bridge->get_stream;
-    bool hopeful = upstream_request->failure || upstream_request->status / 100 == 5 || !bridged_request->fruitless;
+    bool hopeful =
+        upstream_request->failure || upstream_request->status / 100 == 5 || !bridged_request->fruitless;
 
     if (upstream_request->upstream->state != UPSTREAM_SESSION_OPEN || !hopeful ||
-        (!is_get_stream && (!upstream_request_awaits_reply(upstream_request) || bridged_request->fruitless >= MAX_FRUITLESS)))
+        (!is_get_stream &&
+         (!upstream_request_awaits_reply(upstream_request) || bridged_request->fruitless >= MAX_FRUITLESS)))
         return false;
     for (int i = 0; i < bridged_request->fruitless && delay < SLOWEST_RETRY; i++)
         delay *= 2;
@@ -162,14 +169,17 @@ static void on_ended(struct upstream_request *upstream_request)
     lift_barrier(bridged_request);
     if (retry_later(bridged_request))
         return;
-    upstream_request_fail(upstream_request, upstream_request->failure ?: "the upstream did not resume the stream that was to bring the reply");
+    upstream_request_fail(upstream_request,
+                          upstream_request->failure
+                              ?: "the upstream did not resume the stream that was to bring the reply");
     if (bridged_request == bridge->get_stream)
         bridge->get_stream = NULL;
     else if (is_open && !upstream_request->id.length && upstream_request->failure)
         log_notice("a message was lost: %s", upstream_request->failure);
     else if (is_open && !upstream_request->id.length && upstream_request->status / 100 > 2)
         log_notice("the upstream refused a message with HTTP %d", upstream_request->status);
-    if (is_open && bridged_request->opens_get_stream && !bridge->get_stream && upstream_request->status / 100 == 2) {
+    if (is_open && bridged_request->opens_get_stream && !bridge->get_stream &&
+        upstream_request->status / 100 == 2) {
         bridge->get_stream = bridged_request_new(bridge);
         bridge->get_stream->fruitless = 1;
         upstream_request_fetch(bridge->get_stream->upstream_request, "GET");
@@ -205,7 +215,8 @@ static void take_line(struct bridge *bridge, const struct frame *frame)
     if (bridged_request->upstream_request->id.length)
         bridge->modern = mcp_headers_is_modern(text);
     else
-        bridged_request->opens_get_stream = lenient_string_is(lenient_member(text, "method"), "notifications/initialized");
+        bridged_request->opens_get_stream =
+            lenient_string_is(lenient_member(text, "method"), "notifications/initialized");
     if (bridged_request->upstream_request->initializes || bridged_request->opens_get_stream) {
         bridge->barrier = bridged_request;
         evtimer_add(bridge->order_timer, CLOCK_DELAY(ORDER_TIMEOUT_MS));

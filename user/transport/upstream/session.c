@@ -25,8 +25,8 @@ static void add_session(const struct upstream *upstream, struct evkeyvalq *heade
     add_default(headers, MCP_HEADERS_VERSION_HEADER, upstream->version);
 }
 
-struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method, struct json body,
-                            void (*changed)(void *upstream_request))
+struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method,
+                                     struct json body, void (*changed)(void *upstream_request))
 {
     struct upstream *upstream = upstream_request->upstream;
     CLEANUP(evhttp_clear_headers) struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
@@ -58,7 +58,8 @@ void upstream_session_hear_head(struct upstream_request *upstream_request, const
         upstream->expired = false;
     }
     /* Some servers with no stream of their own answer a GET so. */
-    if (reader->fetch->status == HTTP_STATUS_NOT_FOUND && upstream->session_id && !upstream_request->long_lived)
+    if (reader->fetch->status == HTTP_STATUS_NOT_FOUND && upstream->session_id &&
+        !upstream_request->long_lived)
         upstream->expired = true;
 }
 
@@ -75,7 +76,8 @@ bool upstream_session_hear_server(struct upstream_request *upstream_request, str
 
     if (request && request->topic == TOPIC_TOOL_LIST)
         mcp_headers_learn(&upstream->mcp_headers, reply.result);
-    if (upstream_request->initializes && lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
+    if (upstream_request->initializes &&
+        lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
         version.length <= LONGEST_VERSION) {
         free(upstream->version);
         upstream->version = buffer_take(&version);
@@ -147,11 +149,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         return;
     }
     add_session(upstream, &headers);
-    upstream->delete_request = fetch_start(upstream->pool, "DELETE", &headers, NULL, 0, on_delete_request, upstream);
+    upstream->delete_request =
+        fetch_start(upstream->pool, "DELETE", &headers, NULL, 0, on_delete_request, upstream);
     evtimer_add(upstream->timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
 }
 
-void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool, void *owner)
+void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool,
+                           void *owner)
 {
     *upstream = (struct upstream){.pool = pool, .owner = owner};
     gate_init(&upstream->gate, client);
@@ -160,7 +164,8 @@ void upstream_session_init(struct upstream *upstream, struct gate_client *client
     upstream->gate.tracker = sandbox_tracker_new(&upstream->gate, &upstream->own->route, NULL);
 }
 
-void upstream_session_close(struct upstream *upstream, const char *cause, void (*closed)(struct upstream *upstream))
+void upstream_session_close(struct upstream *upstream, const char *cause,
+                            void (*closed)(struct upstream *upstream))
 {
     if (upstream->state != UPSTREAM_SESSION_OPEN)
         return;

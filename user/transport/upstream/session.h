@@ -31,14 +31,17 @@ struct upstream {
     struct fetch *delete_request;
 };
 
-void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool, void *owner);
-/* Destroys the session's sandboxes, answers what is in flight with `cause`, ends every upstream request and then the
- * upstream's session. `closed` is called from the event loop, when the upstream session has been released. */
-void upstream_session_close(struct upstream *upstream, const char *cause, void (*closed)(struct upstream *upstream));
+void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool,
+                           void *owner);
+/* Destroys the session's sandboxes, answers what is in flight with `cause`, ends every upstream request and
+ * then the upstream's session. `closed` is called from the event loop, when the upstream session has been
+ * released. */
+void upstream_session_close(struct upstream *upstream, const char *cause,
+                            void (*closed)(struct upstream *upstream));
 
 /* For upstream requests. */
-struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method, struct json body,
-                            void (*changed)(void *upstream_request));
+struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method,
+                                     struct json body, void (*changed)(void *upstream_request));
 void upstream_session_hear_head(struct upstream_request *upstream_request, const struct reader *reader);
 /* Returns whether it is a reply. */
 bool upstream_session_hear_server(struct upstream_request *upstream_request, struct json message);
