@@ -6,7 +6,7 @@
 /* The member of a structured result that carries the notes, as an array of texts. */
 #define REPLY_NOTES_MEMBER "forkfence"
 
-/* Spans as skim.h gives them. */
+/* Spans as json_lenient.h gives them. */
 struct reply {
     struct json text;
     struct json id;
@@ -31,7 +31,7 @@ bool reply_failed(const struct reply *reply);
 /* Whether it is a tool result that text can be added to. */
 bool reply_has_content(const struct reply *reply);
 
-/* Appends a reply that has content, with `blocks` (see answer.h) after that. Some clients show the model a
+/* Appends a reply that has content, with `blocks` (see own_reply.h) after that. Some clients show the model a
  * structured result and nothing else. With `may_add_member`, the texts therefore go into that too. Without,
  * it is removed, and clients accept that only of a result that is marked as an error. */
 void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks,

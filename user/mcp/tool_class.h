@@ -23,7 +23,7 @@ struct tool_guess {
     char why[160]; /* holds none of the server's text */
 };
 
-/* `tool` is an item of `tools/list`, as mcp/skim.h gives it. */
+/* `tool` is an item of `tools/list`, as mcp/json_lenient.h gives it. */
 struct tool_guess tool_class_guess(struct json tool);
 const char *tool_class_name(enum tool_class class);
 const char *tool_risk_name(enum tool_risk risk);

@@ -1,4 +1,4 @@
-/* The ledger in SQLite. step.h says what the numbered parameters are. */
+/* The ledger in SQLite. transaction.h says what the numbered parameters are. */
 #include "sandbox/ledger.h"
 
 #include <errno.h>

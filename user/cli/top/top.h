@@ -64,9 +64,9 @@ void top_arrange(struct top *top);
 void top_say(struct top *top, char *message);
 void top_give_order(struct top *top);
 
-/* top_keys.c */
+/* keys.c */
 void top_press(struct top *top, int key);
 void top_confirmation_release(struct top_confirmation *confirmation);
 
-/* top_draw.c */
+/* draw.c */
 void top_draw(struct top *top);

@@ -54,7 +54,7 @@ static void waive_own_charges(struct charges *charges)
     }
 }
 
-static struct state_call identify(const struct task *task)
+static struct state_call identify(const struct store_task *task)
 {
     const cJSON *message = task->message;
 
@@ -69,7 +69,7 @@ static struct state_call identify(const struct task *task)
     };
 }
 
-static void settle(struct task *task)
+static void settle(struct store_task *task)
 {
     struct state_call call = identify(task);
 
@@ -79,12 +79,12 @@ static void settle(struct task *task)
 
 void admission_settle(struct session *session, const cJSON *message)
 {
-    struct task task = store_task_of(session, message, settle, NULL);
+    struct store_task task = store_task_of(session, message, settle, NULL);
 
     store_queue_submit(&task);
 }
 
-static void forget(struct task *task)
+static void forget(struct store_task *task)
 {
     session_ledger_free(task->session_ledger);
     state_forget_session(task->daemon->state, task->counted_as);
@@ -92,7 +92,7 @@ static void forget(struct task *task)
 
 void admission_forget(struct session *session)
 {
-    struct task task = store_task_of(session, NULL, forget, NULL);
+    struct store_task task = store_task_of(session, NULL, forget, NULL);
 
     if (task.session_ledger)
         orphan_destroy_free(TAKE(task.session_ledger->orphan_destroy));
@@ -101,7 +101,7 @@ void admission_forget(struct session *session)
         store_queue_forget(session->daemon->store_queue, session);
 }
 
-static struct denial take_charges(const struct task *task, const struct charges *charges)
+static struct denial take_charges(const struct store_task *task, const struct charges *charges)
 {
     struct state_call call = identify(task);
     cJSON *verdict = task->answer;
@@ -126,12 +126,12 @@ static struct denial take_charges(const struct task *task, const struct charges 
     return (struct denial){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
 }
 
-static bool is_refused(const struct task *task)
+static bool is_refused(const struct store_task *task)
 {
     return task->rule && (task->binding || !task->observe);
 }
 
-static void count_charges(struct task *task, struct charges *charges)
+static void count_charges(struct store_task *task, struct charges *charges)
 {
     struct denial denial = {.rule = fields_text(task->message, "rule")};
     CLEANUP(freep) char *full = session_ledger_reserve(task, &denial.binding);
@@ -165,7 +165,7 @@ static int read_request(const cJSON *message, struct call_request *request, stru
 }
 
 /* Gives NULL, and a rule for the store task, if the call cannot have a budget. */
-static struct call *fence(struct task *task, const struct call_request *request)
+static struct call *fence(struct store_task *task, const struct call_request *request)
 {
     CLEANUP(freep) char *draining = drain_refusal(task->session);
     struct call *call = NULL;
@@ -178,14 +178,14 @@ static struct call *fence(struct task *task, const struct call_request *request)
     return call;
 }
 
-static void send_verdict(struct task *task, bool allow)
+static void send_verdict(struct store_task *task, bool allow)
 {
     fields_add_flag(task->answer, "allow", allow);
     if (task->connection)
         channel_send(task->connection->channel, TAKE(task->answer));
 }
 
-static void announce(struct task *task, const struct call_request *request, struct call *call)
+static void announce(struct store_task *task, const struct call_request *request, struct call *call)
 {
     struct session *session = task->session;
     const char *request_id = fields_text(task->message, "request_id");
@@ -208,7 +208,7 @@ static void announce(struct task *task, const struct call_request *request, stru
         call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, task->rule));
 }
 
-static void count_later(struct task *task)
+static void count_later(struct store_task *task)
 {
     struct charges charges = {0};
 
@@ -216,7 +216,7 @@ static void count_later(struct task *task)
     count_charges(task, &charges);
 }
 
-static void announce_later(struct task *task)
+static void announce_later(struct store_task *task)
 {
     int64_t client = fields_integer(task->message, "party", 0);
     struct call_request request;
@@ -247,7 +247,7 @@ int admission_decide(struct session *session, const cJSON *message, struct error
     if (creates)
         session_ledger_begin(session);
 
-    struct task task = store_task_of(session, message, count_later, announce_later);
+    struct store_task task = store_task_of(session, message, count_later, announce_later);
 
     task.answer = fields_new("verdict");
     fields_add_integer(task.answer, "n", request.number);

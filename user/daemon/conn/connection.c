@@ -53,7 +53,7 @@ void connection_fail(struct connection *connection, const char *message)
     send_text(connection, "error", "message", message);
 }
 
-static void send_closed(struct task *task)
+static void send_closed(struct store_task *task)
 {
     if (!task->connection)
         return;
@@ -70,9 +70,9 @@ void connection_send_closed(struct connection *connection)
 {
     if (connection && connection->store_tasks)
         store_queue_submit(
-            &(struct task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
+            &(struct store_task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
     else
-        send_closed(&(struct task){.connection = connection});
+        send_closed(&(struct store_task){.connection = connection});
 }
 
 void connection_forget_session(struct connection *connection)

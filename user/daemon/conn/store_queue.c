@@ -17,13 +17,13 @@ struct store_queue {
     struct worker *worker;
     struct redis *remote;
     struct ledger *ledger;
-    TAILQ_HEAD(, task) store_tasks;
+    TAILQ_HEAD(, store_task) store_tasks;
 };
 
-struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
-                          void (*finish)(struct task *task))
+struct store_task store_task_of(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
+                          void (*finish)(struct store_task *task))
 {
-    struct task task = {
+    struct store_task task = {
         .run = run,
         .finish = finish,
         .message = message,
@@ -40,14 +40,14 @@ struct task store_task_of(struct session *session, const cJSON *message, void (*
     return task;
 }
 
-static void flush_ledger(struct task *task)
+static void flush_ledger(struct store_task *task)
 {
     (void)ledger_flush(task->daemon->ledger, &task->error);
 }
 
 static void retry_ledger(struct daemon *daemon)
 {
-    store_queue_submit(&(struct task){flush_ledger, .daemon = daemon});
+    store_queue_submit(&(struct store_task){flush_ledger, .daemon = daemon});
 }
 
 DEFINE_CALLBACK(on_ledger_retry, retry_ledger)
@@ -61,14 +61,14 @@ static void retry_ledger_later(struct daemon *daemon)
         evtimer_add(daemon->ledger_retry, CLOCK_DELAY(LEDGER_RETRY_INTERVAL_MS));
 }
 
-static void perform(struct task *task)
+static void perform(struct store_task *task)
 {
     if (task->run)
         task->run(task);
     task->left_unstored = task->daemon->ledger && ledger_has_unstored(task->daemon->ledger);
 }
 
-static void conclude(struct task *task, bool abandoned)
+static void conclude(struct store_task *task, bool abandoned)
 {
     if (task->left_unstored && !abandoned)
         retry_ledger_later(task->daemon);
@@ -83,7 +83,7 @@ static void conclude(struct task *task, bool abandoned)
 
 static void run(void *item)
 {
-    struct task *task = item;
+    struct store_task *task = item;
 
     redis_set_deadline(task->daemon->store_queue->remote, task->deadline);
     perform(task);
@@ -91,7 +91,7 @@ static void run(void *item)
 
 static void finish(void *item, bool abandoned)
 {
-    struct task *task = item;
+    struct store_task *task = item;
 
     if (task->connection)
         task->connection->store_tasks--;
@@ -104,7 +104,7 @@ static void finish(void *item, bool abandoned)
     free(task);
 }
 
-void store_queue_submit(struct task *task)
+void store_queue_submit(struct store_task *task)
 {
     struct store_queue *store_queue = task->daemon->store_queue;
 
@@ -114,7 +114,7 @@ void store_queue_submit(struct task *task)
         return;
     }
 
-    struct task *kept = memory_new(1, sizeof(*kept));
+    struct store_task *kept = memory_new(1, sizeof(*kept));
 
     *kept = *task;
     kept->message = cJSON_Duplicate(task->message, true);
@@ -154,7 +154,7 @@ void store_queue_free(struct store_queue *store_queue)
 
 void store_queue_forget(struct store_queue *store_queue, const void *gone)
 {
-    for (struct task *task = store_queue ? TAILQ_FIRST(&store_queue->store_tasks) : NULL; task;
+    for (struct store_task *task = store_queue ? TAILQ_FIRST(&store_queue->store_tasks) : NULL; task;
          task = TAILQ_NEXT(task, link)) {
         if (task->session == gone)
             task->session = NULL;

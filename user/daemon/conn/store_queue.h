@@ -8,12 +8,12 @@ enum {
     STORE_QUEUE_MAX_TASKS = 4 * CALL_MAX_IN_FLIGHT, /* that wait, for one connection */
 };
 
-struct task {
+struct store_task {
     /* May use the daemon's state and ledger, and the members of the store task but `session` and `peer`. May
      * be NULL. */
-    void (*run)(struct task *task);
+    void (*run)(struct store_task *task);
     /* In the event loop. May be NULL. */
-    void (*finish)(struct task *task);
+    void (*finish)(struct store_task *task);
     const cJSON *message;
     cJSON *answer; /* `finish` may take it */
 
@@ -31,16 +31,16 @@ struct task {
     int result;
     struct error error;
 
-    TAILQ_ENTRY(task) link;
+    TAILQ_ENTRY(store_task) link;
     int64_t deadline;
     bool left_unstored; /* after it, changes to the ledger waited for the store */
 };
 
 /* One that borrows all from the session. */
-struct task store_task_of(struct session *session, const cJSON *message, void (*run)(struct task *task),
-                          void (*finish)(struct task *task));
+struct store_task store_task_of(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
+                          void (*finish)(struct store_task *task));
 /* Takes over the answer. What the store task borrows is copied if it has to wait. */
-void store_queue_submit(struct task *task);
+void store_queue_submit(struct store_task *task);
 
 /* Gives the daemon's state and ledger to a thread, and makes them use the store at `address`. */
 struct store_queue *store_queue_new(struct daemon *daemon, const struct redis_address *address);

@@ -17,7 +17,7 @@ struct job {
     struct budget *budget;
     uint32_t serial;
     bool live;
-    bool waiting;                /* for a tap: see lag.h */
+    bool waiting;                /* for a tap: see tap_sync.h */
     size_t inner_sessions;       /* fences inside it, whose budgets hang from this one */
     struct container *container; /* NULL unless the job is a container, or an exec in one */
 

@@ -51,7 +51,7 @@ void refusal_review(struct job *job)
     struct breach breach = breach_make(refusal_limit(mark), BREACH_CALL, &limits);
     bool is_new = false;
 
-    /* A call's own limits are logged, and told for the first time, by review.c. */
+    /* A call's own limits are logged, and told for the first time, by call_limits.c. */
     if (budget && budget->kind >= BUDGET_SESSION) {
         breach = shared_limit_breach(job, refusal_budget(mark), refusal_limit(mark));
         is_new = log_once(job, &breach);

@@ -177,14 +177,14 @@ void api_decide(struct api_request *request)
         exchange_reply(exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
 }
 
-static void read_ledger(struct task *task)
+static void read_ledger(struct store_task *task)
 {
     task->result =
         ledger_list(task->daemon->ledger, task->client.uid, sandbox_list_into(task->answer), &task->error);
 }
 
 /* Store tasks are done in order. */
-static void resume_oldest(struct task *task)
+static void resume_oldest(struct store_task *task)
 {
     struct dashboard_state *dashboard = dashboard_of(task->daemon);
     struct api_request request = dashboard->waiting[0];
@@ -202,7 +202,7 @@ static void await_ledger(struct api_request *request)
         return;
     }
     dashboard->waiting[dashboard->waiting_count++] = *request;
-    store_queue_submit(&(struct task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(),
+    store_queue_submit(&(struct store_task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(),
                                       dashboard->daemon, .client.uid = request->connection.credentials.uid});
 }
 

@@ -1,5 +1,5 @@
 /* A job's levels are the budgets that it is charged to: its own, those above it, and its container's. These
- * functions sum pages for each level in a tally (excess.h). */
+ * functions sum pages for each level in a tally (measured_limit.h). */
 #pragma once
 
 #include "probe/probe.h"

@@ -1,5 +1,5 @@
 /* Catches the memory that the probe's meter misses: pages copied on write, pages that only a forked child
- * still holds, and shared memory. Each round also reads the cgroups (holding.h). */
+ * still holds, and shared memory. Each round also reads the cgroups (cgroup_usage.h). */
 #pragma once
 
 #include "daemon/core/job.h"

@@ -5,7 +5,7 @@
 #include "daemon/sandboxes/session_ledger.h"
 #include "sandbox/list.h"
 
-static void answer(struct task *task)
+static void answer(struct store_task *task)
 {
     if (!task->connection)
         return;
@@ -18,9 +18,9 @@ static void answer(struct task *task)
     channel_send(task->connection->channel, fields_new("done"));
 }
 
-static int submit(struct connection *connection, const cJSON *message, void (*run)(struct task *task))
+static int submit(struct connection *connection, const cJSON *message, void (*run)(struct store_task *task))
 {
-    store_queue_submit(&(struct task){run, answer, message, cJSON_CreateArray(), connection->daemon,
+    store_queue_submit(&(struct store_task){run, answer, message, cJSON_CreateArray(), connection->daemon,
                                       .connection = connection, .client.uid = connection->credentials.uid});
     return 0;
 }
@@ -33,7 +33,7 @@ static int check_unfenced(const struct connection *connection, struct error *err
     return 0;
 }
 
-static void list(struct task *task)
+static void list(struct store_task *task)
 {
     task->result =
         ledger_list(task->daemon->ledger, task->client.uid, sandbox_list_into(task->answer), &task->error);
@@ -45,7 +45,7 @@ int sandboxes_on_list(struct connection *connection, const cJSON *message, struc
     return submit(connection, message, list);
 }
 
-static void condemn(struct task *task)
+static void condemn(struct store_task *task)
 {
     task->result = ledger_condemn(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
                                   sandbox_list_into(task->answer), &task->error);
@@ -58,14 +58,14 @@ int sandboxes_on_condemn(struct connection *connection, const cJSON *message, st
 
 static void on_forgotten(const struct ledger_entry *entry, void *context)
 {
-    struct task *task = context;
+    struct store_task *task = context;
     struct ledger_visitor sandboxes = sandbox_list_into(task->answer);
 
     session_ledger_log(task, "sandbox.destroy", entry->client.session, entry, "forget");
     sandboxes.visit(entry, sandboxes.context);
 }
 
-static void forget(struct task *task)
+static void forget(struct store_task *task)
 {
     task->result = ledger_forget(task->daemon->ledger, task->client.uid, fields_text(task->message, "id"),
                                  (struct ledger_visitor){on_forgotten, task}, &task->error);

@@ -125,7 +125,7 @@ static void finish(struct orphan_destroy *orphan_destroy)
     session_end_lose_gate(orphan_destroy->session);
 }
 
-static void take_orders(struct task *task)
+static void take_orders(struct store_task *task)
 {
     struct orphan_destroy *orphan_destroy =
         task->session ? task->session->session_ledger->orphan_destroy : NULL;
@@ -241,7 +241,7 @@ DEFINE_CALLBACK(on_writable, transmit)
 DEFINE_CALLBACK(on_deadline, finish)
 
 /* The gate is dead to the ledger, so the daemon takes the orders under its own name. */
-static void succeed_gate(struct task *task)
+static void succeed_gate(struct store_task *task)
 {
     struct credentials self;
 
@@ -262,7 +262,7 @@ bool orphan_destroy_begin(struct session *session)
         pipe2(orphan_destroy->own, O_CLOEXEC | O_NONBLOCK) < 0)
         return false;
 
-    struct task task = store_task_of(session, NULL, succeed_gate, NULL);
+    struct store_task task = store_task_of(session, NULL, succeed_gate, NULL);
 
     store_queue_submit(&task);
     orphan_destroy->orders = cJSON_CreateArray();

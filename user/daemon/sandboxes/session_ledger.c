@@ -16,7 +16,7 @@ enum {
 };
 
 struct ledger_event {
-    struct task *task;
+    struct store_task *task;
     const char *event;
     const char *reason; /* NULL: the entry's */
 };
@@ -32,7 +32,7 @@ void session_ledger_begin(struct session *session)
                                                       session->speaker ? session->speaker->id : session->id);
 }
 
-static struct ledger_client client_of(const struct task *task)
+static struct ledger_client client_of(const struct store_task *task)
 {
     struct ledger_client client = task->client;
 
@@ -40,7 +40,7 @@ static struct ledger_client client_of(const struct task *task)
     return client;
 }
 
-static bool read_kind(const struct task *task, const cJSON *item, struct ledger_kind *kind)
+static bool read_kind(const struct store_task *task, const cJSON *item, struct ledger_kind *kind)
 {
     *kind = (struct ledger_kind){
         .name = fields_text(item, "kind"),
@@ -51,7 +51,7 @@ static bool read_kind(const struct task *task, const cJSON *item, struct ledger_
     return kind->name && strlen(kind->name) <= SANDBOX_MAX_NAME;
 }
 
-static size_t read_kinds(const struct task *task, const cJSON *message,
+static size_t read_kinds(const struct store_task *task, const cJSON *message,
                          struct ledger_kind kinds[static MAX_KINDS])
 {
     const cJSON *items = fields_get(message, "sandboxes");
@@ -63,7 +63,7 @@ static size_t read_kinds(const struct task *task, const cJSON *message,
     return count;
 }
 
-void session_ledger_log(struct task *task, const char *event, const char *session,
+void session_ledger_log(struct store_task *task, const char *event, const char *session,
                         const struct ledger_entry *entry, const char *reason)
 {
     if (!task->daemon->audit)
@@ -94,7 +94,7 @@ static void on_filed(const struct ledger_entry *entry, void *context)
                        ledger_event->reason ?: entry->reason);
 }
 
-static int store_created(struct task *task, struct ledger_entry *entry, const cJSON *report,
+static int store_created(struct store_task *task, struct ledger_entry *entry, const cJSON *report,
                          struct error *error)
 {
     int64_t ttl = fields_integer(report, "ttl_ms", 0);
@@ -108,7 +108,7 @@ static int store_created(struct task *task, struct ledger_entry *entry, const cJ
         (struct ledger_visitor){on_filed, &(struct ledger_event){task, "sandbox.create", NULL}}, error);
 }
 
-static int store(struct task *task, const cJSON *report, struct error *error)
+static int store(struct store_task *task, const cJSON *report, struct error *error)
 {
     struct ledger *ledger = task->daemon->ledger;
     struct ledger_entry entry = {client_of(task), .number = fields_integer(report, "n", 0),
@@ -130,25 +130,25 @@ static int store(struct task *task, const cJSON *report, struct error *error)
                            visitor, error);
 }
 
-static void file_report(struct task *task)
+static void file_report(struct store_task *task)
 {
     if (store(task, task->message, &task->error) < 0)
         log_notice("the ledger has missed a change to a sandbox of %s: %s", task->client.name,
                    task->error.text);
 }
 
-static void submit(struct session *session, const cJSON *message, void (*run)(struct task *task),
-                   void (*finish)(struct task *task), cJSON *answer)
+static void submit(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
+                   void (*finish)(struct store_task *task), cJSON *answer)
 {
     session_ledger_begin(session);
 
-    struct task task = store_task_of(session, message, run, finish);
+    struct store_task task = store_task_of(session, message, run, finish);
 
     task.answer = answer;
     store_queue_submit(&task);
 }
 
-static void send_answer(struct task *task)
+static void send_answer(struct store_task *task)
 {
     if (task->connection)
         channel_send(task->connection->channel, TAKE(task->answer));
@@ -171,7 +171,7 @@ int session_ledger_report(struct connection *connection, const cJSON *message, s
     return 0;
 }
 
-char *session_ledger_reserve(struct task *task, bool *binding)
+char *session_ledger_reserve(struct store_task *task, bool *binding)
 {
     const cJSON *admit = task->message;
     cJSON *verdict = task->answer;
@@ -200,7 +200,7 @@ char *session_ledger_reserve(struct task *task, bool *binding)
     return memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? "ceiling." : "", kinds[full].name);
 }
 
-void session_ledger_release(struct task *task)
+void session_ledger_release(struct store_task *task)
 {
     const cJSON *admit = task->message;
 
@@ -226,7 +226,7 @@ static void add_order(const struct ledger_entry *entry, void *orders)
     cJSON_AddItemToArray(orders, order);
 }
 
-static void find_orders(struct task *task)
+static void find_orders(struct store_task *task)
 {
     const cJSON *due = task->message;
     struct ledger_client client = client_of(task);
@@ -250,7 +250,7 @@ static void find_orders(struct task *task)
         fields_add_integer(answer, "next_ms", left > 0 ? left : 0);
 }
 
-void session_ledger_order(struct session *session, const cJSON *due, void (*finish)(struct task *task))
+void session_ledger_order(struct session *session, const cJSON *due, void (*finish)(struct store_task *task))
 {
     submit(session, due, find_orders, finish, fields_new("orders"));
 }
@@ -270,7 +270,7 @@ int session_ledger_due(struct connection *connection, const cJSON *message, stru
 }
 
 /* Takes over `text`. */
-static void add_warning(struct task *task, char *text)
+static void add_warning(struct store_task *task, char *text)
 {
     log_notice("%s", text);
     cJSON_AddItemToArray(cJSON_GetObjectItem(task->answer, "warnings"), cJSON_CreateString(text));
@@ -279,7 +279,7 @@ static void add_warning(struct task *task, char *text)
 
 static void warn_of_overdue(const struct ledger_entry *entry, void *context)
 {
-    struct task *task = context;
+    struct store_task *task = context;
     bool lasts = state_database(task->daemon->state) || task->daemon->store_queue;
 
     add_warning(task, memory_format("the sandbox %s is not destroyed, and %s", entry->id,
@@ -287,7 +287,7 @@ static void warn_of_overdue(const struct ledger_entry *entry, void *context)
                                           : "with no --state no session will try again"));
 }
 
-static void leave(struct task *task)
+static void leave(struct store_task *task)
 {
     struct ledger *ledger = task->daemon->ledger;
     const cJSON *warnings = cJSON_AddArrayToObject(task->answer, "warnings");
@@ -306,7 +306,7 @@ static void leave(struct task *task)
 }
 
 /* A private daemon writes to its gate's stderr itself. It also exits now, and forgets what is not stored. */
-static void tell_gate(struct task *task)
+static void tell_gate(struct store_task *task)
 {
     const cJSON *warnings = fields_get(task->answer, "warnings");
     const cJSON *warning;

@@ -34,7 +34,7 @@ struct gate {
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
 
-    /* See stray.h. */
+    /* See stray_output.h. */
     bool server_has_replied;
     bool reply_is_torn; /* a reply has broken off before its id */
     bool told_of_server_framing;
