@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/proc/descriptors.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 
 static const struct command {
     const char *name;
@@ -60,8 +60,12 @@ static int open_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
+    struct error error;
+
     if (open_standard_descriptors() < 0)
         return EXIT_FAILURE;
+    if (log_read_level(&error) < 0)
+        return log_error(EXIT_USAGE, "%s", error.text);
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

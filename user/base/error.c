@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,24 @@ int error_set(struct error *error, int code, const char *format, ...)
     va_end(arguments);
     *error = next;
     return code;
+}
+
+enum log_level log_level = LOG_LEVEL_NOTICE;
+
+int log_read_level(struct error *error)
+{
+    static const char *const names[] = {"error", "notice", "debug"};
+    const char *name = getenv("FORKFENCE_LOG");
+
+    if (!name || !*name)
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (text_equal(name, names[i])) {
+            log_level = (enum log_level)i;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "FORKFENCE_LOG is \"%s\": use error, notice or debug", name);
 }
 
 int log_error(int code, const char *format, ...)

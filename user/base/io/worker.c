@@ -5,7 +5,9 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "daemon/core/daemon.h"
+#include "base/callback.h"
+#include "base/error.h"
+#include "base/list.h"
 
 enum {
     POLL_INTERVAL_MS = 5,

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/exit_status.h"
 #include "cli/common/session_flags.h"
 #include "gate/session/terminal.h"

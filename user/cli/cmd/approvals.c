@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/daemon_query.h"
 #include "cli/common/output.h"
 #include "policy/units.h"

@@ -1,5 +1,5 @@
 /* `approve` and `deny`. */
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/actions.h"
 
 static const struct query_syntax approve_syntax = {

@@ -4,7 +4,7 @@
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/common/session_flags.h"

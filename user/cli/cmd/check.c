@@ -3,7 +3,7 @@
 
 #include "audit/merge.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "policy/describe.h"
 #include "tools/learn/replay.h"

@@ -1,4 +1,4 @@
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "daemon/dashboard/dashboard.h"
 #include "daemon/main/host.h"

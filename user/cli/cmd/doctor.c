@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/cmd/doctor_checks.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "protocol/address.h"
 #include "protocol/fields.h"

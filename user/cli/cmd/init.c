@@ -3,7 +3,7 @@
 
 #include "base/proc/server_name.h"
 #include "base/proc/sudo_user.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "mcp/edit.h"
 #include "policy/policy.h"

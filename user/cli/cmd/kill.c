@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/actions.h"
 #include "cli/common/sandbox_query.h"
 

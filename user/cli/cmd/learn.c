@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "audit/merge.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "policy/units.h"

@@ -1,6 +1,6 @@
 #include "base/io/framer.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/upstream_flags.h"
 #include "policy/units.h"
 #include "transport/proxy_upstream/backend.h"

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/cmd/ps_table.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/session_query.h"
 

@@ -1,5 +1,5 @@
 #include "transport/stdio/run.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/exit_status.h"
 #include "cli/common/upstream_flags.h"
 #include "transport/upstream/run.h"

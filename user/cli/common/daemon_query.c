@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "protocol/address.h"
 #include "protocol/channel.h"

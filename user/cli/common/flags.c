@@ -7,7 +7,7 @@
 
 #include "base/lookalike.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 
 enum {
     FIRST_FLAG = 256, /* as getopt_long() returns them, clear of every character */

@@ -4,7 +4,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "sandbox/list.h"
 #include "state/database.h"
 

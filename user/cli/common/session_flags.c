@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "policy/units.h"
 #include "protocol/connect.h"

@@ -1,6 +1,6 @@
 #include "cli/common/upstream_flags.h"
 
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 
 int upstream_read(const struct upstream_flags *flags, const char *command, struct destination *destination)
 {

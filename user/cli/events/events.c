@@ -4,7 +4,7 @@
 
 #include "audit/context.h"
 #include "base/clock.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/events/format.h"

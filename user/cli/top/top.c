@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/io/worker.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/commands.h"
 #include "cli/common/session_query.h"
 #include "cli/top/curses.h"
 

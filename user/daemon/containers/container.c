@@ -86,7 +86,7 @@ void container_free(struct container *container)
                               container->owner.serial);
     TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
     engine_cancel(container->request);
-    daemon_event_free(container->limit_state.rearm);
+    event_release(container->limit_state.rearm);
     event_free(container->timer);
     free(container);
 }

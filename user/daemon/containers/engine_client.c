@@ -25,7 +25,7 @@ struct engine_request {
 
 static void engine_request_free(struct engine_request *request)
 {
-    daemon_event_free(request->readable);
+    event_release(request->readable);
     closep(&request->fd);
     free(request->text);
     free(request);

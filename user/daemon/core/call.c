@@ -151,9 +151,9 @@ static void call_free(struct call *call, struct call_list *list)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
     restart_forget_call(call);
     budget_free(call->session->daemon->probe, call->budget);
-    daemon_event_free(call->timeout);
-    daemon_event_free(call->reply_timeout);
-    daemon_event_free(call->wait_timer);
+    event_release(call->timeout);
+    event_release(call->reply_timeout);
+    event_release(call->wait_timer);
     match_words_release(&call->words);
     cJSON_Delete(call->notes);
     free(call->last_command);

@@ -24,11 +24,7 @@ enum {
 
 struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context)
 {
-    struct event *timer = evtimer_new(daemon->base, callback, context);
-
-    if (!timer)
-        memory_exhausted();
-    return timer;
+    return timer_new(daemon->base, callback, context);
 }
 
 void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout)
@@ -42,12 +38,6 @@ void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout)
 
     left = left < 0 ? 0 : left;
     evtimer_add(timer, CLOCK_DELAY(left));
-}
-
-void daemon_event_free(struct event *event)
-{
-    if (event)
-        event_free(event);
 }
 
 static void settle(struct daemon *daemon)
@@ -218,11 +208,11 @@ void daemon_free(struct daemon *daemon)
     sampler_free(daemon->sampler);
     cgroup_config_free(daemon->cgroup_config);
     worker_free(daemon->engine_worker);
-    daemon_event_free(daemon->settle);
-    daemon_event_free(daemon->ledger_retry);
-    daemon_event_free(daemon->events_readable);
-    daemon_event_free(daemon->events_batch);
-    daemon_event_free(daemon->reaper);
+    event_release(daemon->settle);
+    event_release(daemon->ledger_retry);
+    event_release(daemon->events_readable);
+    event_release(daemon->events_batch);
+    event_release(daemon->reaper);
     table_release(&daemon->killed, NULL);
     shared_limit_release(&daemon->limit_state);
     audit_free(daemon->audit);

@@ -4,6 +4,7 @@
 #include <event2/event.h>
 
 #include "audit/audit.h"
+#include "base/callback.h"
 #include "base/list.h"
 #include "base/proc/credentials.h"
 #include "base/table.h"
@@ -15,14 +16,6 @@
 #include "sandbox/ledger.h"
 #include "state/address.h"
 #include "state/state.h"
-
-/* Defines an event callback that hands its context to `function`. */
-#define DEFINE_CALLBACK(name, function) \
-    static void name(evutil_socket_t fd, short what, void *context) \
-    { \
-        (void)fd, (void)what; \
-        function(context); \
-    }
 
 /* A limit of several calls that was reached, and is not reported again until `rearm` fires. */
 struct shared_limit_state {
@@ -108,5 +101,3 @@ void daemon_end_sessions(struct daemon *daemon, const char *reason);
 struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context);
 /* Makes it fire `timeout` after the monotonic time `start`, or never if that is unlimited. */
 void daemon_set_deadline(struct event *timer, int64_t start, uint64_t timeout);
-/* Accepts NULL. */
-void daemon_event_free(struct event *event);

@@ -46,7 +46,7 @@ static struct job *job_new(struct session *session, struct budget *budget)
 
 void job_confirm_enrolment(struct job *job)
 {
-    daemon_event_free(TAKE(job->pidfd_readable));
+    event_release(TAKE(job->pidfd_readable));
     closep(&job->pidfd);
     job->pidfd = -1;
 }
@@ -376,8 +376,8 @@ void job_free(struct job *job)
     daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;
     budget_free(daemon->probe, job->budget);
     TAILQ_REMOVE(&job->session->jobs, job, link);
-    daemon_event_free(job->timeout);
-    daemon_event_free(job->refusal_rearm);
+    event_release(job->timeout);
+    event_release(job->refusal_rearm);
     exec_env_release(&job->exec_env);
     buffer_release(&job->unnamed);
     free(job->last_command);

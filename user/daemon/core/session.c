@@ -376,7 +376,7 @@ void session_free(struct session *session)
     spawn_timing_release(&session->timing);
     table_release(&session->inherited_env, NULL);
     release_names(session);
-    daemon_event_free(session->gate_exit);
+    event_release(session->gate_exit);
     credentials_release(&session->gate);
     event_free(session->timer);
     cJSON_Delete(session->notes);

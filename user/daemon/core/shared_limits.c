@@ -297,5 +297,5 @@ void shared_limit_relieve_sandbox_memory(struct job *job, const int64_t *tally)
 
 void shared_limit_release(struct shared_limit_state *limit_state)
 {
-    daemon_event_free(TAKE(limit_state->rearm));
+    event_release(TAKE(limit_state->rearm));
 }

@@ -337,5 +337,5 @@ void history_release(struct history *history)
         entry_free(history, entry);
     table_release(&history->by_id, NULL);
     process_records_release(&history->processes);
-    daemon_event_free(history->timer);
+    event_release(history->timer);
 }

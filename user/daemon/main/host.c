@@ -223,7 +223,7 @@ static void finish(struct host *host)
         (void)unlink(host->options->socket_path);
     listener_free(host->listener);
     for (size_t i = 0; i < ARRAY_SIZE(host->events); i++)
-        daemon_event_free(host->events[i]);
+        event_release(host->events[i]);
     if (daemon)
         drain_close(daemon);
     if (handing_over)

@@ -45,9 +45,9 @@ void orphan_destroy_free(struct orphan_destroy *orphan_destroy)
 {
     if (!orphan_destroy)
         return;
-    daemon_event_free(orphan_destroy->readable);
-    daemon_event_free(orphan_destroy->writable);
-    daemon_event_free(orphan_destroy->deadline);
+    event_release(orphan_destroy->readable);
+    event_release(orphan_destroy->writable);
+    event_release(orphan_destroy->deadline);
     for (int i = 0; i < 2; i++) {
         closep(&orphan_destroy->pipes[i]);
         closep(&orphan_destroy->own[i]);
