@@ -1,4 +1,5 @@
-/* Containers: their jobs, and how their first process gets into one. docs/containers.md has the whole path.
+/* Containers: their jobs, and how their first process gets into one. docs/guide/containers.md has the whole
+ * path.
  */
 #pragma once
 

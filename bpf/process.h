@@ -6,8 +6,9 @@
 #include "tag.h"
 #include "zombie.h"
 
-#define DEFERRAL_TIMEOUT_NS (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer \
-                                          */
+#define DEFERRAL_TIMEOUT_NS \
+    (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer \
+                  */
 
 static __always_inline struct process *process_find(struct task_struct *task)
 {

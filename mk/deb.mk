@@ -7,10 +7,11 @@ deb:
 	@scripts/setup deb
 	+@$(MAKE_PARALLEL) $(DEB)
 
-$(DEB): $(BUILD)/forkfence LICENSE mk/deb.mk mk/install.mk $(wildcard deploy/*/* policies/* docs/*)
+$(DEB): $(BUILD)/forkfence LICENSE mk/deb.mk mk/install.mk $(wildcard deploy/*/* policies/* docs/*/*)
 	@rm -rf $(DEB_WORK) && mkdir -p $(DEB_WORK)
 	@$(MAKE) -s install PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions DESTDIR="$(abspath $(DEB_WORK))/staged"
-	@install -D -m 644 -t $(DEB_WORK)/staged/usr/share/doc/forkfence docs/*.md
+	@cd docs && for page in */*.md; do \
+		install -D -m 644 $$page "$(abspath $(DEB_WORK))/staged/usr/share/doc/forkfence/$$page"; done
 	@cp -r deploy/debian $(DEB_WORK)/ && cp LICENSE $(DEB_WORK)/debian/copyright
 	@printf 'forkfence (%s) unstable; urgency=medium\n\n  * Built by make deb.\n\n -- %s  %s\n' $(VERSION) \
 		"$$(sed -n 's/^Maintainer: //p' deploy/debian/control)" \

@@ -1,6 +1,6 @@
 // Takes the README's picture of the dashboard, with real servers under a real daemon. As root, after `make test`:
 //
-//     node scripts/screenshot.js docs/dashboard.png && pngquant --nofs --strip -f --ext .png docs/dashboard.png
+//     node scripts/screenshot.js docs/guide/dashboard.png && pngquant --nofs --strip -f --ext .png docs/guide/dashboard.png
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Dashboard, openWatched } from '../tests/e2e/lib/dashboard.js';
 import { COMMANDS_SERVER, EVERYTHING_SERVER } from '../tests/e2e/lib/index.js';

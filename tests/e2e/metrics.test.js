@@ -68,7 +68,7 @@ test('the metrics count what happened, and promtool passes them and the rules', 
   assert.match(promtool(['check', 'rules', '--lint-fatal', RULES]), /SUCCESS: \d+ rules found/);
   for (const [name] of readFileSync(RULES, 'utf8').matchAll(/forkfence_\w+/g))
     assert.match(text, new RegExp(`^${name}[ {]`, 'm'));
-  const manual = readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8');
+  const manual = readFileSync(join(ROOT, 'docs/reference/metrics.md'), 'utf8');
   for (const [, name] of text.matchAll(/^# TYPE (\w+)/gm)) assert.ok(manual.includes(`\`${name}\``), `${name} is not documented`);
 });
 

@@ -1,4 +1,4 @@
-// docs/kubernetes.md, as printed, in one boot.
+// docs/guide/kubernetes.md, as printed, in one boot.
 import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';

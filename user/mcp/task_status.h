@@ -27,8 +27,9 @@ bool task_status_read(struct json object, struct task_status *task_status);
 bool task_status_read_start(const struct reply *reply, struct task_status *task_status);
 bool task_status_read_notification(struct json message, struct task_status *task_status);
 
-/* Each appends the task status with `blocks` (see own_reply.h) in its result. The first needs a result that has
- * content. The second shows the task as completed, with an `isError` result and `reason` as its message. */
+/* Each appends the task status with `blocks` (see own_reply.h) in its result. The first needs a result that
+ * has content. The second shows the task as completed, with an `isError` result and `reason` as its message.
+ */
 void task_status_add_noted(struct buffer *out, const struct task_status *task_status,
                            const struct buffer *blocks, bool may_add_member);
 void task_status_add_stopped(struct buffer *out, const struct task_status *task_status, const char *reason,

@@ -1,4 +1,5 @@
-/* One end of the control socket: a JSON object a line, never blocking. docs/control.md has the messages. */
+/* One end of the control socket: a JSON object a line, never blocking. docs/internals/control.md has the
+ * messages. */
 #pragma once
 
 #include <cjson/cJSON.h>

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/callback.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
 

@@ -1,4 +1,5 @@
-/* Which program a command line runs, for naming a call of an agent. docs/agents.md has the rule. Pure. */
+/* Which program a command line runs, for naming a call of an agent. docs/guide/agents.md has the rule. Pure.
+ */
 #pragma once
 
 #include <stdbool.h>

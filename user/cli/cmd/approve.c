@@ -1,6 +1,6 @@
 /* `approve` and `deny`. */
-#include "cli/common/commands.h"
 #include "cli/common/actions.h"
+#include "cli/common/commands.h"
 
 static const struct query_syntax approve_syntax = {
     .usage = "Usage: forkfence approve [OPTIONS] ID\n\n"

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "cli/common/commands.h"
 #include "cli/common/actions.h"
+#include "cli/common/commands.h"
 #include "cli/common/sandbox_query.h"
 
 static const struct query_syntax syntax = {

@@ -69,8 +69,8 @@ static void send_closed(struct store_task *task)
 void connection_send_closed(struct connection *connection)
 {
     if (connection && connection->store_tasks)
-        store_queue_submit(
-            &(struct store_task){.finish = send_closed, .daemon = connection->daemon, .connection = connection});
+        store_queue_submit(&(struct store_task){
+            .finish = send_closed, .daemon = connection->daemon, .connection = connection});
     else
         send_closed(&(struct store_task){.connection = connection});
 }

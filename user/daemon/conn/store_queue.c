@@ -20,8 +20,8 @@ struct store_queue {
     TAILQ_HEAD(, store_task) store_tasks;
 };
 
-struct store_task store_task_of(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
-                          void (*finish)(struct store_task *task))
+struct store_task store_task_of(struct session *session, const cJSON *message,
+                                void (*run)(struct store_task *task), void (*finish)(struct store_task *task))
 {
     struct store_task task = {
         .run = run,

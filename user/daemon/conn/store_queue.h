@@ -37,8 +37,9 @@ struct store_task {
 };
 
 /* One that borrows all from the session. */
-struct store_task store_task_of(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
-                          void (*finish)(struct store_task *task));
+struct store_task store_task_of(struct session *session, const cJSON *message,
+                                void (*run)(struct store_task *task),
+                                void (*finish)(struct store_task *task));
 /* Takes over the answer. What the store task borrows is copied if it has to wait. */
 void store_queue_submit(struct store_task *task);
 

@@ -10,7 +10,8 @@ void shared_limit_review(struct session *session);
 void shared_limit_review_sandbox(struct job *job);
 /* Describes a limit of the budget with this index, which lies above `job`. */
 struct breach shared_limit_breach(const struct job *job, uint32_t index, int limit);
-/* Acts on the memory limit of the reporting session's pool or session, or of the host, by a tally (measured_limit.h).
+/* Acts on the memory limit of the reporting session's pool or session, or of the host, by a tally
+ * (measured_limit.h).
  */
 void shared_limit_relieve_memory(struct session *reporting_session, const struct budget *budget,
                                  const int64_t *tally);

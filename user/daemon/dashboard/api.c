@@ -203,7 +203,8 @@ static void await_ledger(struct api_request *request)
     }
     dashboard->waiting[dashboard->waiting_count++] = *request;
     store_queue_submit(&(struct store_task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(),
-                                      dashboard->daemon, .client.uid = request->connection.credentials.uid});
+                                            dashboard->daemon,
+                                            .client.uid = request->connection.credentials.uid});
 }
 
 static cJSON *describe_container(const struct container *container)

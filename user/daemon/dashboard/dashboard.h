@@ -1,5 +1,5 @@
-/* The dashboard and /metrics, served from a daemon's loop. docs/dashboard.md and docs/metrics.md describe
- * them. */
+/* The dashboard and /metrics, served from a daemon's loop. docs/guide/dashboard.md and
+ * docs/reference/metrics.md describe them. */
 #pragma once
 
 #include "daemon/dashboard/subscriber.h"

@@ -25,7 +25,7 @@ struct call_history {
     char *command;     /* the start of the first that it ran, or NULL */
     char *stopped;     /* what the agent was told, or NULL */
     const char *risk;  /* static, or NULL */
-    const char *state; /* static: docs/dashboard.md lists them */
+    const char *state; /* static: docs/guide/dashboard.md lists them */
     bool observed;     /* it runs although `rule` would have denied or held it */
     bool over;
     int64_t date;     /* of its start, by the wall clock */

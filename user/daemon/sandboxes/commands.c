@@ -21,7 +21,8 @@ static void answer(struct store_task *task)
 static int submit(struct connection *connection, const cJSON *message, void (*run)(struct store_task *task))
 {
     store_queue_submit(&(struct store_task){run, answer, message, cJSON_CreateArray(), connection->daemon,
-                                      .connection = connection, .client.uid = connection->credentials.uid});
+                                            .connection = connection,
+                                            .client.uid = connection->credentials.uid});
     return 0;
 }
 

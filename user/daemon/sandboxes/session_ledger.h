@@ -1,4 +1,4 @@
-/* A session's dealings with the ledger of sandboxes. docs/control.md has the messages. */
+/* A session's dealings with the ledger of sandboxes. docs/internals/control.md has the messages. */
 #pragma once
 
 #include "daemon/conn/store_queue.h"

@@ -1,4 +1,4 @@
-/* The gate's work on messages, whatever transport carries them. docs/protocol.md describes it. */
+/* The gate's work on messages, whatever transport carries them. docs/reference/protocol.md describes it. */
 #pragma once
 
 #include "gate/calls/call.h"

@@ -1,4 +1,5 @@
-/* The gate's part in the ledger of sandboxes, whatever the transport. docs/sandboxes.md describes it. */
+/* The gate's part in the ledger of sandboxes, whatever the transport. docs/guide/sandboxes.md describes it.
+ */
 #pragma once
 
 #include "gate/rpc/request.h"

@@ -1,4 +1,4 @@
-/* The gate over HTTP: what its listener hands to a back end. docs/http.md describes it. */
+/* The gate over HTTP: what its listener hands to a back end. docs/guide/http.md describes it. */
 #pragma once
 
 #include "base/lru_cache.h"

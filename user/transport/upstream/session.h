@@ -1,4 +1,4 @@
-/* One MCP session with an HTTP upstream, and its gate. docs/upstream.md describes it. */
+/* One MCP session with an HTTP upstream, and its gate. docs/guide/upstream.md describes it. */
 #pragma once
 
 #include "transport/upstream/mcp_headers.h"
