@@ -9,6 +9,26 @@ enum {
     MAX_MATCH_TIME = 50,
 };
 
+int helper_patterns_set(struct helper_patterns *helpers, const char *const *patterns, struct error *error)
+{
+    size_t count = 0;
+
+    while (patterns && patterns[count])
+        count++;
+    if (count > MAX_HELPERS)
+        return error_set(error, -E2BIG, "the policy has %zu helpers, and at most %d work", count,
+                         MAX_HELPERS);
+    helper_patterns_release(helpers);
+    helpers->patterns = memory_new(count, sizeof(struct regex *));
+    for (; helpers->count < count; helpers->count++) {
+        int r = regex_compile(patterns[helpers->count], &helpers->patterns[helpers->count], error);
+
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error)
 {
     const cJSON *pattern;

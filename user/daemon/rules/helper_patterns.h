@@ -11,6 +11,8 @@ struct helper_patterns {
     size_t count;
 };
 
+/* Replaces what `helpers` held. `patterns` ends with NULL, or is NULL. */
+int helper_patterns_set(struct helper_patterns *helpers, const char *const *patterns, struct error *error);
 /* Replaces what `helpers` held by an array of patterns, which may be NULL. */
 int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error);
 void helper_patterns_release(struct helper_patterns *helpers);
