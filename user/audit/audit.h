@@ -1,7 +1,6 @@
 /* The audit log: JSON Lines, append-only. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <event2/event.h>
 #include <stdbool.h>
 
@@ -13,6 +12,7 @@ enum {
 };
 
 struct audit;
+struct cJSON;
 
 /* The log rotates once it has `size` bytes; 0 stands for the default. */
 int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
@@ -25,7 +25,7 @@ const char *audit_path(const struct audit *audit);
 bool audit_rule_always_holds(const char *rule);
 
 /* An object with the fields that every line has. `session` may be NULL. */
-cJSON *audit_record(const char *event, const char *session);
+struct cJSON *audit_record(const char *event, const char *session);
 /* Takes over `record`, and writes it before the event loop next sleeps. */
-void audit_write(struct audit *audit, cJSON *record);
+void audit_write(struct audit *audit, struct cJSON *record);
 void audit_flush(struct audit *audit);

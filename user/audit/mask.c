@@ -1,5 +1,6 @@
 #include "audit/mask.h"
 
+#include <cjson/cJSON.h>
 #include <ctype.h>
 #include <strings.h>
 
@@ -168,21 +169,28 @@ void mask_argument(struct mask *mask, const char *argument, size_t length, struc
     }
 }
 
-cJSON *mask_argv_array(const char *argv, size_t length)
+void mask_argv(const char *argv, size_t length, struct buffer *out)
 {
     CLEANUP(buffer_release) struct buffer masked = {0};
-    CLEANUP(buffer_release) struct buffer valid = {0};
-    cJSON *array = cJSON_CreateArray();
     struct mask mask = {0};
 
     for (size_t at = 0, size; at < length; at += size + 1) {
         size = strnlen(argv + at, length - at);
         buffer_resize(&masked, 0);
-        buffer_resize(&valid, 0);
         mask_argument(&mask, argv + at, size, &masked);
-        text_add_valid(&valid, buffer_text(&masked), masked.length);
-        cJSON_AddItemToArray(array, cJSON_CreateString(buffer_text(&valid)));
+        text_add_valid(out, buffer_text(&masked), masked.length);
+        buffer_add(out, "", 1);
     }
+}
+
+cJSON *mask_argv_array(const char *argv, size_t length)
+{
+    CLEANUP(buffer_release) struct buffer words = {0};
+    cJSON *array = cJSON_CreateArray();
+
+    mask_argv(argv, length, &words);
+    for (size_t at = 0; at < words.length; at += strlen(words.data + at) + 1)
+        cJSON_AddItemToArray(array, cJSON_CreateString(words.data + at));
     return array;
 }
 

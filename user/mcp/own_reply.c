@@ -2,14 +2,7 @@
 
 #include <string.h>
 
-static void add_envelope(struct buffer *out, struct json id)
-{
-    buffer_add_text(out, "{\"jsonrpc\":\"2.0\",\"id\":");
-    if (id.length)
-        buffer_add(out, id.start, id.length);
-    else
-        buffer_add_text(out, "null");
-}
+#include "mcp/envelope.h"
 
 void own_reply_add_block(struct buffer *blocks, const char *text)
 {
@@ -29,26 +22,21 @@ void own_reply_add_failed_result(struct buffer *out, const struct buffer *blocks
 
 void own_reply_add_failure(struct buffer *out, struct json id, const struct buffer *blocks)
 {
-    add_envelope(out, id);
-    buffer_add_text(out, ",\"result\":");
-    own_reply_add_failed_result(out, blocks);
-    buffer_add_text(out, "}");
+    CLEANUP(buffer_release) struct buffer result = {0};
+
+    own_reply_add_failed_result(&result, blocks);
+    envelope_add_result(out, id, buffer_text(&result));
 }
 
 void own_reply_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
                                    const char *data)
 {
-    add_envelope(out, id);
-    buffer_add_format(out, ",\"error\":{\"code\":%d,\"message\":", code);
-    json_add_string(out, text, strlen(text));
-    if (data)
-        buffer_add_format(out, ",\"data\":%s", data);
-    buffer_add_text(out, "}}");
+    envelope_add_error(out, id, code, text, data);
 }
 
 void own_reply_add_error(struct buffer *out, struct json id, int code, const char *text)
 {
-    own_reply_add_error_with_data(out, id, code, text, NULL);
+    envelope_add_error(out, id, code, text, NULL);
 }
 
 void own_reply_add_refusal(struct buffer *out, struct json id, int code, const char *cause)

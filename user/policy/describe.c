@@ -1,8 +1,8 @@
 #include "policy/describe.h"
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/model.h"
-#include "policy/units.h"
 
 #define ROW "  %-18s"
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/model.h"
-#include "policy/units.h"
 
 static const struct {
     const char *name;

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/loader.h"
-#include "policy/units.h"
 
 #define STATE "state."
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/loader.h"
-#include "policy/units.h"
 
 static int load_tool(struct loader *loader, const struct node *node, void *target)
 {

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/loader.h"
-#include "policy/units.h"
 
 enum {
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/buffer.h"
 
@@ -26,6 +27,12 @@ struct json {
     const char *start;
     size_t length;
 };
+
+/* The span of a C string that holds one valid JSON value. */
+static inline struct json json_from_text(const char *text)
+{
+    return (struct json){text, strlen(text)};
+}
 
 enum json_flags {
     JSON_REFUSE_CR = 1 << 0,      /* a raw CR between tokens is a fault */

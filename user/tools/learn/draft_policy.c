@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "policy/units.h"
+#include "base/units.h"
 #include "tools/init/starter_policy.h"
 #include "tools/learn/call_usage.h"
 

@@ -1,4 +1,4 @@
-#include "policy/units.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <errno.h>
