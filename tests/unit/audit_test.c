@@ -1,5 +1,6 @@
 #include "scratch.h"
 
+#include <cjson/cJSON.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/resource.h>

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <sys/param.h>
 
+#include "base/proc/procfs.h"
 #include "base/text.h"
 
 enum {
@@ -30,7 +31,7 @@ static char *mount_point(const char *near)
 
 int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *origin, struct error *error)
 {
-    CLEANUP(freep) char *name = memory_format("/proc/%d/cgroup", pid);
+    CLEANUP(freep) char *name = procfs_path(pid, "cgroup");
     CLEANUP(freep) char *mount = mount_point(near);
     CLEANUP(buffer_release) struct buffer list = {0};
 

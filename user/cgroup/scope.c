@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 #include "base/systemd.h"
 #include "base/text.h"
 #include "cgroup/cgroup.h"
@@ -80,7 +81,7 @@ static int on_job_removed(sd_bus_message *signal, void *context, sd_bus_error *u
 static int ask_for_unit(struct scope_call *scope)
 {
     const struct scope_request *request = &scope->request;
-    pid_t pid = pidfd_proc_pid(request->pidfd);
+    pid_t pid = procfs_pidfd_pid(request->pidfd);
 
     if (pid < 0)
         return pid;

@@ -1,9 +1,9 @@
 #include "probe/other_probes.h"
 
 #include <bpf/bpf.h>
-#include <dirent.h>
 
 #include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 #include "base/text.h"
 #include "probe/spare_tags.h"
 
@@ -21,7 +21,7 @@ static bool has_tag(int map, int pidfd)
         return false;
     if (text_equal(info.name, "forkfence_spare"))
         return info.key_size == sizeof(uint64_t) && info.value_size == sizeof(struct spare_tag) &&
-               spare_tag_find(map, (uint32_t)pidfd_proc_pid(pidfd), true, &(struct tag){0}) > 0;
+               spare_tag_find(map, (uint32_t)procfs_pidfd_pid(pidfd), true, &(struct tag){0}) > 0;
     return info.type == BPF_MAP_TYPE_TASK_STORAGE && text_equal(info.name, "forkfence_tags") &&
            info.value_size <= sizeof(tag) && bpf_map_lookup_elem(map, &pidfd, tag) == 0;
 }
@@ -39,9 +39,8 @@ bool other_probe_fences(int pidfd)
 
 bool other_daemon_fences(pid_t daemon, int pidfd)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fd", daemon);
     CLEANUP(closep) int process = pidfd_from_pid(daemon);
-    DIR *listing = opendir(path);
+    CLEANUP(procfs_list_closep) DIR *listing = procfs_list(daemon, "fd");
     bool fenced = false;
 
     if (!listing)
@@ -57,6 +56,5 @@ bool other_daemon_fences(pid_t daemon, int pidfd)
 
         fenced = has_tag(map, pidfd);
     }
-    closedir(listing);
     return fenced;
 }

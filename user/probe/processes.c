@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 #include "probe/spare_tags.h"
 
 enum {
@@ -76,7 +77,7 @@ static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
     if (bpf_map_get_next_key(probe->spare_tags_fd, NULL, &key) == -ENOENT)
         return 0;
 
-    pid_t pid = pidfd_proc_pid(pidfd);
+    pid_t pid = procfs_pidfd_pid(pidfd);
     struct tag spare = {0};
     int r = pid < 0 ? pid : spare_tag_find(probe->spare_tags_fd, (uint32_t)pid, false, &spare);
 

@@ -1,15 +1,11 @@
 #include "probe/smaps.h"
 
-#include <dirent.h>
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/buffer.h"
 #include "base/io/kv_file.h"
-#include "base/proc/pidfd.h"
-
-enum {
-    LONGEST_ROLLUP = 1 << 16,
-};
+#include "base/proc/procfs.h"
 
 struct smaps smaps_parse(const char *text)
 {
@@ -28,28 +24,21 @@ struct smaps smaps_parse(const char *text)
 }
 
 /* -ESRCH if that thread has exited. */
-static int read_rollup(uint32_t pid, uint32_t thread, struct buffer *text)
+static int read_rollup(pid_t pid, pid_t thread, struct buffer *text)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%u/task/%u/smaps_rollup", pid, thread);
-    int r = buffer_read_file(text, path, LONGEST_ROLLUP);
+    int r = procfs_read(pid, text, "task/%d/smaps_rollup", thread);
 
     return (r == 0 && !text->length) || (r == -ENOENT && thread != pid) ? -ESRCH : r;
 }
 
 /* A main thread that has exited shows no memory, but any other thread of its process shows it all. */
-static int read_any_rollup(uint32_t pid, struct buffer *text)
+static int read_any_rollup(pid_t pid, struct buffer *text)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%u/task", pid);
     int r = read_rollup(pid, pid, text);
-    DIR *threads = r == -ESRCH ? opendir(path) : NULL;
+    CLEANUP(procfs_list_closep) DIR *threads = r == -ESRCH ? procfs_list(pid, "task") : NULL;
 
-    if (!threads)
-        return r;
-    for (const struct dirent *entry; r == -ESRCH && (entry = readdir(threads));) {
-        if (entry->d_name[0] != '.')
-            r = read_rollup(pid, (uint32_t)strtoul(entry->d_name, NULL, 10), text);
-    }
-    closedir(threads);
+    for (pid_t thread; r == -ESRCH && (thread = procfs_list_next(threads)) >= 0;)
+        r = read_rollup(pid, thread, text);
     return r;
 }
 
@@ -61,8 +50,8 @@ int smaps_read(const struct probe *probe, const struct process *process, struct 
     if (pidfd < 0)
         return pidfd;
 
-    int r = read_any_rollup(process->pid, &text);
-    pid_t pid = pidfd_proc_pid(pidfd);
+    int r = read_any_rollup((pid_t)process->pid, &text);
+    pid_t pid = procfs_pidfd_pid(pidfd);
 
     /* The pid names this process in /proc only if it still does after the read. */
     if (pid != (pid_t)process->pid)

@@ -1,15 +1,12 @@
 #include "base/proc/descendants.h"
 
-#include <dirent.h>
 #include <stdbool.h>
-#include <string.h>
 #include <sys/wait.h>
 
-#include "base/buffer.h"
 #include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 
 enum {
-    MAX_STAT = 4096,
     MAX_DEPTH = 256, /* deeper ones are found once their ancestors have gone */
 };
 
@@ -29,46 +26,27 @@ static void tree_release(struct process_tree *tree)
     free(tree->processes);
 }
 
-static int process_read(const char *name, struct tree_process *process)
-{
-    CLEANUP(freep) char *path = memory_format("/proc/%s/stat", name);
-    CLEANUP(buffer_release) struct buffer stat = {0};
-    int result = buffer_read_file(&stat, path, MAX_STAT);
-    const char *fields = strrchr(buffer_text(&stat), ')'); /* "PID (NAME) STATE PARENT" */
-
-    if (result < 0 || !fields || strlen(fields) < strlen(") S 1"))
-        return -ESRCH;
-    process->pid = (pid_t)strtol(stat.data, NULL, 10);
-    process->parent = (pid_t)strtol(fields + strlen(") S "), NULL, 10);
-    return 0;
-}
-
 static int compare_parents(const void *a, const void *b)
 {
     return ((const struct tree_process *)a)->parent - ((const struct tree_process *)b)->parent;
 }
 
-static int tree_take(struct process_tree *tree)
+static int tree_read(struct process_tree *tree)
 {
-    struct tree_process process;
+    CLEANUP(procfs_list_closep) DIR *listing = procfs_is_own() ? procfs_list_processes() : NULL;
 
-    /* The /proc of another pid namespace would name other processes. */
-    if (process_read("self", &process) < 0 || process.pid != getpid())
+    if (!listing)
         return -ENOENT;
+    for (pid_t pid; (pid = procfs_list_next(listing)) >= 0;) {
+        struct procfs_stat stat;
 
-    DIR *directory = opendir("/proc");
-
-    if (!directory)
-        return -ENOENT;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (entry->d_name[0] < '1' || entry->d_name[0] > '9' || process_read(entry->d_name, &process) < 0)
+        if (procfs_stat(pid, &stat) < 0)
             continue;
-        tree->processes = memory_resize(tree->processes, tree->count + 1, sizeof(process));
-        tree->processes[tree->count++] = process;
+        tree->processes = memory_resize(tree->processes, tree->count + 1, sizeof(*tree->processes));
+        tree->processes[tree->count++] = (struct tree_process){pid, stat.parent};
     }
-    closedir(directory);
     if (tree->count)
-        qsort(tree->processes, tree->count, sizeof(process), compare_parents);
+        qsort(tree->processes, tree->count, sizeof(*tree->processes), compare_parents);
     return 0;
 }
 
@@ -87,27 +65,27 @@ static size_t tree_first_child(const struct process_tree *tree, pid_t parent)
     return low;
 }
 
-void excluded_pids_add(struct excluded_pids *excluded_pids, pid_t pid)
+void excluded_pids_add(struct excluded_pids *excluded, pid_t pid)
 {
-    excluded_pids->pids = memory_resize(excluded_pids->pids, excluded_pids->count + 1, sizeof(pid));
-    excluded_pids->pids[excluded_pids->count++] = pid;
+    excluded->pids = memory_resize(excluded->pids, excluded->count + 1, sizeof(pid));
+    excluded->pids[excluded->count++] = pid;
 }
 
-static pid_t *excluded_pids_find(const struct excluded_pids *excluded_pids, pid_t pid)
+static pid_t *excluded_pids_find(const struct excluded_pids *excluded, pid_t pid)
 {
-    for (size_t i = 0; i < excluded_pids->count; i++) {
-        if (excluded_pids->pids[i] == pid)
-            return &excluded_pids->pids[i];
+    for (size_t i = 0; i < excluded->count; i++) {
+        if (excluded->pids[i] == pid)
+            return &excluded->pids[i];
     }
     return NULL;
 }
 
-void excluded_pids_remove(struct excluded_pids *excluded_pids, pid_t pid)
+void excluded_pids_remove(struct excluded_pids *excluded, pid_t pid)
 {
-    pid_t *slot = excluded_pids_find(excluded_pids, pid);
+    pid_t *slot = excluded_pids_find(excluded, pid);
 
     if (slot)
-        *slot = excluded_pids->pids[--excluded_pids->count];
+        *slot = excluded->pids[--excluded->count];
 }
 
 static bool has_children(void)
@@ -117,35 +95,33 @@ static bool has_children(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-void excluded_pids_add_children(struct excluded_pids *excluded_pids)
+void excluded_pids_add_children(struct excluded_pids *excluded)
 {
     CLEANUP(tree_release) struct process_tree tree = {0};
 
-    if (!has_children() || tree_take(&tree) < 0)
+    if (!has_children() || tree_read(&tree) < 0)
         return;
     for (size_t i = 0; i < tree.count; i++) {
         if (tree.processes[i].parent == getpid())
-            excluded_pids_add(excluded_pids, tree.processes[i].pid);
+            excluded_pids_add(excluded, tree.processes[i].pid);
     }
 }
 
 struct tree_walk {
     struct process_tree tree;
-    const struct excluded_pids *excluded_pids;
+    const struct excluded_pids *excluded;
     int signal_number;
 };
 
-/* The tree is old, and either pid may have been reused. With a pidfd of each, a parent that is read
- * now, and still exists after that, proves the descent. */
+/* The tree was read earlier, and either pid may have been reused since. This holds a pidfd of each process,
+ * reads the child's parent again, and then checks that both still exist. That proves the relation. */
 static bool is_child(pid_t pid, int pidfd, pid_t parent, int parent_pidfd)
 {
-    CLEANUP(freep) char *name = memory_format("%d", pid);
-    struct tree_process process;
+    struct procfs_stat stat;
 
-    if (process_read(name, &process) < 0 || pidfd_signal(pidfd, 0) == -ESRCH)
+    if (procfs_stat(pid, &stat) < 0 || pidfd_signal(pidfd, 0) == -ESRCH)
         return false;
-    return process.parent == getpid() ||
-           (process.parent == parent && pidfd_signal(parent_pidfd, 0) != -ESRCH);
+    return stat.parent == getpid() || (stat.parent == parent && pidfd_signal(parent_pidfd, 0) != -ESRCH);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -157,7 +133,7 @@ static int signal_children(const struct tree_walk *walk, pid_t parent, int paren
     for (size_t i = tree_first_child(tree, parent); i < tree->count && tree->processes[i].parent == parent;
          i++) {
         pid_t pid = tree->processes[i].pid;
-        CLEANUP(closep) int pidfd = excluded_pids_find(walk->excluded_pids, pid) ? -1 : pidfd_from_pid(pid);
+        CLEANUP(closep) int pidfd = excluded_pids_find(walk->excluded, pid) ? -1 : pidfd_from_pid(pid);
 
         if (pidfd < 0 || !is_child(pid, pidfd, parent, parent_pidfd))
             continue;
@@ -167,17 +143,18 @@ static int signal_children(const struct tree_walk *walk, pid_t parent, int paren
     return count;
 }
 
-int descendants_signal(const struct excluded_pids *excluded_pids, int signal_number)
+int descendants_signal(const struct excluded_pids *excluded, int signal_number)
 {
-    struct tree_walk walk = {.excluded_pids = excluded_pids, .signal_number = signal_number};
+    struct tree_walk walk = {.excluded = excluded, .signal_number = signal_number};
 
-    /* A tree reads every process of the machine, and all of a dead daemon's gates come here at once. */
+    /* Avoid reading the tree if possible. It covers every process of the machine, and when a daemon dies, all
+     * of its gates get here at the same time. */
     if (!has_children())
         return 0;
-    if (!signal_number && !excluded_pids->count)
+    if (!signal_number && !excluded->count)
         return 1;
 
-    int result = tree_take(&walk.tree);
+    int result = tree_read(&walk.tree);
 
     if (result == 0)
         result = signal_children(&walk, getpid(), -1, 0);

@@ -1,6 +1,5 @@
 #include "base/proc/idle.h"
 
-#include <dirent.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -8,34 +7,23 @@
 #include "base/buffer.h"
 #include "base/proc/procfs.h"
 
-enum {
-    LARGEST_FILE = 1 << 20,
-};
-
 typedef bool thread_visitor(pid_t pid, pid_t thread, void *context);
 
 /* Stops, and returns false, when `visit` does. A process that is gone has no threads. */
 static bool visit_threads(pid_t pid, thread_visitor *visit, void *context)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/task", pid);
-    DIR *directory = opendir(path);
-    bool go_on = true;
+    CLEANUP(procfs_list_closep) DIR *threads = procfs_list(pid, "task");
 
-    if (!directory)
-        return true;
-    for (const struct dirent *entry; go_on && (entry = readdir(directory));) {
-        if (entry->d_name[0] != '.')
-            go_on = visit(pid, (pid_t)strtol(entry->d_name, NULL, 10), context);
+    for (pid_t thread; (thread = procfs_list_next(threads)) >= 0;) {
+        if (!visit(pid, thread, context))
+            return false;
     }
-    closedir(directory);
-    return go_on;
+    return true;
 }
 
 static bool read_thread(pid_t pid, pid_t thread, const char *file, struct buffer *text)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/task/%d/%s", pid, thread, file);
-
-    return buffer_read_file(text, path, LARGEST_FILE) >= 0;
+    return procfs_read(pid, text, "task/%d/%s", thread, file) >= 0;
 }
 
 static bool add_children(pid_t pid, pid_t thread, void *context)
@@ -44,7 +32,7 @@ static bool add_children(pid_t pid, pid_t thread, void *context)
     struct idle_watch *watch = context;
     char *end;
 
-    /* Not every kernel has this file. */
+    /* The thread may just have exited. If the server's main thread lacks the file, the kernel has none. */
     if (!read_thread(pid, thread, "children", &text))
         return thread != pid || pid != watch->pids[0];
     for (const char *at = buffer_text(&text);; at = end) {
@@ -58,13 +46,10 @@ static bool add_children(pid_t pid, pid_t thread, void *context)
 
 void idle_watch_init(struct idle_watch *watch, pid_t server)
 {
-    CLEANUP(buffer_release) struct buffer self = {0};
     struct procfs_stat stat;
 
     *watch = (struct idle_watch){0};
-    /* The /proc of another pid namespace would name other processes. */
-    if (buffer_read_file(&self, "/proc/self/stat", LARGEST_FILE) < 0 ||
-        strtol(buffer_text(&self), NULL, 10) != getpid() || procfs_stat(server, &stat) < 0)
+    if (!procfs_is_own() || procfs_stat(server, &stat) < 0)
         return;
     watch->pids[watch->count++] = server;
     for (size_t i = 0; i < watch->count; i++) {
@@ -73,7 +58,8 @@ void idle_watch_init(struct idle_watch *watch, pid_t server)
     }
 }
 
-/* A runtime that has forked reads a pipe until the child execs, and then goes on with the same call. */
+/* Whether the main thread is reading from something other than stdin. A runtime that has forked sleeps in
+ * such a read until its child execs, and then goes on with the same tool call, so it is not idle. */
 static bool awaits_child(pid_t pid)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -114,7 +100,8 @@ static bool all_sleep(const struct idle_watch *watch, uint64_t *switches)
     return true;
 }
 
-/* One pass could miss work that a thread hands to another which has been looked at already. */
+/* Takes two passes and compares their counts of context switches. A single pass would miss work that one
+ * thread hands to another that has been checked already. */
 bool idle_watch_is_idle(const struct idle_watch *watch)
 {
     uint64_t before = 0;

@@ -1,7 +1,10 @@
 #include "base/proc/procfs.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -12,11 +15,74 @@ enum {
     START_TIME_FIELD = 22,
 };
 
+bool procfs_is_own(void)
+{
+    CLEANUP(buffer_release) struct buffer text = {0};
+
+    return buffer_read_file(&text, "/proc/self/stat", LARGEST_FILE) == 0 &&
+           strtol(buffer_text(&text), NULL, 10) == getpid();
+}
+
+static PRINTF(2, 0) char *path_from(pid_t pid, const char *format, va_list arguments)
+{
+    CLEANUP(freep) char *name = NULL;
+
+    if (vasprintf(&name, format, arguments) < 0)
+        memory_exhausted();
+    return memory_format("/proc/%d/%s", pid, name);
+}
+
+char *procfs_path(pid_t pid, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *path = path_from(pid, format, arguments);
+    va_end(arguments);
+    return path;
+}
+
+int procfs_read(pid_t pid, struct buffer *out, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    CLEANUP(freep) char *path = path_from(pid, format, arguments);
+    va_end(arguments);
+    return buffer_read_file(out, path, LARGEST_FILE);
+}
+
+DIR *procfs_list_processes(void)
+{
+    return opendir("/proc");
+}
+
+DIR *procfs_list(pid_t pid, const char *name)
+{
+    CLEANUP(freep) char *path = procfs_path(pid, "%s", name);
+
+    return opendir(path);
+}
+
+int procfs_list_next(DIR *listing)
+{
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (isdigit((unsigned char)entry->d_name[0]))
+            return (int)strtol(entry->d_name, NULL, 10);
+    }
+    return -1;
+}
+
+void procfs_list_close(DIR *listing)
+{
+    if (listing)
+        closedir(listing);
+}
+
 int procfs_stat(pid_t pid, struct procfs_stat *stat)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/stat", pid);
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = buffer_read_file(&text, path, LARGEST_FILE);
+    int r = procfs_read(pid, &text, "stat");
     /* The second field is the name, which may hold spaces and parentheses. */
     const char *at = strrchr(buffer_text(&text), ')');
 
@@ -46,7 +112,7 @@ static int read_labelled(const char *path, const char *label, long long *number)
 
 int procfs_uid(pid_t pid, uid_t *uid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "status");
     long long number = 0;
     int r = read_labelled(path, "\nUid:", &number);
 
@@ -66,7 +132,7 @@ pid_t procfs_pidfd_pid(int pidfd)
 
 int64_t procfs_fd_inode(pid_t pid, int fd)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fdinfo/%d", pid, fd);
+    CLEANUP(freep) char *path = procfs_path(pid, "fdinfo/%d", fd);
     long long number = 0;
 
     return read_labelled(path, "\nino:", &number) ?: number;
@@ -74,7 +140,7 @@ int64_t procfs_fd_inode(pid_t pid, int fd)
 
 void procfs_command(pid_t pid, size_t most, struct buffer *out)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/cmdline", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "cmdline");
     CLEANUP(freep) char *bytes = memory_new(most, 1);
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? -1 : read(fd, bytes, most);

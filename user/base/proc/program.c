@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/proc/command_words.h"
 #include "base/text.h"
 
 enum {
@@ -9,10 +10,7 @@ enum {
     MOST_LAYERS = 16,
 };
 
-/* Each list has a space on both sides of every word. */
-static const char shells[] = " sh bash dash ash ksh zsh ";
-static const char interpreters[] = " node nodejs python perl ruby ";
-static const char wrappers[] = " env exec command time nice nohup setsid sudo timeout ";
+/* Words of the shell's own language, which name no program. */
 static const char shell_words[] = " eval source . ! if for while until case coproc ";
 
 /* Words that each end with a NUL. */
@@ -34,12 +32,10 @@ static void advance(struct argv_words *words)
 
 static bool is_among(const char *word, size_t length, const char *list)
 {
-    CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)length, word);
-
-    return !memchr(word, ' ', length) && strstr(list, padded);
+    return !memchr(word, ' ', length) && command_words_include(list, word, length);
 }
 
-static bool is(const char *word, const char *list)
+static bool is_listed(const char *word, const char *list)
 {
     return is_among(word, strlen(word), list);
 }
@@ -47,7 +43,7 @@ static bool is(const char *word, const char *list)
 /* "python3.12" is "python". */
 static bool is_interpreter(const char *name)
 {
-    return is_among(name, strcspn(name, "0123456789"), interpreters);
+    return is_among(name, strcspn(name, "0123456789"), PROGRAM_INTERPRETERS);
 }
 
 bool program_is_name_byte(char byte)
@@ -123,13 +119,14 @@ static bool skip_shell_options(struct argv_words *words)
         bool letters = word[1] != '-';
 
         has_script |= letters && strchr(word, 'c');
-        if (letters ? strpbrk(word, "oO") != NULL : is(word, " --rcfile --init-file "))
+        if (letters ? strpbrk(word, "oO") != NULL : is_listed(word, " --rcfile --init-file "))
             advance(words);
     }
     return has_script;
 }
 
-/* Replaces `text`, which `words` point into, with the words of the script that they are at. */
+/* The current word is a shell script. Splits it into words, which replace both `words` and `text`, the buffer
+ * that `words` point into. Returns whether the script is one simple command. */
 static bool enter_script(struct argv_words *words, struct buffer *text)
 {
     CLEANUP(buffer_release) struct buffer old = *text;
@@ -144,17 +141,18 @@ static bool enter_script(struct argv_words *words, struct buffer *text)
 
 static bool names_a_program(const char *word)
 {
-    return *word && *word != '-' && !strpbrk(word, "$*?[{<>#") && !is(word, shell_words);
+    return *word && *word != '-' && !strpbrk(word, "$*?[{<>#") && !is_listed(word, shell_words);
 }
 
-/* Returns whether `words` are now at the command that the program runs. */
-static bool peel(struct program *program, struct argv_words *words, struct buffer *text)
+/* Looks through one shell or wrapper. Returns true if `words` are now at the command that it runs, and false
+ * if `program` is final. */
+static bool unwrap(struct program *program, struct argv_words *words, struct buffer *text)
 {
-    bool shell = is(program->name, shells);
+    bool shell = is_listed(program->name, PROGRAM_SHELLS);
 
     if (shell && skip_shell_options(words)) {
         program->opaque = !enter_script(words, text);
-    } else if (is(program->name, wrappers)) {
+    } else if (is_listed(program->name, PROGRAM_WRAPPERS)) {
         if (text_equal(program->name, "timeout") && isdigit((unsigned char)*current(words)))
             advance(words);
     } else {
@@ -185,7 +183,7 @@ void program_read(const char *argv, size_t length, struct program *program)
         free(program->name);
         program->name = name_of(current(&words));
         advance(&words);
-        if (!peel(program, &words, &text))
+        if (!unwrap(program, &words, &text))
             return;
     }
     program->opaque = true;

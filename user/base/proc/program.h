@@ -1,5 +1,5 @@
-/* Which program a command line runs, for naming a call of an agent. docs/guide/agents.md has the rule. Pure.
- */
+/* Works out which program a command line runs, to name an agent's call. docs/guide/agents.md gives the rule.
+ * It reads nothing from the system. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@ struct program {
     bool is_gate;      /* `forkfence run` */
 };
 
-/* `argv` is words that each end with a NUL, but perhaps the last. */
+/* `argv` holds words that each end with a NUL. The last one may lack it. */
 void program_read(const char *argv, size_t length, struct program *program);
 void program_release(struct program *program);
 /* Whether the byte may be part of a program's name, where a script mentions one. */

@@ -2,13 +2,10 @@
 
 #include <ctype.h>
 
+#include "base/proc/command_words.h"
 #include "base/text.h"
 
-/* Each list has a space on both sides of every word. */
-static const char launchers[] =
-    " node nodejs npx npm pnpm pnpx yarn bun bunx deno tsx ts-node python pypy uv uvx"
-    " pipx poetry ruby perl php java dotnet go cargo docker podman env sudo nice"
-    " nohup setsid stdbuf sh bash dash zsh exec run dlx x tool cd ";
+/* These lists have the form that command_words_include() takes. */
 static const char options_with_value[] =
     " -r --require --import --loader --from --with --python --directory"
     " --project --package -p -e --env --env-file -v --volume --mount --name"
@@ -17,7 +14,6 @@ static const char generic_names[] =
     " index main __main__ server cli app start run mcp stdio build dist out lib"
     " src bin .bin target release debug node_modules .venv venv . .. ";
 static const char extensions[] = " js mjs cjs ts mts py rb pl php sh jar dll go ";
-static const char shells[] = " sh bash dash zsh ";
 
 struct name_span {
     const char *start;
@@ -26,9 +22,7 @@ struct name_span {
 
 static bool is_among(struct name_span word, const char *list)
 {
-    CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)word.length, word.start);
-
-    return strstr(list, padded);
+    return command_words_include(list, word.start, word.length);
 }
 
 static struct name_span last_component(struct name_span path)
@@ -100,7 +94,7 @@ static char *name_from_word(struct name_span word, bool *skip)
 
     *skip = !skipped && is_among(word, options_with_value);
     if (skipped || !word.length || word.start[0] == '-' || is_assignment(word) ||
-        is_among(program_of(word), launchers))
+        is_among(program_of(word), SERVER_NAME_LAUNCHERS))
         return NULL;
     return name_from_path(word);
 }
@@ -133,7 +127,7 @@ char *server_name_from_command(char *const *command)
 
         if (name)
             return name;
-        in_shell |= is_among(program_of(word), shells);
+        in_shell |= is_among(program_of(word), SERVER_NAME_SHELLS);
         skip |= !in_shell && text_equal(*argument, "-c");
     }
     return name_from_path(first) ?: memory_copy("server");

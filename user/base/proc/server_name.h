@@ -1,6 +1,6 @@
 /* The name of a server that has no --name. */
 #pragma once
 
-/* The first word of the command that is no launcher or option, without what is generic in it:
- * "node /srv/files/dist/index.js" is "files". The caller frees it. */
+/* Takes the first word of the command that is neither a launcher nor an option, and drops its generic parts:
+ * "node /srv/files/dist/index.js" gives "files". The caller frees the result. */
 char *server_name_from_command(char *const *command);

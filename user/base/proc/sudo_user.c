@@ -19,7 +19,7 @@ static int read_id(const char *variable, uint32_t *id, struct error *error)
     return 0;
 }
 
-int sudo_user_read(struct sudo_user *identity, struct error *error)
+int sudo_user_read(struct sudo_user *user, struct error *error)
 {
     uint32_t uid = getuid();
     uint32_t gid = getgid();
@@ -30,7 +30,7 @@ int sudo_user_read(struct sudo_user *identity, struct error *error)
 
     const struct passwd *entry = getpwuid(uid);
 
-    *identity = (struct sudo_user){
+    *user = (struct sudo_user){
         .under_sudo = has_sudo && uid != 0,
         .uid = uid,
         .gid = gid,
@@ -40,22 +40,22 @@ int sudo_user_read(struct sudo_user *identity, struct error *error)
     return 0;
 }
 
-void sudo_user_release(struct sudo_user *identity)
+void sudo_user_release(struct sudo_user *user)
 {
-    free(identity->name);
-    free(identity->home);
+    free(user->name);
+    free(user->home);
 }
 
-int sudo_user_assume(const struct sudo_user *identity, struct error *error)
+int sudo_user_assume(const struct sudo_user *user, struct error *error)
 {
-    uid_t uid = identity->uid;
-    gid_t gid = identity->gid;
+    uid_t uid = user->uid;
+    gid_t gid = user->gid;
 
-    if (!identity->under_sudo)
+    if (!user->under_sudo)
         return 0;
-    if (initgroups(identity->name, gid) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
-        setenv("HOME", identity->home, 1) < 0 || setenv("USER", identity->name, 1) < 0 ||
-        setenv("LOGNAME", identity->name, 1) < 0)
-        return error_set(error, -errno, "cannot become %s, who called sudo: %m", identity->name);
+    if (initgroups(user->name, gid) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
+        setenv("HOME", user->home, 1) < 0 || setenv("USER", user->name, 1) < 0 ||
+        setenv("LOGNAME", user->name, 1) < 0)
+        return error_set(error, -errno, "cannot become %s, who called sudo: %m", user->name);
     return 0;
 }

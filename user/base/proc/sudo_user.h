@@ -14,7 +14,7 @@ struct sudo_user {
     char *home;
 };
 
-int sudo_user_read(struct sudo_user *identity, struct error *error);
-void sudo_user_release(struct sudo_user *identity);
+int sudo_user_read(struct sudo_user *user, struct error *error);
+void sudo_user_release(struct sudo_user *user);
 /* Under sudo, becomes that user for good, with their groups, HOME, USER and LOGNAME. */
-int sudo_user_assume(const struct sudo_user *identity, struct error *error);
+int sudo_user_assume(const struct sudo_user *user, struct error *error);

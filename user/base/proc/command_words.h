@@ -1,0 +1,31 @@
+/* The words by which forkfence recognises shells, interpreters and launchers in a command line. Each list is
+ * one string, with a space on both sides of every word.
+ *
+ * The three users ask different questions, so their lists differ. Consider all three when you add a word. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* For base/proc/program.c, which names the program that an agent's command runs. Policies match on that name,
+ * so these hold only programs whose arguments it can parse exactly. */
+#define PROGRAM_SHELLS " sh bash dash ash ksh zsh "
+#define PROGRAM_INTERPRETERS " node nodejs python perl ruby "
+#define PROGRAM_WRAPPERS " env exec command time nice nohup setsid sudo timeout "
+
+/* For base/proc/server_name.c, which skips these words, subcommands included, to find a name for a server. */
+#define SERVER_NAME_SHELLS " sh bash dash zsh "
+#define SERVER_NAME_LAUNCHERS \
+    " node nodejs npx npm pnpm pnpx yarn bun bunx deno tsx ts-node python pypy uv uvx pipx poetry ruby" \
+    " perl php java dotnet go cargo docker podman env sudo nice nohup setsid stdbuf sh bash dash zsh" \
+    " exec run dlx x tool cd "
+
+/* For transport/tap/classify.c, which guesses which running processes are servers. A launcher stays alive as
+ * the parent of the server, and an interpreter is the server's own process. */
+#define RUNNING_LAUNCHERS \
+    " npx npm pnpm pnpx yarn bunx uv uvx pipx poetry tini docker-init dumb-init catatonit sh bash dash" \
+    " ash zsh sudo timeout unshare "
+#define RUNNING_INTERPRETERS " node nodejs bun deno python pypy ruby java dotnet php "
+
+/* Whether the list holds the `length` bytes at `word`, with a space on both sides. */
+bool command_words_include(const char *list, const char *word, size_t length);
