@@ -2,6 +2,7 @@
 
 #include "policy/counter.h"
 #include "policy/window.h"
+#include "protocol/fields.h"
 
 static const struct counter_owners owners = {{"session", "grant", "global"}};
 

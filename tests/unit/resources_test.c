@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "policy/resources.h"
+#include "protocol/fields.h"
 
 static struct resources listed(const char *list)
 {

@@ -6,7 +6,6 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "policy/units.h"
 
 enum {
     MIN_SWEEP_INTERVAL = 64, /* calls */
@@ -40,51 +39,6 @@ int scope_parse(const char *text, enum scope *scope)
         }
     }
     return -EINVAL;
-}
-
-cJSON *charge_to_json(const struct charge *charge)
-{
-    cJSON *object = cJSON_CreateObject();
-
-    if (!cJSON_AddStringToObject(object, "counter", charge->counter) ||
-        !cJSON_AddStringToObject(object, "scope", scope_name(charge->scope)) ||
-        !cJSON_AddNumberToObject(object, "window", (double)charge->window) ||
-        !cJSON_AddNumberToObject(object, "max", charge->max) ||
-        !cJSON_AddNumberToObject(object, "amount", charge->amount) ||
-        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")) ||
-        (charge->calendar && !cJSON_AddTrueToObject(object, "calendar")) ||
-        (charge->below && !cJSON_AddTrueToObject(object, "below")) ||
-        (charge->refundable && !cJSON_AddTrueToObject(object, "refundable")))
-        memory_exhausted();
-    return object;
-}
-
-int charge_from_json(const cJSON *object, struct charge *charge, struct error *error)
-{
-    const char *scope = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "scope"));
-    double window = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "window"));
-    struct charge read = {
-        .counter = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "counter")),
-        .max = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "max")),
-        .amount = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, "amount")),
-        .ceiling = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "ceiling")),
-        .calendar = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "calendar")),
-        .below = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "below")),
-        .refundable = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "refundable")),
-    };
-
-    if (!read.counter || strlen(read.counter) > COUNTER_MAX_NAME)
-        return error_set(error, -EINVAL, "a charge needs a \"counter\" of at most %d bytes",
-                         COUNTER_MAX_NAME);
-    if (scope_parse(scope, &read.scope) < 0)
-        return error_set(error, -EINVAL, "a charge needs a \"scope\" of session, grant or global");
-    if (!(window >= 1 && window <= (double)UNITS_MAX_DURATION))
-        return error_set(error, -EINVAL, "a charge needs a \"window\" from a millisecond to ten years");
-    if (!isfinite(read.max) || !isfinite(read.amount) || read.max < 0 || read.amount < 0)
-        return error_set(error, -EINVAL, "a charge needs a \"max\" and an \"amount\" of 0 or more");
-    read.window = (int64_t)ceil(window);
-    *charge = read;
-    return 0;
 }
 
 /* An amount that is dated to the start of its period slides out at the period's end. */

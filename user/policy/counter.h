@@ -1,7 +1,6 @@
 /* Rate counters. Pure: the caller supplies the time and keeps the store. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,10 +35,6 @@ struct charge {
 
 /* Adds the charge's amount to its window. Returns the time under which window_refund() finds it. */
 int64_t charge_take(const struct charge *charge, struct window *window, int64_t now);
-
-/* The form that the control socket carries. `charge->counter` then points into `object`. */
-cJSON *charge_to_json(const struct charge *charge);
-int charge_from_json(const cJSON *object, struct charge *charge, struct error *error);
 
 /* Whose counters a call uses. Each is opaque text that the daemon derives; owners[scope] picks one. */
 struct counter_owners {

@@ -243,45 +243,12 @@ int resources_parse_option(struct resources *resources, const char *list, enum r
     return r;
 }
 
-cJSON *resources_to_json(const struct resources *resources)
+bool resource_takes(enum resource resource, double number)
 {
-    cJSON *object = cJSON_CreateObject();
+    const struct resource_kind *kind = &kinds[resource];
 
-    for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
-        uint64_t value = resources->value[i];
-
-        if (resources_has(resources, i) &&
-            !cJSON_AddNumberToObject(object, kinds[i].name, value == RESOURCE_UNLIMITED ? -1 : (double)value))
-            memory_exhausted();
-    }
-    return object;
-}
-
-static bool kind_takes(const struct resource_kind *kind, double number)
-{
     if (!kind->quantity)
         return number == ACTION_KILL || number == kind->lenient;
     return number == -1 ||
            (number >= !kind->may_be_zero && number <= (double)kind->quantity->max && number == floor(number));
-}
-
-int resources_from_json(const cJSON *object, struct resources *resources, struct error *error)
-{
-    struct resources read = {0};
-    const cJSON *member;
-
-    if (object && !cJSON_IsObject(object))
-        return error_set(error, -EINVAL, "\"resources\" must be an object");
-    cJSON_ArrayForEach(member, object) {
-        int resource = resource_find(member->string, error);
-
-        if (resource < 0)
-            return resource;
-        if (!cJSON_IsNumber(member) || !kind_takes(&kinds[resource], member->valuedouble))
-            return error_set(error, -EINVAL, "\"%s\" has a value that it cannot take", member->string);
-        resources_set(&read, resource,
-                      member->valuedouble < 0 ? RESOURCE_UNLIMITED : (uint64_t)member->valuedouble);
-    }
-    *resources = read;
-    return 0;
 }

@@ -1,7 +1,6 @@
 /* Resource limits: the values of a policy's `resources` sections and of --limit and --session-limit. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +9,7 @@
 
 #define RESOURCE_UNLIMITED UINT64_MAX
 
-/* A new one goes last, because a pinned memo holds a bit for each. */
+/* A new one goes last, because a restart record holds a bit for each. */
 enum resource {
     RESOURCE_PROCESSES,
     RESOURCE_THREADS,
@@ -114,7 +113,5 @@ int resources_parse_list(struct resources *resources, const char *list, struct e
 int resources_parse_option(struct resources *resources, const char *list, enum resource_scope scope,
                            struct error *error);
 
-/* The form that the control socket carries: {"processes": 32, "memory": -1, "on_limit": 1}, in the units
- * above, with -1 for unlimited. A NULL object reads as empty; an unknown key or a bad value is an error. */
-cJSON *resources_to_json(const struct resources *resources);
-int resources_from_json(const cJSON *object, struct resources *resources, struct error *error);
+/* Whether the number is one of its values, in the units above and with -1 for unlimited. */
+bool resource_takes(enum resource resource, double number);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/buffer.h"
+#include "base/callback.h"
 #include "base/io/close_async.h"
 #include "protocol/fields.h"
 
@@ -91,35 +92,84 @@ static void flush(struct channel *channel)
         buffer_release(&channel->output);
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    flush(context);
-}
+DEFINE_CALLBACK(on_writable, flush)
 
 bool channel_is_idle(const struct channel *channel)
 {
     return !channel->output.length;
 }
 
-/* Returns whether the caller has to start a write. */
-static bool enqueue(struct channel *channel, cJSON *message)
+/* For a line that has just been added to the output. Returns whether the caller has to start a write. */
+static bool accept_line(struct channel *channel, bool was_idle)
 {
-    CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
-    bool waiting = !channel_is_idle(channel);
+    if (channel->output.length > MAX_UNSENT)
+        fail(channel, -ENOBUFS);
+    else if (!was_idle && channel->handlers->throttles)
+        throttle(channel, channel->output.length > KEPT_CAPACITY);
+    return was_idle && !channel->failure;
+}
 
-    cJSON_Delete(message);
-    if (!line)
-        memory_exhausted();
+static bool enqueue_message(struct channel *channel, const struct control_message *message)
+{
+    bool was_idle = channel_is_idle(channel);
+
+    if (channel->failure)
+        return false;
+    control_message_encode(message, &channel->output);
+    return accept_line(channel, was_idle);
+}
+
+static bool enqueue_line(struct channel *channel, const char *line)
+{
+    bool was_idle = channel_is_idle(channel);
+
     if (channel->failure)
         return false;
     buffer_add_text(&channel->output, line);
     buffer_add_text(&channel->output, "\n");
-    if (channel->output.length > MAX_UNSENT)
-        fail(channel, -ENOBUFS);
-    else if (waiting && channel->handlers->throttles)
-        throttle(channel, channel->output.length > KEPT_CAPACITY);
-    return !waiting && !channel->failure;
+    return accept_line(channel, was_idle);
+}
+
+static void attach_fd(struct channel *channel, int fd)
+{
+    closep(&channel->unsent_fd);
+    channel->unsent_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    if (channel->unsent_fd < 0)
+        fail(channel, -errno);
+}
+
+void channel_send_message(struct channel *channel, const struct control_message *message)
+{
+    if (enqueue_message(channel, message))
+        flush(channel);
+}
+
+void channel_send_message_soon(struct channel *channel, const struct control_message *message)
+{
+    if (enqueue_message(channel, message))
+        event_active(channel->writable, EV_WRITE, 0);
+}
+
+void channel_send_message_fd(struct channel *channel, const struct control_message *message, int fd)
+{
+    attach_fd(channel, fd);
+    channel_send_message(channel, message);
+}
+
+void channel_send_line(struct channel *channel, const char *line)
+{
+    if (enqueue_line(channel, line))
+        flush(channel);
+}
+
+static bool enqueue(struct channel *channel, cJSON *message)
+{
+    CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
+
+    cJSON_Delete(message);
+    if (!line)
+        memory_exhausted();
+    return enqueue_line(channel, line);
 }
 
 void channel_send(struct channel *channel, cJSON *message)
@@ -136,10 +186,7 @@ void channel_send_soon(struct channel *channel, cJSON *message)
 
 void channel_send_fd(struct channel *channel, cJSON *message, int fd)
 {
-    closep(&channel->unsent_fd);
-    channel->unsent_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-    if (channel->unsent_fd < 0)
-        fail(channel, -errno);
+    attach_fd(channel, fd);
     channel_send(channel, message);
 }
 
@@ -164,8 +211,24 @@ static void keep_last_fd(struct channel *channel, struct msghdr *message)
     }
 }
 
+static int dispatch_message(struct channel *channel, const char *line, size_t length)
+{
+    CLEANUP(control_storage_release) struct control_storage storage = {0};
+    struct control_message message;
+    struct error error;
+    int r = control_message_decode(line, length, channel->handlers->receives, &storage, &message, &error);
+
+    if (r == -EBADMSG)
+        return r;
+    channel->handlers->typed_message(channel->context, &message, r < 0 ? &error : NULL);
+    return 0;
+}
+
 static int dispatch_line(struct channel *channel, const char *line, size_t length)
 {
+    if (channel->handlers->typed_message)
+        return dispatch_message(channel, line, length);
+
     CLEANUP(cJSON_Deletep) cJSON *message = cJSON_ParseWithLength(line, length);
 
     if (!cJSON_IsObject(message))

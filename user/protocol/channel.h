@@ -2,14 +2,12 @@
  * messages. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <event2/event.h>
 #include <stdbool.h>
 
-#include "base/memory.h"
+#include "protocol/messages.h"
 
 enum {
-    CONTROL_VERSION = 1,
     CHANNEL_MAX_MESSAGE = 1 << 20,
 };
 
@@ -17,10 +15,14 @@ struct channel;
 
 /* Either handler may free the channel. */
 struct channel_handlers {
-    void (*message)(void *context, const cJSON *message);
+    void (*message)(void *context, const struct cJSON *message);
     /* The last call. `error` is 0 if the peer hung up, or a negative errno. */
     void (*closed)(void *context, int error);
     bool throttles; /* reads nothing while the peer leaves its answers unread; only one end may */
+    /* Unless NULL, it is called in place of `message`. `error` is NULL for a good message. Otherwise the op
+     * is OP_UNKNOWN, or a member is bad and the others have been read. Both last only until it returns. */
+    void (*typed_message)(void *context, const struct control_message *message, const struct error *error);
+    enum control_direction receives;
 };
 
 /* Takes over `fd`, a connected unix stream socket. */
@@ -28,14 +30,23 @@ struct channel *channel_new(struct event_base *base, int fd, const struct channe
                             void *context);
 void channel_free(struct channel *channel);
 
-/* Each takes over `message`. A failure shows later, through `closed`. */
-void channel_send(struct channel *channel, cJSON *message);
+/* Each borrows `message`. A failure shows later, through `closed`. */
+void channel_send_message(struct channel *channel, const struct control_message *message);
 /* Leaves the write to the event loop, so that what the caller does next comes first. */
-void channel_send_soon(struct channel *channel, cJSON *message);
+void channel_send_message_soon(struct channel *channel, const struct control_message *message);
+/* Also passes a copy of `fd`. */
+void channel_send_message_fd(struct channel *channel, const struct control_message *message, int fd);
+/* Sends a text that is no control message, and an LF. */
+void channel_send_line(struct channel *channel, const char *line);
+
+/* Each takes over `message`. A failure shows later, through `closed`. */
+void channel_send(struct channel *channel, struct cJSON *message);
+/* Leaves the write to the event loop, so that what the caller does next comes first. */
+void channel_send_soon(struct channel *channel, struct cJSON *message);
 /* Nothing waits to be written. */
 bool channel_is_idle(const struct channel *channel);
 /* Also passes a copy of `fd`. */
-void channel_send_fd(struct channel *channel, cJSON *message, int fd);
+void channel_send_fd(struct channel *channel, struct cJSON *message, int fd);
 /* Hands over the descriptor that the peer passed last. Returns -EMFILE if there was no room for it,
  * and -1 if none was passed. */
 int channel_take_fd(struct channel *channel);

@@ -1,9 +1,12 @@
 #include "protocol/fields.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "policy/units.h"
 
 /* Beyond it a double no longer holds every integer. */
 #define LARGEST_EXACT 9007199254740992.0
@@ -76,15 +79,22 @@ const char *fields_text(const cJSON *object, const char *name)
     return cJSON_GetStringValue(fields_get(object, name));
 }
 
+bool fields_read_integer(const cJSON *item, int64_t *value)
+{
+    if (cJSON_IsRaw(item))
+        *value = strtoll(item->valuestring, NULL, 10);
+    else if (cJSON_IsNumber(item) && fabs(item->valuedouble) <= LARGEST_EXACT)
+        *value = (int64_t)item->valuedouble;
+    else
+        return false;
+    return true;
+}
+
 int64_t fields_integer(const cJSON *object, const char *name, int64_t otherwise)
 {
-    const cJSON *item = fields_get(object, name);
+    int64_t value;
 
-    if (cJSON_IsRaw(item))
-        return strtoll(item->valuestring, NULL, 10);
-    if (!cJSON_IsNumber(item) || !(item->valuedouble >= -LARGEST_EXACT && item->valuedouble <= LARGEST_EXACT))
-        return otherwise;
-    return (int64_t)item->valuedouble;
+    return fields_read_integer(fields_get(object, name), &value) ? value : otherwise;
 }
 
 bool fields_flag(const cJSON *object, const char *name)
@@ -101,4 +111,85 @@ char *fields_print(const cJSON *item)
         memory_exhausted();
     text_add_printable_json(&printable, text, strlen(text));
     return buffer_take(&printable);
+}
+
+cJSON *resources_to_json(const struct resources *resources)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
+        uint64_t value = resources->value[i];
+
+        if (resources_has(resources, i) &&
+            !cJSON_AddNumberToObject(object, resource_name(i),
+                                     value == RESOURCE_UNLIMITED ? -1 : (double)value))
+            memory_exhausted();
+    }
+    return object;
+}
+
+int resources_from_json(const cJSON *object, struct resources *resources, struct error *error)
+{
+    struct resources read = {0};
+    const cJSON *member;
+
+    if (object && !cJSON_IsObject(object))
+        return error_set(error, -EINVAL, "\"resources\" must be an object");
+    cJSON_ArrayForEach(member, object) {
+        int resource = resource_find(member->string, error);
+
+        if (resource < 0)
+            return resource;
+        if (!cJSON_IsNumber(member) || !resource_takes(resource, member->valuedouble))
+            return error_set(error, -EINVAL, "\"%s\" has a value that it cannot take", member->string);
+        resources_set(&read, resource,
+                      member->valuedouble < 0 ? RESOURCE_UNLIMITED : (uint64_t)member->valuedouble);
+    }
+    *resources = read;
+    return 0;
+}
+
+cJSON *charge_to_json(const struct charge *charge)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    if (!cJSON_AddStringToObject(object, "counter", charge->counter) ||
+        !cJSON_AddStringToObject(object, "scope", scope_name(charge->scope)) ||
+        !cJSON_AddNumberToObject(object, "window", (double)charge->window) ||
+        !cJSON_AddNumberToObject(object, "max", charge->max) ||
+        !cJSON_AddNumberToObject(object, "amount", charge->amount) ||
+        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")) ||
+        (charge->calendar && !cJSON_AddTrueToObject(object, "calendar")) ||
+        (charge->below && !cJSON_AddTrueToObject(object, "below")) ||
+        (charge->refundable && !cJSON_AddTrueToObject(object, "refundable")))
+        memory_exhausted();
+    return object;
+}
+
+int charge_from_json(const cJSON *object, struct charge *charge, struct error *error)
+{
+    const char *scope = fields_text(object, "scope");
+    double window = cJSON_GetNumberValue(fields_get(object, "window"));
+    struct charge read = {
+        .counter = fields_text(object, "counter"),
+        .max = cJSON_GetNumberValue(fields_get(object, "max")),
+        .amount = cJSON_GetNumberValue(fields_get(object, "amount")),
+        .ceiling = fields_flag(object, "ceiling"),
+        .calendar = fields_flag(object, "calendar"),
+        .below = fields_flag(object, "below"),
+        .refundable = fields_flag(object, "refundable"),
+    };
+
+    if (!read.counter || strlen(read.counter) > COUNTER_MAX_NAME)
+        return error_set(error, -EINVAL, "a charge needs a \"counter\" of at most %d bytes",
+                         COUNTER_MAX_NAME);
+    if (scope_parse(scope, &read.scope) < 0)
+        return error_set(error, -EINVAL, "a charge needs a \"scope\" of session, grant or global");
+    if (!(window >= 1 && window <= (double)UNITS_MAX_DURATION))
+        return error_set(error, -EINVAL, "a charge needs a \"window\" from a millisecond to ten years");
+    if (!isfinite(read.max) || !isfinite(read.amount) || read.max < 0 || read.amount < 0)
+        return error_set(error, -EINVAL, "a charge needs a \"max\" and an \"amount\" of 0 or more");
+    read.window = (int64_t)ceil(window);
+    *charge = read;
+    return 0;
 }

@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "policy/counter.h"
+#include "policy/resources.h"
 
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 
@@ -29,3 +31,14 @@ const cJSON *fields_get(const cJSON *object, const char *name);
 const char *fields_text(const cJSON *object, const char *name);
 int64_t fields_integer(const cJSON *object, const char *name, int64_t otherwise);
 bool fields_flag(const cJSON *object, const char *name);
+/* Returns false, and leaves `value` as it is, unless the item is a number that can be held exactly. */
+bool fields_read_integer(const cJSON *item, int64_t *value);
+
+/* Resources as {"processes": 32, "memory": -1, "on_limit": 1}, in the units of enum resource, with -1 for
+ * unlimited. A NULL object reads as empty. An unknown key or a bad value is an error. */
+cJSON *resources_to_json(const struct resources *resources);
+int resources_from_json(const cJSON *object, struct resources *resources, struct error *error);
+
+/* The form that the control socket carries. `charge->counter` then points into `object`. */
+cJSON *charge_to_json(const struct charge *charge);
+int charge_from_json(const cJSON *object, struct charge *charge, struct error *error);

@@ -17,7 +17,7 @@
 enum {
     MAX_RUNNING = 256,
     EXIT_TIMEOUT_MS = 1000,
-    EXIT_POLL = 10,
+    EXIT_POLL_MS = 10,
     EXIT_NO_SHELL = 127,
 };
 
@@ -87,8 +87,8 @@ static _Noreturn void serve(const char *command)
         else
             log_notice("a call is not announced, because %d --notify commands still run", MAX_RUNNING);
     }
-    for (int waited = 0; (running = reap(running)) && waited < EXIT_TIMEOUT_MS; waited += EXIT_POLL)
-        (void)poll(NULL, 0, EXIT_POLL);
+    for (int waited = 0; (running = reap(running)) && waited < EXIT_TIMEOUT_MS; waited += EXIT_POLL_MS)
+        (void)poll(NULL, 0, EXIT_POLL_MS);
     if (running)
         (void)kill(0, SIGTERM); /* its own group, which holds only itself and the commands */
     _exit(EXIT_SUCCESS);
@@ -131,9 +131,9 @@ int notifier_start(const char *command, struct notifier **started, struct error 
     return 0;
 }
 
-static void on_message(void *context, const cJSON *message)
+static void on_message(void *context, const struct control_message *message, const struct error *error)
 {
-    (void)context, (void)message;
+    (void)context, (void)message, (void)error;
 }
 
 static void on_closed(void *context, int error)
@@ -147,7 +147,7 @@ static void on_closed(void *context, int error)
 
 void notifier_attach(struct notifier *notifier, struct event_base *base)
 {
-    static const struct channel_handlers handlers = {.message = on_message, .closed = on_closed};
+    static const struct channel_handlers handlers = {.typed_message = on_message, .closed = on_closed};
 
     if (notifier)
         notifier->channel = channel_new(base, TAKE_FD(notifier->fd), &handlers, notifier);
@@ -169,5 +169,5 @@ void notifier_announce(struct notifier *notifier, const cJSON *description)
 
     CLEANUP(freep) char *text = approval_to_json(description);
 
-    channel_send(notifier->channel, cJSON_CreateRaw(text));
+    channel_send_line(notifier->channel, text);
 }

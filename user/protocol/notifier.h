@@ -16,4 +16,4 @@ void notifier_free(struct notifier *notifier);
 DEFINE_CLEANUP(struct notifier *, notifier_free)
 
 /* Takes the daemon's description of the call. */
-void notifier_announce(struct notifier *notifier, const cJSON *description);
+void notifier_announce(struct notifier *notifier, const struct cJSON *description);

@@ -1,0 +1,443 @@
+/* Every message of the control socket, in both directions, as a plain struct. The table in messages.c gives
+ * each op and member its name on the wire, and docs/internals/control.md tells how they are used.
+ *
+ * A zeroed member is an absent one. A member that is missing or has the wrong type reads as zero, and one
+ * that this version does not know is ignored. A list of texts ends with NULL. A sender may leave such a list
+ * NULL, but in a decoded or copied message it never is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "policy/counter.h"
+#include "policy/resources.h"
+
+struct cJSON;
+
+enum {
+    CONTROL_VERSION = 1,
+};
+
+enum control_direction {
+    TO_DAEMON,
+    FROM_DAEMON,
+};
+
+/* Each comment names the member of struct control_message that the op uses, if it has one. */
+enum control_op {
+    OP_UNKNOWN,
+
+    /* From a gate. */
+    OP_ADMIT,  /* admit */
+    OP_END,    /* end */
+    OP_IDLE,   /* idle */
+    OP_DENY,   /* deny */
+    OP_OPEN,   /* open */
+    OP_RESUME, /* resume */
+    OP_SHARE,  /* share */
+    OP_ENROL,  /* enrol; passes a pidfd */
+    OP_AGENT,  /* agent */
+    OP_ATTACH, /* attach; passes a pidfd */
+    OP_REMOTE,
+    OP_READY,
+    OP_SYNCED,
+    OP_HOLD,     /* hold */
+    OP_WITHDRAW, /* withdraw */
+    OP_SANDBOX,  /* sandbox */
+    OP_DUE,      /* due; may pass a pipe */
+    OP_TOOL,     /* tool */
+    OP_LEAVE,    /* leave */
+    OP_CLOSE,    /* close */
+
+    /* From an operator. The answer to each is any number of documents, and then OP_DONE. */
+    OP_LIST,
+    OP_STOPS,
+    OP_EVENTS, /* events */
+    OP_KILL,   /* target */
+    OP_SANDBOXES,
+    OP_CONDEMN, /* target */
+    OP_FORGET,  /* target */
+    OP_APPROVALS,
+    OP_DECIDE, /* decide */
+    OP_DASHBOARD,
+
+    /* The daemon's answers to a gate. */
+    OP_VERDICT, /* verdict */
+    OP_FATE,    /* fate */
+    OP_OPENED,  /* opened; may pass the ceiling's text */
+    OP_SHARED,  /* shared */
+    OP_ENROLLED,
+    OP_ATTACHED,     /* may pass a tap's ring buffer */
+    OP_READY_ANSWER, /* ready_answer; may pass the activity counters */
+    OP_HELD,         /* held */
+    OP_WITHDRAWN,    /* withdrawn */
+    OP_NOTED,
+    OP_ORDERS, /* orders */
+    OP_LEFT,
+    OP_CLOSED, /* closed */
+
+    /* From the daemon, at any time. */
+    OP_STOPPED,  /* stopped */
+    OP_DECISION, /* decision */
+    OP_CEILING,  /* ceiling; may pass the ceiling's text */
+    OP_SPAWNS,   /* spawns */
+    OP_NOTE,     /* text */
+    OP_NOTICE,   /* text */
+    OP_ERROR,    /* text */
+    OP_SYNC,
+    OP_RECORD, /* document */
+
+    /* The daemon's answers to an operator. */
+    OP_DONE,           /* done */
+    OP_LISTED_SESSION, /* document, as for those that follow */
+    OP_LISTED_CALL,
+    OP_LISTED_PROCESS,
+    OP_LISTED_STOP,
+    OP_LISTED_APPROVAL,
+    OP_LISTED_SANDBOX, /* has no `op` on the wire */
+
+    OP_COUNT,
+};
+
+/* For an integer whose absence means something other than 0. */
+struct optional_integer {
+    bool is_set;
+    int64_t value;
+};
+
+static inline struct optional_integer optional_of(int64_t value)
+{
+    return (struct optional_integer){true, value};
+}
+
+static inline int64_t optional_or(struct optional_integer optional, int64_t otherwise)
+{
+    return optional.is_set ? optional.value : otherwise;
+}
+
+#define CONTROL_LIST(type) \
+    struct { \
+        const type *items; \
+        size_t count; \
+    }
+
+/* What `admit`, `deny` and `hold` all say about a call. */
+struct call_summary {
+    int64_t number;         /* the gate's; it rises from 1 */
+    const char *request_id; /* its JSON text */
+    const char *tool;
+    const char *rule; /* that denies or holds it */
+    bool waited;      /* so later numbers may have overtaken it */
+};
+
+struct rule_charge {
+    struct charge charge;
+    const char *rule; /* the name under which its denial is logged; if absent, it reads as the counter's */
+};
+
+/* A kind of sandbox, of the ceiling or of the user's policy. */
+struct kind_description {
+    const char *name;
+    bool ceiling;
+    struct optional_integer max_live; /* in `admit` */
+    const char *gone_if;              /* in `due` */
+};
+
+struct admit_message {
+    struct call_summary call; /* it has a rule only under --observe */
+    bool again;               /* an earlier daemon was asked too */
+    const char *hold;         /* under --observe, the rule that would have held it */
+    const char *turn;         /* of a paced call: "own" or "joined" */
+    int64_t at_us;            /* from a tap: when the server read it, by the probe's clock */
+    struct resources resources;
+    CONTROL_LIST(struct rule_charge) charges; /* the ceiling's first */
+    CONTROL_LIST(struct kind_description) sandboxes;
+    const char *const *words;
+};
+
+struct verdict_message {
+    int64_t number;
+    bool allow;
+    const char *reason;                     /* for a refusal that is not the policy's */
+    struct optional_integer charge;         /* the index of a full counter */
+    struct optional_integer retry_after_ms; /* with `charge`; -1 for never */
+    struct optional_integer sandbox;        /* the index of a full kind */
+    bool fast_reply;                        /* the session has no job and no note */
+    struct optional_integer activity;       /* with `fast_reply` and a probe: the activity counter */
+};
+
+struct end_message {
+    int64_t number;
+    const char *outcome;
+    int64_t latency_us; /* only to a daemon that has a dashboard */
+    int64_t at_us;      /* from a tap: when the server replied, by the probe's clock */
+    bool fast_reply;    /* the reply has gone, so no `fate` is to be sent */
+};
+
+struct fate_message {
+    int64_t number;
+    const char *stopped;
+    const char *const *notes;
+};
+
+struct idle_message {
+    struct optional_integer timeout_ms; /* the session has reached this idle_timeout */
+    bool observed;
+};
+
+struct open_message {
+    int64_t version;
+    const char *name;
+    const char *grant;
+    const char *const *command;
+    bool observe;
+    bool cpus; /* some call may have that limit */
+    struct resources resources;
+    const char *const *helpers;
+};
+
+struct program_resources {
+    const char *name;
+    struct resources resources;
+};
+
+struct agent_rules {
+    const char *program;
+    struct resources resources; /* of a call whose program is not listed */
+    CONTROL_LIST(struct program_resources) programs;
+    const char *const *through;
+};
+
+struct resume_message {
+    struct open_message open;
+    const char *session;
+    const struct agent_rules *agent;
+    CONTROL_LIST(int64_t) calls; /* those that have had a verdict and no fate */
+};
+
+struct opened_message {
+    const char *session;
+    const char *mechanism;
+    bool watched; /* the daemon has a dashboard */
+    bool ceiling;
+};
+
+struct attach_message {
+    struct resources resources; /* of each job that exists already */
+    bool kill_calls;
+    const struct resources *tap; /* of a job whose call is not known yet; NULL without a tap */
+};
+
+struct hold_message {
+    struct call_summary call;
+    const char *arguments; /* their JSON text */
+    bool truncated;
+    int64_t timeout_ms;
+    int64_t waited_ms;
+};
+
+struct held_message {
+    int64_t number;
+    const char *reason; /* for refusing to hold it */
+    const struct cJSON *approval;
+};
+
+struct withdraw_message {
+    int64_t number;
+    const char *outcome; /* "timeout" or "cancelled" */
+};
+
+struct decision_message {
+    int64_t number;
+    bool allow;
+    const char *reason;
+};
+
+struct sandbox_message {
+    int64_t number;   /* for "created" and "none" */
+    const char *what; /* "created", "gone", "failed", or "none", which only frees the call's slots */
+    const char *kind;
+    bool ceiling;
+    const char *id;
+    bool numeric;       /* this and the next three are for "created" */
+    const char *params; /* the members of its destroy call's `params` */
+    int64_t ttl_ms;
+    bool ends_with_session;
+    const char *reason; /* for "gone" */
+    const char *error;  /* for "failed" */
+};
+
+struct due_message {
+    CONTROL_LIST(struct kind_description) sandboxes; /* the kinds that the gate can destroy */
+    bool ending;
+    bool eager;        /* skip the pause after a failure */
+    bool offers_pipes; /* with which the daemon can destroy sandboxes if the gate is killed */
+    const char *meta;  /* what the `params` of a request begin with */
+    const char *pipe;  /* the one that it passes: "input" or "output" */
+};
+
+struct destroy_order {
+    const char *kind;
+    bool ceiling;
+    const char *id;
+    bool numeric;
+    const char *params;
+};
+
+struct orders_message {
+    CONTROL_LIST(struct destroy_order) orders;
+    struct optional_integer next_ms; /* until the next sandbox is due */
+    bool unread;                     /* the daemon has never been able to read the ledger */
+    const char *wants;               /* the pipe that the daemon lacks */
+};
+
+struct tool_message {
+    const char *name;
+    const char *grant; /* of the client whose policy this is, or NULL for the session's own */
+    bool listed;
+    const char *class;
+    const char *risk;
+    const char *guess; /* why it has that class, unless the policy states it */
+    const char *action;
+    const char *rules;
+    struct resources resources;
+};
+
+struct close_message {
+    struct optional_integer grace_ms; /* the shutdown_grace that ran out */
+    const char *reason;               /* "evicted" or "idle" */
+};
+
+struct decide_message {
+    const char *id;
+    bool allow;
+    const char *reason;
+};
+
+/* Each comment names the requests whose answer has the member. */
+struct done_message {
+    int64_t pid_namespace; /* list */
+    bool found;            /* kill, decide */
+    int64_t left_out;      /* approvals */
+    const char *lines;     /* events, as are the next two */
+    bool more;
+    int64_t skipped;
+    const char *link; /* dashboard, as are the next two */
+    const char *url;
+    const char *token;
+};
+
+/* Which of the MCP sessions that share a server a message is about. */
+struct control_client {
+    int64_t number; /* 0 for the session's own, which sends no grant */
+    const char *grant;
+};
+
+struct control_message {
+    enum control_op op;
+    struct control_client client;
+    union {
+        struct admit_message admit;
+        struct verdict_message verdict;
+        struct end_message end;
+        struct fate_message fate;
+        struct idle_message idle;
+        struct call_summary deny;
+        struct open_message open;
+        struct resume_message resume;
+        struct opened_message opened;
+        struct attach_message attach;
+        struct hold_message hold;
+        struct held_message held;
+        struct withdraw_message withdraw;
+        struct decision_message decision;
+        struct sandbox_message sandbox;
+        struct due_message due;
+        struct orders_message orders;
+        struct tool_message tool;
+        struct close_message close;
+        struct decide_message decide;
+        struct done_message done;
+        const struct agent_rules *agent;
+        struct {
+            int64_t sessions;
+        } share;
+        struct {
+            const char *address;
+        } shared;
+        struct {
+            int64_t number; /* under `exec`, of the call whose job the process is */
+        } enrol;
+        struct {
+            struct optional_integer activity_index; /* of the session's counter */
+        } ready_answer;
+        struct {
+            int64_t number;
+        } withdrawn;
+        struct {
+            const char *reason; /* as for `close` */
+        } leave;
+        struct {
+            bool left_sandboxes;
+        } closed;
+        struct {
+            int64_t number;
+            const char *text;
+        } stopped;
+        struct {
+            bool present;
+        } ceiling;
+        struct {
+            const char *tool;
+            bool spawns;
+        } spawns;
+        struct {
+            bool follow;
+        } events;
+        struct {
+            const char *id;
+        } target;
+        const char *text;
+        /* A report for people and scripts. One that is listed is the whole line, so it may have the `op`. */
+        const struct cJSON *document;
+    };
+};
+
+/* A row of the table. */
+struct control_op_info {
+    const char *name; /* on the wire */
+    enum control_direction direction;
+    const struct codec_field *fields;
+    enum control_op answer; /* OP_UNKNOWN if none is due */
+    bool needs_session;
+    int64_t least_wait_ms; /* the gate waits this long for the answer, even if its own wait is shorter */
+};
+
+const struct control_op_info *control_op_info(enum control_op op);
+/* The number of the call that the message is about, or 0. */
+int64_t control_message_number(const struct control_message *message);
+
+/* Appends one line, with its LF. Ill-formed UTF-8 in a text becomes U+FFFD. */
+void control_message_encode(const struct control_message *message, struct buffer *out);
+
+/* Holds what a decoded message points to. Zero it first. */
+struct control_storage {
+    struct cJSON *tree;
+    struct arena_block *blocks;
+};
+
+void control_storage_release(struct control_storage *storage);
+
+/* Returns -EBADMSG if the line is no JSON object. Any other failure fills `error`: -ENOSYS, with OP_UNKNOWN,
+ * for an op that this direction does not have; and -EINVAL for a bad member, which leaves the others read. */
+int control_message_decode(const char *line, size_t length, enum control_direction direction,
+                           struct control_storage *storage, struct control_message *message,
+                           struct error *error);
+
+/* A copy that borrows nothing. Its members may be changed: freeing it frees only what was copied. */
+struct control_message *control_message_copy(const struct control_message *message);
+/* Only for a copy. Accepts NULL. */
+void control_message_free(struct control_message *message);
+DEFINE_CLEANUP(struct control_message *, control_message_free)
