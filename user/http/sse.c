@@ -8,7 +8,7 @@ enum {
     LONGEST_RETRY_DIGITS = 9,
 };
 
-static void event_release(struct sse_event *event)
+static void sse_event_release(struct sse_event *event)
 {
     buffer_release(&event->data);
     buffer_release(&event->type);
@@ -18,7 +18,7 @@ static void event_release(struct sse_event *event)
 
 void sse_release(struct sse *sse)
 {
-    event_release(&sse->event);
+    sse_event_release(&sse->event);
     buffer_release(&sse->line);
     *sse = (struct sse){.limit = sse->limit};
 }
@@ -79,7 +79,7 @@ size_t sse_feed(struct sse *sse, const char *bytes, size_t length)
     size_t at = 0;
 
     if (sse->state == SSE_EVENT) {
-        event_release(&sse->event);
+        sse_event_release(&sse->event);
         sse->state = SSE_PARTIAL;
         sse->size = 0;
     }
@@ -115,6 +115,21 @@ static void add_field(struct buffer *out, const char *name, const char *value, s
     buffer_add_text(out, name);
     buffer_add(out, value, length);
     buffer_add_text(out, "\n");
+}
+
+void sse_add_message(struct buffer *out, const char *id, const char *message, size_t length)
+{
+    if (id)
+        add_field(out, "id: ", id, strlen(id));
+    buffer_add_text(out, "event: message\ndata: ");
+    buffer_add(out, message, length);
+
+    char *end = out->data + out->length;
+
+    /* A CR would end the line, and what follows it could pass for another event. */
+    for (char *at = end - length; (at = memchr(at, '\r', (size_t)(end - at)));)
+        *at = ' ';
+    buffer_add_text(out, "\n\n");
 }
 
 void sse_add_event(struct buffer *out, const struct sse_event *event, const char *data, size_t length)

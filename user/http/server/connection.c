@@ -38,6 +38,7 @@ void http_connection_free(struct http_connection *connection)
     unsent_untrack(connection);
     bufferevent_free(connection->socket);
     event_free(connection->timer);
+    http1_parser_free(connection->parser);
     free(connection);
     if (!exchange)
         return;

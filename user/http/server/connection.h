@@ -3,9 +3,9 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <http_parser.h>
 
 #include "base/list.h"
+#include "http/parser.h"
 #include "http/server/server.h"
 
 struct http_server {
@@ -49,20 +49,16 @@ struct http_connection {
     uint64_t group;        /* of its last response; see exchange_set_group() */
     int64_t stalled_since; /* when its client last took a byte, or had none to take */
 
-    http_parser parser;
+    struct http1_parser *parser; /* NULL until the first request */
     size_t head_size;
-    enum {
-        PART_URL,
-        PART_NAME,
-        PART_VALUE,
-    } part;
-    enum {
-        MARK_NONE,
-        MARK_HEAD,
-        MARK_END,
-        MARK_TOO_LARGE,
-        MARK_NO_ROOM,
-    } mark; /* why the parser has paused */
+    enum http1_part last_part; /* of the head */
+    enum pause_reason {
+        PAUSE_NONE,
+        PAUSE_HEAD_END,
+        PAUSE_REQUEST_END,
+        PAUSE_BODY_TOO_LARGE,
+        PAUSE_NO_ROOM,
+    } pause_reason;
 };
 
 /* Takes over `fd`. */

@@ -1,5 +1,3 @@
-#include <stdarg.h>
-#include <stdio.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -86,7 +84,7 @@ static void add_head(struct exchange *exchange, int status, const char *type, st
     connection->keep_alive &= !exchange->server->winding_down;
     if (type)
         exchange_add_header(exchange, "Content-Type", type);
-    buffer_add_format(head, "HTTP/1.1 %d %s\r\n%s%s", status, http_status_str((enum http_status)status),
+    buffer_add_format(head, "HTTP/1.1 %d %s\r\n%s%s", status, http1_status_text(status),
                       buffer_text(&exchange->headers), connection->keep_alive ? "" : "Connection: close\r\n");
     buffer_release(&exchange->headers);
 }
@@ -133,13 +131,7 @@ void exchange_reply(struct exchange *exchange, int status, const char *type, con
 void exchange_refuse(struct exchange *exchange, int status, const char *format, ...)
 {
     CLEANUP(buffer_release) struct buffer body = {0};
-    struct error cause;
-    va_list arguments;
-
-    va_start(arguments, format);
-    (void)vsnprintf(cause.text, sizeof(cause.text), format, arguments);
-    va_end(arguments);
-
+    struct error cause = EXCHANGE_FORMAT_CAUSE(format);
     const char *type = exchange->server->handlers->explain(&body, status, cause.text);
 
     exchange_reply(exchange, status, type, body.data, body.length);

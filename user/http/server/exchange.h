@@ -2,10 +2,13 @@
  * exchange_end(), one of which it must call, even if the client has gone. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 enum status_code {
     STATUS_OK = 200,
@@ -69,8 +72,20 @@ void exchange_add_header(struct exchange *exchange, const char *name, const char
 /* A whole response. `type` may be NULL. */
 void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes,
                     size_t length);
-/* A whole response that says why, in the server's form. */
+/* Sends a whole response whose body gives the cause, in the form of the server's `explain` handler. */
 void exchange_refuse(struct exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
+
+/* Formats the arguments of a variadic function that refuses a request, as a struct error. A long cause is
+ * cut. */
+#define EXCHANGE_FORMAT_CAUSE(format) \
+    ({ \
+        struct error cause_; \
+        va_list arguments_; \
+        va_start(arguments_, format); \
+        (void)vsnprintf(cause_.text, sizeof(cause_.text), format, arguments_); \
+        va_end(arguments_); \
+        cause_; \
+    })
 
 /* A response in parts. What is written in one turn of the event loop leaves together. */
 void exchange_begin(struct exchange *exchange, int status, const char *type);

@@ -1,4 +1,5 @@
-/* A request on its way in. The parser pauses wherever the server must act, so no handler runs within it. */
+/* Reads a request from a connection. The parser pauses wherever the server must act, so that none of the
+ * server's handlers, which may end the exchange, runs inside the parser. */
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -7,81 +8,64 @@
 #include "policy/units.h"
 
 enum {
-    LEAST_ROOM = 64 << 20,
+    LEAST_ROOM_BYTES = 64 << 20,
     ROOM_IN_BODIES = 4,
 };
 
 size_t http_server_room(const struct http_server_options *options)
 {
-    return MAX(LEAST_ROOM, ROOM_IN_BODIES * options->max_body);
+    return MAX(LEAST_ROOM_BYTES, ROOM_IN_BODIES * options->max_body);
 }
 
-static int pause_at(http_parser *parser, int mark)
+static enum http1_action pause_for(struct http_connection *connection, enum pause_reason reason)
 {
-    ((struct http_connection *)parser->data)->mark = mark;
-    http_parser_pause(parser, 1);
-    return 0;
+    connection->pause_reason = reason;
+    return HTTP1_PAUSE;
 }
 
-/* The head is kept as texts, each ended by a NUL: the URL, and then names and values. Trailers are dropped.
- */
-static int add_part(http_parser *parser, unsigned part, const char *bytes, size_t length)
+/* Stores the head as strings, each ended by a NUL: the URL, and then names and values. Drops trailers. */
+static enum http1_action on_head_part(void *context, enum http1_part part, const char *bytes, size_t length)
 {
-    struct http_connection *connection = parser->data;
+    struct http_connection *connection = context;
     struct exchange *exchange = connection->exchange;
 
     if (connection->state != CONNECTION_HEAD)
-        return 0;
-    if (memchr(bytes, '\0', length) || (part == PART_NAME && memchr(bytes, ' ', length)))
-        return -1;
-    if (part != connection->part) {
+        return HTTP1_CONTINUE;
+    if (memchr(bytes, '\0', length) || (part == HTTP1_HEADER_NAME && memchr(bytes, ' ', length)))
+        return HTTP1_REJECT;
+    if (part != connection->last_part) {
         buffer_add(&exchange->head, "", 1);
-        exchange->field_count += part == PART_VALUE;
+        exchange->field_count += part == HTTP1_HEADER_VALUE;
     }
-    connection->part = part;
+    connection->last_part = part;
     buffer_add(&exchange->head, bytes, length);
-    return 0;
+    return HTTP1_CONTINUE;
 }
 
-static int on_url(http_parser *parser, const char *bytes, size_t length)
+static enum http1_action on_head_end(void *connection)
 {
-    return add_part(parser, PART_URL, bytes, length);
+    return pause_for(connection, PAUSE_HEAD_END);
 }
 
-static int on_name(http_parser *parser, const char *bytes, size_t length)
+static enum http1_action on_body(void *context, const char *bytes, size_t length)
 {
-    return add_part(parser, PART_NAME, bytes, length);
-}
-
-static int on_value(http_parser *parser, const char *bytes, size_t length)
-{
-    return add_part(parser, PART_VALUE, bytes, length);
-}
-
-static int on_head(http_parser *parser)
-{
-    return pause_at(parser, MARK_HEAD);
-}
-
-static int on_body(http_parser *parser, const char *bytes, size_t length)
-{
-    struct http_connection *connection = parser->data;
+    struct http_connection *connection = context;
     struct exchange *exchange = connection->exchange;
     struct http_server *server = connection->server;
 
     if (exchange->body.length + length > server->options->max_body)
-        return pause_at(parser, MARK_TOO_LARGE);
+        return pause_for(connection, PAUSE_BODY_TOO_LARGE);
     if (server->held + length > http_server_room(server->options))
-        return pause_at(parser, MARK_NO_ROOM);
+        return pause_for(connection, PAUSE_NO_ROOM);
     buffer_add(&exchange->body, bytes, length);
     exchange->held += length;
     server->held += length;
-    return 0;
+    return HTTP1_CONTINUE;
 }
 
-static int on_end(http_parser *parser)
+static enum http1_action on_end(void *connection)
 {
-    return pause_at(parser, MARK_END);
+    return pause_for(connection, PAUSE_REQUEST_END);
 }
 
 static void split_head(struct exchange *exchange)
@@ -120,17 +104,16 @@ static void take_head(struct http_connection *connection)
 {
     static const char go_ahead[] = "HTTP/1.1 100 Continue\r\n\r\n";
     struct exchange *exchange = connection->exchange;
-    const http_parser *parser = &connection->parser;
     struct http_server *server = connection->server;
-    uint64_t length = parser->flags & F_CONTENTLENGTH ? parser->content_length : 0;
+    struct http1_head head = http1_parser_head(connection->parser);
 
-    exchange->method = http_method_str(parser->method);
-    exchange->chunked = parser->http_major == 1 && parser->http_minor >= 1;
+    exchange->method = head.method;
+    exchange->chunked = head.is_http_1_1;
     split_head(exchange);
     connection->state = CONNECTION_BODY;
-    /* An answer that comes before a body leaves the rest of the stream unreadable. */
-    connection->keep_alive = !connection->surplus && exchange->chunked && http_should_keep_alive(parser) &&
-                             !length && !exchange_header(exchange, "Transfer-Encoding");
+    /* If a request is answered before its body is read, the start of the next request cannot be found. */
+    connection->keep_alive = !connection->surplus && exchange->chunked && head.keep_alive &&
+                             !head.content_length && !exchange_header(exchange, "Transfer-Encoding");
     server->handlers->admit(server->context, exchange);
     if (!connection->exchange) {
         /* The parser has paused before the last byte of the head. */
@@ -139,7 +122,7 @@ static void take_head(struct http_connection *connection)
         exchange_add_header(exchange, "Retry-After", "1");
         exchange_refuse(exchange, STATUS_UNAVAILABLE, "%zu connections are open (--max-connections)",
                         server->options->max_connections);
-    } else if (length > server->options->max_body) {
+    } else if (head.content_length > server->options->max_body) {
         refuse_body(connection);
     } else if (exchange->chunked && !strcasecmp(exchange_header(exchange, "Expect") ?: "", "100-continue")) {
         bufferevent_write(connection->socket, go_ahead, sizeof(go_ahead) - 1);
@@ -151,39 +134,36 @@ static void take_end(struct http_connection *connection)
     struct http_server *server = connection->server;
 
     connection->state = CONNECTION_SERVED;
-    connection->keep_alive = connection->exchange->chunked && http_should_keep_alive(&connection->parser);
+    connection->keep_alive =
+        connection->exchange->chunked && http1_parser_head(connection->parser).keep_alive;
     evtimer_del(connection->timer);
     server->handlers->serve(server->context, connection->exchange);
 }
 
 static void begin(struct http_connection *connection)
 {
-    http_parser_init(&connection->parser, HTTP_REQUEST);
-    connection->parser.data = connection;
+    static const struct http1_handlers handlers = {
+        .head_part = on_head_part, .head_end = on_head_end, .body = on_body, .end = on_end};
+
+    if (connection->parser)
+        http1_parser_reset(connection->parser);
+    else
+        connection->parser = http1_parser_new(HTTP1_REQUESTS, &handlers, connection);
     connection->exchange = exchange_new(connection);
     connection->state = CONNECTION_HEAD;
-    connection->part = PART_URL;
+    connection->last_part = HTTP1_URL;
     connection->head_size = 0;
     connection->keep_alive = false;
 }
 
 static void read_some(struct http_connection *connection, struct evbuffer *input)
 {
-    static const http_parser_settings settings = {
-        .on_url = on_url,
-        .on_header_field = on_name,
-        .on_header_value = on_value,
-        .on_headers_complete = on_head,
-        .on_body = on_body,
-        .on_message_complete = on_end,
-    };
     struct exchange *exchange = connection->exchange;
-    http_parser *parser = &connection->parser;
+    struct http1_parser *parser = connection->parser;
     size_t size = evbuffer_get_contiguous_space(input) ?: 1;
 
-    connection->mark = MARK_NONE;
-    http_parser_pause(parser, 0);
-    size = http_parser_execute(parser, &settings, (char *)evbuffer_pullup(input, (ev_ssize_t)size), size);
+    connection->pause_reason = PAUSE_NONE;
+    size = http1_parser_feed(parser, (char *)evbuffer_pullup(input, (ev_ssize_t)size), size);
     evbuffer_drain(input, size);
     if (connection->state == CONNECTION_HEAD)
         connection->head_size += size;
@@ -191,17 +171,17 @@ static void read_some(struct http_connection *connection, struct evbuffer *input
     if (connection->head_size > HTTP_SERVER_MAX_HEAD)
         exchange_refuse(exchange, STATUS_HEAD_TOO_LARGE, "the headers are longer than %d KiB",
                         HTTP_SERVER_MAX_HEAD >> 10);
-    else if (connection->mark == MARK_HEAD)
+    else if (connection->pause_reason == PAUSE_HEAD_END)
         take_head(connection);
-    else if (connection->mark == MARK_END)
+    else if (connection->pause_reason == PAUSE_REQUEST_END)
         take_end(connection);
-    else if (connection->mark == MARK_TOO_LARGE)
+    else if (connection->pause_reason == PAUSE_BODY_TOO_LARGE)
         refuse_body(connection);
-    else if (connection->mark == MARK_NO_ROOM)
+    else if (connection->pause_reason == PAUSE_NO_ROOM)
         exchange_refuse(exchange, STATUS_UNAVAILABLE, "too many large requests are waiting; try again");
-    else if (parser->http_errno)
+    else if (http1_parser_error(parser))
         exchange_refuse(exchange, STATUS_BAD_REQUEST, "the request is not valid HTTP/1.1 (%s)",
-                        http_errno_description(parser->http_errno));
+                        http1_parser_error(parser));
 }
 
 void request_parser_read(struct http_connection *connection)

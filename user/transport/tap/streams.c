@@ -1,21 +1,27 @@
 #include "transport/tap/streams.h"
 
-#include <http_parser.h>
 #include <string.h>
 
-enum body {
+#include "http/parser.h"
+
+enum {
+    FIRST_FINAL_STATUS = 200, /* a lower status, such as 100 Continue, is followed by another response */
+};
+
+enum body_format {
     BODY_UNKNOWN,
     BODY_JSON,
     BODY_LINES,
 };
 
+/* One direction of a stream, while it is within a message. */
 struct flow {
     struct streams *streams;
     struct direction direction;
     bool in_http;
-    bool between; /* HTTP messages */
-    enum body body;
-    http_parser parser;
+    bool between_messages; /* an HTTP message has ended, and no other has begun */
+    enum body_format body;
+    struct http1_parser *parser; /* NULL until the flow has carried HTTP */
     struct buffer text;
 };
 
@@ -31,10 +37,14 @@ static void drop_text(struct flow *flow)
     flow->text = (struct buffer){0};
 }
 
-static void flow_free(void *flow)
+static void flow_free(void *pointer)
 {
-    if (flow)
-        drop_text(flow);
+    struct flow *flow = pointer;
+
+    if (!flow)
+        return;
+    drop_text(flow);
+    http1_parser_free(flow->parser);
     free(flow);
 }
 
@@ -42,7 +52,8 @@ static void keep(struct flow *flow, const char *bytes, size_t length)
 {
     struct streams *streams = flow->streams;
 
-    /* Streams that the server has closed would hold their share for good. This one is not in the table. */
+    /* Streams that the server has closed would otherwise keep their bytes for ever. The reset does not free
+     * this flow, because streams_feed() has taken it out of the table. */
     if (streams->held + length > STREAMS_MAX_HELD) {
         streams_reset(streams);
         streams->handlers->gap(streams->context);
@@ -57,7 +68,7 @@ static void keep(struct flow *flow, const char *bytes, size_t length)
     streams->held += length;
 }
 
-/* The rest of a message that began before the tap did is no JSON, and so goes no further. */
+/* Text that is not valid JSON is dropped, such as the rest of a message that began before the tap did. */
 static void deliver(struct flow *flow)
 {
     const struct streams *streams = flow->streams;
@@ -92,18 +103,18 @@ static void take_lines(struct flow *flow, const char *bytes, size_t length)
     }
 }
 
-static int on_begin(http_parser *parser)
+static enum http1_action on_begin(void *context)
 {
-    struct flow *flow = parser->data;
+    struct flow *flow = context;
 
-    flow->between = false;
+    flow->between_messages = false;
     flow->body = BODY_UNKNOWN;
-    return 0;
+    return HTTP1_CONTINUE;
 }
 
-static int on_body(http_parser *parser, const char *bytes, size_t length)
+static enum http1_action on_body(void *context, const char *bytes, size_t length)
 {
-    struct flow *flow = parser->data;
+    struct flow *flow = context;
 
     for (size_t i = 0; flow->body == BODY_UNKNOWN && i < length; i++) {
         if (!strchr(" \t\r\n", bytes[i]))
@@ -113,22 +124,23 @@ static int on_body(http_parser *parser, const char *bytes, size_t length)
         keep(flow, bytes, length);
     else if (flow->body == BODY_LINES)
         take_lines(flow, bytes, length);
-    return 0;
+    return HTTP1_CONTINUE;
 }
 
-static int on_complete(http_parser *parser)
+static enum http1_action on_end(void *context)
 {
-    struct flow *flow = parser->data;
+    struct flow *flow = context;
+    int status = http1_parser_head(flow->parser).status;
 
     deliver(flow);
-    flow->between = true;
-    if (flow->direction.written && parser->status_code >= HTTP_STATUS_OK)
-        flow->streams->handlers->finished(flow->streams->context, flow->direction.stream,
-                                          parser->status_code);
-    return 0;
+    flow->between_messages = true;
+    if (flow->direction.written && status >= FIRST_FINAL_STATUS)
+        flow->streams->handlers->finished(flow->streams->context, flow->direction.stream, status);
+    return HTTP1_CONTINUE;
 }
 
-/* No line of JSON holds a CR after either of these words, so they also end a message that was cut short. */
+/* Whether the piece begins an HTTP message. Within an unfinished message, its first line must also end in CR
+ * LF, and not as a JSON object does. That earlier message is then taken to have been cut short. */
 static bool begins_http(const struct flow *flow, const char *bytes, size_t length)
 {
     if (!starts_with(bytes, length, flow->direction.written ? "HTTP/1." : "POST "))
@@ -144,25 +156,25 @@ static bool begins_http(const struct flow *flow, const char *bytes, size_t lengt
 
 static void take(struct flow *flow, const char *bytes, size_t length)
 {
-    static const http_parser_settings settings = {
-        .on_message_begin = on_begin, .on_body = on_body, .on_message_complete = on_complete};
+    static const struct http1_handlers handlers = {.begin = on_begin, .body = on_body, .end = on_end};
 
     if (begins_http(flow, bytes, length)) {
         drop_text(flow);
-        http_parser_init(&flow->parser, flow->direction.written ? HTTP_RESPONSE : HTTP_REQUEST);
-        flow->parser.data = flow;
+        http1_parser_free(flow->parser);
+        flow->parser =
+            http1_parser_new(flow->direction.written ? HTTP1_RESPONSES : HTTP1_REQUESTS, &handlers, flow);
         flow->in_http = true;
     }
     if (!flow->in_http) {
         take_lines(flow, bytes, length);
-    } else if (http_parser_execute(&flow->parser, &settings, bytes, length) != length ||
-               flow->parser.http_errno || flow->between) {
+    } else if (http1_parser_feed(flow->parser, bytes, length) != length || http1_parser_error(flow->parser) ||
+               flow->between_messages) {
         drop_text(flow);
         flow->in_http = false;
     }
 }
 
-/* A handshake or a record of data, in any version from 1.0 on. */
+/* Whether the piece begins a TLS record of a handshake or of data, in any version from 1.0 on. */
 static bool is_tls(const char *bytes, size_t length)
 {
     return length > 5 && (bytes[0] == 0x16 || bytes[0] == 0x17) && bytes[1] == 3 && bytes[2] >= 1 &&
@@ -190,7 +202,8 @@ void streams_feed(struct streams *streams, struct direction direction, const cha
         flow_free(flow);
         return;
     }
-    /* A stream that the server closes leaves no sign. */
+    /* The tap does not see the server close a stream, so the flows of such streams pile up until this reset.
+     */
     if (streams->flows.count >= STREAMS_MAX_FLOWS) {
         streams_reset(streams);
         streams->handlers->gap(streams->context);
