@@ -8,7 +8,7 @@
 #include "http/server/connection.h"
 #include "transport/proxy/backend.h"
 #include "transport/proxy/checks.h"
-#include "transport/proxy/tokens.h"
+#include "transport/proxy/grants.h"
 
 #define TOKEN "0123456789abcdef"
 

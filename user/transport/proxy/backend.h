@@ -3,21 +3,29 @@
 
 #include "transport/proxy/proxy.h"
 
+#define PROXY_RESOURCE_METADATA_PATH "/.well-known/oauth-protected-resource"
+
 struct backend {
-    /* Owns request->exchange from now on, and must answer it. The request is freed when that ends. */
+    /* Owns request->exchange from now on, and must answer it. The request is freed when the exchange ends. */
     void (*serve)(struct backend *backend, struct http_request *request);
-    /* NULL, or why a new session would fail now. It must not wait. */
+    /* Returns why a new session would fail now, or NULL. It must not wait. */
     const char *(*fault)(struct backend *backend);
-    /* No MCP session is left, and the loop owner ends next. Ends the exchanges that it still has. */
+    /* Is called when no MCP session is left, before the loop owner ends. It must end the exchanges that the
+     * back end still has. */
     void (*free)(struct backend *backend);
+    /* Answers a GET of PROXY_RESOURCE_METADATA_PATH or of a path below it, which has passed the checks of
+     * Host and Origin. The rest of the path is as the client wrote it. It owns the exchange from now on, and
+     * a drain does not wait for it. If this is NULL, or the proxy has tokens of its own, such a request gets
+     * 404. */
+    void (*serve_resource_metadata)(struct backend *backend, struct exchange *exchange);
 };
 
-/* Opens proxy->loop owner, with proxy->loop_owner_options, which gives the proxy its event loop and its
- * signals. The loop owner's `ready_to_close` is the proxy's, for draining. NULL if it failed, and stderr says
- * why. */
+/* Makes a back end. It must open proxy->loop_owner with proxy->loop_owner_options, which gives the proxy its
+ * event loop and its signals, and must leave the loop owner's `ready_to_close` for the proxy to set. Returns
+ * NULL on failure, after saying why on stderr. */
 typedef struct backend *backend_opener(struct proxy *proxy, void *context);
 
-/* A stdio server for each session. It takes no context. */
+/* The back end with a stdio server for each session. It takes no context. */
 backend_opener stdio_backend_open;
 
 /* Serves until a signal has come and all is drained, or the loop owner fails. Returns the exit status. */

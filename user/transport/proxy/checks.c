@@ -4,22 +4,19 @@
 
 #include "base/text.h"
 #include "http/server/origin.h"
+#include "mcp/edit.h"
 #include "mcp/http_headers.h"
-#include "mcp/own_reply.h"
 #include "transport/proxy/backend.h"
-#include "transport/proxy/request.h"
-#include "transport/proxy/tokens.h"
+#include "transport/proxy/response.h"
 
 /* Each check returns false once it has answered the exchange. */
 #define REFUSE(...) (exchange_refuse(__VA_ARGS__), false)
 
 static const char *explain(struct buffer *body, int status, const char *cause)
 {
-    CLEANUP(freep) char *text = memory_format("forkfence: %s", cause);
-
-    own_reply_add_error(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR,
-                        text);
-    return "application/json";
+    response_add_refusal(body, (struct json){0}, status < 500 ? RPC_INVALID_REQUEST : RPC_INTERNAL_ERROR,
+                         cause);
+    return RESPONSE_JSON_TYPE;
 }
 
 static void report_health(struct proxy *proxy, struct exchange *exchange, bool readiness)
@@ -52,7 +49,8 @@ static bool check_path(struct proxy *proxy, struct exchange *exchange)
                   text_equal(path, "/sse") ? "the deprecated HTTP+SSE transport is not supported; " : "");
 }
 
-/* The proxy and whoever stands before or behind it must read the same value. */
+/* If one of these headers came twice, a load balancer or the upstream might read another value than the proxy
+ * does. */
 static bool check_repeats(struct exchange *exchange)
 {
     static const char *const names[] = {
@@ -72,7 +70,8 @@ static bool check_origin(const struct proxy *proxy, struct exchange *exchange)
     const struct http_server_options *options = &proxy->options->server;
     const char *host = exchange_header(exchange, "Host");
     const char *origin = exchange_header(exchange, "Origin");
-    /* A service has many names, and a page that has rebound one still lacks a token. */
+    /* A service on the network may be reached under many names. A web page that uses DNS rebinding to reach
+     * it still has no token. */
     bool any_host = proxy->options->tokens_path && !options->hosts && !http_server_is_loopback(proxy->server);
 
     if (!host)
@@ -103,6 +102,7 @@ static bool check_token(const struct proxy *proxy, struct http_request *request)
     const char *header = exchange_header(request->exchange, "Authorization");
 
     request->grant = grants_find(proxy->grants, header);
+    request->authorization = proxy->options->tokens_path ? NULL : header;
     if (request->grant)
         return true;
     exchange_add_header(request->exchange, "WWW-Authenticate",
@@ -136,18 +136,51 @@ static bool check_method(struct http_request *request)
     return REFUSE(exchange, STATUS_BAD_METHOD, "the methods are GET, POST and DELETE");
 }
 
+static bool asks_for_resource_metadata(const struct proxy *proxy, const struct exchange *exchange)
+{
+    size_t length = strlen(PROXY_RESOURCE_METADATA_PATH);
+
+    return !proxy->options->tokens_path && proxy->backend && proxy->backend->serve_resource_metadata &&
+           strncmp(exchange->path, PROXY_RESOURCE_METADATA_PATH, length) == 0 &&
+           (!exchange->path[length] || exchange->path[length] == '/');
+}
+
+/* Such an exchange gets no `tag`, which is how serve() tells it from a request to /mcp. */
+static void admit_resource_metadata(const struct proxy *proxy, struct exchange *exchange)
+{
+    if (!check_repeats(exchange) || !check_origin(proxy, exchange) || text_equal(exchange->method, "GET"))
+        return;
+    exchange_add_header(exchange, "Allow", "GET");
+    exchange_refuse(exchange, STATUS_BAD_METHOD, "the only method at this path is GET");
+}
+
+static void serve_resource_metadata(const struct proxy *proxy, struct exchange *exchange)
+{
+    exchange_drop_body(exchange);
+    if (proxy->state == PROXY_SERVING) {
+        proxy->backend->serve_resource_metadata(proxy->backend, exchange);
+    } else {
+        exchange_add_header(exchange, "Retry-After", "1");
+        exchange_refuse(exchange, STATUS_UNAVAILABLE, "the proxy is stopping");
+    }
+}
+
 static void admit(void *context, struct exchange *exchange)
 {
     struct proxy *proxy = context;
     struct http_request request = {.exchange = exchange};
 
+    if (asks_for_resource_metadata(proxy, exchange)) {
+        admit_resource_metadata(proxy, exchange);
+        return;
+    }
     if (!check_path(proxy, exchange) || !check_repeats(exchange) || !check_origin(proxy, exchange) ||
         !check_token(proxy, &request) || !check_method(&request))
         return;
     exchange->tag = memcpy(memory_new(1, sizeof(request)), &request, sizeof(request));
 }
 
-/* Another grant's session looks like none at all. */
+/* A session of another grant is refused in the same words as one that does not exist. */
 static bool check_session(struct proxy *proxy, struct http_request *request)
 {
     const char *id = request->modern ? NULL : exchange_header(request->exchange, PROXY_SESSION_HEADER);
@@ -182,11 +215,11 @@ static bool check_version(struct http_request *request)
          text_equal(request->mcp_session->version, version)))
         return true;
     http_headers_add_version_error(&answer, request->message.id, version);
-    exchange_reply(request->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
+    response_send_json(request->exchange, STATUS_BAD_REQUEST, edit_span(&answer));
     return false;
 }
 
-/* A call that is being drained may need the client's replies, or be cancelled. */
+/* Replies and cancellations still pass during a drain, because a call in flight may need them to end. */
 static bool check_state(const struct proxy *proxy, struct http_request *request)
 {
     if (proxy->state == PROXY_SERVING || (proxy->state == PROXY_DRAINING && !http_request_asks(request)))
@@ -200,9 +233,15 @@ static void serve(void *context, struct exchange *exchange)
     struct proxy *proxy = context;
     struct http_request *request = exchange->tag;
 
+    if (!request) {
+        serve_resource_metadata(proxy, exchange);
+        return;
+    }
     if ((request->verb == HTTP_REQUEST_POST && !http_request_read(request)) || !check_state(proxy, request) ||
         !check_session(proxy, request) || !check_version(request))
         return;
+    log_debug("serving a %s of %zu bytes for the grant %s", exchange->method, exchange->body.length,
+              request->grant->name);
     request->counted = !request->long_lived;
     proxy->working += request->counted;
     proxy->backend->serve(proxy->backend, request);

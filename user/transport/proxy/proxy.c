@@ -7,7 +7,7 @@
 #include "http/server/origin.h"
 #include "transport/proxy/backend.h"
 #include "transport/proxy/checks.h"
-#include "transport/proxy/tokens.h"
+#include "transport/proxy/grants.h"
 
 enum {
     FLUSH_TIMEOUT_MS = 2000,
@@ -135,7 +135,6 @@ int proxy_run(const struct proxy_options *options, backend_opener *open, void *c
     bool prepared = prepare(proxy, &error) == 0;
 
     TAILQ_INIT(&proxy->mcp_sessions);
-    TAILQ_INIT(&proxy->kept.list);
     proxy->end_causes.size = END_CAUSES_BYTES;
     proxy->loop_owner_options.loop_owner = true;
     if (!prepared)

@@ -2,23 +2,31 @@
 #include "transport/proxy/backend.h"
 #include "gate/session/shared_loop.h"
 #include "protocol/connect.h"
-#include "transport/proxy_stdio/session.h"
+#include "transport/proxy/response.h"
+#include "transport/proxy_stdio/post.h"
 
-struct stdio {
+struct stdio_backend {
     struct backend backend; /* first, so that it converts to the whole */
     struct proxy *proxy;
+    struct kept_events kept;
 };
 
-static void serve_modern(struct proxy *proxy, struct http_request *request)
+static void serve_in_new_session(struct stdio_backend *stdio, struct http_request *request)
 {
-    /* Such a notification or reply would name an id that many clients may be using. */
+    if (mcp_session_has_room(stdio->proxy, request))
+        post_new(stdio_session_new(stdio->proxy, &stdio->kept, request), request);
+}
+
+static void serve_modern(struct stdio_backend *stdio, struct http_request *request)
+{
+    /* A cancellation or a reply is dropped, because it names an id that many clients may be using. */
     if (request->message.kind == MESSAGE_CANCELLATION || request->message.kind == MESSAGE_REPLY) {
-        exchange_reply(request->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
+        response_end(request->exchange);
     } else if (request->grant->mcp_session) {
         mcp_session_join(request->grant->mcp_session, request);
         post_new((struct stdio_session *)request->mcp_session, request);
-    } else if (mcp_session_has_room(proxy, request)) {
-        post_new(stdio_session_new(proxy, request), request);
+    } else {
+        serve_in_new_session(stdio, request);
     }
 }
 
@@ -26,7 +34,7 @@ static void serve_get(struct stdio_session *stdio_session, struct http_request *
 {
     const char *last = exchange_header(request->exchange, "Last-Event-ID");
     uint64_t number = 0;
-    uint64_t event = stdio_session->get_stream.written;
+    uint64_t event = stdio_session->get_stream.last_written;
     struct post *post;
 
     if (last && !stream_read_id(last, &number, &event)) {
@@ -64,12 +72,12 @@ static void serve_session(struct stdio_session *stdio_session, struct http_reque
 
 static void serve(struct backend *backend, struct http_request *request)
 {
-    struct proxy *proxy = ((struct stdio *)backend)->proxy;
+    struct stdio_backend *stdio = (struct stdio_backend *)backend;
 
     if (request->mcp_session) {
         serve_session((struct stdio_session *)request->mcp_session, request);
     } else if (request->modern) {
-        serve_modern(proxy, request);
+        serve_modern(stdio, request);
     } else if (request->verb != HTTP_REQUEST_POST) {
         exchange_add_header(request->exchange, "Allow", "POST");
         exchange_refuse(request->exchange, STATUS_BAD_METHOD,
@@ -79,15 +87,16 @@ static void serve(struct backend *backend, struct http_request *request)
     } else if (!request->initializes) {
         http_request_refuse(request, STATUS_BAD_REQUEST, RPC_INVALID_REQUEST,
                             PROXY_SESSION_HEADER " is missing; send initialize first, to get one");
-    } else if (mcp_session_has_room(proxy, request)) {
-        post_new(stdio_session_new(proxy, request), request);
+    } else {
+        serve_in_new_session(stdio, request);
     }
 }
 
-/* The loss of a private daemon ends the proxy, but the host's may come back. */
+/* Only the host's daemon is checked, which may go away and come back. Losing a private daemon ends the proxy.
+ */
 static const char *fault(struct backend *backend)
 {
-    const char *address = ((struct stdio *)backend)->proxy->loop_owner.address;
+    const char *address = ((struct stdio_backend *)backend)->proxy->loop_owner.address;
     CLEANUP(closep) int fd = address ? connect_to_daemon(address, &(struct error){0}) : -1;
 
     return address && fd < 0 ? "the daemon cannot be reached" : NULL;
@@ -104,8 +113,10 @@ struct backend *stdio_backend_open(struct proxy *proxy, void *context)
     if (!loop_owner_open(&proxy->loop_owner, &proxy->loop_owner_options, proxy->options->max_sessions))
         return NULL;
 
-    struct stdio *stdio = memory_new(1, sizeof(*stdio));
+    struct stdio_backend *stdio = memory_new(1, sizeof(*stdio));
 
-    *stdio = (struct stdio){{serve, fault, release}, proxy};
+    *stdio =
+        (struct stdio_backend){.backend = {.serve = serve, .fault = fault, .free = release}, .proxy = proxy};
+    TAILQ_INIT(&stdio->kept.list);
     return &stdio->backend;
 }

@@ -1,20 +1,21 @@
-/* A stdio server has one stream, and its client has many. */
+#include "transport/proxy_stdio/demux.h"
+
 #include <sys/param.h>
 
 #include "gate/sandboxes/own_requests.h"
 #include "mcp/edit.h"
 #include "mcp/id.h"
 #include "transport/proxy_stdio/id_rewrite.h"
-#include "transport/proxy_stdio/session.h"
+#include "transport/proxy_stdio/post.h"
 
 enum {
-    LONGEST_LOG = 500,
+    MAX_LOGGED_BYTES = 500,
 };
 
 static struct post *find_by_id(const struct stdio_session *stdio_session, struct json id)
 {
     struct request *request =
-        id.length ? request_find(&stdio_session->gate, &stdio_session->route, id) : NULL;
+        id.length ? request_find(&stdio_session->server.gate, &stdio_session->server.route, id) : NULL;
 
     return request ? (struct post *)request->route : NULL;
 }
@@ -28,13 +29,13 @@ static struct post *find_by_token(const struct stdio_session *stdio_session, str
         return NULL;
     TAILQ_FOREACH(post, &stdio_session->posts, entry) {
         if (post->stream.takes_events && !post->stream.closed &&
-            own_requests_key_is(&key, edit_span(&post->token)))
+            own_requests_key_is(&key, edit_span(&post->progress_token)))
             return post;
     }
     return NULL;
 }
 
-/* The newest request whose client is listening, and how many are in flight. */
+/* Returns the newest post in flight whose client is listening, and counts all posts in flight. */
 static struct post *find_working(const struct stdio_session *stdio_session, size_t *count)
 {
     struct post *newest = NULL;
@@ -51,14 +52,15 @@ static struct post *find_working(const struct stdio_session *stdio_session, size
     return newest;
 }
 
-/* What names no request is sent to nobody, unless it can belong to only one. */
-static void dispatch_modern(struct stdio_session *stdio_session, struct json message, struct json method)
+/* Many clients share this server, so a message that names no request is dropped. The exception is a log
+ * message while exactly one request is in flight. */
+static void demux_modern(struct stdio_session *stdio_session, struct json message, struct json method)
 {
     struct post *post = find_by_id(stdio_session, id_rewrite_progress_token(message));
     size_t count;
 
     if (lenient_string_is(method, "notifications/cancelled")) {
-        /* So a server ends a subscription. */
+        /* A server ends a subscription by cancelling it. */
         post = find_by_id(stdio_session, lenient_member(lenient_member(message, "params"), "requestId"));
         if (post && post->long_lived)
             request_cancel(LIST_FIRST(&post->route.requests));
@@ -74,9 +76,10 @@ static void dispatch_modern(struct stdio_session *stdio_session, struct json mes
         post_deliver(post, message);
 }
 
-/* A server's question or log is most likely about a request in flight, and must not be overtaken by its
- * reply. Other news goes to the GET, or waits for one. */
-static void dispatch_legacy(struct stdio_session *stdio_session, struct json message, struct json method)
+/* A request or a log message from the server is most likely about a client's request in flight. It goes on
+ * that request's stream, so that the reply cannot overtake it. Other notifications go to the GET stream if
+ * that has a client. If not, they go to a request in flight, or are kept for the next GET. */
+static void demux_legacy(struct stdio_session *stdio_session, struct json message, struct json method)
 {
     struct post *post = find_by_token(stdio_session, id_rewrite_progress_token(message));
     size_t count;
@@ -105,10 +108,10 @@ void demux_message(struct stdio_session *stdio_session, struct json message)
     struct json method = lenient_member(message, "method");
 
     if (!method.length)
-        log_notice("the server wrote what is not MCP: %.*s", (int)MIN(message.length, (size_t)LONGEST_LOG),
-                   message.start);
+        log_notice("the server wrote what is not MCP: %.*s",
+                   (int)MIN(message.length, (size_t)MAX_LOGGED_BYTES), message.start);
     else if (stdio_session->shared)
-        dispatch_modern(stdio_session, message, method);
+        demux_modern(stdio_session, message, method);
     else
-        dispatch_legacy(stdio_session, message, method);
+        demux_legacy(stdio_session, message, method);
 }

@@ -6,7 +6,7 @@
 #include "mcp/json_lenient.h"
 
 struct id_splice {
-    struct json old; /* absent: there is nothing to replace */
+    struct json old; /* empty if there is nothing to replace */
     struct json new;
 };
 
@@ -49,9 +49,9 @@ struct json id_rewrite_subscription(struct json message)
                           "io.modelcontextprotocol/subscriptionId");
 }
 
-void id_rewrite_add_request(struct buffer *out, struct json request, const char *alias)
+void id_rewrite_add_request(struct buffer *out, struct json request, const char *server_id)
 {
-    struct json new = {alias, strlen(alias)};
+    struct json new = {server_id, strlen(server_id)};
 
     add_spliced(out, request, (struct id_splice){lenient_member(request, "id"), new},
                 (struct id_splice){id_rewrite_request_token(request), new});

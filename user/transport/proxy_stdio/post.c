@@ -1,3 +1,6 @@
+#include "transport/proxy_stdio/post.h"
+
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -6,18 +9,17 @@
 #include "mcp/own_reply.h"
 #include "mcp/reply.h"
 #include "transport/proxy_stdio/id_rewrite.h"
-#include "transport/proxy_stdio/session.h"
 
 enum {
-    RESUMABLE_AFTER = 1000, /* a stream can be resumed only once it has begun */
-    MAX_PARKED = 16,
+    RESUMABLE_AFTER_MS = 1000, /* a response then becomes SSE, because only that can be resumed */
+    MAX_AWAITING_RESUME = 16,
 };
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
     struct stdio_session *stdio_session = ((struct post *)route)->stdio_session;
 
-    server_stdin_write(&stdio_session->server_stdin, bytes, length, has_call);
+    server_stdin_write(&stdio_session->server.input, bytes, length, has_call);
     stdio_session_wake(stdio_session);
 }
 
@@ -55,9 +57,9 @@ static struct post *post_add(struct stdio_session *stdio_session)
 
     post->route = (struct route){to_server, to_client, client_done, .released = released};
     post->stdio_session = stdio_session;
-    stream_init(&post->stream, &stdio_session->mcp_session.proxy->kept, stdio_session->wake);
-    post->stream.numbered = !stdio_session->shared;
-    post->stream.number = ++stdio_session->last_number;
+    stream_init(&post->stream, stdio_session->get_stream.all_kept, stdio_session->wake);
+    post->stream.resumable = !stdio_session->shared;
+    post->stream.number = ++stdio_session->last_post_number;
     TAILQ_INSERT_TAIL(&stdio_session->posts, post, entry);
     stdio_session_wake(stdio_session);
     return post;
@@ -69,7 +71,7 @@ static void post_free(struct post *post)
     stream_release(&post->stream);
     buffer_release(&post->line);
     buffer_release(&post->id);
-    buffer_release(&post->token);
+    buffer_release(&post->progress_token);
     free(post);
 }
 
@@ -88,15 +90,15 @@ void post_new(struct stdio_session *stdio_session, struct http_request *request)
     if (id.length)
         buffer_add(&post->id, id.start, id.length);
     if (token.length)
-        buffer_add(&post->token, token.start, token.length);
-    stream_attach(&post->stream, request, stdio_session->shared ? STREAM_HEARTBEAT : RESUMABLE_AFTER);
+        buffer_add(&post->progress_token, token.start, token.length);
+    stream_attach(&post->stream, request, stdio_session->shared ? STREAM_HEARTBEAT_MS : RESUMABLE_AFTER_MS);
     if (!id.length && !post->is_batch) {
         post->stream.takes_events = false;
         evtimer_del(post->stream.timer);
     }
     if (stdio_session->shared && id.length) {
-        (void)snprintf(post->alias, sizeof(post->alias), "%" PRIu64, post->stream.number);
-        id_rewrite_add_request(&post->line, request->value, post->alias);
+        (void)snprintf(post->server_id, sizeof(post->server_id), "%" PRIu64, post->stream.number);
+        id_rewrite_add_request(&post->line, request->value, post->server_id);
         buffer_add_text(&post->line, "\n");
         buffer_release(body);
     } else {
@@ -121,15 +123,17 @@ void post_resume(struct post *post, struct http_request *request, uint64_t after
 
 void post_give_to_gate(struct post *post)
 {
+    assert(post->state == POST_QUEUED && !post->stdio_session->post_with_gate);
     post->state = POST_WITH_GATE;
     post->stdio_session->post_with_gate = true;
-    gate_from_client(&post->stdio_session->gate, &post->route, post->line.data, post->line.length);
+    gate_from_client(&post->stdio_session->server.gate, &post->route, post->line.data, post->line.length);
 }
 
 static int status_of(const struct post *post, const struct reply *reply)
 {
-    /* A legacy server may die of this request, and a client falls back after 4xx alone. */
-    if (post->stdio_session->over && reply->error.length)
+    /* A legacy server may exit when it gets `server/discover`, and a client falls back to `initialize` only
+     * after a 4xx status. */
+    if (post->stdio_session->failing_posts && reply->error.length)
         return post->discovers ? STATUS_BAD_REQUEST : STATUS_BAD_GATEWAY;
 
     struct json code = lenient_member(reply->error, "code");
@@ -162,8 +166,8 @@ void post_deliver(struct post *post, struct json message)
     struct reply reply;
     bool is_last = !post->is_batch && reply_read(message, &reply);
 
-    if (*post->alias) {
-        id_rewrite_add_restored(&restored, message, edit_span(&post->id), edit_span(&post->token));
+    if (*post->server_id) {
+        id_rewrite_add_restored(&restored, message, edit_span(&post->id), edit_span(&post->progress_token));
         message = edit_span(&restored);
     }
     if (is_last && post->initializes) {
@@ -201,11 +205,11 @@ static void cancel(const struct post *post)
         &notice->line,
         "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":%s,"
         "\"reason\":\"the client has disconnected\"}}\n",
-        post->alias);
+        post->server_id);
 }
 
-/* Returns whether the gate has finished with it. */
-static bool post_settle(struct post *post)
+/* Closes its stream if no reply is awaited. Returns whether the gate no longer needs the post. */
+static bool settle(struct post *post)
 {
     struct stream *stream = &post->stream;
     bool client_left = !stream->exchange && !stream->closed && !post->internal;
@@ -216,27 +220,27 @@ static bool post_settle(struct post *post)
         return post->state == POST_QUEUED && client_left;
     if (!awaits_replies(post)) {
         stream_close(stream);
-    } else if (client_left && *post->alias) {
+    } else if (client_left && *post->server_id) {
         stream_close(stream);
         cancel(post);
     }
     return LIST_EMPTY(&post->route.requests);
 }
 
-void posts_settle(struct stdio_session *stdio_session)
+void post_settle_all(struct stdio_session *stdio_session)
 {
-    size_t parked = 0;
+    size_t awaiting_resume = 0;
 
     for (struct post *post = TAILQ_LAST(&stdio_session->posts, post_list), *older; post; post = older) {
         older = TAILQ_PREV(post, post_list, entry);
-        if (post_settle(post) && (!stream_is_parked(&post->stream) || ++parked > MAX_PARKED))
+        if (settle(post) && (!stream_awaits_resume(&post->stream) || ++awaiting_resume > MAX_AWAITING_RESUME))
             post_free(post);
     }
 }
 
-void posts_fail(struct stdio_session *stdio_session, const char *cause)
+void post_fail_all(struct stdio_session *stdio_session, const char *cause)
 {
-    stdio_session->over = true;
+    stdio_session->failing_posts = true;
     TAILQ_FOREACH_SAFE(post, &stdio_session->posts, entry) {
         CLEANUP(buffer_release) struct buffer answer = {0};
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
@@ -13,21 +14,21 @@
 
 enum {
     LAUNCHER_EXIT_TIMEOUT_MS = 1000, /* for a launcher that made the pipes to hand them on and exit */
-    LONGEST_LINK = 256,
+    MAX_LINK_BYTES = 256,
 };
 
 /* Only the links are read, because following one to a file on a network could block. */
 static bool writes_to_stdin_pipe(pid_t pid)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/fd", pid);
-    char wanted[LONGEST_LINK] = {0};
+    char wanted[MAX_LINK_BYTES] = {0};
     DIR *directory = readlink("/proc/self/fd/0", wanted, sizeof(wanted) - 1) > 0 ? opendir(path) : NULL;
     bool found = false;
 
     if (!directory)
         return false;
     for (const struct dirent *entry; !found && (entry = readdir(directory));) {
-        char target[LONGEST_LINK] = {0};
+        char target[MAX_LINK_BYTES] = {0};
         struct stat link;
 
         /* The mode of a link shows how its descriptor was opened. */
@@ -40,7 +41,7 @@ static bool writes_to_stdin_pipe(pid_t pid)
     return found;
 }
 
-/* A launcher between the client and the gate has only the gate's own end. */
+/* This tells the client from a launcher between it and the gate, which has only the reading end of stdin. */
 static bool has_other_end_of_stdin(pid_t pid)
 {
     struct ucred peer;
@@ -79,7 +80,7 @@ static bool is_in_foreground(void)
 /* Only a program that started the gate can have given it a socket, or a pipe that has no name. */
 static bool stdin_is_unnamed(void)
 {
-    char target[LONGEST_LINK] = {0};
+    char target[MAX_LINK_BYTES] = {0};
 
     return readlink("/proc/self/fd/0", target, sizeof(target) - 1) > 0 && target[0] != '/';
 }
@@ -98,19 +99,19 @@ bool client_made_process_group(void)
     return pidfd >= 0 && getpgid(client) != getpgrp();
 }
 
-/* A pidfd becomes readable once every thread has exited, and not with the one that started the gate. */
-static void on_exit_of_client(evutil_socket_t fd, short what, void *context)
+/* A pidfd becomes readable once every thread has exited, and not when only the thread that started the gate
+ * has. */
+static void note_death(struct client_process *client)
 {
-    (void)fd, (void)what;
-    ((struct client_process *)context)->has_died = true;
+    client->has_died = true;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+DEFINE_CALLBACK(on_exit_of_client, note_death)
+
+static void find_and_watch(struct client_process *client)
 {
-    struct client_process *client = context;
     pid_t pid;
 
-    (void)fd, (void)what;
     client->pidfd = open_client(&pid);
     if (client->pidfd < 0)
         return;
@@ -119,11 +120,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     event_add(client->event, NULL);
 }
 
+DEFINE_CALLBACK(on_timer, find_and_watch)
+
 void client_process_watch(struct client_process *client, const struct gate_session *session)
 {
     int64_t delay = MAX(session->began + LAUNCHER_EXIT_TIMEOUT_MS - clock_monotonic(), 0);
 
-    *client = (struct client_process){.event = evtimer_new(session->base, on_timer, client), .pidfd = -1};
+    *client = (struct client_process){.event = timer_new(session->base, on_timer, client), .pidfd = -1};
     evtimer_add(client->event, CLOCK_DELAY(delay));
 }
 

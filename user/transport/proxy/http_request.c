@@ -1,27 +1,21 @@
-#include "transport/proxy/request.h"
+#include "transport/proxy/http_request.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "mcp/edit.h"
 #include "mcp/http_headers.h"
 #include "mcp/own_reply.h"
+#include "transport/proxy/response.h"
 
 void http_request_refuse(struct http_request *request, int status, int code, const char *format, ...)
 {
     CLEANUP(buffer_release) struct buffer body = {0};
-    struct error cause;
-    va_list arguments;
+    struct error cause = EXCHANGE_FORMAT_CAUSE(format);
+    /* The id points into the body. */
+    struct json id = request->exchange->body.length ? request->message.id : (struct json){0};
 
-    va_start(arguments, format);
-    (void)vsnprintf(cause.text, sizeof(cause.text), format, arguments);
-    va_end(arguments);
-
-    CLEANUP(freep) char *text = memory_format("forkfence: %s", cause.text);
-
-    own_reply_add_error(&body, request->exchange->body.length ? request->message.id : (struct json){0}, code,
-                        text);
-    exchange_reply(request->exchange, status, "application/json", body.data, body.length);
+    response_add_refusal(&body, id, code, cause.text);
+    response_send_json(request->exchange, status, edit_span(&body));
 }
 
 void http_request_refuse_for_now(struct http_request *request, const char *cause)
@@ -44,8 +38,9 @@ bool http_request_takes_stream(const struct http_request *request)
            strcasestr(accept, "text/*");
 }
 
-/* A line break between tokens is white space over HTTP, but would end a line of stdio. One within a string
- * must stay, for the scan to refuse. */
+/* A line break between JSON tokens is white space over HTTP, but would end the message on stdio, so it
+ * becomes a space. A body that is not valid JSON stays as it is, so that a line break within a string is
+ * still refused. */
 static void make_one_line(struct buffer *body)
 {
     struct json value;
@@ -66,7 +61,7 @@ static bool refuse_message(struct http_request *request, int code, const char *c
 
     partial_message_add(&partial, request->exchange->body.data, request->exchange->body.length);
     own_reply_add_refusal_of(&answer, &partial, code, cause);
-    exchange_reply(request->exchange, STATUS_BAD_REQUEST, "application/json", answer.data, answer.length);
+    response_send_json(request->exchange, STATUS_BAD_REQUEST, edit_span(&answer));
     return false;
 }
 

@@ -1,4 +1,4 @@
-#include "transport/proxy/tokens.h"
+#include "transport/proxy/grants.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,13 +6,14 @@
 #include "base/io/settings_file.h"
 #include "base/text.h"
 #include "http/server/token.h"
+#include "transport/proxy/proxy.h"
 
 #define SPACE " \t"
 
 enum {
-    MAX_FILE = 1 << 20,
-    MAX_NAME = 128,
-    LEAST_HEX_SECRET = 32,
+    MAX_FILE_BYTES = 1 << 20,
+    MAX_NAME_LENGTH = 128,
+    MIN_HEX_SECRET_LENGTH = 32,
 };
 
 struct grant_entry {
@@ -63,6 +64,7 @@ static struct grant_entry *add_entry(struct grants *grants, const struct gate_se
     return grants->entries[grants->entry_count++] = entry;
 }
 
+/* Compares every token, so that the time taken does not show which one matched. */
 static struct grant_entry *find_by_token(const struct grants *grants, const struct token *token)
 {
     struct grant_entry *found = NULL;
@@ -87,12 +89,12 @@ static bool is_name(const char *text)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:+";
 
-    return strlen(text) <= MAX_NAME && !text[strspn(text, letters)];
+    return strlen(text) <= MAX_NAME_LENGTH && !text[strspn(text, letters)];
 }
 
 static bool is_hex_secret(const char *text)
 {
-    return strlen(text) >= LEAST_HEX_SECRET && !text[strspn(text, "0123456789abcdefABCDEF")];
+    return strlen(text) >= MIN_HEX_SECRET_LENGTH && !text[strspn(text, "0123456789abcdefABCDEF")];
 }
 
 static bool has_limits(const struct policy *policy)
@@ -129,11 +131,13 @@ static int read_line(struct grants *grants, const struct proxy_options *options,
                          "the token, which comes first, must be %d to %d visible ASCII characters; "
                          "`openssl rand -hex 32` makes one",
                          TOKEN_MIN_LENGTH, TOKEN_MAX_LENGTH);
-    /* The name would then open the proxy, and the secret would go into the audit log. */
+    /* If the two words were swapped, the name would open the proxy, and the secret would go into the audit
+     * log. */
     if (is_hex_secret(name) && strlen(secret) < strlen(name))
         return error_set(error, -EINVAL, "the second word looks like the token, which comes first");
     if (!is_name(name))
-        return error_set(error, -EINVAL, "a grant's name is at most %d letters, digits and ._-@:+", MAX_NAME);
+        return error_set(error, -EINVAL, "a grant's name is at most %d letters, digits and ._-@:+",
+                         MAX_NAME_LENGTH);
     if (find_by_token(grants, &key.token))
         return error_set(error, -EINVAL, "an earlier line has the same token");
 
@@ -163,7 +167,7 @@ static int read_file(struct grants *grants, const struct proxy_options *options,
 {
     CLEANUP(buffer_release) struct buffer text = {0};
     const char *path = options->tokens_path;
-    int r = settings_file_read(&text, "the tokens in", path, MAX_FILE, error);
+    int r = settings_file_read(&text, "the tokens in", path, MAX_FILE_BYTES, error);
     struct error cause;
     size_t number = 1;
 
