@@ -3,7 +3,7 @@
 
 #include "event.h"
 
-/* Verdicts, which combine. */
+/* The bits of a verdict. Zero means that everything may go on. */
 #define STOP_SURPLUS 1 /* the new process or thread must not run */
 #define STOP_JOB 2     /* the job is ending */
 #define STOP_CURRENT 4 /* the current process must die, even if it is the server */
@@ -21,14 +21,15 @@ static __always_inline __u32 budget_parent(struct budget *budget)
     return word_index(READ_ONCE(budget->use[METER_PROCESSES]));
 }
 
-/* A server that ran before its session did. */
+/* No limit stops a server that was running before its session began. */
 static __always_inline bool budget_is_immune(const struct budget *job)
 {
     return job && job->job.is_server && job->job.preexisting;
 }
 
-/* Whether the limits of this level wait for the daemon to read the job's argv. */
-static __always_inline bool budget_waived(struct budget *budget, bool *deferred)
+/* Whether the limits of this level are put off until the daemon has read the job's argv. Call it for each
+ * level from the job upwards: `deferred` carries the job's state to the levels above. */
+static __always_inline bool budget_is_deferred(struct budget *budget, bool *deferred)
 {
     if (budget->kind == BUDGET_JOB)
         *deferred =
@@ -36,7 +37,8 @@ static __always_inline bool budget_waived(struct budget *budget, bool *deferred)
     return *deferred && budget->kind < BUDGET_SESSION;
 }
 
-/* Whether the surplus can be stopped alone. Unless a clone can fail, a thread dies with its whole process. */
+/* Whether the new process or thread can be stopped without ending its job. If the mechanism cannot make a
+ * clone fail, a thread can only be killed with its whole process. */
 static __always_inline bool budget_can_refuse(__u32 limit)
 {
     struct probe_state *shared = state_get();
@@ -46,7 +48,9 @@ static __always_inline bool budget_can_refuse(__u32 limit)
     return limit == LIMIT_PROCESSES || limit == LIMIT_SPAWN_RATE || limit == LIMIT_CAPACITY;
 }
 
-/* Anyone may be next to fork or allocate at a session's limit, so the daemon picks who ends. */
+/* The verdict at a limit that many jobs share. The job that happens to fork or allocate next need not be the
+ * one at fault, so the probe ends it only when it is a tenth over the limit. Until then the daemon picks the
+ * job to end. */
 static __always_inline int budget_breach_shared(__u32 index, struct budget *job, __u32 limit, __s64 used,
                                                 __s64 max)
 {
@@ -66,12 +70,13 @@ static __always_inline int budget_breach_shared(__u32 index, struct budget *job,
     return STOP_SURPLUS | STOP_JOB;
 }
 
-/* Returns whether the mark is new. It is not if the daemon has yet to read an earlier one. */
+/* Records a refusal in the job's `hit`. Returns false if the daemon has yet to read an earlier one. */
 static __always_inline bool budget_mark_refusal(struct budget *job, __u32 mark)
 {
     __u32 hit = READ_ONCE(job->hit);
 
-    /* An exchange fails only for another mark, or for a bit of a limit, and each of those is set once. */
+    /* The exchange fails only if another refusal or a limit's bit was set meanwhile. Each of those is set
+     * once, which bounds the loop. */
     for (int try = 0; try <= LIMIT_COUNT && !(hit & REFUSAL_MASK); try++) {
         __u32 seen = __sync_val_compare_and_swap(&job->hit, hit, hit | mark);
 
@@ -82,6 +87,7 @@ static __always_inline bool budget_mark_refusal(struct budget *job, __u32 mark)
     return false;
 }
 
+/* The job has taken the budget at `index` over a limit. Decides the verdict, and tells the daemon. */
 __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 used, __s64 max)
 {
     struct budget *budget = budget_at(index);
@@ -97,7 +103,8 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
     } else if (budget->kind >= BUDGET_SESSION) {
         verdict = budget_breach_shared(index, job, limit, used, max);
     } else if (!budget->limits.refuse || !budget_can_refuse(limit)) {
-        /* Before any signal, so that a reply which the kill provokes finds the call stopped. */
+        /* Set this before any signal is sent. If the kill makes the server reply, the daemon must already
+         * find the call stopped. */
         __sync_val_compare_and_swap(&budget->ending, 0, limit + 1);
         verdict |= STOP_JOB;
     }
@@ -123,8 +130,9 @@ __noinline int budget_add_upwards(__u32 index, __u32 meter, __s64 amount)
     return 0;
 }
 
-/* The budget of the container that a job runs in. It stands beside the job's levels, with none above it. */
-static __always_inline __u32 budget_sandbox(__u32 index)
+/* The budget of the container that a job runs in. It is charged in addition to the job's own levels, and has
+ * no parent. */
+static __always_inline __u32 budget_of_container(__u32 index)
 {
     struct budget *job = budget_at(index);
 
@@ -133,14 +141,15 @@ static __always_inline __u32 budget_sandbox(__u32 index)
 
 static __always_inline int budget_add(__u32 job, __u32 meter, __s64 amount)
 {
-    __u32 sandbox = budget_sandbox(job);
+    __u32 container_budget = budget_of_container(job);
 
-    if (sandbox != BUDGET_NONE)
-        budget_add_upwards(sandbox, meter, amount);
+    if (container_budget != BUDGET_NONE)
+        budget_add_upwards(container_budget, meter, amount);
     return budget_add_upwards(job, meter, amount);
 }
 
-/* One level of budget_take(). Returns the verdict so far, above the index of the next level. */
+/* One level of budget_take(). Returns the verdict in the upper bits, and the index of the next level in the
+ * lower WORD_SHIFT bits. */
 __noinline int budget_take_level(__u32 index, __u32 job, __u32 meter, __s64 amount, __s64 unsummed)
 {
     struct budget *budget = budget_at(index);
@@ -169,25 +178,26 @@ __noinline int budget_take_level(__u32 index, __u32 job, __u32 meter, __s64 amou
 __noinline int budget_take(__u32 job, __u32 meter, __s64 amount, __s64 unsummed)
 {
     struct budget *budget;
-    __u32 sandbox = budget_sandbox(job);
+    __u32 container_budget = budget_of_container(job);
     __u32 index = job;
     bool deferred = false;
 
     FOR_EACH_LEVEL(budget, index)
     {
-        __u32 checked = budget_waived(budget, &deferred) ? BUDGET_NONE : job;
+        __u32 checked = budget_is_deferred(budget, &deferred) ? BUDGET_NONE : job;
         int result = budget_take_level(index, checked, meter, amount, unsummed);
 
         index = word_index(result);
         if (result >> WORD_SHIFT) {
-            /* What one level has stopped is no breach of those above it. */
+            /* This level has stopped it, so the levels above are charged without a check of their limits. */
             budget_add_upwards(index, meter, amount);
-            budget_add_upwards(sandbox, meter, amount);
+            budget_add_upwards(container_budget, meter, amount);
             return result >> WORD_SHIFT;
         }
     }
-    return sandbox == BUDGET_NONE ? 0
-                                  : budget_take_level(sandbox, job, meter, amount, unsummed) >> WORD_SHIFT;
+    return container_budget == BUDGET_NONE
+               ? 0
+               : budget_take_level(container_budget, job, meter, amount, unsummed) >> WORD_SHIFT;
 }
 
 /* Tells the daemon if nothing of the job runs any more. */

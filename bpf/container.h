@@ -1,13 +1,12 @@
-/* Containers: their jobs, and how their first process gets into one. docs/guide/containers.md has the whole
- * path.
- */
+/* The jobs of containers, and how a container's first process joins its job. docs/guide/containers.md
+ * describes the whole path. */
 #pragma once
 
 #include "job.h"
 #include "process.h"
 #include "text.h"
 
-#define MONITOR_PAGES 1024 /* a larger process gets no time to record anything */
+#define MONITOR_PAGES 1024 /* a conmon that is larger than this is killed like any other process */
 
 static __always_inline bool is_monitor(struct task_struct *task)
 {
@@ -19,7 +18,7 @@ static __always_inline __u64 mounts_of(struct task_struct *task)
     return (__u64)BPF_CORE_READ(task, nsproxy, mnt_ns);
 }
 
-/* The job of a container, with the budget that it shares with its execs; or the job of one such exec. */
+/* Begins the job of a container, with a budget that it shares with its execs, or the job of one such exec. */
 __noinline int container_begin(__u32 origin, __u32 role)
 {
     __u32 index = job_begin(origin, role);
@@ -29,16 +28,16 @@ __noinline int container_begin(__u32 origin, __u32 role)
         return BUDGET_NONE;
     if (role == ROLE_CONTAINER) {
         __u32 shared = budget_claim();
-        struct budget *sandbox = budget_at(shared);
+        struct budget *container_budget = budget_at(shared);
 
-        if (!sandbox) {
+        if (!container_budget) {
             job->job.role = ROLE_PLAIN;
             job_formed(index);
             return BUDGET_NONE;
         }
-        __builtin_memset(sandbox->limits.max, 0xff, sizeof(sandbox->limits.max));
-        sandbox->sandbox.holders = 1;
-        __sync_lock_test_and_set(&sandbox->kind, BUDGET_CONTAINER);
+        __builtin_memset(container_budget->limits.max, 0xff, sizeof(container_budget->limits.max));
+        container_budget->sandbox.holders = 1;
+        __sync_lock_test_and_set(&container_budget->kind, BUDGET_CONTAINER);
         job->job.sandbox = shared;
     }
     job->job.fork_pending = false;
@@ -67,7 +66,7 @@ static __always_inline bool container_owner_is_foreign(const struct container_id
     return owner && owner->engine_uid != uid;
 }
 
-/* Records that the id belongs to the owner record's job. Returns whether it could. */
+/* Records that the id belongs to the job in `owner`. Returns whether it could. */
 static __always_inline bool container_owner_store(struct text *text, const struct container_id *id,
                                                   const struct container_owner *owner)
 {
@@ -75,7 +74,8 @@ static __always_inline bool container_owner_store(struct text *text, const struc
 
     if (!shared || !id)
         return false;
-    /* First, so that no runtime starts in between unseen. The daemon lowers it when it frees the job. */
+    /* Raise the count first, so that no runtime can start unseen once the record exists. The daemon lowers it
+     * when it frees the job. */
     __sync_fetch_and_add(&shared->container_owner_count, 1);
     if (bpf_map_update_elem(&deeds, id, owner, BPF_ANY)) {
         __sync_fetch_and_add(&shared->container_owner_count, -1);
@@ -92,16 +92,16 @@ static __always_inline void container_join(struct budget *exec, const struct con
 {
     struct budget *owner = container_owner_job(container);
     __u32 index = owner ? owner->job.sandbox : BUDGET_NONE;
-    struct budget *sandbox = budget_at(index);
+    struct budget *container_budget = budget_at(index);
 
-    if (!sandbox || !exec || exec->job.sandbox)
+    if (!container_budget || !exec || exec->job.sandbox)
         return;
 
-    __u32 holders = READ_ONCE(sandbox->sandbox.holders);
+    __u32 holders = READ_ONCE(container_budget->sandbox.holders);
 
-    /* The daemon frees it with its last holder. */
+    /* The daemon frees the budget when its last holder goes, so never raise the count from zero. */
     for (int try = 0; try < 4 && holders; try++) {
-        __u32 seen = __sync_val_compare_and_swap(&sandbox->sandbox.holders, holders, holders + 1);
+        __u32 seen = __sync_val_compare_and_swap(&container_budget->sandbox.holders, holders, holders + 1);
 
         if (seen == holders) {
             exec->job.sandbox = index;
@@ -121,8 +121,9 @@ static __always_inline const struct container_id *runtime_exec_id(const struct t
     return end < CONTAINER_ID_LENGTH ? NULL : text_id(text, end - CONTAINER_ID_LENGTH);
 }
 
-/* An OCI runtime has started outside every fence. Its last argument is the container's id. If that or the
- * exec has a owner record, it carries the job down to the process that it starts inside. */
+/* An OCI runtime has started outside every fence. Its last argument is the container's id. If that container,
+ * or the exec that the runtime names, has an owner, the runtime is tagged with the owner's job. Its children
+ * inherit the tag, down to the process that starts inside the container. */
 __noinline int runtime_begin(void)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -133,7 +134,8 @@ __noinline int runtime_begin(void)
     if (!text || length <= CONTAINER_ID_LENGTH || !text_read(text, end - length, length))
         return 0;
 
-    /* Any user can run a false engine, which can then claim only what that user starts. */
+    /* Any user can run a fake engine. Comparing uids lets it claim only the containers that the same user
+     * starts. */
     __u32 uid = bpf_get_current_uid_gid();
     struct container_owner *container = container_owner_find(text_id(text, length - CONTAINER_ID_LENGTH - 1));
     struct container_owner *owner = container_owner_find(runtime_exec_id(text));
@@ -152,8 +154,8 @@ __noinline int runtime_begin(void)
     return 0;
 }
 
-/* A fenced Podman has started conmon, as `conmon … -c CONTAINER -u EXEC-OR-CONTAINER …`. All that follows
- * descends from it, so it only needs a job of its own. */
+/* A fenced Podman has started conmon, as `conmon … -c CONTAINER -u EXEC-OR-CONTAINER …`. The container's
+ * processes all descend from conmon, so it is enough to give conmon a job of its own. */
 __noinline int monitor_begin(__u32 origin, __u32 launcher)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -161,7 +163,7 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     struct budget *own = budget_at(origin);
     struct tag *tag = tag_create(task);
 
-    /* In a container's job, this is a restart. */
+    /* If conmon is already in a container's job, the container is restarting, and keeps that job. */
     if (!text || !tag || !own || own->job.is_server || own->job.role != ROLE_PLAIN ||
         !text_read(text, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start))
         return 0;
@@ -199,7 +201,8 @@ __noinline int monitor_begin(__u32 origin, __u32 launcher)
     return 0;
 }
 
-/* At every exec of the machine. It leaves the job that the process must join in its tag. */
+/* Runs at every exec on the machine. If the process must join a container's job, this writes that job into
+ * its tag. */
 static __always_inline void container_exec(struct task_struct *task)
 {
     struct probe_state *shared = state_get();
@@ -233,8 +236,8 @@ static __always_inline void container_exec(struct task_struct *task)
     }
 }
 
-/* At a fork outside every fence. */
-static __always_inline void container_carry(struct task_struct *task, struct task_struct *child)
+/* Runs at a fork outside every fence, and hands a runtime's tag down to its child. */
+static __always_inline void container_fork(struct task_struct *task, struct task_struct *child)
 {
     struct probe_state *shared = state_get();
     struct tag *own = shared && shared->container_owner_count ? tag_of(task) : NULL;

@@ -1,14 +1,18 @@
-/* Everything that the probe and the daemon share. */
+/* The structures and constants that the probe and the daemon share.
+ *
+ * A job is a process that a server has forked, with its descendants. Each job has a budget, and budgets form
+ * a tree: job, call, session, host. The probe adds a job's use to every budget from the job up to the host,
+ * and checks each one's limits on the way. */
 #pragma once
 
 #include <linux/types.h>
 
-/* Raise it when a structure here changes: a daemon adopts only pinned maps of its own layout. */
+/* Raise this when a structure here changes. A daemon adopts pinned maps only if they have its own layout. */
 #define CONTRACT_LAYOUT 1
 
 #define BUDGET_NONE 0
 #define BUDGET_HOST 1
-#define BUDGET_MAX_DEPTH 10    /* the host, and job, call and session for three nested fences */
+#define BUDGET_MAX_DEPTH 10    /* the host, plus a job, call and session for each of three nested fences */
 #define BUDGET_CLAIM_TRIES 128 /* slots that are tried before the table counts as full */
 #define BUDGET_NEAR_TRIES 4
 #define BUDGET_NEAR_SLOTS 4096
@@ -24,7 +28,7 @@
 #define EVENT_MAX_NAME 256
 #define EVENT_MAX_DEPTH 24
 
-/* What a budget counts. The first four are also limits, with the same numbers. */
+/* What a budget counts. The first four have the same numbers as their limits in enum limit_kind. */
 enum meter {
     METER_PROCESSES,
     METER_THREADS,
@@ -41,27 +45,27 @@ enum limit_kind {
     LIMIT_CPU_TIME, /* milliseconds */
     LIMIT_SPAWN_RATE,
     LIMIT_SETTABLE,
-    LIMIT_UNREAPED = LIMIT_SETTABLE, /* follows from LIMIT_PROCESSES */
+    LIMIT_UNREAPED = LIMIT_SETTABLE, /* derived from LIMIT_PROCESSES */
     LIMIT_CAPACITY,                  /* a table of the probe is full */
     LIMIT_COUNT,
 };
 
-/* A value of budget.ending that names no limit. A limit is stored as its kind plus one. */
+/* `budget.ending` holds the kind of the limit plus one, or this value if no limit was the cause. */
 #define ENDING_BY_DAEMON 0xff
 
 enum budget_kind {
     BUDGET_FREE,
     BUDGET_JOB,
     BUDGET_CALL,
-    BUDGET_SHARED, /* a session's shared jobs together; it only ever wakes the daemon */
+    BUDGET_SHARED, /* all of a session's shared jobs; its limits stop nothing, and only wake the daemon */
     BUDGET_SESSION,
-    BUDGET_KIND_HOST, /* the host */
+    BUDGET_KIND_HOST,
     BUDGET_CONTAINER, /* a container and its execs together */
 };
 
 enum job_role {
     ROLE_PLAIN,
-    ROLE_CONTAINER, /* this and the next begin with no process */
+    ROLE_CONTAINER, /* a container; like ROLE_EXEC, the job exists before it has a process */
     ROLE_EXEC,      /* a command in a container that was already running */
 };
 
@@ -72,54 +76,57 @@ struct budget_limits {
 };
 
 struct budget {
-    /* Each word holds a signed count above the index of the parent budget. One atomic add therefore also
-     * tells the probe where to add next, and the daemon can move a running job, count and all, with one
-     * exchange and no lock. */
+    /* Each word holds a signed count in its upper bits, and the index of the parent budget in its lower bits.
+     * One atomic add therefore also tells the probe which budget to add to next. The daemon can move a
+     * running job and its count to another parent with one exchange, and needs no lock. */
     __u64 use[METER_COUNT];
     struct budget_limits limits;
     __u32 peak[METER_CPU];
     __u32 serial;     /* 0 while the slot is free */
-    __u32 kind;       /* written last */
-    __u32 hit;        /* a bit for each limit reached, each with an event; above those, see refusal_make() */
-    __u32 ending;     /* sticky: nothing below forks or grows, and the daemon kills what sleeps */
+    __u32 kind;       /* enum budget_kind; written last when the slot is claimed */
+    __u32 hit;        /* a bit for each limit that was reached and reported; for the rest see REFUSAL_MASK */
+    __u32 ending;     /* once set, nothing below may fork or grow, and the daemon kills what is left */
     __u32 spawns;     /* sequence number for spawn_rate */
-    __u32 busy_since; /* with `busy`, a decaying count of forks, to tell who spawns most */
-    __u32 busy;
+    __u32 busy_since; /* the second in which `busy` was last updated */
+    __u32 busy;       /* a count of forks that halves every second, to tell who spawns most */
     union {
         struct {
             __u64 born;                  /* CLOCK_MONOTONIC, in nanoseconds */
-            __u64 limits_deferred_until; /* until then, only the session's limits hold */
+            __u64 limits_deferred_until; /* until this time, only limits from the session up apply */
             __u32 session;
             union {
                 __u32 epoch;   /* of the session's new-job target, at the fork */
-                __u32 command; /* with `serves`: the daemon's hash of its first argv, or 0 */
+                __u32 command; /* with `is_server`: the daemon's hash of its first argv, or 0 */
             };
             __u32 origin;       /* the job that forked this one */
             __u32 limit_budget; /* the budget whose limit ended this job */
-            __u32 sandbox;
-            __u8 role;
-            __u8 attached;     /* a process of the session reads the container's output */
-            __u8 is_server;    /* part of the server: each of its forks is a new job */
-            __u8 fork_pending; /* its first fork has not finished */
-            __u8 seen;         /* counted in jobs_seen */
-            __u8 evidence;     /* this and the rest are the daemon's, kept here for its successor */
-            __u8 decided;
+            __u32 sandbox;      /* the budget of the container that it runs in */
+            __u8 role;          /* enum job_role */
+            __u8 attached;      /* a process of the session reads the container's output */
+            __u8 is_server;     /* part of the server: each of its forks is a new job */
+            __u8 fork_pending;  /* its first fork has not finished */
+            __u8 seen;          /* counted in jobs_seen */
+            /* The daemon decides the remaining members. They are stored here to survive its restart. */
+            __u8 evidence;  /* why the job was attributed to its call */
+            __u8 decided;   /* that attribution is final */
             __u8 announced; /* its container is in the audit log */
             __u8 helper;
-            __u8 exempt;      /* a helper by the ceiling's own word */
-            __u8 preexisting; /* older than its session; with `serves`, no limit stops it */
+            __u8 exempt;      /* it matches one of the ceiling's own helper patterns */
+            __u8 preexisting; /* older than its session; if it is the server, no limit stops it */
         } job;
         struct {
-            __u64 new_job_target;            /* an epoch, above the index of the budget that takes new jobs */
-            struct budget_limits job_limits; /* of a new job that no call takes */
-            /* Equal when the daemon knows every job, and so may free what the new-job target once named. */
+            /* A word_make() of an epoch and the index of the budget under which new jobs are placed. */
+            __u64 new_job_target;
+            struct budget_limits job_limits; /* for a new job that belongs to no call */
+            /* These are equal when the daemon has seen every job. Only then may it free a budget that
+             * `new_job_target` used to name. */
             __u32 jobs_begun;
             __u32 jobs_seen;
-            __u8 starting;        /* new jobs are launchers or workers */
+            __u8 starting;        /* the server is starting, so new jobs are its launchers or workers */
             __u8 limits_deferred; /* a new job's argv may show that it belongs under looser limits */
         } session;
         struct {
-            __u32 holders; /* jobs */
+            __u32 holders; /* how many jobs run in the container */
         } sandbox;
     };
 };
@@ -141,8 +148,9 @@ static inline __u32 word_index(__u64 word)
     return word & ((1U << WORD_SHIFT) - 1);
 }
 
-/* The upper bits of a job's `hit` say that it lost a fork or a thread and lives on: at which limit, and of
- * which budget. The probe sets them while they are zero, and the daemon clears them when it has read them. */
+/* The upper bits of a job's `hit` record that a fork or a thread was refused while the job lives on. They
+ * name the limit and the budget that refused it. The probe sets them only while they are zero, and the daemon
+ * clears them once it has read them. */
 #define REFUSAL_MASK 0xffffff00U
 
 static inline __u32 refusal_make(__u32 budget, __u32 limit)
@@ -160,8 +168,9 @@ static inline int refusal_limit(__u32 hit)
     return (int)(hit >> 8 & 0xff);
 }
 
-/* Scatters successive serials over the table, so that a run of long-lived budgets blocks no search. The first
- * tries keep to its near part, so the daemon need not map the rest until that is crowded. */
+/* Scatters successive serials over the table, so that a run of long-lived budgets cannot block a search. The
+ * first tries stay within the first BUDGET_NEAR_SLOTS slots, so the daemon need not map the rest of the table
+ * until those are crowded. */
 static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
 {
     if (try < BUDGET_NEAR_TRIES && slots > BUDGET_NEAR_SLOTS)
@@ -169,14 +178,16 @@ static inline __u32 budget_slot(__u32 serial, __u32 slots, int try)
     return serial * 40503U & (slots - 1);
 }
 
-/* A job on its way into a container, through the processes of the runtime. */
+/* Passed down through the processes of a container runtime, until one of them execs inside the container and
+ * joins this job. */
 struct runtime_tag {
     __u64 mounts; /* the runtime's mount namespace */
     __u32 job;
     __u32 serial;
 };
 
-/* In task storage: it goes with the task, whatever happens to its pid. */
+/* What the probe knows about one thread. It lives in task storage, so it stays with the task whatever happens
+ * to its pid. */
 struct tag {
     struct runtime_tag runtime;
     __u64 cpu_seen;      /* nanoseconds already charged */
@@ -185,12 +196,12 @@ struct tag {
     __u32 job;
     __u32 next_job; /* set by the daemon to enrol the process */
     __u32 next_serial;
-    __u8 counted; /* in METER_THREADS */
-    __u8 doomed;
-    __u32 attached; /* it was counted from outside, which may race with its exit */
+    __u8 counted;   /* in METER_THREADS */
+    __u8 doomed;    /* the thread must be killed at the next chance */
+    __u32 attached; /* ATTACH_*, if `attach` counted the thread, which may race with its exit */
 };
 
-/* Takes the place of a task's tag, for the rest of its life, once task storage has failed it. */
+/* Replaces a task's tag for the rest of its life, once task storage has failed for that task. See tag.h. */
 struct spare_tag {
     struct tag tag;
     __u64 start_time;
@@ -209,16 +220,16 @@ enum {
 struct process {
     __u64 start_time;
     __u64 mm;
-    __s64 charged;   /* pages */
-    __s64 baseline;  /* pages that it had from its parent */
-    __s64 shared;    /* pages of shared memory that it maps */
-    __u64 passed_on; /* what it may leave to its children */
-    __u64 inherited;
-    __u32 vfork_parent; /* whose address space it runs in, after vfork */
+    __s64 charged;      /* pages */
+    __s64 baseline;     /* pages that it inherited from its parent, and is not charged for */
+    __s64 shared;       /* pages of shared memory that it maps */
+    __u64 passed_on;    /* the id of the inherited_pages record that it shares with its children, or 0 */
+    __u64 inherited;    /* the id of the record that it shares with its parent, or 0 */
+    __u32 vfork_parent; /* after vfork, the process whose address space it runs in */
     __u32 job;
-    __u32 pid; /* as the daemon sees them */
+    __u32 pid; /* this and `ppid` are in the daemon's pid namespace */
     __u32 ppid;
-    __u32 gone;
+    __u32 gone;   /* its exit has been handled */
     __u8 root;    /* the first process of its job */
     __u8 surplus; /* born over a limit, and counted only as un-reaped */
     __u8 execed;
@@ -226,12 +237,12 @@ struct process {
     __u8 from_server; /* until it execs, it may share pages with the server */
 };
 
-/* Of a container or an exec. */
+/* The id of a container, or of an exec in one. */
 struct container_id {
     char digits[CONTAINER_ID_LENGTH];
 };
 
-/* Where an engine listens, and the rights of the process that reached it. */
+/* Where a container engine listens, and the credentials of the process that connected to it. */
 struct engine_access {
     __u32 uid;
     __u32 gid;
@@ -241,23 +252,23 @@ struct engine_access {
     char address[110]; /* a struct sockaddr_un */
 };
 
-/* Whose an id is. */
+/* The job that a container or an exec belongs to. The map `deeds` holds one for each container_id. */
 struct container_owner {
     __u32 job;
     __u32 serial;
     __u32 engine_uid;
     __u32 launcher; /* the pid of the Podman that started its monitor */
-    __u8 monitored; /* no engine started it: it descends from the fence */
-    __u8 starting;  /* the server asked for it while it started */
+    __u8 monitored; /* conmon started it from inside the fence, with no engine in between */
+    __u8 starting;  /* the server asked for it while the server was starting */
     struct engine_access access;
 };
 
 struct probe_state {
-    __u32 layout; /* first in every layout */
-    __u32 serials;
-    __u64 lost;      /* events */
-    __u64 lost_seen; /* by a daemon */
-    __u64 inherited_serials;
+    __u32 layout;                /* first in every layout */
+    __u32 serials;               /* the next serial for a budget */
+    __u64 lost;                  /* events that did not fit in the ring */
+    __u64 lost_seen;             /* the value of `lost` that a daemon last saw */
+    __u64 inherited_serials;     /* the last id given to an inherited_pages record */
     __u32 slots;                 /* a power of two */
     __u32 pid_namespace;         /* the daemon's, as an inode number */
     __u32 can_refuse;            /* a fork can be made to fail */
@@ -266,7 +277,7 @@ struct probe_state {
     __u32 crowded;               /* set before the first claim beyond BUDGET_NEAR_SLOTS */
 };
 
-/* The probe never reads these. */
+/* What a daemon stores for its successor, in the map `memos`. The probe never reads it. */
 struct restart_record_key {
     char session[16];
     __u64 call;
@@ -276,8 +287,8 @@ struct restart_record {
     char json[1920];
 };
 
-/* A session's count rises before a job begins in it, and at each limit. Sessions may share one. Gates read
- * this page, and nothing else of the probe's. */
+/* A session's counter rises before a job begins in the session, and whenever it reaches a limit. Several
+ * sessions may share a counter. This page is the only memory of the probe's that gates read. */
 #define ACTIVITY_COUNTERS 1024
 
 struct activity_counters {
@@ -291,7 +302,8 @@ enum probe_event_kind {
     EVENT_EXEC,  /* argv follows */
     EVENT_EXIT,
     EVENT_CONTAINER_OWNED, /* a container_id follows */
-    EVENT_EXEC_ENV, /* before a first process's exec: `output` bytes of environment, then its directory */
+    /* Precedes a root's EVENT_EXEC. `output` bytes of environment follow, and then the directory. */
+    EVENT_EXEC_ENV,
     EVENT_SHARED_MEMORY, /* a process that maps `output` pages of shared memory has grown */
 };
 
@@ -304,6 +316,6 @@ struct probe_event {
     __u32 ppid;
     __u32 status; /* as wait() gives it */
     __u32 output; /* the inode of its stdout */
-    __u16 root;
+    __u16 root;   /* the process is the first of its job */
     __u16 truncated;
 };

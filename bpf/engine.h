@@ -1,5 +1,6 @@
-/* What a fenced process asks of a container engine over a unix socket, and what the engine answers. The id in
- * a "201 Created" on the very socket that carried the request is the evidence of ownership. */
+/* Watches the requests that a fenced process sends to a container engine over a unix socket, and the engine's
+ * answers. A container belongs to a job if its id comes in a "201 Created" on the same socket that carried
+ * the job's request. */
 #pragma once
 
 #include "container.h"
@@ -11,13 +12,13 @@ static __always_inline __u64 socket_peer(__u64 sock)
     return (__u64)BPF_CORE_READ((struct unix_sock *)sock, peer); // NOLINT(*-int-to-ptr)
 }
 
-/* 0 once it has been closed. */
+/* The socket's inode, or 0 once it has been closed. */
 static __always_inline __u64 socket_inode(__u64 sock)
 {
     return BPF_CORE_READ((struct sock *)sock, sk_socket, file, f_inode, i_ino); // NOLINT(*-int-to-ptr)
 }
 
-/* Reads the start of what is being sent, if it begins with that word. */
+/* Reads the start of the message into the TEXT_OF_SOCKET slot, if the message begins with `word`. */
 __noinline int engine_read(__u64 message, __u64 word, __u64 mask)
 {
     struct iov_iter *iter = __builtin_preserve_access_index(&((struct msghdr *)message)->msg_iter); // NOLINT
@@ -42,7 +43,8 @@ __noinline int engine_read(__u64 message, __u64 word, __u64 mask)
     return text && (first & mask) == word && text_read(text, address, length);
 }
 
-/* With these the daemon reaches the same engine later, as the process that asked. */
+/* Records the engine's address and the current credentials. The daemon later uses them to reach the same
+ * engine with the rights of the process that asked. */
 __noinline int engine_note_access(__u64 engine)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -72,7 +74,7 @@ __noinline int engine_note_access(__u64 engine)
     return 0;
 }
 
-/* The engine made nothing, so the job is over. */
+/* Ends the job of a request for which the engine created nothing. */
 static __always_inline void engine_forget(const struct container_owner *owner)
 {
     struct budget *job = container_owner_job(owner);
@@ -83,7 +85,8 @@ static __always_inline void engine_forget(const struct container_owner *owner)
     }
 }
 
-/* A container that is attached while the server starts is the server. */
+/* Handles an attach request. A container that the server creates while it starts, and attaches to before it
+ * runs, is the real server. */
 static __always_inline void engine_attach(const struct budget *origin, const struct container_owner *owner)
 {
     struct budget *job = container_owner_job(owner);
@@ -95,7 +98,8 @@ static __always_inline void engine_attach(const struct budget *origin, const str
         job->job.is_server = true;
 }
 
-/* Returns 0, or the error with which the send must fail, because the container could not be followed. */
+/* Handles a POST to an engine. Returns 0, or an error with which the send must fail because the probe could
+ * not follow the container. */
 __noinline int engine_request(__u32 origin_index, __u64 sock)
 {
     struct text *text = text_at(TEXT_OF_SOCKET);
@@ -121,7 +125,7 @@ __noinline int engine_request(__u32 origin_index, __u64 sock)
 
     __u32 index = container_begin(origin_index, exec ? ROLE_EXEC : ROLE_CONTAINER);
     struct budget *job = budget_at(index);
-    struct engine_request_owner *request = &text->request;
+    struct unanswered_request *request = &text->request;
 
     if (job) {
         request->inode = socket_inode(sock);
@@ -138,21 +142,21 @@ __noinline int engine_request(__u32 origin_index, __u64 sock)
     return -ENOSPC;
 }
 
-/* The same for the answer on a socket that may have been asked. */
+/* Handles what an engine sends on a socket that has a recorded request. Returns as engine_request() does. */
 __noinline int engine_answer(__u64 sock, __u64 message)
 {
-    struct engine_request_owner *request = bpf_map_lookup_elem(&asks, &sock);
+    struct unanswered_request *request = bpf_map_lookup_elem(&asks, &sock);
     struct text *text = text_at(TEXT_OF_SOCKET);
     int error = 0;
 
     if (!request || !text)
         return 0;
 
-    /* The address of a socket is used again after it is freed. */
+    /* The kernel reuses the address of a freed socket, so check that the peer is still the one that asked. */
     bool asked = request->inode == socket_inode(socket_peer(sock));
     bool http = asked && engine_read(message, TEXT_WORD("HTTP/1."), TEXT_MASK("HTTP/1."));
 
-    /* Not the answer yet: the rest of an earlier one, or "100 Continue". */
+    /* This is not the answer yet, but the rest of an earlier one, or "100 Continue". */
     if (asked && (!http || TEXT_HAS(text, 8, " 1")))
         return 0;
 

@@ -1,4 +1,4 @@
-/* Telling the daemon. Enforcement never depends on an event. */
+/* Sends events to the daemon. An event may be lost, so enforcement never depends on one. */
 #pragma once
 
 #include "maps.h"
@@ -18,7 +18,8 @@ static __always_inline void event_send(struct probe_event *event, __u64 size, bo
         __sync_fetch_and_add(&shared->lost, 1);
 }
 
-/* Functions that are not static are verified once, and not at each call. They take and return numbers. */
+/* A function that is not static is verified once, and not at each call. Such a function can take and return
+ * only numbers. */
 __noinline int event_job(__u32 job, __u32 kind)
 {
     struct probe_event event = {.kind = kind, .job = job};

@@ -1,9 +1,11 @@
-/* The environment and directory of a job's first process, in which an argument of its call may show. */
+/* Reports the environment and working directory of a job's first process. The daemon looks there for the
+ * arguments of the call that started it. */
 #pragma once
 
 #include "event.h"
 
-/* Adds the names from the current directory up to the root, and returns the new length. */
+/* Appends the components of the working directory to the event, innermost first, and returns the new
+ * length. */
 __noinline int exec_env_add_directory(__u32 start)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -15,7 +17,7 @@ __noinline int exec_env_add_directory(__u32 start)
 
     if (!event)
         return 0;
-    /* Kept in the map, where the verifier does not follow its value through the loop. */
+    /* The offset is kept in the map, so that the verifier does not track its value through the loop. */
     event->head.status = start;
     for (int depth = 0; depth < EVENT_MAX_DEPTH; depth++) {
         __u64 at = READ_ONCE(event->head.status);
@@ -44,7 +46,7 @@ __noinline int exec_env_add_directory(__u32 start)
     return (int)event->head.status;
 }
 
-/* It wakes nobody, because the exec's own event follows. */
+/* This event does not wake the daemon, because the exec's own event follows it. */
 __noinline int exec_env_report(__u32 job)
 {
     struct mm_struct *mm = bpf_get_current_task_btf()->mm;
@@ -65,7 +67,7 @@ __noinline int exec_env_report(__u32 job)
     barrier_var(length);
     if (length > EVENT_MAX_ENVIRONMENT)
         length = EVENT_MAX_ENVIRONMENT;
-    /* What a server adds for one child comes last. */
+    /* Keep the end of a long environment: the variables that a server adds for one child come last. */
     if (bpf_probe_read_user(event->argv, length, (void *)(end - length))) // NOLINT(*-int-to-ptr)
         length = 0;
     event->head.output = length;

@@ -43,7 +43,7 @@ static __always_inline bool fork_admit(struct process *parent, bool thread, __u3
 
     int verdict = fork_charge(*job, thread);
 
-    /* The server is no part of the job that it starts. */
+    /* If the fork would have begun a new job, a verdict that ends that job must not kill the server. */
     if (!budget_is_immune(own) && (verdict & STOP_CURRENT || (verdict & STOP_JOB && *job == parent->job)))
         bpf_send_signal(SIGKILL);
     return !verdict;
@@ -84,7 +84,8 @@ __noinline int fork_take_reservation(__u64 child)
     return (int)job;
 }
 
-/* Not inlined: the record would lie on the stack under fork_admit()'s calls, which have 512 bytes in all. */
+/* Not inlined, because the record would then be on the stack during fork_admit()'s calls, and the whole stack
+ * has only 512 bytes. */
 static __noinline bool fork_record(struct process *parent, struct task_struct *child, __u32 job, bool surplus)
 {
     struct process process = {
@@ -96,7 +97,7 @@ static __noinline bool fork_record(struct process *parent, struct task_struct *c
     memory_fork(&process, parent, child->mm);
     if (!bpf_map_update_elem(&processes, &tgid, &process, BPF_ANY))
         return true;
-    inherited_quit(&process);
+    inherited_leave(&process);
     return false;
 }
 
@@ -108,10 +109,11 @@ static __always_inline bool fork_finish(struct task_struct *task, struct task_st
     bool thread = child->tgid == task->tgid;
 
     if (!parent && !doomed) {
-        container_carry(task, child);
+        container_fork(task, child);
         return false;
     }
-    /* While a daemon replaces the programs, the old and the new one both see this fork. */
+    /* The child has a tag already if two programs see this fork, as they do while a daemon replaces the old
+     * programs with its own. */
     if (tag_of(child))
         return false;
 

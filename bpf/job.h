@@ -3,6 +3,7 @@
 
 #include "budget.h"
 
+/* Takes a free slot of the table of budgets. Returns its index, or BUDGET_NONE. */
 __noinline int budget_claim(void)
 {
     struct probe_state *shared = state_get();
@@ -20,8 +21,8 @@ __noinline int budget_claim(void)
     return BUDGET_NONE;
 }
 
-/* A new job. The server's goes under the budget that the session's new-job target names, and another job's
- * beside that job. */
+/* Begins a job that the job at `origin_index` has started. If that is the server, the new job goes under the
+ * budget that the session's `new_job_target` names. Otherwise it gets the same parent as its origin. */
 __noinline int job_begin(__u32 origin_index, __u32 role)
 {
     struct budget *origin = budget_at(origin_index);
@@ -35,8 +36,8 @@ __noinline int job_begin(__u32 origin_index, __u32 role)
 
     if (!job)
         return BUDGET_NONE;
-    /* An add that fetches is a full barrier: the daemon sees this count, or this fork sees the new new-job
-     * target. */
+    /* An atomic add that fetches is a full barrier. So when the daemon changes `new_job_target`, either it
+     * sees this count, or this fork sees the change. */
     __u32 begun = __sync_fetch_and_add(&session->session.jobs_begun, 1);
     barrier_var(begun);
     event_count_activity(origin->job.session);

@@ -1,4 +1,5 @@
-/* The probe's maps. The daemon sets the sizes of the large ones. */
+/* The probe's maps. The daemon sets the sizes of the large ones. A daemon finds the maps that its predecessor
+ * pinned by their names, so these never change. */
 #pragma once
 
 #include "kernel.h"
@@ -14,15 +15,15 @@
         __type(value, value_type); \
     } name SEC(".maps")
 
-/* Pages that a process shares with children that have not exec'd. An record of inherited pages that an older
- * probe of this layout made has one holder's share in `shares`. That can only undercharge, and the daemon's
- * sampling finds the rest. */
+/* The pages that a process (the owner) shares with its children that have not exec'd. inherited_pages.h has
+ * the rules. A record that an older probe of this layout made has only one child's share in `shares`. That
+ * can only undercharge, and the daemon's sampling finds the rest. */
 struct inherited_pages {
-    __s64 shares;         /* the sum of the pages that each holder still has from the owner */
+    __s64 shares;         /* the sum of the pages that each child still has from the owner */
     __s64 pages;          /* still charged after the owner left */
-    __u32 holders;        /* the owner and the holders */
+    __u32 holders;        /* the children, plus one until the owner leaves */
     __u32 foreign : 31;   /* pages of the owner's that are charged to its own ancestors */
-    __u32 owner_left : 1; /* the owner has left */
+    __u32 owner_left : 1; /* the owner has exec'd or exited */
 };
 
 /* A dead process that has not been reaped, by the address of its task. */
@@ -42,23 +43,23 @@ struct exec_event {
 };
 
 /* A request that an engine has yet to answer. */
-struct engine_request_owner {
+struct unanswered_request {
     __u64 inode; /* of the socket that sent it */
     struct container_owner owner;
 };
 
 #define TEXT_SIZE 1024
 
-/* Each program has its own, since one may be preempted for another. */
+/* Slots of `scratch_texts`. Each program has its own, since one program may preempt another. */
 enum {
     TEXT_OF_EXEC,
     TEXT_OF_SOCKET,
 };
 
 struct text {
-    char bytes[TEXT_SIZE + CONTAINER_ID_LENGTH]; /* so that whatever begins inside it ends inside it */
+    char bytes[TEXT_SIZE + CONTAINER_ID_LENGTH]; /* the extra bytes keep a read near the end in bounds */
     __u64 length;
-    struct engine_request_owner request; /* this and the next are too large for the stack */
+    struct unanswered_request request; /* this and `event` are too large for the stack */
     struct {
         struct probe_event head;
         struct container_id id;
@@ -67,16 +68,21 @@ struct text {
 
 MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
+/* The one page of activity counters. */
 MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct activity_counters, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
 MAP(forkfence_spare, BPF_MAP_TYPE_HASH, __u64, struct spare_tag, 0); /* by the address of the task */
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);
+/* By the ids in `process.passed_on` and `process.inherited`. */
 MAP(estates, BPF_MAP_TYPE_HASH, __u64, struct inherited_pages, 0);
 MAP(zombies, BPF_MAP_TYPE_HASH, __u64, struct zombie, 0); /* by the address of the task */
+/* The time of each recent fork. See spawn_rate.h. */
 MAP(spawn_times, BPF_MAP_TYPE_LRU_HASH, struct spawn_key, __u64, 0);
+/* The daemon's restart records. */
 MAP(memos, BPF_MAP_TYPE_HASH, struct restart_record_key, struct restart_record, BPF_F_NO_PREALLOC);
-MAP(asks, BPF_MAP_TYPE_LRU_HASH, __u64, struct engine_request_owner,
-    0); /* by the address of the engine's socket */
+/* Requests that a container engine has yet to answer, by the address of the engine's socket. */
+MAP(asks, BPF_MAP_TYPE_LRU_HASH, __u64, struct unanswered_request, 0);
+/* Which job each container or exec belongs to. */
 MAP(deeds, BPF_MAP_TYPE_HASH, struct container_id, struct container_owner, BPF_F_NO_PREALLOC);
 MAP(scratch_texts, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct text, 0);
 MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exec_event, 0);

@@ -1,13 +1,14 @@
-/* Memory. A process is charged its anonymous and swapped pages less those that it had at its fork, so that
- * no page counts twice. */
+/* Charging memory. A process is charged for its anonymous and swapped pages, less those that it had at its
+ * fork, so that no page counts twice. */
 #pragma once
 
 #include "inherited_pages.h"
 #include "shared_memory.h"
 
-/* Since 6.2 a counter trails by up to a batch of pages for each CPU that the process has run on. The test
- * is for a field, since for a missing type libbpf would search the BTF of every module. The verifier
- * cannot follow the old layout's chain of typedefs, so a helper reads it. */
+/* Reads one of the kernel's counters of an address space. Since Linux 6.2 a counter lags by up to one batch
+ * of pages for each CPU that the process has run on. The macro tests for a field and not for a type, because
+ * libbpf would search the BTF of every module for a missing type. The verifier cannot follow the old layout's
+ * chain of typedefs, so a helper reads that one. */
 #define MEMORY_COUNTER(mm, member) \
     ({ \
         __s64 pages_ = \
@@ -32,13 +33,13 @@ static __always_inline void memory_fork(struct process *child, struct process *p
         inherited_join(child, parent);
 }
 
-/* At exec and at exit. */
+/* The process gives up its address space, at an exec or at its exit. */
 static __always_inline void memory_leave(struct process *process)
 {
-    /* First, so that no other task of this address space charges it to this record again. */
+    /* Clear `mm` first, so that no other task of this address space charges it to this process again. */
     __sync_lock_test_and_set(&process->mm, 0);
 
-    __s64 held = inherited_quit(process);
+    __s64 held = inherited_leave(process);
 
     held += __sync_lock_test_and_set(&process->charged, 0);
     held = inherited_hand_down(process, held);
@@ -87,16 +88,16 @@ static __always_inline int memory_update(struct process *process, struct mm_stru
     return memory_charge(process, charge - charged, private, shared);
 }
 
-/* For an address space that its first process has left. The others keep its charge in their record of
- * inherited pages. */
-static __always_inline int memory_update_inherited(struct process *holder, struct inherited_pages *passed_on,
+/* Updates the charge of an address space that its first process has left. The vfork children that still run
+ * in it keep that charge in their inherited_pages record. */
+static __always_inline int memory_update_inherited(struct process *child, struct inherited_pages *record,
                                                    struct mm_struct *mm)
 {
     __s64 private = memory_private(mm);
-    __s64 charge = private - MIN(private, passed_on->foreign);
-    __s64 growth = charge - __sync_lock_test_and_set(&passed_on->pages, charge);
+    __s64 charge = private - MIN(private, record->foreign);
+    __s64 growth = charge - __sync_lock_test_and_set(&record->pages, charge);
 
-    return memory_charge(holder, growth, private, MEMORY_COUNTER(mm, MM_SHMEMPAGES));
+    return memory_charge(child, growth, private, MEMORY_COUNTER(mm, MM_SHMEMPAGES));
 }
 
 /* The current process has changed the counters of its address space. Returns the verdict. */
@@ -111,15 +112,15 @@ static __always_inline int memory_changed(struct process *process, struct mm_str
         return memory_update(process, mm);
 
     struct process *vfork_parent = bpf_map_lookup_elem(&processes, &process->vfork_parent);
-    struct inherited_pages *passed_on = inherited_find(process->inherited);
+    struct inherited_pages *record = inherited_find(process->inherited);
 
     if (vfork_parent && vfork_parent->mm == (__u64)mm) {
         /* This tells the daemon's sampling how large the address space is. */
         process->baseline = memory_private(mm);
-        /* The server accounts for its own pages, at its next change. */
+        /* A parent in another job is the server. Its pages are charged to it at its own next change. */
         return vfork_parent->job == process->job ? memory_update(vfork_parent, mm) : 0;
     }
-    if (!passed_on)
+    if (!record)
         return memory_update(process, mm);
-    return passed_on->owner_left ? memory_update_inherited(process, passed_on, mm) : 0;
+    return record->owner_left ? memory_update_inherited(process, record, mm) : 0;
 }

@@ -1,8 +1,10 @@
-/* The probe's programs. The daemon loads the ones that its stop mechanism needs. */
+/* The probe's programs. Kernels offer different ways to stop a fork, called mechanisms
+ * (user/probe/mechanism.c), and the daemon loads only the programs that its mechanism needs. A "surplus"
+ * process or thread is one that would exceed a limit. */
 #include "engine.h"
 #include "fork.h"
 
-#define CPU_BATCH (SECOND / 250)
+#define CPU_BATCH_NS (SECOND_NS / 250)
 
 char probe_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -26,7 +28,8 @@ int BPF_PROG(refuse_fork, struct task_struct *child, unsigned long flags, int ea
 
     struct tag *tag = tag_create(task);
 
-    /* With no place for a reservation, the child is judged once it exists, as when this hook is skipped. */
+    /* If there is no tag to hold a reservation, fork_finish() judges the child once it exists. It does the
+     * same when the kernel skips this hook. */
     if (!tag || tag->reserved_task == address_of(child))
         return 0;
     fork_cancel_reservation(tag);
@@ -44,7 +47,8 @@ int BPF_PROG(refuse_fork, struct task_struct *child, unsigned long flags, int ea
 SEC("fentry/security_task_free")
 int BPF_PROG(fork_failed, struct task_struct *child)
 {
-    /* Any other task is freed in an interrupt, or by a task that did not fork it. */
+    /* Only a task whose fork failed is still TASK_NEW. Any other is freed in an interrupt, or by a task that
+     * did not fork it. */
     struct tag *tag = child->__state & TASK_NEW ? tag_of(bpf_get_current_task_btf()) : NULL;
 
     if (tag && tag->reserved_task == address_of(child))
@@ -52,8 +56,8 @@ int BPF_PROG(fork_failed, struct task_struct *child)
     return 0;
 }
 
-/* A preemptible kernel skips refuse_fork on a CPU where another task was preempted inside it. The surplus
- * child then dies here, in its first function, where nothing is preempted. */
+/* A preemptible kernel skips refuse_fork on a CPU where another task was preempted inside that program. The
+ * surplus child is then killed here, in the first function that it runs, where preemption is off. */
 SEC("fentry/schedule_tail")
 int BPF_PROG(kill_unrefused)
 {
@@ -66,7 +70,8 @@ int BPF_PROG(kill_unrefused)
     return 0;
 }
 
-/* Also a trampoline, and so part of this mechanism. */
+/* Watches requests to container engines (engine.h). It needs a trampoline too, so only "fmod_ret" loads
+ * it. */
 SEC("fmod_ret/security_socket_sendmsg")
 int BPF_PROG(on_send, struct socket *socket, struct msghdr *message, int size, int earlier)
 {
@@ -127,7 +132,8 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
     if (!process)
         return 0;
-    /* A thread that is older than the enrolment becomes the leader here, and so what a pidfd reaches. */
+    /* A thread that is older than the enrolment has no job in its tag. By its exec it becomes the leader,
+     * whose tag the daemon reads through a pidfd, so it needs one now. */
     if (tag && !tag->job)
         tag->job = process->job;
     memory_leave(process);
@@ -159,14 +165,15 @@ int BPF_PROG(on_memory, struct mm_struct *mm, int member)
     return 0;
 }
 
-/* Attached only while a budget has cpu_time. The task need not be the current one, so the daemon kills. */
+/* Attached only while some budget has a cpu_time limit. `task` need not be the current task, so the probe
+ * cannot signal it, and the daemon does the killing. */
 SEC("tp_btf/sched_stat_runtime")
 int BPF_PROG(on_runtime, struct task_struct *task)
 {
     struct tag *tag = tag_if_visible(task);
 
     if (tag && tag->counted)
-        process_charge_cpu(task, tag, CPU_BATCH);
+        process_charge_cpu(task, tag, CPU_BATCH_NS);
     return 0;
 }
 
@@ -182,7 +189,7 @@ int charge_cpu(struct bpf_iter__task *context)
     return 0;
 }
 
-/* `process` is NULL unless the whole of it is over. */
+/* Refunds a thread that has exited. `process` is NULL unless it was the last thread of its process. */
 static __always_inline void task_exit(struct task_struct *task, struct tag *tag, struct process *process)
 {
     __u32 job = process ? process->job : BUDGET_NONE;
@@ -213,9 +220,9 @@ int BPF_PROG(on_exit, struct task_struct *task)
     return 0;
 }
 
-/* Since 7.0 a tracepoint's program can be preempted, and the kernel then skips it for every other task on
- * that CPU. These two run where no task is preempted, and do what was skipped. Older kernels do not load
- * missed_fork, since they may not be able to allocate a tag under the scheduler's lock. */
+/* Since Linux 7.0 a tracepoint's program can be preempted, and the kernel then skips it for every other task
+ * on that CPU. missed_fork and on_free run where preemption is off, and do the work that was skipped. Older
+ * kernels do not load missed_fork, since they may be unable to allocate a tag under the scheduler's lock. */
 
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(missed_fork, struct task_struct *child)

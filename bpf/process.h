@@ -6,9 +6,8 @@
 #include "tag.h"
 #include "zombie.h"
 
-#define DEFERRAL_TIMEOUT_NS \
-    (SECOND / 4) /* how long a job's limits wait for a daemon that does not answer \
-                  */
+/* How long a job's limits are put off if the daemon does not answer. */
+#define DEFERRAL_TIMEOUT_NS (SECOND_NS / 4)
 
 static __always_inline struct process *process_find(struct task_struct *task)
 {
@@ -26,8 +25,8 @@ static __always_inline void process_describe(struct process *process, struct tas
     process->pid = process_visible_pid(address_of(task));
 }
 
-/* Takes the current process into the job that the daemon wrote into its tag. If it is already inside a
- * fence, that job lies within the one that it leaves. */
+/* Moves the current process into the job that the daemon wrote into its tag. If the process is already
+ * fenced, the new job is nested inside the one that it leaves. */
 __noinline int process_enrol(void)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -74,7 +73,8 @@ __noinline int process_enrol(void)
     return 0;
 }
 
-/* The current process, if it is fenced and may run. These look-ups are all that other tasks pay. */
+/* The current process, if it is fenced and may run. For a task outside every fence, these look-ups are the
+ * probe's whole cost. */
 static __always_inline struct process *process_current(struct task_struct *task, bool *doomed)
 {
     struct process *process = process_find(task);
@@ -163,7 +163,8 @@ static __always_inline void process_report_exec(struct process *process, struct 
     event_send(&event->head, sizeof(event->head) + length, process_awaits_attribution(process));
 }
 
-/* For the last thread. The slot is free from here on, not an RCU period later when the task is. */
+/* Runs when the last thread exits. The process stops counting against `processes` now, and not an RCU period
+ * later when its task is freed. */
 static __always_inline void process_exit(struct process *process, struct task_struct *task)
 {
     __u32 tgid = task->tgid;

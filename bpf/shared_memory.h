@@ -1,12 +1,12 @@
 /* Shared memory. The kernel's counter shows a page once for each mapping of it, in each process that maps it,
- * so it proves no breach. The probe tells the daemon as the counter grows, and the daemon reads the page
- * tables. */
+ * so the counter cannot prove that a limit was exceeded. The probe tells the daemon as the counter grows, and
+ * the daemon reads the page tables. */
 #pragma once
 
 #include "event.h"
 
 #define SHARED_REPORTS_PER_DOUBLING 16
-#define UNREAD_EVENTS_TIMEOUT_NS (SECOND / 4)
+#define UNREAD_EVENTS_TIMEOUT_NS (SECOND_NS / 4)
 
 /* Whether the daemon is down or stopped. The time counts from the first call that finds events unread. */
 static __always_inline bool daemon_is_away(void)
@@ -27,9 +27,9 @@ static __always_inline bool daemon_is_away(void)
     return false;
 }
 
-/* For a process that maps `shared` pages, and whose memory of all kinds has grown from `before` to `after`.
- * Returns the shared pages that the probe itself holds against the limits. Not inlined, to keep the event off
- * the stack of the calls that follow. */
+/* Called when a process that maps `shared` pages has grown from `before` to `after` pages of all kinds.
+ * Returns how many shared pages the probe itself should count against the limits. Not inlined, to keep the
+ * event off the stack of the calls that follow. */
 static __noinline __s64 shared_memory_grew(__u32 job, __u64 shared, __u64 before, __u64 after)
 {
     __u64 changed_bits = before ^ after;

@@ -1,4 +1,5 @@
-/* spawn_rate, as an exact sliding window: a fork fits if the one `max` forks before it is a second old. */
+/* The limit spawn_rate, as an exact sliding window. With a limit of N, a fork fits if the Nth fork before it
+ * is at least a second old. */
 #pragma once
 
 #include "budget.h"
@@ -16,7 +17,7 @@ __noinline int spawn_rate_fits(__u32 index, __u64 now)
         struct spawn_key earlier = {key.serial, key.number - budget->limits.max[LIMIT_SPAWN_RATE]};
         __u64 *then = bpf_map_lookup_elem(&spawn_times, &earlier);
 
-        if (then && (__s64)(now - *then) < (__s64)SECOND)
+        if (then && (__s64)(now - *then) < (__s64)SECOND_NS)
             return false;
         /* The time goes in first, so that whoever sees the next number also finds it. */
         bpf_map_update_elem(&spawn_times, &key, &now, BPF_ANY);
@@ -32,18 +33,18 @@ __noinline int spawn_rate_take(__u32 job)
 {
     struct budget *budget;
     __u64 now = bpf_ktime_get_ns();
-    __u32 second = now / SECOND;
+    __u32 second = now / SECOND_NS;
     __u32 index = job;
     bool deferred = false;
 
     FOR_EACH_LEVEL(budget, index)
     {
-        bool waived = budget_waived(budget, &deferred);
+        bool skipped = budget_is_deferred(budget, &deferred);
 
         budget->busy = (budget->busy >> MIN(second - budget->busy_since, 31)) + 1;
         budget->busy_since = second;
         if (budget->limits.max[LIMIT_SPAWN_RATE] != BUDGET_UNLIMITED && !spawn_rate_fits(index, now) &&
-            !waived) {
+            !skipped) {
             int verdict = budget_breach(index, job, LIMIT_SPAWN_RATE, 0, 0);
 
             if (verdict)

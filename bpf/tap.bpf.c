@@ -80,7 +80,7 @@ struct span {
     __u64 length;
 };
 
-/* The state of a copy lies in a map, where the verifier does not follow it through the loop. */
+/* The state of a copy is kept in a map, so that the verifier does not track its values through the loop. */
 struct copy {
     __u64 vector; /* the next struct iovec */
     __u64 left;
@@ -90,7 +90,7 @@ struct copy {
 };
 
 MAP(tap_states, BPF_MAP_TYPE_ARRAY, __u32, struct tap_state, BPF_F_MMAPABLE);
-/* For each thread, so that it does not matter whether the program can be preempted. */
+/* One for each thread, so that it does not matter whether the program can be preempted. */
 MAP(tap_copies, BPF_MAP_TYPE_TASK_STORAGE, int, struct copy, BPF_F_NO_PREALLOC);
 
 struct {
@@ -208,8 +208,8 @@ static __always_inline bool is_tapped(void)
     return job && job->serial == tap->serial;
 }
 
-/* Every system call of the machine pays for this. A trampoline on read() would cost less, but misses a read
- * that began before it was attached, and an idle server waits in one. */
+/* Every system call on the machine runs this. A trampoline on read() would cost less, but it would miss a
+ * read that began before it was attached, and an idle server is always waiting in one. */
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_system_call, void *registers, long result)
 {

@@ -25,7 +25,7 @@ __noinline int process_visible_pid(__u64 task_address)
     return 0;
 }
 
-/* The verifier lets a pointer become a number only by way of memory. */
+/* A pointer as a number. The verifier allows that conversion only by way of memory. */
 static __always_inline __u64 address_of(const void *pointer)
 {
     __u64 address = 0;

@@ -1,4 +1,4 @@
-/* A piece of a process's memory, and the search for a few characters in it. */
+/* Copies a piece of a process's memory, and searches it for a short string. */
 #pragma once
 
 #include "maps.h"

@@ -1,6 +1,6 @@
-/* Fences a process that is already running, with its descendants, and lets them go again. The daemon repeats
- * a pass until it changes nothing. A parent is fenced before its children, so each fork is either seen by
- * the probe, or has put its child where the next pass finds it. */
+/* Fences a process that is already running, with its descendants (the program `seize`), and lets them go
+ * again (`release`). The daemon repeats a pass until it changes nothing. A parent is fenced before its
+ * children, so either the probe sees a fork, or the next pass finds the child. */
 #include "attach.h"
 #include "job.h"
 #include "process.h"
@@ -25,7 +25,8 @@ static __always_inline bool walk_covers(const struct walk *walk, __u32 index)
     return job && job->job.session == walk->session;
 }
 
-/* It has no limits until the daemon has seen all of it, and knows that it is no helper. */
+/* Makes a job for a child of the server and its descendants. The job has no limits until the daemon has seen
+ * all of it, and knows that it is not a helper. */
 static __always_inline __u32 subtree_begin(struct walk *walk)
 {
     __u32 index = job_begin(walk->server, ROLE_PLAIN);
@@ -50,7 +51,8 @@ static __noinline bool attach_record(struct task_struct *task, struct process *p
 
     process_describe(&process, task, job);
     process.ppid = process_visible_pid(address_of(task->real_parent));
-    /* Which pages it still shares with its parent, only the daemon's sampling can tell. */
+    /* The process has not exec'd. Only the daemon's sampling can tell which pages it still shares with its
+     * parent. */
     if (parent && task->group_leader->flags & PF_FORKNOEXEC) {
         process.execed = false;
         process.from_server = process.root || (parent->from_server && !parent->execed);
@@ -112,7 +114,8 @@ static __always_inline void attach_thread(struct walk *walk, struct task_struct 
     budget_add(job, METER_THREADS, 1);
     __sync_lock_test_and_set(&tag->attached, ATTACH_COUNTED);
     tag->counted = true;
-    /* An add that fetches is a full barrier: either its exit sees the count, or this sees its exit. */
+    /* An atomic add that fetches is a full barrier. So either the thread's exit sees that it was counted, or
+     * the test below sees that it is exiting. */
     __u32 passes = __sync_fetch_and_add(&walk->again, 1);
     barrier_var(passes);
     if (task->flags & PF_EXITING && tag_take_count(tag))
@@ -130,7 +133,8 @@ int seize(struct bpf_iter__task *context)
 
     struct process *process = process_find(task);
 
-    /* Its fork has yet to reach the probe, or has just missed it. */
+    /* The task is still being forked. The probe's fork hook has either not run yet, or ran before the parent
+     * was fenced, so another pass is needed. */
     if (task->__state & TASK_NEW) {
         process = process ?: process_find(task->real_parent);
         if (!tag_if_visible(task) && process && walk_covers(walk, process->job))

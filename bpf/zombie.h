@@ -1,13 +1,13 @@
-/* Un-reaped children, which hold a pid and nothing else. */
+/* Counts zombies: children that have exited and have not been reaped. Each still holds a pid. */
 #pragma once
 
 #include "budget.h"
 #include "task.h"
 
-#define RECOUNT_INTERVAL_NS SECOND
+#define RECOUNT_INTERVAL_NS SECOND_NS
 
-/* When the next recount is due, or 0 if there is nothing to count. A new probe begins with one, for the maps
- * that it adopts. */
+/* When the next recount is due, or 0 if there is nothing to count. A new probe begins with a recount due,
+ * because the maps that it adopts may hold zombies. */
 static __u64 recount_due = 1;
 
 __noinline int zombie_release(__u64 task)
@@ -97,7 +97,8 @@ static __always_inline void zombie_recount_if_due(void)
         zombie_recount();
 }
 
-/* With `act`, the verdict of the bound on un-reaped children; without, whether any level is over it. */
+/* Checks the bound on zombies at each level. With `act`, returns the verdict. Without it, only returns
+ * whether any level is over the bound. */
 __noinline int zombie_check(__u32 job, bool act)
 {
     struct budget *budget;

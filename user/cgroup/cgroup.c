@@ -16,7 +16,7 @@
 
 enum {
     LONGEST_FILE = 16 << 20,
-    PERIOD = 100000, /* microseconds */
+    CPU_PERIOD_US = 100000,
 };
 
 const struct cgroup_limits cgroup_no_limits = {CGROUP_UNLIMITED, CGROUP_UNLIMITED};
@@ -148,7 +148,8 @@ int cgroup_read_memory(const char *path, struct cgroup_memory *memory)
 
 int cgroup_set_limits(const char *path, const struct cgroup_limits *limits)
 {
-    uint64_t quota = limits->cpus == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : limits->cpus * (PERIOD / 1000);
+    uint64_t quota =
+        limits->cpus == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : limits->cpus * (CPU_PERIOD_US / 1000);
 
     return write_limit(path, "cpu.max", quota) ?: write_limit(path, "memory.high", limits->brake);
 }
@@ -163,8 +164,9 @@ int cgroup_move(const char *path, pid_t pid, int pidfd)
     CLEANUP(closep) int fd = open_file(path, "cgroup.procs");
     CLEANUP(freep) char *number = memory_format("%d", pid);
 
-    /* The kernel takes no pidfd here, and looks the number up only after it has waited for a grace period.
-     * A write that must fail does that waiting, so that the real one follows the check at once. */
+    /* The kernel takes no pidfd here, and looks the pid up only after it has waited for an RCU grace period,
+     * during which the pid could be reused. So a write that is bound to fail does the waiting first. The real
+     * write then follows the check of the pidfd at once. */
     (void)write_text(fd, IMPOSSIBLE_PID);
     return pidfd_signal(pidfd, 0) ?: write_text(fd, number);
 }

@@ -1,4 +1,5 @@
-/* One directory of cgroup v2. Whatever writes here is given only a cgroup that is delegated to forkfence. */
+/* Reads and writes one directory of cgroup v2. Pass the functions that write only a cgroup that has been
+ * delegated to forkfence. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +9,7 @@
 #include "base/error.h"
 
 #define CGROUP_UNLIMITED UINT64_MAX
-/* With a session's id, the name of its cgroup. */
+/* A session's cgroup is named with this prefix and the session's id. */
 #define CGROUP_SESSION_PREFIX "forkfence-"
 
 struct cgroup_limits {
@@ -22,15 +23,16 @@ extern const struct cgroup_limits cgroup_no_limits;
 struct cgroup_memory {
     int64_t private; /* anonymous and swapped */
     int64_t files;   /* tmpfs, memfd and shared segments */
-    int64_t kernel;  /* what it cannot reclaim */
+    int64_t kernel;  /* the kernel's own memory that it cannot reclaim */
 };
 
 bool cgroup_is_v2(const char *path);
-/* Checks that it has the cpu and memory controllers, and hands them and pids on to its children. */
+/* Checks that the cgroup has the cpu and memory controllers, and enables them for its children, along with
+ * pids if it has that. */
 int cgroup_delegate(const char *path, struct error *error);
 /* -EEXIST if it is there already. */
 int cgroup_create(const char *path);
-/* With its children. -EBUSY while any of them has a process. */
+/* Removes the cgroup and its children. -EBUSY while any of them has a process. */
 int cgroup_remove(const char *path);
 /* Appends the name of each child, and a NUL after it. */
 int cgroup_children(const char *path, struct buffer *names);
@@ -40,5 +42,6 @@ int cgroup_read_memory(const char *path, struct cgroup_memory *memory);
 int cgroup_set_limits(const char *path, const struct cgroup_limits *limits);
 int cgroup_set_pids(const char *path, uint64_t max);
 
-/* Moves a process in, which takes tens of milliseconds. `pid` is that of `pidfd`. */
+/* Moves a process into the cgroup, which takes tens of milliseconds. `pid` and `pidfd` name the same
+ * process. */
 int cgroup_move(const char *path, pid_t pid, int pidfd);

@@ -29,7 +29,7 @@ static char *mount_point(const char *near)
     return path;
 }
 
-int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *origin, struct error *error)
+int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *current, struct error *error)
 {
     CLEANUP(freep) char *name = procfs_path(pid, "cgroup");
     CLEANUP(freep) char *mount = mount_point(near);
@@ -48,23 +48,23 @@ int current_cgroup_read(pid_t pid, const char *near, struct current_cgroup *orig
 
     if (strncmp(line, "/..", strlen("/..")) == 0 || !cgroup_is_v2(path))
         return error_set(error, -EXDEV, "the process is in a cgroup that %s does not show", mount);
-    *origin = (struct current_cgroup){TAKE(path), strlen(mount)};
+    *current = (struct current_cgroup){TAKE(path), strlen(mount)};
     return 0;
 }
 
-void current_cgroup_release(struct current_cgroup *origin)
+void current_cgroup_release(struct current_cgroup *current)
 {
-    free(TAKE(origin->path));
+    free(TAKE(current->path));
 }
 
 /* Where the leading components that are slices end. */
-static size_t slices_end(const struct current_cgroup *origin)
+static size_t slices_end(const struct current_cgroup *current)
 {
-    size_t end = origin->mount;
+    size_t end = current->mount;
 
-    while (origin->path[end]) {
+    while (current->path[end]) {
         CLEANUP(freep)
-        char *name = memory_copy_n(origin->path + end + 1, strcspn(origin->path + end + 1, "/"));
+        char *name = memory_copy_n(current->path + end + 1, strcspn(current->path + end + 1, "/"));
 
         if (fnmatch("*.slice", name, 0) != 0)
             break;
@@ -73,16 +73,16 @@ static size_t slices_end(const struct current_cgroup *origin)
     return end;
 }
 
-char *current_cgroup_slice(const struct current_cgroup *origin)
+char *current_cgroup_slice(const struct current_cgroup *current)
 {
-    size_t end = slices_end(origin);
+    size_t end = slices_end(current);
 
-    return end > origin->mount ? memory_copy_n(origin->path, end) : NULL;
+    return end > current->mount ? memory_copy_n(current->path, end) : NULL;
 }
 
-char *current_cgroup_unit(const struct current_cgroup *origin)
+char *current_cgroup_unit(const struct current_cgroup *current)
 {
-    const char *rest = origin->path + slices_end(origin);
+    const char *rest = current->path + slices_end(current);
     CLEANUP(freep) char *name = *rest ? memory_copy_n(rest + 1, strcspn(rest + 1, "/")) : NULL;
 
     return name && strchr(name, '.') ? TAKE(name) : NULL;
@@ -105,14 +105,14 @@ static bool lies_within(const char *path, const char *outer)
     return strncmp(path, outer, length) == 0 && (!path[length] || path[length] == '/');
 }
 
-int current_cgroup_leave(const struct current_cgroup *origin, const char *destination, uint64_t *pids,
+int current_cgroup_leave(const struct current_cgroup *current, const char *destination, uint64_t *pids,
                          struct error *error)
 {
-    CLEANUP(freep) char *level = memory_copy(origin->path);
+    CLEANUP(freep) char *level = memory_copy(current->path);
     uint64_t lowest = CGROUP_UNLIMITED;
     uint64_t limit;
 
-    for (char *slash; !lies_within(destination, level) && (slash = strrchr(level + origin->mount, '/'));
+    for (char *slash; !lies_within(destination, level) && (slash = strrchr(level + current->mount, '/'));
          *slash = '\0') {
         if (fnmatch("/" CGROUP_SESSION_PREFIX "????????????", slash, 0) == 0)
             return error_set(error, -EPERM, "the session runs inside another one, and stays in its cgroup");

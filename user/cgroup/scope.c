@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
@@ -29,7 +30,8 @@ struct scope_call {
     struct error failure; /* empty on success */
 };
 
-/* These take effect as programs on the unit's cgroup, which no file shows. */
+/* Properties of a unit that take effect as BPF programs on its cgroup, so that no file of the cgroup shows
+ * them. */
 static const char *const restrictions[] = {
     "DevicePolicy",       "DeviceAllow",    "IPAddressDeny", "IPIngressFilterPath",
     "IPEgressFilterPath", "SocketBindDeny", "BPFProgram",    "RestrictNetworkInterfaces",
@@ -85,6 +87,7 @@ static int ask_for_unit(struct scope_call *scope)
 
     if (pid < 0)
         return pid;
+    log_debug("asking systemd for the scope %s around process %d", request->name, pid);
     return sd_bus_call_method_async(scope->bus, NULL, SYSTEMD, SYSTEMD_PATH, MANAGER, "StartTransientUnit",
                                     on_reply, scope, "ssa(sv)a(sa(sv))", request->name, "fail", 6,
                                     "Description", "s", "forkfence session", "Slice", "s", request->slice,
@@ -192,7 +195,8 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     event_add(scope->event, CLOCK_DELAY(left));
 }
 
-/* A pid would mean another process to a systemd outside our pid namespace, whose own pid reads as 0. */
+/* Fails if systemd is outside our pid namespace, where our pids would name other processes. Its own pid then
+ * reads as 0. */
 static int check_namespace(sd_bus *bus)
 {
     struct ucred peer;
@@ -240,8 +244,7 @@ void scope_free(struct scope_call *scope)
 {
     if (!scope)
         return;
-    if (scope->event)
-        event_free(scope->event);
+    event_release(scope->event);
     sd_bus_close_unref(scope->bus);
     free(scope);
 }

@@ -22,9 +22,9 @@ struct scope_call;
 
 /* Whether systemd runs this machine, on cgroup v2. */
 bool scope_available(void);
-/* What the request points to must outlive the scope. It fails rather than take the process out of a unit that
- * restricts its devices or its network. */
+/* Whatever the request points to must outlive the scope_call. The request fails if it would take the process
+ * out of a unit that restricts its devices or its network. */
 int scope_start(struct event_base *base, const struct scope_request *request, struct scope_call **started,
                 struct error *error);
-/* Hangs up. The unit itself goes with its last process. Accepts NULL. */
+/* Closes the connection to systemd. The unit stays until its last process exits. Accepts NULL. */
 void scope_free(struct scope_call *scope);

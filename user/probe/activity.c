@@ -9,7 +9,8 @@
 
 int activity_open(struct probe *probe, int fd)
 {
-    /* This fails for a map that an earlier daemon has frozen, so the next line is the test. */
+    /* Freezing fails for a map that an earlier daemon has frozen. So ignore its result, and test whether the
+     * page can still be mapped for writing. */
     (void)bpf_map_freeze(fd);
 
     void *writable = mmap(NULL, sizeof(struct activity_counters), PROT_WRITE, MAP_SHARED, fd, 0);

@@ -1,4 +1,4 @@
-/* The page from which a gate reads that nothing has happened in its session. */
+/* The page of activity counters, from which a gate can tell that nothing has happened in its session. */
 #pragma once
 
 #include "probe/probe.h"
@@ -7,7 +7,8 @@
 int activity_open(struct probe *probe, int fd);
 void activity_close(struct probe *probe);
 
-/* The descriptor that a gate may have, or -1. It stays the probe's. */
+/* The descriptor that may be sent to a gate, or -1 if that is unsafe. The caller must not close it. */
 int activity_lend(const struct probe *probe, bool trusted);
+/* The index of the session's counter in the page. */
 uint32_t activity_place(const struct probe *probe, const struct budget *session);
 uint32_t activity_read(const struct probe *probe, const struct budget *session);

@@ -1,5 +1,5 @@
-/* Programs that are loaded only for a server that was already running, over the maps of the probe. All of
- * this can take long, and is for a worker. */
+/* The programs that are loaded only for a server that was already running. They share the probe's maps. Every
+ * function here can take long, so call it from a worker thread. */
 #pragma once
 
 #include "bpf/attach.h"

@@ -1,5 +1,6 @@
 #include "probe/budget.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -89,6 +90,7 @@ void budget_copy_limits(struct budget_limits *shared, const struct budget_limits
 struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,
                           const struct budget_limits *limits)
 {
+    assert(kind != BUDGET_FREE);
     for (int try = 0; try < BUDGET_CLAIM_TRIES; try++) {
         uint32_t serial = __sync_fetch_and_add(&probe->state->serials, 1);
         struct budget *budget = budget_at(probe, budget_slot(serial, probe->slots, try));
@@ -136,7 +138,8 @@ static void move_meter(struct probe *probe, struct budget *budget, enum meter me
 
 void budget_move(struct probe *probe, struct budget *job, struct budget *parent)
 {
-    /* Its own peak includes a fork that the parent's limit then stopped. */
+    /* Copy no peak if the parent stays the same. The job's own peak may include a fork that the parent's
+     * limit then stopped. */
     if (budget_parent(probe, job) == parent)
         return;
     for (int meter = 0; meter < METER_COUNT; meter++)
@@ -158,10 +161,10 @@ void budget_free(struct probe *probe, struct budget *budget)
     if (!budget)
         return;
 
-    struct budget *sandbox = budget->kind == BUDGET_JOB ? budget_at(probe, budget->job.sandbox) : NULL;
+    struct budget *container = budget->kind == BUDGET_JOB ? budget_at(probe, budget->job.sandbox) : NULL;
 
-    if (sandbox && __sync_sub_and_fetch(&sandbox->sandbox.holders, 1) == 0)
-        budget_free(probe, sandbox);
+    if (container && __sync_sub_and_fetch(&container->sandbox.holders, 1) == 0)
+        budget_free(probe, container);
     /* Un-reaped children may outlast their job. The probe then finds another serial, and refunds nothing. */
     move_meter(probe, budget, METER_UNREAPED, NULL);
     SHARED_STORE(budget->kind, BUDGET_FREE);

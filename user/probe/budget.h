@@ -8,7 +8,8 @@
 
 extern const struct budget_limits budget_no_limits;
 
-/* Sets probe->budgets. The kernel makes all that is mapped resident at once, so only the near part is. */
+/* Sets probe->budgets. The kernel makes all that is mapped resident at once, so this maps only the first
+ * BUDGET_NEAR_SLOTS slots. budget_at() maps the rest when it first needs them. */
 int budget_map(struct probe *probe);
 /* No slot from this one on has ever held a budget. */
 uint32_t budget_slots_used(const struct probe *probe);
@@ -17,7 +18,7 @@ void budget_create_host(struct probe *probe);
 /* NULL if the table is full. */
 struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,
                           const struct budget_limits *limits);
-/* For one with nothing running below it. Its CPU time stays with the budgets above. */
+/* Nothing may be running below the budget. Its CPU time stays charged to the budgets above. Accepts NULL. */
 void budget_free(struct probe *probe, struct budget *budget);
 
 static inline uint32_t budget_index(const struct probe *probe, const struct budget *budget)
@@ -40,9 +41,9 @@ static inline void budget_set_limits(struct budget *budget, const struct budget_
 
 /* Puts a job under another parent, with all that it uses. */
 void budget_move(struct probe *probe, struct budget *job, struct budget *parent);
-/* Takes all that it uses off the budgets above it. */
+/* Subtracts all that the budget uses from the budgets above it, and leaves it with no parent. */
 void budget_detach(struct probe *probe, struct budget *budget);
-/* From now on nothing below it forks. */
+/* Marks the budget as ending, so that nothing below it can fork or grow. */
 void budget_end(struct budget *budget);
 /* Whether it, or a budget above it, is ending. */
 bool budget_ending(const struct probe *probe, const struct budget *budget);

@@ -7,5 +7,6 @@ int container_owner_read(const struct probe *probe, const struct container_id *i
                          struct container_owner *owner);
 /* Steps `id` to the next one, or with `first` to the first. False at the end. */
 bool container_owner_next(const struct probe *probe, struct container_id *id, bool first);
-/* Unless the id has since gone to another job than the one with this serial. */
+/* Erases the record, unless the id has since passed to a job with another serial. Lowers the count of owners
+ * either way. */
 void container_owner_erase(struct probe *probe, const struct container_id *id, uint32_t serial);

@@ -6,9 +6,9 @@
 
 struct mechanism {
     const char *name;
-    const char *programs[6]; /* beside those that every mechanism uses; ended by NULL */
+    const char *programs[6]; /* in addition to those that every mechanism uses; ended by NULL */
     bool can_refuse;         /* the surplus fork fails with EAGAIN; otherwise its child is killed */
-    const char *remedy;      /* for a machine where it does not work */
+    const char *remedy;      /* the advice for a machine where it does not work */
 };
 
 extern const struct mechanism mechanisms[];

@@ -2,8 +2,8 @@
 
 __asm__(".pushsection .rodata\n"
         ".balign 8\n"
-        ".globl plain_object_start, plain_object_end\n"
-        "plain_object_start:\n"
+        ".globl no_kfunc_object_start, no_kfunc_object_end\n"
+        "no_kfunc_object_start:\n"
         ".incbin \"" BPF_DIRECTORY "/probe.bpf.o.plain\"\n"
-        "plain_object_end:\n"
+        "no_kfunc_object_end:\n"
         ".popsection\n");

@@ -22,7 +22,7 @@ enum {
     NS_PER_SECOND = 1000000000,
 };
 
-struct member {
+struct member_place {
     const char *path;
     const char *former_path; /* its name in an earlier release, or NULL */
     size_t offset;
@@ -37,7 +37,7 @@ enum {
 
 /* Every layout must keep the meanings of these members. It may move them, and rename them with
  * RENAMED_MEMBER(). */
-static const struct member budget_members[] = {
+static const struct member_place budget_members[] = {
     [MEMBER_KIND] = MEMBER(budget, kind),
     [MEMBER_ENDING] = MEMBER(budget, ending),
     [MEMBER_HIT] = MEMBER(budget, hit),
@@ -51,7 +51,7 @@ static const struct member budget_members[] = {
     RENAMED_MEMBER(budget, job.is_server, "job.serves"),
 };
 
-static const struct member process_members[] = {
+static const struct member_place process_members[] = {
     MEMBER(process, pid),
     MEMBER(process, job),
     MEMBER(process, start_time),
@@ -68,14 +68,15 @@ struct old_probe {
     size_t budget_size;
     uint32_t slots;
     char *budgets;
-    struct member in_budget[ARRAY_SIZE(budget_members)];
-    struct member in_process[ARRAY_SIZE(process_members)];
+    struct member_place in_budget[ARRAY_SIZE(budget_members)];
+    struct member_place in_process[ARRAY_SIZE(process_members)];
 };
 
 DEFINE_CLEANUP(struct btf *, btf__free)
 
 /* Follows a path such as "job.role" into a type that begins at `offset`, also through unnamed unions. */
-static bool locate(const struct btf *btf, uint32_t id, const char *path, size_t offset, struct member *found)
+static bool locate(const struct btf *btf, uint32_t id, const char *path, size_t offset,
+                   struct member_place *found)
 {
     const struct btf_type *type = btf__type_by_id(btf, btf__resolve_type(btf, id));
     size_t length = strcspn(path, ".");
@@ -91,13 +92,13 @@ static bool locate(const struct btf *btf, uint32_t id, const char *path, size_t 
             continue;
         if (path[length])
             return locate(btf, member->type, path + length + 1, at, found);
-        *found = (struct member){.offset = at, .size = (size_t)btf__resolve_size(btf, member->type)};
+        *found = (struct member_place){.offset = at, .size = (size_t)btf__resolve_size(btf, member->type)};
         return true;
     }
     return false;
 }
 
-static bool locate_all(int map, const struct member *wanted, size_t count, struct member *found)
+static bool locate_all(int map, const struct member_place *wanted, size_t count, struct member_place *found)
 {
     struct bpf_map_info info = pin_map_info(map);
     CLEANUP(btf__freep) struct btf *btf = btf__load_from_kernel_by_id(info.btf_id);
@@ -112,8 +113,8 @@ static bool locate_all(int map, const struct member *wanted, size_t count, struc
     return btf;
 }
 
-static void copy_members(void *to, const struct member *own, const char *from, const struct member *old,
-                         size_t count)
+static void copy_members(void *to, const struct member_place *own, const char *from,
+                         const struct member_place *old, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         memcpy((char *)to + own[i].offset, from + old[i].offset, MIN(own[i].size, old[i].size));
@@ -188,7 +189,8 @@ bool old_probe_budget(const struct old_probe *old, uint32_t index, struct budget
     *budget = (struct budget){0};
     copy_members(budget, budget_members, old->budgets + index * old->budget_size, old->in_budget,
                  ARRAY_SIZE(budget_members));
-    /* The probe sets this before the bit in `hit`, so it is read again after that. */
+    /* The probe sets `ending` before it sets the bit in `hit`, so read `ending` again now that `hit` has been
+     * copied. */
     budget->ending = __atomic_load_n(word_at(old, index, MEMBER_ENDING), __ATOMIC_SEQ_CST);
     return true;
 }
@@ -236,7 +238,7 @@ bool old_probe_has_tagged(const struct old_probe *old, int pidfd)
     return bpf_map_lookup_elem(old->tags_fd, &pidfd, tag) == 0;
 }
 
-/* A process may lack a tag in task storage, and is then known by the time of its start. */
+/* A process may have no tag in task storage. Its start time then identifies it. */
 static bool began_at(pid_t pid, uint64_t start_ns)
 {
     struct procfs_stat stat;

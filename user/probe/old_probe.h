@@ -16,8 +16,8 @@ struct old_process {
     struct process process;
 };
 
-/* A probe whose maps cannot be read has no slots and no restart records, and its processes have no members.
- */
+/* Never NULL. If the maps cannot be read, the probe appears to have no slots and no restart records, and its
+ * processes are listed with every member zero. */
 struct old_probe *old_probe_open(const char *directory);
 void old_probe_close(struct old_probe *old);
 /* Closes it and removes its pins, which unloads it. */
@@ -29,13 +29,13 @@ int old_probe_restart_records(const struct old_probe *old);
 
 /* Copies a budget. Returns false if that slot has none. */
 bool old_probe_budget(const struct old_probe *old, uint32_t index, struct budget *budget);
-/* From now on nothing below that budget forks. */
+/* Marks that budget as ending, so that nothing below it can fork or grow. */
 void old_probe_end(const struct old_probe *old, uint32_t index);
 void old_probe_clear_hit(const struct old_probe *old, uint32_t index, uint32_t bits);
 
 /* Returns how many there are, or an error. The caller frees `*processes`. */
 ssize_t old_probe_processes(const struct old_probe *old, struct old_process **processes);
-/* Gives -ESRCH if that very process is gone. */
+/* Returns -ESRCH if the process is gone, even if another one has its pid now. */
 int old_probe_signal(const struct old_probe *old, const struct old_process *process, int signal_number);
 /* Lifts the limits of a process. */
 void old_probe_release(const struct old_probe *old, const struct old_process *process);

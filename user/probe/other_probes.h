@@ -1,4 +1,4 @@
-/* The probes of other daemons on this machine, which are only ever read. */
+/* Reads the probes of other daemons on this machine. Nothing here writes to them. */
 #pragma once
 
 #include <stdbool.h>

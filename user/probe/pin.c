@@ -13,7 +13,7 @@
 
 #define LINK_PREFIX "link_"
 #define OLD_INFIX "_old_"
-#define LAST_MAP "state" /* pinned last and removed first, so that it vouches for the rest */
+#define LAST_MAP "state" /* pinned last and removed first, so if it exists, all the others do */
 
 static bool is_pinned(const struct bpf_map *map)
 {
@@ -117,9 +117,9 @@ static int set_aside(const char *directory, struct error *error)
     if (fd < 0)
         return 0;
 
-    size_t size = (uintptr_t)plain_object_end - (uintptr_t)plain_object_start;
+    size_t size = (uintptr_t)no_kfunc_object_end - (uintptr_t)no_kfunc_object_start;
     CLEANUP(bpf_object__closep)
-    struct bpf_object *object = bpf_object__open_mem(plain_object_start, size, NULL);
+    struct bpf_object *object = bpf_object__open_mem(no_kfunc_object_start, size, NULL);
     CLEANUP(freep) char *aside = memory_format("%s" OLD_INFIX "%u", directory, pin_map_info(fd).id);
 
     if (!object)

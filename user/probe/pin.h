@@ -14,7 +14,7 @@ struct bpf_map_info pin_map_info(int fd);
 /* 1 if `directory` holds maps that this probe can take over, with their sizes in `options`; 0 if it holds
  * none; or an error. Pins of another layout are moved to a directory beside it, and stay in force. */
 int pin_inspect(const char *directory, struct probe_options *options, struct error *error);
-/* The directories to which pins were so moved. The caller frees them with globfree(). */
+/* The directories to which pin_inspect() has moved pins. The caller frees the list with globfree(). */
 glob_t pin_find_old(const char *directory);
 /* Makes an object that is not yet loaded use those maps. */
 int pin_reuse(const char *directory, struct bpf_object *object);

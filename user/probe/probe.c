@@ -22,7 +22,7 @@
 #define CPU_ITERATOR "charge_cpu"
 
 enum {
-    MOST_ASKS = 1024,
+    MOST_ENGINE_REQUESTS = 1024,
     MOST_SPARE_TAGS = 4096,
 };
 
@@ -36,7 +36,8 @@ struct probe_reader {
 
 static PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
-    /* A mechanism that this kernel lacks fails to load, which is no news. */
+    /* libbpf's warnings are hidden by default, because a mechanism that this kernel lacks is expected to
+     * fail. */
     return level != LIBBPF_DEBUG && getenv("FORKFENCE_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
 }
 
@@ -74,7 +75,7 @@ static int configure(struct probe *probe, const struct probe_options *options)
         {"estates", options->slots / 2},
         {"zombies", options->slots},
         {"spawn_times", options->slots},
-        {"asks", MOST_ASKS},
+        {"asks", MOST_ENGINE_REQUESTS},
         {"deeds", options->slots},
         {"scratch_texts", 2},
         {"events", options->ring_size},
@@ -181,8 +182,8 @@ static int open_with(const struct probe_options *options, const struct mechanism
 {
     CLEANUP(probe_freep) struct probe *probe = memory_new(1, sizeof(*probe));
     bool kfuncs = mechanism_uses(mechanism, KFUNC_PROGRAM);
-    const char *start = kfuncs ? probe_object_start : plain_object_start;
-    size_t size = (uintptr_t)(kfuncs ? probe_object_end : plain_object_end) - (uintptr_t)start;
+    const char *start = kfuncs ? probe_object_start : no_kfunc_object_start;
+    size_t size = (uintptr_t)(kfuncs ? probe_object_end : no_kfunc_object_end) - (uintptr_t)start;
     int r;
 
     if (mechanism->can_refuse && trampolines_forbidden())
@@ -223,8 +224,8 @@ static int explain(int code, struct error *error)
                      strerror(-code));
 }
 
-/* The mechanism was proved on maps of its own, where an older probe's programs could not do the work for it.
- */
+/* Adopts the pinned maps if there are any, and pins the probe. The self-test has run on fresh maps, because
+ * on the pinned ones an older probe's programs could have passed it in this probe's place. */
 static int pin(struct probe_options options, struct probe **probe, struct error *error)
 {
     const struct mechanism *mechanism = (*probe)->mechanism;
@@ -233,6 +234,7 @@ static int pin(struct probe_options options, struct probe **probe, struct error 
     if (r < 0)
         return r;
     if (r > 0) {
+        log_debug("adopting the maps that are pinned in %s", options.pin_path);
         probe_free(TAKE(*probe));
         r = open_with(&options, mechanism, true, probe);
     }
@@ -252,8 +254,10 @@ int probe_open(const struct probe_options *options, struct probe **probe, struct
                          "CONFIG_DEBUG_INFO_BTF, or pass --no-probe for call rules alone");
     libbpf_set_print(print_libbpf);
     for (size_t i = 0; i < mechanism_count && r < 0; i++) {
-        if (!options->mechanism || text_equal(options->mechanism, mechanisms[i].name))
-            r = open_with(options, &mechanisms[i], false, probe);
+        if (options->mechanism && !text_equal(options->mechanism, mechanisms[i].name))
+            continue;
+        r = open_with(options, &mechanisms[i], false, probe);
+        log_debug("the probe's mechanism %s: %s", mechanisms[i].name, r < 0 ? strerror(-r) : "works");
     }
     if (r == -ENOKEY)
         return error_set(error, -EINVAL,

@@ -26,7 +26,7 @@ struct probe {
     struct budget *budgets;
     struct activity_counters *activity; /* read-only */
     uint32_t slots;
-    bool only_near; /* is mapped of `budgets`, which budget_at() mends when it must */
+    bool only_near; /* only the first part of `budgets` is mapped; budget_at() maps the rest on demand */
     int budgets_fd;
     int activity_fd;
     int tags_fd;
@@ -38,24 +38,24 @@ struct probe {
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];
-    const char *link_names[PROBE_MAX_LINKS]; /* of their programs */
+    const char *link_names[PROBE_MAX_LINKS]; /* the name of each link's program */
     size_t link_count;
     struct bpf_link *cpu_link;
     struct ring_buffer *ring;
     struct probe_reader *reader;
 };
 
-/* Loads the probe, and proves its mechanism with one real fork over a limit. An error is one sentence that
+/* Loads the probe, and tests its mechanism with one real fork over a limit. An error is one sentence that
  * says what to do. */
 int probe_open(const struct probe_options *options, struct probe **probe, struct error *error);
 void probe_free(struct probe *probe);
 DEFINE_CLEANUP(struct probe *, probe_free)
 
-/* This process's, as an inode number. */
+/* This process's pid namespace, as an inode number. */
 uint32_t probe_pid_namespace(void);
 
-/* Turns on or off the count of running processes' CPU time, which every task of the machine pays a little
- * for. That of dead processes is always counted. */
+/* Turns the counting of running processes' CPU time on or off. While it is on, every task on the machine pays
+ * a little for it. The CPU time of a process that exits is always counted. */
 int probe_count_cpu(struct probe *probe, bool on);
 /* Charges running processes the CPU time that they have used so far, in one pass over the machine's tasks. */
 int probe_update_cpu(const struct probe *probe);
@@ -63,6 +63,6 @@ int probe_update_cpu(const struct probe *probe);
 /* `argv` holds the bytes that follow an exec event. */
 typedef void probe_handler(void *context, const struct probe_event *event, const char *argv, size_t length);
 
-/* Hands over the events that are waiting, and stops early only if more than a ring's worth keep coming.
- * Returns how many there were. */
+/* Passes each waiting event to `handler`, and returns how many there were. It stops early only if they keep
+ * coming after a whole ring's worth. */
 size_t probe_read(struct probe *probe, probe_handler *handler, void *context);

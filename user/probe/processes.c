@@ -50,7 +50,7 @@ static int read_tag(const struct probe *probe, int pidfd, struct tag *tag)
 /* Sets `job` to that of the listed process with this pid, if there is one. */
 static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *job)
 {
-    CLEANUP(processes_release) struct process_list process_list = {0};
+    CLEANUP(processes_release) struct process_list list = {0};
     struct process process;
 
     /* The list's keys are the daemon's pids, unless the daemon runs in a pid namespace. */
@@ -59,17 +59,18 @@ static int find_listed_job(const struct probe *probe, uint32_t pid, uint32_t *jo
         return 0;
     }
 
-    int r = processes_read(probe, &process_list);
+    int r = processes_read(probe, &list);
 
-    for (size_t i = 0; i < process_list.count; i++) {
-        if (process_list.processes[i].pid == pid)
-            *job = process_list.processes[i].job;
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.processes[i].pid == pid)
+            *job = list.processes[i].job;
     }
     return r;
 }
 
-/* A pidfd cannot reach a spare tag. For a process that has one, the list of processes has the last word
- * on the job. The spare tag's own counts once an exiting process has left that list. */
+/* Corrects `tag->job` for a process with a spare tag, which a look-up by pidfd cannot reach. The map of
+ * processes decides the job. The spare tag's own job is used only once an exiting process has left that
+ * map. */
 static int correct_tag(const struct probe *probe, int pidfd, struct tag *tag)
 {
     uint64_t key;
@@ -99,7 +100,7 @@ int processes_job_of(const struct probe *probe, int pidfd, struct budget **job)
     return r;
 }
 
-int processes_read(const struct probe *probe, struct process_list *process_list)
+int processes_read(const struct probe *probe, struct process_list *list)
 {
     uint32_t keys[BATCH];
     uint32_t position;
@@ -108,20 +109,19 @@ int processes_read(const struct probe *probe, struct process_list *process_list)
     for (bool first = true; r == 0; first = false) {
         uint32_t count = BATCH;
 
-        process_list->processes =
-            memory_resize(process_list->processes, process_list->count + BATCH, sizeof(struct process));
+        list->processes = memory_resize(list->processes, list->count + BATCH, sizeof(struct process));
         r = bpf_map_lookup_batch(probe->processes_fd, first ? NULL : &position, &position, keys,
-                                 process_list->processes + process_list->count, &count, NULL);
+                                 list->processes + list->count, &count, NULL);
         if (r == 0 || r == -ENOENT)
-            process_list->count += count;
+            list->count += count;
     }
     return r == -ENOENT ? 0 : r;
 }
 
-void processes_release(struct process_list *process_list)
+void processes_release(struct process_list *list)
 {
-    free(process_list->processes);
-    *process_list = (struct process_list){0};
+    free(list->processes);
+    *list = (struct process_list){0};
 }
 
 int processes_open(const struct probe *probe, const struct process *process)

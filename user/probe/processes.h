@@ -15,9 +15,10 @@ int processes_mark(const struct probe *probe, int pidfd, const struct budget *jo
 /* The job of a process, or NULL if it is outside every fence; a negative errno if that cannot be told. */
 int processes_job_of(const struct probe *probe, int pidfd, struct budget **job);
 
-int processes_read(const struct probe *probe, struct process_list *process_list);
-void processes_release(struct process_list *process_list);
+int processes_read(const struct probe *probe, struct process_list *list);
+void processes_release(struct process_list *list);
 
-/* A pidfd of the process, checked by its tag, so that it is never whoever has that pid by now. */
+/* Opens a pidfd of the process. Its tag is checked, so the pidfd never names another process that has reused
+ * the pid. */
 int processes_open(const struct probe *probe, const struct process *process);
 int processes_signal(const struct probe *probe, const struct process *process, int signal_number);

@@ -1,6 +1,7 @@
 #include "probe/restart_record.h"
 
 #include <bpf/bpf.h>
+#include <cjson/cJSON.h>
 #include <errno.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-/* A program can attach and never fire, so a mechanism is trusted only once it has stopped a real fork. */
+/* A program can attach and yet never run, so a mechanism is trusted only once it has stopped a real fork. */
 #pragma once
 
 #include "probe/probe.h"

@@ -1,4 +1,5 @@
-/* What a process holds by the kernel's page tables, which see the sharing that its counters do not. */
+/* A process's memory according to the kernel's page tables. Unlike the counters that the probe reads, they
+ * show which pages are shared. */
 #pragma once
 
 #include "probe/processes.h"
@@ -11,5 +12,6 @@ struct smaps {
 
 /* From the text of /proc/PID/smaps_rollup. */
 struct smaps smaps_parse(const char *text);
-/* -ESRCH for a process that is gone. It walks the page tables, and waits for the process's own mmap(). */
+/* -ESRCH for a process that is gone. It walks the page tables, and can block while the process is inside
+ * mmap(). */
 int smaps_read(const struct probe *probe, const struct process *process, struct smaps *smaps);
