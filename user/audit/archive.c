@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,12 +9,13 @@
 
 #include "base/error.h"
 #include "base/io/lock.h"
+#include "base/thread.h"
 
 enum {
     CHUNK_SIZE = 64 << 10,
     TRAILER_SIZE = 8, /* of a gzip file: the CRC and length of what it holds */
     LOCK_TIMEOUT_MS = 100,
-    RETRY_DELAY = 5000,
+    RETRY_DELAY_MS = 5000,
 };
 
 struct archive {
@@ -25,7 +25,7 @@ struct archive {
     pthread_t thread;
     bool running;
 
-    /* The thread's while it runs. */
+    /* Only the thread touches these while it runs. */
     bool failing;
     int64_t retry_at;
 };
@@ -54,7 +54,7 @@ static bool exists(const char *path)
     return lstat(path, &status) == 0;
 }
 
-static char *log_part_path(const struct archive *archive, int number)
+static char *numbered_path(const struct archive *archive, int number)
 {
     return archive_path(archive->log, number + 1);
 }
@@ -96,20 +96,21 @@ static bool holds_the_same(const char *path, int fd)
            memcmp(trailers[0], trailers[1], TRAILER_SIZE) == 0;
 }
 
-/* Frees a number. It moves parts only up to the first gap, so a shift that was cut short drops no more. */
+/* Renames the parts so that number 1 is free. It moves them only up to the first gap, so repeating a shift
+ * that a crash cut short drops no further part. */
 static int shift(const struct archive *archive)
 {
     int gap = 1;
 
     for (; gap < ARCHIVE_KEPT; gap++) {
-        CLEANUP(freep) char *path = log_part_path(archive, gap);
+        CLEANUP(freep) char *path = numbered_path(archive, gap);
 
         if (!exists(path))
             break;
     }
     for (; gap > 1; gap--) {
-        CLEANUP(freep) char *from = log_part_path(archive, gap - 1);
-        CLEANUP(freep) char *to = log_part_path(archive, gap);
+        CLEANUP(freep) char *from = numbered_path(archive, gap - 1);
+        CLEANUP(freep) char *to = numbered_path(archive, gap);
 
         if (rename(from, to) < 0)
             return -errno;
@@ -117,12 +118,12 @@ static int shift(const struct archive *archive)
     return 0;
 }
 
-/* After a crash at any point, this is simply run again. */
+/* Compresses FILE.rotating into FILE.1.gz. After a crash at any point, it is safe to run this again. */
 static int store(const struct archive *archive, int pending)
 {
     (void)unlink(archive->partial);
 
-    CLEANUP(freep) char *newest = log_part_path(archive, 1);
+    CLEANUP(freep) char *newest = numbered_path(archive, 1);
     CLEANUP(closep) int fd = open(archive->partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int r = fd < 0 ? -errno : gzip_copy(pending, fd);
 
@@ -153,7 +154,7 @@ static void note_result(struct archive *archive, int r)
         log_notice("cannot rotate the audit log %s: %s; it keeps growing, and no event is lost", archive->log,
                    strerror(-r));
     archive->failing = r < 0;
-    archive->retry_at = r < 0 ? clock_monotonic() + RETRY_DELAY : 0;
+    archive->retry_at = r < 0 ? clock_monotonic() + RETRY_DELAY_MS : 0;
 }
 
 static void *work(void *archive)
@@ -169,7 +170,7 @@ static bool is_ready(struct archive *archive)
     return !archive->running && clock_monotonic() >= archive->retry_at;
 }
 
-int archive_take(struct archive *archive)
+int archive_rotate(struct archive *archive)
 {
     if (!is_ready(archive) || exists(archive->pending))
         return -EBUSY;
@@ -183,18 +184,11 @@ int archive_take(struct archive *archive)
 
 void archive_resume(struct archive *archive)
 {
-    sigset_t all;
-    sigset_t before;
-
     if (!is_ready(archive) || !exists(archive->pending))
         return;
-    /* Signals are for the event loop. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    int r = -pthread_create(&archive->thread, NULL, work, archive);
+    int r = thread_start(&archive->thread, work, archive);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     archive->running = r == 0;
     if (r < 0)
         note_result(archive, r);

@@ -15,6 +15,6 @@ struct archive *archive_new(const char *log_path);
 void archive_free(struct archive *archive);
 
 /* Renames the log, whose lock the caller holds, to FILE.rotating. -EBUSY while there is one. */
-int archive_take(struct archive *archive);
-/* Begins to compress FILE.rotating if there is one, whichever daemon left it. */
+int archive_rotate(struct archive *archive);
+/* Begins to compress FILE.rotating if it exists, even if another daemon left it. */
 void archive_resume(struct archive *archive);

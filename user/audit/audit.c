@@ -4,6 +4,7 @@
 
 #include "audit/logfile.h"
 #include "audit/record.h"
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "protocol/fields.h"
@@ -11,32 +12,32 @@
 enum {
     FLUSH_SIZE = 64 << 10,
     MAX_UNWRITTEN = 4 << 20,
-    RETRY_DELAY = 1000,
-    SPELL = 1000,
-    WRITES_PER_SPELL = 256,
-    BUSY_DELAY = 5,
+    RETRY_DELAY_MS = 1000,
+    PERIOD_MS = 1000,
+    WRITES_PER_PERIOD = 256,
+    BUSY_DELAY_MS = 5,
 };
 
 struct audit {
     struct logfile file;
     struct buffer unwritten;
     struct event *flush;
-    int64_t spell_began;
-    int spell_writes;
+    int64_t period_began;
+    int period_writes;
     bool failing;
-    int64_t dropped; /* lines, while failing */
+    int64_t dropped; /* how many lines have been dropped while writing fails */
 };
 
-static void on_flush(evutil_socket_t fd, short what, void *context)
+static void flush_and_count(struct audit *audit)
 {
-    struct audit *audit = context;
-
-    (void)fd, (void)what;
-    audit->spell_writes++;
+    audit->period_writes++;
     audit_flush(audit);
 }
 
-/* Each write takes five system calls, so a busy log gathers its lines for a moment. */
+DEFINE_CALLBACK(on_flush, flush_and_count)
+
+/* Each write takes five system calls. So after WRITES_PER_PERIOD writes in one period, lines are gathered for
+ * BUSY_DELAY_MS before the next. */
 static void flush_soon(struct audit *audit)
 {
     if (evtimer_pending(audit->flush, NULL))
@@ -44,14 +45,14 @@ static void flush_soon(struct audit *audit)
 
     int64_t now = clock_monotonic();
 
-    if (now - audit->spell_began >= SPELL) {
-        audit->spell_began = now;
-        audit->spell_writes = 0;
+    if (now - audit->period_began >= PERIOD_MS) {
+        audit->period_began = now;
+        audit->period_writes = 0;
     }
-    if (audit->spell_writes < WRITES_PER_SPELL)
+    if (audit->period_writes < WRITES_PER_PERIOD)
         event_active(audit->flush, EV_TIMEOUT, 0);
     else
-        evtimer_add(audit->flush, CLOCK_DELAY(BUSY_DELAY));
+        evtimer_add(audit->flush, CLOCK_DELAY(BUSY_DELAY_MS));
 }
 
 int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
@@ -60,7 +61,7 @@ int audit_open(struct event_base *base, const char *path, uint64_t size, struct 
     struct audit *audit = memory_new(1, sizeof(*audit));
     int r = logfile_open(&audit->file, path, size ? size : AUDIT_DEFAULT_SIZE);
 
-    audit->flush = evtimer_new(base, on_flush, audit);
+    audit->flush = timer_new(base, on_flush, audit);
     /* A full disk is reported by the first write. */
     if (r < 0 && r != -ENOSPC && r != -EDQUOT) {
         audit_free(audit);
@@ -155,7 +156,7 @@ void audit_flush(struct audit *audit)
                 log_notice("cannot write the audit log %s: %s; limits still hold, and events wait in memory",
                            audit->file.path, strerror(-r));
             audit->failing = true;
-            evtimer_add(audit->flush, CLOCK_DELAY(RETRY_DELAY));
+            evtimer_add(audit->flush, CLOCK_DELAY(RETRY_DELAY_MS));
             return;
         }
         if (audit->failing)

@@ -1,4 +1,4 @@
-/* The audit log: JSON Lines, append-only. */
+/* Writes the audit log, which is JSON Lines and append-only. */
 #pragma once
 
 #include <event2/event.h>

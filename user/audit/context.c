@@ -3,13 +3,13 @@
 #include "audit/audit.h"
 
 enum {
-    LRU_CACHE_SIZE = 4 << 20,
+    CACHE_SIZE = 4 << 20,
 };
 
 struct audit_context audit_context_begin(void)
 {
     return (struct audit_context){
-        .sessions.size = LRU_CACHE_SIZE, .open.size = LRU_CACHE_SIZE, .ended.size = LRU_CACHE_SIZE};
+        .sessions.size = CACHE_SIZE, .open.size = CACHE_SIZE, .ended.size = CACHE_SIZE};
 }
 
 void audit_context_release(struct audit_context *context)
@@ -19,18 +19,18 @@ void audit_context_release(struct audit_context *context)
     lru_cache_release(&context->ended);
 }
 
-static void start_session(struct audit_context *context, const struct audit_line *entry)
+static void start_session(struct audit_context *context, const struct audit_line *record)
 {
-    CLEANUP(freep) char *name = record_text(entry, "name");
-    CLEANUP(freep) char *grant = record_text(entry, "grant");
+    CLEANUP(freep) char *name = record_text(record, "name");
+    CLEANUP(freep) char *grant = record_text(record, "grant");
     size_t name_size = strlen(name) + 1;
     size_t grant_size = strlen(grant) + 1;
     struct audit_context_session *session =
-        lru_cache_put(&context->sessions, entry->session, sizeof(*session) + name_size + grant_size);
+        lru_cache_put(&context->sessions, record->session, sizeof(*session) + name_size + grant_size);
 
-    session->uid = (uid_t)record_integer(entry, "uid", 0);
-    session->observe = json_type(record_get(entry, "observe")) == JSON_TRUE;
-    session->probed = !record_says(entry, "mechanism", "none");
+    session->uid = (uid_t)record_integer(record, "uid", 0);
+    session->observe = json_type(record_get(record, "observe")) == JSON_TRUE;
+    session->probed = !record_says(record, "mechanism", "none");
     memcpy(session->name, name, name_size);
     session->grant = memcpy(session->name + name_size, grant, grant_size);
 }
@@ -40,59 +40,59 @@ static struct audit_context_call *find_call(struct audit_context *context, const
     return *id ? lru_cache_get(&context->open, id) ?: lru_cache_get(&context->ended, id) : NULL;
 }
 
-static bool runs(const struct audit_context *context, const struct audit_line *entry)
+static bool runs(const struct audit_context *context, const struct audit_line *record)
 {
-    if (record_says(entry, "decision", "allow"))
+    if (record_says(record, "decision", "allow"))
         return true;
 
-    CLEANUP(freep) char *rule = record_text(entry, "rule");
+    CLEANUP(freep) char *rule = record_text(record, "rule");
 
     return context->session && context->session->observe && !audit_rule_always_holds(rule);
 }
 
-static void start_call(struct audit_context *context, const struct audit_line *entry)
+static void start_call(struct audit_context *context, const struct audit_line *record)
 {
-    CLEANUP(freep) char *tool = record_text(entry, "tool");
+    CLEANUP(freep) char *tool = record_text(record, "tool");
     size_t size = strlen(tool) + 1;
     struct audit_context_call call = {
-        .ran = runs(context, entry),
+        .ran = runs(context, record),
         .measured = !context->session || context->session->probed,
         .repeated = context->call,
         .marks = context->call ? context->call->marks : 0,
     };
 
     context->call =
-        lru_cache_put(call.ran ? &context->open : &context->ended, entry->call, sizeof(call) + size);
+        lru_cache_put(call.ran ? &context->open : &context->ended, record->call, sizeof(call) + size);
     *context->call = call;
     memcpy(context->call->tool, tool, size);
 }
 
-static void end_call(struct audit_context *context, const struct audit_line *entry)
+static void end_call(struct audit_context *context, const struct audit_line *record)
 {
     size_t size = sizeof(*context->call) + strlen(context->call->tool) + 1;
 
-    if (!context->call->ran || !lru_cache_get(&context->open, entry->call))
+    if (!context->call->ran || !lru_cache_get(&context->open, record->call))
         return;
-    context->call = memcpy(lru_cache_put(&context->ended, entry->call, size), context->call, size);
-    lru_cache_remove(&context->open, entry->call);
+    context->call = memcpy(lru_cache_put(&context->ended, record->call, size), context->call, size);
+    lru_cache_remove(&context->open, record->call);
 }
 
-void audit_context_hear(struct audit_context *context, const struct audit_line *entry)
+void audit_context_hear(struct audit_context *context, const struct audit_line *record)
 {
-    if (entry_is(entry, "session.start"))
-        start_session(context, entry);
-    context->session = lru_cache_get(&context->sessions, entry->session);
-    context->call = find_call(context, entry->call);
-    if (entry_is(entry, "call.start"))
-        start_call(context, entry);
-    else if (context->call && entry_is(entry, "call.end"))
-        end_call(context, entry);
+    if (entry_is(record, "session.start"))
+        start_session(context, record);
+    context->session = lru_cache_get(&context->sessions, record->session);
+    context->call = find_call(context, record->call);
+    if (entry_is(record, "call.start"))
+        start_call(context, record);
+    else if (context->call && entry_is(record, "call.end"))
+        end_call(context, record);
 }
 
 struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
-                                                        const struct audit_line *entry, struct json *at)
+                                                        const struct audit_line *record, struct json *at)
 {
-    struct json candidates = record_get(entry, "candidates");
+    struct json candidates = record_get(record, "candidates");
 
     while (json_type(candidates) == JSON_ARRAY && json_next_item(candidates, at)) {
         char id[ENTRY_ID_SIZE];

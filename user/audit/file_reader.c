@@ -9,41 +9,41 @@
 
 #define GZIP_MAGIC "\x1f\x8b"
 
-void log_part_free(struct log_part *part)
+void file_reader_free(struct file_reader *file)
 {
-    if (!part)
+    if (!file)
         return;
-    if (part->gzip)
-        (void)gzclose(part->gzip);
+    if (file->gzip)
+        (void)gzclose(file->gzip);
     else
-        closep(&part->fd);
-    free(part->path);
-    free(part);
+        closep(&file->fd);
+    free(file->path);
+    free(file);
 }
 
-void log_part_read_head(struct log_part *part)
+void file_reader_read_head(struct file_reader *file)
 {
-    if (part->is_stream || part->gzip)
+    if (file->is_stream || file->gzip)
         return;
 
-    ssize_t length = pread(part->fd, part->head.bytes, LOG_PART_HEAD_SIZE, 0);
+    ssize_t length = pread(file->fd, file->head.bytes, FILE_HEAD_SIZE, 0);
 
-    part->head.length = length > 0 ? (size_t)length : 0;
+    file->head.length = length > 0 ? (size_t)length : 0;
 }
 
-static void begin_gzip(struct log_part *part)
+static void begin_gzip(struct file_reader *file)
 {
-    part->gzip = gzdopen(part->fd, "rb");
-    if (!part->gzip)
+    file->gzip = gzdopen(file->fd, "rb");
+    if (!file->gzip)
         memory_exhausted();
 
-    int length = gzread(part->gzip, part->head.bytes, LOG_PART_HEAD_SIZE);
+    int length = gzread(file->gzip, file->head.bytes, FILE_HEAD_SIZE);
 
-    part->head.length = length > 0 ? (size_t)length : 0;
-    (void)gzrewind(part->gzip);
+    file->head.length = length > 0 ? (size_t)length : 0;
+    (void)gzrewind(file->gzip);
 }
 
-int log_part_open(const char *path, int flags, struct log_part **opened)
+int file_reader_open(const char *path, int flags, struct file_reader **opened)
 {
     bool is_stdin = text_equal(path, "-");
     CLEANUP(closep)
@@ -56,52 +56,52 @@ int log_part_open(const char *path, int flags, struct log_part **opened)
     if (S_ISDIR(status.st_mode))
         return -EISDIR;
 
-    struct log_part *part = memory_new(1, sizeof(*part));
+    struct file_reader *file = memory_new(1, sizeof(*file));
 
-    part->path = memory_copy(is_stdin ? "stdin" : path);
-    part->fd = TAKE_FD(fd);
-    part->is_stream = is_stdin || !S_ISREG(status.st_mode);
-    log_part_read_head(part);
-    if (memcmp(part->head.bytes, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
-        begin_gzip(part);
-    *opened = part;
+    file->path = memory_copy(is_stdin ? "stdin" : path);
+    file->fd = TAKE_FD(fd);
+    file->is_stream = is_stdin || !S_ISREG(status.st_mode);
+    file_reader_read_head(file);
+    if (memcmp(file->head.bytes, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
+        begin_gzip(file);
+    *opened = file;
     return 0;
 }
 
-ssize_t log_part_read(struct log_part *part, char *bytes, size_t size)
+ssize_t file_reader_read(struct file_reader *file, char *bytes, size_t size)
 {
-    ssize_t length = part->gzip ? gzread(part->gzip, bytes, (unsigned)size) : read(part->fd, bytes, size);
+    ssize_t length = file->gzip ? gzread(file->gzip, bytes, (unsigned)size) : read(file->fd, bytes, size);
     int fault = length < 0 ? Z_ERRNO : Z_OK;
     int cause = errno;
 
     if (length > 0)
         return length;
-    if (part->gzip)
-        (void)gzerror(part->gzip, &fault);
+    if (file->gzip)
+        (void)gzerror(file->gzip, &fault);
     if (fault == Z_OK)
         return 0;
     return fault == Z_ERRNO ? -cause : -EBADMSG;
 }
 
-bool log_part_has_head(const struct log_part *part, const struct log_part_head *head)
+bool file_reader_has_head(const struct file_reader *file, const struct file_head *head)
 {
-    return head->length && head->length == part->head.length &&
-           memcmp(head->bytes, part->head.bytes, head->length) == 0;
+    return head->length && head->length == file->head.length &&
+           memcmp(head->bytes, file->head.bytes, head->length) == 0;
 }
 
-bool log_part_is_replaced(const struct log_part *part)
+bool file_reader_is_replaced(const struct file_reader *file)
 {
     struct stat named;
     struct stat own;
 
-    return stat(part->path, &named) == 0 && fstat(part->fd, &own) == 0 &&
+    return stat(file->path, &named) == 0 && fstat(file->fd, &own) == 0 &&
            (named.st_ino != own.st_ino || named.st_dev != own.st_dev);
 }
 
-bool log_part_rewind_if_cut(struct log_part *part)
+bool file_reader_rewind_if_cut(struct file_reader *file)
 {
     struct stat status;
 
-    return !part->gzip && fstat(part->fd, &status) == 0 && status.st_size < lseek(part->fd, 0, SEEK_CUR) &&
-           lseek(part->fd, 0, SEEK_SET) == 0;
+    return !file->gzip && fstat(file->fd, &status) == 0 && status.st_size < lseek(file->fd, 0, SEEK_CUR) &&
+           lseek(file->fd, 0, SEEK_SET) == 0;
 }

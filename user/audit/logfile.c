@@ -41,8 +41,8 @@ void logfile_release(struct logfile *file)
     free(file->path);
 }
 
-/* Opens and locks the file that has the path now. A lock that someone sits on does not hold up the log,
- * because appending is safe without it; only rotating and truncating are not. */
+/* Opens and locks the file that the path names now. If another process keeps the lock, this goes on without
+ * it and sets `contended`. Appending is safe without the lock, but rotating and truncating are not. */
 static int acquire(struct logfile *file, struct stat *status)
 {
     for (int i = 0; i < MAX_REOPENS; i++) {
@@ -78,7 +78,7 @@ static int write_all(int fd, const struct buffer *lines, size_t *done)
     return 0;
 }
 
-/* A crash can leave half a line, which must not swallow the next one. */
+/* A crash can leave half a line. End it, so that the next line is not joined to it. */
 static int end_last_line(struct logfile *file, off_t *size)
 {
     char last;
@@ -100,7 +100,7 @@ static int append_locked(struct logfile *file, struct buffer *lines, off_t size)
         return r;
     r = write_all(file->fd, lines, &done);
     if (r < 0 && done && !file->contended) {
-        /* Half a line is taken back, or another daemon's next line would land in the middle of it. */
+        /* Cut off the half line that was written, or another daemon's next line would continue it. */
         const char *newline = memrchr(lines->data, '\n', done);
         size_t whole = newline ? (size_t)(newline + 1 - lines->data) : 0;
 
@@ -146,7 +146,7 @@ int logfile_append(struct logfile *file, struct buffer *lines)
 
     bool is_due = r == 0 && (uint64_t)file->end >= file->limit;
 
-    if (is_due && can_rotate(file) && archive_take(file->archive) == 0)
+    if (is_due && can_rotate(file) && archive_rotate(file->archive) == 0)
         (void)reopen(file);
     else
         (void)flock(file->fd, LOCK_UN);

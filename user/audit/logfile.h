@@ -1,5 +1,5 @@
-/* The file of an audit log, to which several daemons may append. Each takes its flock() for one write or to
- * rotate it, so nothing is written to a file that has been rotated. */
+/* The file of an audit log, to which several daemons may append. Each holds the file's flock() while it
+ * writes or rotates, so nothing is written to a file that has been rotated. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,11 +14,11 @@ struct logfile {
     struct archive *archive;
     int fd;         /* -1 while it cannot be opened */
     bool is_stream; /* a pipe or a device, which is only written to */
-    bool contended; /* its lock was last waited for in vain */
+    bool contended; /* the last attempt to take its lock failed */
     off_t end;      /* its size after the last write from here, or -1 */
 };
 
-/* Release it even if this fails. Appending tries again. */
+/* Call logfile_release() even if this fails. logfile_append() tries to open the file again. */
 int logfile_open(struct logfile *file, const char *path, uint64_t limit);
 void logfile_release(struct logfile *file);
 /* Removes from `lines` what it has written, which is all unless it fails. */

@@ -207,7 +207,7 @@ void mask_argv_line(const char *argv, size_t length, size_t most, struct buffer 
 
     size_t shown = masked.length < most ? masked.length : most;
 
-    while (shown && shown < masked.length && (masked.data[shown] & 0xc0) == 0x80)
+    while (shown && shown < masked.length && text_continues(masked.data[shown]))
         shown--;
     text_add_printable(out, buffer_text(&masked), shown);
     buffer_add_text(out, shown < masked.length ? "..." : "");

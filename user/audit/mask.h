@@ -7,7 +7,8 @@
 
 struct cJSON;
 
-/* Carries from one argument to the next, as in `--password hunter2`. Zero it for each command line. */
+/* The state that carries over from one argument to the next, as in `--password hunter2`. Zero it for each
+ * command line. */
 struct mask {
     bool value_follows;
 };

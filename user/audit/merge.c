@@ -10,9 +10,9 @@ struct audit_merge {
         enum {
             LOG_UNREAD,
             LOG_READY,
-            LOG_DRY
+            LOG_AT_END
         } state;
-        struct audit_line entry;
+        struct audit_line record;
     } logs[AUDIT_MERGE_MAX_LOGS];
 };
 
@@ -25,25 +25,25 @@ static void audit_merge_free(struct audit_merge *merge)
 
 DEFINE_CLEANUP(struct audit_merge *, audit_merge_free)
 
-/* Sets `entry` to the earliest, or to NULL. */
-static int audit_merge_next(struct audit_merge *merge, const struct audit_line **entry, struct error *error)
+/* Sets `record` to the earliest, or to NULL. */
+static int audit_merge_next(struct audit_merge *merge, const struct audit_line **record, struct error *error)
 {
     size_t earliest = merge->count;
 
     for (size_t i = 0; i < merge->count; i++) {
         if (merge->logs[i].state == LOG_UNREAD) {
-            int r = audit_reader_next(merge->readers[i], &merge->logs[i].entry, error);
+            int r = audit_reader_next(merge->readers[i], &merge->logs[i].record, error);
 
             if (r < 0)
                 return r;
-            merge->logs[i].state = r ? LOG_READY : LOG_DRY;
+            merge->logs[i].state = r ? LOG_READY : LOG_AT_END;
         }
         if (merge->logs[i].state == LOG_READY &&
-            (earliest == merge->count || merge->logs[i].entry.time < merge->logs[earliest].entry.time))
+            (earliest == merge->count || merge->logs[i].record.time < merge->logs[earliest].record.time))
             earliest = i;
     }
-    *entry = earliest < merge->count ? &merge->logs[earliest].entry : NULL;
-    if (*entry)
+    *record = earliest < merge->count ? &merge->logs[earliest].record : NULL;
+    if (*record)
         merge->logs[earliest].state = LOG_UNREAD;
     return 0;
 }
@@ -77,12 +77,12 @@ int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit
             return r;
     }
     for (;;) {
-        const struct audit_line *entry = NULL;
-        int r = audit_merge_next(merge, &entry, error);
+        const struct audit_line *record = NULL;
+        int r = audit_merge_next(merge, &record, error);
 
-        if (r < 0 || (!entry && !audit_merge_rearm(merge)) || !visit(context, entry))
+        if (r < 0 || (!record && !audit_merge_rearm(merge)) || !visit(context, record))
             return r;
-        if (!entry)
+        if (!record)
             (void)poll(NULL, 0, AUDIT_MERGE_POLL);
     }
 }

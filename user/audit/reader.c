@@ -7,6 +7,7 @@
 
 #include "audit/archive.h"
 #include "audit/file_reader.h"
+#include "base/io/framer.h"
 
 enum {
     MAX_PARTS = ARCHIVE_KEPT + 2,
@@ -17,47 +18,46 @@ enum {
 struct audit_reader {
     char *path;
     unsigned flags;
-    struct log_part *parts[MAX_PARTS]; /* still to be read, the newest first */
-    size_t log_part_count;
-    struct log_part_head heads[MAX_PARTS + 1]; /* of the files that it has met and may meet again */
+    struct file_reader *parts[MAX_PARTS]; /* still to be read, the newest first */
+    size_t part_count;
+    struct file_head heads[MAX_PARTS + 1]; /* of the files that it has met and may meet again */
     size_t head_count;
     bool replaced; /* the log has a new file, so nothing more is written to this one */
 
-    struct buffer text;
-    size_t start;  /* of the next line in `text` */
-    bool overlong; /* that line has lost its beginning */
-    uint64_t line; /* the number of the last one */
+    struct framer framer;
+    uint64_t line; /* the number of the last line that was read */
     uint64_t skipped;
 };
 
-static struct log_part *present(const struct audit_reader *reader)
+static struct file_reader *current_part(const struct audit_reader *reader)
 {
-    return reader->parts[reader->log_part_count - 1];
+    return reader->parts[reader->part_count - 1];
 }
 
-static bool is_among(const struct log_part *part, const struct log_part_head *heads, size_t count)
+static bool is_among(const struct file_reader *part, const struct file_head *heads, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (log_part_has_head(part, &heads[i]))
+        if (file_reader_has_head(part, &heads[i]))
             return true;
     }
     return false;
 }
 
-/* From new to old, the way that a rotation moves them: so one may be met twice, and none is missed. */
+/* Opens the files from new to old, which is the direction in which a rotation moves them. During a rotation
+ * one file may therefore be opened twice, but none is missed. */
 static int open_parts(struct audit_reader *reader, struct error *error)
 {
     for (int age = 0; age < MAX_PARTS; age++) {
         CLEANUP(freep) char *path = archive_path(reader->path, age);
         int flags = age ? O_NONBLOCK | O_NOFOLLOW : reader->flags & AUDIT_NO_STREAM ? O_NONBLOCK : 0;
-        struct log_part *part = NULL;
-        int r = log_part_open(path, flags, &part);
+        struct file_reader *part = NULL;
+        int r = file_reader_open(path, flags, &part);
 
         if (r == -ENOENT || (age && r == -ENAMETOOLONG))
             continue;
         if (!part)
             return error_set(error, r, "cannot read the audit log %s: %s", path, strerror(-r));
-        reader->parts[reader->log_part_count++] = part;
+        reader->parts[reader->part_count++] = part;
         if (part->is_stream && (age || reader->flags & AUDIT_NO_STREAM))
             return error_set(error, -ESPIPE, "cannot read the audit log %s: it is a pipe or a device", path);
         if (part->is_stream) {
@@ -65,24 +65,24 @@ static int open_parts(struct audit_reader *reader, struct error *error)
             break;
         }
     }
-    if (!reader->log_part_count)
+    if (!reader->part_count)
         return error_set(error, -ENOENT, "cannot read the audit log %s: %s", reader->path, strerror(ENOENT));
     return 0;
 }
 
-/* Opens the files of the log but those that have been read. */
-static int gather(struct audit_reader *reader, struct audit_reader *const *others, size_t other_count,
-                  struct error *error)
+/* Opens the files of the log, except those that have been read already. */
+static int open_unread_parts(struct audit_reader *reader, struct audit_reader *const *others,
+                             size_t other_count, struct error *error)
 {
-    struct log_part_head met[MAX_PARTS];
+    struct file_head met[MAX_PARTS];
     int r = open_parts(reader, error);
-    size_t count = reader->log_part_count;
+    size_t count = reader->part_count;
 
-    reader->log_part_count = 0;
+    reader->part_count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct log_part *part = reader->parts[i];
+        struct file_reader *part = reader->parts[i];
 
-        log_part_read_head(part);
+        file_reader_read_head(part);
         met[i] = part->head;
 
         bool known = is_among(part, met, i) || is_among(part, reader->heads, reader->head_count);
@@ -90,9 +90,9 @@ static int gather(struct audit_reader *reader, struct audit_reader *const *other
         for (size_t other = 0; other < other_count; other++)
             known |= is_among(part, others[other]->heads, others[other]->head_count);
         if (known)
-            log_part_free(part);
+            file_reader_free(part);
         else
-            reader->parts[reader->log_part_count++] = part;
+            reader->parts[reader->part_count++] = part;
     }
     memcpy(reader->heads, met, count * sizeof(*met));
     reader->head_count = count;
@@ -106,8 +106,9 @@ int audit_reader_open(const char *path, unsigned flags, struct audit_reader *con
 
     reader->path = memory_copy(path);
     reader->flags = flags;
+    reader->framer.limit = AUDIT_MAX_LINE;
 
-    int r = gather(reader, others, other_count, error);
+    int r = open_unread_parts(reader, others, other_count, error);
 
     if (r < 0)
         audit_reader_free(reader);
@@ -122,9 +123,9 @@ void audit_reader_free(struct audit_reader *reader)
         return;
     if (reader->skipped > MAX_WARNINGS && !(reader->flags & AUDIT_QUIET))
         log_notice("%s: skipped %" PRIu64 " lines in all", reader->path, reader->skipped);
-    for (size_t i = 0; i < reader->log_part_count; i++)
-        log_part_free(reader->parts[i]);
-    buffer_release(&reader->text);
+    for (size_t i = 0; i < reader->part_count; i++)
+        file_reader_free(reader->parts[i]);
+    framer_release(&reader->framer);
     free(reader->path);
     free(reader);
 }
@@ -132,130 +133,110 @@ void audit_reader_free(struct audit_reader *reader)
 static void skip(struct audit_reader *reader, const char *cause)
 {
     if (++reader->skipped <= MAX_WARNINGS && !(reader->flags & AUDIT_QUIET))
-        log_notice("%s:%" PRIu64 ": skipped a line that %s", present(reader)->path, reader->line, cause);
+        log_notice("%s:%" PRIu64 ": skipped a line that %s", current_part(reader)->path, reader->line, cause);
 }
 
-static bool take_line(struct audit_reader *reader, const char *line, size_t length, struct audit_line *entry)
+static bool take_record(struct audit_reader *reader, struct audit_line *record)
 {
-    bool overlong = reader->overlong || length > AUDIT_MAX_LINE;
-    const char *fault = overlong ? "is longer than 2 MiB" : record_parse(entry, line, length);
+    for (struct frame frame; framer_next(&reader->framer, &frame);) {
+        if (!frame.last)
+            continue;
 
-    reader->line++;
-    reader->overlong = false;
-    if (fault && (length || overlong))
-        skip(reader, fault);
-    return !fault;
-}
+        /* Only the last line of a file can lack its newline. It counts if it is a whole record. */
+        bool has_newline = frame.length && frame.bytes[frame.length - 1] == '\n';
+        size_t length = frame.length - has_newline;
+        const char *fault =
+            frame.oversized ? "is longer than 2 MiB" : record_parse(record, frame.bytes, length);
 
-static bool take_entry(struct audit_reader *reader, struct audit_line *entry)
-{
-    while (reader->start < reader->text.length) {
-        const char *line = reader->text.data + reader->start;
-        const char *end = memchr(line, '\n', reader->text.length - reader->start);
-
-        if (!end)
-            break;
-        reader->start += (size_t)(end - line) + 1;
-        if (take_line(reader, line, (size_t)(end - line), entry))
+        reader->line++;
+        if (!fault)
             return true;
+        if (length || frame.oversized)
+            skip(reader, has_newline ? fault : "is torn: the file ends in the middle of it");
     }
     return false;
 }
 
 static ssize_t fill(struct audit_reader *reader)
 {
-    if (reader->text.length - reader->start > AUDIT_MAX_LINE) {
-        reader->overlong = true;
-        reader->start = reader->text.length;
-    }
-    buffer_drop(&reader->text, reader->start);
-    reader->start = 0;
+    ssize_t length =
+        file_reader_read(current_part(reader), framer_reserve(&reader->framer, CHUNK_SIZE), CHUNK_SIZE);
 
-    ssize_t length = log_part_read(present(reader), buffer_reserve(&reader->text, CHUNK_SIZE), CHUNK_SIZE);
-
-    buffer_resize(&reader->text, reader->text.length + (length > 0 ? (size_t)length : 0));
+    if (length > 0)
+        framer_commit(&reader->framer, (size_t)length);
     return length;
 }
 
 static void start_over(struct audit_reader *reader)
 {
-    buffer_resize(&reader->text, 0);
+    framer_release(&reader->framer);
+    reader->framer = (struct framer){.limit = AUDIT_MAX_LINE};
     reader->line = 0;
-    reader->overlong = false;
     reader->replaced = false;
-}
-
-/* Returns whether the file ends in a whole event that lacks only its newline, and adds that. */
-static bool end_text(struct audit_reader *reader, bool damaged, struct audit_line *scratch)
-{
-    bool has_rest = reader->text.length || reader->overlong;
-
-    if (has_rest && !damaged && !reader->overlong &&
-        !record_parse(scratch, reader->text.data, reader->text.length)) {
-        buffer_add_text(&reader->text, "\n");
-        return true;
-    }
-    reader->line++;
-    if (damaged)
-        skip(reader, "is damaged, and the rest of this compressed file");
-    else if (has_rest)
-        skip(reader, "is torn: the file ends in the middle of it");
-    return false;
 }
 
 static int leave_part(struct audit_reader *reader, struct error *error)
 {
-    struct log_part *part = reader->parts[--reader->log_part_count];
-    bool goes_on = !reader->log_part_count && reader->flags & AUDIT_FOLLOW;
+    struct file_reader *part = reader->parts[--reader->part_count];
+    bool goes_on = !reader->part_count && reader->flags & AUDIT_FOLLOW;
 
     if (goes_on) {
-        log_part_read_head(part);
+        file_reader_read_head(part);
         reader->heads[reader->head_count++] = part->head;
     }
-    log_part_free(part);
+    file_reader_free(part);
     start_over(reader);
-    return goes_on ? gather(reader, NULL, 0, error) : 0;
+    return goes_on ? open_unread_parts(reader, NULL, 0, error) : 0;
 }
 
-/* At the end of the newest file. Returns whether to read it again: a last line may have come before the
- * rotation. */
+/* Called at the end of the newest file. Returns whether to read it again, because it was truncated or
+ * rotated. A last line may have been written just before the rotation. */
 static bool has_changed(struct audit_reader *reader)
 {
-    if (log_part_rewind_if_cut(present(reader))) {
+    if (file_reader_rewind_if_cut(current_part(reader))) {
         start_over(reader);
         return true;
     }
-    reader->replaced = log_part_is_replaced(present(reader));
+    reader->replaced = file_reader_is_replaced(current_part(reader));
     return reader->replaced;
 }
 
 static bool is_live(const struct audit_reader *reader)
 {
-    return reader->flags & AUDIT_FOLLOW && reader->log_part_count == 1 && !reader->replaced &&
-           strcmp(present(reader)->path, reader->path) == 0;
+    return reader->flags & AUDIT_FOLLOW && reader->part_count == 1 && !reader->replaced &&
+           strcmp(current_part(reader)->path, reader->path) == 0;
 }
 
-int audit_reader_next(struct audit_reader *reader, struct audit_line *entry, struct error *error)
+int audit_reader_next(struct audit_reader *reader, struct audit_line *record, struct error *error)
 {
     /* Between a rotation and the new file, there is nothing to hold open. */
-    int r = !reader->log_part_count && reader->flags & AUDIT_FOLLOW ? gather(reader, NULL, 0, error) : 0;
+    int r =
+        !reader->part_count && reader->flags & AUDIT_FOLLOW ? open_unread_parts(reader, NULL, 0, error) : 0;
 
-    while (r == 0 && reader->log_part_count) {
-        if (take_entry(reader, entry))
+    while (r == 0 && reader->part_count) {
+        if (take_record(reader, record))
             return 1;
+        if (reader->framer.ended) {
+            r = leave_part(reader, error);
+            continue;
+        }
 
         ssize_t length = fill(reader);
 
         if (length > 0)
             continue;
         if (length < 0 && length != -EBADMSG)
-            return error_set(error, (int)length, "cannot read the audit log %s: %s", present(reader)->path,
-                             strerror((int)-length));
+            return error_set(error, (int)length, "cannot read the audit log %s: %s",
+                             current_part(reader)->path, strerror((int)-length));
         if (is_live(reader)) {
             if (!has_changed(reader))
                 break;
-        } else if (!end_text(reader, length < 0, entry)) {
+        } else if (length < 0) {
+            reader->line++;
+            skip(reader, "is damaged, and the rest of this compressed file");
             r = leave_part(reader, error);
+        } else {
+            framer_end(&reader->framer);
         }
     }
     return r == -ENOENT ? 0 : r;

@@ -9,21 +9,21 @@ enum {
 };
 
 enum audit_reading {
-    AUDIT_FOLLOW = 1 << 0, /* the log has no end, so an unfinished last line is waited for */
-    AUDIT_QUIET = 1 << 1,  /* what is skipped is only counted */
-    AUDIT_NO_STREAM = 1 << 2,
+    AUDIT_FOLLOW = 1 << 0,    /* the log has no end, so an unfinished last line is waited for */
+    AUDIT_QUIET = 1 << 1,     /* skipped lines are counted, with no warning */
+    AUDIT_NO_STREAM = 1 << 2, /* a pipe or a device is an error */
 };
 
 struct audit_reader;
 
-/* Leaves out the parts that one of `others` has. */
+/* Skips any file of the log that one of the `others` has opened too. */
 int audit_reader_open(const char *path, unsigned flags, struct audit_reader *const *others,
                       size_t other_count, struct audit_reader **opened, struct error *error);
 void audit_reader_free(struct audit_reader *reader);
 
-/* Returns 1 with an entry that lasts until the next call, 0 if there is none for now, or a negative errno.
- * What is no event is skipped with a warning. */
-int audit_reader_next(struct audit_reader *reader, struct audit_line *entry, struct error *error);
+/* Returns 1 with a record that lasts until the next call, 0 if there is none for now, or a negative errno. A
+ * line that is not a valid record is skipped with a warning. */
+int audit_reader_next(struct audit_reader *reader, struct audit_line *record, struct error *error);
 /* Whether more may come after a 0. */
 bool audit_reader_follows(const struct audit_reader *reader);
 uint64_t audit_reader_skipped(const struct audit_reader *reader);

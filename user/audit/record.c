@@ -9,33 +9,33 @@
 
 #define LARGEST_INTEGER 9007199254740992.0
 
-struct json record_get(const struct audit_line *entry, const char *name)
+struct json record_get(const struct audit_line *record, const char *name)
 {
     size_t length = strlen(name);
 
-    for (size_t i = 0; i < entry->member_count; i++) {
-        struct json key = entry->members[i].key;
+    for (size_t i = 0; i < record->member_count; i++) {
+        struct json key = record->members[i].key;
 
         if (key.length == length + 2 && memcmp(key.start + 1, name, length) == 0)
-            return entry->members[i].value;
+            return record->members[i].value;
     }
     return (struct json){0};
 }
 
-int64_t record_integer(const struct audit_line *entry, const char *name, int64_t otherwise)
+int64_t record_integer(const struct audit_line *record, const char *name, int64_t otherwise)
 {
     double number;
 
-    if (json_number(record_get(entry, name), &number) < 0 || number < 0 || number > LARGEST_INTEGER)
+    if (json_number(record_get(record, name), &number) < 0 || number < 0 || number > LARGEST_INTEGER)
         return otherwise;
     return (int64_t)number;
 }
 
-char *record_text(const struct audit_line *entry, const char *name)
+char *record_text(const struct audit_line *record, const char *name)
 {
     struct buffer text = {0};
 
-    (void)json_string(record_get(entry, name), &text);
+    (void)json_string(record_get(record, name), &text);
 
     char *copy = memory_copy(buffer_text(&text));
 
@@ -43,9 +43,9 @@ char *record_text(const struct audit_line *entry, const char *name)
     return copy;
 }
 
-bool record_says(const struct audit_line *entry, const char *name, const char *text)
+bool record_says(const struct audit_line *record, const char *name, const char *text)
 {
-    return json_string_is(record_get(entry, name), text);
+    return json_string_is(record_get(record, name), text);
 }
 
 void record_read_id(struct json value, char id[static ENTRY_ID_SIZE])
@@ -117,7 +117,7 @@ bool record_parse_time(const char *text, int64_t *time)
     parts.tm_year -= 1900;
     parts.tm_mon--;
 
-    /* timegm() carries what is out of range, and so shows it. */
+    /* timegm() normalises fields that are out of range, so a field that it changes was invalid. */
     struct tm carried = parts;
     int64_t seconds = timegm(&carried);
 
@@ -137,28 +137,28 @@ void record_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
     (void)snprintf(text + length, ENTRY_TIME_SIZE - length, ".%03dZ", (int)(time % 1000));
 }
 
-const char *record_parse(struct audit_line *entry, const char *line, size_t length)
+const char *record_parse(struct audit_line *record, const char *line, size_t length)
 {
     char time[ENTRY_ID_SIZE] = "";
     struct json_fault fault;
     struct json value = {0};
     struct json key = {0};
 
-    if (json_scan(line, length, 0, &entry->object, &fault) < 0 || json_type(entry->object) != JSON_OBJECT)
+    if (json_scan(line, length, 0, &record->object, &fault) < 0 || json_type(record->object) != JSON_OBJECT)
         return "is not a whole JSON object";
-    entry->member_count = 0;
-    while (entry->member_count < ENTRY_MAX_MEMBERS && json_next_member(entry->object, &key, &value)) {
-        entry->members[entry->member_count].key = key;
-        entry->members[entry->member_count++].value = value;
+    record->member_count = 0;
+    while (record->member_count < ENTRY_MAX_MEMBERS && json_next_member(record->object, &key, &value)) {
+        record->members[record->member_count].key = key;
+        record->members[record->member_count++].value = value;
     }
 
-    int64_t version = record_integer(entry, "v", 0);
+    int64_t version = record_integer(record, "v", 0);
 
-    record_read_id(record_get(entry, "time"), time);
-    record_read_id(record_get(entry, "event"), entry->event);
-    record_read_id(record_get(entry, "session"), entry->session);
-    record_read_id(record_get(entry, "call"), entry->call);
-    if (!version || !*entry->event || !record_parse_time(time, &entry->time))
+    record_read_id(record_get(record, "time"), time);
+    record_read_id(record_get(record, "event"), record->event);
+    record_read_id(record_get(record, "session"), record->session);
+    record_read_id(record_get(record, "call"), record->call);
+    if (!version || !*record->event || !record_parse_time(time, &record->time))
         return "is not an event of forkfence's";
     return version == AUDIT_VERSION ? NULL : "is from a later version of forkfence";
 }

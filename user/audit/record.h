@@ -14,7 +14,7 @@ struct audit_line {
     struct json object;
     int64_t time;
     char event[ENTRY_ID_SIZE];
-    char session[ENTRY_ID_SIZE]; /* this and the next are "" if it has none */
+    char session[ENTRY_ID_SIZE]; /* this and `call` are "" if the record has none */
     char call[ENTRY_ID_SIZE];
     size_t member_count;
     struct {
@@ -23,20 +23,20 @@ struct audit_line {
     } members[ENTRY_MAX_MEMBERS];
 };
 
-/* Borrows `line`. Returns NULL, or static text that says what the line is instead of an event. */
-const char *record_parse(struct audit_line *entry, const char *line, size_t length);
+/* Borrows `line`. Returns NULL, or static text that completes the sentence "skipped a line that". */
+const char *record_parse(struct audit_line *record, const char *line, size_t length);
 
-static inline bool entry_is(const struct audit_line *entry, const char *event)
+static inline bool entry_is(const struct audit_line *record, const char *event)
 {
-    return text_equal(entry->event, event);
+    return text_equal(record->event, event);
 }
 
-struct json record_get(const struct audit_line *entry, const char *name);
+struct json record_get(const struct audit_line *record, const char *name);
 /* `otherwise` unless it is a number from 0 to 2^53. */
-int64_t record_integer(const struct audit_line *entry, const char *name, int64_t otherwise);
+int64_t record_integer(const struct audit_line *record, const char *name, int64_t otherwise);
 /* A copy, which is empty unless the member is a string. */
-char *record_text(const struct audit_line *entry, const char *name);
-bool record_says(const struct audit_line *entry, const char *name, const char *text);
+char *record_text(const struct audit_line *record, const char *name);
+bool record_says(const struct audit_line *record, const char *name, const char *text);
 /* Copies a string that can be an id, and otherwise gives "". */
 void record_read_id(struct json value, char id[static ENTRY_ID_SIZE]);
 

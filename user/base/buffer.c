@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -33,6 +34,7 @@ char *buffer_reserve(struct buffer *buffer, size_t extra)
 
 void buffer_resize(struct buffer *buffer, size_t length)
 {
+    assert(!length || length < buffer->capacity);
     buffer->length = length;
     if (buffer->data)
         buffer->data[length] = '\0';
@@ -68,6 +70,7 @@ void buffer_drop(struct buffer *buffer, size_t length)
 {
     if (!length)
         return;
+    assert(length <= buffer->length);
     memmove(buffer->data, buffer->data + length, buffer->length - length);
     buffer_resize(buffer, buffer->length - length);
 }

@@ -1,4 +1,5 @@
-/* A growing run of bytes. Zero is an empty buffer; once it holds anything, a NUL follows the bytes. */
+/* A growing run of bytes. A zeroed struct is an empty buffer. Once it holds anything, a NUL follows the
+ * bytes. */
 #pragma once
 
 #include "base/memory.h"
@@ -10,7 +11,7 @@ struct buffer {
 };
 
 void buffer_release(struct buffer *buffer);
-/* Makes room for `extra` bytes and returns where they go; buffer_resize() then makes them count. */
+/* Makes room for `extra` more bytes and returns where they go. Call buffer_resize() once they are written. */
 char *buffer_reserve(struct buffer *buffer, size_t extra);
 /* Sets the length, which must lie within what was reserved. */
 void buffer_resize(struct buffer *buffer, size_t length);

@@ -1,4 +1,4 @@
-/* Hashes of bytes that an adversary may have chosen. */
+/* Hash functions for keys that an adversary may have chosen. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* Characters that come with pasted text, and that a reader cannot see or takes for ASCII. Pure. */
+/* Finds characters that come with pasted text, and that a reader either cannot see or mistakes for ASCII. */
 #pragma once
 
 #include <stdbool.h>

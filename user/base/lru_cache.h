@@ -1,12 +1,14 @@
-/* A map from texts to blocks of memory that keeps within a size, by forgetting what has long been unused. */
+/* A map from strings to blocks of memory. It stays within a size by forgetting what has not been used for
+ * longest. */
 #pragma once
 
 #include "base/table.h"
 
-/* Zero it and set `size`. It holds at most twice that many bytes, and forgets nothing under that many. */
+/* Zero it and set `size`. It forgets nothing while it holds fewer than `size` bytes, and never holds more
+ * than twice that. */
 struct lru_cache {
     size_t size;
-    size_t used; /* by the young */
+    size_t used; /* bytes in `young`; when it is full, `old` is dropped and `young` takes its place */
     struct table young;
     struct table old;
 };

@@ -13,22 +13,22 @@ struct regex {
     pcre2_code *code;
 };
 
-/* PCRE2's own match limit starts afresh at each position of an unanchored search, so it does not bound the
- * whole. A callout before every item does. Moving over text costs too, or `a*b` would be quadratic for free.
- */
-struct effort {
+/* The work that one match has done. PCRE2's own limit starts afresh at each position of an unanchored search,
+ * so it does not bound the whole match. A callout before every item does. Moving over text counts too, or
+ * `a*b` could take quadratic time unnoticed. */
+struct match_cost {
     size_t steps;
     size_t position;
 };
 
 static int regex_step(pcre2_callout_block *block, void *context)
 {
-    struct effort *effort = context;
+    struct match_cost *cost = context;
 
-    if (block->current_position > effort->position)
-        effort->steps += (block->current_position - effort->position) / 64;
-    effort->position = block->current_position;
-    return ++effort->steps > MAX_STEPS ? PCRE2_ERROR_CALLOUT : 0;
+    if (block->current_position > cost->position)
+        cost->steps += (block->current_position - cost->position) / 64;
+    cost->position = block->current_position;
+    return ++cost->steps > MAX_STEPS ? PCRE2_ERROR_CALLOUT : 0;
 }
 
 int regex_compile(const char *pattern, struct regex **regex, struct error *error)
@@ -64,11 +64,11 @@ int regex_find(const struct regex *regex, const char *text, size_t length, size_
 {
     pcre2_match_context *context = pcre2_match_context_create(NULL);
     pcre2_match_data *data = pcre2_match_data_create(2, NULL);
-    struct effort effort = {0};
+    struct match_cost cost = {0};
 
     if (!context || !data)
         memory_exhausted();
-    pcre2_set_callout(context, regex_step, &effort);
+    pcre2_set_callout(context, regex_step, &cost);
     pcre2_set_heap_limit(context, MAX_HEAP_KIB);
 
     int result = pcre2_match(regex->code, (PCRE2_SPTR)(length ? text : ""), length, 0, 0, data, context);

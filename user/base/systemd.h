@@ -1,5 +1,5 @@
-/* libsystemd, in place of its headers. Only systemd_load() brings it into the process, so each function that
- * is called needs a line here. */
+/* Include this in place of libsystemd's headers. The library is not linked but loaded by systemd_load(), so
+ * each function that forkfence calls needs a line here. */
 #pragma once
 
 #include <systemd/sd-bus.h>

@@ -1,4 +1,4 @@
-/* UTF-8, and other people's bytes made safe to show. */
+/* UTF-8, and making untrusted bytes safe to show. */
 #pragma once
 
 #include <stdbool.h>

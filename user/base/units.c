@@ -9,7 +9,8 @@
 
 #define DIGITS "0123456789"
 
-/* From large to small, ending in the unit of 1. The first name is the one that is written. */
+/* A table of units runs from large to small, and ends with the unit of size 1. The first name of each is the
+ * one that is printed. */
 struct unit {
     uint64_t size;
     const char *names[6];
@@ -116,7 +117,7 @@ int units_parse_duration(const char *text, uint64_t *milliseconds)
 
         if (read_number(&text, &number) < 0)
             return -EINVAL;
-        /* Only a number that stands alone means seconds: "1h30" is in doubt. */
+        /* Only a number that stands alone means seconds. "1h30" is ambiguous, and is refused. */
         if ((*text || previous != UINT64_MAX) && (read_unit(&text, durations, &size) < 0 || size >= previous))
             return -EINVAL;
         total += number * (double)size;

@@ -14,7 +14,7 @@
 int units_parse_count(const char *text, uint64_t *count);
 /* "1048576", "512MiB", "512Mi", "512m" and "1.5 GiB" are binary; "512MB" is decimal. */
 int units_parse_size(const char *text, uint64_t *bytes);
-/* "0.5" or "2", from 0.01: the kernel throttles no finer. */
+/* "0.5" or "2". The least value above zero is 0.01, because the kernel cannot throttle more finely. */
 int units_parse_cores(const char *text, uint64_t *thousandths);
 /* "90" (seconds), "250ms", "5m", "1h30m", "2 days". */
 int units_parse_duration(const char *text, uint64_t *milliseconds);

@@ -1,5 +1,6 @@
 #include "mcp/edit.h"
 
+#include <assert.h>
 #include <stdint.h>
 
 #include "mcp/json_lenient.h"
@@ -20,6 +21,7 @@ void edit_object(struct buffer *out, struct json object, const struct change *ch
     const char *delimiter = object.start;
     uint32_t made = 0;
 
+    assert(count <= 8 * sizeof(made));
     buffer_add_text(out, "{");
 
     size_t opened = out->length;

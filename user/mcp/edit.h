@@ -1,5 +1,5 @@
-/* Copies of an object or an array with some parts changed. The other parts keep their bytes. Both take spans
- * as json_lenient.h gives them. */
+/* Copies an object or an array with some parts changed. The other parts keep their exact bytes. Both
+ * functions take spans as json_lenient.h gives them. */
 #pragma once
 
 #include "base/json/json.h"

@@ -4,8 +4,8 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "mcp/envelope.h"
 #include "mcp/message.h"
-#include "mcp/own_reply.h"
 
 #define FIRST_MODERN_VERSION "2026-07-28"
 
@@ -64,7 +64,7 @@ static int refuse(const char *header, const char *value, struct error *error)
                      value ? "does not agree with the body" : "is missing");
 }
 
-int http_headers_check(const struct http_headers *heading, struct json message, bool *modern,
+int http_headers_check(const struct http_headers *headers, struct json message, bool *modern,
                        struct error *error)
 {
     CLEANUP(buffer_release) struct buffer claimed = {0};
@@ -75,18 +75,18 @@ int http_headers_check(const struct http_headers *heading, struct json message, 
 
     (void)json_string(version, &claimed);
     *modern =
-        is_modern(claimed.data) || (is_modern(heading->version) && !json_string_is(method, "initialize"));
+        is_modern(claimed.data) || (is_modern(headers->version) && !json_string_is(method, "initialize"));
 
     bool required = *modern && method.length && member(message, "id").length;
 
     if (*modern && json_type(message) == JSON_ARRAY)
         return error_set(error, RPC_INVALID_REQUEST, "this version of the protocol has no batches");
-    if (required && (!heading->version || !json_string_is(version, heading->version)))
-        return refuse("MCP-Protocol-Version", heading->version, error);
-    if (heading->method ? !json_string_is(method, heading->method) : required)
-        return refuse("Mcp-Method", heading->method, error);
-    if (json_type(name) == JSON_STRING && (heading->name ? !name_agrees(heading->name, name) : required))
-        return refuse("Mcp-Name", heading->name, error);
+    if (required && (!headers->version || !json_string_is(version, headers->version)))
+        return refuse("MCP-Protocol-Version", headers->version, error);
+    if (headers->method ? !json_string_is(method, headers->method) : required)
+        return refuse("Mcp-Method", headers->method, error);
+    if (json_type(name) == JSON_STRING && (headers->name ? !name_agrees(headers->name, name) : required))
+        return refuse("Mcp-Name", headers->name, error);
     return 0;
 }
 
@@ -109,7 +109,6 @@ void http_headers_add_version_error(struct buffer *out, struct json id, const ch
     buffer_add_text(&data, "],\"requested\":");
     json_add_string(&data, requested, strlen(requested));
     buffer_add_text(&data, "}");
-    own_reply_add_error_with_data(out, id, RPC_UNSUPPORTED_VERSION,
-                                  "forkfence: the MCP-Protocol-Version header names an unknown version",
-                                  data.data);
+    envelope_add_error(out, id, RPC_UNSUPPORTED_VERSION,
+                       "forkfence: the MCP-Protocol-Version header names an unknown version", data.data);
 }

@@ -1,4 +1,5 @@
-/* The HTTP headers in which a modern request repeats parts of its body, for whoever routes it. */
+/* The HTTP headers in which a request repeats parts of its body, so that a router need not parse it. They are
+ * required of a "modern" request, which is one of the revision 2026-07-28 or later. */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,11 +19,12 @@ struct http_headers {
     const char *name;
 };
 
-/* `message` has passed message_scan(). Tells whether it is modern. Returns 0, or the code of a refusal. */
-int http_headers_check(const struct http_headers *heading, struct json message, bool *modern,
+/* Checks the headers against a message that has passed message_scan(), and sets `modern`. Returns 0, or the
+ * JSON-RPC code of a refusal. */
+int http_headers_check(const struct http_headers *headers, struct json message, bool *modern,
                        struct error *error);
 
 /* Whether it names a revision of the protocol that forkfence can read. */
 bool http_headers_know_version(const char *version);
-/* Appends the error for any other, which lists those that a client may try instead. */
+/* Appends the error for an unknown revision. It lists those that the client may try instead. */
 void http_headers_add_version_error(struct buffer *out, struct json id, const char *requested);

@@ -5,13 +5,8 @@
 
 #include "base/json/bytes.h"
 
-static bool is_space(char c)
-{
-    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
-}
-
 /* Returns the offset past the closing quote, or `length`. */
-static size_t lenient_string(struct lenient_cursor *cursor, const char *bytes, size_t at, size_t length)
+static size_t skip_string(struct lenient_cursor *cursor, const char *bytes, size_t at, size_t length)
 {
     if (cursor->escaped) {
         cursor->escaped = false;
@@ -42,7 +37,7 @@ size_t lenient_to_delimiter(struct lenient_cursor *cursor, const char *bytes, si
 {
     for (size_t at = 0; at < length;) {
         if (cursor->in_string) {
-            at = lenient_string(cursor, bytes, at, length);
+            at = skip_string(cursor, bytes, at, length);
             continue;
         }
         switch (bytes[at]) {
@@ -74,9 +69,9 @@ size_t lenient_to_delimiter(struct lenient_cursor *cursor, const char *bytes, si
 
 struct json lenient_trim(const char *bytes, size_t length)
 {
-    while (length && is_space(bytes[length - 1]))
+    while (length && json_is_space(bytes[length - 1]))
         length--;
-    while (length && is_space(bytes[0])) {
+    while (length && json_is_space(bytes[0])) {
         bytes++;
         length--;
     }
@@ -87,7 +82,7 @@ const char *lenient_delimiter_after(struct json container, struct json part)
 {
     const char *at = part.start ? part.start + part.length : container.start;
 
-    while (is_space(*at))
+    while (json_is_space(*at))
         at++;
     return at;
 }

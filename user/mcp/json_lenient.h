@@ -1,5 +1,5 @@
 /* Lenient reading of what may not be JSON. It follows only quotes and brackets, to any depth, so its spans
- * must pass json_scan() before another function of util/json.h sees them. */
+ * must pass json_scan() before another function of base/json/json.h sees them. */
 #pragma once
 
 #include "base/json/json.h"
@@ -11,8 +11,8 @@ struct lenient_cursor {
     bool escaped;
 };
 
-/* The offset of the first ',', ':', ']' or '}' outside strings and nested brackets; or `length`, and then a
- * later call goes on with the next bytes. */
+/* The offset of the first ',', ':', ']' or '}' outside strings and nested brackets. If there is none it
+ * returns `length`, and a later call with the same cursor continues with the next bytes. */
 size_t lenient_to_delimiter(struct lenient_cursor *cursor, const char *bytes, size_t length);
 
 /* The bytes without the white space around them. */

@@ -3,17 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "mcp/json_lenient.h"
 
 enum {
     ESCAPE_LENGTH = 6, /* \uXXXX */
     MAX_WRITTEN = (WORD_MAX_LENGTH + 4) * ESCAPE_LENGTH,
 };
-
-static bool continues_character(char c)
-{
-    return ((unsigned char)c & 0xc0) == 0x80;
-}
 
 /* Decodes no more of a long string than the word can hold. */
 static void add_string(struct json string, struct buffer *word)
@@ -25,7 +21,7 @@ static void add_string(struct json string, struct buffer *word)
         (void)json_string(string, word);
         return;
     }
-    while (end < MAX_WRITTEN - 1 || continues_character(string.start[end])) {
+    while (end < MAX_WRITTEN - 1 || text_continues(string.start[end])) {
         if (string.start[end] == '\\')
             end += string.start[end + 1] == 'u' ? ESCAPE_LENGTH : 2;
         else
@@ -47,18 +43,18 @@ static char *read_word(struct json value)
 
     size_t length = strnlen(buffer_text(&word), WORD_MAX_LENGTH);
 
-    while (length && continues_character(buffer_text(&word)[length]))
+    while (length && text_continues(buffer_text(&word)[length]))
         length--;
     buffer_resize(&word, length);
     return length ? buffer_take(&word) : NULL;
 }
 
-/* One pass over the scalars: walking the tree would read each byte once for every level above it. */
-void match_args_read(struct json arguments, struct match_args *words)
+/* Makes one pass over the text. Walking it as a tree would read each byte once for every level above it. */
+void match_args_read(struct json arguments, struct match_args *args)
 {
     size_t count = 0;
 
-    *words = (struct match_args){0};
+    *args = (struct match_args){0};
     for (size_t at = 0; at < arguments.length && count < WORDS_MAX; at++) {
         const char *start = arguments.start + at;
 
@@ -70,15 +66,15 @@ void match_args_read(struct json arguments, struct match_args *words)
         at += length;
         if (at < arguments.length && arguments.start[at] == ':')
             continue;
-        words->word[count] = read_word(lenient_trim(start, length));
-        if (words->word[count])
+        args->word[count] = read_word(lenient_trim(start, length));
+        if (args->word[count])
             count++;
     }
 }
 
-void match_args_release(struct match_args *words)
+void match_args_release(struct match_args *args)
 {
-    for (char **word = words->word; *word; word++)
+    for (char **word = args->word; *word; word++)
         free(*word);
-    *words = (struct match_args){0};
+    *args = (struct match_args){0};
 }

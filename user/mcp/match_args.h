@@ -1,4 +1,5 @@
-/* The words of a call: its string and number arguments, by which the daemon recognises its jobs. */
+/* The string and number arguments of a call. The daemon looks for them in the command line of a new job, to
+ * tell which call started it. */
 #pragma once
 
 #include "base/json/json.h"
@@ -13,5 +14,5 @@ struct match_args {
 };
 
 /* Takes the first values that are not empty, at any depth. Each is cut at its limit, or at a NUL. */
-void match_args_read(struct json arguments, struct match_args *words);
-void match_args_release(struct match_args *words);
+void match_args_read(struct json arguments, struct match_args *args);
+void match_args_release(struct match_args *args);

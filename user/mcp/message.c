@@ -47,7 +47,8 @@ static int read_member(struct json object, const char *name, struct json *value,
     return 0;
 }
 
-/* Servers cut a string at a NUL or keep it whole, and replace a lone surrogate or keep it. */
+/* Whether every server reads the string alike. Some cut a string at a NUL, and some replace a lone
+ * surrogate. */
 static bool is_plain_string(struct json value)
 {
     CLEANUP(buffer_release) struct buffer text = {0};

@@ -21,7 +21,8 @@ static bool accepts_anything(struct json schema)
     return !schema.length || lenient_opens(schema, 't');
 }
 
-/* The gate validates nothing, so any keyword that could bear on a new member closes the schema. */
+/* The gate does not evaluate schemas, so a schema counts as closed if it has any keyword that could affect a
+ * new member. */
 static bool is_open(struct json schema)
 {
     static const char *const keywords[] = {"unevaluatedProperties",
@@ -78,8 +79,9 @@ void output_schemas_read_result(struct output_schemas *schemas, const struct rep
 bool output_schemas_allow_notes(const struct output_schemas *schemas, const char *tool,
                                 const struct reply *reply)
 {
-    /* Python's client fetches the list after its first success. Since 2026-07-28, whose results have a type,
-     * a client may have it from a cache. */
+    /* No list has passed, but the client may still get the schema. Python's client fetches the list after its
+     * first successful call. Since 2026-07-28, whose results have a `resultType`, a client may also have the
+     * list in a cache. */
     if (!schemas->listed)
         return schemas->result_seen && !lenient_member(reply->result, "resultType").length;
     if (schemas->incomplete)

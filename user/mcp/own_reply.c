@@ -28,12 +28,6 @@ void own_reply_add_failure(struct buffer *out, struct json id, const struct buff
     envelope_add_result(out, id, buffer_text(&result));
 }
 
-void own_reply_add_error_with_data(struct buffer *out, struct json id, int code, const char *text,
-                                   const char *data)
-{
-    envelope_add_error(out, id, code, text, data);
-}
-
 void own_reply_add_error(struct buffer *out, struct json id, int code, const char *text)
 {
     envelope_add_error(out, id, code, text, NULL);
@@ -49,7 +43,8 @@ void own_reply_add_refusal(struct buffer *out, struct json id, int code, const c
 void own_reply_add_refusal_of(struct buffer *out, const struct partial_message *partial, int code,
                               const char *cause)
 {
-    /* A reply bears one of the server's ids, which the client may be using for a request of its own. */
+    /* A reply carries one of the server's ids, and the client may be using the same id for a request of its
+     * own. */
     own_reply_add_refusal(
         out, partial_message_is_reply(partial) ? (struct json){0} : partial_message_id(partial), code, cause);
 }

@@ -1,4 +1,4 @@
-/* What can be told of a message that is malformed, or too long to hold: its id and its kind. */
+/* Finds the id and the kind of a message that is malformed, or too long to hold in memory. */
 #pragma once
 
 #include "mcp/json_lenient.h"

@@ -130,9 +130,10 @@ static struct reply replace_structured(struct buffer *text, const struct reply *
     return copy;
 }
 
-/* Keeps the message of a JSON-RPC error as the first block. */
-static void add_anew(struct buffer *out, const struct reply *reply, struct json id,
-                     const struct buffer *blocks)
+/* Writes a new reply in place of one that cannot be edited. The message of a JSON-RPC error is kept as the
+ * first block. */
+static void add_replacement(struct buffer *out, const struct reply *reply, struct json id,
+                            const struct buffer *blocks)
 {
     static const char *const names[] = {"message"};
     CLEANUP(buffer_release) struct buffer all = {0};
@@ -156,7 +157,7 @@ static void add_as_error(struct buffer *out, const struct reply *reply, struct j
     struct json flag = reply->is_error;
 
     if (!reply->complete || (reply->content.length && !reply_has_content(reply))) {
-        add_anew(out, reply, id, blocks);
+        add_replacement(out, reply, id, blocks);
         return;
     }
     if (flag.length && (!reply->content.length || flag.start < reply->content.start))
@@ -190,7 +191,8 @@ void reply_add_stopped(struct buffer *out, const struct reply *reply, struct jso
     add_as_error(out, &plain, id, blocks);
 }
 
-/* Appends the structured part with the blocks' texts as one more member. Returns false if it has no room. */
+/* Appends the structured part with the blocks' texts as one more member. Returns false if it is not an
+ * object, or has such a member already. */
 static bool add_with_notes(struct buffer *out, struct json structured, const struct buffer *blocks)
 {
     static const char *const names[] = {REPLY_NOTES_MEMBER};

@@ -31,12 +31,13 @@ bool reply_failed(const struct reply *reply);
 /* Whether it is a tool result that text can be added to. */
 bool reply_has_content(const struct reply *reply);
 
-/* Appends a reply that has content, with `blocks` (see own_reply.h) after that. Some clients show the model a
- * structured result and nothing else. With `may_add_member`, the texts therefore go into that too. Without,
- * it is removed, and clients accept that only of a result that is marked as an error. */
+/* Appends a reply that has content, with `blocks` (see own_reply.h) added to that content. Some clients show
+ * the model a structured result and nothing else. So with `may_add_member` the texts are added to the
+ * structured result too. Without it, the structured result is removed and the reply is marked as an error,
+ * because clients accept its absence only then. */
 void reply_add_noted(struct buffer *out, const struct reply *reply, const struct buffer *blocks,
                      bool may_add_member);
-/* Appends any reply as an `isError` result that ends with `blocks` and has no structured part. It goes under
- * `id` if it has to be written anew. */
+/* Appends any reply as an `isError` result that ends with `blocks` and has no structured part. If the reply
+ * cannot be edited into that form, a new one is written under `id`. */
 void reply_add_stopped(struct buffer *out, const struct reply *reply, struct json id,
                        const struct buffer *blocks);

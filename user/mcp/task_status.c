@@ -32,14 +32,14 @@ static int64_t read_ttl(struct json value)
     return (int64_t)ttl;
 }
 
-bool task_status_read(struct json object, struct task_status *task_status)
+bool task_status_read(struct json object, struct task_status *task)
 {
     static const char *const names[] = {"taskId", "status", "ttl", "ttlMs", "resultType", "result"};
     struct json values[ARRAY_SIZE(names)];
 
     if (!lenient_members(object, names, values, ARRAY_SIZE(names)) || !lenient_opens(values[0], '"'))
         return false;
-    *task_status = (struct task_status){
+    *task = (struct task_status){
         .object = object,
         .id = values[0],
         .status = read_status(values[1]),
@@ -47,19 +47,19 @@ bool task_status_read(struct json object, struct task_status *task_status)
         .modern = values[3].length || values[4].length,
         .outcome = {.text = values[5], .result = values[5]},
     };
-    reply_read_result(&task_status->outcome);
+    reply_read_result(&task->outcome);
     return true;
 }
 
-bool task_status_read_start(const struct reply *reply, struct task_status *task_status)
+bool task_status_read_start(const struct reply *reply, struct task_status *task)
 {
     if (!reply->starts_task)
         return false;
-    return task_status_read(reply->result, task_status) ||
-           task_status_read(lenient_member(reply->result, "task"), task_status);
+    return task_status_read(reply->result, task) ||
+           task_status_read(lenient_member(reply->result, "task"), task);
 }
 
-bool task_status_read_notification(struct json message, struct task_status *task_status)
+bool task_status_read_notification(struct json message, struct task_status *task)
 {
     static const char *const names[] = {"method", "params"};
     struct json values[ARRAY_SIZE(names)];
@@ -67,7 +67,7 @@ bool task_status_read_notification(struct json message, struct task_status *task
     return lenient_members(message, names, values, ARRAY_SIZE(names)) &&
            (lenient_string_is(values[0], "notifications/tasks/status") ||
             lenient_string_is(values[0], "notifications/tasks")) &&
-           task_status_read(values[1], task_status);
+           task_status_read(values[1], task);
 }
 
 void task_status_relate(struct buffer *reply, struct json task)
@@ -88,26 +88,27 @@ void task_status_relate(struct buffer *reply, struct json task)
     edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
 }
 
-void task_status_add_noted(struct buffer *out, const struct task_status *task_status,
-                           const struct buffer *blocks, bool may_add_member)
+void task_status_add_noted(struct buffer *out, const struct task_status *task, const struct buffer *blocks,
+                           bool may_add_member)
 {
     CLEANUP(buffer_release) struct buffer result = {0};
 
-    reply_add_noted(&result, &task_status->outcome, blocks, may_add_member);
-    edit_object(out, task_status->object, &(struct change){"result", edit_span(&result)}, 1);
+    reply_add_noted(&result, &task->outcome, blocks, may_add_member);
+    edit_object(out, task->object, &(struct change){"result", edit_span(&result)}, 1);
 }
 
-/* Not "failed": clients then fetch no result, and some show the agent no message either. */
-void task_status_add_stopped(struct buffer *out, const struct task_status *task_status, const char *reason,
+/* The status is "completed" and not "failed". After "failed" clients fetch no result, and some show the agent
+ * no message either. */
+void task_status_add_stopped(struct buffer *out, const struct task_status *task, const char *reason,
                              const struct buffer *blocks)
 {
     CLEANUP(buffer_release) struct buffer message = {0};
     CLEANUP(buffer_release) struct buffer result = {0};
 
     json_add_string(&message, reason, strlen(reason));
-    if (reply_has_content(&task_status->outcome))
-        reply_add_stopped(&result, &task_status->outcome, (struct json){0}, blocks);
-    else if (task_status->modern)
+    if (reply_has_content(&task->outcome))
+        reply_add_stopped(&result, &task->outcome, (struct json){0}, blocks);
+    else if (task->modern)
         own_reply_add_failed_result(&result, blocks);
 
     struct change changes[] = {
@@ -118,5 +119,5 @@ void task_status_add_stopped(struct buffer *out, const struct task_status *task_
         {"inputRequests", {0}},
     };
 
-    edit_object(out, task_status->object, changes, ARRAY_SIZE(changes));
+    edit_object(out, task->object, changes, ARRAY_SIZE(changes));
 }

@@ -48,7 +48,7 @@ static const struct verbs {
 static const char CONJUNCTIONS[] = "and or then";
 static const char RUNNABLE[] = "command commands cmd cmdline argv script shell sql";
 
-/* The first that fits raises the risk by one step. */
+/* The first of these that a tool matches raises its risk by one step. */
 static const struct hazard {
     enum tool_class least;
     bool in_name; /* otherwise the last word of a parameter, or its format */

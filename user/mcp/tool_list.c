@@ -22,7 +22,8 @@ bool tool_list_add_filtered(struct buffer *out, const struct reply *reply, const
     if (!lenient_members(reply->result, names, values, ARRAY_SIZE(names)) || !lenient_opens(values[0], '['))
         return false;
 
-    /* The pages of one list share a scope, so a page that loses no tool is private too. */
+    /* All pages of one list must have the same `cacheScope`, so a page that loses no tool is marked private
+     * too. */
     bool modern = values[1].length || values[2].length;
 
     if (!edit_array(&tools, values[0], is_hidden, filter) && !modern)

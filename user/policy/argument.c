@@ -25,7 +25,7 @@ static int step_compile(struct path_step *step, struct error *error)
     return is_ascii ? 0 : regex_compile(pattern.data, &step->alike, error);
 }
 
-int path_parse(const char *text, struct path *path, struct error *error)
+int path_parse(const char *text, struct argument_path *path, struct error *error)
 {
     if (strncmp(text, ROOT, strlen(ROOT)) != 0 || strstr(text, "..") || text[strlen(text) - 1] == '.' ||
         strpbrk(text, "[]*"))
@@ -45,7 +45,7 @@ int path_parse(const char *text, struct path *path, struct error *error)
     return 0;
 }
 
-void path_release(struct path *path)
+void path_release(struct argument_path *path)
 {
     for (size_t i = 0; i < path->count; i++) {
         free(path->steps[i].name);
@@ -69,7 +69,8 @@ static bool has_alike_key(struct json object, const struct path_step *step)
     return false;
 }
 
-/* Object.assign() and its like make that member the prototype of their copy, which then inherits its keys. */
+/* In JavaScript, Object.assign() and similar functions make a `__proto__` member the prototype of their copy,
+ * which then inherits that member's keys. */
 static bool has_prototype(struct json object)
 {
     struct json prototype;
@@ -86,7 +87,7 @@ static struct json find_item(struct json array, unsigned long index)
     return (struct json){0};
 }
 
-const char *argument_find(struct json arguments, const struct path *path, struct json *value)
+const char *argument_find(struct json arguments, const struct argument_path *path, struct json *value)
 {
     *value = arguments;
     for (size_t i = 0; i < path->count && value->length; i++) {
@@ -95,7 +96,7 @@ const char *argument_find(struct json arguments, const struct path *path, struct
 
         if (json_type(parent) == JSON_ARRAY && !step->name[strspn(step->name, "0123456789")])
             *value = find_item(parent, strtoul(step->name, NULL, 10));
-        else if (json_type(parent) != JSON_OBJECT) /* servers parse a string that holds JSON */
+        else if (json_type(parent) != JSON_OBJECT) /* some servers would parse a string as JSON */
             return "lies in a value that is not an object";
         else if (json_member(parent, step->name, value) < 0 || has_alike_key(parent, step))
             return "has a key that differs from it only by case or after a NUL";

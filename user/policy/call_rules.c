@@ -1,4 +1,4 @@
-/* The rules that need a gate which sees a call before it runs. */
+/* Lists the rules that can be enforced only by a gate, which sees a call before it runs. */
 #include "policy/model.h"
 
 static void add_rule(struct buffer *out, bool present, const char *section, const char *name)

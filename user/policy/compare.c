@@ -8,11 +8,6 @@
 #define WRONG_TYPE "has another type than the policy expects"
 #define INEXACT "is too large a number to compare exactly"
 
-static struct json json_of(const char *text)
-{
-    return (struct json){text, strlen(text)};
-}
-
 static struct finding test_numbers(struct json argument, const char *value, unsigned accepts)
 {
     double wanted = strtod(value, NULL);
@@ -21,7 +16,8 @@ static struct finding test_numbers(struct json argument, const char *value, unsi
 
     if (doubt)
         return DOUBT(doubt);
-    /* Python tells these apart, and Node does not. */
+    /* Two such large integers may differ and still be the same double. Python tells them apart, and Node does
+     * not. */
     if (number == wanted && fabs(number) >= EXACT_INTEGERS &&
         (argument.length != strlen(value) || memcmp(argument.start, value, argument.length) != 0))
         return DOUBT(INEXACT);
@@ -78,7 +74,8 @@ static bool converts_to(const char *text, const char *number)
     return strtod(text, &end) == strtod(number, NULL) && end != text;
 }
 
-/* In doubt, `holds` tells whether the two would be equal to a server that converts types. */
+/* If the finding has a doubt, `holds` tells whether the two would be equal for a server that converts
+ * types. */
 static struct finding operand_equals(const struct operand *operand, const struct node *value, bool loose)
 {
     enum json_type type = json_type(operand->value);
@@ -93,7 +90,7 @@ static struct finding operand_equals(const struct operand *operand, const struct
         return DOUBT(WRONG_TYPE);
 
     struct finding finding = test_spelled(
-        type == JSON_STRING ? json_of(buffer_text(&operand->text)) : operand->value, value->text);
+        type == JSON_STRING ? json_from_text(buffer_text(&operand->text)) : operand->value, value->text);
 
     if (finding.doubt && text_equal(finding.doubt, INEXACT))
         finding.holds = true;

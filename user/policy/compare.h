@@ -1,4 +1,5 @@
-/* The operators that compare an argument with a value of the policy, and so must mind types. */
+/* The operators that compare an argument with a value of the policy, and so have to take types into
+ * account. */
 #pragma once
 
 #include "policy/operator.h"

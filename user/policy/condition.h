@@ -5,10 +5,10 @@
 #include "policy/document.h"
 
 struct condition {
-    struct path path;
+    struct argument_path path;
     const struct comparison *comparison;
     const struct node *value;
-    bool loose; /* Intercept's: "5" equals 5 */
+    bool loose; /* "5" equals 5, as in the policies of Intercept */
     struct regex *regex;
     struct buffer places; /* normalised hosts or directories, each ended by a NUL */
 };
@@ -18,11 +18,11 @@ struct conditions {
     size_t count;
 };
 
-/* With a `doubt`, `holds` means nothing. */
+/* The result of a test. If there is a `doubt` (see argument.h), `holds` means nothing. */
 struct finding {
     bool holds;
     const char *doubt;                 /* static text that follows the path in a sentence */
-    bool missing;                      /* the argument is */
+    bool missing;                      /* the call has no such argument */
     const struct condition *condition; /* the one that is in doubt, or else the first that fails */
 };
 
@@ -31,7 +31,7 @@ int condition_prepare(struct condition *condition, const char *op, struct error 
 /* Appends `args.amount lte 50000`, safe for a terminal. */
 void condition_format(const struct condition *condition, struct buffer *out);
 
-/* Whether all hold. A doubt about any of them comes first. */
+/* Whether all the conditions hold. A doubt about any of them takes precedence over one that fails. */
 struct finding conditions_test(const struct conditions *conditions, struct json arguments);
 void conditions_format(const struct conditions *conditions, struct buffer *out);
 void conditions_release(struct conditions *conditions);

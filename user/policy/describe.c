@@ -33,7 +33,7 @@ static void describe_resources(const struct resources *given, struct resources d
     }
 }
 
-/* A call that states no on_session_end takes the session's, as it does in call_allowance(). */
+/* If the call's limits have no on_session_end, the session's applies. The daemon does the same. */
 static void describe_call_resources(const struct policy *policy, const struct resources *given,
                                     struct buffer *out)
 {
@@ -103,7 +103,7 @@ static enum decision tool_action(const struct tool *tool)
 }
 
 /* What becomes of a call whose arguments pass. `tool` is NULL if it is not listed. */
-static const char *fate(const struct policy *policy, const struct tool *tool)
+static const char *effective_action(const struct policy *policy, const struct tool *tool)
 {
     enum decision own = tool ? tool_action(tool) : policy->deny_unlisted ? DECISION_DENY : DECISION_ALLOW;
     enum decision common = tool_action(&policy->all);
@@ -115,7 +115,7 @@ static const char *fate(const struct policy *policy, const struct tool *tool)
 
 const char *policy_tool_action(const struct policy *policy, const char *tool)
 {
-    return policy_hides(policy, tool) ? "hidden" : fate(policy, policy_find_tool(policy, tool));
+    return policy_hides(policy, tool) ? "hidden" : effective_action(policy, policy_find_tool(policy, tool));
 }
 
 static bool has_conditional_approval(const struct tool *tool)
@@ -137,7 +137,7 @@ static const char *qualify_action(const char *action, bool holds_by_arguments)
     return holds_by_arguments && text_equal(action, "allow") ? "allow, but some calls need approval" : action;
 }
 
-static void describe_conduct(const struct tool *tool, struct buffer *out)
+static void describe_behaviour(const struct tool *tool, struct buffer *out)
 {
     if (tool->serial)
         add_row(out, "serial", "runs with no other call in flight");
@@ -153,7 +153,7 @@ static void describe_section(const struct tool *tool, struct buffer *out)
         add_row(out, "class", tool->class);
     if (tool->risk)
         add_row(out, "risk", tool->risk);
-    describe_conduct(tool, out);
+    describe_behaviour(tool, out);
 }
 
 static void describe_heading(const struct policy *policy, const char *name, struct buffer *out)
@@ -187,9 +187,8 @@ static void describe_tools(const struct policy *policy, struct buffer *out)
     buffer_add_text(out, "\n");
     for (const struct node *name = hide ? hide->first : NULL; name; name = name->next)
         add_line(out, "hidden: ", name->text, "");
-    add_line(out,
-             "unlisted tools: ", qualify_action(fate(policy, NULL), has_conditional_approval(&policy->all)),
-             "");
+    add_line(out, "unlisted tools: ",
+             qualify_action(effective_action(policy, NULL), has_conditional_approval(&policy->all)), "");
 }
 
 static void describe_step(const char *label, const struct sandbox_step *step, struct buffer *out)
@@ -222,7 +221,7 @@ static void describe_sandbox(const struct sandbox_kind *kind, struct buffer *out
     add_row(out, "on_session_end", kind->ends_with_session ? "destroy" : "keep");
 }
 
-void policy_describe(const struct policy *policy, const struct host_capacity *machine, struct buffer *out)
+void policy_describe(const struct policy *policy, const struct host_capacity *capacity, struct buffer *out)
 {
     if (policy->description)
         add_line(out, "", policy->description, "");
@@ -231,7 +230,7 @@ void policy_describe(const struct policy *policy, const struct host_capacity *ma
         describe_resources(&policy->host, (struct resources){0}, RESOURCE_SCOPE_HOST, out);
     }
     buffer_add_text(out, "\nsession\n");
-    describe_resources(&policy->session, resources_default_session(machine), RESOURCE_SCOPE_SESSION, out);
+    describe_resources(&policy->session, resources_default_session(capacity), RESOURCE_SCOPE_SESSION, out);
     for (const char *const *helper = policy_helpers(policy); *helper; helper++)
         add_row(out, "helper", *helper);
     buffer_add_text(out, "\neach call, unless its tool says otherwise\n");
@@ -257,8 +256,8 @@ void policy_describe_rules(const struct policy *policy, const char *tool, struct
     const struct tool *listed = policy_find_tool(policy, tool);
 
     if (listed)
-        describe_conduct(listed, out);
-    describe_conduct(&policy->all, out);
+        describe_behaviour(listed, out);
+    describe_behaviour(&policy->all, out);
 }
 
 void policy_describe_tool(const struct policy *policy, const char *tool, struct buffer *out)

@@ -3,7 +3,7 @@
 
 #include "policy/policy.h"
 
-void policy_describe(const struct policy *policy, const struct host_capacity *machine, struct buffer *out);
+void policy_describe(const struct policy *policy, const struct host_capacity *capacity, struct buffer *out);
 /* The rules and limits that a call of the tool meets, its own and those for all tools. */
 void policy_describe_call(const struct policy *policy, const char *tool, struct buffer *out);
 /* The same, under a line that says what becomes of the tool. */

@@ -148,7 +148,7 @@ int document_parse(struct document *document, struct node **root)
         memcmp(text + start, MARKDOWN_FENCE, strlen(MARKDOWN_FENCE)) == 0)
         return document_fail(error, name, text_locate(text, text + start).line, MARKDOWN_FENCE_ADVICE);
 
-    /* Broken JSON is often valid YAML of another meaning, so it gets no second reading. */
+    /* Broken JSON is often valid YAML with another meaning, so it is never tried as YAML. */
     if ((document_starts_json(text[start]) ? document_read_json : read_yaml)(document, &tree) < 0 ||
         document_refuse_repeats(name, tree, error) < 0)
         return -EINVAL;

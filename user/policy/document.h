@@ -1,4 +1,4 @@
-/* A policy file as a tree that knows its lines and has forgotten its syntax. */
+/* A policy file as a tree, which is the same for JSON and YAML. Each node has its line number. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,7 +26,7 @@ struct node {
     unsigned line;
     unsigned key_line;
     char *key;          /* in a map */
-    char *text;         /* a scalar's: a string decoded, anything else as written */
+    char *text;         /* of a scalar; a string is decoded, and anything else is as written */
     struct node *first; /* of a list or a map, in the file's order */
     struct node *next;
 };
@@ -50,8 +50,9 @@ int document_refuse_repeats(const char *name, const struct node *node, struct er
 
 /* Whether the value under this key, which may be NULL, is only shown to people and decides nothing. */
 bool document_is_prose(const char *key);
-/* Warns of the first character from `start` to `end` of the file that is not what it looks like. A rule may
- * really be about such a character, so this is no error, and an escape draws no warning. */
+/* Warns of the first character between `start` and `end` that is not what it looks like. A rule may really be
+ * about such a character, so this is not an error, and a character that is written as an escape draws no
+ * warning. */
 void document_warn_of_lookalike(struct document *document, const char *start, const char *end);
 void document_warn(struct document *document, const char *at, const char *what, const char *advice);
 
@@ -60,8 +61,9 @@ int document_read_json(struct document *document, struct node **root);
 int document_read_yaml(struct document *document, struct node **root);
 /* Whether a policy that starts with this character is JSON. */
 bool document_starts_json(char first);
-/* Follows a reading as YAML, whose `tree` is NULL if it failed, and then this fails too. If only a # comment
- * or a pasted character stands before JSON, it names that as the cause. */
+/* Call this after reading the file as YAML. `tree` is NULL if that failed, and then this fails too. If the
+ * file is JSON with only a # comment or a pasted character before it, the error or warning names that as the
+ * cause. */
 int document_check_prefix(struct document *document, const struct node *tree);
 
 void node_free(struct node *node);

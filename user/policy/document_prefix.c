@@ -1,4 +1,5 @@
-/* A policy is JSON only if it starts as JSON. This names what made YAML of one that was meant as JSON. */
+/* A policy is read as JSON only if it starts as JSON does. This file explains why one that was meant as JSON
+ * was read as YAML. */
 #include <errno.h>
 
 #include "base/json/bytes.h"
@@ -55,7 +56,7 @@ static int refuse_pasted_character(struct document *document, const struct looka
 {
     struct text_place place = text_locate(document->text, pasted->at);
 
-    /* They are about a reading as YAML that nobody meant. */
+    /* Drop the warnings so far, which come from reading as YAML a file that was not meant as YAML. */
     buffer_release(&document->warnings);
     return document_fail(document->error, document->name, place.line,
                          "column %u has %s before the JSON begins; delete it", place.column, pasted->name);

@@ -26,7 +26,7 @@ struct yaml_reader {
 #define reader_fail(reader, line, ...) \
     document_fail((reader)->document->error, (reader)->document->name, line, __VA_ARGS__)
 
-static void line_reader_release(struct yaml_reader *reader)
+static void reader_release(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     yaml_parser_delete(&reader->parser);
@@ -50,8 +50,8 @@ static const char *reader_seek(struct yaml_reader *reader, yaml_mark_t mark)
     return reader->cursor;
 }
 
-/* The parser may fail some lines after a pasted character. So this searches all that it has not delivered, up
- * to the end of the fault's line, but for comments. */
+/* The parser may fail some lines after a pasted character. So this searches all the text that it has not yet
+ * turned into events, up to the end of the line with the fault. Comments are skipped. */
 static void warn_before_fault(struct yaml_reader *reader)
 {
     const char *end = reader->document->text + reader->document->length;
@@ -95,7 +95,7 @@ static int refuse_syntax(struct yaml_reader *reader)
                                                           : "");
 }
 
-static int line_reader_next(struct yaml_reader *reader)
+static int reader_next(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : refuse_syntax(reader);
@@ -106,7 +106,8 @@ static bool is_among(const char *text, const char *lower, const char *title, con
     return text_equal(text, lower) || text_equal(text, title) || text_equal(text, upper);
 }
 
-/* Only what JSON spells as a number is one, and "no" is a word: readers of YAML disagree about the rest. */
+/* Gives an unquoted scalar its type. Only what JSON spells as a number is a number, and "no" is a string,
+ * because YAML parsers disagree about the other forms. */
 static void resolve_plain(struct node *node)
 {
     const char *word = NULL;
@@ -141,8 +142,8 @@ static bool is_in_indentation(const struct document *document, const char *at)
     return at > document->text && (at[-1] == '\n' || at[-1] == '\r');
 }
 
-/* Prose may hold any character. But a line that is indented with a pasted space may have been meant as a key,
- * and is swallowed by the prose above it. */
+/* A description may hold any character. But a line that is indented with a pasted space may have been meant
+ * as a key, and YAML reads it as part of the description above it. */
 static void warn_of_pasted_indentation(struct document *document, const char *start, const char *end)
 {
     struct lookalike found;
@@ -242,7 +243,7 @@ static int read_key(struct yaml_reader *reader, struct node *member)
 {
     if (reader->event.type != YAML_SCALAR_EVENT || reader->event.data.scalar.tag)
         return reader_fail(reader, member->key_line, "a key must be plain text");
-    return read_text(reader, false, &member->key) ?: line_reader_next(reader);
+    return read_text(reader, false, &member->key) ?: reader_next(reader);
 }
 
 static bool is_merge_key(const yaml_event_t *event)
@@ -258,7 +259,7 @@ static int read_children(struct yaml_reader *reader, int depth, struct node *nod
 
     if (depth > DOCUMENT_MAX_DEPTH)
         return reader_fail(reader, node->line, "values are nested too deeply");
-    while (line_reader_next(reader) == 0) {
+    while (reader_next(reader) == 0) {
         if (reader->event.type == YAML_MAPPING_END_EVENT || reader->event.type == YAML_SEQUENCE_END_EVENT)
             return sources ? merge(reader, sources, depth, node) : 0;
 
@@ -317,10 +318,11 @@ static int read_node(struct yaml_reader *reader, int depth, struct node *node)
 /* Steps over the end or start of the stream or a document, and onto what follows it. */
 static int reader_skip(struct yaml_reader *reader)
 {
-    return line_reader_next(reader) < 0 ? -EINVAL : line_reader_next(reader);
+    return reader_next(reader) < 0 ? -EINVAL : reader_next(reader);
 }
 
-/* What follows one of these in a comment is no longer a comment, though an editor shows a single line. */
+/* These characters end a line in YAML. What follows one of them in a comment is therefore not a comment,
+ * although an editor shows a single line. */
 static void warn_of_hidden_line_ends(struct document *document)
 {
     static const char *const ends[] = {"\xc2\x85", "\u2028", "\u2029"};
@@ -336,7 +338,7 @@ static void warn_of_hidden_line_ends(struct document *document)
 
 int document_read_yaml(struct document *document, struct node **root)
 {
-    CLEANUP(line_reader_release) struct yaml_reader reader = {.document = document, .cursor = document->text};
+    CLEANUP(reader_release) struct yaml_reader reader = {.document = document, .cursor = document->text};
     CLEANUP(node_freep) struct node *tree = memory_new(1, sizeof(*tree));
 
     if (!yaml_parser_initialize(&reader.parser))
@@ -349,7 +351,7 @@ int document_read_yaml(struct document *document, struct node **root)
         return -EINVAL;
     if (reader.event.type == YAML_STREAM_END_EVENT)
         return reader_fail(&reader, 1, DOCUMENT_EMPTY);
-    if (line_reader_next(&reader) < 0 || read_node(&reader, 1, tree) < 0 || reader_skip(&reader) < 0)
+    if (reader_next(&reader) < 0 || read_node(&reader, 1, tree) < 0 || reader_skip(&reader) < 0)
         return -EINVAL;
     if (reader.event.type != YAML_STREAM_END_EVENT)
         return reader_fail(&reader, reader_line(&reader),

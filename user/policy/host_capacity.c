@@ -15,7 +15,7 @@ enum {
 #define NO_REAL_LIMIT (UINT64_C(1) << 62)
 
 struct cgroup_mount {
-    const char *under; /* what leads to the root directory that `point` starts from */
+    const char *under; /* the prefix of `point`: "", or another process's root directory */
     const char *root;
     const char *point;
     const char *type;
@@ -118,7 +118,7 @@ static void lower(uint64_t *limit, uint64_t other)
     *limit = MIN(*limit, other);
 }
 
-static void host_capacity_add_mount(struct host_capacity *machine, const struct cgroup_mount *mount,
+static void host_capacity_add_mount(struct host_capacity *capacity, const struct cgroup_mount *mount,
                                     const char *cgroups)
 {
     CLEANUP(freep) char *copy = memory_copy(cgroups);
@@ -132,16 +132,16 @@ static void host_capacity_add_mount(struct host_capacity *machine, const struct 
         if (!line)
             continue;
         if (unified ? !*controllers : list_has(controllers, "memory") && list_has(mount->options, "memory"))
-            lower(&machine->memory,
+            lower(&capacity->memory,
                   mount_lowest(mount, line, unified ? "memory.max" : "memory.limit_in_bytes"));
         if (unified ? !*controllers : list_has(controllers, "pids") && list_has(mount->options, "pids"))
-            lower(&machine->pids_max, mount_lowest(mount, line, "pids.max"));
+            lower(&capacity->pids_max, mount_lowest(mount, line, "pids.max"));
     }
 }
 
 struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char *mounts, const char *under)
 {
-    struct host_capacity machine = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
+    struct host_capacity capacity = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
     CLEANUP(freep) char *copy = memory_copy(mounts);
 
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
@@ -149,12 +149,13 @@ struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char 
 
         if (mount_parse(line, &mount) &&
             (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2")))
-            host_capacity_add_mount(&machine, &mount, cgroups);
+            host_capacity_add_mount(&capacity, &mount, cgroups);
     }
-    return machine;
+    return capacity;
 }
 
-/* In another user namespace, anyone could have mounted something that blocks its reader. */
+/* Whether it is safe to read the process's mounts. In another user namespace, anyone could have mounted a
+ * filesystem that blocks its reader. */
 static bool shares_user_namespace(const char *process)
 {
     CLEANUP(freep) char *path = memory_format("%s/ns/user", process);
@@ -173,16 +174,17 @@ struct host_capacity host_capacity_read(pid_t pid)
     /* A file that cannot be read shows no limit, and the machine's memory remains. */
     (void)buffer_read_file(&cgroups, path, MAX_PROC_FILE);
 
-    /* A container's mounts do not show the cgroup of another container, but that one's own do. */
+    /* If the process is in another container, our own mounts do not show its cgroup, so use that process's
+     * mounts. */
     bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(process);
     CLEANUP(freep) char *table = memory_format("%s/mountinfo", foreign ? process : "/proc/self");
     CLEANUP(freep) char *root = memory_format("%s/root", process);
 
     (void)buffer_read_file(&mounts, table, MAX_PROC_FILE);
 
-    struct host_capacity machine =
+    struct host_capacity capacity =
         host_capacity_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");
 
-    lower(&machine.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
-    return machine;
+    lower(&capacity.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
+    return capacity;
 }

@@ -1,4 +1,4 @@
-/* Rate limits in words. */
+/* Parses and formats rate limits, such as "10/minute". */
 #include <errno.h>
 
 #include "base/text.h"

@@ -68,7 +68,7 @@ static int load_host(struct loader *loader, const struct node *node, void *targe
 
 static int load_resources(struct loader *loader, const struct node *node, void *target)
 {
-    static const struct key keys[] = {
+    static const struct loader_key keys[] = {
         {"call", .load = load_call},
         {"session", .load = load_session},
         {"host", .load = load_host},
@@ -102,7 +102,7 @@ static int load_helpers(struct loader *loader, const struct node *node, void *ta
     return 0;
 }
 
-static const struct key policy_keys[] = {
+static const struct loader_key policy_keys[] = {
     {"$schema", .load = loader_text},
     {"version", .load = load_version},
     {"description", .load = load_description},

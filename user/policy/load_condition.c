@@ -3,7 +3,7 @@
 
 #include "policy/loader.h"
 
-static const struct key condition_keys[] = {
+static const struct loader_key condition_keys[] = {
     {"path", .load = loader_text, .required = true},
     {"op", .load = loader_text, .required = true},
     {"value", .load = loader_later, .required = true},
@@ -11,7 +11,7 @@ static const struct key condition_keys[] = {
 };
 
 /* An entry of `require` or `deny_if` is a condition with a remark, or a group. */
-static const struct key entry_keys[] = {
+static const struct loader_key entry_keys[] = {
     {"path", .load = loader_text, .required = true},
     {"op", .load = loader_text, .required = true},
     {"value", .load = loader_later, .required = true},
@@ -19,13 +19,13 @@ static const struct key entry_keys[] = {
     {0},
 };
 
-static const struct key group_keys[] = {
+static const struct loader_key group_keys[] = {
     {"conditions", .load = loader_later, .required = true},
     {"on_deny", .load = loader_text},
     {0},
 };
 
-int loader_path(struct loader *loader, const struct node *node, struct path *path)
+int loader_path(struct loader *loader, const struct node *node, struct argument_path *path)
 {
     if (loader_text(loader, node, NULL) < 0 || loader_check_spaces(loader, node->text, node->line) < 0)
         return -EINVAL;

@@ -1,4 +1,5 @@
-/* Intercept's `rules`. Each becomes a rule on arguments, limits, or both, or else a need for approval. */
+/* Loads `rules`, the form in which policies written for Intercept state them. Each becomes a rule on
+ * arguments, one or more limits, both of those, or a rule that requires approval. */
 #include <errno.h>
 
 #include "base/text.h"
@@ -7,7 +8,7 @@
 
 #define STATE "state."
 
-static const struct key rule_keys[] = {
+static const struct loader_key rule_keys[] = {
     {"name", .load = loader_text, .required = true},
     {"on_deny", .load = loader_text},
     {"action", .load = loader_text},
@@ -18,7 +19,7 @@ static const struct key rule_keys[] = {
     {0},
 };
 
-static const struct key state_keys[] = {
+static const struct loader_key state_keys[] = {
     {"counter", .load = loader_text, .required = true},
     {"window", .load = loader_text, .required = true},
     {"increment", .load = loader_later},
@@ -247,7 +248,8 @@ static int note_definition(struct loader *loader, struct limit *limit, struct ta
     return 0;
 }
 
-/* A bound takes its counter's increment too, so that it tests the value after that. A call counts once. */
+/* Links a condition on a counter to the rule that defines the counter. It takes that rule's increment too, so
+ * that it tests the value after the increment. The call is still counted only once. */
 static int link_bound(struct loader *loader, struct limit *limit, struct table *definitions)
 {
     if (!limit->charge.calendar || limit->defined)

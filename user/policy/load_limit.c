@@ -61,7 +61,7 @@ static int load_on_deny(struct loader *loader, const struct node *node, void *ta
     return loader_string(loader, node, &limit->on_deny);
 }
 
-static const struct key limit_keys[] = {
+static const struct loader_key limit_keys[] = {
     {"counter", .load = load_counter, .required = true},
     {"max", .load = load_max, .required = true},
     {"window", .load = load_window, .required = true},
@@ -72,7 +72,7 @@ static const struct key limit_keys[] = {
     {0},
 };
 
-static const struct key rate_limit_keys[] = {
+static const struct loader_key rate_limit_keys[] = {
     {"max", .load = load_max, .required = true},
     {"window", .load = load_window, .required = true},
     {"on_deny", .load = load_on_deny},

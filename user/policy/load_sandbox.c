@@ -65,7 +65,7 @@ static int load_id_pattern(struct loader *loader, const struct node *node, void 
 
 static int load_one_create(struct loader *loader, const struct node *node, struct sandbox_kind *kind)
 {
-    static const struct key keys[] = {
+    static const struct loader_key keys[] = {
         {"tool", .load = load_tool, .required = true},
         {"args", .load = load_args},
         {"id", .load = load_result_id},
@@ -94,7 +94,7 @@ static int load_create(struct loader *loader, const struct node *node, void *tar
 
 static int load_destroy(struct loader *loader, const struct node *node, void *target)
 {
-    static const struct key keys[] = {
+    static const struct loader_key keys[] = {
         {"tool", .load = load_tool, .required = true},
         {"args", .load = load_args},
         {"id", .load = load_argument_id, .required = true},
@@ -152,7 +152,7 @@ static int load_gone_if(struct loader *loader, const struct node *node, void *ta
 
 static int load_kind(struct loader *loader, const struct node *node, struct sandbox_kind *kind)
 {
-    static const struct key keys[] = {
+    static const struct loader_key keys[] = {
         {"create", .load = load_create, .required = true},
         {"destroy", .load = load_destroy},
         {"max_live", .load = load_max_live},

@@ -7,8 +7,8 @@
 
 enum {
     MAX_TOOL_NAME = COUNTER_MAX_NAME / 2, /* it is part of the name of its rate_limit's counter */
-    OWN_KEYS = 4,
-    APPROVAL_TIMEOUT = 5 * 60 * 1000,
+    OWN_KEYS = 4,                         /* how many of tool_keys only a single tool may have */
+    APPROVAL_TIMEOUT_MS = 5 * 60 * 1000,
 };
 
 static int load_action(struct loader *loader, const struct node *node, void *target)
@@ -78,7 +78,7 @@ static int load_resources(struct loader *loader, const struct node *node, void *
     return loader_resources(loader, node, RESOURCE_SCOPE_CALL, &tool->resources);
 }
 
-static const struct key tool_keys[] = {
+static const struct loader_key tool_keys[] = {
     {"resources", .load = load_resources},
     {"class", .load = load_class},
     {"risk", .load = load_risk},
@@ -106,7 +106,7 @@ int loader_tool_name(struct loader *loader, const char *name, unsigned line)
 
 static int load_tool(struct loader *loader, const struct node *node, struct tool *tool)
 {
-    tool->approval_timeout = APPROVAL_TIMEOUT;
+    tool->approval_timeout = APPROVAL_TIMEOUT_MS;
     if (loader_section(loader, node, tool->name ? tool_keys : tool_keys + OWN_KEYS, tool) < 0)
         return -EINVAL;
     if (tool->action != DECISION_HOLD && node_find(node, "approval_timeout"))

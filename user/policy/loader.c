@@ -29,12 +29,12 @@ int loader_unsupported(struct loader *loader, unsigned line, const char *word)
     return loader_fail(loader, line, "\"%s\" is not supported yet by this version of forkfence", word);
 }
 
-static int refuse_key(struct loader *loader, const struct node *member, const struct key *keys)
+static int refuse_key(struct loader *loader, const struct node *member, const struct loader_key *keys)
 {
     struct suggestion suggestion = {.word = member->key};
     bool is_resource = resource_find(member->key, loader->error) >= 0;
 
-    for (const struct key *key = keys; key->name; key++)
+    for (const struct loader_key *key = keys; key->name; key++)
         suggestion_offer(&suggestion, key->name);
     if (is_resource)
         return loader_fail(loader, member->key_line,
@@ -45,12 +45,13 @@ static int refuse_key(struct loader *loader, const struct node *member, const st
                        member->key, suggestion.nearest);
 }
 
-int loader_section(struct loader *loader, const struct node *node, const struct key *keys, void *target)
+int loader_section(struct loader *loader, const struct node *node, const struct loader_key *keys,
+                   void *target)
 {
     if (node->type != NODE_MAP)
         return loader_refuse(loader, node, "an object");
     for (const struct node *member = node->first; member; member = member->next) {
-        const struct key *key = keys;
+        const struct loader_key *key = keys;
 
         while (key->name && !text_equal(key->name, member->key))
             key++;
@@ -61,7 +62,7 @@ int loader_section(struct loader *loader, const struct node *node, const struct 
         if (key->load(loader, member, target) < 0)
             return -EINVAL;
     }
-    for (const struct key *key = keys; key->name; key++)
+    for (const struct loader_key *key = keys; key->name; key++)
         if (key->required && !node_find(node, key->name))
             return loader_fail(loader, node->line, "the key \"%s\" is missing", key->name);
     return 0;

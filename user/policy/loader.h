@@ -1,4 +1,4 @@
-/* Reads a document into the model, one table of keys for each kind of section. */
+/* Loads a document into the structs of model.h. Each kind of section has a table of its keys. */
 #pragma once
 
 #include <string.h>
@@ -16,7 +16,7 @@ struct loader {
 };
 
 /* A table of these ends in a zeroed one. */
-struct key {
+struct loader_key {
     const char *name;
     /* `target` is what the section loads into. NULL marks a key of the format that is not supported yet. */
     int (*load)(struct loader *loader, const struct node *node, void *target);
@@ -35,11 +35,13 @@ struct key {
 
 /* Fails with `"KEY" must be WANTED, not VALUE`. */
 int loader_refuse(struct loader *loader, const struct node *node, const char *wanted);
-/* Fails with the text that a callee left in the loader's error. */
+/* Fails with the text that is already in the loader's error, and puts the file's name and `line` before
+ * it. */
 int loader_locate(struct loader *loader, unsigned line);
 int loader_unsupported(struct loader *loader, unsigned line, const char *word);
 
-int loader_section(struct loader *loader, const struct node *node, const struct key *keys, void *target);
+int loader_section(struct loader *loader, const struct node *node, const struct loader_key *keys,
+                   void *target);
 int loader_string(struct loader *loader, const struct node *node, const char **text);
 /* The index of the node's text among `words`, which NULL ends, or -EINVAL. */
 int loader_choice(struct loader *loader, const struct node *node, const char *const *words);
@@ -47,13 +49,14 @@ int loader_resources(struct loader *loader, const struct node *node, enum resour
                      struct resources *resources);
 /* Fails if a name has a space that its writer cannot see, and so would match nothing. */
 int loader_check_spaces(struct loader *loader, const char *name, unsigned line);
-/* Passes an exact name, or "*". */
+/* Checks that the name is an exact name or "*", and not a pattern. */
 int loader_tool_name(struct loader *loader, const char *name, unsigned line);
 /* A number from 0 to LIMIT_LARGEST. */
 int loader_amount(struct loader *loader, const struct node *node, double *amount);
-int loader_path(struct loader *loader, const struct node *node, struct path *path);
+int loader_path(struct loader *loader, const struct node *node, struct argument_path *path);
 
-/* For keys that their section reads afterwards, together. The first checks for a string. */
+/* Loaders for keys that their section reads later, together. loader_text() checks that the value is a string,
+ * and loader_later() accepts anything. */
 int loader_text(struct loader *loader, const struct node *node, void *target);
 int loader_later(struct loader *loader, const struct node *node, void *target);
 

@@ -1,4 +1,4 @@
-/* What every spelling of a policy loads into. Only user/policy includes this. */
+/* The structs that a policy loads into, whichever syntax it has. Only user/policy includes this. */
 #pragma once
 
 #include "base/table.h"
@@ -6,8 +6,8 @@
 #include "policy/policy.h"
 #include "policy/sandbox.h"
 
-#define LIMIT_LARGEST 1e15 /* of a max; sums of whole numbers stay exact */
-#define LIMIT_NO_MAX 1e18  /* of a counter that only other rules bound */
+#define LIMIT_LARGEST 1e15 /* the largest `max`; below it, sums of whole numbers stay exact */
+#define LIMIT_NO_MAX 1e18  /* the `max` of a counter that only other rules bound */
 
 /* A const text here points into the policy's document. */
 struct limit {
@@ -15,7 +15,7 @@ struct limit {
     struct charge charge;
     const char *on_deny;
     unsigned line;
-    struct path amount_from;
+    struct argument_path amount_from;
     struct conditions when;
     char *defined;            /* the name of the Intercept counter that it defines, or NULL */
     const char *counted_tool; /* unless NULL, calls of other tools add nothing */

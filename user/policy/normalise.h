@@ -1,5 +1,5 @@
-/* Hosts and file paths in one spelling, so that they can be compared. Each function appends that spelling,
- * and returns false for text that parsers read in different ways. */
+/* Brings hosts and file paths into one normal form, so that they can be compared. Each function appends that
+ * form. It returns false for text that different parsers would read differently. */
 #pragma once
 
 #include <stdbool.h>

@@ -13,9 +13,10 @@ enum order {
 };
 
 struct comparison {
-    const char *name; /* NULL ends the table */
-    const char *takes;
-    /* Whether the condition's value suits it. It may leave a better cause than `takes` in `error`. */
+    const char *name;  /* NULL ends the table */
+    const char *takes; /* describes the values that it accepts, for an error */
+    /* Returns whether the condition's value suits the operator. If not, it may put a more exact cause than
+     * `takes` in `error`. */
     bool (*prepare)(struct condition *condition, struct error *error);
     struct finding (*test)(const struct condition *condition, struct json argument);
     unsigned accepts; /* of an ordering: bits of enum order */

@@ -24,7 +24,7 @@ struct policy *policy_new(void);
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
-/* These hold only what the policy says; the daemon adds the defaults. */
+/* These return only what the policy states. The daemon adds the defaults. */
 struct resources policy_host_resources(const struct policy *policy);
 struct resources policy_session_resources(const struct policy *policy);
 struct resources policy_call_resources(const struct policy *policy, const char *tool);
@@ -77,7 +77,8 @@ struct unjudged_call {
     void *context;
 };
 
-/* The same for a call whose arguments are not known. It passes over each rule that would read them. */
+/* The same for a call whose arguments are not known. It skips each rule that would read them, and reports
+ * that rule to `unjudged`. */
 void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
                          struct verdict *verdict);
 /* The name under which the audit log records a denial by this limit: "tools.NAME.limits.COUNTER". */

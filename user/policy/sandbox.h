@@ -14,7 +14,7 @@ struct sandbox_step {
     const char *tool;
     const struct node *args; /* a map of scalars, or NULL */
     const char *id_text;     /* "result.id" or "args.id", or NULL */
-    struct path id;
+    struct argument_path id;
     char *id_path; /* what `id` borrows */
     struct regex *id_pattern;
 };
@@ -35,14 +35,15 @@ struct sandbox_kind {
 const struct sandbox_kind *policy_sandbox(const struct policy *policy, size_t index);
 const struct sandbox_kind *policy_find_sandbox(const struct policy *policy, const char *name);
 
-/* The step by which the call may create one, or NULL. In doubt it does, so that it takes a slot. */
+/* The step by which the call may create a sandbox of this kind, or NULL. If the arguments leave that in
+ * doubt, the step is returned, so that the call takes a slot. */
 const struct sandbox_step *sandbox_created_by(const struct sandbox_kind *kind, const char *tool,
                                               struct json arguments);
-/* The id of the one that the call surely destroys, or NULL. */
+/* The id of the sandbox that the call destroys, or NULL unless that is certain. The caller frees it. */
 char *sandbox_destroyed_by(const struct sandbox_kind *kind, const char *tool, struct json arguments);
 /* A string's or a number's text, or NULL if that cannot be an id. */
 char *sandbox_id_read(struct json value);
-/* Appends the arguments of the call that destroys one. */
+/* Appends the arguments of the call that destroys the sandbox with this id. */
 void sandbox_add_arguments(const struct sandbox_kind *kind, const char *id, bool numeric, struct buffer *out);
 
 void sandbox_kind_release(struct sandbox_kind *kind);

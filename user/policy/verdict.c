@@ -1,4 +1,5 @@
-/* Decides one call, and words its denial. */
+/* Decides one call, and writes the text of its denial. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -23,7 +24,7 @@ static struct buffer *verdict_deny(struct verdict *verdict, const char *tool, co
     return &verdict->reason;
 }
 
-/* The policy's own words, as a sentence. */
+/* Appends the policy's own explanation, and ends it as a sentence. */
 static void add_remark(struct buffer *reason, const char *remark)
 {
     if (!remark || !*remark)
@@ -50,24 +51,26 @@ static void add_retry(struct buffer *reason, int64_t delay)
         buffer_add_format(reason, " Try again in %" PRId64 " h %" PRId64 " min.", minutes / 60, minutes % 60);
 }
 
-/* A call on its way through the rules. Each step returns false once it has denied. */
-struct trial {
+/* One call that is being checked against a policy. Each check_*() function returns false if it has denied the
+ * call. */
+struct evaluation {
     const char *tool;
     struct json arguments;
     struct verdict *verdict;
     const struct unjudged_call *unjudged; /* NULL: the arguments are known */
 };
 
-static bool passes_over(const struct trial *trial, const char *rule, bool reads_arguments)
+static bool skips_rule(const struct evaluation *evaluation, const char *rule, bool reads_arguments)
 {
-    if (trial->unjudged && reads_arguments)
-        trial->unjudged->pass_over(trial->unjudged->context, rule);
-    return trial->unjudged && reads_arguments;
+    if (evaluation->unjudged && reads_arguments)
+        evaluation->unjudged->pass_over(evaluation->unjudged->context, rule);
+    return evaluation->unjudged && reads_arguments;
 }
 
-static bool deny_tool(const struct trial *trial, const char *rule, const char *cause, const char *remark)
+static bool deny_tool(const struct evaluation *evaluation, const char *rule, const char *cause,
+                      const char *remark)
 {
-    struct buffer *reason = verdict_deny(trial->verdict, trial->tool, rule);
+    struct buffer *reason = verdict_deny(evaluation->verdict, evaluation->tool, rule);
 
     buffer_add_text(reason, cause);
     add_remark(reason, remark);
@@ -75,18 +78,18 @@ static bool deny_tool(const struct trial *trial, const char *rule, const char *c
     return false;
 }
 
-static bool deny_doubt(const struct trial *trial, const char *rule, const struct path *path,
-                       const char *doubt)
+static bool deny_doubt(const struct evaluation *evaluation, const char *rule,
+                       const struct argument_path *path, const char *doubt)
 {
-    buffer_add_format(verdict_deny(trial->verdict, trial->tool, rule),
+    buffer_add_format(verdict_deny(evaluation->verdict, evaluation->tool, rule),
                       "the policy must read %s, which %s." NEW_ARGUMENTS, path->text, doubt);
     return false;
 }
 
 /* The first rule that asks for approval names the hold, and a later rule may still deny the call. */
-static void hold(const struct trial *trial, const char *rule, int64_t timeout)
+static void hold(const struct evaluation *evaluation, const char *rule, int64_t timeout)
 {
-    struct verdict *verdict = trial->verdict;
+    struct verdict *verdict = evaluation->verdict;
 
     if (verdict->decision == DECISION_HOLD)
         return;
@@ -95,23 +98,23 @@ static void hold(const struct trial *trial, const char *rule, int64_t timeout)
     verdict->approval_timeout = timeout;
 }
 
-static bool try_rule(const struct trial *trial, const struct tool *tool, const struct rule *rule)
+static bool check_rule(const struct evaluation *evaluation, const struct tool *tool, const struct rule *rule)
 {
     if (rule->kind == RULE_DENY)
-        return deny_tool(trial, rule->name, DENIED_TOOL, rule->on_deny);
-    if (passes_over(trial, rule->name, rule->conditions.count))
+        return deny_tool(evaluation, rule->name, DENIED_TOOL, rule->on_deny);
+    if (skips_rule(evaluation, rule->name, rule->conditions.count))
         return true;
 
-    struct finding finding = conditions_test(&rule->conditions, trial->arguments);
+    struct finding finding = conditions_test(&rule->conditions, evaluation->arguments);
 
     if (finding.doubt)
-        return deny_doubt(trial, rule->name, &finding.condition->path, finding.doubt);
+        return deny_doubt(evaluation, rule->name, &finding.condition->path, finding.doubt);
     if (rule->kind == RULE_APPROVAL && finding.holds)
-        hold(trial, rule->name, rule->approval_timeout ?: tool->approval_timeout);
+        hold(evaluation, rule->name, rule->approval_timeout ?: tool->approval_timeout);
     if (rule->kind == RULE_APPROVAL || finding.holds == (rule->kind == RULE_REQUIRE))
         return true;
 
-    struct buffer *reason = verdict_deny(trial->verdict, trial->tool, rule->name);
+    struct buffer *reason = verdict_deny(evaluation->verdict, evaluation->tool, rule->name);
 
     if (rule->kind == RULE_REQUIRE) {
         buffer_add_text(reason, "the policy requires ");
@@ -126,19 +129,19 @@ static bool try_rule(const struct trial *trial, const struct tool *tool, const s
     return false;
 }
 
-static bool try_rules(const struct trial *trial, const struct tool *tool)
+static bool check_rules(const struct evaluation *evaluation, const struct tool *tool)
 {
     if (tool->action == DECISION_DENY)
-        return deny_tool(trial, tool->action_rule, DENIED_TOOL, tool->reason);
+        return deny_tool(evaluation, tool->action_rule, DENIED_TOOL, tool->reason);
     if (tool->action == DECISION_HOLD)
-        hold(trial, tool->action_rule, tool->approval_timeout);
+        hold(evaluation, tool->action_rule, tool->approval_timeout);
     for (size_t i = 0; i < tool->rule_count; i++)
-        if (!try_rule(trial, tool, &tool->rules[i]))
+        if (!check_rule(evaluation, tool, &tool->rules[i]))
             return false;
     return true;
 }
 
-static const char *read_amount(const struct path *path, struct json arguments, double *amount)
+static const char *read_amount(const struct argument_path *path, struct json arguments, double *amount)
 {
     struct json value;
     const char *doubt = argument_find(arguments, path, &value);
@@ -151,63 +154,65 @@ static const char *read_amount(const struct path *path, struct json arguments, d
     return *amount < 0 ? "is negative" : *amount > LIMIT_LARGEST ? "is too large a number" : NULL;
 }
 
-static bool try_limit(const struct trial *trial, const struct limit *limit)
+static bool check_limit(const struct evaluation *evaluation, const struct limit *limit)
 {
-    if (passes_over(trial, limit->rule, limit->when.count || limit->amount_from.text))
+    if (skips_rule(evaluation, limit->rule, limit->when.count || limit->amount_from.text))
         return true;
 
-    struct verdict *verdict = trial->verdict;
-    struct finding applies = conditions_test(&limit->when, trial->arguments);
+    struct verdict *verdict = evaluation->verdict;
+    struct finding applies = conditions_test(&limit->when, evaluation->arguments);
     struct charge charge = limit->charge;
 
     if (applies.doubt)
-        return deny_doubt(trial, limit->rule, &applies.condition->path, applies.doubt);
+        return deny_doubt(evaluation, limit->rule, &applies.condition->path, applies.doubt);
     if (!applies.holds)
         return true;
-    if (limit->counted_tool && !text_equal(limit->counted_tool, trial->tool)) {
+    if (limit->counted_tool && !text_equal(limit->counted_tool, evaluation->tool)) {
         charge.amount = 0;
     } else if (limit->amount_from.text) {
-        const char *doubt = read_amount(&limit->amount_from, trial->arguments, &charge.amount);
+        const char *doubt = read_amount(&limit->amount_from, evaluation->arguments, &charge.amount);
 
         if (doubt)
-            return deny_doubt(trial, limit->rule, &limit->amount_from, doubt);
+            return deny_doubt(evaluation, limit->rule, &limit->amount_from, doubt);
         charge.refundable = true;
     }
+    assert(verdict->charge_count < POLICY_MAX_CHARGES);
     verdict->charges[verdict->charge_count] = charge;
     verdict->limits[verdict->charge_count++] = limit;
     return true;
 }
 
-static bool try_limits(const struct trial *trial, const struct tool *tool)
+static bool check_limits(const struct evaluation *evaluation, const struct tool *tool)
 {
     for (size_t i = 0; i < tool->limit_count; i++)
-        if (!try_limit(trial, &tool->limits[i]))
+        if (!check_limit(evaluation, &tool->limits[i]))
             return false;
     return true;
 }
 
-static bool try_policy(const struct trial *trial, const struct policy *policy, const struct tool *listed)
+static bool check_policy(const struct evaluation *evaluation, const struct policy *policy,
+                         const struct tool *listed)
 {
-    if (policy_hides(policy, trial->tool))
-        return deny_tool(trial, "hide", "the policy hides this tool.", NULL);
+    if (policy_hides(policy, evaluation->tool))
+        return deny_tool(evaluation, "hide", "the policy hides this tool.", NULL);
     if (!listed && policy->deny_unlisted)
-        return deny_tool(trial, "default", "the policy does not list this tool, and its default is deny.",
-                         NULL);
-    return (!listed || try_rules(trial, listed)) && try_rules(trial, &policy->all) &&
-           (!listed || try_limits(trial, listed)) && try_limits(trial, &policy->all);
+        return deny_tool(evaluation, "default",
+                         "the policy does not list this tool, and its default is deny.", NULL);
+    return (!listed || check_rules(evaluation, listed)) && check_rules(evaluation, &policy->all) &&
+           (!listed || check_limits(evaluation, listed)) && check_limits(evaluation, &policy->all);
 }
 
-static void decide(const struct policy *policy, const struct trial *trial)
+static void decide(const struct policy *policy, const struct evaluation *evaluation)
 {
-    struct verdict *verdict = trial->verdict;
-    const struct tool *listed = policy_find_tool(policy, trial->tool);
+    struct verdict *verdict = evaluation->verdict;
+    const struct tool *listed = policy_find_tool(policy, evaluation->tool);
 
     verdict->decision = DECISION_ALLOW;
     verdict->rule = NULL;
     verdict->reason = (struct buffer){0};
     verdict->charge_count = 0;
     verdict->approval_timeout = 0;
-    if (!try_policy(trial, policy, listed)) {
+    if (!check_policy(evaluation, policy, listed)) {
         verdict->charge_count = 0;
         verdict->approval_timeout = 0;
     }
@@ -216,13 +221,13 @@ static void decide(const struct policy *policy, const struct trial *trial)
 void policy_decide(const struct policy *policy, const char *tool, struct json arguments,
                    struct verdict *verdict)
 {
-    decide(policy, &(struct trial){tool, arguments, verdict, NULL});
+    decide(policy, &(struct evaluation){tool, arguments, verdict, NULL});
 }
 
 void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
                          struct verdict *verdict)
 {
-    decide(policy, &(struct trial){tool, {0}, verdict, unjudged});
+    decide(policy, &(struct evaluation){tool, {0}, verdict, unjudged});
 }
 
 void verdict_deny_charge(struct verdict *verdict, const char *tool, const struct counter_denial *denial)

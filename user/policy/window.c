@@ -1,5 +1,6 @@
 #include "policy/window.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
@@ -110,6 +111,7 @@ void window_refund(struct window *window, double amount, int64_t time, int64_t n
 
 int64_t window_end(const struct window *window)
 {
+    assert(window->count);
     return window_at(window, window->count - 1)->time + window->span;
 }
 

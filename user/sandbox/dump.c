@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* These and their order are the stored format. */
+/* These columns and their order are the stored format. */
 #define COLUMNS \
     "uid, name, grant_name, session, holder, kind, ceiling, number, id, numeric, params, created, expires," \
     " ends, reason, taker, failures, failure, retry"
@@ -11,7 +11,7 @@
 #define CELLS \
     FOUR(0, 1, 2, 3) FOUR(4, 5, 6, 7) FOUR(8, 9, 10, 11) FOUR(12, 13, 14, 15) AT(16) "," AT(17) "," AT(18)
 
-/* A row is known by the call that made it too, because a server may give out an id again. */
+/* A row's key includes the call that made it, because a server may give out the same id again. */
 #define KEY "json_array(uid, session, number, kind, ceiling, id)"
 #define ROWS(parameter) "(" COLUMNS ") AS (SELECT " CELLS " FROM json_each(" parameter ", '$.sandboxes'))"
 #define WITH_BOTH "WITH earlier " ROWS("?1") ", later " ROWS("?2") " "

@@ -11,6 +11,6 @@ int dump_load(struct database *database, const char *text);
 int dump_merge(struct database *database, const char *before, const char *after);
 /* Whether `after` has a sandbox that `before` lacks. `database` only runs the query. */
 bool dump_adds_sandbox(struct database *database, const char *before, const char *after);
-/* Names on stderr each change from `before` to `after` that a person must make up for if it is never stored.
+/* Lists on stderr each change from `before` to `after` that a person must deal with if it is never stored.
  * `database` only runs the queries. */
 void dump_report_lost(struct database *database, const char *before, const char *after);

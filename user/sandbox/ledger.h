@@ -1,8 +1,9 @@
-/* The store of sandboxes. Each function is one atomic step, whichever daemons share the store, and returns
- * -EIO with `error` set if nothing could be done. Times are of the wall clock.
+/* The ledger records the sandboxes that calls have created, so that they can be counted and destroyed. Each
+ * function is one atomic transaction, even if several daemons share the store, and returns -EIO with `error`
+ * set if nothing could be done. Times are wall-clock milliseconds.
  *
- * While the store fails, only ledger_reserve() and ledger_forget() must fail. The other steps are taken on
- * what this process remembers of the ledger, and are stored later. */
+ * While the store is failing, only ledger_reserve() and ledger_forget() must fail. The other transactions run
+ * on this process's copy of the ledger (memory_copy.h), and are stored later. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,11 +13,11 @@
 #include "base/error.h"
 
 enum {
-    LEDGER_MAX_ENTRIES = 4096, /* for one uid */
-    LEDGER_MAX_ORDERS = 64,    /* that one session works on at a time */
-    LEDGER_ORDER_LIFE = 90000, /* after which a destroy that was never reported is ordered again */
+    LEDGER_MAX_ENTRIES = 4096,       /* for one uid */
+    LEDGER_MAX_ORDERS = 64,          /* how many sandboxes one session destroys at a time */
+    LEDGER_ORDER_TIMEOUT_MS = 90000, /* a destroy with no result by then is ordered again */
     LEDGER_FIRST_RETRY = 500,
-    LEDGER_SLOWEST_RETRY = 300000,
+    LEDGER_SLOWEST_RETRY_MS = 300000,
     LEDGER_CLOCK_TOLERANCE_MS = 60000,
 };
 
@@ -24,7 +25,7 @@ struct ledger;
 struct database;
 struct redis;
 
-/* The session that acts. */
+/* The session for which a transaction runs. */
 struct ledger_client {
     uid_t uid;
     const char *name;
@@ -41,24 +42,24 @@ struct ledger_kind {
 };
 
 struct ledger_entry {
-    struct ledger_client client; /* that created it; no owner once that session is over */
+    struct ledger_client client; /* the session that created it; `owner_name` is NULL once that is over */
     struct ledger_kind kind;
     int64_t number; /* of the call */
     const char *id; /* NULL while it is being created */
     bool numeric;
-    const char *params; /* the members of those of the call that destroys it, or NULL */
+    const char *params; /* the members of `params` in the call that destroys it, or NULL */
     int64_t created;
     int64_t expires; /* 0: never */
     bool ends_with_session;
     const char *reason; /* why it is due to be destroyed, or NULL */
     bool ordered;       /* a destroy is under way */
     int64_t failures;
-    const char *failure; /* the last */
+    const char *failure; /* the text of the last failure */
     int64_t retry;       /* when it is ordered again; with no `reason`, an earlier end of its ttl, or 0 */
     bool unstored;       /* the store has failed, so this is only what the process remembers */
 };
 
-/* Is told of the entries that a step concerned, once that step is taken. */
+/* Called for each entry that a transaction concerned, once the transaction has succeeded. */
 struct ledger_visitor {
     void (*visit)(const struct ledger_entry *entry, void *context);
     void *context;
@@ -66,24 +67,24 @@ struct ledger_visitor {
 
 /* Borrows `database`. With none, the ledger lasts as long as the process. */
 struct ledger *ledger_new(struct database *database);
-/* From now on the ledger is in `remote`, which it borrows. */
-void ledger_share(struct ledger *ledger, struct redis *remote);
-/* Whether steps wait to be stored. */
+/* From now on the ledger is in `redis`, which it borrows. */
+void ledger_share(struct ledger *ledger, struct redis *redis);
+/* Whether any transactions are waiting to be stored. */
 bool ledger_has_unstored(const struct ledger *ledger);
 /* Whether one of them recorded a sandbox that still exists. */
 bool ledger_has_unstored_sandbox(const struct ledger *ledger);
 /* Whether this process has needed the store, and has never been able to read it. */
 bool ledger_is_unread(const struct ledger *ledger);
-/* Stores the steps that wait. */
+/* Stores the transactions that are waiting. */
 int ledger_flush(struct ledger *ledger, struct error *error);
-/* Does that for the last time, and names on stderr what is lost if it fails. */
+/* Flushes for the last time. If that fails, it lists on stderr what is lost. */
 void ledger_close(struct ledger *ledger);
 /* Closes it too. Accepts NULL. */
 void ledger_free(struct ledger *ledger);
 DEFINE_CLEANUP(struct ledger *, ledger_free)
 
-/* Takes a slot of each kind for call `number`, or of none. Sets `full` to the index of a kind that has none
- * left, or to -1. One that is only observed gets its slot all the same. */
+/* Takes a slot of every one of the kinds for call `number`, or of none of them. Sets `full` to the index of a
+ * kind that has no slot left, or to -1. A kind that is only observed gets its slot even when it is full. */
 int ledger_reserve(struct ledger *ledger, const struct ledger_client *client, int64_t number,
                    const struct ledger_kind *kinds, size_t count, int *full, struct error *error);
 /* Frees the slots of call `number` that have no id. */
@@ -92,22 +93,23 @@ int ledger_release(struct ledger *ledger, const struct ledger_client *client, in
 /* Puts a sandbox into its call's slot, or a new one. Visits it unless it was known already. */
 int ledger_record(struct ledger *ledger, const struct ledger_entry *entry, struct ledger_visitor visitor,
                   struct error *error);
-/* The sandbox no longer exists. */
+/* Removes a sandbox that no longer exists. */
 int ledger_remove(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                   const char *id, struct ledger_visitor visitor, struct error *error);
-/* A destroy that was ordered has failed, and is due again after a pause. */
+/* Records that an ordered destroy has failed. It becomes due again after a pause. */
 int ledger_postpone(struct ledger *ledger, const struct ledger_client *client, const struct ledger_kind *kind,
                     const char *id, const char *failure, struct ledger_visitor visitor, struct error *error);
 
 struct ledger_round {
-    const struct ledger_kind *kinds; /* that the session can destroy */
+    const struct ledger_kind *kinds; /* those that the session can destroy */
     size_t count;
-    bool ending;  /* so its own sandboxes are due, if they end with it */
-    bool eager;   /* no pause after a failure is waited out */
-    int64_t next; /* set to when another is due, or to 0 */
+    bool ending;  /* the session is ending, so the sandboxes that end with it are due */
+    bool eager;   /* do not wait for the pause after a failure */
+    int64_t next; /* set to the time at which the next one is due, or to 0 */
 };
 
-/* Orders the session to destroy those that are due, and renews its lease. */
+/* Visits the sandboxes that are due to be destroyed, and records that this session has been ordered to
+ * destroy them. It also renews the session's lease. */
 int ledger_order(struct ledger *ledger, const struct ledger_client *client, struct ledger_round *round,
                  struct ledger_visitor visitor, struct error *error);
 /* The session is over: frees its slots, and leaves its sandboxes to the server's next session. */
@@ -116,7 +118,8 @@ int ledger_leave(struct ledger *ledger, const char *owner_name, struct error *er
 int ledger_list_overdue(struct ledger *ledger, const struct ledger_client *client,
                         struct ledger_visitor visitor, struct error *error);
 
-/* An operator's steps, on the entries of `uid`, or on all for root. Only root forgets the ceiling's. */
+/* An operator's commands. They act on the entries of `uid`, or on all entries for root. Only root can forget
+ * an entry of the ceiling's. */
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error);
 int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
                    struct error *error);

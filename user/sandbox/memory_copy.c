@@ -96,7 +96,7 @@ int ledger_copy_open(struct ledger_copy *copy, struct error *error)
     return 0;
 }
 
-bool ledger_copy_is_resting(const struct ledger_copy *copy)
+bool ledger_copy_failed_recently(const struct ledger_copy *copy)
 {
     return copy->database && clock_monotonic() - copy->failed_at < RETRY_INTERVAL_MS;
 }

@@ -11,8 +11,8 @@
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 
-/* Where a pid and a start time name one process. */
-static const char *realm(void)
+/* Names this boot and pid namespace, within which a pid and a start time identify one process. */
+static const char *pid_space(void)
 {
     static __thread char name[80];
     static __thread bool known;
@@ -31,16 +31,16 @@ static const char *realm(void)
 
 char *ledger_owner_name(pid_t gate, uint64_t start_time, const char *session)
 {
-    return memory_format("%s%d %" PRIu64 " %s", realm(), gate, start_time, session);
+    return memory_format("%s%d %" PRIu64 " %s", pid_space(), gate, start_time, session);
 }
 
 bool ledger_owner_is_live(const char *name, int64_t silence)
 {
-    if (strncmp(name, realm(), strlen(realm())) != 0)
+    if (strncmp(name, pid_space(), strlen(pid_space())) != 0)
         return silence < LEDGER_OWNER_LEASE_MS;
 
     char *rest;
-    pid_t pid = (pid_t)strtol(name + strlen(realm()), &rest, 10);
+    pid_t pid = (pid_t)strtol(name + strlen(pid_space()), &rest, 10);
     CLEANUP(closep) int pidfd = pidfd_from_pid(pid);
     struct procfs_stat stat;
 

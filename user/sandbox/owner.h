@@ -7,8 +7,9 @@
 
 enum {
     LEDGER_OWNER_RENEWAL_MS = 5000,
-    LEDGER_OWNER_LEASE_MS =
-        30000, /* for a gate on another boot or in another pid namespace, which cannot be seen */
+    /* A gate on another boot or in another pid namespace cannot be seen. It counts as live for this long
+     * after it last renewed its lease. */
+    LEDGER_OWNER_LEASE_MS = 30000,
 };
 
 char *ledger_owner_name(pid_t gate, uint64_t start_time, const char *session);

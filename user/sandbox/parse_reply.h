@@ -1,4 +1,4 @@
-/* What a server's reply to a create or a destroy says. Pure. */
+/* Parses a server's reply to a call that creates or destroys a sandbox. */
 #pragma once
 
 #include "mcp/reply.h"
@@ -11,11 +11,11 @@ struct sandbox_reply {
     struct buffer text; /* its text blocks, and then its structured content or its error */
 };
 
-/* `reply` has had reply_read_result(). `create` says where the id is, and may be NULL. */
+/* `reply` must have been through reply_read_result(). `create` says where the id is, and may be NULL. */
 void sandbox_reply_read(const struct reply *reply, const struct sandbox_step *create,
-                        struct sandbox_reply *report);
+                        struct sandbox_reply *parsed);
 /* Whether a reply to a destroy shows that the sandbox no longer exists. */
-bool sandbox_reply_shows_gone(const struct sandbox_reply *report, const struct regex *gone_if);
-/* Cuts its text short, for a person to read why a destroy failed. */
-const char *sandbox_reply_excerpt(struct sandbox_reply *report);
-void sandbox_reply_release(struct sandbox_reply *report);
+bool sandbox_reply_shows_gone(const struct sandbox_reply *parsed, const struct regex *gone_if);
+/* Shortens the text and returns it, to tell a person why a destroy failed. */
+const char *sandbox_reply_excerpt(struct sandbox_reply *parsed);
+void sandbox_reply_release(struct sandbox_reply *parsed);

@@ -1,9 +1,10 @@
-/* The ledger that replicas share: one JSON value in their store, copied into SQLite in memory for each step.
- */
+/* The ledger that replicas share. It is one JSON value in Redis, which is loaded into SQLite in memory for
+ * each transaction. */
 #pragma once
 
 #include "sandbox/transaction.h"
 
-/* Runs the step's `transact` on the copy, and stores the result unless another replica came first. */
-int redis_ledger_transact(struct redis *remote, struct transaction *step, int (*transact)(void *step),
-                          struct error *error);
+/* Runs `transact` on the loaded value and stores the result. If another replica has changed the value
+ * meanwhile, it starts again. */
+int redis_ledger_transact(struct redis *redis, struct transaction *transaction,
+                          int (*transact)(void *transaction), struct error *error);

@@ -1,5 +1,6 @@
 #include "sandbox/transaction.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "base/clock.h"
@@ -7,34 +8,36 @@
 #include "sandbox/redis.h"
 
 enum {
-    ENTRY_COLUMNS = 19,
+    ENTRY_COLUMN_COUNT = 19,
     MAX_VALUES = 16,
 };
 
-static void forget_cells(struct transaction *step)
+static void forget_cells(struct transaction *transaction)
 {
-    while (step->cell_count)
-        sqlite3_value_free(step->cells[--step->cell_count]);
-    free(TAKE(step->cells));
+    while (transaction->cell_count)
+        sqlite3_value_free(transaction->cells[--transaction->cell_count]);
+    free(TAKE(transaction->cells));
 }
 
 static int keep_row(sqlite3_stmt *row, void *context)
 {
-    struct transaction *step = context;
+    struct transaction *transaction = context;
 
-    step->cells = memory_resize(step->cells, step->cell_count + ENTRY_COLUMNS, sizeof(sqlite3_value *));
-    for (int i = 0; i < ENTRY_COLUMNS; i++) {
-        if (!(step->cells[step->cell_count++] = sqlite3_value_dup(sqlite3_column_value(row, i))))
+    transaction->cells = memory_resize(transaction->cells, transaction->cell_count + ENTRY_COLUMN_COUNT,
+                                       sizeof(sqlite3_value *));
+    for (int i = 0; i < ENTRY_COLUMN_COUNT; i++) {
+        if (!(transaction->cells[transaction->cell_count++] =
+                  sqlite3_value_dup(sqlite3_column_value(row, i))))
             memory_exhausted();
     }
     return 0;
 }
 
-static void visit(const struct transaction *step, sqlite3_value **cells)
+static void visit(const struct transaction *transaction, sqlite3_value **cells)
 {
 #define TEXT(i) ((const char *)sqlite3_value_text(cells[i]))
 #define INTEGER(i) sqlite3_value_int64(cells[i])
-#define TIME(i) (INTEGER(i) ? INTEGER(i) - step->skew : 0)
+#define TIME(i) (INTEGER(i) ? INTEGER(i) - transaction->skew : 0)
     struct ledger_entry entry = {
         .client = {(uid_t)INTEGER(0), TEXT(1), TEXT(2), TEXT(3), TEXT(4)},
         .kind = {.name = TEXT(5), .ceiling = INTEGER(6)},
@@ -50,131 +53,139 @@ static void visit(const struct transaction *step, sqlite3_value **cells)
         .failures = INTEGER(16),
         .failure = TEXT(17),
         .retry = TIME(18),
-        .unstored = step->database == step->ledger->copy.database,
+        .unstored = transaction->database == transaction->ledger->copy.database,
     };
 #undef TEXT
 #undef INTEGER
 #undef TIME
 
-    step->visitor.visit(&entry, step->visitor.context);
+    transaction->visitor.visit(&entry, transaction->visitor.context);
 }
 
-static void fill_values(const struct transaction *step, const struct database_value *extra,
+static void fill_values(const struct transaction *transaction, const struct database_value *extra,
                         struct database_value values[static MAX_VALUES])
 {
-    const struct ledger_entry *subject = &step->subject;
+    const struct ledger_entry *subject = &transaction->subject;
+    const struct database_value *last = values + MAX_VALUES - 1;
     const struct database_value *common =
         DATABASE_VALUES(DATABASE_INTEGER(subject->client.uid), DATABASE_TEXT(subject->client.name),
                         DATABASE_TEXT(subject->client.grant), DATABASE_TEXT(subject->client.session),
                         DATABASE_TEXT(subject->client.owner_name), DATABASE_TEXT(subject->kind.name),
                         DATABASE_INTEGER(subject->kind.ceiling), DATABASE_INTEGER(subject->number),
-                        DATABASE_TEXT(subject->id), DATABASE_INTEGER(step->now));
+                        DATABASE_TEXT(subject->id), DATABASE_INTEGER(transaction->now));
 
     while (common->type)
         *values++ = *common++;
-    while (extra && extra->type)
+    while (extra && extra->type) {
+        assert(values < last);
         *values++ = *extra++;
+    }
     *values = (struct database_value){0};
 }
 
-int transaction_run(struct transaction *step, const char *sql, const struct database_value *extra)
+int transaction_run(struct transaction *transaction, const char *sql, const struct database_value *extra)
 {
     struct database_value values[MAX_VALUES];
 
-    fill_values(step, extra, values);
-    return database_run(step->database, sql, values, keep_row, step);
+    fill_values(transaction, extra, values);
+    return database_run(transaction->database, sql, values, keep_row, transaction);
 }
 
-int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra,
+int transaction_integer(struct transaction *transaction, const char *sql, const struct database_value *extra,
                         int64_t *result)
 {
     struct database_value values[MAX_VALUES];
 
-    fill_values(step, extra, values);
-    return database_integer(step->database, sql, values, result);
+    fill_values(transaction, extra, values);
+    return database_integer(transaction->database, sql, values, result);
 }
 
 static int transact(void *context)
 {
-    struct transaction *step = context;
+    struct transaction *transaction = context;
 
-    forget_cells(step);
-    step->now = clock_wall() + step->skew;
-    return step->work(step);
+    forget_cells(transaction);
+    transaction->now = clock_wall() + transaction->skew;
+    return transaction->work(transaction);
 }
 
-/* A file can still be read once it cannot be written. A remote store cannot, so the copy follows each step
- * there. The exception is a routine step that concerned no entry, whose changes the copy can work out. */
-static bool must_refresh_copy(const struct transaction *step)
+/* A file that cannot be written can still be read, so the copy can be refreshed after a failure. A Redis that
+ * is down cannot be read, so with Redis the copy is refreshed after every transaction. The exception is a
+ * routine one that concerned no entry, whose changes the copy can work out itself. */
+static bool must_refresh_copy(const struct transaction *transaction)
 {
-    return ledger_copy_is_stale(&step->ledger->copy) ||
-           (step->ledger->remote && (step->need != STEP_ROUTINE || step->cell_count));
+    return ledger_copy_is_stale(&transaction->ledger->copy) ||
+           (transaction->ledger->redis &&
+            (transaction->need != TRANSACTION_ROUTINE || transaction->cell_count));
 }
 
 static int transact_in_store(void *context)
 {
-    struct transaction *step = context;
-    struct ledger_copy *copy = &step->ledger->copy;
-    int r = ledger_copy_merge_into(copy, step->database) ?: transact(step);
+    struct transaction *transaction = context;
+    struct ledger_copy *copy = &transaction->ledger->copy;
+    int r = ledger_copy_merge_into(copy, transaction->database) ?: transact(transaction);
 
-    if (r == 0 && must_refresh_copy(step))
-        r = dump_read(step->database, &step->dump, NULL);
+    if (r == 0 && must_refresh_copy(transaction))
+        r = dump_read(transaction->database, &transaction->dump, NULL);
     return r;
 }
 
-static int take_in_store(struct ledger *ledger, struct transaction *step, struct error *error)
+static int perform_in_store(struct ledger *ledger, struct transaction *transaction, struct error *error)
 {
     int r = ledger->database ? 0 : database_open_memory(&ledger->database, error);
 
-    step->database = ledger->database;
-    step->uptime = ledger_copy_uptime(&ledger->copy);
-    if (r == 0 && ledger->remote)
-        r = redis_ledger_transact(ledger->remote, step, transact_in_store, error);
+    transaction->database = ledger->database;
+    transaction->uptime = ledger_copy_uptime(&ledger->copy);
+    if (r == 0 && ledger->redis)
+        r = redis_ledger_transact(ledger->redis, transaction, transact_in_store, error);
     else if (r == 0)
-        r = database_transact(step->database, ledger->in_memory ? transact : transact_in_store, step, error);
+        r = database_transact(transaction->database, ledger->in_memory ? transact : transact_in_store,
+                              transaction, error);
     if (r < 0) {
-        if (!ledger->in_memory && step->need != STEP_NEEDS_STORE)
+        if (!ledger->in_memory && transaction->need != TRANSACTION_NEEDS_STORE)
             ledger_copy_read_file(&ledger->copy, ledger->database);
         ledger->copy.failed_at = clock_monotonic();
-        free(TAKE(step->dump));
+        free(TAKE(transaction->dump));
         return r;
     }
-    ledger->skew = step->skew;
-    ledger_copy_note_success(&ledger->copy, TAKE(step->dump));
+    ledger->skew = transaction->skew;
+    ledger_copy_note_success(&ledger->copy, TAKE(transaction->dump));
     return 0;
 }
 
-/* No lease can be renewed meanwhile, so none runs out. */
-static int take_on_copy(struct ledger *ledger, struct transaction *step, struct error *error)
+/* No lease can be renewed while the store is failing, so `uptime` is zero and none runs out. */
+static int perform_on_copy(struct ledger *ledger, struct transaction *transaction, struct error *error)
 {
+    log_debug("the ledger's store is failing, so a transaction runs on its copy in memory");
     int r = ledger_copy_open(&ledger->copy, error);
 
-    step->database = ledger->copy.database;
-    step->skew = ledger->skew;
-    step->uptime = 0;
-    r = r ?: database_transact(step->database, transact, step, error);
-    return r == 0 && step->need == STEP_NEEDS_ENTRY && !step->cell_count ? -EIO : r;
+    transaction->database = ledger->copy.database;
+    transaction->skew = ledger->skew;
+    transaction->uptime = 0;
+    r = r ?: database_transact(transaction->database, transact, transaction, error);
+    return r == 0 && transaction->need == TRANSACTION_NEEDS_ENTRY && !transaction->cell_count ? -EIO : r;
 }
 
 static bool can_use_copy(const struct ledger *ledger, enum transaction_need need)
 {
-    if (need == STEP_NEEDS_ENTRY)
+    if (need == TRANSACTION_NEEDS_ENTRY)
         return ledger->copy.stored || ledger->copy.database;
-    return need != STEP_NEEDS_STORE;
+    return need != TRANSACTION_NEEDS_STORE;
 }
 
-int transaction_take(struct ledger *ledger, struct transaction *step, struct error *error)
+int transaction_perform(struct ledger *ledger, struct transaction *transaction, struct error *error)
 {
-    step->ledger = ledger;
+    transaction->ledger = ledger;
 
-    int r = step->need == STEP_ROUTINE && ledger_copy_is_resting(&ledger->copy)
+    int r = transaction->need == TRANSACTION_ROUTINE && ledger_copy_failed_recently(&ledger->copy)
                 ? -EIO
-                : take_in_store(ledger, step, error);
+                : perform_in_store(ledger, transaction, error);
 
-    if (r < 0 && can_use_copy(ledger, step->need))
-        r = take_on_copy(ledger, step, error);
-    for (size_t at = 0; r == 0 && step->visitor.visit && at < step->cell_count; at += ENTRY_COLUMNS)
-        visit(step, step->cells + at);
-    forget_cells(step);
+    if (r < 0 && can_use_copy(ledger, transaction->need))
+        r = perform_on_copy(ledger, transaction, error);
+    for (size_t at = 0; r == 0 && transaction->visitor.visit && at < transaction->cell_count;
+         at += ENTRY_COLUMN_COUNT)
+        visit(transaction, transaction->cells + at);
+    forget_cells(transaction);
     return r < 0 ? -EIO : 0;
 }

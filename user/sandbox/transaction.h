@@ -6,49 +6,48 @@
 #include "state/database.h"
 
 /* The columns that transaction_run() reads into an entry. */
-#define STEP_ENTRY \
+#define ENTRY_COLUMNS \
     "uid, name, grant_name, session, holder, kind, ceiling, number, id, numeric, params, created, expires," \
     " ends, reason, taker IS NOT NULL, failures, failure, retry"
 
 struct ledger {
     struct database *database; /* NULL until one in memory is needed */
     bool in_memory;
-    struct redis *remote; /* if set, `database` holds only a copy */
-    int64_t skew;         /* that of the last step */
+    struct redis *redis; /* if set, `database` holds only a copy */
+    int64_t skew;        /* that of the last transaction */
     struct ledger_copy copy;
 };
 
-/* What becomes of a step while the store fails. */
+/* What happens to a transaction while the store is failing. */
 enum transaction_need {
-    STEP_DEFERRABLE,  /* it is taken on the copy */
-    STEP_ROUTINE,     /* the same, and it comes so often that it does not try the store each time */
-    STEP_NEEDS_STORE, /* it fails */
-    STEP_NEEDS_ENTRY, /* it is taken on the copy, and fails if it finds no entry there */
+    TRANSACTION_DEFERRABLE,  /* it runs on the copy */
+    TRANSACTION_ROUTINE,     /* the same, but it is too frequent to try the store each time */
+    TRANSACTION_NEEDS_STORE, /* it fails */
+    TRANSACTION_NEEDS_ENTRY, /* it runs on the copy, and fails if it finds no entry there */
 };
 
 struct transaction {
-    int (*work)(struct transaction *step);
+    int (*work)(struct transaction *transaction);
     struct ledger_entry subject; /* its client, kind and id are the statements' first parameters */
     void *context;
     struct ledger_visitor visitor;
     enum transaction_need need;
 
     struct ledger *ledger;
-    char *dump; /* of the store after the step, or NULL */
+    char *dump; /* of the store after the transaction, or NULL */
     struct database *database;
     int64_t now;           /* by the store's clock */
-    int64_t skew;          /* how far that is ahead of the callers' */
+    int64_t skew;          /* how far that clock is ahead of this process's */
     int64_t uptime;        /* for how long owners have been able to renew their leases */
     sqlite3_value **cells; /* of the entries to visit */
     size_t cell_count;
 };
 
-int transaction_take(struct ledger *ledger, struct transaction *step, struct error *error);
+int transaction_perform(struct ledger *ledger, struct transaction *transaction, struct error *error);
 
-/* Runs a statement whose parameters are ?1 uid, ?2 name, ?3 grant, ?4 session, ?5 owner, ?6 kind, ?7
- * ceiling, ?8 number, ?9 id, ?10 now, and from ?11 `extra`, which may be NULL. Its rows must be STEP_ENTRY.
- */
-int transaction_run(struct transaction *step, const char *sql, const struct database_value *extra);
+/* Runs a statement whose parameters are ?1 uid, ?2 name, ?3 grant, ?4 session, ?5 owner, ?6 kind, ?7 ceiling,
+ * ?8 number, ?9 id, ?10 now, and from ?11 `extra`, which may be NULL. Its rows must be ENTRY_COLUMNS. */
+int transaction_run(struct transaction *transaction, const char *sql, const struct database_value *extra);
 /* The same for a query that gives one integer. */
-int transaction_integer(struct transaction *step, const char *sql, const struct database_value *extra,
+int transaction_integer(struct transaction *transaction, const char *sql, const struct database_value *extra,
                         int64_t *result);

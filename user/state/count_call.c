@@ -1,5 +1,7 @@
-/* Counts a call, and gives its amounts back. */
+/* Charges a call to its counters, and refunds it. A counter is in memory, in the database, or in Redis. */
+#include <assert.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -7,12 +9,12 @@
 #include "state/redis_counters.h"
 
 enum {
-    PRUNE_INTERVAL = 60000,
-    CROWDED_PRUNE_INTERVAL = 1000, /* while a user has no room for another counter */
+    PRUNE_INTERVAL_MS = 60000,
+    CROWDED_PRUNE_INTERVAL_MS = 1000, /* while a user has no room for another counter */
 };
 
 /* One call on its way through the counters. */
-struct tally {
+struct call_counting {
     struct state *state;
     const struct state_call *call;
     int64_t now;
@@ -23,13 +25,13 @@ struct tally {
     int64_t times[STATE_MAX_CHARGES]; /* at which the granted claims lie in their windows */
     struct counter_denial denial;
     int outcome; /* as state_admit() returns it */
-    struct redis_counters share;
-    bool unshared; /* the replicas' store failed */
+    struct redis_counters shared;
+    bool redis_failed; /* nothing was counted */
     struct error *error;
 };
 
-/* Owners are stored, so their spelling is part of the schema. With the name's length, no name and grant can
- * pose as another pair. */
+/* Owners are stored, so their spelling is part of the schema. The name's length is included so that two
+ * different pairs of name and grant never give the same owner. */
 void state_name_owners(const struct state_call *call, char *owners[static SCOPE_GLOBAL + 1])
 {
     owners[SCOPE_SESSION] = state_session_owner(call->session);
@@ -38,39 +40,40 @@ void state_name_owners(const struct state_call *call, char *owners[static SCOPE_
     owners[SCOPE_GLOBAL] = memory_format("global %u %s", call->uid, call->name);
 }
 
-static void tally_name_owners(struct tally *tally)
+static void counting_name_owners(struct call_counting *counting)
 {
-    state_name_owners(tally->call, tally->owners);
-    tally->user = memory_format("user %u", tally->call->uid);
+    state_name_owners(counting->call, counting->owners);
+    counting->user = memory_format("user %u", counting->call->uid);
 }
 
-static void tally_release(struct tally *tally)
+static void counting_release(struct call_counting *counting)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(tally->owners); i++)
-        free(tally->owners[i]);
-    free(tally->user);
-    counters_free(tally->loaded);
-    redis_counters_release(&tally->share);
+    for (size_t i = 0; i < ARRAY_SIZE(counting->owners); i++)
+        free(counting->owners[i]);
+    free(counting->user);
+    counters_free(counting->loaded);
+    redis_counters_release(&counting->shared);
 }
 
-/* A user chooses the name and the grant, so the ceiling heeds neither. */
-static const char *tally_owner(const struct tally *tally, const struct charge *charge)
+/* A user chooses the server's name and the grant, so a counter of the ceiling belongs to the uid alone. */
+static const char *counting_owner(const struct call_counting *counting, const struct charge *charge)
 {
-    return charge->ceiling && charge->scope != SCOPE_SESSION ? tally->user : tally->owners[charge->scope];
+    return charge->ceiling && charge->scope != SCOPE_SESSION ? counting->user
+                                                             : counting->owners[charge->scope];
 }
 
 static bool is_shared(const struct state *state, const struct charge *charge)
 {
-    return state->remote && charge->scope != SCOPE_SESSION;
+    return state->redis && charge->scope != SCOPE_SESSION;
 }
 
 static bool is_stored(const struct state *state, const struct charge *charge)
 {
-    return charge->scope == SCOPE_SESSION ? state->keeps_sessions : state->database && !state->remote;
+    return charge->scope == SCOPE_SESSION ? state->keeps_sessions : state->database && !state->redis;
 }
 
-#define COUNTER_KEY(tally, charge) \
-    DATABASE_TEXT(tally_owner(tally, charge)), DATABASE_INTEGER((charge)->ceiling), \
+#define COUNTER_KEY(counting, charge) \
+    DATABASE_TEXT(counting_owner(counting, charge)), DATABASE_INTEGER((charge)->ceiling), \
         DATABASE_TEXT((charge)->counter), DATABASE_INTEGER((charge)->window)
 
 static int read_window(sqlite3_stmt *row, void *window)
@@ -80,33 +83,33 @@ static int read_window(sqlite3_stmt *row, void *window)
     return window_decode(window, bytes, (size_t)sqlite3_column_bytes(row, 0));
 }
 
-static int tally_load(struct tally *tally, struct claim *claim)
+static int counting_load(struct call_counting *counting, struct claim *claim)
 {
     const struct charge *charge = claim->charge;
 
-    claim->window = counters_window(tally->loaded, tally_owner(tally, charge), charge);
-    return database_run(tally->state->database,
+    claim->window = counters_window(counting->loaded, counting_owner(counting, charge), charge);
+    return database_run(counting->state->database,
                         "SELECT entries FROM counter WHERE (owner, ceiling, name, span) = (?, ?, ?, ?)",
-                        DATABASE_VALUES(COUNTER_KEY(tally, charge)), read_window, claim->window);
+                        DATABASE_VALUES(COUNTER_KEY(counting, charge)), read_window, claim->window);
 }
 
-static int tally_save(struct tally *tally, const struct claim *claim)
+static int counting_save(struct call_counting *counting, const struct claim *claim)
 {
     const struct charge *charge = claim->charge;
     CLEANUP(buffer_release) struct buffer entries = {0};
 
     if (!claim->window->count)
-        return database_run(tally->state->database,
+        return database_run(counting->state->database,
                             "DELETE FROM counter WHERE (owner, ceiling, name, span) = (?, ?, ?, ?)",
-                            DATABASE_VALUES(COUNTER_KEY(tally, charge)), NULL, NULL);
+                            DATABASE_VALUES(COUNTER_KEY(counting, charge)), NULL, NULL);
     window_encode(claim->window, &entries);
     return database_run(
-        tally->state->database,
+        counting->state->database,
         "INSERT INTO counter (owner, ceiling, name, span, uid, session, expires, entries)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT DO UPDATE SET expires = excluded.expires, entries = excluded.entries",
-        DATABASE_VALUES(COUNTER_KEY(tally, charge), DATABASE_INTEGER(tally->call->uid),
-                        DATABASE_TEXT(charge->scope == SCOPE_SESSION ? tally->call->session : NULL),
+        DATABASE_VALUES(COUNTER_KEY(counting, charge), DATABASE_INTEGER(counting->call->uid),
+                        DATABASE_TEXT(charge->scope == SCOPE_SESSION ? counting->call->session : NULL),
                         DATABASE_INTEGER(window_end(claim->window)),
                         DATABASE_BLOB(entries.data, entries.length)),
         NULL, NULL);
@@ -121,40 +124,40 @@ static int prune(struct state *state, int64_t now, int64_t interval)
                         DATABASE_VALUES(DATABASE_INTEGER(now)), NULL, NULL);
 }
 
-static int tally_has_room(struct tally *tally, int64_t needed, bool *has_room)
+static int counting_has_room(struct call_counting *counting, int64_t needed, bool *has_room)
 {
     int64_t stored = 0;
-    int r = database_integer(tally->state->database, "SELECT count(*) FROM counter WHERE uid = ?",
-                             DATABASE_VALUES(DATABASE_INTEGER(tally->call->uid)), &stored);
+    int r = database_integer(counting->state->database, "SELECT count(*) FROM counter WHERE uid = ?",
+                             DATABASE_VALUES(DATABASE_INTEGER(counting->call->uid)), &stored);
 
     *has_room = stored + needed <= STATE_MAX_COUNTERS;
     return r;
 }
 
-static int tally_make_room(struct tally *tally, bool *has_room)
+static int counting_make_room(struct call_counting *counting, bool *has_room)
 {
     int64_t needed = 0;
 
-    for (const struct claim *claim = tally->claims; claim < tally->claims + tally->call->charge_count;
-         claim++)
-        needed += claim->granted && is_stored(tally->state, claim->charge) && !claim->window->entries;
+    for (const struct claim *claim = counting->claims;
+         claim < counting->claims + counting->call->charge_count; claim++)
+        needed += claim->granted && is_stored(counting->state, claim->charge) && !claim->window->entries;
     *has_room = true;
 
-    int r = needed ? tally_has_room(tally, needed, has_room) : 0;
+    int r = needed ? counting_has_room(counting, needed, has_room) : 0;
 
     if (r < 0 || *has_room)
         return r;
-    r = prune(tally->state, tally->now, CROWDED_PRUNE_INTERVAL);
-    return r < 0 ? r : tally_has_room(tally, needed, has_room);
+    r = prune(counting->state, counting->now, CROWDED_PRUNE_INTERVAL_MS);
+    return r < 0 ? r : counting_has_room(counting, needed, has_room);
 }
 
-/* Calls are pipelined, and one that was denied may come again after a later one was counted. So each has a
- * receipt of its own. */
-static int tally_add_receipt(struct tally *tally)
+/* A receipt records that a call was counted, so that the next daemon does not count it again. Each call needs
+ * its own, because calls are pipelined: one that was denied may be repeated after a later one was counted. */
+static int counting_add_receipt(struct call_counting *counting)
 {
-    struct database *database = tally->state->database;
+    struct database *database = counting->state->database;
     const struct database_value *values =
-        DATABASE_VALUES(DATABASE_TEXT(tally->call->session), DATABASE_INTEGER(tally->call->number),
+        DATABASE_VALUES(DATABASE_TEXT(counting->call->session), DATABASE_INTEGER(counting->call->number),
                         DATABASE_INTEGER(STATE_MAX_RECEIPTS));
     int r = database_run(database, "DELETE FROM receipt WHERE session = ?1 AND number <= ?2 - ?3", values,
                          NULL, NULL);
@@ -165,74 +168,75 @@ static int tally_add_receipt(struct tally *tally)
                         DATABASE_VALUES(values[0], values[1]), NULL, NULL);
 }
 
-static void tally_decide_at(void *context, int64_t now)
+static void counting_decide_at(void *context, int64_t now)
 {
-    struct tally *tally = context;
+    struct call_counting *counting = context;
 
-    tally->now = now;
-    tally->outcome =
-        claims_decide(tally->claims, tally->call->charge_count, tally->call->observe, now, &tally->denial);
-    for (size_t i = 0; i < tally->call->charge_count; i++) {
-        struct claim *claim = &tally->claims[i];
+    counting->now = now;
+    counting->outcome = claims_decide(counting->claims, counting->call->charge_count, counting->call->observe,
+                                      now, &counting->denial);
+    for (size_t i = 0; i < counting->call->charge_count; i++) {
+        struct claim *claim = &counting->claims[i];
 
-        if (!is_shared(tally->state, claim->charge))
+        if (!is_shared(counting->state, claim->charge))
             continue;
         if (claim->granted) {
-            tally->times[i] = charge_take(claim->charge, claim->window, now);
-            redis_counters_mark_counted(&tally->share);
+            counting->times[i] = charge_take(claim->charge, claim->window, now);
+            redis_counters_mark_counted(&counting->shared);
         }
         if (claim->granted || claim->redated)
-            redis_counters_change(&tally->share, claim->window, now);
+            redis_counters_change(&counting->shared, claim->window, now);
     }
-    if (tally->share.count)
-        tally->state->skew = now - clock_wall();
+    if (counting->shared.count)
+        counting->state->skew = now - clock_wall();
 }
 
-/* Shared counters are taken here, and the others only once that has succeeded. */
-static void tally_decide(struct tally *tally)
+/* Counters in Redis are charged here. The others are charged only once that has succeeded. */
+static void counting_decide(struct call_counting *counting)
 {
-    if (tally->share.count)
-        tally->unshared = redis_counters_transact(&tally->share, tally_decide_at, tally, tally->error) < 0;
+    if (counting->shared.count)
+        counting->redis_failed =
+            redis_counters_transact(&counting->shared, counting_decide_at, counting, counting->error) < 0;
     else
-        tally_decide_at(tally, tally->now);
+        counting_decide_at(counting, counting->now);
 }
 
-static int tally_store(struct tally *tally)
+static int counting_store(struct call_counting *counting)
 {
     bool has_room = false;
     bool counted = false;
-    int r = tally_make_room(tally, &has_room);
+    int r = counting_make_room(counting, &has_room);
 
     if (!has_room) {
-        tally->outcome = -EIO;
+        counting->outcome = -EIO;
         return r;
     }
-    for (size_t i = 0; r == 0 && i < tally->call->charge_count; i++) {
-        const struct claim *claim = &tally->claims[i];
+    for (size_t i = 0; r == 0 && i < counting->call->charge_count; i++) {
+        const struct claim *claim = &counting->claims[i];
 
-        if (!is_stored(tally->state, claim->charge))
+        if (!is_stored(counting->state, claim->charge))
             continue;
         if (claim->granted)
-            tally->times[i] = charge_take(claim->charge, claim->window, tally->now);
+            counting->times[i] = charge_take(claim->charge, claim->window, counting->now);
         if (claim->granted || claim->redated)
-            r = tally_save(tally, claim);
+            r = counting_save(counting, claim);
         counted |= claim->granted;
     }
-    return r == 0 && counted && tally->state->keeps_sessions ? tally_add_receipt(tally) : r;
+    return r == 0 && counted && counting->state->keeps_sessions ? counting_add_receipt(counting) : r;
 }
 
-static int tally_transact(void *context)
+static int counting_transact(void *context)
 {
-    struct tally *tally = context;
-    struct state *state = tally->state;
-    const struct state_call *call = tally->call;
+    struct call_counting *counting = context;
+    struct state *state = counting->state;
+    const struct state_call *call = counting->call;
     int64_t receipts = 0;
 
-    tally->now += database_waited(state->database);
-    counters_free(tally->loaded);
-    tally->loaded = counters_new();
+    counting->now += database_waited(state->database);
+    counters_free(counting->loaded);
+    counting->loaded = counters_new();
 
-    int r = prune(state, tally->now, PRUNE_INTERVAL);
+    int r = prune(state, counting->now, PRUNE_INTERVAL_MS);
 
     if (r == 0 && call->again)
         r = database_integer(state->database, "SELECT count(*) FROM receipt WHERE (session, number) = (?, ?)",
@@ -240,99 +244,102 @@ static int tally_transact(void *context)
                              &receipts);
     for (size_t i = 0; r == 0 && !receipts && i < call->charge_count; i++) {
         if (is_stored(state, &call->charges[i]))
-            r = tally_load(tally, &tally->claims[i]);
+            r = counting_load(counting, &counting->claims[i]);
     }
     if (r < 0 || receipts)
         return r;
-    tally_decide(tally);
-    return tally->unshared ? 0 : tally_store(tally);
+    counting_decide(counting);
+    return counting->redis_failed ? 0 : counting_store(counting);
 }
 
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
                 struct counter_denial *denial, struct error *error)
 {
-    CLEANUP(tally_release)
-    struct tally tally = {.state = state,
-                          .call = call,
-                          .now = now + state->skew,
-                          .share.remote = state->remote,
-                          .error = error};
+    CLEANUP(counting_release)
+    struct call_counting counting = {
+        .state = state, .call = call, .now = now + state->skew, .shared.redis = state->redis, .error = error};
     bool needs_database = false;
 
-    tally_name_owners(&tally);
-    counters_sweep(state->memory, tally.now);
+    assert(call->charge_count <= STATE_MAX_CHARGES);
+    counting_name_owners(&counting);
+    counters_sweep(state->memory, counting.now);
     for (size_t i = 0; i < call->charge_count; i++) {
         const struct charge *charge = &call->charges[i];
 
-        tally.claims[i].charge = charge;
+        counting.claims[i].charge = charge;
         if (is_stored(state, charge))
             needs_database = true;
         else if (is_shared(state, charge))
-            tally.claims[i].window = redis_counters_add(&tally.share, tally_owner(&tally, charge), charge);
+            counting.claims[i].window =
+                redis_counters_add(&counting.shared, counting_owner(&counting, charge), charge);
         else
-            tally.claims[i].window = counters_window(state->memory, tally_owner(&tally, charge), charge);
+            counting.claims[i].window =
+                counters_window(state->memory, counting_owner(&counting, charge), charge);
     }
-    if (tally.share.count && state->keeps_sessions)
-        redis_counters_add_receipt(&tally.share, call->session, call->number);
+    if (counting.shared.count && state->keeps_sessions)
+        redis_counters_add_receipt(&counting.shared, call->session, call->number);
     if (!needs_database)
-        tally_decide(&tally);
-    else if (database_transact(state->database, tally_transact, &tally, error) < 0)
+        counting_decide(&counting);
+    else if (database_transact(state->database, counting_transact, &counting, error) < 0)
         return -EIO;
-    if (tally.unshared)
+    if (counting.redis_failed)
         return -EIO;
-    if (tally.outcome == -EIO)
+    if (counting.outcome == -EIO)
         return error_set(error, -EIO, "uid %u has %d counters in use, which is all that one user may have",
                          call->uid, STATE_MAX_COUNTERS);
     for (size_t i = 0; i < call->charge_count; i++) {
-        if (tally.claims[i].granted && !is_stored(state, &call->charges[i]) &&
+        if (counting.claims[i].granted && !is_stored(state, &call->charges[i]) &&
             !is_shared(state, &call->charges[i]))
-            tally.times[i] = charge_take(&call->charges[i], tally.claims[i].window, tally.now);
-        if (tally.claims[i].granted && call->charges[i].refundable)
-            refunds_add(&state->refunds, call->session, call->number, &call->charges[i], tally.times[i]);
+            counting.times[i] = charge_take(&call->charges[i], counting.claims[i].window, counting.now);
+        if (counting.claims[i].granted && call->charges[i].refundable)
+            refunds_add(&state->refunds, call->session, call->number, &call->charges[i], counting.times[i]);
     }
-    *denial = tally.denial;
-    return tally.outcome;
+    log_debug("call %s-%" PRId64 ": %zu charges, which %s", call->session, call->number, call->charge_count,
+              counting.outcome ? "do not fit" : "fit");
+    *denial = counting.denial;
+    return counting.outcome;
 }
 
 struct refund {
-    struct tally *tally;
+    struct call_counting *counting;
     const struct pending_refund *pending;
 };
 
 static int refund_transact(void *context)
 {
     const struct refund *refund = context;
-    struct tally *tally = refund->tally;
+    struct call_counting *counting = refund->counting;
     struct claim claim = {.charge = &refund->pending->charge};
 
-    counters_free(tally->loaded);
-    tally->loaded = counters_new();
+    counters_free(counting->loaded);
+    counting->loaded = counters_new();
 
-    int r = tally_load(tally, &claim);
+    int r = counting_load(counting, &claim);
 
     if (r < 0)
         return r;
-    window_refund(claim.window, claim.charge->amount, refund->pending->time, tally->now);
-    return tally_save(tally, &claim);
+    window_refund(claim.window, claim.charge->amount, refund->pending->time, counting->now);
+    return counting_save(counting, &claim);
 }
 
 static void refund_at(void *context, int64_t now)
 {
     const struct refund *refund = context;
-    struct redis_counters *share = &refund->tally->share;
+    struct redis_counters *shared = &refund->counting->shared;
 
-    window_refund(share->windows, refund->pending->charge.amount, refund->pending->time, now);
-    redis_counters_change(share, share->windows, now);
+    window_refund(shared->windows, refund->pending->charge.amount, refund->pending->time, now);
+    redis_counters_change(shared, shared->windows, now);
 }
 
-static void refund_shared(struct tally *tally, const struct pending_refund *pending)
+static void refund_shared(struct call_counting *counting, const struct pending_refund *pending)
 {
     struct error reported;
 
-    redis_counters_release(&tally->share);
-    tally->share = (struct redis_counters){.remote = tally->state->remote};
-    redis_counters_add(&tally->share, tally_owner(tally, &pending->charge), &pending->charge);
-    (void)redis_counters_transact(&tally->share, refund_at, &(struct refund){tally, pending}, &reported);
+    redis_counters_release(&counting->shared);
+    counting->shared = (struct redis_counters){.redis = counting->state->redis};
+    redis_counters_add(&counting->shared, counting_owner(counting, &pending->charge), &pending->charge);
+    (void)redis_counters_transact(&counting->shared, refund_at, &(struct refund){counting, pending},
+                                  &reported);
 }
 
 void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
@@ -343,20 +350,21 @@ void state_settle(struct state *state, const struct state_call *call, bool refun
     if (!taken || !refund)
         return;
 
-    CLEANUP(tally_release) struct tally tally = {.state = state, .call = call, .now = now + state->skew};
+    CLEANUP(counting_release)
+    struct call_counting counting = {.state = state, .call = call, .now = now + state->skew};
     struct error reported;
 
-    tally_name_owners(&tally);
+    counting_name_owners(&counting);
     for (const struct pending_refund *pending = taken; pending; pending = pending->next) {
         const struct charge *charge = &pending->charge;
 
         if (is_shared(state, charge))
-            refund_shared(&tally, pending);
+            refund_shared(&counting, pending);
         else if (is_stored(state, charge))
-            (void)database_transact(state->database, refund_transact, &(struct refund){&tally, pending},
+            (void)database_transact(state->database, refund_transact, &(struct refund){&counting, pending},
                                     &reported);
         else
-            window_refund(counters_window(state->memory, tally_owner(&tally, charge), charge), charge->amount,
-                          pending->time, tally.now);
+            window_refund(counters_window(state->memory, counting_owner(&counting, charge), charge),
+                          charge->amount, pending->time, counting.now);
     }
 }

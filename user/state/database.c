@@ -46,7 +46,7 @@ static int sqlite_failure(struct database *database, int code)
     return error_set(&database->cause, known ? -known : -EINVAL, "%s", sqlite3_errmsg(database->handle));
 }
 
-/* Whether it may pass with no change to the command line or the file. */
+/* Whether the failure may end by itself, with no change to the command line or the file. */
 static bool is_outage(int code)
 {
     return code == -EAGAIN || code == -ENOSPC || code == -EDQUOT || code == -EIO;
@@ -210,7 +210,8 @@ static int open_file(struct database *database)
     return open_handle(database) ?: migrate(database);
 }
 
-/* It is renamed while still open, because SQLite writes nothing when it closes a file that has moved. */
+/* Sets a corrupt file aside and opens a new one. The file is renamed while it is still open, because SQLite
+ * writes nothing when it closes a file that has moved. */
 static int replace_file(struct database *database)
 {
     CLEANUP(freep) char *renamed = NULL;
@@ -239,7 +240,7 @@ static int locate(struct database *database)
     return 0;
 }
 
-/* A handle that is still open is that of a corrupt file. */
+/* If the handle is still open when this is called, its file has proved corrupt. */
 static int reconnect(struct database *database)
 {
     int r = locate(database);
@@ -267,7 +268,7 @@ static int explain(struct database *database, int code, struct error *error)
 static void report(struct database *database, const struct error *error)
 {
     if (!database->failing)
-        log_notice("%s; calls that need a stored counter are refused until that is mended", error->text);
+        log_notice("%s; calls that need a stored counter are refused until that is fixed", error->text);
     database->failing = true;
 }
 

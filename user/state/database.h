@@ -8,14 +8,15 @@
 #include "base/error.h"
 
 enum {
-    DATABASE_TIMEOUT_MS = 500, /* milliseconds that a transaction waits for another daemon's */
+    DATABASE_TIMEOUT_MS = 500, /* how long a transaction waits for another daemon's */
 };
 
 struct database;
 
-/* Storage that is busy or failing is reported and is no error: each transaction then tries it again. */
+/* If the storage is busy or failing, this reports that on stderr and still succeeds. Each transaction then
+ * tries it again. */
 int database_open(const char *directory, struct database **opened, struct error *error);
-/* One that no other process shares, and that has no file. */
+/* Opens a database that has no file, and that no other process shares. */
 int database_open_memory(struct database **opened, struct error *error);
 void database_free(struct database *database);
 
@@ -27,7 +28,7 @@ int database_transact(struct database *database, int (*work)(void *context), voi
  * file has no tables yet, this returns 0 and runs nothing. A failure is not reported. */
 int database_read(struct database *database, int (*work)(void *context), void *context);
 
-/* The rest is for `work`. */
+/* Call the remaining functions only from `work`. */
 
 /* How many milliseconds this transaction waited to begin. */
 int64_t database_waited(const struct database *database);

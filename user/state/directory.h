@@ -5,5 +5,5 @@
 int directory_make(const char *path, char **resolved);
 /* Creates an empty database of mode 0600, unless there is one. SQLite gives its other files that mode. */
 int directory_add_database(const char *path);
-/* Renames a database and its write-ahead log to names that nothing has, and gives the database's. */
+/* Renames a database and its write-ahead log to unused names, and gives the database's new name. */
 int directory_set_aside(const char *path, char **renamed);

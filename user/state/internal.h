@@ -1,4 +1,4 @@
-/* Where a state keeps things. Only user/state includes this. */
+/* The members of struct state. Only user/state includes this. */
 #pragma once
 
 #include "state/database.h"
@@ -11,8 +11,8 @@ struct state {
     bool keeps_sessions;
     int64_t pruned;
     struct refunds refunds;
-    struct redis *remote; /* NULL: no replica shares its counters */
-    int64_t skew;         /* how far the clock of `remote` was last ahead of this one */
+    struct redis *redis; /* NULL: no replica shares its counters */
+    int64_t skew;        /* how far the clock of `redis` was last ahead of this one */
 };
 
 /* The owner of a session's counters. The caller frees it. */

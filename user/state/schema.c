@@ -1,8 +1,10 @@
 #include "state/schema.h"
 
+#include <assert.h>
+
 #include "base/memory.h"
 
-/* Users' files have had these, so a released entry never changes: add another. */
+/* Users' files have been through these, so never change a released entry. Add another one. */
 static const char *const migrations[] = {
     "CREATE TABLE counter ("
     " owner TEXT NOT NULL, ceiling INTEGER NOT NULL, name TEXT NOT NULL, span INTEGER NOT NULL,"
@@ -30,5 +32,6 @@ int schema_version(void)
 
 const char *schema_migration(int from)
 {
+    assert(from >= 0 && from < schema_version());
     return migrations[from];
 }

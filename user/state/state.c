@@ -68,7 +68,7 @@ static int purge_transact(void *context)
     return r;
 }
 
-/* What an outage leaves behind goes when it expires, or when the next daemon prunes. */
+/* Rows that an outage keeps this from deleting go when they expire, or when the next daemon prunes. */
 static void purge_run(struct state *state, struct purge *purge)
 {
     struct error reported;
@@ -99,9 +99,9 @@ void state_prune_sessions(struct state *state, bool (*is_live)(const char *sessi
     purge_run(state, &(struct purge){.is_live = is_live, .context = context});
 }
 
-void state_share(struct state *state, struct redis *remote)
+void state_share(struct state *state, struct redis *redis)
 {
-    state->remote = remote;
+    state->redis = redis;
 }
 
 struct database *state_database(const struct state *state)

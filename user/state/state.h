@@ -8,18 +8,19 @@
 enum {
     STATE_MAX_CHARGES = 2 * POLICY_MAX_CHARGES, /* the ceiling's and the user's */
     STATE_MAX_COUNTERS = 4096,                  /* stored for one uid */
-    STATE_MAX_RECEIPTS = 8192,                  /* how many calls back a session can repeat one */
+    STATE_MAX_RECEIPTS = 8192, /* how many of a session's latest calls are recognised if repeated */
 };
 
 struct redis;
 struct state;
 
-/* With no `directory`, nothing outlasts the daemon. Unless `keeps_sessions`, nothing of a session does. */
+/* With no `directory`, nothing outlasts the daemon. A session's own counters outlast it only with
+ * `keeps_sessions`. */
 int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error);
 void state_free(struct state *state);
-/* From now on, grant and global counters are in `remote`, which it borrows. */
-void state_share(struct state *state, struct redis *remote);
-/* Lends the file, or gives NULL if there is none. */
+/* From now on, grant and global counters are in `redis`, which it borrows. */
+void state_share(struct state *state, struct redis *redis);
+/* The database, which the caller only borrows, or NULL if there is none. */
 struct database *state_database(const struct state *state);
 
 struct state_call {
@@ -42,8 +43,9 @@ void state_name_owners(const struct state_call *call, char *owners[static SCOPE_
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
                 struct counter_denial *denial, struct error *error);
 
-/* Ends a call; of `call`, only its identity is read. With `refund`, its refundable amounts go back, once.
- * Only the daemon that counted them knows them, and what cannot be stored stays counted. */
+/* Ends a call. Only the members of `call` that identify it are read. With `refund`, its refundable amounts
+ * are given back, once. Only the daemon that counted them knows them, and a refund that cannot be stored is
+ * lost. */
 void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now);
 
 /* Drops all that belongs to a session that has ended. Accepts a NULL `state`. */

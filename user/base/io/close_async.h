@@ -1,4 +1,5 @@
-/* Closing a descriptor that a stranger chose. That can block: a lingering socket does, and so does FUSE. */
+/* Closes a descriptor that another process sent. close() can block on such a descriptor, for example on a
+ * lingering socket or a file on FUSE. */
 #pragma once
 
 /* Closes it on a thread of its own. Accepts -1. */

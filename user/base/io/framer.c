@@ -49,8 +49,9 @@ void framer_trim(struct framer *framer)
     }
 }
 
-/* A fault for each small page would cost more than all else that a long line does. Moving the buffer would
- * split its huge pages, so it gets its largest size at once, which takes only addresses. */
+/* Asks for huge pages, because a page fault for each small page would cost more than all other work on a long
+ * line. Moving the buffer would split its huge pages, so it is given its largest size at once. That uses only
+ * address space until it is filled. */
 static void make_room_for_long_line(struct framer *framer, size_t size)
 {
     struct buffer *buffer = &framer->buffer;

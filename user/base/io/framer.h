@@ -14,8 +14,8 @@ struct frame {
     const char *bytes;
     size_t length;
     bool oversized;
-    bool first;
-    bool last;
+    bool first; /* this is the line's first piece, or the whole line */
+    bool last;  /* this is its last piece, or the whole line */
 };
 
 /* Zero it, then set `limit`. */
@@ -31,13 +31,13 @@ struct framer {
 void framer_release(struct framer *framer);
 /* Where the next `size` bytes go. Frames handed out so far become invalid. */
 char *framer_reserve(struct framer *framer, size_t size);
-/* Makes `size` reserved bytes count. */
+/* Adds `size` of the reserved bytes to the input. */
 void framer_commit(struct framer *framer, size_t size);
-/* No more input: what is left becomes the last line. */
+/* Marks the end of the input. What is left becomes the last line. */
 void framer_end(struct framer *framer);
 bool framer_next(struct framer *framer, struct frame *frame);
-/* If `bytes` is the last frame handed out, and long, moves its memory into `taken`, which then ends with it.
- */
+/* Lets the caller keep a long line without copying it. If `bytes` is the last frame handed out, and is long,
+ * this moves the framer's memory into `taken` and returns true. The frame is then the end of `taken`. */
 bool framer_take_long(struct framer *framer, const char *bytes, size_t length, struct buffer *taken);
 
 /* Gives back the memory of long lines. Frames handed out so far become invalid. */

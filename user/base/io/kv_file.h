@@ -1,4 +1,5 @@
-/* The kernel's files of a key and a number to a line, such as smaps_rollup and memory.stat. */
+/* Reads the kernel's files that have a key and a number on each line, such as smaps_rollup and
+ * memory.stat. */
 #pragma once
 
 #include <stdint.h>

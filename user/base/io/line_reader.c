@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "base/callback.h"
+
 enum {
     READ_SIZE = 64 << 10,
 };
@@ -18,13 +20,10 @@ static void reader_read(struct line_reader *reader, size_t size)
         framer_end(&reader->framer);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void read_if_wanted(struct line_reader *reader)
 {
-    struct line_reader *reader = context;
-
-    (void)fd;
-    (void)what;
-    /* The event stays on until it is in the way, which saves two system calls for each line. */
+    /* The event is removed only when it fires and no line is wanted. That saves two system calls for each
+     * line. */
     if (!reader->wanted) {
         event_del(reader->event);
         return;
@@ -34,6 +33,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (reader->wake)
         event_active(reader->wake, EV_TIMEOUT, 0);
 }
+
+DEFINE_CALLBACK(on_readable, read_if_wanted)
 
 void line_reader_init(struct line_reader *reader, struct event_base *base, int fd)
 {

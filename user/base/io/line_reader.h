@@ -1,4 +1,4 @@
-/* Lines from a descriptor, read only while they are wanted. */
+/* Reads lines from a descriptor, and only while the caller is waiting for one. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,20 +8,20 @@
 struct line_reader {
     int fd;
     struct event *event;
-    bool wanted; /* no frame is in use, and the next is awaited */
+    bool wanted; /* the caller holds no frame, and is waiting for the next */
     struct framer framer;
-    struct event *wake; /* unless NULL, is made active when more has been read */
+    struct event *wake; /* made active when more has been read; may be NULL */
 };
 
-/* Borrows `fd`, and leaves its flags alone: it is read only once it is ready. */
+/* Borrows `fd`. Its flags are not changed, since it is read only when it is ready. */
 void line_reader_init(struct line_reader *reader, struct event_base *base, int fd);
 void line_reader_release(struct line_reader *reader);
 
 /* Gives a frame, which stays valid until the next call. If there is none yet, the event loop reads more. */
 bool line_reader_next(struct line_reader *reader, struct frame *frame);
-/* Reads what has been written so far, and takes that for the end. No frame may be in use. */
+/* Reads what has been written so far, and treats that as the end of the input. No frame may be in use. */
 void line_reader_drain(struct line_reader *reader);
-/* Every frame has been given. */
+/* Whether the input has ended, and every frame has been handed out. */
 bool line_reader_is_done(const struct line_reader *reader);
-/* The writer has closed its end, though there may be more to read. */
+/* Whether the writer has closed its end. There may still be data to read. */
 bool line_reader_is_hung_up(const struct line_reader *reader);

@@ -18,7 +18,7 @@ static inline bool lock_pause(int64_t deadline)
     return true;
 }
 
-/* An exclusive flock(), or -EWOULDBLOCK after `patience` milliseconds. */
+/* An exclusive flock(), or -EWOULDBLOCK after `timeout_ms`. */
 static inline int lock_take(int fd, int64_t timeout_ms)
 {
     int64_t deadline = clock_monotonic() + timeout_ms;

@@ -1,4 +1,4 @@
-/* A small file of settings, one a line, as any editor may have saved it. */
+/* Reads a small file with one setting on each line, in whatever form an editor has saved it. */
 #pragma once
 
 #include "base/buffer.h"

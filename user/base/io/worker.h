@@ -6,8 +6,8 @@
 
 struct worker;
 
-/* The thread starts with the first task, and so has only the capabilities that the daemon has kept. A worker
- * does its tasks even if it can get no descriptor or no thread. */
+/* The thread starts with the first task, so it has only the capabilities that the process still has by then.
+ * A worker does its tasks even if it cannot get a descriptor or a thread. */
 struct worker *worker_new(struct event_base *base);
 /* Runs what is queued, and finishes each task as abandoned. Accepts NULL. */
 void worker_free(struct worker *worker);

@@ -1,5 +1,6 @@
 #include "base/io/writer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +9,8 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+
+#include "base/callback.h"
 
 void writer_close(struct writer *writer)
 {
@@ -58,12 +61,8 @@ static size_t write_some(struct writer *writer, const char *bytes, size_t length
     return taken > 0 ? (size_t)taken : 0;
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+static void write_queue(struct writer *writer)
 {
-    struct writer *writer = context;
-
-    (void)fd;
-    (void)what;
     writer->sent +=
         write_some(writer, writer->queue.data + writer->sent, writer->queue.length - writer->sent);
     if (writer->sent < writer->queue.length) {
@@ -75,17 +74,20 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     writer_wake(writer);
 }
 
-/* Losing its reader makes a descriptor readable. A socket with input is readable too, and then only a write
- * can tell. */
-static void on_hang_up(evutil_socket_t fd, short what, void *context)
+DEFINE_CALLBACK(on_writable, write_queue)
+
+/* A descriptor becomes readable when it loses its reader. A socket with input is readable too, and then only
+ * a write can tell whether the reader has gone. */
+static void check_hang_up(struct writer *writer)
 {
-    (void)fd;
-    (void)what;
-    if (writer_poll(context, 0) & (POLLERR | POLLHUP))
-        writer_break(context, EPIPE);
+    if (writer_poll(writer, 0) & (POLLERR | POLLHUP))
+        writer_break(writer, EPIPE);
 }
 
-/* Opening a pipe or a terminal again gives flags that nobody shares. Another user's may not be opened. */
+DEFINE_CALLBACK(on_hang_up, check_hang_up)
+
+/* Opens a pipe or a terminal again, to get an O_NONBLOCK that no other process shares. This may fail for one
+ * that belongs to another user. */
 static int open_unshared(int fd)
 {
     CLEANUP(freep) char *path = memory_format("/proc/self/fd/%d", fd);
@@ -130,6 +132,7 @@ void writer_write(struct writer *writer, const char *bytes, size_t length)
 
 void writer_adopt(struct writer *writer, struct buffer buffer, size_t length)
 {
+    assert(length <= buffer.length);
     writer->queue = buffer;
     writer->sent = buffer.length - length;
     event_add(writer->writable, NULL);

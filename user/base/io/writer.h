@@ -1,4 +1,4 @@
-/* Writes to a descriptor without blocking, and queues only what it does not take at once. */
+/* Writes to a descriptor without blocking, and queues only what the descriptor does not accept at once. */
 #pragma once
 
 #include <event2/event.h>
@@ -15,10 +15,10 @@ struct writer {
     } kind;
     int error; /* the errno that broke it */
     struct buffer queue;
-    size_t sent; /* of the queue */
+    size_t sent; /* how much of the queue has been written */
     struct event *writable;
     struct event *hang_up;
-    struct event *wake; /* unless NULL, is made active when the queue has become empty */
+    struct event *wake; /* made active when the queue has become empty; may be NULL */
 };
 
 /* Borrows `fd`, and leaves its flags alone, because other processes may share them. */
@@ -27,7 +27,8 @@ void writer_close(struct writer *writer);
 
 void writer_write(struct writer *writer, const char *bytes, size_t length);
 
-/* Writes the last `length` bytes of `buffer`, which it takes over, with no copy. It must be open and idle. */
+/* Takes over `buffer`, and writes its last `length` bytes without copying them. The writer must be open and
+ * idle. */
 void writer_adopt(struct writer *writer, struct buffer buffer, size_t length);
 
 static inline bool writer_is_idle(const struct writer *writer)

@@ -61,7 +61,8 @@ static inline const char *json_skip_flat(const char *at, const char *end)
     }
 }
 
-/* Passes runs of bytes in which each quote has a single backslash before it. Reads two bytes before `at`. */
+/* Skips runs of bytes in which every quote has a single backslash before it. It reads the two bytes before
+ * `at`. */
 static inline const char *json_skip_escaped_quotes(const char *at, const char *end)
 {
     const long run = 8 * sizeof(json_block);
@@ -84,7 +85,7 @@ static inline const char *json_skip_escaped_quotes(const char *at, const char *e
     return at;
 }
 
-/* From the opening quote of a string that is known to be sound, to just past its closing one. */
+/* From the opening quote of a string that is known to be valid, to just past its closing one. */
 static inline const char *json_skip_string(const char *at, const char *end)
 {
     for (;;) {

@@ -13,7 +13,7 @@ struct scanner {
     const char *end;
     unsigned flags;
     struct json_fault *fault;
-    char *strict; /* unless NULL, a copy of the text to be made strict JSON, in place of a tree */
+    char *strict; /* if set, no tree is built, and this copy of the text is made strict JSON */
 };
 
 static const char *after_bom(const struct jsonc *config)
@@ -102,7 +102,7 @@ static int skip_gap(struct scanner *scanner)
     }
 }
 
-/* Finds where it ends, and leaves the rest to the strict scanner. */
+/* Finds where the value ends, and has the strict scanner check it. */
 static int scan_scalar(struct scanner *scanner, struct json *value)
 {
     const char *end = scanner->at;

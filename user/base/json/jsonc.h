@@ -1,5 +1,5 @@
-/* A client's config or a policy, scanned in place: JSON with comments, trailing commas and perhaps a BOM.
- * Pure. */
+/* Scans JSON that may have comments, trailing commas and a byte order mark, as clients' configs and policies
+ * do. It works in place, and reads nothing from the system. */
 #pragma once
 
 #include "base/error.h"
@@ -39,5 +39,5 @@ void jsonc_add_lookalike(const struct jsonc *config, const char *at, struct buff
 int jsonc_fault(const struct jsonc *config, const char *at, const char *cause, struct error *error);
 /* Whether a line ends with the byte at `at`: LF, or a CR that no LF follows. */
 bool jsonc_ends_line(const struct jsonc *config, const char *at);
-/* The first byte from `at` on that is no white space. */
+/* The first byte from `at` on that is not white space. */
 const char *jsonc_skip_space(const struct jsonc *config, const char *at);

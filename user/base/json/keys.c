@@ -66,8 +66,9 @@ static uint32_t repeat_among_few(struct json_keys *keys, const uint32_t *offsets
     return 0;
 }
 
-/* Turns the list into an open-addressed table where it lies: a key that lands on one not yet placed takes
- * its slot, and that one goes next. No key is at offset 0, so 0 is a free slot. */
+/* Turns the list into an open-addressed hash table, in place. A key that lands on one that has not been
+ * placed yet takes its slot, and the displaced key is placed next. No key is at offset 0, so 0 marks a free
+ * slot. */
 static uint32_t repeat_among_many(struct json_keys *keys, size_t first, size_t count)
 {
     size_t size = count + count / 2;

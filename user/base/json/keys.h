@@ -1,4 +1,5 @@
-/* The keys of the objects that a scan has open, kept to find repeats. A key costs six bytes at most. */
+/* Finds repeated keys. It holds the keys of every object that the scanner is inside, at no more than six
+ * bytes each. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* Whether a local server has nothing left to do, as the states of its threads show. */
+/* Tells whether a local server has nothing left to do, from the states of its threads. */
 #pragma once
 
 #include <stdbool.h>

@@ -50,8 +50,8 @@ int procfs_uid(pid_t pid, uid_t *uid);
 pid_t procfs_pidfd_pid(int pidfd);
 /* The inode behind one of the process's descriptors, or a negative errno. */
 int64_t procfs_fd_inode(pid_t pid, int fd);
-/* Appends up to `most` bytes of the process's arguments, each ended by a NUL. This can block while the process
- * is inside mmap(). */
+/* Appends up to `most` bytes of the process's arguments, each ended by a NUL. This can block while the
+ * process is inside mmap(). */
 void procfs_command(pid_t pid, size_t most, struct buffer *out);
 /* The same as a list. False for a process that has exited, or is part of the kernel. Zero `argv` first. */
 bool procfs_argv_read(struct procfs_argv *argv, pid_t pid);

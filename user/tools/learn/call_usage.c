@@ -15,12 +15,12 @@ bool usage_covers(enum resource resource)
     return members[resource];
 }
 
-struct resources usage_read(const struct audit_line *entry)
+struct resources usage_read(const struct audit_line *record)
 {
     struct resources usage = {0};
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        int64_t value = usage_covers(resource) ? record_integer(entry, members[resource], -1) : -1;
+        int64_t value = usage_covers(resource) ? record_integer(record, members[resource], -1) : -1;
 
         if (value >= 0)
             resources_set(&usage, resource, (uint64_t)value);

@@ -15,7 +15,7 @@ enum {
 };
 
 struct headroom {
-    uint64_t least; /* a share of a small peak would be no room at all */
+    uint64_t least; /* the least to add, since a percentage of a small peak leaves no room */
     uint64_t step;
     uint64_t most;
 };
@@ -43,25 +43,25 @@ static void begin_comment(struct buffer *out, size_t start)
     buffer_add_format(out, "%*s # peak ", MAX(COMMENT_COLUMN - (int)(out->length - start), 0), "");
 }
 
-/* An id from the log stands in a comment, which some characters would end. */
+/* An id from the log is written into a YAML comment, so it must hold nothing that could end the comment. */
 static bool is_plain(const char *id)
 {
     return *id && !id[strspn(id, "0123456789abcdefghijklmnopqrstuvwxyz-")];
 }
 
-static void add_resource(struct buffer *out, const struct tool_usage *usage_of_tool, enum resource resource,
+static void add_resource(struct buffer *out, const struct tool_usage *usage, enum resource resource,
                          uint64_t margin)
 {
-    uint64_t peak = usage_of_tool->peak.value[resource];
+    uint64_t peak = usage->peak.value[resource];
     size_t start = out->length;
 
     buffer_add_format(out, "      %s: ", resource_name(resource));
     resource_format(resource, widen(peak, margin, &headrooms[resource]), out);
     begin_comment(out, start);
     usage_format(resource, peak, out);
-    buffer_add_format(out, " of %" PRIu64 " call%s", PLURAL(usage_of_tool->measured));
-    if (peak && is_plain(usage_of_tool->peak_call[resource]))
-        buffer_add_format(out, ", in %s", usage_of_tool->peak_call[resource]);
+    buffer_add_format(out, " of %" PRIu64 " call%s", PLURAL(usage->measured));
+    if (peak && is_plain(usage->peak_call[resource]))
+        buffer_add_format(out, ", in %s", usage->peak_call[resource]);
     buffer_add_text(out, "\n");
 }
 
@@ -72,28 +72,27 @@ static void add_caution(struct buffer *out, uint64_t count, const char *text)
 }
 
 /* Returns whether it got an entry. */
-static bool add_tool(struct buffer *out, const struct tool_usage *usage_of_tool, uint64_t margin)
+static bool add_tool(struct buffer *out, const struct tool_usage *usage, uint64_t margin)
 {
     buffer_add_text(out, "\n");
-    if (!starter_policy_add_key(out, usage_of_tool->tool))
+    if (!starter_policy_add_key(out, usage->tool))
         return false;
-    add_caution(out, usage_of_tool->objected, "met a rule that denies or holds. That rule is NOT kept here.");
-    add_caution(out, usage_of_tool->stopped, "got stopped, and cannot count towards the peaks.");
-    add_caution(out, usage_of_tool->shared, "shared processes with others, so the peaks may be too low.");
+    add_caution(out, usage->objected, "met a rule that denies or holds. That rule is NOT kept here.");
+    add_caution(out, usage->stopped, "got stopped, and cannot count towards the peaks.");
+    add_caution(out, usage->shared, "shared processes with others, so the peaks may be too low.");
 
     size_t start = out->length;
 
     buffer_add_format(out, "    rate_limit: %" PRIu64 "/minute",
-                      widen(usage_of_tool->peak_rate, margin, &rate_headroom));
+                      widen(usage->peak_rate, margin, &rate_headroom));
     begin_comment(out, start);
-    buffer_add_format(out, "%" PRIu64 " a minute, of %" PRIu64 " call%s\n", usage_of_tool->peak_rate,
-                      PLURAL(usage_of_tool->calls));
-    buffer_add_text(out, usage_of_tool->peak.given
-                             ? "    resources:\n"
-                             : "    # No call was measured, so the default resources apply.\n");
+    buffer_add_format(out, "%" PRIu64 " a minute, of %" PRIu64 " call%s\n", usage->peak_rate,
+                      PLURAL(usage->calls));
+    buffer_add_text(out, usage->peak.given ? "    resources:\n"
+                                           : "    # No call was measured, so the default resources apply.\n");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (resources_has(&usage_of_tool->peak, resource))
-            add_resource(out, usage_of_tool, resource, margin);
+        if (resources_has(&usage->peak, resource))
+            add_resource(out, usage, resource, margin);
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* The policy that habits suggest, as YAML with comments. */
+/* Writes the policy that the usage in a log suggests, as YAML with comments. */
 #pragma once
 
 #include "tools/learn/tool_usage.h"

@@ -44,28 +44,28 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-static void report(const struct replay *replay, const struct audit_line *entry, const char *fate,
+static void report(const struct replay *replay, const struct audit_line *record, const char *outcome,
                    const char *why)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
     char time[ENTRY_TIME_SIZE];
 
-    record_format_time(entry->time, time);
+    record_format_time(record->time, time);
 
     CLEANUP(freep)
-    char *raw = memory_format("%s %-7s %s %.*s: %s", time, fate, entry->call, MAX_TOOL_SHOWN,
+    char *raw = memory_format("%s %-7s %s %.*s: %s", time, outcome, record->call, MAX_TOOL_SHOWN,
                               replay->context.call->tool, why);
 
     text_add_printable(&line, raw, strlen(raw));
     (void)fprintf(replay->out, "%s\n", buffer_text(&line));
 }
 
-static void count(struct replay *replay, const struct audit_line *entry, struct verdict *verdict)
+static void count(struct replay *replay, const struct audit_line *record, struct verdict *verdict)
 {
     const struct audit_context_session *session = replay->context.session;
-    CLEANUP(freep) char *party = record_text(entry, "party");
-    CLEANUP(freep) char *grant = record_text(entry, "grant");
-    struct state_call call = {.session = *party ? party : entry->session, .name = "", .grant = grant};
+    CLEANUP(freep) char *client = record_text(record, "party");
+    CLEANUP(freep) char *grant = record_text(record, "grant");
+    struct state_call call = {.session = *client ? client : record->session, .name = "", .grant = grant};
     struct counter_owners owners;
     struct counter_denial denial;
     char *names[ARRAY_SIZE(owners.owner)];
@@ -73,19 +73,19 @@ static void count(struct replay *replay, const struct audit_line *entry, struct 
     if (session) {
         call.uid = session->uid;
         call.name = session->name;
-        call.grant = *party ? grant : session->grant;
+        call.grant = *client ? grant : session->grant;
     }
     state_name_owners(&call, names);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         owners.owner[i] = names[i];
-    if (counters_admit(replay->counters, &owners, verdict->charges, verdict->charge_count, entry->time,
+    if (counters_admit(replay->counters, &owners, verdict->charges, verdict->charge_count, record->time,
                        &denial) < 0)
         verdict_deny_charge(verdict, replay->context.call->tool, &denial);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         free(names[i]);
 }
 
-static void start_call(struct replay *replay, const struct audit_line *entry)
+static void start_call(struct replay *replay, const struct audit_line *record)
 {
     CLEANUP(verdict_release) struct verdict verdict = {0};
     struct audit_context_call *call = replay->context.call;
@@ -95,15 +95,15 @@ static void start_call(struct replay *replay, const struct audit_line *entry)
                         &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules},
                         &verdict);
     if (verdict.charge_count)
-        count(replay, entry, &verdict);
+        count(replay, record, &verdict);
     if (verdict.decision == DECISION_DENY) {
         replay->totals.denied++;
-        report(replay, entry, "denied", verdict.rule);
+        report(replay, record, "denied", verdict.rule);
         return;
     }
     if (verdict.decision == DECISION_HOLD) {
         replay->totals.held++;
-        report(replay, entry, "held", verdict.rule);
+        report(replay, record, "held", verdict.rule);
     }
     unjudged_rules_add_call(&replay->unjudged_rules, replay->policy, call->tool);
     call->marks |= MARK_OPEN;
@@ -125,8 +125,9 @@ static struct resources limits_of(const struct replay *replay)
     return limits;
 }
 
-/* Returns whether the call is over its limit. With `is_exceeded`, it wanted more than the amount. */
-static bool judge(struct replay *replay, const struct audit_line *entry, const struct resources *limits,
+/* Returns whether the call is over its limit. With `is_exceeded`, the call is known to have wanted more than
+ * `amount`. */
+static bool judge(struct replay *replay, const struct audit_line *record, const struct resources *limits,
                   enum resource resource, uint64_t amount, bool is_exceeded)
 {
     CLEANUP(buffer_release) struct buffer why = {0};
@@ -140,76 +141,76 @@ static bool judge(struct replay *replay, const struct audit_line *entry, const s
     resource_format(resource, limits->value[resource], &why);
     buffer_add_text(&why, is_exceeded ? "; it wanted over " : "; it used ");
     usage_format(resource, amount, &why);
-    report(replay, entry, refuses ? "refused" : "stopped", buffer_text(&why));
+    report(replay, record, refuses ? "refused" : "stopped", buffer_text(&why));
     replay->totals.stopped++;
     close_call(replay);
     return true;
 }
 
 /* A limit that was enforced kept the call's peak down, so the peak alone would hide what the call wanted. */
-static void meet_limit(struct replay *replay, const struct audit_line *entry)
+static void judge_limit_record(struct replay *replay, const struct audit_line *record)
 {
-    CLEANUP(freep) char *name = record_text(entry, "limit");
+    CLEANUP(freep) char *name = record_text(record, "limit");
     struct resources limits = limits_of(replay);
     struct error ignored;
     int resource = resource_find(name, &ignored);
     bool is_time = resource >= 0 && resource_is_duration(resource);
     double max;
 
-    if (resource < 0 || !record_says(entry, "level", "call") || record_integer(entry, "max", -1) < 0 ||
-        (record_says(entry, "action", "observe") && usage_covers(resource)) ||
-        json_number(record_get(entry, "max"), &max) < 0)
+    if (resource < 0 || !record_says(record, "level", "call") || record_integer(record, "max", -1) < 0 ||
+        (record_says(record, "action", "observe") && usage_covers(resource)) ||
+        json_number(record_get(record, "max"), &max) < 0)
         return;
-    (void)judge(replay, entry, &limits, resource, (uint64_t)(max * (is_time ? 1000 : 1) + 0.5), true);
+    (void)judge(replay, record, &limits, resource, (uint64_t)(max * (is_time ? 1000 : 1) + 0.5), true);
 }
 
-static void end_call(struct replay *replay, const struct audit_line *entry)
+static void end_call(struct replay *replay, const struct audit_line *record)
 {
     struct resources limits = limits_of(replay);
-    struct resources usage = usage_read(entry);
+    struct resources usage = usage_read(record);
 
     if (!replay->context.call->measured)
         return;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (resources_has(&usage, resource) &&
-            judge(replay, entry, &limits, resource, usage.value[resource], false))
+            judge(replay, record, &limits, resource, usage.value[resource], false))
             return;
     }
     if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) &&
         usage.value[RESOURCE_TIMEOUT] > limits.value[RESOURCE_REPLY_TIMEOUT])
         unjudged_rules_add_untimed_reply(&replay->unjudged_rules);
-    replay->cut_short += record_says(entry, "outcome", "stopped");
+    replay->cut_short += record_says(record, "outcome", "stopped");
     close_call(replay);
 }
 
-static void note_sharers(struct replay *replay, const struct audit_line *entry)
+static void note_shared_job(struct replay *replay, const struct audit_line *record)
 {
     struct json at = {0};
 
     for (struct audit_context_call *call;
-         (call = audit_context_next_candidate(&replay->context, entry, &at));) {
+         (call = audit_context_next_candidate(&replay->context, record, &at));) {
         replay->shared += !(call->marks & MARK_SHARED);
         call->marks |= MARK_SHARED;
     }
 }
 
-void replay_hear(struct replay *replay, const struct audit_line *entry)
+void replay_hear(struct replay *replay, const struct audit_line *record)
 {
-    audit_context_hear(&replay->context, entry);
+    audit_context_hear(&replay->context, record);
 
     const struct audit_context_call *call = replay->context.call;
     bool is_open = call && call->marks & MARK_OPEN;
 
     if (!audit_context_is_of(&replay->context, replay->server))
         return;
-    if (call && !call->repeated && entry_is(entry, "call.start"))
-        start_call(replay, entry);
-    else if (is_open && entry_is(entry, "limit"))
-        meet_limit(replay, entry);
-    else if (is_open && entry_is(entry, "call.end"))
-        end_call(replay, entry);
-    else if (entry_is(entry, "process.exit"))
-        note_sharers(replay, entry);
+    if (call && !call->repeated && entry_is(record, "call.start"))
+        start_call(replay, record);
+    else if (is_open && entry_is(record, "limit"))
+        judge_limit_record(replay, record);
+    else if (is_open && entry_is(record, "call.end"))
+        end_call(replay, record);
+    else if (entry_is(record, "process.exit"))
+        note_shared_job(replay, record);
 }
 
 static void print_caution(const struct replay *replay, uint64_t count, const char *text)

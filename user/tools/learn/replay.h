@@ -1,4 +1,4 @@
-/* Puts the calls of a log before a policy, by the log's own clock. */
+/* Replays the calls of a log against a policy, with the log's own times as the clock. */
 #pragma once
 
 #include <stdio.h>
@@ -21,6 +21,6 @@ void replay_free(struct replay *replay);
 DEFINE_CLEANUP(struct replay *, replay_free)
 
 /* Prints a line for each call that would not simply have run. */
-void replay_hear(struct replay *replay, const struct audit_line *entry);
+void replay_hear(struct replay *replay, const struct audit_line *record);
 /* Prints the sums, and what could not be judged. */
 struct replay_totals replay_finish(struct replay *replay);

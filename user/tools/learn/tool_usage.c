@@ -24,14 +24,14 @@ void usage_by_tool_free(struct usage_by_tool *by_tool)
         return;
     audit_context_release(&by_tool->context);
     counters_free(by_tool->counters);
-    table_release(&by_tool->by_tool, free);
+    table_release(&by_tool->by_name, free);
     free(by_tool->first_server);
     free(by_tool);
 }
 
 static struct tool_usage *find(const struct usage_by_tool *by_tool, const struct audit_context_call *call)
 {
-    return call->ran ? table_get(&by_tool->by_tool, call->tool, strlen(call->tool)) : NULL;
+    return call->ran ? table_get(&by_tool->by_name, call->tool, strlen(call->tool)) : NULL;
 }
 
 static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
@@ -41,36 +41,34 @@ static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
     if (by_tool->tool_count == USAGE_BY_TOOL_MAX_TOOLS || by_tool->name_bytes + length > MAX_NAME_BYTES)
         return NULL;
 
-    struct tool_usage *usage_of_tool = memory_new(1, sizeof(*usage_of_tool) + length + 1);
+    struct tool_usage *usage = memory_new(1, sizeof(*usage) + length + 1);
 
-    memcpy(usage_of_tool->tool, tool, length + 1);
+    memcpy(usage->tool, tool, length + 1);
     by_tool->name_bytes += length;
-    by_tool->tools[by_tool->tool_count++] = usage_of_tool;
-    table_put(&by_tool->by_tool, tool, length, usage_of_tool);
-    return usage_of_tool;
+    by_tool->tools[by_tool->tool_count++] = usage;
+    table_put(&by_tool->by_name, tool, length, usage);
+    return usage;
 }
 
 /* The peak is the smallest `rate_limit` that the counters would have let every call pass. */
-static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage_of_tool,
-                       const struct audit_line *entry)
+static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage,
+                       const struct audit_line *record)
 {
-    const struct charge charge = {
-        .counter = usage_of_tool->tool, .window = USAGE_BY_TOOL_WINDOW, .amount = 1};
+    const struct charge charge = {.counter = usage->tool, .window = USAGE_BY_TOOL_WINDOW_MS, .amount = 1};
     char party[ENTRY_ID_SIZE];
 
-    record_read_id(record_get(entry, "party"), party);
-    counters_sweep(by_tool->counters, entry->time);
+    record_read_id(record_get(record, "party"), party);
+    counters_sweep(by_tool->counters, record->time);
 
-    /* A crowd of sessions is counted as one, to bound memory. */
-    const char *own = *party ? party : entry->session;
+    /* Beyond MAX_COUNTERS, all sessions are counted as one, to bound memory. */
+    const char *own = *party ? party : record->session;
     const char *owner = counters_count(by_tool->counters) < MAX_COUNTERS ? own : "";
     struct window *window = counters_window(by_tool->counters, owner, &charge);
 
-    window_expire(window, entry->time);
-    while (!usage_of_tool->peak_rate ||
-           window_opening(window, 1, (double)usage_of_tool->peak_rate) != INT64_MIN)
-        usage_of_tool->peak_rate++;
-    (void)charge_take(&charge, window, entry->time);
+    window_expire(window, record->time);
+    while (!usage->peak_rate || window_opening(window, 1, (double)usage->peak_rate) != INT64_MIN)
+        usage->peak_rate++;
+    (void)charge_take(&charge, window, record->time);
 }
 
 static void note_server(struct usage_by_tool *by_tool, const struct audit_context_session *session)
@@ -82,88 +80,87 @@ static void note_server(struct usage_by_tool *by_tool, const struct audit_contex
     by_tool->mixes_servers |= !text_equal(by_tool->first_server, session->name);
 }
 
-static void start_call(struct usage_by_tool *by_tool, const struct audit_line *entry)
+static void start_call(struct usage_by_tool *by_tool, const struct audit_line *record)
 {
     const struct audit_context_call *call = by_tool->context.call;
 
     if (!call->ran)
         return;
 
-    struct tool_usage *usage_of_tool = find(by_tool, call) ?: add(by_tool, call->tool);
+    struct tool_usage *usage = find(by_tool, call) ?: add(by_tool, call->tool);
 
-    if (!usage_of_tool) {
+    if (!usage) {
         by_tool->left_out++;
         return;
     }
     if (!by_tool->calls++)
-        by_tool->first_time = entry->time;
-    by_tool->last_time = entry->time;
+        by_tool->first_time = record->time;
+    by_tool->last_time = record->time;
     note_server(by_tool, by_tool->context.session);
-    usage_of_tool->calls++;
-    usage_of_tool->objected += call->repeated || !record_says(entry, "decision", "allow");
-    count_rate(by_tool, usage_of_tool, entry);
+    usage->calls++;
+    usage->objected += call->repeated || !record_says(record, "decision", "allow");
+    count_rate(by_tool, usage, record);
 }
 
-static void end_call(struct tool_usage *usage_of_tool, const struct audit_context_call *call,
-                     const struct audit_line *entry)
+static void end_call(struct tool_usage *usage, const struct audit_context_call *call,
+                     const struct audit_line *record)
 {
-    if (record_says(entry, "outcome", "stopped")) {
-        usage_of_tool->stopped++;
+    if (record_says(record, "outcome", "stopped")) {
+        usage->stopped++;
         return;
     }
     if (!call->measured)
         return;
 
-    struct resources usage = usage_read(entry);
+    struct resources used = usage_read(record);
 
     /* `timeout` is not learned, because it would end what a call leaves running. In a log that lacks the time
      * of the reply, the call's whole duration bounds it. */
-    if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) && resources_has(&usage, RESOURCE_TIMEOUT))
-        resources_set(&usage, RESOURCE_REPLY_TIMEOUT, usage.value[RESOURCE_TIMEOUT]);
-    usage.given &= ~(1U << RESOURCE_TIMEOUT);
-    usage_of_tool->measured++;
+    if (!resources_has(&used, RESOURCE_REPLY_TIMEOUT) && resources_has(&used, RESOURCE_TIMEOUT))
+        resources_set(&used, RESOURCE_REPLY_TIMEOUT, used.value[RESOURCE_TIMEOUT]);
+    used.given &= ~(1U << RESOURCE_TIMEOUT);
+    usage->measured++;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (!resources_has(&usage, resource) ||
-            (resources_has(&usage_of_tool->peak, resource) &&
-             usage.value[resource] <= usage_of_tool->peak.value[resource]))
+        if (!resources_has(&used, resource) ||
+            (resources_has(&usage->peak, resource) && used.value[resource] <= usage->peak.value[resource]))
             continue;
-        resources_set(&usage_of_tool->peak, resource, usage.value[resource]);
-        memcpy(usage_of_tool->peak_call[resource], entry->call, ENTRY_ID_SIZE);
+        resources_set(&usage->peak, resource, used.value[resource]);
+        memcpy(usage->peak_call[resource], record->call, ENTRY_ID_SIZE);
     }
 }
 
-static void note_sharers(struct usage_by_tool *by_tool, const struct audit_line *entry)
+static void note_shared_job(struct usage_by_tool *by_tool, const struct audit_line *record)
 {
     struct json at = {0};
 
     for (struct audit_context_call *call;
-         (call = audit_context_next_candidate(&by_tool->context, entry, &at));) {
-        struct tool_usage *usage_of_tool = find(by_tool, call);
+         (call = audit_context_next_candidate(&by_tool->context, record, &at));) {
+        struct tool_usage *usage = find(by_tool, call);
 
-        if (usage_of_tool && !(call->marks & MARK_SHARED))
-            usage_of_tool->shared++;
+        if (usage && !(call->marks & MARK_SHARED))
+            usage->shared++;
         call->marks |= MARK_SHARED;
     }
 }
 
-void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *entry)
+void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *record)
 {
     struct audit_context *context = &by_tool->context;
 
-    audit_context_hear(context, entry);
-    if (entry_is(entry, "lost"))
-        by_tool->lost += (uint64_t)record_integer(entry, "count", 0);
+    audit_context_hear(context, record);
+    if (entry_is(record, "lost"))
+        by_tool->lost += (uint64_t)record_integer(record, "count", 0);
     if (!audit_context_is_of(context, by_tool->server))
         return;
-    if (entry_is(entry, "call.start")) {
-        start_call(by_tool, entry);
-    } else if (entry_is(entry, "call.end")) {
-        struct tool_usage *usage_of_tool = context->call ? find(by_tool, context->call) : NULL;
+    if (entry_is(record, "call.start")) {
+        start_call(by_tool, record);
+    } else if (entry_is(record, "call.end")) {
+        struct tool_usage *usage = context->call ? find(by_tool, context->call) : NULL;
 
         by_tool->orphans += !context->call;
-        if (usage_of_tool)
-            end_call(usage_of_tool, context->call, entry);
-    } else if (entry_is(entry, "process.exit")) {
-        note_sharers(by_tool, entry);
+        if (usage)
+            end_call(usage, context->call, record);
+    } else if (entry_is(record, "process.exit")) {
+        note_shared_job(by_tool, record);
     }
 }

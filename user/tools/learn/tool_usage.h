@@ -7,26 +7,26 @@
 
 enum {
     USAGE_BY_TOOL_MAX_TOOLS = 2000,
-    USAGE_BY_TOOL_WINDOW = 60000,
+    USAGE_BY_TOOL_WINDOW_MS = 60000,
 };
 
 struct tool_usage {
-    uint64_t calls;     /* that ran */
-    uint64_t objected;  /* those that the policy of the time denied or held */
+    uint64_t calls;     /* how many ran */
+    uint64_t objected;  /* those that the policy then in force denied or held */
     uint64_t measured;  /* those whose usage is in `peak` */
     uint64_t stopped;   /* those whose usage is not, because they were stopped */
     uint64_t shared;    /* those that may have had more than was charged to them */
-    uint64_t peak_rate; /* in any USAGE_BY_TOOL_WINDOW of one session */
+    uint64_t peak_rate; /* in any USAGE_BY_TOOL_WINDOW_MS of one session */
     struct resources peak;
     char peak_call[RESOURCE_COUNT][ENTRY_ID_SIZE];
     char tool[];
 };
 
 struct usage_by_tool {
-    const char *server; /* unless NULL, the name of the only one that counts */
+    const char *server; /* if set, only the calls of the server with this name count */
     struct audit_context context;
     struct counters *counters;
-    struct table by_tool;
+    struct table by_name;
     struct tool_usage *tools[USAGE_BY_TOOL_MAX_TOOLS];
     size_t tool_count;
     size_t name_bytes;
@@ -34,7 +34,7 @@ struct usage_by_tool {
     uint64_t calls;
     uint64_t left_out; /* calls of tools for which there was no room */
     uint64_t orphans;  /* ends of calls whose start is missing */
-    uint64_t lost;     /* events */
+    uint64_t lost;     /* events that the log says it has lost */
     int64_t first_time;
     int64_t last_time;
     char *first_server;
@@ -45,4 +45,4 @@ struct usage_by_tool *usage_by_tool_new(const char *server);
 void usage_by_tool_free(struct usage_by_tool *by_tool);
 DEFINE_CLEANUP(struct usage_by_tool *, usage_by_tool_free)
 
-void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *entry);
+void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *record);

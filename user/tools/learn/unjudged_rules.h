@@ -1,4 +1,5 @@
-/* The rules of a policy that a log cannot be judged by. */
+/* Collects the rules of a policy that cannot be checked against a log, because the log lacks what they
+ * test. */
 #pragma once
 
 #include <stdio.h>
@@ -6,20 +7,19 @@
 #include "base/table.h"
 #include "policy/policy.h"
 
-/* Zero is none. */
+/* A zeroed struct is empty. */
 struct unjudged_rules {
     struct table by_rule;
     struct unjudged_rule *first;
     struct unjudged_rule *last;
 };
 
-void unjudged_rules_release(struct unjudged_rules *unjudged_rules);
-/* Each counts one more call that met such a rule. */
-void unjudged_rules_add_argument_rule(void *unjudged_rules, const char *rule);
+void unjudged_rules_release(struct unjudged_rules *rules);
+/* Each of these three counts one more call that met such a rule. */
+void unjudged_rules_add_argument_rule(void *rules, const char *rule);
 /* For a call that lasted longer than its reply_timeout, in a log that lacks the time of its reply. */
-void unjudged_rules_add_untimed_reply(struct unjudged_rules *unjudged_rules);
-void unjudged_rules_add_call(struct unjudged_rules *unjudged_rules, const struct policy *policy,
-                             const char *tool);
-/* Adds those that are about no one call. */
-void unjudged_rules_add_policy(struct unjudged_rules *unjudged_rules, const struct policy *policy);
-void unjudged_rules_print(const struct unjudged_rules *unjudged_rules, FILE *out);
+void unjudged_rules_add_untimed_reply(struct unjudged_rules *rules);
+void unjudged_rules_add_call(struct unjudged_rules *rules, const struct policy *policy, const char *tool);
+/* Adds the rules that apply to a session or the host, and not to one call. */
+void unjudged_rules_add_policy(struct unjudged_rules *rules, const struct policy *policy);
+void unjudged_rules_print(const struct unjudged_rules *rules, FILE *out);

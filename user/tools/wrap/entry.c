@@ -1,6 +1,7 @@
-/* The command's token moves, as it is spelled, into `args`, behind words that undoing deletes again. So a
- * wrapped entry holds all that is needed to restore it. Where `args` had to be added, the name is spelled
- * --name=NAME, which also survives a client that rewrites its file. */
+/* Wrapping moves the command into `args`, spelled exactly as it was, behind the words that start the gate. A
+ * wrapped entry therefore holds all that is needed to restore it. If wrapping had to add `args`, it writes
+ * the name as the single word --name=NAME, so that undoing knows to remove `args` again. That mark survives a
+ * client that rewrites its file. */
 #include "tools/wrap/entry.h"
 
 #include "base/text.h"
@@ -22,7 +23,7 @@ static const char *end_of(struct json value)
     return value.start + value.length;
 }
 
-/* Empty for what is no string. */
+/* Empty if the value is not a string. */
 static char *text_of(struct json value)
 {
     struct buffer text = {0};
@@ -38,7 +39,7 @@ static bool names_gate(struct json value, const struct wrapping *wrapping)
     return text_equal(basename(path), "forkfence") || text_equal(path, wrapping->program);
 }
 
-/* Also behind sudo or env. */
+/* Whether the entry runs the gate already, directly or behind a program such as sudo or env. */
 static bool has_gate(const struct server_entry *entry, const struct wrapping *wrapping)
 {
     for (size_t i = 1; entry->args && i < entry->args->count; i++) {
@@ -50,7 +51,8 @@ static bool has_gate(const struct server_entry *entry, const struct wrapping *wr
     return names_gate(entry->command->value, wrapping);
 }
 
-/* Appends a comma, and what puts the next thing where `model` is: on a line of its own, or on the same. */
+/* Appends a comma, and the white space that lays out the next value like the one at `model`: on a line of its
+ * own, or on the same line. */
 static void add_separator(const struct jsonc *config, const char *model, struct buffer *out)
 {
     const char *start = model;

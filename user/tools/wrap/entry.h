@@ -1,4 +1,5 @@
-/* One server of a config: putting the gate before its command, and taking it away. Pure. */
+/* Edits one server's entry in a client's config, to put the gate before its command or to take it away
+ * again. */
 #pragma once
 
 #include "tools/wrap/patch.h"

@@ -31,7 +31,8 @@ int config_file_read(const char *path, struct config_file *file, struct error *e
     return r < 0 ? error_set(error, r, "cannot read %s: %s", path, strerror(-r)) : 0;
 }
 
-/* Only the ACL must arrive: without it, the mode's group bits would mean something else. */
+/* Only a failure to copy the ACL is an error. Without the ACL, the mode's group bits would mean something
+ * else. */
 static int copy_attributes(const char *path, int fd)
 {
     CLEANUP(freep) char *names = memory_new(1, XATTR_LIST_MAX);

@@ -1,11 +1,14 @@
 #include "tools/wrap/patch.h"
 
+#include <assert.h>
+
 #include "base/text.h"
 
 void patch_add(struct patch *patch, const char *start, const char *end, const char *text, size_t length)
 {
     size_t at = patch->count;
 
+    assert(start <= end);
     if (!(patch->count & (patch->count - 1)))
         patch->changes = memory_resize(patch->changes, at ? at * 2 : 1, sizeof(*patch->changes));
     for (patch->count++; at && patch->changes[at - 1].start > start; at--)

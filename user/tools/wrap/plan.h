@@ -6,7 +6,7 @@
 struct plan {
     struct jsonc config;
     struct patch patch;
-    size_t changed;        /* servers */
+    size_t changed;        /* how many servers the patch changes */
     struct buffer remarks; /* a line for each server that is left alone, safe for a terminal */
 };
 
