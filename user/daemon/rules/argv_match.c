@@ -6,10 +6,10 @@
 
 enum {
     SHORTEST_WORD = 3,
-    CUT_WORD = MATCH_LONGEST_WORD - 4, /* a cut falls between characters */
-    MAX_OCCURRENCES = 16,              /* of one word inside other words */
-    MAX_SCANNED =
-        16 << 20,   /* bytes for one command line: a client chooses the words, and the loop must not stall */
+    CUT_WORD = MATCH_LONGEST_WORD - 4, /* a word this long may have been cut, at a boundary of UTF-8 */
+    MAX_OCCURRENCES = 16,              /* of one word inside other words, before the search gives up */
+    /* Bytes scanned for one command line. A client chooses the words, and must not stall the daemon. */
+    MAX_SCANNED = 16 << 20,
     MAX_HITS = 256, /* beyond that, the words are too common to tell anything */
 };
 
@@ -40,6 +40,7 @@ void match_words_release(struct match_words *words)
     *words = (struct match_words){0};
 }
 
+/* Whether two neighbouring characters belong to the same word. */
 static bool joins(char a, char b)
 {
     return isalnum((unsigned char)a) && isalnum((unsigned char)b);
@@ -59,7 +60,7 @@ static bool shows(const char *text, size_t length, const char *word)
     return false;
 }
 
-static bool distinctive(const struct word_hit *hit, const struct word_hit *all, size_t count)
+static bool is_distinctive(const struct word_hit *hit, const struct word_hit *all, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (all[i].call != hit->call && strstr(all[i].word, hit->word))
@@ -88,7 +89,7 @@ int argv_match_find(const char *text, size_t length, const struct match_words *c
         }
     }
     for (size_t i = 0; i < seen; i++) {
-        if (found == (int)hits[i].call || !distinctive(&hits[i], hits, seen))
+        if (found == (int)hits[i].call || !is_distinctive(&hits[i], hits, seen))
             continue;
         if (found != MATCH_NONE)
             return MATCH_AMBIGUOUS;

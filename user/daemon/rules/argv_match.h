@@ -1,4 +1,4 @@
-/* Evidence `match`: which call's arguments show in a command line. Pure. */
+/* Evidence `match`: which call's arguments show in a command line. */
 #pragma once
 
 #include <stddef.h>
@@ -14,7 +14,7 @@ struct match_words {
     size_t count;
 };
 
-/* Keeps a copy, unless the word is too short to tell anything or there are enough. */
+/* Keeps a copy, unless the word is too short to tell anything or the call has MATCH_MAX_WORDS. */
 void match_words_add(struct match_words *words, const char *word);
 void match_words_release(struct match_words *words);
 

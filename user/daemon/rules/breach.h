@@ -1,9 +1,9 @@
-/* A limit that was reached, in words for the agent. Pure. */
+/* A limit that was reached, in words for the agent. */
 #pragma once
 
 #include "daemon/rules/limits.h"
 
-/* The one limit that only the daemon keeps. */
+/* Extends enum limit_kind by the one limit that the daemon enforces without the probe. */
 #define LIMIT_TIMEOUT LIMIT_COUNT
 
 enum breach_level {
@@ -26,7 +26,7 @@ const char *breach_level_name(enum breach_level level);
 
 /* "forkfence: stopped WHAT: it reached its limit of 32 processes (last: make -j). Run fewer at once." */
 char *breach_stop_text(const struct breach *breach, const char *what, const char *last_command);
-/* The same for a call that ran out of time with no process to kill. */
+/* The text for a call that ran out of time with no process to kill. */
 char *breach_overdue_text(const struct breach *breach, const char *what);
-/* The same where only the surplus was stopped. */
+/* The text for a limit that refused some forks and ended nothing. */
 char *breach_refusal_text(const struct breach *breach, const char *what);

@@ -8,7 +8,7 @@ enum {
     MAX_INHERITED_ENV = 1024,
 };
 
-/* The probe gives the names from the directory up to the root. */
+/* The probe gives the names in reverse order, from the directory up to the root. */
 static void add_directory(struct buffer *entries, const char *names, size_t length)
 {
     buffer_add_text(entries, "=/");
@@ -43,7 +43,7 @@ void exec_env_release(struct exec_env *exec_env)
     buffer_release(&exec_env->entries);
 }
 
-/* A directory tells nothing about a call that names one of its ancestors. */
+/* Whether the directory ends with an argument. To name one of its ancestors is not enough. */
 static bool is_named(const char *directory, const struct match_words *const *calls, size_t count)
 {
     size_t length = strlen(directory);
@@ -62,21 +62,21 @@ static bool is_named(const char *directory, const struct match_words *const *cal
 }
 
 void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
-                   const struct match_words *const *calls, size_t count, struct buffer *telling)
+                   const struct match_words *const *calls, size_t count, struct buffer *evidence)
 {
     const struct buffer *entries = &exec_env->entries;
 
     for (size_t at = 0; at < entries->length; at += strlen(entries->data + at) + 1) {
         const char *entry = entries->data + at;
         const char *value = strchr(entry, '=');
-        uint64_t key = hash_bytes(entry, strlen(entry)); /* the value may be a secret */
+        uint64_t key = hash_bytes(entry, strlen(entry)); /* kept as a hash, since it may be a secret */
 
         if (!value++ || table_get(inherited_env, &key, sizeof(key)))
             continue;
         if (*entry == '=' ? is_named(value, calls, count)
                           : argv_match_find(value, strlen(value), calls, count) != MATCH_NONE) {
-            buffer_add(telling, "", 1);
-            buffer_add_text(telling, value);
+            buffer_add(evidence, "", 1);
+            buffer_add_text(evidence, value);
         } else if (inherited_env->count < MAX_INHERITED_ENV) {
             table_put(inherited_env, &key, sizeof(key), inherited_env);
         }

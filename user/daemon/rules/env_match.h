@@ -1,5 +1,5 @@
-/* The environment and directory of a job's first process, for `match`. They are never logged, and are kept
- * only until its argv has been read. */
+/* The environment and directory of a job's first process, for the evidence `match`. They are never logged,
+ * and are kept only until its argv has been read. */
 #pragma once
 
 #include "base/buffer.h"
@@ -15,7 +15,8 @@ void exec_env_read(struct exec_env *exec_env, const char *bytes, size_t length, 
                    bool truncated);
 void exec_env_release(struct exec_env *exec_env);
 
-/* Appends each value in which an argument of these calls shows, unless it is `ambient`. Those in which none
- * shows become inherited: the server hands them to its children whatever the call. */
+/* Appends to `evidence` each value in which an argument of these calls shows, unless `inherited_env` has it.
+ * A variable in which none shows goes into `inherited_env`, as one that the server hands to its children
+ * whatever the call. */
 void exec_env_sift(const struct exec_env *exec_env, struct table *inherited_env,
-                   const struct match_words *const *calls, size_t count, struct buffer *telling);
+                   const struct match_words *const *calls, size_t count, struct buffer *evidence);

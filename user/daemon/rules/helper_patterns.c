@@ -6,7 +6,7 @@
 
 enum {
     MAX_HELPERS = 256,
-    MAX_MATCH_TIME = 50,
+    MAX_MATCH_MS = 50, /* of CPU time, for one command line */
 };
 
 int helper_patterns_set(struct helper_patterns *helpers, const char *const *patterns, struct error *error)
@@ -68,7 +68,7 @@ int helper_patterns_match(const struct helper_patterns *helpers, const char *lin
 
         if (r)
             return r;
-        if (clock_read(CLOCK_THREAD_CPUTIME_ID) - start > MAX_MATCH_TIME)
+        if (clock_read(CLOCK_THREAD_CPUTIME_ID) - start > MAX_MATCH_MS)
             return -ETIME;
     }
     return 0;

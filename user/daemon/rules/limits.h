@@ -1,4 +1,4 @@
-/* What a call or a session may use: its resources with the defaults filled in. Pure. */
+/* What a call or a session may use: its resources with the defaults filled in. */
 #pragma once
 
 #include "bpf/contract.h"
@@ -7,7 +7,7 @@
 struct limits {
     struct resources resources; /* every one has a value */
     uint32_t observed;          /* a bit for each resource that is reported and not enforced */
-    bool kills_containers;      /* on_session_end is `kill` by a policy's word, and not by default */
+    bool kills_containers;      /* a policy itself says `on_session_end: kill`, which is also the default */
 };
 
 /* `given` over `defaults`, held under `ceiling`. --observe relaxes only what the ceiling leaves open. */
@@ -29,10 +29,11 @@ static inline bool limits_enforce(const struct limits *limits, enum resource res
 /* Whether an action, such as on_return, is `kill` and is enforced. */
 bool limits_kill(const struct limits *limits, enum resource action);
 
-/* Makes `total` as loose as either, or room enough for both. */
+/* Raises each limit of `total` that is looser in `other`. */
 void limits_loosen(struct limits *total, const struct limits *other);
+/* Adds the probe's limits of `other` to those of `total`. */
 void limits_add(struct limits *total, const struct limits *other);
-/* Whether `other` permits anything that the probe would stop under `allowance`. */
+/* Whether `other` permits anything that the probe would stop under `limits`. */
 bool limits_stricter(const struct limits *limits, const struct limits *other);
 
 /* In the probe's units. */
