@@ -4,10 +4,10 @@ BUILD ?= build
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := hiredis libbpf libcap libcjson libevent_core libevent_extra libevent_openssl libpcre2-8 libsystemd openssl \
-	sqlite3 yaml-0.1 zlib
+LIBRARIES := hiredis libbpf libcap libcjson libcurl libevent_core libevent_extra libevent_openssl libpcre2-8 libsystemd \
+	openssl sqlite3 yaml-0.1 zlib
 # Not linked: user/base/library.h loads these when they are first needed.
-DEFERRED := event_openssl ssl systemd
+DEFERRED := curl event_openssl ssl systemd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now

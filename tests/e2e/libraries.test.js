@@ -9,20 +9,20 @@ import { Daemon, FORKFENCE, ROOT, Scratch, forkfence } from './lib/index.js';
 const libraries = (...flags) =>
   execFileSync(join(ROOT, 'scripts/libraries'), [...flags, FORKFENCE], { encoding: 'utf8' }).trim().split('\n');
 
-test('a gate and its daemon do not load OpenSSL', async (t) => {
+test('a gate and its daemon load neither OpenSSL nor libcurl', async (t) => {
   const daemon = await Daemon.open(t);
   const session = await daemon.rawSession();
   for (const { pid } of [daemon.process, session.gate]) {
     const maps = readFileSync(`/proc/${pid}/maps`, 'utf8');
     assert.match(maps, /libevent_core/);
-    assert.doesNotMatch(maps, /libssl|libcrypto/);
+    assert.doesNotMatch(maps, /libssl|libcrypto|libcurl/);
   }
 });
 
 test('the list for packages and images has them, and what they need', () => {
-  for (const name of ['libssl', 'libevent_openssl', 'libsystemd'])
+  for (const name of ['libcurl', 'libssl', 'libevent_openssl', 'libsystemd'])
     assert.ok(libraries('--deferred').some((soname) => soname.startsWith(name)), name);
-  for (const name of ['libssl', 'libcrypto', 'libevent_openssl', 'libsystemd', 'libbpf'])
+  for (const name of ['libcurl', 'libssl', 'libcrypto', 'libevent_openssl', 'libsystemd', 'libbpf'])
     assert.ok(libraries().some((path) => path.includes(`/${name}`)), name);
 });
 

@@ -2,6 +2,9 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { chmodSync } from 'node:fs';
+import { once } from 'node:events';
+import http from 'node:http';
+import { connect } from 'node:net';
 import { describe, test } from 'node:test';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
@@ -89,10 +92,33 @@ describe('run --upstream', { concurrency: 3 }, () => {
     assert.deepEqual(JSON.parse(textOf(await session.call('echo', sent))), sent);
   });
 
+  test("SSL_CERT_FILE names the system's authorities, and https_proxy gets a tunnel without the headers", async (t) => {
+    const { cert, flags } = certificate('DNS:localhost');
+    const upstream = await startUpstream(t, flags);
+    const tunnels = [];
+    const proxy = http.createServer().on('connect', ({ url, headers }, socket) => {
+      tunnels.push({ url, headers });
+      socket.on('error', () => {});
+      if (!headers['proxy-authorization']) return socket.end('HTTP/1.1 407 Who are you\r\n\r\n');
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      return socket.pipe(connect(upstream.port, '127.0.0.1').on('error', () => socket.destroy())).pipe(socket);
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    t.after(() => proxy.close());
+    const via = (user) => viaBridge(`https://localhost:${upstream.port}/mcp`, {
+      flags: ['--upstream-headers', new Scratch().write('headers', 'X-Api-Key: secret\n')],
+      env: { SSL_CERT_FILE: cert, https_proxy: `http://${user}127.0.0.1:${proxy.address().port}`, no_proxy: '', NO_PROXY: '' },
+    });
+    assert.match(await errorOf(RawSession.open(t, via(''))), /cannot reach .*the proxy answered with HTTP 407/);
+    assertUntouched(await (await Session.open(t, via('me:password@'))).call('echo'));
+    assert.deepEqual([...new Set(tunnels.map(({ url }) => url))], [`localhost:${upstream.port}`]);
+    assert.doesNotMatch(JSON.stringify(tunnels), /secret/);
+  });
+
   test('a dead upstream gives an error that names it, uses up no amount, and leaves the session open', async (t) => {
     const port = await vacantPort();
-    const once = { tools: { echo: { limits: [{ counter: 'n', window: 'day', max: 5, scope: 'session', increment_from: 'args.n' }] } } };
-    const session = RawSession.open(t, viaBridge(`http://127.0.0.1:${port}/mcp`, { policy: once }));
+    const limited = { tools: { echo: { limits: [{ counter: 'n', window: 'day', max: 5, scope: 'session', increment_from: 'args.n' }] } } };
+    const session = RawSession.open(t, viaBridge(`http://127.0.0.1:${port}/mcp`, { policy: limited }));
     const { error } = await session.request('tools/call', { name: 'echo', arguments: { n: 5 } });
     assert.equal(error.message, `forkfence: cannot reach the upstream http://127.0.0.1:${port}/mcp: Connection refused`);
     await startUpstream(t, ['--port', String(port)]);
@@ -103,12 +129,15 @@ describe('run --upstream', { concurrency: 3 }, () => {
   test('whatever an upstream answers, the client gets one line of JSON-RPC', async (t) => {
     const cases = {
       page: [(response) => response.writeHead(500).end('<h1>\x1b[2J\n'), /HTTP 500: <h1>/],
-      moved: [(response) => response.writeHead(307, { Location: '/mcp/?key=secret' }).end(), /follows no redirect; it points to \/mcp\/$/],
+      moved: [(response) => response.writeHead(302, { Location: '/mcp/?key=secret' }).end(), /follows only a 307 or 308; it points to \/mcp\/$/],
       nameless: [(response) => response.writeHead(400).end('{"jsonrpc":"2.0","id":null,"error":{"message":"why"}}'), /HTTP 400: .*why/],
       silent: [(response) => stream(response).end(': nothing\n\n'), /ended its stream with no reply/],
       old: [(response) => stream(response).write('event: endpoint\ndata: /messages\n\n'), /deprecated HTTP\+SSE/],
       packed: [(response) => response.writeHead(200, { 'Content-Encoding': 'gzip' }).end('x'), /compressed/],
       cut: [(response) => response.writeHead(200, { 'Content-Length': 9 }).write('{', () => response.destroy()), /lost the upstream/],
+      long: [(response) => response.writeHead(200, { Long: 'x'.repeat(70_000) }).end(), /headers are too long/],
+      longer: [(response) => response.writeHead(200, { Long: 'x'.repeat(200_000) }).end(), /headers are too long/],
+      torn: [(response) => response.socket.end('HTTP/1.1 200 OK\r\nA: b\r\n'), /lost the upstream/],
       noise: [(response) => response.socket.end('SSH-2.0\r\n'), /not HTTP/],
     };
     const url = await mockUpstream(t, (_, response, { id, method }) => {
@@ -135,7 +164,7 @@ describe('run --upstream', { concurrency: 3 }, () => {
     assert.deepEqual([asked, session.lines], [1, []]);
   });
 
-  test('it exits when the upstream has forgotten the session', async (t) => {
+  test('it exits when the upstream forgets a new session too', async (t) => {
     const url = await mockUpstream(t, (_, response, { id, method }) => (method === 'initialize'
       ? response.writeHead(200, { 'Mcp-Session-Id': 'one' }).end(JSON.stringify({ jsonrpc: '2.0', id, result: {} }))
       : response.writeHead(404).end()));

@@ -2,7 +2,7 @@
 #include <event2/http.h>
 
 #include "fuzz.h"
-#include "http/client/target.h"
+#include "http/client/destination.h"
 #include "transport/proxy/tokens.h"
 
 static void read_headers(const char *path)

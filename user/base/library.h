@@ -1,4 +1,5 @@
-/* Shared libraries that few runs need. Linked, they would add to the memory and the start of every gate. */
+/* Shared libraries that few runs need. If they were linked, every gate would take more memory and
+ * start more slowly. */
 #pragma once
 
 #include "base/error.h"
@@ -8,8 +9,8 @@ struct library {
     void *handle;
 };
 
-/* Also names the library in an ELF note, in the format of the dlopen metadata that packaging tools read. So
- * does scripts/libraries. */
+/* Also names the library in an ELF note, in the format of dlopen metadata. Packaging tools and
+ * scripts/libraries read that note. */
 #define LIBRARY_DEFINE(name, file) \
     __attribute__((used, section(".note.dlopen"), aligned(4))) static const struct { \
         unsigned owner_size, text_size, type; \
@@ -26,7 +27,7 @@ struct library {
         found_ ?: (found_ = (__typeof__(found_))library_find(&(library), #name)); \
     })
 
-/* For the rest of the process's life. May be repeated. */
+/* The library stays loaded until the process ends. Loading it again does nothing. */
 int library_load(struct library *library, struct error *error);
 
 /* Exits if the function is missing, as the dynamic linker would have at the start. */

@@ -11,48 +11,47 @@
 #include "base/buffer.h"
 #include "base/proc/procfs.h"
 
-struct descriptor {
+struct descriptor_info {
     uint64_t mount;
     uint64_t inode;
 };
 
 /* Unlike /proc/PID/fd, another user's fdinfo can be read with CAP_SYS_PTRACE alone. */
-static struct descriptor describe(const char *process, int fd)
+static struct descriptor_info read_fdinfo(const char *process, int fd)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%s/fdinfo/%d", process, fd);
     CLEANUP(closep) int file = open(path, O_RDONLY | O_CLOEXEC);
     char text[160] = "";
 
     if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
-        return (struct descriptor){0};
+        return (struct descriptor_info){0};
 
     const char *mount = strstr(text, "\nmnt_id:");
     const char *inode = strstr(text, "\nino:");
 
     if (!mount || !inode)
-        return (struct descriptor){0};
-    return (struct descriptor){strtoull(strchr(mount, ':') + 1, NULL, 10),
-                               strtoull(strchr(inode, ':') + 1, NULL, 10)};
+        return (struct descriptor_info){0};
+    return (struct descriptor_info){strtoull(strchr(mount, ':') + 1, NULL, 10),
+                                    strtoull(strchr(inode, ':') + 1, NULL, 10)};
 }
 
-int port_open(struct port *port, const struct destination *destination, struct error *error)
+int port_open(struct port *port, const char *host, uint16_t number, struct error *error)
 {
-    int r = getaddrinfo(destination->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
-                        &port->addresses);
+    int r = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &port->addresses);
 
-    port->number = destination->port;
+    port->number = number;
     if (r)
-        return error_set(error, -ENOENT, "cannot look up %s: %s", destination->host, gai_strerror(r));
+        return error_set(error, -ENOENT, "cannot look up %s: %s", host, gai_strerror(r));
     for (const struct addrinfo *address = port->addresses; address; address = address->ai_next) {
         CLEANUP(closep) int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
         if (fd >= 0 && bind(fd, address->ai_addr, address->ai_addrlen) == 0) {
-            port->socket_mount = describe("self", fd).mount;
+            port->socket_mount = read_fdinfo("self", fd).mount;
             return 0;
         }
     }
     return error_set(error, -EINVAL, "%s is not an address of this machine, so its server cannot be fenced",
-                     destination->host);
+                     host);
 }
 
 void port_release(struct port *port)
@@ -61,7 +60,7 @@ void port_release(struct port *port)
         freeaddrinfo(TAKE(port->addresses));
 }
 
-static struct in6_addr mapped(uint32_t address)
+static struct in6_addr ipv4_as_ipv6(uint32_t address)
 {
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), address}};
 }
@@ -69,13 +68,14 @@ static struct in6_addr mapped(uint32_t address)
 static bool reaches(const struct port *port, const struct in6_addr *bound)
 {
     for (const struct addrinfo *address = port->addresses; address; address = address->ai_next) {
-        bool old = address->ai_family == AF_INET;
-        struct in6_addr any = mapped(INADDR_ANY);
-        struct in6_addr wanted = old ? mapped(((struct sockaddr_in *)address->ai_addr)->sin_addr.s_addr)
+        bool is_ipv4 = address->ai_family == AF_INET;
+        struct in6_addr any = ipv4_as_ipv6(INADDR_ANY);
+        struct in6_addr wanted = is_ipv4
+                                     ? ipv4_as_ipv6(((struct sockaddr_in *)address->ai_addr)->sin_addr.s_addr)
                                      : ((struct sockaddr_in6 *)address->ai_addr)->sin6_addr;
 
         if (IN6_IS_ADDR_UNSPECIFIED(bound) || IN6_ARE_ADDR_EQUAL(bound, &wanted) ||
-            (old && IN6_ARE_ADDR_EQUAL(bound, &any)))
+            (is_ipv4 && IN6_ARE_ADDR_EQUAL(bound, &any)))
             return true;
     }
     return false;
@@ -92,10 +92,10 @@ static struct in6_addr read_address(const char *text)
 
         address.s6_addr32[i] = (uint32_t)strtoul(word, NULL, 16);
     }
-    return words == 1 ? mapped(address.s6_addr32[0]) : address;
+    return words == 1 ? ipv4_as_ipv6(address.s6_addr32[0]) : address;
 }
 
-/* Listeners come first, and the rest of the table may be long. */
+/* The kernel lists the listening sockets first, so this stops at the first other one. */
 static void list_table(const struct port *port, const char *path, struct port_sockets *sockets)
 {
     FILE *table = fopen(path, "re");
@@ -153,18 +153,20 @@ static void add_holders(const struct port *port, const struct port_sockets *sock
     CLEANUP(close_directory) DIR *directory = opendir(path);
 
     for (int fd; (fd = next_number(directory)) >= 0;) {
-        struct descriptor found = describe(process, fd);
+        struct descriptor_info found = read_fdinfo(process, fd);
 
         for (size_t i = 0; found.mount == port->socket_mount && i < sockets->count; i++) {
-            /* A service manager keeps the socket that it has passed on. */
+            /* An ancestor of this process is taken for a service manager, which keeps a copy of the
+             * socket that it has passed to the server. */
             if (found.inode == sockets->inodes[i] && !procfs_descends_from(getpid(), pid))
                 buffer_add(holders, &(struct port_holder){pid, fd, found.inode}, sizeof(struct port_holder));
         }
     }
 }
 
-static int choose(const struct port *port, const struct port_sockets *sockets, const struct port_holder *all,
-                  size_t count, struct port_holder *holder, struct error *error)
+static int choose_common_ancestor(const struct port *port, const struct port_sockets *sockets,
+                                  const struct port_holder *all, size_t count, struct port_holder *holder,
+                                  struct error *error)
 {
     for (size_t i = 0, at; i < sockets->count; i++) {
         for (at = 0; at < count && all[at].inode != sockets->inodes[i];)
@@ -196,14 +198,14 @@ int port_find_holder(const struct port *port, const struct port_sockets *sockets
 
     for (pid_t pid; (pid = next_number(processes)) >= 0;)
         add_holders(port, sockets, pid, &holders);
-    return choose(port, sockets, (struct port_holder *)holders.data, holders.length / sizeof(*holder), holder,
-                  error);
+    return choose_common_ancestor(port, sockets, (struct port_holder *)holders.data,
+                                  holders.length / sizeof(*holder), holder, error);
 }
 
 bool port_is_held(const struct port *port, const struct port_holder *holder)
 {
     CLEANUP(freep) char *process = memory_format("%d", holder->pid);
-    struct descriptor found = describe(process, holder->fd);
+    struct descriptor_info found = read_fdinfo(process, holder->fd);
 
     return found.mount == port->socket_mount && found.inode == holder->inode;
 }

@@ -1,10 +1,12 @@
-/* Who listens on a local upstream's port. */
+/* Finds the process that listens on a TCP port of this machine. */
 #pragma once
 
 #include <netdb.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
-#include "http/client/target.h"
+#include "base/error.h"
 
 enum {
     PORT_MAX_SOCKETS = 256,
@@ -16,25 +18,27 @@ struct port {
     uint64_t socket_mount; /* the id of the kernel's own mount for sockets */
 };
 
-/* The listening sockets that a connection to it could reach. */
+/* The listening sockets that a connection to the port could reach. */
 struct port_sockets {
     uint64_t inodes[PORT_MAX_SOCKETS];
     size_t count;
 };
 
-/* A process with one of them. */
+/* A process that holds one of those sockets. */
 struct port_holder {
     pid_t pid;
     int fd;
     uint64_t inode;
 };
 
-/* Fails unless the destination is an address of this network namespace. It may wait for a name server. */
-int port_open(struct port *port, const struct destination *destination, struct error *error);
+/* Fails unless the host is an address of this network namespace. It may wait for a name server. */
+int port_open(struct port *port, const char *host, uint16_t number, struct error *error);
 void port_release(struct port *port);
 
 void port_list(const struct port *port, struct port_sockets *sockets);
-/* Finds the one process that, with its descendants, holds them all. It reads every process's descriptors. */
+/* Finds the one process that, with its descendants, holds all the sockets. It reads the descriptors of
+ * every process. */
 int port_find_holder(const struct port *port, const struct port_sockets *sockets, struct port_holder *holder,
                      struct error *error);
+/* Whether the process still holds its socket. */
 bool port_is_held(const struct port *port, const struct port_holder *holder);

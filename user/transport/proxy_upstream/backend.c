@@ -1,104 +1,109 @@
 #include "transport/proxy_upstream/backend.h"
 
 #include "gate/session/shared_loop.h"
-#include "transport/proxy/tokens.h"
+#include "transport/proxy/grants.h"
 #include "transport/proxy_upstream/forward.h"
 
 enum {
-    ROOM = 16, /* in the probe's tables, counted in sessions that have a server of their own */
-    SPARE_FETCHES = 64,
+    PROBE_ROOM = 16, /* how much of the probe's tables to reserve, in sessions' worth */
+    SPARE_TRANSFERS = 64,
 };
 
-struct forward {
+struct upstream_backend {
     struct backend backend; /* first, so that it converts to the whole */
     struct proxy *proxy;
-    struct upstream_server upstream_server;
+    struct upstream_server server;
     struct task_owners *task_owners; /* NULL with only one grant */
-    int64_t last_client;
+    struct oauth_relay *oauth_relay;
+    int64_t last_client_number;
 };
 
-static void on_closed(struct upstream *upstream)
+static void on_closed(struct upstream_session *upstream)
 {
-    struct proxied_session *proxied_session = upstream->owner;
+    struct proxied_session *session = upstream->owner;
 
-    if (proxied_session->deletion)
-        exchange_reply(proxied_session->deletion, STATUS_OK, NULL, "", 0);
-    proxied_session->upstream_server->clients--;
-    upstream_server_wake(proxied_session->upstream_server);
-    gate_client_release(&proxied_session->client);
-    buffer_release(&proxied_session->undelivered_events);
-    mcp_session_release(&proxied_session->mcp_session);
-    free(proxied_session);
+    if (session->deletion)
+        exchange_reply(session->deletion, STATUS_OK, NULL, "", 0);
+    session->server->clients--;
+    upstream_server_wake(session->server);
+    gate_client_release(&session->client);
+    buffer_release(&session->undelivered_events);
+    mcp_session_release(&session->mcp_session);
+    free(session);
 }
 
 static void end_proxied_session(struct mcp_session *mcp_session)
 {
-    struct proxied_session *proxied_session = (struct proxied_session *)mcp_session;
-    const char *fault = upstream_server_fault(proxied_session->upstream_server);
+    struct proxied_session *session = (struct proxied_session *)mcp_session;
+    const char *fault = upstream_server_fault(session->server);
 
-    proxied_session->upstream.unreachable = fault;
-    upstream_session_close(&proxied_session->upstream, fault ?: mcp_session->end_cause ?: "the session ended before the upstream replied", on_closed);
+    session->upstream.unreachable = fault;
+    upstream_session_close(&session->upstream, fault ?: mcp_session->end_cause ?: "the session ended before the upstream replied", on_closed);
 }
 
-static void evict(void *owner)
+static void end_all_sessions(void *owner)
 {
     struct mcp_session *mcp_session;
 
-    TAILQ_FOREACH(mcp_session, &((struct forward *)owner)->proxy->mcp_sessions, entry) {
+    TAILQ_FOREACH(mcp_session, &((struct upstream_backend *)owner)->proxy->mcp_sessions, entry) {
         ((struct proxied_session *)mcp_session)->upstream.unreachable = true;
         mcp_session_end(mcp_session);
     }
 }
 
-static struct proxied_session *proxied_session_new(struct forward *forward, struct http_request *request)
+static struct proxied_session *proxied_session_new(struct upstream_backend *self,
+                                                   struct http_request *request)
 {
-    struct proxied_session *proxied_session = memory_new(1, sizeof(*proxied_session));
-    struct upstream_server *upstream_server = &forward->upstream_server;
+    struct proxied_session *session = memory_new(1, sizeof(*session));
+    struct upstream_server *server = &self->server;
 
-    proxied_session->upstream_server = upstream_server;
-    proxied_session->task_owners = request->initializes ? NULL : forward->task_owners;
-    proxied_session->shared = !request->initializes;
-    proxied_session->client = (struct gate_client){
-        .calls = &upstream_server->shared.calls,
+    session->server = server;
+    session->oauth_relay = self->oauth_relay;
+    session->task_owners = request->initializes ? NULL : self->task_owners;
+    session->shared = !request->initializes;
+    session->client = (struct gate_client){
+        .calls = &server->shared.calls,
         .policy = request->grant->policy,
-        .number = ++forward->last_client,
+        .number = ++self->last_client_number,
         .grant = request->grant->name,
     };
-    upstream_server->clients++;
-    upstream_session_init(&proxied_session->upstream, &proxied_session->client, upstream_server->pool,
-                          proxied_session);
-    proxied_session->upstream.undelivered = proxied_request_keep_undelivered;
-    mcp_session_init(&proxied_session->mcp_session, forward->proxy, request, &proxied_session->client,
-                     proxied_session->shared, end_proxied_session);
-    return proxied_session;
+    server->clients++;
+    upstream_session_init(&session->upstream, &session->client, server->http, session);
+    session->upstream.undelivered = proxied_request_keep_undelivered;
+    mcp_session_init(&session->mcp_session, self->proxy, request, &session->client, session->shared,
+                     end_proxied_session);
+    return session;
 }
 
 /* A legacy request outlasts its client's connection, so the listener's bounds do not cover it. Replies and
- * cancellations get further room, because they may end what is in flight. */
-static const char *overload(const struct forward *forward, const struct http_request *request)
+ * cancellations have a higher bound, because they may end requests that are in flight. */
+static const char *find_overload(const struct upstream_backend *self, const struct http_request *request)
 {
-    const struct http_server_options *server = &forward->proxy->options->server;
-    const struct load *load = pool_load(forward->upstream_server.pool);
+    const struct http_server_options *listener = &self->proxy->options->server;
+    const struct http_client_load *load = http_client_load(self->server.http);
 
-    if (load->fetches >=
-        server->max_connections + (http_request_asks(request) ? SPARE_FETCHES : 2 * SPARE_FETCHES))
+    if (load->transfers >=
+        listener->max_connections + (http_request_asks(request) ? SPARE_TRANSFERS : 2 * SPARE_TRANSFERS))
         return "too many requests are open at the upstream (--max-connections); try again";
-    if (load->unsent + request->exchange->body.length > http_server_room(server))
+    if (load->unsent_bytes + request->exchange->body.length > http_server_room(listener))
         return "too many large requests wait for the upstream to read them; try again";
     return NULL;
 }
 
 static void serve(struct backend *backend, struct http_request *request)
 {
-    struct forward *forward = (struct forward *)backend;
-    const char *fault = upstream_server_fault(&forward->upstream_server) ?: overload(forward, request);
-    const char *foreign_task = task_owners_check(forward->task_owners, request);
+    struct upstream_backend *self = (struct upstream_backend *)backend;
+    const char *fault = upstream_server_fault(&self->server) ?: find_overload(self, request);
+    const char *foreign_task = task_owners_check(self->task_owners, request);
 
     if (request->mcp_session && request->verb == HTTP_REQUEST_DELETE) {
-        ((struct proxied_session *)request->mcp_session)->deletion = request->exchange;
+        struct proxied_session *session = (struct proxied_session *)request->mcp_session;
+
+        session->deletion = request->exchange;
+        upstream_session_set_authorization(&session->upstream, request->authorization);
         mcp_session_end(request->mcp_session);
     } else if (!request->mcp_session && request->message.kind == MESSAGE_CANCELLATION) {
-        /* It names an id that the clients of any grant may be using. */
+        /* It is dropped, because the id that it names may be in use by any client of any grant. */
         exchange_reply(request->exchange, STATUS_ACCEPTED, NULL, NULL, 0);
     } else if (fault) {
         http_request_refuse_for_now(request, fault);
@@ -108,25 +113,33 @@ static void serve(struct backend *backend, struct http_request *request)
         if (!request->mcp_session)
             mcp_session_join(request->grant->mcp_session, request);
         proxied_request_start((struct proxied_session *)request->mcp_session, request);
-    } else if (mcp_session_has_room(forward->proxy, request)) {
-        proxied_request_start(proxied_session_new(forward, request), request);
+    } else if (mcp_session_has_room(self->proxy, request)) {
+        proxied_request_start(proxied_session_new(self, request), request);
     }
 }
 
-static const char *fault(struct backend *backend)
+static const char *find_fault(struct backend *backend)
 {
-    struct upstream_server *upstream_server = &((struct forward *)backend)->upstream_server;
+    struct upstream_server *server = &((struct upstream_backend *)backend)->server;
 
-    return upstream_server_fault(upstream_server)
-               ?: link_connect(upstream_server->shared.calls.link) ? NULL
-                                                                   : "the daemon cannot be reached";
+    return upstream_server_fault(server)
+               ?: link_connect(server->shared.calls.link) ? NULL
+                                                          : "the daemon cannot be reached";
 }
 
-static void forward_free(struct backend *backend)
+static void serve_resource_metadata(struct backend *backend, struct exchange *exchange)
 {
-    upstream_server_release(&((struct forward *)backend)->upstream_server);
-    task_owners_free(((struct forward *)backend)->task_owners);
-    free(backend);
+    oauth_relay_serve_metadata(((struct upstream_backend *)backend)->oauth_relay, exchange);
+}
+
+static void backend_free(struct backend *backend)
+{
+    struct upstream_backend *self = (struct upstream_backend *)backend;
+
+    oauth_relay_free(self->oauth_relay);
+    upstream_server_release(&self->server);
+    task_owners_free(self->task_owners);
+    free(self);
 }
 
 static void warn_of_grants(const struct proxy *proxy)
@@ -148,19 +161,24 @@ static void warn_of_grants(const struct proxy *proxy)
 struct backend *upstream_backend_open(struct proxy *proxy, void *context)
 {
     warn_of_grants(proxy);
-    if (!loop_owner_open(&proxy->loop_owner, &proxy->loop_owner_options, ROOM))
+    if (!loop_owner_open(&proxy->loop_owner, &proxy->loop_owner_options, PROBE_ROOM))
         return NULL;
 
-    struct forward *forward = memory_new(1, sizeof(*forward));
+    struct upstream_backend *self = memory_new(1, sizeof(*self));
 
-    *forward = (struct forward){
-        .backend = {serve, fault, forward_free},
+    *self = (struct upstream_backend){
+        .backend = {.serve = serve,
+                    .fault = find_fault,
+                    .free = backend_free,
+                    .serve_resource_metadata = serve_resource_metadata},
         .proxy = proxy,
         .task_owners = grants_at(proxy->grants, 1) ? task_owners_new() : NULL,
-        .upstream_server = {.evict = evict, .owner = forward},
+        .server = {.on_gone = end_all_sessions, .owner = self},
     };
-    if (upstream_server_open(&forward->upstream_server, context, &proxy->loop_owner))
-        return &forward->backend;
-    forward_free(&forward->backend);
-    return NULL;
+    if (!upstream_server_open(&self->server, context, &proxy->loop_owner)) {
+        backend_free(&self->backend);
+        return NULL;
+    }
+    self->oauth_relay = oauth_relay_new(proxy, self->server.http);
+    return &self->backend;
 }

@@ -1,25 +1,28 @@
-/* Carries a request to the upstream as an upstream request, and the answer back in the form that the upstream
+/* Forwards a client's HTTP request to the upstream, and returns the response in the form that the upstream
  * gave it. */
 #pragma once
 
 #include "transport/proxy/proxy.h"
+#include "transport/proxy_upstream/oauth.h"
 #include "transport/proxy_upstream/task_owners.h"
 #include "transport/upstream/session.h"
 
-/* An MCP session at an upstream. */
+/* An MCP session of the proxy's, and the session at the upstream that serves it. */
 struct proxied_session {
     struct mcp_session mcp_session; /* first, so that it converts to the whole */
     struct gate_client client;
-    struct upstream upstream;
-    struct upstream_server *upstream_server;
-    struct task_owners *task_owners; /* NULL in a session, whose task ids may be its own alone */
-    struct exchange *deletion;       /* is answered at its end */
-    bool shared;
+    struct upstream_session upstream;
+    struct upstream_server *server;
+    struct oauth_relay *oauth_relay;
+    struct task_owners
+        *task_owners;          /* NULL if the upstream keeps tasks apart by session, or with one grant */
+    struct exchange *deletion; /* a client's DELETE, which is answered when the session has ended */
+    bool shared;               /* by all requests of a grant that have no session id */
     uint64_t last_scope;
-    struct buffer undelivered_events; /* events of the gate's that wait for a stream */
+    struct buffer undelivered_events; /* replies of the gate's that wait for the client to open a stream */
 };
 
-/* Takes over the request, which has joined the proxied session. */
-void proxied_request_start(struct proxied_session *proxied_session, struct http_request *request);
-/* For `liaison.stray`. */
-void proxied_request_keep_undelivered(struct upstream *upstream, const char *bytes, size_t length);
+/* Takes over the request, which has joined the session. */
+void proxied_request_start(struct proxied_session *parent, struct http_request *incoming);
+/* For `undelivered` of struct upstream_session. */
+void proxied_request_keep_undelivered(struct upstream_session *session, const char *bytes, size_t length);

@@ -1,11 +1,11 @@
-/* The session around a proxy's upstream, which all its MCP sessions share as clients. With `--pid auto` there
- * is a new one for each process that listens. */
+/* The server behind a proxy, and the one gate session that fences it. Each MCP session is a client of that
+ * session. With `--pid auto` there is a new gate session for each process that listens. */
 #pragma once
 
 #include "base/proc/port_owner.h"
 #include "base/proc/procfs.h"
 #include "gate/session/session.h"
-#include "http/client/pool.h"
+#include "http/client/client.h"
 
 struct upstream_server_options {
     const struct destination *destination;
@@ -21,12 +21,12 @@ struct upstream_server_options {
 struct upstream_server {
     const struct upstream_server_options *options;
     struct gate_session *loop_owner;
-    struct pool *pool;
-    struct gate_session shared; /* unless it is seeking */
+    struct http_client *http;
+    struct gate_session shared; /* not in use while it is SEEKING or OVER */
     enum {
-        UPSTREAM_SERVER_SEEKING,
-        UPSTREAM_SERVER_OPENING,
-        UPSTREAM_SERVER_JOINING,
+        UPSTREAM_SERVER_SEEKING,  /* it looks for a process that listens */
+        UPSTREAM_SERVER_OPENING,  /* the daemon is opening the gate session */
+        UPSTREAM_SERVER_JOINING,  /* the server is being started, or attached to */
         UPSTREAM_SERVER_STARTING, /* its command does not listen yet */
         UPSTREAM_SERVER_ASKING,   /* the daemon is being told that it is ready */
         UPSTREAM_SERVER_READY,
@@ -35,27 +35,27 @@ struct upstream_server {
     } state;
     struct error fault; /* why it is not ready */
     size_t clients;     /* it ends only once there is none */
-    /* The server has gone: every client must end. */
-    void (*evict)(void *owner);
+    /* Called when the server has gone. It must end every client. */
+    void (*on_gone)(void *owner);
     void *owner;
 
     struct gate_session_options settings;
-    struct procfs_argv argv; /* of a server that was running */
+    struct procfs_argv argv; /* of a server that forkfence did not start */
     struct port port;
     struct port_holder holder;
     int pidfd;
-    int64_t delay; /* before it seeks again after a failure */
-    struct event *exit;
+    int64_t seek_delay_ms; /* before it looks for the listener again after a failure */
+    struct event *exit_event;
     struct event *wake;
 };
 
-/* Waits until it is ready, or should not be waited for. On false the loop owner has failed. Release it either
- * way.
- */
-bool upstream_server_open(struct upstream_server *upstream_server,
-                          const struct upstream_server_options *options, struct gate_session *loop_owner);
+/* Runs the event loop until the server is ready, or until clients should be told that it is not. On false the
+ * loop owner has failed. Release the server either way. */
+bool upstream_server_open(struct upstream_server *server, const struct upstream_server_options *options,
+                          struct gate_session *loop_owner);
 /* No client may be left. */
-void upstream_server_release(struct upstream_server *upstream_server);
-/* NULL only if what is sent now goes to a server that is fenced as asked. */
-const char *upstream_server_fault(struct upstream_server *upstream_server);
-void upstream_server_wake(struct upstream_server *upstream_server);
+void upstream_server_release(struct upstream_server *server);
+/* Why no request may be sent now. NULL means that it would reach a server that is fenced as the user asked.
+ */
+const char *upstream_server_fault(struct upstream_server *server);
+void upstream_server_wake(struct upstream_server *server);

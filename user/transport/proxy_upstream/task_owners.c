@@ -11,33 +11,33 @@
 #define TASK_METHODS "tasks/"
 
 enum {
-    MEMORY = 4 << 20,
+    CACHE_BYTES = 4 << 20,
 };
 
 struct task_owners {
-    struct lru_cache owners; /* by the task's id */
+    struct lru_cache by_task_id;
 };
 
-struct owner {
+struct task_owner {
     const struct grant *grant;
 };
 
 struct task_owners *task_owners_new(void)
 {
-    struct task_owners *task_owners = memory_new(1, sizeof(*task_owners));
+    struct task_owners *owners = memory_new(1, sizeof(*owners));
 
-    task_owners->owners.size = MEMORY;
-    return task_owners;
+    owners->by_task_id.size = CACHE_BYTES;
+    return owners;
 }
 
-void task_owners_free(struct task_owners *task_owners)
+void task_owners_free(struct task_owners *owners)
 {
-    if (task_owners)
-        lru_cache_release(&task_owners->owners);
-    free(task_owners);
+    if (owners)
+        lru_cache_release(&owners->by_task_id);
+    free(owners);
 }
 
-static void hear_one(struct task_owners *task_owners, const struct grant *grant, struct json message)
+static void observe_one(struct task_owners *owners, const struct grant *grant, struct json message)
 {
     CLEANUP(buffer_release) struct buffer id = {0};
     struct task_status task_status;
@@ -48,21 +48,21 @@ static void hear_one(struct task_owners *task_owners, const struct grant *grant,
     reply_read_result(&reply);
     if (task_status_read_start(&reply, &task_status) && id_is_valid(task_status.id) &&
         lenient_text(task_status.id, &id) == 0)
-        *(struct owner *)lru_cache_put(&task_owners->owners, buffer_text(&id), sizeof(struct owner)) =
-            (struct owner){grant};
+        *(struct task_owner *)lru_cache_put(&owners->by_task_id, buffer_text(&id),
+                                            sizeof(struct task_owner)) = (struct task_owner){grant};
 }
 
-void task_owners_hear(struct task_owners *task_owners, const struct grant *grant, struct json message)
+void task_owners_observe(struct task_owners *owners, const struct grant *grant, struct json message)
 {
-    if (!task_owners || !message.length)
+    if (!owners || !message.length)
         return;
     if (!lenient_opens(message, '['))
-        hear_one(task_owners, grant, message);
+        observe_one(owners, grant, message);
     for (struct json item = {0}; lenient_opens(message, '[') && lenient_next(message, &item);)
-        hear_one(task_owners, grant, item);
+        observe_one(owners, grant, item);
 }
 
-static bool is_foreign(struct task_owners *task_owners, const struct grant *grant, struct json task)
+static bool is_foreign(struct task_owners *owners, const struct grant *grant, struct json task)
 {
     CLEANUP(buffer_release) struct buffer id = {0};
 
@@ -70,12 +70,12 @@ static bool is_foreign(struct task_owners *task_owners, const struct grant *gran
     if (json_string(task, &id) == -EINVAL)
         buffer_add(&id, task.start, task.length);
 
-    const struct owner *owner = lru_cache_get(&task_owners->owners, buffer_text(&id));
+    const struct task_owner *owner = lru_cache_get(&owners->by_task_id, buffer_text(&id));
 
     return owner && owner->grant != grant;
 }
 
-static const char *check_one(struct task_owners *task_owners, const struct http_request *request,
+static const char *check_one(struct task_owners *owners, const struct http_request *request,
                              struct json message)
 {
     static const char misspelt[] = "a key differs only by case from one that names a task; spell it exactly";
@@ -94,30 +94,30 @@ static const char *check_one(struct task_owners *task_owners, const struct http_
     if (strncmp(buffer_text(&method), TASK_METHODS, strlen(TASK_METHODS)) == 0) {
         if (json_member(params, "taskId", &part) < 0)
             return misspelt;
-        return is_foreign(task_owners, request->grant, part) ? foreign : NULL;
+        return is_foreign(owners, request->grant, part) ? foreign : NULL;
     }
     if (!json_string_is(part, "subscriptions/listen"))
         return NULL;
     if (json_member(params, "notifications", &part) < 0 || json_member(part, "taskIds", &part) < 0)
         return misspelt;
     for (struct json task = {0}; json_type(part) == JSON_ARRAY && json_next_item(part, &task);) {
-        if (is_foreign(task_owners, request->grant, task))
+        if (is_foreign(owners, request->grant, task))
             return foreign;
     }
     return NULL;
 }
 
-const char *task_owners_check(struct task_owners *task_owners, const struct http_request *request)
+const char *task_owners_check(struct task_owners *owners, const struct http_request *request)
 {
     const char *cause = NULL;
 
-    if (!task_owners)
+    if (!owners)
         return NULL;
     if (!request->mcp_session && exchange_header(request->exchange, "Last-Event-ID"))
         return "Last-Event-ID needs a session, or it could name the stream of another grant";
     if (!request->is_batch)
-        return check_one(task_owners, request, request->value);
+        return check_one(owners, request, request->value);
     for (struct json item = {0}; !cause && json_next_item(request->value, &item);)
-        cause = check_one(task_owners, request, item);
+        cause = check_one(owners, request, item);
     return cause;
 }

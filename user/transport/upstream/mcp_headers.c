@@ -1,36 +1,35 @@
 #include "transport/upstream/mcp_headers.h"
 
 #include <ctype.h>
-#include <event2/http.h>
 #include <string.h>
 
 #include "base/base64.h"
-#include "http/client/target.h"
 #include "mcp/json_lenient.h"
 
 #define ANNOTATION "x-mcp-header"
 #define BASE64_START "=?base64?"
 
 enum {
-    MAX_SIZE = 8 << 20, /* of all schemas */
-    LONGEST_VALUE = 16 << 10,
+    MAX_SCHEMA_BYTES = 8 << 20, /* of all schemas */
+    MAX_VALUE_BYTES = 16 << 10,
     MAX_DEPTH = 16,
 };
 
+/* The member of `params` that Mcp-Name repeats, by method. */
 static const struct {
     const char *method;
     const char *member;
-} named[] = {
+} name_members[] = {
     {"tools/call", "name"},  {"prompts/get", "name"},    {"resources/read", "uri"},
     {"tasks/get", "taskId"}, {"tasks/update", "taskId"}, {"tasks/cancel", "taskId"},
 };
 
-void mcp_headers_release(struct mcp_headers *mcp_headers)
+void mcp_headers_release(struct mcp_headers *known)
 {
-    table_release(&mcp_headers->schemas, free);
+    table_release(&known->schemas, free);
 }
 
-void mcp_headers_learn(struct mcp_headers *mcp_headers, struct json result)
+void mcp_headers_learn(struct mcp_headers *known, struct json result)
 {
     struct json tools = lenient_member(result, "tools");
 
@@ -41,17 +40,17 @@ void mcp_headers_learn(struct mcp_headers *mcp_headers, struct json result)
         if (lenient_text(lenient_member(tool, "name"), &name) < 0 || !name.length)
             continue;
 
-        CLEANUP(freep) char *old = table_remove(&mcp_headers->schemas, name.data, name.length);
+        CLEANUP(freep) char *old = table_remove(&known->schemas, name.data, name.length);
 
-        mcp_headers->size -= old ? strlen(old) + name.length : 0;
-        if (!schema.length || mcp_headers->size + schema.length + name.length > MAX_SIZE ||
+        known->size -= old ? strlen(old) + name.length : 0;
+        if (!schema.length || known->size + schema.length + name.length > MAX_SCHEMA_BYTES ||
             !memmem(schema.start, schema.length, ANNOTATION, strlen(ANNOTATION)))
             continue;
 
         char *copy = memory_copy_n(schema.start, schema.length);
 
-        mcp_headers->size += strlen(copy) + name.length;
-        table_put(&mcp_headers->schemas, name.data, name.length, copy);
+        known->size += strlen(copy) + name.length;
+        table_put(&known->schemas, name.data, name.length, copy);
     }
 }
 
@@ -71,7 +70,7 @@ static void add_value(struct evkeyvalq *headers, const char *name, struct json v
 {
     CLEANUP(buffer_release) struct buffer text = {0};
 
-    if (!value.length || value.length > LONGEST_VALUE || strchr("{[n", *value.start))
+    if (!value.length || value.length > MAX_VALUE_BYTES || strchr("{[n", *value.start))
         return;
     if (!lenient_opens(value, '"'))
         buffer_add(&text, value.start, value.length);
@@ -97,7 +96,7 @@ static void add_parameters(struct json schema, struct json value, int depth, str
 
     buffer_add_text(&name, "Mcp-Param-");
     if (lenient_text(lenient_member(schema, ANNOTATION), &name) == 0 &&
-        destination_name_length(name.data) == name.length)
+        header_name_length(name.data) == name.length)
         add_value(headers, name.data, value);
     if (depth == MAX_DEPTH || !lenient_opens(properties, '{') || !lenient_opens(value, '{'))
         return;
@@ -121,7 +120,7 @@ bool mcp_headers_is_modern(struct json message)
     return lenient_opens(version_of(lenient_member(message, "params")), '"');
 }
 
-void mcp_headers_add(const struct mcp_headers *mcp_headers, struct json message, struct evkeyvalq *headers)
+void mcp_headers_add(const struct mcp_headers *known, struct json message, struct evkeyvalq *headers)
 {
     CLEANUP(buffer_release) struct buffer tool = {0};
     struct json params = lenient_member(message, "params");
@@ -134,14 +133,14 @@ void mcp_headers_add(const struct mcp_headers *mcp_headers, struct json message,
 
     add_value(headers, MCP_HEADERS_VERSION_HEADER, version);
     add_value(headers, "Mcp-Method", method);
-    for (size_t i = 0; i < ARRAY_SIZE(named); i++) {
-        if (lenient_string_is(method, named[i].method))
-            add_value(headers, "Mcp-Name", lenient_member(params, named[i].member));
+    for (size_t i = 0; i < ARRAY_SIZE(name_members); i++) {
+        if (lenient_string_is(method, name_members[i].method))
+            add_value(headers, "Mcp-Name", lenient_member(params, name_members[i].member));
     }
     if (!lenient_string_is(method, "tools/call") || lenient_text(lenient_member(params, "name"), &tool) < 0)
         return;
 
-    const char *schema = table_get(&mcp_headers->schemas, buffer_text(&tool), tool.length);
+    const char *schema = table_get(&known->schemas, buffer_text(&tool), tool.length);
 
     if (schema)
         add_parameters((struct json){schema, strlen(schema)}, lenient_member(params, "arguments"), 0,

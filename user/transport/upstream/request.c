@@ -1,7 +1,8 @@
 #include "transport/upstream/request.h"
 
-#include <event2/http.h>
+#include <assert.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "gate/sandboxes/destroy.h"
 #include "gate/sandboxes/tracker.h"
@@ -9,83 +10,83 @@
 #include "transport/upstream/session.h"
 
 enum {
-    LINGER = 1000, /* for the end of an answer that has its reply, which saves its connection */
+    LINGER_MS = 1000, /* how long to read on after a reply, so that the connection can be used again */
 };
 
 static const struct upstream_request_handlers no_handlers;
 
-void upstream_request_wake(struct upstream_request *upstream_request)
+void upstream_request_wake(struct upstream_request *request)
 {
-    event_active(upstream_request->wake, EV_TIMEOUT, 0);
+    event_active(request->wake, EV_TIMEOUT, 0);
 }
 
-static void on_changed(void *upstream_request)
+static void on_changed(void *request)
 {
-    upstream_request_wake(upstream_request);
+    upstream_request_wake(request);
 }
 
-static void add_response_reader(struct upstream_request *upstream_request, const char *method,
-                                const char *bytes, size_t length)
+static void send_upstream(struct upstream_request *request, const char *method, const char *bytes,
+                          size_t length)
 {
-    struct reader *reader = response_reader_new(
-        upstream_session_fetch(upstream_request, method, (struct json){bytes, length}, on_changed));
+    struct response_reader *reader =
+        upstream_session_send(request, method, (struct json){bytes, length}, on_changed);
 
-    if (upstream_request == upstream_request->upstream->own) {
+    if (request == request->session->own_request) {
         struct json id = lenient_member(lenient_trim(bytes, length), "id");
 
         buffer_add(&reader->own_id, id.start, id.length);
     }
-    TAILQ_INSERT_TAIL(&upstream_request->readers, reader, entry);
-    upstream_request->told = false;
-    upstream_request->deadline = 0;
+    TAILQ_INSERT_TAIL(&request->readers, reader, entry);
+    request->end_reported = false;
+    request->linger_deadline = 0;
 }
 
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
     (void)has_call;
-    add_response_reader((struct upstream_request *)route, "POST", bytes, length);
+    send_upstream((struct upstream_request *)route, "POST", bytes, length);
 }
 
-static void deliver(struct upstream_request *upstream_request, const struct reader *reader, const char *bytes,
+static void deliver(struct upstream_request *request, const struct response_reader *reader, const char *bytes,
                     size_t length)
 {
-    if (upstream_request->handlers->deliver)
-        upstream_request->handlers->deliver(upstream_request, reader, bytes, length);
-    else if (!reader && upstream_request->upstream->undelivered)
-        upstream_request->upstream->undelivered(upstream_request->upstream, bytes, length);
+    if (request->handlers->deliver)
+        request->handlers->deliver(request, reader, bytes, length);
+    else if (!reader && request->session->undelivered)
+        request->session->undelivered(request->session, bytes, length);
 }
 
 static void to_client(struct route *route, const char *bytes, size_t length, bool own)
 {
-    struct upstream_request *upstream_request = (struct upstream_request *)route;
+    struct upstream_request *request = (struct upstream_request *)route;
 
-    upstream_request->passed |= !own;
-    upstream_request->sent_to_client |= own;
-    deliver(upstream_request, own ? NULL : upstream_request->reader_with_gate, bytes, length);
-    upstream_request_wake(upstream_request);
+    request->piece_delivered |= !own;
+    request->gate_answered |= own;
+    deliver(request, own ? NULL : request->reader_with_gate, bytes, length);
+    upstream_request_wake(request);
 }
 
 static void client_done(struct route *route)
 {
-    struct upstream_request *upstream_request = (struct upstream_request *)route;
+    struct upstream_request *request = (struct upstream_request *)route;
 
-    upstream_request->with_gate = false;
-    if (upstream_request->handlers->taken)
-        upstream_request->handlers->taken(upstream_request);
-    upstream_request_wake(upstream_request);
+    request->message_with_gate = false;
+    if (request->handlers->taken)
+        request->handlers->taken(request);
+    upstream_request_wake(request);
 }
 
 /* The client still needs the id of an event whose message was dropped. */
 static void server_done(struct route *route)
 {
-    struct upstream_request *upstream_request = (struct upstream_request *)route;
-    struct reader *reader = TAKE(upstream_request->reader_with_gate);
+    struct upstream_request *request = (struct upstream_request *)route;
+    struct response_reader *reader = TAKE(request->reader_with_gate);
 
-    if (!upstream_request->passed && response_reader_is_stream(reader))
-        deliver(upstream_request, reader, NULL, 0);
+    if (!request->piece_delivered && response_reader_is_stream(reader))
+        deliver(request, reader, NULL, 0);
     /* This frees the event now, because the next is not read while the client lags. */
     sse_feed(&reader->sse, "", 0);
-    upstream_request_wake(upstream_request);
+    upstream_request_wake(request);
 }
 
 static void released(struct route *route)
@@ -93,116 +94,117 @@ static void released(struct route *route)
     upstream_request_wake((struct upstream_request *)route);
 }
 
-static bool is_open(const struct request *request)
+static bool is_open(const struct request *rpc)
 {
-    return request->state != REQUEST_ABANDONED;
+    return rpc->state != REQUEST_ABANDONED;
 }
 
-static bool is_forwarded(const struct request *request)
+static bool is_forwarded(const struct request *rpc)
 {
-    return request->state == REQUEST_FORWARDED;
+    return rpc->state == REQUEST_FORWARDED;
 }
 
-static bool is_forwarded_or_queued(const struct request *request)
+static bool is_forwarded_or_queued(const struct request *rpc)
 {
-    return is_forwarded(request) || request->state == REQUEST_QUEUED;
+    return is_forwarded(rpc) || rpc->state == REQUEST_QUEUED;
 }
 
-static bool is_held(const struct request *request)
+/* The gate is still deciding about the request, or holds its reply. */
+static bool is_held(const struct request *rpc)
 {
-    return !request_awaits_reply(request);
+    return !request_awaits_reply(rpc);
 }
 
-static struct request *find(const struct upstream_request *upstream_request,
-                            bool (*test)(const struct request *request))
+static struct request *find_rpc(const struct upstream_request *request,
+                                bool (*test)(const struct request *rpc))
 {
-    struct request *request = LIST_FIRST(&upstream_request->route.requests);
+    struct request *rpc = LIST_FIRST(&request->route.requests);
 
-    while (request && !test(request))
-        request = LIST_NEXT(request, route_entry);
-    return request;
+    while (rpc && !test(rpc))
+        rpc = LIST_NEXT(rpc, route_entry);
+    return rpc;
 }
 
-bool upstream_request_awaits_reply(const struct upstream_request *upstream_request)
+bool upstream_request_awaits_reply(const struct upstream_request *request)
 {
-    return find(upstream_request, is_forwarded);
+    return find_rpc(request, is_forwarded);
 }
 
-bool upstream_request_is_busy(const struct upstream_request *upstream_request)
+bool upstream_request_is_busy(const struct upstream_request *request)
 {
-    return upstream_request->with_gate || upstream_request->reader_with_gate ||
-           find(upstream_request, is_held);
+    return request->message_with_gate || request->reader_with_gate || find_rpc(request, is_held);
 }
 
-bool upstream_request_is_resumable(const struct upstream_request *upstream_request)
+bool upstream_request_is_resumable(const struct upstream_request *request)
 {
-    return upstream_request->last_event_id && upstream_request->upstream->session_id &&
-           upstream_request->status / 100 <= 2;
+    return request->last_event_id && request->session->id && request->status / 100 <= 2 &&
+           request->generation == request->session->renewal.generation;
 }
 
-void upstream_request_cancel(struct upstream_request *upstream_request)
+void upstream_request_cancel(struct upstream_request *request)
 {
-    for (struct request *request; (request = find(upstream_request, is_forwarded_or_queued));)
-        request_cancel(request);
+    for (struct request *rpc; (rpc = find_rpc(request, is_forwarded_or_queued));)
+        request_cancel(rpc);
 }
 
-static void fail_requests(struct upstream_request *upstream_request, const char *outcome, const char *cause)
+static void fail_rpcs(struct upstream_request *request, const char *outcome, const char *cause)
 {
     CLEANUP(freep) char *text = cause ? memory_format("forkfence: %s", cause) : NULL;
 
-    for (struct request *request; (request = find(upstream_request, request_awaits_reply));)
-        request_fail(request, outcome, text);
+    for (struct request *rpc; (rpc = find_rpc(request, request_awaits_reply));)
+        request_fail(rpc, outcome, text);
 }
 
-void upstream_request_fail(struct upstream_request *upstream_request, const char *cause)
+void upstream_request_fail(struct upstream_request *request, const char *cause)
 {
-    fail_requests(upstream_request, "error", cause);
+    fail_rpcs(request, "error", cause);
 }
 
-static void drop_readers(struct upstream_request *upstream_request)
+static void drop_readers(struct upstream_request *request)
 {
-    TAILQ_FOREACH_SAFE(reader, &upstream_request->readers, entry)
+    TAILQ_FOREACH_SAFE(reader, &request->readers, entry)
         response_reader_free(reader);
-    TAILQ_INIT(&upstream_request->readers);
+    TAILQ_INIT(&request->readers);
 }
 
-void upstream_request_park(struct upstream_request *upstream_request)
+void upstream_request_park(struct upstream_request *request)
 {
-    if (upstream_request->reader_with_gate)
+    if (request->reader_with_gate)
         return;
-    drop_readers(upstream_request);
-    upstream_request_wake(upstream_request);
+    drop_readers(request);
+    upstream_request_wake(request);
 }
 
-static void take_piece(struct upstream_request *upstream_request, struct reader *reader)
+static void take_piece(struct upstream_request *request, struct response_reader *reader)
 {
     const struct sse_event *event = response_reader_is_stream(reader) ? &reader->sse.event : NULL;
-    const struct buffer *piece = event ? &event->data : &reader->body;
+    const struct buffer *piece = response_reader_piece(reader);
 
     if (event && event->has_id) {
-        free(upstream_request->last_event_id);
-        upstream_request->last_event_id = event->id.length ? memory_copy(event->id.data) : NULL;
+        free(request->last_event_id);
+        request->last_event_id = event->id.length ? memory_copy(event->id.data) : NULL;
+        request->generation = reader->generation;
     }
     if (event && event->retry)
-        upstream_request->retry = event->retry;
+        request->retry_ms = event->retry;
     if (!piece->length) {
-        deliver(upstream_request, reader, event ? NULL : "", 0);
+        deliver(request, reader, event ? NULL : "", 0);
         return;
     }
 
     struct json text = lenient_trim(piece->data, piece->length);
 
-    if (upstream_session_hear_server(upstream_request, text) && response_reader_holds_message(reader, text)) {
-        upstream_request->replied = true;
+    if (upstream_session_observe_message(request, text) && response_reader_holds_message(reader, text)) {
+        request->upstream_replied = true;
         buffer_release(&reader->own_id);
     }
-    upstream_request->reader_with_gate = reader;
-    upstream_request->passed = false;
-    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, piece->data, piece->length);
+    request->reader_with_gate = reader;
+    request->piece_delivered = false;
+    gate_from_server(&request->session->gate, &request->route, piece->data, piece->length);
 }
 
-/* The gate's own requests are not among its `requests`, so they fail by way of a reply. */
-static void fail_own(struct upstream_request *upstream_request, struct reader *reader)
+/* A request that the gate made itself has no struct request to fail, so the gate is given an error reply. */
+static void fail_own_request(struct upstream_request *request, struct response_reader *reader)
 {
     CLEANUP(freep) char *cause = response_reader_explain(reader);
 
@@ -210,178 +212,193 @@ static void fail_own(struct upstream_request *upstream_request, struct reader *r
     own_reply_add_error(&reader->body, (struct json){reader->own_id.data, reader->own_id.length},
                         RPC_INTERNAL_ERROR, cause);
     buffer_release(&reader->own_id);
-    upstream_request->reader_with_gate = reader;
-    gate_from_server(&upstream_request->upstream->gate, &upstream_request->route, reader->body.data,
-                     reader->body.length);
+    request->reader_with_gate = reader;
+    gate_from_server(&request->session->gate, &request->route, reader->body.data, reader->body.length);
 }
 
-/* A request that the upstream never had, or turned away, is refunded as if it had had an error. */
-static void end_response_reader(struct upstream_request *upstream_request, struct reader *reader)
+/* A call that the upstream never received, or turned away, ends as "rpc_error", which refunds its amounts. */
+static void end_reader(struct upstream_request *request, struct response_reader *reader)
 {
-    bool unheard =
-        !reader->fetch->sent || reader->fetch->status / 100 == 3 || reader->fetch->status / 100 == 4;
+    bool turned_away = !reader->response->request_sent || reader->response->status / 100 == 3 ||
+                       reader->response->status / 100 == 4;
 
-    TAILQ_REMOVE(&upstream_request->readers, reader, entry);
-    free(upstream_request->failure);
-    upstream_request->failure = reader->failure ? memory_copy(reader->failure) : NULL;
-    upstream_request->status = reader->fetch->status;
-    /* What the gate could not read would only come again. */
-    if (reader->failure && !reader->fetch->failure)
-        free(TAKE(upstream_request->last_event_id));
-    upstream_session_hear_end(upstream_request->upstream, reader);
-    if (TAILQ_EMPTY(&upstream_request->readers) && !upstream_request_is_resumable(upstream_request) &&
-        find(upstream_request, request_awaits_reply)) {
+    TAILQ_REMOVE(&request->readers, reader, entry);
+    free(request->failure);
+    request->failure = reader->failure ? memory_copy(reader->failure) : NULL;
+    request->status = reader->response->status;
+    /* A stream that the gate could not read is not resumed, because the same event would come again. */
+    if (reader->failure && !reader->response->failure)
+        free(TAKE(request->last_event_id));
+    /* When one connection breaks, the idle ones are unlikely to be better. */
+    if (reader->response->failure)
+        http_client_close_idle(request->session->http);
+    if (TAILQ_EMPTY(&request->readers) && !upstream_request_is_resumable(request) &&
+        find_rpc(request, request_awaits_reply)) {
         CLEANUP(freep) char *cause = response_reader_explain(reader);
 
-        fail_requests(upstream_request, unheard && !upstream_request->last_event_id ? "rpc_error" : "error",
-                      cause);
+        fail_rpcs(request, turned_away && !request->last_event_id ? "rpc_error" : "error", cause);
     }
     response_reader_free(reader);
 }
 
-static bool is_full(struct upstream_request *upstream_request)
+static bool is_full(struct upstream_request *request)
 {
-    return upstream_request->reader_with_gate || upstream_request->with_gate ||
-           (upstream_request->handlers->is_full && upstream_request->handlers->is_full(upstream_request));
+    return request->reader_with_gate || request->message_with_gate ||
+           (request->handlers->is_full && request->handlers->is_full(request));
 }
 
-static void pump_response_reader(struct upstream_request *upstream_request, struct reader *reader)
+static void pump_reader(struct upstream_request *request, struct response_reader *reader)
 {
-    if (!reader->announced && reader->fetch->status) {
-        reader->announced = true;
-        upstream_session_hear_head(upstream_request, reader);
-        if (upstream_request->handlers->head)
-            upstream_request->handlers->head(upstream_request, reader);
+    if (!reader->head_handled && reader->response->status) {
+        if (renewal_intercept(request, reader))
+            return;
+        reader->head_handled = true;
+        upstream_session_observe_head(request, reader);
+        if (request->handlers->head)
+            request->handlers->head(request, reader);
     }
-    while (!is_full(upstream_request) && response_reader_next(reader))
-        take_piece(upstream_request, reader);
-    if (!upstream_request->reader_with_gate && reader->finished && reader->own_id.length)
-        fail_own(upstream_request, reader);
-    if (!upstream_request->reader_with_gate && reader->finished)
-        end_response_reader(upstream_request, reader);
+    while (!is_full(request) && response_reader_next(reader))
+        take_piece(request, reader);
+    if (!request->reader_with_gate && reader->finished && reader->own_id.length)
+        fail_own_request(request, reader);
+    if (!request->reader_with_gate && reader->finished)
+        end_reader(request, reader);
 }
 
-/* How long to read on when no request is open. A late reply may yet name a sandbox. */
-static int64_t timeout_ms(const struct upstream_request *upstream_request)
+/* How long to read on when no client waits for a reply. A late reply may still name a sandbox to destroy. */
+static int64_t linger_ms(const struct upstream_request *request)
 {
-    struct json id = {upstream_request->id.data, upstream_request->id.length};
+    struct json id = {request->id.data, request->id.length};
 
-    if (!id.length ||
-        sandbox_tracker_awaits(upstream_request->upstream->gate.tracker, &upstream_request->route, id))
+    if (!id.length || sandbox_tracker_awaits(request->session->gate.tracker, &request->route, id))
         return DESTROY_CALL_TIMEOUT_MS;
-    return upstream_request->replied ? LINGER : 0;
+    return request->upstream_replied ? LINGER_MS : 0;
 }
 
-static void expire_readers(struct upstream_request *upstream_request)
+static void linger(struct upstream_request *request)
 {
     int64_t now = clock_monotonic();
-    bool unwanted = upstream_request->long_lived && upstream_request->handlers == &no_handlers;
+    bool unwanted = request->long_lived && request->handlers == &no_handlers;
 
-    if (!upstream_request->deadline)
-        upstream_request->deadline = now + timeout_ms(upstream_request);
-    if (unwanted || now >= upstream_request->deadline)
-        drop_readers(upstream_request);
+    if (!request->linger_deadline)
+        request->linger_deadline = now + linger_ms(request);
+    if (unwanted || now >= request->linger_deadline)
+        drop_readers(request);
     else
-        evtimer_add(upstream_request->wake, CLOCK_DELAY(upstream_request->deadline - now));
+        evtimer_add(request->wake, CLOCK_DELAY(request->linger_deadline - now));
 }
 
-static void tell_end(struct upstream_request *upstream_request)
+static void report_end(struct upstream_request *request)
 {
-    bool told = upstream_request->told;
+    bool reported = request->end_reported;
 
-    upstream_request->told = true;
-    if (!told && upstream_request->handlers->ended)
-        upstream_request->handlers->ended(upstream_request);
+    request->end_reported = true;
+    if (!reported && request->handlers->ended)
+        request->handlers->ended(request);
 }
 
-static void upstream_request_free(struct upstream_request *upstream_request)
+static void upstream_request_free(struct upstream_request *request)
 {
-    fail_requests(upstream_request, "error", NULL);
-    drop_readers(upstream_request);
-    LIST_REMOVE(upstream_request, entry);
-    evhttp_clear_headers(&upstream_request->headers);
-    event_free(upstream_request->wake);
-    buffer_release(&upstream_request->id);
-    free(upstream_request->last_event_id);
-    free(upstream_request->failure);
-    free(upstream_request);
+    fail_rpcs(request, "error", NULL);
+    drop_readers(request);
+    LIST_REMOVE(request, entry);
+    evhttp_clear_headers(&request->headers);
+    event_free(request->wake);
+    buffer_release(&request->id);
+    free(request->authorization);
+    free(request->last_event_id);
+    free(request->failure);
+    free(request);
 }
 
-static void on_wake(evutil_socket_t fd, short what, void *context)
+static void proceed(struct upstream_request *request)
 {
-    struct upstream_request *upstream_request = context;
-
-    (void)fd, (void)what;
-    TAILQ_FOREACH_SAFE(reader, &upstream_request->readers, entry)
-        pump_response_reader(upstream_request, reader);
-    if (!upstream_request->with_gate && upstream_request->handlers->idle)
-        upstream_request->handlers->idle(upstream_request);
-    if (upstream_request == upstream_request->upstream->own || upstream_request_is_busy(upstream_request))
+    TAILQ_FOREACH_SAFE(reader, &request->readers, entry)
+        pump_reader(request, reader);
+    if (!request->message_with_gate && request->handlers->idle)
+        request->handlers->idle(request);
+    if (request == request->session->own_request || upstream_request_is_busy(request))
         return;
-    if (!find(upstream_request, is_open) && !TAILQ_EMPTY(&upstream_request->readers) &&
-        (!upstream_request->long_lived || upstream_request->handlers == &no_handlers))
-        expire_readers(upstream_request);
-    if (TAILQ_EMPTY(&upstream_request->readers) ||
-        (upstream_request->sent_to_client && !find(upstream_request, is_open)))
-        tell_end(upstream_request);
-    if (upstream_request->handlers == &no_handlers && TAILQ_EMPTY(&upstream_request->readers) &&
-        !find(upstream_request, is_open))
-        upstream_request_free(upstream_request);
+    if (!find_rpc(request, is_open) && !TAILQ_EMPTY(&request->readers) &&
+        (!request->long_lived || request->handlers == &no_handlers))
+        linger(request);
+    if (TAILQ_EMPTY(&request->readers) || (request->gate_answered && !find_rpc(request, is_open)))
+        report_end(request);
+    if (request->handlers == &no_handlers && TAILQ_EMPTY(&request->readers) && !find_rpc(request, is_open))
+        upstream_request_free(request);
 }
 
-struct upstream_request *upstream_request_new(struct upstream *upstream,
+DEFINE_CALLBACK(on_wake, proceed)
+
+struct upstream_request *upstream_request_new(struct upstream_session *session,
                                               const struct upstream_request_handlers *handlers, void *owner)
 {
-    struct upstream_request *upstream_request = memory_new(1, sizeof(*upstream_request));
+    struct upstream_request *request = memory_new(1, sizeof(*request));
 
-    *upstream_request = (struct upstream_request){
+    *request = (struct upstream_request){
         .route = {to_server, to_client, client_done, server_done, .released = released},
-        .upstream = upstream,
+        .session = session,
         .handlers = handlers ?: &no_handlers,
         .owner = owner,
-        .wake = evtimer_new(upstream->gate.base, on_wake, upstream_request),
+        .wake = timer_new(session->gate.base, on_wake, request),
     };
-    TAILQ_INIT(&upstream_request->headers);
-    TAILQ_INIT(&upstream_request->readers);
-    LIST_INSERT_HEAD(&upstream->upstream_requests, upstream_request, entry);
-    return upstream_request;
+    TAILQ_INIT(&request->headers);
+    TAILQ_INIT(&request->readers);
+    LIST_INSERT_HEAD(&session->requests, request, entry);
+    return request;
 }
 
-void upstream_request_post(struct upstream_request *upstream_request, const char *bytes, size_t length)
+static enum upstream_message_kind kind_of(const struct upstream_request *request, struct json method)
+{
+    /* Clients that share an upstream session must not be put into a session that one of them opens. */
+    if (!request->route.scope && lenient_string_is(method, "initialize"))
+        return UPSTREAM_MESSAGE_INITIALIZE;
+    if (lenient_string_is(method, "notifications/initialized"))
+        return UPSTREAM_MESSAGE_INITIALIZED;
+    if (!method.length || lenient_string_is(method, "notifications/cancelled"))
+        return UPSTREAM_MESSAGE_SESSION_BOUND;
+    return UPSTREAM_MESSAGE_OTHER;
+}
+
+void upstream_request_post(struct upstream_request *request, const char *bytes, size_t length)
 {
     static const char *const names[] = {"method", "id"};
     struct json values[ARRAY_SIZE(names)] = {0};
+    struct json text = lenient_trim(bytes, length);
 
-    if (lenient_members(lenient_trim(bytes, length), names, values, ARRAY_SIZE(names)) && values[0].length)
-        buffer_add(&upstream_request->id, values[1].start, values[1].length);
-    /* Clients that share an upstream session must not be put into a session that one of them opens. */
-    upstream_request->initializes =
-        !upstream_request->route.scope && lenient_string_is(values[0], "initialize");
-    upstream_request->with_gate = true;
-    gate_from_client(&upstream_request->upstream->gate, &upstream_request->route, bytes, length);
+    if (lenient_members(text, names, values, ARRAY_SIZE(names)) && values[0].length)
+        buffer_add(&request->id, values[1].start, values[1].length);
+    request->kind = lenient_opens(text, '[') ? UPSTREAM_MESSAGE_OTHER : kind_of(request, values[0]);
+    for (struct json item = {0}; lenient_opens(text, '[') && lenient_next(text, &item);) {
+        if (kind_of(request, lenient_member(item, "method")) == UPSTREAM_MESSAGE_SESSION_BOUND)
+            request->kind = UPSTREAM_MESSAGE_SESSION_BOUND;
+    }
+    request->message_with_gate = true;
+    gate_from_client(&request->session->gate, &request->route, bytes, length);
 }
 
-void upstream_request_fetch(struct upstream_request *upstream_request, const char *method)
+void upstream_request_fetch(struct upstream_request *request, const char *method)
 {
-    upstream_request->long_lived = !upstream_request_awaits_reply(upstream_request);
-    add_response_reader(upstream_request, method, NULL, 0);
+    request->long_lived = !upstream_request_awaits_reply(request);
+    send_upstream(request, method, NULL, 0);
 }
 
-void upstream_request_detach(struct upstream_request *upstream_request)
+void upstream_request_detach(struct upstream_request *request)
 {
-    upstream_request->handlers = &no_handlers;
-    upstream_request->owner = NULL;
-    upstream_request_wake(upstream_request);
+    request->handlers = &no_handlers;
+    request->owner = NULL;
+    upstream_request_wake(request);
 }
 
-void upstream_request_destroy(struct upstream_request *upstream_request, const char *cause)
+void upstream_request_destroy(struct upstream_request *request, const char *cause)
 {
-    fail_requests(upstream_request, "cancelled", cause);
-    drop_readers(upstream_request);
-    free(upstream_request->failure);
-    upstream_request->failure = memory_copy(cause);
-    upstream_request->status = 0;
-    upstream_request->told = false;
-    tell_end(upstream_request);
-    upstream_request_free(upstream_request);
+    assert(!upstream_request_is_busy(request));
+    fail_rpcs(request, "cancelled", cause);
+    drop_readers(request);
+    free(request->failure);
+    request->failure = memory_copy(cause);
+    request->status = 0;
+    request->end_reported = false;
+    report_end(request);
+    upstream_request_free(request);
 }

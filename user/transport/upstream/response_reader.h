@@ -1,32 +1,45 @@
-/* One request to the upstream, and its answer cut into pieces for the gate. */
+/* One HTTP request to the upstream, and its response cut into pieces for the gate. A piece is one event of a
+ * stream, or the whole of any other body. */
 #pragma once
 
 #include "base/json/json.h"
-#include "base/list.h"
-#include "http/client/request.h"
+#include "http/client/transfer.h"
 #include "http/sse.h"
 
-struct reader {
-    TAILQ_ENTRY(reader) entry;
-    struct fetch *fetch;
-    bool announced; /* its upstream request has seen the head */
-    bool finished;  /* no piece is left */
-    char *failure;  /* why there will be no more, or NULL */
+struct response_reader {
+    struct http_transfer *transfer;
+    const struct http_response *response; /* the transfer's */
+    const char *upstream_name;
+    bool finished; /* no piece is left */
+    char *failure; /* why there will be no more pieces, or NULL */
     struct sse sse;
-    struct buffer body;   /* of an answer that is no stream */
-    struct buffer own_id; /* of a request of the gate's, until it has a reply */
+    struct buffer body; /* of a response that is not a stream */
+
+    /* For the upstream request that owns it. */
+    TAILQ_ENTRY(response_reader) entry;
+    bool head_handled;
+    struct buffer own_id;     /* the id of a request that the gate made itself, until that has its reply */
+    uint64_t generation;      /* of the session, when the request was sent */
+    uint64_t awaited_renewal; /* the number of the renewal that it has been held for, or 0 */
+    bool repeated;            /* the request has been sent again, in a renewed session */
 };
 
-struct reader *response_reader_new(struct fetch *fetch);
-void response_reader_free(struct reader *reader);
+/* Sends the request. `changed` is called from the event loop when there may be something new to read. */
+struct response_reader *response_reader_start(struct http_client *client,
+                                              const struct http_transfer_request *request,
+                                              void (*changed)(void *owner), void *owner);
+/* Accepts NULL. */
+void response_reader_free(struct response_reader *reader);
 
-/* For one whose head has come. */
-bool response_reader_is_stream(const struct reader *reader);
-/* Whether there is another piece: `sse.event` of a stream, or else the whole `body`, which may be empty. It
- * stays until the next call. */
-bool response_reader_next(struct reader *reader);
-/* Whether the piece, which now reads `text`, means anything to a client that does not see the HTTP around it.
- * An error that names no request does not: it would leave the client waiting. */
-bool response_reader_holds_message(const struct reader *reader, struct json text);
-/* Says that the upstream's answer, which has ended, held no reply. */
-char *response_reader_explain(const struct reader *reader);
+/* False until the response's head has come. */
+bool response_reader_is_stream(const struct response_reader *reader);
+/* Whether there is another piece: `sse.event` of a stream, or else the whole `body`, which may be empty. The
+ * piece stays until the next call. */
+bool response_reader_next(struct response_reader *reader);
+/* The data of that piece. */
+const struct buffer *response_reader_piece(const struct response_reader *reader);
+/* Whether the piece, which the gate may have edited into `text`, is of use to a client that does not see the
+ * HTTP status. An error that names no request is not: the client would go on waiting. */
+bool response_reader_holds_message(const struct response_reader *reader, struct json text);
+/* For a response that has ended with no reply in it: a sentence that says what came instead. */
+char *response_reader_explain(const struct response_reader *reader);

@@ -1,55 +1,49 @@
 #include "transport/upstream/run.h"
 
-#include <errno.h>
 #include <string.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
-#include "base/io/line_reader.h"
-#include "base/io/writer.h"
 #include "gate/rpc/request.h"
 #include "mcp/json_lenient.h"
-#include "mcp/message.h"
-#include "transport/stdio/client_process.h"
+#include "transport/stdio/client.h"
 #include "transport/upstream/session.h"
 
 enum {
-    MAX_UPSTREAM_REQUESTS = 512,
-    MAX_BACKLOG = 1 << 20,
-    LEAVING_TIMEOUT_MS = 2000, /* for replies, once the client's input has ended */
-    ORDER_TIMEOUT_MS = 10000,  /* for the upstream to accept a message that later ones must not overtake */
-    USUAL_RETRY = 1000,
-    SLOWEST_RETRY = 30000,
-    MAX_FRUITLESS = 3, /* attempts in a row to resume the stream of a request */
+    MAX_OPEN_REQUESTS = 512,
+    MAX_BACKLOG_BYTES = 1 << 20,
+    LAST_REPLIES_TIMEOUT_MS = 2000, /* once the client's input has ended */
+    BARRIER_TIMEOUT_MS = 10000,
+    DEFAULT_RETRY_MS = 1000,
+    MAX_RETRY_MS = 30000,
+    MAX_RESUMPTIONS = 3, /* failed attempts in a row to resume the stream of a request */
 };
 
 struct bridge {
     struct gate_session *session;
-    struct upstream upstream;
-    struct line_reader input;
-    struct partial_message partial; /* of a line that is too long */
-    struct writer output;
-    struct client_process client_process;
-    bool with_gate; /* the last line is still in use */
+    struct upstream_session upstream;
+    struct stdio_client client;
+    /* A message of the handshake, which later ones must not overtake. No input is read until the upstream has
+     * accepted it. */
     struct bridged_request *barrier;
-    struct bridged_request *get_stream; /* the upstream's own stream */
-    size_t upstream_request_count;
-    bool stalled; /* an upstream request waits for the client to read */
-    bool modern;
+    struct bridged_request *get_stream; /* listens for the messages that the upstream sends by itself */
+    size_t request_count;
+    bool stalled; /* a request waits for the client to read */
+    bool modern;  /* the client's last request was */
     bool closed;
-    struct event *order_timer;
+    struct event *barrier_timer;
     struct event *exit_timer;
 };
 
-/* The bridge's part in an upstream request. */
+/* What the bridge keeps about an upstream request. */
 struct bridged_request {
     struct bridge *bridge;
-    struct upstream_request *upstream_request;
-    struct event *retry;
-    int fruitless;
-    bool opens_get_stream;
+    struct upstream_request *request;
+    struct event *retry_timer;
+    int attempts; /* to get its stream, since it last had one */
 };
 
-/* JSON may have line breaks between its tokens, and nowhere else. */
+/* JSON can have line breaks only between its tokens, so they can be replaced by spaces. */
 static void write_line(struct bridge *bridge, struct json text)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
@@ -60,137 +54,149 @@ static void write_line(struct bridge *bridge, struct json text)
             line.data[i] = ' ';
     }
     buffer_add_text(&line, "\n");
-    writer_write(&bridge->output, line.data, line.length);
+    writer_write(&bridge->client.output, line.data, line.length);
 }
 
-static void on_undelivered(struct upstream *upstream, const char *bytes, size_t length)
+static void on_undelivered(struct upstream_session *upstream, const char *bytes, size_t length)
 {
     write_line(upstream->owner, lenient_trim(bytes, length));
 }
 
-static void lift_barrier(struct bridged_request *bridged_request)
+static void lift_barrier(struct bridged_request *bridged)
 {
-    if (bridged_request->bridge->barrier != bridged_request)
+    if (bridged->bridge->barrier != bridged)
         return;
-    bridged_request->bridge->barrier = NULL;
-    evtimer_del(bridged_request->bridge->order_timer);
+    bridged->bridge->barrier = NULL;
+    evtimer_del(bridged->bridge->barrier_timer);
 }
 
-static void on_head(struct upstream_request *upstream_request, const struct reader *reader)
+static void on_head(struct upstream_request *request, const struct response_reader *reader)
 {
-    struct bridged_request *bridged_request = upstream_request->owner;
+    struct bridged_request *bridged = request->owner;
 
-    if (!upstream_request->initializes)
-        lift_barrier(bridged_request);
+    if (request->kind != UPSTREAM_MESSAGE_INITIALIZE)
+        lift_barrier(bridged);
     if (response_reader_is_stream(reader))
-        bridged_request->fruitless = 0;
+        bridged->attempts = 0;
 }
 
-static void on_deliver(struct upstream_request *upstream_request, const struct reader *reader,
+static void on_deliver(struct upstream_request *request, const struct response_reader *reader,
                        const char *bytes, size_t length)
 {
-    struct bridged_request *bridged_request = upstream_request->owner;
+    struct bridged_request *bridged = request->owner;
     struct json text = bytes ? lenient_trim(bytes, length) : (struct json){0};
 
     if (reader && !response_reader_holds_message(reader, text))
         return;
-    write_line(bridged_request->bridge, text);
-    if (upstream_request->replied)
-        lift_barrier(bridged_request);
+    write_line(bridged->bridge, text);
+    if (request->upstream_replied)
+        lift_barrier(bridged);
 }
 
-static bool is_full(struct upstream_request *upstream_request)
+static bool is_full(struct upstream_request *request)
 {
-    struct bridge *bridge = ((struct bridged_request *)upstream_request->owner)->bridge;
+    struct bridge *bridge = ((struct bridged_request *)request->owner)->bridge;
+    bool full = !writer_is_idle(&bridge->client.output);
 
-    bridge->stalled |= !writer_is_idle(&bridge->output);
-    return !writer_is_idle(&bridge->output);
+    bridge->stalled |= full;
+    return full;
 }
 
-static void on_taken(struct upstream_request *upstream_request)
+static void on_taken(struct upstream_request *request)
 {
-    ((struct bridged_request *)upstream_request->owner)->bridge->with_gate = false;
+    stdio_client_finish_line(&((struct bridged_request *)request->owner)->bridge->client);
 }
 
-static void on_ended(struct upstream_request *upstream_request);
+static void on_ended(struct upstream_request *request);
 
-static void on_retry(evutil_socket_t fd, short what, void *context)
+static void retry(struct bridged_request *bridged)
 {
-    struct bridged_request *bridged_request = context;
-
-    (void)fd, (void)what;
-    if (bridged_request == bridged_request->bridge->get_stream ||
-        upstream_request_awaits_reply(bridged_request->upstream_request))
-        upstream_request_fetch(bridged_request->upstream_request, "GET");
+    if (bridged == bridged->bridge->get_stream || upstream_request_awaits_reply(bridged->request))
+        upstream_request_fetch(bridged->request, "GET");
     else
-        on_ended(bridged_request->upstream_request);
+        on_ended(bridged->request);
 }
+
+DEFINE_CALLBACK(on_retry_timer, retry)
 
 static struct bridged_request *bridged_request_new(struct bridge *bridge)
 {
-    static const struct upstream_request_handlers handlers = {on_head,  on_deliver, is_full,
-                                                              on_taken, on_ended,   NULL};
-    struct bridged_request *bridged_request = memory_new(1, sizeof(*bridged_request));
+    static const struct upstream_request_handlers handlers = {
+        .head = on_head, .deliver = on_deliver, .is_full = is_full, .taken = on_taken, .ended = on_ended};
+    struct bridged_request *bridged = memory_new(1, sizeof(*bridged));
 
-    *bridged_request = (struct bridged_request){
+    *bridged = (struct bridged_request){
         .bridge = bridge,
-        .upstream_request = upstream_request_new(&bridge->upstream, &handlers, bridged_request)};
-    bridged_request->retry = evtimer_new(bridge->session->base, on_retry, bridged_request);
-    bridge->upstream_request_count++;
-    return bridged_request;
+        .request = upstream_request_new(&bridge->upstream, &handlers, bridged),
+        .retry_timer = timer_new(bridge->session->base, on_retry_timer, bridged),
+    };
+    bridge->request_count++;
+    return bridged;
+}
+
+/* Also replaces the stream of a session that the upstream has forgotten. */
+static void open_get_stream(struct bridge *bridge)
+{
+    if (!bridge->get_stream)
+        bridge->get_stream = bridged_request_new(bridge);
+    evtimer_del(bridge->get_stream->retry_timer);
+    upstream_request_park(bridge->get_stream->request);
+    bridge->get_stream->attempts = 1;
+    upstream_request_fetch(bridge->get_stream->request, "GET");
+}
+
+static void on_renewed(struct upstream_session *upstream)
+{
+    if (upstream->state == UPSTREAM_SESSION_OPEN && upstream->renewal.initialized)
+        open_get_stream(upstream->owner);
 }
 
 /* Returns whether the stream will be asked for again. */
-static bool retry_later(struct bridged_request *bridged_request)
+static bool retry_later(struct bridged_request *bridged)
 {
-    struct upstream_request *upstream_request = bridged_request->upstream_request;
-    int64_t delay = upstream_request->retry ?: USUAL_RETRY;
-    bool is_get_stream = bridged_request == bridged_request->bridge->get_stream;
-    bool hopeful =
-        upstream_request->failure || upstream_request->status / 100 == 5 || !bridged_request->fruitless;
+    struct upstream_request *request = bridged->request;
+    int64_t delay_ms = request->retry_ms ?: DEFAULT_RETRY_MS;
+    bool may_succeed = request->failure || request->status / 100 == 5 || !bridged->attempts;
+    bool is_needed = bridged == bridged->bridge->get_stream ||
+                     (upstream_request_awaits_reply(request) && bridged->attempts < MAX_RESUMPTIONS);
 
-    if (upstream_request->upstream->state != UPSTREAM_SESSION_OPEN || !hopeful ||
-        (!is_get_stream &&
-         (!upstream_request_awaits_reply(upstream_request) || bridged_request->fruitless >= MAX_FRUITLESS)))
+    if (request->session->state != UPSTREAM_SESSION_OPEN || !may_succeed || !is_needed)
         return false;
-    for (int i = 0; i < bridged_request->fruitless && delay < SLOWEST_RETRY; i++)
-        delay *= 2;
-    bridged_request->fruitless++;
-    evtimer_add(bridged_request->retry, CLOCK_DELAY(delay));
+    for (int i = 0; i < bridged->attempts && delay_ms < MAX_RETRY_MS; i++)
+        delay_ms *= 2;
+    bridged->attempts++;
+    evtimer_add(bridged->retry_timer, CLOCK_DELAY(delay_ms));
     return true;
 }
 
-static void on_ended(struct upstream_request *upstream_request)
+static void on_ended(struct upstream_request *request)
 {
-    struct bridged_request *bridged_request = upstream_request->owner;
-    struct bridge *bridge = bridged_request->bridge;
-    bool is_open = upstream_request->upstream->state == UPSTREAM_SESSION_OPEN;
+    struct bridged_request *bridged = request->owner;
+    struct bridge *bridge = bridged->bridge;
+    bool is_open = request->session->state == UPSTREAM_SESSION_OPEN;
 
-    lift_barrier(bridged_request);
-    if (retry_later(bridged_request))
+    lift_barrier(bridged);
+    if (retry_later(bridged))
         return;
-    upstream_request_fail(upstream_request,
-                          upstream_request->failure
-                              ?: "the upstream did not resume the stream that was to bring the reply");
-    if (bridged_request == bridge->get_stream)
+    upstream_request_fail(
+        request, request->failure ?: "the upstream did not resume the stream that was to bring the reply");
+    if (bridged == bridge->get_stream)
         bridge->get_stream = NULL;
-    else if (is_open && !upstream_request->id.length && upstream_request->failure)
-        log_notice("a message was lost: %s", upstream_request->failure);
-    else if (is_open && !upstream_request->id.length && upstream_request->status / 100 > 2)
-        log_notice("the upstream refused a message with HTTP %d", upstream_request->status);
-    if (is_open && bridged_request->opens_get_stream && !bridge->get_stream &&
-        upstream_request->status / 100 == 2) {
-        bridge->get_stream = bridged_request_new(bridge);
-        bridge->get_stream->fruitless = 1;
-        upstream_request_fetch(bridge->get_stream->upstream_request, "GET");
-    }
-    upstream_request_detach(upstream_request);
-    event_free(bridged_request->retry);
-    bridge->upstream_request_count--;
-    free(bridged_request);
+    else if (is_open && !request->id.length && request->failure)
+        log_notice("a message was lost: %s", request->failure);
+    else if (is_open && !request->id.length && request->status / 100 > 2)
+        log_notice("the upstream refused a message with HTTP %d", request->status);
+    if (is_open && request->kind == UPSTREAM_MESSAGE_INITIALIZED && !bridge->get_stream &&
+        request->status / 100 == 2)
+        open_get_stream(bridge);
+    upstream_request_detach(request);
+    event_free(bridged->retry_timer);
+    bridge->request_count--;
+    free(bridged);
 }
 
-/* A modern server hears of a cancellation by losing the request's connection. */
+/* A modern server learns of a cancellation from the closing of the request's connection, and gets no message.
+ * Returns whether the text is such a cancellation. */
 static bool cancel_modern(struct bridge *bridge, struct json text)
 {
     struct gate *gate = &bridge->upstream.gate;
@@ -201,99 +207,84 @@ static bool cancel_modern(struct bridge *bridge, struct json text)
     return true;
 }
 
-static void take_line(struct bridge *bridge, const struct frame *frame)
+static void take_line(struct bridge *bridge, const struct frame *line)
 {
-    struct json text = lenient_trim(frame->bytes, frame->length);
+    struct json text = lenient_trim(line->bytes, line->length);
 
-    if (!text.length || cancel_modern(bridge, text))
+    if (cancel_modern(bridge, text)) {
+        stdio_client_finish_line(&bridge->client);
         return;
+    }
 
-    struct bridged_request *bridged_request = bridged_request_new(bridge);
+    struct bridged_request *bridged = bridged_request_new(bridge);
+    struct upstream_request *request = bridged->request;
 
-    bridge->with_gate = true;
-    upstream_request_post(bridged_request->upstream_request, frame->bytes, frame->length);
-    if (bridged_request->upstream_request->id.length)
+    upstream_request_post(request, line->bytes, line->length);
+    if (request->id.length)
         bridge->modern = mcp_headers_is_modern(text);
-    else
-        bridged_request->opens_get_stream =
-            lenient_string_is(lenient_member(text, "method"), "notifications/initialized");
-    if (bridged_request->upstream_request->initializes || bridged_request->opens_get_stream) {
-        bridge->barrier = bridged_request;
-        evtimer_add(bridge->order_timer, CLOCK_DELAY(ORDER_TIMEOUT_MS));
-    }
-}
-
-static void take_frame(struct bridge *bridge, const struct frame *frame)
-{
-    if (!frame->oversized) {
-        take_line(bridge, frame);
-        return;
-    }
-    partial_message_add(&bridge->partial, frame->bytes, frame->length);
-    if (frame->last) {
-        gate_refuse_oversized(&bridge->upstream.own->route, &bridge->partial);
-        partial_message_release(&bridge->partial);
+    if (request->kind == UPSTREAM_MESSAGE_INITIALIZE || request->kind == UPSTREAM_MESSAGE_INITIALIZED) {
+        bridge->barrier = bridged;
+        evtimer_add(bridge->barrier_timer, CLOCK_DELAY(BARRIER_TIMEOUT_MS));
     }
 }
 
 static bool client_must_wait(const struct bridge *bridge)
 {
-    return bridge->with_gate || bridge->barrier || bridge->upstream_request_count >= MAX_UPSTREAM_REQUESTS ||
-           (bridge->output.queue.length > MAX_BACKLOG && !bridge->stalled);
+    return bridge->barrier || bridge->request_count >= MAX_OPEN_REQUESTS ||
+           (bridge->client.output.queue.length > MAX_BACKLOG_BYTES && !bridge->stalled);
 }
 
-static void on_order_timer(evutil_socket_t fd, short what, void *context)
+static void drop_barrier(struct bridge *bridge)
 {
-    (void)fd, (void)what;
-    ((struct bridge *)context)->barrier = NULL;
+    bridge->barrier = NULL;
 }
 
-static void on_exit_timer(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    gate_session_close(((struct bridge *)context)->session);
-}
+DEFINE_CALLBACK(on_barrier_timer, drop_barrier)
+DEFINE_CALLBACK(on_exit_timer, gate_session_close)
 
-static void on_closed(struct upstream *upstream)
+static void on_closed(struct upstream_session *upstream)
 {
     ((struct bridge *)upstream->owner)->closed = true;
 }
 
-static bool ready_to_close(void *context)
+static bool ready_to_close(void *bridge)
 {
-    return ((struct bridge *)context)->closed;
+    return ((struct bridge *)bridge)->closed;
 }
 
-static void wake_upstream_requests(struct bridge *bridge)
+static void wake_requests(struct bridge *bridge)
 {
-    struct upstream_request *upstream_request;
+    struct upstream_request *request;
 
     bridge->stalled = false;
-    LIST_FOREACH(upstream_request, &bridge->upstream.upstream_requests, entry)
-        upstream_request_wake(upstream_request);
+    LIST_FOREACH(request, &bridge->upstream.requests, entry)
+        upstream_request_wake(request);
 }
 
 static void pump(struct bridge *bridge)
 {
     struct gate_session *session = bridge->session;
-    struct frame frame;
+    struct frame line;
 
-    client_process_check_death(&bridge->client_process, session, &bridge->input, &bridge->output);
-    if (bridge->stalled && writer_is_idle(&bridge->output))
-        wake_upstream_requests(bridge);
-    while (!session->leaving && !client_must_wait(bridge) && line_reader_next(&bridge->input, &frame))
-        take_frame(bridge, &frame);
+    stdio_client_check_death(&bridge->client);
+    if (bridge->stalled && writer_is_idle(&bridge->client.output))
+        wake_requests(bridge);
+    while (!session->leaving && !client_must_wait(bridge) &&
+           stdio_client_read(&bridge->client, &bridge->upstream.own_request->route, &line)) {
+        if (line.length)
+            take_line(bridge, &line);
+    }
 
-    bool done = !bridge->with_gate && line_reader_is_done(&bridge->input);
-    bool idle = bridge->upstream_request_count == (bridge->get_stream != NULL);
+    bool done = stdio_client_is_done(&bridge->client);
+    bool idle = bridge->request_count == (bridge->get_stream != NULL);
 
     if (done)
         call_queue_refuse_waiting(&session->calls.queue, NULL, false);
     if (done && !evtimer_pending(bridge->exit_timer, NULL))
-        evtimer_add(bridge->exit_timer, CLOCK_DELAY(LEAVING_TIMEOUT_MS));
+        evtimer_add(bridge->exit_timer, CLOCK_DELAY(LAST_REPLIES_TIMEOUT_MS));
     if (bridge->upstream.expired && idle && !session->leaving)
         gate_session_fail(session, "the upstream has ended the session; start again for a new one");
-    if (session->leaving || (done && idle) || bridge->output.fd < 0) {
+    if (session->leaving || (done && idle) || bridge->client.output.fd < 0) {
         gate_session_close(session);
         upstream_session_close(&bridge->upstream, "the session ended before the upstream replied", on_closed);
     }
@@ -301,37 +292,33 @@ static void pump(struct bridge *bridge)
 
 void upstream_run(struct gate_session *session, const struct destination *destination)
 {
-    struct bridge bridge = {.session = session, .output.fd = -1};
-    int r = writer_init(&bridge.output, session->base, STDOUT_FILENO);
+    struct bridge bridge = {.session = session};
+    int r = stdio_client_init(&bridge.client, session);
 
     if (r < 0)
         gate_session_fail(session, "cannot write to stdout: %s", strerror(-r));
     if (r < 0 || !gate_session_start_remote(session)) {
-        writer_close(&bridge.output);
+        stdio_client_release(&bridge.client);
         return;
     }
 
-    struct pool *pool = pool_new(session->base, destination);
+    struct http_client *http = http_client_new(session->base, destination);
 
-    upstream_session_init(&bridge.upstream, &session->calls.own, pool, &bridge);
+    upstream_session_init(&bridge.upstream, &session->calls.own, http, &bridge);
     bridge.upstream.undelivered = on_undelivered;
-    bridge.order_timer = evtimer_new(session->base, on_order_timer, &bridge);
-    bridge.exit_timer = evtimer_new(session->base, on_exit_timer, &bridge);
-    line_reader_init(&bridge.input, session->base, STDIN_FILENO);
-    client_process_watch(&bridge.client_process, session);
+    bridge.upstream.renewed = on_renewed;
+    bridge.barrier_timer = timer_new(session->base, on_barrier_timer, &bridge);
+    bridge.exit_timer = timer_new(session->base, on_exit_timer, session);
+    stdio_client_watch(&bridge.client);
     session->ready_to_close = ready_to_close;
     session->leave_context = &bridge;
     for (pump(&bridge); !bridge.closed; pump(&bridge))
         gate_session_step(session);
     session->ready_to_close = NULL;
-    event_free(bridge.order_timer);
+    event_free(bridge.barrier_timer);
     event_free(bridge.exit_timer);
-    line_reader_release(&bridge.input);
     gate_session_finish(session);
-    while (!writer_is_idle(&bridge.output) && !session->signal_number && !bridge.client_process.has_died)
-        gate_session_step(session);
-    client_process_release(&bridge.client_process);
-    partial_message_release(&bridge.partial);
-    writer_close(&bridge.output);
-    pool_free(pool);
+    stdio_client_flush(&bridge.client);
+    stdio_client_release(&bridge.client);
+    http_client_free(http);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gate/session/session.h"
-#include "http/client/target.h"
+#include "http/client/destination.h"
 
 /* Relays until the session, which is open, has ended. */
 void upstream_run(struct gate_session *session, const struct destination *destination);

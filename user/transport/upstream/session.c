@@ -1,176 +1,192 @@
 #include "transport/upstream/session.h"
 
-#include <event2/http.h>
-
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "gate/sandboxes/tracker.h"
 #include "mcp/reply.h"
 
 enum {
-    LEAVING_INTERVAL = 10,
+    CLOSING_INTERVAL_MS = 10,
     DELETE_TIMEOUT_MS = 1500,
-    LONGEST_VERSION = 64,
+    MAX_VERSION_BYTES = 64,
 };
 
-static void add_default(struct evkeyvalq *headers, const char *name, const char *value)
+static void add_session_headers(const struct upstream_session *session, struct evkeyvalq *headers)
 {
-    if (value && !evhttp_find_header(headers, name))
-        evhttp_add_header(headers, name, value);
+    header_list_add_default(headers, UPSTREAM_SESSION_HEADER, session->id);
+    header_list_add_default(headers, MCP_HEADERS_VERSION_HEADER, session->version);
 }
 
-static void add_session(const struct upstream *upstream, struct evkeyvalq *headers)
+/* For a request that does not come with the headers of an HTTP client. */
+static void derive_headers(const struct upstream_request *request, struct json body,
+                           struct evkeyvalq *headers)
 {
-    add_default(headers, UPSTREAM_SESSION_SESSION_HEADER, upstream->session_id);
-    add_default(headers, MCP_HEADERS_VERSION_HEADER, upstream->version);
+    const struct upstream_session *session = request->session;
+
+    header_list_add_default(headers, "Accept", body.start ? UPSTREAM_ACCEPT_FOR_POST : "text/event-stream");
+    if (body.start)
+        mcp_headers_add(&session->mcp_headers, lenient_trim(body.start, body.length), headers);
+    else if (request->generation == session->renewal.generation)
+        header_list_add_default(headers, "Last-Event-ID", request->last_event_id);
 }
 
-struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method,
-                                     struct json body, void (*changed)(void *upstream_request))
+struct response_reader *upstream_session_send(struct upstream_request *request, const char *method,
+                                              struct json body, void (*changed)(void *request))
 {
-    struct upstream *upstream = upstream_request->upstream;
-    CLEANUP(evhttp_clear_headers) struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    const struct evkeyval *header;
+    struct upstream_session *session = request->session;
+    HEADER_LIST(headers);
 
-    TAILQ_FOREACH(header, &upstream_request->headers, next)
-        evhttp_add_header(&headers, header->key, header->value);
-    if (TAILQ_EMPTY(&headers)) {
-        add_default(&headers, "Accept",
-                    body.start ? "application/json, text/event-stream" : "text/event-stream");
-        add_default(&headers, "Last-Event-ID", body.start ? NULL : upstream_request->last_event_id);
-        if (body.start)
-            mcp_headers_add(&upstream->mcp_headers, lenient_trim(body.start, body.length), &headers);
+    header_list_add_all(&headers, &request->headers);
+    if (TAILQ_EMPTY(&headers))
+        derive_headers(request, body, &headers);
+    header_list_add_default(&headers, "Accept-Encoding", "identity");
+    header_list_add_default(&headers, "Authorization", request->authorization);
+    if (request->kind != UPSTREAM_MESSAGE_INITIALIZE || !body.start)
+        add_session_headers(session, &headers);
+    else if (TAILQ_EMPTY(&request->readers))
+        renewal_keep_initialize(&session->renewal, body);
+
+    struct response_reader *reader = response_reader_start(
+        session->http,
+        &(struct http_transfer_request){
+            .method = method, .headers = &headers, .body = body.start, .length = body.length},
+        changed, request);
+
+    reader->generation = session->renewal.generation;
+    return reader;
+}
+
+void upstream_session_set_authorization(struct upstream_session *session, const char *authorization)
+{
+    char **kept = &session->own_request->authorization;
+
+    if (!authorization || (*kept && text_equal(*kept, authorization)))
+        return;
+    free(*kept);
+    *kept = memory_copy(authorization);
+}
+
+void upstream_session_observe_head(struct upstream_request *request, const struct response_reader *reader)
+{
+    struct upstream_session *session = request->session;
+    const char *id = evhttp_find_header(&reader->response->headers, UPSTREAM_SESSION_HEADER);
+
+    if (reader->response->status / 100 != 2)
+        return;
+    upstream_session_set_authorization(session, request->authorization);
+    session->renewal.initialized |= request->kind == UPSTREAM_MESSAGE_INITIALIZED;
+    if (request->kind == UPSTREAM_MESSAGE_INITIALIZE && id && *id) {
+        free(session->id);
+        session->id = memory_copy(id);
+        session->expired = false;
     }
-    add_default(&headers, "Accept-Encoding", "identity");
-    if (!upstream_request->initializes || !body.start)
-        add_session(upstream, &headers);
-    return fetch_start(upstream->pool, method, &headers, body.start, body.length, changed, upstream_request);
 }
 
-void upstream_session_hear_head(struct upstream_request *upstream_request, const struct reader *reader)
-{
-    struct upstream *upstream = upstream_request->upstream;
-    const char *id = evhttp_find_header(&reader->fetch->headers, UPSTREAM_SESSION_SESSION_HEADER);
-
-    if (upstream_request->initializes && reader->fetch->status / 100 == 2 && id && *id) {
-        free(upstream->session_id);
-        upstream->session_id = memory_copy(id);
-        upstream->expired = false;
-    }
-    /* Some servers with no stream of their own answer a GET so. */
-    if (reader->fetch->status == HTTP_STATUS_NOT_FOUND && upstream->session_id &&
-        !upstream_request->long_lived)
-        upstream->expired = true;
-}
-
-bool upstream_session_hear_server(struct upstream_request *upstream_request, struct json message)
+bool upstream_session_observe_message(struct upstream_request *request, struct json message)
 {
     CLEANUP(buffer_release) struct buffer version = {0};
-    struct upstream *upstream = upstream_request->upstream;
+    struct upstream_session *session = request->session;
     struct reply reply;
 
     if (!reply_read(message, &reply))
         return lenient_opens(message, '[');
 
-    const struct request *request = request_find(&upstream->gate, &upstream_request->route, reply.id);
+    const struct request *rpc = request_find(&session->gate, &request->route, reply.id);
 
-    if (request && request->topic == TOPIC_TOOL_LIST)
-        mcp_headers_learn(&upstream->mcp_headers, reply.result);
-    if (upstream_request->initializes &&
+    if (rpc && rpc->topic == TOPIC_TOOL_LIST)
+        mcp_headers_learn(&session->mcp_headers, reply.result);
+    if (request->kind == UPSTREAM_MESSAGE_INITIALIZE &&
         lenient_text(lenient_member(reply.result, "protocolVersion"), &version) == 0 &&
-        version.length <= LONGEST_VERSION) {
-        free(upstream->version);
-        upstream->version = buffer_take(&version);
+        version.length <= MAX_VERSION_BYTES) {
+        free(session->version);
+        session->version = buffer_take(&version);
     }
     return true;
 }
 
-void upstream_session_hear_end(struct upstream *upstream, const struct reader *reader)
+static void release(struct upstream_session *session)
 {
-    /* Its other idle connections are unlikely to be better. */
-    if (reader->fetch->failure)
-        pool_flush(upstream->pool);
+    http_transfer_free(session->deletion);
+    event_free(session->close_timer);
+    mcp_headers_release(&session->mcp_headers);
+    free(session->id);
+    free(session->version);
+    session->closed(session);
 }
 
-static void release(struct upstream *upstream)
+static void on_deletion_changed(void *context)
 {
-    fetch_free(upstream->delete_request);
-    event_free(upstream->timer);
-    mcp_headers_release(&upstream->mcp_headers);
-    free(upstream->session_id);
-    free(upstream->version);
-    upstream->closed(upstream);
+    struct upstream_session *session = context;
+
+    if (http_transfer_response(session->deletion)->ended)
+        release(session);
 }
 
-static void on_delete_request(void *context)
+static bool is_busy(const struct upstream_session *session)
 {
-    struct upstream *upstream = context;
+    const struct upstream_request *request;
 
-    if (upstream->delete_request->ended)
-        release(upstream);
-}
-
-static bool is_busy(const struct upstream *upstream)
-{
-    const struct upstream_request *upstream_request;
-
-    LIST_FOREACH(upstream_request, &upstream->upstream_requests, entry) {
-        if (upstream_request_is_busy(upstream_request))
+    LIST_FOREACH(request, &session->requests, entry) {
+        if (upstream_request_is_busy(request))
             return true;
     }
     return false;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void pursue_closing(struct upstream_session *session)
 {
-    CLEANUP(evhttp_clear_headers) struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    struct upstream *upstream = context;
-    bool mute = upstream->unreachable || upstream->expired;
+    HEADER_LIST(headers);
+    bool is_gone = session->unreachable || session->expired;
 
-    (void)fd, (void)what;
-    if (upstream->state == UPSTREAM_SESSION_DELETING) {
-        release(upstream);
+    if (session->state == UPSTREAM_SESSION_DELETING) {
+        release(session);
         return;
     }
-    call_queue_refuse_waiting(&upstream->gate.calls->queue, upstream->gate.client, true);
-    if ((!mute && !sandbox_tracker_ready_to_close(upstream->gate.tracker)) || is_busy(upstream)) {
-        evtimer_add(upstream->timer, CLOCK_DELAY(LEAVING_INTERVAL));
+    call_queue_refuse_waiting(&session->gate.calls->queue, session->gate.client, true);
+    if ((!is_gone && !sandbox_tracker_ready_to_close(session->gate.tracker)) || is_busy(session)) {
+        evtimer_add(session->close_timer, CLOCK_DELAY(CLOSING_INTERVAL_MS));
         return;
     }
-    while (!LIST_EMPTY(&upstream->upstream_requests))
-        upstream_request_destroy(LIST_FIRST(&upstream->upstream_requests), upstream->cause);
-    gate_finish(&upstream->gate);
-    sandbox_tracker_free(upstream->gate.tracker);
-    if (upstream->gate.client->number)
-        gate_client_leave(upstream->gate.client);
-    upstream->state = UPSTREAM_SESSION_DELETING;
-    if (mute || !upstream->session_id) {
-        release(upstream);
+    renewal_release(&session->renewal);
+    header_list_add_default(&headers, "Authorization", session->own_request->authorization);
+    while (!LIST_EMPTY(&session->requests))
+        upstream_request_destroy(LIST_FIRST(&session->requests), session->close_cause);
+    gate_finish(&session->gate);
+    sandbox_tracker_free(session->gate.tracker);
+    if (session->gate.client->number)
+        gate_client_leave(session->gate.client);
+    session->state = UPSTREAM_SESSION_DELETING;
+    if (is_gone || !session->id) {
+        release(session);
         return;
     }
-    add_session(upstream, &headers);
-    upstream->delete_request =
-        fetch_start(upstream->pool, "DELETE", &headers, NULL, 0, on_delete_request, upstream);
-    evtimer_add(upstream->timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
+    add_session_headers(session, &headers);
+    session->deletion = http_transfer_start(
+        session->http, &(struct http_transfer_request){.method = "DELETE", .headers = &headers},
+        on_deletion_changed, session);
+    evtimer_add(session->close_timer, CLOCK_DELAY(DELETE_TIMEOUT_MS));
 }
 
-void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool,
-                           void *owner)
+DEFINE_CALLBACK(on_close_timer, pursue_closing)
+
+void upstream_session_init(struct upstream_session *session, struct gate_client *client,
+                           struct http_client *http, void *owner)
 {
-    *upstream = (struct upstream){.pool = pool, .owner = owner};
-    gate_init(&upstream->gate, client);
-    upstream->timer = evtimer_new(upstream->gate.base, on_timer, upstream);
-    upstream->own = upstream_request_new(upstream, NULL, NULL);
-    upstream->gate.tracker = sandbox_tracker_new(&upstream->gate, &upstream->own->route, NULL);
+    *session = (struct upstream_session){.http = http, .owner = owner};
+    gate_init(&session->gate, client);
+    session->close_timer = timer_new(session->gate.base, on_close_timer, session);
+    session->own_request = upstream_request_new(session, NULL, NULL);
+    session->gate.tracker = sandbox_tracker_new(&session->gate, &session->own_request->route, NULL);
 }
 
-void upstream_session_close(struct upstream *upstream, const char *cause,
-                            void (*closed)(struct upstream *upstream))
+void upstream_session_close(struct upstream_session *session, const char *cause,
+                            void (*closed)(struct upstream_session *session))
 {
-    if (upstream->state != UPSTREAM_SESSION_OPEN)
+    if (session->state != UPSTREAM_SESSION_OPEN)
         return;
-    upstream->state = UPSTREAM_SESSION_LEAVING;
-    upstream->cause = cause;
-    upstream->closed = closed;
-    evtimer_add(upstream->timer, CLOCK_DELAY(0));
+    session->state = UPSTREAM_SESSION_CLOSING;
+    session->close_cause = cause;
+    session->closed = closed;
+    evtimer_add(session->close_timer, CLOCK_DELAY(0));
 }

@@ -2,47 +2,57 @@
 #pragma once
 
 #include "transport/upstream/mcp_headers.h"
+#include "transport/upstream/renewal.h"
 #include "transport/upstream/request.h"
 
-#define UPSTREAM_SESSION_SESSION_HEADER "Mcp-Session-Id"
+#define UPSTREAM_SESSION_HEADER "Mcp-Session-Id"
+#define UPSTREAM_ACCEPT_FOR_POST "application/json, text/event-stream"
 
-struct upstream {
+struct upstream_session {
     struct gate gate;
-    struct pool *pool;
-    LIST_HEAD(, upstream_request) upstream_requests;
-    struct upstream_request *own; /* for the gate's own requests */
+    struct http_client *http;
+    LIST_HEAD(, upstream_request) requests; /* newest first */
+    /* Carries the requests that the gate makes itself. Its `authorization` is the last one that the upstream
+     * accepted from a client. */
+    struct upstream_request *own_request;
     struct mcp_headers mcp_headers;
-    char *session_id; /* the upstream's, or NULL */
-    char *version;    /* that the handshake settled on, or NULL */
-    bool expired;     /* the upstream no longer knows the session */
-    /* Unless NULL, takes an answer of the gate's whose upstream request has no owner any more. */
-    void (*undelivered)(struct upstream *upstream, const char *bytes, size_t length);
+    char *id;      /* the upstream's, or NULL */
+    char *version; /* the one that the handshake settled on, or NULL */
+    struct renewal renewal;
+    bool expired; /* the upstream has forgotten the session, and no new one could take its place */
+
+    /* Unless NULL, takes a message of the gate's whose request has no owner any more. */
+    void (*undelivered)(struct upstream_session *session, const char *bytes, size_t length);
+    /* Unless NULL, is called when a new session has taken the place of one that the upstream forgot. */
+    void (*renewed)(struct upstream_session *session);
     void *owner;
 
     enum {
         UPSTREAM_SESSION_OPEN,
-        UPSTREAM_SESSION_LEAVING,
+        UPSTREAM_SESSION_CLOSING,
         UPSTREAM_SESSION_DELETING,
     } state;
-    const char *cause;
-    bool unreachable; /* the server has gone, so its end needs no ceremony */
-    void (*closed)(struct upstream *upstream);
-    struct event *timer;
-    struct fetch *delete_request;
+    const char *close_cause;
+    bool unreachable; /* the server has gone, so closing sends it nothing */
+    void (*closed)(struct upstream_session *session);
+    struct event *close_timer;
+    struct http_transfer *deletion;
 };
 
-void upstream_session_init(struct upstream *upstream, struct gate_client *client, struct pool *pool,
-                           void *owner);
-/* Destroys the session's sandboxes, answers what is in flight with `cause`, ends every upstream request and
- * then the upstream's session. `closed` is called from the event loop, when the upstream session has been
- * released. */
-void upstream_session_close(struct upstream *upstream, const char *cause,
-                            void (*closed)(struct upstream *upstream));
+void upstream_session_init(struct upstream_session *session, struct gate_client *client,
+                           struct http_client *http, void *owner);
+/* Destroys the session's sandboxes, answers what is in flight with `cause`, ends every request, and sends the
+ * upstream a DELETE. `closed` is called from the event loop when the session has been released. */
+void upstream_session_close(struct upstream_session *session, const char *cause,
+                            void (*closed)(struct upstream_session *session));
+/* Sets the Authorization header of the gate's own requests and of the DELETE. Does nothing with NULL. */
+void upstream_session_set_authorization(struct upstream_session *session, const char *authorization);
 
-/* For upstream requests. */
-struct fetch *upstream_session_fetch(struct upstream_request *upstream_request, const char *method,
-                                     struct json body, void (*changed)(void *upstream_request));
-void upstream_session_hear_head(struct upstream_request *upstream_request, const struct reader *reader);
-/* Returns whether it is a reply. */
-bool upstream_session_hear_server(struct upstream_request *upstream_request, struct json message);
-void upstream_session_hear_end(struct upstream *upstream, const struct reader *reader);
+/* The rest is for request.c. */
+
+/* Sends an HTTP request with the session's headers. `body.start` is NULL if it has no body. */
+struct response_reader *upstream_session_send(struct upstream_request *request, const char *method,
+                                              struct json body, void (*changed)(void *request));
+/* Each learns what it can about the session. The second returns whether the message is a reply or a batch. */
+void upstream_session_observe_head(struct upstream_request *request, const struct response_reader *reader);
+bool upstream_session_observe_message(struct upstream_request *request, struct json message);
