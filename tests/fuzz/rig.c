@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "daemon/conn/connection.h"
+#include "daemon/main/setup.h"
 #include "fuzz.h"
 
 struct daemon *rig_open(struct event_base **base)
@@ -14,7 +15,7 @@ struct daemon *rig_open(struct event_base **base)
 
     (void)signal(SIGPIPE, SIG_IGN);
     REQUIRE(daemon_new(&options, &daemon, &error) == 0);
-    daemon->max_sessions = 2;
+    services_of(daemon)->max_sessions = 2;
     *base = daemon->base;
     return daemon;
 }

@@ -3,7 +3,7 @@
 #include "base/proc/credentials.h"
 #include "daemon/api/admit.h"
 #include "daemon/core/call.h"
-#include "protocol/fields.h"
+#include "daemon/main/setup.h"
 
 #define CHARGE(max, more) \
     "{\"counter\":\"c\",\"scope\":\"grant\",\"window\":3600000,\"amount\":1,\"max\":" #max more "}"
@@ -29,12 +29,15 @@ static struct session *open_session(bool observe)
 static bool allows(struct session *session, int number, const char *members, const char *charges)
 {
     CLEANUP(freep)
-    char *text = memory_format("{%s\"n\":%d,\"tool\":\"t\",\"resources\":{},\"charges\":[%s]}", members,
-                               number, charges);
-    CLEANUP(cJSON_Deletep) cJSON *message = cJSON_Parse(text);
+    char *text =
+        memory_format("{\"op\":\"admit\",%s\"n\":%d,\"tool\":\"t\",\"resources\":{},\"charges\":[%s]}",
+                      members, number, charges);
+    CLEANUP(control_storage_release) struct control_storage storage = {0};
+    struct control_message message;
     struct error error;
 
-    assert_int_equal(admission_decide(session, message, &error), 0);
+    assert_int_equal(control_message_decode(text, strlen(text), TO_DAEMON, &storage, &message, &error), 0);
+    assert_int_equal(admit_decide(&session->own_client, &message, &error), 0);
     return call_find(session, number);
 }
 

@@ -44,32 +44,32 @@ TEST(a_recall_keeps_what_is_used_and_stays_within_its_size)
     lru_cache_release(&recall);
 }
 
-static size_t count_stops(const struct daemon *daemon)
+static size_t count_stops(const struct stop_list *stops)
 {
     const struct stop *stop;
     size_t count = 0;
 
-    TAILQ_FOREACH(stop, &daemon->stops, link)
+    TAILQ_FOREACH(stop, stops, link)
         count++;
     return count;
 }
 
 TEST(recent_stops_are_bounded_for_each_user_and_in_all)
 {
-    struct daemon daemon = {0};
-    struct session session = {.daemon = &daemon, .id = "a"};
+    struct stop_list stops;
+    struct session session = {.id = "a"};
     char tool[16];
 
-    TAILQ_INIT(&daemon.stops);
+    TAILQ_INIT(&stops);
     for (int i = 0; i < 2000; i++) {
         (void)snprintf(tool, sizeof(tool), "%d", i);
         session.uid = i < 1000 ? 0 : (uid_t)i;
-        recent_stops_add(&session, "a-1", tool, "deny", "default");
+        recent_stops_add(&stops, &session, "a-1", tool, "deny", "default");
         if (i == 999)
-            assert_int_equal(count_stops(&daemon), 32);
+            assert_int_equal(count_stops(&stops), 32);
     }
-    assert_int_equal(count_stops(&daemon), 256);
-    recent_stops_release(&daemon);
+    assert_int_equal(count_stops(&stops), 256);
+    recent_stops_release(&stops);
 }
 
 TEST(the_tree_shows_every_row_once_whatever_the_parents_say)

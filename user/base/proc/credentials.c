@@ -1,16 +1,12 @@
 #include "base/proc/credentials.h"
 
+#include <errno.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/socket.h>
 
+#include "base/memory.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
-#include "daemon/core/session.h"
-#include "daemon/restart/drain.h"
-#include "probe/other_probes.h"
-#include "probe/processes.h"
-#include "protocol/address.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
@@ -69,47 +65,9 @@ bool credentials_is(const struct credentials *credentials, const struct credenti
            credentials->start_time == other->start_time;
 }
 
-/* With no probe there are no tags. A gate is a subreaper, so its session stays below it. */
-static bool descends_from_gate(const struct credentials *credentials, const struct daemon *daemon)
+bool credentials_is_alive(const struct credentials *credentials)
 {
-    const struct session *session = TAILQ_FIRST(&daemon->sessions);
-    struct procfs_stat stat = {.parent = credentials->pid};
-
-    while (session && stat.parent > 1) {
-        if (stat.parent == session->gate.pid || procfs_stat(stat.parent, &stat) < 0)
-            return true;
-    }
-    return false;
-}
-
-/* The host's daemon may not list maps, and finds the private daemons by their sockets instead. */
-static bool in_other_fence(const struct credentials *credentials, const struct daemon *daemon)
-{
-    CLEANUP(buffer_release) struct buffer addresses = {0};
-
-    if (daemon->is_private)
-        return other_probe_fences(credentials->pidfd);
-    if (address_find(ADDRESS_ANY_PRIVATE, &addresses) < 0)
-        return true;
-    for (size_t at = 0; at < addresses.length; at += strlen(addresses.data + at) + 1) {
-        pid_t pid = (pid_t)strtol(strrchr(addresses.data + at, '/') + 1, NULL, 10);
-
-        if (other_daemon_fences(pid, credentials->pidfd))
-            return true;
-    }
-    return false;
-}
-
-bool credentials_is_fenced(const struct credentials *credentials, const struct daemon *daemon)
-{
-    struct budget *job = NULL;
-
-    if (credentials->pidfd < 0 || in_other_fence(credentials, daemon) || drain_fences(daemon, credentials))
-        return true;
-    if (daemon->probe ? processes_job_of(daemon->probe, credentials->pidfd, &job) < 0 || job
-                      : descends_from_gate(credentials, daemon))
-        return true;
-    return !is_alive(credentials->pidfd);
+    return is_alive(credentials->pidfd);
 }
 
 bool credentials_has_child(const struct credentials *credentials, int pidfd)

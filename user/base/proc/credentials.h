@@ -5,8 +5,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct daemon;
-
 struct credentials {
     uid_t uid;
     pid_t pid;
@@ -21,7 +19,7 @@ void credentials_from_pid(struct credentials *credentials, uid_t uid, pid_t pid,
 void credentials_release(struct credentials *credentials);
 
 bool credentials_is(const struct credentials *credentials, const struct credentials *other);
-/* One that cannot be identified counts as fenced. */
-bool credentials_is_fenced(const struct credentials *credentials, const struct daemon *daemon);
-/* Whether `pidfd` is a child of the caller that runs as the same user. */
+/* False also for a process that could not be identified. */
+bool credentials_is_alive(const struct credentials *credentials);
+/* Whether `pidfd` is a child of that process, and runs as the same user. */
 bool credentials_has_child(const struct credentials *credentials, int pidfd);

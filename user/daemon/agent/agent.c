@@ -1,49 +1,55 @@
-#include "daemon/agent/agent.h"
-
+/* A session whose server is a whole agent. No gate announces its calls: each job is one, which the daemon
+ * names at its first exec. Until then the job has the loosest limits that any name would give it. */
 #include <errno.h>
 
 #include "base/proc/program.h"
 #include "base/text.h"
 #include "daemon/conn/connection.h"
+#include "daemon/conn/saved_resources.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/new_job_target.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/save.h"
 #include "protocol/fields.h"
 
-void agent_free(struct agent *agent)
+struct agent {
+    struct control_message *message; /* its `agent`; NULL until the gate of an adopted session is back */
+    struct table programs;           /* the resources of each listed one, by name, within that message */
+    struct resources loosest;
+};
+
+/* Its data on a session is the agent. On a job, it is the argv of a command that waits for the rules. */
+extern struct feature agent_feature;
+
+static struct agent *agent_of(const struct session *session)
+{
+    return FEATURE_DATA(session, agent_feature);
+}
+
+static void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
-    table_release(&agent->programs, free);
-    cJSON_Delete(agent->rules);
+    table_release(&agent->programs, NULL);
+    control_message_free(agent->message);
     free(agent);
 }
 
-DEFINE_CLEANUP(struct agent *, agent_free)
-
-void agent_tell(const struct session *session, const char *text)
+static void tell(const struct session *session, const char *text)
 {
-    if (!session->connection)
-        return;
-
-    cJSON *message = fields_new("note");
-
-    fields_add_text(message, "text", text);
-    channel_send(session->connection->channel, message);
+    SEND(session_gate(session), OP_NOTE, .text = text);
 }
 
-struct limits agent_limits(const struct session *session)
+static struct limits new_job_limits(const struct session *session)
 {
     struct resources defaults = resources_default_call();
     struct resources ceiling = ceiling_loosest_call(session_ceiling(session));
 
-    return limits_make(&defaults, &session->agent->loosest, &ceiling, session->observe);
+    return limits_make(&defaults, &agent_of(session)->loosest, &ceiling, session->observe);
 }
 
-bool agent_may_wait(const struct session *session, const struct limits *limits)
+static bool defers_limits(const struct session *session, const struct limits *limits)
 {
+    const struct control_message *message = agent_of(session)->message;
     const struct ceiling *ceiling = session_ceiling(session);
 
     if (limits_value(limits, RESOURCE_ON_LIMIT) == ACTION_REFUSE)
@@ -52,7 +58,7 @@ bool agent_may_wait(const struct session *session, const struct limits *limits)
         return true;
     if (ceiling_call(ceiling, NULL).given & ~(1U << RESOURCE_ON_SESSION_END))
         return false;
-    return session->helpers.count || cJSON_GetArraySize(fields_get(session->agent->rules, "through"));
+    return session->helpers.count || (message && *message->agent->through);
 }
 
 /* A resource that either leaves to the default is as loose as that. */
@@ -102,24 +108,21 @@ static void begin_call(struct job *job, const char *tool, const struct resources
     if (call_admit(session, &request, &call, &error) == 0)
         job_assign(job, call, EVIDENCE_MATCH);
     if (job->call) {
-        record_call_start(session, call->number, NULL, tool, NULL);
+        client_announce_decision(&session->own_client,
+                                 &(struct call_decision){.number = call->number, .tool = tool});
         return;
     }
     if (call)
         call_withdraw(call);
     if (session->phase == SESSION_OPEN)
-        connection_send_notice(session->connection,
-                               "%s keeps the loosest limits of the policy, and not its own: %s", tool,
-                               call ? "the probe's tables are full" : error.text);
+        session_notice(session, "%s keeps the loosest limits of the policy, and not its own: %s", tool,
+                       call ? "the probe's tables are full" : error.text);
 }
 
 static bool is_part_of_agent(const struct agent *agent, const char *name)
 {
-    const cJSON *through = fields_get(agent->rules, "through");
-    const cJSON *item;
-
-    cJSON_ArrayForEach(item, through) {
-        if (text_equal(cJSON_GetStringValue(item) ?: "", name))
+    for (const char *const *through = agent->message->agent->through; *through; through++) {
+        if (text_equal(*through, name))
             return true;
     }
     return false;
@@ -127,7 +130,7 @@ static bool is_part_of_agent(const struct agent *agent, const char *name)
 
 static void name_command(struct job *job, const char *argv, size_t length)
 {
-    const struct agent *agent = job->session->agent;
+    const struct agent *agent = agent_of(job->session);
     CLEANUP(program_release) struct program program = {0};
 
     program_read(argv, length, &program);
@@ -135,7 +138,7 @@ static void name_command(struct job *job, const char *argv, size_t length)
     const char *tool = !listed(agent, program.name) && listed(agent, program.interpreter)
                            ? program.interpreter
                            : program.name;
-    struct resources resources = *(listed(agent, tool) ?: &agent->other);
+    struct resources resources = *(listed(agent, tool) ?: &agent->message->agent->resources);
 
     /* What is cut off may be anything. */
     if (length >= EVENT_MAX_ARGV)
@@ -156,19 +159,30 @@ static void name_command(struct job *job, const char *argv, size_t length)
 /* A fork of the agent that runs programs as its children, and may go on to run any. */
 static void name_subshell(struct job *job)
 {
-    const struct agent *agent = job->session->agent;
-    const char *tool = fields_text(agent->rules, "program") ?: "unnamed";
+    const struct agent *agent = agent_of(job->session);
+    const char *tool = agent->message->agent->program ?: "unnamed";
 
     begin_call(job, tool, listed(agent, tool) ?: &agent->loosest);
 }
 
-void agent_at_exec(struct job *job, bool root, const char *argv, size_t length)
+static void drop_unnamed(struct job *job)
+{
+    struct buffer *argv = TAKE(FEATURE_DATA(job, agent_feature));
+
+    if (argv)
+        buffer_release(argv);
+    free(argv);
+}
+
+static void job_exec(struct job *job, bool root, const char *argv, size_t length)
 {
     if (job->budget->job.decided || job->budget->job.is_server)
         return;
-    if (!job->session->agent->rules) {
-        if (root && !job->unnamed.length)
-            buffer_add(&job->unnamed, argv, length);
+    if (!agent_of(job->session)->message) {
+        if (root && length && !FEATURE_DATA(job, agent_feature)) {
+            FEATURE_DATA(job, agent_feature) = memory_new(1, sizeof(struct buffer));
+            buffer_add(FEATURE_DATA(job, agent_feature), argv, length);
+        }
         return;
     }
     job->budget->job.decided = true;
@@ -179,7 +193,8 @@ void agent_at_exec(struct job *job, bool root, const char *argv, size_t length)
         name_subshell(job);
 }
 
-void agent_at_exit(struct job *job, bool succeeded)
+/* The exit of its first process is a command's reply. */
+static void job_exit(struct job *job, bool succeeded)
 {
     struct call *call = job->call;
 
@@ -189,25 +204,35 @@ void agent_at_exit(struct job *job, bool succeeded)
     call_answer(call, succeeded ? "ok" : "error");
 }
 
-static int read_rules(const cJSON *rules, struct agent *agent, struct error *error)
+static const struct session_ops agent_ops = {
+    .jobs_are_calls = true,
+    .new_job_limits = new_job_limits,
+    .defers_limits = defers_limits,
+    .tell = tell,
+    .job_exec = job_exec,
+    .job_exit = job_exit,
+};
+
+static struct agent *make_agent_session(struct session *session)
 {
-    const cJSON *programs = fields_get(rules, "programs");
-    const cJSON *program;
-    int r = resources_from_json(fields_get(rules, "resources"), &agent->other, error);
+    FEATURE_DATA(session, agent_feature) = memory_new(1, sizeof(struct agent));
+    session_set_kind(session, &agent_ops);
+    return agent_of(session);
+}
 
-    agent->loosest = agent->other;
-    agent->rules = cJSON_Duplicate(rules, true);
-    cJSON_ArrayForEach(program, programs) {
-        if (r < 0 || !program->string)
-            return r ?: error_set(error, -EPROTO, "an agent's programs are an object");
+static void keep_rules(struct agent *agent, const struct agent_rules *given)
+{
+    agent->message = control_message_copy(&(struct control_message){.op = OP_AGENT, .agent = given});
 
-        struct resources *resources = memory_new(1, sizeof(*resources));
+    const struct agent_rules *rules = agent->message->agent;
 
-        free(table_put(&agent->programs, program->string, strlen(program->string), resources));
-        r = resources_from_json(program, resources, error);
-        loosen(&agent->loosest, resources);
+    agent->loosest = rules->resources;
+    for (size_t i = 0; i < rules->programs.count; i++) {
+        const struct program_resources *program = &rules->programs.items[i];
+
+        table_put(&agent->programs, program->name, strlen(program->name), (void *)&program->resources);
+        loosen(&agent->loosest, &program->resources);
     }
-    return r;
 }
 
 /* The commands that began while the gate was away from a new daemon. */
@@ -216,39 +241,71 @@ static void name_backlog(struct session *session)
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->live && job->unnamed.length) {
-            attribution_at_exec(job, job->unnamed.data, job->unnamed.length);
-            agent_at_exec(job, true, job->unnamed.data, job->unnamed.length);
+        const struct buffer *argv = FEATURE_DATA(job, agent_feature);
+
+        if (job->live && argv) {
+            attribution_at_exec(job, argv->data, argv->length);
+            job_exec(job, true, argv->data, argv->length);
             if (job->call && job->last_command && !job->call->last_command)
                 job->call->last_command = memory_copy(job->last_command);
             review_attributed(job);
         }
-        buffer_release(&job->unnamed);
+        drop_unnamed(job);
     }
 }
 
-int agent_on_rules(struct connection *connection, const cJSON *message, struct error *error)
+/* `rules` may be NULL, which changes nothing. */
+static int take_rules(struct session *session, const struct agent_rules *rules, struct error *error)
 {
-    struct session *session = connection->session;
-    const cJSON *rules = fields_get(message, "agent");
+    struct agent *agent = agent_of(session);
 
     if (!rules)
         return 0;
-    if (!session->budget || (session->agent ? session->agent->rules != NULL : !TAILQ_EMPTY(&session->jobs)))
+    if (!session->budget ||
+        (agent ? agent->message != NULL : !session_is_gated(session) || !TAILQ_EMPTY(&session->jobs)))
         return error_set(error, -EPROTO, "an agent needs the probe, and its rules once, before it starts");
-
-    CLEANUP(agent_freep) struct agent *agent = memory_new(1, sizeof(*agent));
-    int r = read_rules(rules, agent, error);
-
-    if (r < 0)
-        return r;
-    agent_free(session->agent);
-    session->agent = TAKE(agent);
+    keep_rules(agent ?: make_agent_session(session), rules);
     new_job_target_publish(session);
-    SHARED_STORE(session->budget->session.starting, false);
+    session_end_startup(session);
     name_backlog(session);
 
-    struct limits limits = agent_limits(session);
+    struct limits limits = new_job_limits(session);
 
     return session_require(session, &limits, error);
 }
+
+static int on_agent(const struct control_request *request, struct error *error)
+{
+    return take_rules(request->session, request->message->agent, error);
+}
+
+static int on_gate_resumed(struct session *session, const struct resume_message *resume, struct error *error)
+{
+    return agent_of(session) ? take_rules(session, resume->agent, error) : 0;
+}
+
+static void save_session(const struct session *session, cJSON *record)
+{
+    if (agent_of(session))
+        fields_add(record, "agent", resources_to_json(&agent_of(session)->loosest));
+}
+
+static void load_session(struct session *session, const cJSON *record)
+{
+    if (fields_get(record, "agent") && session_is_gated(session))
+        saved_resources_read(record, "agent", &make_agent_session(session)->loosest);
+}
+
+static void on_session_freeing(struct session *session)
+{
+    agent_free(agent_of(session));
+}
+
+struct feature agent_feature = {
+    .events.session_freeing = on_session_freeing,
+    .events.job_freeing = drop_unnamed,
+    .requests[OP_AGENT] = on_agent,
+    .gate_resumed = on_gate_resumed,
+    .save_session = save_session,
+    .load_session = load_session,
+};

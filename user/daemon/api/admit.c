@@ -5,268 +5,234 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/api/fast_reply.h"
-#include "daemon/core/client.h"
+#include "daemon/conn/call_check.h"
+#include "daemon/conn/store_queue.h"
 #include "daemon/core/new_job_target.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/drain.h"
-#include "daemon/sandboxes/orphan_destroy.h"
-#include "daemon/sandboxes/session_ledger.h"
-#include "protocol/fields.h"
 
-struct charges {
-    struct charge items[STATE_MAX_CHARGES];
-    const char *rules[STATE_MAX_CHARGES];
-    size_t count;
-    bool has_ceiling;
-};
-
-struct denial {
-    const char *rule; /* what denies the call, or NULL */
-    bool binding;     /* even under `observe` */
-};
-
-static int read_charges(const cJSON *array, struct charges *charges, struct error *error)
+static struct state_call state_call_of(const struct store_task *task, int64_t number)
 {
-    const cJSON *item;
-
-    cJSON_ArrayForEach(item, array) {
-        if (charges->count == STATE_MAX_CHARGES)
-            return error_set(error, -E2BIG, "a call has more than %d counters", STATE_MAX_CHARGES);
-
-        struct charge *charge = &charges->items[charges->count];
-        int r = charge_from_json(item, charge, error);
-        const char *rule = fields_text(item, "rule");
-
-        if (r < 0)
-            return r;
-        charges->rules[charges->count++] = rule ? rule : charge->counter;
-        charges->has_ceiling |= charge->ceiling;
-    }
-    return 0;
-}
-
-/* A call that the user's rules deny uses up none of the user's counters. */
-static void waive_own_charges(struct charges *charges)
-{
-    for (size_t i = 0; i < charges->count; i++) {
-        if (!charges->items[i].ceiling)
-            charges->items[i].amount = 0;
-    }
-}
-
-static struct state_call identify(const struct store_task *task)
-{
-    const cJSON *message = task->message;
-
     return (struct state_call){
         .uid = task->client.uid,
         .session = task->counted_as,
         .name = task->client.name,
         .grant = task->client.grant,
-        .number = fields_integer(message, "n", 0),
-        .again = fields_flag(message, "again"),
+        .number = number,
         .observe = task->observe,
     };
 }
 
-static void settle(struct store_task *task)
+static void settle_charges(struct store_task *task)
 {
-    struct state_call call = identify(task);
+    const struct end_message *end = &task->message->end;
+    struct state_call call = state_call_of(task, end->number);
 
-    state_settle(task->daemon->state, &call,
-                 text_equal(fields_text(task->message, "outcome") ?: "", "rpc_error"), clock_wall());
+    state_settle(task->services->state, &call, text_equal(end->outcome ?: "", "rpc_error"), clock_wall());
 }
 
-void admission_settle(struct session *session, const cJSON *message)
+void admit_settle(const struct client *client, const struct control_message *message)
 {
-    struct store_task task = store_task_of(session, message, settle, NULL);
+    struct store_task task = store_task_of(client, message, settle_charges, NULL);
 
     store_queue_submit(&task);
 }
 
-static void forget(struct store_task *task)
+static void forget_counters(struct store_task *task)
 {
-    session_ledger_free(task->session_ledger);
-    state_forget_session(task->daemon->state, task->counted_as);
+    state_forget_session(task->services->state, task->counted_as);
 }
 
-void admission_forget(struct session *session)
+void admit_forget(struct client *client)
 {
-    struct store_task task = store_task_of(session, NULL, forget, NULL);
+    struct store_task task = store_task_of(client, NULL, forget_counters, NULL);
 
-    if (task.session_ledger)
-        orphan_destroy_free(TAKE(task.session_ledger->orphan_destroy));
     store_queue_submit(&task);
-    if (!session->speaker)
-        store_queue_forget(session->daemon->store_queue, session);
+    /* The session's own client is the last to go. */
+    if (!client->number)
+        store_queue_forget(services_of(client->session->daemon)->store_queue, client->session);
 }
 
-static struct denial take_charges(const struct store_task *task, const struct charges *charges)
+static void deny(struct admission *admission, const char *rule, bool binding)
 {
-    struct state_call call = identify(task);
-    cJSON *verdict = task->answer;
-    struct counter_denial denial;
-    struct error failure;
-
-    call.charges = charges->items;
-    call.charge_count = charges->count;
-
-    int r = charges->count ? state_admit(task->daemon->state, &call, clock_wall(), &denial, &failure) : 0;
-
-    if (r == 0)
-        return (struct denial){0};
-    if (r != -EDQUOT) {
-        CLEANUP(freep) char *reason = memory_format("it could not be counted: %s", failure.text);
-
-        fields_add_text(verdict, "reason", reason);
-        return (struct denial){"state", charges->has_ceiling};
-    }
-    fields_add_integer(verdict, "charge", (int64_t)denial.charge);
-    fields_add_integer(verdict, "retry_after", denial.retry_after);
-    return (struct denial){charges->rules[denial.charge], charges->items[denial.charge].ceiling};
+    free(admission->rule);
+    admission->rule = memory_copy(rule);
+    admission->binding = binding;
 }
 
 static bool is_refused(const struct store_task *task)
 {
-    return task->rule && (task->binding || !task->observe);
+    return task->admission.rule && (task->admission.binding || !task->observe);
 }
 
-static void count_charges(struct store_task *task, struct charges *charges)
+static bool has_ceiling_charge(const struct admit_message *admit)
 {
-    struct denial denial = {.rule = fields_text(task->message, "rule")};
-    CLEANUP(freep) char *full = session_ledger_reserve(task, &denial.binding);
-
-    if (full && (denial.binding || !denial.rule))
-        denial.rule = full;
-    if (!denial.rule) {
-        denial = take_charges(task, charges);
-    } else if (task->observe && charges->has_ceiling && !denial.binding) {
-        waive_own_charges(charges);
-
-        struct denial ceiling = take_charges(task, charges);
-
-        if (ceiling.binding)
-            denial = ceiling;
+    for (size_t i = 0; i < admit->charges.count; i++) {
+        if (admit->charges.items[i].charge.ceiling)
+            return true;
     }
-    task->rule = denial.rule ? memory_copy(denial.rule) : NULL;
-    task->binding = denial.binding;
-    if (is_refused(task))
-        session_ledger_release(task);
+    return false;
 }
 
-static int read_request(const cJSON *message, struct call_request *request, struct error *error)
+/* A call that is denied already, and runs only because of --observe, uses up none of the user's counters. It
+ * is still charged to the ceiling's, and only those can change its denial. */
+static void take_charges(struct store_task *task)
 {
-    *request = (struct call_request){
-        .number = fields_integer(message, "n", 0),
-        .tool = fields_text(message, "tool"),
-        .words = fields_get(message, "words"),
+    const struct admit_message *admit = &task->message->admit;
+    struct admission *admission = &task->admission;
+    struct state_call call = state_call_of(task, admit->call.number);
+    struct charge charges[STATE_MAX_CHARGES];
+    struct counter_denial full;
+
+    for (size_t i = 0; i < admit->charges.count; i++) {
+        charges[i] = admit->charges.items[i].charge;
+        if (admission->rule && !charges[i].ceiling)
+            charges[i].amount = 0;
+    }
+    call.again = admit->again;
+    call.charges = charges;
+    call.charge_count = admit->charges.count;
+
+    int r = state_admit(task->services->state, &call, clock_wall(), &full, &task->error);
+
+    if (r == 0)
+        return;
+
+    bool binding = r == -EDQUOT ? charges[full.charge].ceiling : has_ceiling_charge(admit);
+
+    if (r == -EDQUOT) {
+        admission->verdict.charge = optional_of((int64_t)full.charge);
+        admission->verdict.retry_after_ms = optional_of(full.retry_after);
+    } else if (!admission->reason) {
+        admission->reason = memory_format("it could not be counted: %s", task->error.text);
+    }
+    if (binding || !admission->rule)
+        deny(admission, r == -EDQUOT ? admit->charges.items[full.charge].rule : "state", binding);
+}
+
+static void count_call(struct store_task *task)
+{
+    const struct admit_message *admit = &task->message->admit;
+    const struct admission *admission = &task->admission;
+    const struct daemon *daemon = &task->services->daemon;
+
+    if (admit->call.rule)
+        deny(&task->admission, admit->call.rule, false);
+    if (admit->sandboxes.count)
+        TELL_FEATURES(daemon, reserve_slots, task);
+    if (admit->charges.count &&
+        (!admission->rule || (task->observe && !admission->binding && has_ceiling_charge(admit))))
+        take_charges(task);
+    if (admit->sandboxes.count && is_refused(task))
+        TELL_FEATURES(daemon, release_slots, task);
+}
+
+/* Gives the call its budget. If it cannot have one, this denies it and returns NULL. */
+static struct call *fence_call(struct store_task *task)
+{
+    const struct admit_message *admit = &task->message->admit;
+    struct call_request request = {
+        .number = admit->call.number,
+        .client = task->message->client.number,
+        .tool = admit->call.tool,
+        .resources = admit->resources,
+        .words = admit->words,
+        .read_at = admit->at_us,
     };
-    return resources_from_json(fields_get(message, "resources"), &request->resources, error);
-}
-
-/* Gives NULL, and a rule for the store task, if the call cannot have a budget. */
-static struct call *fence(struct store_task *task, const struct call_request *request)
-{
-    CLEANUP(freep) char *draining = drain_refusal(task->session);
+    char *refusal = ASK_FEATURES(task->session->daemon, refuses_calls, task->session);
     struct call *call = NULL;
 
-    if (draining || call_admit(task->session, request, &call, &task->error) < 0) {
-        fields_add_text(task->answer, "reason", draining ?: task->error.text);
-        free(task->rule);
-        task->rule = memory_copy(draining ? "unavailable" : "capacity");
-    }
-    return call;
+    if (!refusal && call_admit(task->session, &request, &call, &task->error) == 0)
+        return call;
+    deny(&task->admission, refusal ? "unavailable" : "capacity", task->admission.binding);
+    if (task->admission.reason)
+        free(refusal);
+    else
+        task->admission.reason = refusal ?: memory_copy(task->error.text);
+    return NULL;
 }
 
 static void send_verdict(struct store_task *task, bool allow)
 {
-    fields_add_flag(task->answer, "allow", allow);
-    if (task->connection)
-        channel_send(task->connection->channel, TAKE(task->answer));
+    struct verdict_message *verdict = &task->admission.verdict;
+
+    verdict->number = task->message->admit.call.number;
+    verdict->allow = allow;
+    verdict->reason = task->admission.reason;
+    SEND(task->connection, OP_VERDICT, .verdict = *verdict);
 }
 
-static void announce(struct store_task *task, const struct call_request *request, struct call *call)
+/* `call` is NULL if it was denied. */
+static void announce(struct store_task *task, const struct client *client, struct call *call)
 {
+    const struct admit_message *admit = &task->message->admit;
     struct session *session = task->session;
-    const char *request_id = fields_text(task->message, "request_id");
-    const char *hold = session->observe ? fields_text(task->message, "hold") : NULL;
+    struct call_decision decision = call_decision_of(&admit->call, task->admission.rule);
 
+    /* The probe must know where the call's jobs go before the gate lets the server have it. */
     if (call) {
-        call->read_at = fields_integer(task->message, "at", 0);
-        turn_admit(call, fields_text(task->message, "turn"));
+        turn_admit(call, admit->turn);
         new_job_target_publish(session);
-        fast_reply_mark(session, task->answer);
+        fast_reply_mark(client, &task->admission.verdict);
     }
     /* First, so that the gate goes on while the record is made. */
     send_verdict(task, call);
-    if (hold && !task->rule)
-        record_call_hold(session, request->number, request_id, request->tool, hold);
-    else
-        record_call_start(session, request->number, request_id, request->tool, task->rule);
-    /* The server has a tapped call already, so all that can be denied is its processes. */
-    if (call && session->tap_sync && is_refused(task))
-        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, task->rule));
+    if (session->observe && admit->hold && !decision.rule) {
+        decision.rule = admit->hold;
+        decision.is_held = true;
+    }
+    client_announce_decision(client, &decision);
+    /* The server has such a call already, so all that can be denied is its processes. */
+    if (call && session->ops->calls_arrive_late && is_refused(task))
+        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, decision.rule));
 }
 
-static void count_later(struct store_task *task)
+static void announce_counted(struct store_task *task)
 {
-    struct charges charges = {0};
-
-    (void)read_charges(fields_get(task->message, "charges"), &charges, &task->error);
-    count_charges(task, &charges);
-}
-
-static void announce_later(struct store_task *task)
-{
-    int64_t client = fields_integer(task->message, "party", 0);
-    struct call_request request;
-
     if (!task->session)
         return;
-    (void)read_request(task->message, &request, &task->error);
-    task->session->speaker = client_find(task->session, client);
-    if (client && !task->session->speaker)
-        send_verdict(task, false);
+
+    const struct client *client = client_find(task->session, task->message->client.number);
+
+    if (client)
+        announce(task, client, is_refused(task) ? NULL : fence_call(task));
     else
-        announce(task, &request, is_refused(task) ? NULL : fence(task, &request));
-    task->session->speaker = NULL;
+        send_verdict(task, false);
 }
 
-int admission_decide(struct session *session, const cJSON *message, struct error *error)
+int admit_decide(struct client *client, const struct control_message *message, struct error *error)
 {
-    struct call_request request;
-    struct charges charges = {0};
-    bool creates = cJSON_GetArraySize(fields_get(message, "sandboxes")) > 0;
-    int r = read_request(message, &request, error)
-                ?: read_charges(fields_get(message, "charges"), &charges, error);
+    struct session *session = client->session;
+    bool has_queue = services_of(session->daemon)->store_queue;
+    struct control_message uncounted;
 
-    if (r < 0)
-        return r;
-    if (session->tap_sync && session->daemon->store_queue)
-        charges.count = 0;
-    if (creates)
-        session_ledger_begin(session);
+    if (message->admit.charges.count > STATE_MAX_CHARGES)
+        return error_set(error, -E2BIG, "a call has more than %d counters", STATE_MAX_CHARGES);
+    /* A call that the server has read already cannot wait for a shared store. */
+    if (has_queue && session->ops->calls_arrive_late && !message->admit.sandboxes.count) {
+        uncounted = *message;
+        uncounted.admit.charges.count = 0;
+        message = &uncounted;
+    }
 
-    struct store_task task = store_task_of(session, message, count_later, announce_later);
+    const struct admit_message *admit = &message->admit;
+    struct store_task task = store_task_of(client, message, count_call, announce_counted);
 
-    task.answer = fields_new("verdict");
-    fields_add_integer(task.answer, "n", request.number);
+    if (admit->sandboxes.count)
+        TELL_FEATURES(session->daemon, prepare_slots, &task, client);
 
     /* The budget comes first, so that a call which cannot be fenced uses up no counter. */
-    struct call *call = fence(&task, &request);
+    struct call *call = fence_call(&task);
 
-    if (call && session->daemon->store_queue && (charges.count || creates)) {
+    if (call && has_queue && (admit->charges.count || admit->sandboxes.count)) {
         /* While it waits, it must not be taken for the cause of a process. */
         call_withdraw(call);
         store_queue_submit(&task);
         return 0;
     }
     if (call)
-        count_charges(&task, &charges);
-    if (call && is_refused(&task) && !session->tap_sync)
+        count_call(&task);
+    if (call && is_refused(&task) && !session->ops->calls_arrive_late)
         call_withdraw(TAKE(call));
-    announce(&task, &request, call);
-    cJSON_Delete(task.answer);
-    free(task.rule);
+    announce(&task, client, call);
+    store_task_release(&task);
     return 0;
 }

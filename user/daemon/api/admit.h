@@ -1,11 +1,12 @@
 /* The daemon's half of the decision on a call: its counters, and its budget. */
 #pragma once
 
-#include "daemon/core/session.h"
+#include "daemon/conn/connection.h"
 
 /* Answers `admit` with a `verdict`, perhaps later. An error means that the message itself is bad. */
-int admission_decide(struct session *session, const cJSON *message, struct error *error);
-/* Acts on an `end` message: the call's amounts go back after an `rpc_error`, and otherwise never will. */
-void admission_settle(struct session *session, const cJSON *message);
-/* Drops the counters and the session ledger of a session that is about to be freed. */
-void admission_forget(struct session *session);
+int admit_decide(struct client *client, const struct control_message *message, struct error *error);
+/* For a call's `end`. After an `rpc_error` the call's refundable charges go back, and otherwise they never
+ * will. */
+void admit_settle(const struct client *client, const struct control_message *message);
+/* Drops the counters of a client that is about to be freed. */
+void admit_forget(struct client *client);

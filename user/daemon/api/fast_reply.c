@@ -3,34 +3,34 @@
 #include "daemon/core/client.h"
 #include "daemon/core/job.h"
 #include "probe/activity.h"
-#include "protocol/fields.h"
 
 void fast_reply_answer_ready(struct connection *connection)
 {
-    const struct daemon *daemon = connection->daemon;
-    /* The events of an old probe raise no activity counter in this one, so such a gate must ask about every
+    const struct session *session = connection->session;
+    const struct probe *probe = connection->daemon->probe;
+    /* Processes that the probe does not see raise no activity counter, so their gate must ask about every
      * reply. */
-    const struct budget *budget = connection->session->drained ? NULL : connection->session->budget;
-    int fd = budget ? activity_lend(daemon->probe,
-                                    connection_owns_daemon(connection) || connection->credentials.uid == 0)
-                    : -1;
-    cJSON *answer = fields_new("ready");
+    const struct budget *budget = session_unseen_processes(session).present ? NULL : session->budget;
+    bool is_trusted = connection_owns_daemon(connection) || connection->credentials.uid == 0;
+    int fd = budget ? activity_lend(probe, is_trusted) : -1;
+    struct control_message answer = {.op = OP_READY_ANSWER};
 
-    /* One descriptor waits at a time, and a ceiling's matters more. */
+    /* Only one descriptor can wait in a channel, and a ceiling's matters more. */
     if (fd < 0 || !channel_is_idle(connection->channel)) {
-        channel_send(connection->channel, answer);
+        connection_send(connection, &answer);
         return;
     }
-    fields_add_integer(answer, "pulse_at", activity_place(daemon->probe, budget));
-    channel_send_fd(connection->channel, answer, fd);
+    answer.ready_answer.activity_index = optional_of(activity_place(probe, budget));
+    channel_send_message_fd(connection->channel, &answer, fd);
 }
 
-static bool has_news(const struct session *session)
+static bool has_job_or_note(const struct client *client)
 {
+    const struct session *session = client->session;
     const struct job *job;
 
-    if (session->tap_sync || !session_knows_all_jobs(session) || cJSON_GetArraySize(session->notes) ||
-        (session->speaker && cJSON_GetArraySize(session->speaker->notes)))
+    if (session->ops->calls_arrive_late || !session_knows_all_jobs(session) ||
+        session->own_client.notes.count || client->notes.count)
         return true;
     TAILQ_FOREACH(job, &session->jobs, link) {
         if (job->live && !job->budget->job.is_server && !job->budget->job.helper)
@@ -39,14 +39,15 @@ static bool has_news(const struct session *session)
     return false;
 }
 
-void fast_reply_mark(const struct session *session, cJSON *verdict)
+void fast_reply_mark(const struct client *client, struct verdict_message *verdict)
 {
+    const struct session *session = client->session;
     /* Read first: whatever the test below misses comes later, and changes it. */
     uint32_t activity = session->budget ? activity_read(session->daemon->probe, session->budget) : 0;
 
-    if (has_news(session))
+    if (has_job_or_note(client))
         return;
-    fields_add_flag(verdict, "calm", true);
+    verdict->fast_reply = true;
     if (session->budget)
-        fields_add_integer(verdict, "pulse", activity);
+        verdict->activity = optional_of(activity);
 }

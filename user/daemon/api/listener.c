@@ -10,7 +10,7 @@
 
 enum {
     SPARE_CONNECTIONS = 32, /* beyond a user's sessions, for commands such as ps */
-    PAUSE = 100,
+    PAUSE_MS = 100,
 };
 
 struct listener {
@@ -27,7 +27,7 @@ static size_t connections_of(const struct daemon *daemon, uid_t uid)
     const struct connection *connection;
     size_t count = 0;
 
-    TAILQ_FOREACH(connection, &daemon->connections, link)
+    TAILQ_FOREACH(connection, &services_of(daemon)->connections, link)
         count += connection->credentials.uid == uid;
     return count;
 }
@@ -35,10 +35,10 @@ static size_t connections_of(const struct daemon *daemon, uid_t uid)
 /* A private daemon takes further gates only from inside its own gate's fence. */
 static bool may_be_gate(const struct listener *listener, const struct credentials *credentials)
 {
-    const struct connection *first = TAILQ_FIRST(&listener->daemon->connections);
+    const struct connection *first = TAILQ_FIRST(&services_of(listener->daemon)->connections);
 
     if (!listener->gates)
-        return credentials_is(credentials, &listener->daemon->owner_gate);
+        return credentials_is(credentials, &services_of(listener->daemon)->owner_gate);
     return !listener->daemon->is_private ||
            (first && first->is_gate && first->credentials.uid == credentials->uid &&
             procfs_descends_from(credentials->pid, first->credentials.pid));
@@ -58,7 +58,7 @@ static bool is_starved(struct listener *listener)
 /* Why a new connection is refused, or NULL. */
 static char *find_refusal(struct listener *listener, const struct credentials *credentials)
 {
-    size_t most = listener->daemon->max_sessions + SPARE_CONNECTIONS;
+    size_t most = services_of(listener->daemon)->max_sessions + SPARE_CONNECTIONS;
 
     if (connections_of(listener->daemon, credentials->uid) >= most)
         return memory_format("this user has %zu connections to the daemon, which is the most: close some",
@@ -78,7 +78,7 @@ static void accept_one(struct listener *listener)
         (void)is_starved(listener);
         /* The socket stays readable, and the loop would spin. */
         event_del(listener->readable);
-        evtimer_add(listener->pause, CLOCK_DELAY(PAUSE));
+        evtimer_add(listener->pause, CLOCK_DELAY(PAUSE_MS));
     }
     if (fd < 0 || credentials_from_socket(&credentials, fd) < 0)
         return;

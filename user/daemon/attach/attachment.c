@@ -4,68 +4,13 @@
 #include <string.h>
 
 #include "base/io/close_async.h"
-#include "base/io/worker.h"
 #include "base/proc/procfs.h"
 #include "daemon/attach/permission.h"
 #include "daemon/attach/tap_sync.h"
-#include "daemon/core/attribution.h"
-#include "daemon/core/call_limits.h"
-#include "daemon/core/probe_events.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/save.h"
+#include "daemon/attach/walk.h"
+#include "daemon/conn/saved_resources.h"
 #include "probe/attach_programs.h"
 #include "probe/processes.h"
-#include "protocol/fields.h"
-
-enum {
-    MOST_WALKS = 100,
-};
-
-/* The worker's own, so that it never reads the session. */
-struct walk_task {
-    struct session *session;
-    const struct probe *probe;
-    struct walk walk;
-    struct attach_programs *walker;
-    bool wants_tap;
-    struct attach_programs *tap;
-    struct process_list process_list;
-    struct buffer *commands; /* of the roster's processes */
-    int result;
-    int tap_result;
-};
-
-static void task_free(struct walk_task *task)
-{
-    for (size_t i = 0; task->commands && i < task->process_list.count; i++)
-        buffer_release(&task->commands[i]);
-    free(task->commands);
-    processes_release(&task->process_list);
-    attach_programs_free(task->walker);
-    attach_programs_free(task->tap);
-    free(task);
-}
-
-DEFINE_CLEANUP(struct walk_task *, task_free)
-
-static struct walk_task *task_new(struct session *session)
-{
-    struct daemon *daemon = session->daemon;
-    struct walk_task *task = memory_new(1, sizeof(*task));
-
-    *task = (struct walk_task){.session = session, .probe = daemon->probe};
-    task->walk.session = budget_index(daemon->probe, session->budget);
-    session->attachment->busy = true;
-    return task;
-}
-
-static void submit(struct worker **worker, void (*run)(void *), void (*finish)(void *, bool),
-                   struct walk_task *task)
-{
-    if (!*worker)
-        *worker = worker_new(task->session->daemon->base);
-    worker_submit(*worker, run, finish, task);
-}
 
 struct limits attachment_limits(const struct session *session, const struct resources *resources)
 {
@@ -75,103 +20,41 @@ struct limits attachment_limits(const struct session *session, const struct reso
     return limits_make(&defaults, resources, &ceiling, session->observe);
 }
 
-static void seize(void *context)
+static struct limits preexisting_job_limits(const struct session *session)
 {
-    struct walk_task *task = context;
-    struct tap_state state = {task->walk.server, budget_at(task->probe, task->walk.server)->serial, 0};
-
-    task->result = attach_programs_open_walk(task->probe, &task->walker);
-    if (task->result == 0 && task->wants_tap)
-        task->tap_result = attach_programs_open_tap(task->probe, &state, &task->tap);
-    task->result = task->result ?: attach_programs_walk(task->walker, "seize", &task->walk);
-    task->result = task->result ?: processes_read(task->probe, &task->process_list);
-    task->commands = memory_new(task->process_list.count, sizeof(struct buffer));
-    for (size_t i = 0; i < task->process_list.count; i++) {
-        const struct process *process = &task->process_list.processes[i];
-        const struct budget *job = budget_at(task->probe, process->job);
-
-        if (job && job->job.session == task->walk.session && job->job.preexisting)
-            procfs_command((pid_t)process->pid, EVENT_MAX_ARGV, &task->commands[i]);
-    }
+    return attachment_limits(session, &attachment_of(session)->resources);
 }
 
-static void hold_to_limits(const struct walk_task *task)
+static bool kills_calls(const struct session *session)
 {
-    struct session *session = task->session;
-    struct job *job;
-
-    TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->budget->job.preexisting && !job->budget->job.is_server)
-            job->fallback_limits = attachment_limits(session, &session->attachment->resources);
-    }
-    for (size_t i = 0; i < task->process_list.count; i++) {
-        const struct process *process = &task->process_list.processes[i];
-        const struct buffer *command = &task->commands[i];
-
-        job = session->daemon->jobs[process->job];
-        if (!job || job->session != session || !job->budget->job.preexisting || process->surplus)
-            continue;
-        if (process->root && !job->budget->job.is_server) {
-            job_remember_command(job, buffer_text(command), command->length);
-            attribution_at_exec(job, buffer_text(command), command->length);
-        }
-        record_found(job, process, command);
-    }
-    TAILQ_FOREACH(job, &session->jobs, link) {
-        if (!job->budget->job.preexisting || job->budget->job.is_server)
-            continue;
-        job->budget->job.decided = true;
-        job_assign(job, NULL, EVIDENCE_SERVER);
-        review_attributed(job);
-    }
+    return attachment_of(session)->kills_calls;
 }
 
-static void answer(const struct session *session, const struct walk_task *task)
+static enum release_state release_state(const struct session *session)
 {
-    const struct attach_programs *tap = session->attachment->tap;
-    cJSON *message = fields_new("seized");
-
-    if (task->walk.foreign)
-        connection_send_notice(session->connection,
-                               "the server has processes of another user, which are not fenced, nor is "
-                               "what they start: that takes sudo");
-    if (task->tap_result < 0)
-        connection_send_notice(session->connection,
-                               "the tap does not load on this kernel (%s), so no call will be seen",
-                               strerror(-task->tap_result));
-    if (tap)
-        channel_send_fd(session->connection->channel, message, attach_programs_ring_fd(tap));
-    else
-        channel_send(session->connection->channel, message);
+    return attachment_of(session)->state;
 }
 
-static void on_seized(void *context, bool abandoned)
-{
-    CLEANUP(task_freep) struct walk_task *task = context;
-    struct session *session = task->session;
-    struct error error;
+#define ATTACHED_OPS \
+    .server_preexists = true, .preexisting_job_limits = preexisting_job_limits, .kills_calls = kills_calls, \
+    .release_state = release_state, .release = walk_to_release
 
-    if (abandoned)
-        return;
-    session->attachment->busy = false;
-    session->attachment->walker = TAKE(task->walker);
-    session->attachment->tap = TAKE(task->tap);
-    if (task->result >= 0) {
-        record_session_start(session);
-        (void)restart_save_session(session);
-    }
-    probe_events_sweep(session->daemon);
-    session_touch(session);
-    if (task->result < 0) {
-        error_set(&error, 0, "cannot fence the running server: %s",
-                  task->result == -ENOSPC ? "the probe's tables are full; raise resources.session.processes"
-                                          : strerror(-task->result));
-        connection_fail(session->connection, error.text);
-        session_terminate(session);
-    } else if (session->connection && session->phase == SESSION_OPEN) {
-        hold_to_limits(task);
-        answer(session, task);
-    }
+static const struct session_ops attached_ops = {ATTACHED_OPS};
+
+static const struct session_ops tapped_ops = {
+    ATTACHED_OPS,
+    .calls_arrive_late = true,
+    .new_job_limits = tap_sync_job_limits,
+    .hold_job = tap_sync_hold_job,
+    .hold_event = tap_sync_hold_event,
+    .resume_jobs = tap_sync_resume_jobs,
+};
+
+static struct attachment *make_attached_session(struct session *session, const struct session_ops *ops)
+{
+    FEATURE_DATA(session, attach_feature) = memory_new(1, sizeof(struct attachment));
+    session_set_kind(session, ops);
+    return attachment_of(session);
 }
 
 static int check(struct connection *connection, int pidfd, bool taps, struct error *error)
@@ -179,11 +62,11 @@ static int check(struct connection *connection, int pidfd, bool taps, struct err
     struct session *session = connection->session;
     struct budget *job = NULL;
 
-    if (pidfd < 0 || connection->enrolled || session->phase != SESSION_OPEN)
+    if (pidfd < 0 || connection->enrolled || !session_is_gated(session) || session->phase != SESSION_OPEN)
         return error_set(error, -EPROTO, "an open session seizes one live process, passed as a pidfd");
     if (!session->budget)
         return error_set(error, -ENOTSUP, "a running server cannot be fenced without the probe");
-    if (session->session_cgroup.needs_cpus)
+    if (ASK_FEATURES(session->daemon, must_move_server, session))
         return error_set(error, -ENOTSUP, "cannot enforce cpus: a running server stays in its own cgroup");
 
     int r = attach_permission_check(connection, pidfd, error);
@@ -197,157 +80,98 @@ static int check(struct connection *connection, int pidfd, bool taps, struct err
     return r;
 }
 
-int attachment_on_attach(struct connection *connection, const cJSON *message, struct error *error)
+static int on_attach(const struct control_request *request, struct error *error)
 {
+    const struct attach_message *attach = &request->message->attach;
+    struct connection *connection = request->connection;
+    struct session *session = request->session;
     CLEANUP(closep) int pidfd = channel_take_fd(connection->channel);
-    struct session *session = connection->session;
-    const cJSON *tap = fields_get(message, "tap");
-    struct attachment attachment = {.kills_calls = fields_flag(message, "kill_calls"),
-                                    .watches = tap && session->observe};
     struct job *server = NULL;
 
     if (pidfd >= 0 && procfs_pidfd_pid(pidfd) < 0)
         close_async(TAKE_FD(pidfd));
 
-    int r = check(connection, pidfd, tap, error);
+    struct limits limits = attachment_limits(session, &attach->resources);
+    int r = check(connection, pidfd, attach->tap, error) ?: session_require(session, &limits, error);
 
-    r = r ?: resources_from_json(fields_get(message, "resources"), &attachment.resources, error);
     if (r < 0)
         return r;
 
-    struct limits limits = attachment_limits(session, &attachment.resources);
+    struct attachment *attachment = make_attached_session(session, attach->tap ? &tapped_ops : &attached_ops);
 
-    r = session_require(session, &limits, error);
-    if (r == 0 && tap)
-        r = tap_sync_begin(session, tap, error);
-    if (r < 0)
-        return r;
-    if (session->tap_sync && session->daemon->store_queue)
-        connection_send_notice(connection,
-                               "a tap cannot wait for a shared store, so the policy's counters do not apply");
+    attachment->resources = attach->resources;
+    attachment->kills_calls = attach->kill_calls;
+    attachment->tap_sync = attach->tap ? tap_sync_new(session, attach->tap) : NULL;
     connection->enrolled = true;
-    session->attachment = memory_new(1, sizeof(attachment));
-    *session->attachment = attachment;
-    session->session_cgroup.obstacle = memory_copy("a running server stays in its own cgroup");
-    SHARED_STORE(session->budget->session.starting, false);
-    if (attachment.watches)
-        budget_detach(session->daemon->probe, session->budget);
+    if (attach->tap && services_of(session->daemon)->store_queue)
+        session_notice(session,
+                       "a tap cannot wait for a shared store, so the policy's counters do not apply");
+    session_end_startup(session);
+    if (attach->tap && session->observe)
+        session_only_watch(session);
     session_apply_limits(session);
     session_suit_server(session, pidfd);
-    (void)restart_save_session(session);
+    (void)session_save(session);
     r = job_attach(session, pidfd, &server);
     if (r < 0)
         return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
-
-    struct walk_task *task = task_new(session);
-
-    task->walk.server = budget_index(task->probe, server->budget);
-    task->walk.uid = attach_permission_cover_all(connection) ? UID_ANY : connection->credentials.uid;
-    task->wants_tap = session->tap_sync;
-    submit(&session->daemon->walk_worker, seize, on_seized, task);
+    walk_to_fence(session, server,
+                  attach_permission_cover_all(connection) ? UID_ANY : connection->credentials.uid);
     return 0;
 }
 
-bool attachment_spares(const struct job *job)
+/* A tap prints its session's records as they come. */
+static void on_record_written(const struct session *session, const cJSON *record)
 {
-    const struct attachment *attachment = job->session->attachment;
-
-    if (job->budget->job.is_server)
-        return true;
-    if (budget_ending(job->session->daemon->probe, job->budget))
-        return false;
-    return !attachment->kills_jobs && (!attachment->kills_calls || job->evidence == EVIDENCE_SERVER);
+    if (session->ops == &tapped_ops)
+        SEND(session_gate(session), OP_RECORD, .document = record);
 }
 
-/* A process that keeps forking and exiting can slip through a whole pass. It would then be charged to
- * whichever budget takes its job's slot next. */
-static int count_fenced(const struct walk_task *task)
+static void save_session(const struct session *session, cJSON *record)
 {
-    CLEANUP(processes_release) struct process_list process_list = {0};
-    int count = processes_read(task->probe, &process_list);
+    const struct attachment *attachment = attachment_of(session);
 
-    for (size_t i = 0; count >= 0 && i < process_list.count; i++) {
-        const struct budget *job = budget_at(task->probe, process_list.processes[i].job);
-
-        count += job && job->job.session == task->walk.session;
-    }
-    return count;
-}
-
-static void release(void *context)
-{
-    struct walk_task *task = context;
-
-    attach_programs_free(TAKE(task->tap));
-    task->result = task->walker ? 0 : attach_programs_open_walk(task->probe, &task->walker);
-    if (task->result < 0)
+    if (!attachment)
         return;
-    task->result = 1;
-    for (int walk = 0; task->result > 0 && walk < MOST_WALKS; walk++)
-        task->result = attach_programs_walk(task->walker, "release", &task->walk) ?: count_fenced(task);
+    fields_add(record, "seized", resources_to_json(&attachment->resources));
+    fields_add_flag(record, "kill_calls", attachment->kills_calls);
+    fields_add_flag(record, "watches", session->only_watches);
 }
 
-static void on_released(void *context, bool abandoned)
+/* A tap goes with its daemon, so an adopted session has none. */
+static void load_session(struct session *session, const cJSON *record)
 {
-    CLEANUP(task_freep) struct walk_task *task = context;
-    struct session *session = task->session;
-
-    if (abandoned)
+    if (!fields_get(record, "seized"))
         return;
-    session->attachment->busy = false;
-    session->attachment->released = true;
-    session->attachment->stuck = task->result != 0;
-    probe_events_catch_up(session->daemon);
-    session_touch(session);
+
+    struct attachment *attachment = make_attached_session(session, &attached_ops);
+
+    attachment->kills_calls = fields_flag(record, "kill_calls");
+    saved_resources_read(record, "seized", &attachment->resources);
+    if (fields_flag(record, "watches"))
+        session_only_watch(session);
 }
 
-static void lift_limits(struct session *session)
+static void on_session_freeing(struct session *session)
 {
-    struct probe *probe = session->daemon->probe;
-    struct session *inner;
-    struct job *job;
+    CLEANUP(freep) struct attachment *attachment = TAKE(FEATURE_DATA(session, attach_feature));
 
-    session->budget->session.job_limits = budget_no_limits;
-    SHARED_STORE(session->budget->session.new_job_target,
-                 word_make(session->epoch, budget_index(probe, session->budget)));
-    budget_set_limits(session->budget, &budget_no_limits);
-    budget_set_limits(session->pool, &budget_no_limits);
-    TAILQ_FOREACH(job, &session->jobs, link) {
-        budget_set_limits(job->budget, &budget_no_limits);
-        if (job->call)
-            budget_set_limits(job->call->budget, &budget_no_limits);
-    }
-    TAILQ_FOREACH(inner, &session->daemon->sessions, link) {
-        if (!inner->outer || inner->outer->session != session)
-            continue;
-        budget_move(probe, inner->budget, budget_at(probe, BUDGET_HOST));
-        TAKE(inner->outer)->inner_sessions--;
-    }
-}
-
-bool attachment_release(struct session *session)
-{
-    struct attachment *attachment = session->attachment;
-
-    if (attachment->busy || attachment->released)
-        return attachment->released;
-    lift_limits(session);
-
-    struct walk_task *task = task_new(session);
-
-    task->walker = TAKE(attachment->walker);
-    task->tap = TAKE(attachment->tap);
-    submit(&session->daemon->release_worker, release, on_released, task);
-    return false;
-}
-
-void attachment_free(struct session *session)
-{
-    if (!session->attachment)
+    if (!attachment)
         return;
-    if (session->attachment->released)
+    /* The processes that it released are still counted in its budget, and must leave the host's total. */
+    if (attachment->state >= RELEASE_DONE)
         budget_detach(session->daemon->probe, session->budget);
-    attach_programs_free(session->attachment->walker);
-    attach_programs_free(session->attachment->tap);
-    free(TAKE(session->attachment));
+    attach_programs_free(attachment->walker);
+    attach_programs_free(attachment->tap);
+    tap_sync_free(attachment->tap_sync);
 }
+
+struct feature attach_feature = {
+    .events.session_freeing = on_session_freeing,
+    .requests[OP_ATTACH] = on_attach,
+    .requests[OP_SYNCED] = tap_sync_on_synced,
+    .stop_work = walk_stop_workers,
+    .record_written = on_record_written,
+    .save_session = save_session,
+    .load_session = load_session,
+};

@@ -1,25 +1,18 @@
 /* A tap learns of a call only as the server reads it, so a job can be older than its call's admission. The
- * job therefore waits, with its events, until the tap has read up to the time of its fork. */
+ * job is therefore held, with its events, until the tap has read up to the time of its fork. */
 #pragma once
 
-#include "daemon/conn/connection.h"
-#include "daemon/core/job.h"
+#include "daemon/attach/attachment.h"
 
-struct tap_sync {
-    struct resources provisional; /* for a waiting job: as loose as any call's */
-    struct buffer events;
-    size_t waiting;    /* jobs */
-    uint64_t asked_at; /* nanoseconds; 0 unless the tap has yet to answer */
-    struct event *wait_timer;
-};
+/* `provisional` are the resources of a held job, which are as loose as any call's. */
+struct tap_sync *tap_sync_new(struct session *session, const struct resources *provisional);
+/* Accepts NULL. */
+void tap_sync_free(struct tap_sync *sync);
 
-int tap_sync_begin(struct session *session, const cJSON *provisional, struct error *error);
-void tap_sync_free(struct tap_sync *tap_sync);
-
-/* Each returns whether it has taken the job, or the event, for later. */
+/* The members of session_ops of the same names. */
+struct limits tap_sync_job_limits(const struct session *session);
 bool tap_sync_hold_job(struct job *job);
-bool tap_sync_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length);
-/* Waits for the tap no longer. */
-void tap_sync_flush(struct session *session);
+void tap_sync_hold_event(struct job *job, const struct probe_event *event, const char *argv, size_t length);
+void tap_sync_resume_jobs(struct session *session);
 
-int tap_sync_on_synced(struct connection *connection, const cJSON *message, struct error *error);
+request_handler tap_sync_on_synced;

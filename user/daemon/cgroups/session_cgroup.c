@@ -11,18 +11,31 @@
 #include "daemon/conn/connection.h"
 #include "daemon/core/ceiling.h"
 #include "probe/processes.h"
-#include "protocol/fields.h"
 
 #define NO_CPUS "cannot enforce cpus without a cgroup: %s"
 
 enum {
     REMOVAL_TRIES = 200,
-    REMOVAL_PAUSE = 5000, /* microseconds */
+    REMOVAL_PAUSE_US = 5000,
 };
 
-int cgroup_config_new(struct event_base *base, const char *directory, struct cgroup_config **created,
-                      struct error *error)
+const struct session_cgroup *session_cgroup_of(const struct session *session)
 {
+    static const struct session_cgroup none;
+
+    return FEATURE_DATA(session, cgroups_feature) ?: &none;
+}
+
+static struct session_cgroup *writable_cgroup(struct session *session)
+{
+    if (!FEATURE_DATA(session, cgroups_feature))
+        FEATURE_DATA(session, cgroups_feature) = memory_new(1, sizeof(struct session_cgroup));
+    return FEATURE_DATA(session, cgroups_feature);
+}
+
+static int start(struct services *services, const struct daemon_options *options, struct error *error)
+{
+    const char *directory = options->cgroup_path;
     CLEANUP(freep) char *path = directory ? realpath(directory, NULL) : NULL;
 
     if (directory && !path)
@@ -33,34 +46,38 @@ int cgroup_config_new(struct event_base *base, const char *directory, struct cgr
     if (r < 0)
         return r;
 
-    struct cgroup_config *cgroup_config = memory_new(1, sizeof(*cgroup_config));
+    struct cgroup_config *config = memory_new(1, sizeof(*config));
 
-    cgroup_config->directory = TAKE(path);
-    cgroup_config->systemd = !directory && scope_available();
-    if (directory || cgroup_config->systemd)
-        cgroup_config->worker = worker_new(base);
-    *created = cgroup_config;
+    config->directory = TAKE(path);
+    if (directory || scope_available())
+        config->worker = worker_new(services->daemon.base);
+    FEATURE_DATA(&services->daemon, cgroups_feature) = config;
     return 0;
 }
 
-void cgroup_config_free(struct cgroup_config *cgroup_config)
+/* Waits for the cgroups of freed sessions to go. */
+static void release(struct services *services)
 {
-    if (!cgroup_config)
+    struct cgroup_config *config = FEATURE_DATA(&services->daemon, cgroups_feature);
+
+    if (!config)
         return;
-    worker_free(cgroup_config->worker);
-    free(cgroup_config->directory);
-    free(cgroup_config);
+    worker_free(config->worker);
+    free(config->directory);
+    free(config);
 }
 
 /* NULL if the session has a cgroup, or may yet get one. */
 static const char *obstacle(const struct session *session)
 {
-    if (!session->daemon->cgroup_config->worker)
+    if (!cgroup_config_of(session->daemon)->worker)
         return "systemd does not run this machine on cgroup v2; give forkfence a delegated one with --cgroup "
                "DIR";
     if (session->outer)
         return "the session runs inside another one, and stays in its cgroup";
-    return session->session_cgroup.obstacle;
+    if (session->ops->server_preexists)
+        return "a running server stays in its own cgroup";
+    return session_cgroup_of(session)->obstacle;
 }
 
 static int require_cpus(struct session *session, bool enforced, struct error *error)
@@ -71,77 +88,77 @@ static int require_cpus(struct session *session, bool enforced, struct error *er
         return 0;
     if (reason && enforced)
         return error_set(error, -ENOTSUP, NO_CPUS, reason);
-    if (reason && !session->session_cgroup.warned)
-        connection_send_notice(session->connection, NO_CPUS, reason);
-    session->session_cgroup.warned |= reason != NULL;
-    session->session_cgroup.needs_cpus |= enforced;
+    if (reason && !session_cgroup_of(session)->warned)
+        session_notice(session, NO_CPUS, reason);
+    writable_cgroup(session)->warned |= reason != NULL;
+    writable_cgroup(session)->needs_cpus |= enforced;
     return 0;
 }
 
-int session_cgroup_require(struct session *session, const struct limits *limits, struct error *error)
+/* Fails with the reason if the session can have no cgroup, or only warns if `cpus` is not enforced. */
+static int check_limits(struct session *session, const struct limits *limits, struct error *error)
 {
     if (limits_value(limits, RESOURCE_CPUS) == RESOURCE_UNLIMITED)
         return 0;
     return require_cpus(session, limits_enforce(limits, RESOURCE_CPUS), error);
 }
 
-int session_cgroup_open(struct session *session, bool asked, struct error *error)
+static int on_session_opened(struct session *session, const struct open_message *open, struct error *error)
 {
     bool imposed = ceiling_sets_cpus(session->daemon->ceiling);
 
-    return asked || imposed ? require_cpus(session, imposed || !session->observe, error) : 0;
+    return open->cpus || imposed ? require_cpus(session, imposed || !session->observe, error) : 0;
 }
 
-void session_cgroup_update(struct session *session)
+static void on_limits_applied(struct session *session)
 {
     struct error error;
 
-    if (session->connection && session_cgroup_require(session, &session->limits, &error) < 0)
-        connection_send_notice(session->connection, "%s", error.text);
+    if (session_gate(session) && check_limits(session, &session->limits, &error) < 0)
+        session_notice(session, "%s", error.text);
     cgroup_mover_wake(session);
 }
 
-static void occupy(struct session *session, const char *path)
+static void use_cgroup(struct session *session, const char *path)
 {
-    session->session_cgroup.path = memory_copy(path);
-    session->session_cgroup.cgroup_mover = cgroup_mover_new(session);
+    writable_cgroup(session)->path = memory_copy(path);
+    writable_cgroup(session)->mover = cgroup_mover_new(session);
     cgroup_mover_wake(session);
 }
 
 static void answer(const struct session *session)
 {
-    if (session->connection && session->phase == SESSION_OPEN)
-        channel_send(session->connection->channel, fields_new("enrolled"));
+    if (session->phase == SESSION_OPEN)
+        SEND(session_gate(session), OP_ENROLLED);
 }
 
-static void on_arrived(struct session *session, const char *path, const char *failure)
+static void on_setup_done(struct session *session, const char *path, const char *failure)
 {
     struct error error;
 
-    session->session_cgroup.cgroup_setup = NULL;
+    writable_cgroup(session)->setup = NULL;
     if (path)
-        occupy(session, path);
-    if (failure && session->session_cgroup.needs_cpus) {
+        use_cgroup(session, path);
+    if (failure && session_cgroup_of(session)->needs_cpus) {
         error_set(&error, 0, NO_CPUS, failure);
-        connection_fail(session->connection, error.text);
-        session_terminate(session);
+        session_fail(session, error.text);
     } else if (failure) {
-        session->session_cgroup.obstacle = memory_copy(failure);
-        connection_send_notice(session->connection,
-                               "the session has no cgroup, so files in tmpfs are not counted: %s", failure);
+        writable_cgroup(session)->obstacle = memory_copy(failure);
+        session_notice(session, "the session has no cgroup, so files in tmpfs are not counted: %s", failure);
     }
     answer(session);
 }
 
-void session_cgroup_begin(struct session *session, int pidfd)
+/* Puts the process into the session's cgroup, and then answers `enrolled`. */
+static bool on_server_enrolled(struct session *session, int pidfd)
 {
     struct error error;
 
     if (!session->budget || obstacle(session))
         answer(session);
-    else if (cgroup_setup_start(session, pidfd, on_arrived, &session->session_cgroup.cgroup_setup, &error) <
-             0)
-        on_arrived(session, NULL, error.text);
+    else if (cgroup_setup_start(session, pidfd, on_setup_done, &writable_cgroup(session)->setup, &error) < 0)
+        on_setup_done(session, NULL, error.text);
+    return true;
 }
 
 /* Which slice has the session's scope, only its processes can tell. */
@@ -171,9 +188,10 @@ static char *find_scope(const struct session *session)
     return NULL;
 }
 
-void session_cgroup_adopt(struct session *session)
+/* Finds the cgroup that an earlier daemon made. */
+static void on_session_adopted(struct session *session)
 {
-    const char *directory = session->daemon->cgroup_config->directory;
+    const char *directory = cgroup_config_of(session->daemon)->directory;
 
     if (!session->budget || obstacle(session))
         return;
@@ -183,16 +201,16 @@ void session_cgroup_adopt(struct session *session)
                            : find_scope(session);
 
     if (path && cgroup_is_v2(path))
-        occupy(session, path);
+        use_cgroup(session, path);
     else
-        session->session_cgroup.obstacle = memory_copy("the session had none when the daemon restarted");
+        writable_cgroup(session)->obstacle = memory_copy("the session had none when the daemon restarted");
 }
 
 /* The probe counts a process as gone a moment before its cgroup does. */
 static void remove_emptied(void *path)
 {
     for (int try = 0; cgroup_remove(path) == -EBUSY && try < REMOVAL_TRIES; try++)
-        usleep(REMOVAL_PAUSE);
+        usleep(REMOVAL_PAUSE_US);
 }
 
 /* What a private daemon spares is under no limit afterwards, and cannot go back where it came from. */
@@ -216,18 +234,39 @@ static void on_removed(void *path, bool abandoned)
     free(path);
 }
 
-void session_cgroup_release(struct session *session)
+/* Removes the cgroup, unless the session is live and is left to the next daemon. */
+static void on_session_freeing(struct session *session)
 {
-    struct session_cgroup *session_cgroup = &session->session_cgroup;
+    CLEANUP(freep) struct session_cgroup *cgroup = TAKE(FEATURE_DATA(session, cgroups_feature));
+
+    if (!cgroup)
+        return;
+
     CLEANUP(freep)
-    char *path = session_cgroup->cgroup_setup ? cgroup_setup_cancel(session_cgroup->cgroup_setup)
-                                              : session_cgroup->path;
+    char *path = cgroup->setup ? cgroup_setup_cancel(cgroup->setup) : cgroup->path;
     bool occupied = path && budget_running(session->budget);
 
-    cgroup_mover_free(session_cgroup->cgroup_mover);
-    free(session_cgroup->obstacle);
+    cgroup_mover_free(cgroup->mover);
+    free(cgroup->obstacle);
     if (path && (!occupied || session->phase == SESSION_CLOSED))
-        worker_submit(session->daemon->cgroup_config->worker, occupied ? open_occupied : remove_emptied,
+        worker_submit(cgroup_config_of(session->daemon)->worker, occupied ? open_occupied : remove_emptied,
                       on_removed, TAKE(path));
-    *session_cgroup = (struct session_cgroup){0};
 }
+
+static bool must_move_server(const struct session *session)
+{
+    return session_cgroup_of(session)->needs_cpus;
+}
+
+struct feature cgroups_feature = {
+    .events.limits_applied = on_limits_applied,
+    .events.session_settled = cgroup_mover_wake,
+    .events.session_freeing = on_session_freeing,
+    .events.check_call_limits = check_limits,
+    .start = start,
+    .release = release,
+    .session_opened = on_session_opened,
+    .server_enrolled = on_server_enrolled,
+    .must_move_server = must_move_server,
+    .session_adopted = on_session_adopted,
+};

@@ -8,6 +8,7 @@
 #include "cgroup/current.h"
 #include "cgroup/scope.h"
 #include "daemon/cgroups/call_cgroup.h"
+#include "daemon/cgroups/session_cgroup.h"
 
 struct cgroup_setup {
     struct session *session; /* NULL once cancelled */
@@ -31,132 +32,125 @@ struct cgroup_setup {
     struct error error;
 };
 
-static void cgroup_setup_free(struct cgroup_setup *cgroup_setup)
+static void cgroup_setup_free(struct cgroup_setup *setup)
 {
-    if (!cgroup_setup)
+    if (!setup)
         return;
-    scope_free(cgroup_setup->scope);
-    closep(&cgroup_setup->pidfd);
-    free(cgroup_setup->scope_name);
-    free(cgroup_setup->slice);
-    free(cgroup_setup->leaving);
-    free(cgroup_setup->base);
-    free(cgroup_setup->path);
-    free(cgroup_setup);
+    scope_free(setup->scope);
+    closep(&setup->pidfd);
+    free(setup->scope_name);
+    free(setup->slice);
+    free(setup->leaving);
+    free(setup->base);
+    free(setup->path);
+    free(setup);
 }
 
 DEFINE_CLEANUP(struct cgroup_setup *, cgroup_setup_free)
 
-static int explain(struct cgroup_setup *cgroup_setup, int result, const char *action)
+static int explain(struct cgroup_setup *setup, int result, const char *action)
 {
     if (result < 0)
-        error_set(&cgroup_setup->error, result, "cannot %s %s: %s", action, cgroup_setup->path,
-                  strerror(-result));
+        error_set(&setup->error, result, "cannot %s %s: %s", action, setup->path, strerror(-result));
     return result;
 }
 
-static int create(struct cgroup_setup *cgroup_setup, const char *leaf)
+static int create(struct cgroup_setup *setup, const char *leaf)
 {
-    CLEANUP(freep) char *server = memory_format("%s/" CALL_CGROUP_SERVER, cgroup_setup->path);
-    int r = cgroup_create(cgroup_setup->path) ?: cgroup_create(server);
+    CLEANUP(freep) char *server = memory_format("%s/" CALL_CGROUP_SERVER, setup->path);
+    int r = cgroup_create(setup->path) ?: cgroup_create(server);
 
-    if (r == 0 && !call_cgroup_is_server(&cgroup_setup->group))
+    if (r == 0 && !call_cgroup_is_server(&setup->group))
         r = cgroup_create(leaf);
-    return explain(cgroup_setup, r, "create");
+    return explain(setup, r, "create");
 }
 
-static int limit(struct cgroup_setup *cgroup_setup, const char *leaf)
+static int limit(struct cgroup_setup *setup, const char *leaf)
 {
-    int r = cgroup_delegate(cgroup_setup->base, &cgroup_setup->error)
-                ?: cgroup_delegate(cgroup_setup->path, &cgroup_setup->error);
+    int r = cgroup_delegate(setup->base, &setup->error) ?: cgroup_delegate(setup->path, &setup->error);
 
     if (r < 0)
         return r;
-    r = cgroup_set_limits(cgroup_setup->path, &cgroup_setup->limits)
-            ?: cgroup_set_limits(leaf, &cgroup_setup->group.limits);
-    if (r == 0 && cgroup_setup->pids != CGROUP_UNLIMITED)
-        return explain(cgroup_setup, cgroup_set_pids(cgroup_setup->path, cgroup_setup->pids),
-                       "carry pids.max over to");
-    return explain(cgroup_setup, r, "set the limits of");
+    r = cgroup_set_limits(setup->path, &setup->limits) ?: cgroup_set_limits(leaf, &setup->group.limits);
+    if (r == 0 && setup->pids != CGROUP_UNLIMITED)
+        return explain(setup, cgroup_set_pids(setup->path, setup->pids), "carry pids.max over to");
+    return explain(setup, r, "set the limits of");
 }
 
-static int move(struct cgroup_setup *cgroup_setup, const char *leaf)
+static int move(struct cgroup_setup *setup, const char *leaf)
 {
-    int r = cgroup_move(leaf, cgroup_setup->pid, cgroup_setup->pidfd);
+    int r = cgroup_move(leaf, setup->pid, setup->pidfd);
 
-    cgroup_setup->moved = r == 0;
-    return explain(cgroup_setup, r, "move the process into");
+    setup->moved = r == 0;
+    return explain(setup, r, "move the process into");
 }
 
 static void build(void *task)
 {
-    struct cgroup_setup *cgroup_setup = task;
-    CLEANUP(freep) char *leaf = memory_format("%s/%s", cgroup_setup->path, cgroup_setup->group.name);
+    struct cgroup_setup *setup = task;
+    CLEANUP(freep) char *leaf = memory_format("%s/%s", setup->path, setup->group.name);
 
     /* A scope can hand no controller on until its process has left for a child. */
-    if (cgroup_setup->in_scope)
-        cgroup_setup->result = create(cgroup_setup, leaf) ?: move(cgroup_setup, leaf) ?: limit(cgroup_setup, leaf);
+    if (setup->in_scope)
+        setup->result = create(setup, leaf) ?: move(setup, leaf) ?: limit(setup, leaf);
     else
-        cgroup_setup->result = create(cgroup_setup, leaf) ?: limit(cgroup_setup, leaf) ?: move(cgroup_setup, leaf);
-    if (!cgroup_setup->moved)
-        (void)cgroup_remove(cgroup_setup->path);
+        setup->result = create(setup, leaf) ?: limit(setup, leaf) ?: move(setup, leaf);
+    if (!setup->moved)
+        (void)cgroup_remove(setup->path);
 }
 
 static void finish(void *task, bool abandoned)
 {
-    CLEANUP(cgroup_setup_freep) struct cgroup_setup *cgroup_setup = task;
+    CLEANUP(cgroup_setup_freep) struct cgroup_setup *setup = task;
 
-    if (cgroup_setup->session && !abandoned)
-        cgroup_setup->done(cgroup_setup->session, cgroup_setup->moved ? cgroup_setup->path : NULL,
-                           cgroup_setup->result < 0 ? cgroup_setup->error.text : NULL);
+    if (setup->session && !abandoned)
+        setup->done(setup->session, setup->moved ? setup->path : NULL,
+                    setup->result < 0 ? setup->error.text : NULL);
 }
 
-static void submit(struct cgroup_setup *cgroup_setup, const char *base)
+static void submit(struct cgroup_setup *setup, const char *base)
 {
-    cgroup_setup->base = memory_copy(base);
-    cgroup_setup->path = memory_format("%s/" CGROUP_SESSION_PREFIX "%s", base, cgroup_setup->session->id);
-    worker_submit(cgroup_setup->session->daemon->cgroup_config->worker, build, finish, cgroup_setup);
+    setup->base = memory_copy(base);
+    setup->path = memory_format("%s/" CGROUP_SESSION_PREFIX "%s", base, setup->session->id);
+    worker_submit(cgroup_config_of(setup->session->daemon)->worker, build, finish, setup);
 }
 
 static void on_scope(void *context, const char *failure)
 {
-    struct cgroup_setup *cgroup_setup = context;
+    struct cgroup_setup *setup = context;
     CLEANUP(current_cgroup_release) struct current_cgroup now = {0};
 
-    cgroup_setup->result =
-        failure ? error_set(&cgroup_setup->error, -EIO, "%s", failure)
-                : current_cgroup_read(cgroup_setup->pid, SCOPE_MOUNT, &now, &cgroup_setup->error);
-    scope_free(TAKE(cgroup_setup->scope));
-    if (now.path && text_equal(strrchr(now.path, '/') + 1, cgroup_setup->scope_name)) {
-        cgroup_setup->in_scope = true;
-        submit(cgroup_setup, now.path);
+    setup->result = failure ? error_set(&setup->error, -EIO, "%s", failure)
+                            : current_cgroup_read(setup->pid, SCOPE_MOUNT, &now, &setup->error);
+    scope_free(TAKE(setup->scope));
+    if (now.path && text_equal(strrchr(now.path, '/') + 1, setup->scope_name)) {
+        setup->in_scope = true;
+        submit(setup, now.path);
         return;
     }
     if (now.path)
-        cgroup_setup->result =
-            error_set(&cgroup_setup->error, -EIO, "systemd left the process in %s", now.path);
-    finish(cgroup_setup, false);
+        setup->result = error_set(&setup->error, -EIO, "systemd left the process in %s", now.path);
+    finish(setup, false);
 }
 
 /* In the process's own slice, so that what limits its user still does. */
-static int ask_systemd(struct cgroup_setup *cgroup_setup, const struct current_cgroup *origin,
-                       struct error *error)
+static int ask_systemd(struct cgroup_setup *setup, const struct current_cgroup *origin, struct error *error)
 {
-    cgroup_setup->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
-    cgroup_setup->leaving = current_cgroup_unit(origin);
-    cgroup_setup->scope_name = memory_format(CGROUP_SESSION_PREFIX "%s.scope", cgroup_setup->session->id);
+    setup->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");
+    setup->leaving = current_cgroup_unit(origin);
+    setup->scope_name = memory_format(CGROUP_SESSION_PREFIX "%s.scope", setup->session->id);
 
     struct scope_request request = {
-        .name = cgroup_setup->scope_name,
-        .slice = strrchr(cgroup_setup->slice, '/') + 1,
-        .leaving = cgroup_setup->leaving,
-        .pidfd = cgroup_setup->pidfd,
+        .name = setup->scope_name,
+        .slice = strrchr(setup->slice, '/') + 1,
+        .leaving = setup->leaving,
+        .pidfd = setup->pidfd,
         .done = on_scope,
-        .context = cgroup_setup,
+        .context = setup,
     };
 
-    return current_cgroup_leave(origin, cgroup_setup->slice, &cgroup_setup->pids, error)
-               ?: scope_start(cgroup_setup->session->daemon->base, &request, &cgroup_setup->scope, error);
+    return current_cgroup_leave(origin, setup->slice, &setup->pids, error)
+               ?: scope_start(setup->session->daemon->base, &request, &setup->scope, error);
 }
 
 /* The cgroup files and systemd take pids as this process sees them. */
@@ -170,11 +164,11 @@ static bool proc_is_ours(void)
 int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler *done,
                        struct cgroup_setup **started, struct error *error)
 {
-    CLEANUP(cgroup_setup_freep) struct cgroup_setup *cgroup_setup = memory_new(1, sizeof(*cgroup_setup));
+    CLEANUP(cgroup_setup_freep) struct cgroup_setup *setup = memory_new(1, sizeof(*setup));
     CLEANUP(current_cgroup_release) struct current_cgroup origin = {0};
-    const char *directory = session->daemon->cgroup_config->directory;
+    const char *directory = cgroup_config_of(session->daemon)->directory;
 
-    *cgroup_setup = (struct cgroup_setup){
+    *setup = (struct cgroup_setup){
         .session = session,
         .done = done,
         .pid = pidfd_proc_pid(pidfd),
@@ -182,27 +176,27 @@ int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler 
         .group = call_cgroup_of_job(TAILQ_FIRST(&session->jobs)),
         .limits = call_cgroup_session_limits(session),
     };
-    if (cgroup_setup->pid < 0 || cgroup_setup->pidfd < 0 || !proc_is_ours())
+    if (setup->pid < 0 || setup->pidfd < 0 || !proc_is_ours())
         return error_set(error, -ESRCH, "cannot find the process in /proc");
 
-    int r = current_cgroup_read(cgroup_setup->pid, directory ?: SCOPE_MOUNT, &origin, error);
+    int r = current_cgroup_read(setup->pid, directory ?: SCOPE_MOUNT, &origin, error);
 
     if (r == 0)
-        r = directory ? current_cgroup_leave(&origin, directory, &cgroup_setup->pids, error)
-                      : ask_systemd(cgroup_setup, &origin, error);
+        r = directory ? current_cgroup_leave(&origin, directory, &setup->pids, error)
+                      : ask_systemd(setup, &origin, error);
     if (r < 0)
         return r;
     if (directory)
-        submit(cgroup_setup, directory);
-    *started = TAKE(cgroup_setup);
+        submit(setup, directory);
+    *started = TAKE(setup);
     return 0;
 }
 
-char *cgroup_setup_cancel(struct cgroup_setup *cgroup_setup)
+char *cgroup_setup_cancel(struct cgroup_setup *setup)
 {
-    cgroup_setup->session = NULL;
-    if (cgroup_setup->path)
-        return memory_copy(cgroup_setup->path);
-    cgroup_setup_free(cgroup_setup);
+    setup->session = NULL;
+    if (setup->path)
+        return memory_copy(setup->path);
+    cgroup_setup_free(setup);
     return NULL;
 }

@@ -3,6 +3,8 @@
 
 #include "daemon/core/session.h"
 
+struct cgroup_setup;
+
 /* `failure` is NULL on success. `path` is the cgroup if the process is in it, even after a failure. */
 typedef void cgroup_setup_handler(struct session *session, const char *path, const char *failure);
 

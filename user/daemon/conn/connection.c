@@ -1,143 +1,113 @@
 #include "daemon/conn/connection.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <assert.h>
 #include <string.h>
 
-#include "daemon/api/gate_requests.h"
-#include "daemon/approvals/pending.h"
+#include "daemon/conn/dispatch.h"
 #include "daemon/conn/store_queue.h"
 #include "daemon/core/session_end.h"
-#include "daemon/report/log_query.h"
-#include "daemon/sandboxes/orphan_destroy.h"
-#include "protocol/fields.h"
 
-static void send_text(struct connection *connection, const char *op, const char *name, const char *text)
+void connection_join(struct connection *connection, struct session *session)
 {
-    cJSON *message = fields_new(op);
-
-    fields_add_text(message, name, text);
-    channel_send(connection->channel, message);
+    assert(!connection->session && !session_gate(session));
+    connection->session = session;
+    FEATURE_DATA(session, gate_connection_feature) = connection;
 }
 
-void connection_send_stopped(struct connection *connection, const struct call *call)
+struct connection *session_gate(const struct session *session)
 {
-    if (!connection)
-        return;
-
-    cJSON *message = fields_new("stopped");
-
-    fields_add_integer(message, "n", call->number);
-    fields_add_text(message, "text", call->stopped);
-    channel_send(connection->channel, message);
+    return FEATURE_DATA(session, gate_connection_feature);
 }
 
-void connection_send_notice(struct connection *connection, const char *format, ...)
+static void part_from_session(struct session *session)
 {
-    struct error notice;
-    va_list arguments;
+    struct connection *gate = TAKE(FEATURE_DATA(session, gate_connection_feature));
 
-    if (!connection)
-        return;
-    va_start(arguments, format);
-    (void)vsnprintf(notice.text, sizeof(notice.text), format, arguments);
-    va_end(arguments);
-    send_text(connection, "notice", "text", notice.text);
+    if (gate)
+        gate->session = NULL;
 }
 
-void connection_fail(struct connection *connection, const char *message)
+void connection_send(struct connection *connection, const struct control_message *message)
+{
+    if (connection)
+        channel_send_message(connection->channel, message);
+}
+
+void connection_send_document(struct connection *connection, enum control_op op, cJSON *document)
+{
+    SEND(connection, op, .document = document);
+    cJSON_Delete(document);
+}
+
+void connection_fail(struct connection *connection, const char *cause)
 {
     if (!connection || connection->failed)
         return;
     connection->failed = true;
-    send_text(connection, "error", "message", message);
+    SEND(connection, OP_ERROR, .text = cause);
 }
 
 static void send_closed(struct store_task *task)
 {
-    if (!task->connection)
-        return;
-
-    cJSON *message = fields_new("closed");
-
-    if (task->connection->left_sandboxes)
-        fields_add_flag(message, "left_sandboxes", true);
-    channel_send(task->connection->channel, message);
+    if (task->connection)
+        SEND(task->connection, OP_CLOSED, .closed.left_sandboxes = task->connection->left_sandboxes);
 }
 
-/* The gate hangs up at `closed`, so that waits for its store tasks, which may have warnings for it. */
+/* The gate hangs up at `closed`, and its store tasks may still have warnings for it. */
 void connection_send_closed(struct connection *connection)
 {
-    if (connection && connection->store_tasks)
-        store_queue_submit(&(struct store_task){
-            .finish = send_closed, .daemon = connection->daemon, .connection = connection});
-    else
-        send_closed(&(struct store_task){.connection = connection});
+    struct store_task task = {.finish = send_closed, .connection = connection};
+
+    if (connection && connection->store_tasks) {
+        task.services = services_of(connection->daemon);
+        store_queue_submit(&task);
+    } else {
+        send_closed(&task);
+    }
 }
 
-void connection_forget_session(struct connection *connection)
+void connection_send_with_ceiling(struct connection *connection, const struct control_message *message)
 {
-    if (connection)
-        connection->session = NULL;
+    const struct ceiling *ceiling = connection ? connection->daemon->ceiling : NULL;
+    CLEANUP(closep) int text = ceiling ? ceiling_open_text(ceiling) : -1;
+
+    /* Otherwise the gate would go on under the ceiling that it had. */
+    if (ceiling && text < 0) {
+        CLEANUP(freep) char *cause = memory_format("the daemon cannot pass its ceiling: %s", strerror(-text));
+
+        connection_fail(connection, cause);
+    }
+    if (text < 0)
+        connection_send(connection, message);
+    else
+        channel_send_message_fd(connection->channel, message, text);
 }
 
-static void on_message(void *context, const cJSON *message)
+static void on_message(void *context, const struct control_message *message, const struct error *fault)
 {
     struct connection *connection = context;
     struct error error;
 
-    if (request_handle(connection, message, &error) == 0)
+    if (dispatch_request(connection, message, fault, &error) == 0)
         return;
     connection_fail(connection, error.text);
     if (connection->session)
         session_terminate(connection->session);
 }
 
-bool connection_is_fenced(const struct connection *connection)
-{
-    return !connection->is_cleared && credentials_is_fenced(&connection->credentials, connection->daemon);
-}
-
-bool connection_acts_for(const struct connection *connection, uid_t uid)
-{
-    return connection->credentials.uid == 0 || connection->credentials.uid == uid;
-}
-
-bool connection_owns(const struct connection *connection, const struct session *session)
-{
-    return connection_acts_for(connection, session->uid);
-}
-
-void connection_send_with_ceiling(struct connection *connection, cJSON *message)
-{
-    const struct ceiling *ceiling = connection->daemon->ceiling;
-    CLEANUP(closep) int text = ceiling ? ceiling_open_text(ceiling) : -1;
-
-    /* Or the gate would go on under the ceiling that it had. */
-    if (ceiling && text < 0) {
-        CLEANUP(freep)
-        char *reason = memory_format("the daemon cannot pass its ceiling: %s", strerror(-text));
-
-        connection_fail(connection, reason);
-    }
-    fields_add_flag(message, "ceiling", ceiling);
-    if (text < 0)
-        channel_send(connection->channel, message);
-    else
-        channel_send_fd(connection->channel, message, text);
-}
-
 void connection_free(struct connection *connection)
 {
-    approval_forget(connection);
-    log_query_forget(connection);
-    store_queue_forget(connection->daemon->store_queue, connection);
-    if (connection->session) {
-        connection->session->connection = NULL;
-        if (!orphan_destroy_begin(connection->session))
-            session_end_lose_gate(connection->session);
+    struct services *services = services_of(connection->daemon);
+    struct session *session = connection->session;
+
+    TELL_FEATURES(connection->daemon, connection_closing, connection);
+    store_queue_forget(services->store_queue, connection);
+    if (session) {
+        part_from_session(session);
+        if (!ASK_FEATURES(connection->daemon, gate_lost, session))
+            session_end_lose_gate(session);
     }
-    TAILQ_REMOVE(&connection->daemon->connections, connection, link);
+    TAILQ_REMOVE(&services->connections, connection, link);
     channel_free(connection->channel);
     credentials_release(&connection->credentials);
     free(connection);
@@ -152,12 +122,55 @@ static void on_closed(void *context, int error)
 struct connection *connection_new(struct daemon *daemon, int fd, const struct credentials *credentials,
                                   bool is_gate)
 {
-    static const struct channel_handlers handlers = {on_message, on_closed, .throttles = true};
+    static const struct channel_handlers handlers = {
+        .typed_message = on_message, .closed = on_closed, .receives = TO_DAEMON, .throttles = true};
     struct connection *connection = memory_new(1, sizeof(*connection));
 
     *connection = (struct connection){.daemon = daemon, .credentials = *credentials, .is_gate = is_gate};
-    connection->is_approver = approvers_include(&daemon->approvers, fd);
+    TELL_FEATURES(daemon, connection_opened, connection, fd);
     connection->channel = channel_new(daemon->base, fd, &handlers, connection);
-    TAILQ_INSERT_TAIL(&daemon->connections, connection, link);
+    TAILQ_INSERT_TAIL(&services_of(daemon)->connections, connection, link);
     return connection;
 }
+
+static void on_ceiling_changed(struct session *session)
+{
+    struct control_message message = {.op = OP_CEILING, .ceiling.present = session->daemon->ceiling};
+
+    connection_send_with_ceiling(session_gate(session), &message);
+}
+
+static void on_session_closed(struct session *session)
+{
+    connection_send_closed(session_gate(session));
+}
+
+static void on_notice(const struct session *session, const char *text)
+{
+    SEND(session_gate(session), OP_NOTICE, .text = text);
+}
+
+static void on_session_failed(const struct session *session, const char *cause)
+{
+    connection_fail(session_gate(session), cause);
+}
+
+static void on_call_stopped(const struct call *call)
+{
+    SEND(session_gate(call->session), OP_STOPPED, .stopped = {call->number, call->stopped});
+}
+
+static void on_tool_spawns(const struct session *session, const char *tool, bool spawns)
+{
+    SEND(session_gate(session), OP_SPAWNS, .spawns = {tool, spawns});
+}
+
+struct feature gate_connection_feature = {
+    .events.ceiling_changed = on_ceiling_changed,
+    .events.session_closed = on_session_closed,
+    .events.session_freeing = part_from_session,
+    .events.notice = on_notice,
+    .events.session_failed = on_session_failed,
+    .events.call_stopped = on_call_stopped,
+    .events.tool_spawns = on_tool_spawns,
+};

@@ -1,103 +1,125 @@
 #include "daemon/conn/store_queue.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/io/worker.h"
-#include "daemon/core/client.h"
+#include "sandbox/list.h"
 #include "state/redis.h"
 
 enum {
-    QUEUE_TIMEOUT_MS =
-        2500, /* before a store task begins; with one wait for the store, that is less than a gate's */
+    /* The longest wait before a task begins. With one wait for the store, it is still less than a gate's. */
+    QUEUE_TIMEOUT_MS = 2500,
     LEDGER_RETRY_INTERVAL_MS = 2000,
 };
 
 struct store_queue {
     struct worker *worker;
-    struct redis *remote;
+    struct redis *redis;
     struct ledger *ledger;
-    TAILQ_HEAD(, store_task) store_tasks;
+    TAILQ_HEAD(, store_task) tasks;
 };
 
-struct store_task store_task_of(struct session *session, const cJSON *message,
-                                void (*run)(struct store_task *task), void (*finish)(struct store_task *task))
+struct store_task store_task_of(const struct client *client, const struct control_message *message,
+                                store_step *run, store_step *finish)
 {
+    struct session *session = client->session;
     struct store_task task = {
         .run = run,
         .finish = finish,
+        .services = services_of(session->daemon),
         .message = message,
-        .daemon = session->daemon,
         .session = session,
-        .connection = session->connection,
-        .session_ledger = *client_session_ledger(session),
-        .client = {session->uid, session->name, client_grant(session), session->id, NULL},
+        .connection = session_gate(session),
+        .client = {session->uid, session->name, client->grant, session->id, NULL},
         .observe = session->observe,
     };
 
-    (void)snprintf(task.counted_as, sizeof(task.counted_as), "%s",
-                   session->speaker ? session->speaker->id : session->id);
+    memcpy(task.counted_as, client->id, sizeof(task.counted_as));
     return task;
+}
+
+struct store_task store_task_of_operator(struct daemon *daemon, uid_t uid, store_step *run,
+                                         store_step *finish)
+{
+    return (struct store_task){.run = run,
+                               .finish = finish,
+                               .services = services_of(daemon),
+                               .client.uid = uid,
+                               .report = cJSON_CreateArray()};
+}
+
+void store_task_release(struct store_task *task)
+{
+    free(task->admission.reason);
+    free(task->admission.rule);
+    control_message_free(task->answer);
+    cJSON_Delete(task->report);
+    cJSON_Delete(task->records);
+}
+
+void store_task_list_sandboxes(struct store_task *task)
+{
+    task->result =
+        ledger_list(task->services->ledger, task->client.uid, sandbox_list_into(task->report), &task->error);
 }
 
 static void flush_ledger(struct store_task *task)
 {
-    (void)ledger_flush(task->daemon->ledger, &task->error);
+    (void)ledger_flush(task->services->ledger, &task->error);
 }
 
-static void retry_ledger(struct daemon *daemon)
+static void retry_ledger(struct services *services)
 {
-    store_queue_submit(&(struct store_task){flush_ledger, .daemon = daemon});
+    store_queue_submit(&(struct store_task){.run = flush_ledger, .services = services});
 }
 
 DEFINE_CALLBACK(on_ledger_retry, retry_ledger)
 
-/* Each step on the ledger tries the store, but there may be no session left to take one. */
-static void retry_ledger_later(struct daemon *daemon)
+/* Each use of the ledger tries the store again, but there may be no session left to use it. */
+static void retry_ledger_later(struct services *services)
 {
-    if (!daemon->ledger_retry)
-        daemon->ledger_retry = daemon_timer(daemon, on_ledger_retry, daemon);
-    if (!evtimer_pending(daemon->ledger_retry, NULL))
-        evtimer_add(daemon->ledger_retry, CLOCK_DELAY(LEDGER_RETRY_INTERVAL_MS));
+    if (!services->ledger_retry)
+        services->ledger_retry = daemon_timer(&services->daemon, on_ledger_retry, services);
+    if (!evtimer_pending(services->ledger_retry, NULL))
+        evtimer_add(services->ledger_retry, CLOCK_DELAY(LEDGER_RETRY_INTERVAL_MS));
 }
 
-static void perform(struct store_task *task)
+static void run_task(struct store_task *task)
 {
     if (task->run)
         task->run(task);
-    task->left_unstored = task->daemon->ledger && ledger_has_unstored(task->daemon->ledger);
+    task->left_unstored = task->services->ledger && ledger_has_unstored(task->services->ledger);
 }
 
-static void conclude(struct store_task *task, bool abandoned)
+static void finish_task(struct store_task *task, bool abandoned)
 {
     if (task->left_unstored && !abandoned)
-        retry_ledger_later(task->daemon);
+        retry_ledger_later(task->services);
     while (task->records && task->records->child)
-        audit_write(task->daemon->audit, cJSON_DetachItemFromArray(task->records, 0));
+        audit_write(task->services->audit, cJSON_DetachItemFromArray(task->records, 0));
     if (task->finish && !abandoned)
         task->finish(task);
-    cJSON_Delete(task->records);
-    cJSON_Delete(task->answer);
-    free(task->rule);
+    store_task_release(task);
 }
 
-static void run(void *item)
+static void run_queued(void *item)
 {
     struct store_task *task = item;
 
-    redis_set_deadline(task->daemon->store_queue->remote, task->deadline);
-    perform(task);
+    redis_set_deadline(task->services->store_queue->redis, task->deadline);
+    run_task(task);
 }
 
-static void finish(void *item, bool abandoned)
+static void finish_queued(void *item, bool abandoned)
 {
     struct store_task *task = item;
 
     if (task->connection)
         task->connection->store_tasks--;
-    conclude(task, abandoned);
-    TAILQ_REMOVE(&task->daemon->store_queue->store_tasks, task, link);
-    cJSON_Delete((cJSON *)task->message);
+    finish_task(task, abandoned);
+    TAILQ_REMOVE(&task->services->store_queue->tasks, task, link);
+    control_message_free((struct control_message *)task->message);
     free((char *)task->client.name);
     free((char *)task->client.grant);
     free((char *)task->client.session);
@@ -106,55 +128,55 @@ static void finish(void *item, bool abandoned)
 
 void store_queue_submit(struct store_task *task)
 {
-    struct store_queue *store_queue = task->daemon->store_queue;
+    struct store_queue *queue = task->services->store_queue;
 
-    if (!store_queue) {
-        perform(task);
-        conclude(task, false);
+    if (!queue) {
+        run_task(task);
+        finish_task(task, false);
         return;
     }
 
-    struct store_task *kept = memory_new(1, sizeof(*kept));
+    struct store_task *queued = memory_new(1, sizeof(*queued));
 
-    *kept = *task;
-    kept->message = cJSON_Duplicate(task->message, true);
-    kept->client.name = memory_copy(task->client.name ?: "");
-    kept->client.grant = memory_copy(task->client.grant ?: "");
-    kept->client.session = memory_copy(task->client.session ?: "");
-    kept->deadline = clock_monotonic() + QUEUE_TIMEOUT_MS;
-    if (kept->connection)
-        kept->connection->store_tasks++;
-    TAILQ_INSERT_TAIL(&store_queue->store_tasks, kept, link);
-    worker_submit(store_queue->worker, run, finish, kept);
+    *queued = *task;
+    queued->message = task->message ? control_message_copy(task->message) : NULL;
+    queued->client.name = memory_copy(task->client.name ?: "");
+    queued->client.grant = memory_copy(task->client.grant ?: "");
+    queued->client.session = memory_copy(task->client.session ?: "");
+    queued->deadline = clock_monotonic() + QUEUE_TIMEOUT_MS;
+    if (queued->connection)
+        queued->connection->store_tasks++;
+    TAILQ_INSERT_TAIL(&queue->tasks, queued, link);
+    worker_submit(queue->worker, run_queued, finish_queued, queued);
 }
 
-struct store_queue *store_queue_new(struct daemon *daemon, const struct redis_address *address)
+struct store_queue *store_queue_new(struct services *services, const struct redis_address *address)
 {
-    struct store_queue *store_queue = memory_new(1, sizeof(*store_queue));
+    struct store_queue *queue = memory_new(1, sizeof(*queue));
 
-    store_queue->worker = worker_new(daemon->base);
-    store_queue->remote = redis_new(address);
-    store_queue->ledger = daemon->ledger;
-    TAILQ_INIT(&store_queue->store_tasks);
-    state_share(daemon->state, store_queue->remote);
-    ledger_share(daemon->ledger, store_queue->remote);
-    return store_queue;
+    queue->worker = worker_new(services->daemon.base);
+    queue->redis = redis_new(address);
+    queue->ledger = services->ledger;
+    TAILQ_INIT(&queue->tasks);
+    state_share(services->state, queue->redis);
+    ledger_share(services->ledger, queue->redis);
+    return queue;
 }
 
-void store_queue_free(struct store_queue *store_queue)
+void store_queue_free(struct store_queue *queue)
 {
-    if (!store_queue)
+    if (!queue)
         return;
-    worker_free(store_queue->worker);
-    redis_set_deadline(store_queue->remote, clock_monotonic() + QUEUE_TIMEOUT_MS);
-    ledger_close(store_queue->ledger);
-    redis_free(store_queue->remote);
-    free(store_queue);
+    worker_free(queue->worker);
+    redis_set_deadline(queue->redis, clock_monotonic() + QUEUE_TIMEOUT_MS);
+    ledger_close(queue->ledger);
+    redis_free(queue->redis);
+    free(queue);
 }
 
-void store_queue_forget(struct store_queue *store_queue, const void *gone)
+void store_queue_forget(struct store_queue *queue, const void *gone)
 {
-    for (struct store_task *task = store_queue ? TAILQ_FIRST(&store_queue->store_tasks) : NULL; task;
+    for (struct store_task *task = queue ? TAILQ_FIRST(&queue->tasks) : NULL; task;
          task = TAILQ_NEXT(task, link)) {
         if (task->session == gone)
             task->session = NULL;

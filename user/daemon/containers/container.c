@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/io/worker.h"
 #include "daemon/conn/connection.h"
 #include "daemon/containers/engine_client.h"
 #include "daemon/containers/stop.h"
 #include "daemon/core/reaper.h"
-#include "daemon/report/audit_events.h"
 #include "probe/container_owner.h"
 
 #define DOCKER_SOCKET "/run/docker.sock"
@@ -16,10 +16,16 @@ enum {
     START_TIMEOUT_MS =
         10000, /* a call waits so long for what it created to start, before it counts as over */
     ANSWER_TIMEOUT_MS = 600000, /* for the engine's answer to a request */
-    REMOVAL_DELAY = 2000,       /* for --rm, or a restart policy, to act */
+    REMOVAL_DELAY_MS = 2000,    /* for --rm, or a restart policy, to act */
     MONITOR_TIMEOUT_MS = 1000,
     CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
 };
+
+/* NULL unless the job is a container, or an exec in one. */
+static struct container *container_in(const struct job *job)
+{
+    return FEATURE_DATA(job, containers_feature);
+}
 
 static struct daemon *daemon_of(const struct container *container)
 {
@@ -66,27 +72,33 @@ static void wake(struct container *container)
 
 DEFINE_CALLBACK(on_timer, wake)
 
-struct container *container_new(struct job *job)
+static void on_job_found(struct job *job)
 {
+    if (!job->is_external)
+        return;
+
     struct container *container = memory_new(1, sizeof(*container));
+
+    FEATURE_DATA(job, containers_feature) = container;
+    job->external_id = container->id;
 
     container->job = job;
     container->timer = daemon_timer(daemon_of(container), on_timer, container);
     evtimer_add(container->timer, CLOCK_DELAY(START_TIMEOUT_MS));
-    TAILQ_INSERT_TAIL(&daemon_of(container)->containers, container, link);
-    return container;
+    TAILQ_INSERT_TAIL(&containers_of(daemon_of(container))->list, container, link);
 }
 
-void container_free(struct container *container)
+static void on_job_freeing(struct job *job)
 {
+    struct container *container = container_in(job);
+
     if (!container)
         return;
     if (container->has_owner)
         container_owner_erase(daemon_of(container)->probe, (const struct container_id *)container->id,
                               container->owner.serial);
-    TAILQ_REMOVE(&daemon_of(container)->containers, container, link);
+    TAILQ_REMOVE(&containers_of(daemon_of(container))->list, container, link);
     engine_cancel(container->request);
-    event_release(container->limit_state.rearm);
     event_free(container->timer);
     free(container);
 }
@@ -95,20 +107,34 @@ static void check_oldest(struct daemon *daemon)
 {
     int checks = CHECKS_PER_CONTAINER;
 
-    TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
+    TAILQ_FOREACH_SAFE(container, &containers_of(daemon)->list, link) {
         if (container->job->live || container->request || !is_on_engine(container))
             continue;
         container_engine_check(container);
-        TAILQ_REMOVE(&daemon->containers, container, link);
-        TAILQ_INSERT_TAIL(&daemon->containers, container, link);
+        TAILQ_REMOVE(&containers_of(daemon)->list, container, link);
+        TAILQ_INSERT_TAIL(&containers_of(daemon)->list, container, link);
         if (--checks == 0)
             break;
     }
 }
 
-void container_own(struct job *job, const struct container_id *id)
+/* A container shares its job's limits with the execs in it. */
+static void limit_container(struct job *job)
 {
-    struct container *container = job->container;
+    struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
+    struct limits limits = job_limits(job);
+    struct budget_limits converted = limits_for_probe(&limits);
+
+    /* Each exec has its own call's. */
+    converted.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
+    if (sandbox && role_of(job) == ROLE_CONTAINER)
+        budget_set_limits(sandbox, &converted);
+}
+
+/* The probe has recorded the id. */
+static void own(struct job *job, const struct container_id *id)
+{
+    struct container *container = container_in(job);
 
     if (!container || container->has_owner ||
         container_owner_read(daemon_of(container)->probe, id, &container->owner) < 0)
@@ -124,16 +150,19 @@ void container_own(struct job *job, const struct container_id *id)
     container->state = CONTAINER_OWNED;
     if (role_of(job) == ROLE_CONTAINER && !job->budget->job.announced) {
         job->budget->job.announced = 1;
-        record_container(job, "sandbox.create", container->id, NULL);
+        container_log(container, "sandbox.create", NULL);
     }
-    container_limit(job);
+    limit_container(job);
     check_oldest(daemon_of(container));
     if (budget_ending(daemon_of(container)->probe, job->budget))
         reaper_wake(daemon_of(container));
 }
 
-void container_enter(struct job *job)
+static void on_job_entered(struct job *job)
 {
+    if (!job->is_external)
+        return;
+
     struct limits limits = job_limits(job);
 
     job_revive(job);
@@ -142,17 +171,18 @@ void container_enter(struct job *job)
         job->fallback_limits = ceiling_fallback_limits(NULL, NULL);
         job_assign(job, NULL, EVIDENCE_SERVER);
     }
-    if (!job->session->warned_of_cpus && (resources_limit(&limits.resources, RESOURCE_CPUS) ||
-                                          resources_limit(&job->session->limits.resources, RESOURCE_CPUS))) {
-        job->session->warned_of_cpus = true;
-        connection_send_notice(job->session->connection,
-                               "cpus does not reach into a container: give the engine its own --cpus");
+    if (!FEATURE_DATA(job->session, containers_feature) &&
+        (resources_limit(&limits.resources, RESOURCE_CPUS) ||
+         resources_limit(&job->session->limits.resources, RESOURCE_CPUS))) {
+        FEATURE_DATA(job->session, containers_feature) = job->session;
+        session_notice(job->session, "cpus does not reach into a container: give the engine its own --cpus");
     }
 }
 
-void container_review_start(struct job *job)
+/* A first process of the job has exited. Tells the agent if that was a new start of a stopped container. */
+static void review_start(struct job *job)
 {
-    struct container *container = job->container;
+    struct container *container = container_in(job);
 
     /* The probe kills such a process before its exec is reported, so only its exit shows it. */
     if (job->live || !is_restartable(container) || !budget_ending(daemon_of(container)->probe, job->budget))
@@ -166,9 +196,10 @@ void container_review_start(struct job *job)
     }
 }
 
-bool container_rest(struct job *job)
+/* Nothing of the job runs. Returns whether the engine may yet start something in it. */
+static bool keeps_idle_job(struct job *job)
 {
-    struct container *container = job->container;
+    struct container *container = container_in(job);
     bool ending = budget_ending(daemon_of(container)->probe, job->budget);
 
     if (role_of(job) == ROLE_PLAIN || container->state == CONTAINER_GONE)
@@ -181,18 +212,18 @@ bool container_rest(struct job *job)
         return false;
     if (container->state != CONTAINER_STOPPING)
         evtimer_add(container->timer,
-                    CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_TIMEOUT_MS : REMOVAL_DELAY));
+                    CLOCK_DELAY(container->state == CONTAINER_ASKED ? ANSWER_TIMEOUT_MS : REMOVAL_DELAY_MS));
     if (ending && container->state == CONTAINER_OWNED && is_restartable(container))
         container_engine_stop(container);
     return true;
 }
 
 /* A Podman that leaves in good order while its container runs on had detached it. */
-void container_note_exit(struct daemon *daemon, const struct probe_event *event)
+static void note_launcher_exit(struct daemon *daemon, const struct probe_event *event)
 {
     struct container *container;
 
-    TAILQ_FOREACH(container, &daemon->containers, link) {
+    TAILQ_FOREACH(container, &containers_of(daemon)->list, link) {
         if (container->owner.launcher != event->pid)
             continue;
         container->owner.launcher = 0;
@@ -201,7 +232,7 @@ void container_note_exit(struct daemon *daemon, const struct probe_event *event)
     }
 }
 
-void container_sweep(struct daemon *daemon)
+static void on_sweep(struct daemon *daemon)
 {
     struct container_id id;
     struct container_owner owner;
@@ -211,42 +242,17 @@ void container_sweep(struct daemon *daemon)
                               ? job_get(daemon, owner.job, owner.serial)
                               : NULL;
 
-        if (job && budget_running(job->budget) && job->container)
-            container_enter(job);
+        if (job && budget_running(job->budget))
+            on_job_entered(job);
         if (job)
-            container_own(job, &id);
+            own(job, &id);
     }
 }
 
-void container_limit(struct job *job)
+/* Has the engine stop each container whose job is ending, so that no restart policy brings it back. */
+static void on_kill_round_done(struct daemon *daemon)
 {
-    struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
-    struct limits limits = job_limits(job);
-    struct budget_limits converted = limits_for_probe(&limits);
-
-    /* Each exec has its own call's. */
-    converted.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
-    if (sandbox && role_of(job) == ROLE_CONTAINER)
-        budget_set_limits(sandbox, &converted);
-}
-
-struct container *container_around(const struct job *job)
-{
-    struct container *container;
-
-    if (!job->budget->job.sandbox)
-        return NULL;
-    TAILQ_FOREACH(container, &job->session->daemon->containers, link) {
-        if (container->job->budget->job.sandbox == job->budget->job.sandbox &&
-            role_of(container->job) == ROLE_CONTAINER)
-            break;
-    }
-    return container;
-}
-
-void container_stop_ending(struct daemon *daemon)
-{
-    TAILQ_FOREACH_SAFE(container, &daemon->containers, link) {
+    TAILQ_FOREACH_SAFE(container, &containers_of(daemon)->list, link) {
         struct job *job = container->job;
 
         if (!budget_ending(daemon->probe, job->budget))
@@ -259,33 +265,90 @@ void container_stop_ending(struct daemon *daemon)
     }
 }
 
-bool container_awaits_monitor(struct daemon *daemon, const struct process *process)
+/* Podman's monitor must see its container die, to record that. */
+static bool delays_kill(struct daemon *daemon, const struct process *process)
 {
     const struct job *job = process->monitor && !process->surplus ? daemon->jobs[process->job] : NULL;
-    struct container *container = job ? job->container : NULL;
+    struct container *container = job ? container_in(job) : NULL;
 
     if (container && !container->monitor_deadline)
         container->monitor_deadline = clock_monotonic() + MONITOR_TIMEOUT_MS;
     return container && clock_monotonic() < container->monitor_deadline;
 }
 
-bool container_is_spared(const struct job *job)
+/* A detached container outlives its session, unless a policy states `on_session_end: kill`. */
+static bool spares_job(const struct job *job)
 {
     struct limits limits = job->call || job->candidate_count ? job_limits(job) : job->session->limits;
 
     return role_of(job) == ROLE_CONTAINER && !job->budget->job.attached && !limits.kills_containers;
 }
 
-bool container_must_stop(const struct job *job)
+static bool job_needs_stop(const struct job *job)
 {
-    return job->container && is_restartable(job->container) && job->container->state != CONTAINER_STOPPED;
+    return container_in(job) && is_restartable(container_in(job)) &&
+           container_in(job)->state != CONTAINER_STOPPED;
 }
 
-void container_warn_if_blind(struct session *session)
+static bool warn_of_unfollowed_engine(struct session *session, int pidfd)
 {
     const struct probe *probe = session->daemon->probe;
 
+    (void)pidfd;
+
     if (probe && !probe->mechanism->can_refuse && access(DOCKER_SOCKET, F_OK) == 0)
-        connection_send_notice(session->connection,
-                               "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
+        session_notice(session,
+                       "this kernel refuses BPF trampolines, so no limit follows a call into Docker");
+    return false;
 }
+
+static void on_process_exit(struct job *job, const struct probe_event *event)
+{
+    if (job->is_external && event->root)
+        review_start(job);
+    note_launcher_exit(job->session->daemon, event);
+}
+
+static void on_other_probe_event(struct job *job, const struct probe_event *event, const char *data)
+{
+    if (event->kind == EVENT_CONTAINER_OWNED)
+        own(job, (const struct container_id *)data);
+}
+
+static int start(struct services *services, const struct daemon_options *options, struct error *error)
+{
+    struct containers *containers = memory_new(1, sizeof(*containers));
+
+    (void)options, (void)error;
+    TAILQ_INIT(&containers->list);
+    FEATURE_DATA(&services->daemon, containers_feature) = containers;
+    return 0;
+}
+
+static void release(struct services *services)
+{
+    CLEANUP(freep) struct containers *containers = containers_of(&services->daemon);
+
+    if (containers)
+        worker_free(containers->engine_worker);
+}
+
+struct feature containers_feature = {
+    .events.job_found = on_job_found,
+    .events.job_assigned = limit_container,
+    .events.job_entered = on_job_entered,
+    .events.job_freeing = on_job_freeing,
+    .events.process_exit = on_process_exit,
+    .events.other_probe_event = on_other_probe_event,
+    .events.kill_round_done = on_kill_round_done,
+    .events.sweep = on_sweep,
+    .events.keeps_idle_job = keeps_idle_job,
+    .events.spares_job = spares_job,
+    .events.job_needs_stop = job_needs_stop,
+    .events.delays_kill = delays_kill,
+    .start = start,
+    .release = release,
+    .server_enrolled = warn_of_unfollowed_engine,
+    .list_containers = list_containers,
+    .count_containers = count_containers,
+};

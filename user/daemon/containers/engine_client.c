@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io/worker.h"
+#include "daemon/containers/container.h"
 
 enum {
     REPLY_TIMEOUT_MS = 15000,
@@ -130,9 +131,9 @@ struct engine_request *engine_send(struct daemon *daemon, const struct engine_ac
         .context = context,
         .fd = -1,
     };
-    if (!daemon->engine_worker)
-        daemon->engine_worker = worker_new(daemon->base);
-    worker_submit(daemon->engine_worker, deliver, on_delivered, request);
+    if (!containers_of(daemon)->engine_worker)
+        containers_of(daemon)->engine_worker = worker_new(daemon->base);
+    worker_submit(containers_of(daemon)->engine_worker, deliver, on_delivered, request);
     return request;
 }
 

@@ -5,10 +5,9 @@
 #include "base/clock.h"
 #include "daemon/conn/connection.h"
 #include "daemon/containers/engine_client.h"
-#include "daemon/report/audit_events.h"
 
 enum {
-    RETRY_DELAY = 500,
+    RETRY_DELAY_MS = 500,
     STOP_ATTEMPTS = 3,
 };
 
@@ -36,7 +35,7 @@ void container_engine_log_end(struct container *container, const char *reason)
     struct job *job = container->job;
 
     if (job->budget->job.announced == 1)
-        record_container(job, "sandbox.destroy", container->id, reason ?: stop_reason(job));
+        container_log(container, "sandbox.destroy", reason ?: stop_reason(job));
     job->budget->job.announced = 2;
 }
 
@@ -93,14 +92,14 @@ static void on_stopped(void *context, int status)
     if (status == 204 || status == 304 || status == 404) {
         ask_engine(container, "POST", "update", "{\"RestartPolicy\":{\"Name\":\"no\"}}", on_policy_cleared);
     } else if (++container->attempts < STOP_ATTEMPTS) {
-        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY));
+        evtimer_add(container->timer, CLOCK_DELAY(RETRY_DELAY_MS));
     } else {
         CLEANUP(freep)
         char *cause = status < 0 ? memory_copy(strerror(-status)) : memory_format("status %d", status);
 
-        connection_send_notice(container->job->session->connection,
-                               "the engine did not stop container %.*s (%s), so it may be started again",
-                               CONTAINER_SHORT_ID, container->id, cause);
+        session_notice(container->job->session,
+                       "the engine did not stop container %.*s (%s), so it may be started again",
+                       CONTAINER_SHORT_ID, container->id, cause);
         finish_stop(container, "killed");
     }
 }

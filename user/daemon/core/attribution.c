@@ -1,7 +1,6 @@
 #include "daemon/core/attribution.h"
 
 #include "base/text.h"
-#include "daemon/conn/connection.h"
 #include "daemon/core/new_job_target.h"
 
 static bool was_in_flight(const struct call *call, uint32_t epoch)
@@ -89,11 +88,11 @@ void attribution_at_fork(struct job *job)
         attribution_make_helper(job, origin->fallback_limits);
         return;
     }
-    if (job->container && origin && !origin->budget->job.is_server && origin->session == job->session) {
+    if (job->is_external && origin && !origin->budget->job.is_server && origin->session == job->session) {
         inherit(job, origin);
         return;
     }
-    if (!job->budget->job.is_server && !job->budget->job.preexisting && !job->session->agent)
+    if (!job->budget->job.is_server && !job->budget->job.preexisting && !job->session->ops->jobs_are_calls)
         find_candidates(job);
     if (job->candidate_count == 1)
         job_assign(job, job->candidates[0], EVIDENCE_ALONE);
@@ -230,9 +229,8 @@ static bool is_users_helper(struct session *session, const char *line, size_t le
     int r = helper_patterns_match(&session->helpers, line, length);
 
     if (r < 0) {
-        connection_send_notice(
-            session->connection,
-            "the policy's helpers take too long to match, and no longer apply: simplify them");
+        session_notice(session,
+                       "the policy's helpers take too long to match, and no longer apply: simplify them");
         helper_patterns_release(&session->helpers);
     }
     return r > 0;
@@ -251,7 +249,7 @@ static void decide(struct job *job, const char *line, size_t length)
         attribution_make_helper(job, ceiling_fallback_limits(ceiling, job->call ? job->call->tool : NULL));
         return;
     }
-    if (job->budget->job.is_server || job->budget->job.preexisting || job->session->agent)
+    if (job->budget->job.is_server || job->budget->job.preexisting || job->session->ops->jobs_are_calls)
         return;
 
     struct call *call = match_job(job, line, length);

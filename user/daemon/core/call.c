@@ -6,16 +6,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/agent/agent.h"
-#include "daemon/conn/connection.h"
+#include "daemon/core/call_limits.h"
 #include "daemon/core/client.h"
 #include "daemon/core/job.h"
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/notes.h"
 #include "daemon/core/reaper.h"
 #include "daemon/core/timeouts.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/save.h"
 
 enum {
     MAX_RECENT = 64,
@@ -27,6 +24,11 @@ enum {
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE])
 {
     (void)snprintf(id, CALL_ID_SIZE, "%s-%" PRId64, session->id, number);
+}
+
+int call_save(struct call *call)
+{
+    return ASK(call->session->daemon, call_changed, call);
 }
 
 struct budget *call_budget(struct call *call)
@@ -45,7 +47,7 @@ struct budget *call_budget(struct call *call)
     if (call->ended)
         budget_end(call->budget);
     if (call->saved)
-        (void)restart_save_call(call);
+        (void)call_save(call);
     return call->budget;
 }
 
@@ -110,7 +112,6 @@ int call_admit(struct session *session, const struct call_request *request, stru
                struct error *error)
 {
     struct limits limits = call_limits(session, request);
-    const cJSON *word;
 
     if (session->phase != SESSION_OPEN)
         return error_set(error, -ESHUTDOWN, "the session is ending");
@@ -118,24 +119,24 @@ int call_admit(struct session *session, const struct call_request *request, stru
         return error_set(error, -EBUSY, "%d calls are in flight. Try again when one has been answered",
                          CALL_MAX_IN_FLIGHT);
 
-    int r = session_require(session, &limits, error) ?: session_cgroup_require(session, &limits, error);
+    int r = session_require(session, &limits, error)
+                ?: ASK(session->daemon, check_call_limits, session, &limits, error);
 
     if (r < 0)
         return r;
 
     struct call *call = call_new(session, request->number, request->tool);
 
-    call->client = session->speaker ? session->speaker->number : 0;
+    call->client = request->client;
+    call->read_at = request->read_at;
     call->limits = limits;
     call->started = request->started ?: clock_monotonic();
     call->first_epoch = ++session->epoch;
-    cJSON_ArrayForEach(word, request->words) {
-        if (cJSON_IsString(word) && session->in_flight_count < MAX_WITH_WORDS)
-            match_words_add(&call->words, word->valuestring);
-    }
+    for (const char *const *word = request->words; word && *word && session->in_flight_count < MAX_WITH_WORDS;
+         word++)
+        match_words_add(&call->words, *word);
     call_enlist(call);
-    if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) ||
-        restart_save_call(call) < 0) {
+    if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) || call_save(call) < 0) {
         call_withdraw(call);
         return error_set(error, -ENOSPC,
                          "the probe's tables are full. Try again when fewer calls are running");
@@ -149,13 +150,13 @@ static void call_free(struct call *call, struct call_list *list)
     TAILQ_REMOVE(list, call, link);
     if (call->outcome && !call->logged)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
-    restart_forget_call(call);
+    PUBLISH(call->session->daemon, call_forgotten, call);
     budget_free(call->session->daemon->probe, call->budget);
     event_release(call->timeout);
     event_release(call->reply_timeout);
     event_release(call->wait_timer);
     match_words_release(&call->words);
-    cJSON_Delete(call->notes);
+    notes_release(&call->notes);
     free(call->last_command);
     free(call->stopped);
     free(call->tool);
@@ -190,10 +191,11 @@ static void leave_flight(struct call *call, const char *outcome)
     TAILQ_REMOVE(&session->in_flight, call, link);
     count_in_flight(session, -1);
     TAILQ_INSERT_TAIL(&session->recent, call, link);
+    call->is_recent = true;
     session->recent_count++;
     TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
     new_job_target_publish(session);
-    (void)restart_save_call(call);
+    (void)call_save(call);
     session_touch(session);
 }
 
@@ -210,7 +212,7 @@ const char *call_outcome(const char *text)
 
 void call_disown(struct call *call)
 {
-    restart_forget_call(call);
+    PUBLISH(call->session->daemon, call_forgotten, call);
     call->number = -call->number; /* the repeated call takes the number, and its restart record */
     leave_flight(call, "unanswered");
     call->logged = true;
@@ -246,6 +248,19 @@ void call_expect_no_answer(struct call *call)
     evtimer_add(call->wait_timer, CLOCK_DELAY(CALL_MATCH_WINDOW));
 }
 
+void call_reply(struct call *call, const char *outcome, int64_t replied_at)
+{
+    log_debug("call %s: reply (%s)", call->id, outcome);
+    call->replied_at = replied_at;
+    review_before_reply(call);
+    if (text_equal(outcome, "ok"))
+        server_restart_at_reply(call);
+    if (text_equal(outcome, "unanswered"))
+        call_expect_no_answer(call);
+    else if (!call->outcome)
+        call_answer(call, outcome);
+}
+
 void call_kill(struct call *call)
 {
     call->ended = true;
@@ -254,21 +269,21 @@ void call_kill(struct call *call)
     if (call->live_jobs)
         reaper_wake(call->session->daemon);
     job_stop_orphans(call, NULL);
-    (void)restart_save_call(call);
+    (void)call_save(call);
 }
 
 void call_stop(struct call *call, const struct breach *breach)
 {
     if (call->stopped)
         return;
-    record_limit(call->session, call, NULL, breach, "kill");
+    session_report_limit(call->session, call, NULL, breach, LIMIT_ACTION_KILL);
     if (breach->limit == LIMIT_TIMEOUT && breach->level == BREACH_CALL && !call->outcome && !call->live_jobs)
         call_halt(call, breach_overdue_text(breach, call->tool));
     else
         call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
 }
 
-void call_note_earlier_stop(const struct call *call)
+static void note_earlier_stop(const struct call *call)
 {
     session_note_client(call->session, call->client,
                         memory_format("%s That was an earlier call.", call->stopped));
@@ -278,33 +293,39 @@ void call_halt(struct call *call, char *text)
 {
     call->stopped = text;
     call_kill(call);
-    if (call->session->agent)
-        agent_tell(call->session, text);
+    if (call->session->ops->tell)
+        call->session->ops->tell(call->session, text);
     else if (call->outcome || call->wait_timer)
-        call_note_earlier_stop(call);
+        note_earlier_stop(call);
     else
-        connection_send_stopped(call->session->connection, call);
+        PUBLISH(call->session->daemon, call_stopped, call);
 }
 
 void call_note(struct call *call, char *text)
 {
-    if (call->outcome || call->wait_timer || call->session->agent) {
+    if (call->outcome || call->wait_timer || call->session->ops->tell) {
         session_note_client(call->session, call->client, text);
         return;
     }
-    if (!call->notes)
-        call->notes = cJSON_CreateArray();
-    notes_add(call->notes, text);
-    (void)restart_save_call(call);
+    notes_add(&call->notes, text);
+    (void)call_save(call);
     free(text);
+}
+
+void call_postpone_notes(const struct call *call)
+{
+    for (size_t i = 0; i < call->notes.count; i++)
+        session_note_client(call->session, call->client, memory_copy(call->notes.texts[i]));
+    if (call->stopped)
+        note_earlier_stop(call);
 }
 
 static void log_end(struct call *call)
 {
-    record_call_end(call);
+    PUBLISH(call->session->daemon, call_ended, call);
     call->logged = true;
     TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
-    (void)restart_save_call(call);
+    (void)call_save(call);
 }
 
 /* A call that waits for a late spawn needs no slot until one comes. */
@@ -332,6 +353,7 @@ void call_collect(struct session *session)
             continue;
         }
         TAILQ_REMOVE(&session->recent, call, link);
+        call->is_recent = false;
         session->recent_count--;
         TAILQ_INSERT_TAIL(&session->kept_for_jobs, call, link);
     }

@@ -5,14 +5,15 @@
 #include "daemon/rules/argv_match.h"
 
 enum {
-    CALL_ID_SIZE = SESSION_ID_SIZE + 21,
+
     CALL_MAX_IN_FLIGHT = 4096, /* for one user */
     CALL_MATCH_WINDOW = 10000, /* after its reply */
 };
 
 struct call {
     struct session *session;
-    TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and retiring */
+    TAILQ_ENTRY(call) link; /* in one of the session's in_flight, recent and kept_for_jobs */
+    bool is_recent;
     TAILQ_ENTRY(call) unlogged_link;
     int64_t number;
     int64_t client; /* its number, or 0 */
@@ -31,10 +32,10 @@ struct call {
     int64_t replied_at;
     const char *outcome; /* NULL while in flight */
     bool logged;
-    bool saved;    /* it has a restart record */
+    bool saved;    /* for a later daemon; the subscriber that saves it keeps this flag */
     bool ended;    /* its processes must die */
     char *stopped; /* at a limit: what the agent is told */
-    cJSON *notes;
+    struct notes notes;
     char *last_command;
     struct event *timeout;
     struct event *reply_timeout;
@@ -53,10 +54,12 @@ struct call {
 
 struct call_request {
     int64_t number;
+    int64_t client;
     const char *tool;
     struct resources resources;
-    const cJSON *words;
-    int64_t started; /* 0: now */
+    const char *const *words; /* ends with NULL, and may be NULL */
+    int64_t started;          /* 0: now */
+    int64_t read_at;
 };
 
 /* Whether it is in flight, or a process that may be its own still runs. */
@@ -64,6 +67,23 @@ static inline bool call_is_live(const struct call *call)
 {
     return !call->outcome || call->live_jobs || call->shares;
 }
+
+/* The call that follows `call` in SESSION_FOREACH_CALL(), or with NULL the first. */
+static inline struct call *session_next_call(const struct session *session, const struct call *call)
+{
+    struct call *next = call ? TAILQ_NEXT(call, link) : TAILQ_FIRST(&session->kept_for_jobs);
+
+    if (!next && (!call || (call->outcome && !call->is_recent)))
+        next = TAILQ_FIRST(&session->recent);
+    if (!next && (!call || call->outcome))
+        next = TAILQ_FIRST(&session->in_flight);
+    return next;
+}
+
+/* Declares `call`, and visits all calls of a session: the answered ones, and then those in flight. The body
+ * must not answer or free one. */
+#define SESSION_FOREACH_CALL(call, session) \
+    for (struct call *call = session_next_call(session, NULL); call; call = session_next_call(session, call))
 
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
@@ -85,8 +105,14 @@ struct call *call_find(const struct session *session, int64_t number);
 /* Creates the budget if need be. NULL if the probe's tables are full. */
 struct budget *call_budget(struct call *call);
 
+/* Publishes call_changed (events.h). */
+int call_save(struct call *call);
+
 /* The static text of an outcome; "error" for one that is unknown. */
 const char *call_outcome(const char *text);
+/* The gate has the call's reply, or knows that none will come. Reviews the call's limits, so that `stopped`
+ * and `notes` hold all that the reply must tell. `replied_at` is as in struct call, or 0. */
+void call_reply(struct call *call, const char *outcome, int64_t replied_at);
 /* The reply has come, or the client has cancelled. `outcome` is static. */
 void call_answer(struct call *call, const char *outcome);
 /* It has no id, and so gets no reply. It stays in flight for a while, to be charged what it starts. */
@@ -107,5 +133,6 @@ void call_note(struct call *call, char *text);
 void call_collect(struct session *session);
 void call_log_all(struct session *session);
 void call_free_all(struct session *session);
-/* Has the next tool result tell that the call was stopped. */
-void call_note_earlier_stop(const struct call *call);
+
+/* For a call whose reply went without waiting for the daemon: its stop and notes go with the next result. */
+void call_postpone_notes(const struct call *call);

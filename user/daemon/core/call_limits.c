@@ -4,9 +4,6 @@
 #include "daemon/core/reaper.h"
 #include "daemon/core/refusal.h"
 #include "daemon/core/shared_limits.h"
-#include "daemon/memory/cgroup_usage.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/drain.h"
 
 /* The limit at which the probe ended a budget, or -1. */
 static int fatal_limit(const struct budget *budget)
@@ -28,7 +25,8 @@ static void report_survived(struct session *session, struct call *call, struct j
         struct breach breach = breach_make(limit, BREACH_CALL, &limits);
         bool enforced = limits_enforce(&limits, breach.resource);
 
-        record_limit(session, call, job, &breach, enforced ? "refuse" : "observe");
+        session_report_limit(session, call, job, &breach,
+                             enforced ? LIMIT_ACTION_REFUSE : LIMIT_ACTION_OBSERVE);
         if (enforced && call)
             call_note(call, breach_refusal_text(&breach, call->tool));
         else if (enforced)
@@ -126,14 +124,13 @@ void review_before_reply(struct call *call)
     if (!session->budget)
         return;
     probe_events_catch_up(session->daemon);
-    drain_review(session);
     if (call->jobs || call->candidacies) {
         TAILQ_FOREACH(job, &session->jobs, link) {
             if (job->call == call || job->evidence == EVIDENCE_SHARED)
                 review_job(job);
         }
     }
-    cgroup_usage_review_call(call);
+    PUBLISH(session->daemon, call_replying, call);
     review_call(call);
     shared_limit_review(session);
 }

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "policy/policy.h"
-#include "protocol/fields.h"
 
 struct ceiling {
     struct policy *policy;
@@ -36,9 +35,7 @@ int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
     if (r < 0)
         return r;
 
-    CLEANUP(cJSON_Deletep) cJSON *patterns = fields_text_array(policy_helpers(ceiling->policy));
-
-    r = helper_patterns_compile(&ceiling->helpers, patterns, error);
+    r = helper_patterns_set(&ceiling->helpers, policy_helpers(ceiling->policy), error);
     if (r < 0)
         return r;
     ceiling->text_fd = seal_text(&text);

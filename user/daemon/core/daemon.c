@@ -1,18 +1,13 @@
 #include "daemon/core/daemon.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/io/worker.h"
-#include "daemon/cgroups/session_cgroup.h"
-#include "daemon/conn/connection.h"
-#include "daemon/conn/store_queue.h"
+#include "base/text.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/session.h"
 #include "daemon/core/shared_limits.h"
-#include "daemon/memory/smaps_sampler.h"
-#include "daemon/report/recent_stops.h"
-#include "protocol/fields.h"
 
 enum {
     FEWEST_SLOTS = 1 << 13,
@@ -50,47 +45,41 @@ static void settle(struct daemon *daemon)
 
 DEFINE_CALLBACK(on_settle, settle)
 
-int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error)
+int daemon_init(struct daemon *daemon, bool is_private, bool no_probe, struct error *error)
 {
-    struct daemon *daemon = memory_new(1, sizeof(*daemon));
-    int r = 0;
-
     TAILQ_INIT(&daemon->sessions);
     TAILQ_INIT(&daemon->unsettled);
-    TAILQ_INIT(&daemon->connections);
-    TAILQ_INIT(&daemon->containers);
-    TAILQ_INIT(&daemon->approvals);
-    TAILQ_INIT(&daemon->stops);
-    daemon->max_sessions = 1;
-    daemon->is_private = options->is_private;
-    daemon->leaving = options->is_private;
-    daemon->no_probe = options->no_probe;
+    TAILQ_INIT(&daemon->external_jobs);
+    daemon->is_private = is_private;
+    daemon->leaving = is_private;
+    daemon->no_probe = no_probe;
     daemon->base = event_base_new();
     if (!daemon->base)
-        r = error_set(error, -EMFILE, "cannot create an event loop: too many open files");
-    else if (options->audit_path)
-        r = audit_open(daemon->base, options->audit_path, options->audit_size, &daemon->audit, error);
-    if (r == 0)
-        r = cgroup_config_new(daemon->base, options->cgroup_path, &daemon->cgroup_config, error);
-    if (r == 0)
-        r = state_open(options->state_path, !options->is_private, &daemon->state, error);
-    if (r < 0) {
-        daemon_free(daemon);
-        return r;
-    }
-    daemon->ledger = ledger_new(state_database(daemon->state));
-    if (options->counters.port)
-        daemon->store_queue = store_queue_new(daemon, &options->counters);
+        return error_set(error, -EMFILE, "cannot create an event loop: too many open files");
     daemon->settle = daemon_timer(daemon, on_settle, daemon);
-    daemon->sampler = sampler_new(daemon);
-    daemon->subscriber = options->subscriber;
-    r = daemon->subscriber ? daemon->subscriber->start(daemon->subscriber, daemon, error) : 0;
-    if (r < 0) {
-        daemon_free(daemon);
-        return r;
-    }
-    *created = daemon;
     return 0;
+}
+
+void daemon_subscribe(struct daemon *daemon, struct subscriber *subscriber)
+{
+    size_t index = 0;
+
+    while (daemon->subscribers[index])
+        index++;
+    assert(index < MAX_SUBSCRIBERS);
+    subscriber->index = index;
+    daemon->subscribers[index] = subscriber;
+}
+
+struct session *daemon_find_session(const struct daemon *daemon, const char *id)
+{
+    struct session *session;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (id && text_equal(session->id, id))
+            break;
+    }
+    return session;
 }
 
 static void limit_host(struct daemon *daemon)
@@ -126,8 +115,7 @@ void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling)
         limit_host(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         session_apply_limits(session);
-        if (session->connection)
-            connection_send_with_ceiling(session->connection, fields_new("ceiling"));
+        PUBLISH(daemon, ceiling_changed, session);
     }
 }
 
@@ -135,11 +123,9 @@ void daemon_end_sessions(struct daemon *daemon, const char *reason)
 {
     struct session *session;
 
-    daemon->max_sessions = 0;
     daemon->leaving = true;
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        connection_fail(session->connection, reason);
-        session_terminate(session);
+        session_fail(session, reason);
         session_touch(session);
     }
 }
@@ -169,56 +155,18 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
     return 0;
 }
 
-static void stop_subscriber(struct daemon *daemon)
+void daemon_release(struct daemon *daemon)
 {
-    struct subscriber *subscriber = TAKE(daemon->subscriber);
-
-    if (subscriber)
-        subscriber->stop(subscriber);
-}
-
-void daemon_hand_over(struct daemon *daemon)
-{
-    stop_subscriber(daemon);
-    store_queue_free(daemon->store_queue);
-    daemon->store_queue = NULL;
-    ledger_free(TAKE(daemon->ledger));
-    state_free(TAKE(daemon->state));
-    audit_free(TAKE(daemon->audit));
-}
-
-void daemon_free(struct daemon *daemon)
-{
-    if (!daemon)
-        return;
-    stop_subscriber(daemon);
-    worker_free(daemon->walk_worker);
-    worker_free(daemon->release_worker);
-    TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
-        session_free(session);
-    TAILQ_FOREACH_SAFE(connection, &daemon->connections, link)
-        connection_free(connection);
-    worker_free(daemon->log_worker);
-    recent_stops_release(daemon);
-    notifier_free(daemon->notifier);
-    store_queue_free(daemon->store_queue);
-    ledger_free(daemon->ledger);
-    state_free(daemon->state);
+    assert(TAILQ_EMPTY(&daemon->sessions));
     ceiling_free(daemon->ceiling);
-    sampler_free(daemon->sampler);
-    cgroup_config_free(daemon->cgroup_config);
-    worker_free(daemon->engine_worker);
     event_release(daemon->settle);
-    event_release(daemon->ledger_retry);
     event_release(daemon->events_readable);
     event_release(daemon->events_batch);
     event_release(daemon->reaper);
     table_release(&daemon->killed, NULL);
     shared_limit_release(&daemon->limit_state);
-    audit_free(daemon->audit);
     probe_free(daemon->probe);
     if (daemon->base)
         event_base_free(daemon->base);
     free(daemon->jobs);
-    free(daemon);
 }

@@ -1,19 +1,14 @@
 #include "daemon/core/job.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "base/proc/pidfd.h"
-#include "daemon/agent/agent.h"
-#include "daemon/attach/attachment.h"
-#include "daemon/attach/tap_sync.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/reaper.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/save.h"
 #include "probe/processes.h"
 
 const char *evidence_name(enum evidence evidence)
@@ -36,8 +31,8 @@ static struct job *job_new(struct session *session, struct budget *budget)
         .session = session, .budget = budget, .serial = budget->serial, .live = true, .pidfd = -1};
     job->fallback_limits =
         ceiling_fallback_limits(budget->job.is_server ? NULL : session_ceiling(session), NULL);
-    if (session->agent && !budget->job.is_server && !budget->job.helper)
-        job->fallback_limits = agent_limits(session);
+    if (session->ops->jobs_are_calls && !budget->job.is_server && !budget->job.helper)
+        job->fallback_limits = session->ops->new_job_limits(session);
     TAILQ_INSERT_TAIL(&session->jobs, job, link);
     session->daemon->jobs[budget_index(session->daemon->probe, budget)] = job;
     session_touch(session);
@@ -142,19 +137,49 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
 
     struct job *job = job_new(session, budget);
 
-    if (budget->job.role != ROLE_PLAIN)
-        job->container = container_new(job);
+    job->is_external = budget->job.role != ROLE_PLAIN;
+    if (job->is_external)
+        TAILQ_INSERT_TAIL(&daemon->external_jobs, job, external_link);
+    PUBLISH(daemon, job_found, job);
     if (budget->job.seen) {
-        if (session->attachment && budget->job.preexisting && !budget->job.is_server && !budget->job.helper)
-            job->fallback_limits = attachment_limits(session, &session->attachment->resources);
+        if (session->ops->server_preexists && budget->job.preexisting && !budget->job.is_server &&
+            !budget->job.helper)
+            job->fallback_limits = session->ops->preexisting_job_limits(session);
         attribution_restore(job);
         return job;
     }
     session->budget->session.jobs_seen++;
     budget->job.seen = true;
-    if (!tap_sync_hold_job(job))
+    job->is_held = session->ops->hold_job && session->ops->hold_job(job);
+    if (job->is_held)
+        session->held_jobs++;
+    else
         attribution_at_fork(job);
     return job;
+}
+
+void job_resume(struct job *job, uint32_t epoch, struct limits limits)
+{
+    assert(job->is_held);
+    job->is_held = false;
+    job->session->held_jobs--;
+    job->budget->job.epoch = epoch;
+    job->fallback_limits = limits;
+    attribution_at_fork(job);
+}
+
+struct job *job_sandbox_owner(const struct job *job)
+{
+    struct job *owner;
+
+    if (!job->budget->job.sandbox)
+        return NULL;
+    TAILQ_FOREACH(owner, &job->session->daemon->external_jobs, external_link) {
+        if (owner->budget->job.sandbox == job->budget->job.sandbox &&
+            SHARED_LOAD(owner->budget->job.role) == ROLE_CONTAINER)
+            break;
+    }
+    return owner;
 }
 
 struct limits job_limits(const struct job *job)
@@ -202,7 +227,7 @@ static void expire(struct job *job)
     if (limits_enforce(&job->fallback_limits, RESOURCE_TIMEOUT))
         job_stop(job, &breach);
     else
-        record_limit(job->session, NULL, job, &breach, "observe");
+        session_report_limit(job->session, NULL, job, &breach, LIMIT_ACTION_OBSERVE);
 }
 
 DEFINE_CALLBACK(on_timeout, expire)
@@ -234,7 +259,7 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
         call->jobs++;
         call->live_jobs += job->live;
         if (!call->saved)
-            (void)restart_save_call(call);
+            (void)call_save(call);
     }
 
     struct budget_limits limits = call ? budget_no_limits : limits_for_probe(&job->fallback_limits);
@@ -242,7 +267,9 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
     budget_move(probe, job->budget, parent);
     budget_set_limits(job->budget, &limits);
     job->budget->job.evidence = evidence;
-    container_limit(job);
+    log_debug("job %u: charged to %s (%s)", job->serial, call ? call->id : job->session->id,
+              evidence_name(evidence));
+    PUBLISH(job->session->daemon, job_assigned, job);
     if (!call)
         start_timeout(job);
     if (budget_ending(probe, job->budget))
@@ -266,7 +293,7 @@ const char *job_title(const struct job *job)
         return job->call->tool;
     if (job->budget->job.preexisting)
         return "a job that was already running";
-    if (job->session->agent)
+    if (job->session->ops->jobs_are_calls)
         return "a process of the agent";
     return job->evidence == EVIDENCE_SHARED ? "a process of one of several overlapping calls"
                                             : "a process of the server";
@@ -301,7 +328,7 @@ void job_stop(struct job *job, const struct breach *breach)
         session_stop(job->session, breach, job->last_command);
     } else if (!job->stopped) {
         job->stopped = true;
-        record_limit(job->session, NULL, job, breach, "kill");
+        session_report_limit(job->session, NULL, job, breach, LIMIT_ACTION_KILL);
         job_note(job, breach_stop_text(breach, job_title(job), job->last_command));
     }
 }
@@ -326,10 +353,10 @@ void job_stop_orphans(struct call *call, const struct breach *breach)
 void job_retire(struct job *job)
 {
     /* The engine may have started a process since the event. */
-    if (job->container && budget_running(job->budget))
+    if (job->is_external && budget_running(job->budget))
         return;
-    if (job->session->agent)
-        agent_at_exit(job, false); /* unless the event of its exit has come */
+    if (job->session->ops->job_exit)
+        job->session->ops->job_exit(job, false); /* unless the event of its exit has come */
     turn_retire(job);
     if (job->live)
         server_restart_at_exit(job);
@@ -338,7 +365,7 @@ void job_retire(struct job *job)
     job->live = false;
     job_confirm_enrolment(job);
     session_touch(job->session);
-    if (job->container && container_rest(job))
+    if (job->is_external && ASK(job->session->daemon, keeps_idle_job, job))
         return;
     job_drop_candidates(job);
     if (!job->inner_sessions && budget_use(job->budget, METER_UNREAPED) <= 0)
@@ -368,9 +395,11 @@ void job_free(struct job *job)
     struct daemon *daemon = job->session->daemon;
 
     job_confirm_enrolment(job);
-    if (job->waiting)
-        job->session->tap_sync->waiting--;
-    container_free(job->container);
+    job->session->held_jobs -= job->is_held;
+    PUBLISH(daemon, job_freeing, job);
+    if (job->is_external)
+        TAILQ_REMOVE(&daemon->external_jobs, job, external_link);
+    event_release(job->sandbox_limit_state.rearm);
     job_drop_candidates(job);
     leave_call(job);
     daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;
@@ -379,7 +408,6 @@ void job_free(struct job *job)
     event_release(job->timeout);
     event_release(job->refusal_rearm);
     exec_env_release(&job->exec_env);
-    buffer_release(&job->unnamed);
     free(job->last_command);
     free(job);
 }

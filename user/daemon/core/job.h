@@ -17,9 +17,16 @@ struct job {
     struct budget *budget;
     uint32_t serial;
     bool live;
-    bool waiting;                /* for a tap: see tap_sync.h */
-    size_t inner_sessions;       /* fences inside it, whose budgets hang from this one */
-    struct container *container; /* NULL unless the job is a container, or an exec in one */
+    bool is_held;          /* see hold_job in session_ops.h */
+    size_t inner_sessions; /* fences inside it, whose budgets hang from this one */
+    void *subscriber_data[MAX_SUBSCRIBERS];
+
+    /* An external job begins with no process: something outside the fence starts them for it. It may share a
+     * sandbox budget with other such jobs, of which one owns that budget. */
+    bool is_external;
+    TAILQ_ENTRY(job) external_link;
+    const char *external_id; /* its name outside forkfence, lent by a subscriber; or NULL */
+    struct shared_limit_state sandbox_limit_state;
 
     enum evidence evidence;
     struct call *call;        /* NULL for `server` and `shared` */
@@ -36,7 +43,6 @@ struct job {
     struct event *refusal_rearm;
     bool may_be_server; /* it took up the server's stdout after a part of the server had exited */
     char *last_command;
-    struct buffer unnamed; /* its argv, while an agent's rules are awaited */
 
     /* An enrolled process, until the probe has shown that it has it. */
     int pidfd;
@@ -60,6 +66,12 @@ static inline const char *job_reported_call(const struct job *job)
     return call ? call->id : NULL;
 }
 
+/* The budget that holds its own limits, and whose peak is logged: its call's, if it has one. */
+static inline struct budget *job_own_budget(const struct job *job)
+{
+    return job->call ? job->call->budget : job->budget;
+}
+
 /* A server that ran before its session did. */
 static inline bool job_is_immune(const struct job *job)
 {
@@ -76,6 +88,12 @@ int job_enrol(struct session *session, int pidfd, struct call *call);
 void job_confirm_enrolment(struct job *job);
 /* The job with this budget, which becomes known here if the probe began it. NULL if it is gone. */
 struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial);
+
+/* Attributes a job that was held, as if it had been forked in `epoch`. It gets `limits` if no call owns it.
+ */
+void job_resume(struct job *job, uint32_t epoch, struct limits limits);
+/* The job that owns the sandbox budget which `job` is charged to, or NULL. It may be `job` itself. */
+struct job *job_sandbox_owner(const struct job *job);
 
 /* Charges it to `call`, or with NULL to the session alone, and moves what it uses. */
 void job_assign(struct job *job, struct call *call, enum evidence evidence);

@@ -1,9 +1,6 @@
 #include "daemon/core/new_job_target.h"
 
 #include "base/clock.h"
-#include "daemon/agent/agent.h"
-#include "daemon/attach/attachment.h"
-#include "daemon/attach/tap_sync.h"
 #include "daemon/core/call.h"
 
 bool new_job_pool_limits(const struct session *session, struct limits *sum)
@@ -70,21 +67,17 @@ void new_job_target_publish(struct session *session)
     struct call *first = TAILQ_FIRST(&session->in_flight);
     struct budget *budget = session->budget;
     struct budget *target = budget;
-    struct limits fallback_limits = ceiling_fallback_limits(session_ceiling(session), NULL);
-
-    /* A call that the tap has yet to tell of may own the next job. */
-    if (session->tap_sync)
-        fallback_limits = attachment_limits(session, &session->tap_sync->provisional);
-    if (session->agent)
-        fallback_limits = agent_limits(session);
-
+    const struct session_ops *ops = session->ops;
+    struct limits fallback_limits = ops->new_job_limits
+                                        ? ops->new_job_limits(session)
+                                        : ceiling_fallback_limits(session_ceiling(session), NULL);
     struct budget_limits job_limits = limits_for_probe(&fallback_limits);
-    bool limits_deferred = session->agent && agent_may_wait(session, &fallback_limits);
+    bool limits_deferred = ops->defers_limits && ops->defers_limits(session, &fallback_limits);
     bool late = false;
 
     if (!budget)
         return;
-    if (first && !session->tap_sync && !session->agent) {
+    if (first && !ops->new_job_limits) {
         struct limits loosest = first->limits;
         const struct call *call;
 

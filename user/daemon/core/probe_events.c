@@ -4,17 +4,11 @@
 
 #include "audit/mask.h"
 #include "base/clock.h"
-#include "daemon/agent/agent.h"
-#include "daemon/attach/tap_sync.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/call_limits.h"
+#include "daemon/core/job.h"
 #include "daemon/core/reaper.h"
 #include "daemon/core/shared_limits.h"
-#include "daemon/memory/cgroup_usage.h"
-#include "daemon/memory/smaps_sampler.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/save.h"
 
 enum {
     BATCH_DELAY = 20,
@@ -43,14 +37,14 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
     bool first = !job->last_command;
 
     job_remember_command(job, argv, length);
-    if (event->root && job->container)
-        container_enter(job);
+    if (event->root)
+        PUBLISH(job->session->daemon, job_entered, job);
     if (first)
         server_restart_at_exec(job, argv, length, event->output);
     if (event->root) {
         if (!job->session->output) {
             job->session->output = event->output;
-            (void)restart_save_session(job->session);
+            (void)session_save(job->session);
         }
         job_confirm_enrolment(job);
         /* Behind a launcher, the server's own command line could pass for a helper's. */
@@ -58,11 +52,11 @@ static void on_exec(struct job *job, const struct probe_event *event, const char
             attribution_at_exec(job, argv, length);
         attribution_after_exec(job);
     }
-    if (job->session->agent)
-        agent_at_exec(job, event->root, argv, length);
+    if (job->session->ops->job_exec)
+        job->session->ops->job_exec(job, event->root, argv, length);
     share_command(job);
-    record_exec(job, event, argv, length);
-    if (event->root || job->session->agent)
+    PUBLISH(job->session->daemon, process_exec, job, event, argv, length);
+    if (event->root || job->session->ops->jobs_are_calls)
         review_attributed(job);
 }
 
@@ -85,10 +79,15 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
 
 void probe_events_handle(void *context, const struct probe_event *event, const char *argv, size_t length)
 {
-    struct job *job = job_get(context, event->job, event->serial);
+    struct daemon *daemon = context;
+    struct job *job = job_get(daemon, event->job, event->serial);
 
-    if (!job || tap_sync_hold_event(job, event, argv, length))
+    if (!job)
         return;
+    if (job->is_held) {
+        job->session->ops->hold_event(job, event, argv, length);
+        return;
+    }
     switch (event->kind) {
     case EVENT_EXEC:
         on_exec(job, event, argv, length);
@@ -97,28 +96,20 @@ void probe_events_handle(void *context, const struct probe_event *event, const c
         exec_env_read(&job->exec_env, argv, length, event->output, event->truncated);
         break;
     case EVENT_EXIT:
-        record_exit(job, event);
-        if (job->session->agent && event->root)
-            agent_at_exit(job, !event->status);
-        if (job->container && event->root)
-            container_review_start(job);
-        container_note_exit(context, event);
-        break;
-    case EVENT_CONTAINER_OWNED:
-        container_own(job, (const struct container_id *)argv);
+        PUBLISH(daemon, process_exit, job, event);
+        if (job->session->ops->job_exit && event->root)
+            job->session->ops->job_exit(job, !event->status);
         break;
     case EVENT_LIMIT:
         on_limit(job, event, argv, length);
         break;
-    case EVENT_SHARED_MEMORY:
-        sampler_note_shared(job, event->output);
-        break;
     case EVENT_IDLE:
-        cgroup_usage_mark_job(job);
+        PUBLISH(daemon, job_idle, job);
         review_job(job);
         job_retire(job);
         break;
     default:
+        PUBLISH(daemon, other_probe_event, job, event, argv);
         break;
     }
 }
@@ -142,11 +133,11 @@ static void sweep(struct daemon *daemon)
     }
     /* Whatever those jobs had to say is in the ring by now. */
     probe_read(probe, probe_events_handle, daemon);
-    container_sweep(daemon);
+    PUBLISH(daemon, sweep, daemon);
     for (uint32_t index = 0; index < probe->slots; index++) {
         struct job *job = daemon->jobs[index];
 
-        if (!job || job->waiting)
+        if (!job || job->is_held)
             continue;
         review_attributed(job);
         review_job(job);
@@ -166,7 +157,7 @@ static size_t read_events(struct daemon *daemon, bool force_sweep)
 
     daemon->probe->state->lost_seen += lost;
     if (lost)
-        record_lost(daemon, lost);
+        PUBLISH(daemon, events_lost, daemon, lost);
     if (lost || force_sweep)
         sweep(daemon);
     return count;

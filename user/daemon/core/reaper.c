@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "daemon/containers/container.h"
 #include "probe/processes.h"
 
 enum {
@@ -37,7 +36,7 @@ static void reap(struct daemon *daemon)
 
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;
-        if (!container_awaits_monitor(daemon, process))
+        if (!ASK(daemon, delays_kill, daemon, process))
             starved |= kill_once(daemon, process, &killed) == -EMFILE;
         again = true;
     }
@@ -46,7 +45,7 @@ static void reap(struct daemon *daemon)
     if (starved && !daemon->reaper_starved)
         log_notice("too many open files to kill a process; trying again until it works");
     daemon->reaper_starved = starved;
-    container_stop_ending(daemon);
+    PUBLISH(daemon, kill_round_done, daemon);
     /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
      * enough. A process that outlasts SIGKILL is tried less and less often. */
     if (again || !daemon->reaper_delay) {

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "daemon/core/shared_limits.h"
-#include "daemon/report/audit_events.h"
 
 enum {
     REARM_DELAY_MS = 100, /* so that a job which keeps trying cannot keep the daemon busy */
@@ -25,7 +24,7 @@ static bool log_once(struct job *job, const struct breach *breach)
     if (*logged & bit)
         return false;
     *logged |= bit;
-    record_limit(job->session, job->call, job, breach, "refuse");
+    session_report_limit(job->session, job->call, job, breach, LIMIT_ACTION_REFUSE);
     return true;
 }
 
@@ -57,6 +56,6 @@ void refusal_review(struct job *job)
         is_new = log_once(job, &breach);
     }
     /* An agent's notes go to a terminal at once, so there a repeat would only be noise. */
-    if (is_new || !job->session->agent)
+    if (is_new || !job->session->ops->tell)
         job_note(job, breach_refusal_text(&breach, job_title(job)));
 }

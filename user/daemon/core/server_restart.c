@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "daemon/conn/connection.h"
 #include "daemon/core/job.h"
 
 /* The key is the session's, and not the process's, so that the next daemon gets the same value. Never 0. */
@@ -45,8 +44,8 @@ void server_restart_at_exec(struct job *job, const char *argv, size_t length, ui
     struct session *session = job->session;
     struct server_restarts *due = &session->server_restarts;
 
-    if (session->agent || job->container || job->budget->job.helper || job->budget->job.preexisting ||
-        !(job->budget->job.is_server || due->count))
+    if (session->ops->jobs_are_calls || job->is_external || job->budget->job.helper ||
+        job->budget->job.preexisting || !(job->budget->job.is_server || due->count))
         return;
 
     uint32_t command = hash_command(session, argv, length);
@@ -85,8 +84,8 @@ void server_restart_at_reply(const struct call *call)
             (int32_t)(job->budget->job.epoch - call->first_epoch) >= 0)
             continue;
         session->server_restarts.warned = true;
-        connection_send_notice(
-            session->connection,
+        session_notice(
+            session,
             "a process of the server has exited, and a different command now has its output. If that "
             "is the new server, it counts as one job, perhaps of an earlier call, and what its calls "
             "start is not held to their limits: restart the session");

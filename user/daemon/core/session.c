@@ -1,6 +1,6 @@
 #include "daemon/core/session.h"
-#include "daemon/api/admit.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -9,12 +9,6 @@
 #include "base/clock.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
-#include "daemon/agent/agent.h"
-#include "daemon/attach/attachment.h"
-#include "daemon/attach/tap_sync.h"
-#include "daemon/cgroups/mover.h"
-#include "daemon/conn/connection.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/call.h"
 #include "daemon/core/client.h"
 #include "daemon/core/job.h"
@@ -22,16 +16,13 @@
 #include "daemon/core/notes.h"
 #include "daemon/core/session_end.h"
 #include "daemon/core/shared_limits.h"
-#include "daemon/memory/smaps_sampler.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/drain.h"
-#include "daemon/restart/save.h"
 #include "probe/processes.h"
-#include "protocol/fields.h"
 
 enum {
     LEVELS_PER_FENCE = 3,
 };
+
+static const struct session_ops gated_ops;
 
 static void expire(struct session *session)
 {
@@ -47,16 +38,13 @@ static void expire(struct session *session)
 
 DEFINE_CALLBACK(on_timer, expire)
 
-static cJSON *masked_command(const cJSON *command)
+static void mask_command(const char *const *command, struct buffer *masked)
 {
     CLEANUP(buffer_release) struct buffer argv = {0};
-    const cJSON *argument;
 
-    cJSON_ArrayForEach(argument, command) {
-        if (cJSON_IsString(argument))
-            buffer_add(&argv, argument->valuestring, strlen(argument->valuestring) + 1);
-    }
-    return mask_argv_array(argv.data, argv.length < EVENT_MAX_ARGV ? argv.length : EVENT_MAX_ARGV);
+    for (; command && *command; command++)
+        buffer_add(&argv, *command, strlen(*command) + 1);
+    mask_argv(argv.data, argv.length < EVENT_MAX_ARGV ? argv.length : EVENT_MAX_ARGV, masked);
 }
 
 struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)
@@ -69,6 +57,9 @@ struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)
     else if (getrandom(&random, sizeof(random), 0) != 0)
         (void)snprintf(session->id, sizeof(session->id), "%012llx", (unsigned long long)(random >> 16));
     session->daemon = daemon;
+    session->ops = &gated_ops;
+    session->own_client.session = session;
+    memcpy(session->own_client.id, session->id, sizeof(session->id));
     session->uid = uid;
     session->gate.pidfd = -1;
     session->began = clock_monotonic();
@@ -82,24 +73,47 @@ struct session *session_new(struct daemon *daemon, const char *id, uid_t uid)
     return session;
 }
 
-static void release_names(struct session *session)
+void session_set_names(struct session *session, const char *name, const char *grant,
+                       const char *const *command)
 {
-    cJSON_Delete(session->command);
     free(session->name);
-    free(session->grant);
+    free(session->own_client.grant);
+    buffer_release(&session->command);
+    session->name = memory_copy(name);
+    session->own_client.grant = memory_copy(grant);
+    mask_command(command, &session->command);
 }
 
-void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command)
+int session_update(struct session *session, const struct session_request *request, struct error *error)
 {
-    release_names(session);
-    session->name = memory_copy(name);
-    session->grant = memory_copy(grant);
-    session->command = masked_command(command);
+    session_set_names(session, request->name, request->grant, request->command);
+
+    int r = helper_patterns_set(&session->helpers, request->helpers, error);
+
+    new_job_target_publish(session);
+    return r;
+}
+
+void session_set_kind(struct session *session, const struct session_ops *ops)
+{
+    assert(session_is_gated(session));
+    session->ops = ops;
+}
+
+bool session_is_gated(const struct session *session)
+{
+    return session->ops == &gated_ops;
+}
+
+void session_only_watch(struct session *session)
+{
+    session->only_watches = true;
+    budget_detach(session->daemon->probe, session->budget);
 }
 
 const struct ceiling *session_ceiling(const struct session *session)
 {
-    return attachment_only_watches(session) ? NULL : session->daemon->ceiling;
+    return session->only_watches ? NULL : session->daemon->ceiling;
 }
 
 void session_apply_limits(struct session *session)
@@ -115,7 +129,7 @@ void session_apply_limits(struct session *session)
     uint64_t timeout = limits_value(&session->limits, RESOURCE_TIMEOUT);
 
     budget_set_limits(session->budget, &limits);
-    session_cgroup_update(session);
+    PUBLISH(session->daemon, limits_applied, session);
     new_job_target_publish(session);
     if (session_require(session, &session->limits, &error) < 0)
         log_notice("%s", error.text);
@@ -136,7 +150,7 @@ static int create_budgets(struct session *session, struct error *error)
     session->budget = budget_new(probe, BUDGET_SESSION, budget_at(probe, BUDGET_HOST), &budget_no_limits);
     session->pool =
         session->budget ? budget_new(probe, BUDGET_SHARED, session->budget, &budget_no_limits) : NULL;
-    if (!session->pool || restart_save_session(session) < 0)
+    if (!session->pool || session_save(session) < 0)
         return error_set(error, -ENOSPC,
                          "the probe's tables are full: try again when fewer calls are running");
     session->budget->session.starting = true;
@@ -173,7 +187,7 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     session->stated = request->resources;
     want_defaults_of(session, request->gate->pid);
 
-    int r = helper_patterns_compile(&session->helpers, request->helpers, error);
+    int r = helper_patterns_set(&session->helpers, request->helpers, error);
 
     if (r == 0 && !daemon->no_probe)
         r = create_budgets(session, error);
@@ -232,7 +246,7 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
         return 0;
     if (r == 0 && ((budget && !present) || !TAILQ_EMPTY(&session->jobs) || session->outer))
         r = -EEXIST;
-    if (r == 0 && present && !attachment_only_watches(present->session) && nest(session, present, error) < 0)
+    if (r == 0 && present && !present->session->only_watches && nest(session, present, error) < 0)
         return -ELOOP;
     if (r == 0) {
         session_suit_server(session, *pidfd);
@@ -244,41 +258,37 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error)
 {
     CLEANUP(closep) int owned = pidfd;
-    int r = session->budget ? fence(session, &owned, call, error) : 0;
 
-    if (r < 0)
-        return r;
-    container_warn_if_blind(session);
-    record_session_start(session);
-    audit_flush(session->daemon->audit);
-    (void)restart_save_session(session);
-    return 0;
+    return session->budget ? fence(session, &owned, call, error) : 0;
 }
 
-void session_note_client(struct session *session, int64_t client, char *text)
+void session_end_startup(struct session *session)
 {
-    const struct client *owner = client_find(session, client);
+    SHARED_STORE(session->budget->session.starting, false);
+}
 
-    if (session->agent) {
-        agent_tell(session, text);
-        free(text);
-        return;
+void session_lift_limits(struct session *session)
+{
+    struct probe *probe = session->daemon->probe;
+    struct session *inner;
+    struct job *job;
+
+    session->budget->session.job_limits = budget_no_limits;
+    SHARED_STORE(session->budget->session.new_job_target,
+                 word_make(session->epoch, budget_index(probe, session->budget)));
+    budget_set_limits(session->budget, &budget_no_limits);
+    budget_set_limits(session->pool, &budget_no_limits);
+    TAILQ_FOREACH(job, &session->jobs, link) {
+        budget_set_limits(job->budget, &budget_no_limits);
+        if (job->call)
+            budget_set_limits(job->call->budget, &budget_no_limits);
     }
-    if (!session->notes)
-        session->notes = cJSON_CreateArray();
-
-    cJSON *notes = owner ? owner->notes : client ? NULL : session->notes;
-
-    if (notes)
-        notes_add(notes, text);
-    if (!client)
-        (void)restart_save_session(session);
-    free(text);
-}
-
-void session_note(struct session *session, char *text)
-{
-    session_note_client(session, 0, text);
+    TAILQ_FOREACH(inner, &session->daemon->sessions, link) {
+        if (!inner->outer || inner->outer->session != session)
+            continue;
+        budget_move(probe, inner->budget, budget_at(probe, BUDGET_HOST));
+        TAKE(inner->outer)->inner_sessions--;
+    }
 }
 
 void session_terminate(struct session *session)
@@ -288,6 +298,12 @@ void session_terminate(struct session *session)
     session_end_end_grace(session);
 }
 
+void session_fail(struct session *session, const char *cause)
+{
+    PUBLISH(session->daemon, session_failed, session, cause);
+    session_terminate(session);
+}
+
 void session_stop(struct session *session, const struct breach *breach, const char *last_command)
 {
     bool enforced = limits_enforce(&session->limits, breach->resource) || breach->level == BREACH_HOST;
@@ -295,7 +311,8 @@ void session_stop(struct session *session, const struct breach *breach, const ch
     if (session->phase != SESSION_OPEN && !session->in_grace)
         return;
     if (!enforced || !session->in_flight_count)
-        record_limit(session, NULL, NULL, breach, enforced ? "kill" : "observe");
+        session_report_limit(session, NULL, NULL, breach,
+                             enforced ? LIMIT_ACTION_KILL : LIMIT_ACTION_OBSERVE);
     if (!enforced)
         return;
 
@@ -304,15 +321,14 @@ void session_stop(struct session *session, const struct breach *breach, const ch
 
     TAILQ_FOREACH(call, &session->in_flight, link)
         call_stop(call, breach);
-    connection_fail(session->connection, text + strlen("forkfence: "));
-    session_terminate(session);
+    session_fail(session, text + strlen("forkfence: "));
 }
 
 bool session_knows_all_jobs(const struct session *session)
 {
     const struct budget *budget = session->budget;
 
-    if (session->tap_sync && session->tap_sync->waiting)
+    if (session->held_jobs)
         return false;
     return !budget || (int32_t)(SHARED_LOAD(budget->session.jobs_begun) - budget->session.jobs_seen) <= 0;
 }
@@ -338,8 +354,7 @@ void session_settle(struct session *session)
     untouch(session);
     if (session_knows_all_jobs(session))
         call_collect(session);
-    sampler_wake(session);
-    cgroup_mover_wake(session);
+    PUBLISH(session->daemon, session_settled, session);
     if (session->in_grace && !session_end_server_runs(session))
         session_end_end_grace(session);
     if (session->phase > SESSION_ENDING && session_end_settle(session))
@@ -350,18 +365,11 @@ void session_free(struct session *session)
 {
     struct daemon *daemon = session->daemon;
 
-    if (daemon->subscriber)
-        daemon->subscriber->forget(daemon->subscriber, session);
-    connection_forget_session(session->connection);
-    drain_forget(session);
-    session_cgroup_release(session);
-    attachment_free(session);
+    log_debug("session %s: freed", session->id);
+    PUBLISH(daemon, session_freeing, session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);
-    tap_sync_free(session->tap_sync);
-    agent_free(session->agent);
-    restart_forget_session(session);
     budget_free(daemon->probe, session->pool);
     budget_free(daemon->probe, session->budget);
     if (session->outer)
@@ -369,17 +377,17 @@ void session_free(struct session *session)
     if (session->counts_cpu && --daemon->cpu_sessions == 0)
         probe_count_cpu(daemon->probe, false);
     clients_release(session);
-    admission_forget(session);
+
     shared_limit_release(&session->limit_state);
     shared_limit_release(&session->pool_limit_state);
     helper_patterns_release(&session->helpers);
     spawn_timing_release(&session->timing);
     table_release(&session->inherited_env, NULL);
-    release_names(session);
+    free(session->name);
+    buffer_release(&session->command);
     event_release(session->gate_exit);
     credentials_release(&session->gate);
     event_free(session->timer);
-    cJSON_Delete(session->notes);
     untouch(session);
     TAILQ_REMOVE(&daemon->sessions, session, link);
     free(session);

@@ -1,16 +1,15 @@
-/* A session: one server or command, with all that it starts. */
+/* A session: one server or command, with all that it starts. Only the core writes its members. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/proc/credentials.h"
-#include "daemon/cgroups/session_cgroup.h"
+#include "daemon/core/client.h"
+#include "daemon/core/daemon.h"
 #include "daemon/core/server_restart.h"
+#include "daemon/core/session_ops.h"
 #include "daemon/core/spawn_timing.h"
 #include "daemon/rules/breach.h"
 #include "daemon/rules/helper_patterns.h"
-
-enum {
-    SESSION_ID_SIZE = 13,
-};
 
 enum session_phase {
     SESSION_OPEN,
@@ -27,51 +26,46 @@ struct session {
     TAILQ_ENTRY(session) link;
     TAILQ_ENTRY(session) unsettled_link;
     bool unsettled;
+    const struct session_ops *ops;
+    void *subscriber_data[MAX_SUBSCRIBERS];
 
     char id[SESSION_ID_SIZE];
     uid_t uid;
     char *name;
-    char *grant;
-    cJSON *command; /* masked */
+    struct buffer command; /* masked words, each ended by a NUL */
     bool observe;
+    bool only_watches;       /* it is under no ceiling, and no part of the host's total */
     struct resources wanted; /* with the defaults, and before the ceiling */
     struct resources stated; /* without the defaults */
     struct limits limits;
     struct helper_patterns helpers;
     int64_t began;
 
-    struct connection *connection; /* NULL once the gate is gone */
-    struct credentials gate;       /* holds a pidfd only while an adopted session waits for its gate */
+    struct credentials gate; /* holds a pidfd only while an adopted session waits for its gate */
     struct event *gate_exit;
     enum session_phase phase;
     bool in_grace; /* while ENDING: its gate has died, and its server has time to exit by itself */
     struct breach grace_limit; /* the limit that ends that time */
-    bool started;              /* session.start is in the log */
+    bool started;              /* the subscribers have been told so */
     uint32_t output;           /* the inode of the server's stdout */
     bool counts_cpu;
-    bool warned_of_cpus;
-    bool warned_of_sampling;
+    bool stopped_by_operator;
     const char *end_reason; /* as its gate gave it, or NULL */
     int64_t reaped;
     int64_t killed; /* processes that outlasted SIGTERM */
-    cJSON *notes;   /* for its next tool result */
-    struct event *timer;
-    struct table clients;                  /* by number */
-    struct client *speaker;                /* of the message that is being handled, or NULL */
-    struct session_ledger *session_ledger; /* NULL until it deals with a sandbox */
 
-    struct attachment *attachment; /* NULL unless its server was already running */
-    struct agent *agent;           /* NULL unless its server is a whole agent */
-    struct tap_sync *tap_sync;     /* NULL unless its calls come from a tap */
+    struct event *timer;
+    struct client own_client;
+    struct table clients; /* the others, by number */
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
-    struct drained *drained; /* NULL unless it has processes under a probe of another layout */
     struct shared_limit_state limit_state;
     struct shared_limit_state pool_limit_state;
-    struct session_cgroup session_cgroup;
+
     struct job *outer; /* the job that its gate runs in */
     TAILQ_HEAD(, job) jobs;
+    size_t held_jobs; /* see hold_job in session_ops.h */
 
     uint32_t epoch; /* rises whenever a call starts or is answered */
     struct call_list in_flight;
@@ -89,8 +83,8 @@ struct session_request {
     const struct credentials *gate;
     const char *name;
     const char *grant;
-    const cJSON *command;
-    const cJSON *helpers;
+    const char *const *command; /* this and the next end with NULL, and may be NULL */
+    const char *const *helpers;
     struct resources resources;
     bool observe;
 };
@@ -101,7 +95,17 @@ void session_free(struct session *session);
 
 /* The steps of session_begin(), which adoption also takes. A NULL `id` asks for a new one. */
 struct session *session_new(struct daemon *daemon, const char *id, uid_t uid);
-void session_set_names(struct session *session, const char *name, const char *grant, const cJSON *command);
+void session_set_names(struct session *session, const char *name, const char *grant,
+                       const char *const *command);
+
+/* Takes the names and helpers that the gate of an adopted session has sent again. */
+int session_update(struct session *session, const struct session_request *request, struct error *error);
+/* Makes a gated session another kind, before it has a job or while it is adopted. */
+void session_set_kind(struct session *session, const struct session_ops *ops);
+bool session_is_gated(const struct session *session);
+/* Takes it from under the ceiling and the host's total. */
+void session_only_watch(struct session *session);
+
 /* The one that binds it, or NULL. */
 const struct ceiling *session_ceiling(const struct session *session);
 /* Holds what it wants under the present ceiling, and tells the kernel. */
@@ -114,13 +118,31 @@ int session_enrol(struct session *session, int pidfd, struct call *call, struct 
 /* Makes sure that cpu_time is counted if the set of limits needs it. */
 int session_require(struct session *session, const struct limits *limits, struct error *error);
 
-/* Takes over `text`. */
+/* Processes from now on are jobs, and no longer the server's launchers or workers. */
+void session_end_startup(struct session *session);
+/* Takes every limit off its processes, and moves the sessions inside it out, so that it can release them. */
+void session_lift_limits(struct session *session);
+
+/* Each publishes the event of that meaning (events.h). The first does so only once. */
+void session_announce_start(struct session *session);
+int session_save(const struct session *session);
+void session_notice(const struct session *session, const char *format, ...) PRINTF(2, 3);
+void session_report_limit(const struct session *session, const struct call *call, const struct job *job,
+                          const struct breach *breach, enum limit_action action);
+struct unseen_processes session_unseen_processes(const struct session *session);
+
+/* Tells the agent in the session's next tool result. Takes over `text`. */
 void session_note(struct session *session, char *text);
 /* The same for one client, or with 0 for whichever has the next result. */
 void session_note_client(struct session *session, int64_t client, char *text);
 
+/* Moves the notes that a tool result of this client is to carry. */
+void session_take_notes(struct client *client, struct notes *taken);
+
 /* Begins the end: SIGTERM, and SIGKILL 2 s later. */
 void session_terminate(struct session *session);
+/* The same, after telling the gate why. */
+void session_fail(struct session *session, const char *cause);
 /* Ends it at a limit of its own, and tells the gate why. */
 void session_stop(struct session *session, const struct breach *breach, const char *last_command);
 

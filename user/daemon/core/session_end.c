@@ -6,18 +6,10 @@
 #include "base/clock.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
-#include "daemon/attach/attachment.h"
-#include "daemon/attach/tap_sync.h"
-#include "daemon/conn/connection.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/client.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/reaper.h"
-#include "daemon/report/audit_events.h"
-#include "daemon/restart/drain.h"
-#include "daemon/restart/save.h"
-#include "daemon/sandboxes/session_ledger.h"
 #include "probe/processes.h"
 
 enum {
@@ -25,13 +17,22 @@ enum {
     KILL_TIMEOUT_MS = 5000, /* a process in uninterruptible sleep outlasts SIGKILL */
 };
 
+bool session_end_spares_preexisting(const struct session *session, bool is_server, bool of_call)
+{
+    return session->ops->server_preexists &&
+           (is_server || (!session->stopped_by_operator && !(of_call && session->ops->kills_calls(session))));
+}
+
 static bool is_kept(const struct job *job)
 {
-    if (job->session->attachment && attachment_spares(job))
-        return true;
-    if (job->budget->job.is_server || budget_ending(job->session->daemon->probe, job->budget))
+    const struct session *session = job->session;
+
+    if (job->budget->job.is_server)
+        return session_end_spares_preexisting(session, true, false);
+    if (budget_ending(session->daemon->probe, job->budget))
         return false;
-    if (container_is_spared(job))
+    if (session_end_spares_preexisting(session, false, job->evidence != EVIDENCE_SERVER) ||
+        ASK(session->daemon, spares_job, job))
         return true;
     if (job->call)
         return !limits_kill(&job->call->limits, RESOURCE_ON_SESSION_END);
@@ -66,7 +67,7 @@ bool session_end_server_runs(const struct session *session)
         if (job->live && is_enrolled_server(job))
             return true;
     }
-    return drain_server_runs(session);
+    return session_unseen_processes(session).server_runs;
 }
 
 /* Behind a launcher, the server is a process that has the launcher's stdout and has not called setsid(). */
@@ -98,6 +99,11 @@ static void release_daemons(struct session *session, const struct process_list *
     }
 }
 
+void session_end_count_terminated(struct session *session)
+{
+    session->reaped++;
+}
+
 static void terminate(struct session *session)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
@@ -105,7 +111,7 @@ static void terminate(struct session *session)
 
     /* Whoever this misses gets SIGKILL. */
     (void)processes_read(probe, &process_list);
-    if (!session->attachment && !limits_kill(&session->limits, RESOURCE_ON_SESSION_END))
+    if (!session->ops->server_preexists && !limits_kill(&session->limits, RESOURCE_ON_SESSION_END))
         release_daemons(session, &process_list);
     for (size_t i = 0; i < process_list.count; i++) {
         const struct job *job = job_within(session, &process_list.processes[i]);
@@ -115,7 +121,7 @@ static void terminate(struct session *session)
         if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
             continue;
         (void)pidfd_signal(pidfd, SIGCONT); /* a stopped process cannot clean up */
-        session->reaped++;
+        session_end_count_terminated(session);
     }
 }
 
@@ -149,13 +155,25 @@ void session_end_end_grace(struct session *session)
 void session_end_begin(struct session *session)
 {
     session->phase = SESSION_ENDING;
+    log_debug("session %s: ending", session->id);
     clients_end(session);
-    session_ledger_end(session);
-    (void)restart_save_session(session);
+    (void)session_save(session);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         call_abandon(call);
     /* Catching up on events frees jobs, and the caller may be holding one. */
     evtimer_add(session->timer, CLOCK_DELAY(0));
+}
+
+bool session_end_close(struct session *session, const char *reason)
+{
+    session->end_reason = reason;
+    /* Only while the session is open is a stop of its server reported, or an agent's command made a call. */
+    if (session->budget)
+        probe_events_catch_up(session->daemon);
+    if (session->phase == SESSION_CLOSED)
+        return false;
+    session_terminate(session);
+    return true;
 }
 
 void session_end_lose_gate(struct session *session)
@@ -177,37 +195,35 @@ static void report_survivors(struct session *session)
             session->killed += MAX(budget_use(job->budget, METER_PROCESSES), 0);
     }
     if (session->killed)
-        connection_send_notice(session->connection, "killed %lld process%s that still ran %d s after SIGTERM",
-                               (long long)session->killed, session->killed == 1 ? "" : "es",
-                               TERM_TIMEOUT_MS / 1000);
+        session_notice(session, "killed %lld process%s that still ran %d s after SIGTERM",
+                       (long long)session->killed, session->killed == 1 ? "" : "es", TERM_TIMEOUT_MS / 1000);
 }
 
 static void finish(struct session *session)
 {
     int64_t kept = session->budget ? budget_use(session->budget, METER_PROCESSES) : 0;
 
-    kept += (int64_t)drain_processes(session);
+    kept += (int64_t)session_unseen_processes(session).count;
     session->phase = SESSION_CLOSED;
     evtimer_del(session->timer);
     call_log_all(session);
-    record_session_end(session, kept);
-    (void)restart_save_session(session);
-    audit_flush(session->daemon->audit);
-    if (kept > 0 && session->daemon->leaving && !session->attachment)
-        connection_send_notice(session->connection, "%lld %s running, and no limit applies to %s from now on",
-                               (long long)kept, kept == 1 ? "process stays" : "processes stay",
-                               kept == 1 ? "it" : "them");
-    connection_send_closed(session->connection);
+    PUBLISH(session->daemon, session_ended, session, kept);
+    (void)session_save(session);
+    if (kept > 0 && session->daemon->leaving && !session->ops->server_preexists)
+        session_notice(session, "%lld %s running, and no limit applies to %s from now on", (long long)kept,
+                       kept == 1 ? "process stays" : "processes stay", kept == 1 ? "it" : "them");
+    PUBLISH(session->daemon, session_closed, session);
 }
 
 void session_end_escalate(struct session *session)
 {
     if (session->budget)
         probe_events_catch_up(session->daemon);
-    tap_sync_flush(session);
+    if (session->ops->resume_jobs)
+        session->ops->resume_jobs(session);
     if (session->phase == SESSION_ENDING) {
         if (session->in_grace && session_end_server_runs(session))
-            record_limit(session, NULL, NULL, &session->grace_limit, "kill");
+            session_report_limit(session, NULL, NULL, &session->grace_limit, LIMIT_ACTION_KILL);
         session->in_grace = false;
         session->phase = SESSION_TERMINATING;
         if (session->budget && budget_running(session->budget))
@@ -217,10 +233,10 @@ void session_end_escalate(struct session *session)
         session->phase = SESSION_KILLING;
         report_survivors(session);
         evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
-    } else if (session->attachment && session->attachment->busy) {
+    } else if (session->ops->server_preexists && session->ops->release_state(session) == RELEASE_BUSY) {
         evtimer_add(session->timer, CLOCK_DELAY(KILL_TIMEOUT_MS));
     } else {
-        connection_send_notice(session->connection, "some processes of the session have outlasted SIGKILL");
+        session_notice(session, "some processes of the session have outlasted SIGKILL");
         finish(session);
     }
     session_touch(session);
@@ -228,25 +244,28 @@ void session_end_escalate(struct session *session)
 
 bool session_end_settle(struct session *session)
 {
-    bool waiting = !session_knows_all_jobs(session) || drain_is_awaited(session);
-    bool occupied = waiting || session->drained;
+    struct unseen_processes unseen = session_unseen_processes(session);
+    bool waiting = !session_knows_all_jobs(session) || unseen.must_wait;
+    bool occupied = waiting || unseen.present;
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
         occupied |= job->live || job->inner_sessions;
-        if ((!job->live && !container_must_stop(job)) || is_kept(job))
+        if ((!job->live && !ASK(session->daemon, job_needs_stop, job)) || is_kept(job))
             continue;
         waiting = true;
-        if (session->phase >= SESSION_KILLING || (job->container && !budget_running(job->budget)))
+        if (session->phase >= SESSION_KILLING || (job->is_external && !budget_running(job->budget)))
             job_end(job);
     }
-    if (session->attachment) {
-        bool due = !waiting || session->phase == SESSION_CLOSED || session->attachment->released;
+    if (session->ops->server_preexists) {
+        enum release_state state = session->ops->release_state(session);
 
-        if (!due || !attachment_release(session))
+        if (state == RELEASE_NOT_BEGUN && (!waiting || session->phase == SESSION_CLOSED))
+            session->ops->release(session);
+        if (state < RELEASE_DONE)
             return false;
         waiting = false;
-        occupied &= session->attachment->stuck;
+        occupied &= state == RELEASE_FAILED;
     }
     if (!waiting && session->phase != SESSION_CLOSED)
         finish(session);

@@ -4,6 +4,13 @@
 #include "daemon/core/job.h"
 
 void session_end_begin(struct session *session);
+/* The gate has asked for the end. `reason`, which is static or NULL, goes into the audit log. Returns false
+ * if the session was closed already. */
+bool session_end_close(struct session *session, const char *reason);
+/* For a session whose server is older than it: whether its end leaves a job of this sort running. */
+bool session_end_spares_preexisting(const struct session *session, bool is_server, bool of_call);
+/* Counts a process that a subscriber has sent SIGTERM for the session's end. */
+void session_end_count_terminated(struct session *session);
 /* Ends a session whose gate has died, which has closed the server's input. A stated shutdown_grace comes
  * before SIGTERM. */
 void session_end_lose_gate(struct session *session);

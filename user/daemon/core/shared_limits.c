@@ -3,12 +3,9 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "daemon/attach/attachment.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/probe_events.h"
-#include "daemon/report/audit_events.h"
 #include "daemon/rules/victim.h"
 
 enum {
@@ -22,8 +19,8 @@ struct shared_limit {
     struct budget *budget;
     struct shared_limit_state *limit_state;
     enum breach_level level;
-    const int64_t *tally;        /* NULL: the probe's meters alone */
-    struct container *container; /* for a sandbox */
+    const int64_t *tally;      /* NULL: the probe's meters alone */
+    struct job *sandbox_owner; /* NULL unless it is a sandbox budget */
 };
 
 struct victim_candidates {
@@ -49,19 +46,19 @@ static struct shared_limit pool_limit(struct session *session)
                                  BREACH_SHARED,   NULL,    NULL};
 }
 
-static struct shared_limit container_limit_of(struct container *container)
+static struct shared_limit sandbox_limit(struct job *owner)
 {
-    struct session *session = container->job->session;
-    struct budget *budget = budget_at(session->daemon->probe, container->job->budget->job.sandbox);
+    struct session *session = owner->session;
+    struct budget *budget = budget_at(session->daemon->probe, owner->budget->job.sandbox);
 
-    return (struct shared_limit){session->daemon, session, budget,   &container->limit_state,
-                                 BREACH_SANDBOX,  NULL,    container};
+    return (struct shared_limit){session->daemon, session, budget, &owner->sandbox_limit_state,
+                                 BREACH_SANDBOX,  NULL,    owner};
 }
 
 static struct limits limits_at(const struct shared_limit *shared)
 {
-    if (shared->container)
-        return job_limits(shared->container->job);
+    if (shared->sandbox_owner)
+        return job_limits(shared->sandbox_owner);
 
     struct limits limits = shared->session ? shared->session->limits : shared->daemon->host;
 
@@ -73,10 +70,10 @@ static struct limits limits_at(const struct shared_limit *shared)
 struct breach shared_limit_breach(const struct job *job, uint32_t index, int limit)
 {
     struct daemon *daemon = job->session->daemon;
-    const struct container *container = job->budget->job.sandbox == index ? container_around(job) : NULL;
+    const struct job *owner = job->budget->job.sandbox == index ? job_sandbox_owner(job) : NULL;
 
-    if (container) {
-        struct limits limits = job_limits(container->job);
+    if (owner) {
+        struct limits limits = job_limits(owner);
 
         return breach_make(limit, BREACH_SANDBOX, &limits);
     }
@@ -113,14 +110,14 @@ static void gather(const struct shared_limit *shared, struct session *session, e
                       (shared->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
 
         /* Only what a call runs inside a sandbox counts there. */
-        if (shared->container)
+        if (shared->sandbox_owner)
             listed |= job->budget->job.sandbox != budget_index(shared->daemon->probe, shared->budget);
-        for (size_t i = first; job->call && !shared->container && i < all->count && !listed; i++)
+        for (size_t i = first; job->call && !shared->sandbox_owner && i < all->count && !listed; i++)
             listed = ((struct job *)all->items[i].owner)->call == job->call;
         if (listed)
             continue;
 
-        const struct budget *budget = job->call && !shared->container ? job->call->budget : job->budget;
+        const struct budget *budget = job->call && !shared->sandbox_owner ? job->call->budget : job->budget;
 
         all->items = memory_resize(all->items, all->count + 1, sizeof(*all->items));
         all->items[all->count++] = (struct victim_candidate){
@@ -139,9 +136,9 @@ static void end_largest(const struct shared_limit *shared, const struct breach *
     struct session *session;
 
     TAILQ_FOREACH(session, &shared->daemon->sessions, link) {
-        bool counted = !session->outer && !attachment_only_watches(session);
+        bool counted = !session->outer && !session->only_watches;
 
-        if (shared->container || (shared->session ? session == shared->session : counted))
+        if (shared->sandbox_owner || (shared->session ? session == shared->session : counted))
             gather(shared, session, breach->limit, &all);
     }
 
@@ -166,7 +163,7 @@ static void report_observed(const struct shared_limit *shared, struct session *s
                             const struct breach *breach)
 {
     if (!(shared->limit_state->logged & 1U << breach->limit))
-        record_limit(session, NULL, NULL, breach, "observe");
+        session_report_limit(session, NULL, NULL, breach, LIMIT_ACTION_OBSERVE);
     shared->limit_state->logged |= 1U << breach->limit;
 }
 
@@ -220,13 +217,13 @@ static void rearm_host(struct daemon *daemon)
         shared_limit_review(TAILQ_FIRST(&daemon->sessions));
 }
 
-static void rearm_sandbox(struct container *container)
+static void rearm_sandbox(struct job *owner)
 {
-    struct shared_limit shared = container_limit_of(container);
+    struct shared_limit shared = sandbox_limit(owner);
 
     rearm(&shared);
     shared.limit_state->logged = 0;
-    shared_limit_review_sandbox(container->job);
+    shared_limit_review_sandbox(owner);
 }
 
 DEFINE_CALLBACK(on_rearm_sandbox, rearm_sandbox)
@@ -245,8 +242,8 @@ static void review(struct shared_limit shared, struct session *reporting_session
         if (fresh & 1U << limit)
             relieve(&shared, reporting_session, limit);
     }
-    if (!limit_state->rearm && shared.container)
-        limit_state->rearm = daemon_timer(shared.daemon, on_rearm_sandbox, shared.container);
+    if (!limit_state->rearm && shared.sandbox_owner)
+        limit_state->rearm = daemon_timer(shared.daemon, on_rearm_sandbox, shared.sandbox_owner);
     if (!limit_state->rearm)
         limit_state->rearm = shared.session ? daemon_timer(shared.daemon, on_rearm_session, shared.session)
                                             : daemon_timer(shared.daemon, on_rearm_host, shared.daemon);
@@ -264,10 +261,10 @@ void shared_limit_review(struct session *session)
 
 void shared_limit_review_sandbox(struct job *job)
 {
-    struct container *container = container_around(job);
+    struct job *owner = job_sandbox_owner(job);
 
-    if (container)
-        review(container_limit_of(container), job->session);
+    if (owner)
+        review(sandbox_limit(owner), job->session);
 }
 
 void shared_limit_relieve_memory(struct session *reporting_session, const struct budget *budget,
@@ -284,12 +281,12 @@ void shared_limit_relieve_memory(struct session *reporting_session, const struct
 
 void shared_limit_relieve_sandbox_memory(struct job *job, const int64_t *tally)
 {
-    struct container *container = container_around(job);
+    struct job *owner = job_sandbox_owner(job);
 
-    if (!container)
+    if (!owner)
         return;
 
-    struct shared_limit shared = container_limit_of(container);
+    struct shared_limit shared = sandbox_limit(owner);
 
     shared.tally = tally;
     relieve(&shared, job->session, LIMIT_MEMORY);

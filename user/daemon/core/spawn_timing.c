@@ -3,9 +3,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "daemon/conn/connection.h"
 #include "daemon/core/job.h"
-#include "protocol/fields.h"
 
 enum {
     MAX_TOOLS = 1024,
@@ -49,7 +47,6 @@ bool turn_spawn_is_due(const struct call *call)
 static void set_spawning(const struct call *call, bool spawns)
 {
     struct tool_spawn_stats *stats = call->turn.stats;
-    struct connection *connection = call->session->connection;
 
     if (!stats)
         return;
@@ -57,14 +54,7 @@ static void set_spawning(const struct call *call, bool spawns)
     if (stats->spawns == spawns)
         return;
     stats->spawns = spawns;
-    if (!connection)
-        return;
-
-    cJSON *message = fields_new("habit");
-
-    fields_add_text(message, "tool", call->tool);
-    fields_add_flag(message, "spawns", spawns);
-    channel_send(connection->channel, message);
+    PUBLISH(call->session->daemon, tool_spawns, call->session, call->tool, spawns);
 }
 
 void turn_close(struct session *session)

@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "daemon/core/job.h"
 #include "daemon/core/probe_events.h"
-#include "daemon/report/audit_events.h"
-#include "protocol/fields.h"
 
 enum {
     RESUME_TIMEOUT_MS = 2000, /* for a gate to repeat what the last daemon did not hear */
@@ -22,7 +20,7 @@ static void expire(struct call *call)
 
     if (!limits_enforce(&call->limits, RESOURCE_TIMEOUT)) {
         if (running)
-            record_limit(call->session, call, NULL, &breach, "observe");
+            session_report_limit(call->session, call, NULL, &breach, LIMIT_ACTION_OBSERVE);
     } else if (running) {
         call_stop(call, &breach);
     } else {
@@ -44,7 +42,7 @@ static void expire_reply(struct call *call)
     if (limits_enforce(&call->limits, RESOURCE_REPLY_TIMEOUT))
         call_stop(call, &breach);
     else
-        record_limit(call->session, call, NULL, &breach, "observe");
+        session_report_limit(call->session, call, NULL, &breach, LIMIT_ACTION_OBSERVE);
 }
 
 DEFINE_CALLBACK(on_timeout, expire)
@@ -82,13 +80,13 @@ void timeouts_resume(struct session *session)
     }
 }
 
-void timeouts_log_from_gate(const struct session *session, const cJSON *message, const char *member,
-                            enum resource resource)
+void timeouts_report_from_gate(const struct session *session, enum resource resource, uint64_t max_ms,
+                               bool observed)
 {
-    int64_t max = fields_integer(message, member, -1);
     struct breach breach = {
-        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = (uint64_t)max};
+        .limit = LIMIT_TIMEOUT, .level = BREACH_SESSION, .resource = resource, .max = max_ms};
 
-    if (session && session->phase == SESSION_OPEN && max >= 0)
-        record_limit(session, NULL, NULL, &breach, fields_flag(message, "observed") ? "observe" : "kill");
+    if (session->phase == SESSION_OPEN)
+        session_report_limit(session, NULL, NULL, &breach,
+                             observed ? LIMIT_ACTION_OBSERVE : LIMIT_ACTION_KILL);
 }

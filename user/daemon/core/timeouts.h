@@ -8,6 +8,6 @@ void timeouts_start(struct call *call);
 /* For a session whose gate is back after a restart, and may be about to tell of replies that came meanwhile.
  */
 void timeouts_resume(struct session *session);
-/* Logs a limit of the session that its gate enforces, if the message has the member that gives its value. */
-void timeouts_log_from_gate(const struct session *session, const cJSON *message, const char *member,
-                            enum resource resource);
+/* Reports that the gate has reached such a limit, whose value is `max_ms`. */
+void timeouts_report_from_gate(const struct session *session, enum resource resource, uint64_t max_ms,
+                               bool observed);

@@ -6,14 +6,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/approvals/pending.h"
+#include "daemon/conn/describe.h"
 #include "daemon/conn/store_queue.h"
-#include "daemon/containers/container.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/dashboard/timeline.h"
-#include "daemon/report/session_list.h"
 #include "protocol/fields.h"
-#include "sandbox/list.h"
 
 enum {
     MAX_SESSIONS = 200, /* that are shown, as are the next two */
@@ -95,7 +92,7 @@ static void add_sessions(const struct connection *viewer, cJSON *answer, cJSON *
         if (!connection_owns(viewer, session))
             continue;
         if (++count <= MAX_SESSIONS)
-            cJSON_AddItemToArray(sessions, session_list_describe_session(session));
+            cJSON_AddItemToArray(sessions, describe_session(session));
         /* A session inside a fence is part of the outer one's figures. */
         if (session->budget && !(session->outer && connection_owns(viewer, session->outer->session))) {
             processes += budget_use(session->budget, METER_PROCESSES);
@@ -121,12 +118,12 @@ void api_overview(struct api_request *request)
     catch_up(dashboard);
     fields_add_text(answer, "version", FORKFENCE_VERSION);
     fields_add_integer(answer, "uid", viewer->credentials.uid);
-    fields_add_flag(answer, "may_approve", approval_is_open_to(viewer));
+    fields_add_flag(answer, "may_approve", ASK_FEATURES(viewer->daemon, may_approve, viewer));
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
     timeline_list(&dashboard->history, viewer, show, session, answer);
     fields_add(answer, "denials", denials_describe(&dashboard->denials, viewer));
-    approval_list(viewer, approvals);
+    TELL_FEATURES(viewer->daemon, list_held_calls, viewer, approvals);
     fields_add_integer(totals, "approvals", keep_first(approvals, MAX_APPROVALS));
     fields_add(answer, "approvals", approvals);
     reply(request, answer);
@@ -167,30 +164,28 @@ void api_decide(struct api_request *request)
         return;
     }
 
-    int r = approval_decide(&request->connection, fields_text(body, "id"), fields_flag(body, "allow"),
-                            reason && *reason ? reason : NULL, &error);
-    int status = r == -ENOENT ? STATUS_NOT_FOUND : r == -EPERM ? STATUS_FORBIDDEN : STATUS_BAD_REQUEST;
+    struct decide_message decide = {fields_text(body, "id"), fields_flag(body, "allow"),
+                                    reason && *reason ? reason : NULL};
+    bool found = false;
+    int r = ASK_FEATURES(request->dashboard->daemon, decide_held_call, &request->connection, &decide, &found,
+                         &error);
 
-    if (r < 0)
-        exchange_refuse(exchange, status, "%s", error.text);
+    if (!found)
+        exchange_refuse(exchange, STATUS_NOT_FOUND, "no such call awaits approval");
+    else if (r < 0)
+        exchange_refuse(exchange, r == -EPERM ? STATUS_FORBIDDEN : STATUS_BAD_REQUEST, "%s", error.text);
     else
         exchange_reply(exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
-}
-
-static void read_ledger(struct store_task *task)
-{
-    task->result =
-        ledger_list(task->daemon->ledger, task->client.uid, sandbox_list_into(task->answer), &task->error);
 }
 
 /* Store tasks are done in order. */
 static void resume_oldest(struct store_task *task)
 {
-    struct dashboard_state *dashboard = dashboard_of(task->daemon);
+    struct dashboard_state *dashboard = dashboard_of(&task->services->daemon);
     struct api_request request = dashboard->waiting[0];
 
     memmove(dashboard->waiting, dashboard->waiting + 1, --dashboard->waiting_count * sizeof(request));
-    request.resume(&request, task->result < 0 ? NULL : task->answer, task->error.text);
+    request.resume(&request, task->result < 0 ? NULL : task->report, task->error.text);
 }
 
 static void await_ledger(struct api_request *request)
@@ -202,36 +197,19 @@ static void await_ledger(struct api_request *request)
         return;
     }
     dashboard->waiting[dashboard->waiting_count++] = *request;
-    store_queue_submit(&(struct store_task){read_ledger, resume_oldest, NULL, cJSON_CreateArray(),
-                                            dashboard->daemon,
-                                            .client.uid = request->connection.credentials.uid});
-}
 
-static cJSON *describe_container(const struct container *container)
-{
-    const struct job *job = container->job;
-    cJSON *item = cJSON_CreateObject();
+    struct store_task task = store_task_of_operator(dashboard->daemon, request->connection.credentials.uid,
+                                                    store_task_list_sandboxes, resume_oldest);
 
-    fields_add_text(item, "id", container->id);
-    fields_add_text(item, "kind", "container");
-    fields_add_text(item, "state", container->state == CONTAINER_STOPPING ? "destroying" : "live");
-    fields_add_text(item, "name", job->session->name);
-    fields_add_text(item, "grant", job->session->grant);
-    fields_add_text(item, "call", job_reported_call(job));
-    fields_add_integer(item, "age_ms", clock_monotonic() - (int64_t)(job->budget->job.born / 1000000));
-    return item;
+    store_queue_submit(&task);
 }
 
 static void send_sandboxes(struct api_request *request, const cJSON *ledger, const char *fault)
 {
     cJSON *sandboxes = ledger ? cJSON_Duplicate(ledger, true) : cJSON_CreateArray();
     cJSON *answer = cJSON_CreateObject();
-    const struct container *container;
 
-    TAILQ_FOREACH(container, &request->dashboard->daemon->containers, link) {
-        if (container_is_running(container) && connection_owns(&request->connection, container->job->session))
-            cJSON_AddItemToArray(sandboxes, describe_container(container));
-    }
+    TELL_FEATURES(request->dashboard->daemon, list_containers, &request->connection, sandboxes);
     fields_add_integer(answer, "total", keep_first(sandboxes, MAX_SANDBOXES));
     fields_add(answer, "sandboxes", sandboxes);
     fields_add_text(answer, "fault", ledger ? NULL : fault);

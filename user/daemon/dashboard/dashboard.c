@@ -1,5 +1,5 @@
-#include "daemon/dashboard/dashboard.h"
-
+/* The dashboard and /metrics, served from the daemon's loop. docs/guide/dashboard.md and
+ * docs/reference/metrics.md describe them. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -15,19 +15,9 @@
 enum {
     MAX_BODY = 16 << 10,
     MAX_CONNECTIONS = 128,
-    REQUEST_TIMEOUT = 10000,
+    REQUEST_TIMEOUT_MS = 10000,
     LONGEST_TOKEN_FILE = 4096,
 };
-
-static struct dashboard *whole(struct subscriber *subscriber)
-{
-    return (struct dashboard *)subscriber;
-}
-
-struct dashboard_state *dashboard_of(const struct daemon *daemon)
-{
-    return whole(daemon->subscriber)->state;
-}
 
 static int read_token(const char *path, struct token *token, struct error *error)
 {
@@ -61,37 +51,89 @@ static char *reachable_url(const char *url)
     return memory_copy(url);
 }
 
-static int start(struct subscriber *subscriber, struct daemon *daemon, struct error *error)
+/* Fills in the options of the listener. */
+static int configure(struct dashboard_state *state, const struct dashboard_options *given,
+                     struct error *error)
 {
-    struct dashboard *dashboard = whole(subscriber);
-    struct dashboard_state *state = dashboard->state = memory_new(1, sizeof(*state));
-    const char *token_path = dashboard->metrics_token_path;
+    struct http_server_options *options = &state->options;
+    const char *listen = given->listen;
+    struct host_port host_port;
 
+    if (!given->tls_cert != !given->tls_key)
+        return error_set(error, -EINVAL, "give both --tls-cert and --tls-key, or neither");
+    *options = (struct http_server_options){
+        .listen = listen,
+        .hosts = given->hosts,
+        .tls_cert = given->tls_cert,
+        .tls_key = given->tls_key,
+        .max_body = MAX_BODY,
+        .max_connections = MAX_CONNECTIONS,
+        .request_timeout = REQUEST_TIMEOUT_MS,
+    };
+    if (strlen(listen) <= strlen("65535") && !listen[strspn(listen, "0123456789")]) {
+        (void)snprintf(state->loopback, sizeof(state->loopback), "127.0.0.1:%s", listen);
+        options->listen = state->loopback;
+    }
+    if (!host_port_parse(options->listen, &host_port) || host_port.port < 0)
+        return error_set(error, -EINVAL, "%s takes PORT or HOST:PORT, such as 9470 or [::1]:9470, not \"%s\"",
+                         given->flag, listen);
+    return origin_check_lists(options, error);
+}
+
+static int check_options(const struct daemon_options *options, struct error *error)
+{
+    const struct dashboard_options *given = &options->dashboard;
+
+    if (given->listen)
+        return configure(&(struct dashboard_state){0}, given, error);
+    if (given->metrics_token_path)
+        return error_set(error, -EINVAL, "--metrics-token needs %s", given->flag);
+    if (given->hosts || given->tls_cert || given->tls_key)
+        return error_set(error, -EINVAL, "--allow-hosts, --tls-cert and --tls-key need %s", given->flag);
+    return 0;
+}
+
+static int start(struct services *services, const struct daemon_options *options, struct error *error)
+{
+    const char *token_path = options->dashboard.metrics_token_path;
+    struct daemon *daemon = &services->daemon;
+
+    if (!options->dashboard.listen)
+        return 0;
+
+    struct dashboard_state *state = memory_new(1, sizeof(*state));
+
+    FEATURE_DATA(daemon, dashboard_feature) = state;
+    services->is_watched = true;
     state->daemon = daemon;
-    state->options = &dashboard->options;
     auth_init(&state->auth);
     history_init(&state->history, daemon);
     denials_init(&state->denials);
 
-    int r = token_path ? read_token(token_path, &state->metrics_token, error) : 0;
+    int r = configure(state, &options->dashboard, error);
 
-    r = r ?: http_server_open(state->options, &state->server, error);
+    if (r == 0 && token_path)
+        r = read_token(token_path, &state->metrics_token, error);
+    r = r ?: http_server_open(&state->options, &state->server, error);
     if (r < 0)
         return r;
     state->url = reachable_url(http_server_url(state->server));
     http_server_start(state->server, daemon->base, &routes_handlers, state);
     log_notice("the dashboard and /metrics are at %s; `forkfence dashboard` prints a link",
                http_server_url(state->server));
-    if (!http_server_is_loopback(state->server) && !state->options->tls_cert)
+    if (!http_server_is_loopback(state->server) && !state->options.tls_cert)
         log_notice("%s is open to other machines without TLS, so its tokens cross the network in the clear",
-                   state->options->listen);
+                   state->options.listen);
     return 0;
 }
 
-static void stop(struct subscriber *subscriber)
+static void stop(struct services *services)
 {
-    struct dashboard_state *state = TAKE(whole(subscriber)->state);
+    struct dashboard_state *state = TAKE(FEATURE_DATA(&services->daemon, dashboard_feature));
 
+    if (!state)
+        return;
+    services->is_watched = false;
     for (size_t i = 0; i < state->waiting_count; i++)
         exchange_end(state->waiting[i].exchange);
     http_server_free(state->server);
@@ -104,46 +146,69 @@ static void stop(struct subscriber *subscriber)
     free(state);
 }
 
-static void hear_record(struct subscriber *subscriber, const struct session *session, const cJSON *record)
+static void note_call_start(struct dashboard_state *state, const struct session *session, const cJSON *record)
 {
-    struct dashboard_state *state = whole(subscriber)->state;
-    const char *event = fields_text(record, "event");
+    /* Only the record of a client that has a number names a grant. */
+    const struct tool_entry *tool =
+        tool_table_find(&state->tools, session, fields_text(record, "grant"), fields_text(record, "tool"));
+    bool observed = history_start(&state->history, session, record, tool ? tool->risk : NULL)->observed;
 
-    if (text_equal(event, "call.start")) {
-        const struct tool_entry *tool_entry =
-            tool_table_find(&state->tools, session, fields_text(record, "tool"));
-        bool observed =
-            history_start(&state->history, session, record, tool_entry ? tool_entry->risk : NULL)->observed;
+    metrics_count_call(&state->metrics, record, tool && tool->listed, observed);
+    if (text_equal(fields_text(record, "decision"), "deny"))
+        denials_count(&state->denials, session, record, observed);
+}
 
-        metrics_count_call(&state->metrics, record, tool_entry && tool_entry->listed, observed);
-        if (text_equal(fields_text(record, "decision"), "deny"))
-            denials_count(&state->denials, session, record, observed);
+static void on_record_written(const struct session *session, const cJSON *record)
+{
+    struct dashboard_state *state = dashboard_of(session->daemon);
+
+    if (!state)
         return;
+    if (text_equal(fields_text(record, "event"), "call.start")) {
+        note_call_start(state, session, record);
+    } else {
+        history_add_record(&state->history, session, record);
+        metrics_count_record(&state->metrics, record);
     }
-    history_hear(&state->history, session, record);
-    metrics_count_record(&state->metrics, record);
 }
 
-static void forget(struct subscriber *subscriber, const struct session *session)
+static void on_session_freeing(struct session *session)
 {
-    tool_table_forget(&whole(subscriber)->state->tools, session);
+    if (dashboard_of(session->daemon))
+        tool_table_forget(&dashboard_of(session->daemon)->tools, session);
 }
 
-static void hear_gate(struct subscriber *subscriber, const struct session *session, const cJSON *message)
+static void on_latency_reported(struct daemon *daemon, int64_t microseconds)
 {
-    struct dashboard_state *state = whole(subscriber)->state;
-
-    if (text_equal(fields_text(message, "op"), "tool"))
-        tool_table_hear(&state->tools, session, message);
-    else
-        metrics_count_latency(&state->metrics, fields_integer(message, "latency_us", 0));
+    if (dashboard_of(daemon))
+        metrics_count_latency(&dashboard_of(daemon)->metrics, microseconds);
 }
 
-static int invite(struct subscriber *subscriber, const struct connection *connection, cJSON *answer,
-                  struct error *error)
+static int on_tool(const struct control_request *request, struct error *error)
 {
-    struct dashboard_state *state = whole(subscriber)->state;
+    struct dashboard_state *state = dashboard_of(request->connection->daemon);
+
+    (void)error;
+    if (state && request->session)
+        tool_table_add(&state->tools, request->session, &request->message->tool);
+    return 0;
+}
+
+/* Answers with a link and a token for the operator, or with neither if there is no dashboard. */
+static int on_dashboard(const struct control_request *request, struct error *error)
+{
+    struct connection *connection = request->connection;
+    struct dashboard_state *state = dashboard_of(connection->daemon);
     const struct login *login = NULL;
+
+    if (!state) {
+        SEND(connection, OP_DONE);
+        return 0;
+    }
+    if (connection_is_fenced(connection))
+        return error_set(error, -EPERM,
+                         "a fenced process may not open the dashboard; run this outside the fence");
+
     int r = auth_issue(&state->auth, connection->credentials.uid, connection->is_approver, clock_monotonic(),
                        &login, error);
 
@@ -152,39 +217,18 @@ static int invite(struct subscriber *subscriber, const struct connection *connec
 
     CLEANUP(freep) char *link = memory_format("%s/#ticket=%s", state->url, (const char *)login->ticket.bytes);
 
-    fields_add_text(answer, "link", link);
-    fields_add_text(answer, "url", state->url);
-    fields_add_text(answer, "token", (const char *)login->token.bytes);
+    SEND(connection, OP_DONE,
+         .done = {.link = link, .url = state->url, .token = (const char *)login->token.bytes});
     return 0;
 }
 
-int dashboard_configure(struct dashboard *dashboard, const char *flag, struct subscriber **subscriber,
-                        struct error *error)
-{
-    struct http_server_options *options = &dashboard->options;
-    const char *listen = options->listen;
-    struct host_port host_port;
-
-    *subscriber = NULL;
-    if (!listen && dashboard->metrics_token_path)
-        return error_set(error, -EINVAL, "--metrics-token needs %s", flag);
-    if (!listen && (options->hosts || options->tls_cert || options->tls_key))
-        return error_set(error, -EINVAL, "--allow-hosts, --tls-cert and --tls-key need %s", flag);
-    if (!listen)
-        return 0;
-    if (!options->tls_cert != !options->tls_key)
-        return error_set(error, -EINVAL, "give both --tls-cert and --tls-key, or neither");
-    if (strlen(listen) <= strlen("65535") && !listen[strspn(listen, "0123456789")]) {
-        (void)snprintf(dashboard->loopback, sizeof(dashboard->loopback), "127.0.0.1:%s", listen);
-        options->listen = dashboard->loopback;
-    }
-    if (!host_port_parse(options->listen, &host_port) || host_port.port < 0)
-        return error_set(error, -EINVAL, "%s takes PORT or HOST:PORT, such as 9470 or [::1]:9470, not \"%s\"",
-                         flag, listen);
-    options->max_body = MAX_BODY;
-    options->max_connections = MAX_CONNECTIONS;
-    options->request_timeout = REQUEST_TIMEOUT;
-    dashboard->subscriber = (struct subscriber){start, stop, hear_record, hear_gate, forget, invite};
-    *subscriber = &dashboard->subscriber;
-    return origin_check_lists(options, error);
-}
+struct feature dashboard_feature = {
+    .events.session_freeing = on_session_freeing,
+    .requests[OP_TOOL] = on_tool,
+    .requests[OP_DASHBOARD] = on_dashboard,
+    .check_options = check_options,
+    .start = start,
+    .stop_listening = stop,
+    .record_written = on_record_written,
+    .latency_reported = on_latency_reported,
+};

@@ -68,7 +68,7 @@ static char *copy_start(const char *text, size_t most)
 }
 
 static struct call_history *entry_new(struct history *history, const struct session *session, const char *id,
-                                      const char *tool)
+                                      const char *tool, const char *grant)
 {
     struct call_history *entry = memory_new(1, sizeof(*entry));
 
@@ -76,7 +76,7 @@ static struct call_history *entry_new(struct history *history, const struct sess
     memcpy(entry->session, session->id, sizeof(entry->session));
     entry->uid = session->uid;
     entry->name = memory_copy(session->name ?: "");
-    entry->grant = memory_copy(client_grant(session) ?: "");
+    entry->grant = memory_copy(grant ?: session->own_client.grant ?: "");
     entry->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
     entry->date = clock_wall();
     entry->began = clock_monotonic();
@@ -136,7 +136,7 @@ static void refresh_call(struct history *history, const struct call *call)
     struct call_history *entry = history_find(history, call->id);
 
     if (!entry && !is_full(history)) {
-        entry = entry_new(history, call->session, call->id, call->tool);
+        entry = entry_new(history, call->session, call->id, call->tool, NULL);
         entry->date -= entry->began - call->started;
         entry->began = call->started;
     }
@@ -202,7 +202,8 @@ const struct call_history *history_start(struct history *history, const struct s
         entry_free(history, TAKE(entry));
     if (!entry && !forget_oldest(history))
         entry_free(history, TAILQ_FIRST(&history->entries));
-    entry = entry ?: entry_new(history, session, id, fields_text(record, "tool"));
+    entry =
+        entry ?: entry_new(history, session, id, fields_text(record, "tool"), fields_text(record, "grant"));
     entry->risk = risk;
     if (rule) {
         free(entry->rule);
@@ -255,7 +256,7 @@ static void keep_record(cJSON **kept, const cJSON *record)
     cJSON_DeleteItemFromObjectCaseSensitive(*kept, "candidates");
 }
 
-static void hear_approval(struct history *history, struct call_history *entry, const cJSON *record)
+static void note_approval(struct history *history, struct call_history *entry, const cJSON *record)
 {
     const char *outcome = fields_text(record, "outcome");
 
@@ -268,7 +269,7 @@ static void hear_approval(struct history *history, struct call_history *entry, c
         finish(history, entry, text_equal(outcome, "cancelled") ? "cancelled" : "denied");
 }
 
-static void hear_exit(struct history *history, const struct session *session, const cJSON *record)
+static void note_exit(struct history *history, const struct session *session, const cJSON *record)
 {
     CLEANUP(freep)
     struct process_record *process = process_records_take(&history->processes, session, record);
@@ -287,7 +288,7 @@ static void hear_exit(struct history *history, const struct session *session, co
     }
 }
 
-static void hear_session_end(struct history *history, const struct session *session)
+static void note_session_end(struct history *history, const struct session *session)
 {
     struct call_history *entry;
 
@@ -298,7 +299,7 @@ static void hear_session_end(struct history *history, const struct session *sess
     }
 }
 
-void history_hear(struct history *history, const struct session *session, const cJSON *record)
+void history_add_record(struct history *history, const struct session *session, const cJSON *record)
 {
     const char *event = fields_text(record, "event");
     struct call_history *entry = history_find(history, fields_text(record, "call"));
@@ -309,11 +310,11 @@ void history_hear(struct history *history, const struct session *session, const 
         if (entry && !entry->command)
             entry->command = copy_start(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
-        hear_exit(history, session, record);
+        note_exit(history, session, record);
     } else if (text_equal(event, "session.end")) {
-        hear_session_end(history, session);
+        note_session_end(history, session);
     } else if (entry && text_equal(event, "approval")) {
-        hear_approval(history, entry, record);
+        note_approval(history, entry, record);
     } else if (entry && text_equal(event, "limit")) {
         take_point(history, session, entry);
         if (!entry->limit || text_equal(fields_text(record, "action"), "kill"))

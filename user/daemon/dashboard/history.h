@@ -63,7 +63,7 @@ void history_release(struct history *history);
 const struct call_history *history_start(struct history *history, const struct session *session,
                                          const cJSON *record, const char *risk);
 /* For any other record. */
-void history_hear(struct history *history, const struct session *session, const cJSON *record);
+void history_add_record(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
 void history_refresh(struct history *history);
 struct call_history *history_find(const struct history *history, const char *id);

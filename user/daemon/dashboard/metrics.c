@@ -4,8 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "daemon/approvals/pending.h"
-#include "daemon/containers/container.h"
+#include "daemon/conn/services.h"
 #include "protocol/fields.h"
 
 #define OTHER_TOOL "(other)"
@@ -18,7 +17,7 @@ enum {
 /* Each ends with NULL. */
 static const char *const decisions[] = {"allow", "deny", "hold", "would_deny", "would_hold", NULL};
 static const char *const outcomes[] = {"ok", "error", "stopped", "cancelled", "unanswered", NULL};
-static const char *const rulings[] = {"approved", "denied", "timeout", "cancelled", NULL};
+static const char *const approval_outcomes[] = {"approved", "denied", "timeout", "cancelled", NULL};
 static const char *const evidence[] = {"match", "alone", "turn", "shared", "server", "preexisting", NULL};
 static const char *const limits[] = {"processes",      "threads", "spawn_rate",    "memory",
                                      "cpu_time",       "timeout", "reply_timeout", "idle_timeout",
@@ -90,7 +89,7 @@ void metrics_count_record(struct metrics *metrics, const cJSON *record)
     else if (text_equal(event, "call.end"))
         metrics->outcomes[index_of(outcomes, fields_text(record, "outcome"))]++;
     else if (text_equal(event, "approval"))
-        metrics->approvals[index_of(rulings, fields_text(record, "outcome"))]++;
+        metrics->approvals[index_of(approval_outcomes, fields_text(record, "outcome"))]++;
     else if (text_equal(event, "limit"))
         metrics->limits[index_of(limits, fields_text(record, "limit"))]
                        [index_of(actions, fields_text(record, "action"))]++;
@@ -149,7 +148,7 @@ static void write_counters(struct metrics *metrics, struct buffer *out)
     table_filter(&metrics->tools, write_tool, out);
     write_each(out, "calls_ended_total", "Admitted calls that are over.", "outcome", outcomes,
                metrics->outcomes);
-    write_each(out, "approvals_total", "Held calls that stopped waiting.", "outcome", rulings,
+    write_each(out, "approvals_total", "Held calls that stopped waiting.", "outcome", approval_outcomes,
                metrics->approvals);
     write_each(out, "processes_ended_total",
                "Fenced processes that ended, by why they were charged as they were.", "evidence", evidence,
@@ -183,11 +182,7 @@ static void write_probe(const struct daemon *daemon, struct buffer *out)
 {
     const struct budget *host = budget_at(daemon->probe, BUDGET_HOST);
     uint64_t most_memory = limits_value(&daemon->host, RESOURCE_MEMORY);
-    const struct container *container;
-    int64_t containers = 0;
 
-    TAILQ_FOREACH(container, &daemon->containers, link)
-        containers += container_is_running(container);
     write_one(out, "processes", "Fenced processes, servers included.", budget_use(host, METER_PROCESSES));
     write_one(out, "processes_limit", "The most that all sessions together may have.",
               (int64_t)limits_value(&daemon->host, RESOURCE_PROCESSES));
@@ -196,7 +191,8 @@ static void write_probe(const struct daemon *daemon, struct buffer *out)
     if (most_memory != RESOURCE_UNLIMITED)
         write_one(out, "memory_limit_bytes", "The most that all sessions together may use.",
                   (int64_t)most_memory);
-    write_one(out, "containers", "Running containers that calls have started.", containers);
+    write_one(out, "containers", "Running containers that calls have started.",
+              (int64_t)ASK_FEATURES(daemon, count_containers, daemon));
     write_one(out, "lost_events_total", "Events that the probe had no room for.",
               (int64_t)SHARED_LOAD(daemon->probe->state->lost));
 }
@@ -229,7 +225,8 @@ void metrics_write(struct metrics *metrics, const struct daemon *daemon, const c
                       daemon->probe ? daemon->probe->mechanism->name : "none");
     write_one(out, "sessions", "Sessions that are open or keep processes.", sessions);
     write_one(out, "calls_in_flight", "Admitted calls that have no reply yet.", in_flight);
-    write_one(out, "approvals_waiting", "Calls that await approval.", (int64_t)approval_count(daemon));
+    write_one(out, "approvals_waiting", "Calls that await approval.",
+              (int64_t)ASK_FEATURES(daemon, count_held_calls, daemon));
     if (daemon->probe)
         write_probe(daemon, out);
     write_sandboxes(sandboxes, out);

@@ -68,7 +68,7 @@ static bool check_origin(const struct dashboard_state *dashboard, struct exchang
 
     if (!host || exchange_repeats_header(exchange, "Host") || exchange_repeats_header(exchange, "Origin"))
         return REFUSE(exchange, STATUS_BAD_REQUEST, "send one Host header, and at most one Origin");
-    if (!any_host && !origin_knows_host(dashboard->options, host))
+    if (!any_host && !origin_knows_host(&dashboard->options, host))
         return REFUSE(exchange, STATUS_FORBIDDEN, "the host %.255s is not among --allow-hosts", host);
     if (origin && !origin_is_own(origin, host))
         return REFUSE(exchange, STATUS_FORBIDDEN, "the origin %.255s is not the dashboard's own", origin);

@@ -24,7 +24,8 @@ struct api_request {
 
 struct dashboard_state {
     struct daemon *daemon;
-    const struct http_server_options *options;
+    struct http_server_options options;
+    char loopback[sizeof("127.0.0.1:65535")]; /* where it listens, if only a port was given */
     struct http_server *server;
     char *url;
     struct token metrics_token; /* empty with no --metrics-token */
@@ -37,4 +38,10 @@ struct dashboard_state {
     size_t waiting_count;
 };
 
-struct dashboard_state *dashboard_of(const struct daemon *daemon);
+extern struct feature dashboard_feature;
+
+/* NULL if the daemon serves none. */
+static inline struct dashboard_state *dashboard_of(const struct daemon *daemon)
+{
+    return FEATURE_DATA(daemon, dashboard_feature);
+}

@@ -13,34 +13,33 @@ enum {
 
 /* The tools of one session. */
 struct session_tools {
-    TAILQ_HEAD(, tool_entry) tool_entries;
+    TAILQ_HEAD(, tool_entry) entries;
     struct table by_key;
     size_t *user_size;
 };
 
-static void tool_entry_free(struct tool_table *tools, struct session_tools *session_tools,
-                            struct tool_entry *tool_entry)
+static void tool_entry_free(struct tool_table *tools, struct session_tools *known, struct tool_entry *entry)
 {
-    TAILQ_REMOVE(&session_tools->tool_entries, tool_entry, link);
-    tools->size -= tool_entry->size;
-    *session_tools->user_size -= tool_entry->size;
-    free(tool_entry->tool);
-    free(tool_entry->grant);
-    free(tool_entry->class);
-    free(tool_entry->guess);
-    free(tool_entry->action);
-    free(tool_entry->rules);
-    free(tool_entry);
+    TAILQ_REMOVE(&known->entries, entry, link);
+    tools->size -= entry->size;
+    *known->user_size -= entry->size;
+    free(entry->tool);
+    free(entry->grant);
+    free(entry->class);
+    free(entry->guess);
+    free(entry->action);
+    free(entry->rules);
+    free(entry);
 }
 
 static bool session_tools_free(void *value, void *tools)
 {
-    struct session_tools *session_tools = value;
+    struct session_tools *known = value;
 
-    TAILQ_FOREACH_SAFE(tool_entry, &session_tools->tool_entries, link)
-        tool_entry_free(tools, session_tools, tool_entry);
-    table_release(&session_tools->by_key, NULL);
-    free(session_tools);
+    TAILQ_FOREACH_SAFE(entry, &known->entries, link)
+        tool_entry_free(tools, known, entry);
+    table_release(&known->by_key, NULL);
+    free(known);
     return false;
 }
 
@@ -51,14 +50,14 @@ static struct session_tools *session_tools_find(const struct tool_table *tools, 
 
 static struct session_tools *session_tools_new(struct tool_table *tools, const struct session *session)
 {
-    struct session_tools *session_tools = memory_new(1, sizeof(*session_tools));
+    struct session_tools *known = memory_new(1, sizeof(*known));
 
-    TAILQ_INIT(&session_tools->tool_entries);
-    session_tools->user_size =
+    TAILQ_INIT(&known->entries);
+    known->user_size =
         table_get(&tools->sizes, &session->uid, sizeof(uid_t)) ?: memory_new(1, sizeof(size_t));
-    table_put(&tools->sizes, &session->uid, sizeof(uid_t), session_tools->user_size);
-    table_put(&tools->by_session, session->id, strlen(session->id), session_tools);
-    return session_tools;
+    table_put(&tools->sizes, &session->uid, sizeof(uid_t), known->user_size);
+    table_put(&tools->by_session, session->id, strlen(session->id), known);
+    return known;
 }
 
 static char *key_of(const char *grant, const char *tool)
@@ -66,13 +65,12 @@ static char *key_of(const char *grant, const char *tool)
     return memory_format("%s\n%s", grant ?: "", tool);
 }
 
-static char *take_text(struct tool_entry *tool_entry, const cJSON *message, const char *name, size_t most)
+static char *take_text(struct tool_entry *entry, const char *text, size_t most)
 {
-    const char *text = fields_text(message, name);
 
     if (!text)
         return NULL;
-    tool_entry->size += strnlen(text, most);
+    entry->size += strnlen(text, most);
     return memory_copy_n(text, strnlen(text, most));
 }
 
@@ -85,51 +83,46 @@ static const char *known_risk(const char *text)
     return NULL;
 }
 
-void tool_table_hear(struct tool_table *tools, const struct session *session, const cJSON *message)
+void tool_table_add(struct tool_table *tools, const struct session *session, const struct tool_message *tool)
 {
-    struct resources resources;
-    struct error ignored;
-
-    if (!fields_text(message, "tool") ||
-        resources_from_json(fields_get(message, "resources"), &resources, &ignored) < 0)
+    if (!tool->name)
         return;
 
-    struct session_tools *session_tools =
-        session_tools_find(tools, session) ?: session_tools_new(tools, session);
+    struct session_tools *known = session_tools_find(tools, session) ?: session_tools_new(tools, session);
 
-    if (tools->size >= TOOL_TABLE_MAX_BYTES || *session_tools->user_size >= TOOL_TABLE_USER_BYTES)
+    if (tools->size >= TOOL_TABLE_MAX_BYTES || *known->user_size >= TOOL_TABLE_USER_BYTES)
         return;
 
-    struct tool_entry *tool_entry = memory_new(1, sizeof(*tool_entry));
+    struct tool_entry *entry = memory_new(1, sizeof(*entry));
 
-    tool_entry->tool = take_text(tool_entry, message, "tool", LONGEST_NAME);
-    tool_entry->grant = take_text(tool_entry, message, "for", LONGEST_NAME);
-    tool_entry->class = take_text(tool_entry, message, "class", LONGEST_NAME);
-    tool_entry->guess = take_text(tool_entry, message, "guess", LONGEST_NAME);
-    tool_entry->action = take_text(tool_entry, message, "action", LONGEST_NAME);
-    tool_entry->rules = take_text(tool_entry, message, "rules", LONGEST_RULES);
-    tool_entry->risk = known_risk(fields_text(message, "risk"));
-    tool_entry->listed = fields_flag(message, "listed");
-    tool_entry->resources = resources;
+    entry->tool = take_text(entry, tool->name, LONGEST_NAME);
+    entry->grant = take_text(entry, tool->grant, LONGEST_NAME);
+    entry->class = take_text(entry, tool->class, LONGEST_NAME);
+    entry->guess = take_text(entry, tool->guess, LONGEST_NAME);
+    entry->action = take_text(entry, tool->action, LONGEST_NAME);
+    entry->rules = take_text(entry, tool->rules, LONGEST_RULES);
+    entry->risk = known_risk(tool->risk);
+    entry->listed = tool->listed;
+    entry->resources = tool->resources;
 
-    CLEANUP(freep) char *key = key_of(tool_entry->grant, tool_entry->tool);
-    struct tool_entry *earlier = table_put(&session_tools->by_key, key, strlen(key), tool_entry);
+    CLEANUP(freep) char *key = key_of(entry->grant, entry->tool);
+    struct tool_entry *earlier = table_put(&known->by_key, key, strlen(key), entry);
 
     if (earlier)
-        tool_entry_free(tools, session_tools, earlier);
-    TAILQ_INSERT_TAIL(&session_tools->tool_entries, tool_entry, link);
-    tool_entry->size += sizeof(*tool_entry) + strlen(key);
-    tools->size += tool_entry->size;
-    *session_tools->user_size += tool_entry->size;
+        tool_entry_free(tools, known, earlier);
+    TAILQ_INSERT_TAIL(&known->entries, entry, link);
+    entry->size += sizeof(*entry) + strlen(key);
+    tools->size += entry->size;
+    *known->user_size += entry->size;
 }
 
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
-                                         const char *tool)
+                                         const char *grant, const char *tool)
 {
-    const struct session_tools *session_tools = session_tools_find(tools, session);
-    CLEANUP(freep) char *key = key_of(session->speaker ? session->speaker->grant : NULL, tool);
+    const struct session_tools *known = session_tools_find(tools, session);
+    CLEANUP(freep) char *key = key_of(grant, tool);
 
-    return session_tools ? table_get(&session_tools->by_key, key, strlen(key)) : NULL;
+    return known ? table_get(&known->by_key, key, strlen(key)) : NULL;
 }
 
 static cJSON *lines_of(const char *text)
@@ -144,10 +137,10 @@ static cJSON *lines_of(const char *text)
     return lines;
 }
 
-static cJSON *describe_limits(const struct session *session, const struct tool_entry *tool_entry)
+static cJSON *describe_limits(const struct session *session, const struct tool_entry *entry)
 {
-    struct limits limits = call_limits(
-        session, &(struct call_request){.tool = tool_entry->tool, .resources = tool_entry->resources});
+    struct limits limits =
+        call_limits(session, &(struct call_request){.tool = entry->tool, .resources = entry->resources});
     struct resources defaults = resources_default_call();
     cJSON *described = cJSON_CreateObject();
 
@@ -165,16 +158,16 @@ static cJSON *describe_limits(const struct session *session, const struct tool_e
     return described;
 }
 
-static cJSON *describe(const struct session *session, const struct tool_entry *tool_entry)
+static cJSON *describe(const struct session *session, const struct tool_entry *entry)
 {
     const struct policy *ceiling = ceiling_policy(session_ceiling(session));
     CLEANUP(buffer_release) struct buffer rules = {0};
     cJSON *item = cJSON_CreateObject();
 
     if (ceiling)
-        policy_describe_rules(ceiling, tool_entry->tool, &rules);
+        policy_describe_rules(ceiling, entry->tool, &rules);
     fields_add_text(item, "name", session->name);
-    fields_add_text(item, "grant", tool_entry->grant ?: session->grant);
+    fields_add_text(item, "grant", entry->grant ?: session->own_client.grant);
     fields_add_integer(item, "uid", session->uid);
     fields_add_flag(item, "observe", session->observe);
     fields_add_text(item, "tool", tool_entry->tool);
@@ -182,10 +175,10 @@ static cJSON *describe(const struct session *session, const struct tool_entry *t
     fields_add_text(item, "risk", tool_entry->risk);
     fields_add_text(item, "guess", tool_entry->guess);
     fields_add_text(item, "action", tool_entry->action);
-    fields_add(item, "rules", lines_of(tool_entry->rules));
-    fields_add_text(item, "ceiling_action", ceiling ? policy_tool_action(ceiling, tool_entry->tool) : NULL);
+    fields_add(item, "rules", lines_of(entry->rules));
+    fields_add_text(item, "ceiling_action", ceiling ? policy_tool_action(ceiling, entry->tool) : NULL);
     fields_add(item, "ceiling_rules", lines_of(rules.data));
-    fields_add(item, "limits", describe_limits(session, tool_entry));
+    fields_add(item, "limits", describe_limits(session, entry));
     return item;
 }
 
@@ -196,14 +189,13 @@ void tool_table_describe(const struct tool_table *tools, const struct connection
     int64_t count = 0;
 
     TAILQ_FOREACH(session, &viewer->daemon->sessions, link) {
-        const struct session_tools *session_tools =
+        const struct session_tools *known =
             connection_owns(viewer, session) ? session_tools_find(tools, session) : NULL;
 
-        for (const struct tool_entry *tool_entry = session_tools ? TAILQ_FIRST(&session_tools->tool_entries)
-                                                                 : NULL;
-             tool_entry; tool_entry = TAILQ_NEXT(tool_entry, link)) {
+        for (const struct tool_entry *entry = known ? TAILQ_FIRST(&known->entries) : NULL; entry;
+             entry = TAILQ_NEXT(entry, link)) {
             if (++count <= TOOL_TABLE_MAX_SHOWN)
-                cJSON_AddItemToArray(list, describe(session, tool_entry));
+                cJSON_AddItemToArray(list, describe(session, entry));
         }
     }
     fields_add(answer, "tools", list);
@@ -212,10 +204,10 @@ void tool_table_describe(const struct tool_table *tools, const struct connection
 
 void tool_table_forget(struct tool_table *tools, const struct session *session)
 {
-    struct session_tools *session_tools = table_remove(&tools->by_session, session->id, strlen(session->id));
+    struct session_tools *known = table_remove(&tools->by_session, session->id, strlen(session->id));
 
-    if (session_tools)
-        (void)session_tools_free(session_tools, tools);
+    if (known)
+        (void)session_tools_free(known, tools);
 }
 
 void tool_table_release(struct tool_table *tools)

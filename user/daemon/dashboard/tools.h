@@ -31,10 +31,10 @@ struct tool_table {
 };
 
 /* For a gate's `tool`. One that is malformed, or finds no room, is ignored. */
-void tool_table_hear(struct tool_table *tools, const struct session *session, const cJSON *message);
-/* The tool as the present speaker of the session has it, or NULL. */
+void tool_table_add(struct tool_table *tools, const struct session *session, const struct tool_message *tool);
+/* The tool as the client with this grant has it, or with NULL the session's own. NULL if it is not known. */
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
-                                         const char *tool);
+                                         const char *grant, const char *tool);
 /* Adds `tools`, each with the limits that a call would get now, and how many are `left_out`. */
 void tool_table_describe(const struct tool_table *tools, const struct connection *viewer, cJSON *answer);
 void tool_table_forget(struct tool_table *tools, const struct session *session);

@@ -13,7 +13,6 @@
 #include "base/systemd.h"
 #include "base/text.h"
 #include "daemon/api/listener.h"
-#include "daemon/conn/connection.h"
 #include "daemon/main/capabilities.h"
 #include "daemon/restart/drain.h"
 #include "daemon/restart/restore.h"
@@ -185,22 +184,24 @@ static int start(struct host *host, struct error *error)
     descriptors_allow_all();
     host->run_directory = make_parent(options->socket_path, 0755);
     host->log_directory = make_parent(options->daemon.audit_path, 0750);
-    r = daemon_new(&options->daemon, &host->daemon, error);
+    struct daemon_options settings = options->daemon;
+
+    settings.approvers = options->approvers.name;
+    r = daemon_new(&settings, &host->daemon, error);
     if (r < 0) {
         ceiling_free(ceiling);
         return r;
     }
-    host->daemon->max_sessions = options->max_sessions;
-    host->daemon->approvers = options->approvers;
+    services_of(host->daemon)->max_sessions = options->max_sessions;
     notifier_attach(notifier, host->daemon->base);
-    host->daemon->notifier = TAKE(notifier);
+    services_of(host->daemon)->notifier = TAKE(notifier);
     watch_signals(host);
     daemon_set_ceiling(host->daemon, ceiling);
     r = lock_state(host, error) ?: arm(host, error);
     if (r < 0)
         return r;
 
-    size_t adopted = restore_run(host->daemon, host->bpffs.directory);
+    size_t adopted = restore_sessions(host->daemon, host->bpffs.directory);
     const char *paths[] = {options->daemon.state_path, host->run_directory, host->log_directory, policy,
                            NULL};
 
@@ -254,10 +255,9 @@ static bool end_taps(struct daemon *daemon)
     bool waiting = false;
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (!session->tap_sync || session->phase == SESSION_CLOSED)
+        if (!session->ops->calls_arrive_late || session->phase == SESSION_CLOSED)
             continue;
-        connection_fail(session->connection, "the daemon is stopping");
-        session_terminate(session);
+        session_fail(session, "the daemon is stopping");
         waiting = true;
     }
     return waiting;
@@ -275,7 +275,7 @@ int host_run(const struct host_options *options, struct error *error)
             event_base_loop(host.daemon->base, EVLOOP_ONCE);
         /* With nothing pinned, the fence goes with this process, so what it holds must go first. */
         if (!host.daemon->pinned)
-            daemon_end_sessions(host.daemon, "the daemon is stopping");
+            daemon_shut_down(host.daemon, "the daemon is stopping");
         while (!host.daemon->pinned && !TAILQ_EMPTY(&host.daemon->sessions))
             event_base_loop(host.daemon->base, EVLOOP_ONCE);
     }

@@ -1,7 +1,8 @@
 /* The host's daemon: one socket for every user's gates, under one ceiling. */
 #pragma once
 
-#include "daemon/core/daemon.h"
+#include "daemon/approvals/approvers.h"
+#include "daemon/main/setup.h"
 
 #define HOST_STATE "/var/lib/forkfence"
 #define HOST_AUDIT "/var/log/forkfence/audit.jsonl"

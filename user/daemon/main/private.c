@@ -14,18 +14,18 @@
 #include "base/text.h"
 #include "daemon/api/listener.h"
 #include "daemon/conn/connection.h"
+#include "daemon/main/setup.h"
 #include "protocol/address.h"
-#include "protocol/fields.h"
 
 enum {
     CONTROL_FD = 3,
-    PROCESSES_PER_SESSION = 1024,
+
     SESSIONS_PER_AGENT = 256,
 };
 
 static void close_sessions(struct daemon *daemon)
 {
-    daemon_end_sessions(daemon, "its daemon was told to stop");
+    daemon_shut_down(daemon, "its daemon was told to stop");
 }
 
 DEFINE_CALLBACK(on_signal, close_sessions)
@@ -51,15 +51,12 @@ static void detach(int socket)
 
 static int refuse(const struct error *error)
 {
-    CLEANUP(cJSON_Deletep) cJSON *message = fields_new("error");
+    CLEANUP(buffer_release) struct buffer line = {0};
     char ignored[256];
 
-    fields_add_text(message, "message", error->text);
-
-    CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
-
+    control_message_encode(&(struct control_message){.op = OP_ERROR, .text = error->text}, &line);
     /* Leaving with `open` unread would reset the connection under the answer. */
-    if (line && write(CONTROL_FD, line, strlen(line)) > 0 && write(CONTROL_FD, "\n", 1) > 0)
+    if (write(CONTROL_FD, line.data, line.length) > 0)
         shutdown(CONTROL_FD, SHUT_WR);
     while (read(CONTROL_FD, ignored, sizeof(ignored)) > 0)
         ;
@@ -73,7 +70,7 @@ static struct listener *listen_for_operators(struct daemon *daemon, const char *
     int fd = address_listen(address);
 
     if (fd >= 0) {
-        daemon->address = TAKE(address);
+        services_of(daemon)->address = TAKE(address);
         return listener_new(daemon, fd, false);
     }
     log_notice("commands such as ps cannot reach this session: %s", strerror(-fd));
@@ -86,40 +83,17 @@ static struct listener *listen_for_inner_gates(struct daemon *daemon, pid_t gate
     int fd = address_listen(address);
 
     if (fd >= 0) {
-        daemon->max_sessions = SESSIONS_PER_AGENT;
+        services_of(daemon)->max_sessions = SESSIONS_PER_AGENT;
         return listener_new(daemon, fd, true);
     }
     log_notice("a forkfence that the agent starts cannot use this daemon: %s", strerror(-fd));
     return NULL;
 }
 
-int private_share(struct connection *connection, const cJSON *message, struct error *error)
-{
-    struct daemon *daemon = connection->daemon;
-    int64_t sessions = fields_integer(message, "sessions", 0);
-
-    if (!daemon->address || !connection->is_gate || daemon->probe || sessions < 1 || sessions > INT32_MAX)
-        return error_set(error, -EPROTO, "this daemon cannot be shared");
-
-    int r =
-        daemon->no_probe ? 0 : daemon_arm(daemon, (uint64_t)sessions * PROCESSES_PER_SESSION, NULL, error);
-
-    if (r < 0)
-        return r;
-
-    cJSON *answer = fields_new("shared");
-
-    daemon->max_sessions = (size_t)sessions;
-    daemon->owner_gate = connection->credentials;
-    daemon->owner_gate.pidfd = -1;
-    fields_add_text(answer, "address", daemon->address);
-    channel_send(connection->channel, answer);
-    return 0;
-}
-
 static bool has_gate(const struct daemon *daemon)
 {
-    return !TAILQ_EMPTY(&daemon->connections) && TAILQ_FIRST(&daemon->connections)->is_gate;
+    return !TAILQ_EMPTY(&services_of(daemon)->connections) &&
+           TAILQ_FIRST(&services_of(daemon)->connections)->is_gate;
 }
 
 static int serve(const struct private_options *options, pid_t gate)
@@ -159,7 +133,7 @@ static int serve(const struct private_options *options, pid_t gate)
         event_base_loop(daemon->base, EVLOOP_ONCE);
     listener_free(listener);
     listener_free(inner);
-    free(daemon->address);
+    free(services_of(daemon)->address);
     event_free(term);
     event_free(interrupt);
     daemon_free(daemon);

@@ -7,6 +7,8 @@
 
 #include "state/address.h"
 
+struct subscriber;
+
 struct private_options {
     const char *audit_path; /* NULL: no audit log */
     const char *state_path; /* NULL: counters last as long as the daemon */
@@ -17,11 +19,6 @@ struct private_options {
     bool agent;                    /* gates that the agent starts may use it too */
     bool no_probe;
 };
-
-struct connection;
-
-/* The handler of `share`. */
-int private_share(struct connection *connection, const cJSON *message, struct error *error);
 
 /* Forks the daemon, so call it before any event loop or child exists. Gives the control socket. A daemon
  * that cannot start answers `open` with `error`. It exits once the socket is closed and its session has been

@@ -4,6 +4,7 @@
 
 #include "daemon/cgroups/call_cgroup.h"
 #include "daemon/cgroups/mover.h"
+#include "daemon/cgroups/session_cgroup.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/memory/measured_limit.h"
 
@@ -25,7 +26,7 @@ static struct cgroup_usage weigh(const struct session *session, struct call_cgro
     if (!budget || !cgroup_mover_has_groups(session) || call_cgroup_is_server(&group))
         return (struct cgroup_usage){0};
 
-    CLEANUP(freep) char *path = memory_format("%s/%s", session->session_cgroup.path, group.name);
+    CLEANUP(freep) char *path = memory_format("%s/%s", session_cgroup_of(session)->path, group.name);
 
     if (cgroup_read_memory(path, &memory) < 0)
         return (struct cgroup_usage){0};
@@ -41,14 +42,9 @@ static struct cgroup_usage weigh(const struct session *session, struct call_cgro
     return (struct cgroup_usage){bytes / getpagesize(), memory.files};
 }
 
-static struct budget *budget_of(const struct job *job)
-{
-    return job->call ? job->call->budget : job->budget;
-}
-
 static struct cgroup_usage weigh_job(const struct job *job)
 {
-    return job->live ? weigh(job->session, call_cgroup_of_job(job), budget_of(job))
+    return job->live ? weigh(job->session, call_cgroup_of_job(job), job_own_budget(job))
                      : (struct cgroup_usage){0};
 }
 
@@ -60,7 +56,7 @@ static bool files_overflow(const struct session *session, struct breach *breach)
 
     *breach = breach_make(LIMIT_MEMORY, BREACH_SESSION, &session->limits);
     return limits_enforce(&session->limits, RESOURCE_MEMORY) &&
-           cgroup_read_memory(session->session_cgroup.path, &memory) == 0 &&
+           cgroup_read_memory(session_cgroup_of(session)->path, &memory) == 0 &&
            measured_limit_over(session->budget,
                                budget_use(session->budget, METER_MEMORY) + memory.files / getpagesize());
 }
@@ -86,11 +82,11 @@ static void review_session(struct session *session, int64_t *tally)
 
     TAILQ_FOREACH(job, &session->jobs, link) {
         struct cgroup_usage usage =
-            tally[budget_index(probe, budget_of(job))] ? (struct cgroup_usage){0} : weigh_job(job);
+            tally[budget_index(probe, job_own_budget(job))] ? (struct cgroup_usage){0} : weigh_job(job);
 
         if (!usage.pages)
             continue;
-        tally_add(probe, tally, budget_of(job), usage.pages);
+        tally_add(probe, tally, job_own_budget(job), usage.pages);
         review_job(job);
         if (usage.files > most) {
             most = usage.files;
@@ -105,7 +101,7 @@ static void review_session(struct session *session, int64_t *tally)
 
 void cgroup_usage_review(struct daemon *daemon)
 {
-    if (!daemon->cgroup_config->worker)
+    if (!cgroup_config_of(daemon)->worker)
         return;
 
     CLEANUP(freep) int64_t *tally = memory_new(daemon->probe->slots, sizeof(int64_t));

@@ -1,5 +1,5 @@
-#include "daemon/memory/smaps_sampler.h"
-
+/* Catches the memory that the probe's meter misses: pages copied on write, pages that only a forked child
+ * still holds, and shared memory. Each round also reads the cgroups (cgroup_usage.h). */
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
@@ -53,6 +53,10 @@ struct sampler {
     int64_t cost_ms; /* CPU time */
 };
 
+/* Its data on the daemon is the sampler. On a session it is not NULL once that has been warned of a process
+ * whose memory cannot be read. */
+extern struct feature memory_feature;
+
 static bool runs_jobs(const struct session *session)
 {
     const struct job *job;
@@ -92,15 +96,9 @@ static void end_round(struct sampler *sampler)
         schedule(sampler);
 }
 
-/* The budget that holds the job's own limits, and whose peak is logged. */
-static struct budget *budget_of(const struct job *job)
-{
-    return job->call ? job->call->budget : job->budget;
-}
-
 static bool may_be_at_peak(const struct job *job, int64_t shared)
 {
-    const struct budget *budget = budget_of(job);
+    const struct budget *budget = job_own_budget(job);
 
     return shared >= SHARED_STEP_PAGES &&
            budget_use(budget, METER_MEMORY) + shared > budget->peak[METER_MEMORY];
@@ -132,7 +130,7 @@ static void choose(struct sampler *sampler, struct process_list *process_list, b
 
         levels_add(probe, uncharged, process->job, pages, pages);
         if (peaks && job && may_be_at_peak(job, process->shared))
-            peaking[budget_index(probe, budget_of(job))] = true;
+            peaking[budget_index(probe, job_own_budget(job))] = true;
     }
     qsort(process_list->processes, process_list->count, sizeof(*process_list->processes), compare_spaces);
     sampler->samples = memory_new(process_list->count, sizeof(struct sample));
@@ -146,7 +144,7 @@ static void choose(struct sampler *sampler, struct process_list *process_list, b
 
         bool near_limit = levels_may_be_over(probe, process->job, uncharged, 0);
 
-        if (near_limit || (job && peaking[budget_index(probe, budget_of(job))]))
+        if (near_limit || (job && peaking[budget_index(probe, job_own_budget(job))]))
             sampler->samples[sampler->count++] = (struct sample){
                 .process = *process,
                 .serial = budget_at(probe, process->job)->serial,
@@ -209,8 +207,9 @@ static bool sum_up(const struct sampler *sampler, int64_t *tally)
     for (const struct sample *sample = sampler->samples; sample < end; sample++) {
         const struct job *job = job_of(sampler, sample);
 
-        if (job && (levels_are_over(probe, tally, sample->process.job) ||
-                    tally[budget_index(probe, budget_of(job))] > budget_of(job)->peak[METER_MEMORY]))
+        if (job &&
+            (levels_are_over(probe, tally, sample->process.job) ||
+             tally[budget_index(probe, job_own_budget(job))] > job_own_budget(job)->peak[METER_MEMORY]))
             return true;
     }
     return false;
@@ -224,11 +223,11 @@ static void warn_of_unreadable(const struct sampler *sampler)
         const struct job *job = sample->read_error && sample->near_limit ? job_of(sampler, sample) : NULL;
         bool denied = sample->read_error == -EACCES || sample->read_error == -EPERM;
 
-        if (!job || job->session->warned_of_sampling)
+        if (!job || FEATURE_DATA(job->session, memory_feature))
             continue;
-        job->session->warned_of_sampling = true;
-        connection_send_notice(
-            job->session->connection,
+        FEATURE_DATA(job->session, memory_feature) = job->session;
+        session_notice(
+            job->session,
             "the memory limit may miss shared and copied pages: the daemon cannot read the memory use "
             "of process %u: %s%s",
             sample->process.pid, strerror(-sample->read_error),
@@ -243,7 +242,7 @@ static void enforce(struct daemon *daemon, const int64_t *tally)
 
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         TAILQ_FOREACH(job, &session->jobs, link) {
-            struct budget *budget = budget_of(job);
+            struct budget *budget = job_own_budget(job);
             int64_t pages = tally[budget_index(daemon->probe, budget)];
             bool over = measured_limit_over(budget, pages);
 
@@ -298,18 +297,24 @@ static void begin_round(struct sampler *sampler)
 
 DEFINE_CALLBACK(on_timer, begin_round)
 
-struct sampler *sampler_new(struct daemon *daemon)
+static int start(struct services *services, const struct daemon_options *options, struct error *error)
 {
+    struct daemon *daemon = &services->daemon;
     struct sampler *sampler = memory_new(1, sizeof(*sampler));
+
+    (void)options, (void)error;
 
     sampler->daemon = daemon;
     sampler->worker = worker_new(daemon->base);
     sampler->timer = daemon_timer(daemon, on_timer, sampler);
-    return sampler;
+    FEATURE_DATA(daemon, memory_feature) = sampler;
+    return 0;
 }
 
-void sampler_free(struct sampler *sampler)
+static void release(struct services *services)
 {
+    struct sampler *sampler = FEATURE_DATA(&services->daemon, memory_feature);
+
     if (!sampler)
         return;
     worker_free(sampler->worker);
@@ -318,9 +323,10 @@ void sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
-void sampler_wake(struct session *session)
+/* Starts the sampling if the session runs more than its server. It stops when no session does. */
+static void on_session_settled(struct session *session)
 {
-    struct sampler *sampler = session->daemon->sampler;
+    struct sampler *sampler = FEATURE_DATA(session->daemon, memory_feature);
 
     if (sampler->active || !runs_jobs(session))
         return;
@@ -328,10 +334,12 @@ void sampler_wake(struct session *session)
     evtimer_add(sampler->timer, CLOCK_DELAY(USUAL_PAUSE_MS));
 }
 
-void sampler_note_shared(const struct job *job, int64_t pages)
+/* A process of the job has grown, and maps this much shared memory. If that may take a budget past its limit
+ * or its peak, a round follows soon, also where only servers run. */
+static void note_shared_memory(const struct job *job, int64_t pages)
 {
     const struct probe *probe = job->session->daemon->probe;
-    struct sampler *sampler = job->session->daemon->sampler;
+    struct sampler *sampler = FEATURE_DATA(job->session->daemon, memory_feature);
 
     if (levels_may_be_over(probe, budget_index(probe, job->budget), NULL, pages))
         sampler->urgency = URGENCY_LIMIT;
@@ -342,3 +350,19 @@ void sampler_note_shared(const struct job *job, int64_t pages)
     if (!sampler->count)
         schedule(sampler);
 }
+
+static void on_other_probe_event(struct job *job, const struct probe_event *event, const char *data)
+{
+    (void)data;
+    if (event->kind == EVENT_SHARED_MEMORY)
+        note_shared_memory(job, event->output);
+}
+
+struct feature memory_feature = {
+    .events.session_settled = on_session_settled,
+    .events.call_replying = cgroup_usage_review_call,
+    .events.job_idle = cgroup_usage_mark_job,
+    .events.other_probe_event = on_other_probe_event,
+    .start = start,
+    .release = release,
+};

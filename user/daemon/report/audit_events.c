@@ -1,5 +1,4 @@
-#include "daemon/report/audit_events.h"
-
+/* Turns the core's events into records of the audit log. docs/reference/events.md describes them. */
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -7,69 +6,35 @@
 #include "base/clock.h"
 #include "base/json/json.h"
 #include "base/text.h"
-#include "daemon/conn/connection.h"
-#include "daemon/core/client.h"
-#include "daemon/report/recent_stops.h"
-#include "protocol/fields.h"
+#include "daemon/conn/describe.h"
+#include "daemon/conn/session_log.h"
 
-static cJSON *begin(const struct session *session, const char *event)
-{
-    return session->daemon->audit || session->daemon->subscriber || session->tap_sync
-               ? audit_record(event, session->id)
-               : NULL;
-}
-
-/* A tap shows its session's records as they come. */
-static void commit(const struct session *session, cJSON *record)
-{
-    if (session->daemon->subscriber)
-        session->daemon->subscriber->hear_record(session->daemon->subscriber, session, record);
-    if (session->tap_sync && session->connection) {
-        cJSON *message = fields_new("record");
-
-        fields_add(message, "record", cJSON_Duplicate(record, true));
-        channel_send(session->connection->channel, message);
-    }
-    if (session->daemon->audit)
-        audit_write(session->daemon->audit, record);
-    else
-        cJSON_Delete(record);
-}
-
-/* A busy log gathers lines, which a daemon that is killed loses. The reason for a kill must not be one. */
+/* For the reason of a kill, which must be in the log even if the daemon is killed next. */
 static void commit_at_once(const struct session *session, cJSON *record)
 {
-    commit(session, record);
-    audit_flush(session->daemon->audit);
+    session_log_commit(session, record);
+    session_log_flush(session);
 }
 
-void record_session_start(struct session *session)
+static void on_session_started(struct session *session)
 {
     const struct probe *probe = session->daemon->probe;
-    cJSON *record = session->started ? NULL : begin(session, "session.start");
+    cJSON *record = session_log_begin(session, "session.start");
 
-    session->started = true;
     if (!record)
         return;
     fields_add_text(record, "name", session->name);
-    fields_add_text(record, "grant", session->grant);
+    fields_add_text(record, "grant", session->own_client.grant);
     fields_add_integer(record, "uid", session->uid);
-    fields_add(record, "command", cJSON_Duplicate(session->command, true));
+    fields_add(record, "command", describe_command(session, SIZE_MAX));
     fields_add_text(record, "mechanism", probe ? probe->mechanism->name : "none");
     fields_add_flag(record, "observe", session->observe);
-    commit(session, record);
+    session_log_commit(session, record);
 }
 
-const char *record_read_end_reason(const cJSON *message)
+static void on_session_ended(struct session *session, int64_t kept)
 {
-    const char *reason = fields_text(message, "reason") ?: "";
-
-    return text_equal(reason, "evicted") ? "evicted" : text_equal(reason, "idle") ? "idle" : NULL;
-}
-
-void record_session_end(struct session *session, int64_t kept)
-{
-    cJSON *record = session->started ? begin(session, "session.end") : NULL;
+    cJSON *record = session->started ? session_log_begin(session, "session.end") : NULL;
 
     if (!record)
         return;
@@ -78,7 +43,7 @@ void record_session_end(struct session *session, int64_t kept)
     fields_add_integer(record, "kept", kept);
     if (session->end_reason)
         fields_add_text(record, "reason", session->end_reason);
-    commit(session, record);
+    session_log_commit(session, record);
 }
 
 static void add_client(cJSON *record, const struct client *client)
@@ -87,16 +52,18 @@ static void add_client(cJSON *record, const struct client *client)
     fields_add_text(record, "grant", client->grant);
 }
 
-void record_client_end(const struct session *session, const struct client *client, const char *reason)
+static void on_client_left(const struct client *client, const char *reason)
 {
-    cJSON *record = session->started && session->phase == SESSION_OPEN ? begin(session, "party.end") : NULL;
+    const struct session *session = client->session;
+    cJSON *record =
+        session->started && session->phase == SESSION_OPEN ? session_log_begin(session, "party.end") : NULL;
 
     if (!record)
         return;
     add_client(record, client);
     if (reason)
         fields_add_text(record, "reason", reason);
-    commit(session, record);
+    session_log_commit(session, record);
 }
 
 /* The id goes into the log as it was sent, so it must be one JSON scalar, on one line. */
@@ -113,61 +80,22 @@ static cJSON *request_id_item(const char *text)
     return cJSON_CreateRaw(bare);
 }
 
-static void record_decision(struct session *session, int64_t number, const char *request_id, const char *tool,
-                            const char *decision, const char *rule)
+static void on_call_decided(const struct client *client, const struct call_decision *decision)
 {
-    char id[CALL_ID_SIZE];
-
-    record_session_start(session);
-
-    cJSON *record = begin(session, "call.start");
-
-    if (!record)
-        return;
-    call_format_id(session, number, id);
-    fields_add_text(record, "call", id);
-    fields_add(record, "request_id", request_id_item(request_id));
-    fields_add_text(record, "tool", tool);
-    fields_add_text(record, "decision", decision);
-    fields_add_text(record, "rule", rule);
-    if (session->speaker)
-        add_client(record, session->speaker);
-    commit(session, record);
-}
-
-void record_call_start(struct session *session, int64_t number, const char *request_id, const char *tool,
-                       const char *rule)
-{
-    char id[CALL_ID_SIZE];
-
-    if (rule) {
-        call_format_id(session, number, id);
-        recent_stops_add(session, id, tool,
-                         session->observe && !audit_rule_always_holds(rule) ? "observe" : "deny", rule);
-    }
-    record_decision(session, number, request_id, tool, rule ? "deny" : "allow", rule);
-}
-
-void record_call_hold(struct session *session, int64_t number, const char *request_id, const char *tool,
-                      const char *rule)
-{
-    record_decision(session, number, request_id, tool, "hold", rule);
-}
-
-void record_approval(const struct session *session, int64_t number, const char *outcome,
-                     const struct credentials *decider, const char *reason)
-{
-    cJSON *record = begin(session, "approval");
+    cJSON *record = session_log_begin(client->session, "call.start");
     char id[CALL_ID_SIZE];
 
     if (!record)
         return;
-    call_format_id(session, number, id);
+    call_format_id(client->session, decision->number, id);
     fields_add_text(record, "call", id);
-    fields_add_text(record, "outcome", outcome);
-    fields_add(record, "uid", decider ? cJSON_CreateNumber(decider->uid) : cJSON_CreateNull());
-    fields_add_text(record, "reason", reason);
-    commit(session, record);
+    fields_add(record, "request_id", request_id_item(decision->request_id));
+    fields_add_text(record, "tool", decision->tool);
+    fields_add_text(record, "decision", decision->is_held ? "hold" : decision->rule ? "deny" : "allow");
+    fields_add_text(record, "rule", decision->rule);
+    if (client->number)
+        add_client(record, client);
+    session_log_commit(client->session, record);
 }
 
 static int64_t peak_of(const struct call *call, enum meter meter)
@@ -175,11 +103,11 @@ static int64_t peak_of(const struct call *call, enum meter meter)
     return MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]);
 }
 
-void record_call_end(const struct call *call)
+static void on_call_ended(const struct call *call)
 {
     static const struct budget unused;
     const struct budget *budget = call->budget ? call->budget : &unused;
-    cJSON *record = begin(call->session, "call.end");
+    cJSON *record = session_log_begin(call->session, "call.end");
 
     if (!record)
         return;
@@ -193,42 +121,23 @@ void record_call_end(const struct call *call)
     fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
     fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
     fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->turn.cpu_used) / 1000);
-    commit(call->session, record);
-}
-
-static void add_candidates(cJSON *record, const struct job *job)
-{
-    cJSON *candidates = cJSON_CreateArray();
-
-    for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++)
-        cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
-    fields_add(record, "candidates", candidates);
-}
-
-static void add_job_id(cJSON *record, const struct job *job)
-{
-    char id[CALL_ID_SIZE];
-
-    if (job && job_format_id(job, id))
-        fields_add_text(record, "job", id);
+    session_log_commit(call->session, record);
 }
 
 static cJSON *begin_process(const struct job *job, const struct probe_event *event, const char *name)
 {
-    cJSON *record = begin(job->session, name);
+    cJSON *record = session_log_begin(job->session, name);
 
     if (!record)
         return NULL;
     fields_add_integer(record, "pid", event->pid);
     fields_add_integer(record, "ppid", event->ppid);
-    fields_add_text(record, "call", job_reported_call(job));
-    fields_add_text(record, "evidence", job_reported_evidence(job));
-    add_candidates(record, job);
-    add_job_id(record, job);
+    describe_attribution(record, job, SIZE_MAX);
     return record;
 }
 
-void record_exec(const struct job *job, const struct probe_event *event, const char *argv, size_t length)
+static void on_process_exec(const struct job *job, const struct probe_event *event, const char *argv,
+                            size_t length)
 {
     cJSON *record = begin_process(job, event, "process.exec");
 
@@ -237,10 +146,10 @@ void record_exec(const struct job *job, const struct probe_event *event, const c
     fields_add(record, "argv", mask_argv_array(argv, length));
     if (event->truncated)
         fields_add_flag(record, "truncated", true);
-    commit(job->session, record);
+    session_log_commit(job->session, record);
 }
 
-void record_found(const struct job *job, const struct process *process, const struct buffer *argv)
+static void on_process_found(const struct job *job, const struct process *process, const struct buffer *argv)
 {
     struct probe_event event = {.pid = process->pid, .ppid = process->ppid};
     cJSON *record = begin_process(job, &event, "process.found");
@@ -249,23 +158,10 @@ void record_found(const struct job *job, const struct process *process, const st
         return;
     fields_add(record, "argv", mask_argv_array(buffer_text(argv), argv->length));
     fields_add_integer(record, "memory_bytes", process->charged * getpagesize());
-    commit(job->session, record);
+    session_log_commit(job->session, record);
 }
 
-void record_job_kill(const struct job *job, uid_t uid)
-{
-    cJSON *record = begin(job->session, "kill");
-
-    recent_stops_add(job->session, NULL, NULL, "kill", "an operator stopped a job");
-    if (!record)
-        return;
-    fields_add_text(record, "call", NULL);
-    add_job_id(record, job);
-    fields_add_integer(record, "uid", uid);
-    commit_at_once(job->session, record);
-}
-
-void record_exit(const struct job *job, const struct probe_event *event)
+static void on_process_exit(struct job *job, const struct probe_event *event)
 {
     cJSON *record = begin_process(job, event, "process.exit");
     int status = (int)event->status;
@@ -275,15 +171,14 @@ void record_exit(const struct job *job, const struct probe_event *event)
     fields_add_integer(record, "status", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     if (WIFSIGNALED(status))
         fields_add_integer(record, "signal", WTERMSIG(status));
-    commit(job->session, record);
+    session_log_commit(job->session, record);
 }
 
-void record_limit(const struct session *session, const struct call *call, const struct job *job,
-                  const struct breach *breach, const char *action)
+static void on_limit_hit(const struct session *session, const struct call *call, const struct job *job,
+                         const struct breach *breach, enum limit_action action)
 {
-    cJSON *record = begin(session, "limit");
+    cJSON *record = session_log_begin(session, "limit");
 
-    recent_stops_add_breach(session, call, breach, action);
     if (!record)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
@@ -294,51 +189,57 @@ void record_limit(const struct session *session, const struct call *call, const 
         fields_add(record, "max", cJSON_CreateNumber((double)breach->max / 1000));
     else
         fields_add_integer(record, "max", (int64_t)breach->max);
-    fields_add_text(record, "action", action);
+    fields_add_text(record, "action", limit_action_name(action));
     fields_add_text(record, "level", breach_level_name(breach->level));
-    add_job_id(record, job);
+    describe_job_id(record, job);
     if (job && job->evidence == EVIDENCE_SHARED)
-        add_candidates(record, job);
+        fields_add(record, "candidates", describe_candidates(job, SIZE_MAX));
     commit_at_once(session, record);
 }
 
-void record_kill(struct session *session, const struct call *call, uid_t uid)
+static void on_operator_killed(const struct session *session, const struct call *call, const struct job *job,
+                               uid_t operator_uid)
 {
-    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, "kill",
-                     "an operator stopped it");
-    record_session_start(session);
-
-    cJSON *record = begin(session, "kill");
+    cJSON *record = session_log_begin(session, "kill");
 
     if (!record)
         return;
     fields_add_text(record, "call", call ? call->id : NULL);
-    fields_add_integer(record, "uid", uid);
+    describe_job_id(record, job);
+    fields_add_integer(record, "uid", operator_uid);
     commit_at_once(session, record);
 }
 
-void record_container(const struct job *job, const char *event, const char *id, const char *reason)
-{
-    cJSON *record = begin(job->session, event);
-
-    if (!record)
-        return;
-    fields_add_text(record, "call", job->call ? job->call->id : NULL);
-    fields_add_text(record, "kind", "container");
-    fields_add_text(record, "id", id);
-    fields_add_text(record, "reason", reason);
-    commit(job->session, record);
-}
-
-void record_lost(struct daemon *daemon, uint64_t count)
+static void on_events_lost(struct daemon *daemon, uint64_t count)
 {
     const struct session *only = daemon->is_private ? TAILQ_FIRST(&daemon->sessions) : NULL;
+    struct audit *audit = services_of(daemon)->audit;
 
-    if (!daemon->audit)
+    if (!audit)
         return;
 
     cJSON *record = audit_record("lost", only ? only->id : NULL);
 
     fields_add_integer(record, "count", (int64_t)count);
-    audit_write(daemon->audit, record);
+    audit_write(audit, record);
 }
+
+static void on_session_closed(struct session *session)
+{
+    session_log_flush(session);
+}
+
+struct feature audit_events_feature = {
+    .events.session_started = on_session_started,
+    .events.session_ended = on_session_ended,
+    .events.session_closed = on_session_closed,
+    .events.client_left = on_client_left,
+    .events.call_decided = on_call_decided,
+    .events.call_ended = on_call_ended,
+    .events.process_exec = on_process_exec,
+    .events.process_found = on_process_found,
+    .events.process_exit = on_process_exit,
+    .events.limit_hit = on_limit_hit,
+    .events.operator_killed = on_operator_killed,
+    .events.events_lost = on_events_lost,
+};

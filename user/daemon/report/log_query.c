@@ -1,17 +1,16 @@
-#include "daemon/report/log_query.h"
-
+/* A user's own lines of the audit log. The other end asks for one batch at a time, and a thread reads it. */
 #include <errno.h>
 
 #include "audit/reader.h"
 #include "base/io/worker.h"
 #include "base/lru_cache.h"
-#include "protocol/fields.h"
+#include "daemon/conn/connection.h"
 
 enum {
-    MAX_EXCERPTS_OF_USER = 8,
+    MAX_QUERIES_OF_USER = 8,
     BATCH_SIZE = 256 << 10, /* escaping at most doubles it, so it fits in a message */
     STRIDE = 2 << 20,       /* of the log, after which another reader has its turn */
-    LRU_CACHE_SIZE = 2 << 20,
+    SESSION_CACHE_SIZE = 2 << 20,
 };
 
 struct log_query {
@@ -28,59 +27,60 @@ struct log_query {
     struct error error;
 };
 
-static void log_query_free(struct log_query *log_query)
+/* Its data on a connection is that connection's query, and on the daemon the worker that reads the log. */
+extern struct feature log_query_feature;
+
+static void log_query_free(struct log_query *query)
 {
-    audit_reader_free(log_query->reader);
-    lru_cache_release(&log_query->sessions);
-    buffer_release(&log_query->lines);
-    free(log_query->path);
-    free(log_query);
+    audit_reader_free(query->reader);
+    lru_cache_release(&query->sessions);
+    buffer_release(&query->lines);
+    free(query->path);
+    free(query);
 }
 
-void log_query_forget(struct connection *connection)
+static void on_connection_closing(struct connection *connection)
 {
-    struct log_query *log_query = TAKE(connection->log_query);
+    struct log_query *query = TAKE(FEATURE_DATA(connection, log_query_feature));
 
-    if (log_query && log_query->busy)
-        log_query->connection = NULL;
-    else if (log_query)
-        log_query_free(log_query);
+    if (query && query->busy)
+        query->connection = NULL;
+    else if (query)
+        log_query_free(query);
 }
 
 /* A line whose owner is not known is nobody's. That events were lost concerns everyone. */
-static bool is_visible(struct log_query *log_query, const struct audit_line *entry)
+static bool is_visible(struct log_query *query, const struct audit_line *entry)
 {
-    if (log_query->sees_all)
+    if (query->sees_all)
         return true;
     if (!*entry->session)
         return entry_is(entry, "lost");
-    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == log_query->uid)
-        (void)lru_cache_put(&log_query->sessions, entry->session, 0);
-    return lru_cache_get(&log_query->sessions, entry->session);
+    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == query->uid)
+        (void)lru_cache_put(&query->sessions, entry->session, 0);
+    return lru_cache_get(&query->sessions, entry->session);
 }
 
 static void read_batch(void *task)
 {
-    struct log_query *log_query = task;
-    unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (log_query->follow ? AUDIT_FOLLOW : 0);
+    struct log_query *query = task;
+    unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (query->follow ? AUDIT_FOLLOW : 0);
     struct audit_line entry;
 
     /* Clients that ask and hang up must not leave work for others to wait behind. */
-    if (!log_query->connection)
+    if (!query->connection)
         return;
-    log_query->result = 1;
-    if (!log_query->reader)
-        log_query->result =
-            audit_reader_open(log_query->path, flags, NULL, 0, &log_query->reader, &log_query->error) ?: 1;
-    for (size_t passed = 0;
-         log_query->result > 0 && passed < STRIDE && log_query->lines.length < BATCH_SIZE;) {
-        log_query->result = audit_reader_next(log_query->reader, &entry, &log_query->error);
-        if (log_query->result <= 0)
+    query->result = 1;
+    if (!query->reader)
+        query->result = audit_reader_open(query->path, flags, NULL, 0, &query->reader, &query->error) ?: 1;
+    for (size_t passed = 0; query->result > 0 && passed < STRIDE && query->lines.length < BATCH_SIZE;) {
+        query->result = audit_reader_next(query->reader, &entry, &query->error);
+        if (query->result <= 0)
             break;
         passed += entry.object.length;
-        if (is_visible(log_query, &entry)) {
-            buffer_add(&log_query->lines, entry.object.start, entry.object.length);
-            buffer_add_text(&log_query->lines, "\n");
+        if (is_visible(query, &entry)) {
+            buffer_add(&query->lines, entry.object.start, entry.object.length);
+            buffer_add_text(&query->lines, "\n");
         }
     }
 }
@@ -101,73 +101,89 @@ static char *take_batch(struct buffer *lines)
 
 static void send_batch(void *task, bool abandoned)
 {
-    struct log_query *log_query = task;
+    struct log_query *query = task;
 
-    log_query->busy = false;
-    if (!log_query->connection) {
-        log_query_free(log_query);
+    query->busy = false;
+    if (!query->connection) {
+        log_query_free(query);
         return;
     }
     if (abandoned)
         return;
-    if (log_query->result < 0) {
-        connection_fail(log_query->connection, log_query->error.text);
+    if (query->result < 0) {
+        connection_fail(query->connection, query->error.text);
         return;
     }
 
-    CLEANUP(freep) char *batch = take_batch(&log_query->lines);
-    cJSON *done = fields_new("done");
+    CLEANUP(freep) char *batch = take_batch(&query->lines);
 
-    fields_add_text(done, "lines", batch);
-    fields_add_flag(done, "more", log_query->result > 0 || log_query->lines.length);
-    fields_add_integer(done, "skipped", (int64_t)audit_reader_skipped(log_query->reader));
-    channel_send(log_query->connection->channel, done);
+    SEND(query->connection, OP_DONE, .done.lines = batch,
+         .done.more = query->result > 0 || query->lines.length,
+         .done.skipped = (int64_t)audit_reader_skipped(query->reader));
 }
 
 static int log_query_begin(struct connection *connection, bool follow, struct error *error)
 {
-    struct daemon *daemon = connection->daemon;
+    const struct services *services = services_of(connection->daemon);
     const struct connection *other;
     size_t count = 0;
 
-    if (!daemon->audit)
+    if (!services->audit)
         return error_set(error, -ENOENT, "this daemon keeps no audit log: start it with --audit FILE");
-    TAILQ_FOREACH(other, &daemon->connections, link)
-        count += other->log_query && other->credentials.uid == connection->credentials.uid;
-    if (count >= MAX_EXCERPTS_OF_USER)
+    TAILQ_FOREACH(other, &services->connections, link)
+        count +=
+            FEATURE_DATA(other, log_query_feature) && other->credentials.uid == connection->credentials.uid;
+    if (count >= MAX_QUERIES_OF_USER)
         return error_set(error, -EMFILE, "this user has %zu readers of events, which is the most: end one",
                          count);
-    connection->log_query = memory_new(1, sizeof(*connection->log_query));
-    *connection->log_query = (struct log_query){
+
+    struct log_query *query = memory_new(1, sizeof(*query));
+
+    FEATURE_DATA(connection, log_query_feature) = query;
+    *query = (struct log_query){
         .connection = connection,
-        .path = memory_copy(audit_path(daemon->audit)),
+        .path = memory_copy(audit_path(services->audit)),
         .uid = connection->credentials.uid,
         .sees_all = connection_acts_for(connection, 0),
         .follow = follow,
-        .sessions.size = LRU_CACHE_SIZE,
+        .sessions.size = SESSION_CACHE_SIZE,
     };
     return 0;
 }
 
-int log_query_on_events(struct connection *connection, const cJSON *message, struct error *error)
+static int on_events(const struct control_request *request, struct error *error)
 {
+    struct connection *connection = request->connection;
     struct daemon *daemon = connection->daemon;
-    int r = connection->log_query ? 0 : log_query_begin(connection, fields_flag(message, "follow"), error);
-    struct log_query *log_query = connection->log_query;
+    int r = FEATURE_DATA(connection, log_query_feature)
+                ? 0
+                : log_query_begin(connection, request->message->events.follow, error);
+    struct log_query *query = FEATURE_DATA(connection, log_query_feature);
     const struct session *session;
 
-    if (!log_query)
+    if (!query)
         return r;
-    if (log_query->busy)
+    if (query->busy)
         return error_set(error, -EPROTO, "\"events\" must wait for the answer to the last one");
     /* A live session may be older than all that is left of the log. */
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (session->uid == log_query->uid && !lru_cache_get(&log_query->sessions, session->id))
-            (void)lru_cache_put(&log_query->sessions, session->id, 0);
+        if (session->uid == query->uid && !lru_cache_get(&query->sessions, session->id))
+            (void)lru_cache_put(&query->sessions, session->id, 0);
     }
-    if (!daemon->log_worker)
-        daemon->log_worker = worker_new(daemon->base);
-    log_query->busy = true;
-    worker_submit(daemon->log_worker, read_batch, send_batch, log_query);
+    if (!FEATURE_DATA(daemon, log_query_feature))
+        FEATURE_DATA(daemon, log_query_feature) = worker_new(daemon->base);
+    query->busy = true;
+    worker_submit(FEATURE_DATA(daemon, log_query_feature), read_batch, send_batch, query);
     return 0;
 }
+
+static void release(struct services *services)
+{
+    worker_free(FEATURE_DATA(&services->daemon, log_query_feature));
+}
+
+struct feature log_query_feature = {
+    .requests[OP_EVENTS] = on_events,
+    .connection_closing = on_connection_closing,
+    .release = release,
+};

@@ -18,7 +18,7 @@ static bool is_repeat(const struct stop *stop, const struct stop *other)
 }
 
 /* The stop that `next` replaces, or NULL. */
-static struct stop *find_displaced(const struct daemon *daemon, struct stop *next)
+static struct stop *find_displaced(const struct stop_list *stops, struct stop *next)
 {
     struct stop *oldest_own = NULL;
     struct stop *oldest = NULL;
@@ -26,7 +26,7 @@ static struct stop *find_displaced(const struct daemon *daemon, struct stop *nex
     size_t count = 0;
     size_t own = 0;
 
-    TAILQ_FOREACH(stop, &daemon->stops, link) {
+    TAILQ_FOREACH(stop, stops, link) {
         if (is_repeat(stop, next)) {
             next->count += stop->count;
             return stop;
@@ -39,10 +39,9 @@ static struct stop *find_displaced(const struct daemon *daemon, struct stop *nex
     return oldest_own ?: count == MAX_STOPS ? oldest : NULL;
 }
 
-void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
-                      const char *reason)
+void recent_stops_add(struct stop_list *stops, const struct session *session, const char *call,
+                      const char *tool, const char *action, const char *reason)
 {
-    struct daemon *daemon = session->daemon;
     struct stop *stop = memory_new(1, sizeof(*stop));
 
     *stop = (struct stop){.uid = session->uid, .time = clock_monotonic(), .count = 1, .action = action};
@@ -52,31 +51,64 @@ void recent_stops_add(const struct session *session, const char *call, const cha
     (void)snprintf(stop->tool, sizeof(stop->tool), "%s", tool ?: "");
     (void)snprintf(stop->reason, sizeof(stop->reason), "%s", reason);
 
-    struct stop *displaced = find_displaced(daemon, stop);
+    struct stop *displaced = find_displaced(stops, stop);
 
     if (displaced)
-        TAILQ_REMOVE(&daemon->stops, displaced, link);
+        TAILQ_REMOVE(stops, displaced, link);
     free(displaced);
-    TAILQ_INSERT_HEAD(&daemon->stops, stop, link);
+    TAILQ_INSERT_HEAD(stops, stop, link);
 }
 
-void recent_stops_add_breach(const struct session *session, const struct call *call,
-                             const struct breach *breach, const char *action)
+void recent_stops_release(struct stop_list *stops)
+{
+    TAILQ_FOREACH_SAFE(stop, stops, link)
+        free(stop);
+    TAILQ_INIT(stops);
+}
+
+static struct stop_list *stops_of(const struct daemon *daemon)
+{
+    return FEATURE_DATA(daemon, recent_stops_feature);
+}
+
+static void add_for_call(const struct session *session, const struct call *call, const char *action,
+                         const char *reason)
+{
+    recent_stops_add(stops_of(session->daemon), session, call ? call->id : NULL, call ? call->tool : NULL,
+                     action, reason);
+}
+
+static void on_call_decided(const struct client *client, const struct call_decision *decision)
+{
+    const struct session *session = client->session;
+    char id[CALL_ID_SIZE];
+
+    if (!decision->rule || decision->is_held)
+        return;
+    call_format_id(session, decision->number, id);
+    recent_stops_add(stops_of(session->daemon), session, id, decision->tool,
+                     session->observe && !audit_rule_always_holds(decision->rule) ? "observe" : "deny",
+                     decision->rule);
+}
+
+static void on_limit_hit(const struct session *session, const struct call *call, const struct job *job,
+                         const struct breach *breach, enum limit_action action)
 {
     CLEANUP(buffer_release) struct buffer reason = {0};
 
+    (void)job;
     if (breach->level != BREACH_CALL)
         buffer_add_format(&reason, "%s ", breach_level_name(breach->level));
     buffer_add_format(&reason, "%s limit of ", resource_name(breach->resource));
     resource_format(breach->resource, breach->max, &reason);
-    recent_stops_add(session, call ? call->id : NULL, call ? call->tool : NULL, action, buffer_text(&reason));
+    add_for_call(session, call, limit_action_name(action), buffer_text(&reason));
 }
 
-void recent_stops_release(struct daemon *daemon)
+static void on_operator_killed(const struct session *session, const struct call *call, const struct job *job,
+                               uid_t operator_uid)
 {
-    TAILQ_FOREACH_SAFE(stop, &daemon->stops, link)
-        free(stop);
-    TAILQ_INIT(&daemon->stops);
+    (void)operator_uid;
+    add_for_call(session, call, "kill", job ? "an operator stopped a job" : "an operator stopped it");
 }
 
 static cJSON *describe(const struct stop *stop)
@@ -94,15 +126,44 @@ static cJSON *describe(const struct stop *stop)
     return message;
 }
 
-int recent_stops_on_list(struct connection *connection, const cJSON *message, struct error *error)
+static int on_stops(const struct control_request *request, struct error *error)
 {
+    struct connection *connection = request->connection;
     const struct stop *stop;
 
-    (void)message, (void)error;
-    TAILQ_FOREACH(stop, &connection->daemon->stops, link) {
+    (void)error;
+    TAILQ_FOREACH(stop, stops_of(connection->daemon), link) {
         if (connection_acts_for(connection, stop->uid))
-            channel_send(connection->channel, describe(stop));
+            connection_send_document(connection, OP_LISTED_STOP, describe(stop));
     }
-    channel_send(connection->channel, fields_new("done"));
+    SEND(connection, OP_DONE);
     return 0;
 }
+
+static int start(struct services *services, const struct daemon_options *options, struct error *error)
+{
+    struct stop_list *stops = memory_new(1, sizeof(*stops));
+
+    (void)options, (void)error;
+    TAILQ_INIT(stops);
+    FEATURE_DATA(&services->daemon, recent_stops_feature) = stops;
+    return 0;
+}
+
+static void release(struct services *services)
+{
+    struct stop_list *stops = stops_of(&services->daemon);
+
+    if (stops)
+        recent_stops_release(stops);
+    free(stops);
+}
+
+struct feature recent_stops_feature = {
+    .events.call_decided = on_call_decided,
+    .events.limit_hit = on_limit_hit,
+    .events.operator_killed = on_operator_killed,
+    .requests[OP_STOPS] = on_stops,
+    .start = start,
+    .release = release,
+};

@@ -20,12 +20,11 @@ struct stop {
     char reason[STOP_TEXT_SIZE];
 };
 
-/* `call` (an id) and `tool` may be NULL. `action` is static: kill, refuse, deny or observe. */
-void recent_stops_add(const struct session *session, const char *call, const char *tool, const char *action,
-                      const char *reason);
-void recent_stops_add_breach(const struct session *session, const struct call *call,
-                             const struct breach *breach, const char *action);
-void recent_stops_release(struct daemon *daemon);
+TAILQ_HEAD(stop_list, stop); /* newest first */
 
-/* The handler of `stops`. */
-int recent_stops_on_list(struct connection *connection, const cJSON *message, struct error *error);
+extern struct feature recent_stops_feature;
+
+/* `call` (an id) and `tool` may be NULL. `action` is static: kill, refuse, deny or observe. */
+void recent_stops_add(struct stop_list *stops, const struct session *session, const char *call,
+                      const char *tool, const char *action, const char *reason);
+void recent_stops_release(struct stop_list *stops);

@@ -1,152 +1,82 @@
-#include "daemon/report/session_list.h"
-
+/* The answer to `list`: each session that the operator may see, with its calls and processes. */
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
-#include "base/clock.h"
-#include "daemon/containers/container.h"
+#include "daemon/conn/connection.h"
+#include "daemon/conn/describe.h"
+#include "daemon/core/probe_events.h"
+#include "probe/processes.h"
 #include "protocol/fields.h"
 
-/* One user's long texts must not push a message of root's listing over the channel's limit. */
 enum {
-    LONGEST_TOOL = 1024,
-    LONGEST_COMMAND = 8192,
     MAX_CANDIDATES = 32,
 };
 
-static const struct {
-    const char *name;
-    enum resource resource;
-    enum meter meter; /* METER_COUNT: a limit with no usage to show */
-} amounts[] = {
-    {"processes", RESOURCE_PROCESSES, METER_PROCESSES}, {"threads", RESOURCE_THREADS, METER_THREADS},
-    {"memory_bytes", RESOURCE_MEMORY, METER_MEMORY},    {"cpu_ms", RESOURCE_CPU_TIME, METER_CPU},
-    {"spawn_rate", RESOURCE_SPAWN_RATE, METER_COUNT},   {"timeout_ms", RESOURCE_TIMEOUT, METER_COUNT},
-};
-
-static int64_t in_units(enum meter meter, int64_t use)
-{
-    if (use < 0)
-        return 0;
-    if (meter == METER_MEMORY)
-        return use * getpagesize();
-    return meter == METER_CPU ? use / 1000 : use;
-}
-
-static void add_amounts(cJSON *message, const struct session *session, const struct budget *budget,
-                        const struct limits *limits)
-{
-    bool probed = session->budget;
-    cJSON *usage = probed ? cJSON_CreateObject() : cJSON_CreateNull();
-    cJSON *described = probed ? cJSON_CreateObject() : cJSON_CreateNull();
-
-    for (size_t i = 0; probed && i < ARRAY_SIZE(amounts); i++) {
-        uint64_t max = limits_value(limits, amounts[i].resource);
-        enum meter meter = amounts[i].meter;
-
-        if (meter != METER_COUNT)
-            fields_add_integer(usage, amounts[i].name,
-                               budget ? in_units(meter, budget_use(budget, meter)) : 0);
-        if (max == RESOURCE_UNLIMITED)
-            fields_add_text(described, amounts[i].name, NULL);
-        else
-            fields_add_integer(described, amounts[i].name, (int64_t)max);
-    }
-    fields_add(message, "usage", usage);
-    fields_add(message, "limits", described);
-}
-
-static cJSON *command_start(const cJSON *command)
-{
-    cJSON *start = cJSON_CreateArray();
-    size_t length = 0;
-    const cJSON *word;
-
-    cJSON_ArrayForEach(word, command) {
-        length += strlen(word->valuestring) + 1;
-        if (length > LONGEST_COMMAND)
-            break;
-        cJSON_AddItemToArray(start, cJSON_CreateString(word->valuestring));
-    }
-    return start;
-}
-
-static const char *session_state(const struct session *session)
-{
-    if (session->phase == SESSION_OPEN)
-        return session->connection ? "open" : "waiting";
-    return session->phase == SESSION_CLOSED ? "ended" : "ending";
-}
-
-cJSON *session_list_describe_session(const struct session *session)
-{
-    cJSON *message = fields_new("session");
-
-    fields_add_text(message, "id", session->id);
-    fields_add_text(message, "name", session->name);
-    fields_add_text(message, "grant", session->grant);
-    fields_add_integer(message, "uid", session->uid);
-    fields_add(message, "command", command_start(session->command));
-    fields_add_text(message, "state", session_state(session));
-    fields_add_flag(message, "observe", session->observe);
-    add_amounts(message, session, session->budget, &session->limits);
-    return message;
-}
-
-static cJSON *describe_call(const struct call *call)
-{
-    CLEANUP(freep) char *tool = memory_copy_n(call->tool, strnlen(call->tool, LONGEST_TOOL));
-    const char *state = call->outcome ? "answered" : "running";
-    cJSON *message = fields_new("call");
-
-    fields_add_text(message, "id", call->id);
-    fields_add_text(message, "tool", tool);
-    fields_add_text(message, "state", call->stopped ? "stopped" : state);
-    fields_add_integer(message, "duration_ms", clock_monotonic() - call->started);
-    add_amounts(message, call->session, call->budget, &call->limits);
-    return message;
-}
-
 static cJSON *describe_process(const struct process *process, const struct job *job)
 {
-    size_t count = job->evidence == EVIDENCE_SHARED ? job->candidate_count : 0;
-    cJSON *candidates = cJSON_CreateArray();
+    const struct job *container = job_sandbox_owner(job);
     cJSON *message = fields_new("process");
-    const struct container *container = container_around(job);
-    char id[CALL_ID_SIZE];
 
-    for (size_t i = 0; i < count && i < MAX_CANDIDATES; i++)
-        cJSON_AddItemToArray(candidates, cJSON_CreateString(job->candidates[i]->id));
     fields_add_integer(message, "pid", process->pid);
     fields_add_integer(message, "ppid", process->ppid);
-    fields_add_text(message, "call", job_reported_call(job));
-    fields_add_text(message, "evidence", job_reported_evidence(job));
-    fields_add(message, "candidates", candidates);
-    if (job_format_id(job, id))
-        fields_add_text(message, "job", id);
-    fields_add_text(message, "container", container ? container->id : NULL);
-    fields_add_integer(message, "memory_bytes", in_units(METER_MEMORY, process->charged));
+    describe_attribution(message, job, MAX_CANDIDATES);
+    fields_add_text(message, "container", container ? container->external_id : NULL);
+    fields_add_integer(message, "memory_bytes", MAX(process->charged, 0) * getpagesize());
     return message;
 }
 
-void session_list_send(struct channel *channel, const struct session *session,
-                       const struct process_list *process_list)
+static void send_session(struct connection *connection, const struct session *session,
+                         const struct process_list *fenced)
 {
-    const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
     const struct daemon *daemon = session->daemon;
-    const struct call *call;
 
-    channel_send(channel, session_list_describe_session(session));
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        TAILQ_FOREACH(call, lists[i], link) {
-            if (call_is_live(call))
-                channel_send(channel, describe_call(call));
-        }
+    connection_send_document(connection, OP_LISTED_SESSION, describe_session(session));
+    SESSION_FOREACH_CALL(call, session) {
+        if (call_is_live(call))
+            connection_send_document(connection, OP_LISTED_CALL, describe_call(call));
     }
-    for (size_t i = 0; i < process_list->count; i++) {
-        const struct process *process = &process_list->processes[i];
+    for (size_t i = 0; i < fenced->count; i++) {
+        const struct process *process = &fenced->processes[i];
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;
 
         if (job && job->session == session && !process->gone && !process->surplus)
-            channel_send(channel, describe_process(process, job));
+            connection_send_document(connection, OP_LISTED_PROCESS, describe_process(process, job));
     }
 }
+
+static int compare_pids(const void *a, const void *b)
+{
+    return (int)((const struct process *)a)->pid - (int)((const struct process *)b)->pid;
+}
+
+/* The other end reads the command lines itself, because that can block for as long as the process likes. */
+static int on_list(const struct control_request *request, struct error *error)
+{
+    CLEANUP(processes_release) struct process_list fenced = {0};
+    struct connection *connection = request->connection;
+    struct daemon *daemon = connection->daemon;
+    struct stat pid_namespace = {0};
+    const struct session *session;
+    int r = 0;
+
+    if (daemon->probe) {
+        probe_events_catch_up(daemon);
+        /* A daemon that is out of descriptors must still list its sessions, if with older CPU times. */
+        (void)probe_update_cpu(daemon->probe);
+        r = processes_read(daemon->probe, &fenced);
+    }
+    if (r < 0)
+        return error_set(error, r, "cannot list the fenced processes: %s", strerror(-r));
+    if (fenced.count)
+        qsort(fenced.processes, fenced.count, sizeof(*fenced.processes), compare_pids);
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (connection_owns(connection, session))
+            send_session(connection, session, &fenced);
+    }
+    (void)stat("/proc/self/ns/pid", &pid_namespace);
+    SEND(connection, OP_DONE, .done.pid_namespace = (int64_t)pid_namespace.st_ino);
+    return 0;
+}
+
+struct feature session_list_feature = {.requests[OP_LIST] = on_list};

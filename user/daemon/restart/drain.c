@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/attach/attachment.h"
+#include "daemon/core/session_end.h"
 #include "daemon/restart/drain_report.h"
-#include "daemon/restart/save.h"
+#include "daemon/restart/records.h"
 #include "probe/pin.h"
 #include "probe/restart_record.h"
 #include "protocol/fields.h"
@@ -30,10 +30,8 @@ static bool is_enrolled_server(const struct budget *job)
 static bool is_kept(const struct drain_place *place, const struct budget *job)
 {
     const struct drained *drained = place->session;
-    const struct attachment *attachment = drained->session->attachment;
 
-    if (attachment && (job->job.is_server || (!attachment->kills_jobs &&
-                                              !(attachment->kills_calls && (place->call || place->shared)))))
+    if (session_end_spares_preexisting(drained->session, job->job.is_server, place->call || place->shared))
         return true;
     if (is_enrolled_server(job))
         return false;
@@ -59,7 +57,7 @@ static bool is_ended(const struct drain_place *place)
 }
 
 /* Counts a process for its call and session, and signals it if either is over. */
-static void tend_process(struct drain *drain, const struct old_process *process)
+static void review_process(struct drain *drain, const struct old_process *process)
 {
     struct drain_place place = drain_locate(drain, process->process.job);
     struct drained *drained = place.session;
@@ -80,8 +78,9 @@ static void tend_process(struct drain *drain, const struct old_process *process)
     } else if (doomed && !drained->terminated) {
         r = old_probe_signal(drain->probe, process, SIGTERM);
         (void)old_probe_signal(drain->probe, process, SIGCONT);
-        drained->session->reaped += r == 0;
-    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->attachment) {
+        if (r == 0)
+            session_end_count_terminated(drained->session);
+    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->ops->server_preexists) {
         old_probe_release(drain->probe, process);
     }
     if (r == -ESRCH || !drained)
@@ -118,7 +117,7 @@ static void release_call(struct drained *drained, struct drained_call *held)
 
 void drain_forget(struct session *session)
 {
-    struct drained *drained = TAKE(session->drained);
+    struct drained *drained = TAKE(FEATURE_DATA(session, restart_feature));
 
     if (!drained)
         return;
@@ -129,7 +128,7 @@ void drain_forget(struct session *session)
     free(drained);
 }
 
-static void tend_session(struct drained *drained)
+static void review_session(struct drained *drained)
 {
     struct session *session = drained->session;
 
@@ -138,7 +137,7 @@ static void tend_session(struct drained *drained)
         struct drained_call *held = &drained->calls[i];
 
         /* No reply ends the command of an agent. */
-        if (!held->processes && !held->call->outcome && session->agent)
+        if (!held->processes && !held->call->outcome && session->ops->jobs_are_calls)
             call_abandon(held->call);
         if (!held->processes && held->call->outcome)
             release_call(drained, held);
@@ -150,13 +149,21 @@ static void tend_session(struct drained *drained)
         drain_forget(session);
 }
 
+static struct drain *first_drain(const struct daemon *daemon)
+{
+    return FEATURE_DATA(daemon, restart_feature);
+}
+
 static void unlink_drain(struct drain *drain)
 {
-    struct drain **link = &drain->daemon->drains;
+    struct drain *before = first_drain(drain->daemon);
 
-    while (*link != drain)
-        link = &(*link)->next;
-    *link = drain->next;
+    while (before != drain && before->next != drain)
+        before = before->next;
+    if (before == drain)
+        FEATURE_DATA(drain->daemon, restart_feature) = drain->next;
+    else
+        before->next = drain->next;
     event_free(drain->timer);
     free(drain->sessions);
     free(drain->reported);
@@ -174,7 +181,7 @@ static void run_round(struct drain *drain)
         return;
     drain_report(drain);
     TAILQ_FOREACH(session, &drain->daemon->sessions, link) {
-        struct drained *drained = session->drained;
+        struct drained *drained = drained_of(session);
 
         if (!drained || drained->drain != drain)
             continue;
@@ -184,10 +191,10 @@ static void run_round(struct drain *drain)
             drained->calls[i].processes = 0;
     }
     for (ssize_t i = 0; i < count; i++)
-        tend_process(drain, &processes[i]);
+        review_process(drain, &processes[i]);
     TAILQ_FOREACH(session, &drain->daemon->sessions, link) {
-        if (session->drained && session->drained->drain == drain)
-            tend_session(session->drained);
+        if (drained_of(session) && drained_of(session)->drain == drain)
+            review_session(drained_of(session));
     }
     if (count > 0)
         return;
@@ -211,7 +218,7 @@ static void copy_records(struct drain *drain)
             return;
     }
     cJSON_ArrayForEach(record, records)
-        restart_import(drain->daemon->probe, record);
+        records_import(drain->daemon->probe, record);
     (void)restart_record_write(fd, "", 0, cJSON_CreateObject());
 }
 
@@ -227,8 +234,8 @@ void drain_open(struct daemon *daemon, const char *pin_path)
         drain->sessions = memory_new(old_probe_slots(drain->probe) + 1, sizeof(struct drained *));
         drain->reported = memory_new(old_probe_slots(drain->probe) + 1, sizeof(uint32_t));
         drain->timer = daemon_timer(daemon, on_round, drain);
-        drain->next = daemon->drains;
-        daemon->drains = drain;
+        drain->next = first_drain(daemon);
+        FEATURE_DATA(daemon, restart_feature) = drain;
         copy_records(drain);
         log_notice("the probe in %s has another layout, and stays until its processes are gone%s",
                    found.gl_pathv[i],
@@ -238,18 +245,13 @@ void drain_open(struct daemon *daemon, const char *pin_path)
 
 static void tie_call(struct drained *drained, const cJSON *record)
 {
-    struct call_list *lists[] = {&drained->session->in_flight, &drained->session->kept_for_jobs};
-    struct call *call;
-
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        TAILQ_FOREACH(call, lists[i], link) {
-            if (call->number != fields_integer(record, "n", 0))
-                continue;
-            drained->calls = memory_resize(drained->calls, drained->call_count + 1, sizeof(*drained->calls));
-            drained->calls[drained->call_count++] =
-                (struct drained_call){.call = call, .index = (uint32_t)fields_integer(record, "budget", 0)};
-            hold_call(call, 1);
-        }
+    SESSION_FOREACH_CALL(call, drained->session) {
+        if (call->number != fields_integer(record, "n", 0))
+            continue;
+        drained->calls = memory_resize(drained->calls, drained->call_count + 1, sizeof(*drained->calls));
+        drained->calls[drained->call_count++] =
+            (struct drained_call){.call = call, .index = (uint32_t)fields_integer(record, "budget", 0)};
+        hold_call(call, 1);
     }
 }
 
@@ -267,7 +269,7 @@ static void tie_session(struct drain *drain, struct session *session, const cJSO
         else
             drained->index = (uint32_t)fields_integer(record, "budget", 0);
     }
-    session->drained = drained;
+    FEATURE_DATA(session, restart_feature) = drained;
     if (drained->index != BUDGET_NONE && drained->index < old_probe_slots(drain->probe)) {
         drain->sessions[drained->index] = drained;
         return;
@@ -278,14 +280,14 @@ static void tie_session(struct drain *drain, struct session *session, const cJSO
 
 void drain_start(struct daemon *daemon)
 {
-    for (struct drain *drain = daemon->drains, *next; drain; drain = next) {
+    for (struct drain *drain = first_drain(daemon), *next; drain; drain = next) {
         CLEANUP(cJSON_Deletep)
         cJSON *records = restart_record_read_all(old_probe_restart_records(drain->probe));
         struct session *session;
 
         next = drain->next;
         TAILQ_FOREACH(session, &daemon->sessions, link) {
-            if (!session->drained)
+            if (!drained_of(session))
                 tie_session(drain, session, records);
         }
         /* A session that has outlived two layouts is in the restart records of both, and has processes in
@@ -297,7 +299,7 @@ void drain_start(struct daemon *daemon)
 
 void drain_warn(const struct daemon *daemon)
 {
-    if (daemon->drains)
+    if (first_drain(daemon))
         log_notice(
             "processes under an old probe keep the limits that they had, whatever the ceiling says now, "
             "and count toward resources.host apart from the rest; not enforced for them: " DRAIN_UNENFORCED);
@@ -309,18 +311,18 @@ void drain_close(struct daemon *daemon)
 
     TAILQ_FOREACH(session, &daemon->sessions, link)
         drain_forget(session);
-    while (daemon->drains) {
+    while (first_drain(daemon)) {
         CLEANUP(freep) struct old_process *processes = NULL;
-        struct old_probe *probe = daemon->drains->probe;
+        struct old_probe *probe = first_drain(daemon)->probe;
 
         (old_probe_processes(probe, &processes) ? old_probe_close : old_probe_unload)(probe);
-        unlink_drain(daemon->drains);
+        unlink_drain(first_drain(daemon));
     }
 }
 
 bool drain_fences(const struct daemon *daemon, const struct credentials *credentials)
 {
-    for (const struct drain *drain = daemon->drains; drain; drain = drain->next) {
+    for (const struct drain *drain = first_drain(daemon); drain; drain = drain->next) {
         CLEANUP(freep) struct old_process *processes = NULL;
         ssize_t count = old_probe_processes(drain->probe, &processes);
 
@@ -336,21 +338,17 @@ bool drain_fences(const struct daemon *daemon, const struct credentials *credent
 
 void drain_review(struct session *session)
 {
-    if (session->drained)
-        drain_report(session->drained->drain);
+    if (drained_of(session))
+        drain_report(drained_of(session)->drain);
 }
 
-bool drain_is_awaited(const struct session *session)
+void drain_describe(const struct session *session, struct unseen_processes *unseen)
 {
-    return session->drained && (!session->drained->terminated || session->drained->doomed);
-}
+    const struct drained *drained = drained_of(session);
 
-bool drain_server_runs(const struct session *session)
-{
-    return session->drained && session->drained->server_runs;
-}
-
-size_t drain_processes(const struct session *session)
-{
-    return session->drained ? session->drained->processes : 0;
+    if (drained)
+        *unseen = (struct unseen_processes){.present = true,
+                                            .count = drained->processes,
+                                            .server_runs = drained->server_runs,
+                                            .must_wait = !drained->terminated || drained->doomed};
 }

@@ -2,7 +2,7 @@
  * processes are gone. They are adopted with empty budgets in the new probe, and take no new calls. */
 #pragma once
 
-#include "daemon/core/session.h"
+#include "daemon/conn/connection.h"
 
 /* Before the restart records are loaded: finds the probes that were set aside from this directory of pins,
  * and copies their restart records to the new probe. */
@@ -25,8 +25,5 @@ void drain_announce(struct session *session);
 char *drain_refusal(struct session *session);
 /* Reports the limits that its old probe has reached. */
 void drain_review(struct session *session);
-/* Whether a session that is ending has processes that must still go. */
-bool drain_is_awaited(const struct session *session);
-bool drain_server_runs(const struct session *session);
-size_t drain_processes(const struct session *session);
+void drain_describe(const struct session *session, struct unseen_processes *unseen);
 void drain_forget(struct session *session);

@@ -1,8 +1,6 @@
 #include "daemon/restart/drain_report.h"
 
-#include "daemon/agent/agent.h"
 #include "daemon/conn/connection.h"
-#include "daemon/report/audit_events.h"
 #include "daemon/restart/drain.h"
 
 #define UPGRADED "the daemon was upgraded, and cannot fence new calls of a session that began before that"
@@ -59,7 +57,7 @@ static void report_stop(const struct drain *drain, const struct drain_place *pla
         call_stop(place->call->call, &breach);
         return;
     }
-    record_limit(place->session->session, NULL, NULL, &breach, "kill");
+    session_report_limit(place->session->session, NULL, NULL, &breach, LIMIT_ACTION_KILL);
     session_note(place->session->session, breach_stop_text(&breach, "a job of this session", NULL));
 }
 
@@ -74,9 +72,10 @@ static void report_survived(const struct drain_place *place, const struct budget
     if (!observed && (limit == LIMIT_MEMORY || limit == LIMIT_CPU_TIME))
         return;
     if (!again)
-        record_limit(place->session->session, call, NULL, &breach, observed ? "observe" : "refuse");
+        session_report_limit(place->session->session, call, NULL, &breach,
+                             observed ? LIMIT_ACTION_OBSERVE : LIMIT_ACTION_REFUSE);
     /* An agent's notes go to a terminal at once, so there a repeat would only be noise. */
-    if (observed || (again && place->session->session->agent))
+    if (observed || (again && place->session->session->ops->tell))
         return;
     if (call)
         call_note(call, breach_refusal_text(&breach, call->tool));
@@ -120,8 +119,8 @@ void drain_report(struct drain *drain)
         report_budget(drain, &place, &budget, fresh, again);
         /* The host's limit may have refused a fork of any session. */
         TAILQ_FOREACH(session, &drain->daemon->sessions, link) {
-            if (index == BUDGET_HOST && session->drained && session->drained->drain == drain)
-                report_budget(drain, &(struct drain_place){.session = session->drained}, &budget, fresh,
+            if (index == BUDGET_HOST && drained_of(session) && drained_of(session)->drain == drain)
+                report_budget(drain, &(struct drain_place){.session = drained_of(session)}, &budget, fresh,
                               again);
         }
     }
@@ -134,20 +133,20 @@ static bool limits_cpu_time(const struct limits *limits)
 
 void drain_announce(struct session *session)
 {
-    const struct drained *drained = session->drained;
+    const struct drained *drained = drained_of(session);
 
     if (!drained)
         return;
-    if (session->agent)
-        agent_tell(session,
-                   "forkfence: the daemon was upgraded. This agent's new commands are not logged, and "
-                   "have the policy's loosest limits. Not enforced: timeout, " DRAIN_UNENFORCED
-                   ". Restart the agent.");
+    if (session->ops->jobs_are_calls)
+        session->ops->tell(
+            session, "forkfence: the daemon was upgraded. This agent's new commands are not logged, and "
+                     "have the policy's loosest limits. Not enforced: timeout, " DRAIN_UNENFORCED
+                     ". Restart the agent.");
     else
-        connection_send_notice(session->connection, UPGRADED
-                               ": restart the server once its calls have finished; not enforced until "
-                               "then: " DRAIN_UNENFORCED);
-    for (size_t i = 0; !session->agent && i < drained->call_count; i++) {
+        session_notice(session,
+                       UPGRADED ": restart the server once its calls have finished; not enforced until "
+                                "then: " DRAIN_UNENFORCED);
+    for (size_t i = 0; !session->ops->jobs_are_calls && i < drained->call_count; i++) {
         struct call *call = drained->calls[i].call;
 
         if (limits_cpu_time(&call->limits) || limits_cpu_time(&session->limits))
@@ -159,15 +158,15 @@ void drain_announce(struct session *session)
 
 char *drain_refusal(struct session *session)
 {
+    CLEANUP(notes_release) struct notes notes = {0};
     struct buffer text = {0};
 
-    if (!session->drained)
+    if (!drained_of(session))
         return NULL;
     drain_review(session);
     buffer_add_text(&text, UPGRADED ". Retrying will not help: ask the user to restart this MCP server.");
-    while (session->notes && session->notes->child) {
-        buffer_add_format(&text, "\n%s", session->notes->child->valuestring);
-        cJSON_DeleteItemFromArray(session->notes, 0);
-    }
+    session_take_notes(&session->own_client, &notes);
+    for (size_t i = 0; i < notes.count; i++)
+        buffer_add_format(&text, "\n%s", notes.texts[i]);
     return buffer_take(&text);
 }

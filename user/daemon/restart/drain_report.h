@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/core/call.h"
+#include "daemon/restart/restore.h"
 #include "probe/old_probe.h"
 
 /* These need the daemon to measure each job. */
@@ -44,6 +45,12 @@ struct drain_place {
     bool shared; /* several calls may own it */
     bool ending;
 };
+
+/* NULL unless the session has processes under an old probe. */
+static inline struct drained *drained_of(const struct session *session)
+{
+    return FEATURE_DATA(session, restart_feature);
+}
 
 struct drain_place drain_locate(const struct drain *drain, uint32_t index);
 /* Logs and tells each limit that the old probe has reached since the last time. */

@@ -2,17 +2,18 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/core/client.h"
 #include "daemon/sandboxes/orphan_destroy.h"
+#include "policy/sandbox.h"
 #include "protocol/fields.h"
 #include "sandbox/owner.h"
 
 enum {
     MAX_KINDS = 2 * SANDBOX_MAX_KINDS, /* the ceiling's and the user's */
-    LONGEST_TEXT = 16384,
 };
 
 struct ledger_event {
@@ -21,52 +22,62 @@ struct ledger_event {
     const char *reason; /* NULL: the entry's */
 };
 
-void session_ledger_begin(struct session *session)
+struct session_ledger *session_ledger_of(struct client *client)
 {
-    struct session_ledger **session_ledger = client_session_ledger(session);
+    const struct credentials *gate = &client->session->gate;
+    struct session_ledger *ledger = FEATURE_DATA(client, sandboxes_feature);
 
-    if (*session_ledger)
-        return;
-    *session_ledger = memory_new(1, sizeof(**session_ledger));
-    (*session_ledger)->owner_name = ledger_owner_name(session->gate.pid, session->gate.start_time,
-                                                      session->speaker ? session->speaker->id : session->id);
+    if (!ledger) {
+        ledger = FEATURE_DATA(client, sandboxes_feature) = memory_new(1, sizeof(*ledger));
+        ledger->owner_name = ledger_owner_name(gate->pid, gate->start_time, client->id);
+    }
+    return ledger;
+}
+
+void session_ledger_submit(struct client *client, const struct control_message *message, store_step *run,
+                           store_step *finish)
+{
+    struct store_task task = store_task_of(client, message, run, finish);
+
+    task.context = session_ledger_of(client);
+    store_queue_submit(&task);
 }
 
 static struct ledger_client client_of(const struct store_task *task)
 {
     struct ledger_client client = task->client;
 
-    client.owner_name = task->session_ledger->owner_name;
+    client.owner_name = ((const struct session_ledger *)task->context)->owner_name;
     return client;
 }
 
-static bool read_kind(const struct store_task *task, const cJSON *item, struct ledger_kind *kind)
+static bool read_kind(const struct store_task *task, const struct kind_description *given,
+                      struct ledger_kind *kind)
 {
     *kind = (struct ledger_kind){
-        .name = fields_text(item, "kind"),
-        .ceiling = fields_flag(item, "ceiling"),
-        .max_live = fields_integer(item, "max_live", -1),
-        .observed = task->observe && !fields_flag(item, "ceiling"),
+        .name = given->name,
+        .ceiling = given->ceiling,
+        .max_live = optional_or(given->max_live, -1),
+        .observed = task->observe && !given->ceiling,
     };
     return kind->name && strlen(kind->name) <= SANDBOX_MAX_NAME;
 }
 
-static size_t read_kinds(const struct store_task *task, const cJSON *message,
-                         struct ledger_kind kinds[static MAX_KINDS])
+/* Returns how many were good. */
+static size_t read_kinds(const struct store_task *task, const struct kind_description *given,
+                         size_t given_count, struct ledger_kind kinds[static MAX_KINDS])
 {
-    const cJSON *items = fields_get(message, "sandboxes");
-    const cJSON *item;
     size_t count = 0;
 
-    cJSON_ArrayForEach(item, items)
-        count += count < MAX_KINDS && read_kind(task, item, &kinds[count]);
+    for (size_t i = 0; i < given_count && count < MAX_KINDS; i++)
+        count += read_kind(task, &given[i], &kinds[count]);
     return count;
 }
 
 void session_ledger_log(struct store_task *task, const char *event, const char *session,
                         const struct ledger_entry *entry, const char *reason)
 {
-    if (!task->daemon->audit)
+    if (!task->services->audit)
         return;
 
     CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->client.session, entry->number);
@@ -86,201 +97,152 @@ void session_ledger_log(struct store_task *task, const char *event, const char *
     cJSON_AddItemToArray(task->records, record);
 }
 
-static void on_filed(const struct ledger_entry *entry, void *context)
+static void log_change(const struct ledger_entry *entry, void *context)
 {
-    const struct ledger_event *ledger_event = context;
+    const struct ledger_event *change = context;
 
-    session_ledger_log(ledger_event->task, ledger_event->event, ledger_event->task->client.session, entry,
-                       ledger_event->reason ?: entry->reason);
+    session_ledger_log(change->task, change->event, change->task->client.session, entry,
+                       change->reason ?: entry->reason);
 }
 
-static int store_created(struct store_task *task, struct ledger_entry *entry, const cJSON *report,
-                         struct error *error)
+static int store_created(struct store_task *task, struct ledger_entry *entry,
+                         const struct sandbox_message *report, struct error *error)
 {
-    int64_t ttl = fields_integer(report, "ttl_ms", 0);
+    int64_t ttl = report->ttl_ms;
 
-    entry->numeric = fields_flag(report, "numeric");
-    entry->params = fields_text(report, "params");
+    entry->numeric = report->numeric;
+    entry->params = report->params;
     entry->expires = ttl > 0 && !entry->kind.observed ? clock_wall() + ttl : 0;
-    entry->ends_with_session = fields_flag(report, "ends") && !entry->kind.observed;
+    entry->ends_with_session = report->ends_with_session && !entry->kind.observed;
     return ledger_record(
-        task->daemon->ledger, entry,
-        (struct ledger_visitor){on_filed, &(struct ledger_event){task, "sandbox.create", NULL}}, error);
+        task->services->ledger, entry,
+        (struct ledger_visitor){log_change, &(struct ledger_event){task, "sandbox.create", NULL}}, error);
 }
 
-static int store(struct store_task *task, const cJSON *report, struct error *error)
+static int store(struct store_task *task, const struct sandbox_message *report, struct error *error)
 {
-    struct ledger *ledger = task->daemon->ledger;
-    struct ledger_entry entry = {client_of(task), .number = fields_integer(report, "n", 0),
-                                 .id = fields_text(report, "id")};
-    const char *what = fields_text(report, "what") ?: "";
-    struct ledger_event ledger_event = {task, "sandbox.destroy", fields_text(report, "reason")};
-    struct ledger_visitor visitor = {on_filed, &ledger_event};
+    struct ledger *ledger = task->services->ledger;
+    struct ledger_entry entry = {client_of(task), .number = report->number, .id = report->id};
+    const char *what = report->what ?: "";
+    struct ledger_event change = {task, "sandbox.destroy", report->reason};
+    struct ledger_visitor visitor = {log_change, &change};
 
     if (text_equal(what, "none"))
         return ledger_release(ledger, &entry.client, entry.number, error);
-    if (!entry.id || !read_kind(task, report, &entry.kind))
+    if (!entry.id ||
+        !read_kind(task, &(struct kind_description){.name = report->kind, .ceiling = report->ceiling},
+                   &entry.kind))
         return 0;
     if (text_equal(what, "created"))
         return store_created(task, &entry, report, error);
     if (text_equal(what, "gone"))
         return ledger_remove(ledger, &entry.client, &entry.kind, entry.id, visitor, error);
-    ledger_event.event = "sandbox.overdue";
-    return ledger_postpone(ledger, &entry.client, &entry.kind, entry.id, fields_text(report, "error"),
-                           visitor, error);
+    change.event = "sandbox.overdue";
+    return ledger_postpone(ledger, &entry.client, &entry.kind, entry.id, report->error, visitor, error);
 }
 
-static void file_report(struct store_task *task)
+void session_ledger_store(struct store_task *task)
 {
-    if (store(task, task->message, &task->error) < 0)
+    if (store(task, &task->message->sandbox, &task->error) < 0)
         log_notice("the ledger has missed a change to a sandbox of %s: %s", task->client.name,
                    task->error.text);
 }
 
-static void submit(struct session *session, const cJSON *message, void (*run)(struct store_task *task),
-                   void (*finish)(struct store_task *task), cJSON *answer)
+void session_ledger_prepare_slots(struct store_task *task, struct client *client)
 {
-    session_ledger_begin(session);
-
-    struct store_task task = store_task_of(session, message, run, finish);
-
-    task.answer = answer;
-    store_queue_submit(&task);
+    task->context = session_ledger_of(client);
 }
 
-static void send_answer(struct store_task *task)
+void session_ledger_reserve_slots(struct store_task *task)
 {
-    if (task->connection)
-        channel_send(task->connection->channel, TAKE(task->answer));
-}
-
-void session_ledger_store(struct session *session, const cJSON *report)
-{
-    submit(session, report, file_report, NULL, NULL);
-}
-
-int session_ledger_report(struct connection *connection, const cJSON *message, struct error *error)
-{
-    static const char *const texts[] = {"id", "params", "error", "reason"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-        if (strlen(fields_text(message, texts[i]) ?: "") > LONGEST_TEXT)
-            return error_set(error, -E2BIG, "a sandbox's %s is longer than %d bytes", texts[i], LONGEST_TEXT);
-    }
-    submit(connection->session, message, file_report, send_answer, fields_new("noted"));
-    return 0;
-}
-
-char *session_ledger_reserve(struct store_task *task, bool *binding)
-{
-    const cJSON *admit = task->message;
-    cJSON *verdict = task->answer;
+    const struct admit_message *admit = &task->message->admit;
+    struct admission *admission = &task->admission;
+    struct ledger_client client = client_of(task);
     struct ledger_kind kinds[MAX_KINDS];
-    size_t count = read_kinds(task, admit, kinds);
-    struct error error;
+    size_t count = read_kinds(task, admit->sandboxes.items, admit->sandboxes.count, kinds);
+    CLEANUP(freep) char *rule = NULL;
     int full = -1;
 
     if (!count)
-        return NULL;
-
-    struct ledger_client client = client_of(task);
-
-    if (ledger_reserve(task->daemon->ledger, &client, fields_integer(admit, "n", 0), kinds, count, &full,
-                       &error) < 0) {
-        CLEANUP(freep) char *reason = memory_format("its sandbox could not be counted: %s", error.text);
-
-        fields_add_text(verdict, "reason", reason);
-        *binding = !kinds[0].observed;
-        return memory_copy("state");
-    }
-    if (full < 0)
-        return NULL;
-    fields_add_integer(verdict, "sandbox", full);
-    *binding = !kinds[full].observed;
-    return memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? "ceiling." : "", kinds[full].name);
-}
-
-void session_ledger_release(struct store_task *task)
-{
-    const cJSON *admit = task->message;
-
-    if (!cJSON_GetArraySize(fields_get(admit, "sandboxes")))
         return;
+    if (ledger_reserve(task->services->ledger, &client, admit->call.number, kinds, count, &full,
+                       &task->error) < 0) {
+        admission->reason = memory_format("its sandbox could not be counted: %s", task->error.text);
+        admission->binding = !kinds[0].observed;
+        rule = memory_copy("state");
+    } else if (full >= 0) {
+        admission->verdict.sandbox = optional_of(full);
+        admission->binding = !kinds[full].observed;
+        rule =
+            memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? "ceiling." : "", kinds[full].name);
+    }
+    /* A denial that is only observed does not replace an earlier one. */
+    if (rule && (admission->binding || !admission->rule)) {
+        free(admission->rule);
+        admission->rule = TAKE(rule);
+    }
+}
 
+/* The gate gives the slots back too, but its next call may come first. */
+void session_ledger_release_slots(struct store_task *task)
+{
     struct ledger_client client = client_of(task);
-    struct error reported;
 
-    /* The gate gives them back too, but its next call may come first. */
-    (void)ledger_release(task->daemon->ledger, &client, fields_integer(admit, "n", 0), &reported);
+    (void)ledger_release(task->services->ledger, &client, task->message->admit.call.number, &task->error);
 }
 
-static void add_order(const struct ledger_entry *entry, void *orders)
+/* An entry lasts only while it is visited, so each order makes a new copy of the answer. A round has at most
+ * LEDGER_MAX_ORDERS. */
+static void add_order(const struct ledger_entry *entry, void *context)
 {
-    cJSON *order = cJSON_CreateObject();
+    struct store_task *task = context;
+    CLEANUP(control_message_freep) struct control_message *before = task->answer;
+    size_t count = before->orders.orders.count;
+    CLEANUP(freep) struct destroy_order *orders = memory_new(count + 1, sizeof(*orders));
 
-    fields_add_text(order, "kind", entry->kind.name);
-    fields_add_flag(order, "ceiling", entry->kind.ceiling);
-    fields_add_text(order, "id", entry->id);
-    fields_add_flag(order, "numeric", entry->numeric);
-    fields_add_text(order, "params", entry->params);
-    cJSON_AddItemToArray(orders, order);
+    for (size_t i = 0; i < count; i++)
+        orders[i] = before->orders.orders.items[i];
+    orders[count] = (struct destroy_order){entry->kind.name, entry->kind.ceiling, entry->id, entry->numeric,
+                                           entry->params};
+    task->answer = control_message_copy(
+        &(struct control_message){.op = OP_ORDERS, .orders.orders = {orders, count + 1}});
 }
 
-static void find_orders(struct store_task *task)
+void session_ledger_find_orders(struct store_task *task)
 {
-    const cJSON *due = task->message;
+    const struct due_message *due = &task->message->due;
+    struct ledger *ledger = task->services->ledger;
     struct ledger_client client = client_of(task);
     struct ledger_kind kinds[MAX_KINDS];
-    struct ledger_round round = {kinds, read_kinds(task, due, kinds), fields_flag(due, "ending"),
-                                 .eager = fields_flag(due, "eager")};
-    cJSON *answer = task->answer;
-    cJSON *orders = cJSON_CreateArray();
-    struct error reported;
+    struct ledger_round round = {kinds, read_kinds(task, due->sandboxes.items, due->sandboxes.count, kinds),
+                                 due->ending, .eager = due->eager};
 
-    fields_add(answer, "orders", orders);
-    if (ledger_order(task->daemon->ledger, &client, &round, (struct ledger_visitor){add_order, orders},
-                     &reported) < 0)
+    task->answer = control_message_copy(&(struct control_message){.op = OP_ORDERS});
+    if (ledger_order(ledger, &client, &round, (struct ledger_visitor){add_order, task}, &task->error) < 0)
         round.next = clock_wall() + LEDGER_FIRST_RETRY;
-    if (ledger_is_unread(task->daemon->ledger))
-        fields_add_flag(answer, "unread", true);
-
-    int64_t left = round.next - clock_wall();
-
+    task->answer->orders.unread = ledger_is_unread(ledger);
     if (round.next)
-        fields_add_integer(answer, "next_ms", left > 0 ? left : 0);
+        task->answer->orders.next_ms = optional_of(MAX(round.next - clock_wall(), 0));
 }
 
-void session_ledger_order(struct session *session, const cJSON *due, void (*finish)(struct store_task *task))
-{
-    submit(session, due, find_orders, finish, fields_new("orders"));
-}
-
-int session_ledger_due(struct connection *connection, const cJSON *message, struct error *error)
-{
-    cJSON *answer = fields_new("orders");
-
-    (void)error;
-    session_ledger_begin(connection->session);
-    if (!connection->session->speaker)
-        fields_add_text(
-            answer, "wants",
-            orphan_destroy_update(connection->session, message, channel_take_fd(connection->channel)));
-    submit(connection->session, message, find_orders, send_answer, answer);
-    return 0;
-}
+/* What a client leaves behind, as the `result` of its last task. */
+enum {
+    LEFT_OVERDUE = 1,
+    LEFT_UNSTORED = 2,
+};
 
 /* Takes over `text`. */
 static void add_warning(struct store_task *task, char *text)
 {
     log_notice("%s", text);
-    cJSON_AddItemToArray(cJSON_GetObjectItem(task->answer, "warnings"), cJSON_CreateString(text));
+    cJSON_AddItemToArray(task->report, cJSON_CreateString(text));
     free(text);
 }
 
 static void warn_of_overdue(const struct ledger_entry *entry, void *context)
 {
     struct store_task *task = context;
-    bool lasts = state_database(task->daemon->state) || task->daemon->store_queue;
+    bool lasts = state_database(task->services->state) || task->services->store_queue;
 
     add_warning(task, memory_format("the sandbox %s is not destroyed, and %s", entry->id,
                                     lasts ? "is overdue until another session of its server destroys it"
@@ -289,15 +251,15 @@ static void warn_of_overdue(const struct ledger_entry *entry, void *context)
 
 static void leave(struct store_task *task)
 {
-    struct ledger *ledger = task->daemon->ledger;
-    const cJSON *warnings = cJSON_AddArrayToObject(task->answer, "warnings");
+    struct ledger *ledger = task->services->ledger;
 
+    task->report = cJSON_CreateArray();
     /* Should this fail, the gate's death does the same. */
-    (void)ledger_leave(ledger, task->session_ledger->owner_name, &task->error);
+    (void)ledger_leave(ledger, client_of(task).owner_name, &task->error);
     (void)ledger_list_overdue(ledger, &task->client, (struct ledger_visitor){warn_of_overdue, task},
                               &task->error);
-    fields_add_flag(task->answer, "overdue", cJSON_GetArraySize(warnings) > 0);
-    fields_add_flag(task->answer, "unstored", ledger_has_unstored_sandbox(ledger));
+    task->result =
+        (task->report->child ? LEFT_OVERDUE : 0) | (ledger_has_unstored_sandbox(ledger) ? LEFT_UNSTORED : 0);
     if (ledger_is_unread(ledger))
         add_warning(task,
                     memory_format("the ledger cannot be read, so sandboxes of %s that are due may not be "
@@ -308,35 +270,45 @@ static void leave(struct store_task *task)
 /* A private daemon writes to its gate's stderr itself. It also exits now, and forgets what is not stored. */
 static void tell_gate(struct store_task *task)
 {
-    const cJSON *warnings = fields_get(task->answer, "warnings");
+    struct connection *gate = task->connection;
     const cJSON *warning;
-    struct connection *connection = task->connection;
 
-    if (!connection)
+    if (!gate)
         return;
-    connection->left_sandboxes |=
-        fields_flag(task->answer, "overdue") ||
-        (connection_owns_daemon(connection) && fields_flag(task->answer, "unstored"));
-    cJSON_ArrayForEach(warning, warnings) {
-        if (!task->daemon->is_private)
-            connection_send_notice(connection, "%s", warning->valuestring);
+    gate->left_sandboxes |=
+        task->result & LEFT_OVERDUE || (connection_owns_daemon(gate) && task->result & LEFT_UNSTORED);
+    cJSON_ArrayForEach(warning, task->report) {
+        if (!gate->daemon->is_private)
+            SEND(gate, OP_NOTICE, .text = warning->valuestring);
     }
 }
 
-void session_ledger_end(struct session *session)
+void session_ledger_end(struct client *client)
 {
-    struct session_ledger *session_ledger = *client_session_ledger(session);
+    struct session_ledger *ledger = FEATURE_DATA(client, sandboxes_feature);
 
-    if (!session_ledger)
+    if (!ledger)
         return;
-    orphan_destroy_free(TAKE(session_ledger->orphan_destroy));
-    submit(session, NULL, leave, tell_gate, cJSON_CreateObject());
+    orphan_destroy_free(TAKE(ledger->orphan_destroy));
+    session_ledger_submit(client, NULL, leave, tell_gate);
 }
 
-void session_ledger_free(struct session_ledger *session_ledger)
+static void free_context(struct store_task *task)
 {
-    if (!session_ledger)
+    struct session_ledger *ledger = task->context;
+
+    free(ledger->owner_name);
+    free(ledger);
+}
+
+/* Tasks that still wait use it, so it is freed by one that comes after them. */
+void session_ledger_free(struct client *client)
+{
+    struct session_ledger *ledger = TAKE(FEATURE_DATA(client, sandboxes_feature));
+
+    if (!ledger)
         return;
-    free(session_ledger->owner_name);
-    free(session_ledger);
+    orphan_destroy_free(TAKE(ledger->orphan_destroy));
+    store_queue_submit(&(struct store_task){
+        .run = free_context, .services = services_of(client->session->daemon), .context = ledger});
 }

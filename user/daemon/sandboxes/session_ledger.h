@@ -1,39 +1,37 @@
-/* A session's dealings with the ledger of sandboxes. docs/internals/control.md has the messages. */
+/* A client's dealings with the ledger of sandboxes. docs/internals/control.md has the messages. */
 #pragma once
 
 #include "daemon/conn/store_queue.h"
-#include "policy/sandbox.h"
-#include "sandbox/ledger.h"
 
-/* Only store tasks use `owner`. */
+/* It is the `context` of the client's store tasks. */
 struct session_ledger {
-    char *owner_name;
-    struct orphan_destroy *orphan_destroy;
+    char *owner_name; /* only store tasks use it */
+    struct orphan_destroy
+        *orphan_destroy; /* only the event loop uses it; NULL but for a session's own client */
 };
 
-/* Gives the session a session ledger, unless it has one. */
-void session_ledger_begin(struct session *session);
+/* Its data on a client is the session_ledger, which is NULL until the client deals with a sandbox. */
+extern struct feature sandboxes_feature;
 
-/* For the store task of an `admit`: takes the slots that it asks for. Returns NULL, or the rule that denies
- * the call, which the caller frees; the answer then says why, and `binding` whether that holds even under
- * --observe. */
-char *session_ledger_reserve(struct store_task *task, bool *binding);
-/* Gives them back, for a call that is denied after all. */
-void session_ledger_release(struct store_task *task);
-/* The handlers of `sandbox` and `due`. */
-int session_ledger_report(struct connection *connection, const cJSON *message, struct error *error);
-int session_ledger_due(struct connection *connection, const cJSON *message, struct error *error);
+/* Makes it if need be. */
+struct session_ledger *session_ledger_of(struct client *client);
+/* Submits a store task for the client. `message` may be NULL. */
+void session_ledger_submit(struct client *client, const struct control_message *message, store_step *run,
+                           store_step *finish);
 
-/* Their work, which an orphan destroy also does. Each takes a message of that kind; the second leaves
- * `orders` to `finish`. */
-void session_ledger_store(struct session *session, const cJSON *report);
-void session_ledger_order(struct session *session, const cJSON *due, void (*finish)(struct store_task *task));
+/* The `run` of a task for a `sandbox` message, and for a `due`. The second leaves `orders` as the answer. */
+store_step session_ledger_store;
+store_step session_ledger_find_orders;
 
-/* Frees the session's slots, and leaves its sandboxes to the next. */
-void session_ledger_end(struct session *session);
-/* For the session's last store task, once its orphan destroy is freed. */
-void session_ledger_free(struct session_ledger *session_ledger);
+/* The hooks of struct feature that have the same names. */
+void session_ledger_prepare_slots(struct store_task *task, struct client *client);
+store_step session_ledger_reserve_slots;
+store_step session_ledger_release_slots;
 
-/* Leaves an event about a sandbox for the audit log. `session` is its id. */
+/* Frees the client's slots, and leaves its sandboxes to the next session. */
+void session_ledger_end(struct client *client);
+void session_ledger_free(struct client *client);
+
+/* Leaves an event about a sandbox for the audit log. `session` is the id of the session to log it for. */
 void session_ledger_log(struct store_task *task, const char *event, const char *session,
                         const struct ledger_entry *entry, const char *reason);

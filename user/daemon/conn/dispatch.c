@@ -1,0 +1,45 @@
+#include "daemon/conn/dispatch.h"
+
+#include <errno.h>
+
+#include "daemon/conn/store_queue.h"
+
+/* A gate of another version may mean anything by the other members, so this is checked before them. */
+static bool has_other_version(const struct control_message *message)
+{
+    return (message->op == OP_OPEN && message->open.version != CONTROL_VERSION) ||
+           (message->op == OP_RESUME && message->resume.open.version != CONTROL_VERSION);
+}
+
+int dispatch_request(struct connection *connection, const struct control_message *message,
+                     const struct error *fault, struct error *error)
+{
+    struct control_request request = {message, connection, connection->session, NULL};
+    request_handler *handle = services_of(connection->daemon)->handlers[message->op];
+
+    if (connection->store_tasks >= STORE_QUEUE_MAX_TASKS)
+        return error_set(error, -ENOBUFS, "%d requests wait for the store of --counters",
+                         STORE_QUEUE_MAX_TASKS);
+    if (message->op == OP_UNKNOWN)
+        return error_set(error, -EPROTO, "%s", fault->text);
+
+    const struct control_op_info *info = control_op_info(message->op);
+
+    log_debug("request \"%s\" from process %d", info->name, connection->credentials.pid);
+    if (!handle)
+        return error_set(error, -EPROTO, "the daemon does not know the request \"%s\"", info->name);
+    if (info->needs_session && !request.session)
+        return error_set(error, -EPROTO, "\"%s\" needs an open session", info->name);
+    if (has_other_version(message))
+        return error_set(error, -EPROTO,
+                         "the daemon is version " FORKFENCE_VERSION ", and this gate differs");
+    /* A `tool` decides nothing, so a bad one is not worth a session. */
+    if (fault)
+        return message->op == OP_TOOL ? 0 : error_set(error, -EINVAL, "%s", fault->text);
+
+    int r = request.session ? client_get(request.session, message->client.number, message->client.grant,
+                                         &request.client, error)
+                            : 0;
+
+    return r ?: handle(&request, error);
+}

@@ -1,0 +1,26 @@
+/* What a command line says of a daemon. */
+#pragma once
+
+#include "state/address.h"
+
+struct dashboard_options {
+    const char *flag;   /* the option that gave `listen`, for messages */
+    const char *listen; /* NULL: no dashboard */
+    const char *metrics_token_path;
+    const char *hosts;
+    const char *tls_cert;
+    const char *tls_key;
+};
+
+struct daemon_options {
+    const char *audit_path;  /* NULL: no audit log */
+    uint64_t audit_size;     /* at which it rotates; 0: the default */
+    const char *state_path;  /* NULL: counters last as long as the daemon */
+    const char *cgroup_path; /* NULL: systemd's scopes, if any */
+    struct redis_address counters;
+    struct dashboard_options dashboard;
+    struct subscriber *subscriber;
+    const char *approvers; /* a group; NULL: each user approves their own calls */
+    bool is_private;
+    bool no_probe;
+};

@@ -1,0 +1,71 @@
+/* What a session tells its subscribers and its agent. session.h declares these functions. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/core/call.h"
+
+void session_announce_start(struct session *session)
+{
+    if (session->started)
+        return;
+    session->started = true;
+    log_debug("session %s: started", session->id);
+    PUBLISH(session->daemon, session_started, session);
+}
+
+int session_save(const struct session *session)
+{
+    return ASK(session->daemon, session_changed, session);
+}
+
+void session_notice(const struct session *session, const char *format, ...)
+{
+    struct error notice;
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(notice.text, sizeof(notice.text), format, arguments);
+    va_end(arguments);
+    PUBLISH(session->daemon, notice, session, notice.text);
+}
+
+void session_report_limit(const struct session *session, const struct call *call, const struct job *job,
+                          const struct breach *breach, enum limit_action action)
+{
+    log_debug("%s: reached the %s limit on %s (%s)", call ? call->id : session->id,
+              breach_level_name(breach->level), resource_name(breach->resource), limit_action_name(action));
+    PUBLISH(session->daemon, limit_hit, session, call, job, breach, action);
+}
+
+struct unseen_processes session_unseen_processes(const struct session *session)
+{
+    struct unseen_processes unseen = {0};
+
+    PUBLISH(session->daemon, describe_unseen, session, &unseen);
+    return unseen;
+}
+
+void session_note_client(struct session *session, int64_t client, char *text)
+{
+    struct client *owner = client_find(session, client);
+
+    if (session->ops->tell) {
+        session->ops->tell(session, text);
+    } else if (owner) {
+        notes_add(&owner->notes, text);
+        if (!client)
+            (void)session_save(session);
+    }
+    free(text);
+}
+
+void session_note(struct session *session, char *text)
+{
+    session_note_client(session, 0, text);
+}
+
+void session_take_notes(struct client *client, struct notes *taken)
+{
+    notes_move(&client->notes, taken);
+    notes_move(&client->session->own_client.notes, taken);
+}

@@ -1,0 +1,147 @@
+#include "daemon/main/setup.h"
+
+#include <assert.h>
+
+#include "daemon/conn/store_queue.h"
+#include "daemon/dashboard/dashboard.h"
+
+/* Events reach the features in this order. The audit log is before the gate's connection, so that the log is
+ * complete when the gate hears that its session has closed. Containers are before cgroups, so that their
+ * warning precedes the answer to `enrol`. */
+#define FEATURES(X) \
+    X(audit_events_feature) \
+    X(recent_stops_feature) \
+    X(log_query_feature) \
+    X(gate_connection_feature) \
+    X(restart_feature) \
+    X(containers_feature) \
+    X(cgroups_feature) \
+    X(memory_feature) \
+    X(sandboxes_feature) \
+    X(approvals_feature) \
+    X(attach_feature) \
+    X(agent_feature) \
+    X(dashboard_feature) \
+    X(session_list_feature) \
+    X(api_feature)
+
+#define DECLARE(name) extern struct feature name;
+#define ADDRESS(name) &(name),
+
+FEATURES(DECLARE)
+
+static struct feature *const features[] = {FEATURES(ADDRESS) NULL};
+
+int daemon_check_options(const struct daemon_options *options, struct error *error)
+{
+    return CALL_UNTIL_ANSWER(features, check_options, options, error);
+}
+
+static struct dashboard_options options_of(const struct dashboard *d)
+{
+    return (struct dashboard_options){d->flag,          d->options.listen,   d->metrics_token_path,
+                                      d->options.hosts, d->options.tls_cert, d->options.tls_key};
+}
+
+int dashboard_configure(struct dashboard *dashboard, const char *flag, struct subscriber **subscriber,
+                        struct error *error)
+{
+    dashboard->flag = flag;
+    *subscriber = dashboard->options.listen ? (struct subscriber *)dashboard : NULL;
+    return daemon_check_options(&(struct daemon_options){.dashboard = options_of(dashboard)}, error);
+}
+
+static void add_features(struct services *services)
+{
+    for (size_t i = 0; features[i]; i++) {
+        daemon_subscribe(&services->daemon, &features[i]->events);
+        services->features[i] = features[i];
+        for (enum control_op op = 0; op < OP_COUNT; op++) {
+            assert(!services->handlers[op] || !features[i]->requests[op]);
+            services->handlers[op] = services->handlers[op] ?: features[i]->requests[op];
+        }
+    }
+}
+
+static int open_stores(struct services *services, const struct daemon_options *options, struct error *error)
+{
+    int r = options->audit_path ? audit_open(services->daemon.base, options->audit_path, options->audit_size,
+                                             &services->audit, error)
+                                : 0;
+
+    r = r ?: state_open(options->state_path, !options->is_private, &services->state, error);
+    if (r < 0)
+        return r;
+    services->ledger = ledger_new(state_database(services->state));
+    if (options->counters.port)
+        services->store_queue = store_queue_new(services, &options->counters);
+    return 0;
+}
+
+static void close_stores(struct services *services)
+{
+    store_queue_free(services->store_queue);
+    services->store_queue = NULL;
+    ledger_free(TAKE(services->ledger));
+    state_free(TAKE(services->state));
+    audit_free(TAKE(services->audit));
+}
+
+int daemon_new(const struct daemon_options *given, struct daemon **created, struct error *error)
+{
+    struct daemon_options copy = *given;
+    const struct daemon_options *options = &copy;
+
+    if (given->subscriber)
+        copy.dashboard = options_of((struct dashboard *)given->subscriber);
+
+    struct services *services = memory_new(1, sizeof(*services));
+    struct daemon *daemon = &services->daemon;
+
+    TAILQ_INIT(&services->connections);
+    services->max_sessions = 1;
+    add_features(services);
+
+    int r = daemon_init(daemon, options->is_private, options->no_probe, error);
+
+    r = r ?: open_stores(services, options, error);
+    r = r ?: ASK_FEATURES(daemon, start, services, options, error);
+    if (r < 0) {
+        daemon_free(daemon);
+        return r;
+    }
+    *created = daemon;
+    return 0;
+}
+
+void daemon_shut_down(struct daemon *daemon, const char *reason)
+{
+    services_of(daemon)->max_sessions = 0;
+    daemon_end_sessions(daemon, reason);
+}
+
+void daemon_hand_over(struct daemon *daemon)
+{
+    TELL_FEATURES(daemon, stop_listening, services_of(daemon));
+    close_stores(services_of(daemon));
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    struct services *services = services_of(daemon);
+
+    if (!daemon)
+        return;
+    TELL_FEATURES(daemon, stop_listening, services);
+    TELL_FEATURES(daemon, stop_work, services);
+    TAILQ_FOREACH_SAFE(session, &daemon->sessions, link)
+        session_free(session);
+    TAILQ_FOREACH_SAFE(connection, &services->connections, link)
+        connection_free(connection);
+    TELL_FEATURES(daemon, release, services);
+    notifier_free(services->notifier);
+    close_stores(services);
+    event_release(services->ledger_retry);
+    daemon_release(daemon);
+    free(services);
+}
