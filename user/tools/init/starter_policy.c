@@ -7,8 +7,8 @@
 #include "policy/policy.h"
 
 enum {
-    MAX_REMARK = 90,       /* characters of the server's in one comment */
-    MAX_SIMPLE_KEY = 1000, /* YAML looks only 1,024 characters ahead for a key's colon */
+    MAX_REMARK_LENGTH = 90,       /* how many characters of the server's text one comment may quote */
+    MAX_SIMPLE_KEY_LENGTH = 1000, /* YAML looks only 1,024 characters ahead for a key's colon */
 };
 
 static const char HEAD[] =
@@ -33,7 +33,7 @@ static const char *const rules[] = {
     [CLASS_DESTRUCTIVE] = "    action: require_approval\n",
 };
 
-/* YAML ends a line, and so a comment, at more than LF and CR; and it refuses the two non-characters. */
+/* Besides LF and CR, YAML ends a comment at U+0085, U+2028 and U+2029. It refuses U+FFFE and U+FFFF. */
 static bool is_blank(uint32_t c)
 {
     return c <= ' ' || c == 0x85 || c == 0x2028 || c == 0x2029 || c == 0xfeff || c == 0xfffe || c == 0xffff;
@@ -46,7 +46,7 @@ static void add_remark(struct buffer *out, const char *prefix, const char *bytes
     size_t at = 0;
 
     buffer_add_text(out, prefix);
-    while (at < length && count < MAX_REMARK) {
+    while (at < length && count < MAX_REMARK_LENGTH) {
         uint32_t c = 0;
         size_t size = text_decode(bytes + at, length - at, &c);
         bool blank = size && is_blank(c);
@@ -83,7 +83,7 @@ static bool add_quoted(struct buffer *out, const struct buffer *name)
 
 static void add_key(struct buffer *out, const struct buffer *key)
 {
-    if (key->length > MAX_SIMPLE_KEY)
+    if (key->length > MAX_SIMPLE_KEY_LENGTH)
         buffer_add_format(out, "  ? %s\n  :\n", key->data);
     else
         buffer_add_format(out, "  %s:\n", key->data);
