@@ -84,6 +84,16 @@ static void data_cannot_add_a_field(void **state)
     assert_string_equal(out.data, "data: a\ndata: id: 1\ndata: \ndata: b\n\n");
 }
 
+static void a_message_stays_on_one_line(void **state)
+{
+    CLEANUP(buffer_release) struct buffer out = {0};
+
+    (void)state;
+    sse_add_message(&out, "1-2", "{\r}\r", 4);
+    sse_add_message(&out, NULL, "{}", 2);
+    assert_string_equal(out.data, "id: 1-2\nevent: message\ndata: { } \n\nevent: message\ndata: {}\n\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +105,7 @@ int main(void)
         cmocka_unit_test(an_unfinished_event_is_not_given),
         cmocka_unit_test(the_limit_is_for_each_event),
         cmocka_unit_test(data_cannot_add_a_field),
+        cmocka_unit_test(a_message_stays_on_one_line),
     };
 
     return cmocka_run_group_tests_name("sse", tests, NULL, NULL);
