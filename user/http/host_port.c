@@ -38,7 +38,8 @@ bool host_port_is_numeric(const struct host_port *host_port)
            inet_pton(AF_INET6, host_port->host, &address) == 1;
 }
 
-/* Accepted sockets inherit these. The probes find a client that has vanished from a quiet stream. */
+/* Accepted sockets inherit these settings. TCP's keep-alive finds a client that has vanished from a quiet
+ * stream. */
 static int listen_at(const struct addrinfo *address)
 {
     static const int settings[][3] = {

@@ -3,14 +3,15 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
+#include "base/units.h"
 #include "http/server/tls.h"
-#include "policy/units.h"
 
 enum {
-    MAX_UNREAD = 64 << 10,
-    MAX_SINGLE_WRITE = 256 << 10,
-    KEEP_ALIVE = 75000, /* longer than load balancers keep theirs */
+    MAX_UNREAD_BYTES = 64 << 10,
+    MAX_SINGLE_WRITE_BYTES = 256 << 10,
+    KEEP_ALIVE_MS = 75000, /* longer than load balancers keep an idle connection */
     SHORT_TIMEOUT_MS = 2000,
 };
 
@@ -62,21 +63,22 @@ static void on_read(struct bufferevent *socket, void *context)
     if (!connection->keep_alive && connection->state >= CONNECTION_SERVED)
         evbuffer_drain(input, evbuffer_get_length(input));
     /* libevent would call this again and again while the buffer is full. */
-    if (evbuffer_get_length(input) >= MAX_UNREAD)
+    if (evbuffer_get_length(input) >= MAX_UNREAD_BYTES)
         bufferevent_disable(socket, EV_READ);
 }
 
-static void go_on(struct http_connection *connection)
+/* A response has been sent whole. Waits for the next request, or begins to close the connection. */
+static void after_response(struct http_connection *connection)
 {
     struct bufferevent *socket = connection->socket;
 
     if (connection->keep_alive) {
         connection->state = CONNECTION_IDLE;
-        await_head(connection, KEEP_ALIVE);
+        await_head(connection, KEEP_ALIVE_MS);
     } else {
         connection->state = CONNECTION_LINGERING;
         if (connection->server->tls)
-            tls_say_goodbye(socket);
+            tls_shut_down(socket);
         (void)shutdown(bufferevent_getfd(socket), SHUT_WR);
         wait_for(connection, SHORT_TIMEOUT_MS);
     }
@@ -92,7 +94,7 @@ void http_connection_finish(struct http_connection *connection)
     connection->state = CONNECTION_FLUSHING;
     evtimer_del(connection->timer);
     if (!evbuffer_get_length(bufferevent_get_output(connection->socket)))
-        go_on(connection);
+        after_response(connection);
 }
 
 static void on_written(struct bufferevent *socket, void *context)
@@ -102,7 +104,7 @@ static void on_written(struct bufferevent *socket, void *context)
     if (evbuffer_get_length(bufferevent_get_output(socket)))
         return;
     if (connection->state == CONNECTION_FLUSHING)
-        go_on(connection);
+        after_response(connection);
     else if (connection->state == CONNECTION_SERVED && connection->exchange->changed)
         connection->exchange->changed(connection->exchange->owner);
 }
@@ -114,12 +116,10 @@ static void on_event(struct bufferevent *socket, short what, void *context)
         http_connection_free(context);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void time_out(struct http_connection *connection)
 {
     CLEANUP(buffer_release) struct buffer limit = {0};
-    struct http_connection *connection = context;
 
-    (void)fd, (void)what;
     if (!connection->exchange) {
         http_connection_free(connection);
         return;
@@ -128,6 +128,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     exchange_refuse(connection->exchange, STATUS_TIMEOUT,
                     "the request did not arrive whole within %s (--request-timeout)", limit.data);
 }
+
+DEFINE_CALLBACK(on_timer, time_out)
 
 void http_connection_new(struct http_server *server, int fd, bool surplus)
 {
@@ -142,7 +144,7 @@ void http_connection_new(struct http_server *server, int fd, bool surplus)
     *connection = (struct http_connection){
         .server = server,
         .socket = socket,
-        .timer = evtimer_new(server->base, on_timer, connection),
+        .timer = timer_new(server->base, on_timer, connection),
         .surplus = surplus,
     };
     server->connection_count++;
@@ -152,6 +154,6 @@ void http_connection_new(struct http_server *server, int fd, bool surplus)
     await_head(connection, surplus ? MIN(timeout_ms, SHORT_TIMEOUT_MS) : timeout_ms);
     bufferevent_setcb(socket, on_read, on_written, on_event, connection);
     bufferevent_set_timeouts(socket, NULL, CLOCK_DELAY(timeout_ms));
-    bufferevent_set_max_single_write(socket, MAX_SINGLE_WRITE);
+    bufferevent_set_max_single_write(socket, MAX_SINGLE_WRITE_BYTES);
     bufferevent_enable(socket, EV_READ);
 }

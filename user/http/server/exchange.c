@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -6,7 +7,7 @@
 #include "http/server/connection.h"
 
 enum {
-    MAX_UNSENT = 256 << 10,
+    MAX_UNSENT_BYTES = 256 << 10,
     PIECE_BYTES = 64 << 10,
 };
 
@@ -76,7 +77,7 @@ void exchange_add_header(struct exchange *exchange, const char *name, const char
         buffer_add_format(&exchange->headers, "%s: %s\r\n", name, value);
 }
 
-/* All but the framing and the empty line. */
+/* Appends the response's head, without its framing header and the empty line that ends it. */
 static void add_head(struct exchange *exchange, int status, const char *type, struct buffer *head)
 {
     struct http_connection *connection = exchange->connection;
@@ -96,7 +97,8 @@ static void add_in_pieces(struct evbuffer *output, const char *bytes, size_t len
         evbuffer_add(output, bytes + at, MIN(length - at, (size_t)PIECE_BYTES));
 }
 
-/* Writing at once spares a turn of the loop. An error shows again when the rest is written. */
+/* Writing at once saves a turn of the event loop. An error is ignored here, because libevent meets it again
+ * when it writes the rest. */
 static void send_parts(struct http_connection *connection, struct iovec parts[2])
 {
     struct bufferevent *socket = connection->socket;
@@ -134,6 +136,7 @@ void exchange_refuse(struct exchange *exchange, int status, const char *format, 
     struct error cause = EXCHANGE_FORMAT_CAUSE(format);
     const char *type = exchange->server->handlers->explain(&body, status, cause.text);
 
+    log_debug("refused an HTTP request with %d", status);
     exchange_reply(exchange, status, type, body.data, body.length);
 }
 
@@ -141,6 +144,7 @@ void exchange_begin(struct exchange *exchange, int status, const char *type)
 {
     CLEANUP(buffer_release) struct buffer head = {0};
 
+    assert(!exchange->begun);
     exchange->begun = true;
     if (exchange->gone)
         return;
@@ -166,7 +170,7 @@ void exchange_write(struct exchange *exchange, const char *bytes, size_t length)
 bool exchange_is_full(const struct exchange *exchange)
 {
     return !exchange->gone &&
-           evbuffer_get_length(bufferevent_get_output(exchange->connection->socket)) > MAX_UNSENT;
+           evbuffer_get_length(bufferevent_get_output(exchange->connection->socket)) > MAX_UNSENT_BYTES;
 }
 
 void exchange_end(struct exchange *exchange)

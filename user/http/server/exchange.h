@@ -37,28 +37,28 @@ struct field {
 struct exchange {
     const char *method;
     const char *path;
-    const char *query; /* without its `?`, or NULL */
-    struct field *fields;
+    const char *query;    /* without its `?`, or NULL */
+    struct field *fields; /* ends with one whose name is NULL */
     size_t field_count;
     struct buffer body;
 
     bool begun; /* the response's head has been written */
-    bool gone;  /* the client has: what is written is discarded */
+    bool gone;  /* the client has disconnected, so whatever is written is discarded */
     /* Unless NULL, is called from the event loop once the client has gone, and whenever it has taken all that
      * was written. It may end the exchange. */
     void (*changed)(void *owner);
     void *owner;
 
-    void *tag; /* for the server's handlers */
+    void *tag; /* belongs to the server's handlers */
     struct http_server *server;
     struct http_connection *connection;
     struct buffer head;    /* the text of the path and the fields */
     struct buffer headers; /* of the response */
-    size_t held;           /* of the server's room for bodies */
-    bool chunked;
+    size_t held;           /* the bytes that its body counts against http_server_room() */
+    bool chunked;          /* the client speaks HTTP/1.1, so a response in parts is sent in chunks */
 };
 
-/* The first value, or NULL. */
+/* The value of the first header with that name, or NULL. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 bool exchange_repeats_header(const struct exchange *exchange, const char *name);
 /* Frees the body, so that it no longer counts against the server's room for bodies. */
@@ -69,7 +69,7 @@ void exchange_set_group(struct exchange *exchange, uint64_t group);
 /* Adds a header to the response, unless it holds a line break. The framing headers are the server's to add.
  */
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
-/* A whole response. `type` may be NULL. */
+/* Sends a whole response, and frees the exchange. `type` may be NULL. */
 void exchange_reply(struct exchange *exchange, int status, const char *type, const char *bytes,
                     size_t length);
 /* Sends a whole response whose body gives the cause, in the form of the server's `explain` handler. */
@@ -87,10 +87,10 @@ void exchange_refuse(struct exchange *exchange, int status, const char *format, 
         cause_; \
     })
 
-/* A response in parts. What is written in one turn of the event loop leaves together. */
+/* Begins a response in parts. What is written in one turn of the event loop leaves together. */
 void exchange_begin(struct exchange *exchange, int status, const char *type);
 void exchange_write(struct exchange *exchange, const char *bytes, size_t length);
 /* Whether the writer should wait for `changed`. */
 bool exchange_is_full(const struct exchange *exchange);
-/* With no response begun, this closes the connection. */
+/* Ends a response in parts, and frees the exchange. If no response has begun, it closes the connection. */
 void exchange_end(struct exchange *exchange);

@@ -1,15 +1,15 @@
-/* Keeps web pages out. A page elsewhere shows in `Origin`; one whose name has been rebound to this machine's
- * address shows in `Host`.
+/* Keeps web pages from calling the server. A page on another site is known by its `Origin` header. A page
+ * whose DNS name has been rebound to this machine's address is known by its `Host` header.
  *
  * A server's `hosts` and `origins` are lists with commas between, or NULL. */
 #pragma once
 
 #include "http/server/server.h"
 
-/* Whether each is a name with no port, or SCHEME://HOST[:PORT]. */
+/* Checks that each host is a name with no port, and each origin is SCHEME://HOST[:PORT]. */
 int origin_check_lists(const struct http_server_options *options, struct error *error);
 
-/* An IP address, `localhost`, the name that the server listens on, or a listed one. */
+/* Whether `host` is an IP address, `localhost`, the name that the server listens on, or a listed one. */
 bool origin_knows_host(const struct http_server_options *options, const char *host);
 bool origin_is_listed(const struct http_server_options *options, const char *origin);
 /* Whether `origin` is that of a page which `host` itself served. */

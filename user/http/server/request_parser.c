@@ -4,8 +4,8 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/units.h"
 #include "http/server/connection.h"
-#include "policy/units.h"
 
 enum {
     LEAST_ROOM_BYTES = 64 << 20,

@@ -2,16 +2,17 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "http/host_port.h"
 #include "http/server/connection.h"
 #include "http/server/tls.h"
 
 enum {
-    ACCEPT_PAUSE = 100,
+    ACCEPT_PAUSE_MS = 100,
     ACCEPTS_PER_TURN = 32,
-    NOTICE_INTERVAL = 60000,
-    LEAST_IDLE = 1000, /* before a connection must give way to a new one */
+    NOTICE_INTERVAL_MS = 60000,
+    LEAST_IDLE_MS = 1000, /* before a connection must give way to a new one */
 };
 
 int http_server_open(const struct http_server_options *options, struct http_server **result,
@@ -45,7 +46,7 @@ int http_server_open(const struct http_server_options *options, struct http_serv
     return 0;
 }
 
-/* Or strangers, who need no token for that, could take every place by sending nothing or half a head. */
+/* Without this, a client with no token could take every connection by sending nothing, or half a head. */
 static bool close_longest_idle(struct http_server *server)
 {
     struct http_connection *connection;
@@ -54,14 +55,14 @@ static bool close_longest_idle(struct http_server *server)
         if (connection->state <= CONNECTION_HEAD && !connection->surplus)
             break;
     }
-    if (!connection || clock_monotonic() - connection->waiting_since < LEAST_IDLE)
+    if (!connection || clock_monotonic() - connection->waiting_since < LEAST_IDLE_MS)
         return false;
     http_connection_free(connection);
     return true;
 }
 
-/* Waiting for it to time out would keep a health check in the kernel's backlog, behind all who came earlier.
- */
+/* If the server waited for surplus connections to time out, a health check would stay in the kernel's backlog
+ * behind every earlier connection. */
 static void close_oldest_surplus(struct http_server *server)
 {
     struct http_connection *connection = TAILQ_FIRST(&server->connections);
@@ -81,13 +82,12 @@ static void add_connection(struct http_server *server, int fd)
     http_connection_new(server, fd, surplus);
 }
 
-static void on_retry(evutil_socket_t fd, short what, void *context)
+static void resume_accepting(struct http_server *server)
 {
-    (void)fd, (void)what;
-    event_add(((struct http_server *)context)->acceptor, NULL);
+    event_add(server->acceptor, NULL);
 }
 
-/* Whether to go on. What is not accepted waits in the kernel's backlog. */
+/* Returns whether to accept another. A connection that is not accepted waits in the kernel's backlog. */
 static bool accept_one(struct http_server *server)
 {
     int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -98,23 +98,26 @@ static bool accept_one(struct http_server *server)
         return false;
     if (starved && clock_monotonic() >= server->quiet_until) {
         log_notice("cannot accept connections, so they wait: %s", strerror(errno));
-        server->quiet_until = clock_monotonic() + NOTICE_INTERVAL;
+        server->quiet_until = clock_monotonic() + NOTICE_INTERVAL_MS;
     }
     if (fd >= 0) {
         add_connection(server, fd);
     } else if (starved || (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)) {
         event_del(server->acceptor);
-        evtimer_add(server->retry, CLOCK_DELAY(ACCEPT_PAUSE));
+        evtimer_add(server->accept_timer, CLOCK_DELAY(ACCEPT_PAUSE_MS));
     }
     return fd >= 0;
 }
 
-static void on_acceptable(evutil_socket_t fd, short what, void *context)
+static void accept_some(struct http_server *server)
 {
-    (void)fd, (void)what;
-    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(context); i++)
+    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(server); i++)
         ;
 }
+
+DEFINE_CALLBACK(on_acceptable, accept_some)
+DEFINE_CALLBACK(on_accept_timer, resume_accepting)
+DEFINE_CALLBACK(on_stall_timer, unsent_close_stalled)
 
 void http_server_start(struct http_server *server, struct event_base *base,
                        const struct http_server_handlers *handlers, void *context)
@@ -123,8 +126,8 @@ void http_server_start(struct http_server *server, struct event_base *base,
     server->handlers = handlers;
     server->context = context;
     server->acceptor = event_new(base, server->fd, EV_READ | EV_PERSIST, on_acceptable, server);
-    server->retry = evtimer_new(base, on_retry, server);
-    server->stall_timer = evtimer_new(base, unsent_close_stalled, server);
+    server->accept_timer = timer_new(base, on_accept_timer, server);
+    server->stall_timer = timer_new(base, on_stall_timer, server);
     event_add(server->acceptor, NULL);
 }
 
@@ -134,11 +137,9 @@ void http_server_free(struct http_server *server)
         return;
     TAILQ_FOREACH_SAFE(connection, &server->connections, entry)
         http_connection_free(connection);
-    if (server->base) {
-        event_free(server->acceptor);
-        event_free(server->retry);
-        event_free(server->stall_timer);
-    }
+    event_release(server->acceptor);
+    event_release(server->accept_timer);
+    event_release(server->stall_timer);
     closep(&server->fd);
     tls_free(server->tls);
     free(server->url);

@@ -31,7 +31,7 @@ int tls_open(const char *cert_path, const char *key_path, SSL_CTX **result, stru
     SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
-    /* Or OpenSSL would ask the terminal for the password of an encrypted key. */
+    /* Without this, OpenSSL would ask the terminal for the password of an encrypted key. */
     SSL_CTX_set_default_passwd_cb_userdata(tls, "");
     if (SSL_CTX_use_certificate_chain_file(tls, cert_path) != 1)
         return refuse(tls, "a PEM certificate", cert_path, error);
@@ -57,7 +57,7 @@ struct bufferevent *tls_accept(SSL_CTX *tls, struct event_base *base, int fd)
                : NULL;
 }
 
-void tls_say_goodbye(struct bufferevent *socket)
+void tls_shut_down(struct bufferevent *socket)
 {
     (void)SSL_shutdown(bufferevent_openssl_get_ssl(socket));
     ERR_clear_error();

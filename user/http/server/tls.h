@@ -12,6 +12,7 @@ int tls_open(const char *cert_path, const char *key_path, struct ssl_ctx_st **re
 /* Accepts NULL. */
 void tls_free(struct ssl_ctx_st *tls);
 
-/* Takes over `fd`. NULL if memory has run out. */
+/* Takes over `fd`. Returns NULL if memory has run out. */
 struct bufferevent *tls_accept(struct ssl_ctx_st *tls, struct event_base *base, int fd);
-void tls_say_goodbye(struct bufferevent *socket);
+/* Sends the alert that tells the client that no more data follows. */
+void tls_shut_down(struct bufferevent *socket);

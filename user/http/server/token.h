@@ -12,7 +12,7 @@ struct token {
     unsigned char bytes[TOKEN_MAX_LENGTH]; /* padded with zeros */
 };
 
-/* False unless it is of the lengths above, in visible ASCII. */
+/* Returns false unless `text` is visible ASCII, with a length within the bounds above. */
 bool token_read(struct token *token, const char *text);
 /* The same for an Authorization header, which may be NULL. */
 bool token_read_bearer(struct token *token, const char *header);

@@ -13,14 +13,14 @@ static size_t unsent_by(const struct http_connection *connection)
     return evbuffer_get_length(bufferevent_get_output(connection->socket));
 }
 
-static bool is_over(const struct http_server *server)
+static bool is_over_limit(const struct http_server *server)
 {
     return server->unsent > HTTP_SERVER_MAX_UNSENT_BYTES;
 }
 
 static void check_later(struct http_server *server)
 {
-    if (is_over(server) && !evtimer_pending(server->stall_timer, NULL))
+    if (is_over_limit(server) && !evtimer_pending(server->stall_timer, NULL))
         evtimer_add(server->stall_timer, CLOCK_DELAY(STALL_INTERVAL_MS));
 }
 
@@ -60,12 +60,9 @@ static struct http_connection *find_longest_stalled(const struct http_server *se
     return longest;
 }
 
-void unsent_close_stalled(evutil_socket_t fd, short what, void *context)
+void unsent_close_stalled(struct http_server *server)
 {
-    struct http_server *server = context;
-
-    (void)fd, (void)what;
-    while (is_over(server)) {
+    while (is_over_limit(server)) {
         struct http_connection *connection = find_longest_stalled(server);
 
         if (clock_monotonic() - connection->stalled_since < STALL_TIMEOUT_MS)
@@ -83,7 +80,7 @@ bool http_server_is_backed_up(const struct http_server *server, uint64_t group)
 {
     const struct http_connection *connection;
 
-    if (!is_over(server))
+    if (!is_over_limit(server))
         return false;
     TAILQ_FOREACH(connection, &server->connections, entry) {
         if (connection->group == group && unsent_by(connection))

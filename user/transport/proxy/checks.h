@@ -1,4 +1,4 @@
-/* What every request passes before a back end sees it. */
+/* The checks that every request must pass before a back end sees it. */
 #pragma once
 
 #include "transport/proxy/proxy.h"

@@ -1,16 +1,18 @@
-/* Room for a new session at --max-sessions. Many clients never end theirs, so an idle one gives way. */
+/* Makes room for a new session at --max-sessions. Many clients never end theirs, so an idle one is evicted.
+ */
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "transport/proxy/backend.h"
 
 enum {
-    /* Without it, the clients of a burst would evict each other between `initialize` and their first call. */
+    /* Without this, clients that come together would evict each other between `initialize` and their first
+     * call. */
     LEAST_IDLE_MS = 2000,
 };
 
-/* A stream that only waits for news is no work. A call is, even with no request open: its client may have
- * lost the connection, or it may be a task. */
+/* A long-lived request does not count as work. A call does, even with no request open, because its client may
+ * have lost the connection, or it may be a task. */
 static bool is_working(const struct mcp_session *mcp_session)
 {
     const struct http_request *request;
@@ -22,8 +24,9 @@ static bool is_working(const struct mcp_session *mcp_session)
     return gate_client_has_calls(mcp_session->client);
 }
 
-/* The lowest rank goes first: the grant's own MCP sessions before anyone's, and among either, those with no
- * stream. An open stream shows that the client is still there, and many clients do not initialize again. */
+/* The lowest rank is evicted first. The grant's own MCP sessions rank below those of other grants. Within
+ * each group, those with no stream rank lower: an open stream shows that the client is still there, and many
+ * clients do not initialize again. */
 static int rank_idle(const struct mcp_session *mcp_session, const struct grant *grant)
 {
     return (mcp_session->grant == grant ? 0 : 2) + (TAILQ_EMPTY(&mcp_session->requests) ? 0 : 1);
@@ -45,8 +48,8 @@ static struct mcp_session *find_idle(const struct proxy *proxy, const struct gra
     return found;
 }
 
-/* An MCP session that is ending already, and whose place the request can have. A grant's requests that open
- * no session of their own need only one place between them. */
+/* Finds an MCP session that is ending already, and whose place the request can have. A grant's requests other
+ * than `initialize` will share one MCP session, so they all wait for the same place. */
 static struct mcp_session *find_ending(const struct proxy *proxy, const struct http_request *request)
 {
     struct mcp_session *unclaimed = NULL;

@@ -14,6 +14,7 @@ void http_request_refuse(struct http_request *request, int status, int code, con
     /* The id points into the body. */
     struct json id = request->exchange->body.length ? request->message.id : (struct json){0};
 
+    log_debug("refused a request to /mcp with %d", status);
     response_add_refusal(&body, id, code, cause.text);
     response_send_json(request->exchange, status, edit_span(&body));
 }

@@ -1,7 +1,12 @@
+#include "transport/proxy/mcp_session.h"
+
+#include <assert.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "transport/proxy/backend.h"
 
@@ -10,11 +15,12 @@ struct expired_mcp_session {
     const char *cause;
 };
 
-static void on_idle(evutil_socket_t fd, short what, void *context)
+static void expire_idle(struct mcp_session *mcp_session)
 {
-    (void)fd, (void)what;
-    mcp_session_expire(context, "idle", "the session has ended because it was idle (--idle-timeout)");
+    mcp_session_expire(mcp_session, "idle", "the session has ended because it was idle (--idle-timeout)");
 }
+
+DEFINE_CALLBACK(on_idle, expire_idle)
 
 void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, struct http_request *request,
                       struct gate_client *client, bool shared, void (*end)(struct mcp_session *mcp_session))
@@ -26,12 +32,14 @@ void mcp_session_init(struct mcp_session *mcp_session, struct proxy *proxy, stru
         .number = ++proxy->last_mcp_session_number,
         .end = end,
         .last_used = clock_monotonic(),
-        .idle_timer = evtimer_new(proxy->loop_owner.base, on_idle, mcp_session),
+        .idle_timer = timer_new(proxy->loop_owner.base, on_idle, mcp_session),
     };
     TAILQ_INIT(&mcp_session->requests);
     TAILQ_INIT(&mcp_session->waiting);
     TAILQ_INSERT_TAIL(&proxy->mcp_sessions, mcp_session, entry);
     proxy->mcp_session_count++;
+    log_debug("MCP session %" PRIu64 " begins for the grant %s", mcp_session->number,
+              mcp_session->grant->name);
     if (shared && mcp_session->grant->mcp_session_was_evicted)
         gate_client_add_note(
             client, "forkfence: your previous session was idle, and was ended to make room for another "
@@ -49,7 +57,7 @@ static char *random_id(void)
 
     while (getrandom(bits, sizeof(bits), 0) != sizeof(bits)) {
         if (errno != EINTR)
-            exit(log_error(EXIT_FAILURE, "cannot draw a session's id: %m"));
+            exit(log_error(EXIT_FAILURE, "cannot get random bytes for a session's id: %m"));
     }
     return memory_format("%016llx%016llx", bits[0], bits[1]);
 }
@@ -68,6 +76,7 @@ bool mcp_session_name(struct mcp_session *mcp_session, const char *id)
 
 void mcp_session_join(struct mcp_session *mcp_session, struct http_request *request)
 {
+    assert(!request->mcp_session && !request->awaited);
     request->mcp_session = mcp_session;
     TAILQ_INSERT_TAIL(&mcp_session->requests, request, entry);
     exchange_set_group(request->exchange, mcp_session->number);
@@ -86,7 +95,8 @@ void mcp_session_leave(struct http_request *request)
     TAILQ_REMOVE(&mcp_session->requests, request, entry);
     if (mcp_session->ending)
         return;
-    /* A client that nobody uses still opens its stream again whenever that breaks. */
+    /* A long-lived request does not count as use, because even an idle client reopens its stream whenever
+     * that breaks. */
     if (!request->long_lived) {
         mcp_session->last_used = clock_monotonic();
         TAILQ_REMOVE(&mcp_session->proxy->mcp_sessions, mcp_session, entry);
@@ -101,7 +111,7 @@ bool mcp_session_is_backed_up(const struct mcp_session *mcp_session)
     return http_server_is_backed_up(mcp_session->proxy->server, mcp_session->number);
 }
 
-static void mcp_session_hide(struct mcp_session *mcp_session)
+static void hide(struct mcp_session *mcp_session)
 {
     if (mcp_session->id && !mcp_session->ending)
         table_remove(&mcp_session->proxy->mcp_sessions_by_id, mcp_session->id, strlen(mcp_session->id));
@@ -115,7 +125,8 @@ void mcp_session_end(struct mcp_session *mcp_session)
 {
     if (mcp_session->ending)
         return;
-    mcp_session_hide(mcp_session);
+    hide(mcp_session);
+    log_debug("MCP session %" PRIu64 " is ending", mcp_session->number);
     mcp_session->end(mcp_session);
 }
 
@@ -141,7 +152,7 @@ void mcp_session_release(struct mcp_session *mcp_session)
 {
     struct proxy *proxy = mcp_session->proxy;
 
-    mcp_session_hide(mcp_session);
+    hide(mcp_session);
     while (!TAILQ_EMPTY(&mcp_session->requests))
         mcp_session_leave(TAILQ_FIRST(&mcp_session->requests));
     TAILQ_REMOVE(&proxy->mcp_sessions, mcp_session, entry);

@@ -1,8 +1,9 @@
-/* The proxy's life: it listens, drains, and ends its sessions. */
+/* Runs the proxy: it listens until it is told to stop, drains its requests, and ends its sessions. */
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "http/server/origin.h"
 #include "transport/proxy/backend.h"
@@ -20,11 +21,12 @@ struct proxy_state {
     struct proxy proxy;
     struct event *timer;
     bool overdue;
-    unsigned stops; /* times that the loop owner has been asked to close */
+    unsigned
+        stop_count; /* how often the loop owner was asked to close; the second time cuts the drain short */
 };
 
-/* A connection may have one to an upstream server beside it. Servers inherit the limit, so it rises no
- * further than it must. */
+/* Each client connection may need a second one, to an upstream server. Servers inherit the limit on open
+ * files, so it is raised no further than needed. */
 static void make_room_for_files(const struct proxy_options *options)
 {
     rlim_t needed = 2 * options->server.max_connections + HTTP_SERVER_MAX_SURPLUS +
@@ -39,8 +41,8 @@ static void make_room_for_files(const struct proxy_options *options)
                    (uintmax_t)needed, (uintmax_t)limit.rlim_cur);
 }
 
-/* Before the loop owner gives up sudo's privilege, so that the secrets may be root's and the port a low one.
- */
+/* This runs before the loop owner gives up sudo's privilege, so that it can read root's secret files and take
+ * a port below 1024. */
 static int prepare(struct proxy *proxy, struct error *error)
 {
     const struct proxy_options *options = proxy->options;
@@ -59,17 +61,19 @@ static int prepare(struct proxy *proxy, struct error *error)
     return 0;
 }
 
+/* Keeps the loop owner open, so that the proxy can drain first. */
 static bool ready_to_close(void *context)
 {
-    ((struct proxy_state *)context)->stops++;
+    ((struct proxy_state *)context)->stop_count++;
     return false;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void note_overdue(struct proxy_state *state)
 {
-    (void)fd, (void)what;
-    ((struct proxy_state *)context)->overdue = true;
+    state->overdue = true;
 }
+
+DEFINE_CALLBACK(on_timer, note_overdue)
 
 static void set_deadline(struct proxy_state *state, int64_t timeout_ms)
 {
@@ -82,10 +86,11 @@ static void drain(struct proxy_state *state)
     struct proxy *proxy = &state->proxy;
 
     proxy->state = PROXY_DRAINING;
+    log_debug("draining %zu requests", proxy->working);
     http_server_wind_down(proxy->server);
     set_deadline(state, proxy->options->drain_timeout);
     while (proxy->working && proxy->loop_owner.state == GATE_SESSION_OPEN && !state->overdue &&
-           state->stops < 2)
+           state->stop_count < 2)
         gate_session_step(&proxy->loop_owner);
     if (proxy->working)
         log_notice("stopping with %zu of the requests unanswered", proxy->working);
@@ -108,12 +113,12 @@ static void end_sessions(struct proxy_state *state)
         gate_session_step(&proxy->loop_owner);
 }
 
-static void live(struct proxy_state *state)
+static void serve_until_stopped(struct proxy_state *state)
 {
     struct proxy *proxy = &state->proxy;
     struct gate_session *loop_owner = &proxy->loop_owner;
 
-    state->timer = evtimer_new(loop_owner->base, on_timer, state);
+    state->timer = timer_new(loop_owner->base, on_timer, state);
     loop_owner->ready_to_close = ready_to_close;
     loop_owner->leave_context = state;
     grants_name_default(proxy->grants, loop_owner->user);
@@ -140,7 +145,7 @@ int proxy_run(const struct proxy_options *options, backend_opener *open, void *c
     if (!prepared)
         log_notice("%s", error.text);
     else if ((proxy->backend = open(proxy, context)))
-        live(&state);
+        serve_until_stopped(&state);
     http_server_free(proxy->server);
     if (prepared)
         (void)gate_session_end(&proxy->loop_owner);

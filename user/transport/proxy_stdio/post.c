@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "mcp/edit.h"
+#include "mcp/envelope.h"
 #include "mcp/http_headers.h"
 #include "mcp/own_reply.h"
 #include "mcp/reply.h"
@@ -199,13 +200,13 @@ static bool awaits_replies(const struct post *post)
 static void cancel(const struct post *post)
 {
     struct post *notice = post_add(post->stdio_session);
+    CLEANUP(freep)
+    char *params =
+        memory_format("{\"requestId\":%s,\"reason\":\"the client has disconnected\"}", post->server_id);
 
     notice->internal = true;
-    buffer_add_format(
-        &notice->line,
-        "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":%s,"
-        "\"reason\":\"the client has disconnected\"}}\n",
-        post->server_id);
+    envelope_add_notification(&notice->line, "notifications/cancelled", params);
+    buffer_add_text(&notice->line, "\n");
 }
 
 /* Closes its stream if no reply is awaited. Returns whether the gate no longer needs the post. */
