@@ -170,11 +170,11 @@ static cJSON *describe(const struct session *session, const struct tool_entry *e
     fields_add_text(item, "grant", entry->grant ?: session->own_client.grant);
     fields_add_integer(item, "uid", session->uid);
     fields_add_flag(item, "observe", session->observe);
-    fields_add_text(item, "tool", tool_entry->tool);
-    fields_add_text(item, "class", tool_entry->class);
-    fields_add_text(item, "risk", tool_entry->risk);
-    fields_add_text(item, "guess", tool_entry->guess);
-    fields_add_text(item, "action", tool_entry->action);
+    fields_add_text(item, "tool", entry->tool);
+    fields_add_text(item, "class", entry->class);
+    fields_add_text(item, "risk", entry->risk);
+    fields_add_text(item, "guess", entry->guess);
+    fields_add_text(item, "action", entry->action);
     fields_add(item, "rules", lines_of(entry->rules));
     fields_add_text(item, "ceiling_action", ceiling ? policy_tool_action(ceiling, entry->tool) : NULL);
     fields_add(item, "ceiling_rules", lines_of(rules.data));
