@@ -134,11 +134,15 @@ test('in a pid namespace it lists servers with their pod, and attaches to pid 1 
   assert.deepEqual(candidates.map(({ pid, pod, processes }) => [pid, pod, processes]), [[1, 'demo-pod', 22]]);
 
   const policy = scratch.policy({ resources: { session: { memory: '1Mi', threads: 2 } } });
-  const run = runToEnd([...inside, '--enforce', '--policy', policy, '--limit', 'processes=5', '1']);
+  const run = spawn(inside[0], [...inside.slice(1), '--enforce', '--policy', policy, '--limit', 'processes=5', '1']);
+  let printed = '';
+  run.stdout.on('data', (text) => (printed += text));
   await Promise.all(below.map((process) => process.gone(30_000)));
+  // The end of pid 1 kills forkfence too, so it must have printed before that.
+  await waitFor('the line of the storm', () => printed.includes(`pid ${Number(scratch.read('storm'))} (preexisting)`));
   assert.ok(init.alive);
   init.kill();
-  assert.match((await run).stdout, new RegExp(`pid ${Number(scratch.read('storm'))} \\(preexisting\\)`));
+  await once(run, 'close');
 });
 
 test('session.start comes only once the server is fenced and its calls are read', async (t) => {
