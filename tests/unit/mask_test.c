@@ -50,6 +50,18 @@ TEST(a_line_is_cut_between_characters_and_steers_no_terminal)
     assert_string_equal(buffer_text(&line), "\\x1b[2J\xc3\xa9...");
 }
 
+static void masked_words_each_end_with_a_nul(void **state)
+{
+    (void)state;
+    CLEANUP(buffer_release) struct buffer words = {0};
+    static const char argv[] = "curl\0\0--token\0abc\0\xff";
+    static const char masked[] = "curl\0\0--token\0***\0\xef\xbf\xbd";
+
+    mask_argv(argv, sizeof(argv) - 1, &words);
+    assert_int_equal(words.length, sizeof(masked));
+    assert_memory_equal(words.data, masked, sizeof(masked));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -58,6 +70,7 @@ int main(void)
         cmocka_unit_test(secrets_inside_a_url_are_hidden),
         cmocka_unit_test(a_token_is_known_by_its_prefix),
         cmocka_unit_test(an_ordinary_command_stays_as_it_is),
+        cmocka_unit_test(masked_words_each_end_with_a_nul),
         cmocka_unit_test(a_line_is_cut_between_characters_and_steers_no_terminal),
     };
 

@@ -169,7 +169,8 @@ static int catch_up(struct transaction *transaction)
     for (size_t at = 0; r == 0 && at < dead.length; at += strlen(dead.data + at) + 1)
         r = leave(&(struct transaction){.database = transaction->database,
                                         .subject.client.owner_name = dead.data + at});
-    return r ?: transaction_run(transaction, end_ttls, NULL) ?: transaction_run(transaction, end_orders, NULL);
+    r = r ?: transaction_run(transaction, end_ttls, NULL);
+    return r ?: transaction_run(transaction, end_orders, NULL);
 }
 
 static int renew(struct transaction *transaction)

@@ -231,5 +231,5 @@ int main(void)
         SCRATCH_TEST(a_call_under_a_clock_a_year_ahead_is_held_for_one_more_window),
     };
 
-    return cmocka_run_group_tests_name("tally", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("count_call", tests, NULL, NULL);
 }

@@ -38,28 +38,28 @@ static struct host_capacity host_capacity_of(const char *cgroups, const char *ro
     char *mounts =
         memory_format("1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 %s /forkfence\\040%s rw shared:9 - %s\n",
                       root, strchr(directory, ' ') + 1, type);
-    struct host_capacity machine = host_capacity_read_cgroups(cgroups, mounts, "/tmp");
+    struct host_capacity capacity = host_capacity_read_cgroups(cgroups, mounts, "/tmp");
 
     assert_int_equal(chdir("/") | nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
-    return machine;
+    return capacity;
 }
 
 TEST(takes_the_lowest_limit_of_a_cgroup_and_its_ancestors)
 {
-    struct host_capacity machine = host_capacity_of("0::/a/b\n", "/", "cgroup2 cgroup2 rw");
+    struct host_capacity capacity = host_capacity_of("0::/a/b\n", "/", "cgroup2 cgroup2 rw");
 
-    assert_int_equal(machine.memory, 4096);
-    assert_int_equal(machine.pids_max, 300);
+    assert_int_equal(capacity.memory, 4096);
+    assert_int_equal(capacity.pids_max, 300);
 }
 
 TEST(reads_cgroup_v1_through_a_containers_mount)
 {
     const char *type = "cgroup cgroup rw,cpu,memory";
-    struct host_capacity machine =
+    struct host_capacity capacity =
         host_capacity_of("5:pids:/box/a\n4:cpu,memory:/box/a/b\n0::/a\n", "/box", type);
 
-    assert_int_equal(machine.memory, 8192);
-    assert_int_equal(machine.pids_max, RESOURCE_UNLIMITED);
+    assert_int_equal(capacity.memory, 8192);
+    assert_int_equal(capacity.pids_max, RESOURCE_UNLIMITED);
     assert_int_equal(host_capacity_of("4:memory:/box/a\n", "/box", type).memory, RESOURCE_UNLIMITED);
     assert_int_equal(host_capacity_of("4:memory:/boxes/a/b\n", "/box", type).memory, RESOURCE_UNLIMITED);
 }
@@ -86,5 +86,5 @@ int main(void)
         cmocka_unit_test(never_exceeds_this_machines_memory),
     };
 
-    return cmocka_run_group_tests_name("machine", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("host_capacity", tests, NULL, NULL);
 }
