@@ -61,7 +61,7 @@ static bool defers_limits(const struct session *session, const struct limits *li
     return session->helpers.count || (message && *message->agent->through);
 }
 
-/* A resource that either leaves to the default is as loose as that. */
+/* Raises each resource of `total` to that of `other`. One that is not given counts as its default. */
 static void loosen(struct resources *total, const struct resources *other)
 {
     struct resources own = resources_default_call();
@@ -140,7 +140,7 @@ static void name_command(struct job *job, const char *argv, size_t length)
                            : program.name;
     struct resources resources = *(listed(agent, tool) ?: &agent->message->agent->resources);
 
-    /* What is cut off may be anything. */
+    /* The part of a long command line that was cut off could run any program. */
     if (length >= EVENT_MAX_ARGV)
         resources = agent->loosest;
     else if (program.opaque)
@@ -156,7 +156,8 @@ static void name_command(struct job *job, const char *argv, size_t length)
     }
 }
 
-/* A fork of the agent that runs programs as its children, and may go on to run any. */
+/* A fork of the agent that has not exec'd itself, and whose child has. It may go on to run any program, so it
+ * gets the loosest limits unless the agent's own name is listed. */
 static void name_subshell(struct job *job)
 {
     const struct agent *agent = agent_of(job->session);
@@ -235,7 +236,7 @@ static void keep_rules(struct agent *agent, const struct agent_rules *given)
     }
 }
 
-/* The commands that began while the gate was away from a new daemon. */
+/* Names the commands that began while the gate was away from a new daemon. */
 static void name_backlog(struct session *session)
 {
     struct job *job;

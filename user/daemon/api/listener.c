@@ -17,7 +17,7 @@ struct listener {
     struct daemon *daemon;
     int fd;
     bool gates;
-    bool starved; /* it has said that descriptors are short */
+    bool lacked_descriptors; /* it has said that descriptors are short */
     struct event *readable;
     struct event *pause;
 };
@@ -44,15 +44,15 @@ static bool may_be_gate(const struct listener *listener, const struct credential
             procfs_descends_from(credentials->pid, first->credentials.pid));
 }
 
-/* The last descriptors are for the sessions that exist: to signal a process takes one. */
-static bool is_starved(struct listener *listener)
+/* The last descriptors are kept for the sessions that exist, because signalling a process needs one. */
+static bool lacks_descriptors(struct listener *listener)
 {
-    bool starved = !descriptors_to_spare();
+    bool lacked_descriptors = !descriptors_to_spare();
 
-    if (starved && !listener->starved)
+    if (lacked_descriptors && !listener->lacked_descriptors)
         log_notice("too many open files; new connections are refused until some close");
-    listener->starved = starved;
-    return starved;
+    listener->lacked_descriptors = lacked_descriptors;
+    return lacked_descriptors;
 }
 
 /* Why a new connection is refused, or NULL. */
@@ -63,7 +63,7 @@ static char *find_refusal(struct listener *listener, const struct credentials *c
     if (connections_of(listener->daemon, credentials->uid) >= most)
         return memory_format("this user has %zu connections to the daemon, which is the most: close some",
                              most);
-    if (is_starved(listener))
+    if (lacks_descriptors(listener))
         return memory_copy("the daemon has too many open files: end some sessions, or raise its limit");
     return NULL;
 }
@@ -75,7 +75,7 @@ static void accept_one(struct listener *listener)
     struct credentials credentials;
 
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
-        (void)is_starved(listener);
+        (void)lacks_descriptors(listener);
         /* The socket stays readable, and the loop would spin. */
         event_del(listener->readable);
         evtimer_add(listener->pause, CLOCK_DELAY(PAUSE_MS));

@@ -5,6 +5,6 @@
 
 struct listener;
 
-/* Takes over `fd`. With `gates` false, only operators' requests are taken. */
+/* Takes over `fd`. With `gates` false, it takes only operators, and the gate that shares a private daemon. */
 struct listener *listener_new(struct daemon *daemon, int fd, bool gates);
 void listener_free(struct listener *listener);

@@ -73,7 +73,7 @@ static int check(struct connection *connection, int pidfd, bool taps, struct err
 
     /* A tap slows other processes' system calls, reads on through the exec of a set-user-ID program, and its
      * ring stays in the kernel for as long as the gate keeps the descriptor. */
-    if (r == 0 && taps && !attach_permission_cover_all(connection))
+    if (r == 0 && taps && !attach_permission_covers_all(connection))
         return error_set(error, -EPERM, "reading a running server's calls takes root: use sudo");
     if (r == 0 && (processes_job_of(connection->daemon->probe, pidfd, &job) < 0 || job))
         return error_set(error, -EEXIST, "the process has exited, or is fenced already: see `forkfence ps`");
@@ -116,7 +116,7 @@ static int on_attach(const struct control_request *request, struct error *error)
     if (r < 0)
         return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
     walk_to_fence(session, server,
-                  attach_permission_cover_all(connection) ? UID_ANY : connection->credentials.uid);
+                  attach_permission_covers_all(connection) ? UID_ANY : connection->credentials.uid);
     return 0;
 }
 

@@ -12,7 +12,8 @@ enum {
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
-/* Its inode, or 0. The kernel shows it only to a process that passes its own check for ptrace. */
+/* The inode of the process's user namespace, or 0. The kernel shows it only to a process that passes its own
+ * check for ptrace. */
 static ino_t user_namespace(pid_t pid)
 {
     CLEANUP(freep) char *path = memory_format("/proc/%d/ns/user", pid);
@@ -21,7 +22,7 @@ static ino_t user_namespace(pid_t pid)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static bool share_users(pid_t pid, pid_t other)
+static bool share_user_namespace(pid_t pid, pid_t other)
 {
     ino_t namespace = user_namespace(pid);
 
@@ -38,13 +39,13 @@ static bool has_ptrace_capability(pid_t pid)
 
 /* A private daemon has exactly the privilege that its gate was started with. The root of a container, or
  * of a confined service, may have none. */
-bool attach_permission_cover_all(const struct connection *connection)
+bool attach_permission_covers_all(const struct connection *connection)
 {
     const struct credentials *credentials = &connection->credentials;
 
     return connection_owns_daemon(connection) ||
            (credentials->uid == 0 && has_ptrace_capability(credentials->pid) &&
-            share_users(credentials->pid, getpid()) &&
+            share_user_namespace(credentials->pid, getpid()) &&
             procfs_pidfd_pid(credentials->pidfd) == credentials->pid);
 }
 
@@ -66,7 +67,7 @@ static bool is_users_own(const struct credentials *credentials, pid_t pid)
     struct stat target;
     struct stat own;
 
-    if (credentials->uid == 0 || !share_users(credentials->pid, pid))
+    if (credentials->uid == 0 || !share_user_namespace(credentials->pid, pid))
         return false;
     if (buffer_read_file(&status, path, LARGEST_STATUS) < 0 || stat(path, &target) < 0 ||
         stat(own_path, &own) < 0 || target.st_uid != credentials->uid)
@@ -86,7 +87,7 @@ int attach_permission_check(const struct connection *connection, int pidfd, stru
 
     if (!connection_owns_daemon(connection) && connection_is_fenced(connection))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
-    if (!user_namespace(pid) || (!attach_permission_cover_all(connection) &&
+    if (!user_namespace(pid) || (!attach_permission_covers_all(connection) &&
                                  (!is_users_own(&connection->credentials, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
@@ -94,6 +95,6 @@ int attach_permission_check(const struct connection *connection, int pidfd, stru
     if (procfs_descends_from(connection->credentials.pid, pid) || procfs_descends_from(getpid(), pid))
         return error_set(error, -EINVAL,
                          "forkfence itself runs under that process: name the server's own pid");
-    /* While it lives, nobody else has had its pid. */
+    /* If the process is still alive, then the pid was its own during all of these checks. */
     return procfs_pidfd_pid(pidfd) == pid ? 0 : error_set(error, -ESRCH, "the process has exited");
 }

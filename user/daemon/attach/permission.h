@@ -3,7 +3,7 @@
 
 #include "daemon/conn/connection.h"
 
-/* It takes the right to ptrace that process. */
+/* Succeeds if the gate has the right to ptrace that process. */
 int attach_permission_check(const struct connection *connection, int pidfd, struct error *error);
-/* Whether its rights reach beyond the processes of its own user. */
-bool attach_permission_cover_all(const struct connection *connection);
+/* Whether the gate's rights reach beyond the processes of its own user. */
+bool attach_permission_covers_all(const struct connection *connection);

@@ -22,7 +22,7 @@ struct walk_workers {
     struct worker *release;
 };
 
-/* The worker's own, so that it never reads the session. */
+/* All that the worker needs, so that it never reads the session. */
 struct walk_task {
     struct session *session;
     const struct probe *probe;

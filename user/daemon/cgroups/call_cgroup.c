@@ -16,8 +16,8 @@ static uint64_t enforced(const struct limits *limits, enum resource resource)
     return limits_enforce(limits, resource) ? limits_value(limits, resource) : CGROUP_UNLIMITED;
 }
 
-/* The brake only bounds how far a call gets before the daemon looks. memory.max would count page cache that
- * is still dirty, and leave the choice of a victim to the kernel. */
+/* The memory limit goes into memory.high, which only slows a call until the daemon measures it. memory.max
+ * would count page cache that is still dirty, and leave the choice of a victim to the kernel. */
 static struct cgroup_limits limits_for(const struct session *session, const struct limits *limits)
 {
     uint64_t memory = enforced(limits, RESOURCE_MEMORY);

@@ -1,5 +1,5 @@
-/* The children of a session's cgroup: "server", "call-N", and "job-N" for a job with limits but no call. The
- * names follow from what a restarted daemon also knows. */
+/* The children of a session's cgroup: "server", "call-N", and "job-N" for a job with limits but no call. A
+ * restarted daemon can work out the same names. */
 #pragma once
 
 #include "cgroup/cgroup.h"
@@ -15,7 +15,7 @@ struct call_cgroup {
 struct call_cgroup call_cgroup_of_call(const struct call *call);
 struct call_cgroup call_cgroup_of_job(const struct job *job);
 bool call_cgroup_is_server(const struct call_cgroup *group);
-/* Those of the session's own cgroup. */
+/* The limits of the session's own cgroup. */
 struct cgroup_limits call_cgroup_session_limits(const struct session *session);
 /* Creates it below the session's cgroup, with its limits, unless it is there. */
 int call_cgroup_create(const struct call_cgroup *group, const char *session_path);

@@ -16,7 +16,7 @@ enum {
     LONGEST_PAUSE_MS = 1000,
 };
 
-/* A group to keep, and the job that belongs in it, if any. */
+/* A child cgroup that must stay, and the job that belongs in it, if any. */
 struct cgroup_slot {
     struct call_cgroup group;
     const struct budget *job;
@@ -24,9 +24,9 @@ struct cgroup_slot {
     bool ending;
 };
 
-/* One look at a session's cgroup, by the worker. */
+/* One pass of the worker over a session's cgroup. */
 struct mover_round {
-    struct cgroup_mover *mover; /* NULL once that is freed */
+    struct cgroup_mover *mover; /* NULL once the mover has been freed */
     const struct probe *probe;
     char *path;
     struct cgroup_slot *slots;
@@ -50,7 +50,7 @@ struct cgroup_mover {
     bool warned;
 };
 
-/* The processes of a fence inside a job sit with that job. */
+/* The processes of a session that runs inside a job belong in that job's cgroup. */
 static const struct cgroup_slot *slot_of(const struct mover_round *round, const struct budget *job)
 {
     for (const struct cgroup_slot *slot = round->slots; slot < round->slots + round->slot_count; slot++) {
@@ -102,7 +102,8 @@ static void tidy_group(struct mover_round *round, const char *name)
         occupied |= slot->job != NULL;
         ending &= !slot->job || slot->ending;
     }
-    /* A throttled process is also slow to die. */
+    /* A process that is throttled is also slow to die, so the limits are lifted from a job that is being
+     * killed. */
     if (occupied && ending)
         (void)cgroup_set_limits(path, &cgroup_no_limits);
     if (wanted || cgroup_remove(path) < 0) {
@@ -180,7 +181,7 @@ static void begin_round(struct cgroup_mover *mover)
             add_slot(round, (struct cgroup_slot){call_cgroup_of_job(job), job->budget, job->serial,
                                                  budget_ending(round->probe, job->budget)});
     }
-    /* Until its reply, a call answers for the files that its processes have left. */
+    /* Until its reply, a call is charged for the files that its processes have left. */
     TAILQ_FOREACH(call, &session->in_flight, link)
         add_slot(round, (struct cgroup_slot){.group = call_cgroup_of_call(call)});
     worker_submit(cgroup_config_of(session->daemon)->worker, run_round, on_round_done, round);
@@ -194,7 +195,7 @@ struct cgroup_mover *cgroup_mover_new(struct session *session)
 
     mover->session = session;
     mover->timer = daemon_timer(session->daemon, on_timer, mover);
-    mover->has_groups = true; /* an earlier daemon's, for all that is known yet */
+    mover->has_groups = true; /* an earlier daemon may have left some */
     return mover;
 }
 

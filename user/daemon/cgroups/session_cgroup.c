@@ -67,7 +67,7 @@ static void release(struct services *services)
     free(config);
 }
 
-/* NULL if the session has a cgroup, or may yet get one. */
+/* Why the session can have no cgroup. NULL if it has one, or may yet get one. */
 static const char *obstacle(const struct session *session)
 {
     if (!cgroup_config_of(session->daemon)->worker)
@@ -161,7 +161,7 @@ static bool on_server_enrolled(struct session *session, int pidfd)
     return true;
 }
 
-/* Which slice has the session's scope, only its processes can tell. */
+/* Only the session's processes can tell in which slice its scope is. */
 static char *find_scope(const struct session *session)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
@@ -213,8 +213,9 @@ static void remove_emptied(void *path)
         usleep(REMOVAL_PAUSE_US);
 }
 
-/* What a private daemon spares is under no limit afterwards, and cannot go back where it came from. */
-static void open_occupied(void *path)
+/* The processes that a private daemon leaves running cannot go back to the cgroup that they came from. So
+ * they stay here, with the limits lifted. */
+static void lift_limits_of_occupied(void *path)
 {
     CLEANUP(buffer_release) struct buffer names = {0};
 
@@ -249,8 +250,8 @@ static void on_session_freeing(struct session *session)
     cgroup_mover_free(cgroup->mover);
     free(cgroup->obstacle);
     if (path && (!occupied || session->phase == SESSION_CLOSED))
-        worker_submit(cgroup_config_of(session->daemon)->worker, occupied ? open_occupied : remove_emptied,
-                      on_removed, TAKE(path));
+        worker_submit(cgroup_config_of(session->daemon)->worker,
+                      occupied ? lift_limits_of_occupied : remove_emptied, on_removed, TAKE(path));
 }
 
 static bool must_move_server(const struct session *session)

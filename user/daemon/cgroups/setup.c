@@ -90,7 +90,7 @@ static void build(void *task)
     struct cgroup_setup *setup = task;
     CLEANUP(freep) char *leaf = memory_format("%s/%s", setup->path, setup->group.name);
 
-    /* A scope can hand no controller on until its process has left for a child. */
+    /* A scope can enable controllers for its children only once its process has moved into one of them. */
     if (setup->in_scope)
         setup->result = create(setup, leaf) ?: move(setup, leaf) ?: limit(setup, leaf);
     else
@@ -133,7 +133,7 @@ static void on_scope(void *context, const char *failure)
     finish(setup, false);
 }
 
-/* In the process's own slice, so that what limits its user still does. */
+/* Asks for a scope in the process's own slice, so that the limits of its user's slice still hold. */
 static int ask_systemd(struct cgroup_setup *setup, const struct current_cgroup *origin, struct error *error)
 {
     setup->slice = current_cgroup_slice(origin) ?: memory_copy(SCOPE_MOUNT "/system.slice");

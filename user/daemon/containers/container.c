@@ -18,7 +18,8 @@ enum {
     ANSWER_TIMEOUT_MS = 600000, /* for the engine's answer to a request */
     REMOVAL_DELAY_MS = 2000,    /* for --rm, or a restart policy, to act */
     MONITOR_TIMEOUT_MS = 1000,
-    CHECKS_PER_CONTAINER = 2, /* of older ones that rest, so that removed ones do not pile up */
+    CHECKS_PER_CONTAINER =
+        2, /* for each new one, this many idle ones are checked, so that removed ones do not pile up */
 };
 
 /* NULL unless the job is a container, or an exec in one. */
@@ -125,7 +126,7 @@ static void limit_container(struct job *job)
     struct limits limits = job_limits(job);
     struct budget_limits converted = limits_for_probe(&limits);
 
-    /* Each exec has its own call's. */
+    /* CPU time is not shared: each exec has the limit of its own call. */
     converted.max[LIMIT_CPU_TIME] = BUDGET_UNLIMITED;
     if (sandbox && role_of(job) == ROLE_CONTAINER)
         budget_set_limits(sandbox, &converted);
@@ -142,7 +143,7 @@ static void own(struct job *job, const struct container_id *id)
     container->has_owner = true;
     container->owner.serial = job->serial;
     memcpy(container->id, id->digits, CONTAINER_ID_LENGTH);
-    /* It goes into a request line and the log. */
+    /* The id goes into a request line and the log, so it must be plain hexadecimal. */
     if (strspn(container->id, "0123456789abcdef") != CONTAINER_ID_LENGTH) {
         container_engine_forget(container);
         return;
@@ -218,7 +219,7 @@ static bool keeps_idle_job(struct job *job)
     return true;
 }
 
-/* A Podman that leaves in good order while its container runs on had detached it. */
+/* If the Podman that started a container exits with 0 while the container runs on, it had detached it. */
 static void note_launcher_exit(struct daemon *daemon, const struct probe_event *event)
 {
     struct container *container;

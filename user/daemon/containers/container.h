@@ -9,9 +9,9 @@ enum {
 };
 
 enum container_state {
-    CONTAINER_ASKED, /* the engine has not answered */
+    CONTAINER_ASKED, /* the engine has not answered the request that makes it */
     CONTAINER_OWNED,
-    CONTAINER_STOPPING, /* the engine is being told */
+    CONTAINER_STOPPING, /* the engine is being asked to stop it */
     CONTAINER_STOPPED,
     CONTAINER_GONE,
 };
@@ -26,7 +26,7 @@ struct container {
     struct event *timer;
     struct engine_request *request;
     int attempts;
-    int64_t monitor_deadline; /* 0 until its job ends */
+    int64_t monitor_deadline; /* until which Podman's monitor is spared; 0 until its job ends */
 };
 
 struct containers {

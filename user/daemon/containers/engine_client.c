@@ -32,7 +32,7 @@ static void engine_request_free(struct engine_request *request)
     free(request);
 }
 
-static void conclude(struct engine_request *request, int status)
+static void finish_request(struct engine_request *request, int status)
 {
     engine_handler *done = request->done;
     void *context = request->context;
@@ -42,7 +42,7 @@ static void conclude(struct engine_request *request, int status)
         done(context, status);
 }
 
-static int reach(const struct engine_access *access)
+static int connect_to_engine(const struct engine_access *access)
 {
     CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
@@ -52,9 +52,9 @@ static int reach(const struct engine_access *access)
     return TAKE_FD(fd);
 }
 
-/* The C library's functions would change every thread. The real and saved ids stay, so that the user cannot
- * signal this one. */
-static int reach_as_user(const struct engine_access *access)
+/* This makes the system calls itself, because the C library's functions would change the ids of every thread.
+ * The real and saved ids stay, so that the user cannot signal this thread. */
+static int connect_as_user(const struct engine_access *access)
 {
     int count = getgroups(0, NULL);
     CLEANUP(freep) gid_t *groups = memory_new((size_t)count + 1, sizeof(gid_t));
@@ -68,7 +68,7 @@ static int reach_as_user(const struct engine_access *access)
         syscall(SYS_setresgid, -1, access->gid, -1) < 0 || syscall(SYS_setresuid, -1, access->uid, -1) < 0)
         r = -errno;
     else
-        r = reach(access);
+        r = connect_to_engine(access);
     (void)syscall(SYS_setresuid, -1, uid, -1);
     (void)syscall(SYS_setresgid, -1, gid, -1);
     (void)syscall(SYS_setgroups, count, groups);
@@ -77,12 +77,13 @@ static int reach_as_user(const struct engine_access *access)
     return r;
 }
 
-/* In the worker, since looking up a path can block. */
-static void deliver(void *task)
+/* This runs in the worker, since looking up a path can block. */
+static void send_request(void *task)
 {
     struct engine_request *request = task;
     CLEANUP(closep)
-    int fd = request->access.uid == geteuid() ? reach(&request->access) : reach_as_user(&request->access);
+    int fd = request->access.uid == geteuid() ? connect_to_engine(&request->access)
+                                              : connect_as_user(&request->access);
 
     request->fd =
         fd >= 0 && send(fd, request->text, strlen(request->text), MSG_NOSIGNAL) < 0 ? -errno : TAKE_FD(fd);
@@ -98,22 +99,22 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         status = -ETIMEDOUT;
     else if (recv(fd, start, sizeof(start) - 1, 0) == sizeof(start) - 1 && strncmp(start, "HTTP/", 5) == 0)
         status = (int)strtol(start + strlen("HTTP/1.1"), NULL, 10);
-    conclude(context, status);
+    finish_request(context, status);
 }
 
-static void on_delivered(void *task, bool abandoned)
+static void on_sent(void *task, bool abandoned)
 {
     struct engine_request *request = task;
 
     if (abandoned)
         request->done = NULL;
     if (!request->done || request->fd < 0) {
-        conclude(request, request->fd);
+        finish_request(request, request->fd);
         return;
     }
     request->readable = event_new(request->base, request->fd, EV_READ, on_readable, request);
     if (!request->readable || event_add(request->readable, CLOCK_DELAY(REPLY_TIMEOUT_MS)) < 0)
-        conclude(request, -ENOMEM);
+        finish_request(request, -ENOMEM);
 }
 
 struct engine_request *engine_send(struct daemon *daemon, const struct engine_access *access,
@@ -133,7 +134,7 @@ struct engine_request *engine_send(struct daemon *daemon, const struct engine_ac
     };
     if (!containers_of(daemon)->engine_worker)
         containers_of(daemon)->engine_worker = worker_new(daemon->base);
-    worker_submit(containers_of(daemon)->engine_worker, deliver, on_delivered, request);
+    worker_submit(containers_of(daemon)->engine_worker, send_request, on_sent, request);
     return request;
 }
 

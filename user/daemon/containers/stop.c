@@ -71,7 +71,8 @@ static void finish_stop(struct container *container, const char *reason)
     session_touch(container->job->session);
 }
 
-/* Whatever the status: Podman has no such request, and --rm may have been first. */
+/* The container counts as stopped whatever the status, because Podman has no such request, and --rm may have
+ * removed it already. */
 static void on_policy_cleared(void *context, int status)
 {
     struct container *container = context;

@@ -7,7 +7,7 @@
 void container_engine_stop(struct container *container);
 /* Forgets it if the engine no longer has it. */
 void container_engine_check(struct container *container);
-/* Gives up its job as soon as nothing of that runs, which may free the container. */
+/* Lets its job be freed as soon as nothing runs in it. That may free the container too. */
 void container_engine_forget(struct container *container);
-/* Logs sandbox.destroy, once. A NULL `reason` stands for why its job ended. */
+/* Logs sandbox.destroy, once. With a NULL `reason`, it gives the reason for which its job ended. */
 void container_engine_log_end(struct container *container, const char *reason);

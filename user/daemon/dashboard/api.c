@@ -18,7 +18,7 @@ enum {
     MAX_SANDBOXES = 1000,
 };
 
-/* The page shows texts as they come, so this is where they lose the power to hide or reorder anything. */
+/* The page shows texts as they come, so characters that could hide or reorder text are replaced here. */
 static void make_printable(cJSON *item)
 {
     for (cJSON *child = item->child; child; child = child->next)
@@ -65,12 +65,13 @@ static void catch_up(struct dashboard_state *dashboard)
 {
     if (dashboard->daemon->probe) {
         probe_events_catch_up(dashboard->daemon);
-        (void)probe_update_cpu(dashboard->daemon->probe); /* the page asks again */
+        (void)probe_update_cpu(
+            dashboard->daemon->probe); /* a failure does no harm, since the page soon asks again */
     }
     history_refresh(&dashboard->history);
 }
 
-/* Returns how many it had. */
+/* Cuts the array to `most` items, and returns how many it had. */
 static int64_t keep_first(cJSON *array, int most)
 {
     int count = cJSON_GetArraySize(array);
@@ -178,7 +179,7 @@ void api_decide(struct api_request *request)
         exchange_reply(exchange, STATUS_NO_CONTENT, NULL, NULL, 0);
 }
 
-/* Store tasks are done in order. */
+/* Store tasks finish in the order of their submission, so this one is for the oldest request. */
 static void resume_oldest(struct store_task *task)
 {
     struct dashboard_state *dashboard = dashboard_of(&task->services->daemon);

@@ -12,8 +12,8 @@
 enum {
     AUTH_TICKET_LIFE_MS = 5 * 60 * 1000,
     AUTH_TOKEN_LIFE_MS = 12 * 60 * 60 * 1000,
-    AUTH_LOGINS_PER_USER = 16, /* one more ends the oldest */
-    AUTH_MAX_LOGINS = 1024,    /* for all but root */
+    AUTH_LOGINS_PER_USER = 16, /* a further login ends that user's oldest */
+    AUTH_MAX_LOGINS = 1024,    /* of all users together; root can always log in */
 };
 
 struct login {
@@ -34,6 +34,6 @@ void auth_init(struct auth *auth);
 void auth_release(struct auth *auth);
 int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
                struct error *error);
-/* Each gives NULL for one that is unknown or too old, and the first also for one that has been used. */
+/* Both return NULL for a secret that is unknown or too old. A ticket also works only once. */
 const struct login *auth_redeem(struct auth *auth, const struct token *ticket, int64_t now);
 const struct login *auth_find(const struct auth *auth, const struct token *token, int64_t now);

@@ -36,7 +36,7 @@ static int read_token(const char *path, struct token *token, struct error *error
     return 0;
 }
 
-/* No browser goes to the address that stands for all. */
+/* A browser cannot open a wildcard address such as 0.0.0.0, so this puts loopback in its place. */
 static char *reachable_url(const char *url)
 {
     static const char *const wildcards[][2] = {{"//0.0.0.0:", "//127.0.0.1:"}, {"//[::]:", "//[::1]:"}};

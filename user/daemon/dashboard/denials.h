@@ -4,7 +4,7 @@
 #include "daemon/conn/connection.h"
 
 enum {
-    DENIALS_MAX = 512, /* then the one that was last used longest ago gives way */
+    DENIALS_MAX = 512, /* a further rule replaces the one that has gone longest without a denial */
 };
 
 struct denials {
@@ -14,7 +14,7 @@ struct denials {
 
 void denials_init(struct denials *denials);
 void denials_release(struct denials *denials);
-/* For a `call.start` that denies. `observed`: the call runs all the same. */
+/* Counts a `call.start` record that denies a call. `observed` says that the call runs all the same. */
 void denials_count(struct denials *denials, const struct session *session, const cJSON *record,
                    bool observed);
 cJSON *denials_describe(const struct denials *denials, const struct connection *viewer);

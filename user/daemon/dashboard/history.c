@@ -26,8 +26,8 @@ static void entry_free(struct history *history, struct call_history *entry)
         TAILQ_REMOVE(&history->over, entry, over_link);
     table_remove(&history->by_id, entry->id, strlen(entry->id));
     history->size -= entry->size;
-    usage_series_release(&entry->usage_series);
-    exited_processes_release(&entry->exited_processes);
+    usage_series_release(&entry->series);
+    exited_processes_release(&entry->exited);
     cJSON_Delete(entry->approval);
     cJSON_Delete(entry->limit);
     free(entry->name);
@@ -39,10 +39,10 @@ static void entry_free(struct history *history, struct call_history *entry)
     free(entry);
 }
 
-static void weigh(struct history *history, struct call_history *entry)
+static void update_size(struct history *history, struct call_history *entry)
 {
     history->size -= entry->size;
-    entry->size = entry->usage_series.capacity * sizeof(struct point) + entry->exited_processes.size;
+    entry->size = entry->series.capacity * sizeof(struct point) + entry->exited.size;
     history->size += entry->size;
 }
 
@@ -126,9 +126,9 @@ static void read_call(struct call_history *entry, const struct call *call)
 
 static void sample(struct history *history, struct call_history *entry, int64_t now)
 {
-    usage_series_add(&entry->usage_series, now - entry->admitted, entry->level, entry->peak);
-    entry->peak = entry->usage_series.peak;
-    weigh(history, entry);
+    usage_series_add(&entry->series, now - entry->admitted, entry->level, entry->peak);
+    entry->peak = entry->series.peak;
+    update_size(history, entry);
 }
 
 static void refresh_call(struct history *history, const struct call *call)
@@ -153,7 +153,7 @@ static void refresh_session(struct history *history, const struct session *sessi
         refresh_call(history, call);
     TAILQ_FOREACH(call, &session->in_flight, link)
         refresh_call(history, call);
-    /* These stay under the pool's budget. */
+    /* A job with the evidence `turn` stays under the pool's budget, so its call's budget does not show it. */
     TAILQ_FOREACH(job, &session->jobs, link) {
         struct call_history *entry =
             job->turn.call && !job->call ? history_find(history, job->turn.call->id) : NULL;
@@ -177,15 +177,15 @@ void history_refresh(struct history *history)
     TAILQ_FOREACH(entry, &history->entries, link) {
         if (entry->over || !entry->fenced)
             continue;
-        if (entry->admitted + entry->usage_series.due <= now)
+        if (entry->admitted + entry->series.due <= now)
             sample(history, entry, now);
-        next = MIN(next, entry->admitted + entry->usage_series.due);
+        next = MIN(next, entry->admitted + entry->series.due);
     }
     if (next == INT64_MAX)
         evtimer_del(history->timer);
     else
-        daemon_set_deadline(history->timer, now, (uint64_t)MAX(USAGE_SERIES_SHORTEST_STEP, next - now));
-    history->soon = next - now <= USAGE_SERIES_SHORTEST_STEP;
+        daemon_set_deadline(history->timer, now, (uint64_t)MAX(USAGE_SERIES_SHORTEST_STEP_MS, next - now));
+    history->soon = next - now <= USAGE_SERIES_SHORTEST_STEP_MS;
 }
 
 DEFINE_CALLBACK(on_timer, history_refresh)
@@ -219,7 +219,7 @@ const struct call_history *history_start(struct history *history, const struct s
     read_call(entry, call);
     if (entry->fenced && !history->soon) {
         history->soon = true;
-        evtimer_add(history->timer, CLOCK_DELAY(USAGE_SERIES_SHORTEST_STEP));
+        evtimer_add(history->timer, CLOCK_DELAY(USAGE_SERIES_SHORTEST_STEP_MS));
     }
     return entry;
 }
@@ -281,8 +281,8 @@ static void note_exit(struct history *history, const struct session *session, co
         struct call_history *entry = history_find(history, owner->valuestring);
 
         if (entry) {
-            exited_processes_add(&entry->exited_processes, process, history->size < HISTORY_MAX_BYTES);
-            weigh(history, entry);
+            exited_processes_add(&entry->exited, process, history->size < HISTORY_MAX_BYTES);
+            update_size(history, entry);
         }
         owner = fields_text(record, "call") ? NULL : owner->next;
     }

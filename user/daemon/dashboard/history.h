@@ -11,7 +11,7 @@ enum {
     HISTORY_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
 };
 
-/* One call. */
+/* What the dashboard knows of one call. */
 struct call_history {
     TAILQ_ENTRY(call_history) link;
     TAILQ_ENTRY(call_history) over_link;
@@ -22,7 +22,7 @@ struct call_history {
     char *grant;
     char *tool;
     char *rule;        /* that denied or held it, or NULL */
-    char *command;     /* the start of the first that it ran, or NULL */
+    char *command;     /* the start of its first command line, or NULL */
     char *stopped;     /* what the agent was told, or NULL */
     const char *risk;  /* static, or NULL */
     const char *state; /* static: docs/guide/dashboard.md lists them */
@@ -35,13 +35,13 @@ struct call_history {
     cJSON *approval; /* this and the next are records of the audit log, or NULL */
     cJSON *limit;
 
-    bool fenced; /* the rest has a meaning */
+    bool fenced; /* it ran under the probe; otherwise the members below are not set */
     struct resources limits;
     struct level level;
     struct level peak;
     int64_t cpu_ms;
-    struct usage_series usage_series;
-    struct exited_processes exited_processes;
+    struct usage_series series;
+    struct exited_processes exited;
     size_t size;
 };
 
@@ -53,16 +53,16 @@ struct history {
     size_t size;
     struct process_records processes;
     struct event *timer; /* pending only while a call is live */
-    bool soon;           /* it fires within the shortest step */
+    bool soon;           /* the timer fires within USAGE_SERIES_SHORTEST_STEP_MS */
 };
 
 void history_init(struct history *history, struct daemon *daemon);
 void history_release(struct history *history);
 
-/* For `call.start`. What it gives lasts until the next of these functions. */
+/* Takes a `call.start` record. The result is valid until the next call of a history function. */
 const struct call_history *history_start(struct history *history, const struct session *session,
                                          const cJSON *record, const char *risk);
-/* For any other record. */
+/* Takes any other record of the audit log. */
 void history_add_record(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
 void history_refresh(struct history *history);

@@ -11,7 +11,7 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
 
 enum {
-    LONGEST_LATENCY = 60000000, /* a gate's word is not trusted */
+    LONGEST_LATENCY_US = 60000000, /* a gate could send any figure */
 };
 
 /* Each ends with NULL. */
@@ -33,7 +33,7 @@ struct tool_counts {
     char name[METRICS_LONGEST_TOOL + 1];
 };
 
-/* That of the NULL for a value that is not listed, whose count is never written. */
+/* A value that is not listed gets the index of the final NULL, whose count is never written. */
 static size_t index_of(const char *const *values, const char *value)
 {
     size_t i = 0;
@@ -104,7 +104,7 @@ void metrics_count_latency(struct metrics *metrics, int64_t microseconds)
     while (bucket < ARRAY_SIZE(latency_bounds) && microseconds > latency_bounds[bucket])
         bucket++;
     metrics->latencies[bucket]++;
-    metrics->latency_sum += (uint64_t)MIN(microseconds, LONGEST_LATENCY);
+    metrics->latency_sum += (uint64_t)MIN(microseconds, LONGEST_LATENCY_US);
 }
 
 static void write_head(struct buffer *out, const char *name, const char *type, const char *help)

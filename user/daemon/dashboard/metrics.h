@@ -12,10 +12,10 @@ enum {
     METRICS_MAX_VALUES = 16, /* of one label with a fixed list */
 };
 
-/* Zero is a new one. */
+/* A zeroed struct has counted nothing. */
 struct metrics {
     struct table tools;
-    size_t named[2]; /* unlisted, listed */
+    size_t named[2]; /* how many unlisted and listed tools have a label of their own */
     uint64_t outcomes[METRICS_MAX_VALUES];
     uint64_t approvals[METRICS_MAX_VALUES];
     uint64_t evidence[METRICS_MAX_VALUES];
@@ -24,12 +24,12 @@ struct metrics {
     uint64_t latency_sum; /* microseconds */
 };
 
-/* For `call.start`. `listed`: the server or the policy names the tool. `observed`: it runs whatever was
- * decided. */
+/* Counts a `call.start` record. `listed` says that the server or the policy names the tool, and `observed`
+ * that the call runs although it was denied or held. */
 void metrics_count_call(struct metrics *metrics, const cJSON *record, bool listed, bool observed);
-/* For any other record. */
+/* Counts any other record of the audit log. */
 void metrics_count_record(struct metrics *metrics, const cJSON *record);
-/* Ignores 0, for none. */
+/* A latency of 0 means that the gate sent none, and is ignored. */
 void metrics_count_latency(struct metrics *metrics, int64_t microseconds);
 /* `sandboxes` are the ledger's, or NULL if it cannot be read. */
 void metrics_write(struct metrics *metrics, const struct daemon *daemon, const cJSON *sandboxes,

@@ -89,38 +89,37 @@ void process_records_release(struct process_records *processes)
 }
 
 /* A bare fork says least, and the command that began a storm most. */
-static void drop_one(struct exited_processes *exited_processes)
+static void drop_one(struct exited_processes *exited)
 {
     size_t at = 0;
 
-    while (at < exited_processes->count && exited_processes->items[at]->command[0])
+    while (at < exited->count && exited->items[at]->command[0])
         at++;
-    at = at < exited_processes->count ? at : 0;
-    exited_processes->size -= process_record_size(exited_processes->items[at]);
-    free(exited_processes->items[at]);
-    memmove(exited_processes->items + at, exited_processes->items + at + 1,
-            (--exited_processes->count - at) * sizeof(struct process_record *));
+    at = at < exited->count ? at : 0;
+    exited->size -= process_record_size(exited->items[at]);
+    free(exited->items[at]);
+    memmove(exited->items + at, exited->items + at + 1,
+            (--exited->count - at) * sizeof(struct process_record *));
 }
 
-void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process,
+void exited_processes_add(struct exited_processes *exited, const struct process_record *process,
                           bool may_grow)
 {
-    if (exited_processes->count == EXITED_PROCESSES_MAX || !may_grow) {
-        exited_processes->left_out++;
+    if (exited->count == EXITED_PROCESSES_MAX || !may_grow) {
+        exited->left_out++;
         if (!may_grow)
             return;
-        drop_one(exited_processes);
+        drop_one(exited);
     }
-    exited_processes->items =
-        memory_resize(exited_processes->items, exited_processes->count + 1, sizeof(struct process_record *));
-    exited_processes->items[exited_processes->count++] =
+    exited->items = memory_resize(exited->items, exited->count + 1, sizeof(struct process_record *));
+    exited->items[exited->count++] =
         memcpy(memory_new(1, process_record_size(process)), process, process_record_size(process));
-    exited_processes->size += process_record_size(process);
+    exited->size += process_record_size(process);
 }
 
-void exited_processes_release(struct exited_processes *exited_processes)
+void exited_processes_release(struct exited_processes *exited)
 {
-    for (size_t i = 0; i < exited_processes->count; i++)
-        free(exited_processes->items[i]);
-    free(exited_processes->items);
+    for (size_t i = 0; i < exited->count; i++)
+        free(exited->items[i]);
+    free(exited->items);
 }

@@ -1,5 +1,5 @@
-/* The processes that the dashboard remembers. The probe knows the live ones but for their command lines,
- * which cannot be read without blocking, so those are kept from each exec. */
+/* The processes that the dashboard remembers. The probe lists the live ones, but has no command lines.
+ * Reading those from /proc can block, so they are kept from each exec. */
 #pragma once
 
 #include "daemon/core/session.h"
@@ -24,7 +24,7 @@ struct process_records {
     struct table running; /* by pid */
 };
 
-/* The processes of one call that have ended. Zero is none. */
+/* The processes of one call that have ended. A zeroed struct is an empty list. */
 struct exited_processes {
     struct process_record **items;
     size_t count;
@@ -32,19 +32,20 @@ struct exited_processes {
     size_t size; /* bytes */
 };
 
-/* For `process.exec`. Lends the command line, or gives NULL if there is no room for it. */
+/* Takes a `process.exec` record. Returns the command line as it is kept, or NULL if there is no room. */
 const char *process_records_add(struct process_records *processes, const struct session *session,
                                 const cJSON *record);
-/* For `process.exit`. The caller frees the result. */
+/* Takes a `process.exit` record, and returns the process for the caller to free. */
 struct process_record *process_records_take(struct process_records *processes, const struct session *session,
                                             const cJSON *record);
-/* Never NULL. */
+/* The command line of a running process, or "" if it is not known. */
 const char *process_records_command(const struct process_records *processes, const struct session *session,
                                     int pid);
 void process_records_forget(struct process_records *processes, const struct session *session);
 void process_records_release(struct process_records *processes);
 
-/* Keeps a copy. When it is full an older one gives way; if it may not grow, this one is only counted. */
-void exited_processes_add(struct exited_processes *exited_processes, const struct process_record *process,
+/* Keeps a copy of `process`. In a full list it replaces an older one. Without `may_grow` it is only counted
+ * in `left_out`. */
+void exited_processes_add(struct exited_processes *exited, const struct process_record *process,
                           bool may_grow);
-void exited_processes_release(struct exited_processes *exited_processes);
+void exited_processes_release(struct exited_processes *exited);

@@ -60,7 +60,8 @@ static const struct route *find_route(const struct exchange *exchange)
     return NULL;
 }
 
-/* A scraper knows a target by many names, and a page that has rebound one still lacks the token. */
+/* With `any_host`, the Host header may name anything. That is for /metrics: a scraper reaches it by many
+ * names, and a web page that rebinds a name to this machine still lacks the token. */
 static bool check_origin(const struct dashboard_state *dashboard, struct exchange *exchange, bool any_host)
 {
     const char *host = exchange_header(exchange, "Host");

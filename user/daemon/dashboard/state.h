@@ -13,7 +13,7 @@ enum {
     DASHBOARD_MAX_WAITING = 16,
 };
 
-/* A request whose token is good. */
+/* A request whose token has been checked. */
 struct api_request {
     struct dashboard_state *dashboard;
     struct exchange *exchange;

@@ -159,12 +159,12 @@ static size_t add_running(const struct history *history, const struct call_histo
     return count - MIN(count, MAX_RUNNING);
 }
 
-static cJSON *describe_usage_series(const struct usage_series *usage_series)
+static cJSON *describe_usage_series(const struct usage_series *series)
 {
     cJSON *points = cJSON_CreateArray();
 
-    for (const struct point *point = usage_series->points;
-         point && point < usage_series->points + usage_series->count; point++) {
+    for (const struct point *point = series->points; point && point < series->points + series->count;
+         point++) {
         cJSON *item = cJSON_CreateObject();
 
         fields_add_integer(item, "ms", point->age);
@@ -180,17 +180,17 @@ cJSON *timeline_describe(const struct history *history, const struct call_histor
     cJSON *call = describe_row(entry, clock_monotonic());
     cJSON *tree = cJSON_CreateArray();
 
-    for (size_t i = 0; i < entry->exited_processes.count; i++) {
-        const struct process_record *process = entry->exited_processes.items[i];
+    for (size_t i = 0; i < entry->exited.count; i++) {
+        const struct process_record *process = entry->exited.items[i];
         cJSON *item = add_process(tree, process->pid, process->ppid, process->command, process->evidence);
 
         fields_add_integer(item, "status", process->status);
         fields_add_integer(item, "signal", process->signal);
     }
     fields_add_integer(call, "left_out",
-                       (int64_t)(entry->exited_processes.left_out + add_running(history, entry, tree)));
+                       (int64_t)(entry->exited.left_out + add_running(history, entry, tree)));
     fields_add(call, "tree", tree);
-    fields_add(call, "trace", describe_usage_series(&entry->usage_series));
+    fields_add(call, "trace", describe_usage_series(&entry->series));
     fields_add_text(call, "risk", entry->risk);
     fields_add_text(call, "stopped", entry->stopped);
     fields_add_integer(call, "cpu_ms", entry->cpu_ms);

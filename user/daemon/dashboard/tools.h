@@ -23,14 +23,14 @@ struct tool_entry {
     size_t size;
 };
 
-/* Zero is an empty one. */
+/* A zeroed struct is an empty table. */
 struct tool_table {
-    struct table by_session; /* by session */
-    struct table sizes;      /* by uid */
+    struct table by_session; /* struct session_tools, by the id of the session */
+    struct table sizes;      /* the bytes that each user takes, by uid */
     size_t size;
 };
 
-/* For a gate's `tool`. One that is malformed, or finds no room, is ignored. */
+/* Takes a gate's `tool` message. It is ignored if it has no name, or if the table is full. */
 void tool_table_add(struct tool_table *tools, const struct session *session, const struct tool_message *tool);
 /* The tool as the client with this grant has it, or with NULL the session's own. NULL if it is not known. */
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,

@@ -14,38 +14,37 @@ static struct level higher(struct level a, struct level b)
     return (struct level){MAX(a.processes, b.processes), MAX(a.pages, b.pages)};
 }
 
-static void halve(struct usage_series *usage_series)
+static void halve(struct usage_series *series)
 {
-    usage_series->count /= 2;
-    for (size_t i = 0; i < usage_series->count; i++) {
-        const struct point *pair = &usage_series->points[2 * i];
+    series->count /= 2;
+    for (size_t i = 0; i < series->count; i++) {
+        const struct point *pair = &series->points[2 * i];
 
-        usage_series->points[i] = (struct point){pair[1].age, higher(pair[0].level, pair[1].level)};
+        series->points[i] = (struct point){pair[1].age, higher(pair[0].level, pair[1].level)};
     }
 }
 
-void usage_series_add(struct usage_series *usage_series, int64_t age, struct level now, struct level peak)
+void usage_series_add(struct usage_series *series, int64_t age, struct level now, struct level peak)
 {
-    if (peak.processes > usage_series->peak.processes)
+    if (peak.processes > series->peak.processes)
         now.processes = MAX(now.processes, peak.processes);
-    if (peak.pages > usage_series->peak.pages)
+    if (peak.pages > series->peak.pages)
         now.pages = MAX(now.pages, peak.pages);
-    usage_series->peak = higher(usage_series->peak, now);
-    usage_series->due = age + MAX(USAGE_SERIES_SHORTEST_STEP, age / STEPS_PER_AGE);
+    series->peak = higher(series->peak, now);
+    series->due = age + MAX(USAGE_SERIES_SHORTEST_STEP_MS, age / STEPS_PER_AGE);
     /* Most calls start nothing, and need no room. */
-    if (!usage_series->peak.processes)
+    if (!series->peak.processes)
         return;
-    if (usage_series->count == USAGE_SERIES_MAX_POINTS)
-        halve(usage_series);
-    if (usage_series->count == usage_series->capacity) {
-        usage_series->capacity = MAX(FIRST_CAPACITY, 2 * usage_series->capacity);
-        usage_series->points =
-            memory_resize(usage_series->points, usage_series->capacity, sizeof(*usage_series->points));
+    if (series->count == USAGE_SERIES_MAX_POINTS)
+        halve(series);
+    if (series->count == series->capacity) {
+        series->capacity = MAX(FIRST_CAPACITY, 2 * series->capacity);
+        series->points = memory_resize(series->points, series->capacity, sizeof(*series->points));
     }
-    usage_series->points[usage_series->count++] = (struct point){age, now};
+    series->points[series->count++] = (struct point){age, now};
 }
 
-void usage_series_release(struct usage_series *usage_series)
+void usage_series_release(struct usage_series *series)
 {
-    free(usage_series->points);
+    free(series->points);
 }

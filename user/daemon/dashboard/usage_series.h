@@ -6,7 +6,7 @@
 
 enum {
     USAGE_SERIES_MAX_POINTS = 256,
-    USAGE_SERIES_SHORTEST_STEP = 100,
+    USAGE_SERIES_SHORTEST_STEP_MS = 100,
 };
 
 struct level {
@@ -19,7 +19,7 @@ struct point {
     struct level level;
 };
 
-/* Zero is an empty one. */
+/* A zeroed struct is an empty series. */
 struct usage_series {
     struct point *points;
     size_t count;
@@ -29,5 +29,5 @@ struct usage_series {
 };
 
 /* `peak` is the kernel's, so a spike between two points shows in the second. */
-void usage_series_add(struct usage_series *usage_series, int64_t age, struct level now, struct level peak);
-void usage_series_release(struct usage_series *usage_series);
+void usage_series_add(struct usage_series *series, int64_t age, struct level now, struct level peak);
+void usage_series_release(struct usage_series *series);

@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 
-/* Drops all others, for good. Those over files stay only if one of `paths`, which ends in NULL, is out of
- * reach without them. With `unmount_later`, CAP_SYS_ADMIN stays permitted but not in effect. */
+/* Drops every capability that the daemon does not need, for good. Those that override file permissions stay
+ * only if one of `paths`, which ends in NULL, is out of reach without them. With `unmount_later`,
+ * CAP_SYS_ADMIN stays permitted but not in effect. */
 int capabilities_drop(const char *const *paths, bool unmount_later, struct error *error);
 void capabilities_raise_to_unmount(void);

@@ -79,7 +79,7 @@ static void stop(struct host *host)
     event_base_loopbreak(host->daemon->base);
 }
 
-static void feed_watchdog(void *unused)
+static void ping_watchdog(void *unused)
 {
     (void)unused;
     tell_systemd("WATCHDOG=1");
@@ -87,7 +87,7 @@ static void feed_watchdog(void *unused)
 
 DEFINE_CALLBACK(on_hangup, reload)
 DEFINE_CALLBACK(on_stop, stop)
-DEFINE_CALLBACK(on_watchdog, feed_watchdog)
+DEFINE_CALLBACK(on_watchdog, ping_watchdog)
 
 static void watch_signals(struct host *host)
 {
@@ -237,7 +237,8 @@ static void finish(struct host *host)
         daemon_free(daemon);
     capabilities_raise_to_unmount();
     bpffs_remove(&host->bpffs);
-    /* While it is there, new gates wait for the next daemon. */
+    /* As long as the directory exists, new gates wait for the next daemon instead of starting a private one.
+     */
     if (listened && !handing_over && text_equal(host->options->socket_path, ADDRESS_HOST_SOCKET) &&
         !getenv("RUNTIME_DIRECTORY"))
         (void)rmdir(host->run_directory);

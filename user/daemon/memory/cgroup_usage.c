@@ -17,9 +17,9 @@ struct cgroup_usage {
     int64_t files; /* bytes */
 };
 
-/* Measures a group, and marks its budget. Zero if there is no such group. */
-static struct cgroup_usage weigh(const struct session *session, struct call_cgroup group,
-                                 struct budget *budget)
+/* Measures a child cgroup, and marks its budget with the result. Returns zero if there is no such cgroup. */
+static struct cgroup_usage measure(const struct session *session, struct call_cgroup group,
+                                   struct budget *budget)
 {
     struct cgroup_memory memory;
 
@@ -35,16 +35,17 @@ static struct cgroup_usage weigh(const struct session *session, struct call_cgro
     int64_t metered = budget_use(budget, METER_MEMORY) * getpagesize();
     int64_t bytes = MAX(memory.private, metered) + memory.files;
 
-    /* Otherwise a call that fills the kernel's memory would crawl at the brake for ever. */
+    /* Otherwise a call that fills the kernel's memory would be slowed by memory.high for ever, and never
+     * stopped. */
     if ((uint64_t)(memory.private + memory.files + memory.kernel) >= group.limits.brake)
         bytes += memory.kernel;
     measured_limit_mark(budget, bytes / getpagesize());
     return (struct cgroup_usage){bytes / getpagesize(), memory.files};
 }
 
-static struct cgroup_usage weigh_job(const struct job *job)
+static struct cgroup_usage measure_job(const struct job *job)
 {
-    return job->live ? weigh(job->session, call_cgroup_of_job(job), job_own_budget(job))
+    return job->live ? measure(job->session, call_cgroup_of_job(job), job_own_budget(job))
                      : (struct cgroup_usage){0};
 }
 
@@ -82,7 +83,7 @@ static void review_session(struct session *session, int64_t *tally)
 
     TAILQ_FOREACH(job, &session->jobs, link) {
         struct cgroup_usage usage =
-            tally[budget_index(probe, job_own_budget(job))] ? (struct cgroup_usage){0} : weigh_job(job);
+            tally[budget_index(probe, job_own_budget(job))] ? (struct cgroup_usage){0} : measure_job(job);
 
         if (!usage.pages)
             continue;
@@ -121,13 +122,13 @@ void cgroup_usage_review_call(struct call *call)
     if (!cgroup_mover_has_groups(session))
         return;
 
-    int64_t files = weigh(session, call_cgroup_of_call(call), call->budget).files;
+    int64_t files = measure(session, call_cgroup_of_call(call), call->budget).files;
 
     review_call(call);
     if (files <= FEW_FILES || !files_overflow(session, &breach))
         return;
     TAILQ_FOREACH(job, &session->jobs, link) {
-        if (job->call != call && weigh_job(job).pages * getpagesize() > files)
+        if (job->call != call && measure_job(job).pages * getpagesize() > files)
             return;
     }
     call_stop(call, &breach);
@@ -135,5 +136,5 @@ void cgroup_usage_review_call(struct call *call)
 
 void cgroup_usage_mark_job(struct job *job)
 {
-    (void)weigh_job(job);
+    (void)measure_job(job);
 }

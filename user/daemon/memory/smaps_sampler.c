@@ -43,8 +43,9 @@ struct sampler {
     struct event *timer;
     bool active; /* the timer is set, or a round is under way */
     enum urgency urgency;
-    int64_t ended_ms;  /* when the last round did */
-    int64_t rested_ms; /* when the pauses that all rounds so far have earned would be over */
+    int64_t ended_ms;  /* when the last round ended */
+    int64_t rested_ms; /* when the next round would be due, had every round so far been followed by its full
+                          pause */
 
     /* The round, which belongs to the worker while that reads. */
     struct sample *samples;
@@ -174,7 +175,7 @@ static void read_samples(void *task)
     sampler->cost_ms += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 }
 
-/* NULL if the job is over, or if its call is about to be decided. */
+/* The sample's job. NULL if that is over, or if its limits are deferred until its call is known. */
 static struct job *job_of(const struct sampler *sampler, const struct sample *sample)
 {
     struct job *job = sampler->daemon->jobs[sample->process.job];
@@ -254,7 +255,7 @@ static void enforce(struct daemon *daemon, const int64_t *tally)
     measured_limit_relieve(daemon, tally);
 }
 
-static void judge(void *task, bool abandoned)
+static void on_samples_read(void *task, bool abandoned)
 {
     struct sampler *sampler = task;
 
@@ -270,7 +271,7 @@ static void judge(void *task, bool abandoned)
 
     if (exceeded && !sampler->confirming) {
         sampler->confirming = true;
-        worker_submit(sampler->worker, read_samples, judge, sampler);
+        worker_submit(sampler->worker, read_samples, on_samples_read, sampler);
         return;
     }
     if (exceeded)
@@ -290,7 +291,7 @@ static void begin_round(struct sampler *sampler)
     sampler->urgency = URGENCY_NONE;
     sampler->cost_ms = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
     if (sampler->count)
-        worker_submit(sampler->worker, read_samples, judge, sampler);
+        worker_submit(sampler->worker, read_samples, on_samples_read, sampler);
     else
         end_round(sampler);
 }

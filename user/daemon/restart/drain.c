@@ -94,7 +94,8 @@ static void review_process(struct drain *drain, const struct old_process *proces
         place.call->processes++;
 }
 
-/* Its processes count as one job, which keeps the call listed, timed and out of the log until they end. */
+/* Counts the call's processes under the old probe as one job. That keeps the call listed and timed, and
+ * delays its `call.end` until they are gone. */
 static void hold_call(struct call *call, int change)
 {
     call->live_jobs += change;
@@ -205,7 +206,7 @@ static void run_round(struct drain *drain)
 
 DEFINE_CALLBACK(on_round, run_round)
 
-/* The old restart records stay, since only they name the old budgets. A restart record with no session marks
+/* The old restart records stay, since only they name the old budgets. An added record with no session marks
  * them as copied, so that the next daemon does not copy them again. */
 static void copy_records(struct drain *drain)
 {

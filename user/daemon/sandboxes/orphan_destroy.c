@@ -36,8 +36,8 @@ struct orphan_destroy {
     size_t unsettled;
     unsigned last_request;
     bool asking; /* for more orders */
-    /* Whoever else holds the server's pipes can make them block. A splice from or to a pipe of the daemon's
-     * own heeds only its own flag. */
+    /* Another holder of the server's pipes can clear O_NONBLOCK on them. So all bytes are spliced through
+     * this pipe of the daemon's own, where SPLICE_F_NONBLOCK alone decides. */
     int own[2];
     struct buffer unsent;
     struct framer received;
@@ -276,7 +276,7 @@ DEFINE_CALLBACK(on_readable, receive)
 DEFINE_CALLBACK(on_writable, transmit)
 DEFINE_CALLBACK(on_deadline, finish)
 
-/* The gate is dead to the ledger, so the daemon takes the orders under its own name. */
+/* The ledger gives no orders to an owner that has died, so the daemon takes them under its own name. */
 static void take_over_from_gate(struct store_task *task)
 {
     struct session_ledger *ledger = task->context;
