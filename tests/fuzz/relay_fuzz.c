@@ -7,6 +7,7 @@
 #include "gate/sandboxes/tracker.h"
 #include "gate/session/session.h"
 #include "mcp/message.h"
+#include "protocol/connect.h"
 
 static const char policy_text[] =
     "{\"version\":\"1\",\"hide\":[\"hidden\"],\"tools\":{\"denied\":{\"action\":\"deny\"},"
@@ -75,13 +76,10 @@ static void converse(struct gate *gate, struct sides *sides, struct json rest)
 
 static void open_session(struct gate_session *session, int fd)
 {
-    cJSON *message = fields_new("open");
+    struct control_message message = {OP_OPEN, .open = {CONTROL_VERSION, "server", .grant = "user"}};
 
-    fields_add_integer(message, "v", CONTROL_VERSION);
-    fields_add_text(message, "name", "server");
-    fields_add_text(message, "grant", "user");
     gate_session_link(session, fd);
-    link_ask(session->calls.link, message, answer_ignore, NULL);
+    link_request(session->calls.link, &message, answer_ignore, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -91,7 +89,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     REQUIRE(policy || policy_parse("policy", policy_text, strlen(policy_text), &policy, &error) == 0);
 
-    struct gate_session session = {.calls.own = {.calls = &session.calls, .policy = policy}};
+    struct gate_session_options options = {.policy = policy, .daemon_wait_ms = CONNECT_DEFAULT_WAIT_MS};
+    struct gate_session session;
+
+    gate_session_init(&session, &options);
+
     struct daemon *daemon = rig_open(&session.base);
     struct sides sides = {.route = {to_server, to_client, done, .server_done = done}};
     struct gate gate;

@@ -16,7 +16,7 @@ struct channel;
 /* Either handler may free the channel. */
 struct channel_handlers {
     void (*message)(void *context, const struct cJSON *message);
-    /* The last call. `error` is 0 if the peer hung up, or a negative errno. */
+    /* No handler is called after this one. `error` is 0 if the peer hung up, or a negative errno. */
     void (*closed)(void *context, int error);
     bool throttles; /* reads nothing while the peer leaves its answers unread; only one end may */
     /* Unless NULL, it is called in place of `message`. `error` is NULL for a good message. Otherwise the op
@@ -43,7 +43,7 @@ void channel_send_line(struct channel *channel, const char *line);
 void channel_send(struct channel *channel, struct cJSON *message);
 /* Leaves the write to the event loop, so that what the caller does next comes first. */
 void channel_send_soon(struct channel *channel, struct cJSON *message);
-/* Nothing waits to be written. */
+/* Whether nothing waits to be written. */
 bool channel_is_idle(const struct channel *channel);
 /* Also passes a copy of `fd`. */
 void channel_send_fd(struct channel *channel, struct cJSON *message, int fd);

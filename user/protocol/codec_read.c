@@ -7,8 +7,6 @@
 #include "protocol/fields.h"
 #include "protocol/messages.h"
 
-// NOLINTBEGIN(misc-no-recursion): the depth is that of the table of fields, never that of the input
-
 enum {
     BLOCK_SIZE = 768,
 };
@@ -253,5 +251,3 @@ void codec_copy_members(const struct codec_field *fields, void *base, struct are
     for (const struct codec_field *field = fields; field && field->kind; field++)
         copy_value(field, (char *)base + field->offset, arena);
 }
-
-// NOLINTEND(misc-no-recursion)

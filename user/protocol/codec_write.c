@@ -9,8 +9,6 @@
 #include "protocol/fields.h"
 #include "protocol/messages.h"
 
-// NOLINTBEGIN(misc-no-recursion): the depth is that of the table of fields, never that of the input
-
 static bool is_zero(const struct codec_field *field, const void *value)
 {
     switch (field->kind) {
@@ -199,5 +197,3 @@ void codec_write_members(const struct codec_field *fields, const void *base, str
         write_value(field, value, out);
     }
 }
-
-// NOLINTEND(misc-no-recursion)

@@ -10,7 +10,7 @@
 #include "protocol/address.h"
 
 enum {
-    RESTART_POLL = 50,
+    RESTART_POLL_MS = 50,
 };
 
 static bool listens(const char *address)
@@ -26,12 +26,12 @@ bool connect_is_listening(const char *address, int64_t wait_ms)
     const char *directory = dirname(copy);
 
     /* A daemon that is restarting keeps its directory, and starting a private one would lift its ceiling. */
-    for (int64_t waited = 0; !listens(address); waited += RESTART_POLL) {
+    for (int64_t waited = 0; !listens(address); waited += RESTART_POLL_MS) {
         if (access(directory, F_OK) < 0)
             return false;
         if (waited >= wait_ms)
             return log_error(false, "the host's daemon at %s does not answer", address);
-        (void)poll(NULL, 0, RESTART_POLL);
+        (void)poll(NULL, 0, RESTART_POLL_MS);
     }
     return true;
 }

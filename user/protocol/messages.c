@@ -212,6 +212,11 @@ const struct control_op_info *control_op_info(enum control_op op)
     return &ops[op];
 }
 
+bool control_op_is_listed(enum control_op op)
+{
+    return control_op_info(op)->fields == whole_document;
+}
+
 int64_t control_message_number(const struct control_message *message)
 {
     const struct codec_field *first = control_op_info(message->op)->fields;
@@ -243,7 +248,7 @@ void control_message_encode(const struct control_message *message, struct buffer
     const struct control_op_info *info = control_op_info(message->op);
 
     assert(info->name);
-    if (info->fields == whole_document) {
+    if (control_op_is_listed(message->op)) {
         encode_document(info->name, message->document, out);
         buffer_add_text(out, "\n");
         return;

@@ -416,6 +416,8 @@ struct control_op_info {
 };
 
 const struct control_op_info *control_op_info(enum control_op op);
+/* Whether the op is one whose whole line is a document. */
+bool control_op_is_listed(enum control_op op);
 /* The number of the call that the message is about, or 0. */
 int64_t control_message_number(const struct control_message *message);
 

@@ -22,18 +22,10 @@ static void warn_of_call_rules(const struct policy *policy, const struct resourc
         terminal_tell(text, &rules);
 }
 
-static struct resources resources_of(const struct gate_session_options *options, const char *tool)
-{
-    struct resources resources = policy_call_resources(options->policy, tool);
-
-    resources_overlay(&resources, &options->limits);
-    return resources;
-}
-
 static bool is_stricter_than_others(const struct gate_session_options *options, const char *tool)
 {
-    struct resources own = resources_of(options, tool);
-    struct resources stated = resources_of(options, "");
+    struct resources own = policy_call_limits(options->policy, tool, &options->limits);
+    struct resources stated = policy_call_limits(options->policy, "", &options->limits);
     struct resources others = resources_default_call();
 
     resources_overlay(&others, &stated);
@@ -59,50 +51,47 @@ static void warn_of_strict_tools(const struct gate_session_options *options)
                    names.data);
 }
 
-static cJSON *describe_call(const struct gate_session_options *options, const char *tool)
+static void send_rules(struct gate_session *session, const char *through)
 {
-    struct resources resources = resources_of(options, tool);
+    const struct gate_session_options *options = session->options;
+    size_t tool_count = 0;
 
-    return resources_to_json(&resources);
-}
+    while (policy_tool_name(options->policy, tool_count))
+        tool_count++;
 
-static cJSON *describe_agent(const struct gate_session_options *options, const char *through)
-{
+    CLEANUP(freep) struct program_resources *programs = memory_new(tool_count + 1, sizeof(*programs));
     CLEANUP(freep) char *names = memory_copy(through ?: "");
-    cJSON *agent = cJSON_CreateObject();
-    cJSON *programs = cJSON_CreateObject();
-    cJSON *parts = cJSON_CreateArray();
-    const char *tool;
+    CLEANUP(freep) const char **parts = (const char **)memory_new(strlen(names) + 1, sizeof(*parts));
+    struct agent_rules rules = {
+        .program = basename(options->command[0]),
+        .resources = policy_call_limits(options->policy, "", &options->limits),
+        .programs = {programs, tool_count},
+        .through = parts,
+    };
+    size_t part_count = 0;
     char *rest = NULL;
 
-    for (size_t i = 0; (tool = policy_tool_name(options->policy, i)); i++)
-        cJSON_AddItemToObject(programs, tool, describe_call(options, tool));
+    for (size_t i = 0; i < tool_count; i++) {
+        programs[i].name = policy_tool_name(options->policy, i);
+        programs[i].resources = policy_call_limits(options->policy, programs[i].name, &options->limits);
+    }
     for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
-        cJSON_AddItemToArray(parts, cJSON_CreateString(basename(name)));
-    fields_add_text(agent, "program", basename(options->command[0]));
-    fields_add(agent, "resources", describe_call(options, ""));
-    fields_add(agent, "programs", programs);
-    fields_add(agent, "through", parts);
-    return agent;
+        parts[part_count++] = basename(name);
+    gate_session_set_agent(session, &rules);
 }
 
-static void on_note(void *repeat, const cJSON *message)
+static void on_note(void *repeat, const struct control_message *message)
 {
-    terminal_tell(fields_text(message, "text") ?: "", repeat);
+    if (message->op == OP_NOTE)
+        terminal_tell(message->text ?: "", repeat);
 }
 
 static void run_agent(struct gate_session *session, const char *through, struct buffer *repeat)
 {
-    cJSON *agent = describe_agent(session->options, through);
-    cJSON *message = fields_new("agent");
-
     if (session->calls.ceiling)
         warn_of_call_rules(session->calls.ceiling->policy, &(struct resources){0}, "the host's ceiling");
-    /* A message of its own, which a daemon that knows no agents refuses. `resume` repeats it. */
-    fields_add(message, "agent", cJSON_Duplicate(agent, true));
-    fields_add(session->description, "agent", agent);
     link_listen(session->calls.link, on_note, repeat);
-    link_tell(session->calls.link, message);
+    send_rules(session, through);
     gate_session_start(session, 0, -1, -1);
     while (session->state == GATE_SESSION_OPEN && !session->child.exited)
         gate_session_step(session);

@@ -1,33 +1,34 @@
+/* `approvals`, `approve` and `deny`. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "cli/common/actions.h"
 #include "cli/common/commands.h"
 #include "cli/common/daemon_query.h"
 #include "cli/common/output.h"
-#include "policy/units.h"
 #include "protocol/approval.h"
 
 enum {
     APPROVALS_VERSION = 1,
 };
 
-static const struct query_syntax syntax = {
+static const struct query_syntax list_syntax = {
     .usage = "Usage: forkfence approvals [OPTIONS]\n\n"
              "Lists the calls that await approval, with their arguments. `forkfence approve`\n"
              "and `forkfence deny` decide them.\n",
     .has_json = true,
 };
 
-static bool on_answer(void *approvals, cJSON *answer)
+static bool on_answer(void *approvals, const struct query_answer *answer)
 {
-    int64_t left_out = fields_integer(query_done(answer), "left_out", 0);
+    int64_t left_out = answer->done.left_out;
 
     if (left_out)
         log_notice("%" PRId64 " newer calls do not fit in this list; decide some, and ask again", left_out);
-    while (answer->child != query_done(answer))
-        cJSON_AddItemToArray(approvals, cJSON_DetachItemFromArray(answer, 0));
+    query_answer_add_documents(answer, approvals);
     return true;
 }
 
@@ -73,13 +74,13 @@ int command_approvals(int argc, char **argv)
     struct query query;
     int status;
 
-    if (!query_parse(&query, &syntax, argc, argv, &status))
+    if (!query_parse(&query, &list_syntax, argc, argv, &status))
         return status;
 
     CLEANUP(cJSON_Deletep) cJSON *approvals = cJSON_CreateArray();
     struct output screen = output_open();
 
-    status = query_run(&query, fields_new("approvals"), on_answer, approvals);
+    status = query_run(&query, &(struct control_message){.op = OP_APPROVALS}, on_answer, approvals);
     if (status && !approvals->child)
         return status;
     if (query.json)
@@ -89,4 +90,35 @@ int command_approvals(int argc, char **argv)
     for (const cJSON *approval = approvals->child; approval && !query.json; approval = approval->next)
         print_approval(&screen, approval);
     return output_close(status);
+}
+
+static const struct query_syntax approve_syntax = {
+    .usage = "Usage: forkfence approve [OPTIONS] ID\n\n"
+             "Lets a waiting call go, by the ID that `forkfence approvals` shows. Exits with 1\n"
+             "if no such call waits, or if you may not approve it.\n",
+    .missing = "ID is missing",
+};
+
+static const struct query_syntax deny_syntax = {
+    .usage = "Usage: forkfence deny [OPTIONS] ID\n\n"
+             "Denies a waiting call, by the ID that `forkfence approvals` shows. Exits with 1\n"
+             "if no such call waits.\n",
+    .missing = "ID is missing",
+    .has_reason = true,
+};
+
+int command_approve(int argc, char **argv)
+{
+    struct query query;
+    int status;
+
+    return query_parse(&query, &approve_syntax, argc, argv, &status) ? approve_call(&query) : status;
+}
+
+int command_deny(int argc, char **argv)
+{
+    struct query query;
+    int status;
+
+    return query_parse(&query, &deny_syntax, argc, argv, &status) ? deny_call(&query) : status;
 }

@@ -1,15 +1,16 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/callback.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/common/session_flags.h"
 #include "cli/top/child.h"
-#include "policy/units.h"
 #include "transport/tap/find_servers.h"
 #include "transport/tap/tap.h"
 
@@ -43,21 +44,16 @@ static int target_open(struct target *target, const char *text)
     return 0;
 }
 
-static void on_server_exit(evutil_socket_t fd, short what, void *context)
+static void close_after_server(struct tap *tap)
 {
-    struct tap *tap = context;
-
-    (void)fd, (void)what;
     tap_read(tap);
     log_notice("the server has exited");
     gate_session_close(tap->session);
 }
 
-static void on_top_exit(evutil_socket_t fd, short what, void *session)
-{
-    (void)fd, (void)what;
-    gate_session_close(session);
-}
+DEFINE_CALLBACK(on_server_exit, close_after_server)
+
+DEFINE_CALLBACK(on_top_exit, gate_session_close)
 
 static void watch(struct tap *tap, const struct target *target, struct top_child *top_child)
 {
@@ -91,7 +87,7 @@ static int attach(const struct gate_session_options *options, const struct targe
 
     if (top && !top_child_start(&top_child))
         return EXIT_USAGE;
-    /* No server is started, so there is nothing to leave sudo's privilege for. */
+    /* No server is started, so the gate keeps sudo's privilege. */
     (void)unsetenv("SUDO_UID");
     if (gate_session_open(&session, options) &&
         tap_start(&tap, &session, &display, target->pid, target->pidfd))

@@ -1,8 +1,8 @@
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "daemon/dashboard/dashboard.h"
 #include "daemon/main/host.h"
-#include "policy/units.h"
 #include "protocol/address.h"
 
 enum {

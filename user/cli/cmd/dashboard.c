@@ -14,18 +14,18 @@ static const struct query_syntax syntax = {
     .has_json = true,
 };
 
-static bool on_answer(void *dashboards, cJSON *answer)
+static bool on_answer(void *dashboards, const struct query_answer *answer)
 {
-    const cJSON *done = query_done(answer);
+    const struct done_message *done = &answer->done;
 
-    if (!fields_text(done, "link"))
+    if (!done->link)
         return true;
 
     cJSON *dashboard = cJSON_CreateObject();
 
-    fields_add_text(dashboard, "link", fields_text(done, "link"));
-    fields_add_text(dashboard, "url", fields_text(done, "url"));
-    fields_add_text(dashboard, "token", fields_text(done, "token"));
+    fields_add_text(dashboard, "link", done->link);
+    fields_add_text(dashboard, "url", done->url);
+    fields_add_text(dashboard, "token", done->token);
     cJSON_AddItemToArray(dashboards, dashboard);
     return true;
 }
@@ -60,7 +60,7 @@ int command_dashboard(int argc, char **argv)
 
     CLEANUP(cJSON_Deletep) cJSON *dashboards = cJSON_CreateArray();
 
-    status = query_run(&query, fields_new("dashboard"), on_answer, dashboards);
+    status = query_run(&query, &(struct control_message){.op = OP_DASHBOARD}, on_answer, dashboards);
     if (!dashboards->child)
         return status
                    ?: log_error(EXIT_FAILURE, "no daemon serves a dashboard: start `forkfence daemon` with "

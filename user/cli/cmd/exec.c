@@ -31,8 +31,8 @@ static struct gate_call *start_call(struct gate_session *session, const char *to
     buffer_add_text(&arguments, "{\"command\":");
     json_add_string(&arguments, buffer_text(&line), line.length);
     buffer_add_text(&arguments, "}");
-    return gate_call_start(&session->calls.own, tool, (struct json){0},
-                           (struct json){arguments.data, arguments.length}, 0, NULL, NULL);
+    return gate_call_start(&session->calls.own, &(struct gate_call_options){
+                                                    tool, .arguments = {arguments.data, arguments.length}});
 }
 
 static void run_command(struct gate_session *session, struct gate_call *call)

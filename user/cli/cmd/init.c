@@ -3,11 +3,11 @@
 
 #include "base/proc/server_name.h"
 #include "base/proc/sudo_user.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "mcp/edit.h"
 #include "policy/policy.h"
-#include "policy/units.h"
 #include "tools/init/list_tools.h"
 #include "tools/init/starter_policy.h"
 

@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "audit/merge.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
-#include "policy/units.h"
 #include "tools/learn/draft_policy.h"
 
 enum {

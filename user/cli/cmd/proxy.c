@@ -1,8 +1,8 @@
 #include "base/io/framer.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/upstream_flags.h"
-#include "policy/units.h"
 #include "transport/proxy_upstream/backend.h"
 
 static const char usage[] =

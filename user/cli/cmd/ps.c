@@ -1,12 +1,15 @@
+#include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/cmd/ps_table.h"
+#include "base/text.h"
+#include "cli/common/columns.h"
 #include "cli/common/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/session_query.h"
 
 enum {
     PS_VERSION = 1,
+    NARROWEST_ID = 15,
 };
 
 static const struct query_syntax syntax = {
@@ -15,6 +18,117 @@ static const struct query_syntax syntax = {
              "against its limits. Root sees everyone's.\n",
     .has_json = true,
 };
+
+struct ps_table {
+    struct output screen;
+    int id_width;
+};
+
+struct ps_row {
+    const char *id;
+    struct buffer processes;
+    struct buffer memory;
+    const char *state;
+    struct buffer name;
+};
+
+static void row_release(struct ps_row *row)
+{
+    buffer_release(&row->processes);
+    buffer_release(&row->memory);
+    buffer_release(&row->name);
+}
+
+static void row_print(const struct ps_table *table, bool bold, const char *id, const char *processes,
+                      const char *memory, const char *state, const char *name)
+{
+    output_print(&table->screen, bold, "%-*s %9s %10s  %-8s  %s", table->id_width, id ?: "", processes,
+                 memory, state ?: "", name);
+}
+
+static void row_finish(const struct ps_table *table, bool bold, const struct ps_row *row)
+{
+    row_print(table, bold, row->id, buffer_text(&row->processes), buffer_text(&row->memory), row->state,
+              buffer_text(&row->name));
+}
+
+static struct ps_row budget_row(const cJSON *item)
+{
+    struct ps_row row = {.id = fields_text(item, "id"), .state = fields_text(item, "state")};
+
+    column_add_use(&row.processes, item, "processes", column_add_count);
+    column_add_use(&row.memory, item, "memory_bytes", column_add_size);
+    return row;
+}
+
+static void print_process(const struct ps_table *table, const cJSON *process)
+{
+    CLEANUP(freep) char *id = memory_format("  pid %" PRId64, fields_integer(process, "pid", 0));
+    CLEANUP(row_release) struct ps_row row = {.id = id, .state = fields_text(process, "evidence")};
+
+    column_add_size(&row.memory, fields_integer(process, "memory_bytes", 0));
+    column_add_command(&row.name, process);
+    row_finish(table, false, &row);
+}
+
+/* `call` is "" for those of no call. */
+static void print_processes(const struct ps_table *table, const cJSON *session, const char *call)
+{
+    const cJSON *processes = fields_get(session, "processes");
+    const cJSON *process;
+
+    cJSON_ArrayForEach(process, processes) {
+        if (text_equal(fields_text(process, "call") ?: "", call))
+            print_process(table, process);
+    }
+}
+
+static void print_session(const struct ps_table *table, const cJSON *session)
+{
+    CLEANUP(row_release) struct ps_row row = budget_row(session);
+    const cJSON *calls = fields_get(session, "calls");
+    const cJSON *call;
+
+    column_add_session(&row.name, session);
+    row_finish(table, true, &row);
+    print_processes(table, session, "");
+    cJSON_ArrayForEach(call, calls) {
+        CLEANUP(row_release) struct ps_row call_row = budget_row(call);
+
+        buffer_add_text(&call_row.name, fields_text(call, "tool") ?: "");
+        row_finish(table, false, &call_row);
+        if (call_row.id)
+            print_processes(table, session, call_row.id);
+    }
+}
+
+static int widest_id(const cJSON *sessions)
+{
+    size_t width = NARROWEST_ID;
+    const cJSON *session;
+    const cJSON *call;
+
+    cJSON_ArrayForEach(session, sessions) {
+        const cJSON *calls = fields_get(session, "calls");
+
+        cJSON_ArrayForEach(call, calls) {
+            size_t length = strlen(fields_text(call, "id") ?: "");
+
+            width = length > width ? length : width;
+        }
+    }
+    return (int)width;
+}
+
+static void print_table(const cJSON *sessions)
+{
+    struct ps_table table = {output_open(), widest_id(sessions)};
+    const cJSON *session;
+
+    row_print(&table, false, "ID", "PROCESSES", "MEMORY", "STATE", "NAME");
+    cJSON_ArrayForEach(session, sessions)
+        print_session(&table, session);
+}
 
 int command_ps(int argc, char **argv)
 {
@@ -37,7 +151,7 @@ int command_ps(int argc, char **argv)
 
         (void)puts(text);
     } else {
-        ps_table_print(sessions);
+        print_table(sessions);
     }
     return output_close(status);
 }

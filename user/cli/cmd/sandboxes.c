@@ -2,10 +2,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/sandbox_query.h"
-#include "policy/units.h"
+#include "policy/rule_names.h"
 
 #define ROW "%-24s %-10s %-10s %-8s %-8s %-16s %s"
 
@@ -40,7 +41,7 @@ static void print_sandbox(const struct output *screen, const cJSON *sandbox)
     CLEANUP(freep) char *age = format_duration(fields_integer(sandbox, "age_ms", -1));
     CLEANUP(freep) char *left = format_duration(fields_integer(sandbox, "remaining_ms", -1));
     CLEANUP(freep)
-    char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? "ceiling." : "",
+    char *kind = memory_format("%s%s", fields_flag(sandbox, "ceiling") ? RULE_CEILING_PREFIX : "",
                                fields_text(sandbox, "kind") ?: "");
 
     output_print(screen, false, ROW, fields_text(sandbox, "id") ?: "-", kind,
@@ -78,7 +79,7 @@ int command_sandboxes(int argc, char **argv)
 
     if (!query_parse(&query, &list_syntax, argc, argv, &status))
         return status;
-    status = sandbox_query(&query, query.operand ? "forget" : "sandboxes", sandboxes);
+    status = sandbox_query(&query, query.operand ? OP_FORGET : OP_SANDBOXES, sandboxes);
     if (query.operand && !sandboxes->child)
         return status
                    ?: log_error(EXIT_FAILURE,

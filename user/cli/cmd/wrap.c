@@ -10,12 +10,12 @@
 #include "tools/wrap/plan.h"
 
 /* The lists of each option, joined into one. */
-struct limits {
+struct limit_lists {
     struct buffer call;
     struct buffer session;
 };
 
-static void limits_release(struct limits *limits)
+static void limit_lists_release(struct limit_lists *limits)
 {
     buffer_release(&limits->call);
     buffer_release(&limits->session);
@@ -30,12 +30,12 @@ static int add_list(struct buffer *all, const char *list, enum resource_scope sc
 
 static int take_limits(void *limits, const char *list, struct error *error)
 {
-    return add_list(&((struct limits *)limits)->call, list, RESOURCE_SCOPE_CALL, error);
+    return add_list(&((struct limit_lists *)limits)->call, list, RESOURCE_SCOPE_CALL, error);
 }
 
 static int take_session_limits(void *limits, const char *list, struct error *error)
 {
-    return add_list(&((struct limits *)limits)->session, list, RESOURCE_SCOPE_SESSION, error);
+    return add_list(&((struct limit_lists *)limits)->session, list, RESOURCE_SCOPE_SESSION, error);
 }
 
 static int check_spellable(const char *path, struct error *error)
@@ -118,7 +118,7 @@ static int rewrite(const char *path, const struct wrapping *wrapping, bool write
 
 int command_wrap(int argc, char **argv)
 {
-    CLEANUP(limits_release) struct limits limits = {0};
+    CLEANUP(limit_lists_release) struct limit_lists limits = {0};
     const char *observe = NULL;
     const char *policy = NULL;
     const char *write = NULL;

@@ -1,5 +1,5 @@
-/* What an operator has a daemon do to the query's operand. Each returns an exit status, and has said on
- * stderr why it is not 0. */
+/* An operator's actions on the ID that is the query's operand, for the commands and for `top`. Each returns
+ * an exit status, and has said on stderr why it is not 0. */
 #pragma once
 
 #include "cli/common/daemon_query.h"

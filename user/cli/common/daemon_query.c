@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/common/commands.h"
@@ -17,7 +18,8 @@ enum {
 
 struct query_exchange {
     struct event_base *base;
-    cJSON *answer;
+    struct query_answer answer;
+    struct control_message *done; /* which `answer.done` points into */
     struct error *error;
     int result; /* -EINPROGRESS until it is over */
 };
@@ -59,18 +61,45 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
     return true;
 }
 
-static void on_message(void *context, const cJSON *message)
+void query_answer_add_documents(const struct query_answer *answer, cJSON *array)
+{
+    for (size_t i = 0; i < answer->count; i++)
+        cJSON_AddItemToArray(array, cJSON_Duplicate(answer->listed[i]->document, true));
+}
+
+static void add_listed(struct query_answer *answer, const struct control_message *message)
+{
+    /* The array doubles whenever its length reaches a power of two. */
+    if (!(answer->count & (answer->count - 1)))
+        answer->listed = (struct control_message **)memory_resize((void *)answer->listed,
+                                                                  2 * answer->count + 1, sizeof(void *));
+    answer->listed[answer->count++] = control_message_copy(message);
+}
+
+static void drop_answer(struct query_exchange *exchange)
+{
+    for (size_t i = 0; i < exchange->answer.count; i++)
+        control_message_free(exchange->answer.listed[i]);
+    free((void *)exchange->answer.listed);
+    control_message_free(TAKE(exchange->done));
+    exchange->answer = (struct query_answer){0};
+}
+
+static void on_message(void *context, const struct control_message *message, const struct error *error)
 {
     struct query_exchange *exchange = context;
-    const char *op = fields_text(message, "op") ?: "";
 
-    if (exchange->result != -EINPROGRESS)
+    if (exchange->result != -EINPROGRESS || error)
         return;
-    cJSON_AddItemToArray(exchange->answer, cJSON_Duplicate(message, true));
-    if (text_equal(op, "error"))
-        exchange->result = error_set(exchange->error, -EREMOTE, "%s", fields_text(message, "message") ?: op);
-    else if (text_equal(op, "done"))
+    if (message->op == OP_ERROR) {
+        exchange->result = error_set(exchange->error, -EREMOTE, "%s", message->text ?: "error");
+    } else if (message->op == OP_DONE) {
+        exchange->done = control_message_copy(message);
+        exchange->answer.done = exchange->done->done;
         exchange->result = 0;
+    } else if (control_op_is_listed(message->op)) {
+        add_listed(&exchange->answer, message);
+    }
 }
 
 static void on_closed(void *context, int error)
@@ -81,56 +110,60 @@ static void on_closed(void *context, int error)
         exchange->result = error ?: -ECONNRESET;
 }
 
-static void on_wait_over(evutil_socket_t fd, short what, void *context)
+static void time_out(struct query_exchange *exchange)
 {
-    (void)fd, (void)what;
-    on_closed(context, -ETIMEDOUT);
+    on_closed(exchange, -ETIMEDOUT);
 }
 
-int query_repeat(const char *address, const cJSON *request, query_callback *callback, void *context,
-                 struct error *error)
+DEFINE_CALLBACK(on_wait_over, time_out)
+
+/* Returns 1 if the callback wants to go on, which ends the exchange only if `once`. In that case the callback
+ * runs after the connection has closed, because it may block for long. */
+static int exchange_with(const char *address, const struct control_message *request, bool once,
+                         query_callback *callback, void *context, struct error *error)
 {
-    static const struct channel_handlers handlers = {.message = on_message, .closed = on_closed};
+    static const struct channel_handlers handlers = {
+        .typed_message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
     int fd = connect_to_daemon(address, error);
 
     if (fd < 0)
         return fd;
 
     struct query_exchange exchange = {event_base_new(), .error = error};
-    struct event *timer = exchange.base ? evtimer_new(exchange.base, on_wait_over, &exchange) : NULL;
 
-    if (!timer)
+    if (!exchange.base)
         memory_exhausted();
 
+    struct event *timer = timer_new(exchange.base, on_wait_over, &exchange);
     struct channel *channel = channel_new(exchange.base, fd, &handlers, &exchange);
+    bool again = true;
 
-    for (bool again = true; again;) {
-        CLEANUP(cJSON_Deletep) cJSON *answer = cJSON_CreateArray();
-
-        exchange.answer = answer;
+    while (again && channel) {
         exchange.result = -EINPROGRESS;
-        channel_send(channel, cJSON_Duplicate(request, true));
+        channel_send_message(channel, request);
         evtimer_add(timer, CLOCK_DELAY(ANSWER_TIMEOUT_MS));
         while (exchange.result == -EINPROGRESS) {
             if (event_base_loop(exchange.base, EVLOOP_ONCE) < 0)
                 exchange.result = -EIO;
         }
-        again = exchange.result == 0 && callback(context, answer);
+        if (once)
+            channel_free(TAKE(channel));
+        again = exchange.result == 0 && callback(context, &exchange.answer);
+        drop_answer(&exchange);
     }
     channel_free(channel);
     event_free(timer);
     event_base_free(exchange.base);
     if (exchange.result == 0 || exchange.result == -EREMOTE)
-        return exchange.result;
+        return exchange.result ?: again;
     return error_set(error, exchange.result, "the daemon at %s gave no answer: %s", address,
                      strerror(-exchange.result));
 }
 
-static bool keep_answer(void *kept, cJSON *answer)
+int query_repeat(const char *address, const struct control_message *request, query_callback *callback,
+                 void *context, struct error *error)
 {
-    while (answer->child)
-        cJSON_AddItemToArray(kept, cJSON_DetachItemFromArray(answer, 0));
-    return false;
+    return exchange_with(address, request, false, callback, context, error);
 }
 
 static int find_daemons(const struct query *query, struct buffer *addresses)
@@ -158,21 +191,20 @@ static bool is_skipped(const struct query *query, const char *address, int resul
            (result == -EPERM || result == -ECONNREFUSED || result == -ECONNRESET || result == -EAGAIN);
 }
 
-int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context)
+int query_run(const struct query *query, const struct control_message *request, query_callback *callback,
+              void *context)
 {
-    CLEANUP(cJSON_Deletep) cJSON *message = request;
     CLEANUP(buffer_release) struct buffer addresses = {0};
     int status = EXIT_SUCCESS;
 
     if (find_daemons(query, &addresses) < 0)
         return EXIT_USAGE;
     for (size_t at = 0; at < addresses.length; at += strlen(addresses.data + at) + 1) {
-        CLEANUP(cJSON_Deletep) cJSON *answer = cJSON_CreateArray();
         const char *address = addresses.data + at;
         struct error error;
-        int result = query_repeat(address, message, keep_answer, answer, &error);
+        int result = exchange_with(address, request, true, callback, context, &error);
 
-        if (result == 0 && !callback(context, answer))
+        if (result == 0)
             break;
         if (result < 0 && !is_skipped(query, address, result))
             status = log_error(result == -EREMOTE ? EXIT_FAILURE : EXIT_USAGE, "%s", error.text);
@@ -180,21 +212,20 @@ int query_run(const struct query *query, cJSON *request, query_callback *callbac
     return status;
 }
 
-static bool until_found(void *context, cJSON *answer)
+static bool until_found(void *context, const struct query_answer *answer)
 {
     bool *found = context;
 
-    *found = fields_flag(query_done(answer), "found");
+    *found = answer->done.found;
     return !*found;
 }
 
-int query_search(const struct query *query, cJSON *request, bool *found)
+int query_search(const struct query *query, const struct control_message *request, bool *found)
 {
-    fields_add_text(request, "id", query->operand);
     return query_run(query, request, until_found, found);
 }
 
-int query_find(const struct query *query, cJSON *request, const char *hint)
+int query_find(const struct query *query, const struct control_message *request, const char *hint)
 {
     bool found = false;
     int status = query_search(query, request, &found);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "protocol/fields.h"
+#include "protocol/messages.h"
 
 struct query_syntax {
     const char *usage;   /* the head of --help */
@@ -23,26 +24,32 @@ struct query {
 /* On false, the command is over, and exits with `status`. */
 bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status);
 
-/* Gets the whole answer of one daemon, an array of messages that ends with `done`, and may take it apart.
- * Returns whether to go on to the next daemon. */
-typedef bool query_callback(void *context, cJSON *answer);
+/* The whole answer of one daemon. */
+struct query_answer {
+    struct control_message **listed; /* each has a document */
+    size_t count;
+    struct done_message done;
+};
+
+/* Appends a copy of each document of the answer to the array. */
+void query_answer_add_documents(const struct query_answer *answer, cJSON *array);
+
+/* Returns whether to go on to the next daemon. */
+typedef bool query_callback(void *context, const struct query_answer *answer);
 
 /* Puts `request` to one daemon, and again on the same connection for as long as `callback` says to go on.
  * -EREMOTE if the daemon refuses it. */
-int query_repeat(const char *address, const cJSON *request, query_callback *callback, void *context,
-                 struct error *error);
+int query_repeat(const char *address, const struct control_message *request, query_callback *callback,
+                 void *context, struct error *error);
 
-/* Takes over `request`. Returns an exit status, and has said on stderr why it is not 0. */
-int query_run(const struct query *query, cJSON *request, query_callback *callback, void *context);
+/* Puts `request` to every daemon concerned. Returns an exit status, and has said on stderr why it is not 0.
+ */
+int query_run(const struct query *query, const struct control_message *request, query_callback *callback,
+              void *context);
 
 /* The same for a request about the ID that is the operand, until a daemon has found it. `hint` says where IDs
  * are listed. */
-int query_find(const struct query *query, cJSON *request, const char *hint);
+int query_find(const struct query *query, const struct control_message *request, const char *hint);
 
 /* The same, but finding nothing is no error. */
-int query_search(const struct query *query, cJSON *request, bool *found);
-
-static inline const cJSON *query_done(const cJSON *answer)
-{
-    return answer->child->prev;
-}
+int query_search(const struct query *query, const struct control_message *request, bool *found);

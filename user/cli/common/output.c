@@ -13,8 +13,6 @@ enum {
     FIRST_WIDE = 0x1100, /* no character below it takes two columns */
 };
 
-#define ELLIPSIS "..."
-
 struct output output_open(void)
 {
     struct winsize size = {0};
@@ -27,21 +25,34 @@ struct output output_open(void)
     };
 }
 
-/* How many bytes of valid UTF-8 are sure to fit. */
-static size_t fitting_length(const struct buffer *text, size_t width)
+size_t output_fit(const char *text, int width, int (*columns_of)(uint32_t code_point), int *used)
 {
     size_t at = 0;
 
-    for (size_t used = 0; at < text->length;) {
+    for (*used = 0; text[at];) {
         uint32_t code_point = 0;
-        size_t length = text_decode(text->data + at, text->length - at, &code_point) ?: 1;
+        size_t size = text_decode(text + at, strnlen(text + at, 4), &code_point) ?: 1;
+        int columns = columns_of(code_point);
 
-        used += code_point < FIRST_WIDE ? 1 : 2;
-        if (used > width)
+        if (*used + columns > width)
             break;
-        at += length;
+        *used += columns;
+        at += size;
     }
     return at;
+}
+
+/* The reader of a pipe has an unknown locale, so this gives the most that any terminal would use. */
+static int most_columns_of(uint32_t code_point)
+{
+    return code_point < FIRST_WIDE ? 1 : 2;
+}
+
+static size_t fitting_length(const struct buffer *text, size_t width)
+{
+    int used;
+
+    return output_fit(buffer_text(text), (int)width, most_columns_of, &used);
 }
 
 void output_print(const struct output *screen, bool bold, const char *format, ...)

@@ -14,27 +14,25 @@ struct collected_sandboxes {
     bool answered;
 };
 
-static bool on_answer(void *context, cJSON *answer)
+static bool on_answer(void *context, const struct query_answer *answer)
 {
     struct collected_sandboxes *collected = context;
 
     collected->answered = true;
-    while (answer->child != query_done(answer)) {
-        cJSON *item = cJSON_DetachItemFromArray(answer, 0);
+    for (size_t i = 0; i < answer->count; i++) {
+        const cJSON *item = answer->listed[i]->document;
         CLEANUP(freep)
         char *key = memory_format("%s %d %s", fields_text(item, "call") ?: "", fields_flag(item, "ceiling"),
                                   fields_text(item, "kind") ?: "");
 
-        if (table_put(&collected->seen, key, strlen(key), collected))
-            cJSON_Delete(item);
-        else
-            cJSON_AddItemToArray(collected->sandboxes, item);
+        if (!table_put(&collected->seen, key, strlen(key), collected))
+            cJSON_AddItemToArray(collected->sandboxes, cJSON_Duplicate(item, true));
     }
     return true;
 }
 
 /* A ledger outlasts its daemons. Whoever can write the file may do anything with it, and so acts as root. */
-static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
+static int use_file(const struct query *query, enum control_op op, cJSON *sandboxes)
 {
     CLEANUP(freep) char *path = memory_format("%s/state.db", query->state_path);
     struct database *database = NULL;
@@ -46,7 +44,7 @@ static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
         return log_error(EXIT_USAGE, "%s", error.text);
 
     struct ledger *ledger = ledger_new(database);
-    int r = query->operand ? (text_equal(op, "forget") ? ledger_forget : ledger_condemn)(
+    int r = query->operand ? (op == OP_FORGET ? ledger_forget : ledger_condemn)(
                                  ledger, 0, query->operand, sandbox_list_into(sandboxes), &error)
                            : ledger_list(ledger, 0, sandbox_list_into(sandboxes), &error);
 
@@ -60,14 +58,11 @@ static int use_file(const struct query *query, const char *op, cJSON *sandboxes)
     return r < 0 ? log_error(EXIT_USAGE, "%s", error.text) : EXIT_SUCCESS;
 }
 
-int sandbox_query(const struct query *query, const char *op, cJSON *sandboxes)
+int sandbox_query(const struct query *query, enum control_op op, cJSON *sandboxes)
 {
     struct collected_sandboxes collected = {.sandboxes = sandboxes};
-    cJSON *request = fields_new(op);
-
-    fields_add_text(request, "id", query->operand);
-
-    int status = query_run(query, request, on_answer, &collected);
+    struct control_message request = {op, .target.id = query->operand};
+    int status = query_run(query, &request, on_answer, &collected);
 
     table_release(&collected.seen, NULL);
     if (fields_flag(sandboxes->child, "unstored"))

@@ -2,9 +2,10 @@
 
 #include <errno.h>
 
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
-#include "policy/units.h"
+#include "daemon/main/private.h"
 #include "protocol/connect.h"
 
 enum {
@@ -38,7 +39,24 @@ static int take_daemon_wait(void *context, const char *text, struct error *error
     return 0;
 }
 
-/* The name of one that was given, or NULL. */
+static int start_private_daemon(const struct gate_session_options *session, uid_t uid, int *fd, pid_t *pid,
+                                struct error *error)
+{
+    struct private_options options = {
+        .audit_path = session->audit_path,
+        .state_path = session->state_path,
+        .cgroup_path = session->cgroup_path,
+        .counters = session->counters,
+        .subscriber = session->subscriber,
+        .uid = uid,
+        .agent = session->agent,
+        .no_probe = session->no_probe || session->remote,
+    };
+
+    return private_daemon_start(&options, fd, pid, error);
+}
+
+/* The name of a given option that only a private daemon takes, or NULL. */
 static const char *private_option(const struct gate_session_options *session)
 {
     if (session->audit_path)
@@ -109,6 +127,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         .context = session,
     };
 
+    session->start_daemon = start_private_daemon;
     session->daemon_wait_ms = CONNECT_DEFAULT_WAIT_MS;
     session->command = flags_parse(&whole, argc, argv, status);
     session->observe = observe;

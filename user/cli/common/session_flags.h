@@ -15,7 +15,7 @@ struct options {
 struct options_syntax {
     const char *usage; /* the head of --help */
     bool needs_tool;
-    bool takes_pid; /* perhaps, in place of a command */
+    bool takes_pid; /* an optional PID takes the place of the command */
     bool may_lack_command;
     const struct flag *own_flags; /* or NULL */
 };

@@ -1,56 +1,43 @@
 #include "cli/common/session_query.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "audit/mask.h"
-#include "base/text.h"
+#include "base/proc/procfs.h"
 
-enum {
-    LONGEST_COMMAND = 8192,
-};
-
-static bool shares_pids(const cJSON *done)
+static bool shares_pids(const struct done_message *done)
 {
     struct stat own;
 
-    return stat("/proc/self/ns/pid", &own) == 0 &&
-           (int64_t)own.st_ino == fields_integer(done, "pid_namespace", -1);
+    return stat("/proc/self/ns/pid", &own) == 0 && (int64_t)own.st_ino == done->pid_namespace;
 }
 
 static cJSON *read_command(int64_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%" PRId64 "/cmdline", pid);
-    FILE *file = fopen(path, "re");
-    char argv[LONGEST_COMMAND];
+    CLEANUP(buffer_release) struct buffer argv = {0};
 
-    if (!file)
-        return cJSON_CreateNull();
-
-    size_t length = fread(argv, 1, sizeof(argv), file);
-
-    (void)fclose(file);
-    return length ? mask_argv_array(argv, length) : cJSON_CreateNull();
+    procfs_command((pid_t)pid, PROCFS_LONGEST_COMMAND, &argv);
+    return argv.length ? mask_argv_array(argv.data, argv.length) : cJSON_CreateNull();
 }
 
-static bool on_answer(void *sessions, cJSON *answer)
+static bool on_answer(void *sessions, const struct query_answer *answer)
 {
-    bool has_commands = shares_pids(query_done(answer));
+    bool has_commands = shares_pids(&answer->done);
     cJSON *calls = NULL;
     cJSON *processes = NULL;
 
-    for (cJSON *item; (item = cJSON_DetachItemFromArray(answer, 0));) {
-        CLEANUP(freep) char *op = memory_copy(fields_text(item, "op") ?: "");
+    for (size_t i = 0; i < answer->count; i++) {
+        enum control_op op = answer->listed[i]->op;
+        cJSON *item = cJSON_Duplicate(answer->listed[i]->document, true);
 
         cJSON_DeleteItemFromObjectCaseSensitive(item, "op");
-        if (text_equal(op, "session")) {
+        if (op == OP_LISTED_SESSION) {
             calls = cJSON_AddArrayToObject(item, "calls");
             processes = cJSON_AddArrayToObject(item, "processes");
             cJSON_AddItemToArray(sessions, item);
-        } else if (calls && text_equal(op, "call")) {
+        } else if (calls && op == OP_LISTED_CALL) {
             cJSON_AddItemToArray(calls, item);
-        } else if (processes && text_equal(op, "process")) {
+        } else if (processes && op == OP_LISTED_PROCESS) {
             cJSON_DeleteItemFromObjectCaseSensitive(item, "command");
             fields_add(item, "command",
                        has_commands ? read_command(fields_integer(item, "pid", 0)) : cJSON_CreateNull());
@@ -64,5 +51,5 @@ static bool on_answer(void *sessions, cJSON *answer)
 
 int session_query(const struct query *query, cJSON *sessions)
 {
-    return query_run(query, fields_new("list"), on_answer, sessions);
+    return query_run(query, &(struct control_message){.op = OP_LIST}, on_answer, sessions);
 }

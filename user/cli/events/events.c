@@ -4,12 +4,12 @@
 
 #include "audit/context.h"
 #include "base/clock.h"
+#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/events/format.h"
 #include "cli/events/from_daemon.h"
-#include "policy/units.h"
 #include "protocol/address.h"
 
 static const char usage[] = "Usage: forkfence events [OPTIONS] [AUDIT...]\n\n"

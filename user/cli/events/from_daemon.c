@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <string.h>
 
+#include "base/io/framer.h"
 #include "cli/common/daemon_query.h"
 
 struct event_source {
@@ -12,9 +14,9 @@ struct event_source {
     bool follow;
     bool over;
     bool answered;
-    bool absent; /* the daemon is, and stderr has said so */
+    bool absent; /* the daemon has gone, and stderr has said so */
     int64_t skipped;
-    struct buffer text; /* the start of a line */
+    struct framer lines; /* an answer may end inside a line */
 
     int64_t last_time;
     uint64_t last_count; /* of the entries with that time */
@@ -33,19 +35,17 @@ static bool is_new(struct event_source *source, const struct audit_line *entry)
     return true;
 }
 
-static void hear_lines(struct event_source *source, const char *lines)
+static void take_lines(struct event_source *source, const char *lines)
 {
-    buffer_add_text(&source->text, lines);
-
-    const char *line = buffer_text(&source->text);
-    const char *start = line;
+    size_t length = strlen(lines);
     struct audit_line entry;
 
-    for (const char *end; !source->over && (end = strchr(line, '\n')); line = end + 1) {
-        if (!record_parse(&entry, line, (size_t)(end - line)) && is_new(source, &entry))
+    memcpy(framer_reserve(&source->lines, length), lines, length);
+    framer_commit(&source->lines, length);
+    for (struct frame line; !source->over && framer_next(&source->lines, &line);) {
+        if (!line.oversized && !record_parse(&entry, line.bytes, line.length - 1) && is_new(source, &entry))
             source->over = !source->visit(source->context, &entry);
     }
-    buffer_drop(&source->text, (size_t)(line - start));
 }
 
 static void catch_up(struct event_source *source, int64_t skipped)
@@ -61,30 +61,31 @@ static void catch_up(struct event_source *source, int64_t skipped)
         (void)poll(NULL, 0, AUDIT_MERGE_POLL);
 }
 
-static bool on_answer(void *context, cJSON *answer)
+static bool on_answer(void *context, const struct query_answer *answer)
 {
     struct event_source *source = context;
-    const cJSON *done = query_done(answer);
+    const struct done_message *done = &answer->done;
 
     source->answered = true;
     source->absent = false;
-    hear_lines(source, fields_text(done, "lines") ?: "");
-    if (!source->over && !fields_flag(done, "more"))
-        catch_up(source, fields_integer(done, "skipped", 0));
+    take_lines(source, done->lines ?: "");
+    if (!source->over && !done->more)
+        catch_up(source, done->skipped);
     return !source->over;
 }
 
 int events_from_daemon(const char *address, bool follow, audit_merge_visitor *visit, void *context,
                        struct error *error)
 {
-    CLEANUP(cJSON_Deletep) cJSON *request = fields_new("events");
+    struct control_message request = {OP_EVENTS, .events.follow = follow};
     struct event_source source = {visit, context, .follow = follow};
 
-    fields_add_flag(request, "follow", follow);
     for (;;) {
-        int r = query_repeat(address, request, on_answer, &source, error);
+        source.lines = (struct framer){.limit = FRAMER_MAX_LINE};
 
-        buffer_release(&source.text);
+        int r = query_repeat(address, &request, on_answer, &source, error);
+
+        framer_release(&source.lines);
         if (r == 0 || r == -EREMOTE || !follow || !source.answered)
             return r;
         if (!source.absent)

@@ -9,11 +9,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
-
-#define ELLIPSIS "..."
+#include "cli/common/output.h"
 
 enum {
-    ESCAPE_DELAY = 50,
+    ESCAPE_DELAY_MS = 50,
 };
 
 static const struct {
@@ -56,7 +55,7 @@ bool curses_open(void)
     (void)curs_set(0);
     (void)keypad(stdscr, true);
     (void)nodelay(stdscr, true);
-    (void)set_escdelay(ESCAPE_DELAY);
+    (void)set_escdelay(ESCAPE_DELAY_MS);
     coloured =
         !*(getenv("NO_COLOR") ?: "") && has_colors() && start_color() == OK && use_default_colors() == OK;
     for (size_t i = 0; coloured && i < ARRAY_SIZE(colours); i++)
@@ -98,27 +97,11 @@ void curses_spell(struct buffer *out, const char *text)
     }
 }
 
-static size_t measure(const char *spelled, int width, int *used)
-{
-    size_t at = 0;
-
-    for (*used = 0; spelled[at];) {
-        uint32_t code_point = 0;
-        size_t size = text_decode(spelled + at, strnlen(spelled + at, 4), &code_point) ?: 1;
-
-        if (*used + columns_of(code_point) > width)
-            break;
-        *used += columns_of(code_point);
-        at += size;
-    }
-    return at;
-}
-
 size_t curses_fit(const char *spelled, int width)
 {
     int used;
 
-    return measure(spelled, width, &used);
+    return output_fit(spelled, width, columns_of, &used);
 }
 
 static chtype attributes_of(unsigned style)
@@ -142,12 +125,12 @@ void curses_paint(int y, int x, int width, unsigned style, const char *text)
     if (room <= 0 || move(y, x) == ERR)
         return;
     curses_spell(&spelled, text);
-    if (measure(buffer_text(&spelled), room, &used) < spelled.length) {
+    if (output_fit(buffer_text(&spelled), room, columns_of, &used) < spelled.length) {
         buffer_resize(&spelled, curses_fit(spelled.data, room - (int)strlen(ELLIPSIS)));
         buffer_add_text(&spelled, ELLIPSIS);
     }
 
-    size_t length = measure(buffer_text(&spelled), room, &used);
+    size_t length = output_fit(buffer_text(&spelled), room, columns_of, &used);
 
     (void)attrset(attributes_of(style));
     (void)printw("%*s%.*s%*s", width < 0 ? room - used : 0, "", (int)length, buffer_text(&spelled),

@@ -208,7 +208,7 @@ static void draw_foot(const struct top *top)
 
     if (confirmation->approval && !confirmation->seen) {
         curses_paint(y, 0, COLS, CURSES_REVERSE, " There is more: Down or PgDn to read on, n to go back");
-    } else if (confirmation->order) {
+    } else if (confirmation->action) {
         static const char keys[] = "y yes  n no ";
 
         curses_paint(y, 0, COLS, CURSES_REVERSE | CURSES_BOLD, "");

@@ -25,11 +25,11 @@ static const struct top_row *selected(const struct top *top, enum top_pane_name 
     return pane->cursor < pane->list.count ? pane->list.rows[pane->cursor] : NULL;
 }
 
-static void ask(struct top *top, int (*order)(const struct query *), const char *verb, const char *done,
+static void ask(struct top *top, int (*action)(const struct query *), const char *verb, const char *done,
                 const char *id, const char *name)
 {
     top->confirmation = (struct top_confirmation){
-        .order = order,
+        .action = action,
         .id = memory_copy(id),
         .text = memory_format("%s %s (%s)?", verb, id, name ?: ""),
         .done = memory_format("%s %s.", done, id),
@@ -101,7 +101,7 @@ static void answer(struct top *top, int key)
     if (key == 'y' && confirmation->approval && !confirmation->seen)
         return;
     if (key == 'y')
-        top_give_order(top);
+        top_start_action(top);
     top_confirmation_release(confirmation);
 }
 
@@ -151,7 +151,7 @@ void top_press(struct top *top, int key)
 {
     if (key == CONTROL_L || key == KEY_RESIZE) {
         curses_resize();
-    } else if (top->confirmation.order) {
+    } else if (top->confirmation.action) {
         answer(top, key);
     } else {
         top_say(top, NULL);

@@ -11,13 +11,12 @@ struct collected_snapshot {
     int64_t left_out;
 };
 
-static bool on_answer(void *context, cJSON *answer)
+static bool on_answer(void *context, const struct query_answer *answer)
 {
     struct collected_snapshot *collected = context;
 
-    collected->left_out += fields_integer(query_done(answer), "left_out", 0);
-    while (answer->child != query_done(answer))
-        cJSON_AddItemToArray(collected->items, cJSON_DetachItemFromArray(answer, 0));
+    collected->left_out += answer->done.left_out;
+    query_answer_add_documents(answer, collected->items);
     return true;
 }
 
@@ -31,9 +30,9 @@ struct top_snapshot top_snapshot_take(const struct query *query)
     snapshot.failed = session_query(query, snapshot.sessions) != 0;
     if (snapshot.failed && !snapshot.sessions->child)
         return snapshot;
-    (void)query_run(query, fields_new("approvals"), on_answer, &approvals);
-    (void)query_run(query, fields_new("stops"), on_answer, &stops);
-    (void)sandbox_query(query, "sandboxes", snapshot.sandboxes);
+    (void)query_run(query, &(struct control_message){.op = OP_APPROVALS}, on_answer, &approvals);
+    (void)query_run(query, &(struct control_message){.op = OP_STOPS}, on_answer, &stops);
+    (void)sandbox_query(query, OP_SANDBOXES, snapshot.sandboxes);
     snapshot.left_out = approvals.left_out;
     return snapshot;
 }

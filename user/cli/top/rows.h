@@ -11,7 +11,7 @@ struct top_snapshot {
     cJSON *approvals;
     cJSON *stops;
     int64_t left_out; /* approvals */
-    bool failed;      /* and stderr says why */
+    bool failed;      /* stderr has been told why */
 };
 
 /* It may block for as long as a daemon or a process's command line does. */

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/io/worker.h"
 #include "base/text.h"
@@ -15,8 +16,8 @@
 #include "cli/top/curses.h"
 
 enum {
-    INTERVAL = 1000,
-    MESSAGE_LIFE = 8000,
+    REFRESH_INTERVAL_MS = 1000,
+    MESSAGE_LIFE_MS = 8000,
     LONGEST_NOTE = 4096,
 };
 
@@ -64,7 +65,7 @@ static void read_notes(struct top *top)
         size_t prefix = strncmp(line, NOTE_PREFIX, strlen(NOTE_PREFIX)) == 0 ? strlen(NOTE_PREFIX) : 0;
 
         top_say(top, memory_copy(line + prefix));
-        top->notes_read[i] = i == 0 && !top->surveying && ftruncate(top->notes[i], 0) == 0 ? 0 : end;
+        top->notes_read[i] = i == 0 && !top->refreshing && ftruncate(top->notes[i], 0) == 0 ? 0 : end;
     }
 }
 
@@ -91,83 +92,79 @@ void top_arrange(struct top *top)
         top->focus = TOP_TREE;
 }
 
-static void take_snapshot(void *task)
+static void take_snapshot(void *context)
 {
-    struct top_task *top_task = task;
+    struct top_task *task = context;
 
-    top_task->snapshot = top_snapshot_take(&top_task->query);
+    task->snapshot = top_snapshot_take(&task->query);
 }
 
-static void show_snapshot(void *task, bool abandoned)
+static void show_snapshot(void *context, bool abandoned)
 {
-    CLEANUP(freep) struct top_task *top_task = task;
-    struct top *top = top_task->top;
-    bool has_recovered = top->snapshot.failed && !top_task->snapshot.failed;
+    CLEANUP(freep) struct top_task *task = context;
+    struct top *top = task->top;
+    bool has_recovered = top->snapshot.failed && !task->snapshot.failed;
 
     (void)abandoned;
     top_snapshot_release(&top->snapshot);
-    top->snapshot = top_task->snapshot;
-    top->surveying = false;
-    if (has_recovered || clock_monotonic() - top->message_time > MESSAGE_LIFE)
+    top->snapshot = task->snapshot;
+    top->refreshing = false;
+    if (has_recovered || clock_monotonic() - top->message_time > MESSAGE_LIFE_MS)
         top_say(top, NULL);
     read_notes(top);
     top_arrange(top);
-    evtimer_add(top->timer, CLOCK_DELAY(INTERVAL));
+    evtimer_add(top->timer, CLOCK_DELAY(REFRESH_INTERVAL_MS));
 }
 
-static struct top_task *top_task_new(struct top *top)
+static struct top_task *task_new(struct top *top)
 {
-    struct top_task *top_task = memory_new(1, sizeof(*top_task));
+    struct top_task *task = memory_new(1, sizeof(*task));
 
-    top_task->top = top;
-    top_task->query = top->query;
-    return top_task;
+    task->top = top;
+    task->query = top->query;
+    return task;
 }
 
 void top_refresh(struct top *top)
 {
-    if (top->surveying)
+    if (top->refreshing)
         return;
-    top->surveying = true;
-    worker_submit(top->worker, take_snapshot, show_snapshot, top_task_new(top));
+    top->refreshing = true;
+    worker_submit(top->worker, take_snapshot, show_snapshot, task_new(top));
 }
 
-static void carry_out(void *task)
+static void carry_out(void *context)
 {
-    struct top_task *top_task = task;
+    struct top_task *task = context;
 
-    top_task->status = top_task->confirmation.order(&top_task->query);
+    task->status = task->confirmation.action(&task->query);
 }
 
-static void show_outcome(void *task, bool abandoned)
+static void show_outcome(void *context, bool abandoned)
 {
-    CLEANUP(freep) struct top_task *top_task = task;
+    CLEANUP(freep) struct top_task *task = context;
 
     (void)abandoned;
-    if (top_task->status == 0)
-        top_say(top_task->top, TAKE(top_task->confirmation.done));
-    read_notes(top_task->top);
-    top_confirmation_release(&top_task->confirmation);
-    top_task->top->orders--;
-    top_refresh(top_task->top);
+    if (task->status == 0)
+        top_say(task->top, TAKE(task->confirmation.done));
+    read_notes(task->top);
+    top_confirmation_release(&task->confirmation);
+    task->top->actions--;
+    top_refresh(task->top);
 }
 
-void top_give_order(struct top *top)
+void top_start_action(struct top *top)
 {
-    struct top_task *top_task = top_task_new(top);
+    struct top_task *task = task_new(top);
 
-    top_task->confirmation = top->confirmation;
-    top_task->query.operand = top_task->confirmation.id;
+    task->confirmation = top->confirmation;
+    task->query.operand = task->confirmation.id;
     top->confirmation = (struct top_confirmation){0};
-    top->orders++;
-    worker_submit(top->worker, carry_out, show_outcome, top_task);
+    top->actions++;
+    worker_submit(top->worker, carry_out, show_outcome, task);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    top_refresh(context);
-}
+DEFINE_CALLBACK(on_timer, top_refresh)
 
 static void on_key(evutil_socket_t fd, short what, void *context)
 {
@@ -181,7 +178,7 @@ static void on_key(evutil_socket_t fd, short what, void *context)
     for (int key; !top->signal_number && (key = getch()) != ERR;) {
         top_press(top, key);
         /* What the next key does may depend on what has been shown. */
-        if (top->confirmation.order)
+        if (top->confirmation.action)
             top_draw(top);
     }
 }
@@ -259,12 +256,12 @@ int top_run(const struct query *query, int notes)
     /* Diagnostics would land in the middle of the picture. */
     (void)dup2(top.notes[0], STDERR_FILENO);
     top.worker = worker_new(top.base);
-    top.timer = evtimer_new(top.base, on_timer, &top);
+    top.timer = timer_new(top.base, on_timer, &top);
     listen_to(&top, signal_fd, on_signal);
     listen_to(&top, STDIN_FILENO, on_key);
     top_refresh(&top);
-    /* An order that was confirmed is carried out before `q` takes effect. */
-    while (!top.signal_number && (!top.over || top.orders)) {
+    /* An action that was confirmed is carried out before `q` takes effect. */
+    while (!top.signal_number && (!top.over || top.actions)) {
         top_draw(&top);
         event_base_loop(top.base, EVLOOP_ONCE);
     }

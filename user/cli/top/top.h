@@ -18,9 +18,9 @@ struct top_pane {
     bool chosen; /* the cursor has been moved, and so stays with its row */
 };
 
-/* An order that waits for a yes. It names its target, so no refresh can change what the yes is for. */
+/* An action that waits for a yes. It names its target, so no refresh can change what the yes is for. */
 struct top_confirmation {
-    int (*order)(const struct query *query); /* NULL: there is no question */
+    int (*action)(const struct query *query); /* NULL: there is no question */
     char *id;
     char *text;
     char *done;
@@ -44,9 +44,9 @@ struct top {
     struct event_base *base;
     struct worker *worker;
     struct event *timer;
-    bool surveying;
-    size_t orders; /* that the worker has */
-    int notes[2];  /* files of diagnostics: its own, and another process's or -1 */
+    bool refreshing;
+    size_t actions; /* that the worker has not finished */
+    int notes[2];   /* files of diagnostics: its own, and another process's or -1 */
     off_t notes_read[2];
     int signal_number;
 };
@@ -62,7 +62,7 @@ int top_run(const struct query *query, int notes);
 void top_refresh(struct top *top);
 void top_arrange(struct top *top);
 void top_say(struct top *top, char *message);
-void top_give_order(struct top *top);
+void top_start_action(struct top *top);
 
 /* keys.c */
 void top_press(struct top *top, int key);

@@ -136,12 +136,12 @@ static void add_sandbox(struct tree *tree, const cJSON *sandbox)
 }
 
 /* A session's own processes come before its calls, and a call's before its sandboxes. */
-static int shelf(const struct top_row *row)
+static int kind_order(const struct top_row *row)
 {
     return row->kind == TOP_PROCESS ? 0 : row->kind == TOP_SANDBOX ? 2 : 1;
 }
 
-static size_t family(const struct top_row *row)
+static size_t parent_key(const struct top_row *row)
 {
     return row->parent ? row->parent->order + 1 : 0;
 }
@@ -151,16 +151,16 @@ static int compare_rows(const void *a, const void *b)
     const struct top_row *first = *(struct top_row *const *)a;
     const struct top_row *second = *(struct top_row *const *)b;
 
-    if (family(first) != family(second))
-        return family(first) < family(second) ? -1 : 1;
-    if (shelf(first) != shelf(second))
-        return shelf(first) - shelf(second);
+    if (parent_key(first) != parent_key(second))
+        return parent_key(first) < parent_key(second) ? -1 : 1;
+    if (kind_order(first) != kind_order(second))
+        return kind_order(first) - kind_order(second);
     if (first->rank != second->rank)
         return first->rank > second->rank ? -1 : 1;
     return first->order < second->order ? -1 : 1;
 }
 
-/* The list is sorted by family. A stack stands in for recursion, since processes nest to any depth. */
+/* The list is sorted by parent. A stack stands in for recursion, since processes nest to any depth. */
 static void unfold(struct top_list *list)
 {
     CLEANUP(freep) size_t *ends = memory_new(list->count + 1, sizeof(*ends));
@@ -170,9 +170,9 @@ static void unfold(struct top_list *list)
     size_t count = 0;
 
     for (size_t i = 0; i < list->count; i++)
-        ends[family(list->rows[i])] = i + 1;
+        ends[parent_key(list->rows[i])] = i + 1;
     for (size_t next = 0;;) {
-        for (size_t i = ends[next]; i > 0 && family(list->rows[i - 1]) == next; i--)
+        for (size_t i = ends[next]; i > 0 && parent_key(list->rows[i - 1]) == next; i--)
             stack[height++] = list->rows[i - 1];
         if (!height)
             break;

@@ -1,59 +1,31 @@
 #include "gate/calls/admit.h"
 
-#include "gate/sandboxes/call_effects.h"
+#include <assert.h>
 
-cJSON *admit_describe(const struct gate_call *call, const char *op, const char *rule)
+void admit_draft_init(struct admit_draft *draft, struct call_summary call,
+                      const struct stack_verdict *verdict)
 {
-    cJSON *message = gate_client_sign(call->client, fields_new(op));
+    struct admit_message *admit = &draft->message.admit;
+    struct rule_charge item;
 
-    fields_add_integer(message, "n", call->number);
-    if (call->request_id)
-        fields_add_text(message, "request_id", call->request_id);
-    fields_add_text(message, "tool", call->tool);
-    if (rule)
-        fields_add_text(message, "rule", rule);
-    if (call->waited)
-        fields_add_flag(message, "waited", true);
-    return message;
-}
-
-char *admit_ceiling_rule(const char *rule)
-{
-    return memory_format("ceiling.%s", rule);
-}
-
-static void add_charges(cJSON *charges, const struct verdict *verdict, bool of_ceiling)
-{
-    for (size_t i = 0; verdict->decision != DECISION_DENY && i < verdict->charge_count; i++) {
-        const char *rule = limit_rule(verdict->limits[i]);
-        CLEANUP(freep) char *marked = of_ceiling ? admit_ceiling_rule(rule) : NULL;
-        struct charge charge = verdict->charges[i];
-
-        charge.ceiling = of_ceiling;
-
-        cJSON *item = charge_to_json(&charge);
-
-        fields_add_text(item, "rule", marked ?: rule);
-        cJSON_AddItemToArray(charges, item);
+    draft->message = (struct control_message){
+        OP_ADMIT, .admit = {.call = call, .charges.items = draft->charges, .sandboxes.items = draft->slots}};
+    if (verdict->user.decision == DECISION_DENY)
+        admit->call.rule = verdict->user.rule;
+    if (verdict->user.decision == DECISION_HOLD && verdict->observe)
+        admit->hold = verdict->user.rule;
+    while (stack_verdict_charge(verdict, admit->charges.count, &item.charge, &item.rule)) {
+        assert(admit->charges.count < ARRAY_SIZE(draft->charges));
+        if (item.charge.ceiling)
+            item.rule = memory_format(RULE_CEILING_PREFIX "%s", item.rule);
+        draft->charges[admit->charges.count++] = item;
     }
 }
 
-cJSON *admit_new(struct gate_call *call)
+void admit_draft_release(struct admit_draft *draft)
 {
-    const struct verdict *verdict = &call->verdict;
-    cJSON *message = admit_describe(call, "admit", verdict->decision == DECISION_DENY ? verdict->rule : NULL);
-    cJSON *charges = cJSON_CreateArray();
-
-    if (call->ceiling_verdict)
-        add_charges(charges, call->ceiling_verdict, true);
-    add_charges(charges, verdict, false);
-    if (call->calls->observe && verdict->decision == DECISION_HOLD)
-        fields_add_text(message, "hold", verdict->rule);
-    if (call->pace.turn != PACE_NONE)
-        fields_add_text(message, "turn", call->pace.turn == PACE_OWN_TURN ? "own" : "joined");
-    fields_add(message, "resources", resources_to_json(&call->resources));
-    fields_add(message, "charges", charges);
-    sandbox_effects_add_slots(call->effects, message);
-    fields_add(message, "words", TAKE(call->words));
-    return message;
+    for (size_t i = 0; i < draft->message.admit.charges.count; i++) {
+        if (draft->charges[i].charge.ceiling)
+            free((char *)draft->charges[i].rule);
+    }
 }

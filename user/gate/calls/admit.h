@@ -1,11 +1,18 @@
-/* What the gate tells the daemon about a call. */
+/* Builds an `admit` from a verdict, for the gate and for the tap. */
 #pragma once
 
-#include "gate/calls/call.h"
+#include "policy/stack.h"
+#include "protocol/messages.h"
 
-/* A message with the call's number, id and tool. `rule` may be NULL. */
-cJSON *admit_describe(const struct gate_call *call, const char *op, const char *rule);
-/* The call's `admit`, which takes over its words. */
-cJSON *admit_new(struct gate_call *call);
-/* The audit log's name for a rule of the ceiling. */
-char *admit_ceiling_rule(const char *rule);
+/* The message, and the lists that it points to. */
+struct admit_draft {
+    struct control_message message;
+    struct rule_charge charges[2 * POLICY_MAX_CHARGES];
+    struct kind_description slots[2 * SANDBOX_MAX_KINDS]; /* for the caller to fill and count */
+};
+
+/* Fills in the call, its charges, and what the user's policy would have done without --observe. The message
+ * borrows from `call` and `verdict`. */
+void admit_draft_init(struct admit_draft *draft, struct call_summary call,
+                      const struct stack_verdict *verdict);
+void admit_draft_release(struct admit_draft *draft);

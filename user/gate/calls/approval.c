@@ -1,172 +1,171 @@
 #include "gate/calls/approval.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "gate/calls/admit.h"
-#include "policy/units.h"
+#include "base/units.h"
+#include "gate/calls/call_table.h"
 #include "protocol/approval.h"
 
 struct pending_approval {
-    cJSON *message;
-    int64_t timeout;
+    struct control_message *message; /* its `hold` */
+    int64_t timeout_ms;
     int64_t since;
     struct event *timer;
     bool listed; /* a daemon has answered `held` */
 };
 
-/* A request, because only those reach a daemon that is slow. */
+/* It is a request, because link_send() would drop it if the daemon is slow. */
 static void send_withdrawal(struct call_table *calls, int64_t number, const char *outcome)
 {
-    cJSON *message = fields_new("withdraw");
-
-    fields_add_integer(message, "n", number);
-    fields_add_text(message, "outcome", outcome);
-    link_ask(calls->link, message, answer_ignore, NULL);
+    link_request(calls->link, &(struct control_message){OP_WITHDRAW, .withdraw = {number, outcome}},
+                 answer_ignore, NULL);
 }
 
 /* `outcome` is NULL if the daemon has dropped the call by itself. */
-static void hold_end(struct gate_call *call, const char *outcome)
+static void end_wait(struct gate_call *call, const char *outcome)
 {
-    struct pending_approval *hold = TAKE(call->hold);
+    struct pending_approval *approval = TAKE(call->approval);
 
-    if (!hold)
+    if (!approval)
         return;
     if (outcome)
         send_withdrawal(call->calls, call->number, outcome);
-    cJSON_Delete(hold->message);
-    event_free(hold->timer);
-    free(hold);
+    call->entry.held = false;
+    control_message_free(approval->message);
+    event_free(approval->timer);
+    free(approval);
 }
 
-void approval_take_back(struct gate_call *call)
+void approval_withdraw(struct gate_call *call)
 {
-    hold_end(call, "cancelled");
+    end_wait(call, "cancelled");
 }
 
 static struct gate_call *find_held(const struct call_table *calls, int64_t number)
 {
     struct gate_call *call = call_table_find(calls, number);
 
-    return call && call->hold ? call : NULL;
+    return call && call->approval ? call : NULL;
 }
 
-static void on_timeout(evutil_socket_t fd, short what, void *context)
+static void time_out(struct gate_call *call)
 {
     CLEANUP(buffer_release) struct buffer timeout = {0};
-    struct gate_call *call = context;
 
-    (void)fd, (void)what;
-    units_format_duration((uint64_t)call->hold->timeout, &timeout);
-    hold_end(call, "timeout");
-    gate_call_fail(call, memory_format(CALL_VIOLATION
+    units_format_duration((uint64_t)call->approval->timeout_ms, &timeout);
+    end_wait(call, "timeout");
+    gate_call_deny(call, memory_format(CALL_VIOLATION
                                        "denied %s: it needs a person's approval, and timed out after "
                                        "%s without it. Ask before you try again.",
                                        call->tool, buffer_text(&timeout)));
-    gate_call_tell_owner(call);
+    gate_call_notify_owner(call);
 }
 
-static void on_held(void *context, int64_t number, const cJSON *answer)
+DEFINE_CALLBACK(on_timeout, time_out)
+
+static void on_held(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_call *call = find_held(context, number);
-    const char *refusal = answer ? fields_text(answer, "reason")
+    const char *refusal = answer ? answer->held.reason
                                  : "the daemon does not answer, so nobody can approve it. Try again later.";
 
-    if (!call || (!answer && call->hold->listed))
+    if (!call || (!answer && call->approval->listed))
         return;
     if (refusal) {
-        hold_end(call, answer ? NULL : "cancelled");
-        gate_call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, refusal));
-        gate_call_tell_owner(call);
-    } else if (!call->hold->listed) {
-        call->hold->listed = true;
-        fields_add_flag(call->hold->message, "waited", true);
-        notifier_announce(call->calls->notifier, fields_get(answer, "approval"));
+        end_wait(call, answer ? NULL : "cancelled");
+        gate_call_deny(call, memory_format("forkfence: refused %s: %s", call->tool, refusal));
+        gate_call_notify_owner(call);
+    } else if (!call->approval->listed) {
+        call->approval->listed = true;
+        call->approval->message->hold.call.waited = true;
+        notifier_announce(call->calls->notifier, answer->held.approval);
     }
 }
 
-static void hold_send(struct gate_call *call)
+static void send_hold(struct gate_call *call)
 {
-    cJSON *message = cJSON_Duplicate(call->hold->message, true);
+    struct pending_approval *approval = call->approval;
 
-    fields_add_integer(message, "timeout_ms", call->hold->timeout);
-    fields_add_integer(message, "waited_ms", clock_monotonic() - call->hold->since);
-    link_ask(call->calls->link, message, on_held, call->calls);
+    approval->message->hold.timeout_ms = approval->timeout_ms;
+    approval->message->hold.waited_ms = clock_monotonic() - approval->since;
+    link_request(call->calls->link, approval->message, on_held, call->calls);
 }
 
-void approval_begin(struct gate_call *call, const char *rule, int64_t timeout, struct json arguments)
+void approval_begin(struct gate_call *call, struct json arguments)
 {
-    bool truncated = arguments.length > APPROVAL_MAX_ARGUMENTS;
-    CLEANUP(freep)
-    char *text = arguments.length
-                     ? memory_copy_n(arguments.start, truncated ? APPROVAL_MAX_ARGUMENTS : arguments.length)
-                     : NULL;
-    struct pending_approval *hold = memory_new(1, sizeof(*hold));
+    assert(call->state == CALL_QUEUED && !call->approval);
 
-    *hold = (struct pending_approval){
-        .message = admit_describe(call, "hold", rule),
-        .timeout = timeout,
+    size_t shown = MIN(arguments.length, (size_t)APPROVAL_MAX_ARGUMENTS);
+    CLEANUP(freep) char *text = shown ? memory_copy_n(arguments.start, shown) : NULL;
+    CLEANUP(freep) char *rule = stack_verdict_rule(&call->verdict);
+    struct control_message message = {
+        OP_HOLD, gate_client_identity(call->client),
+        .hold = {gate_call_summary(call, rule), text ?: "{}", .truncated = shown < arguments.length}};
+
+    call->approval = memory_new(1, sizeof(*call->approval));
+    *call->approval = (struct pending_approval){
+        .message = control_message_copy(&message),
+        .timeout_ms = stack_verdict_approval_timeout_ms(&call->verdict),
         .since = clock_monotonic(),
-        .timer = evtimer_new(call->calls->queue.base, on_timeout, call),
+        .timer = timer_new(call->calls->queue.base, on_timeout, call),
     };
-    fields_add_text(hold->message, "arguments", text ?: "{}");
-    fields_add_flag(hold->message, "truncated", truncated);
-    evtimer_add(hold->timer, CLOCK_DELAY(timeout));
-    call->hold = hold;
+    evtimer_add(call->approval->timer, CLOCK_DELAY(call->approval->timeout_ms));
     call->state = CALL_HELD;
-    hold_send(call);
+    call->entry.held = true;
+    send_hold(call);
 }
 
 void approval_review(struct gate_call *call)
 {
-    struct pending_approval *hold = call->hold;
+    struct pending_approval *approval = call->approval;
 
-    if (!hold || !call->calls->ceiling)
+    if (!approval)
         return;
 
-    CLEANUP(verdict_release) struct verdict verdict;
+    int64_t timeout_ms =
+        policy_stack_ceiling_approval_timeout_ms(gate_client_stack(call->client), call->tool,
+                                                 (struct json){call->arguments.data, call->arguments.length});
 
-    policy_decide(call->calls->ceiling->policy, call->tool,
-                  (struct json){call->arguments.data, call->arguments.length}, &verdict);
-    if (verdict.decision != DECISION_HOLD || verdict.approval_timeout >= hold->timeout)
+    if (timeout_ms >= approval->timeout_ms)
         return;
-    hold->timeout = verdict.approval_timeout;
+    approval->timeout_ms = timeout_ms;
 
-    int64_t left = MAX(hold->since + hold->timeout - clock_monotonic(), 0);
+    int64_t left = MAX(approval->since + approval->timeout_ms - clock_monotonic(), 0);
 
-    evtimer_add(hold->timer, CLOCK_DELAY(left));
-    if (hold->listed)
-        hold_send(call);
+    evtimer_add(approval->timer, CLOCK_DELAY(left));
+    if (approval->listed)
+        send_hold(call);
 }
 
-void approvals_apply_decision(struct call_table *calls, const cJSON *decision)
+void approvals_apply_decision(struct call_table *calls, const struct decision_message *decision)
 {
-    struct gate_call *call = find_held(calls, fields_integer(decision, "n", 0));
-    const char *reason = fields_text(decision, "reason");
+    struct gate_call *call = find_held(calls, decision->number);
+    const char *reason = decision->reason;
 
     if (!call)
         return;
-    hold_end(call, NULL);
-    if (fields_flag(decision, "allow")) {
+    end_wait(call, NULL);
+    if (decision->allow) {
         call->state = CALL_QUEUED;
         call_queue_recheck(&calls->queue);
         return;
     }
-    gate_call_fail(call,
+    gate_call_deny(call,
                    memory_format(CALL_VIOLATION "denied %s: an operator denied this call. Ask before you try "
                                                 "again.%s%s",
                                  call->tool, reason ? " The reason: " : "", reason ?: ""));
-    gate_call_tell_owner(call);
+    gate_call_notify_owner(call);
 }
 
 /* The link itself repeats a `hold` that was never answered. */
 void approvals_repeat(struct call_table *calls)
 {
-    struct gate_call *call;
-
-    TAILQ_FOREACH(call, &calls->queue.waiting, queue_entry.entry) {
-        if (call->hold && call->hold->listed)
-            hold_send(call);
+    CALL_FOREACH(call, &calls->queue.waiting) {
+        if (call->approval && call->approval->listed)
+            send_hold(call);
     }
 }

@@ -1,98 +1,89 @@
 #include "gate/calls/call.h"
 
+#include <assert.h>
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "gate/calls/admit.h"
 #include "gate/calls/approval.h"
-#include "gate/sandboxes/call_effects.h"
-#include "mcp/match_args.h"
+#include "gate/calls/call_table.h"
 
-static void call_set_text(struct gate_call *call, char *text)
+static void set_text(struct gate_call *call, char *text)
 {
     free(call->text);
     call->text = text;
 }
 
-void gate_call_tell_owner(struct gate_call *call)
+void gate_call_notify_owner(struct gate_call *call)
 {
     if (call->changed)
         call->changed(call->owner);
 }
 
-void call_table_stopped(struct call_table *calls, int64_t number, const char *text)
+void gate_call_mark_stopped(struct gate_call *call, const char *text)
 {
-    struct gate_call *call = call_table_find(calls, number);
-
     if (!call || (call->state != CALL_RUNNING && call->state != CALL_ENDING))
         return;
-    call_set_text(call, memory_copy(text));
+    log_debug("call %" PRId64 ": stopped by the daemon", call->number);
+    set_text(call, memory_copy(text));
     if (call->state == CALL_RUNNING) {
         call->state = CALL_STOPPED;
-        gate_call_tell_owner(call);
+        gate_call_notify_owner(call);
     }
 }
 
-static void keep_notes(void *context, int64_t number, const cJSON *fate)
+static void keep_notes(void *client, int64_t number, const struct control_message *answer)
 {
-    const cJSON *notes = fields_get(fate, "notes");
-    const cJSON *note;
-
     (void)number;
-    cJSON_ArrayForEach(note, notes)
-        gate_client_add_note(context, cJSON_GetStringValue(note));
+    for (size_t i = 0; answer && answer->fate.notes[i]; i++)
+        gate_client_add_note(client, answer->fate.notes[i]);
 }
 
-static void on_fate(void *context, int64_t number, const cJSON *fate)
+static void on_fate(void *context, int64_t number, const struct control_message *answer)
 {
-    const struct gate_client *client = context;
+    struct gate_client *client = context;
     struct gate_call *call = call_table_find(client->calls, number);
-    const char *stopped = fields_text(fate, "stopped");
+    const char *stopped = answer ? answer->fate.stopped : NULL;
 
-    keep_notes(context, number, fate);
+    keep_notes(client, number, answer);
     if (!call || call->state != CALL_ENDING) {
-        gate_client_add_note(context, stopped);
+        gate_client_add_note(client, stopped);
         return;
     }
     if (stopped)
-        call_set_text(call, memory_copy(stopped));
+        set_text(call, memory_copy(stopped));
     call->state = CALL_ENDED;
-    gate_call_tell_owner(call);
+    gate_call_notify_owner(call);
 }
 
-static cJSON *end_new(const struct gate_client *client, int64_t number, const char *outcome)
+static struct control_message describe_end(const struct gate_call *call, const char *outcome)
 {
-    cJSON *message = fields_new("end");
-
-    fields_add_integer(message, "n", number);
-    fields_add_text(message, "outcome", outcome);
-    return gate_client_sign(client, message);
+    return (struct control_message){OP_END, gate_client_identity(call->client),
+                                    .end = {call->number, outcome, .latency_us = call->latency_us}};
 }
 
-static cJSON *end_of(const struct gate_call *call, const char *outcome)
+static void request_fate(struct gate_call *call, const char *outcome, answer_callback *callback)
 {
-    cJSON *message = end_new(call->client, call->number, outcome);
+    struct control_message message = describe_end(call, outcome);
 
-    if (call->latency_us)
-        fields_add_integer(message, "latency_us", call->latency_us);
-    return message;
+    log_debug("call %" PRId64 ": ended as %s; asking for its fate", call->number, outcome);
+    link_request(call->calls->link, &message, callback, call->client);
 }
 
-static void send_end(struct gate_client *client, cJSON *message, answer_callback *callback)
-{
-    link_ask(client->calls->link, message, callback, client);
-}
-
-/* After `rpc_error` the client must not try again, in any session, before the refund. */
-static bool end_without_daemon(struct gate_call *call, const char *outcome)
+/* An `rpc_error` gives charges back. Its reply waits for the daemon, so that the client cannot try again, in
+ * any session, before that refund. */
+static bool end_with_fast_reply(struct gate_call *call, const char *outcome)
 {
     if (call->state != CALL_RUNNING || text_equal(outcome, "rpc_error") ||
-        !link_allows_fast_reply(call->calls->link, call->fast_reply))
+        !link_allows_fast_reply(call->calls->link, call->mark))
         return false;
 
-    cJSON *message = end_of(call, outcome);
+    struct control_message message = describe_end(call, outcome);
 
-    fields_add_flag(message, "calm", true);
-    link_tell_soon(call->calls->link, message);
+    log_debug("call %" PRId64 ": ended as %s, with a fast reply", call->number, outcome);
+    message.end.fast_reply = true;
+    link_send_soon(call->calls->link, &message);
     call->state = CALL_ENDED;
     return true;
 }
@@ -100,11 +91,11 @@ static bool end_without_daemon(struct gate_call *call, const char *outcome)
 void gate_call_end(struct gate_call *call, const char *outcome)
 {
     call_queue_leave(call);
-    if (end_without_daemon(call, outcome))
+    if (end_with_fast_reply(call, outcome))
         return;
     call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
     if (call->admitted)
-        send_end(call->client, end_of(call, outcome), on_fate);
+        request_fate(call, outcome, on_fate);
 }
 
 void gate_call_dismiss(struct gate_call *call, const char *outcome)
@@ -112,249 +103,238 @@ void gate_call_dismiss(struct gate_call *call, const char *outcome)
     call_queue_leave(call);
     call->state = CALL_ENDED;
     if (call->admitted)
-        send_end(call->client, end_of(call, outcome), keep_notes);
+        request_fate(call, outcome, keep_notes);
 }
 
-static bool ceiling_denies(const struct gate_call *call)
+void gate_call_deny(struct gate_call *call, char *text)
 {
-    return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_DENY;
-}
-
-static bool ceiling_holds(const struct gate_call *call)
-{
-    return call->ceiling_verdict && call->ceiling_verdict->decision == DECISION_HOLD;
-}
-
-void gate_call_fail(struct gate_call *call, char *text)
-{
-    approval_take_back(call);
+    log_debug("call %" PRId64 ": denied", call->number);
+    approval_withdraw(call);
     call_queue_leave(call);
     call->state = CALL_DENIED;
-    call_set_text(call, text);
+    set_text(call, text);
 }
 
-static void call_deny(struct gate_call *call)
+struct call_summary gate_call_summary(const struct gate_call *call, const char *rule)
 {
-    bool by_ceiling = ceiling_denies(call);
-
-    gate_call_fail(call, memory_format(CALL_VIOLATION "%s%s", by_ceiling ? "the host's ceiling " : "",
-                                       buffer_text(by_ceiling ? &call->ceiling_verdict->reason
-                                                              : &call->verdict.reason)));
-}
-
-/* The daemon numbers the ceiling's charges first. Returns false if there is no such charge. */
-static bool call_deny_charge(struct gate_call *call, int64_t charge, int64_t retry_after)
-{
-    size_t ceiling_count = call->ceiling_verdict ? call->ceiling_verdict->charge_count : 0;
-    bool by_ceiling = (size_t)charge < ceiling_count;
-    struct counter_denial denial = {(size_t)charge - (by_ceiling ? 0 : ceiling_count), retry_after};
-
-    if (charge < 0 || (!by_ceiling && denial.charge >= call->verdict.charge_count))
-        return false;
-    verdict_deny_charge(by_ceiling ? call->ceiling_verdict : &call->verdict, call->tool, &denial);
-    call_deny(call);
-    return true;
-}
-
-/* For a cause that is not the policy's. */
-static void call_refuse(struct gate_call *call, const char *reason)
-{
-    if (call->calls->observe && !call_table_have_ceiling(call->calls)) {
-        log_notice("%s runs unobserved: %s", call->tool, reason);
-        call->state = CALL_RUNNING;
-        return;
-    }
-    gate_call_fail(call, memory_format("forkfence: refused %s: %s", call->tool, reason));
-}
-
-static void call_refuse_unheard(struct gate_call *call)
-{
-    call_refuse(call, "the daemon does not answer, so its limits cannot be enforced. Try again later.");
-}
-
-static void on_verdict(void *context, int64_t number, const cJSON *answer)
-{
-    struct gate_call *call = call_table_find(context, number);
-    int64_t charge = fields_integer(answer, "charge", -1);
-    bool allow = fields_flag(answer, "allow");
-
-    if (!call || call->state != CALL_ADMITTING) {
-        struct gate_client *own = &((struct call_table *)context)->own;
-
-        if (allow)
-            send_end(own, end_new(own, number, "cancelled"), keep_notes);
-        return;
-    }
-    if (!answer) {
-        call_refuse_unheard(call);
-    } else if (allow) {
-        call->admitted = true;
-        call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
-        call->fast_reply = fast_reply_read_mark(answer);
-        call->state = CALL_RUNNING;
-    } else if (fields_get(answer, "sandbox") && charge < 0) {
-        gate_call_fail(
-            call, sandbox_effects_explain(call->effects, fields_integer(answer, "sandbox", 0), call->tool));
-    } else if (!call_deny_charge(call, charge, fields_integer(answer, "retry_after", -1))) {
-        call_refuse(call, fields_text(answer, "reason") ?: "the daemon gave no reason.");
-    }
-    gate_call_tell_owner(call);
+    return (struct call_summary){call->number, call->request_id, call->tool, rule, call->waited};
 }
 
 void gate_call_record_denial(const struct gate_call *call, const char *rule)
 {
-    link_tell(call->calls->link, admit_describe(call, "deny", rule));
+    link_send(call->calls->link, &(struct control_message){OP_DENY, gate_client_identity(call->client),
+                                                           .deny = gate_call_summary(call, rule)});
 }
 
-static void call_start_clock(struct gate_call *call)
+static void deny_by_verdict(struct gate_call *call)
+{
+    CLEANUP(freep) char *reason = stack_verdict_reason(&call->verdict);
+
+    gate_call_deny(call, memory_format(CALL_VIOLATION "%s", reason));
+}
+
+static void record_and_deny_by_verdict(struct gate_call *call)
+{
+    CLEANUP(freep) char *rule = stack_verdict_rule(&call->verdict);
+
+    gate_call_record_denial(call, rule);
+    deny_by_verdict(call);
+}
+
+/* For a cause that is not the policy's. Under --observe with no ceiling, the call runs all the same. */
+static void refuse(struct gate_call *call, const char *reason)
+{
+    if (call->calls->observe && !call_table_has_ceiling(call->calls)) {
+        log_notice("%s runs unobserved: %s", call->tool, reason);
+        call->state = CALL_RUNNING;
+        return;
+    }
+    gate_call_deny(call, memory_format("forkfence: refused %s: %s", call->tool, reason));
+}
+
+static void refuse_without_daemon(struct gate_call *call)
+{
+    refuse(call, "the daemon does not answer, so its limits cannot be enforced. Try again later.");
+}
+
+static void apply_verdict(struct gate_call *call, const struct verdict_message *verdict)
+{
+    int64_t charge = optional_or(verdict->charge, -1);
+
+    if (verdict->allow) {
+        log_debug("call %" PRId64 ": admitted", call->number);
+        call->admitted = true;
+        call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
+        call->mark = fast_reply_read_mark(verdict);
+        call->state = CALL_RUNNING;
+    } else if (verdict->sandbox.is_set && charge < 0) {
+        gate_call_deny(call, call->calls->observers->explain_full_slot(call->effects, verdict->sandbox.value,
+                                                                       call->tool));
+    } else if (stack_verdict_deny_charge(&call->verdict, call->tool, charge,
+                                         optional_or(verdict->retry_after_ms, -1))) {
+        deny_by_verdict(call);
+    } else {
+        refuse(call, verdict->reason ?: "the daemon gave no reason.");
+    }
+}
+
+static void on_verdict(void *context, int64_t number, const struct control_message *answer)
+{
+    struct call_table *calls = context;
+    struct gate_call *call = call_table_find(calls, number);
+
+    /* The call was cancelled or refused meanwhile. If the daemon has admitted it, it must be ended there. */
+    if (!call || call->state != CALL_ADMITTING) {
+        if (answer && answer->verdict.allow)
+            link_request(calls->link,
+                         &(struct control_message){OP_END, .end = {number, .outcome = "cancelled"}},
+                         keep_notes, &calls->own);
+        return;
+    }
+    if (answer)
+        apply_verdict(call, &answer->verdict);
+    else
+        refuse_without_daemon(call);
+    gate_call_notify_owner(call);
+}
+
+static void start_clock(struct gate_call *call)
 {
     call->asked_us = link_is_watched(call->calls->link) ? clock_monotonic_us() : 0;
 }
 
-void gate_call_go(struct gate_call *call)
+static void release_words(struct gate_call *call)
+{
+    match_args_release(&call->words);
+    call->words = (struct match_args){0};
+}
+
+static void request_verdict(struct gate_call *call)
+{
+    static const char *const turns[] = {[PACE_OWN_TURN] = "own", [PACE_JOINED_TURN] = "joined"};
+    struct admit_draft draft;
+    struct admit_message *admit = &draft.message.admit;
+
+    admit_draft_init(&draft, gate_call_summary(call, NULL), &call->verdict);
+    draft.message.client = gate_client_identity(call->client);
+    admit->turn = turns[call->pace.turn];
+    admit->resources = call->resources;
+    admit->sandboxes.count = call->calls->observers->request_slots(call->effects, draft.slots);
+    admit->words = (const char *const *)call->words.word;
+    link_request(call->calls->link, &draft.message, on_verdict, call->calls);
+    admit_draft_release(&draft);
+    release_words(call);
+}
+
+void gate_call_admit(struct gate_call *call)
 {
     struct link *link = call->calls->link;
 
-    call_queue_pass(call);
+    call_queue_start(call);
     call->state = CALL_ADMITTING;
     if (call->waited) {
         link_connect(link);
-        call_start_clock(call);
+        start_clock(call);
     }
     if (link_is_up(link)) {
-        link_ask(link, admit_new(call), on_verdict, call->calls);
+        request_verdict(call);
     } else {
         gate_call_record_denial(call, RULE_UNAVAILABLE);
-        call_refuse_unheard(call);
+        refuse_without_daemon(call);
     }
 }
 
-/* Whose rule asks for approval, or NULL. One approval serves both policies. */
-static const struct verdict *call_holder(const struct gate_call *call)
+static void find_effects(struct gate_call *call, struct json arguments)
 {
-    if (ceiling_holds(call))
-        return call->ceiling_verdict;
-    return call->verdict.decision == DECISION_HOLD && !call->calls->observe ? &call->verdict : NULL;
-}
+    const struct call_observers *observers = call->calls->observers;
 
-static void call_hold(struct gate_call *call, const struct verdict *holder, struct json arguments)
-{
-    CLEANUP(freep) char *marked = holder == &call->verdict ? NULL : admit_ceiling_rule(holder->rule);
-    int64_t timeout = holder->approval_timeout;
-
-    if (call->verdict.decision == DECISION_HOLD && !call->calls->observe &&
-        call->verdict.approval_timeout < timeout)
-        timeout = call->verdict.approval_timeout;
-    approval_begin(call, marked ?: holder->rule, timeout, arguments);
+    observers->free_effects(call->effects);
+    call->effects = observers->find_effects(call->client, call->number, call->tool, arguments);
 }
 
 /* For a call that no rule denies. */
-static void call_approach(struct gate_call *call, struct json arguments)
+static void admit_or_queue(struct gate_call *call, struct json arguments)
 {
-    CLEANUP(match_args_release) struct match_args words = {0};
-    const struct verdict *holder = call_holder(call);
+    bool is_held = stack_verdict_decision(&call->verdict) == DECISION_HOLD;
 
-    call->resources = policy_call_resources(call->client->policy, call->tool);
-    resources_overlay(&call->resources, &call->calls->limits);
-    call->effects = sandbox_effects_find(call->client, call->number, call->tool, arguments);
-    call->serial = call_table_is_serial(call->calls, call);
-    match_args_read(arguments, &words);
-    call->words = fields_text_array((const char *const *)words.word);
-    if (!holder && call_queue_is_open(call)) {
-        gate_call_go(call);
+    call->resources = policy_call_limits(call->client->policy, call->tool, &call->calls->limits);
+    find_effects(call, arguments);
+    call->entry.serial = policy_stack_is_serial(gate_client_stack(call->client), call->tool);
+    match_args_read(arguments, &call->words);
+    if (!is_held && call_queue_lets_pass(call)) {
+        gate_call_admit(call);
     } else if (!call_queue_wait(call)) {
         gate_call_record_denial(call, "queue");
-        gate_call_fail(
+        gate_call_deny(
             call, memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
                                 "calls or %d MiB). Try again once some calls have finished.",
                                 call->tool, CALL_QUEUE_MAX_CALLS, CALL_QUEUE_MAX_BYTES >> 20));
     } else {
+        log_debug("call %" PRId64 ": waits %s", call->number, is_held ? "for approval" : "in the queue");
         call->state = CALL_QUEUED;
         buffer_add(&call->arguments, arguments.start, arguments.length);
-        if (holder)
-            call_hold(call, holder, arguments);
+        if (is_held)
+            approval_begin(call, arguments);
         call->waited = true;
     }
 }
 
-static void call_drop_ceiling(struct gate_call *call)
-{
-    if (call->ceiling_verdict)
-        verdict_release(call->ceiling_verdict);
-    free(TAKE(call->ceiling_verdict));
-    host_policy_drop(TAKE(call->ceiling));
-}
-
-/* Returns false if the ceiling has denied the call. */
-static bool call_try_ceiling(struct gate_call *call, struct json arguments)
-{
-    call->ceiling = host_policy_hold(call->calls->ceiling);
-    if (call->ceiling) {
-        call->ceiling_verdict = memory_new(1, sizeof(*call->ceiling_verdict));
-        policy_decide(call->ceiling->policy, call->tool, arguments, call->ceiling_verdict);
-    }
-    if (!ceiling_denies(call))
-        return true;
-
-    CLEANUP(freep) char *rule = admit_ceiling_rule(call->ceiling_verdict->rule);
-
-    gate_call_record_denial(call, rule);
-    call_deny(call);
-    return false;
-}
-
 bool gate_call_review(struct gate_call *call)
 {
-    CLEANUP(buffer_release) struct buffer arguments = call->arguments;
-    struct json text = {arguments.data, arguments.length};
+    CLEANUP(buffer_release) struct buffer kept = call->arguments;
+    struct json arguments = {kept.data, kept.length};
     const char *fault = call->calls->ceiling_fault;
-    bool was_held = ceiling_holds(call);
+    enum decision before = stack_verdict_ceiling_decision(&call->verdict);
 
+    assert(call->state == CALL_QUEUED);
     call->arguments = (struct buffer){0};
-    call_drop_ceiling(call);
-    if (!call_try_ceiling(call, text))
+    policy_stack_review(gate_client_stack(call->client), call->tool, arguments, &call->verdict);
+    host_policy_drop(call->ceiling);
+    call->ceiling = host_policy_hold(call->calls->ceiling);
+
+    enum decision now = stack_verdict_ceiling_decision(&call->verdict);
+
+    if (now == DECISION_DENY) {
+        record_and_deny_by_verdict(call);
         return false;
-    if (!fault && (was_held || !ceiling_holds(call))) {
-        sandbox_effects_free(call->effects);
-        call->effects = sandbox_effects_find(call->client, call->number, call->tool, text);
+    }
+    if (!fault && (before == DECISION_HOLD || now != DECISION_HOLD)) {
+        find_effects(call, arguments);
         return true;
     }
     gate_call_record_denial(call, "ceiling");
     if (fault)
-        call_refuse(call, fault);
+        refuse(call, fault);
     else
-        gate_call_fail(call,
+        gate_call_deny(call,
                        memory_format(CALL_VIOLATION "denied %s: the host's ceiling changed while it waited, "
                                                     "and it now needs approval. Call it again.",
                                      call->tool));
     return false;
 }
 
-static void call_judge(struct gate_call *call, struct json arguments)
+static void judge(struct gate_call *call, struct json arguments)
 {
     struct call_table *calls = call->calls;
 
-    if (!call_try_ceiling(call, arguments))
-        return;
-    policy_decide(call->client->policy, call->tool, arguments, &call->verdict);
-    link_connect(calls->link);
+    call->ceiling = host_policy_hold(calls->ceiling);
+    policy_stack_decide(gate_client_stack(call->client), call->tool, arguments, &call->verdict);
+    if (stack_verdict_ceiling_decision(&call->verdict) != DECISION_DENY)
+        link_connect(calls->link);
     if (calls->ceiling_fault) {
         gate_call_record_denial(call, "ceiling");
-        call_refuse(call, calls->ceiling_fault);
-    } else if (call->verdict.decision == DECISION_DENY && !calls->observe) {
-        gate_call_record_denial(call, call->verdict.rule);
-        call_deny(call);
+        refuse(call, calls->ceiling_fault);
+    } else if (stack_verdict_decision(&call->verdict) == DECISION_DENY) {
+        record_and_deny_by_verdict(call);
     } else if (link_is_up(calls->link)) {
-        call_approach(call, arguments);
+        admit_or_queue(call, arguments);
     } else {
         gate_call_record_denial(call, RULE_UNAVAILABLE);
-        call_refuse_unheard(call);
+        refuse_without_daemon(call);
     }
 }
 
-struct gate_call *gate_call_start(struct gate_client *client, const char *tool, struct json id,
-                                  struct json arguments, size_t size, void (*changed)(void *owner),
-                                  void *owner)
+struct gate_call *gate_call_start(struct gate_client *client, const struct gate_call_options *options)
 {
     struct call_table *calls = client->calls;
     struct gate_call *call = memory_new(1, sizeof(*call));
@@ -362,17 +342,18 @@ struct gate_call *gate_call_start(struct gate_client *client, const char *tool, 
     call->calls = calls;
     call->client = client;
     call->number = ++calls->last_number;
-    call->queue_entry.size = size;
-    call->pace.exempt = calls->pacer.exempt;
-    call->tool = memory_copy(tool);
-    call->request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
-    call->changed = changed;
-    call->owner = owner;
+    call->tool = memory_copy(options->tool);
+    call->request_id = options->id.length ? memory_copy_n(options->id.start, options->id.length) : NULL;
+    call->entry = (struct queue_entry){.tool = call->tool, .policy = client->policy, .size = options->size};
+    call->pace.exempt = options->in_batch;
+    call->changed = options->changed;
+    call->owner = options->owner;
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
-    call_start_clock(call);
-    tool_info_hear_call(client, tool);
-    call_judge(call, arguments);
+    log_debug("call %" PRId64 ": judging a call of %s", call->number, call->tool);
+    start_clock(call);
+    calls->observers->tool_called(client, call->tool);
+    judge(call, options->arguments);
     return call;
 }
 
@@ -380,14 +361,14 @@ void gate_call_free(struct gate_call *call)
 {
     if (!call)
         return;
-    approval_take_back(call);
+    approval_withdraw(call);
     call_queue_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
-    sandbox_effects_free(call->effects);
-    verdict_release(&call->verdict);
-    call_drop_ceiling(call);
+    call->calls->observers->free_effects(call->effects);
+    stack_verdict_release(&call->verdict);
+    host_policy_drop(call->ceiling);
     buffer_release(&call->arguments);
-    cJSON_Delete(call->words);
+    match_args_release(&call->words);
     free(call->request_id);
     free(call->tool);
     free(call->text);

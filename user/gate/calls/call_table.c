@@ -1,8 +1,8 @@
-/* What the calls of a session share: their table and the ceiling. */
+#include "gate/calls/call_table.h"
+
 #include <errno.h>
 
 #include "gate/calls/approval.h"
-#include "gate/calls/call.h"
 
 struct gate_call *call_table_find(const struct call_table *calls, int64_t number)
 {
@@ -13,7 +13,7 @@ void call_table_release(struct call_table *calls)
 {
     gate_client_release(&calls->own);
     table_release(&calls->by_number, NULL);
-    tool_info_release(&calls->tool_info);
+
     pacing_release(&calls->pacer);
     call_queue_release(&calls->queue);
     notifier_free(calls->notifier);
@@ -21,24 +21,16 @@ void call_table_release(struct call_table *calls)
     free(calls->ceiling_fault);
 }
 
-bool call_table_have_ceiling(const struct call_table *calls)
+bool call_table_has_ceiling(const struct call_table *calls)
 {
     return calls->ceiling || calls->ceiling_fault;
-}
-
-bool call_table_is_serial(const struct call_table *calls, const struct gate_call *call)
-{
-    return (!calls->observe && policy_tool_is_serial(call->client->policy, call->tool)) ||
-           (calls->ceiling && policy_tool_is_serial(calls->ceiling->policy, call->tool));
 }
 
 /* Applies the rules that decide how a call waits. gate_call_review() applies the others when it goes. */
 static void review_waiting(struct call_table *calls)
 {
-    struct gate_call *call;
-
-    TAILQ_FOREACH(call, &calls->queue.waiting, queue_entry.entry) {
-        call->serial = call_table_is_serial(calls, call);
+    CALL_FOREACH(call, &calls->queue.waiting) {
+        call->entry.serial = policy_stack_is_serial(gate_client_stack(call->client), call->tool);
         approval_review(call);
     }
 }
@@ -47,8 +39,9 @@ void call_table_set_ceiling(struct call_table *calls, bool present, int fd)
 {
     struct error error;
 
-    /* Of reloads in quick succession, the first message may have brought the last one's text. */
-    if (present && fd < 0 && fd != -EMFILE && call_table_have_ceiling(calls))
+    /* A channel keeps only the last descriptor. After two quick reloads, the first message may have taken
+     * the newer text, which leaves the second without one. */
+    if (present && fd < 0 && fd != -EMFILE && call_table_has_ceiling(calls))
         return;
     call_queue_recheck(&calls->queue);
     host_policy_drop(TAKE(calls->ceiling));
@@ -69,11 +62,11 @@ static bool list_if_running(void *value, void *numbers)
     const struct gate_call *call = value;
 
     if (call->admitted && (call->state == CALL_RUNNING || call->state == CALL_STOPPED))
-        cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)call->number));
+        buffer_add(numbers, &call->number, sizeof(call->number));
     return true;
 }
 
-void call_table_list_running(struct call_table *calls, cJSON *numbers)
+void call_table_list_running(struct call_table *calls, struct buffer *numbers)
 {
     table_filter(&calls->by_number, list_if_running, numbers);
 }

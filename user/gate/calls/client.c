@@ -2,41 +2,31 @@
 
 #include <string.h>
 
-#include "gate/calls/call.h"
+#include "gate/calls/call_table.h"
 
-cJSON *gate_client_sign(const struct gate_client *client, cJSON *message)
+static bool list_has_client(const struct queue_list *list, const struct gate_client *client)
 {
-    if (client->number) {
-        fields_add_integer(message, "party", client->number);
-        fields_add_text(message, "grant", client->grant);
+    CALL_FOREACH(call, list) {
+        if (call->client == client)
+            return true;
     }
-    return message;
-}
-
-static bool line_has_client(const struct call_line *line, const struct gate_client *client)
-{
-    const struct gate_call *call = TAILQ_FIRST(line);
-
-    while (call && call->client != client)
-        call = TAILQ_NEXT(call, queue_entry.entry);
-    return call;
+    return false;
 }
 
 bool gate_client_has_calls(const struct gate_client *client)
 {
-    const struct queue *queue = &client->calls->queue;
+    const struct call_queue *queue = &client->calls->queue;
 
-    return line_has_client(&queue->in_flight, client) || line_has_client(&queue->waiting, client);
+    return list_has_client(&queue->in_flight, client) || list_has_client(&queue->waiting, client);
 }
 
 void gate_client_leave(struct gate_client *client)
 {
-    cJSON *message = gate_client_sign(client, fields_new("leave"));
+    struct control_message message = {OP_LEAVE, gate_client_identity(client),
+                                      .leave.reason = client->end_reason};
 
-    if (client->end_reason)
-        fields_add_text(message, "reason", client->end_reason);
     link_forget(client->calls->link, client);
-    link_ask(client->calls->link, message, answer_ignore, NULL);
+    link_request(client->calls->link, &message, answer_ignore, NULL);
 }
 
 void gate_client_abandon_sandboxes(struct gate_client *client)

@@ -1,9 +1,9 @@
-/* Whose calls they are. A session has a client of its own; one whose server serves many MCP sessions has
- * another for each. */
+/* The MCP client that makes a call. Every session has one client of its own. If its server serves many MCP
+ * sessions, it has a further client for each of them. */
 #pragma once
 
 #include "policy/policy.h"
-#include "protocol/fields.h"
+#include "protocol/messages.h"
 
 enum {
     GATE_CLIENT_MAX_NOTES = 32,
@@ -13,21 +13,25 @@ struct gate_client {
     struct call_table *calls;
     const struct policy *policy;
     int64_t number;                     /* 0 for the session's own */
-    const char *grant;                  /* of one that has a number */
-    char *notes[GATE_CLIENT_MAX_NOTES]; /* until a tool result carries them */
+    const char *grant;                  /* only if it has a number */
+    char *notes[GATE_CLIENT_MAX_NOTES]; /* kept until a tool result carries them */
     size_t note_count;
     size_t notes_dropped;
     const char *end_reason; /* for the audit log, or NULL */
-    bool owes_destroys;     /* it has asked for a sandbox that ends with it, and has not destroyed them yet */
+    bool owes_destroys;     /* it may have a sandbox that must be destroyed when it ends */
 };
 
-/* Names the client in a message to the daemon, and returns that. */
-cJSON *gate_client_sign(const struct gate_client *client, cJSON *message);
-/* Whether a call of its waits, is in flight, or runs as a task. */
+/* How a message to the daemon names the client. */
+static inline struct control_client gate_client_identity(const struct gate_client *client)
+{
+    return (struct control_client){client->number, client->grant};
+}
+
+/* Whether one of its calls waits, is in flight, or runs as a task. */
 bool gate_client_has_calls(const struct gate_client *client);
-/* Has the daemon end what a client with a number leaves behind. None of its calls may be left. */
+/* For a client that has a number and no calls left. The daemon ends the processes that it leaves behind. */
 void gate_client_leave(struct gate_client *client);
-/* The client ends with no daemon to order its destroys. Says so on stderr, if it owes any. */
+/* For a client that ends while no daemon can say which sandboxes are due. Warns if it may have any. */
 void gate_client_abandon_sandboxes(struct gate_client *client);
 void gate_client_release(struct gate_client *client);
 

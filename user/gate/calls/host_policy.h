@@ -1,5 +1,5 @@
-/* The host's policy, as its daemon passed it. A call holds on to the one that judged it, which a reload may
- * replace meanwhile. */
+/* The host's ceiling, as the daemon passed it. It counts its holders, because a call keeps the ceiling that
+ * judged it even after a reload. */
 #pragma once
 
 #include "policy/policy.h"

@@ -1,22 +1,23 @@
-/* Whether a call can have no fate but its reply, which then need not wait for the daemon. */
+/* Tells whether a reply may go to the client without asking the daemon for the call's fate. It may if the
+ * session had no job and no note at the verdict, and the probe has counted no activity since. */
 #pragma once
 
-#include "protocol/fields.h"
+#include "protocol/messages.h"
 
 struct fast_reply {
-    void *page; /* the probe's activity counters, read-only; NULL if the daemon has lent none */
-    uint32_t place;
+    void *page;     /* the probe's activity counters, read-only; NULL if the daemon has passed none */
+    uint32_t index; /* of this session's counter */
 };
 
-/* What a verdict says: that the session had no job and no note, and its activity counter then. */
+/* The session's state at a verdict. */
 struct activity_mark {
-    bool fast_reply;
-    int64_t activity; /* -1 without a probe */
+    bool is_quiet;    /* it had no job and no note */
+    int64_t activity; /* its counter, or -1 without a probe */
 };
 
-/* Borrows `fd`, which came with `ready`. */
-void fast_reply_watch(struct fast_reply *fast_reply, const cJSON *ready, int fd);
+/* Borrows `fd`, which came with the answer to `ready`. `index` is negative if that named no counter. */
+void fast_reply_watch(struct fast_reply *fast_reply, int64_t index, int fd);
 void fast_reply_release(struct fast_reply *fast_reply);
 
-struct activity_mark fast_reply_read_mark(const cJSON *verdict);
+struct activity_mark fast_reply_read_mark(const struct verdict_message *verdict);
 bool fast_reply_is_safe(const struct fast_reply *fast_reply, struct activity_mark mark);

@@ -1,13 +1,16 @@
 #include "gate/link/link.h"
 
+#include <assert.h>
+
+#include "base/callback.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "gate/link/pending.h"
 #include "protocol/connect.h"
 
 enum {
-    FIRST_RETRY = 10,
-    SLOWEST_RETRY = 1000,
-    MAX_KEPT = 4096, /* requests, past which a denial is not kept for the next daemon's log */
+    FIRST_RETRY_MS = 10,
+    SLOWEST_RETRY_MS = 1000,
+    MAX_KEPT = 4096, /* with this many requests pending, denials are not kept for the next daemon's log */
 };
 
 enum link_state {
@@ -24,23 +27,31 @@ struct link {
     const struct link_handlers *handlers;
     void *context;
     TAILQ_HEAD(, pending_request) requests;
-    size_t pending_request_count;
+    size_t request_count;
     int64_t wait_ms;
     struct event *timer;
     int64_t timer_deadline; /* INT64_MAX while the timer is off */
-    void (*listen)(void *context, const cJSON *message);
+    void (*listen)(void *context, const struct control_message *message);
     void *listener;
-    bool silent;
-    bool hopeful; /* silent, but nothing has timed out on this connection */
+    bool silent;     /* a request has timed out, and no message has come since */
+    bool is_untried; /* nothing has timed out on this connection, which was made anew */
     bool closing;
     bool watched;
     bool ready; /* a daemon has answered `ready` */
     struct fast_reply fast_reply;
 
-    const char *address; /* NULL: a dropped connection is the end */
+    const char *address; /* NULL if a dropped connection is not made again */
     struct event *retry;
-    int64_t retry_delay;
+    int64_t retry_delay_ms;
+
+    void (*on_ready)(void *, int64_t, const cJSON *); /* see link_ask() */
+    void *ready_context;
 };
+
+void answer_ignore(void *context, int64_t number, const struct control_message *answer)
+{
+    (void)context, (void)number, (void)answer;
+}
 
 /* The timer is left running when a request is answered, which saves setting it for every call. */
 static void wake_by(struct link *link, int64_t deadline)
@@ -58,13 +69,13 @@ static void wake_by(struct link *link, int64_t deadline)
 static void keep(struct link *link, struct pending_request *request)
 {
     TAILQ_INSERT_TAIL(&link->requests, request, entry);
-    link->pending_request_count++;
+    link->request_count++;
 }
 
 static void forget(struct link *link, struct pending_request *request)
 {
     TAILQ_REMOVE(&link->requests, request, entry);
-    link->pending_request_count--;
+    link->request_count--;
     pending_request_free(request);
 }
 
@@ -74,7 +85,7 @@ static void expire(struct link *link, struct pending_request *request)
         if (!link->silent)
             log_notice("the daemon does not answer; calls are refused until it does");
         link->silent = true;
-        link->hopeful = false;
+        link->is_untried = false;
     }
     request->expired = true;
     request->callback(request->context, request->number, NULL);
@@ -82,19 +93,17 @@ static void expire(struct link *link, struct pending_request *request)
         return;
     if (link->state == LINK_LOST || link->state == LINK_CONNECTED)
         forget(link, request);
-    else if (pending_request_is(request, "admit"))
+    else if (pending_request_is(request, OP_ADMIT))
         pending_request_withdraw(request);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void expire_requests(struct link *link)
 {
-    struct link *link = context;
     int64_t now = clock_monotonic();
 
-    (void)fd, (void)what;
     link->timer_deadline = INT64_MAX;
     TAILQ_FOREACH_SAFE(request, &link->requests, entry) {
-        if (request->expired || !request->answer)
+        if (request->expired || !pending_request_answer(request))
             continue;
         if (link->state != LINK_LOST && request->deadline > now)
             wake_by(link, request->deadline);
@@ -102,6 +111,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
             expire(link, request);
     }
 }
+
+DEFINE_CALLBACK(on_timer, expire_requests)
 
 void link_hang_up(struct link *link)
 {
@@ -111,90 +122,128 @@ void link_hang_up(struct link *link)
     wake_by(link, 0);
 }
 
-static void lose(struct link *link, const char *message)
+static void lose(struct link *link, const char *reason)
 {
     link_hang_up(link);
-    link->handlers->lost(link->context, message);
+    link->handlers->lost(link->context, reason);
 }
 
-/* A call that was refused meanwhile is not asked about again: `resume` has left it out, which ends it. */
-static bool is_moot(const struct pending_request *request)
+/* A call that the gate has refused meanwhile is not asked about again. `resume` did not list it, so the
+ * daemon has ended it. */
+static bool is_obsolete(const struct pending_request *request)
 {
-    return request->expired && pending_request_is(request, "admit");
+    return request->expired && pending_request_is(request, OP_ADMIT);
 }
 
 static void repeat_requests(struct link *link)
 {
     log_notice("the daemon is back");
     link->state = LINK_CONNECTED;
-    link->retry_delay = FIRST_RETRY;
+    link->retry_delay_ms = FIRST_RETRY_MS;
     if (link->ready)
-        channel_send(link->channel, fields_new("ready"));
+        channel_send_message(link->channel, &(struct control_message){.op = OP_READY});
     TAILQ_FOREACH_SAFE(request, &link->requests, entry) {
-        if (!is_moot(request))
+        if (!is_obsolete(request))
             pending_request_send(request, link->channel, -1);
-        if (is_moot(request) || !request->answer)
+        if (is_obsolete(request) || !pending_request_answer(request))
             forget(link, request);
     }
     link->handlers->resumed(link->context);
 }
 
-static void take_answer(struct link *link, const char *op, const cJSON *message)
+static void take_answer(struct link *link, const struct control_message *message)
 {
-    int64_t number = fields_integer(message, "n", 0);
+    int64_t number = control_message_number(message);
     struct pending_request *request;
 
     TAILQ_FOREACH(request, &link->requests, entry) {
-        if (request->sent && (!number || request->number == number) && text_equal(request->answer, op))
+        if (request->sent && (!number || request->number == number) &&
+            pending_request_answer(request) == message->op)
             break;
     }
     if (!request)
         return;
-    link->ready |= pending_request_is(request, "ready");
+    link->ready |= pending_request_is(request, OP_READY);
     request->callback(request->context, request->number, message);
     forget(link, request);
 }
 
-static void on_message(void *context, const cJSON *message)
+static void take_ceiling(struct link *link, bool present)
+{
+    CLEANUP(closep) int fd = channel_take_fd(link->channel);
+
+    link->handlers->ceiling(link->context, present, fd);
+}
+
+static void take_activity_counters(struct link *link, struct optional_integer index)
+{
+    CLEANUP(closep) int fd = channel_take_fd(link->channel);
+
+    fast_reply_watch(&link->fast_reply, optional_or(index, -1), fd);
+}
+
+static void on_answer(struct link *link, const struct control_message *message)
+{
+    if (message->op == OP_OPENED) {
+        link->watched = message->opened.watched;
+        take_ceiling(link, message->opened.ceiling);
+    } else if (message->op == OP_READY_ANSWER) {
+        take_activity_counters(link, message->ready_answer.activity_index);
+    }
+    if (link->state != LINK_RESUMING)
+        take_answer(link, message);
+    else if (message->op == OP_OPENED)
+        repeat_requests(link);
+}
+
+static void on_message(void *context, const struct control_message *message, const struct error *error)
 {
     struct link *link = context;
-    const char *op = fields_text(message, "op") ?: "";
-    const char *text = fields_text(message, "text");
 
     link->silent = false;
-    if (text_equal(op, "opened"))
-        link->watched = fields_flag(message, "watched");
-    if (text_equal(op, "opened") || text_equal(op, "ceiling")) {
-        CLEANUP(closep) int fd = channel_take_fd(link->channel);
-
-        link->handlers->ceiling(link->context, fields_flag(message, "ceiling"), fd);
-    } else if (text_equal(op, "ready")) {
-        CLEANUP(closep) int fd = channel_take_fd(link->channel);
-
-        fast_reply_watch(&link->fast_reply, message, fd);
+    /* A newer daemon may send ops that this gate does not know. */
+    if (error) {
+        log_debug("ignored: %s", error->text);
+        return;
     }
-    if (text_equal(op, "error"))
-        lose(link, fields_text(message, "message") ?: "the daemon gave no reason for ending the session");
-    else if (text && text_equal(op, "stopped"))
-        link->handlers->stopped(link->context, fields_integer(message, "n", 0), text);
-    else if (text_equal(op, "ruling"))
-        link->handlers->decision(link->context, message);
-    else if (text_equal(op, "habit") && fields_text(message, "tool"))
-        link->handlers->spawns(link->context, fields_text(message, "tool"), fields_flag(message, "spawns"));
-    else if (text && text_equal(op, "notice"))
-        log_notice("%s", text);
-    else if (link->listen && (text_equal(op, "record") || text_equal(op, "note") || text_equal(op, "sync")))
-        link->listen(link->listener, message);
-    else if (link->state != LINK_RESUMING)
-        take_answer(link, op, message);
-    else if (text_equal(op, "opened"))
-        repeat_requests(link);
+    switch (message->op) {
+    case OP_ERROR:
+        lose(link, message->text ?: "the daemon gave no reason for ending the session");
+        break;
+    case OP_STOPPED:
+        if (message->stopped.text)
+            link->handlers->stopped(link->context, message->stopped.number, message->stopped.text);
+        break;
+    case OP_DECISION:
+        link->handlers->decision(link->context, &message->decision);
+        break;
+    case OP_CEILING:
+        take_ceiling(link, message->ceiling.present);
+        break;
+    case OP_SPAWNS:
+        if (message->spawns.tool)
+            link->handlers->spawns(link->context, message->spawns.tool, message->spawns.spawns);
+        break;
+    case OP_NOTICE:
+        if (message->text)
+            log_notice("%s", message->text);
+        break;
+    case OP_RECORD:
+    case OP_NOTE:
+    case OP_SYNC:
+        if (link->listen)
+            link->listen(link->listener, message);
+        break;
+    default:
+        on_answer(link, message);
+    }
 }
 
 static void retry_later(struct link *link)
 {
-    evtimer_add(link->retry, CLOCK_DELAY(link->retry_delay));
-    link->retry_delay = link->retry_delay < SLOWEST_RETRY / 2 ? link->retry_delay * 2 : SLOWEST_RETRY;
+    evtimer_add(link->retry, CLOCK_DELAY(link->retry_delay_ms));
+    link->retry_delay_ms =
+        link->retry_delay_ms < SLOWEST_RETRY_MS / 2 ? link->retry_delay_ms * 2 : SLOWEST_RETRY_MS;
 }
 
 static void on_closed(void *context, int error)
@@ -212,22 +261,27 @@ static void on_closed(void *context, int error)
     channel_free(TAKE(link->channel));
     fast_reply_release(&link->fast_reply);
     link->state = LINK_DOWN;
-    link->hopeful = false;
+    link->is_untried = false;
     retry_later(link);
 }
 
-static const struct channel_handlers channel_handlers = {.message = on_message, .closed = on_closed};
+static const struct channel_handlers channel_handlers = {
+    .typed_message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
 
-static cJSON *shutdown_calls(const struct link *link)
+static void send_resume(struct link *link)
 {
-    cJSON *numbers = cJSON_CreateArray();
+    CLEANUP(buffer_release) struct buffer calls = {0};
+    struct control_message message = {.op = OP_RESUME};
     const struct pending_request *request;
 
     TAILQ_FOREACH(request, &link->requests, entry) {
-        if (pending_request_is(request, "end"))
-            cJSON_AddItemToArray(numbers, cJSON_CreateNumber((double)request->number));
+        if (pending_request_is(request, OP_END))
+            buffer_add(&calls, &request->number, sizeof(request->number));
     }
-    return numbers;
+    link->handlers->resume(link->context, &message.resume, &calls);
+    message.resume.calls.items = (const int64_t *)calls.data;
+    message.resume.calls.count = calls.length / sizeof(int64_t);
+    channel_send_message(link->channel, &message);
 }
 
 bool link_connect(struct link *link)
@@ -239,18 +293,19 @@ bool link_connect(struct link *link)
         return link->channel;
     evtimer_del(link->retry);
     link->state = LINK_RESUMING;
-    link->hopeful = true;
+    link->is_untried = true;
     link->channel = channel_new(link->base, fd, &channel_handlers, link);
-    channel_send(link->channel, link->handlers->resume(link->context, shutdown_calls(link)));
+    send_resume(link);
     return true;
 }
 
-static void on_retry(evutil_socket_t fd, short what, void *context)
+static void reconnect(struct link *link)
 {
-    (void)fd, (void)what;
-    if (!link_connect(context))
-        retry_later(context);
+    if (!link_connect(link))
+        retry_later(link);
 }
+
+DEFINE_CALLBACK(on_retry, reconnect)
 
 struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const struct link_handlers *handlers,
                       void *context)
@@ -262,10 +317,10 @@ struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const st
     link->handlers = handlers;
     link->context = context;
     TAILQ_INIT(&link->requests);
-    link->timer = evtimer_new(base, on_timer, link);
+    link->timer = timer_new(base, on_timer, link);
     link->timer_deadline = INT64_MAX;
-    link->retry = evtimer_new(base, on_retry, link);
-    link->retry_delay = FIRST_RETRY;
+    link->retry = timer_new(base, on_retry, link);
+    link->retry_delay_ms = FIRST_RETRY_MS;
     link->channel = channel_new(base, fd, &channel_handlers, link);
     return link;
 }
@@ -298,7 +353,8 @@ void link_persist(struct link *link, const char *address)
     link->address = address;
 }
 
-void link_listen(struct link *link, void (*listen)(void *context, const cJSON *message), void *context)
+void link_listen(struct link *link, void (*listen)(void *context, const struct control_message *message),
+                 void *context)
 {
     link->listen = listen;
     link->listener = context;
@@ -316,20 +372,18 @@ bool link_is_watched(const struct link *link)
 
 bool link_is_up(const struct link *link)
 {
-    return link->state != LINK_LOST && (!link->silent || link->hopeful) && !link->closing;
+    return link->state != LINK_LOST && (!link->silent || link->is_untried) && !link->closing;
 }
 
-/* Nothing else bounds what would pile up for a daemon that does not read. */
-void link_tell(struct link *link, cJSON *message)
+/* Messages to a silent daemon are dropped, or they would pile up without a bound. */
+void link_send(struct link *link, const struct control_message *message)
 {
     bool away = link->state == LINK_DOWN || link->state == LINK_RESUMING;
 
-    if (away && !link->closing && link->pending_request_count < MAX_KEPT)
+    if (away && !link->closing && link->request_count < MAX_KEPT)
         keep(link, pending_request_new(message, link->wait_ms, NULL, NULL));
     else if (!away && link_is_up(link))
-        channel_send(link->channel, message);
-    else
-        cJSON_Delete(message);
+        channel_send_message(link->channel, message);
 }
 
 bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
@@ -337,12 +391,14 @@ bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
     return link->state == LINK_CONNECTED && link_is_up(link) && fast_reply_is_safe(&link->fast_reply, mark);
 }
 
-void link_tell_soon(struct link *link, cJSON *message)
+void link_send_soon(struct link *link, const struct control_message *message)
 {
-    channel_send_soon(link->channel, message);
+    assert(link->state == LINK_CONNECTED);
+    channel_send_message_soon(link->channel, message);
 }
 
-void link_ask_fd(struct link *link, cJSON *message, int fd, answer_callback *callback, void *context)
+void link_request_fd(struct link *link, const struct control_message *message, int fd,
+                     answer_callback *callback, void *context)
 {
     struct pending_request *request = pending_request_new(message, link->wait_ms, callback, context);
 
@@ -352,10 +408,27 @@ void link_ask_fd(struct link *link, cJSON *message, int fd, answer_callback *cal
     wake_by(link, request->deadline);
     if (link->state == LINK_CONNECTED && !link->closing)
         pending_request_send(request, link->channel, fd);
-    link->closing |= pending_request_is(request, "close");
+    link->closing |= pending_request_is(request, OP_CLOSE);
 }
 
-void link_ask(struct link *link, cJSON *message, answer_callback *callback, void *context)
+void link_request(struct link *link, const struct control_message *message, answer_callback *callback,
+                  void *context)
 {
-    link_ask_fd(link, message, -1, callback, context);
+    link_request_fd(link, message, -1, callback, context);
+}
+
+static void on_ready(void *context, int64_t number, const struct control_message *answer)
+{
+    const struct link *link = context;
+
+    link->on_ready(link->ready_context, number, answer ? &(cJSON){0} : NULL);
+}
+
+void link_ask(struct link *link, cJSON *ready, void (*callback)(void *, int64_t, const cJSON *),
+              void *context)
+{
+    cJSON_Delete(ready);
+    link->on_ready = callback;
+    link->ready_context = context;
+    link_request(link, &(struct control_message){.op = OP_READY}, on_ready, link);
 }

@@ -1,26 +1,36 @@
-/* The gate's side of the control socket: requests that are answered or time out, and never block. */
+/* The gate's side of the control socket. Each request is answered or times out, and nothing blocks. */
 #pragma once
 
+#include <event2/event.h>
+
 #include "gate/link/fast_reply.h"
-#include "gate/link/pending.h"
+#include "protocol/fields.h"
+#include "protocol/messages.h"
 
 struct link;
+
+/* `answer` is NULL if the daemon stayed silent. Should it answer after all, a second call follows. */
+typedef void answer_callback(void *context, int64_t number, const struct control_message *answer);
+
+answer_callback answer_ignore;
 
 struct link_handlers {
     void (*stopped)(void *context, int64_t number, const char *text);
     /* An operator has decided a held call. */
-    void (*decision)(void *context, const cJSON *message);
+    void (*decision)(void *context, const struct decision_message *decision);
     /* The daemon has learned whether a tool spawns. */
     void (*spawns)(void *context, const char *tool, bool spawns);
     /* Tells whether the host has a ceiling now, and lends the descriptor that came with it, or -1. */
     void (*ceiling)(void *context, bool present, int fd);
-    /* Gives the `resume` for a new connection. `calls` has the calls whose fate has been asked for: it adds
-     * those that still run, and takes the array over. */
-    cJSON *(*resume)(void *context, cJSON *calls);
+    /* Fills in the `resume` for a new connection. `calls` is an array of int64_t with the calls whose fate
+     * has been asked for. The handler appends those that still run, and the link adds them all to `resume`.
+     */
+    void (*resume)(void *context, struct resume_message *resume, struct buffer *calls);
     /* A new daemon has taken the session over. */
     void (*resumed)(void *context);
-    /* The last call. `message` is that of the daemon's `error`, or NULL if it just went away. */
-    void (*lost)(void *context, const char *message);
+    /* No handler is called after this one. `reason` is the text of the daemon's `error`, or NULL if it just
+     * went away. */
+    void (*lost)(void *context, const char *reason);
 };
 
 /* Takes over `fd`. The daemon has `wait_ms` to answer a request. */
@@ -32,27 +42,35 @@ void link_persist(struct link *link, const char *address);
 /* Closes the socket for good. What is still unanswered times out. */
 void link_hang_up(struct link *link);
 
-/* Each takes over `message`. `callback` is called from the event loop, never from here, and `context` must
- * live until that has run for the last time. */
-void link_tell(struct link *link, cJSON *message);
-void link_ask(struct link *link, cJSON *message, answer_callback *callback, void *context);
-void link_ask_fd(struct link *link, cJSON *message, int fd, answer_callback *callback, void *context);
-/* Whether nothing has happened since the verdict that gave `mark`. */
+/* Sends a message that has no answer. It is dropped if the daemon is silent. */
+void link_send(struct link *link, const struct control_message *message);
+/* Sends a message that has an answer, and repeats it to a new daemon until that comes. `callback` is called
+ * from the event loop, never from here, and `context` must live until it has run for the last time. */
+void link_request(struct link *link, const struct control_message *message, answer_callback *callback,
+                  void *context);
+void link_request_fd(struct link *link, const struct control_message *message, int fd,
+                     answer_callback *callback, void *context);
+/* Whether nothing has happened in the session since the verdict that gave `mark`. */
 bool link_allows_fast_reply(const struct link *link, struct activity_mark mark);
-/* As link_tell(), for a link that is calm: the message goes once the caller is back in the event loop. */
-void link_tell_soon(struct link *link, cJSON *message);
+/* Only after that has returned true. The message is written once the caller is back in the event loop. */
+void link_send_soon(struct link *link, const struct control_message *message);
 /* Drops the answers that would go to `context`. */
 void link_forget(struct link *link, const void *context);
 
-/* Hands `listen` each `record` and `sync`, which only a tap gets. */
-void link_listen(struct link *link, void (*listen)(void *context, const cJSON *message), void *context);
+/* Only for `ready`, with a callback that does not read the answer. Prefer gate_session_ask_ready(). */
+void link_ask(struct link *link, cJSON *ready, void (*callback)(void *, int64_t, const cJSON *),
+              void *context);
+
+/* Hands `listen` each OP_RECORD and OP_SYNC, which only a tap gets, and each OP_NOTE for an agent. */
+void link_listen(struct link *link, void (*listen)(void *context, const struct control_message *message),
+                 void *context);
 /* Hands over the descriptor that came with an answer, or returns -1. */
 int link_take_fd(struct link *link);
 
 /* If the connection is down, tries to make it now. Returns whether there is one. */
 bool link_connect(struct link *link);
-/* Whether the daemon has a dashboard, and so wants to hear of tools and latencies. */
+/* Whether the daemon has a dashboard, and so wants to be told of tools and latencies. */
 bool link_is_watched(const struct link *link);
-/* False once the session is closing or lost, and from a request timing out until a daemon next speaks or
- * takes a connection. Requests then time out at once. */
+/* False once the session is closing or lost. Also false after a request has timed out, until a daemon next
+ * sends a message or takes a connection. While it is false, requests time out at once. */
 bool link_is_up(const struct link *link);

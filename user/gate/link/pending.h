@@ -1,23 +1,14 @@
-/* A message to the daemon that is kept until it is answered, so that it can be repeated to the next one. */
+/* A message to the daemon that is kept until it is answered, so that it can be repeated to the next daemon. A
+ * message that has no answer is kept only until it is sent. Private to the link. */
 #pragma once
 
 #include "base/list.h"
+#include "gate/link/link.h"
 #include "protocol/channel.h"
-#include "protocol/fields.h"
-
-/* The `rule` of a call that was refused because no daemon answered. */
-#define RULE_UNAVAILABLE "unavailable"
-
-/* `answer` is NULL if the daemon stayed silent; should it answer after all, a second call follows. */
-typedef void answer_callback(void *context, int64_t number, const cJSON *answer);
-
-answer_callback answer_ignore;
 
 struct pending_request {
     TAILQ_ENTRY(pending_request) entry;
-    cJSON *message;
-    const char *op;
-    const char *answer; /* its op; NULL if none is due */
+    struct control_message *message;
     int64_t number;
     int64_t deadline;
     bool expired;
@@ -26,11 +17,18 @@ struct pending_request {
     void *context;
 };
 
-/* Takes over `message`. It expires after `wait_ms`, or later if the daemon needs long for its kind. */
-struct pending_request *pending_request_new(cJSON *message, int64_t wait_ms, answer_callback *callback,
-                                            void *context);
+/* Copies `message`. It expires after `wait_ms`, or later if its op needs longer. */
+struct pending_request *pending_request_new(const struct control_message *message, int64_t wait_ms,
+                                            answer_callback *callback, void *context);
 void pending_request_free(struct pending_request *request);
-bool pending_request_is(const struct pending_request *request, const char *op);
+
+static inline bool pending_request_is(const struct pending_request *request, enum control_op op)
+{
+    return request->message->op == op;
+}
+
+/* The op of its answer, or OP_UNKNOWN if none is due. */
+enum control_op pending_request_answer(const struct pending_request *request);
 
 /* Also passes `fd`, unless it is negative. */
 void pending_request_send(struct pending_request *request, struct channel *channel, int fd);

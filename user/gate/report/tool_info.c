@@ -1,7 +1,6 @@
 #include "gate/report/tool_info.h"
 
 #include "base/text.h"
-#include "gate/calls/call.h"
 #include "mcp/json_lenient.h"
 #include "mcp/tool_class.h"
 #include "policy/describe.h"
@@ -13,50 +12,91 @@ enum {
     LONGEST_RULES = 4096,
 };
 
-static cJSON *describe(const struct gate_client *client, const char *tool, struct json listing, bool listed)
+struct described_tool {
+    TAILQ_ENTRY(described_tool) link;
+    struct control_message *message;
+};
+
+struct tool_info {
+    TAILQ_HEAD(, described_tool) tools; /* in the order in which they were sent */
+    struct table by_key;                /* the same, by grant and tool */
+    size_t unlisted;                    /* tools that only a client has named */
+};
+
+static struct control_message *describe(const struct gate_client *client, const char *tool,
+                                        struct json listing, bool listed)
 {
     const struct policy *policy = client->policy;
-    struct resources resources = policy_call_resources(policy, tool);
     CLEANUP(buffer_release) struct buffer rules = {0};
     struct tool_guess guess = tool_class_guess(listing);
     const char *class = policy_tool_class(policy, tool);
-    cJSON *message = fields_new("tool");
 
-    resources_overlay(&resources, &client->calls->limits);
     policy_describe_rules(policy, tool, &rules);
     if (rules.length > LONGEST_RULES) {
         buffer_resize(&rules, LONGEST_RULES);
         buffer_add_text(&rules, "...\n");
     }
-    fields_add_text(message, "tool", tool);
-    fields_add_text(message, "for", client->grant);
-    fields_add_flag(message, "listed", listed);
-    fields_add_text(message, "class", class ?: tool_class_name(guess.class));
-    fields_add_text(message, "risk", policy_tool_risk(policy, tool) ?: tool_risk_name(guess.risk));
-    fields_add_text(message, "guess", class ? NULL : guess.why);
-    fields_add_text(message, "action", policy_tool_action(policy, tool));
-    fields_add_text(message, "rules", buffer_text(&rules));
-    fields_add(message, "resources", resources_to_json(&resources));
-    return message;
+
+    struct tool_message description = {
+        .name = tool,
+        .grant = client->grant,
+        .listed = listed,
+        .class = class ?: tool_class_name(guess.class),
+        .risk = policy_tool_risk(policy, tool) ?: tool_risk_name(guess.risk),
+        .guess = class ? NULL : guess.why,
+        .action = policy_tool_action(policy, tool),
+        .rules = buffer_text(&rules),
+        .resources = policy_call_limits(policy, tool, &client->calls->limits),
+    };
+
+    return control_message_copy(&(struct control_message){OP_TOOL, .tool = description});
+}
+
+static bool is_same(const struct control_message *a, const struct control_message *b)
+{
+    CLEANUP(buffer_release) struct buffer first = {0};
+    CLEANUP(buffer_release) struct buffer second = {0};
+
+    control_message_encode(a, &first);
+    control_message_encode(b, &second);
+    return text_equal(first.data, second.data);
+}
+
+static struct tool_info *info_of(struct call_table *calls)
+{
+    if (!calls->tool_info) {
+        calls->tool_info = memory_new(1, sizeof(*calls->tool_info));
+        TAILQ_INIT(&calls->tool_info->tools);
+    }
+    return calls->tool_info;
+}
+
+static void described_tool_free(void *value)
+{
+    struct described_tool *described = value;
+
+    if (described)
+        control_message_free(described->message);
+    free(described);
 }
 
 /* `listing` is absent for a tool that is only known by a call. */
-static void tell(const struct gate_client *client, const char *tool, struct json listing)
+static void send_description(const struct gate_client *client, const char *tool, struct json listing)
 {
     if (strlen(tool) > LONGEST_TOOL)
         return;
 
-    struct tool_info *tool_info = &client->calls->tool_info;
+    struct tool_info *info = info_of(client->calls);
     CLEANUP(freep) char *key = memory_format("%s\n%s", client->grant ?: "", tool);
-    cJSON *earlier = table_get(&tool_info->known, key, strlen(key));
+    struct described_tool *earlier = table_get(&info->by_key, key, strlen(key));
 
-    if (earlier ? !listing.length : tool_info->known.count >= MAX_TOOLS)
+    if (earlier ? !listing.length : info->by_key.count >= MAX_TOOLS)
         return;
 
     CLEANUP(buffer_release) struct buffer bare = {0};
     bool listed = listing.length || !text_equal(policy_allowing_rule(client->policy, tool), "default");
 
-    if (!listed && tool_info->unlisted++ >= MAX_UNLISTED)
+    if (!listed && info->unlisted++ >= MAX_UNLISTED)
         return;
     if (!listing.length) {
         buffer_add_text(&bare, "{\"name\":");
@@ -65,20 +105,22 @@ static void tell(const struct gate_client *client, const char *tool, struct json
         listing = (struct json){bare.data, bare.length};
     }
 
-    cJSON *message = describe(client, tool, listing, listed);
+    CLEANUP(control_message_freep) struct control_message *message = describe(client, tool, listing, listed);
 
-    if (earlier && cJSON_Compare(earlier, message, true)) {
-        cJSON_Delete(message);
+    if (earlier && is_same(earlier->message, message))
         return;
-    }
-    tool_info->told = tool_info->told ?: cJSON_CreateArray();
-    cJSON_Delete(cJSON_DetachItemViaPointer(tool_info->told, earlier));
-    cJSON_AddItemToArray(tool_info->told, message);
-    table_put(&tool_info->known, key, strlen(key), message);
-    link_tell(client->calls->link, cJSON_Duplicate(message, true));
+    if (earlier)
+        TAILQ_REMOVE(&info->tools, earlier, link);
+
+    struct described_tool *described = memory_new(1, sizeof(*described));
+
+    described->message = TAKE(message);
+    TAILQ_INSERT_TAIL(&info->tools, described, link);
+    described_tool_free(table_put(&info->by_key, key, strlen(key), described));
+    link_send(client->calls->link, described->message);
 }
 
-void tool_info_hear_list(const struct gate_client *client, const struct reply *reply)
+void tool_info_see_list(const struct gate_client *client, const struct reply *reply)
 {
     if (!link_is_watched(client->calls->link))
         return;
@@ -89,27 +131,29 @@ void tool_info_hear_list(const struct gate_client *client, const struct reply *r
         CLEANUP(buffer_release) struct buffer name = {0};
 
         if (lenient_text(lenient_member(tool, "name"), &name) == 0)
-            tell(client, buffer_text(&name), tool);
+            send_description(client, buffer_text(&name), tool);
     }
 }
 
-void tool_info_hear_call(const struct gate_client *client, const char *tool)
+void tool_info_see_call(const struct gate_client *client, const char *tool)
 {
     if (link_is_watched(client->calls->link))
-        tell(client, tool, (struct json){0});
+        send_description(client, tool, (struct json){0});
 }
 
 void tool_info_repeat(struct call_table *calls)
 {
-    const cJSON *told = link_is_watched(calls->link) ? calls->tool_info.told : NULL;
-    const cJSON *message;
+    const struct described_tool *described;
 
-    cJSON_ArrayForEach(message, told)
-        link_tell(calls->link, cJSON_Duplicate(message, true));
+    if (!calls->tool_info || !link_is_watched(calls->link))
+        return;
+    TAILQ_FOREACH(described, &calls->tool_info->tools, link)
+        link_send(calls->link, described->message);
 }
 
-void tool_info_release(struct tool_info *tool_info)
+void tool_info_free(struct tool_info *info)
 {
-    table_release(&tool_info->known, NULL);
-    cJSON_Delete(tool_info->told);
+    if (info)
+        table_release(&info->by_key, described_tool_free);
+    free(info);
 }

@@ -1,20 +1,13 @@
-/* What a daemon with a dashboard is told of each tool, since it reads neither a user's policy nor the
- * server's stream. Any other daemon is told nothing. */
+/* Describes each tool to a daemon that has a dashboard, because a daemon reads neither the user's policy nor
+ * the server's stream. Any other daemon is told nothing. */
 #pragma once
 
-#include "base/table.h"
-#include "gate/calls/client.h"
-#include "mcp/reply.h"
-
-struct tool_info {
-    cJSON *told;        /* the `tool` messages so far, or NULL */
-    struct table known; /* the same, by grant and tool */
-    size_t unlisted;    /* tools that only a client has named */
-};
+#include "gate/calls/call_table.h"
 
 /* For a reply to `tools/list`. */
-void tool_info_hear_list(const struct gate_client *client, const struct reply *reply);
-void tool_info_hear_call(const struct gate_client *client, const char *tool);
-/* For a new daemon. */
+void tool_info_see_list(const struct gate_client *client, const struct reply *reply);
+void tool_info_see_call(const struct gate_client *client, const char *tool);
+/* Tells a new daemon all that the last one was told. */
 void tool_info_repeat(struct call_table *calls);
-void tool_info_release(struct tool_info *tool_info);
+/* Accepts NULL. */
+void tool_info_free(struct tool_info *info);

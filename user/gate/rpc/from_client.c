@@ -1,7 +1,6 @@
 /* A message on its way from the client to the server. */
 #include "base/io/framer.h"
 #include "gate/rpc/queued_request.h"
-#include "gate/sandboxes/tracker.h"
 #include "mcp/message.h"
 #include "mcp/own_reply.h"
 
@@ -11,7 +10,7 @@ struct batch_item {
     struct json cancelled;
     struct request *request;
     bool withheld;
-    struct buffer answer; /* to one that is withheld, unless it awaits none */
+    struct buffer answer; /* the gate's own, if it is withheld and has an id */
 };
 
 struct inbound {
@@ -21,7 +20,7 @@ struct inbound {
     const char *bytes;
     size_t length;
     bool is_batch;
-    struct batch *batch; /* once it is known that the batch cannot go whole */
+    struct batch *batch; /* NULL until it is known that the batch cannot be forwarded whole */
     size_t count;
     struct batch_item items[];
 };
@@ -43,7 +42,7 @@ static void send_answer(struct route *route, struct buffer *answer)
 /* Any method counts, because a reply names only its id: a ping's reply must not end a call. */
 static int check_id(const struct gate *gate, const struct route *route, struct json id, struct error *error)
 {
-    if (request_find(gate, route, id) || sandbox_tracker_awaits(gate->tracker, route, id))
+    if (request_find(gate, route, id) || gate->tracker_ops->awaits(gate->tracker, route, id))
         return error_set(error, RPC_INVALID_REQUEST, "a request with this id is in flight; use a new id");
     if (id.length && gate->requests.count >= REQUESTS_MAX)
         return error_set(error, RPC_INVALID_REQUEST,
@@ -96,7 +95,7 @@ static void item_judge(struct inbound *inbound, struct batch_item *item)
         add_refusal(&item->answer, item->text.start, item->text.length, code, error.text);
         return;
     }
-    sandbox_tracker_hear_client(inbound->gate->tracker, item->text);
+    inbound->gate->tracker_ops->see_client(inbound->gate->tracker, item->text);
     item->cancelled = message.cancelled;
     if (!message.id.length && message.kind != MESSAGE_CALL)
         return;

@@ -1,15 +1,16 @@
 /* A line on its way from the server to the client. */
-#include "gate/rpc/hiding.h"
+#include "base/io/framer.h"
 #include "gate/rpc/stray_output.h"
 #include "gate/rpc/task.h"
-#include "gate/sandboxes/tracker.h"
 #include "mcp/edit.h"
+#include "mcp/own_reply.h"
+#include "mcp/tool_list.h"
 
 /* A message in the line that the gate may have to edit. */
-struct match {
-    struct reply reply;             /* of a notification, only the text */
+struct server_message {
+    struct reply reply;             /* for a notification, only its text is set */
     struct request *request;        /* that it replies to, if one is in flight */
-    bool late;                      /* or for the gate alone: it is dropped */
+    bool dropped;                   /* it comes too late, or is meant for the gate alone */
     struct task_status task_status; /* of a task that has started before */
     struct buffer edited;           /* empty if it stays as it is */
 };
@@ -21,9 +22,19 @@ struct outbound {
     const char *bytes;
     size_t length;
     struct json text;
-    struct match *matches;
+    struct server_message *matches;
     size_t count;
 };
+
+static bool hides_any_tool(const struct gate *gate)
+{
+    return policy_stack_hides_any(gate_client_stack(gate->client));
+}
+
+static bool hides_tool(const char *tool, const void *client)
+{
+    return policy_stack_hides(gate_client_stack(client), tool);
+}
 
 static const char *outcome_of(const struct reply *reply)
 {
@@ -32,7 +43,7 @@ static const char *outcome_of(const struct reply *reply)
     return reply_failed(reply) ? "error" : "ok";
 }
 
-static void end_call(struct outbound *outbound, struct match *match)
+static void end_call(struct outbound *outbound, struct server_message *match)
 {
     struct task_status task_status;
 
@@ -46,19 +57,19 @@ static void end_call(struct outbound *outbound, struct match *match)
     request_await(match->request, &outbound->waiter);
 }
 
-static void take_reply(struct outbound *outbound, struct match *match, struct request *request)
+static void take_reply(struct outbound *outbound, struct server_message *match, struct request *request)
 {
     struct gate *gate = outbound->gate;
 
     match->request = request;
-    match->late = request->state == REQUEST_ABANDONED;
+    match->dropped = request->state == REQUEST_ABANDONED;
     request->state = REQUEST_REPLIED;
     if (request->call) {
         end_call(outbound, match);
     } else if (request->topic == TOPIC_TOOL_LIST) {
         gate->unanswered_lists--;
         output_schemas_read_list(&gate->schemas, &match->reply);
-        tool_info_hear_list(gate->client, &match->reply);
+        gate->calls->observers->tools_listed(gate->client, &match->reply);
     } else if (request->topic == TOPIC_TASK_GET &&
                task_status_read(match->reply.result, &match->task_status)) {
         task_observe(gate, &match->task_status, &outbound->waiter);
@@ -73,17 +84,17 @@ static void take_reply(struct outbound *outbound, struct match *match, struct re
 static void outbound_match(struct outbound *outbound, struct json text)
 {
     struct gate *gate = outbound->gate;
-    struct match match = {.reply.text = text};
+    struct server_message match = {.reply.text = text};
 
-    if (sandbox_tracker_hear_server(gate->tracker, outbound->route, text)) {
-        match.late = true;
+    if (gate->tracker_ops->see_server(gate->tracker, outbound->route, text)) {
+        match.dropped = true;
     } else if (reply_read(text, &match.reply)) {
         struct request *request = request_find(gate, outbound->route, match.reply.id);
 
         /* A list may still come after its request has been cancelled. */
         if (request_awaits_reply(request))
             take_reply(outbound, &match, request);
-        else if (!hiding_is_on(gate->client))
+        else if (!hides_any_tool(gate))
             return;
     } else if (gate->tasks.count && task_status_read_notification(text, &match.task_status)) {
         task_observe(gate, &match.task_status, &outbound->waiter);
@@ -94,7 +105,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
     outbound->matches[outbound->count++] = match;
 }
 
-static void edit_tool_result(struct match *match)
+static void edit_tool_result(struct server_message *match)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
     struct request *request = match->request;
@@ -118,39 +129,40 @@ static void edit_tool_result(struct match *match)
     }
 }
 
-static void edit_task_status(struct gate *gate, struct match *match)
+static void edit_task_status(struct gate *gate, struct server_message *match)
 {
     CLEANUP(buffer_release) struct buffer task_status = {0};
 
-    if (task_add_task_status(&task_status, gate, &match->task_status, match->request))
+    if (task_add_status(&task_status, gate, &match->task_status, match->request))
         edit_object(&match->edited, match->reply.text,
                     &(struct change){match->request ? "result" : "params", edit_span(&task_status)}, 1);
 }
 
 /* Returns whether the line can no longer pass as it came. */
-static bool match_edit(struct gate *gate, struct match *match)
+static bool match_edit(struct gate *gate, struct server_message *match)
 {
     const struct request *request = match->request;
 
-    if (match->late)
+    if (match->dropped)
         return true;
     if (match->task_status.id.length)
         edit_task_status(gate, match);
     else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
         edit_tool_result(match);
-    else
-        hiding_add_reply(&match->edited, gate->client, &match->reply);
+    else if (hides_any_tool(gate))
+        (void)tool_list_add_filtered(&match->edited, &match->reply,
+                                     &(struct tool_filter){hides_tool, gate->client});
     return match->edited.length || (request && request->batch);
 }
 
 /* Appends the message after `separator`, unless it is dropped or joins a batch. */
-static void match_deliver(const struct match *match, const char *separator, struct buffer *out)
+static void match_deliver(const struct server_message *match, const char *separator, struct buffer *out)
 {
     struct json text = match->edited.length ? edit_span(&match->edited) : match->reply.text;
 
     if (match->request && match->request->batch) {
         batch_add(match->request->batch, text.start, text.length);
-    } else if (!match->late) {
+    } else if (!match->dropped) {
         buffer_add_text(out, separator);
         buffer_add(out, text.start, text.length);
     }
@@ -213,8 +225,8 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = lenient_trim(bytes, length);
-    bool matters = gate->requests.count || gate->tasks.count || hiding_is_on(gate->client) ||
-                   sandbox_tracker_is_on(gate->tracker);
+    bool matters = gate->requests.count || gate->tasks.count || hides_any_tool(gate) ||
+                   gate->tracker_ops->is_on(gate->tracker);
 
     *outbound = (struct outbound){
         .waiter = {.awaited = 1, .resume = outbound_resume},
@@ -232,4 +244,65 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     }
     stray_output_check_line(gate, route, text, outbound->count);
     waiter_release(&outbound->waiter);
+}
+
+/* The rest is for a line that is too long to hold, and so cannot be edited. */
+
+static struct request *find_request_of(const struct gate *gate, const struct partial_message *partial)
+{
+    return partial_message_is_reply(partial) ? request_find(gate, NULL, partial_message_id(partial)) : NULL;
+}
+
+/* Many servers write the id last, so a line may have to be judged without one. */
+static bool may_list_hidden_tools(const struct gate *gate, const struct partial_message *partial,
+                                  const struct request *request)
+{
+    if (!gate->unanswered_lists || partial->has_method || !hides_any_tool(gate))
+        return false;
+    return !request || request->topic == TOPIC_TOOL_LIST;
+}
+
+bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial)
+{
+    struct request *request = find_request_of(gate, partial);
+
+    if (gate->tracker_ops->owns(gate->tracker, partial_message_id(partial)))
+        return false;
+    if (may_list_hidden_tools(gate, partial, request)) {
+        log_notice("dropped a line of over %d MiB from the server, because it may list hidden tools",
+                   FRAMER_MAX_LINE >> 20);
+        return false;
+    }
+    if (request && request->state == REQUEST_FORWARDED)
+        request->state = REQUEST_PASSING;
+    return !request || request->state != REQUEST_ABANDONED;
+}
+
+static void answer_dropped(struct request *request)
+{
+    CLEANUP(buffer_release) struct buffer answer = {0};
+    CLEANUP(freep)
+    char *cause = memory_format("its reply is longer than %d MiB, and cannot be checked for hidden tools",
+                                FRAMER_MAX_LINE >> 20);
+
+    own_reply_add_refusal(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
+    request_answer(request, &answer);
+}
+
+void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed)
+{
+    struct request *request = find_request_of(gate, partial);
+
+    if (!request || (request->state != REQUEST_PASSING && !request_awaits_reply(request)))
+        return;
+    if (!passed && request->state == REQUEST_FORWARDED)
+        answer_dropped(request);
+    if (request->call)
+        gate_call_end(request->call, !partial->has_error   ? "ok"
+                                     : partial->has_result ? "error"
+                                                           : "rpc_error");
+    if (request->topic == TOPIC_TASK_RESULT)
+        task_observe_result(gate, request_task(request), partial->has_error, NULL);
+    gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;
+    request_free(request);
 }

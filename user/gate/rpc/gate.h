@@ -1,15 +1,15 @@
 /* The gate's work on messages, whatever transport carries them. docs/reference/protocol.md describes it. */
 #pragma once
 
-#include "gate/calls/call.h"
+#include "gate/calls/call_table.h"
 #include "mcp/output_schema.h"
 #include "mcp/partial_message.h"
 
-/* A way to a client and a server. It must outlive the requests that came by it. Whatever the gate writes
- * itself is one message that ends in LF. */
+/* A transport's functions for writing to a client and to a server. A route must outlive the requests that
+ * came by it. Whatever the gate writes itself is one message that ends in LF. */
 struct route {
     void (*to_server)(struct route *route, const char *bytes, size_t length, bool has_call);
-    /* `own` tells the gate's answers from the server's output. */
+    /* `own` is true for the gate's answers, and false for the server's output. */
     void (*to_client)(struct route *route, const char *bytes, size_t length, bool own);
     /* The gate has finished with the message that came from that side. */
     void (*client_done)(struct route *route);
@@ -17,15 +17,33 @@ struct route {
     /* Unless NULL, tells that the last of its requests has gone. */
     void (*released)(struct route *route);
     LIST_HEAD(, request) requests;
-    /* Where clients share a gate and each has its own ids: only routes of one scope see a request. */
+    /* Clients that share a gate may use the same ids, so a request is found only from routes of its scope. */
     uint64_t scope;
+};
+
+struct sandbox_tracker;
+
+/* How messages reach the sandbox tracker, which is in the layer above. sandbox_tracker_new() sets it. */
+struct tracker_ops {
+    /* Whether the tracker needs to see the server's messages. */
+    bool (*is_on)(const struct sandbox_tracker *tracker);
+    void (*see_client)(struct sandbox_tracker *tracker, struct json message);
+    /* Returns true for a message that the client must not see. */
+    bool (*see_server)(struct sandbox_tracker *tracker, const struct route *route, struct json message);
+    /* The request has gone to the server. */
+    void (*follow)(struct sandbox_tracker *tracker, struct request *request);
+    /* Whether a reply with this id is still awaited, though the client may have cancelled its request. */
+    bool (*awaits)(const struct sandbox_tracker *tracker, const struct route *route, struct json id);
+    /* Whether this is the id of one of the gate's own requests. */
+    bool (*owns)(const struct sandbox_tracker *tracker, struct json id);
 };
 
 struct gate {
     struct event_base *base;
     struct call_table *calls;
     struct gate_client *client;
-    struct tracker *tracker;         /* the transport makes and frees it */
+    struct sandbox_tracker *tracker; /* the transport makes and frees it */
+    const struct tracker_ops *tracker_ops;
     struct table requests;           /* in flight, by id_key() */
     TAILQ_HEAD(, request) abandoned; /* those of them that the gate has answered, oldest first */
     size_t abandoned_count;
@@ -43,9 +61,9 @@ struct gate {
 
 void gate_init(struct gate *gate, struct gate_client *client);
 
-/* Each takes one whole message: the bytes must stay until the route is told that they are done with, which
- * may happen before the function returns. Order is kept by giving one at a time. Only a call that must wait
- * at the queue is copied, and is overtaken. */
+/* Each takes one whole message, and borrows its bytes until it calls the route's client_done() or
+ * server_done(). That may happen before the function returns. To keep their order, give one message at a
+ * time. Only a call that must wait in the queue is copied, and later messages overtake it. */
 void gate_from_client(struct gate *gate, struct route *route, const char *bytes, size_t length);
 void gate_from_server(struct gate *gate, struct route *route, const char *bytes, size_t length);
 
@@ -57,5 +75,5 @@ bool gate_begin_oversized(struct gate *gate, const struct partial_message *parti
 void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
- * be with the gate, or set aside. */
+ * still be with the gate, or wait in the queue. */
 void gate_finish(struct gate *gate);

@@ -1,12 +1,13 @@
 #include "gate/rpc/queued_request.h"
 
+#include "base/callback.h"
 #include "base/clock.h"
-#include "gate/sandboxes/tracker.h"
+#include "mcp/envelope.h"
 #include "mcp/id.h"
 #include "mcp/json_lenient.h"
 
 enum {
-    PROGRESS_INTERVAL = 2000,
+    PROGRESS_INTERVAL_MS = 2000,
 };
 
 struct queued_request {
@@ -24,23 +25,25 @@ static struct json member(struct json object, const char *name)
     return value;
 }
 
-/* Progress must rise, and the server will count from its own start. So the gate counts in billionths. */
-static void on_progress(evutil_socket_t fd, short what, void *context)
+/* Progress must always rise, and the server will count from its own start once it has the call. So the gate
+ * counts in billionths. */
+static void report_progress(struct request *request)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
-    struct request *request = context;
     struct queued_request *queued = request->queued;
-
-    (void)fd, (void)what;
-    buffer_add_format(
-        &line,
-        "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":{\"progressToken\":"
-        "%s,\"progress\":0.%09u,\"message\":\"forkfence: the call waits for %s.\"}}\n",
+    CLEANUP(freep)
+    char *params = memory_format(
+        "{\"progressToken\":%s,\"progress\":0.%09u,\"message\":\"forkfence: the call waits for %s.\"}",
         queued->progress_token, ++queued->progress,
         request->call->state == CALL_HELD ? "a person's approval" : "its turn");
+
+    envelope_add_notification(&line, "notifications/progress", params);
+    buffer_add_text(&line, "\n");
     request->route->to_client(request->route, line.data, line.length, true);
-    evtimer_add(queued->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL));
+    evtimer_add(queued->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL_MS));
 }
+
+DEFINE_CALLBACK(on_progress, report_progress)
 
 void queued_request_begin(struct request *request, struct json line, struct json message)
 {
@@ -56,8 +59,8 @@ void queued_request_begin(struct request *request, struct json line, struct json
     if (!request->id.length || !token.length || !id_is_valid(token))
         return;
     queued->progress_token = memory_copy_n(token.start, token.length);
-    queued->progress_timer = evtimer_new(request->gate->base, on_progress, request);
-    evtimer_add(queued->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL : 0));
+    queued->progress_timer = timer_new(request->gate->base, on_progress, request);
+    evtimer_add(queued->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL_MS : 0));
 }
 
 void queued_request_release(struct request *request)
@@ -67,8 +70,7 @@ void queued_request_release(struct request *request)
     if (!queued)
         return;
     request->gate->queued_count--;
-    if (queued->progress_timer)
-        event_free(queued->progress_timer);
+    event_release(queued->progress_timer);
     buffer_release(&queued->line);
     free(queued->progress_token);
     free(queued);
@@ -80,7 +82,8 @@ void queued_request_settle(struct request *request)
 
     if (request->call->state == CALL_RUNNING) {
         /* The first rule on sandboxes may have come with a ceiling that was loaded while the call waited. */
-        sandbox_tracker_hear_client(request->gate->tracker, lenient_trim(line->data, line->length));
+        request->gate->tracker_ops->see_client(request->gate->tracker,
+                                               lenient_trim(line->data, line->length));
         request->route->to_server(request->route, line->data, line->length, true);
         queued_request_release(request);
         request_mark_forwarded(request);

@@ -1,4 +1,4 @@
-/* A request whose call waits at the queue, while the client's other messages go on. */
+/* A request whose call waits in the queue, while the client's other messages go on. */
 #pragma once
 
 #include "gate/rpc/request.h"
@@ -7,5 +7,5 @@
 void queued_request_begin(struct request *request, struct json line, struct json message);
 /* Forwards or answers the request if its call has been decided, and may free it. */
 void queued_request_settle(struct request *request);
-/* Does nothing for a request that is not set aside. */
+/* Does nothing for a request that is not queued. */
 void queued_request_release(struct request *request);

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "gate/rpc/queued_request.h"
 #include "gate/rpc/task.h"
-#include "gate/sandboxes/tracker.h"
 #include "mcp/id.h"
 #include "mcp/own_reply.h"
 
@@ -66,7 +66,7 @@ static void request_unlist(struct request *request)
 
 static void request_set_awaited(struct request *request, bool awaited)
 {
-    struct queue *queue = &request->gate->calls->queue;
+    struct call_queue *queue = &request->gate->calls->queue;
 
     queue->awaited_replies += awaited - request->awaited;
     request->awaited = awaited;
@@ -82,8 +82,7 @@ void request_free(struct request *request)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
     request_unlist(request);
     queued_request_release(request);
-    if (request->timer)
-        event_free(request->timer);
+    event_release(request->timer);
     batch_release(request->batch);
     gate_call_free(request->call);
     LIST_REMOVE(request, route_entry);
@@ -155,7 +154,7 @@ void request_add_failure(struct request *request, struct buffer *out)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
 
-    /* Such a client would reject a tool result unread. */
+    /* A client that asked for a task would reject a tool result without reading it. */
     if (request->topic == TOPIC_TASK_START) {
         own_reply_add_error(out, request_id(request), RPC_INVALID_REQUEST, request->call->text);
         return;
@@ -226,12 +225,8 @@ static void request_await_late_reply(struct request *request)
         request_unlist(oldest);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void give_up_on_reply(struct request *request)
 {
-    struct request *request = context;
-
-    (void)fd;
-    (void)what;
     if (request->state == REQUEST_JUDGED) {
         evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
     } else if (request_is_overdue(request)) {
@@ -243,11 +238,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     }
 }
 
+DEFINE_CALLBACK(on_timer, give_up_on_reply)
+
 void request_expect_reply(struct request *request)
 {
     if (request->timer)
         return;
-    request->timer = evtimer_new(request->gate->base, on_timer, request);
+    request->timer = timer_new(request->gate->base, on_timer, request);
     evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
 }
 
@@ -271,16 +268,24 @@ void request_start_call(struct request *request, struct json tool, struct json a
     CLEANUP(buffer_release) struct buffer name = {0};
 
     (void)json_string(tool, &name);
-    request->gate->calls->pacer.exempt = request->in_batch;
-    request->call = gate_call_start(request->gate->client, buffer_text(&name), request_id(request), arguments,
-                                    size, on_call_changed, request);
-    request->gate->calls->pacer.exempt = false;
+
+    struct gate_call_options options = {
+        .tool = buffer_text(&name),
+        .id = request_id(request),
+        .arguments = arguments,
+        .size = size,
+        .in_batch = request->in_batch,
+        .changed = on_call_changed,
+        .owner = request,
+    };
+
+    request->call = gate_call_start(request->gate->client, &options);
 }
 
 void request_mark_forwarded(struct request *request)
 {
     request->state = REQUEST_FORWARDED;
-    sandbox_tracker_follow(request->gate->tracker, request);
+    request->gate->tracker_ops->follow(request->gate->tracker, request);
     if (!request->id.length) {
         gate_call_dismiss(request->call, "unanswered");
         request_free(request);

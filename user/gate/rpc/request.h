@@ -7,12 +7,12 @@
 enum {
     REQUESTS_MAX = 1 << 16,
     REQUESTS_MAX_ABANDONED = 1024,
-    REQUEST_STOPPED_TIMEOUT_MS = 2000, /* milliseconds for the server to answer a stopped call */
+    REQUEST_STOPPED_TIMEOUT_MS = 2000, /* for the server to answer a stopped call */
 };
 
 enum request_state {
     REQUEST_JUDGED,    /* not forwarded yet */
-    REQUEST_QUEUED,    /* its call waits at the queue, or has just left it */
+    REQUEST_QUEUED,    /* its call waits in the queue, or has just left it */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
     REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
@@ -26,7 +26,7 @@ struct batch {
     struct buffer answers;
 };
 
-/* A message that waits for the daemon's word on some calls. */
+/* A message that is held until the daemon has answered about each of its calls. */
 struct waiter {
     size_t awaited;
     void (*resume)(struct waiter *waiter);
@@ -71,12 +71,12 @@ void request_expect_reply(struct request *request);
 void request_answer(struct request *request, const struct buffer *answer);
 
 void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size);
-/* Frees a call that has no id. */
+/* Also frees a request that has no id, since no reply will come. */
 void request_mark_forwarded(struct request *request);
 /* Makes `waiter` wait, if the daemon has yet to answer about this request's call. */
 void request_await(struct request *request, struct waiter *waiter);
 void request_cancel(struct request *request);
-/* No reply will come to one that was forwarded. Answers it with `cause`, unless that is NULL, and frees it.
+/* For a forwarded request that will get no reply. Answers it with `cause`, unless that is NULL, and frees it.
  * `outcome` is its call's. */
 void request_fail(struct request *request, const char *outcome, const char *cause);
 

@@ -64,7 +64,7 @@ static bool may_answer(const struct request *request, struct json text)
 }
 
 /* `text` begins as a reply would, and may break off or go on with anything. */
-static void hear_start(struct gate *gate, struct route *route, struct json text)
+static void check_reply_start(struct gate *gate, struct route *route, struct json text)
 {
     CLEANUP(partial_message_release) struct partial_message partial = {0};
 
@@ -82,7 +82,7 @@ static void hear_start(struct gate *gate, struct route *route, struct json text)
 }
 
 /* The rest of a torn reply, of a server that writes the id after the result. */
-static void hear_end(struct gate *gate, struct route *route, struct json line)
+static void check_reply_end(struct gate *gate, struct route *route, struct json line)
 {
     CLEANUP(partial_message_release) struct partial_message partial = {0};
     const char *end = line.start + line.length;
@@ -104,13 +104,13 @@ static void find_spoiled_replies(struct gate *gate, struct route *route, struct 
     struct json last = {start, start ? (size_t)(line.start + line.length - start) : 0};
 
     if (gate->reply_is_torn && !start)
-        hear_end(gate, route, line);
-    hear_start(gate, route, line);
+        check_reply_end(gate, route, line);
+    check_reply_start(gate, route, line);
     if (!start || start == line.start)
         return;
-    hear_start(gate, route, last);
+    check_reply_start(gate, route, last);
     for (struct json item = {0}; lenient_opens(last, '[') && lenient_next(last, &item);)
-        hear_start(gate, route, item);
+        check_reply_start(gate, route, item);
 }
 
 void stray_output_check_line(struct gate *gate, struct route *route, struct json line, bool has_reply)

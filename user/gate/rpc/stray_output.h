@@ -1,5 +1,5 @@
-/* Lines of the server's that are no message. They pass as they are, but one may hold what is left of a reply,
- * whose call would otherwise keep its place at the queue for ever. */
+/* Lines from the server that are not JSON-RPC messages. They pass as they are, but one may hold what is left
+ * of a reply, whose call would otherwise keep its place in the queue for ever. */
 #pragma once
 
 #include "gate/rpc/gate.h"

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "mcp/id.h"
 #include "mcp/own_reply.h"
@@ -12,9 +13,9 @@ struct task {
     bool modern;
     int64_t start;
     struct gate_call *call; /* NULL once it has ended: the task is then kept only for `stop` */
-    char *stop;
-    bool told;
-    struct event *timer; /* its deadline; once it is stopped, the server's time to show the end */
+    char *stop;             /* why it was stopped, or NULL */
+    bool told;              /* the agent has been given `stop` */
+    struct event *timer;    /* its deadline, or after a stop the time that the server has to report its end */
     struct waiter **waiters;
     size_t waiter_count;
 };
@@ -104,19 +105,17 @@ static void on_call_changed(void *owner)
     }
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void give_up_on_task(struct task *task)
 {
-    struct task *task = context;
-
-    (void)fd;
-    (void)what;
     gate_call_dismiss(task->call, task->stop ? "error" : "unanswered");
     task_settle(task);
 }
 
+DEFINE_CALLBACK(on_timer, give_up_on_task)
+
 static void task_set_deadline(struct task *task, int64_t ttl)
 {
-    int64_t left = MIN(ttl, (int64_t)TASK_LONGEST_LIFE) - (clock_monotonic() - task->start);
+    int64_t left = MIN(ttl, (int64_t)TASK_LONGEST_LIFE_MS) - (clock_monotonic() - task->start);
 
     if (!task->stop)
         evtimer_add(task->timer, CLOCK_DELAY(MAX(left, 0)));
@@ -176,7 +175,7 @@ bool task_start(struct request *request, const struct task_status *task_status)
 
     if (!id_is_valid(task_status->id))
         return refuse(request->call, "its task has an id that is too long or is ill-formed.");
-    /* A retry that the server has joined to the first call's task. */
+    /* The call is a retry, and the server has answered it with the first call's task. */
     if (task && task->call) {
         gate_call_end(request->call, "ok");
         return false;
@@ -191,7 +190,7 @@ bool task_start(struct request *request, const struct task_status *task_status)
         .modern = task_status->modern,
         .start = clock_monotonic(),
         .call = TAKE(request->call),
-        .timer = evtimer_new(gate->base, on_timer, task),
+        .timer = timer_new(gate->base, on_timer, task),
     };
     (void)id_key(task_status->id, &task->key);
     table_put(&gate->tasks, task->key.data, task->key.length, task);
@@ -251,8 +250,7 @@ const char *task_tell_stop(struct gate *gate, struct json id)
     return task->stop;
 }
 
-bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status,
-                          bool asked)
+bool task_add_status(struct buffer *out, struct gate *gate, const struct task_status *task_status, bool asked)
 {
     CLEANUP(buffer_release) struct buffer blocks = {0};
     struct task *task = task_find(gate, task_status->id);

@@ -6,11 +6,11 @@
 
 enum {
     TASKS_MAX = 256, /* open, and stopped ones whose reason is kept */
-    TASK_LONGEST_LIFE = 24 * 60 * 60 * 1000,
+    TASK_LONGEST_LIFE_MS = 24 * 60 * 60 * 1000,
 };
 
-/* Takes over the request's call. On false, the request keeps it, and it has ended: with a text if it had to
- * be refused. */
+/* Takes over the request's call. On false, the call has ended and the request keeps it. It then has a text if
+ * it had to be refused. */
 bool task_start(struct request *request, const struct task_status *task_status);
 
 /* Each does nothing for an id that is not a known task's. `waiter`, unless NULL, is made to wait for the fate
@@ -24,7 +24,7 @@ bool task_is_stopped(const struct gate *gate, struct json id);
 const char *task_tell_stop(struct gate *gate, struct json id);
 /* Appends the task status with a stop or with notes in it, or returns false if it can stay as it is. Only one
  * that the client `asked` for is sure to be read. */
-bool task_add_task_status(struct buffer *out, struct gate *gate, const struct task_status *task_status,
-                          bool asked);
+bool task_add_status(struct buffer *out, struct gate *gate, const struct task_status *task_status,
+                     bool asked);
 
 void tasks_release(struct gate *gate);

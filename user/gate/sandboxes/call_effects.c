@@ -3,41 +3,34 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "sandbox/destroy_call.h"
 
-static void add_sandbox_effects(struct effects *effects, const struct policy *policy, bool ceiling,
-                                const char *tool, struct json arguments)
-{
-    const struct sandbox_kind *kind;
-
-    for (size_t i = 0; (kind = policy_sandbox(policy, i)); i++) {
-        struct effect effect = {kind, ceiling, sandbox_created_by(kind, tool, arguments), NULL};
-
-        if (!effect.create && !(effect.id = sandbox_destroyed_by(kind, tool, arguments)))
-            continue;
-        effects->items = memory_resize(effects->items, effects->count + 1, sizeof(effect));
-        effects->items[effects->count++] = effect;
-    }
-}
-
-struct effects *sandbox_effects_find(const struct gate_client *client, int64_t number, const char *tool,
-                                     struct json arguments)
+struct sandbox_effects *sandbox_effects_find(const struct gate_client *client, int64_t number,
+                                             const char *tool, struct json arguments)
 {
     const struct call_table *calls = client->calls;
-    struct effects found = {.client = client, .number = number};
+    struct sandbox_effects found = {.client = client, .number = number};
 
-    add_sandbox_effects(&found, calls->ceiling ? calls->ceiling->policy : NULL, true, tool, arguments);
-    add_sandbox_effects(&found, client->policy, false, tool, arguments);
+    for (struct stack_kind at = {0}; policy_stack_next_kind(gate_client_stack(client), &at);) {
+        struct sandbox_effect effect = {at.kind, at.of_ceiling, sandbox_created_by(at.kind, tool, arguments),
+                                        NULL};
+
+        if (!effect.create && !(effect.id = sandbox_destroyed_by(at.kind, tool, arguments)))
+            continue;
+        found.items = memory_resize(found.items, found.count + 1, sizeof(effect));
+        found.items[found.count++] = effect;
+    }
     if (!found.items)
         return NULL;
 
-    struct effects *effects = memory_new(1, sizeof(*effects));
+    struct sandbox_effects *effects = memory_new(1, sizeof(*effects));
 
     *effects = found;
     effects->ceiling = host_policy_hold(calls->ceiling);
     return effects;
 }
 
-void sandbox_effects_free(struct effects *effects)
+void sandbox_effects_free(struct sandbox_effects *effects)
 {
     if (!effects)
         return;
@@ -49,68 +42,53 @@ void sandbox_effects_free(struct effects *effects)
     free(effects);
 }
 
-cJSON *sandbox_effect_describe(const struct sandbox_kind *kind, bool ceiling)
+/* It is a request, so that the link repeats it to the next daemon. */
+void sandbox_report(const struct gate_client *client, const struct sandbox_message *report)
 {
-    cJSON *description = cJSON_CreateObject();
-
-    fields_add_text(description, "kind", kind->name);
-    fields_add_flag(description, "ceiling", ceiling);
-    return description;
+    link_request(client->calls->link,
+                 &(struct control_message){OP_SANDBOX, gate_client_identity(client), .sandbox = *report},
+                 answer_ignore, NULL);
 }
 
-/* A request, because that is repeated to the next daemon. */
-void sandbox_effect_report(const struct gate_client *client, cJSON *description, const char *what,
-                           const char *id)
+void sandbox_report_gone(const struct gate_client *client, const struct sandbox_kind *kind, bool of_ceiling,
+                         const char *id, const char *reason)
 {
-    fields_add_text(description, "op", "sandbox");
-    fields_add_text(description, "what", what);
-    fields_add_text(description, "id", id);
-    link_ask(client->calls->link, gate_client_sign(client, description), answer_ignore, NULL);
+    sandbox_report(
+        client, &(struct sandbox_message){
+                    .what = "gone", .kind = kind->name, .ceiling = of_ceiling, .id = id, .reason = reason});
 }
 
-char *sandbox_effect_destroy_params(const struct sandbox_kind *kind, const char *id, bool numeric)
+size_t sandbox_effects_request_slots(struct sandbox_effects *effects, struct kind_description *slots)
 {
-    struct buffer params = {0};
-
-    buffer_add_text(&params, "\"name\":");
-    json_add_string(&params, kind->destroy.tool, strlen(kind->destroy.tool));
-    buffer_add_text(&params, ",\"arguments\":");
-    sandbox_add_arguments(kind, id, numeric, &params);
-    return buffer_take(&params);
-}
-
-void sandbox_effects_add_slots(struct effects *effects, cJSON *admit)
-{
-    cJSON *slots = effects ? cJSON_AddArrayToObject(admit, "sandboxes") : NULL;
+    size_t count = 0;
 
     for (size_t i = 0; effects && i < effects->count; i++) {
-        const struct effect *effect = &effects->items[i];
+        const struct sandbox_effect *effect = &effects->items[i];
 
         if (!effect->create)
             continue;
-
-        cJSON *slot = sandbox_effect_describe(effect->kind, effect->ceiling);
-
-        fields_add_integer(slot, "max_live", effect->kind->max_live);
-        cJSON_AddItemToArray(slots, slot);
+        slots[count++] = (struct kind_description){effect->kind->name, effect->ceiling,
+                                                   .max_live = optional_of(effect->kind->max_live)};
         effects->holds_slots = true;
     }
+    return count;
 }
 
-bool sandbox_effects_end_with_session(const struct effects *effects)
+bool sandbox_effects_end_with_session(const struct sandbox_effects *effects)
 {
-    for (const struct effect *effect = effects->items; effect < effects->items + effects->count; effect++) {
+    for (const struct sandbox_effect *effect = effects->items; effect < effects->items + effects->count;
+         effect++) {
         if (effect->create && effect->kind->ends_with_session &&
-            (effect->ceiling || !effects->client->calls->observe))
+            policy_stack_enforces(gate_client_stack(effects->client), effect->ceiling))
             return true;
     }
     return false;
 }
 
-char *sandbox_effects_explain(const struct effects *effects, int64_t index, const char *tool)
+char *sandbox_effects_explain(const struct sandbox_effects *effects, int64_t index, const char *tool)
 {
     for (size_t i = 0; effects && i < effects->count; i++) {
-        const struct effect *effect = &effects->items[i];
+        const struct sandbox_effect *effect = &effects->items[i];
         const char *destroy = effect->kind->destroy.tool;
 
         if (effect->create && index-- == 0)
@@ -124,41 +102,42 @@ char *sandbox_effects_explain(const struct effects *effects, int64_t index, cons
     return memory_format(CALL_VIOLATION "%s would exceed max_live.", tool);
 }
 
-void sandbox_effects_release_slots(struct effects *effects)
+void sandbox_effects_release_slots(struct sandbox_effects *effects)
 {
     if (!effects->holds_slots)
         return;
-
-    cJSON *message = cJSON_CreateObject();
-
     effects->holds_slots = false;
-    fields_add_integer(message, "n", effects->number);
-    sandbox_effect_report(effects->client, message, "none", NULL);
+    sandbox_report(effects->client, &(struct sandbox_message){effects->number, .what = "none"});
 }
 
-static void report_created(const struct effects *effects, const struct effect *effect,
+static void report_created(const struct sandbox_effects *effects, const struct sandbox_effect *effect,
                            const struct sandbox_reply *report)
 {
     const struct sandbox_kind *kind = effect->kind;
     CLEANUP(freep)
-    char *params =
-        kind->destroy.tool ? sandbox_effect_destroy_params(kind, report->id, report->numeric) : NULL;
-    cJSON *message = sandbox_effect_describe(kind, effect->ceiling);
+    char *params = kind->destroy.tool ? destroy_call_params(kind, report->id, report->numeric) : NULL;
+    struct sandbox_message created = {
+        .number = effects->number,
+        .what = "created",
+        .kind = kind->name,
+        .ceiling = effect->ceiling,
+        .id = report->id,
+        .numeric = report->numeric,
+        .params = params,
+        .ttl_ms = kind->ttl,
+        .ends_with_session = kind->ends_with_session,
+    };
 
     if (!link_is_up(effects->client->calls->link))
         log_notice("the daemon cannot be told of the sandbox %s now; check `forkfence sandboxes`",
                    report->id);
-    fields_add_integer(message, "n", effects->number);
-    fields_add_flag(message, "numeric", report->numeric);
-    fields_add_text(message, "params", params);
-    fields_add_integer(message, "ttl_ms", kind->ttl);
-    fields_add_flag(message, "ends", kind->ends_with_session);
-    sandbox_effect_report(effects->client, message, "created", report->id);
+    sandbox_report(effects->client, &created);
 }
 
-void sandbox_effects_settle(struct effects *effects, const struct reply *reply)
+void sandbox_effects_settle(struct sandbox_effects *effects, const struct reply *reply)
 {
-    for (const struct effect *effect = effects->items; effect < effects->items + effects->count; effect++) {
+    for (const struct sandbox_effect *effect = effects->items; effect < effects->items + effects->count;
+         effect++) {
         CLEANUP(sandbox_reply_release) struct sandbox_reply report;
 
         sandbox_reply_read(reply, effect->create, &report);
@@ -171,10 +150,7 @@ void sandbox_effects_settle(struct effects *effects, const struct reply *reply)
                 "in the policy",
                 effect->create->tool, effect->create->id_text ?: "id_pattern", effect->kind->name);
         } else if (!effect->create && sandbox_reply_shows_gone(&report, effect->kind->gone_if)) {
-            cJSON *message = sandbox_effect_describe(effect->kind, effect->ceiling);
-
-            fields_add_text(message, "reason", "agent");
-            sandbox_effect_report(effects->client, message, "gone", effect->id);
+            sandbox_report_gone(effects->client, effect->kind, effect->ceiling, effect->id, "agent");
         }
     }
     sandbox_effects_release_slots(effects);

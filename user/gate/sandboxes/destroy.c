@@ -3,10 +3,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "gate/sandboxes/call_effects.h"
+#include "sandbox/destroy_call.h"
 
-struct destroy_call {
-    TAILQ_ENTRY(destroy_call) entry;
-    struct host_policy *ceiling; /* if the kind is its */
+struct pending_destroy {
+    TAILQ_ENTRY(pending_destroy) entry;
+    struct host_policy *ceiling; /* NULL unless `kind` belongs to the ceiling */
     const struct sandbox_kind *kind;
     char *id;
     char *params;
@@ -14,117 +15,108 @@ struct destroy_call {
     int64_t began;
 };
 
-void destroy_calls_begin(struct destroy_calls *destroy_calls, const cJSON *order)
+void destroy_calls_begin(struct destroy_calls *destroys, const struct destroy_order *order)
 {
-    struct host_policy *ceiling =
-        fields_flag(order, "ceiling") ? destroy_calls->client->calls->ceiling : NULL;
-    const struct sandbox_kind *kind = policy_find_sandbox(
-        ceiling ? ceiling->policy : destroy_calls->client->policy, fields_text(order, "kind") ?: "");
-    const char *id = fields_text(order, "id");
+    const struct sandbox_kind *kind =
+        policy_stack_find_kind(gate_client_stack(destroys->client), order->kind ?: "", order->ceiling);
 
     /* The ceiling may have been reloaded since the gate asked. */
-    if (!id || !kind || !kind->destroy.tool || fields_flag(order, "ceiling") != (ceiling != NULL))
+    if (!order->id || !kind || !kind->destroy.tool)
         return;
 
-    struct destroy_call *destroy_call = memory_new(1, sizeof(*destroy_call));
-    const struct destroy_call *twin;
+    struct pending_destroy *destroy = memory_new(1, sizeof(*destroy));
+    const struct pending_destroy *twin;
 
-    *destroy_call = (struct destroy_call){
-        .ceiling = host_policy_hold(ceiling),
+    *destroy = (struct pending_destroy){
+        .ceiling = host_policy_hold(order->ceiling ? destroys->client->calls->ceiling : NULL),
         .kind = kind,
-        .id = memory_copy(id),
-        .params = sandbox_effect_destroy_params(kind, id, fields_flag(order, "numeric")),
+        .id = memory_copy(order->id),
+        .params = destroy_call_params(kind, order->id, order->numeric),
         .began = clock_monotonic(),
     };
     /* One call serves the ceiling and the user's policy. */
-    TAILQ_FOREACH(twin, &destroy_calls->list, entry) {
-        if (text_equal(twin->params, destroy_call->params))
+    TAILQ_FOREACH(twin, &destroys->list, entry) {
+        if (text_equal(twin->params, destroy->params))
             break;
     }
     if (twin)
-        buffer_add(&destroy_call->request, twin->request.data, twin->request.length);
+        buffer_add(&destroy->request, twin->request.data, twin->request.length);
     else
-        own_requests_ask(destroy_calls->own_requests, "tools/call", destroy_call->params,
-                         &destroy_call->request);
-    TAILQ_INSERT_TAIL(&destroy_calls->list, destroy_call, entry);
+        own_requests_destroy(destroys->own_requests, destroy->params, &destroy->request);
+    TAILQ_INSERT_TAIL(&destroys->list, destroy, entry);
 }
 
-/* The other policy may list the same sandbox, with a later time. */
-static void report_gone(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call)
+/* The other policy may track the same sandbox with a later deadline, so its entry is removed too. */
+static void report_gone(struct destroy_calls *destroys, const struct pending_destroy *destroy)
 {
     CLEANUP(buffer_release) struct buffer arguments = {0};
 
-    sandbox_add_arguments(destroy_call->kind, destroy_call->id, false, &arguments);
+    sandbox_add_arguments(destroy->kind, destroy->id, false, &arguments);
 
-    struct effects *others = sandbox_effects_find(destroy_calls->client, 0, destroy_call->kind->destroy.tool,
-                                                  (struct json){arguments.data, arguments.length});
+    struct sandbox_effects *others = sandbox_effects_find(destroys->client, 0, destroy->kind->destroy.tool,
+                                                          (struct json){arguments.data, arguments.length});
 
-    sandbox_effect_report(destroy_calls->client,
-                          sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling), "gone",
-                          destroy_call->id);
+    sandbox_report_gone(destroys->client, destroy->kind, destroy->ceiling, destroy->id, NULL);
     for (size_t i = 0; others && i < others->count; i++) {
-        const struct effect *other = &others->items[i];
+        const struct sandbox_effect *other = &others->items[i];
 
-        if (other->id && other->kind != destroy_call->kind)
-            sandbox_effect_report(destroy_calls->client, sandbox_effect_describe(other->kind, other->ceiling),
-                                  "gone", other->id);
+        if (other->id && other->kind != destroy->kind)
+            sandbox_report_gone(destroys->client, other->kind, other->ceiling, other->id, NULL);
     }
     sandbox_effects_free(others);
 }
 
-static void report_failure(struct destroy_calls *destroy_calls, const struct destroy_call *destroy_call,
+static void report_failure(struct destroy_calls *destroys, const struct pending_destroy *destroy,
                            const char *failure)
 {
-    cJSON *message = sandbox_effect_describe(destroy_call->kind, destroy_call->ceiling);
+    struct sandbox_message failed = {
+        .what = "failed",
+        .kind = destroy->kind->name,
+        .ceiling = destroy->ceiling,
+        .id = destroy->id,
+        .error = failure,
+    };
 
     log_notice("%s did not destroy the sandbox %s, which is overdue and will be tried again: %s",
-               destroy_call->kind->destroy.tool, destroy_call->id, failure);
-    fields_add_text(message, "error", failure);
-    sandbox_effect_report(destroy_calls->client, message, "failed", destroy_call->id);
+               destroy->kind->destroy.tool, destroy->id, failure);
+    sandbox_report(destroys->client, &failed);
 }
 
 /* `failure` is NULL if the sandbox is gone. */
-static void finish(struct destroy_calls *destroy_calls, struct destroy_call *destroy_call,
-                   const char *failure)
+static void finish(struct destroy_calls *destroys, struct pending_destroy *destroy, const char *failure)
 {
     if (failure)
-        report_failure(destroy_calls, destroy_call, failure);
+        report_failure(destroys, destroy, failure);
     else
-        report_gone(destroy_calls, destroy_call);
-    TAILQ_REMOVE(&destroy_calls->list, destroy_call, entry);
-    host_policy_drop(destroy_call->ceiling);
-    buffer_release(&destroy_call->request);
-    free(destroy_call->params);
-    free(destroy_call->id);
-    free(destroy_call);
+        report_gone(destroys, destroy);
+    TAILQ_REMOVE(&destroys->list, destroy, entry);
+    host_policy_drop(destroy->ceiling);
+    buffer_release(&destroy->request);
+    free(destroy->params);
+    free(destroy->id);
+    free(destroy);
 }
 
-bool destroy_calls_see_reply(struct destroy_calls *destroy_calls, const struct reply *reply)
+bool destroy_calls_see_reply(struct destroy_calls *destroys, const struct reply *reply)
 {
     bool found = false;
 
-    TAILQ_FOREACH_SAFE(destroy_call, &destroy_calls->list, entry) {
-        if (!own_requests_key_is(&destroy_call->request, reply->id))
+    TAILQ_FOREACH_SAFE(destroy, &destroys->list, entry) {
+        if (!own_requests_key_is(&destroy->request, reply->id))
             continue;
 
-        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
-        struct reply read = *reply;
+        CLEANUP(freep) char *failure = destroy_call_failure(reply, destroy->kind->gone_if);
 
-        reply_read_result(&read);
-        sandbox_reply_read(&read, NULL, &report);
-        finish(destroy_calls, destroy_call,
-               sandbox_reply_shows_gone(&report, destroy_call->kind->gone_if)
-                   ? NULL
-                   : sandbox_reply_excerpt(&report));
+        finish(destroys, destroy, failure);
         found = true;
     }
     return found;
 }
 
-void destroy_calls_expire(struct destroy_calls *destroy_calls, int64_t timeout_ms)
+void destroy_calls_expire(struct destroy_calls *destroys, int64_t timeout_ms)
 {
-    TAILQ_FOREACH_SAFE(destroy_call, &destroy_calls->list, entry) {
-        if (clock_monotonic() - destroy_call->began >= timeout_ms)
-            finish(destroy_calls, destroy_call, "the server did not answer");
+    TAILQ_FOREACH_SAFE(destroy, &destroys->list, entry) {
+        if (clock_monotonic() - destroy->began >= timeout_ms)
+            finish(destroys, destroy, "the server did not answer");
     }
 }

@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "mcp/envelope.h"
 #include "mcp/id.h"
 #include "mcp/json_lenient.h"
+#include "sandbox/destroy_call.h"
 
 #define META "io.modelcontextprotocol/"
 
@@ -15,21 +17,21 @@ enum {
     LONGEST_VERSION = 64,
 };
 
-void own_requests_init(struct own_requests *own_requests, struct route *route)
+void own_requests_init(struct own_requests *own, struct route *route)
 {
     uint64_t random;
 
     if (getrandom(&random, sizeof(random), 0) != sizeof(random))
         random = (uint64_t)clock_wall();
-    *own_requests = (struct own_requests){.route = route};
-    (void)snprintf(own_requests->prefix, sizeof(own_requests->prefix), "\"forkfence-%016" PRIx64 "-", random);
+    *own = (struct own_requests){.route = route};
+    (void)snprintf(own->prefix, sizeof(own->prefix), "\"forkfence-%016" PRIx64 "-", random);
 }
 
-void own_requests_release(struct own_requests *own_requests)
+void own_requests_release(struct own_requests *own)
 {
-    free(own_requests->meta);
-    free(own_requests->task_meta);
-    buffer_release(&own_requests->discovery);
+    free(own->meta);
+    free(own->task_meta);
+    buffer_release(&own->discovery);
 }
 
 static char *format_meta(struct json version, const char *capabilities)
@@ -41,15 +43,15 @@ static char *format_meta(struct json version, const char *capabilities)
 }
 
 /* A destroy declares no capability, so that the server answers it with neither a task nor a request. */
-static void set_version(struct own_requests *own_requests, struct json version)
+static void set_version(struct own_requests *own, struct json version)
 {
-    free(own_requests->meta);
-    free(own_requests->task_meta);
-    own_requests->meta = format_meta(version, "");
-    own_requests->task_meta = format_meta(version, "\"extensions\":{\"" META "tasks\":{}}");
+    free(own->meta);
+    free(own->task_meta);
+    own->meta = format_meta(version, "");
+    own->task_meta = format_meta(version, "\"extensions\":{\"" META "tasks\":{}}");
 }
 
-void own_requests_hear_client(struct own_requests *own_requests, struct json message)
+void own_requests_see_client(struct own_requests *own, struct json message)
 {
     struct json method = lenient_member(message, "method");
     struct json id = lenient_member(message, "id");
@@ -58,49 +60,67 @@ void own_requests_hear_client(struct own_requests *own_requests, struct json mes
     bool modern = lenient_opens(version, '"') && version.length <= LONGEST_VERSION;
 
     if (lenient_string_is(method, "initialize")) {
-        own_requests->state = OWN_REQUESTS_NOT_YET;
-        buffer_release(&own_requests->discovery);
+        own->state = OWN_REQUESTS_NOT_YET;
+        buffer_release(&own->discovery);
     } else if (lenient_string_is(method, "server/discover")) {
-        buffer_release(&own_requests->discovery);
-        if (modern && id_key(id, &own_requests->discovery) == 0)
-            set_version(own_requests, version);
+        buffer_release(&own->discovery);
+        if (modern && id_key(id, &own->discovery) == 0)
+            set_version(own, version);
     } else if (modern) {
-        own_requests->state = OWN_REQUESTS_MODERN;
-        set_version(own_requests, version);
+        own->state = OWN_REQUESTS_MODERN;
+        set_version(own, version);
     } else if (lenient_string_is(method, "notifications/initialized") ||
                lenient_string_is(method, "tools/call")) {
-        own_requests->state = OWN_REQUESTS_LEGACY;
+        own->state = OWN_REQUESTS_LEGACY;
     }
 }
 
 /* A client that negotiates falls back to the legacy handshake if this fails. */
-void own_requests_hear_reply(struct own_requests *own_requests, const struct reply *reply)
+void own_requests_see_reply(struct own_requests *own, const struct reply *reply)
 {
-    if (!own_requests_key_is(&own_requests->discovery, reply->id))
+    if (!own_requests_key_is(&own->discovery, reply->id))
         return;
-    buffer_release(&own_requests->discovery);
-    if (own_requests->state == OWN_REQUESTS_NOT_YET &&
-        lenient_member(reply->result, "supportedVersions").length)
-        own_requests->state = OWN_REQUESTS_MODERN;
+    buffer_release(&own->discovery);
+    if (own->state == OWN_REQUESTS_NOT_YET && lenient_member(reply->result, "supportedVersions").length)
+        own->state = OWN_REQUESTS_MODERN;
 }
 
-void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members,
-                      struct buffer *key)
+/* Returns the id as JSON text, and appends its key. */
+static char *take_id(struct own_requests *own, struct buffer *key)
 {
-    const char *meta = text_equal(method, "tools/call") ? own_requests->meta : own_requests->task_meta;
-    CLEANUP(freep) char *id = memory_format("%s%" PRIu64 "\"", own_requests->prefix, ++own_requests->last);
-    CLEANUP(freep)
-    char *line = memory_format("{\"jsonrpc\":\"2.0\",\"id\":%s,\"method\":\"%s\",\"params\":{%s%s}}\n", id,
-                               method, own_requests->state == OWN_REQUESTS_MODERN ? meta : "", members);
+    char *id = memory_format("%s%" PRIu64 "\"", own->prefix, ++own->last);
 
     (void)id_key((struct json){id, strlen(id)}, key);
-    own_requests->route->to_server(own_requests->route, line, strlen(line), true);
+    return id;
 }
 
-bool own_requests_owns(const struct own_requests *own_requests, struct json id)
+void own_requests_destroy(struct own_requests *own, const char *params, struct buffer *key)
 {
-    return id.length > strlen(own_requests->prefix) &&
-           memcmp(id.start, own_requests->prefix, strlen(own_requests->prefix)) == 0;
+    CLEANUP(buffer_release) struct buffer line = {0};
+    CLEANUP(freep) char *id = take_id(own, key);
+
+    destroy_call_add_request(&line, (struct json){id, strlen(id)},
+                             own->state == OWN_REQUESTS_MODERN ? own->meta : NULL, params);
+    own->route->to_server(own->route, line.data, line.length, true);
+}
+
+void own_requests_ask_task(struct own_requests *own, const char *method, const char *task_id,
+                           struct buffer *key)
+{
+    CLEANUP(buffer_release) struct buffer line = {0};
+    CLEANUP(freep) char *id = take_id(own, key);
+    CLEANUP(freep)
+    char *params =
+        memory_format("{%s\"taskId\":%s}", own->state == OWN_REQUESTS_MODERN ? own->task_meta : "", task_id);
+
+    envelope_add_request(&line, (struct json){id, strlen(id)}, method, params);
+    buffer_add_text(&line, "\n");
+    own->route->to_server(own->route, line.data, line.length, true);
+}
+
+bool own_requests_owns(const struct own_requests *own, struct json id)
+{
+    return id.length > strlen(own->prefix) && memcmp(id.start, own->prefix, strlen(own->prefix)) == 0;
 }
 
 bool own_requests_key_is(const struct buffer *key, struct json id)

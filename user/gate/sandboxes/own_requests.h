@@ -19,16 +19,18 @@ struct own_requests {
     uint64_t last;
 };
 
-void own_requests_init(struct own_requests *own_requests, struct route *route);
-void own_requests_release(struct own_requests *own_requests);
+void own_requests_init(struct own_requests *own, struct route *route);
+void own_requests_release(struct own_requests *own);
 
-void own_requests_hear_client(struct own_requests *own_requests, struct json message);
-void own_requests_hear_reply(struct own_requests *own_requests, const struct reply *reply);
+void own_requests_see_client(struct own_requests *own, struct json message);
+void own_requests_see_reply(struct own_requests *own, const struct reply *reply);
 
-/* `members` are those of `params`. Appends the request's id to `key`, as id_key() gives it. */
-void own_requests_ask(struct own_requests *own_requests, const char *method, const char *members,
-                      struct buffer *key);
+/* Each sends a request, and appends its id to `key`, as id_key() gives it. `params` are those of
+ * destroy_call_params(), and `task_id` is JSON text. */
+void own_requests_destroy(struct own_requests *own, const char *params, struct buffer *key);
+void own_requests_ask_task(struct own_requests *own, const char *method, const char *task_id,
+                           struct buffer *key);
 /* Whether the id, or the progress token, is one of the gate's. */
-bool own_requests_owns(const struct own_requests *own_requests, struct json id);
+bool own_requests_owns(const struct own_requests *own, struct json id);
 /* Whether `key`, which may be empty, is id_key() of `id`. */
 bool own_requests_key_is(const struct buffer *key, struct json id);

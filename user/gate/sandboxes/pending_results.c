@@ -6,18 +6,18 @@
 
 struct pending_result {
     TAILQ_ENTRY(pending_result) entry;
-    struct effects *effects;
+    struct sandbox_effects *effects;
     struct buffer request; /* the key of the call's id, or of the gate's own request about its task */
     struct buffer task;    /* the key of its task's id */
     char *task_id;         /* as sent */
     bool modern;
-    int64_t orphaned; /* when the gate saw that the client awaits it no more, or 0 */
+    int64_t orphaned; /* when the gate saw that the client no longer awaits it, or 0 */
 };
 
-void pending_results_init(struct pending_results *pending_results, struct gate *gate)
+void pending_results_init(struct pending_results *pending, struct gate *gate)
 {
-    *pending_results = (struct pending_results){.gate = gate};
-    TAILQ_INIT(&pending_results->results);
+    *pending = (struct pending_results){.gate = gate};
+    TAILQ_INIT(&pending->results);
 }
 
 static struct pending_result *find(const struct table *table, const struct route *route, struct json id)
@@ -36,11 +36,11 @@ static void unlist(struct table *table, struct buffer *key)
     buffer_release(key);
 }
 
-static void forget(struct pending_results *pending_results, struct pending_result *result)
+static void forget(struct pending_results *pending, struct pending_result *result)
 {
-    TAILQ_REMOVE(&pending_results->results, result, entry);
-    unlist(&pending_results->by_request, &result->request);
-    unlist(&pending_results->by_task, &result->task);
+    TAILQ_REMOVE(&pending->results, result, entry);
+    unlist(&pending->by_request, &result->request);
+    unlist(&pending->by_task, &result->task);
     sandbox_effects_free(result->effects);
     free(result->task_id);
     free(result);
@@ -55,84 +55,80 @@ static void warn_if_creating(const struct pending_result *result)
             result->effects->items->kind->name);
 }
 
-void pending_results_release(struct pending_results *pending_results)
+void pending_results_release(struct pending_results *pending)
 {
-    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
+    TAILQ_FOREACH_SAFE(result, &pending->results, entry) {
         warn_if_creating(result);
-        forget(pending_results, result);
+        forget(pending, result);
     }
-    table_release(&pending_results->by_request, NULL);
-    table_release(&pending_results->by_task, NULL);
+    table_release(&pending->by_request, NULL);
+    table_release(&pending->by_task, NULL);
 }
 
-void pending_results_add(struct pending_results *pending_results, struct request *request)
+void pending_results_add(struct pending_results *pending, struct request *request)
 {
     struct pending_result *result = memory_new(1, sizeof(*result));
 
     result->effects = TAKE(request->call->effects);
-    TAILQ_INSERT_TAIL(&pending_results->results, result, entry);
+    TAILQ_INSERT_TAIL(&pending->results, result, entry);
     if (!request->key.length)
         return;
     buffer_add(&result->request, request->key.data, request->key.length);
-    table_put(&pending_results->by_request, request->key.data, request->key.length, result);
+    table_put(&pending->by_request, request->key.data, request->key.length, result);
 }
 
-bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route,
-                            struct json id)
+bool pending_results_awaits(const struct pending_results *pending, const struct route *route, struct json id)
 {
-    return find(&pending_results->by_request, route, id);
+    return find(&pending->by_request, route, id);
 }
 
-static void settle(struct pending_results *pending_results, struct pending_result *result,
-                   const struct reply *reply)
+static void settle(struct pending_results *pending, struct pending_result *result, const struct reply *reply)
 {
     sandbox_effects_settle(result->effects, reply);
-    forget(pending_results, result);
+    forget(pending, result);
 }
 
-void pending_results_see_task_status(struct pending_results *pending_results,
-                                     const struct task_status *task_status)
+void pending_results_see_task_status(struct pending_results *pending, const struct task_status *task_status)
 {
-    struct pending_result *result = find(&pending_results->by_task, NULL, task_status->id);
+    struct pending_result *result = find(&pending->by_task, NULL, task_status->id);
 
     if (result && task_status->status != TASK_STATUS_OPEN &&
         (task_status->outcome.result.length || task_status->status == TASK_STATUS_FAILED))
-        settle(pending_results, result, &task_status->outcome);
+        settle(pending, result, &task_status->outcome);
 }
 
-static void follow_task(struct pending_results *pending_results, struct pending_result *result,
+static void follow_task(struct pending_results *pending, struct pending_result *result,
                         const struct task_status *task_status)
 {
     /* A retry that the server has joined to the first call's task makes no second sandbox. */
-    if (find(&pending_results->by_task, NULL, task_status->id) ||
-        id_key(task_status->id, &result->task) < 0) {
-        forget(pending_results, result);
+    if (find(&pending->by_task, NULL, task_status->id) || id_key(task_status->id, &result->task) < 0) {
+        forget(pending, result);
         return;
     }
-    table_put(&pending_results->by_task, result->task.data, result->task.length, result);
+    table_put(&pending->by_task, result->task.data, result->task.length, result);
     result->task_id = memory_copy_n(task_status->id.start, task_status->id.length);
     result->modern = task_status->modern;
-    pending_results_see_task_status(pending_results, task_status);
+    pending_results_see_task_status(pending, task_status);
 }
 
 /* An error in reply to a request about a task tells nothing of the task. */
-static void see_answer(struct pending_results *pending_results, struct pending_result *result,
+static void see_answer(struct pending_results *pending, struct pending_result *result,
                        const struct reply *reply)
 {
     struct task_status task_status;
 
     if (task_status_read(reply->result, &task_status))
-        pending_results_see_task_status(pending_results, &task_status);
+        pending_results_see_task_status(pending, &task_status);
     else if (result && !result->modern && reply->complete)
-        settle(pending_results, result, reply);
+        settle(pending, result, reply);
 }
 
-void pending_results_see_reply(struct pending_results *pending_results, const struct route *route,
+void pending_results_see_reply(struct pending_results *pending, const struct route *route,
                                const struct reply *reply)
 {
-    struct pending_result *result = find(&pending_results->by_request, route, reply->id);
+    struct pending_result *result = find(&pending->by_request, route, reply->id);
     const struct request *request =
-        pending_results->by_task.count ? request_find(pending_results->gate, route, reply->id) : NULL;
+        pending->by_task.count ? request_find(pending->gate, route, reply->id) : NULL;
     struct reply read = *reply;
     struct task_status task_status;
 
@@ -140,25 +136,24 @@ void pending_results_see_reply(struct pending_results *pending_results, const st
         return;
     reply_read_result(&read);
     if (!result) {
-        see_answer(pending_results,
-                   request->topic == TOPIC_TASK_RESULT
-                       ? find(&pending_results->by_task, NULL, request_task(request))
-                       : NULL,
+        see_answer(pending,
+                   request->topic == TOPIC_TASK_RESULT ? find(&pending->by_task, NULL, request_task(request))
+                                                       : NULL,
                    &read);
         return;
     }
-    unlist(&pending_results->by_request, &result->request);
+    unlist(&pending->by_request, &result->request);
     if (result->task_id)
-        see_answer(pending_results, result, &read);
+        see_answer(pending, result, &read);
     else if (task_status_read_start(&read, &task_status))
-        follow_task(pending_results, result, &task_status);
+        follow_task(pending, result, &task_status);
     else
-        settle(pending_results, result, &read);
+        settle(pending, result, &read);
 }
 
-static bool is_awaited(const struct pending_results *pending_results, const struct pending_result *result)
+static bool is_awaited(const struct pending_results *pending, const struct pending_result *result)
 {
-    const struct gate *gate = pending_results->gate;
+    const struct gate *gate = pending->gate;
 
     if (result->task.length)
         return table_get(&gate->tasks, result->task.data, result->task.length);
@@ -170,45 +165,41 @@ static bool is_awaited(const struct pending_results *pending_results, const stru
     return request && !request->abandoned;
 }
 
-void pending_results_expire(struct pending_results *pending_results)
+void pending_results_expire(struct pending_results *pending)
 {
     int64_t now = clock_monotonic();
     size_t orphans = 0;
 
-    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
-        if (!result->orphaned && !is_awaited(pending_results, result))
+    TAILQ_FOREACH_SAFE(result, &pending->results, entry) {
+        if (!result->orphaned && !is_awaited(pending, result))
             result->orphaned = now;
         orphans += result->orphaned != 0;
     }
-    TAILQ_FOREACH_SAFE(result, &pending_results->results, entry) {
+    TAILQ_FOREACH_SAFE(result, &pending->results, entry) {
         if (!result->orphaned || (orphans <= PENDING_RESULTS_MAX_ORPHANS &&
                                   now - result->orphaned < PENDING_RESULT_SLOT_TIMEOUT_MS))
             continue;
         warn_if_creating(result);
         sandbox_effects_release_slots(result->effects);
         if (orphans-- > PENDING_RESULTS_MAX_ORPHANS)
-            forget(pending_results, result);
+            forget(pending, result);
     }
 }
 
-bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests,
-                            bool orphans)
+bool pending_results_pursue(struct pending_results *pending, struct own_requests *own_requests, bool orphans)
 {
     struct pending_result *result;
     bool waiting = false;
 
-    TAILQ_FOREACH(result, &pending_results->results, entry) {
-        if (!result->effects->holds_slots || (!orphans && !is_awaited(pending_results, result)))
+    TAILQ_FOREACH(result, &pending->results, entry) {
+        if (!result->effects->holds_slots || (!orphans && !is_awaited(pending, result)))
             continue;
         waiting = true;
         if (!result->task_id || result->request.length)
             continue;
-
-        CLEANUP(freep) char *members = memory_format("\"taskId\":%s", result->task_id);
-
-        own_requests_ask(own_requests, result->modern ? "tasks/get" : "tasks/result", members,
-                         &result->request);
-        table_put(&pending_results->by_request, result->request.data, result->request.length, result);
+        own_requests_ask_task(own_requests, result->modern ? "tasks/get" : "tasks/result", result->task_id,
+                              &result->request);
+        table_put(&pending->by_request, result->request.data, result->request.length, result);
     }
     return waiting;
 }

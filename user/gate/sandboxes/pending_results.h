@@ -13,26 +13,23 @@ enum {
 
 struct pending_results {
     struct gate *gate;
-    TAILQ_HEAD(results, pending_result) results; /* oldest first */
+    TAILQ_HEAD(, pending_result) results; /* oldest first */
     struct table by_request;
     struct table by_task;
 };
 
-void pending_results_init(struct pending_results *pending_results, struct gate *gate);
-void pending_results_release(struct pending_results *pending_results);
+void pending_results_init(struct pending_results *pending, struct gate *gate);
+void pending_results_release(struct pending_results *pending);
 
 /* Takes over the effects of the request's call, which has been forwarded. */
-void pending_results_add(struct pending_results *pending_results, struct request *request);
-bool pending_results_awaits(const struct pending_results *pending_results, const struct route *route,
-                            struct json id);
-void pending_results_see_reply(struct pending_results *pending_results, const struct route *route,
+void pending_results_add(struct pending_results *pending, struct request *request);
+bool pending_results_awaits(const struct pending_results *pending, const struct route *route, struct json id);
+void pending_results_see_reply(struct pending_results *pending, const struct route *route,
                                const struct reply *reply);
-void pending_results_see_task_status(struct pending_results *pending_results,
-                                     const struct task_status *task_status);
+void pending_results_see_task_status(struct pending_results *pending, const struct task_status *task_status);
 
-/* Gives up the slots of calls that will hardly be answered any more. */
-void pending_results_expire(struct pending_results *pending_results);
-/* Asks for the results of tasks, which the client will not. Returns whether a creation is still under way;
- * one that was cancelled counts only with `orphans`. */
-bool pending_results_pursue(struct pending_results *pending_results, struct own_requests *own_requests,
-                            bool orphans);
+/* Gives up the slots of calls whose result is no longer likely to come. */
+void pending_results_expire(struct pending_results *pending);
+/* At the end of a session, asks for the results of tasks, since the client no longer will. Returns whether a
+ * creation is still under way; one that was cancelled counts only with `orphans`. */
+bool pending_results_pursue(struct pending_results *pending, struct own_requests *own_requests, bool orphans);

@@ -1,5 +1,6 @@
 #include "gate/session/grace.h"
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "gate/session/session.h"
 
@@ -7,23 +8,11 @@ enum {
     SIGNAL_COPY_WINDOW_MS = 1000,
 };
 
-static uint64_t grace_length_ms(const struct gate_session *session)
+static void run_out(struct gate_session *session)
 {
-    struct resources resources = resources_default_session(&(struct host_capacity){0});
-    struct resources ceiling = gate_session_ceiling_resources(session);
-
-    resources_overlay(&resources, &session->resources);
-    resources_clamp(&resources, &ceiling);
-    return resources.value[RESOURCE_SHUTDOWN_GRACE];
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *context)
-{
-    struct gate_session *session = context;
     struct grace *grace = &session->grace;
     CLEANUP(buffer_release) struct buffer length = {0};
 
-    (void)fd, (void)what;
     grace->is_over = true;
     grace->ran_out = session->state == GATE_SESSION_OPEN && child_is_alive(&session->child);
     if (grace->ran_out) {
@@ -35,14 +24,16 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     gate_session_close(session);
 }
 
+DEFINE_CALLBACK(on_timer, run_out)
+
 void grace_begin(struct gate_session *session)
 {
     struct grace *grace = &session->grace;
 
     if (grace->timer)
         return;
-    grace->length_ms = grace_length_ms(session);
-    grace->timer = evtimer_new(session->base, on_timer, session);
+    grace->length_ms = policy_stack_shutdown_grace_ms(gate_session_stack(session), &session->resources);
+    grace->timer = timer_new(session->base, on_timer, session);
     if (grace->length_ms != RESOURCE_UNLIMITED)
         evtimer_add(grace->timer, CLOCK_DELAY((int64_t)grace->length_ms));
 }
@@ -69,9 +60,10 @@ static void cut_short(struct gate_session *session)
         shared->grace.is_over = true;
 }
 
-/* Clients go from one signal to the next whatever the server does, so only a repeat shows that somebody is
- * impatient. A launcher that passes on a signal to its group sends a copy, which is no repeat. */
-void grace_hear_signal(struct gate_session *session, int signal_number, pid_t sender)
+/* Clients send one kind of signal after another whatever the server does, so only the same signal twice shows
+ * that somebody will not wait. A launcher that forwards a signal to its group makes it arrive twice from
+ * different senders, and that does not count. */
+void grace_note_signal(struct gate_session *session, int signal_number, pid_t sender)
 {
     struct grace *grace = &session->grace;
     int64_t now = clock_monotonic();
@@ -88,6 +80,5 @@ void grace_hear_signal(struct gate_session *session, int signal_number, pid_t se
 
 void grace_release(struct grace *grace)
 {
-    if (grace->timer)
-        event_free(TAKE(grace->timer));
+    event_release(TAKE(grace->timer));
 }

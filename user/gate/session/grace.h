@@ -13,7 +13,7 @@ struct grace {
     int64_t signalled_at;
     bool is_due; /* the session ends in a way that gives the server even the default grace */
     bool is_over;
-    bool ran_out; /* and the server had not exited */
+    bool ran_out; /* the time was up before the server had exited */
 };
 
 /* Starts the clock, unless it runs already. The session closes when the time is up. */
@@ -23,5 +23,5 @@ void grace_begin(struct gate_session *session);
 bool grace_delays_close(struct gate_session *session);
 /* To be called for each signal that asks the gate to stop, before it is stored in the session. A repeat ends
  * the grace. In a loop owner, any second signal ends that of each shared session. */
-void grace_hear_signal(struct gate_session *session, int signal_number, pid_t sender);
+void grace_note_signal(struct gate_session *session, int signal_number, pid_t sender);
 void grace_release(struct grace *grace);

@@ -1,28 +1,19 @@
 #include "gate/session/idle_timeout.h"
 
+#include "base/callback.h"
 #include "base/clock.h"
 
-/* Under --observe, the ceiling's limit is the one to enforce, and the user's is only reported. */
 static uint64_t timeout_ms(const struct gate_session *session, bool *observed)
 {
-    struct resources ceiling = gate_session_ceiling_resources(session);
-    struct resources own = session->resources;
-
-    *observed = session->calls.observe && !resources_limit(&ceiling, RESOURCE_IDLE_TIMEOUT);
-    if (session->calls.observe && !*observed)
-        own.given = 0;
-    resources_clamp(&own, &ceiling);
-    return resources_has(&own, RESOURCE_IDLE_TIMEOUT) ? own.value[RESOURCE_IDLE_TIMEOUT] : RESOURCE_UNLIMITED;
+    return policy_stack_idle_timeout_ms(gate_session_stack(session), &session->resources, observed);
 }
 
 static void reach_limit(struct gate_session *session, uint64_t timeout, bool observed)
 {
     CLEANUP(buffer_release) struct buffer length = {0};
-    cJSON *message = fields_new("idle");
 
-    fields_add_integer(message, "timeout_ms", (int64_t)timeout);
-    fields_add_flag(message, "observed", observed);
-    link_tell(session->calls.link, message);
+    link_send(session->calls.link,
+              &(struct control_message){OP_IDLE, .idle = {optional_of((int64_t)timeout), observed}});
     if (observed)
         return;
     resource_format(RESOURCE_IDLE_TIMEOUT, timeout, &length);
@@ -33,15 +24,13 @@ static void reach_limit(struct gate_session *session, uint64_t timeout, bool obs
 }
 
 /* The timer is not set again for each message: it looks at the time of the last one when it fires. */
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void check_idle(struct gate_session *session)
 {
-    struct gate_session *session = context;
-    const struct queue *queue = &session->calls.queue;
-    bool busy = queue->awaited_replies || queue->in_flight_count || queue->waiting_count;
+    const struct call_queue *queue = &session->calls.queue;
+    bool busy = queue->awaited_replies || queue->in_flight.count || queue->waiting.count;
     bool observed;
     uint64_t timeout = timeout_ms(session, &observed);
 
-    (void)fd, (void)what;
     if (timeout == RESOURCE_UNLIMITED || session->leaving || session->grace.timer)
         return;
 
@@ -52,6 +41,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     else
         reach_limit(session, timeout, observed);
 }
+
+DEFINE_CALLBACK(on_timer, check_idle)
 
 void idle_timeout_watch(struct gate_session *session)
 {
@@ -66,6 +57,6 @@ void idle_timeout_watch(struct gate_session *session)
         return;
     }
     if (!session->idle_timer)
-        session->idle_timer = evtimer_new(session->base, on_timer, session);
+        session->idle_timer = timer_new(session->base, on_timer, session);
     evtimer_add(session->idle_timer, CLOCK_DELAY(0));
 }

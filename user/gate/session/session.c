@@ -1,5 +1,6 @@
 #include "gate/session/session.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -8,11 +9,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/proc/sudo_user.h"
-#include "daemon/main/private.h"
-#include "gate/calls/approval.h"
-#include "gate/session/idle_timeout.h"
+#include "gate/report/tool_info.h"
 #include "gate/session/shutdown.h"
 #include "gate/session/signals.h"
 #include "protocol/address.h"
@@ -57,59 +57,8 @@ void gate_session_close(struct gate_session *session)
     shutdown_begin(session);
 }
 
-static void on_stopped(void *context, int64_t number, const char *text)
-{
-    call_table_stopped(&((struct gate_session *)context)->calls, number, text);
-}
-
-static void on_decision(void *context, const cJSON *message)
-{
-    approvals_apply_decision(&((struct gate_session *)context)->calls, message);
-}
-
-static void on_spawns(void *context, const char *tool, bool spawns)
-{
-    pacing_set_spawning(&((struct gate_session *)context)->calls.pacer, tool, spawns);
-}
-
-static void on_resumed(void *context)
-{
-    pacing_forget_tools(&((struct gate_session *)context)->calls.pacer);
-    tool_info_repeat(&((struct gate_session *)context)->calls);
-    approvals_repeat(&((struct gate_session *)context)->calls);
-}
-
-static void on_ceiling(void *context, bool present, int fd)
-{
-    call_table_set_ceiling(&((struct gate_session *)context)->calls, present, fd);
-    idle_timeout_watch(context);
-}
-
-static cJSON *on_resume(void *context, cJSON *calls)
-{
-    struct gate_session *session = context;
-    cJSON *message = cJSON_Duplicate(session->description, true);
-
-    call_table_list_running(&session->calls, calls);
-    cJSON_DeleteItemFromObjectCaseSensitive(message, "op");
-    fields_add_text(message, "op", "resume");
-    fields_add(message, "calls", calls);
-    return message;
-}
-
-static void on_lost(void *context, const char *message)
-{
-    struct gate_session *session = context;
-
-    session->daemon_died = !message;
-    /* A session that is over does not fail because the host's daemon restarts just then. */
-    if (message || !session->address || !session->started || session->state == GATE_SESSION_OPEN)
-        gate_session_fail(session, "%s", message ?: "the daemon has died, so the session ends");
-    shutdown_leave_daemon(session, false);
-}
-
-/* epoll refuses files and /dev/null, and needs a system call for every pause. Only a loop owner has many
- * descriptors. */
+/* Only a loop owner has enough descriptors to need epoll. Others use poll(), because epoll refuses files and
+ * /dev/null, and takes a system call whenever reading pauses. */
 static struct event_base *base_new(bool loop_owner)
 {
     struct event_config *config = event_config_new();
@@ -128,7 +77,7 @@ static struct event_base *base_new(bool loop_owner)
     return base;
 }
 
-/* NULL: a private daemon. */
+/* NULL if the session needs a private daemon. */
 static const char *daemon_address(struct gate_session *session)
 {
     const struct gate_session_options *options = session->options;
@@ -142,49 +91,28 @@ static const char *daemon_address(struct gate_session *session)
     return session->agent_address;
 }
 
-/* Returns the socket. A private daemon needs sudo's privilege; the host's must see the user. */
+/* Returns the socket. Under sudo, a private daemon is started before the gate becomes the user, because it
+ * needs the privilege. Any other daemon is reached afterwards, so that it sees the user. */
 static int reach_daemon(struct gate_session *session, const struct sudo_user *identity, struct error *error)
 {
-    struct private_options options = {.audit_path = session->options->audit_path,
-                                      .state_path = session->options->state_path,
-                                      .cgroup_path = session->options->cgroup_path,
-                                      .counters = session->options->counters,
-                                      .subscriber = session->options->subscriber,
-                                      .uid = identity->uid,
-                                      .agent = session->options->agent,
-                                      .no_probe = session->options->no_probe || session->options->remote};
+    const struct gate_session_options *options = session->options;
     CLEANUP(closep) int fd = -1;
 
     session->address = daemon_address(session);
     if (session->address)
         return sudo_user_assume(identity, error) ?: connect_to_daemon(session->address, error);
 
-    int result = private_daemon_start(&options, &fd, &session->daemon_pid, error);
+    assert(options->start_daemon);
+
+    int result = options->start_daemon(options, identity->uid, &fd, &session->daemon_pid, error);
 
     if (result < 0)
         return result;
     excluded_pids_add(&session->excluded_pids, session->daemon_pid);
-    if (session->options->observe && !session->options->shows_events && !options.audit_path &&
-        !options.subscriber)
+    if (options->observe && !options->shows_events && !options->audit_path && !options->subscriber)
         log_notice("--observe: nothing will be logged, because this private daemon has no audit log; add "
                    "--audit FILE");
     return sudo_user_assume(identity, error) ?: TAKE_FD(fd);
-}
-
-void gate_session_link(struct gate_session *session, int fd)
-{
-    static const struct link_handlers handlers = {
-        .stopped = on_stopped,
-        .decision = on_decision,
-        .spawns = on_spawns,
-        .ceiling = on_ceiling,
-        .resume = on_resume,
-        .resumed = on_resumed,
-        .lost = on_lost,
-    };
-
-    call_queue_init(&session->calls.queue, session->base);
-    session->calls.link = link_new(session->base, fd, session->options->daemon_wait_ms, &handlers, session);
 }
 
 static int connect_daemon(struct gate_session *session, const struct sudo_user *identity, struct error *error)
@@ -211,23 +139,23 @@ void gate_session_step(struct gate_session *session)
     event_base_loop(session->base, EVLOOP_ONCE);
 }
 
-void gate_session_on_answer(void *context, int64_t number, const cJSON *answer)
+void gate_session_on_answer(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *session = context;
 
     (void)number;
     session->answered = true;
-    if (fields_text(answer, "session"))
-        fields_add_text(session->description, "session", fields_text(answer, "session"));
+    if (answer && answer->op == OP_OPENED && answer->opened.session && !session->id)
+        session->id = memory_copy(answer->opened.session);
     if (!answer && session->state == GATE_SESSION_OPEN)
         gate_session_fail(session, "the daemon does not answer, so the session cannot start");
 }
 
 /* Whether the session is still open after the answer. */
-static bool session_ask(struct gate_session *session, cJSON *message, int fd)
+static bool session_ask(struct gate_session *session, const struct control_message *message, int fd)
 {
     session->answered = false;
-    link_ask_fd(session->calls.link, message, fd, gate_session_on_answer, session);
+    link_request_fd(session->calls.link, message, fd, gate_session_on_answer, session);
     while (!session->answered && session->state == GATE_SESSION_OPEN)
         gate_session_step(session);
     return session->state == GATE_SESSION_OPEN;
@@ -241,7 +169,7 @@ void gate_session_init(struct gate_session *session, const struct gate_session_o
         .resources = gate_session_stated_resources(options),
         .calls = {.own = {.calls = &session->calls, .policy = options->policy},
                   .limits = options->limits,
-                  .queue.session_limits = options->session_limits,
+                  .session_limits = options->session_limits,
                   .observe = options->observe},
         .child = CHILD_NONE,
     };
@@ -266,8 +194,8 @@ bool gate_session_open(struct gate_session *session, const struct gate_session_o
 {
     if (!gate_session_connect(session, options))
         return false;
-    session->description = gate_session_describe(options, session->user);
-    if (session_ask(session, cJSON_Duplicate(session->description, true), -1) && session->calls.ceiling_fault)
+    session->opening = gate_session_describe(options, session->user);
+    if (session_ask(session, session->opening, -1) && session->calls.ceiling_fault)
         gate_session_fail(session, "%s", session->calls.ceiling_fault);
     return session->state == GATE_SESSION_OPEN;
 }
@@ -281,34 +209,43 @@ void gate_session_start(struct gate_session *session, int64_t call, int stdin_fd
         gate_session_fail(session, "%s", error.text);
         return;
     }
-
-    cJSON *message = fields_new("enrol");
-
-    if (call)
-        fields_add_integer(message, "n", call);
-    session->started = session_ask(session, message, session->child.pidfd);
+    session->started =
+        session_ask(session, &(struct control_message){OP_ENROL, .enrol.number = call}, session->child.pidfd);
     link_persist(session->calls.link, session->address);
     child_release(&session->child, session->started);
 }
 
 bool gate_session_start_remote(struct gate_session *session)
 {
-    session->started = session_ask(session, fields_new("remote"), -1);
+    session->started = session_ask(session, &(struct control_message){.op = OP_REMOTE}, -1);
     link_persist(session->calls.link, session->address);
     return session->started;
 }
 
-bool gate_session_attach(struct gate_session *session, int pidfd, bool kill_calls, cJSON *tap)
+bool gate_session_attach(struct gate_session *session, int pidfd, bool kill_calls,
+                         const struct resources *tap)
 {
-    cJSON *message = gate_session_describe_attach(session, kill_calls);
+    struct control_message message = gate_session_describe_attach(session, kill_calls);
 
-    if (tap)
-        fields_add(message, "tap", tap);
-    session->started = session_ask(session, message, pidfd);
-    /* A tap goes with the daemon that loaded it. */
+    message.attach.tap = tap;
+    session->started = session_ask(session, &message, pidfd);
+    /* A tap ends with the daemon that loaded it, so its session cannot be resumed. */
     if (!tap)
         link_persist(session->calls.link, session->address);
     return session->started;
+}
+
+/* The rules are a message of their own, so that a daemon that knows no agents refuses them. */
+void gate_session_set_agent(struct gate_session *session, const struct agent_rules *rules)
+{
+    assert(!session->agent_rules && !session->started);
+    session->agent_rules = control_message_copy(&(struct control_message){OP_AGENT, .agent = rules});
+    link_send(session->calls.link, session->agent_rules);
+}
+
+void gate_session_ask_ready(struct gate_session *session, answer_callback *callback, void *context)
+{
+    link_request(session->calls.link, &(struct control_message){.op = OP_READY}, callback, context);
 }
 
 void gate_session_finish(struct gate_session *session)
@@ -339,19 +276,20 @@ int gate_session_end(struct gate_session *session)
         child_release(&session->child, false);
     }
     link_free(session->calls.link);
+    tool_info_free(session->calls.tool_info);
     call_table_release(&session->calls);
     closep(&session->child.pidfd);
     free(session->excluded_pids.pids);
     free(session->shared_session_address);
     free(session->agent_address);
     free(session->user);
-    cJSON_Delete(session->description);
+    free(session->id);
+    control_message_free(session->opening);
+    control_message_free(session->agent_rules);
     signals_release(session);
     grace_release(&session->grace);
-    if (session->idle_timer)
-        event_free(session->idle_timer);
-    if (session->close_timer)
-        event_free(session->close_timer);
+    event_release(session->idle_timer);
+    event_release(session->close_timer);
     if (session->base)
         event_base_free(session->base);
     return session_status(session);

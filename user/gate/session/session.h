@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/proc/descendants.h"
-#include "gate/calls/call.h"
+#include "gate/calls/call_table.h"
 #include "gate/session/child.h"
 #include "gate/session/grace.h"
 #include "state/address.h"
@@ -20,6 +20,10 @@ struct gate_session_options {
     struct redis_address counters;
     const char *cgroup_path;
     struct subscriber *subscriber; /* for a private daemon, or NULL */
+    /* Forks a private daemon for the user `uid`, and gives the socket to it. It is called before any event
+     * loop or child exists. */
+    int (*start_daemon)(const struct gate_session_options *options, uid_t uid, int *fd, pid_t *pid,
+                        struct error *error);
     const char *socket_path;
     int64_t daemon_wait_ms; /* for a daemon that is away or silent */
     const char *notify;     /* a shell command, or NULL */
@@ -27,9 +31,9 @@ struct gate_session_options {
     bool shows_events; /* the command prints what it observes, so it needs no audit log for that */
     bool no_probe;
     bool remote;      /* the server runs elsewhere, so a private daemon needs no probe */
-    bool loop_owner;  /* see shared session.h */
-    bool agent;       /* every signal is the command's business, and so is job control */
-    bool interactive; /* SIGINT is the command's business, and does not end the session */
+    bool loop_owner;  /* see shared_loop.h */
+    bool agent;       /* every signal goes to the command, and the gate follows its job control */
+    bool interactive; /* SIGINT goes to the command, and does not end the session */
 };
 
 enum gate_session_state {
@@ -47,8 +51,8 @@ struct gate_session {
     struct call_table calls;
     struct child child;
     bool started;      /* the command was released */
-    bool failed;       /* and stderr says why */
-    bool daemon_died;  /* it hung up with no word */
+    bool failed;       /* stderr has been told why */
+    bool daemon_died;  /* it hung up without sending `error` */
     int signal_number; /* that asked the gate to stop */
 
     /* Unless NULL, an orderly end waits until this returns true: gate_session_close() only sets `leaving`,
@@ -58,12 +62,14 @@ struct gate_session {
     bool leaving;
     struct grace grace;
     struct event *idle_timer; /* NULL unless it has had an idle_timeout */
-    bool timed_out;           /* it ends at that limit */
+    bool timed_out;           /* the idle_timeout is ending it */
 
-    const char *address; /* of the daemon; NULL for a private one */
-    char *agent_address; /* what that points to, if it is the daemon of an agent around this gate */
-    cJSON *description;  /* its `open`, and then its id too */
-    bool answered;
+    const char *address;             /* of the daemon; NULL for a private one */
+    char *agent_address;             /* owns `address`, if the daemon is that of an agent around this gate */
+    struct control_message *opening; /* its `open`; `resume` repeats this and the next two */
+    char *id;                        /* NULL until it is opened */
+    struct control_message *agent_rules; /* NULL but for an agent */
+    bool answered;                       /* the daemon has answered the last step of the start */
     enum {
         DAEMON_SERVING,
         DAEMON_CLOSED,
@@ -80,7 +86,7 @@ struct gate_session {
     char *user;
     struct error failure;
 
-    /* See shared session.h. */
+    /* See shared_loop.h. */
     LIST_HEAD(, gate_session) shared_sessions;
     char *shared_session_address;
     struct gate_session *loop_owner;
@@ -95,26 +101,36 @@ bool gate_session_open(struct gate_session *session, const struct gate_session_o
 /* Starts the command, fenced. `call` is the number of the call whose job it is, or 0 for a server. */
 void gate_session_start(struct gate_session *session, int64_t call, int stdin_fd, int stdout_fd);
 /* Instead, fences a server that is already running. The session's end leaves it and its processes as they
- * are, but for those of calls if `kill_calls`. Borrows `pidfd`, whose exit is the caller's to watch. Takes
- * over `tap`, which is NULL but for a tap. Returns whether the session is still open. */
-bool gate_session_attach(struct gate_session *session, int pidfd, bool kill_calls, cJSON *tap);
+ * are, but for those of calls if `kill_calls`. Borrows `pidfd`, whose exit is the caller's to watch. `tap` is
+ * NULL, or for a tap the resources of a job whose call is not known yet. Returns whether the session is still
+ * open. */
+bool gate_session_attach(struct gate_session *session, int pidfd, bool kill_calls,
+                         const struct resources *tap);
 /* Instead, for a server that runs elsewhere. Returns whether the session is still open. */
 bool gate_session_start_remote(struct gate_session *session);
+/* Before gate_session_start(), makes the session a whole agent's, in which each job is a call. */
+void gate_session_set_agent(struct gate_session *session, const struct agent_rules *rules);
+/* Tells the daemon that the server reads its input, so that later processes are jobs. `callback` and
+ * `context` are as for link_request(). */
+void gate_session_ask_ready(struct gate_session *session, answer_callback *callback, void *context);
 
 /* Steps of the above, which loop owners and shared sessions also take. gate_session_link() takes over `fd`.
  */
 void gate_session_init(struct gate_session *session, const struct gate_session_options *options);
 bool gate_session_connect(struct gate_session *session, const struct gate_session_options *options);
 void gate_session_link(struct gate_session *session, int fd);
-cJSON *gate_session_describe(const struct gate_session_options *options, const char *user);
-cJSON *gate_session_describe_attach(const struct gate_session *session, bool kill_calls);
+struct control_message *gate_session_describe(const struct gate_session_options *options, const char *user);
+struct control_message gate_session_describe_attach(const struct gate_session *session, bool kill_calls);
 answer_callback gate_session_on_answer;
 void gate_session_wake(struct gate_session *session);
 
 /* What the policy and --session-limit state, less what the command cannot enforce. */
 struct resources gate_session_stated_resources(const struct gate_session_options *options);
-/* The `resources.session` of the host's ceiling, which is empty if there is none. */
-struct resources gate_session_ceiling_resources(const struct gate_session *session);
+
+static inline struct policy_stack gate_session_stack(const struct gate_session *session)
+{
+    return gate_client_stack(&session->calls.own);
+}
 
 /* Waits for events and handles them, once. */
 void gate_session_step(struct gate_session *session);

@@ -2,15 +2,15 @@
 
 #include "protocol/connect.h"
 
-static void on_shared(void *context, int64_t number, const cJSON *answer)
+static void on_shared(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *loop_owner = context;
 
     (void)number;
-    if (!fields_text(answer, "address"))
+    if (!answer || !answer->shared.address)
         gate_session_fail(loop_owner, "the daemon does not answer, so no session can start");
     else if (!loop_owner->shared_session_address)
-        loop_owner->shared_session_address = memory_copy(fields_text(answer, "address"));
+        loop_owner->shared_session_address = memory_copy(answer->shared.address);
 }
 
 bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_options *options,
@@ -24,16 +24,15 @@ bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_
         return true;
     }
 
-    cJSON *message = fields_new("share");
+    struct control_message message = {OP_SHARE, .share.sessions = (int64_t)shared_sessions};
 
-    fields_add_integer(message, "sessions", (int64_t)shared_sessions);
-    link_ask(loop_owner->calls.link, message, on_shared, loop_owner);
+    link_request(loop_owner->calls.link, &message, on_shared, loop_owner);
     while (!loop_owner->shared_session_address && loop_owner->state == GATE_SESSION_OPEN)
         gate_session_step(loop_owner);
     return loop_owner->state == GATE_SESSION_OPEN;
 }
 
-static void on_opened(void *context, int64_t number, const cJSON *answer)
+static void on_opened(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *shared = context;
 
@@ -65,11 +64,11 @@ void shared_session_open(struct gate_session *shared, struct gate_session *loop_
         return;
     }
     gate_session_link(shared, fd);
-    shared->description = gate_session_describe(options, loop_owner->user);
-    link_ask(shared->calls.link, cJSON_Duplicate(shared->description, true), on_opened, shared);
+    shared->opening = gate_session_describe(options, loop_owner->user);
+    link_request(shared->calls.link, shared->opening, on_opened, shared);
 }
 
-static void on_enrolled(void *context, int64_t number, const cJSON *answer)
+static void on_enrolled(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *shared = context;
 
@@ -88,10 +87,11 @@ void shared_session_start(struct gate_session *shared, int stdin_fd, int stdout_
     if (child_fork(&shared->child, shared->options->command, stdin_fd, stdout_fd, &error) < 0)
         gate_session_fail(shared, "%s", error.text);
     else
-        link_ask_fd(shared->calls.link, fields_new("enrol"), shared->child.pidfd, on_enrolled, shared);
+        link_request_fd(shared->calls.link, &(struct control_message){.op = OP_ENROL}, shared->child.pidfd,
+                        on_enrolled, shared);
 }
 
-static void on_joined(void *context, int64_t number, const cJSON *answer)
+static void on_joined(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *shared = context;
 
@@ -102,10 +102,12 @@ static void on_joined(void *context, int64_t number, const cJSON *answer)
 
 void shared_session_attach(struct gate_session *shared, int pidfd)
 {
-    link_ask_fd(shared->calls.link, gate_session_describe_attach(shared, true), pidfd, on_joined, shared);
+    struct control_message message = gate_session_describe_attach(shared, true);
+
+    link_request_fd(shared->calls.link, &message, pidfd, on_joined, shared);
 }
 
 void shared_session_start_remote(struct gate_session *shared)
 {
-    link_ask(shared->calls.link, fields_new("remote"), on_joined, shared);
+    link_request(shared->calls.link, &(struct control_message){.op = OP_REMOTE}, on_joined, shared);
 }

@@ -4,7 +4,7 @@
 
 #include "gate/session/session.h"
 
-/* As gate_session_open(), with room for `shared sessions` at a time. End them all before the loop owner. */
+/* As gate_session_open(), with room for that many sessions at a time. End them all before the loop owner. */
 bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_options *options,
                      size_t shared_sessions);
 
@@ -12,7 +12,7 @@ bool loop_owner_open(struct gate_session *loop_owner, const struct gate_session_
  * has come nearer to its end. At GATE_SESSION_CLOSED, go on to gate_session_end(). */
 void shared_session_open(struct gate_session *shared, struct gate_session *loop_owner,
                          const struct gate_session_options *options, struct event *wake);
-/* For one that is `opened`. */
+/* As gate_session_start(), for a shared session whose `opened` is true. */
 void shared_session_start(struct gate_session *shared, int stdin_fd, int stdout_fd);
 /* Instead, as gate_session_attach() and gate_session_start_remote(). The processes of calls end with the
  * shared session. */

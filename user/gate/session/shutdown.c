@@ -2,11 +2,12 @@
 
 #include <signal.h>
 
+#include "base/callback.h"
 #include "base/clock.h"
 #include "base/proc/pidfd.h"
 
 enum {
-    CLOSE_INTERVAL = 20,
+    CLOSE_INTERVAL_MS = 20,
     TERM_TIMEOUT_MS = 2000,
     KILL_TIMEOUT_MS = 3000,
     REAP_TIMEOUT_MS = 500,     /* for the exit of a command that the daemon counts as gone */
@@ -15,16 +16,8 @@ enum {
 
 static bool keeps_jobs(const struct gate_session *session)
 {
-    struct resources resources = session->resources;
-    struct resources ceiling = gate_session_ceiling_resources(session);
-
-    resources_overlay(&resources, &session->options->limits);
-    if (session->options->observe)
-        resources_set(&resources, RESOURCE_ON_SESSION_END, ACTION_KEEP);
-    if (resources_has(&resources, RESOURCE_ON_SESSION_END))
-        resources_clamp(&resources, &ceiling);
-    return resources_has(&resources, RESOURCE_ON_SESSION_END) &&
-           resources.value[RESOURCE_ON_SESSION_END] == ACTION_KEEP;
+    return policy_stack_keeps_jobs(gate_session_stack(session), &session->resources,
+                                   &session->options->limits);
 }
 
 /* Returns how many processes are left. */
@@ -39,6 +32,7 @@ static int signal_processes(struct gate_session *session, int signal_number)
     return child_is_alive(&session->child) && pidfd_signal(session->child.pidfd, signal_number) == 0;
 }
 
+/* One round of ending the session's processes without a daemon: SIGTERM first, and later SIGKILL. */
 static void sweep(struct gate_session *session, int64_t now)
 {
     bool first = !session->sweep_start;
@@ -58,7 +52,7 @@ static void sweep(struct gate_session *session, int64_t now)
         gate_session_fail(session, "%d of the session's processes could not be killed", left);
 }
 
-/* Even where its jobs are kept, the command ends with its gate, as it would have ended without one. */
+/* Even if the session's jobs are kept, the command itself is ended, as its client would have ended it. */
 static bool must_sweep(const struct gate_session *session)
 {
     if (session->options->loop_owner && !session->swept)
@@ -84,19 +78,17 @@ static bool has_closed(struct gate_session *session, int64_t now)
     return !child_is_alive(&session->child) || now >= session->close_deadline;
 }
 
-static void on_close_timer(evutil_socket_t fd, short what, void *context)
+static void check_closed(struct gate_session *session)
 {
-    struct gate_session *session = context;
-
-    (void)fd;
-    (void)what;
     if (has_closed(session, clock_monotonic())) {
         session->state = GATE_SESSION_CLOSED;
         gate_session_wake(session);
     } else {
-        evtimer_add(session->close_timer, CLOCK_DELAY(CLOSE_INTERVAL));
+        evtimer_add(session->close_timer, CLOCK_DELAY(CLOSE_INTERVAL_MS));
     }
 }
+
+DEFINE_CALLBACK(on_close_timer, check_closed)
 
 void shutdown_check(struct gate_session *session)
 {
@@ -113,7 +105,7 @@ void shutdown_leave_daemon(struct gate_session *session, bool closed)
     shutdown_check(session);
 }
 
-static void on_closed(void *context, int64_t number, const cJSON *answer)
+static void on_closed(void *context, int64_t number, const struct control_message *answer)
 {
     struct gate_session *session = context;
 
@@ -122,22 +114,20 @@ static void on_closed(void *context, int64_t number, const cJSON *answer)
         return;
     if (!answer)
         gate_session_fail(session, "the daemon did not close the session, so the gate ends its processes");
-    session->calls.left_sandboxes |= fields_flag(answer, "left_sandboxes");
+    session->calls.left_sandboxes |= answer && answer->closed.left_sandboxes;
     shutdown_leave_daemon(session, answer);
     link_hang_up(session->calls.link);
 }
 
 void shutdown_begin(struct gate_session *session)
 {
-    session->close_timer = evtimer_new(session->base, on_close_timer, session);
+    session->close_timer = timer_new(session->base, on_close_timer, session);
     if (link_connect(session->calls.link)) {
-        cJSON *message = fields_new("close");
+        struct control_message message = {OP_CLOSE, .close.reason = session->calls.own.end_reason};
 
         if (session->grace.ran_out)
-            fields_add_integer(message, "grace_ms", (int64_t)session->grace.length_ms);
-        if (session->calls.own.end_reason)
-            fields_add_text(message, "reason", session->calls.own.end_reason);
-        link_ask(session->calls.link, message, on_closed, session);
+            message.close.grace_ms = optional_of((int64_t)session->grace.length_ms);
+        link_request(session->calls.link, &message, on_closed, session);
         shutdown_check(session);
     } else {
         link_hang_up(session->calls.link);

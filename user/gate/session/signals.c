@@ -73,7 +73,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         if (number == SIGCHLD) {
             reap(session);
         } else if (ends_session(session, number)) {
-            grace_hear_signal(session, number, (pid_t)info.ssi_pid);
+            grace_note_signal(session, number, (pid_t)info.ssi_pid);
             session->signal_number = number;
             gate_session_close(session);
         } else if (!has_reached_child(session, &info)) {

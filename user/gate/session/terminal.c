@@ -15,7 +15,8 @@ enum {
     MOST_REPEATED = 8192,
 };
 
-/* In an orphaned process group the kernel drops any but SIGSTOP, as it would have done for the agent. */
+/* In an orphaned process group the kernel ignores every stop signal but SIGSTOP, as it would for the agent.
+ */
 static void stop_self(int signal_number)
 {
     sigset_t set;
@@ -32,7 +33,8 @@ void terminal_follow_stop(const struct child *child, int signal_number)
 {
     CLEANUP(closep) int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-    /* With no shell to tell, whoever stopped the agent will continue only the agent. */
+    /* With no terminal the gate must not stop, because whoever stopped the agent will continue only the
+     * agent. */
     if (terminal < 0)
         return;
 
@@ -53,8 +55,9 @@ void terminal_follow_stop(const struct child *child, int signal_number)
     (void)killpg(group, SIGCONT);
 }
 
-/* A line editor also reads key by key, but leaves signals and newlines to the terminal. */
-static bool is_painted(const struct termios *mode)
+/* Whether a full-screen program has the terminal. A line editor also reads key by key, but it leaves signals
+ * and newlines to the terminal. */
+static bool is_full_screen(const struct termios *mode)
 {
     return !(mode->c_lflag & ICANON) &&
            !(mode->c_lflag & ISIG && mode->c_oflag & OPOST && mode->c_oflag & ONLCR);
@@ -67,7 +70,7 @@ void terminal_tell(const char *text, struct buffer *repeat)
     bool is_terminal = tcgetattr(STDERR_FILENO, &mode) == 0;
 
     text_add_printable(&line, text, strlen(text));
-    if (is_terminal && is_painted(&mode)) {
+    if (is_terminal && is_full_screen(&mode)) {
         (void)fprintf(stderr, OVERLAY, buffer_text(&line));
         if (repeat->length < MOST_REPEATED)
             buffer_add_format(repeat, "%s\n", buffer_text(&line));

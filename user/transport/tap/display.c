@@ -120,7 +120,7 @@ void display_record(struct display *display, const cJSON *record)
     const char *event = text_of(record, "event");
     const char *call = text_of(record, "call");
 
-    /* A call that the daemon had no room for has no end. */
+    /* A call that the daemon had no room for gets no `call.end`, so the table needs this bound too. */
     if (text_equal(event, "call.start") && display->calls.count > (size_t)4 * MAX_CALLS) {
         table_release(&display->calls, NULL);
         display->calls = (struct table){0};

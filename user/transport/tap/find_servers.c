@@ -15,8 +15,6 @@
 #include "transport/tap/classify.h"
 
 enum {
-    LONGEST_COMMAND = 8192,
-    LARGEST_FILE = 1 << 20,
     COMMAND_SHOWN = 80,
     DEEPEST = 4096,
     MOST_LAUNCHERS = 8,
@@ -33,16 +31,9 @@ struct listed_process {
     char *pod;
 };
 
-static void read_file(pid_t pid, const char *name, struct buffer *text)
-{
-    CLEANUP(freep) char *path = memory_format("/proc/%d/%s", pid, name);
-
-    (void)buffer_read_file(text, path, LARGEST_FILE);
-}
-
 static bool is_stream(pid_t pid, int fd)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fd/%d", pid, fd);
+    CLEANUP(freep) char *path = procfs_path(pid, "fd/%d", fd);
     char target[16] = "";
 
     /* stat() could hang on a file of a dead network filesystem. */
@@ -56,9 +47,9 @@ static struct listed_process entry_read(pid_t pid)
     CLEANUP(buffer_release) struct buffer environment = {0};
     struct listed_process entry = {.pid = pid};
 
-    read_file(pid, "status", &status);
-    read_file(pid, "environ", &environment);
-    procfs_command(pid, LONGEST_COMMAND, &entry.command);
+    (void)procfs_read(pid, &status, "status");
+    (void)procfs_read(pid, &environment, "environ");
+    procfs_command(pid, PROCFS_LONGEST_COMMAND, &entry.command);
 
     const char *text = buffer_text(&status);
     const char *pids = strstr(text, "\nNSpid:");
@@ -166,21 +157,16 @@ static void print_all(const struct listed_process *entries, size_t count, bool j
 
 int find_servers_print(bool json)
 {
-    DIR *directory = opendir("/proc");
+    CLEANUP(procfs_list_closep) DIR *directory = procfs_list_processes();
     CLEANUP(freep) struct listed_process *entries = memory_new(1, sizeof(*entries));
     size_t count = 0;
 
     if (!directory)
         return log_error(-errno, "cannot read /proc: %m");
-    for (const struct dirent *name; (name = readdir(directory));) {
-        pid_t pid = (pid_t)strtol(name->d_name, NULL, 10);
-
-        if (pid <= 0)
-            continue;
+    for (pid_t pid; (pid = procfs_list_next(directory)) > 0;) {
         entries = memory_resize(entries, count + 1, sizeof(*entries));
         entries[count++] = entry_read(pid);
     }
-    closedir(directory);
     sum_up(entries, count);
     print_all(entries, count, json);
     for (size_t i = 0; i < count; i++) {
@@ -195,10 +181,9 @@ pid_t find_servers_skip_launchers(pid_t pid)
     for (int depth = 0; depth < MOST_LAUNCHERS; depth++) {
         CLEANUP(buffer_release) struct buffer command = {0};
         CLEANUP(buffer_release) struct buffer children = {0};
-        CLEANUP(freep) char *name = memory_format("task/%d/children", pid);
 
-        procfs_command(pid, LONGEST_COMMAND, &command);
-        read_file(pid, name, &children);
+        procfs_command(pid, PROCFS_LONGEST_COMMAND, &command);
+        (void)procfs_read(pid, &children, "task/%d/children", pid);
 
         /* The oldest comes first. An init's later children are orphans. */
         pid_t child = (pid_t)strtol(buffer_text(&children), NULL, 10);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/proc/procfs.h"
 
 static bool add_input(struct table *inputs, DIR *directory, const char *name)
 {
@@ -17,10 +18,11 @@ static bool add_input(struct table *inputs, DIR *directory, const char *name)
     return true;
 }
 
-/* Its stdin; or, since some servers move that out of their tools' way, any stream that it has by now. */
+/* Takes the server's stdin. Some servers move that to another descriptor, out of their tools' way. If stdin
+ * is no pipe or socket, every one that the server has by now is taken. */
 void inputs_find(struct table *inputs, pid_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fd", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "fd");
     DIR *directory = opendir(path);
 
     if (!directory) {

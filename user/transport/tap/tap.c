@@ -1,5 +1,6 @@
 #include "transport/tap/tap.h"
 
+#include "base/callback.h"
 #include "base/text.h"
 #include "gate/calls/admit.h"
 #include "mcp/id.h"
@@ -8,12 +9,12 @@
 #include "transport/tap/inputs.h"
 
 #define UNSEEN_TOOL "(unseen)"
-#define SECOND UINT64_C(1000000000)
+#define SECOND_NS UINT64_C(1000000000)
 
 enum {
-    MAX_RESULTS = 1024,
-    MAX_UNANSWERED = 4096, /* questions to the daemon */
-    ACCEPTED = 202,        /* the reply will come on another stream */
+    MAX_CALLS_IN_FLIGHT = 1024,
+    MAX_UNANSWERED = 4096,      /* requests to the daemon */
+    HTTP_ACCEPTED_STATUS = 202, /* the reply will come on another stream */
 };
 
 /* A call in flight. */
@@ -24,29 +25,29 @@ struct observed_call {
     struct buffer key;
 };
 
-static void on_answer(void *context, int64_t number, const cJSON *answer)
+static void on_answer(void *context, int64_t number, const struct control_message *answer)
 {
     struct tap *tap = context;
 
     (void)number;
-    /* One that is late is heard of twice. */
+    /* A late answer comes here twice: first as NULL, when it times out. */
     tap->unanswered -= answer != NULL;
 }
 
-static void send_timed(struct tap *tap, cJSON *message)
+static int64_t probe_time_us(const struct tap *tap)
 {
-    fields_add_integer(message, "at", (int64_t)(tap->time / 1000));
-    link_ask(tap->session->calls.link, message, on_answer, tap);
+    return (int64_t)(tap->time / 1000);
+}
+
+static void ask_daemon(struct tap *tap, const struct control_message *message)
+{
+    link_request(tap->session->calls.link, message, on_answer, tap);
     tap->unanswered++;
 }
 
 static void send_end(struct tap *tap, int64_t number, const char *outcome)
 {
-    cJSON *message = fields_new("end");
-
-    fields_add_integer(message, "n", number);
-    fields_add_text(message, "outcome", outcome);
-    send_timed(tap, message);
+    ask_daemon(tap, &(struct control_message){OP_END, .end = {number, outcome, .at_us = probe_time_us(tap)}});
 }
 
 /* With no outcome, the daemon is not told. */
@@ -60,46 +61,41 @@ static void finish(struct tap *tap, struct observed_call *observed, const char *
     free(observed);
 }
 
-/* Limits that no tool's are looser than. */
-static struct resources loosest(const struct call_table *calls)
-{
-    struct resources resources = policy_call_resources(calls->own.policy, "");
-
-    policy_loosen_by_tools(calls->own.policy, &resources);
-    resources_overlay(&resources, &calls->limits);
-    return resources;
-}
-
+/* `tool` is NULL for a call that went by unseen, which gets the limits of the loosest tool. */
 static int64_t admit(struct tap *tap, const char *tool, struct json id, struct json arguments)
 {
     CLEANUP(match_args_release) struct match_args words = {0};
+    CLEANUP(stack_verdict_release) struct stack_verdict verdict = {0};
     CLEANUP(freep) char *request_id = id.length ? memory_copy_n(id.start, id.length) : NULL;
     struct call_table *calls = &tap->session->calls;
-    struct gate_call call = {
-        .calls = calls, .client = &calls->own, .number = ++calls->last_number, .request_id = request_id};
+    const struct policy *policy = calls->own.policy;
+    struct call_summary call = {++calls->last_number, request_id, .tool = tool ?: UNSEEN_TOOL};
+    struct admit_draft draft;
 
-    call.tool = (char *)(tool ?: UNSEEN_TOOL);
-    call.resources = tool ? policy_call_resources(calls->own.policy, tool) : loosest(calls);
-    resources_overlay(&call.resources, &calls->limits);
     if (tool)
-        policy_decide(calls->own.policy, tool, arguments, &call.verdict);
-    if (call.verdict.decision == DECISION_HOLD && !calls->observe)
+        policy_stack_decide((struct policy_stack){NULL, policy, calls->observe}, tool, arguments, &verdict);
+    if (stack_verdict_decision(&verdict) == DECISION_HOLD)
         log_notice("%s needs approval, but the server has the call already, and it runs", tool);
     match_args_read(arguments, &words);
-    call.words = fields_text_array((const char *const *)words.word);
-    send_timed(tap, admit_new(&call));
-    verdict_release(&call.verdict);
+    admit_draft_init(&draft, call, &verdict);
+    draft.message.admit.resources = tool ? policy_call_limits(policy, tool, &calls->limits)
+                                         : policy_loosest_call_limits(policy, &calls->limits);
+    draft.message.admit.words = (const char *const *)words.word;
+    draft.message.admit.at_us = probe_time_us(tap);
+    ask_daemon(tap, &draft.message);
+    admit_draft_release(&draft);
     return call.number;
 }
 
-/* Calls may have gone by unseen. One stands in for them, so that their jobs are not taken for another's. */
+/* Calls may have gone by unseen. A placeholder call is admitted, so that their jobs are not attributed to
+ * another call. */
 static void on_gap(void *context)
 {
     struct tap *tap = context;
 
     TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link)
         finish(tap, observed, "unanswered");
-    if (tap->blind_since && tap->time - tap->blind_since < SECOND)
+    if (tap->blind_since && tap->time - tap->blind_since < SECOND_NS)
         return;
     tap->blind_since = tap->time ?: 1;
     tap->display->losses++;
@@ -125,7 +121,7 @@ static void begin(struct tap *tap, uint64_t stream, const struct message *messag
     tap->observed_count++;
     if (!message->id.length || id_key(message->id, &observed->key) < 0)
         finish(tap, observed, "unanswered");
-    else if (tap->observed_count > MAX_RESULTS)
+    else if (tap->observed_count > MAX_CALLS_IN_FLIGHT)
         finish(tap, TAILQ_FIRST(&tap->observed_calls), "unanswered");
 }
 
@@ -196,10 +192,10 @@ static void on_finished(void *context, uint64_t stream, int status)
     struct tap *tap = context;
 
     TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link) {
-        if (observed->stream == stream && status == ACCEPTED)
+        if (observed->stream == stream && status == HTTP_ACCEPTED_STATUS)
             observed->stream = 0;
         else if (observed->stream == stream)
-            finish(tap, observed, status > ACCEPTED ? "error" : "unanswered");
+            finish(tap, observed, status > HTTP_ACCEPTED_STATUS ? "error" : "unanswered");
     }
 }
 
@@ -236,37 +232,43 @@ void tap_read(struct tap *tap)
     tap->told_of_tls = tap->streams.saw_tls;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void read_ring(struct tap *tap)
 {
-    struct tap *tap = context;
-
-    (void)fd, (void)what;
     tap_read(tap);
     if (tap->session->state != GATE_SESSION_OPEN)
         event_del(tap->readable);
 }
 
-static void on_daemon(void *context, const cJSON *message)
+DEFINE_CALLBACK(on_readable, read_ring)
+
+static void answer_sync(struct tap *tap)
+{
+    if (!tap->session->started)
+        return;
+    tap_read(tap);
+    link_send(tap->session->calls.link, &(struct control_message){.op = OP_SYNCED});
+}
+
+static void on_daemon(void *context, const struct control_message *message)
 {
     struct tap *tap = context;
 
-    if (fields_get(message, "record")) {
-        display_record(tap->display, fields_get(message, "record"));
-    } else if (tap->session->started) {
-        tap_read(tap);
-        link_tell(tap->session->calls.link, fields_new("synced"));
-    }
+    if (message->op == OP_RECORD && message->document)
+        display_record(tap->display, message->document);
+    else if (message->op == OP_SYNC)
+        answer_sync(tap);
 }
 
 bool tap_start(struct tap *tap, struct gate_session *session, struct display *display, pid_t pid, int pidfd)
 {
     static const struct streams_handlers handlers = {on_message, on_finished, on_gap};
-    struct resources provisional = loosest(&session->calls);
+    struct resources provisional =
+        policy_loosest_call_limits(session->calls.own.policy, &session->calls.limits);
 
     *tap = (struct tap){.session = session, .display = display, .streams = {&handlers, tap}};
     TAILQ_INIT(&tap->observed_calls);
     link_listen(session->calls.link, on_daemon, tap);
-    if (!gate_session_attach(session, pidfd, false, resources_to_json(&provisional)))
+    if (!gate_session_attach(session, pidfd, false, &provisional))
         return false;
     inputs_find(&tap->inputs, pid);
 
@@ -282,7 +284,7 @@ bool tap_start(struct tap *tap, struct gate_session *session, struct display *di
         event_add(tap->readable, NULL);
     }
     /* The daemon may have asked before the ring was here. */
-    on_daemon(tap, NULL);
+    answer_sync(tap);
     return true;
 }
 
@@ -290,8 +292,7 @@ void tap_release(struct tap *tap)
 {
     CLEANUP(closep) int fd = tap->readable ? event_get_fd(tap->readable) : -1;
 
-    if (tap->readable)
-        event_free(tap->readable);
+    event_release(tap->readable);
     if (tap->session)
         link_forget(tap->session->calls.link, tap);
     TAILQ_FOREACH_SAFE(observed, &tap->observed_calls, link)

@@ -1,4 +1,4 @@
-/* The gate's passive twin: it tells the daemon of the calls that a running server reads and answers. */
+/* Tells the daemon of the calls that a running server reads and answers. Unlike a gate, it only watches. */
 #pragma once
 
 #include "gate/session/session.h"
@@ -15,10 +15,10 @@ struct tap {
     struct table inputs; /* the streams on which a line can be a call */
     TAILQ_HEAD(, observed_call) observed_calls;
     size_t observed_count;
-    size_t unanswered; /* questions to the daemon */
-    uint64_t time;     /* of the latest chunk */
+    size_t unanswered; /* requests to the daemon */
+    uint64_t time;     /* of the latest chunk, in nanoseconds of the probe's clock */
     uint32_t lost;
-    uint64_t blind_since; /* the latest loss that the daemon was told of */
+    uint64_t blind_since; /* the time of the latest loss that the daemon was told of */
     bool told_of_tls;
 };
 
