@@ -1,5 +1,7 @@
 WORKLOAD := $(BUILD)/fixtures/workload
 E2E_TESTS ?= $(wildcard tests/e2e/*.test.js)
+# The tests spend most of their time waiting, so each core can serve two files at once.
+E2E_JOBS ?= $(shell echo $$((2 * $$(nproc))))
 
 # Loading the probe takes root. PATH is kept for a Node that is installed in the user's home.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$$PATH"
@@ -19,7 +21,7 @@ test:
 
 test-e2e: all fixtures
 	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
-		node --test --test-reporter=spec $(E2E_TESTS)
+		node --test --test-concurrency=$(E2E_JOBS) --test-reporter=spec $(E2E_TESTS)
 
 fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded census soak-server)
 
