@@ -2,6 +2,8 @@
 
 lint:
 	@scripts/setup lint
+	+@$(MAKE_PARALLEL) -s all
+	scripts/check-layers $(BUILD)/obj
 	scripts/lint
 
 # The analyzer spends most of its time on the few functions whose paths it can never exhaust.
