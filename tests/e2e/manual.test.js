@@ -6,9 +6,9 @@ import { test } from 'node:test';
 import { ROOT, Scratch, forkfence } from './lib/index.js';
 
 const DOCS = readdirSync(join(ROOT, 'docs'), { recursive: true }).filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`);
-const PAGES = ['README.md', ...DOCS];
+const PAGES = ['README.md', 'CONTRIBUTING.md', ...DOCS];
 const read = (page) => readFileSync(join(ROOT, page), 'utf8');
-const found = (pattern) => PAGES.flatMap((page) => [...read(page).matchAll(pattern)].map(([, ...parts]) => [page, ...parts]));
+const found = (pattern, pages = PAGES) => pages.flatMap((page) => [...read(page).matchAll(pattern)].map(([, ...parts]) => [page, ...parts]));
 
 test('every policy in the manual passes check', async () => {
   const policies = found(/```(?:json|yaml)\n(.*?)```/gs).filter(([, text]) => !/mcpServers|scrape_configs/.test(text));
@@ -39,4 +39,25 @@ test('every link leads to a file and a heading, and the README lists every page'
     assert.ok(!anchor || anchors.includes(anchor), `${page}: no ${target}#${anchor}`);
   }
   for (const page of DOCS) assert.ok(read('README.md').includes(`](${page})`), `the README does not list ${page}`);
+});
+
+test('every path, function and struct that the internals name is in the code', () => {
+  const pages = PAGES.filter((page) => page === 'CONTRIBUTING.md' || page.startsWith('docs/internals/'));
+  const code = ['user', 'bpf']
+    .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((name) => `${folder}/${name}`))
+    .filter((file) => /\.[ch]$/.test(file))
+    .map((file) => read(file).replace(/\/\*.*?\*\//gs, ''))
+    .join('\n');
+  const named = (pattern) => {
+    const names = found(pattern, pages);
+    assert.ok(names.length > 0, `no page matches ${pattern}`);
+    return names;
+  };
+  // Prose may end a path with a full stop. A path with a placeholder, such as NAME, is checked up to that.
+  const missing = [
+    ...named(/(?<![\w/])((?:user|bpf)\/[a-z0-9_./]*[a-z0-9])/g).filter(([, path]) => !existsSync(join(ROOT, path))),
+    ...named(/`(\w+)\(\)`/g).filter(([, name]) => !new RegExp(`\\b${name}\\(|BPF_PROG\\(${name}\\b`).test(code)),
+    ...named(/`(struct \w+)`/g).filter(([, name]) => !code.includes(`${name} {`)),
+  ];
+  assert.deepEqual(missing, []);
 });
