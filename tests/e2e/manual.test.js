@@ -61,3 +61,11 @@ test('every path, function and struct that the internals name is in the code', (
   ];
   assert.deepEqual(missing, []);
 });
+
+test('each step in the life of a call names only functions that its file has', () => {
+  const steps = found(/^\| `([\w/.]+\.[ch])` \|(.*)/gm, ['docs/internals/life-of-a-call.md']);
+  assert.ok(steps.length >= 20);
+  for (const [, file, text] of steps) {
+    for (const [, name] of text.matchAll(/`(\w+)\(\)`/g)) assert.match(read(file), new RegExp(`\\b${name}\\b`), `${file} has no ${name}()`);
+  }
+});
