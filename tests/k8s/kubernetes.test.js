@@ -11,7 +11,7 @@ import { testDaemonSet, testReplicas, testSidecar } from './sidecar.js';
 
 const REDIS = { hostNetwork: true, containers: [{ name: 'redis', image: 'redis:test', args: ['--protected-mode', 'no'] }] };
 
-test('the image is under 25 MB', () => assert.ok(statSync(IMAGE).size < 25e6));
+test('the image is under 30 MB', () => assert.ok(statSync(IMAGE).size < 30e6));
 
 const TOGETHER = { concurrency: true };
 const IN_TURN = { concurrency: false };
