@@ -13,8 +13,7 @@
 
 enum {
     START_INTERVAL_MS = 25,
-    /* How long clients are kept waiting for a command to listen. After that they are told that it does not.
-     */
+    /* How long clients wait for a command to listen, before they are told that it does not. */
     START_TIMEOUT_MS = 10000,
     SEEK_INTERVAL_MS = 200,
     MAX_SEEK_INTERVAL_MS = 10000,
@@ -149,7 +148,7 @@ static bool is_delivered(void *http)
     return !http_client_load(http)->undelivered;
 }
 
-static void on_ready(void *context, int64_t number, const cJSON *answer)
+static void on_ready(void *context, int64_t number, const struct control_message *answer)
 {
     struct upstream_server *server = context;
     pid_t pid = server->holder.pid ?: server->shared.child.pid;
@@ -189,7 +188,7 @@ static void await_listening(struct upstream_server *server)
         return;
     }
     server->state = UPSTREAM_SERVER_ASKING;
-    link_ask(server->shared.calls.link, fields_new("ready"), on_ready, server);
+    gate_session_ask_ready(&server->shared, on_ready, server);
 }
 
 static void end_shared_session(struct upstream_server *server)

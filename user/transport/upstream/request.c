@@ -1,7 +1,5 @@
 #include "transport/upstream/request.h"
 
-#include <assert.h>
-
 #include "base/callback.h"
 #include "base/clock.h"
 #include "gate/sandboxes/destroy.h"
@@ -392,7 +390,6 @@ void upstream_request_detach(struct upstream_request *request)
 
 void upstream_request_destroy(struct upstream_request *request, const char *cause)
 {
-    assert(!upstream_request_is_busy(request));
     fail_rpcs(request, "cancelled", cause);
     drop_readers(request);
     free(request->failure);
