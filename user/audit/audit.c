@@ -7,6 +7,7 @@
 #include "base/callback.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "policy/rule_names.h"
 #include "protocol/fields.h"
 
 enum {
@@ -92,7 +93,8 @@ const char *audit_path(const struct audit *audit)
 
 bool audit_rule_always_holds(const char *rule)
 {
-    return strncmp(rule, "ceiling.", strlen("ceiling.")) == 0 || text_equal(rule, "unavailable");
+    return strncmp(rule, RULE_CEILING_PREFIX, strlen(RULE_CEILING_PREFIX)) == 0 ||
+           text_equal(rule, RULE_UNAVAILABLE);
 }
 
 cJSON *audit_record(const char *event, const char *session)
