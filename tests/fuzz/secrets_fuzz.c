@@ -3,7 +3,7 @@
 
 #include "fuzz.h"
 #include "http/client/destination.h"
-#include "transport/proxy/grants.h"
+#include "transport/proxy/proxy.h"
 
 static void read_headers(const char *path)
 {
