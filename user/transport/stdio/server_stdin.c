@@ -16,7 +16,7 @@ static bool is_delivered(void *context)
     return writer_is_read(&server_stdin->writer);
 }
 
-static void on_ready(void *context, int64_t number, const cJSON *answer)
+static void on_ready(void *context, int64_t number, const struct control_message *answer)
 {
     struct server_stdin *server_stdin = context;
 
@@ -39,7 +39,7 @@ void server_stdin_set_ready(struct server_stdin *server_stdin)
     server_stdin->state = SERVER_STDIN_AWAITING_DAEMON;
     evtimer_del(server_stdin->timer);
     log_debug("the server is up; telling the daemon");
-    link_ask(server_stdin->session->calls.link, fields_new("ready"), on_ready, server_stdin);
+    gate_session_ask_ready(server_stdin->session, on_ready, server_stdin);
 }
 
 /* A filter such as `cat` may read the first byte while its shell is still starting the rest of a pipeline. */

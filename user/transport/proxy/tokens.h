@@ -1,4 +1,0 @@
-/* Use grants.h instead. */
-#pragma once
-
-#include "transport/proxy/proxy.h"
