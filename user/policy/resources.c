@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "policy/suggest.h"
-#include "policy/units.h"
 
 enum {
     CALL_PROCESSES = 512,

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "policy/units.h"
+#include "base/units.h"
 
 /* Beyond it a double no longer holds every integer. */
 #define LARGEST_EXACT 9007199254740992.0
