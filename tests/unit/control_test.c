@@ -13,6 +13,7 @@
     "'through':['sh']}"
 
 /* A line for each op, with every member that it has. */
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 static const char *const full_lines[OP_COUNT] = {
     [OP_ADMIT] =
         "{'op':'admit','party':2,'grant':'g'," CALL ",'hold':'h','turn':'own','resources':{'cpus':500},"
@@ -85,6 +86,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_LISTED_APPROVAL] = "{'op':'approval','id':'i'}",
     [OP_LISTED_SANDBOX] = "{'id':'i','kind':'vm'}",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static struct error error;
 

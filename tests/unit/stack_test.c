@@ -2,6 +2,7 @@
 
 #include "policy/stack.h"
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared
 #define POLICY(name, text) CLEANUP(policy_freep) struct policy *name = parsed("{'version':'1'," text "}")
 #define DENY "{'action':'deny'}"
 #define HOLD(timeout) "{'action':'require_approval','approval_timeout':'" timeout "'}"

@@ -14,9 +14,9 @@ static void warn_of_call_rules(const struct policy *policy, const struct resourc
 
     /* Not by log_notice(), which would cut a long list. */
     CLEANUP(freep)
-    char *text = memory_format(
-        "forkfence: an agent's commands start unasked, so these rules of %s are not enforced: %s", whose,
-        buffer_text(&rules));
+    char *text = memory_format("forkfence: an agent's command is seen only after it starts, so these rules "
+                               "of %s are not enforced: %s",
+                               whose, buffer_text(&rules));
 
     if (rules.length)
         terminal_tell(text, &rules);
