@@ -27,7 +27,7 @@ static inline void test_session_release(struct test_session *session)
 {
     for (size_t i = 0; i < session->count; i++)
         free(session->all[i].facts.tool);
-    spawn_timing_forget(&session->timing);
+    spawn_timing_release(&session->timing);
 }
 
 static inline struct call_facts *next_test_call(const struct call_facts *call)

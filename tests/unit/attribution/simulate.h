@@ -202,6 +202,6 @@ static inline void simulate(const struct scenario *scenario, struct tally *tally
         free(call->facts.tool);
         match_words_release(&call->facts.words);
     }
-    spawn_timing_forget(&world->timing);
+    spawn_timing_release(&world->timing);
     table_release(&world->inherited_env, NULL);
 }

@@ -38,18 +38,18 @@ void adopt_call(struct session *session, const struct saved_call *saved)
     call->saved = true;
     call->client = saved->client;
     call->budget = saved->budget;
-    call->limits = saved->limits;
-    call->first_epoch = saved->first_epoch;
-    call->last_epoch = saved->last_epoch;
-    call->started = saved->started;
-    call->stopped = saved->stopped ? memory_copy(saved->stopped) : NULL;
+    call->facts.limits = saved->limits;
+    call->facts.first_epoch = saved->first_epoch;
+    call->facts.last_epoch = saved->last_epoch;
+    call->facts.started = saved->started;
+    call->facts.stopped = saved->stopped ? memory_copy(saved->stopped) : NULL;
     call->notes = saved->notes;
-    call->outcome = saved->outcome ? call_outcome(saved->outcome) : NULL;
-    call->ended = saved->ended;
+    call->facts.outcome = saved->outcome ? call_outcome(saved->outcome) : NULL;
+    call->facts.ended = saved->ended;
     call->logged = saved->logged;
     if ((int32_t)(epoch - session->epoch) > 0)
         session->epoch = epoch;
-    if (session_require(session, &call->limits, &error) < 0)
+    if (session_require(session, &call->facts.limits, &error) < 0)
         log_notice("%s", error.text);
     call_enlist(call);
 }
@@ -137,7 +137,7 @@ void adoption_reconcile(struct session *session, const int64_t *numbers, size_t 
             i++;
         if (i == count)
             call_expect_no_answer(call);
-        else if (call->stopped)
+        else if (call->facts.stopped)
             PUBLISH(session->daemon, call_stopped, call);
     }
     timeouts_resume(session);

@@ -3,7 +3,7 @@
 
 #include "daemon/core/call.h"
 
-/* What the budgets do not say of a session. */
+/* What must be known of a session besides its budgets. */
 struct saved_session {
     const char *id;
     const char *name;
@@ -17,7 +17,7 @@ struct saved_session {
     uint32_t output;
     struct resources wanted;
     struct resources stated;
-    struct notes notes; /* is taken over */
+    struct notes notes; /* adoption takes them over */
     bool observe;
     bool started;
     bool ending;
@@ -32,7 +32,7 @@ struct saved_call {
     const char *outcome;
     const char *stopped;
     struct limits limits;
-    struct notes notes; /* is taken over */
+    struct notes notes; /* adoption takes them over */
     uint32_t first_epoch;
     uint32_t last_epoch;
     int64_t started;

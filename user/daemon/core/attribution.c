@@ -1,38 +1,50 @@
 #include "daemon/core/attribution.h"
 
-#include "base/text.h"
-#include "daemon/core/new_job_target.h"
+#include <assert.h>
 
-static bool was_in_flight(const struct call *call, uint32_t epoch)
+#include "daemon/core/new_job_target.h"
+#include "daemon/core/spawn_timing.h"
+#include "daemon/rules/attribution.h"
+
+/* Takes over the array. The calls are not freed while they are candidates. */
+static void set_candidates(struct job *job, struct call_facts **candidates, size_t count)
 {
-    return (int32_t)(epoch - call->first_epoch) >= 0 &&
-           (!call->outcome || (int32_t)(call->last_epoch - epoch) > 0);
+    assert(!job->candidates);
+    job->candidates = candidates;
+    job->candidate_count = count;
+    for (size_t i = 0; i < count; i++)
+        call_of(candidates[i])->candidacies++;
 }
 
 static void find_candidates(struct job *job)
 {
-    struct session *session = job->session;
-    const struct call_list *lists[] = {&session->kept_for_jobs, &session->recent, &session->in_flight};
-    struct call *call;
+    struct session_calls calls = call_lists(job->session);
+    size_t count;
+    struct call_facts **candidates = attribution_find_candidates(&calls, job->budget->job.epoch, &count);
 
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        TAILQ_FOREACH(call, lists[i], link) {
-            if (!was_in_flight(call, job->budget->job.epoch))
-                continue;
-            job->candidates = memory_resize(job->candidates, job->candidate_count + 1, sizeof(struct call *));
-            job->candidates[job->candidate_count++] = call;
-            call->candidacies++;
-        }
+    set_candidates(job, candidates, count);
+}
+
+void attribution_drop_candidates(struct job *job)
+{
+    bool shared = job->evidence == EVIDENCE_SHARED && job->candidate_count;
+
+    spawn_timing_set_owner(&job->turn, NULL);
+    for (size_t i = 0; i < job->candidate_count; i++) {
+        call_of(job->candidates[i])->candidacies--;
+        job->candidates[i]->shares -= shared;
     }
+    free(TAKE(job->candidates));
+    job->candidate_count = 0;
+    if (shared)
+        new_job_resize_pool(job->session);
 }
 
 bool attribution_is_orphan(const struct job *job)
 {
-    for (size_t i = 0; i < job->candidate_count; i++) {
-        if (!job->candidates[i]->ended)
-            return false;
-    }
-    return job->live && job->evidence == EVIDENCE_SHARED;
+    struct job_facts facts = job_facts(job);
+
+    return job->live && attribution_orphans(&facts);
 }
 
 void attribution_make_helper(struct job *job, struct limits limits)
@@ -42,7 +54,7 @@ void attribution_make_helper(struct job *job, struct limits limits)
     job->budget->job.decided = true;
     job->fallback_limits = limits;
     job_assign(job, NULL, EVIDENCE_SERVER);
-    job_drop_candidates(job);
+    attribution_drop_candidates(job);
 }
 
 static void make_shared(struct job *job)
@@ -50,6 +62,7 @@ static void make_shared(struct job *job)
     struct limits loosest = job_limits(job);
     struct budget_limits limits = limits_for_probe(&loosest);
 
+    log_debug("job %u: shared by %zu calls", job->serial, job->candidate_count);
     job->evidence = EVIDENCE_SHARED;
     job->budget->job.evidence = EVIDENCE_SHARED;
     for (size_t i = 0; i < job->candidate_count; i++)
@@ -60,7 +73,7 @@ static void make_shared(struct job *job)
         job_end(job);
 }
 
-/* A container goes where the job that asked for it went. */
+/* An external job, such as a container, is attributed as the job that asked for it is. */
 static void inherit(struct job *job, const struct job *origin)
 {
     job->budget->job.decided = true;
@@ -70,13 +83,20 @@ static void inherit(struct job *job, const struct job *origin)
         job_assign(job, origin->call, origin->evidence);
         return;
     }
-    job->candidates = memory_new(origin->candidate_count, sizeof(struct call *));
-    for (; job->candidate_count < origin->candidate_count; job->candidate_count++) {
-        job->candidates[job->candidate_count] = origin->candidates[job->candidate_count];
-        job->candidates[job->candidate_count]->candidacies++;
-    }
+
+    struct call_facts **candidates = memory_new(origin->candidate_count, sizeof(struct call_facts *));
+
+    for (size_t i = 0; i < origin->candidate_count; i++)
+        candidates[i] = origin->candidates[i];
+    set_candidates(job, candidates, origin->candidate_count);
     make_shared(job);
-    turn_grant(job, origin->turn.call);
+    spawn_timing_set_owner(&job->turn, origin->turn.call);
+}
+
+/* Whether it is a job that one of the session's announced calls can have started. */
+static bool may_belong_to_call(const struct job *job)
+{
+    return !job->budget->job.is_server && !job->budget->job.preexisting && !job->session->ops->jobs_are_calls;
 }
 
 void attribution_at_fork(struct job *job)
@@ -92,14 +112,16 @@ void attribution_at_fork(struct job *job)
         inherit(job, origin);
         return;
     }
-    if (!job->budget->job.is_server && !job->budget->job.preexisting && !job->session->ops->jobs_are_calls)
+    if (may_belong_to_call(job))
         find_candidates(job);
-    if (job->candidate_count == 1)
-        job_assign(job, job->candidates[0], EVIDENCE_ALONE);
+
+    enum evidence evidence = attribution_evidence_at_fork(job->candidate_count);
+
+    if (evidence != EVIDENCE_SHARED)
+        job_assign(job, evidence == EVIDENCE_ALONE ? call_of(job->candidates[0]) : NULL, evidence);
+    /* A job is also shared if its one candidate could get no budget. */
     if (job->candidate_count && !job->call)
         make_shared(job);
-    if (!job->candidate_count)
-        job_assign(job, NULL, EVIDENCE_SERVER);
     turn_at_fork(job);
 }
 
@@ -125,103 +147,14 @@ void attribution_restore(struct job *job)
         job_assign(job, NULL, EVIDENCE_SERVER);
 }
 
-static bool shares_tool_with_candidates(const struct call *call, const struct job *job)
-{
-    for (size_t i = 0; i < job->candidate_count; i++) {
-        if (!text_equal(job->candidates[i]->tool, call->tool))
-            return false;
-    }
-    return true;
-}
-
-/* Whether an answered call's argument may take a job from the calls in flight. A call often uses a name that
- * an earlier one was given, as a build runs the script that was just written, so the argument is not enough.
- */
-static bool outranks_candidates(const struct call *call, const struct job *job)
-{
-    if (shares_tool_with_candidates(call, job))
-        return !call->turn.owned_job;
-
-    struct limits present = job_limits(job);
-
-    /* The job may still be theirs, and so must not get limits that could kill it. */
-    return turn_may_outrank(call) && !limits_stricter(&call->limits, &present);
-}
-
-static bool may_spawn_late(const struct call *call, const struct job *job)
-{
-    int64_t born = (int64_t)(job->budget->job.born / 1000000);
-
-    if ((int32_t)(job->budget->job.epoch - call->last_epoch) < 0 || born - call->answered > CALL_MATCH_WINDOW)
-        return false;
-    /* A match would kill the job, so a call in flight that may own it gets the benefit of the doubt. */
-    if (call->ended || limits_value(&call->limits, RESOURCE_PROCESSES) == 0)
-        return !job->candidate_count && !call->stopped && call->ended;
-    return !job->candidate_count || outranks_candidates(call, job);
-}
-
-/* The calls that a job may match: its candidates, and then those that may spawn late. */
-struct match_candidates {
-    struct call **calls;
-    const struct match_words **words;
-    size_t count;
-};
-
-static void match_candidates_release(struct match_candidates *match_candidates)
-{
-    free(match_candidates->calls);
-    free(match_candidates->words);
-}
-
-static void match_candidates_add(struct match_candidates *match_candidates, struct call *call)
-{
-    match_candidates->calls[match_candidates->count] = call;
-    match_candidates->words[match_candidates->count++] = &call->words;
-}
-
-static void match_candidates_find(struct match_candidates *match_candidates, const struct job *job)
-{
-    size_t most = job->candidate_count + job->session->recent_count;
-    struct call *call;
-
-    match_candidates->calls = memory_new(most, sizeof(struct call *));
-    match_candidates->words = memory_new(most, sizeof(struct match_words *));
-    for (size_t i = 0; i < job->candidate_count; i++)
-        match_candidates_add(match_candidates, job->candidates[i]);
-    TAILQ_FOREACH(call, &job->session->recent, link) {
-        if (may_spawn_late(call, job))
-            match_candidates_add(match_candidates, call);
-    }
-}
-
-/* A server may keep a directory or a variable that an earlier call set, and use it for those in flight. */
-static bool may_be_left_over(const struct job *job, const struct call *call)
-{
-    return job->candidate_count && (call->turn.spawned || !turn_tool_spawns(call));
-}
-
 static struct call *match_job(struct job *job, const char *line, size_t length)
 {
-    CLEANUP(match_candidates_release) struct match_candidates match_candidates = {0};
-    CLEANUP(buffer_release) struct buffer all = {0};
+    struct job_facts facts = job_facts(job);
+    struct session_calls calls = call_lists(job->session);
+    struct exec_facts exec = {line, length, &job->exec_env};
+    struct call_facts *found = attribution_match(&facts, &calls, &exec, &job->session->inherited_env);
 
-    match_candidates_find(&match_candidates, job);
-    buffer_add(&all, line, length);
-    exec_env_sift(&job->exec_env, &job->session->inherited_env, match_candidates.words,
-                  match_candidates.count, &all);
-
-    int found = argv_match_find(line, length, match_candidates.words, job->candidate_count);
-
-    if (found < 0 && all.length > length)
-        found = argv_match_find(all.data, all.length, match_candidates.words, job->candidate_count);
-    if (found < 0)
-        found = argv_match_find(line, length, match_candidates.words, match_candidates.count);
-    if (found < 0 && all.length > length) {
-        found = argv_match_find(all.data, all.length, match_candidates.words, match_candidates.count);
-        if (found >= 0 && may_be_left_over(job, match_candidates.calls[found]))
-            return NULL;
-    }
-    return found < 0 ? NULL : match_candidates.calls[found];
+    return found ? call_of(found) : NULL;
 }
 
 static bool is_users_helper(struct session *session, const char *line, size_t length)
@@ -246,20 +179,19 @@ static void decide(struct job *job, const char *line, size_t length)
         return;
     }
     if (is_users_helper(job->session, line, length)) {
-        attribution_make_helper(job, ceiling_fallback_limits(ceiling, job->call ? job->call->tool : NULL));
+        attribution_make_helper(job,
+                                ceiling_fallback_limits(ceiling, job->call ? job->call->facts.tool : NULL));
         return;
     }
-    if (job->budget->job.is_server || job->budget->job.preexisting || job->session->ops->jobs_are_calls)
-        return;
 
-    struct call *call = match_job(job, line, length);
+    struct call *call = may_belong_to_call(job) ? match_job(job, line, length) : NULL;
 
     if (!call)
         return;
     job_assign(job, call, EVIDENCE_MATCH);
     job->budget->job.decided = job->call == call;
     if (job->budget->job.decided)
-        job_drop_candidates(job);
+        attribution_drop_candidates(job);
 }
 
 void attribution_at_exec(struct job *job, const char *argv, size_t length)
@@ -280,6 +212,7 @@ void attribution_at_exec(struct job *job, const char *argv, size_t length)
 
 void attribution_after_exec(struct job *job)
 {
+    /* The server's own variables and directory tell nothing about the jobs that inherit them. */
     if (job->budget->job.is_server)
         exec_env_sift(&job->exec_env, &job->session->inherited_env, NULL, 0, NULL);
     exec_env_release(&job->exec_env);

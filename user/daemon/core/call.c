@@ -1,5 +1,6 @@
 #include "daemon/core/call.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,18 +13,40 @@
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/notes.h"
 #include "daemon/core/reaper.h"
+#include "daemon/core/spawn_timing.h"
 #include "daemon/core/timeouts.h"
+#include "daemon/rules/attribution.h"
 
 enum {
-    MAX_RECENT = 64,
-    MAX_RECENT_DUE = 256, /* calls whose spawn is still to be expected */
-    FEW_IN_FLIGHT = 4,
-    MAX_WITH_WORDS = 512, /* bounds the memory of a session that floods */
+    FEW_IN_FLIGHT = 4,    /* a session may always have this many */
+    MAX_WITH_WORDS = 512, /* calls in flight whose arguments are kept, so that a flood takes little memory */
 };
 
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE])
 {
     (void)snprintf(id, CALL_ID_SIZE, "%s-%" PRId64, session->id, number);
+}
+
+static struct call_facts *facts_or_null(struct call *call)
+{
+    return call ? &call->facts : NULL;
+}
+
+static struct call_facts *next_facts(const struct call_facts *facts)
+{
+    return facts_or_null(TAILQ_NEXT(call_of(facts), link));
+}
+
+struct session_calls call_lists(const struct session *session)
+{
+    return (struct session_calls){
+        .in_flight = facts_or_null(TAILQ_FIRST(&session->in_flight)),
+        .recent = facts_or_null(TAILQ_FIRST(&session->recent)),
+        .kept_for_jobs = facts_or_null(TAILQ_FIRST(&session->kept_for_jobs)),
+        .in_flight_count = session->in_flight_count,
+        .recent_count = session->recent_count,
+        .next = next_facts,
+    };
 }
 
 int call_save(struct call *call)
@@ -38,13 +61,13 @@ struct budget *call_budget(struct call *call)
     if (call->budget)
         return call->budget;
 
-    struct budget_limits limits = limits_for_probe(&call->limits);
+    struct budget_limits limits = limits_for_probe(&call->facts.limits);
 
     call->budget = budget_new(session->daemon->probe, BUDGET_CALL, session->budget, &limits);
     if (!call->budget)
         return NULL;
     call->budget->use[METER_CPU] += word_make(call->cpu_used, 0);
-    if (call->ended)
+    if (call->facts.ended)
         budget_end(call->budget);
     if (call->saved)
         (void)call_save(call);
@@ -72,7 +95,8 @@ struct call *call_new(struct session *session, int64_t number, const char *tool)
     call->session = session;
     call->number = number;
     call_format_id(session, number, call->id);
-    call->tool = memory_copy(tool);
+    call->facts.id = call->id;
+    call->facts.tool = memory_copy(tool);
     return call;
 }
 
@@ -86,16 +110,15 @@ void call_enlist(struct call *call)
 {
     struct session *session = call->session;
 
-    TAILQ_INSERT_TAIL(call->outcome ? &session->kept_for_jobs : &session->in_flight, call, link);
-    count_in_flight(session, !call->outcome);
-    if (call->outcome && !call->logged)
+    TAILQ_INSERT_TAIL(call->facts.outcome ? &session->kept_for_jobs : &session->in_flight, call, link);
+    count_in_flight(session, !call->facts.outcome);
+    if (call->facts.outcome && !call->logged)
         TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
     if (session->budget)
         timeouts_start(call);
 }
 
-/* The restart records are shared, so one user must not take them all. A session's first few calls are always
- * free. */
+/* The restart records are shared, so one user must not take them all. */
 static bool user_has_room(const struct session *session)
 {
     const struct session *other;
@@ -129,12 +152,12 @@ int call_admit(struct session *session, const struct call_request *request, stru
 
     call->client = request->client;
     call->read_at = request->read_at;
-    call->limits = limits;
-    call->started = request->started ?: clock_monotonic();
-    call->first_epoch = ++session->epoch;
+    call->facts.limits = limits;
+    call->facts.started = request->started ?: clock_monotonic();
+    call->facts.first_epoch = ++session->epoch;
     for (const char *const *word = request->words; word && *word && session->in_flight_count < MAX_WITH_WORDS;
          word++)
-        match_words_add(&call->words, *word);
+        match_words_add(&call->facts.words, *word);
     call_enlist(call);
     if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) || call_save(call) < 0) {
         call_withdraw(call);
@@ -148,18 +171,18 @@ int call_admit(struct session *session, const struct call_request *request, stru
 static void call_free(struct call *call, struct call_list *list)
 {
     TAILQ_REMOVE(list, call, link);
-    if (call->outcome && !call->logged)
+    if (call->facts.outcome && !call->logged)
         TAILQ_REMOVE(&call->session->unlogged, call, unlogged_link);
     PUBLISH(call->session->daemon, call_forgotten, call);
     budget_free(call->session->daemon->probe, call->budget);
     event_release(call->timeout);
     event_release(call->reply_timeout);
     event_release(call->wait_timer);
-    match_words_release(&call->words);
+    match_words_release(&call->facts.words);
     notes_release(&call->notes);
     free(call->last_command);
-    free(call->stopped);
-    free(call->tool);
+    free(call->facts.stopped);
+    free(call->facts.tool);
     free(call);
 }
 
@@ -184,10 +207,11 @@ static void leave_flight(struct call *call, const char *outcome)
 {
     struct session *session = call->session;
 
+    assert(!call->facts.outcome && outcome);
     turn_answer(call);
-    call->outcome = outcome;
-    call->answered = clock_monotonic();
-    call->last_epoch = ++session->epoch;
+    call->facts.outcome = outcome;
+    call->facts.answered = clock_monotonic();
+    call->facts.last_epoch = ++session->epoch;
     TAILQ_REMOVE(&session->in_flight, call, link);
     count_in_flight(session, -1);
     TAILQ_INSERT_TAIL(&session->recent, call, link);
@@ -224,7 +248,7 @@ void call_answer(struct call *call, const char *outcome)
     bool cancelled = text_equal(outcome, "cancelled");
 
     leave_flight(call, outcome);
-    if (cancelled ? !call->session->observe : limits_kill(&call->limits, RESOURCE_ON_RETURN))
+    if (cancelled ? !call->session->observe : limits_kill(&call->facts.limits, RESOURCE_ON_RETURN))
         call_kill(call);
 }
 
@@ -235,7 +259,7 @@ void call_abandon(struct call *call)
 
 static void give_up_waiting(struct call *call)
 {
-    if (!call->outcome)
+    if (!call->facts.outcome)
         call_abandon(call);
 }
 
@@ -245,7 +269,7 @@ void call_expect_no_answer(struct call *call)
 {
     if (!call->wait_timer)
         call->wait_timer = daemon_timer(call->session->daemon, on_wait_over, call);
-    evtimer_add(call->wait_timer, CLOCK_DELAY(CALL_MATCH_WINDOW));
+    evtimer_add(call->wait_timer, CLOCK_DELAY(CALL_MATCH_WINDOW_MS));
 }
 
 void call_reply(struct call *call, const char *outcome, int64_t replied_at)
@@ -257,13 +281,13 @@ void call_reply(struct call *call, const char *outcome, int64_t replied_at)
         server_restart_at_reply(call);
     if (text_equal(outcome, "unanswered"))
         call_expect_no_answer(call);
-    else if (!call->outcome)
+    else if (!call->facts.outcome)
         call_answer(call, outcome);
 }
 
 void call_kill(struct call *call)
 {
-    call->ended = true;
+    call->facts.ended = true;
     if (call->budget)
         budget_end(call->budget);
     if (call->live_jobs)
@@ -274,28 +298,29 @@ void call_kill(struct call *call)
 
 void call_stop(struct call *call, const struct breach *breach)
 {
-    if (call->stopped)
+    if (call->facts.stopped)
         return;
     session_report_limit(call->session, call, NULL, breach, LIMIT_ACTION_KILL);
-    if (breach->limit == LIMIT_TIMEOUT && breach->level == BREACH_CALL && !call->outcome && !call->live_jobs)
-        call_halt(call, breach_overdue_text(breach, call->tool));
+    if (breach->limit == LIMIT_TIMEOUT && breach->level == BREACH_CALL && !call->facts.outcome &&
+        !call->live_jobs)
+        call_halt(call, breach_overdue_text(breach, call->facts.tool));
     else
-        call_halt(call, breach_stop_text(breach, call->tool, call->last_command));
+        call_halt(call, breach_stop_text(breach, call->facts.tool, call->last_command));
 }
 
 static void note_earlier_stop(const struct call *call)
 {
     session_note_client(call->session, call->client,
-                        memory_format("%s That was an earlier call.", call->stopped));
+                        memory_format("%s That was an earlier call.", call->facts.stopped));
 }
 
 void call_halt(struct call *call, char *text)
 {
-    call->stopped = text;
+    call->facts.stopped = text;
     call_kill(call);
     if (call->session->ops->tell)
         call->session->ops->tell(call->session, text);
-    else if (call->outcome || call->wait_timer)
+    else if (call->facts.outcome || call->wait_timer)
         note_earlier_stop(call);
     else
         PUBLISH(call->session->daemon, call_stopped, call);
@@ -303,7 +328,7 @@ void call_halt(struct call *call, char *text)
 
 void call_note(struct call *call, char *text)
 {
-    if (call->outcome || call->wait_timer || call->session->ops->tell) {
+    if (call->facts.outcome || call->wait_timer || call->session->ops->tell) {
         session_note_client(call->session, call->client, text);
         return;
     }
@@ -316,7 +341,7 @@ void call_postpone_notes(const struct call *call)
 {
     for (size_t i = 0; i < call->notes.count; i++)
         session_note_client(call->session, call->client, memory_copy(call->notes.texts[i]));
-    if (call->stopped)
+    if (call->facts.stopped)
         note_earlier_stop(call);
 }
 
@@ -328,7 +353,7 @@ static void log_end(struct call *call)
     (void)call_save(call);
 }
 
-/* A call that waits for a late spawn needs no slot until one comes. */
+/* An answered call with no job needs no budget until a late spawn comes. */
 static void release_budget(struct call *call)
 {
     if (!call->budget || call->jobs)
@@ -339,16 +364,14 @@ static void release_budget(struct call *call)
 
 void call_collect(struct session *session)
 {
-    int64_t oldest = clock_monotonic() - CALL_MATCH_WINDOW;
+    int64_t now = clock_monotonic();
 
     TAILQ_FOREACH_SAFE(call, &session->unlogged, unlogged_link) {
-        if (!call->live_jobs && !call->turn.live_jobs)
+        if (!call->live_jobs && !call->facts.turn.live_jobs)
             log_end(call);
     }
     TAILQ_FOREACH_SAFE(call, &session->recent, link) {
-        size_t most = turn_spawn_is_due(call) ? MAX_RECENT_DUE : MAX_RECENT;
-
-        if (session->recent_count <= most && call->answered >= oldest && call->words.count) {
+        if (attribution_keeps_recent(&call->facts, session->recent_count, now)) {
             release_budget(call);
             continue;
         }

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "daemon/core/session.h"
-#include "daemon/rules/argv_match.h"
+#include "daemon/rules/facts.h"
 
 enum {
-
     CALL_MAX_IN_FLIGHT = 4096, /* for one user */
-    CALL_MATCH_WINDOW = 10000, /* after its reply */
 };
 
 struct call {
@@ -18,38 +16,47 @@ struct call {
     int64_t number;
     int64_t client; /* its number, or 0 */
     char id[CALL_ID_SIZE];
-    char *tool;
-    struct limits limits;
-    struct match_words words;
-    struct call_turn turn;
+    /* The second member gives the facts their short names, for code outside the core. It must have the
+     * layout of struct call_facts. */
+    union {
+        struct call_facts facts;
+        struct {
+            const char *facts_id;
+            char *tool;
+            struct limits limits;
+            const char *outcome;
+            uint32_t first_epoch;
+            uint32_t last_epoch;
+            int64_t started;
+            int64_t answered;
+            bool ended;
+            char *stopped;
+            size_t shares;
+            struct match_words words;
+            struct call_turn turn;
+        };
+    };
 
-    /* It was in flight for a job whose epoch is at least the first and less than the last. */
-    uint32_t first_epoch;
-    uint32_t last_epoch;
-    int64_t started;
-    int64_t answered;
-    int64_t read_at; /* this and the next are a tap's: CLOCK_MONOTONIC, in microseconds */
+    /* When a tap saw the server read it and reply: CLOCK_MONOTONIC, in microseconds. */
+    int64_t read_at;
     int64_t replied_at;
-    const char *outcome; /* NULL while in flight */
-    bool logged;
-    bool saved;    /* for a later daemon; the subscriber that saves it keeps this flag */
-    bool ended;    /* its processes must die */
-    char *stopped; /* at a limit: what the agent is told */
+
+    bool logged; /* its end has been published */
+    bool saved;  /* a later daemon will find it; the subscriber that saves it sets this */
     struct notes notes;
     char *last_command;
     struct event *timeout;
     struct event *reply_timeout;
     struct event *wait_timer; /* for a call that no reply will end */
 
-    /* Only while the new-job target names it or it has jobs. */
+    /* It has a budget only while the new-job target names it or it has jobs. */
     struct budget *budget;
-    uint32_t reported;        /* bits of budget.hit */
+    uint32_t reported;        /* the bits of budget.hit that have been acted on */
     uint64_t refusals_logged; /* see refusal.c */
-    int64_t cpu_used;         /* microseconds, under earlier budgets */
+    int64_t cpu_used;         /* microseconds, under budgets that it has given up */
     size_t jobs;
     size_t live_jobs;
-    size_t candidacies; /* live jobs that list it */
-    size_t shares;      /* those of them that are shared */
+    size_t candidacies; /* jobs that have it as a candidate */
 };
 
 struct call_request {
@@ -62,10 +69,19 @@ struct call_request {
     int64_t read_at;
 };
 
+/* The call that these facts are part of. */
+static inline struct call *call_of(const struct call_facts *facts)
+{
+    return (struct call *)((const char *)facts - offsetof(struct call, facts));
+}
+
+/* The session's calls as the rules read them. It is valid until a call joins or leaves a list. */
+struct session_calls call_lists(const struct session *session);
+
 /* Whether it is in flight, or a process that may be its own still runs. */
 static inline bool call_is_live(const struct call *call)
 {
-    return !call->outcome || call->live_jobs || call->shares;
+    return !call->facts.outcome || call->live_jobs || call->facts.shares;
 }
 
 /* The call that follows `call` in SESSION_FOREACH_CALL(), or with NULL the first. */
@@ -73,9 +89,9 @@ static inline struct call *session_next_call(const struct session *session, cons
 {
     struct call *next = call ? TAILQ_NEXT(call, link) : TAILQ_FIRST(&session->kept_for_jobs);
 
-    if (!next && (!call || (call->outcome && !call->is_recent)))
+    if (!next && (!call || (call->facts.outcome && !call->is_recent)))
         next = TAILQ_FIRST(&session->recent);
-    if (!next && (!call || call->outcome))
+    if (!next && (!call || call->facts.outcome))
         next = TAILQ_FIRST(&session->in_flight);
     return next;
 }
@@ -94,13 +110,13 @@ int call_admit(struct session *session, const struct call_request *request, stru
                struct error *error);
 /* Undoes call_admit(), for a call that was never forwarded. */
 void call_withdraw(struct call *call);
-/* The steps of call_admit() that adoption also takes: the second puts it on the lists and starts its
- * timeouts.
+/* Two steps of call_admit(), for adoption. call_enlist() puts the call on its lists and starts its timeouts.
  */
 struct call *call_new(struct session *session, int64_t number, const char *tool);
 void call_enlist(struct call *call);
 /* Sets aside a call that an earlier daemon admitted and the gate never heard of. */
 void call_disown(struct call *call);
+/* The call in flight with this number, or NULL. */
 struct call *call_find(const struct session *session, int64_t number);
 /* Creates the budget if need be. NULL if the probe's tables are full. */
 struct budget *call_budget(struct call *call);
@@ -122,9 +138,9 @@ void call_abandon(struct call *call);
 
 /* Kills its processes, and those of shared jobs that no other candidate would keep. */
 void call_kill(struct call *call);
-/* The same at a limit, of which the agent is told. */
+/* Kills them at a limit, and tells the agent. */
 void call_stop(struct call *call, const struct breach *breach);
-/* The same for another cause, once. Takes over `text`. */
+/* Kills them for another cause, and tells the agent `text`, which it takes over. Call it only once. */
 void call_halt(struct call *call, char *text);
 /* Tells the agent in the call's reply, or else in the session's next. Takes over `text`. */
 void call_note(struct call *call, char *text);

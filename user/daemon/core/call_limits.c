@@ -16,7 +16,7 @@ static int fatal_limit(const struct budget *budget)
 /* Each limit that was reached and ended nothing is reported once. */
 static void report_survived(struct session *session, struct call *call, struct job *job, uint32_t bits)
 {
-    struct limits limits = call ? call->limits : job_limits(job);
+    struct limits limits = call ? call->facts.limits : job_limits(job);
 
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         if (!(bits & 1U << limit))
@@ -28,7 +28,7 @@ static void report_survived(struct session *session, struct call *call, struct j
         session_report_limit(session, call, job, &breach,
                              enforced ? LIMIT_ACTION_REFUSE : LIMIT_ACTION_OBSERVE);
         if (enforced && call)
-            call_note(call, breach_refusal_text(&breach, call->tool));
+            call_note(call, breach_refusal_text(&breach, call->facts.tool));
         else if (enforced)
             job_note(job, breach_refusal_text(&breach, job_title(job)));
     }
@@ -38,7 +38,7 @@ static void report_survived(struct session *session, struct call *call, struct j
 static uint32_t take_survived(const struct budget *budget, uint32_t *reported)
 {
     uint32_t hit = SHARED_LOAD(budget->hit) & ~REFUSAL_MASK;
-    int fatal = fatal_limit(budget); /* set before its bit, so read after it */
+    int fatal = fatal_limit(budget); /* the probe sets this before the bit, so it is read after the bit */
     uint32_t fresh = hit & ~*reported & ~(fatal < 0 ? 0 : 1U << fatal);
 
     *reported |= fresh;
@@ -54,7 +54,7 @@ void review_call(struct call *call)
     int fatal = fatal_limit(call->budget);
 
     if (fatal >= 0) {
-        struct breach breach = breach_make(fatal, BREACH_CALL, &call->limits);
+        struct breach breach = breach_make(fatal, BREACH_CALL, &call->facts.limits);
 
         call_stop(call, &breach);
     }
@@ -100,7 +100,7 @@ static bool exceeds(const struct budget *budget, const struct budget *job, enum 
 
 void review_attributed(struct job *job)
 {
-    struct budget *budget = job->call ? job->call->budget : job->budget;
+    struct budget *budget = job_own_budget(job);
     bool breached = false;
 
     SHARED_STORE(job->budget->job.limits_deferred_until, 0);

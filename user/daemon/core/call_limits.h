@@ -8,5 +8,5 @@ void review_call(struct call *call);
 void review_job(struct job *job);
 /* Holds a job to the limits that it was spared while its call was unknown. */
 void review_attributed(struct job *job);
-/* Everything that the call's reply must tell. */
+/* Reads and acts on everything that the call's reply must tell. */
 void review_before_reply(struct call *call);

@@ -66,17 +66,12 @@ struct resources ceiling_host(const struct ceiling *ceiling)
     return ceiling ? policy_host_resources(ceiling->policy) : (struct resources){0};
 }
 
-static bool is_limited(const struct resources *resources, enum resource resource)
-{
-    return resources_has(resources, resource) && resources->value[resource] != RESOURCE_UNLIMITED;
-}
-
 struct resources ceiling_session(const struct ceiling *ceiling)
 {
     struct resources session = ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
 
     /* These two end a session, which would mean nothing if its processes could stay. */
-    if (is_limited(&session, RESOURCE_TIMEOUT) || is_limited(&session, RESOURCE_CPU_TIME))
+    if (resources_limit(&session, RESOURCE_TIMEOUT) || resources_limit(&session, RESOURCE_CPU_TIME))
         resources_set(&session, RESOURCE_ON_SESSION_END, ACTION_KILL);
     return session;
 }

@@ -12,9 +12,9 @@ void ceiling_free(struct ceiling *ceiling);
 const struct policy *ceiling_policy(const struct ceiling *ceiling);
 struct resources ceiling_host(const struct ceiling *ceiling);
 struct resources ceiling_session(const struct ceiling *ceiling);
-/* With a NULL `tool`, those of every call. */
+/* With a NULL `tool`, the limits that it sets for every call. */
 struct resources ceiling_call(const struct ceiling *ceiling, const char *tool);
-/* As loose as those of any tool. */
+/* The limits for every call, each raised to the loosest that any tool has. */
 struct resources ceiling_loosest_call(const struct ceiling *ceiling);
 /* For a job that no call owns. It is held to the ceiling's limits for a call all the same, or a user's
  * `helpers` would lift them. `tool` is that of the call that was in flight, or NULL. */

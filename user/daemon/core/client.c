@@ -74,7 +74,7 @@ static void end_calls(struct session *session, int64_t client)
             call_abandon(call);
     }
     SESSION_FOREACH_CALL(call, session) {
-        if (call->client == client && limits_kill(&call->limits, RESOURCE_ON_SESSION_END))
+        if (call->client == client && limits_kill(&call->facts.limits, RESOURCE_ON_SESSION_END))
             call_kill(call);
     }
 }

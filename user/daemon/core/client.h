@@ -1,5 +1,5 @@
-/* Whose calls they are. A session has a client of its own. One whose server serves many MCP sessions has
- * another for each, with its own grant, counters, sandboxes and notes. */
+/* A client is the sender of calls. A session has a client of its own. One whose server serves many MCP
+ * sessions has another for each, with its own grant, counters, sandboxes and notes. */
 #pragma once
 
 #include "daemon/core/events.h"

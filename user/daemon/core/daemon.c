@@ -10,11 +10,11 @@
 #include "daemon/core/shared_limits.h"
 
 enum {
-    FEWEST_SLOTS = 1 << 13,
-    MOST_SLOTS = 1 << 16,
+    MIN_SLOTS = 1 << 13,
+    MAX_SLOTS = 1 << 16,
     SLOTS_PER_PROCESS = 4, /* jobs outlast their processes until those are reaped */
     RING_BYTES_PER_SLOT = 64,
-    LARGEST_RING = 1 << 20,
+    MAX_RING_BYTES = 1 << 20,
 };
 
 struct event *daemon_timer(struct daemon *daemon, event_callback_fn callback, void *context)
@@ -91,9 +91,9 @@ static void limit_host(struct daemon *daemon)
     daemon->host = limits_unlimited();
     /* A private daemon's one session has this default already, and may lift it. */
     if (!daemon->is_private) {
-        struct host_capacity machine = host_capacity_read(1);
+        struct host_capacity host = host_capacity_read(1);
 
-        resources_set(resources, RESOURCE_MEMORY, resources_default_session(&machine).value[RESOURCE_MEMORY]);
+        resources_set(resources, RESOURCE_MEMORY, resources_default_session(&host).value[RESOURCE_MEMORY]);
     }
     resources_overlay(resources, &given);
     /* Whatever the policies say, the processes must fit in the probe's tables. */
@@ -133,16 +133,16 @@ void daemon_end_sessions(struct daemon *daemon, const char *reason)
 int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, struct error *error)
 {
     struct probe_options options = {
-        .slots = FEWEST_SLOTS,
+        .slots = MIN_SLOTS,
         .mechanism = getenv("FORKFENCE_MECHANISM"),
         .pin_path = pin_path,
     };
 
-    while (options.slots < MOST_SLOTS && options.slots / SLOTS_PER_PROCESS < processes)
+    while (options.slots < MAX_SLOTS && options.slots / SLOTS_PER_PROCESS < processes)
         options.slots *= 2;
     options.ring_size = options.slots * RING_BYTES_PER_SLOT;
-    if (options.ring_size > LARGEST_RING)
-        options.ring_size = LARGEST_RING;
+    if (options.ring_size > MAX_RING_BYTES)
+        options.ring_size = MAX_RING_BYTES;
 
     int r = probe_open(&options, &daemon->probe, error);
 

@@ -11,8 +11,8 @@
 /* A limit of several calls that was reached, and is not reported again until `rearm` fires. */
 struct shared_limit_state {
     struct event *rearm;
-    uint32_t handled; /* bits of budget.hit */
-    uint32_t logged;  /* limits whose refusals are in the audit log */
+    uint32_t handled; /* the bits of budget.hit that have been acted on */
+    uint32_t logged;  /* a bit for each observed limit that has been reported */
 };
 
 struct daemon {
@@ -41,7 +41,7 @@ struct daemon {
     struct event *events_batch;
 
     struct event *reaper;
-    int reaper_delay;
+    int reaper_delay_ms;
     bool reaper_starved; /* its last round lacked a descriptor */
     struct table killed; /* a set: the processes that had SIGKILL and were still there in the last round */
 };
@@ -55,8 +55,8 @@ void daemon_subscribe(struct daemon *daemon, struct subscriber *subscriber);
 
 /* Loads the probe, with room for about this many processes. `pin_path` may be NULL. */
 int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, struct error *error);
-/* Takes over `ceiling`, which may be NULL. It binds the host and every session at once, and calls from the
- * next. */
+/* Takes over `ceiling`, which may be NULL. It binds the host and every session at once, and each call
+ * that starts from now on. */
 void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling);
 /* Tells each session `reason`, and ends it. */
 void daemon_end_sessions(struct daemon *daemon, const char *reason);

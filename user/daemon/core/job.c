@@ -6,9 +6,10 @@
 
 #include "base/proc/pidfd.h"
 #include "daemon/core/attribution.h"
-#include "daemon/core/new_job_target.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/reaper.h"
+#include "daemon/core/spawn_timing.h"
+#include "daemon/rules/attribution.h"
 #include "probe/processes.h"
 
 const char *evidence_name(enum evidence evidence)
@@ -46,7 +47,7 @@ void job_confirm_enrolment(struct job *job)
     job->pidfd = -1;
 }
 
-/* It may have died before the probe met it, and then no event says so. */
+/* The process may have died before the probe began to track it, and then no event tells of that. */
 static void enrolled_process_exited(struct job *job)
 {
     job_confirm_enrolment(job);
@@ -184,29 +185,9 @@ struct job *job_sandbox_owner(const struct job *job)
 
 struct limits job_limits(const struct job *job)
 {
-    if (job->call || !job->candidate_count)
-        return job->call ? job->call->limits : job->fallback_limits;
+    struct job_facts facts = job_facts(job);
 
-    struct limits loosest = job->candidates[0]->limits;
-
-    for (size_t i = 1; i < job->candidate_count; i++)
-        limits_loosen(&loosest, &job->candidates[i]->limits);
-    return loosest;
-}
-
-void job_drop_candidates(struct job *job)
-{
-    bool shared = job->evidence == EVIDENCE_SHARED && job->candidate_count;
-
-    turn_revoke(job);
-    for (size_t i = 0; i < job->candidate_count; i++) {
-        job->candidates[i]->candidacies--;
-        job->candidates[i]->shares -= shared;
-    }
-    free(TAKE(job->candidates));
-    job->candidate_count = 0;
-    if (shared)
-        new_job_resize_pool(job->session);
+    return job->call || job->candidate_count ? attribution_limits(&facts) : job->fallback_limits;
 }
 
 static void leave_call(struct job *job)
@@ -239,7 +220,7 @@ static void start_timeout(struct job *job)
     if (!job->timeout && timeout != RESOURCE_UNLIMITED)
         job->timeout = daemon_timer(job->session->daemon, on_timeout, job);
     if (job->timeout)
-        daemon_set_deadline(job->timeout, (int64_t)(job->budget->job.born / 1000000), timeout);
+        daemon_set_deadline(job->timeout, job_born_ms(job), timeout);
 }
 
 void job_assign(struct job *job, struct call *call, enum evidence evidence)
@@ -247,11 +228,11 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
     struct probe *probe = job->session->daemon->probe;
     struct budget *parent = call ? call_budget(call) : job->session->budget;
 
-    /* With no slot for the call, it stays under the limits that it has. */
+    /* If the call can get no budget, the job stays under the limits that it has. */
     if (!parent)
         return;
     if (job->evidence == EVIDENCE_SHARED)
-        job_drop_candidates(job);
+        attribution_drop_candidates(job);
     leave_call(job);
     job->call = call;
     job->evidence = evidence;
@@ -290,7 +271,7 @@ void job_end(struct job *job)
 const char *job_title(const struct job *job)
 {
     if (job->call)
-        return job->call->tool;
+        return job->call->facts.tool;
     if (job->budget->job.preexisting)
         return "a job that was already running";
     if (job->session->ops->jobs_are_calls)
@@ -309,7 +290,7 @@ void job_note(struct job *job, char *text)
     }
     for (size_t i = 0; i < job->candidate_count; i++) {
         if (!job->candidates[i]->outcome) {
-            call_note(job->candidates[i], memory_copy(text));
+            call_note(call_of(job->candidates[i]), memory_copy(text));
             told = true;
         }
     }
@@ -337,8 +318,8 @@ void job_stop_orphans(struct call *call, const struct breach *breach)
 {
     struct job *job;
 
-    call->ended = true;
-    if (!call->shares)
+    call->facts.ended = true;
+    if (!call->facts.shares)
         return;
     TAILQ_FOREACH(job, &call->session->jobs, link) {
         if (!attribution_is_orphan(job) || SHARED_LOAD(job->budget->ending))
@@ -352,11 +333,11 @@ void job_stop_orphans(struct call *call, const struct breach *breach)
 
 void job_retire(struct job *job)
 {
-    /* The engine may have started a process since the event. */
+    /* A process may have started in an external job since the event. */
     if (job->is_external && budget_running(job->budget))
         return;
     if (job->session->ops->job_exit)
-        job->session->ops->job_exit(job, false); /* unless the event of its exit has come */
+        job->session->ops->job_exit(job, false); /* in case the event of its exit was lost */
     turn_retire(job);
     if (job->live)
         server_restart_at_exit(job);
@@ -367,7 +348,7 @@ void job_retire(struct job *job)
     session_touch(job->session);
     if (job->is_external && ASK(job->session->daemon, keeps_idle_job, job))
         return;
-    job_drop_candidates(job);
+    attribution_drop_candidates(job);
     if (!job->inner_sessions && budget_use(job->budget, METER_UNREAPED) <= 0)
         job_free(job);
 }
@@ -384,6 +365,7 @@ void job_revive(struct job *job)
 
 void job_release_inner(struct job *job)
 {
+    assert(job->inner_sessions);
     job->inner_sessions--;
     /* The last process may have been one of the inner fence, whose events name another job. */
     if (!job->live || !budget_running(job->budget))
@@ -400,7 +382,7 @@ void job_free(struct job *job)
     if (job->is_external)
         TAILQ_REMOVE(&daemon->external_jobs, job, external_link);
     event_release(job->sandbox_limit_state.rearm);
-    job_drop_candidates(job);
+    attribution_drop_candidates(job);
     leave_call(job);
     daemon->jobs[budget_index(daemon->probe, job->budget)] = NULL;
     budget_free(daemon->probe, job->budget);

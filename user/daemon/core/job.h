@@ -4,13 +4,6 @@
 #include "daemon/core/call.h"
 #include "daemon/rules/env_match.h"
 
-enum evidence {
-    EVIDENCE_SERVER,
-    EVIDENCE_SHARED,
-    EVIDENCE_ALONE,
-    EVIDENCE_MATCH,
-};
-
 struct job {
     struct session *session;
     TAILQ_ENTRY(job) link;
@@ -29,29 +22,48 @@ struct job {
     struct shared_limit_state sandbox_limit_state;
 
     enum evidence evidence;
-    struct call *call;        /* NULL for `server` and `shared` */
-    struct call **candidates; /* in flight at its fork; dropped once that no longer matters */
+    struct call *call;              /* NULL for `server` and `shared` */
+    struct call_facts **candidates; /* the calls in flight at its fork, until they no longer matter */
     size_t candidate_count;
     struct job_turn turn; /* a `turn` job is a shared one in all but what is reported */
     struct exec_env exec_env;
-    struct limits fallback_limits; /* its limits as the server's */
-    struct event *timeout;         /* of those limits */
+    struct limits fallback_limits; /* its limits if it has neither a call nor candidates */
+    struct event *timeout;         /* for the `timeout` of fallback_limits */
 
-    bool stopped;             /* the agent has been told */
-    uint32_t reported;        /* bits of budget.hit */
+    bool stopped;             /* at a limit, and the agent has been told */
+    uint32_t reported;        /* the bits of budget.hit that have been acted on */
     uint64_t refusals_logged; /* this and the next: see refusal.c */
     struct event *refusal_rearm;
     bool may_be_server; /* it took up the server's stdout after a part of the server had exited */
     char *last_command;
 
-    /* An enrolled process, until the probe has shown that it has it. */
+    /* The process that was enrolled as this job, until an event shows that the probe tracks it. */
     int pidfd;
     struct event *pidfd_readable;
 };
 
 const char *evidence_name(enum evidence evidence);
 
-/* What the log and listings say of it. */
+static inline int64_t job_born_ms(const struct job *job)
+{
+    return (int64_t)(job->budget->job.born / 1000000);
+}
+
+/* A snapshot for the rules. Those of rules/spawn_timing.h write the job's `turn` through it. */
+static inline struct job_facts job_facts(const struct job *job)
+{
+    return (struct job_facts){
+        .epoch = job->budget->job.epoch,
+        .born = job_born_ms(job),
+        .evidence = job->evidence,
+        .call = job->call ? &job->call->facts : NULL,
+        .candidates = job->candidates,
+        .candidate_count = job->candidate_count,
+        .turn = (struct job_turn *)&job->turn,
+    };
+}
+
+/* The evidence that the log and the listings give for it. */
 static inline const char *job_reported_evidence(const struct job *job)
 {
     if (job->budget->job.preexisting && !job->budget->job.is_server && !job->budget->job.helper)
@@ -61,7 +73,7 @@ static inline const char *job_reported_evidence(const struct job *job)
 
 static inline const char *job_reported_call(const struct job *job)
 {
-    const struct call *call = job->call ?: job->turn.call;
+    const struct call_facts *call = job->call ? &job->call->facts : job->turn.call;
 
     return call ? call->id : NULL;
 }
@@ -72,16 +84,16 @@ static inline struct budget *job_own_budget(const struct job *job)
     return job->call ? job->call->budget : job->budget;
 }
 
-/* A server that ran before its session did. */
+/* Whether it is a server that ran before its session did. No limit stops such a job. */
 static inline bool job_is_immune(const struct job *job)
 {
     return job->budget->job.is_server && job->budget->job.preexisting;
 }
 
-/* What `kill` knows a preexisting job by. False, for any other job. */
+/* Writes the id by which `forkfence kill` knows a preexisting job. Returns false for any other job. */
 bool job_format_id(const struct job *job, char id[static CALL_ID_SIZE]);
 
-/* The job of a server that is already running, which a walk then fills. */
+/* Makes the job of a server that is already running. The caller then adds the processes to it. */
 int job_attach(struct session *session, int pidfd, struct job **server);
 /* Takes over `pidfd`. `call` is NULL for the server. */
 int job_enrol(struct session *session, int pidfd, struct call *call);
@@ -99,7 +111,6 @@ struct job *job_sandbox_owner(const struct job *job);
 void job_assign(struct job *job, struct call *call, enum evidence evidence);
 /* The limits of its call, of its loosest candidate, or of a job that has neither. */
 struct limits job_limits(const struct job *job);
-void job_drop_candidates(struct job *job);
 
 void job_end(struct job *job);
 /* Ends it at a limit, with its call if it has one, and tells the agent. */
@@ -108,12 +119,13 @@ void job_stop(struct job *job, const struct breach *breach);
 void job_stop_orphans(struct call *call, const struct breach *breach);
 /* Tells whoever may own it. Takes over `text`. */
 void job_note(struct job *job, char *text);
-/* What the agent knows it as. */
+/* What a text for the agent calls it. */
 const char *job_title(const struct job *job);
 
 /* Nothing of it runs, and every event of its processes has been read. May free it. */
 void job_retire(struct job *job);
-/* An engine has started a process in a job that had none. */
+/* A process has started in an external job that had none. */
 void job_revive(struct job *job);
+/* A session that ran inside it is gone. May free it. */
 void job_release_inner(struct job *job);
 void job_free(struct job *job);

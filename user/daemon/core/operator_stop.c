@@ -5,10 +5,10 @@
 
 static void stop_call(struct call *call, const char *what)
 {
-    if (!call->stopped)
+    if (!call->facts.stopped)
         call_halt(call,
                   memory_format("forkfence: stopped %s: an operator stopped %s. Ask before you try again.",
-                                call->tool, what));
+                                call->facts.tool, what));
 }
 
 /* Neither `on_session_end: keep` nor --observe spares anything from an operator. */
@@ -26,7 +26,7 @@ static void stop_session(struct session *session)
     keep_nothing(&session->limits);
     resources_set(&session->wanted, RESOURCE_ON_SESSION_END, ACTION_KILL);
     SESSION_FOREACH_CALL(call, session)
-        keep_nothing(&call->limits);
+        keep_nothing(&call->facts.limits);
     TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
         stop_call(call, "the session");
     TAILQ_FOREACH(job, &session->jobs, link) {

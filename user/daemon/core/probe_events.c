@@ -11,15 +11,15 @@
 #include "daemon/core/shared_limits.h"
 
 enum {
-    BATCH_DELAY = 20,
-    COMMAND_SHOWN = 60,
+    BATCH_DELAY_MS = 20,
+    COMMAND_SHOWN_BYTES = 60,
 };
 
 void job_remember_command(struct job *job, const char *argv, size_t length)
 {
     struct buffer line = {0};
 
-    mask_argv_line(argv, length, COMMAND_SHOWN, &line);
+    mask_argv_line(argv, length, COMMAND_SHOWN_BYTES, &line);
     free(job->last_command);
     job->last_command = buffer_take(&line);
 }
@@ -64,7 +64,7 @@ static void on_limit(struct job *job, const struct probe_event *event, const cha
 {
     const struct budget *budget = budget_at(job->session->daemon->probe, event->budget);
 
-    /* The process that was growing says more than the one that started last. */
+    /* At a memory limit, name the process that was growing, and not the one that started last. */
     length = strnlen(name, length);
     if (budget && budget->hit & 1U << LIMIT_MEMORY &&
         !(job->last_command && memmem(job->last_command, strlen(job->last_command), name, length))) {
@@ -131,7 +131,7 @@ static void sweep(struct daemon *daemon)
         if (job && is_idle(job))
             idle[index] = job->serial;
     }
-    /* Whatever those jobs had to say is in the ring by now. */
+    /* Every event of the jobs that were found idle is in the ring by now. */
     probe_read(probe, probe_events_handle, daemon);
     PUBLISH(daemon, sweep, daemon);
     for (uint32_t index = 0; index < probe->slots; index++) {
@@ -179,7 +179,7 @@ static void on_readable_events(struct daemon *daemon)
 {
     SHARED_STORE(daemon->probe->state->batching, true);
     if (!evtimer_pending(daemon->events_batch, NULL))
-        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY_MS));
     read_events(daemon, false);
 }
 
@@ -189,9 +189,9 @@ static void on_batch_due(struct daemon *daemon)
     bool busy = read_events(daemon, false) > 0;
 
     SHARED_STORE(daemon->probe->state->batching, busy);
-    /* Once more after a quiet spell, for an event whose sender had just read the flag. */
+    /* Look once more after clearing the flag: the probe may have just read it, and sent an event silently. */
     if (busy || was_batching)
-        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY));
+        evtimer_add(daemon->events_batch, CLOCK_DELAY(BATCH_DELAY_MS));
 }
 
 DEFINE_CALLBACK(on_readable, on_readable_events)

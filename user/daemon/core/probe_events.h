@@ -6,7 +6,7 @@
 void probe_events_start(struct daemon *daemon);
 /* Handles the events so far, and makes up for any that were lost. May free jobs. */
 void probe_events_catch_up(struct daemon *daemon);
-/* Learns from the budgets alone what events would have told. May free jobs. */
+/* Also reads every budget, to find what no event has told. May free jobs. */
 void probe_events_sweep(struct daemon *daemon);
 
 struct job;

@@ -7,8 +7,8 @@
 #include "probe/processes.h"
 
 enum {
-    FIRST_DELAY = 4,
-    LONGEST_DELAY = 1000,
+    FIRST_DELAY_MS = 4,
+    LONGEST_DELAY_MS = 1000,
 };
 
 /* Rounds follow each other while the killed are still dying, and a second signal would only slow them. */
@@ -26,13 +26,13 @@ static int kill_once(struct daemon *daemon, const struct process *process, struc
 static void reap(struct daemon *daemon)
 {
     struct table killed = {0};
-    CLEANUP(processes_release) struct process_list process_list = {0};
+    CLEANUP(processes_release) struct process_list list = {0};
     const struct probe *probe = daemon->probe;
     bool starved = false;
-    bool again = processes_read(probe, &process_list) < 0;
+    bool again = processes_read(probe, &list) < 0;
 
-    for (size_t i = 0; i < process_list.count; i++) {
-        const struct process *process = &process_list.processes[i];
+    for (size_t i = 0; i < list.count; i++) {
+        const struct process *process = &list.processes[i];
 
         if (!process->surplus && !budget_ending(probe, budget_at(probe, process->job)))
             continue;
@@ -48,11 +48,11 @@ static void reap(struct daemon *daemon)
     PUBLISH(daemon, kill_round_done, daemon);
     /* A fork that was admitted just before the end shows up a moment later, so one empty round is not
      * enough. A process that outlasts SIGKILL is tried less and less often. */
-    if (again || !daemon->reaper_delay) {
-        daemon->reaper_delay = daemon->reaper_delay ? 2 * daemon->reaper_delay : FIRST_DELAY;
-        if (daemon->reaper_delay > LONGEST_DELAY)
-            daemon->reaper_delay = LONGEST_DELAY;
-        evtimer_add(daemon->reaper, CLOCK_DELAY(daemon->reaper_delay));
+    if (again || !daemon->reaper_delay_ms) {
+        daemon->reaper_delay_ms = daemon->reaper_delay_ms ? 2 * daemon->reaper_delay_ms : FIRST_DELAY_MS;
+        if (daemon->reaper_delay_ms > LONGEST_DELAY_MS)
+            daemon->reaper_delay_ms = LONGEST_DELAY_MS;
+        evtimer_add(daemon->reaper, CLOCK_DELAY(daemon->reaper_delay_ms));
     }
 }
 
@@ -62,6 +62,6 @@ void reaper_wake(struct daemon *daemon)
 {
     if (!daemon->reaper)
         daemon->reaper = daemon_timer(daemon, on_round, daemon);
-    daemon->reaper_delay = 0;
+    daemon->reaper_delay_ms = 0;
     event_active(daemon->reaper, EV_TIMEOUT, 0);
 }

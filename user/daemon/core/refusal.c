@@ -14,8 +14,8 @@ static void rearm(struct job *job)
 
 DEFINE_CALLBACK(on_rearm, rearm)
 
-/* Each limit of each level is logged once for a call, or for a job that has none. Returns whether that is
- * now. */
+/* Each limit of each level is logged once for a call, or for a job that has none. Returns whether it was
+ * logged now. */
 static bool log_once(struct job *job, const struct breach *breach)
 {
     uint64_t *logged = job->call ? &job->call->refusals_logged : &job->refusals_logged;
@@ -39,10 +39,10 @@ void refusal_review(struct job *job)
         job->refusal_rearm = daemon_timer(daemon, on_rearm, job);
     evtimer_add(job->refusal_rearm, CLOCK_DELAY(REARM_DELAY_MS));
 
-    /* The job may be the one that a shared limit ends, and then its stop says it all. */
+    /* The job may be the one that a shared limit ends, and then only its stop is told. */
     shared_limit_review(job->session);
     shared_limit_review_sandbox(job);
-    if (job->stopped || (job->call && job->call->stopped))
+    if (job->stopped || (job->call && job->call->facts.stopped))
         return;
 
     const struct budget *budget = budget_at(daemon->probe, refusal_budget(mark));

@@ -19,7 +19,7 @@
 #include "probe/processes.h"
 
 enum {
-    LEVELS_PER_FENCE = 3,
+    LEVELS_PER_FENCE = 3, /* the budgets of a session, a call and a job */
 };
 
 static const struct session_ops gated_ops;
@@ -159,9 +159,9 @@ static int create_budgets(struct session *session, struct error *error)
 
 static void want_defaults_of(struct session *session, pid_t pid)
 {
-    struct host_capacity machine = host_capacity_read(pid);
+    struct host_capacity capacity = host_capacity_read(pid);
 
-    session->wanted = resources_default_session(&machine);
+    session->wanted = resources_default_session(&capacity);
     resources_overlay(&session->wanted, &session->stated);
 }
 
@@ -218,7 +218,7 @@ int session_require(struct session *session, const struct limits *limits, struct
     return 0;
 }
 
-/* A process that is already fenced takes the whole session under the job that it is in. */
+/* If the enrolled process is in a job already, the whole session goes under that job. */
 static int nest(struct session *session, struct job *outer, struct error *error)
 {
     int depth = 1 + LEVELS_PER_FENCE;
@@ -241,7 +241,7 @@ static int fence(struct session *session, int *pidfd, struct call *call, struct 
     struct job *present =
         budget ? job_get(daemon, budget_index(daemon->probe, budget), budget->serial) : NULL;
 
-    /* The gate is repeating a question that an earlier daemon acted on. */
+    /* The gate is repeating a request that an earlier daemon carried out. */
     if (present && present->session == session)
         return 0;
     if (r == 0 && ((budget && !present) || !TAILQ_EMPTY(&session->jobs) || session->outer))

@@ -10,6 +10,7 @@
 #include "daemon/core/spawn_timing.h"
 #include "daemon/rules/breach.h"
 #include "daemon/rules/helper_patterns.h"
+#include "daemon/rules/spawn_timing.h"
 
 enum session_phase {
     SESSION_OPEN,
@@ -51,8 +52,8 @@ struct session {
     bool counts_cpu;
     bool stopped_by_operator;
     const char *end_reason; /* as its gate gave it, or NULL */
-    int64_t reaped;
-    int64_t killed; /* processes that outlasted SIGTERM */
+    int64_t reaped;         /* processes that were sent SIGTERM at its end */
+    int64_t killed;         /* processes that outlasted SIGTERM */
 
     struct event *timer;
     struct client own_client;
@@ -72,7 +73,7 @@ struct session {
     size_t in_flight_count;
     struct call_list recent; /* answered, and still open to `match`; the newest is last */
     size_t recent_count;
-    struct call_list kept_for_jobs; /* the rest, kept while a job needs them */
+    struct call_list kept_for_jobs; /* the other answered ones, kept while a job needs them */
     struct call_list unlogged;      /* answered, and call.end is still due */
     struct spawn_timing timing;
     struct server_restarts server_restarts;
@@ -106,16 +107,16 @@ bool session_is_gated(const struct session *session);
 /* Takes it from under the ceiling and the host's total. */
 void session_only_watch(struct session *session);
 
-/* The one that binds it, or NULL. */
+/* The ceiling that binds it, or NULL. */
 const struct ceiling *session_ceiling(const struct session *session);
-/* Holds what it wants under the present ceiling, and tells the kernel. */
+/* Computes its limits from what it wants and the present ceiling, and gives them to the probe. */
 void session_apply_limits(struct session *session);
 /* Takes the default limits from the server's cgroup, which is not the gate's when that is a sidecar. */
 void session_suit_server(struct session *session, int pidfd);
 
 /* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);
-/* Makes sure that cpu_time is counted if the set of limits needs it. */
+/* Makes sure that cpu_time is counted if these limits need it. */
 int session_require(struct session *session, const struct limits *limits, struct error *error);
 
 /* Processes from now on are jobs, and no longer the server's launchers or workers. */
@@ -123,7 +124,7 @@ void session_end_startup(struct session *session);
 /* Takes every limit off its processes, and moves the sessions inside it out, so that it can release them. */
 void session_lift_limits(struct session *session);
 
-/* Each publishes the event of that meaning (events.h). The first does so only once. */
+/* These publish the events of events.h. session_announce_start() does so only once. */
 void session_announce_start(struct session *session);
 int session_save(const struct session *session);
 void session_notice(const struct session *session, const char *format, ...) PRINTF(2, 3);

@@ -35,7 +35,7 @@ static bool is_kept(const struct job *job)
         ASK(session->daemon, spares_job, job))
         return true;
     if (job->call)
-        return !limits_kill(&job->call->limits, RESOURCE_ON_SESSION_END);
+        return !limits_kill(&job->call->facts.limits, RESOURCE_ON_SESSION_END);
     for (size_t i = 0; job->evidence == EVIDENCE_SHARED && i < job->candidate_count; i++) {
         if (!limits_kill(&job->candidates[i]->limits, RESOURCE_ON_SESSION_END))
             return true;
@@ -79,18 +79,18 @@ static bool is_behind_launcher(const struct session *session, pid_t pid, pid_t l
 
 /* All that starts before the server is up counts as part of it. What is neither the server nor one of its
  * launchers becomes a helper here, which is_kept() then spares. */
-static void release_daemons(struct session *session, const struct process_list *process_list)
+static void release_daemons(struct session *session, const struct process_list *list)
 {
     pid_t launcher = 0;
 
-    for (size_t i = 0; i < process_list->count; i++) {
-        const struct job *job = job_within(session, &process_list->processes[i]);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct job *job = job_within(session, &list->processes[i]);
 
         if (job && is_enrolled_server(job))
-            launcher = (pid_t)process_list->processes[i].pid;
+            launcher = (pid_t)list->processes[i].pid;
     }
-    for (size_t i = 0; i < process_list->count; i++) {
-        const struct process *process = &process_list->processes[i];
+    for (size_t i = 0; i < list->count; i++) {
+        const struct process *process = &list->processes[i];
         struct job *job = job_within(session, process);
 
         if (job && job->budget->job.is_server && !is_enrolled_server(job) &&
@@ -106,17 +106,17 @@ void session_end_count_terminated(struct session *session)
 
 static void terminate(struct session *session)
 {
-    CLEANUP(processes_release) struct process_list process_list = {0};
+    CLEANUP(processes_release) struct process_list list = {0};
     const struct probe *probe = session->daemon->probe;
 
-    /* Whoever this misses gets SIGKILL. */
-    (void)processes_read(probe, &process_list);
+    /* A process that this list misses gets no SIGTERM, but gets SIGKILL later. */
+    (void)processes_read(probe, &list);
     if (!session->ops->server_preexists && !limits_kill(&session->limits, RESOURCE_ON_SESSION_END))
-        release_daemons(session, &process_list);
-    for (size_t i = 0; i < process_list.count; i++) {
-        const struct job *job = job_within(session, &process_list.processes[i]);
+        release_daemons(session, &list);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct job *job = job_within(session, &list.processes[i]);
         CLEANUP(closep)
-        int pidfd = job && !is_kept(job) ? processes_open(probe, &process_list.processes[i]) : -1;
+        int pidfd = job && !is_kept(job) ? processes_open(probe, &list.processes[i]) : -1;
 
         if (pidfd < 0 || pidfd_signal(pidfd, SIGTERM) < 0)
             continue;
@@ -185,7 +185,7 @@ void session_end_lose_gate(struct session *session)
         begin_grace(session);
 }
 
-/* The next session_end_settle() kills them. */
+/* Tells of the processes that have outlasted SIGTERM. The next session_end_settle() kills them. */
 static void report_survivors(struct session *session)
 {
     const struct job *job;

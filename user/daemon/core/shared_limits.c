@@ -3,56 +3,72 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "daemon/core/call_limits.h"
-#include "daemon/core/new_job_target.h"
-#include "daemon/core/probe_events.h"
+#include "daemon/rules/new_job_target.h"
 #include "daemon/rules/victim.h"
 
 enum {
-    REARM_DELAY = 100, /* time for a victim to die, before the next is chosen */
+    REARM_DELAY_MS = 100, /* time for a victim to die, before the next is chosen */
 };
 
-/* One budget of several calls. */
+/* A budget that several calls share. */
 struct shared_limit {
     struct daemon *daemon;
     struct session *session; /* NULL for the host */
     struct budget *budget;
-    struct shared_limit_state *limit_state;
+    struct shared_limit_state *state;
     enum breach_level level;
-    const int64_t *tally;      /* NULL: the probe's meters alone */
+    const int64_t *tally;      /* see shared_limit_relieve_memory(); or NULL */
     struct job *sandbox_owner; /* NULL unless it is a sandbox budget */
 };
 
-struct victim_candidates {
-    struct victim_candidate *items;
+struct job_snapshots {
+    struct victim_job *items;
     size_t count;
+    size_t room;
 };
 
 static struct shared_limit host_limit(struct daemon *daemon)
 {
     return (struct shared_limit){
-        daemon, NULL, budget_at(daemon->probe, BUDGET_HOST), &daemon->limit_state, BREACH_HOST, NULL, NULL};
+        .daemon = daemon,
+        .budget = budget_at(daemon->probe, BUDGET_HOST),
+        .state = &daemon->limit_state,
+        .level = BREACH_HOST,
+    };
 }
 
 static struct shared_limit session_limit(struct session *session)
 {
     return (struct shared_limit){
-        session->daemon, session, session->budget, &session->limit_state, BREACH_SESSION, NULL, NULL};
+        .daemon = session->daemon,
+        .session = session,
+        .budget = session->budget,
+        .state = &session->limit_state,
+        .level = BREACH_SESSION,
+    };
 }
 
 static struct shared_limit pool_limit(struct session *session)
 {
-    return (struct shared_limit){session->daemon, session, session->pool, &session->pool_limit_state,
-                                 BREACH_SHARED,   NULL,    NULL};
+    return (struct shared_limit){
+        .daemon = session->daemon,
+        .session = session,
+        .budget = session->pool,
+        .state = &session->pool_limit_state,
+        .level = BREACH_SHARED,
+    };
 }
 
 static struct shared_limit sandbox_limit(struct job *owner)
 {
-    struct session *session = owner->session;
-    struct budget *budget = budget_at(session->daemon->probe, owner->budget->job.sandbox);
-
-    return (struct shared_limit){session->daemon, session, budget, &owner->sandbox_limit_state,
-                                 BREACH_SANDBOX,  NULL,    owner};
+    return (struct shared_limit){
+        .daemon = owner->session->daemon,
+        .session = owner->session,
+        .budget = budget_at(owner->session->daemon->probe, owner->budget->job.sandbox),
+        .state = &owner->sandbox_limit_state,
+        .level = BREACH_SANDBOX,
+        .sandbox_owner = owner,
+    };
 }
 
 static struct limits limits_at(const struct shared_limit *shared)
@@ -62,8 +78,11 @@ static struct limits limits_at(const struct shared_limit *shared)
 
     struct limits limits = shared->session ? shared->session->limits : shared->daemon->host;
 
-    if (shared->level == BREACH_SHARED)
-        new_job_pool_limits(shared->session, &limits);
+    if (shared->level == BREACH_SHARED) {
+        struct session_calls calls = call_lists(shared->session);
+
+        new_job_pool_sum(&calls, &limits);
+    }
     return limits;
 }
 
@@ -84,112 +103,120 @@ struct breach shared_limit_breach(const struct job *job, uint32_t index, int lim
     return breach_make(limit, BREACH_HOST, &daemon->host);
 }
 
-static int64_t measure(const struct shared_limit *shared, const struct budget *budget, enum limit_kind limit)
+static struct victim_usage read_usage(const struct shared_limit *shared, const struct budget *budget)
 {
-    uint32_t idle = (uint32_t)(clock_monotonic() / 1000) - budget->busy_since;
+    const struct probe *probe = shared->daemon->probe;
+    struct victim_usage usage = {.busy = budget->busy, .busy_since = budget->busy_since};
 
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        usage.meters[meter] = budget_use(budget, meter);
     if (shared->tally)
-        return MAX(shared->tally[budget_index(shared->daemon->probe, budget)],
-                   budget_use(budget, METER_MEMORY));
-    if (limit == LIMIT_SPAWN_RATE)
-        return idle < 32 ? budget->busy >> idle : 0;
-    if (limit == LIMIT_UNREAPED)
-        return budget_use(budget, METER_UNREAPED);
-    return budget_use(budget, limit == LIMIT_CAPACITY ? METER_PROCESSES : (enum meter)limit);
+        usage.meters[METER_MEMORY] =
+            MAX(usage.meters[METER_MEMORY], shared->tally[budget_index(probe, budget)]);
+    usage.ending = budget_ending(probe, budget);
+    return usage;
 }
 
-static void gather(const struct shared_limit *shared, struct session *session, enum limit_kind limit,
-                   struct victim_candidates *all)
+static void snapshot_jobs(const struct shared_limit *shared, struct session *session,
+                          struct job_snapshots *all)
 {
-    size_t first = all->count;
+    uint32_t index = budget_index(shared->daemon->probe, shared->budget);
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        /* At the host's limit a running server is let go, or other users' calls would pay for its size. */
-        bool listed = !job->live || (job_is_immune(job) && shared->level != BREACH_HOST) ||
-                      (shared->level == BREACH_SHARED && job->evidence != EVIDENCE_SHARED);
-
-        /* Only what a call runs inside a sandbox counts there. */
-        if (shared->sandbox_owner)
-            listed |= job->budget->job.sandbox != budget_index(shared->daemon->probe, shared->budget);
-        for (size_t i = first; job->call && !shared->sandbox_owner && i < all->count && !listed; i++)
-            listed = ((struct job *)all->items[i].owner)->call == job->call;
-        if (listed)
-            continue;
-
-        const struct budget *budget = job->call && !shared->sandbox_owner ? job->call->budget : job->budget;
-
-        all->items = memory_resize(all->items, all->count + 1, sizeof(*all->items));
-        all->items[all->count++] = (struct victim_candidate){
-            .use = measure(shared, budget, limit),
-            .ending = budget_ending(shared->daemon->probe, budget),
-            .is_server = job->budget->job.is_server,
+        if (all->count == all->room) {
+            all->room = 2 * all->room + 1;
+            all->items = memory_resize(all->items, all->room, sizeof(*all->items));
+        }
+        all->items[all->count++] = (struct victim_job){
             .owner = job,
+            .call = job->call,
             .user = session->uid,
+            .live = job->live,
+            .is_server = job->budget->job.is_server,
+            .immune = job_is_immune(job),
+            .shared = job->evidence == EVIDENCE_SHARED,
+            .in_container = job->budget->job.sandbox == index,
+            .usage = read_usage(shared, job->budget),
         };
+        if (job->call)
+            all->items[all->count - 1].call_usage = read_usage(shared, job->call->budget);
     }
+}
+
+/* Whether jobs of this session can count against the limit. */
+static bool counts_against(const struct shared_limit *shared, const struct session *session)
+{
+    /* A nested session counts as part of the job that it runs in. */
+    if (shared->level == BREACH_HOST)
+        return !session->outer && !session->only_watches;
+    /* Any session may run commands in a sandbox. */
+    return shared->level == BREACH_SANDBOX || session == shared->session;
 }
 
 static void end_largest(const struct shared_limit *shared, const struct breach *breach)
 {
-    struct victim_candidates all = {0};
+    struct job_snapshots jobs = {0};
     struct session *session;
 
     TAILQ_FOREACH(session, &shared->daemon->sessions, link) {
-        bool counted = !session->outer && !session->only_watches;
-
-        if (shared->sandbox_owner || (shared->session ? session == shared->session : counted))
-            gather(shared, session, breach->limit, &all);
+        if (counts_against(shared, session))
+            snapshot_jobs(shared, session, &jobs);
     }
 
-    int64_t max = breach->limit < LIMIT_SETTABLE ? shared->budget->limits.max[breach->limit] : UNREAPED_SLACK;
-    int64_t total = measure(shared, shared->budget, breach->limit);
-    int64_t staying = total;
-
-    for (size_t i = 0; i < all.count; i++)
-        staying -= all.items[i].ending ? all.items[i].use : 0;
-
-    /* The pool stops no fork, so only real excess counts, and not that of jobs which are already dying. */
-    bool over = shared->level != BREACH_SHARED || staying > max;
-    const struct victim_candidate *victim =
-        over ? victim_choose(breach->limit, total, max, all.items, all.count) : NULL;
+    struct victim_limit limit = {
+        .level = shared->level,
+        .kind = breach->limit,
+        .limits = shared->budget->limits,
+        .usage = read_usage(shared, shared->budget),
+    };
+    const struct victim_job *victim = victim_find(&limit, jobs.items, jobs.count, clock_monotonic());
 
     if (victim)
         job_stop(victim->owner, breach);
-    free(all.items);
+    else
+        log_debug("nothing has to end at the %s limit on %s", breach_level_name(breach->level),
+                  resource_name(breach->resource));
+    free(jobs.items);
 }
 
 static void report_observed(const struct shared_limit *shared, struct session *session,
                             const struct breach *breach)
 {
-    if (!(shared->limit_state->logged & 1U << breach->limit))
+    if (!(shared->state->logged & 1U << breach->limit))
         session_report_limit(session, NULL, NULL, breach, LIMIT_ACTION_OBSERVE);
-    shared->limit_state->logged |= 1U << breach->limit;
+    shared->state->logged |= 1U << breach->limit;
 }
 
-/* A fork that the limit refused is told with its job: see refusal.h. */
+/* Acts on a limit that was reached. A fork that it refused is reported elsewhere: see refusal.h. */
 static void relieve(const struct shared_limit *shared, struct session *reporting_session,
                     enum limit_kind limit)
 {
     struct limits limits = limits_at(shared);
     struct breach breach = breach_make(limit, shared->level, &limits);
-    bool refuses = shared->budget->limits.refuse && limit != LIMIT_MEMORY && limit != LIMIT_UNREAPED;
 
-    if (shared->budget->limits.observed & 1U << limit)
+    switch (victim_action(shared->level, &shared->budget->limits, limit)) {
+    case VICTIM_REPORT:
         report_observed(shared, reporting_session, &breach);
-    else if (limit == LIMIT_CPU_TIME)
-        session_stop(reporting_session, &breach,
-                     NULL); /* used up for good: no call's end would give any back */
-    else if (shared->level == BREACH_SHARED || (!refuses && limit != LIMIT_CAPACITY))
+        break;
+    case VICTIM_STOP_SESSION:
+        session_stop(reporting_session, &breach, NULL);
+        break;
+    case VICTIM_END_LARGEST:
         end_largest(shared, &breach);
+        break;
+    case VICTIM_NONE:
+        break;
+    }
 }
 
+/* Lets the probe report the limits again that were acted on. */
 static void rearm(const struct shared_limit *shared)
 {
     struct budget *budget = shared->budget;
-    uint32_t again = shared->limit_state->handled & ~(uint32_t)budget->limits.observed;
+    uint32_t again = shared->state->handled & ~(uint32_t)budget->limits.observed;
 
-    shared->limit_state->handled &= ~again;
+    shared->state->handled &= ~again;
     /* Use that stays over its limit raises no new event, so its bit stays set for the next review. */
     for (int meter = 0; meter < METER_CPU; meter++) {
         if (budget_use(budget, meter) > budget->limits.max[meter])
@@ -200,10 +227,11 @@ static void rearm(const struct shared_limit *shared)
 
 static void rearm_session(struct session *session)
 {
-    struct shared_limit sites[] = {pool_limit(session), session_limit(session)};
+    struct shared_limit pool = pool_limit(session);
+    struct shared_limit whole = session_limit(session);
 
-    rearm(&sites[0]);
-    rearm(&sites[1]);
+    rearm(&pool);
+    rearm(&whole);
     shared_limit_review(session);
 }
 
@@ -212,7 +240,7 @@ static void rearm_host(struct daemon *daemon)
     struct shared_limit shared = host_limit(daemon);
 
     rearm(&shared);
-    shared.limit_state->logged = 0;
+    shared.state->logged = 0;
     if (!TAILQ_EMPTY(&daemon->sessions))
         shared_limit_review(TAILQ_FIRST(&daemon->sessions));
 }
@@ -222,7 +250,7 @@ static void rearm_sandbox(struct job *owner)
     struct shared_limit shared = sandbox_limit(owner);
 
     rearm(&shared);
-    shared.limit_state->logged = 0;
+    shared.state->logged = 0;
     shared_limit_review_sandbox(owner);
 }
 
@@ -232,22 +260,22 @@ DEFINE_CALLBACK(on_rearm_host, rearm_host)
 
 static void review(struct shared_limit shared, struct session *reporting_session)
 {
-    struct shared_limit_state *limit_state = shared.limit_state;
-    uint32_t fresh = SHARED_LOAD(shared.budget->hit) & ~limit_state->handled;
+    struct shared_limit_state *state = shared.state;
+    uint32_t fresh = SHARED_LOAD(shared.budget->hit) & ~state->handled;
 
     if (!fresh)
         return;
-    limit_state->handled |= fresh;
+    state->handled |= fresh;
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         if (fresh & 1U << limit)
             relieve(&shared, reporting_session, limit);
     }
-    if (!limit_state->rearm && shared.sandbox_owner)
-        limit_state->rearm = daemon_timer(shared.daemon, on_rearm_sandbox, shared.sandbox_owner);
-    if (!limit_state->rearm)
-        limit_state->rearm = shared.session ? daemon_timer(shared.daemon, on_rearm_session, shared.session)
-                                            : daemon_timer(shared.daemon, on_rearm_host, shared.daemon);
-    evtimer_add(limit_state->rearm, CLOCK_DELAY(REARM_DELAY));
+    if (!state->rearm && shared.sandbox_owner)
+        state->rearm = daemon_timer(shared.daemon, on_rearm_sandbox, shared.sandbox_owner);
+    if (!state->rearm)
+        state->rearm = shared.session ? daemon_timer(shared.daemon, on_rearm_session, shared.session)
+                                      : daemon_timer(shared.daemon, on_rearm_host, shared.daemon);
+    evtimer_add(state->rearm, CLOCK_DELAY(REARM_DELAY_MS));
 }
 
 void shared_limit_review(struct session *session)
@@ -292,7 +320,7 @@ void shared_limit_relieve_sandbox_memory(struct job *job, const int64_t *tally)
     relieve(&shared, job->session, LIMIT_MEMORY);
 }
 
-void shared_limit_release(struct shared_limit_state *limit_state)
+void shared_limit_release(struct shared_limit_state *state)
 {
-    event_release(TAKE(limit_state->rearm));
+    event_release(TAKE(state->rearm));
 }

@@ -1,5 +1,6 @@
-/* The limits that several calls share: the pool's, the session's and the host's. Whoever reaches one may be
- * innocent, so the probe only reports it, and the call that uses most is ended here. */
+/* The limits that several calls share: those of a pool, a sandbox, a session and the host. Whoever reaches
+ * one may be innocent, so the probe only reports it. rules/victim.h decides what ends, and this file acts on
+ * that. */
 #pragma once
 
 #include "daemon/core/job.h"
@@ -10,11 +11,10 @@ void shared_limit_review(struct session *session);
 void shared_limit_review_sandbox(struct job *job);
 /* Describes a limit of the budget with this index, which lies above `job`. */
 struct breach shared_limit_breach(const struct job *job, uint32_t index, int limit);
-/* Acts on the memory limit of the reporting session's pool or session, or of the host, by a tally
- * (measured_limit.h).
- */
+/* Acts on the memory limit of `budget`, which is the pool's or the session's of `reporting_session`, or the
+ * host's. `tally` gives, by the index of each budget, the pages that were measured outside the probe. */
 void shared_limit_relieve_memory(struct session *reporting_session, const struct budget *budget,
                                  const int64_t *tally);
 /* The same for the container that the job runs in. */
 void shared_limit_relieve_sandbox_memory(struct job *job, const int64_t *tally);
-void shared_limit_release(struct shared_limit_state *limit_state);
+void shared_limit_release(struct shared_limit_state *state);

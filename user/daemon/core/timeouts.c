@@ -12,13 +12,13 @@ enum {
 
 static void expire(struct call *call)
 {
-    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->limits);
+    struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->facts.limits);
 
     probe_events_catch_up(call->session->daemon);
 
-    bool running = !call->outcome || call->live_jobs;
+    bool running = !call->facts.outcome || call->live_jobs;
 
-    if (!limits_enforce(&call->limits, RESOURCE_TIMEOUT)) {
+    if (!limits_enforce(&call->facts.limits, RESOURCE_TIMEOUT)) {
         if (running)
             session_report_limit(call->session, call, NULL, &breach, LIMIT_ACTION_OBSERVE);
     } else if (running) {
@@ -33,13 +33,13 @@ static void expire_reply(struct call *call)
     struct breach breach = {.limit = LIMIT_TIMEOUT,
                             .level = BREACH_CALL,
                             .resource = RESOURCE_REPLY_TIMEOUT,
-                            .max = limits_value(&call->limits, RESOURCE_REPLY_TIMEOUT)};
+                            .max = limits_value(&call->facts.limits, RESOURCE_REPLY_TIMEOUT)};
 
     probe_events_catch_up(call->session->daemon);
     /* While its gate is away, the call may have been answered without the daemon's knowledge. */
-    if (call->outcome || call->wait_timer || call->session->gate_exit)
+    if (call->facts.outcome || call->wait_timer || call->session->gate_exit)
         return;
-    if (limits_enforce(&call->limits, RESOURCE_REPLY_TIMEOUT))
+    if (limits_enforce(&call->facts.limits, RESOURCE_REPLY_TIMEOUT))
         call_stop(call, &breach);
     else
         session_report_limit(call->session, call, NULL, &breach, LIMIT_ACTION_OBSERVE);
@@ -50,14 +50,14 @@ DEFINE_CALLBACK(on_reply_timeout, expire_reply)
 
 static struct event *start_timer(struct call *call, enum resource resource, event_callback_fn callback)
 {
-    uint64_t timeout = limits_value(&call->limits, resource);
+    uint64_t timeout = limits_value(&call->facts.limits, resource);
 
     if (timeout == RESOURCE_UNLIMITED)
         return NULL;
 
     struct event *timer = daemon_timer(call->session->daemon, callback, call);
 
-    daemon_set_deadline(timer, call->started, timeout);
+    daemon_set_deadline(timer, call->facts.started, timeout);
     return timer;
 }
 
@@ -72,11 +72,11 @@ void timeouts_resume(struct session *session)
     struct call *call;
 
     TAILQ_FOREACH(call, &session->in_flight, link) {
-        uint64_t earliest = (uint64_t)(clock_monotonic() - call->started) + RESUME_TIMEOUT_MS;
+        uint64_t earliest = (uint64_t)(clock_monotonic() - call->facts.started) + RESUME_TIMEOUT_MS;
 
         if (call->reply_timeout)
-            daemon_set_deadline(call->reply_timeout, call->started,
-                                MAX(limits_value(&call->limits, RESOURCE_REPLY_TIMEOUT), earliest));
+            daemon_set_deadline(call->reply_timeout, call->facts.started,
+                                MAX(limits_value(&call->facts.limits, RESOURCE_REPLY_TIMEOUT), earliest));
     }
 }
 

@@ -29,28 +29,6 @@ int helper_patterns_set(struct helper_patterns *helpers, const char *const *patt
     return 0;
 }
 
-int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error)
-{
-    const cJSON *pattern;
-    int count = cJSON_GetArraySize(patterns);
-
-    if (count > MAX_HELPERS)
-        return error_set(error, -E2BIG, "the policy has %d helpers, and at most %d work", count, MAX_HELPERS);
-    helper_patterns_release(helpers);
-    helpers->patterns = memory_new((size_t)count, sizeof(struct regex *));
-    cJSON_ArrayForEach(pattern, patterns) {
-        if (!cJSON_IsString(pattern))
-            return error_set(error, -EINVAL, "a helper is not a string");
-
-        int r = regex_compile(pattern->valuestring, &helpers->patterns[helpers->count], error);
-
-        if (r < 0)
-            return r;
-        helpers->count++;
-    }
-    return 0;
-}
-
 void helper_patterns_release(struct helper_patterns *helpers)
 {
     for (size_t i = 0; i < helpers->count; i++)

@@ -13,8 +13,6 @@ struct helper_patterns {
 
 /* Replaces what `helpers` held. `patterns` ends with NULL, or is NULL. */
 int helper_patterns_set(struct helper_patterns *helpers, const char *const *patterns, struct error *error);
-/* Replaces what `helpers` held by an array of patterns, which may be NULL. */
-int helper_patterns_compile(struct helper_patterns *helpers, const cJSON *patterns, struct error *error);
 void helper_patterns_release(struct helper_patterns *helpers);
 /* 1 or 0, or -ETIME if the patterns are too slow for the event loop. */
 int helper_patterns_match(const struct helper_patterns *helpers, const char *line, size_t length);

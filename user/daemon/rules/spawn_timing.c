@@ -31,7 +31,7 @@ static struct tool_spawn_stats *stats_of(struct spawn_timing *timing, const char
     return stats;
 }
 
-void spawn_timing_forget(struct spawn_timing *timing)
+void spawn_timing_release(struct spawn_timing *timing)
 {
     table_release(&timing->stats_by_tool, free);
 }

@@ -35,7 +35,7 @@ struct spawn_lesson {
     bool trust_lost;                     /* if set, ask spawn_timing_doubts_turn() about every job */
 };
 
-void spawn_timing_forget(struct spawn_timing *timing);
+void spawn_timing_release(struct spawn_timing *timing);
 
 void spawn_timing_admit(struct spawn_timing *timing, const struct session_calls *calls,
                         struct call_facts *call, enum turn_entry entry);
