@@ -43,9 +43,6 @@ struct link {
     const char *address; /* NULL if a dropped connection is not made again */
     struct event *retry;
     int64_t retry_delay_ms;
-
-    void (*on_ready)(void *, int64_t, const cJSON *); /* see link_ask() */
-    void *ready_context;
 };
 
 void answer_ignore(void *context, int64_t number, const struct control_message *answer)
@@ -415,20 +412,4 @@ void link_request(struct link *link, const struct control_message *message, answ
                   void *context)
 {
     link_request_fd(link, message, -1, callback, context);
-}
-
-static void on_ready(void *context, int64_t number, const struct control_message *answer)
-{
-    const struct link *link = context;
-
-    link->on_ready(link->ready_context, number, answer ? &(cJSON){0} : NULL);
-}
-
-void link_ask(struct link *link, cJSON *ready, void (*callback)(void *, int64_t, const cJSON *),
-              void *context)
-{
-    cJSON_Delete(ready);
-    link->on_ready = callback;
-    link->ready_context = context;
-    link_request(link, &(struct control_message){.op = OP_READY}, on_ready, link);
 }

@@ -4,7 +4,6 @@
 #include <event2/event.h>
 
 #include "gate/link/fast_reply.h"
-#include "protocol/fields.h"
 #include "protocol/messages.h"
 
 struct link;
@@ -56,10 +55,6 @@ bool link_allows_fast_reply(const struct link *link, struct activity_mark mark);
 void link_send_soon(struct link *link, const struct control_message *message);
 /* Drops the answers that would go to `context`. */
 void link_forget(struct link *link, const void *context);
-
-/* Only for `ready`, with a callback that does not read the answer. Prefer gate_session_ask_ready(). */
-void link_ask(struct link *link, cJSON *ready, void (*callback)(void *, int64_t, const cJSON *),
-              void *context);
 
 /* Hands `listen` each OP_RECORD and OP_SYNC, which only a tap gets, and each OP_NOTE for an agent. */
 void link_listen(struct link *link, void (*listen)(void *context, const struct control_message *message),
