@@ -46,8 +46,10 @@ bool limits_kill(const struct limits *limits, enum resource action)
     return limits_value(limits, action) == ACTION_KILL && limits_enforce(limits, action);
 }
 
+/* This and limits_add() run for every call in flight whenever one starts or ends, so they are unrolled. */
 void limits_loosen(struct limits *total, const struct limits *other)
 {
+#pragma GCC unroll 32
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (limits_value(other, resource) > limits_value(total, resource))
             total->resources.value[resource] = limits_value(other, resource);
@@ -58,6 +60,7 @@ void limits_loosen(struct limits *total, const struct limits *other)
 
 void limits_add(struct limits *total, const struct limits *other)
 {
+#pragma GCC unroll 32
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
         uint64_t *sum = &total->resources.value[resource_of[limit]];
 
