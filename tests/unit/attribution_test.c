@@ -7,25 +7,29 @@
  * failure prints its seed, and the steps of the smallest part of its scenario that still fails.
  * ATTRIBUTION_SHOW=1 prints the steps of each known limit.
  *
- * The rules break both promises in the ways that `enum known_limit` lists. The random scenarios do reach
+ * The rules break both promises in the ways that `enum known_limit` lists. The generator does not avoid
  * those. judge.h excuses harm only where the truth shows one of them, each test says which of them its
  * servers may reach, and each has a smallest case below. Any other harm fails the test.
  *
  * The model assumes that:
- * - There is one session, with at most 4 tools and 16 calls, and a call starts at most 2 jobs. So no bound on
- *   tools, words or answered calls is reached, no tool is forgotten, and none regains trust.
- * - The limits are `processes` and `memory`, with `on_limit: kill`. The session and the host have none. There
- * are no timeouts, helpers, ceiling, containers, taps or restarts, and every job is some call's.
+ * - There is one session, with at most 4 tools and 16 calls, and a call starts at most 2 jobs. So no
+ *   bound on tools, words or answered calls is reached, no tool is forgotten, and none regains trust.
+ * - The limits are `processes` and `memory`, with `on_limit: kill`. The session and the host have none.
+ *   There are no timeouts, helpers, ceiling, containers, taps or restarts, and every job is some call's.
  * - A job is one process from its fork to its exec. It then grows to its full size in one step, and later
- * exits. A job that is killed is gone at once.
+ *   exits. A job that is killed is gone at once.
  * - A call allows its jobs if it is not cancelled, and their sizes add up to no more than its limits.
  * - An argument is a word such as `file7`. A job shows at most one in its argv and one in a variable.
  * - The daemon reads each event of the probe in order and within 4 ms, and loses none. So a deferral of
- * limits never runs out. Each step of the daemon is atomic, and the gate hears at once which tools to pace.
- * - The second promise is about the limits of the job or its call. It does not cover the time for which those
- * are deferred, nor the time until the argv is read of a job that was forked with no call in flight.
- * - attribution/daemon.h applies the decisions as user/daemon/core does. The end-to-end tests check the core.
- */
+ *   limits never runs out. Each step of the daemon is atomic, and the gate hears at once which tools to
+ *   pace.
+ * - The second promise is about the limits of the job or its call. It does not cover the time for which
+ *   those are deferred, nor the time until the argv is read of a job that was forked with no call in
+ *   flight.
+ * - A call that joins the turn of another may count as having spawned, so its late spawn need not be
+ *   expected.
+ * - attribution/daemon.h applies the decisions as user/daemon/core does. The end-to-end tests check the
+ *   core. */
 #include "unit.h"
 
 #include <inttypes.h>

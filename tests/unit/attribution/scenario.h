@@ -120,8 +120,10 @@ static inline void random_spawns(uint64_t *state, unsigned with, const struct to
 {
     if (style->when == SPAWNS_NEVER || one_in(state, 8))
         return;
-    if (with & WITH_GREED && one_in(state, 4))
-        room = (struct size){room.processes * 3, room.pages * 3};
+    if (with & WITH_GREED && one_in(state, 4)) {
+        room.processes += roll(state, 1, 6);
+        room.pages += 10 * roll(state, 0, 1);
+    }
     for (int i = 0, count = one_in(state, 4) ? MAX_SPAWNS : 1; i < count && room.processes; i++) {
         struct size size = room;
 

@@ -96,10 +96,11 @@ static inline struct call *session_next_call(const struct session *session, cons
     return next;
 }
 
-/* Declares `call`, and visits all calls of a session: the answered ones, and then those in flight. The body
+/* Declares `name`, and visits all calls of a session: the answered ones, and then those in flight. The body
  * must not answer or free one. */
-#define SESSION_FOREACH_CALL(call, session) \
-    for (struct call *call = session_next_call(session, NULL); call; call = session_next_call(session, call))
+#define SESSION_FOREACH_CALL(name, session) \
+    for (struct call * (name) = session_next_call(session, NULL); (name); \
+         (name) = session_next_call(session, name))
 
 void call_format_id(const struct session *session, int64_t number, char id[static CALL_ID_SIZE]);
 
