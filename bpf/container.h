@@ -1,4 +1,4 @@
-/* The jobs of containers, and how a container's first process joins its job. docs/guide/containers.md
+/* The jobs of containers, and how a container's first process joins its job. docs/internals/features.md
  * describes the whole path. */
 #pragma once
 

@@ -1,4 +1,4 @@
-// How often a process is charged to the call that started it. Prints the table of docs/guide/attribution.md, and returns
+// How often a process is charged to the call that started it. Prints the table of docs/reference/performance.md, and returns
 // the worst row for each target.
 import { SPAWN_SERVERS, leastRight, measureAccuracy, measureLatestWins, openSpawner } from '../e2e/lib/accuracy.js';
 

@@ -123,7 +123,7 @@ describe('a local upstream', { concurrency: 2 }, () => {
     await proxy.initialize();
     proxy.upstream.process.kill();
     assert.equal(await proxy.exited, 1);
-    assert.match(proxy.stderr, /the server has exited/);
+    await waitFor('the cause', () => /the server has exited/.test(proxy.stderr));
   });
 
   test('--pid auto waits for a server, follows its restart, and refuses requests meanwhile', async (t) => {

@@ -139,7 +139,9 @@ TEST(drops_idle_counters)
 
 TEST(a_charge_crosses_the_control_socket_and_is_checked)
 {
-    cJSON *object = charge_to_json(&(struct charge){"a", SCOPE_GLOBAL, 60000, 10, 1, .ceiling = true});
+    cJSON *object =
+        cJSON_Parse("{\"counter\":\"a\",\"scope\":\"global\",\"window\":60000,\"max\":10,\"amount\":1,"
+                    "\"ceiling\":true}");
     struct charge got;
     struct error error;
 

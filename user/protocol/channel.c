@@ -9,7 +9,6 @@
 #include "base/buffer.h"
 #include "base/callback.h"
 #include "base/io/close_async.h"
-#include "protocol/fields.h"
 
 enum {
     READ_SIZE = 16 << 10,
@@ -138,56 +137,28 @@ static void attach_fd(struct channel *channel, int fd)
         fail(channel, -errno);
 }
 
-void channel_send_message(struct channel *channel, const struct control_message *message)
+void channel_send(struct channel *channel, const struct control_message *message)
 {
     if (enqueue_message(channel, message))
         flush(channel);
 }
 
-void channel_send_message_soon(struct channel *channel, const struct control_message *message)
+void channel_send_soon(struct channel *channel, const struct control_message *message)
 {
     if (enqueue_message(channel, message))
         event_active(channel->writable, EV_WRITE, 0);
 }
 
-void channel_send_message_fd(struct channel *channel, const struct control_message *message, int fd)
+void channel_send_fd(struct channel *channel, const struct control_message *message, int fd)
 {
     attach_fd(channel, fd);
-    channel_send_message(channel, message);
+    channel_send(channel, message);
 }
 
 void channel_send_line(struct channel *channel, const char *line)
 {
     if (enqueue_line(channel, line))
         flush(channel);
-}
-
-static bool enqueue(struct channel *channel, cJSON *message)
-{
-    CLEANUP(freep) char *line = cJSON_PrintUnformatted(message);
-
-    cJSON_Delete(message);
-    if (!line)
-        memory_exhausted();
-    return enqueue_line(channel, line);
-}
-
-void channel_send(struct channel *channel, cJSON *message)
-{
-    if (enqueue(channel, message))
-        flush(channel);
-}
-
-void channel_send_soon(struct channel *channel, cJSON *message)
-{
-    if (enqueue(channel, message))
-        event_active(channel->writable, EV_WRITE, 0);
-}
-
-void channel_send_fd(struct channel *channel, cJSON *message, int fd)
-{
-    attach_fd(channel, fd);
-    channel_send(channel, message);
 }
 
 int channel_take_fd(struct channel *channel)
@@ -211,7 +182,7 @@ static void keep_last_fd(struct channel *channel, struct msghdr *message)
     }
 }
 
-static int dispatch_message(struct channel *channel, const char *line, size_t length)
+static int dispatch_line(struct channel *channel, const char *line, size_t length)
 {
     CLEANUP(control_storage_release) struct control_storage storage = {0};
     struct control_message message;
@@ -220,20 +191,7 @@ static int dispatch_message(struct channel *channel, const char *line, size_t le
 
     if (r == -EBADMSG)
         return r;
-    channel->handlers->typed_message(channel->context, &message, r < 0 ? &error : NULL);
-    return 0;
-}
-
-static int dispatch_line(struct channel *channel, const char *line, size_t length)
-{
-    if (channel->handlers->typed_message)
-        return dispatch_message(channel, line, length);
-
-    CLEANUP(cJSON_Deletep) cJSON *message = cJSON_ParseWithLength(line, length);
-
-    if (!cJSON_IsObject(message))
-        return -EBADMSG;
-    channel->handlers->message(channel->context, message);
+    channel->handlers->message(channel->context, &message, r < 0 ? &error : NULL);
     return 0;
 }
 

@@ -149,23 +149,6 @@ int resources_from_json(const cJSON *object, struct resources *resources, struct
     return 0;
 }
 
-cJSON *charge_to_json(const struct charge *charge)
-{
-    cJSON *object = cJSON_CreateObject();
-
-    if (!cJSON_AddStringToObject(object, "counter", charge->counter) ||
-        !cJSON_AddStringToObject(object, "scope", scope_name(charge->scope)) ||
-        !cJSON_AddNumberToObject(object, "window", (double)charge->window) ||
-        !cJSON_AddNumberToObject(object, "max", charge->max) ||
-        !cJSON_AddNumberToObject(object, "amount", charge->amount) ||
-        (charge->ceiling && !cJSON_AddTrueToObject(object, "ceiling")) ||
-        (charge->calendar && !cJSON_AddTrueToObject(object, "calendar")) ||
-        (charge->below && !cJSON_AddTrueToObject(object, "below")) ||
-        (charge->refundable && !cJSON_AddTrueToObject(object, "refundable")))
-        memory_exhausted();
-    return object;
-}
-
 int charge_from_json(const cJSON *object, struct charge *charge, struct error *error)
 {
     const char *scope = fields_text(object, "scope");

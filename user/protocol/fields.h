@@ -40,5 +40,4 @@ cJSON *resources_to_json(const struct resources *resources);
 int resources_from_json(const cJSON *object, struct resources *resources, struct error *error);
 
 /* The form that the control socket carries. `charge->counter` then points into `object`. */
-cJSON *charge_to_json(const struct charge *charge);
 int charge_from_json(const cJSON *object, struct charge *charge, struct error *error);

@@ -147,7 +147,7 @@ static void on_closed(void *context, int error)
 
 void notifier_attach(struct notifier *notifier, struct event_base *base)
 {
-    static const struct channel_handlers handlers = {.typed_message = on_message, .closed = on_closed};
+    static const struct channel_handlers handlers = {.message = on_message, .closed = on_closed};
 
     if (notifier)
         notifier->channel = channel_new(base, TAKE_FD(notifier->fd), &handlers, notifier);

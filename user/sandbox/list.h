@@ -1,4 +1,4 @@
-/* The ledger's entries as an operator sees them. docs/guide/sandboxes.md has the members. */
+/* The ledger's entries as an operator sees them. docs/reference/json.md has the members. */
 #pragma once
 
 #include "protocol/fields.h"

@@ -15,3 +15,6 @@ export * from './upstream.js';
 export * from './user.js';
 export * from './wait.js';
 export * from './workload.js';
+
+// A developer's http_proxy must not get the requests of the tests, whose servers are all on this machine.
+for (const name of Object.keys(process.env).filter((name) => /^(https?|all|no)_proxy$/i.test(name))) delete process.env[name];

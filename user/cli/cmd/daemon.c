@@ -1,7 +1,6 @@
 #include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
-#include "daemon/dashboard/dashboard.h"
 #include "daemon/main/host.h"
 #include "protocol/address.h"
 
@@ -17,11 +16,10 @@ static const char usage[] = "Usage: forkfence daemon [OPTIONS]\n\n"
 
 int command_daemon(int argc, char **argv)
 {
-    struct host_options options = {0};
-    struct dashboard dashboard = {0};
+    struct host_options options = {.daemon.dashboard.flag = "--listen"};
+    struct dashboard_options *dashboard = &options.daemon.dashboard;
     const char *audit_size = NULL;
     const char *max_sessions = NULL;
-    const char *approvers = NULL;
     const char *counters = NULL;
     const char *password_path = NULL;
     const struct flag flags[] = {
@@ -38,17 +36,17 @@ int command_daemon(int argc, char **argv)
         {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)", &options.daemon.cgroup_path,
          NULL},
         {"max-sessions", "N", "For each user (default: 1024)", &max_sessions, NULL},
-        {"approvers", "GROUP", "Only its members and root may approve calls", &approvers, NULL},
+        {"approvers", "GROUP", "Only its members and root may approve calls", &options.daemon.approvers,
+         NULL},
         {"notify", "COMMAND", "Run for each call that awaits approval, with JSON on stdin", &options.notify,
          NULL},
         {"listen", "HOST:PORT", "Serve the dashboard and /metrics; PORT alone: on loopback",
-         .given = &dashboard.options.listen},
+         .given = &dashboard->listen},
         {"metrics-token", "FILE", "Its first line is a bearer token for /metrics",
-         .given = &dashboard.metrics_token_path},
-        {"allow-hosts", "LIST", "Names by which browsers reach the dashboard",
-         .given = &dashboard.options.hosts},
-        {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &dashboard.options.tls_cert},
-        {"tls-key", "FILE", "The certificate's PEM key", .given = &dashboard.options.tls_key},
+         .given = &dashboard->metrics_token_path},
+        {"allow-hosts", "LIST", "Names by which browsers reach the dashboard", .given = &dashboard->hosts},
+        {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &dashboard->tls_cert},
+        {"tls-key", "FILE", "The certificate's PEM key", .given = &dashboard->tls_key},
         {0},
     };
     uint64_t sessions = DEFAULT_MAX_SESSIONS;
@@ -64,9 +62,7 @@ int command_daemon(int argc, char **argv)
         return flags_refuse(argv[0], "--max-sessions takes a number above 0, not \"%s\"", max_sessions);
     if (redis_address_read(&options.daemon.counters, (char *)counters, password_path, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
-    if (approvers && approvers_find(approvers, &options.approvers, &error) < 0)
-        return flags_refuse(argv[0], "%s", error.text);
-    if (dashboard_configure(&dashboard, "--listen", &options.daemon.subscriber, &error) < 0)
+    if (daemon_check_options(&options.daemon, &error) < 0)
         return flags_refuse(argv[0], "%s", error.text);
     options.max_sessions = sessions;
     options.socket_path = options.socket_path ?: ADDRESS_HOST_SOCKET;

@@ -14,16 +14,16 @@
 static int list_tools(char *const *command, int64_t timeout_ms, struct buffer *tools, struct error *error)
 {
     CLEANUP(sudo_user_release) struct sudo_user identity = {0};
-    struct stdio_client client;
+    struct unfenced_server server;
     int result = sudo_user_read(&identity, error) ?: sudo_user_assume(&identity, error);
 
     if (result < 0)
         return result;
     result =
-        stdio_client_open(&client, command, timeout_ms, error) ?: server_tools_take(&client, tools, error);
-    stdio_client_close(&client);
-    if (client.signal_number)
-        (void)raise(client.signal_number);
+        unfenced_server_open(&server, command, timeout_ms, error) ?: list_tools_ask(&server, tools, error);
+    unfenced_server_close(&server);
+    if (server.signal_number)
+        (void)raise(server.signal_number);
     return result;
 }
 

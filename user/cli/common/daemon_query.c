@@ -123,7 +123,7 @@ static int exchange_with(const char *address, const struct control_message *requ
                          query_callback *callback, void *context, struct error *error)
 {
     static const struct channel_handlers handlers = {
-        .typed_message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
+        .message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
     int fd = connect_to_daemon(address, error);
 
     if (fd < 0)
@@ -140,7 +140,7 @@ static int exchange_with(const char *address, const struct control_message *requ
 
     while (again && channel) {
         exchange.result = -EINPROGRESS;
-        channel_send_message(channel, request);
+        channel_send(channel, request);
         evtimer_add(timer, CLOCK_DELAY(ANSWER_TIMEOUT_MS));
         while (exchange.result == -EINPROGRESS) {
             if (event_base_loop(exchange.base, EVLOOP_ONCE) < 0)

@@ -6,6 +6,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "daemon/main/private.h"
+#include "daemon/main/setup.h"
 #include "protocol/connect.h"
 
 enum {
@@ -43,14 +44,15 @@ static int start_private_daemon(const struct gate_session_options *session, uid_
                                 struct error *error)
 {
     struct private_options options = {
-        .audit_path = session->audit_path,
-        .state_path = session->state_path,
-        .cgroup_path = session->cgroup_path,
-        .counters = session->counters,
-        .subscriber = session->subscriber,
+        .daemon.audit_path = session->audit_path,
+        .daemon.state_path = session->state_path,
+        .daemon.cgroup_path = session->cgroup_path,
+        .daemon.counters = session->counters,
+        .daemon.dashboard = session->dashboard ? *session->dashboard : (struct dashboard_options){0},
+        .daemon.is_private = true,
+        .daemon.no_probe = session->no_probe || session->remote,
         .uid = uid,
         .agent = session->agent,
-        .no_probe = session->no_probe || session->remote,
     };
 
     return private_daemon_start(&options, fd, pid, error);
@@ -67,7 +69,7 @@ static const char *private_option(const struct gate_session_options *session)
         return "--counters";
     if (session->cgroup_path)
         return "--cgroup";
-    if (session->subscriber)
+    if (session->dashboard)
         return "--dashboard";
     return session->no_probe ? "--no-probe" : NULL;
 }
@@ -104,7 +106,7 @@ static bool read_arguments(struct options *options, const struct options_syntax 
         {"cgroup", "DIR", "Make the session's cgroup in DIR, not through systemd",
          .given = &session->cgroup_path},
         {"dashboard", "HOST:PORT", "Have a private daemon serve the dashboard and /metrics",
-         .given = &options->dashboard.options.listen},
+         .given = &options->dashboard.listen},
         {"metrics-token", "FILE", "Its first line is a bearer token for /metrics",
          .given = &options->dashboard.metrics_token_path},
         {"no-probe", NULL, "Apply call rules alone, with no privilege and no limits", .given = &no_probe},
@@ -132,10 +134,12 @@ static bool read_arguments(struct options *options, const struct options_syntax 
     session->command = flags_parse(&whole, argc, argv, status);
     session->observe = observe;
     session->no_probe = no_probe;
+    session->dashboard = options->dashboard.listen ? &options->dashboard : NULL;
+    options->dashboard.flag = "--dashboard";
     if (!session->command)
         return false;
     if (redis_address_read(&session->counters, (char *)counters, password_path, &error) < 0 ||
-        dashboard_configure(&options->dashboard, "--dashboard", &session->subscriber, &error) < 0)
+        daemon_check_options(&(struct daemon_options){.dashboard = options->dashboard}, &error) < 0)
         *status = flags_refuse(argv[0], "%s", error.text);
     else if (syntax->needs_tool && !options->tool)
         *status = flags_refuse(argv[0], "--tool NAME is missing");

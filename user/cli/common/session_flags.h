@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/common/flags.h"
-#include "daemon/dashboard/dashboard.h"
+#include "daemon/conn/options.h"
 #include "gate/session/session.h"
 
 struct options {
     struct gate_session_options session;
-    struct dashboard dashboard;
+    struct dashboard_options dashboard;
     const char *tool;
     const char *policy_path;
 };

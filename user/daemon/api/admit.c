@@ -8,6 +8,7 @@
 #include "daemon/conn/call_check.h"
 #include "daemon/conn/store_queue.h"
 #include "daemon/core/new_job_target.h"
+#include "policy/rule_names.h"
 
 static struct state_call state_call_of(const struct store_task *task, int64_t number)
 {
@@ -142,7 +143,7 @@ static struct call *fence_call(struct store_task *task)
 
     if (!refusal && call_admit(task->session, &request, &call, &task->error) == 0)
         return call;
-    deny(&task->admission, refusal ? "unavailable" : "capacity", task->admission.binding);
+    deny(&task->admission, refusal ? RULE_UNAVAILABLE : "capacity", task->admission.binding);
     if (task->admission.reason)
         free(refusal);
     else

@@ -21,7 +21,7 @@ void fast_reply_answer_ready(struct connection *connection)
         return;
     }
     answer.ready_answer.activity_index = optional_of(activity_place(probe, budget));
-    channel_send_message_fd(connection->channel, &answer, fd);
+    channel_send_fd(connection->channel, &answer, fd);
 }
 
 static bool has_job_or_note(const struct client *client)

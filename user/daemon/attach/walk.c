@@ -148,7 +148,7 @@ static void answer(const struct session *session, const struct walk_task *task)
         session_notice(session, "the tap does not load on this kernel (%s), so no call will be seen",
                        strerror(-task->tap_result));
     if (tap)
-        channel_send_message_fd(session_gate(session)->channel, &message, attach_programs_ring_fd(tap));
+        channel_send_fd(session_gate(session)->channel, &message, attach_programs_ring_fd(tap));
     else
         connection_send(session_gate(session), &message);
 }

@@ -30,7 +30,7 @@ static void part_from_session(struct session *session)
 void connection_send(struct connection *connection, const struct control_message *message)
 {
     if (connection)
-        channel_send_message(connection->channel, message);
+        channel_send(connection->channel, message);
 }
 
 void connection_send_document(struct connection *connection, enum control_op op, cJSON *document)
@@ -80,7 +80,7 @@ void connection_send_with_ceiling(struct connection *connection, const struct co
     if (text < 0)
         connection_send(connection, message);
     else
-        channel_send_message_fd(connection->channel, message, text);
+        channel_send_fd(connection->channel, message, text);
 }
 
 static void on_message(void *context, const struct control_message *message, const struct error *fault)
@@ -123,7 +123,7 @@ struct connection *connection_new(struct daemon *daemon, int fd, const struct cr
                                   bool is_gate)
 {
     static const struct channel_handlers handlers = {
-        .typed_message = on_message, .closed = on_closed, .receives = TO_DAEMON, .throttles = true};
+        .message = on_message, .closed = on_closed, .receives = TO_DAEMON, .throttles = true};
     struct connection *connection = memory_new(1, sizeof(*connection));
 
     *connection = (struct connection){.daemon = daemon, .credentials = *credentials, .is_gate = is_gate};

@@ -1,6 +1,9 @@
 /* What a command line says of a daemon. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "state/address.h"
 
 struct dashboard_options {
@@ -19,7 +22,6 @@ struct daemon_options {
     const char *cgroup_path; /* NULL: systemd's scopes, if any */
     struct redis_address counters;
     struct dashboard_options dashboard;
-    struct subscriber *subscriber;
     const char *approvers; /* a group; NULL: each user approves their own calls */
     bool is_private;
     bool no_probe;

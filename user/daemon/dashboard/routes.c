@@ -16,7 +16,7 @@ enum access {
     ACCESS_METRICS,
 };
 
-static const struct route {
+static const struct dashboard_route {
     const char *method;
     const char *path;
     enum access access;
@@ -51,7 +51,7 @@ static const char *explain(struct buffer *body, int status, const char *cause)
     return "text/plain; charset=utf-8";
 }
 
-static const struct route *find_route(const struct exchange *exchange)
+static const struct dashboard_route *find_route(const struct exchange *exchange)
 {
     for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
         if (text_equal(routes[i].path, exchange->path))
@@ -135,7 +135,7 @@ static bool check_token(struct api_request *request, enum access access)
 static void admit(void *context, struct exchange *exchange)
 {
     const struct page_file *file = page_find(exchange->path);
-    const struct route *route = find_route(exchange);
+    const struct dashboard_route *route = find_route(exchange);
     struct api_request request = {.dashboard = context, .exchange = exchange};
 
     for (size_t i = 0; i < ARRAY_SIZE(guards); i++)

@@ -184,10 +184,7 @@ static int start(struct host *host, struct error *error)
     descriptors_allow_all();
     host->run_directory = make_parent(options->socket_path, 0755);
     host->log_directory = make_parent(options->daemon.audit_path, 0750);
-    struct daemon_options settings = options->daemon;
-
-    settings.approvers = options->approvers.name;
-    r = daemon_new(&settings, &host->daemon, error);
+    r = daemon_new(&options->daemon, &host->daemon, error);
     if (r < 0) {
         ceiling_free(ceiling);
         return r;

@@ -1,7 +1,6 @@
 /* The host's daemon: one socket for every user's gates, under one ceiling. */
 #pragma once
 
-#include "daemon/approvals/approvers.h"
 #include "daemon/main/setup.h"
 
 #define HOST_STATE "/var/lib/forkfence"
@@ -13,8 +12,7 @@ struct host_options {
     const char *socket_path;
     const char *policy_path; /* NULL: HOST_POLICY, if it exists */
     size_t max_sessions;     /* for each user */
-    struct approvers approvers;
-    const char *notify; /* a shell command, or NULL */
+    const char *notify;      /* a shell command, or NULL */
 };
 
 /* Serves until SIGTERM or SIGINT. An error means that it could not start. */

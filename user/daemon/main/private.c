@@ -99,23 +99,15 @@ static bool has_gate(const struct daemon *daemon)
 static int serve(const struct private_options *options, pid_t gate)
 {
     struct credentials credentials;
-    struct daemon_options settings = {
-        .audit_path = options->audit_path,
-        .state_path = options->state_path,
-        .cgroup_path = options->cgroup_path,
-        .counters = options->counters,
-        .subscriber = options->subscriber,
-        .is_private = true,
-        .no_probe = options->no_probe,
-    };
+    const char *audit_path = options->daemon.audit_path;
     struct daemon *daemon = NULL;
     struct error error;
 
-    if (options->audit_path && text_equal(options->audit_path, "/dev/stdout")) {
+    if (audit_path && text_equal(audit_path, "/dev/stdout")) {
         error_set(&error, 0, "a private daemon has no stdout for the audit log: use --audit /dev/stderr");
         return refuse(&error);
     }
-    if (daemon_new(&settings, &daemon, &error) < 0)
+    if (daemon_new(&options->daemon, &daemon, &error) < 0)
         return refuse(&error);
 
     struct event *term = evsignal_new(daemon->base, SIGTERM, on_signal, daemon);
@@ -124,7 +116,7 @@ static int serve(const struct private_options *options, pid_t gate)
     event_add(term, NULL);
     event_add(interrupt, NULL);
 
-    struct listener *listener = listen_for_operators(daemon, options->state_path);
+    struct listener *listener = listen_for_operators(daemon, options->daemon.state_path);
     struct listener *inner = options->agent ? listen_for_inner_gates(daemon, gate) : NULL;
 
     credentials_from_pid(&credentials, options->uid, gate, 0);

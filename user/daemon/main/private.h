@@ -5,19 +5,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "state/address.h"
-
-struct subscriber;
+#include "daemon/conn/options.h"
 
 struct private_options {
-    const char *audit_path; /* NULL: no audit log */
-    const char *state_path; /* NULL: counters last as long as the daemon */
-    uid_t uid;              /* whose session it is: under sudo, the caller's */
-    const char *cgroup_path;
-    struct redis_address counters;
-    struct subscriber *subscriber; /* may be NULL */
-    bool agent;                    /* gates that the agent starts may use it too */
-    bool no_probe;
+    struct daemon_options daemon;
+    uid_t uid;  /* whose session it is: under sudo, the caller's */
+    bool agent; /* gates that the agent starts may use it too */
 };
 
 /* Forks the daemon, so call it before any event loop or child exists. Gives the control socket. A daemon

@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "daemon/conn/store_queue.h"
-#include "daemon/dashboard/dashboard.h"
 
 /* Events reach the features in this order. The audit log is before the gate's connection, so that the log is
  * complete when the gate hears that its session has closed. Containers are before cgroups, so that their
@@ -35,20 +34,6 @@ static struct feature *const features[] = {FEATURES(ADDRESS) NULL};
 int daemon_check_options(const struct daemon_options *options, struct error *error)
 {
     return CALL_UNTIL_ANSWER(features, check_options, options, error);
-}
-
-static struct dashboard_options options_of(const struct dashboard *d)
-{
-    return (struct dashboard_options){d->flag,          d->options.listen,   d->metrics_token_path,
-                                      d->options.hosts, d->options.tls_cert, d->options.tls_key};
-}
-
-int dashboard_configure(struct dashboard *dashboard, const char *flag, struct subscriber **subscriber,
-                        struct error *error)
-{
-    dashboard->flag = flag;
-    *subscriber = dashboard->options.listen ? (struct subscriber *)dashboard : NULL;
-    return daemon_check_options(&(struct daemon_options){.dashboard = options_of(dashboard)}, error);
 }
 
 static void add_features(struct services *services)
@@ -87,14 +72,8 @@ static void close_stores(struct services *services)
     audit_free(TAKE(services->audit));
 }
 
-int daemon_new(const struct daemon_options *given, struct daemon **created, struct error *error)
+int daemon_new(const struct daemon_options *options, struct daemon **created, struct error *error)
 {
-    struct daemon_options copy = *given;
-    const struct daemon_options *options = &copy;
-
-    if (given->subscriber)
-        copy.dashboard = options_of((struct dashboard *)given->subscriber);
-
     struct services *services = memory_new(1, sizeof(*services));
     struct daemon *daemon = &services->daemon;
 

@@ -13,8 +13,8 @@
 #include "daemon/sandboxes/session_ledger.h"
 #include "mcp/envelope.h"
 #include "mcp/json_lenient.h"
+#include "sandbox/destroy_call.h"
 #include "sandbox/owner.h"
-#include "sandbox/parse_reply.h"
 
 enum {
     REPLY_TIMEOUT_MS = 15000,
@@ -149,10 +149,9 @@ static unsigned add_request(struct orphan_destroy *destroy, size_t index)
 
     CLEANUP(freep) char *bare_id = request_id(destroy, ++destroy->last_request);
     CLEANUP(freep) char *id = memory_format("\"%s\"", bare_id);
-    CLEANUP(freep) char *params = memory_format("{%s%s}", destroy->due->due.meta ?: "", members);
 
-    envelope_add_request(&destroy->unsent, (struct json){id, strlen(id)}, "tools/call", params);
-    buffer_add_text(&destroy->unsent, "\n");
+    destroy_call_add_request(&destroy->unsent, (struct json){id, strlen(id)}, destroy->due->due.meta,
+                             members);
     return destroy->last_request;
 }
 
@@ -213,19 +212,16 @@ static void take_line(struct orphan_destroy *destroy, struct json line)
 
     if (!reply_read(line, &reply))
         return;
-    reply_read_result(&reply);
     for (size_t i = 0; i < LEDGER_MAX_ORDERS; i++) {
         CLEANUP(freep) char *id = destroy->requests[i] ? request_id(destroy, destroy->requests[i]) : NULL;
 
         if (!id || !lenient_string_is(reply.id, id))
             continue;
 
-        CLEANUP(sandbox_reply_release) struct sandbox_reply report;
         struct regex *gone_if = compile_gone_if(destroy, order_at(destroy, i));
+        CLEANUP(freep) char *failure = destroy_call_failure(&reply, gone_if);
 
-        sandbox_reply_read(&reply, NULL, &report);
-        settle(destroy, i,
-               sandbox_reply_shows_gone(&report, gone_if) ? NULL : sandbox_reply_excerpt(&report));
+        settle(destroy, i, failure);
         regex_free(gone_if);
     }
 }

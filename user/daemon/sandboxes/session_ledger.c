@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "daemon/core/client.h"
 #include "daemon/sandboxes/orphan_destroy.h"
+#include "policy/rule_names.h"
 #include "policy/sandbox.h"
 #include "protocol/fields.h"
 #include "sandbox/owner.h"
@@ -173,8 +174,8 @@ void session_ledger_reserve_slots(struct store_task *task)
     } else if (full >= 0) {
         admission->verdict.sandbox = optional_of(full);
         admission->binding = !kinds[full].observed;
-        rule =
-            memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? "ceiling." : "", kinds[full].name);
+        rule = memory_format("%ssandboxes.%s.max_live", kinds[full].ceiling ? RULE_CEILING_PREFIX : "",
+                             kinds[full].name);
     }
     /* A denial that is only observed does not replace an earlier one. */
     if (rule && (admission->binding || !admission->rule)) {

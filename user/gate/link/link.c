@@ -138,7 +138,7 @@ static void repeat_requests(struct link *link)
     link->state = LINK_CONNECTED;
     link->retry_delay_ms = FIRST_RETRY_MS;
     if (link->ready)
-        channel_send_message(link->channel, &(struct control_message){.op = OP_READY});
+        channel_send(link->channel, &(struct control_message){.op = OP_READY});
     TAILQ_FOREACH_SAFE(request, &link->requests, entry) {
         if (!is_obsolete(request))
             pending_request_send(request, link->channel, -1);
@@ -263,7 +263,7 @@ static void on_closed(void *context, int error)
 }
 
 static const struct channel_handlers channel_handlers = {
-    .typed_message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
+    .message = on_message, .receives = FROM_DAEMON, .closed = on_closed};
 
 static void send_resume(struct link *link)
 {
@@ -278,7 +278,7 @@ static void send_resume(struct link *link)
     link->handlers->resume(link->context, &message.resume, &calls);
     message.resume.calls.items = (const int64_t *)calls.data;
     message.resume.calls.count = calls.length / sizeof(int64_t);
-    channel_send_message(link->channel, &message);
+    channel_send(link->channel, &message);
 }
 
 bool link_connect(struct link *link)
@@ -380,7 +380,7 @@ void link_send(struct link *link, const struct control_message *message)
     if (away && !link->closing && link->request_count < MAX_KEPT)
         keep(link, pending_request_new(message, link->wait_ms, NULL, NULL));
     else if (!away && link_is_up(link))
-        channel_send_message(link->channel, message);
+        channel_send(link->channel, message);
 }
 
 bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
@@ -391,7 +391,7 @@ bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
 void link_send_soon(struct link *link, const struct control_message *message)
 {
     assert(link->state == LINK_CONNECTED);
-    channel_send_message_soon(link->channel, message);
+    channel_send_soon(link->channel, message);
 }
 
 void link_request_fd(struct link *link, const struct control_message *message, int fd,

@@ -40,9 +40,9 @@ void pending_request_send(struct pending_request *request, struct channel *chann
         request->message->admit.again = true;
     request->sent = true;
     if (fd < 0)
-        channel_send_message(channel, request->message);
+        channel_send(channel, request->message);
     else
-        channel_send_message_fd(channel, request->message, fd);
+        channel_send_fd(channel, request->message, fd);
 }
 
 void pending_request_withdraw(struct pending_request *request)

@@ -4,25 +4,12 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/proc/exec.h"
 #include "base/proc/pidfd.h"
 
 enum {
     EXIT_NOT_RELEASED = 125,
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
 };
-
-static void reset_signals(bool keeps_ignoring)
-{
-    sigset_t none;
-
-    for (int number = 1; number < NSIG; number++) {
-        if (!keeps_ignoring || number == SIGPIPE)
-            (void)signal(number, SIG_DFL);
-    }
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
 
 static _Noreturn void child_main(const struct child *child, char *const *command, int release_fd,
                                  int stdin_fd, int stdout_fd)
@@ -33,13 +20,7 @@ static _Noreturn void child_main(const struct child *child, char *const *command
         _exit(EXIT_NOT_RELEASED);
     if (child->leads_group)
         (void)setpgid(0, 0);
-    reset_signals(child->keeps_ignoring);
-    if ((stdin_fd < 0 || dup2(stdin_fd, STDIN_FILENO) >= 0) &&
-        (stdout_fd < 0 || dup2(stdout_fd, STDOUT_FILENO) >= 0))
-        execvp(command[0], command);
-    if (errno == ENOENT && !strchr(command[0], '/'))
-        _exit(log_error(EXIT_NOT_FOUND, "cannot run %s: it is not in PATH; give its full path", command[0]));
-    _exit(log_error(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %m", command[0]));
+    exec_command(command, stdin_fd, stdout_fd, child->keeps_ignoring);
 }
 
 int child_fork(struct child *child, char *const *command, int stdin_fd, int stdout_fd, struct error *error)

@@ -83,7 +83,7 @@ static const char *daemon_address(struct gate_session *session)
     const struct gate_session_options *options = session->options;
 
     if (options->socket_path || options->audit_path || options->state_path || options->cgroup_path ||
-        options->counters.port || options->subscriber || options->no_probe)
+        options->counters.port || options->dashboard || options->no_probe)
         return options->socket_path;
     if (connect_is_listening(ADDRESS_HOST_SOCKET, options->daemon_wait_ms))
         return ADDRESS_HOST_SOCKET;
@@ -109,7 +109,7 @@ static int reach_daemon(struct gate_session *session, const struct sudo_user *id
     if (result < 0)
         return result;
     excluded_pids_add(&session->excluded_pids, session->daemon_pid);
-    if (options->observe && !options->shows_events && !options->audit_path && !options->subscriber)
+    if (options->observe && !options->shows_events && !options->audit_path && !options->dashboard)
         log_notice("--observe: nothing will be logged, because this private daemon has no audit log; add "
                    "--audit FILE");
     return sudo_user_assume(identity, error) ?: TAKE_FD(fd);

@@ -19,7 +19,7 @@ struct gate_session_options {
     const char *state_path;
     struct redis_address counters;
     const char *cgroup_path;
-    struct subscriber *subscriber; /* for a private daemon, or NULL */
+    const struct dashboard_options *dashboard; /* for a private daemon, or NULL */
     /* Forks a private daemon for the user `uid`, and gives the socket to it. It is called before any event
      * loop or child exists. */
     int (*start_daemon)(const struct gate_session_options *options, uid_t uid, int *fd, pid_t *pid,

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/proc/exec.h"
 #include "mcp/envelope.h"
 #include "mcp/id.h"
 #include "mcp/json_lenient.h"
@@ -17,8 +18,6 @@ enum {
     STEP_MS = 20,
     EXIT_TIMEOUT_MS = 2000,
     MAX_BACKLOG_BYTES = 1 << 20, /* of answers to a server that does not read them */
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
 };
 
 static void on_signal(evutil_socket_t number, short what, void *context)
@@ -37,22 +36,6 @@ static void watch_signals(struct unfenced_server *server)
         server->signals[i] = evsignal_new(server->base, numbers[i], on_signal, server);
         evsignal_add(server->signals[i], NULL);
     }
-}
-
-/* posix_spawnp() would not do: unlike execvp(), it cannot run a script that has no #! line. */
-static _Noreturn void exec_server(char *const *command, int stdin_fd, int stdout_fd)
-{
-    sigset_t none;
-
-    for (int number = 1; number < NSIG; number++)
-        (void)signal(number, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    if (dup2(stdin_fd, STDIN_FILENO) >= 0 && dup2(stdout_fd, STDOUT_FILENO) >= 0)
-        execvp(command[0], command);
-    if (errno == ENOENT && !strchr(command[0], '/'))
-        _exit(log_error(EXIT_NOT_FOUND, "cannot run %s: it is not in PATH; give its full path", command[0]));
-    _exit(log_error(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %m", command[0]));
 }
 
 static void close_pipe(int (*ends)[2])
@@ -85,7 +68,7 @@ int unfenced_server_open(struct unfenced_server *server, char *const *command, i
     if (pid < 0)
         return error_set(error, -errno, "cannot start %s: %m", command[0]);
     if (pid == 0)
-        exec_server(command, input[0], output[1]);
+        exec_command(command, input[0], output[1], false);
     server->pid = pid;
     line_reader_init(&server->reader, server->base, TAKE_FD(output[0]));
     return 0;

@@ -6,6 +6,7 @@
 
 #include "base/callback.h"
 #include "base/clock.h"
+#include "policy/stack.h"
 #include "transport/stdio/client.h"
 #include "transport/stdio/server.h"
 
@@ -212,11 +213,8 @@ static bool keeps_processes(const struct resources *resources)
 /* Whether the user has asked for something that a client's signal to the gate's process group would undo. */
 static bool states_grace_or_keep(const struct gate_session *session)
 {
-    const struct policy *policy = session->options->policy;
-    struct resources calls = policy_call_resources(policy, "");
+    struct resources calls = policy_loosest_call_limits(session->options->policy, &session->options->limits);
 
-    policy_loosen_by_tools(policy, &calls);
-    resources_overlay(&calls, &session->options->limits);
     return resources_has(&session->resources, RESOURCE_SHUTDOWN_GRACE) ||
            keeps_processes(&session->resources) || keeps_processes(&calls);
 }
