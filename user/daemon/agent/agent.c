@@ -199,7 +199,7 @@ static void job_exit(struct job *job, bool succeeded)
 {
     struct call *call = job->call;
 
-    if (!call || call->outcome || call->number != job->serial)
+    if (!call || call->facts.outcome || call->number != job->serial)
         return;
     review_job(job);
     call_answer(call, succeeded ? "ok" : "error");

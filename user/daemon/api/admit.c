@@ -183,7 +183,8 @@ static void announce(struct store_task *task, const struct client *client, struc
     client_announce_decision(client, &decision);
     /* The server has such a call already, so all that can be denied is its processes. */
     if (call && session->ops->calls_arrive_late && is_refused(task))
-        call_halt(call, memory_format("forkfence: stopped %s: %s denies it.", call->tool, decision.rule));
+        call_halt(call,
+                  memory_format("forkfence: stopped %s: %s denies it.", call->facts.tool, decision.rule));
 }
 
 static void announce_counted(struct store_task *task)

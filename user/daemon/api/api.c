@@ -42,7 +42,7 @@ static void send_fate(const struct control_request *request, struct call *call)
         session_take_notes(request->client, &notes);
     }
     SEND(request->connection, OP_FATE,
-         .fate = {request->message->end.number, call ? call->stopped : NULL,
+         .fate = {request->message->end.number, call ? call->facts.stopped : NULL,
                   (const char *const *)notes.texts});
     if (notes.count)
         (void)session_save(request->session);

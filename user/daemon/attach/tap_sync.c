@@ -98,9 +98,9 @@ static uint32_t epoch_at(const struct session *session, int64_t time)
 
     SESSION_FOREACH_CALL(call, session) {
         if (call->read_at > time)
-            rewind_past(&epoch, call->first_epoch);
-        else if (call->outcome && call->replied_at > time)
-            rewind_past(&epoch, call->last_epoch);
+            rewind_past(&epoch, call->facts.first_epoch);
+        else if (call->facts.outcome && call->replied_at > time)
+            rewind_past(&epoch, call->facts.last_epoch);
     }
     return epoch;
 }

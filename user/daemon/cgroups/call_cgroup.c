@@ -31,7 +31,7 @@ static struct cgroup_limits limits_for(const struct session *session, const stru
 
 struct call_cgroup call_cgroup_of_call(const struct call *call)
 {
-    struct call_cgroup group = {.limits = limits_for(call->session, &call->limits)};
+    struct call_cgroup group = {.limits = limits_for(call->session, &call->facts.limits)};
 
     (void)snprintf(group.name, sizeof(group.name), "call-%" PRId64, call->number);
     return group;

@@ -157,7 +157,7 @@ static void on_session_failed(const struct session *session, const char *cause)
 
 static void on_call_stopped(const struct call *call)
 {
-    SEND(session_gate(call->session), OP_STOPPED, .stopped = {call->number, call->stopped});
+    SEND(session_gate(call->session), OP_STOPPED, .stopped = {call->number, call->facts.stopped});
 }
 
 static void on_tool_spawns(const struct session *session, const char *tool, bool spawns)

@@ -93,15 +93,15 @@ cJSON *describe_session(const struct session *session)
 
 cJSON *describe_call(const struct call *call)
 {
-    CLEANUP(freep) char *tool = memory_copy_n(call->tool, strnlen(call->tool, LONGEST_TOOL));
-    const char *state = call->outcome ? "answered" : "running";
+    CLEANUP(freep) char *tool = memory_copy_n(call->facts.tool, strnlen(call->facts.tool, LONGEST_TOOL));
+    const char *state = call->facts.outcome ? "answered" : "running";
     cJSON *message = fields_new("call");
 
     fields_add_text(message, "id", call->id);
     fields_add_text(message, "tool", tool);
-    fields_add_text(message, "state", call->stopped ? "stopped" : state);
-    fields_add_integer(message, "duration_ms", clock_monotonic() - call->started);
-    add_amounts(message, call->session, call->budget, &call->limits);
+    fields_add_text(message, "state", call->facts.stopped ? "stopped" : state);
+    fields_add_integer(message, "duration_ms", clock_monotonic() - call->facts.started);
+    add_amounts(message, call->session, call->budget, &call->facts.limits);
     return message;
 }
 

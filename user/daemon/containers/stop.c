@@ -25,7 +25,7 @@ static void ask_engine(struct container *container, const char *method, const ch
 
 static const char *stop_reason(const struct job *job)
 {
-    if (job->stopped || (job->call && job->call->stopped))
+    if (job->stopped || (job->call && job->call->facts.stopped))
         return "stopped";
     return job->session->phase == SESSION_OPEN ? "call_end" : "session_end";
 }

@@ -16,26 +16,7 @@ struct call {
     int64_t number;
     int64_t client; /* its number, or 0 */
     char id[CALL_ID_SIZE];
-    /* The second member gives the facts their short names, for code outside the core. It must have the
-     * layout of struct call_facts. */
-    union {
-        struct call_facts facts;
-        struct {
-            const char *facts_id;
-            char *tool;
-            struct limits limits;
-            const char *outcome;
-            uint32_t first_epoch;
-            uint32_t last_epoch;
-            int64_t started;
-            int64_t answered;
-            bool ended;
-            char *stopped;
-            size_t shares;
-            struct match_words words;
-            struct call_turn turn;
-        };
-    };
+    struct call_facts facts;
 
     /* When a tap saw the server read it and reply: CLOCK_MONOTONIC, in microseconds. */
     int64_t read_at;

@@ -107,21 +107,22 @@ static uint32_t peak_of(const struct call_history *entry, const struct call *cal
 {
     uint32_t known = meter == METER_MEMORY ? entry->peak.pages : entry->peak.processes;
 
-    return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]));
+    return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->facts.turn.peak[meter]));
 }
 
 static void read_call(struct call_history *entry, const struct call *call)
 {
-    entry->state = call->stopped ? "stopped" : call->outcome ? "answered" : "running";
-    entry->admitted = call->started;
+    entry->state = call->facts.stopped ? "stopped" : call->facts.outcome ? "answered" : "running";
+    entry->admitted = call->facts.started;
     entry->fenced = call->session->budget;
-    entry->limits = call->limits.resources;
+    entry->limits = call->facts.limits.resources;
     entry->level = level_of(call->budget);
     entry->peak = (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
     entry->cpu_ms =
-        ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->turn.cpu_used) / 1000;
+        ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->facts.turn.cpu_used) /
+        1000;
     if (!entry->stopped)
-        entry->stopped = copy_start(call->stopped, LONGEST_STOP);
+        entry->stopped = copy_start(call->facts.stopped, LONGEST_STOP);
 }
 
 static void sample(struct history *history, struct call_history *entry, int64_t now)
@@ -136,9 +137,9 @@ static void refresh_call(struct history *history, const struct call *call)
     struct call_history *entry = history_find(history, call->id);
 
     if (!entry && !is_full(history)) {
-        entry = entry_new(history, call->session, call->id, call->tool, NULL);
-        entry->date -= entry->began - call->started;
-        entry->began = call->started;
+        entry = entry_new(history, call->session, call->id, call->facts.tool, NULL);
+        entry->date -= entry->began - call->facts.started;
+        entry->began = call->facts.started;
     }
     if (entry && !entry->over)
         read_call(entry, call);

@@ -1,6 +1,8 @@
 /* The calls that the dashboard remembers: those that are live, and the latest of the rest. */
 #pragma once
 
+#include <cjson/cJSON.h>
+
 #include "daemon/core/job.h"
 #include "daemon/dashboard/processes.h"
 #include "daemon/dashboard/usage_series.h"

@@ -2,6 +2,8 @@
  * for a bounded number of tools' names. */
 #pragma once
 
+#include <cjson/cJSON.h>
+
 #include "base/table.h"
 #include "daemon/core/daemon.h"
 

@@ -2,6 +2,8 @@
  * Reading those from /proc can block, so they are kept from each exec. */
 #pragma once
 
+#include <cjson/cJSON.h>
+
 #include "daemon/core/session.h"
 
 enum {

@@ -100,7 +100,7 @@ static void on_call_decided(const struct client *client, const struct call_decis
 
 static int64_t peak_of(const struct call *call, enum meter meter)
 {
-    return MAX(call->budget ? call->budget->peak[meter] : 0, call->turn.peak[meter]);
+    return MAX(call->budget ? call->budget->peak[meter] : 0, call->facts.turn.peak[meter]);
 }
 
 static void on_call_ended(const struct call *call)
@@ -112,15 +112,15 @@ static void on_call_ended(const struct call *call)
     if (!record)
         return;
     fields_add_text(record, "call", call->id);
-    fields_add_text(record, "outcome", call->stopped ? "stopped" : call->outcome);
-    fields_add_integer(record, "duration_ms", clock_monotonic() - call->started);
+    fields_add_text(record, "outcome", call->facts.stopped ? "stopped" : call->facts.outcome);
+    fields_add_integer(record, "duration_ms", clock_monotonic() - call->facts.started);
     /* A daemon that adopts an answered call does not know when its reply came. */
-    if (call->answered)
-        fields_add_integer(record, "reply_ms", call->answered - call->started);
+    if (call->facts.answered)
+        fields_add_integer(record, "reply_ms", call->facts.answered - call->facts.started);
     fields_add_integer(record, "peak_processes", peak_of(call, METER_PROCESSES));
     fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
     fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
-    fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->turn.cpu_used) / 1000);
+    fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->facts.turn.cpu_used) / 1000);
     session_log_commit(call->session, record);
 }
 

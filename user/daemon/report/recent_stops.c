@@ -74,8 +74,8 @@ static struct stop_list *stops_of(const struct daemon *daemon)
 static void add_for_call(const struct session *session, const struct call *call, const char *action,
                          const char *reason)
 {
-    recent_stops_add(stops_of(session->daemon), session, call ? call->id : NULL, call ? call->tool : NULL,
-                     action, reason);
+    recent_stops_add(stops_of(session->daemon), session, call ? call->id : NULL,
+                     call ? call->facts.tool : NULL, action, reason);
 }
 
 static void on_call_decided(const struct client *client, const struct call_decision *decision)

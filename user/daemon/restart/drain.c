@@ -36,9 +36,9 @@ static bool is_kept(const struct drain_place *place, const struct budget *job)
     if (is_enrolled_server(job))
         return false;
     if (place->call)
-        return keeps(&place->call->call->limits, job);
+        return keeps(&place->call->call->facts.limits, job);
     for (size_t i = 0; place->shared && i < drained->call_count; i++) {
-        if (keeps(&drained->calls[i].call->limits, job))
+        if (keeps(&drained->calls[i].call->facts.limits, job))
             return true;
     }
     return !place->shared && keeps(&drained->session->limits, job);
@@ -48,9 +48,9 @@ static bool is_kept(const struct drain_place *place, const struct budget *job)
 static bool is_ended(const struct drain_place *place)
 {
     if (!place->session || !place->shared)
-        return place->call && place->call->call->ended;
+        return place->call && place->call->call->facts.ended;
     for (size_t i = 0; i < place->session->call_count; i++) {
-        if (!place->session->calls[i].call->ended)
+        if (!place->session->calls[i].call->facts.ended)
             return false;
     }
     return place->session->call_count > 0;
@@ -108,8 +108,8 @@ static void release_call(struct drained *drained, struct drained_call *held)
 
     if (old_probe_budget(drained->drain->probe, held->index, &budget)) {
         for (int meter = 0; meter < METER_CPU; meter++)
-            held->call->turn.peak[meter] = budget.peak[meter];
-        held->call->turn.cpu_used = budget_use(&budget, METER_CPU);
+            held->call->facts.turn.peak[meter] = budget.peak[meter];
+        held->call->facts.turn.cpu_used = budget_use(&budget, METER_CPU);
     }
     hold_call(held->call, -1);
     *held = drained->calls[--drained->call_count];
@@ -138,9 +138,9 @@ static void review_session(struct drained *drained)
         struct drained_call *held = &drained->calls[i];
 
         /* No reply ends the command of an agent. */
-        if (!held->processes && !held->call->outcome && session->ops->jobs_are_calls)
+        if (!held->processes && !held->call->facts.outcome && session->ops->jobs_are_calls)
             call_abandon(held->call);
-        if (!held->processes && held->call->outcome)
+        if (!held->processes && held->call->facts.outcome)
             release_call(drained, held);
     }
     if (session->phase != SESSION_OPEN)

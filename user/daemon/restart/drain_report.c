@@ -78,7 +78,7 @@ static void report_survived(const struct drain_place *place, const struct budget
     if (observed || (again && place->session->session->ops->tell))
         return;
     if (call)
-        call_note(call, breach_refusal_text(&breach, call->tool));
+        call_note(call, breach_refusal_text(&breach, call->facts.tool));
     else
         session_note(place->session->session, breach_refusal_text(&breach, "the server"));
 }
@@ -149,10 +149,10 @@ void drain_announce(struct session *session)
     for (size_t i = 0; !session->ops->jobs_are_calls && i < drained->call_count; i++) {
         struct call *call = drained->calls[i].call;
 
-        if (limits_cpu_time(&call->limits) || limits_cpu_time(&session->limits))
+        if (limits_cpu_time(&call->facts.limits) || limits_cpu_time(&session->limits))
             call_note(call, memory_format("forkfence: the daemon was upgraded while %s ran, and no longer "
                                           "enforces its cpu_time.",
-                                          call->tool));
+                                          call->facts.tool));
     }
 }
 

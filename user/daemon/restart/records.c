@@ -122,26 +122,26 @@ int records_save_call(struct call *call)
 
     if (!session->daemon->pinned)
         return 0;
-    if (call->outcome && !call->jobs && !call->candidacies && session_knows_all_jobs(session)) {
+    if (call->facts.outcome && !call->jobs && !call->candidacies && session_knows_all_jobs(session)) {
         records_forget_call(call);
         return 0;
     }
 
     cJSON *record = record_new(session, call->number, call->budget);
 
-    add_cut(record, "tool", call->tool, LONGEST_TEXT);
-    add_cut(record, "stopped", call->stopped, LONGEST_STOP);
-    if (!call->outcome)
+    add_cut(record, "tool", call->facts.tool, LONGEST_TEXT);
+    add_cut(record, "stopped", call->facts.stopped, LONGEST_STOP);
+    if (!call->facts.outcome)
         save_notes(record, &call->notes);
     fields_add_integer(record, "party", call->client);
-    fields_add_text(record, "outcome", call->outcome);
-    fields_add(record, "resources", resources_to_json(&call->limits.resources));
-    fields_add_integer(record, "observed", call->limits.observed);
-    fields_add_flag(record, "kills_containers", call->limits.kills_containers);
-    fields_add_integer(record, "first_epoch", call->first_epoch);
-    fields_add_integer(record, "last_epoch", call->last_epoch);
-    fields_add_integer(record, "started", call->started);
-    fields_add_flag(record, "ended", call->ended);
+    fields_add_text(record, "outcome", call->facts.outcome);
+    fields_add(record, "resources", resources_to_json(&call->facts.limits.resources));
+    fields_add_integer(record, "observed", call->facts.limits.observed);
+    fields_add_flag(record, "kills_containers", call->facts.limits.kills_containers);
+    fields_add_integer(record, "first_epoch", call->facts.first_epoch);
+    fields_add_integer(record, "last_epoch", call->facts.last_epoch);
+    fields_add_integer(record, "started", call->facts.started);
+    fields_add_flag(record, "ended", call->facts.ended);
     fields_add_flag(record, "logged", call->logged);
     call->saved = true;
     return restart_record_write(session->daemon->probe->restart_records_fd, session->id, call->number,

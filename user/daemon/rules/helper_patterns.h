@@ -1,7 +1,6 @@
 /* A policy's `helpers`: patterns for the command lines of jobs that are the server's. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <stdbool.h>
 
 #include "base/regex.h"
