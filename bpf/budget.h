@@ -136,7 +136,7 @@ static __always_inline __u32 budget_of_container(__u32 index)
 {
     struct budget *job = budget_at(index);
 
-    return job ? job->job.sandbox : BUDGET_NONE;
+    return job ? job->job.container_budget : BUDGET_NONE;
 }
 
 static __always_inline int budget_add(__u32 job, __u32 meter, __s64 amount)

@@ -36,9 +36,9 @@ __noinline int container_begin(__u32 origin, __u32 role)
             return BUDGET_NONE;
         }
         __builtin_memset(container_budget->limits.max, 0xff, sizeof(container_budget->limits.max));
-        container_budget->sandbox.holders = 1;
+        container_budget->container.holders = 1;
         __sync_lock_test_and_set(&container_budget->kind, BUDGET_CONTAINER);
-        job->job.sandbox = shared;
+        job->job.container_budget = shared;
     }
     job->job.fork_pending = false;
     event_job(index, EVENT_JOB);
@@ -91,20 +91,20 @@ static __always_inline bool container_owner_store(struct text *text, const struc
 static __always_inline void container_join(struct budget *exec, const struct container_owner *container)
 {
     struct budget *owner = container_owner_job(container);
-    __u32 index = owner ? owner->job.sandbox : BUDGET_NONE;
+    __u32 index = owner ? owner->job.container_budget : BUDGET_NONE;
     struct budget *container_budget = budget_at(index);
 
-    if (!container_budget || !exec || exec->job.sandbox)
+    if (!container_budget || !exec || exec->job.container_budget)
         return;
 
-    __u32 holders = READ_ONCE(container_budget->sandbox.holders);
+    __u32 holders = READ_ONCE(container_budget->container.holders);
 
     /* The daemon frees the budget when its last holder goes, so never raise the count from zero. */
     for (int try = 0; try < 4 && holders; try++) {
-        __u32 seen = __sync_val_compare_and_swap(&container_budget->sandbox.holders, holders, holders + 1);
+        __u32 seen = __sync_val_compare_and_swap(&container_budget->container.holders, holders, holders + 1);
 
         if (seen == holders) {
-            exec->job.sandbox = index;
+            exec->job.container_budget = index;
             return;
         }
         holders = seen;

@@ -98,14 +98,14 @@ struct budget {
                 __u32 epoch;   /* of the session's new-job target, at the fork */
                 __u32 command; /* with `is_server`: the daemon's hash of its first argv, or 0 */
             };
-            __u32 origin;       /* the job that forked this one */
-            __u32 limit_budget; /* the budget whose limit ended this job */
-            __u32 sandbox;      /* the budget of the container that it runs in */
-            __u8 role;          /* enum job_role */
-            __u8 attached;      /* a process of the session reads the container's output */
-            __u8 is_server;     /* part of the server: each of its forks is a new job */
-            __u8 fork_pending;  /* its first fork has not finished */
-            __u8 seen;          /* counted in jobs_seen */
+            __u32 origin;           /* the job that forked this one */
+            __u32 limit_budget;     /* the budget whose limit ended this job */
+            __u32 container_budget; /* the budget of the container that it runs in */
+            __u8 role;              /* enum job_role */
+            __u8 attached;          /* a process of the session reads the container's output */
+            __u8 is_server;         /* part of the server: each of its forks is a new job */
+            __u8 fork_pending;      /* its first fork has not finished */
+            __u8 seen;              /* counted in jobs_seen */
             /* The daemon decides the remaining members. They are stored here to survive its restart. */
             __u8 evidence;  /* why the job was attributed to its call */
             __u8 decided;   /* that attribution is final */
@@ -127,7 +127,7 @@ struct budget {
         } session;
         struct {
             __u32 holders; /* how many jobs run in the container */
-        } sandbox;
+        } container;
     };
 };
 

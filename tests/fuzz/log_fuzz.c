@@ -14,11 +14,11 @@ static void read_log(int fd, struct usage_by_tool *by_tool, struct replay *repla
 
     if (audit_reader_open(path, AUDIT_QUIET, NULL, 0, &reader, &error) < 0)
         return;
-    for (struct audit_line entry; audit_reader_next(reader, &entry, &error) > 0;) {
+    for (struct record entry; audit_reader_next(reader, &entry, &error) > 0;) {
         if (by_tool)
-            usage_by_tool_hear(by_tool, &entry);
+            usage_by_tool_add_record(by_tool, &entry);
         else
-            replay_hear(replay, &entry);
+            replay_add_record(replay, &entry);
     }
     audit_reader_free(reader);
 }

@@ -169,9 +169,9 @@ TEST(steps_taken_while_the_store_fails_are_merged_with_what_others_stored)
 
     assert_int_equal(ledger_reserve(ledger, &bob, 1, &two, 1, &full, &error), -EIO);
     assert_int_equal(ledger_forget(ledger, 0, "gone", nobody, &error), -EIO);
-    assert_int_equal(ledger_condemn(ledger, 0, "unknown", nobody, &error), -EIO);
-    assert_int_equal(ledger_condemn(ledger, 0, "killed", nobody, &error), 0);
-    assert_int_equal(ledger_condemn(ledger, 0, "forgotten", nobody, &error), 0);
+    assert_int_equal(ledger_mark_for_kill(ledger, 0, "unknown", nobody, &error), -EIO);
+    assert_int_equal(ledger_mark_for_kill(ledger, 0, "killed", nobody, &error), 0);
+    assert_int_equal(ledger_mark_for_kill(ledger, 0, "forgotten", nobody, &error), 0);
     assert_int_equal(count_orders(ledger, &ann, false), 2);
     assert_int_equal(ledger_remove(ledger, &ann, &two, "gone", nobody, &error), 0);
     assert_int_equal(ledger_remove(ledger, &ann, &two, "reused", nobody, &error), 0);
@@ -199,7 +199,7 @@ TEST(a_ledger_that_is_locked_from_the_start_is_read_all_the_same)
     scratch_capture_stderr();
     record(ledger, &ann, 1, "due", 0);
     record(ledger, &ann, 2, "forgotten", 0);
-    assert_int_equal(ledger_condemn(ledger, 0, "due", nobody, &error), 0);
+    assert_int_equal(ledger_mark_for_kill(ledger, 0, "due", nobody, &error), 0);
     ledger_free(ledger);
 
     sqlite3 *other = run_sql("BEGIN IMMEDIATE");
@@ -235,7 +235,7 @@ TEST(what_was_never_stored_is_named_when_the_ledger_closes)
     record(ledger, &ann, 5, "brief", 0);
     assert_int_equal(ledger_remove(ledger, &ann, &two, "brief", nobody, &error), 0);
     assert_int_equal(ledger_remove(ledger, &ann, &two, "gone", nobody, &error), 0);
-    assert_int_equal(ledger_condemn(ledger, 0, "killed", nobody, &error), 0);
+    assert_int_equal(ledger_mark_for_kill(ledger, 0, "killed", nobody, &error), 0);
     ledger_free(ledger);
     assert_int_equal(scratch_count("stderr", "the sandbox new of shell could not be written"), 1);
     assert_int_equal(scratch_count("stderr", "the sandbox gone of shell is destroyed, but"), 1);

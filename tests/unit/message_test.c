@@ -124,9 +124,9 @@ static void words_are_bounded_and_cut_between_characters(void **state)
         buffer_add_text(&text, ",1");
     buffer_add_text(&text, "]}");
     match_args_read(SPAN(buffer_text(&text)), &words);
-    assert_int_equal(strlen(words.word[0]), WORD_MAX_LENGTH / 3 * 3);
-    assert_non_null(words.word[WORDS_MAX - 1]);
-    assert_null(words.word[WORDS_MAX]);
+    assert_int_equal(strlen(words.word[0]), MATCH_ARG_MAX_LENGTH / 3 * 3);
+    assert_non_null(words.word[MATCH_ARGS_MAX - 1]);
+    assert_null(words.word[MATCH_ARGS_MAX]);
 }
 
 int main(void)

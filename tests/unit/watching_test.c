@@ -13,7 +13,7 @@ TEST(reads_times_and_refuses_those_that_do_not_exist)
         "",           "2026",          "2026-02-29",       "2026-13-01",           "2026-01-31T24:00",
         "1969-12-31", "2026-01-31T9Z", "2026-01-31T09:60", "2026-01-31T09:00:00.", "2026-01-31T09:00+1",
     };
-    char text[ENTRY_TIME_SIZE];
+    char text[RECORD_TIME_SIZE];
     int64_t time;
 
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)

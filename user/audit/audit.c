@@ -100,7 +100,7 @@ bool audit_rule_always_holds(const char *rule)
 cJSON *audit_record(const char *event, const char *session)
 {
     cJSON *record = cJSON_CreateObject();
-    char time[ENTRY_TIME_SIZE];
+    char time[RECORD_TIME_SIZE];
 
     record_format_time(clock_wall(), time);
     fields_add_integer(record, "v", AUDIT_VERSION);

@@ -19,7 +19,7 @@ void audit_context_release(struct audit_context *context)
     lru_cache_release(&context->ended);
 }
 
-static void start_session(struct audit_context *context, const struct audit_line *record)
+static void start_session(struct audit_context *context, const struct record *record)
 {
     CLEANUP(freep) char *name = record_text(record, "name");
     CLEANUP(freep) char *grant = record_text(record, "grant");
@@ -40,7 +40,7 @@ static struct audit_context_call *find_call(struct audit_context *context, const
     return *id ? lru_cache_get(&context->open, id) ?: lru_cache_get(&context->ended, id) : NULL;
 }
 
-static bool runs(const struct audit_context *context, const struct audit_line *record)
+static bool runs(const struct audit_context *context, const struct record *record)
 {
     if (record_says(record, "decision", "allow"))
         return true;
@@ -50,7 +50,7 @@ static bool runs(const struct audit_context *context, const struct audit_line *r
     return context->session && context->session->observe && !audit_rule_always_holds(rule);
 }
 
-static void start_call(struct audit_context *context, const struct audit_line *record)
+static void start_call(struct audit_context *context, const struct record *record)
 {
     CLEANUP(freep) char *tool = record_text(record, "tool");
     size_t size = strlen(tool) + 1;
@@ -67,7 +67,7 @@ static void start_call(struct audit_context *context, const struct audit_line *r
     memcpy(context->call->tool, tool, size);
 }
 
-static void end_call(struct audit_context *context, const struct audit_line *record)
+static void end_call(struct audit_context *context, const struct record *record)
 {
     size_t size = sizeof(*context->call) + strlen(context->call->tool) + 1;
 
@@ -77,25 +77,25 @@ static void end_call(struct audit_context *context, const struct audit_line *rec
     lru_cache_remove(&context->open, record->call);
 }
 
-void audit_context_hear(struct audit_context *context, const struct audit_line *record)
+void audit_context_update(struct audit_context *context, const struct record *record)
 {
-    if (entry_is(record, "session.start"))
+    if (record_is(record, "session.start"))
         start_session(context, record);
     context->session = lru_cache_get(&context->sessions, record->session);
     context->call = find_call(context, record->call);
-    if (entry_is(record, "call.start"))
+    if (record_is(record, "call.start"))
         start_call(context, record);
-    else if (context->call && entry_is(record, "call.end"))
+    else if (context->call && record_is(record, "call.end"))
         end_call(context, record);
 }
 
 struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
-                                                        const struct audit_line *record, struct json *at)
+                                                        const struct record *record, struct json *at)
 {
     struct json candidates = record_get(record, "candidates");
 
     while (json_type(candidates) == JSON_ARRAY && json_next_item(candidates, at)) {
-        char id[ENTRY_ID_SIZE];
+        char id[RECORD_ID_SIZE];
 
         record_read_id(*at, id);
         context->call = NULL;

@@ -34,10 +34,10 @@ struct audit_context {
 
 struct audit_context audit_context_begin(void);
 void audit_context_release(struct audit_context *context);
-void audit_context_hear(struct audit_context *context, const struct audit_line *record);
+void audit_context_update(struct audit_context *context, const struct record *record);
 /* Steps through the calls that a shared job may belong to. Zero `at` first. This invalidates
  * `context->call`. */
 struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
-                                                        const struct audit_line *record, struct json *at);
+                                                        const struct record *record, struct json *at);
 /* Whether the last record is from the server with that name. A NULL name matches every record. */
 bool audit_context_is_of(const struct audit_context *context, const char *name);

@@ -12,7 +12,7 @@ struct audit_merge {
             LOG_READY,
             LOG_AT_END
         } state;
-        struct audit_line record;
+        struct record record;
     } logs[AUDIT_MERGE_MAX_LOGS];
 };
 
@@ -26,7 +26,7 @@ static void audit_merge_free(struct audit_merge *merge)
 DEFINE_CLEANUP(struct audit_merge *, audit_merge_free)
 
 /* Sets `record` to the earliest, or to NULL. */
-static int audit_merge_next(struct audit_merge *merge, const struct audit_line **record, struct error *error)
+static int audit_merge_next(struct audit_merge *merge, const struct record **record, struct error *error)
 {
     size_t earliest = merge->count;
 
@@ -77,12 +77,12 @@ int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit
             return r;
     }
     for (;;) {
-        const struct audit_line *record = NULL;
+        const struct record *record = NULL;
         int r = audit_merge_next(merge, &record, error);
 
         if (r < 0 || (!record && !audit_merge_rearm(merge)) || !visit(context, record))
             return r;
         if (!record)
-            (void)poll(NULL, 0, AUDIT_MERGE_POLL);
+            (void)poll(NULL, 0, AUDIT_MERGE_POLL_MS);
     }
 }

@@ -5,11 +5,11 @@
 
 /* Returns whether to go on. When the logs are followed, it is called with NULL each time that all of them
  * have been read to their ends. */
-typedef bool audit_merge_visitor(void *context, const struct audit_line *record);
+typedef bool audit_merge_visitor(void *context, const struct record *record);
 
 enum {
     AUDIT_MERGE_MAX_LOGS = 256,
-    AUDIT_MERGE_POLL = 100, /* how often a log that is followed is checked */
+    AUDIT_MERGE_POLL_MS = 100, /* how often a log that is followed is checked */
 };
 
 /* `paths` ends with NULL. A file that they name twice, or also as a rotated part, is read once. */

@@ -136,7 +136,7 @@ static void skip(struct audit_reader *reader, const char *cause)
         log_notice("%s:%" PRIu64 ": skipped a line that %s", current_part(reader)->path, reader->line, cause);
 }
 
-static bool take_record(struct audit_reader *reader, struct audit_line *record)
+static bool take_record(struct audit_reader *reader, struct record *record)
 {
     for (struct frame frame; framer_next(&reader->framer, &frame);) {
         if (!frame.last)
@@ -207,7 +207,7 @@ static bool is_live(const struct audit_reader *reader)
            strcmp(current_part(reader)->path, reader->path) == 0;
 }
 
-int audit_reader_next(struct audit_reader *reader, struct audit_line *record, struct error *error)
+int audit_reader_next(struct audit_reader *reader, struct record *record, struct error *error)
 {
     /* Between a rotation and the new file, there is nothing to hold open. */
     int r =

@@ -23,7 +23,7 @@ void audit_reader_free(struct audit_reader *reader);
 
 /* Returns 1 with a record that lasts until the next call, 0 if there is none for now, or a negative errno. A
  * line that is not a valid record is skipped with a warning. */
-int audit_reader_next(struct audit_reader *reader, struct audit_line *record, struct error *error);
+int audit_reader_next(struct audit_reader *reader, struct record *record, struct error *error);
 /* Whether more may come after a 0. */
 bool audit_reader_follows(const struct audit_reader *reader);
 uint64_t audit_reader_skipped(const struct audit_reader *reader);

@@ -9,7 +9,7 @@
 
 #define LARGEST_INTEGER 9007199254740992.0
 
-struct json record_get(const struct audit_line *record, const char *name)
+struct json record_get(const struct record *record, const char *name)
 {
     size_t length = strlen(name);
 
@@ -22,7 +22,7 @@ struct json record_get(const struct audit_line *record, const char *name)
     return (struct json){0};
 }
 
-int64_t record_integer(const struct audit_line *record, const char *name, int64_t otherwise)
+int64_t record_integer(const struct record *record, const char *name, int64_t otherwise)
 {
     double number;
 
@@ -31,7 +31,7 @@ int64_t record_integer(const struct audit_line *record, const char *name, int64_
     return (int64_t)number;
 }
 
-char *record_text(const struct audit_line *record, const char *name)
+char *record_text(const struct record *record, const char *name)
 {
     struct buffer text = {0};
 
@@ -43,14 +43,14 @@ char *record_text(const struct audit_line *record, const char *name)
     return copy;
 }
 
-bool record_says(const struct audit_line *record, const char *name, const char *text)
+bool record_says(const struct record *record, const char *name, const char *text)
 {
     return json_string_is(record_get(record, name), text);
 }
 
-void record_read_id(struct json value, char id[static ENTRY_ID_SIZE])
+void record_read_id(struct json value, char id[static RECORD_ID_SIZE])
 {
-    bool fits = json_type(value) == JSON_STRING && value.length - 2 < ENTRY_ID_SIZE;
+    bool fits = json_type(value) == JSON_STRING && value.length - 2 < RECORD_ID_SIZE;
     size_t length = fits ? value.length - 2 : 0;
 
     if (length)
@@ -128,18 +128,18 @@ bool record_parse_time(const char *text, int64_t *time)
     return *time >= 0;
 }
 
-void record_format_time(int64_t time, char text[static ENTRY_TIME_SIZE])
+void record_format_time(int64_t time, char text[static RECORD_TIME_SIZE])
 {
     time_t seconds = time / 1000;
     struct tm parts;
-    size_t length = strftime(text, ENTRY_TIME_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    size_t length = strftime(text, RECORD_TIME_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
 
-    (void)snprintf(text + length, ENTRY_TIME_SIZE - length, ".%03dZ", (int)(time % 1000));
+    (void)snprintf(text + length, RECORD_TIME_SIZE - length, ".%03dZ", (int)(time % 1000));
 }
 
-const char *record_parse(struct audit_line *record, const char *line, size_t length)
+const char *record_parse(struct record *record, const char *line, size_t length)
 {
-    char time[ENTRY_ID_SIZE] = "";
+    char time[RECORD_ID_SIZE] = "";
     struct json_fault fault;
     struct json value = {0};
     struct json key = {0};
@@ -147,7 +147,7 @@ const char *record_parse(struct audit_line *record, const char *line, size_t len
     if (json_scan(line, length, 0, &record->object, &fault) < 0 || json_type(record->object) != JSON_OBJECT)
         return "is not a whole JSON object";
     record->member_count = 0;
-    while (record->member_count < ENTRY_MAX_MEMBERS && json_next_member(record->object, &key, &value)) {
+    while (record->member_count < RECORD_MAX_MEMBERS && json_next_member(record->object, &key, &value)) {
         record->members[record->member_count].key = key;
         record->members[record->member_count++].value = value;
     }

@@ -123,7 +123,7 @@ int units_parse_duration(const char *text, uint64_t *milliseconds)
         total += number * (double)size;
         previous = size;
     } while (*text);
-    return store(total, UNITS_MAX_DURATION, milliseconds);
+    return store(total, UNITS_MAX_DURATION_MS, milliseconds);
 }
 
 static void format(uint64_t amount, const struct unit *unit, struct buffer *out)

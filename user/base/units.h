@@ -8,7 +8,7 @@
 #define UNITS_MAX_COUNT ((uint64_t)INT32_MAX)
 #define UNITS_MAX_SIZE (UINT64_C(512) << 40)
 #define UNITS_MAX_CORES (UINT64_C(65536) * 1000)
-#define UNITS_MAX_DURATION (UINT64_C(3650) * 24 * 60 * 60 * 1000)
+#define UNITS_MAX_DURATION_MS (UINT64_C(3650) * 24 * 60 * 60 * 1000)
 
 /* Each returns 0, -EINVAL for text of another form, or -ERANGE past its maximum. */
 int units_parse_count(const char *text, uint64_t *count);

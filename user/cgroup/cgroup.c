@@ -151,7 +151,7 @@ int cgroup_set_limits(const char *path, const struct cgroup_limits *limits)
     uint64_t quota =
         limits->cpus == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : limits->cpus * (CPU_PERIOD_US / 1000);
 
-    return write_limit(path, "cpu.max", quota) ?: write_limit(path, "memory.high", limits->brake);
+    return write_limit(path, "cpu.max", quota) ?: write_limit(path, "memory.high", limits->memory_high);
 }
 
 int cgroup_set_pids(const char *path, uint64_t max)

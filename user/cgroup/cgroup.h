@@ -13,8 +13,8 @@
 #define CGROUP_SESSION_PREFIX "forkfence-"
 
 struct cgroup_limits {
-    uint64_t cpus;  /* thousandths of a core */
-    uint64_t brake; /* bytes. Above it the kernel reclaims and slows allocation, and never kills. */
+    uint64_t cpus;        /* thousandths of a core */
+    uint64_t memory_high; /* bytes. Above it the kernel reclaims and slows allocation, and never kills. */
 };
 
 extern const struct cgroup_limits cgroup_no_limits;

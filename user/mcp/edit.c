@@ -16,7 +16,7 @@ static void add_comma(struct buffer *out, size_t opened)
         buffer_add_text(out, ",");
 }
 
-void edit_object(struct buffer *out, struct json object, const struct change *changes, size_t count)
+void edit_object(struct buffer *out, struct json object, const struct edit_change *changes, size_t count)
 {
     const char *delimiter = object.start;
     uint32_t made = 0;

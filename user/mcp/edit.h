@@ -6,7 +6,7 @@
 
 #define EDIT_LITERAL(text) ((struct json){(text), sizeof(text) - 1})
 
-struct change {
+struct edit_change {
     const char *name;
     struct json value; /* absent: the member is removed */
 };
@@ -17,7 +17,7 @@ static inline struct json edit_span(const struct buffer *buffer)
 }
 
 /* Changes every member of each name, or adds one if there is none. Takes at most 32 changes. */
-void edit_object(struct buffer *out, struct json object, const struct change *changes, size_t count);
+void edit_object(struct buffer *out, struct json object, const struct edit_change *changes, size_t count);
 /* Returns how many items were left out. */
 size_t edit_array(struct buffer *out, struct json array, bool (*drops)(struct json item, const void *context),
                   const void *context);

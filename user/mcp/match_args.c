@@ -8,7 +8,7 @@
 
 enum {
     ESCAPE_LENGTH = 6, /* \uXXXX */
-    MAX_WRITTEN = (WORD_MAX_LENGTH + 4) * ESCAPE_LENGTH,
+    MAX_WRITTEN = (MATCH_ARG_MAX_LENGTH + 4) * ESCAPE_LENGTH,
 };
 
 /* Decodes no more of a long string than the word can hold. */
@@ -39,9 +39,9 @@ static char *read_word(struct json value)
     if (json_type(value) == JSON_STRING)
         add_string(value, &word);
     else if (json_type(value) == JSON_NUMBER)
-        buffer_add(&word, value.start, MIN(value.length, (size_t)WORD_MAX_LENGTH));
+        buffer_add(&word, value.start, MIN(value.length, (size_t)MATCH_ARG_MAX_LENGTH));
 
-    size_t length = strnlen(buffer_text(&word), WORD_MAX_LENGTH);
+    size_t length = strnlen(buffer_text(&word), MATCH_ARG_MAX_LENGTH);
 
     while (length && text_continues(buffer_text(&word)[length]))
         length--;
@@ -55,7 +55,7 @@ void match_args_read(struct json arguments, struct match_args *args)
     size_t count = 0;
 
     *args = (struct match_args){0};
-    for (size_t at = 0; at < arguments.length && count < WORDS_MAX; at++) {
+    for (size_t at = 0; at < arguments.length && count < MATCH_ARGS_MAX; at++) {
         const char *start = arguments.start + at;
 
         if (strchr("{}[],: \t\r\n", *start))

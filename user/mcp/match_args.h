@@ -5,12 +5,12 @@
 #include "base/json/json.h"
 
 enum {
-    WORDS_MAX = 32,
-    WORD_MAX_LENGTH = 512,
+    MATCH_ARGS_MAX = 32,
+    MATCH_ARG_MAX_LENGTH = 512,
 };
 
 struct match_args {
-    char *word[WORDS_MAX + 1]; /* ended by NULL */
+    char *word[MATCH_ARGS_MAX + 1]; /* ended by NULL */
 };
 
 /* Takes the first values that are not empty, at any depth. Each is cut at its limit, or at a NUL. */

@@ -114,7 +114,7 @@ static struct reply replace_structured(struct buffer *text, const struct reply *
     }
     splice_copy_to(&splice, reply->result.start);
 
-    struct change changes[] = {{"structuredContent", structured}, {"content", edit_span(&content)}};
+    struct edit_change changes[] = {{"structuredContent", structured}, {"content", edit_span(&content)}};
     size_t start = text->length;
 
     edit_object(text, reply->result, changes, says_nothing_else ? 2 : 1);
@@ -210,7 +210,7 @@ static bool add_with_notes(struct buffer *out, struct json structured, const str
         buffer_add(&texts, text.start, text.length);
     }
     buffer_add_text(&texts, "]");
-    edit_object(out, structured, &(struct change){REPLY_NOTES_MEMBER, edit_span(&texts)}, 1);
+    edit_object(out, structured, &(struct edit_change){REPLY_NOTES_MEMBER, edit_span(&texts)}, 1);
     return true;
 }
 

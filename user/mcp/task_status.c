@@ -83,9 +83,9 @@ void task_status_relate(struct buffer *reply, struct json task)
 
     buffer_add_format(&meta, "{\"io.modelcontextprotocol/related-task\":{\"taskId\":%.*s}}", (int)task.length,
                       task.start);
-    edit_object(&related, result, &(struct change){"_meta", edit_span(&meta)}, 1);
+    edit_object(&related, result, &(struct edit_change){"_meta", edit_span(&meta)}, 1);
     *reply = (struct buffer){0};
-    edit_object(reply, edit_span(&old), &(struct change){"result", edit_span(&related)}, 1);
+    edit_object(reply, edit_span(&old), &(struct edit_change){"result", edit_span(&related)}, 1);
 }
 
 void task_status_add_noted(struct buffer *out, const struct task_status *task, const struct buffer *blocks,
@@ -94,7 +94,7 @@ void task_status_add_noted(struct buffer *out, const struct task_status *task, c
     CLEANUP(buffer_release) struct buffer result = {0};
 
     reply_add_noted(&result, &task->outcome, blocks, may_add_member);
-    edit_object(out, task->object, &(struct change){"result", edit_span(&result)}, 1);
+    edit_object(out, task->object, &(struct edit_change){"result", edit_span(&result)}, 1);
 }
 
 /* The status is "completed" and not "failed". After "failed" clients fetch no result, and some show the agent
@@ -111,7 +111,7 @@ void task_status_add_stopped(struct buffer *out, const struct task_status *task,
     else if (task->modern)
         own_reply_add_failed_result(&result, blocks);
 
-    struct change changes[] = {
+    struct edit_change changes[] = {
         {"status", EDIT_LITERAL("\"completed\"")},
         {"statusMessage", edit_span(&message)},
         {"result", edit_span(&result)},

@@ -29,9 +29,10 @@ bool tool_list_add_filtered(struct buffer *out, const struct reply *reply, const
     if (!edit_array(&tools, values[0], is_hidden, filter) && !modern)
         return false;
 
-    struct change changes[] = {{"tools", edit_span(&tools)}, {"cacheScope", EDIT_LITERAL("\"private\"")}};
+    struct edit_change changes[] = {{"tools", edit_span(&tools)},
+                                    {"cacheScope", EDIT_LITERAL("\"private\"")}};
 
     edit_object(&result, reply->result, changes, modern ? 2 : 1);
-    edit_object(out, reply->text, &(struct change){"result", edit_span(&result)}, 1);
+    edit_object(out, reply->text, &(struct edit_change){"result", edit_span(&result)}, 1);
     return true;
 }

@@ -73,14 +73,14 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
                    struct verdict *verdict);
 
 struct unjudged_call {
-    void (*pass_over)(void *context, const char *rule);
+    void (*on_skipped_rule)(void *context, const char *rule);
     void *context;
 };
 
 /* The same for a call whose arguments are not known. It skips each rule that would read them, and reports
  * that rule to `unjudged`. */
-void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
-                         struct verdict *verdict);
+void policy_decide_without_arguments(const struct policy *policy, const char *tool,
+                                     const struct unjudged_call *unjudged, struct verdict *verdict);
 /* The name under which the audit log records a denial by this limit: "tools.NAME.limits.COUNTER". */
 const char *limit_rule(const struct limit *limit);
 /* Turns an allowing verdict into the denial of the counter that is full, which says when to try again. */

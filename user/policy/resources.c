@@ -29,7 +29,7 @@ static const struct quantity size = {units_parse_size, units_format_size, UNITS_
                                      "a size such as \"512MiB\""};
 static const struct quantity cores = {units_parse_cores, units_format_cores, UNITS_MAX_CORES,
                                       "a number of cores from 0.01, such as 0.5 or 2"};
-static const struct quantity duration = {units_parse_duration, units_format_duration, UNITS_MAX_DURATION,
+static const struct quantity duration = {units_parse_duration, units_format_duration, UNITS_MAX_DURATION_MS,
                                          "a duration such as \"90s\""};
 
 static const char *const action_names[] = {

@@ -63,7 +63,7 @@ struct evaluation {
 static bool skips_rule(const struct evaluation *evaluation, const char *rule, bool reads_arguments)
 {
     if (evaluation->unjudged && reads_arguments)
-        evaluation->unjudged->pass_over(evaluation->unjudged->context, rule);
+        evaluation->unjudged->on_skipped_rule(evaluation->unjudged->context, rule);
     return evaluation->unjudged && reads_arguments;
 }
 
@@ -224,8 +224,8 @@ void policy_decide(const struct policy *policy, const char *tool, struct json ar
     decide(policy, &(struct evaluation){tool, arguments, verdict, NULL});
 }
 
-void policy_decide_blind(const struct policy *policy, const char *tool, const struct unjudged_call *unjudged,
-                         struct verdict *verdict)
+void policy_decide_without_arguments(const struct policy *policy, const char *tool,
+                                     const struct unjudged_call *unjudged, struct verdict *verdict)
 {
     decide(policy, &(struct evaluation){tool, {0}, verdict, unjudged});
 }

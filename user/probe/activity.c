@@ -40,17 +40,17 @@ static bool anyone_may_load_programs(void)
     return fd < 0 || read(fd, &disabled, 1) != 1 || disabled == '0';
 }
 
-int activity_lend(const struct probe *probe, bool trusted)
+int activity_fd_for_gate(const struct probe *probe, bool trusted)
 {
     return trusted || !anyone_may_load_programs() ? probe->activity_fd : -1;
 }
 
-uint32_t activity_place(const struct probe *probe, const struct budget *session)
+uint32_t activity_index(const struct probe *probe, const struct budget *session)
 {
     return budget_index(probe, session) % ACTIVITY_COUNTERS;
 }
 
 uint32_t activity_read(const struct probe *probe, const struct budget *session)
 {
-    return SHARED_LOAD(probe->activity->count[activity_place(probe, session)]);
+    return SHARED_LOAD(probe->activity->count[activity_index(probe, session)]);
 }

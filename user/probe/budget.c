@@ -161,9 +161,10 @@ void budget_free(struct probe *probe, struct budget *budget)
     if (!budget)
         return;
 
-    struct budget *container = budget->kind == BUDGET_JOB ? budget_at(probe, budget->job.sandbox) : NULL;
+    struct budget *container =
+        budget->kind == BUDGET_JOB ? budget_at(probe, budget->job.container_budget) : NULL;
 
-    if (container && __sync_sub_and_fetch(&container->sandbox.holders, 1) == 0)
+    if (container && __sync_sub_and_fetch(&container->container.holders, 1) == 0)
         budget_free(probe, container);
     /* Un-reaped children may outlast their job. The probe then finds another serial, and refunds nothing. */
     move_meter(probe, budget, METER_UNREAPED, NULL);

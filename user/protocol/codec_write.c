@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/json/json.h"
+#include "base/json/print.h"
 #include "protocol/codec.h"
 #include "protocol/fields.h"
 #include "protocol/messages.h"
@@ -108,10 +109,8 @@ void codec_write_document(const cJSON *document, struct buffer *out)
 {
     assert(document);
 
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(document);
+    CLEANUP(freep) char *text = json_print(document);
 
-    if (!text)
-        memory_exhausted();
     buffer_add_text(out, text);
 }
 

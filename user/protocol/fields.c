@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/json/print.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -104,11 +105,9 @@ bool fields_flag(const cJSON *object, const char *name)
 
 char *fields_print(const cJSON *item)
 {
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(item);
+    CLEANUP(freep) char *text = json_print(item);
     struct buffer printable = {0};
 
-    if (!text)
-        memory_exhausted();
     text_add_printable_json(&printable, text, strlen(text));
     return buffer_take(&printable);
 }
@@ -168,7 +167,7 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
                          COUNTER_MAX_NAME);
     if (scope_parse(scope, &read.scope) < 0)
         return error_set(error, -EINVAL, "a charge needs a \"scope\" of session, grant or global");
-    if (!(window >= 1 && window <= (double)UNITS_MAX_DURATION))
+    if (!(window >= 1 && window <= (double)UNITS_MAX_DURATION_MS))
         return error_set(error, -EINVAL, "a charge needs a \"window\" from a millisecond to ten years");
     if (!isfinite(read.max) || !isfinite(read.amount) || read.max < 0 || read.amount < 0)
         return error_set(error, -EINVAL, "a charge needs a \"max\" and an \"amount\" of 0 or more");

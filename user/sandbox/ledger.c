@@ -26,7 +26,7 @@ struct ledger *ledger_new(struct database *database)
     return ledger;
 }
 
-void ledger_share(struct ledger *ledger, struct redis *redis)
+void ledger_use_redis(struct ledger *ledger, struct redis *redis)
 {
     *ledger = (struct ledger){.in_memory = true, .redis = redis};
 }
@@ -313,7 +313,7 @@ static int postpone(struct transaction *transaction)
                            " retry = ?10 + min(?12 << min(failures, 20), ?13)"
                            " WHERE" THE_SANDBOX "AND taker = ?5 RETURNING " ENTRY_COLUMNS,
                            DATABASE_VALUES(DATABASE_TEXT(transaction->subject.failure),
-                                           DATABASE_INTEGER(LEDGER_FIRST_RETRY),
+                                           DATABASE_INTEGER(LEDGER_FIRST_RETRY_MS),
                                            DATABASE_INTEGER(LEDGER_SLOWEST_RETRY_MS)));
 }
 
@@ -392,8 +392,8 @@ int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor,
                         uid, NULL, visitor, error);
 }
 
-int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
-                   struct error *error)
+int ledger_mark_for_kill(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
+                         struct error *error)
 {
     return run_operator(ledger, TRANSACTION_NEEDS_ENTRY,
                         "UPDATE sandbox SET reason = iif(params IS NULL, NULL, 'kill'),"

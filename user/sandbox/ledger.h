@@ -16,7 +16,7 @@ enum {
     LEDGER_MAX_ENTRIES = 4096,       /* for one uid */
     LEDGER_MAX_ORDERS = 64,          /* how many sandboxes one session destroys at a time */
     LEDGER_ORDER_TIMEOUT_MS = 90000, /* a destroy with no result by then is ordered again */
-    LEDGER_FIRST_RETRY = 500,
+    LEDGER_FIRST_RETRY_MS = 500,
     LEDGER_SLOWEST_RETRY_MS = 300000,
     LEDGER_CLOCK_TOLERANCE_MS = 60000,
 };
@@ -68,7 +68,7 @@ struct ledger_visitor {
 /* Borrows `database`. With none, the ledger lasts as long as the process. */
 struct ledger *ledger_new(struct database *database);
 /* From now on the ledger is in `redis`, which it borrows. */
-void ledger_share(struct ledger *ledger, struct redis *redis);
+void ledger_use_redis(struct ledger *ledger, struct redis *redis);
 /* Whether any transactions are waiting to be stored. */
 bool ledger_has_unstored(const struct ledger *ledger);
 /* Whether one of them recorded a sandbox that still exists. */
@@ -121,7 +121,7 @@ int ledger_list_overdue(struct ledger *ledger, const struct ledger_client *clien
 /* An operator's commands. They act on the entries of `uid`, or on all entries for root. Only root can forget
  * an entry of the ceiling's. */
 int ledger_list(struct ledger *ledger, uid_t uid, struct ledger_visitor visitor, struct error *error);
-int ledger_condemn(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
-                   struct error *error);
+int ledger_mark_for_kill(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
+                         struct error *error);
 int ledger_forget(struct ledger *ledger, uid_t uid, const char *id, struct ledger_visitor visitor,
                   struct error *error);

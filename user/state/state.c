@@ -99,7 +99,7 @@ void state_prune_sessions(struct state *state, bool (*is_live)(const char *sessi
     purge_run(state, &(struct purge){.is_live = is_live, .context = context});
 }
 
-void state_share(struct state *state, struct redis *redis)
+void state_use_redis(struct state *state, struct redis *redis)
 {
     state->redis = redis;
 }

@@ -19,7 +19,7 @@ struct state;
 int state_open(const char *directory, bool keeps_sessions, struct state **opened, struct error *error);
 void state_free(struct state *state);
 /* From now on, grant and global counters are in `redis`, which it borrows. */
-void state_share(struct state *state, struct redis *redis);
+void state_use_redis(struct state *state, struct redis *redis);
 /* The database, which the caller only borrows, or NULL if there is none. */
 struct database *state_database(const struct state *state);
 

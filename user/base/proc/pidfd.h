@@ -7,8 +7,6 @@
 #include <sys/types.h>
 #include <unistd.h>
 
-#include "base/proc/procfs.h"
-
 /* A descriptor, or a negative errno. */
 static inline int pidfd_from_pid(pid_t pid)
 {
@@ -21,5 +19,3 @@ static inline int pidfd_signal(int pidfd, int signal_number)
 {
     return syscall(SYS_pidfd_send_signal, pidfd, signal_number, NULL, 0) < 0 ? -errno : 0;
 }
-
-#define pidfd_proc_pid procfs_pidfd_pid

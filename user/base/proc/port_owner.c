@@ -129,30 +129,14 @@ void port_list(const struct port *port, struct port_sockets *sockets)
     list_table(port, "/proc/self/net/tcp6", sockets);
 }
 
-/* The next entry whose name is a number, or -1. */
-static int next_number(DIR *directory)
-{
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        if (*entry->d_name >= '0' && *entry->d_name <= '9')
-            return (int)strtol(entry->d_name, NULL, 10);
-    }
-    return -1;
-}
-
-static void close_directory(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
-
 static void add_holders(const struct port *port, const struct port_sockets *sockets, pid_t pid,
                         struct buffer *holders)
 {
     CLEANUP(freep) char *process = memory_format("%d", pid);
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fdinfo", pid);
-    CLEANUP(close_directory) DIR *directory = opendir(path);
+    CLEANUP(freep) char *path = procfs_path(pid, "fdinfo");
+    CLEANUP(procfs_list_closep) DIR *directory = opendir(path);
 
-    for (int fd; (fd = next_number(directory)) >= 0;) {
+    for (int fd; (fd = procfs_list_next(directory)) >= 0;) {
         struct descriptor_info found = read_fdinfo(process, fd);
 
         for (size_t i = 0; found.mount == port->socket_mount && i < sockets->count; i++) {
@@ -193,10 +177,10 @@ static int choose_common_ancestor(const struct port *port, const struct port_soc
 int port_find_holder(const struct port *port, const struct port_sockets *sockets, struct port_holder *holder,
                      struct error *error)
 {
-    CLEANUP(close_directory) DIR *processes = opendir("/proc");
+    CLEANUP(procfs_list_closep) DIR *processes = procfs_list_processes();
     CLEANUP(buffer_release) struct buffer holders = {0};
 
-    for (pid_t pid; (pid = next_number(processes)) >= 0;)
+    for (pid_t pid; (pid = procfs_list_next(processes)) >= 0;)
         add_holders(port, sockets, pid, &holders);
     return choose_common_ancestor(port, sockets, (struct port_holder *)holders.data,
                                   holders.length / sizeof(*holder), holder, error);

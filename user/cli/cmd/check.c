@@ -127,9 +127,9 @@ static int check_policy(const struct policy *policy, struct buffer *out)
     return EXIT_SUCCESS;
 }
 
-static bool on_entry(void *replay, const struct audit_line *entry)
+static bool on_entry(void *replay, const struct record *entry)
 {
-    replay_hear(replay, entry);
+    replay_add_record(replay, entry);
     return !ferror(stdout);
 }
 

@@ -19,9 +19,9 @@ static const char usage[] =
     "and resources at their peaks plus a margin. Record them with --observe. Rotated\n"
     "parts are read too, and - is stdin. Exits with 1 if no call ran.\n";
 
-static bool on_entry(void *by_tool, const struct audit_line *entry)
+static bool on_entry(void *by_tool, const struct record *entry)
 {
-    usage_by_tool_hear(by_tool, entry);
+    usage_by_tool_add_record(by_tool, entry);
     return true;
 }
 

@@ -34,9 +34,9 @@ static const struct bound {
     {"max-body", "16MiB", units_parse_size, 1, FRAMER_MAX_LINE, "a size of at most 64MiB"},
     {"max-connections", "2048", units_parse_count, 1, 1000000, "a number from 1 to 1000000"},
     {"max-sessions", "64", units_parse_count, 1, 65536, "a number from 1 to 65536"},
-    {"request-timeout", "30s", units_parse_duration, 1, UNITS_MAX_DURATION, "a duration such as 30s"},
-    {"idle-timeout", "30m", units_parse_duration, 1, UNITS_MAX_DURATION, "a duration such as 30m"},
-    {"drain-timeout", "20s", units_parse_duration, 0, UNITS_MAX_DURATION, "a duration such as 20s"},
+    {"request-timeout", "30s", units_parse_duration, 1, UNITS_MAX_DURATION_MS, "a duration such as 30s"},
+    {"idle-timeout", "30m", units_parse_duration, 1, UNITS_MAX_DURATION_MS, "a duration such as 30m"},
+    {"drain-timeout", "20s", units_parse_duration, 0, UNITS_MAX_DURATION_MS, "a duration such as 20s"},
 };
 
 /* Each returns 0 or an exit status. */

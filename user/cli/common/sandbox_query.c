@@ -44,7 +44,7 @@ static int use_file(const struct query *query, enum control_op op, cJSON *sandbo
         return log_error(EXIT_USAGE, "%s", error.text);
 
     struct ledger *ledger = ledger_new(database);
-    int r = query->operand ? (op == OP_FORGET ? ledger_forget : ledger_condemn)(
+    int r = query->operand ? (op == OP_FORGET ? ledger_forget : ledger_mark_for_kill)(
                                  ledger, 0, query->operand, sandbox_list_into(sandboxes), &error)
                            : ledger_list(ledger, 0, sandbox_list_into(sandboxes), &error);
 

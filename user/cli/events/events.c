@@ -56,7 +56,7 @@ static int check_kinds(const char *kinds)
     return 0;
 }
 
-static bool is_of_kinds(const struct audit_line *entry, const char *kinds)
+static bool is_of_kinds(const struct record *entry, const char *kinds)
 {
     for (const char *word = kinds, *end; word; word = *end ? end + 1 : NULL) {
         end = strchrnul(word, ',');
@@ -66,7 +66,7 @@ static bool is_of_kinds(const struct audit_line *entry, const char *kinds)
     return !kinds;
 }
 
-static bool is_of_tool(struct audit_context *context, const struct audit_line *entry, const char *tool)
+static bool is_of_tool(struct audit_context *context, const struct record *entry, const char *tool)
 {
     if (!tool || context->call)
         return !tool || text_equal(context->call->tool, tool);
@@ -80,7 +80,7 @@ static bool is_of_tool(struct audit_context *context, const struct audit_line *e
     return false;
 }
 
-static bool is_wanted(struct events *events, const struct audit_line *entry)
+static bool is_wanted(struct events *events, const struct record *entry)
 {
     return entry->time >= events->since && entry->time <= events->until &&
            is_of_kinds(entry, events->kinds) &&
@@ -97,13 +97,13 @@ static bool is_still_read(void)
     return fflush(stdout) == 0 && poll(&out, 1, 0) <= 0;
 }
 
-static bool on_entry(void *context, const struct audit_line *entry)
+static bool on_entry(void *context, const struct record *entry)
 {
     struct events *events = context;
 
     if (!entry)
         return is_still_read();
-    audit_context_hear(&events->context, entry);
+    audit_context_update(&events->context, entry);
     if (!is_wanted(events, entry))
         return true;
     buffer_resize(&events->line, 0);

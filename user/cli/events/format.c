@@ -85,19 +85,19 @@ static void add_member(struct buffer *out, struct json key, struct json value)
     buffer_add_text(out, "]");
 }
 
-static bool is_alarming(const struct audit_line *entry)
+static bool is_alarming(const struct record *entry)
 {
-    return entry_is(entry, "limit") || entry_is(entry, "kill") || entry_is(entry, "lost") ||
-           entry_is(entry, "sandbox.overdue") || record_says(entry, "decision", "deny") ||
+    return record_is(entry, "limit") || record_is(entry, "kill") || record_is(entry, "lost") ||
+           record_is(entry, "sandbox.overdue") || record_says(entry, "decision", "deny") ||
            record_says(entry, "outcome", "stopped");
 }
 
-void event_line_add(struct buffer *out, const struct audit_line *entry, const char *tool, bool styled)
+void event_line_add(struct buffer *out, const struct record *entry, const char *tool, bool styled)
 {
     const char *id = *entry->call ? entry->call : *entry->session ? entry->session : "-";
     bool red = styled && is_alarming(entry);
-    char time[ENTRY_TIME_SIZE];
-    char head[ENTRY_TIME_SIZE + 2 * ENTRY_ID_SIZE];
+    char time[RECORD_TIME_SIZE];
+    char head[RECORD_TIME_SIZE + 2 * RECORD_ID_SIZE];
 
     record_format_time(entry->time, time);
     (void)snprintf(head, sizeof(head), "%s %-13s %s", time, entry->event, id);

@@ -9,4 +9,4 @@ bool event_line_fits(const char *event, const char *word, size_t length);
 bool event_line_knows(const char *word, size_t length);
 
 /* Appends a harmless line, without its newline. `tool` may be NULL. */
-void event_line_add(struct buffer *out, const struct audit_line *entry, const char *tool, bool styled);
+void event_line_add(struct buffer *out, const struct record *entry, const char *tool, bool styled);

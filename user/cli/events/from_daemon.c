@@ -24,7 +24,7 @@ struct event_source {
     uint64_t repeated;
 };
 
-static bool is_new(struct event_source *source, const struct audit_line *entry)
+static bool is_new(struct event_source *source, const struct record *entry)
 {
     if (source->repeating && (entry->time < source->last_time ||
                               (entry->time == source->last_time && source->repeated++ < source->last_count)))
@@ -38,7 +38,7 @@ static bool is_new(struct event_source *source, const struct audit_line *entry)
 static void take_lines(struct event_source *source, const char *lines)
 {
     size_t length = strlen(lines);
-    struct audit_line entry;
+    struct record entry;
 
     memcpy(framer_reserve(&source->lines, length), lines, length);
     framer_commit(&source->lines, length);
@@ -58,7 +58,7 @@ static void catch_up(struct event_source *source, int64_t skipped)
     source->repeating = false;
     source->over = !source->follow || !source->visit(source->context, NULL);
     if (!source->over)
-        (void)poll(NULL, 0, AUDIT_MERGE_POLL);
+        (void)poll(NULL, 0, AUDIT_MERGE_POLL_MS);
 }
 
 static bool on_answer(void *context, const struct query_answer *answer)
@@ -95,6 +95,6 @@ int events_from_daemon(const char *address, bool follow, audit_merge_visitor *vi
         source.repeated = 0;
         if (!visit(context, NULL))
             return 0;
-        (void)poll(NULL, 0, AUDIT_MERGE_POLL);
+        (void)poll(NULL, 0, AUDIT_MERGE_POLL_MS);
     }
 }

@@ -12,7 +12,7 @@ void fast_reply_answer_ready(struct connection *connection)
      * reply. */
     const struct budget *budget = session_unseen_processes(session).present ? NULL : session->budget;
     bool is_trusted = connection_owns_daemon(connection) || connection->credentials.uid == 0;
-    int fd = budget ? activity_lend(probe, is_trusted) : -1;
+    int fd = budget ? activity_fd_for_gate(probe, is_trusted) : -1;
     struct control_message answer = {.op = OP_READY_ANSWER};
 
     /* Only one descriptor can wait in a channel, and a ceiling's matters more. */
@@ -20,7 +20,7 @@ void fast_reply_answer_ready(struct connection *connection)
         connection_send(connection, &answer);
         return;
     }
-    answer.ready_answer.activity_index = optional_of(activity_place(probe, budget));
+    answer.ready_answer.activity_index = optional_of(activity_index(probe, budget));
     channel_send_fd(connection->channel, &answer, fd);
 }
 

@@ -4,7 +4,7 @@
 #include <grp.h>
 #include <sys/socket.h>
 
-#include "policy/units.h"
+#include "base/units.h"
 
 int approvers_find(const char *group, struct approvers *approvers, struct error *error)
 {

@@ -16,7 +16,7 @@ DEFINE_CLEANUP(cap_t, cap_free)
  * check for ptrace. */
 static ino_t user_namespace(pid_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/ns/user", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "ns/user");
     struct stat status;
 
     return stat(path, &status) == 0 ? status.st_ino : 0;
@@ -61,7 +61,7 @@ static bool yama_restricts(void)
  * root itself nothing tells the two apart. */
 static bool is_users_own(const struct credentials *credentials, pid_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/status", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "status");
     CLEANUP(freep) char *own_path = memory_format("/proc/%d", credentials->pid);
     CLEANUP(buffer_release) struct buffer status = {0};
     struct stat target;

@@ -25,7 +25,7 @@ static struct cgroup_limits limits_for(const struct session *session, const stru
     memory = MIN(memory, enforced(&session->limits, RESOURCE_MEMORY));
     return (struct cgroup_limits){
         .cpus = enforced(limits, RESOURCE_CPUS),
-        .brake = memory == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : memory + memory / 4 + KERNEL_ROOM,
+        .memory_high = memory == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : memory + memory / 4 + KERNEL_ROOM,
     };
 }
 

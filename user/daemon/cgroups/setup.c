@@ -4,6 +4,7 @@
 
 #include "base/io/worker.h"
 #include "base/proc/pidfd.h"
+#include "base/proc/procfs.h"
 #include "base/text.h"
 #include "cgroup/current.h"
 #include "cgroup/scope.h"
@@ -158,7 +159,7 @@ static bool proc_is_ours(void)
 {
     CLEANUP(closep) int self = pidfd_from_pid(getpid());
 
-    return pidfd_proc_pid(self) == getpid();
+    return procfs_pidfd_pid(self) == getpid();
 }
 
 int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler *done,
@@ -171,7 +172,7 @@ int cgroup_setup_start(struct session *session, int pidfd, cgroup_setup_handler 
     *setup = (struct cgroup_setup){
         .session = session,
         .done = done,
-        .pid = pidfd_proc_pid(pidfd),
+        .pid = procfs_pidfd_pid(pidfd),
         .pidfd = fcntl(pidfd, F_DUPFD_CLOEXEC, 0),
         .group = call_cgroup_of_job(TAILQ_FIRST(&session->jobs)),
         .limits = call_cgroup_session_limits(session),

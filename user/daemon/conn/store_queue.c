@@ -158,8 +158,8 @@ struct store_queue *store_queue_new(struct services *services, const struct redi
     queue->redis = redis_new(address);
     queue->ledger = services->ledger;
     TAILQ_INIT(&queue->tasks);
-    state_share(services->state, queue->redis);
-    ledger_share(services->ledger, queue->redis);
+    state_use_redis(services->state, queue->redis);
+    ledger_use_redis(services->ledger, queue->redis);
     return queue;
 }
 

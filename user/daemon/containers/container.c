@@ -122,7 +122,7 @@ static void check_oldest(struct daemon *daemon)
 /* A container shares its job's limits with the execs in it. */
 static void limit_container(struct job *job)
 {
-    struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.sandbox);
+    struct budget *sandbox = budget_at(job->session->daemon->probe, job->budget->job.container_budget);
     struct limits limits = job_limits(job);
     struct budget_limits converted = limits_for_probe(&limits);
 

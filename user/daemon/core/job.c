@@ -173,10 +173,10 @@ struct job *job_sandbox_owner(const struct job *job)
 {
     struct job *owner;
 
-    if (!job->budget->job.sandbox)
+    if (!job->budget->job.container_budget)
         return NULL;
     TAILQ_FOREACH(owner, &job->session->daemon->external_jobs, external_link) {
-        if (owner->budget->job.sandbox == job->budget->job.sandbox &&
+        if (owner->budget->job.container_budget == job->budget->job.container_budget &&
             SHARED_LOAD(owner->budget->job.role) == ROLE_CONTAINER)
             break;
     }

@@ -64,7 +64,7 @@ static struct shared_limit sandbox_limit(struct job *owner)
     return (struct shared_limit){
         .daemon = owner->session->daemon,
         .session = owner->session,
-        .budget = budget_at(owner->session->daemon->probe, owner->budget->job.sandbox),
+        .budget = budget_at(owner->session->daemon->probe, owner->budget->job.container_budget),
         .state = &owner->sandbox_limit_state,
         .level = BREACH_SANDBOX,
         .sandbox_owner = owner,
@@ -89,7 +89,7 @@ static struct limits limits_at(const struct shared_limit *shared)
 struct breach shared_limit_breach(const struct job *job, uint32_t index, int limit)
 {
     struct daemon *daemon = job->session->daemon;
-    const struct job *owner = job->budget->job.sandbox == index ? job_sandbox_owner(job) : NULL;
+    const struct job *owner = job->budget->job.container_budget == index ? job_sandbox_owner(job) : NULL;
 
     if (owner) {
         struct limits limits = job_limits(owner);
@@ -136,7 +136,7 @@ static void snapshot_jobs(const struct shared_limit *shared, struct session *ses
             .is_server = job->budget->job.is_server,
             .immune = job_is_immune(job),
             .shared = job->evidence == EVIDENCE_SHARED,
-            .in_container = job->budget->job.sandbox == index,
+            .in_container = job->budget->job.container_budget == index,
             .usage = read_usage(shared, job->budget),
         };
         if (job->call)

@@ -5,6 +5,7 @@
 #include <event2/keyvalq_struct.h>
 
 #include "base/clock.h"
+#include "base/json/print.h"
 #include "base/text.h"
 #include "daemon/conn/describe.h"
 #include "daemon/conn/store_queue.h"
@@ -38,10 +39,8 @@ static void reply(struct api_request *request, cJSON *answer)
 {
     make_printable(answer);
 
-    CLEANUP(freep) char *text = cJSON_PrintUnformatted(answer);
+    CLEANUP(freep) char *text = json_print(answer);
 
-    if (!text)
-        memory_exhausted();
     cJSON_Delete(answer);
     exchange_reply(request->exchange, STATUS_OK, "application/json", text, strlen(text));
 }

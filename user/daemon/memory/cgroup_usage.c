@@ -37,7 +37,7 @@ static struct cgroup_usage measure(const struct session *session, struct call_cg
 
     /* Otherwise a call that fills the kernel's memory would be slowed by memory.high for ever, and never
      * stopped. */
-    if ((uint64_t)(memory.private + memory.files + memory.kernel) >= group.limits.brake)
+    if ((uint64_t)(memory.private + memory.files + memory.kernel) >= group.limits.memory_high)
         bytes += memory.kernel;
     measured_limit_mark(budget, bytes / getpagesize());
     return (struct cgroup_usage){bytes / getpagesize(), memory.files};

@@ -16,7 +16,7 @@ struct levels {
 static struct levels levels_of(const struct probe *probe, uint32_t job)
 {
     const struct budget *budget = budget_at(probe, job);
-    uint32_t sandbox = budget ? budget->job.sandbox : BUDGET_NONE;
+    uint32_t sandbox = budget ? budget->job.container_budget : BUDGET_NONE;
     struct levels levels = {0};
 
     for (; budget && levels.count < BUDGET_MAX_DEPTH; budget = budget_parent(probe, budget))

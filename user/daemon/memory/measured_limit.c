@@ -32,7 +32,7 @@ static void relieve_sandboxes(const struct session *session, const int64_t *tall
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
-        uint32_t index = job->budget->job.sandbox;
+        uint32_t index = job->budget->job.container_budget;
 
         if (job->budget->job.role == ROLE_CONTAINER && index != BUDGET_NONE &&
             measured_limit_over(budget_at(session->daemon->probe, index), tally[index]))

@@ -50,13 +50,13 @@ static void on_connection_closing(struct connection *connection)
 }
 
 /* A line whose owner is not known is nobody's. That events were lost concerns everyone. */
-static bool is_visible(struct log_query *query, const struct audit_line *entry)
+static bool is_visible(struct log_query *query, const struct record *entry)
 {
     if (query->sees_all)
         return true;
     if (!*entry->session)
-        return entry_is(entry, "lost");
-    if (entry_is(entry, "session.start") && record_integer(entry, "uid", -1) == query->uid)
+        return record_is(entry, "lost");
+    if (record_is(entry, "session.start") && record_integer(entry, "uid", -1) == query->uid)
         (void)lru_cache_put(&query->sessions, entry->session, 0);
     return lru_cache_get(&query->sessions, entry->session);
 }
@@ -65,7 +65,7 @@ static void read_batch(void *task)
 {
     struct log_query *query = task;
     unsigned flags = AUDIT_QUIET | AUDIT_NO_STREAM | (query->follow ? AUDIT_FOLLOW : 0);
-    struct audit_line entry;
+    struct record entry;
 
     /* Clients that ask and hang up must not leave work for others to wait behind. */
     if (!query->connection)

@@ -89,8 +89,8 @@ static int on_sandboxes(const struct control_request *request, struct error *err
 
 static void condemn(struct store_task *task)
 {
-    task->result = ledger_condemn(task->services->ledger, task->client.uid, task->message->target.id,
-                                  sandbox_list_into(task->report), &task->error);
+    task->result = ledger_mark_for_kill(task->services->ledger, task->client.uid, task->message->target.id,
+                                        sandbox_list_into(task->report), &task->error);
 }
 
 static int on_condemn(const struct control_request *request, struct error *error)

@@ -220,7 +220,7 @@ void session_ledger_find_orders(struct store_task *task)
 
     task->answer = control_message_copy(&(struct control_message){.op = OP_ORDERS});
     if (ledger_order(ledger, &client, &round, (struct ledger_visitor){add_order, task}, &task->error) < 0)
-        round.next = clock_wall() + LEDGER_FIRST_RETRY;
+        round.next = clock_wall() + LEDGER_FIRST_RETRY_MS;
     task->answer->orders.unread = ledger_is_unread(ledger);
     if (round.next)
         task->answer->orders.next_ms = optional_of(MAX(round.next - clock_wall(), 0));

@@ -135,7 +135,7 @@ static void edit_task_status(struct gate *gate, struct server_message *match)
 
     if (task_add_status(&task_status, gate, &match->task_status, match->request))
         edit_object(&match->edited, match->reply.text,
-                    &(struct change){match->request ? "result" : "params", edit_span(&task_status)}, 1);
+                    &(struct edit_change){match->request ? "result" : "params", edit_span(&task_status)}, 1);
 }
 
 /* Returns whether the line can no longer pass as it came. */

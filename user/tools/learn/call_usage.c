@@ -15,7 +15,7 @@ bool usage_covers(enum resource resource)
     return members[resource];
 }
 
-struct resources usage_read(const struct audit_line *record)
+struct resources usage_read(const struct record *record)
 {
     struct resources usage = {0};
 

@@ -5,7 +5,7 @@
 #include "policy/resources.h"
 
 /* Has a value for each resource that the line measures. */
-struct resources usage_read(const struct audit_line *record);
+struct resources usage_read(const struct record *record);
 /* Whether any log measures the resource. */
 bool usage_covers(enum resource resource);
 /* Rounded for a person: "41.3MiB". */

@@ -25,8 +25,8 @@ static const struct headroom headrooms[RESOURCE_COUNT] = {
     [RESOURCE_PROCESSES] = {8, 1, UNITS_MAX_COUNT},
     [RESOURCE_THREADS] = {32, 1, UNITS_MAX_COUNT},
     [RESOURCE_MEMORY] = {UINT64_C(64) * MIB, UINT64_C(16) * MIB, UNITS_MAX_SIZE},
-    [RESOURCE_CPU_TIME] = {10000, 5000, UNITS_MAX_DURATION},
-    [RESOURCE_REPLY_TIMEOUT] = {60000, 10000, UNITS_MAX_DURATION},
+    [RESOURCE_CPU_TIME] = {10000, 5000, UNITS_MAX_DURATION_MS},
+    [RESOURCE_REPLY_TIMEOUT] = {60000, 10000, UNITS_MAX_DURATION_MS},
 };
 
 static uint64_t widen(uint64_t peak, uint64_t margin, const struct headroom *headroom)
@@ -105,8 +105,8 @@ static int compare_tools(const void *a, const void *b)
 void draft_policy_add(struct buffer *out, struct usage_by_tool *by_tool, uint64_t margin)
 {
     CLEANUP(buffer_release) struct buffer tools = {0};
-    char first[ENTRY_TIME_SIZE];
-    char last[ENTRY_TIME_SIZE];
+    char first[RECORD_TIME_SIZE];
+    char last[RECORD_TIME_SIZE];
     bool any = false;
 
     record_format_time(by_tool->first_time, first);

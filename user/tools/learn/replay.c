@@ -44,11 +44,11 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-static void report(const struct replay *replay, const struct audit_line *record, const char *outcome,
+static void report(const struct replay *replay, const struct record *record, const char *outcome,
                    const char *why)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
-    char time[ENTRY_TIME_SIZE];
+    char time[RECORD_TIME_SIZE];
 
     record_format_time(record->time, time);
 
@@ -60,7 +60,7 @@ static void report(const struct replay *replay, const struct audit_line *record,
     (void)fprintf(replay->out, "%s\n", buffer_text(&line));
 }
 
-static void count(struct replay *replay, const struct audit_line *record, struct verdict *verdict)
+static void count(struct replay *replay, const struct record *record, struct verdict *verdict)
 {
     const struct audit_context_session *session = replay->context.session;
     CLEANUP(freep) char *client = record_text(record, "party");
@@ -85,15 +85,15 @@ static void count(struct replay *replay, const struct audit_line *record, struct
         free(names[i]);
 }
 
-static void start_call(struct replay *replay, const struct audit_line *record)
+static void start_call(struct replay *replay, const struct record *record)
 {
     CLEANUP(verdict_release) struct verdict verdict = {0};
     struct audit_context_call *call = replay->context.call;
 
     replay->totals.calls++;
-    policy_decide_blind(replay->policy, call->tool,
-                        &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules},
-                        &verdict);
+    policy_decide_without_arguments(
+        replay->policy, call->tool,
+        &(struct unjudged_call){unjudged_rules_add_argument_rule, &replay->unjudged_rules}, &verdict);
     if (verdict.charge_count)
         count(replay, record, &verdict);
     if (verdict.decision == DECISION_DENY) {
@@ -127,7 +127,7 @@ static struct resources limits_of(const struct replay *replay)
 
 /* Returns whether the call is over its limit. With `is_exceeded`, the call is known to have wanted more than
  * `amount`. */
-static bool judge(struct replay *replay, const struct audit_line *record, const struct resources *limits,
+static bool judge(struct replay *replay, const struct record *record, const struct resources *limits,
                   enum resource resource, uint64_t amount, bool is_exceeded)
 {
     CLEANUP(buffer_release) struct buffer why = {0};
@@ -148,7 +148,7 @@ static bool judge(struct replay *replay, const struct audit_line *record, const 
 }
 
 /* A limit that was enforced kept the call's peak down, so the peak alone would hide what the call wanted. */
-static void judge_limit_record(struct replay *replay, const struct audit_line *record)
+static void judge_limit_record(struct replay *replay, const struct record *record)
 {
     CLEANUP(freep) char *name = record_text(record, "limit");
     struct resources limits = limits_of(replay);
@@ -164,7 +164,7 @@ static void judge_limit_record(struct replay *replay, const struct audit_line *r
     (void)judge(replay, record, &limits, resource, (uint64_t)(max * (is_time ? 1000 : 1) + 0.5), true);
 }
 
-static void end_call(struct replay *replay, const struct audit_line *record)
+static void end_call(struct replay *replay, const struct record *record)
 {
     struct resources limits = limits_of(replay);
     struct resources usage = usage_read(record);
@@ -183,7 +183,7 @@ static void end_call(struct replay *replay, const struct audit_line *record)
     close_call(replay);
 }
 
-static void note_shared_job(struct replay *replay, const struct audit_line *record)
+static void note_shared_job(struct replay *replay, const struct record *record)
 {
     struct json at = {0};
 
@@ -194,22 +194,22 @@ static void note_shared_job(struct replay *replay, const struct audit_line *reco
     }
 }
 
-void replay_hear(struct replay *replay, const struct audit_line *record)
+void replay_add_record(struct replay *replay, const struct record *record)
 {
-    audit_context_hear(&replay->context, record);
+    audit_context_update(&replay->context, record);
 
     const struct audit_context_call *call = replay->context.call;
     bool is_open = call && call->marks & MARK_OPEN;
 
     if (!audit_context_is_of(&replay->context, replay->server))
         return;
-    if (call && !call->repeated && entry_is(record, "call.start"))
+    if (call && !call->repeated && record_is(record, "call.start"))
         start_call(replay, record);
-    else if (is_open && entry_is(record, "limit"))
+    else if (is_open && record_is(record, "limit"))
         judge_limit_record(replay, record);
-    else if (is_open && entry_is(record, "call.end"))
+    else if (is_open && record_is(record, "call.end"))
         end_call(replay, record);
-    else if (entry_is(record, "process.exit"))
+    else if (record_is(record, "process.exit"))
         note_shared_job(replay, record);
 }
 

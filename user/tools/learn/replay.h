@@ -21,6 +21,6 @@ void replay_free(struct replay *replay);
 DEFINE_CLEANUP(struct replay *, replay_free)
 
 /* Prints a line for each call that would not simply have run. */
-void replay_hear(struct replay *replay, const struct audit_line *record);
+void replay_add_record(struct replay *replay, const struct record *record);
 /* Prints the sums, and what could not be judged. */
 struct replay_totals replay_finish(struct replay *replay);

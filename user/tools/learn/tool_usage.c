@@ -51,11 +51,10 @@ static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
 }
 
 /* The peak is the smallest `rate_limit` that the counters would have let every call pass. */
-static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage,
-                       const struct audit_line *record)
+static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage, const struct record *record)
 {
     const struct charge charge = {.counter = usage->tool, .window = USAGE_BY_TOOL_WINDOW_MS, .amount = 1};
-    char party[ENTRY_ID_SIZE];
+    char party[RECORD_ID_SIZE];
 
     record_read_id(record_get(record, "party"), party);
     counters_sweep(by_tool->counters, record->time);
@@ -80,7 +79,7 @@ static void note_server(struct usage_by_tool *by_tool, const struct audit_contex
     by_tool->mixes_servers |= !text_equal(by_tool->first_server, session->name);
 }
 
-static void start_call(struct usage_by_tool *by_tool, const struct audit_line *record)
+static void start_call(struct usage_by_tool *by_tool, const struct record *record)
 {
     const struct audit_context_call *call = by_tool->context.call;
 
@@ -103,7 +102,7 @@ static void start_call(struct usage_by_tool *by_tool, const struct audit_line *r
 }
 
 static void end_call(struct tool_usage *usage, const struct audit_context_call *call,
-                     const struct audit_line *record)
+                     const struct record *record)
 {
     if (record_says(record, "outcome", "stopped")) {
         usage->stopped++;
@@ -125,11 +124,11 @@ static void end_call(struct tool_usage *usage, const struct audit_context_call *
             (resources_has(&usage->peak, resource) && used.value[resource] <= usage->peak.value[resource]))
             continue;
         resources_set(&usage->peak, resource, used.value[resource]);
-        memcpy(usage->peak_call[resource], record->call, ENTRY_ID_SIZE);
+        memcpy(usage->peak_call[resource], record->call, RECORD_ID_SIZE);
     }
 }
 
-static void note_shared_job(struct usage_by_tool *by_tool, const struct audit_line *record)
+static void note_shared_job(struct usage_by_tool *by_tool, const struct record *record)
 {
     struct json at = {0};
 
@@ -143,24 +142,24 @@ static void note_shared_job(struct usage_by_tool *by_tool, const struct audit_li
     }
 }
 
-void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *record)
+void usage_by_tool_add_record(struct usage_by_tool *by_tool, const struct record *record)
 {
     struct audit_context *context = &by_tool->context;
 
-    audit_context_hear(context, record);
-    if (entry_is(record, "lost"))
+    audit_context_update(context, record);
+    if (record_is(record, "lost"))
         by_tool->lost += (uint64_t)record_integer(record, "count", 0);
     if (!audit_context_is_of(context, by_tool->server))
         return;
-    if (entry_is(record, "call.start")) {
+    if (record_is(record, "call.start")) {
         start_call(by_tool, record);
-    } else if (entry_is(record, "call.end")) {
+    } else if (record_is(record, "call.end")) {
         struct tool_usage *usage = context->call ? find(by_tool, context->call) : NULL;
 
         by_tool->orphans += !context->call;
         if (usage)
             end_call(usage, context->call, record);
-    } else if (entry_is(record, "process.exit")) {
+    } else if (record_is(record, "process.exit")) {
         note_shared_job(by_tool, record);
     }
 }

@@ -18,7 +18,7 @@ struct tool_usage {
     uint64_t shared;    /* those that may have had more than was charged to them */
     uint64_t peak_rate; /* in any USAGE_BY_TOOL_WINDOW_MS of one session */
     struct resources peak;
-    char peak_call[RESOURCE_COUNT][ENTRY_ID_SIZE];
+    char peak_call[RESOURCE_COUNT][RECORD_ID_SIZE];
     char tool[];
 };
 
@@ -45,4 +45,4 @@ struct usage_by_tool *usage_by_tool_new(const char *server);
 void usage_by_tool_free(struct usage_by_tool *by_tool);
 DEFINE_CLEANUP(struct usage_by_tool *, usage_by_tool_free)
 
-void usage_by_tool_hear(struct usage_by_tool *by_tool, const struct audit_line *record);
+void usage_by_tool_add_record(struct usage_by_tool *by_tool, const struct record *record);

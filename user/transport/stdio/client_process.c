@@ -20,7 +20,7 @@ enum {
 /* Only the links are read, because following one to a file on a network could block. */
 static bool writes_to_stdin_pipe(pid_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("/proc/%d/fd", pid);
+    CLEANUP(freep) char *path = procfs_path(pid, "fd");
     char wanted[MAX_LINK_BYTES] = {0};
     DIR *directory = readlink("/proc/self/fd/0", wanted, sizeof(wanted) - 1) > 0 ? opendir(path) : NULL;
     bool found = false;

@@ -2,13 +2,10 @@
 
 #include <ctype.h>
 
+#include "base/proc/command_words.h"
 #include "base/text.h"
 
 /* Each list has a space on both sides of every word. */
-static const char launchers[] = " npx npm pnpm pnpx yarn bunx uv uvx pipx poetry tini docker-init dumb-init "
-                                "catatonit sh bash dash ash zsh"
-                                " sudo timeout unshare ";
-static const char interpreters[] = " node nodejs bun deno python pypy ruby java dotnet php ";
 static const char agents[] =
     " claude claude-code codex gemini aider goose opencode cursor-agent openhands cline copilot ";
 static const char other_readers[] = " forkfence pause grep less cat tail tee vi vim sleep ssh kubectl ";
@@ -30,9 +27,7 @@ static bool names_one_of(const char *word, const char *list)
     while (length && isdigit((unsigned char)name[length - 1]))
         length--;
 
-    CLEANUP(freep) char *padded = memory_format(" %.*s ", (int)length, name);
-
-    return strstr(list, padded);
+    return command_words_include(list, name, length);
 }
 
 static const char *value_of(const struct buffer *environment, const char *prefix)
@@ -47,13 +42,13 @@ static const char *value_of(const struct buffer *environment, const char *prefix
 
 bool classify_is_launcher(const struct buffer *command)
 {
-    return names_one_of(buffer_text(command), launchers);
+    return names_one_of(buffer_text(command), RUNNING_LAUNCHERS);
 }
 
 enum process_role classify_role(const struct process_facts *facts)
 {
     const char *program = buffer_text(facts->command);
-    bool interpreted = names_one_of(program, interpreters);
+    bool interpreted = names_one_of(program, RUNNING_INTERPRETERS);
     bool names_mcp = false;
     int position = 0;
 
