@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "audit/mask.h"
+#include "base/mask.h"
 
 #define assert_masked(argv, expected) \
     do { \

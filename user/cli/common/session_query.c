@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "audit/mask.h"
+#include "base/mask.h"
 #include "base/proc/procfs.h"
 
 static bool shares_pids(const struct done_message *done)

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "audit/mask.h"
 #include "base/clock.h"
+#include "base/mask.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/job.h"

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "audit/mask.h"
 #include "base/clock.h"
+#include "base/mask.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
 #include "daemon/core/call.h"

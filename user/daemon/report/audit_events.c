@@ -2,9 +2,9 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#include "audit/mask.h"
 #include "base/clock.h"
 #include "base/json/json.h"
+#include "base/mask.h"
 #include "base/text.h"
 #include "daemon/conn/describe.h"
 #include "daemon/conn/session_log.h"

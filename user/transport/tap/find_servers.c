@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "audit/mask.h"
 #include "base/error.h"
 #include "base/io/kv_file.h"
+#include "base/mask.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
 #include "protocol/fields.h"

@@ -1,4 +1,4 @@
-#include "audit/mask.h"
+#include "base/mask.h"
 
 #include <cjson/cJSON.h>
 #include <ctype.h>
