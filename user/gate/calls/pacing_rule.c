@@ -18,7 +18,7 @@ enum pacing_decision pacing_decide(const struct pacing_snapshot *snapshot, int64
     return now >= snapshot->deadline ? PACING_JOIN : PACING_WAIT;
 }
 
-/* The calls ahead share one allowance, so the time that a quick turn saves is left for a slow one. */
+/* The calls ahead share one span of time, so the time that a quick turn saves is left for a slow one. */
 int64_t pacing_deadline(size_t ahead, int64_t now)
 {
     return now + (int64_t)(ahead + 1) * PACING_WAIT_PER_CALL_MS;

@@ -54,13 +54,13 @@ static struct tool_usage *add(struct usage_by_tool *by_tool, const char *tool)
 static void count_rate(struct usage_by_tool *by_tool, struct tool_usage *usage, const struct record *record)
 {
     const struct charge charge = {.counter = usage->tool, .window = USAGE_BY_TOOL_WINDOW_MS, .amount = 1};
-    char party[RECORD_ID_SIZE];
+    char client[RECORD_ID_SIZE];
 
-    record_read_id(record_get(record, "party"), party);
+    record_read_id(record_get(record, "party"), client);
     counters_sweep(by_tool->counters, record->time);
 
     /* Beyond MAX_COUNTERS, all sessions are counted as one, to bound memory. */
-    const char *own = *party ? party : record->session;
+    const char *own = *client ? client : record->session;
     const char *owner = counters_count(by_tool->counters) < MAX_COUNTERS ? own : "";
     struct window *window = counters_window(by_tool->counters, owner, &charge);
 

@@ -34,7 +34,7 @@
  * @typedef {{sandboxes: Sandbox[], total: number, fault: string | null}} Sandboxes
  */
 
-const PATIENCE = 10_000;
+const REQUEST_TIMEOUT_MS = 10_000;
 
 export class Refusal extends Error {
   /** @param {number} status @param {string} cause */
@@ -48,7 +48,7 @@ export class Refusal extends Error {
 async function request(path, options, secret = sessionStorage.getItem('token')) {
   if (!secret || !/^\w+$/.test(secret)) throw new Refusal(401, '');
   const headers = { Authorization: `Bearer ${secret}` };
-  const response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(PATIENCE) });
+  const response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
   if (!response.ok) throw new Refusal(response.status, await response.text());
   return response;
 }
