@@ -73,6 +73,26 @@ describe('an upstream with OAuth', { concurrency: 3 }, () => {
     assert.deepEqual(upstream.seen().flatMap(({ destroyed }) => destroyed ?? []), ['box']);
   });
 
+  test("keeps a session for its owner, whoever else learns its id", async (t) => {
+    const seen = [];
+    const url = await mockUpstream(t, ({ method: verb, headers }, response, { id, method }) => {
+      seen.push(`${method ?? verb} ${headers.authorization}`);
+      if (headers.authorization !== 'Bearer ada' && method !== 'initialize') return response.writeHead(404).end();
+      response.setHeader('Mcp-Session-Id', 'one');
+      return id === undefined ? response.writeHead(202).end() : response.end(JSON.stringify({ jsonrpc: '2.0', id, result: {} }));
+    });
+    const proxy = await front(t, url);
+    const ada = await proxy.initialize(bearer('ada'));
+    const bob = { ...ada, ...bearer('bob') };
+    seen.length = 0;
+    assert.equal((await proxy.ask({ headers: bob, body: toolCall(1, 'echo') })).status, 404);
+    for (const headers of [bob, { 'Mcp-Session-Id': ada['Mcp-Session-Id'] }])
+      assert.equal((await proxy.ask({ method: 'DELETE', headers })).status, 401);
+    assert.equal((await proxy.ask({ headers: ada, body: toolCall(2, 'echo') })).status, 200);
+    assert.equal((await proxy.ask({ method: 'DELETE', headers: ada })).status, 200);
+    assert.deepEqual(seen, ['tools/call Bearer bob', 'ping Bearer ada', 'tools/call Bearer ada', 'DELETE Bearer ada']);
+  });
+
   test('is not shown to the clients of a proxy that has tokens, or credentials for it', async (t) => {
     const upstream = await startUpstream(t, ['--oauth', 'any']);
     const scratch = new Scratch();

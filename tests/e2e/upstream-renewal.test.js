@@ -82,7 +82,7 @@ describe('a forgotten session', { concurrency: 3 }, () => {
     const lines = session.lines.length;
     server.session = null;
     assertUntouched(await session.call('pay'));
-    assert.deepEqual(server.seen, ['tools/call s1', 'initialize "forkfence-tests"', 'notifications/initialized s2', 'tools/call s2']);
+    assert.deepEqual(server.seen, ['tools/call s1', 'ping s1', 'initialize "forkfence-tests"', 'notifications/initialized s2', 'tools/call s2']);
     assert.equal(session.lines.length, lines + 1);
   });
 
@@ -95,6 +95,70 @@ describe('a forgotten session', { concurrency: 3 }, () => {
       assert.deepEqual(server.seen, ['tools/call s1', 'ping s1']);
     });
   }
+
+  test('is not inferred from a 404 that answers a call', async (t) => {
+    const { server, session } = await forgetful(t);
+    const error = { code: -32602, message: 'no such file' };
+    server.intercept = (response, { id, method }) => method === 'tools/call' && response.writeHead(404).end(JSON.stringify({ jsonrpc: '2.0', id, error }));
+    assert.deepEqual((await session.request('tools/call', { name: 'pay' })).error, error);
+    assert.deepEqual((await session.request('ping')).result, { content: [] });
+    assert.deepEqual(server.seen, ['tools/call s1', 'ping s1', 'ping s1']);
+  });
+
+  test('has its refused calls repeated in their order', async (t) => {
+    const { server, session } = await forgetful(t);
+    const ids = [];
+    let accept;
+    server.session = null;
+    server.intercept = (response, { id, method }) => {
+      if (method === 'tools/call') ids.push(id);
+      return method === 'notifications/initialized' && (accept = () => response.writeHead(202).end());
+    };
+    for (const id of ['a', 'b', 'c', 'd']) session.send(toolCall(id, 'pay'));
+    await waitFor('the handshake and the refusals', () => accept && ids.length === 4);
+    accept();
+    await waitFor('the repeats', () => ids.length === 8);
+    assert.deepEqual(ids.slice(4), ['a', 'b', 'c', 'd']);
+  });
+
+  test("does not have a reply to its own request passed to the new one", async (t) => {
+    const { server, session } = await forgetful(t);
+    const replies = [];
+    server.intercept = (response, { id, method }) => {
+      if (!method) replies.push(id);
+      if (!method) return response.writeHead(202).end();
+      if (!method.startsWith('ask/')) return false;
+      const events = [{ id: method, method: 'roots/list' }, { id, result: {} }].map((message) => `data: ${JSON.stringify({ jsonrpc: '2.0', ...message })}\n\n`);
+      return response.writeHead(200, { 'Content-Type': 'text/event-stream' }).end(events.join(''));
+    };
+    await session.request('ask/old');
+    server.session = null;
+    await session.request('ping');
+    await session.request('ask/new');
+    for (const id of ['ask/old', 'ask/new']) session.send({ id, result: { roots: [] } });
+    await waitFor('a reply', () => replies.length);
+    assert.deepEqual(replies, ['ask/new']);
+    await waitFor('the notice', () => /dropped a reply of the client's/.test(session.stderr));
+  });
+
+  test('does not have its event ids shown to the new one', async (t) => {
+    const resumed = [];
+    let sessions = 0;
+    const url = await mockUpstream(t, ({ method: verb, headers }, response, { id, method }) => {
+      if (verb === 'GET') resumed.push(headers['last-event-id']);
+      if (verb !== 'POST') return response.writeHead(405).end();
+      if (method === 'initialize') response.setHeader('Mcp-Session-Id', `s${++sessions}`);
+      else if (id !== undefined && headers['mcp-session-id'] === 's1') return response.writeHead(404).end();
+      return id === undefined ? response.writeHead(202).end() : response.end(JSON.stringify({ jsonrpc: '2.0', id, result: {} }));
+    });
+    const proxy = await HttpFence.open(t, { server: [], flags: ['--upstream', url] });
+    const headers = await proxy.initialize();
+    const resume = () => proxy.ask({ method: 'GET', headers: { ...headers, 'Last-Event-ID': '7' } });
+    await resume();
+    assert.equal((await proxy.ask({ headers, body: { id: 1, method: 'ping' } })).status, 200);
+    await resume();
+    assert.deepEqual(resumed, ['7', undefined]);
+  });
 
   test('does not get a call again that it had begun to answer', async (t) => {
     const { server, session } = await forgetful(t);

@@ -90,6 +90,18 @@ static const char *find_overload(const struct upstream_backend *self, const stru
     return NULL;
 }
 
+static void delete_session(struct proxied_session *session, struct http_request *request)
+{
+    if (upstream_session_may_be_ended_by(&session->upstream, request->authorization)) {
+        session->deletion = request->exchange;
+        mcp_session_end(&session->mcp_session);
+        return;
+    }
+    exchange_add_header(request->exchange, "WWW-Authenticate", "Bearer");
+    exchange_refuse(request->exchange, STATUS_UNAUTHORIZED,
+                    "only the token that the upstream last accepted in a session can end it");
+}
+
 static void serve(struct backend *backend, struct http_request *request)
 {
     struct upstream_backend *self = (struct upstream_backend *)backend;
@@ -97,11 +109,7 @@ static void serve(struct backend *backend, struct http_request *request)
     const char *foreign_task = task_owners_check(self->task_owners, request);
 
     if (request->mcp_session && request->verb == HTTP_REQUEST_DELETE) {
-        struct proxied_session *session = (struct proxied_session *)request->mcp_session;
-
-        session->deletion = request->exchange;
-        upstream_session_set_authorization(&session->upstream, request->authorization);
-        mcp_session_end(request->mcp_session);
+        delete_session((struct proxied_session *)request->mcp_session, request);
     } else if (!request->mcp_session && request->message.kind == MESSAGE_CANCELLATION) {
         /* It is dropped, because the id that it names may be in use by any client of any grant. */
         exchange_reply(request->exchange, STATUS_ACCEPTED, NULL, NULL, 0);

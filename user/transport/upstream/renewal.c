@@ -26,7 +26,7 @@ struct renewal_run {
         RENEWAL_INITIALIZED,
     } step;
     struct response_reader *reader; /* of that step */
-    char *authorization;            /* of the request that was refused, or NULL */
+    char *authorization;            /* the last that the upstream accepted in the session, or NULL */
     char *new_id;
     struct event *timer;
 };
@@ -46,6 +46,7 @@ void renewal_release(struct renewal *renewal)
     if (renewal->under_way)
         run_free(TAKE(renewal->under_way));
     buffer_release(&renewal->initialize);
+    server_requests_release(&renewal->server_requests);
 }
 
 void renewal_keep_initialize(struct renewal *renewal, struct json message)
@@ -56,11 +57,29 @@ void renewal_keep_initialize(struct renewal *renewal, struct json message)
         buffer_add(&renewal->initialize, message.start, message.length);
 }
 
+/* The list has the newest first, and the requests must be repeated in the order in which they came. */
+static void wake_oldest_first(const struct upstream_session *session)
+{
+    struct upstream_request *request;
+    size_t count = 0;
+
+    LIST_FOREACH(request, &session->requests, entry)
+        count++;
+
+    CLEANUP(freep)
+    struct upstream_request **newest_first = memory_new(count, sizeof(struct upstream_request *));
+
+    count = 0;
+    LIST_FOREACH(request, &session->requests, entry)
+        newest_first[count++] = request;
+    while (count)
+        upstream_request_wake(newest_first[--count]);
+}
+
 /* `failure` says why there is no new session although one is needed, or is NULL. */
 static void end_run(struct renewal_run *run, const char *failure)
 {
     struct upstream_session *session = run->session;
-    struct upstream_request *request;
 
     if (failure)
         log_notice("the upstream seems to have forgotten the session, and a new one cannot be opened: %s",
@@ -68,8 +87,7 @@ static void end_run(struct renewal_run *run, const char *failure)
     session->renewal.last_failed = failure;
     session->renewal.ended_count++;
     run_free(TAKE(session->renewal.under_way));
-    LIST_FOREACH(request, &session->requests, entry)
-        upstream_request_wake(request);
+    wake_oldest_first(session);
 }
 
 static void adopt_new_session(struct renewal_run *run)
@@ -82,6 +100,8 @@ static void adopt_new_session(struct renewal_run *run)
     free(session->id);
     session->id = TAKE(run->new_id);
     session->renewal.generation++;
+    session->renewal.has_old_event_ids = true;
+    server_requests_orphan_all(&session->renewal.server_requests);
     end_run(run, NULL);
     /* These were waiting for their streams to be resumed. The server may have acted on them, so they are not
      * repeated. */
@@ -202,23 +222,25 @@ static void time_out(struct renewal_run *run)
 
 DEFINE_CALLBACK(on_timer, time_out)
 
-static void start_run(struct upstream_request *request, int status)
+/* The run has the token of the session's owner, and not that of the refused request: an upstream may answer
+ * 404 to anyone else who names a session. */
+static void start_run(struct upstream_session *session)
 {
-    struct upstream_session *session = request->session;
+    const char *authorization = session->own_request->authorization;
     struct renewal_run *run = memory_new(1, sizeof(*run));
 
     assert(!session->renewal.under_way);
     *run = (struct renewal_run){
         .session = session,
-        .authorization = request->authorization ? memory_copy(request->authorization) : NULL,
+        .authorization = authorization ? memory_copy(authorization) : NULL,
         .timer = timer_new(session->gate.base, on_timer, run),
     };
     session->renewal.under_way = run;
     http_client_begin_delay(session->http);
     evtimer_add(run->timer, CLOCK_DELAY(RENEWAL_TIMEOUT_MS));
-    /* The protocol's status for an unknown session is 404. Many servers send 400, which has other causes too.
-     */
-    take_step(run, status == HTTP_NOTFOUND ? RENEWAL_INITIALIZE : RENEWAL_PING);
+    /* The protocol's status for an unknown session is 404, and many servers send 400. Either can also be the
+     * answer to a call that has run, so only a refused ping shows that the session is gone. */
+    take_step(run, RENEWAL_PING);
 }
 
 static bool is_worth_repeating(const struct upstream_request *request, const struct response_reader *reader)
@@ -262,11 +284,11 @@ bool renewal_intercept(struct upstream_request *request, struct response_reader 
         session->expired = status == HTTP_NOTFOUND && !is_outdated;
         return false;
     }
-    /* The ping has shown that the session lives, so this 400 has another cause. */
-    if (has_waited && status == HTTP_BADREQUEST)
+    /* The ping has not shown that the session is gone, so the server may have acted on the request. */
+    if (has_waited)
         return false;
     if (!renewal->under_way)
-        start_run(request, status);
+        start_run(session);
     reader->awaited_renewal = renewal->ended_count + 1;
     return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "transport/upstream/request.h"
+#include "transport/upstream/server_requests.h"
 
 /* Zero is the state before any handshake. */
 struct renewal {
@@ -11,6 +12,8 @@ struct renewal {
     uint64_t generation;      /* how many renewals have opened a new session */
     uint64_t ended_count;     /* how many have ended, in any way */
     bool last_failed;         /* the last one needed a new session, and did not get it */
+    bool has_old_event_ids;   /* the present session has replaced one, and has sent no event id yet */
+    struct server_requests server_requests;
     struct renewal_run *under_way; /* or NULL */
 };
 

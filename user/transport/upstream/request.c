@@ -182,6 +182,8 @@ static void take_piece(struct upstream_request *request, struct response_reader 
         free(request->last_event_id);
         request->last_event_id = event->id.length ? memory_copy(event->id.data) : NULL;
         request->generation = reader->generation;
+        request->session->renewal.has_old_event_ids &=
+            reader->generation != request->session->renewal.generation;
     }
     if (event && event->retry)
         request->retry_ms = event->retry;
@@ -372,6 +374,13 @@ void upstream_request_post(struct upstream_request *request, const char *bytes, 
             request->kind = UPSTREAM_MESSAGE_SESSION_BOUND;
     }
     request->message_with_gate = true;
+    if (!values[0].length &&
+        !server_requests_take_reply(&request->session->renewal.server_requests, values[1])) {
+        log_notice("dropped a reply of the client's, which may be meant for a session that the upstream has "
+                   "forgotten");
+        client_done(&request->route);
+        return;
+    }
     gate_from_client(&request->session->gate, &request->route, bytes, length);
 }
 

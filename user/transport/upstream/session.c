@@ -2,6 +2,7 @@
 
 #include "base/callback.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "gate/sandboxes/tracker.h"
 #include "mcp/reply.h"
@@ -40,6 +41,8 @@ struct response_reader *upstream_session_send(struct upstream_request *request, 
     header_list_add_all(&headers, &request->headers);
     if (TAILQ_EMPTY(&headers))
         derive_headers(request, body, &headers);
+    if (session->renewal.has_old_event_ids)
+        evhttp_remove_header(&headers, "Last-Event-ID");
     header_list_add_default(&headers, "Accept-Encoding", "identity");
     header_list_add_default(&headers, "Authorization", request->authorization);
     if (request->kind != UPSTREAM_MESSAGE_INITIALIZE || !body.start)
@@ -57,7 +60,7 @@ struct response_reader *upstream_session_send(struct upstream_request *request, 
     return reader;
 }
 
-void upstream_session_set_authorization(struct upstream_session *session, const char *authorization)
+static void set_authorization(struct upstream_session *session, const char *authorization)
 {
     char **kept = &session->own_request->authorization;
 
@@ -67,6 +70,17 @@ void upstream_session_set_authorization(struct upstream_session *session, const 
     *kept = memory_copy(authorization);
 }
 
+bool upstream_session_may_be_ended_by(const struct upstream_session *session, const char *authorization)
+{
+    const char *accepted = session->own_request->authorization;
+
+    /* The keyed hashes are compared first, so that the time taken tells nothing of the token. */
+    return !accepted ||
+           (authorization &&
+            hash_bytes(authorization, strlen(authorization)) == hash_bytes(accepted, strlen(accepted)) &&
+            text_equal(authorization, accepted));
+}
+
 void upstream_session_observe_head(struct upstream_request *request, const struct response_reader *reader)
 {
     struct upstream_session *session = request->session;
@@ -74,7 +88,7 @@ void upstream_session_observe_head(struct upstream_request *request, const struc
 
     if (reader->response->status / 100 != 2)
         return;
-    upstream_session_set_authorization(session, request->authorization);
+    set_authorization(session, request->authorization);
     session->renewal.initialized |= request->kind == UPSTREAM_MESSAGE_INITIALIZED;
     if (request->kind == UPSTREAM_MESSAGE_INITIALIZE && id && *id) {
         free(session->id);
@@ -89,8 +103,11 @@ bool upstream_session_observe_message(struct upstream_request *request, struct j
     struct upstream_session *session = request->session;
     struct reply reply;
 
-    if (!reply_read(message, &reply))
+    if (!reply_read(message, &reply)) {
+        if (session->id && lenient_opens(message, '{'))
+            server_requests_add(&session->renewal.server_requests, lenient_member(message, "id"));
         return lenient_opens(message, '[');
+    }
 
     const struct request *rpc = request_find(&session->gate, &request->route, reply.id);
 

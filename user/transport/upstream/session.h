@@ -45,8 +45,9 @@ void upstream_session_init(struct upstream_session *session, struct gate_client 
  * upstream a DELETE. `closed` is called from the event loop when the session has been released. */
 void upstream_session_close(struct upstream_session *session, const char *cause,
                             void (*closed)(struct upstream_session *session));
-/* Sets the Authorization header of the gate's own requests and of the DELETE. Does nothing with NULL. */
-void upstream_session_set_authorization(struct upstream_session *session, const char *authorization);
+/* Whether a client with this Authorization header, which may be NULL, may end the session. If the upstream
+ * has accepted one in it, that must be the same, because the destroys and the DELETE are sent with it. */
+bool upstream_session_may_be_ended_by(const struct upstream_session *session, const char *authorization);
 
 /* The rest is for request.c. */
 
