@@ -49,8 +49,8 @@ static __always_inline bool budget_can_refuse(__u32 limit)
 }
 
 /* The verdict at a limit that many jobs share. The job that happens to fork or allocate next need not be the
- * one at fault, so the probe ends it only when it is a tenth over the limit. Until then the daemon picks the
- * job to end. */
+ * one at fault, so the probe ends it only when the jobs together are a tenth over the limit. Until then the
+ * daemon picks the job to end. */
 static __always_inline int budget_breach_shared(__u32 index, struct budget *job, __u32 limit, __s64 used,
                                                 __s64 max)
 {

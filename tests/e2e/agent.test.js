@@ -254,3 +254,47 @@ test("an agent's calls outlast a restart of the daemon, and so does a command th
   assert.equal(stderr.match(new RegExp(STOPPED, 'g')).length, 2);
   assert.match(stdout, /big=0/);
 });
+
+test("a private daemon serves the gates in an agent's kept commands until the last has ended", async () => {
+  const { args, audit, env, scratch } = fence({ flags: ['--session-limit', 'on_session_end=keep'] });
+  const names = ['first', 'second'];
+  const gate = (name) => shellQuote([FORKFENCE, 'run', '--', 'workload', '-r', name, '-u', 'never', 'idle']);
+  const start = (name) => `(workload -u close-${name} idle | ${gate(name)}) >/dev/null 2>&1 &\nworkload -u ${name} idle\n`;
+  // With these the C library overwrites freed memory, so the daemon crashes if it reads a session that it has freed.
+  const poisoned = { ...env, MALLOC_PERTURB_: '255', GLIBC_TUNABLES: 'glibc.malloc.tcache_count=0' };
+  const agent = ['bash', '--norc', '-c', `${names.map(start).join('')}exit`];
+  const ended = forkfence([...args, ...agent], { env: poisoned, cwd: scratch.directory });
+  const sessionsEnded = (count) => waitFor(`${count} sessions to end`, () => audit.events('session.end').length === count);
+
+  await sessionsEnded(1);
+  for (const [index, name] of names.entries()) {
+    const server = await Process.announced(scratch, name);
+    assert.ok(server.alive);
+    scratch.write(`close-${name}`);
+    await server.gone();
+    await sessionsEnded(index + 2);
+  }
+  assert.equal((await ended).status, 0);
+});
+
+test("a command whose exit is read together with the session's breach ends once", async (t) => {
+  const daemon = await Daemon.open(t);
+  const policy = { resources: { call: { processes: 4, on_limit: 'refuse' }, session: { cpu_time: 1 } } };
+  const { audit, run, scratch } = fence({ daemon, policy });
+  const child = 'workload -u orphaned idle; workload fork 20; workload burn 1200; workload -r burnt idle';
+  const ended = run(`sh -c '(${child}) & echo $$ >first; workload -u go idle' >/dev/null 2>&1\nworkload -u never idle`);
+  const first = await Process.announced(scratch, 'first');
+  const { call } = await waitFor('the command to be logged', () => audit.events('call.start', { tool: 'sh' })[0]);
+  daemon.process.kill('SIGSTOP');
+  try {
+    scratch.write('go');
+    await first.gone();
+    scratch.write('orphaned');
+    await Process.announced(scratch, 'burnt');
+  } finally {
+    daemon.process.kill('SIGCONT');
+  }
+  assert.match((await ended).stderr, /cpu_time/);
+  await daemon.idle();
+  assert.equal(audit.events('call.end', { call }).length, 1);
+});

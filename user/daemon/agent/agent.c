@@ -202,7 +202,9 @@ static void job_exit(struct job *job, bool succeeded)
     if (!call || call->facts.outcome || call->number != job->serial)
         return;
     review_job(job);
-    call_answer(call, succeeded ? "ok" : "error");
+    /* The review can stop the whole session, which ends every call in flight. */
+    if (!call->facts.outcome)
+        call_answer(call, succeeded ? "ok" : "error");
 }
 
 static const struct session_ops agent_ops = {

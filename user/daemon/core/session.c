@@ -267,10 +267,23 @@ void session_end_startup(struct session *session)
     SHARED_STORE(session->budget->session.starting, false);
 }
 
-void session_lift_limits(struct session *session)
+/* The sessions that run inside this one's jobs go on under their own limits and the host's. */
+static void move_inner_sessions_to_host(const struct session *session)
 {
     struct probe *probe = session->daemon->probe;
     struct session *inner;
+
+    TAILQ_FOREACH(inner, &session->daemon->sessions, link) {
+        if (!inner->outer || inner->outer->session != session)
+            continue;
+        budget_move(probe, inner->budget, budget_at(probe, BUDGET_HOST));
+        TAKE(inner->outer)->inner_sessions--;
+    }
+}
+
+void session_lift_limits(struct session *session)
+{
+    struct probe *probe = session->daemon->probe;
     struct job *job;
 
     session->budget->session.job_limits = budget_no_limits;
@@ -283,12 +296,7 @@ void session_lift_limits(struct session *session)
         if (job->call)
             budget_set_limits(job->call->budget, &budget_no_limits);
     }
-    TAILQ_FOREACH(inner, &session->daemon->sessions, link) {
-        if (!inner->outer || inner->outer->session != session)
-            continue;
-        budget_move(probe, inner->budget, budget_at(probe, BUDGET_HOST));
-        TAKE(inner->outer)->inner_sessions--;
-    }
+    move_inner_sessions_to_host(session);
 }
 
 void session_terminate(struct session *session)
@@ -367,6 +375,8 @@ void session_free(struct session *session)
 
     log_debug("session %s: freed", session->id);
     PUBLISH(daemon, session_freeing, session);
+    /* A daemon that is about to exit frees a closed session even while it keeps processes. */
+    move_inner_sessions_to_host(session);
     TAILQ_FOREACH_SAFE(job, &session->jobs, link)
         job_free(job);
     call_free_all(session);
