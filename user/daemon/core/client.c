@@ -22,6 +22,7 @@ struct client *client_find(struct session *session, int64_t number)
 int client_get(struct session *session, int64_t number, const char *grant, struct client **client,
                struct error *error)
 {
+    assert(session);
     *client = client_find(session, number);
     if (*client)
         return 0;
