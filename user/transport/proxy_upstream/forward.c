@@ -72,7 +72,7 @@ void proxied_request_keep_undelivered(struct upstream_session *session, const ch
 
     if (!session->id || lenient_member(text, "method").length)
         return;
-    LIST_FOREACH(request, &session->requests, entry) {
+    TAILQ_FOREACH(request, &session->requests, entry) {
         const struct http_request *incoming =
             request->owner ? ((struct proxied_request *)request->owner)->incoming : NULL;
 
@@ -189,7 +189,7 @@ static bool must_wait_for_longer(const struct upstream_request *request, size_t 
     size_t total = 0;
     bool has_longer = false;
 
-    LIST_FOREACH(other, &request->session->requests, entry) {
+    TAILQ_FOREACH(other, &request->session->requests, entry) {
         size_t size = partial_size(other);
 
         total += size;
@@ -289,7 +289,7 @@ static void park_abandoned_stream(struct proxied_session *parent, const char *la
 {
     struct upstream_request *request;
 
-    LIST_FOREACH(request, &parent->upstream.requests, entry) {
+    TAILQ_FOREACH(request, &parent->upstream.requests, entry) {
         if (!request->owner && request->last_event_id && text_equal(request->last_event_id, last_event_id))
             upstream_request_park(request);
     }

@@ -57,29 +57,11 @@ void renewal_keep_initialize(struct renewal *renewal, struct json message)
         buffer_add(&renewal->initialize, message.start, message.length);
 }
 
-/* The list has the newest first, and the requests must be repeated in the order in which they came. */
-static void wake_oldest_first(const struct upstream_session *session)
-{
-    struct upstream_request *request;
-    size_t count = 0;
-
-    LIST_FOREACH(request, &session->requests, entry)
-        count++;
-
-    CLEANUP(freep)
-    struct upstream_request **newest_first = memory_new(count, sizeof(struct upstream_request *));
-
-    count = 0;
-    LIST_FOREACH(request, &session->requests, entry)
-        newest_first[count++] = request;
-    while (count)
-        upstream_request_wake(newest_first[--count]);
-}
-
 /* `failure` says why there is no new session although one is needed, or is NULL. */
 static void end_run(struct renewal_run *run, const char *failure)
 {
     struct upstream_session *session = run->session;
+    struct upstream_request *request;
 
     if (failure)
         log_notice("the upstream seems to have forgotten the session, and a new one cannot be opened: %s",
@@ -87,7 +69,9 @@ static void end_run(struct renewal_run *run, const char *failure)
     session->renewal.last_failed = failure;
     session->renewal.ended_count++;
     run_free(TAKE(session->renewal.under_way));
-    wake_oldest_first(session);
+    /* Oldest first, so that the requests are repeated in the order in which they came. */
+    TAILQ_FOREACH_REVERSE(request, &session->requests, upstream_request_list, entry)
+        upstream_request_wake(request);
 }
 
 static void adopt_new_session(struct renewal_run *run)
@@ -105,7 +89,7 @@ static void adopt_new_session(struct renewal_run *run)
     end_run(run, NULL);
     /* These were waiting for their streams to be resumed. The server may have acted on them, so they are not
      * repeated. */
-    LIST_FOREACH(request, &session->requests, entry) {
+    TAILQ_FOREACH(request, &session->requests, entry) {
         if (TAILQ_EMPTY(&request->readers) && !request->message_with_gate)
             upstream_request_fail(request, "the upstream forgot the session before it replied");
     }

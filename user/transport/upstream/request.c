@@ -301,7 +301,7 @@ static void upstream_request_free(struct upstream_request *request)
 {
     fail_rpcs(request, "error", NULL);
     drop_readers(request);
-    LIST_REMOVE(request, entry);
+    TAILQ_REMOVE(&request->session->requests, request, entry);
     evhttp_clear_headers(&request->headers);
     event_free(request->wake);
     buffer_release(&request->id);
@@ -344,7 +344,7 @@ struct upstream_request *upstream_request_new(struct upstream_session *session,
     };
     TAILQ_INIT(&request->headers);
     TAILQ_INIT(&request->readers);
-    LIST_INSERT_HEAD(&session->requests, request, entry);
+    TAILQ_INSERT_HEAD(&session->requests, request, entry);
     return request;
 }
 

@@ -30,7 +30,7 @@ struct upstream_request_handlers {
 struct upstream_request {
     struct route route; /* first, so that it converts to the whole */
     struct upstream_session *session;
-    LIST_ENTRY(upstream_request) entry;
+    TAILQ_ENTRY(upstream_request) entry;
     const struct upstream_request_handlers *handlers;
     void *owner;
     struct evkeyvalq headers; /* the client's; if there are none, they are derived from each message */

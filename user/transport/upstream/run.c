@@ -257,7 +257,7 @@ static void wake_requests(struct bridge *bridge)
     struct upstream_request *request;
 
     bridge->stalled = false;
-    LIST_FOREACH(request, &bridge->upstream.requests, entry)
+    TAILQ_FOREACH(request, &bridge->upstream.requests, entry)
         upstream_request_wake(request);
 }
 

@@ -144,7 +144,7 @@ static bool is_busy(const struct upstream_session *session)
 {
     const struct upstream_request *request;
 
-    LIST_FOREACH(request, &session->requests, entry) {
+    TAILQ_FOREACH(request, &session->requests, entry) {
         if (upstream_request_is_busy(request))
             return true;
     }
@@ -167,8 +167,8 @@ static void pursue_closing(struct upstream_session *session)
     }
     renewal_release(&session->renewal);
     header_list_add_default(&headers, "Authorization", session->own_request->authorization);
-    while (!LIST_EMPTY(&session->requests))
-        upstream_request_destroy(LIST_FIRST(&session->requests), session->close_cause);
+    while (!TAILQ_EMPTY(&session->requests))
+        upstream_request_destroy(TAILQ_FIRST(&session->requests), session->close_cause);
     gate_finish(&session->gate);
     sandbox_tracker_free(session->gate.tracker);
     if (session->gate.client->number)
@@ -191,6 +191,7 @@ void upstream_session_init(struct upstream_session *session, struct gate_client 
                            struct http_client *http, void *owner)
 {
     *session = (struct upstream_session){.http = http, .owner = owner};
+    TAILQ_INIT(&session->requests);
     gate_init(&session->gate, client);
     session->close_timer = timer_new(session->gate.base, on_close_timer, session);
     session->own_request = upstream_request_new(session, NULL, NULL);

@@ -11,7 +11,7 @@
 struct upstream_session {
     struct gate gate;
     struct http_client *http;
-    LIST_HEAD(, upstream_request) requests; /* newest first */
+    TAILQ_HEAD(upstream_request_list, upstream_request) requests; /* newest first */
     /* Carries the requests that the gate makes itself. Its `authorization` is the last one that the upstream
      * accepted from a client. */
     struct upstream_request *own_request;
