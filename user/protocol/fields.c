@@ -61,15 +61,6 @@ void fields_add_flag(cJSON *object, const char *name, bool value)
     fields_add(object, name, cJSON_CreateBool(value));
 }
 
-cJSON *fields_text_array(const char *const *texts)
-{
-    cJSON *array = checked(cJSON_CreateArray());
-
-    for (; texts && *texts; texts++)
-        cJSON_AddItemToArray(array, text_item(*texts));
-    return array;
-}
-
 const cJSON *fields_get(const cJSON *object, const char *name)
 {
     return cJSON_GetObjectItemCaseSensitive(object, name);

@@ -20,8 +20,6 @@ void fields_add_integer(cJSON *object, const char *name, int64_t value);
 void fields_add_flag(cJSON *object, const char *name, bool value);
 /* Takes over `item`. */
 void fields_add(cJSON *object, const char *name, cJSON *item);
-/* An array of the texts before the first NULL. */
-cJSON *fields_text_array(const char *const *texts);
 
 /* The item as one line of JSON for a log or a terminal, with control and direction characters escaped. */
 char *fields_print(const cJSON *item);
