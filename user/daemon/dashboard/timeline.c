@@ -94,8 +94,7 @@ void timeline_list(const struct history *history, const struct connection *viewe
     cJSON *named = cJSON_CreateObject();
     const struct call_history *entry;
 
-    TAILQ_FOREACH_REVERSE(entry, &history->entries, entry_list, link)
-    {
+    TAILQ_FOREACH_REVERSE(entry, &history->entries, entry_list, link) {
         if (!connection_acts_for(viewer, entry->uid) || (session && !text_equal(session, entry->session)))
             continue;
         for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
