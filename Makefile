@@ -45,14 +45,17 @@ $(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | dependencies
 	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 	llvm-strip -g $@
 
-$(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(patsubst bpf/%.c,$(BUILD)/%.o,$(wildcard bpf/*.c))
-
 $(BUILD)/probe.bpf.o.plain: $(wildcard bpf/*) | dependencies
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -DWITHOUT_KFUNCS -c bpf/probe.bpf.c -o $@
 	llvm-strip -g $@
 
-$(BUILD)/obj/user/probe/object_no_kfunc.o $(BUILD)/asan/user/probe/object_no_kfunc.o: $(BUILD)/probe.bpf.o.plain
+PACKED_BPF := $(patsubst bpf/%.c,$(BUILD)/%.o.gz,$(wildcard bpf/*.c)) $(BUILD)/probe.bpf.o.plain.gz
+
+$(PACKED_BPF): %.gz: %
+	gzip --best --no-name <$< >$@
+
+$(BUILD)/obj/user/probe/object.o $(BUILD)/asan/user/probe/object.o: $(PACKED_BPF)
 
 $(BUILD)/obj/user/daemon/dashboard/listener/page.o $(BUILD)/asan/user/daemon/dashboard/listener/page.o: $(wildcard user/daemon/dashboard/page/*)
 

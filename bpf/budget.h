@@ -35,6 +35,14 @@ static __always_inline bool budget_is_immune(const struct budget *job)
     return job && job->job.is_server && job->job.preexisting;
 }
 
+/* A pod's server is left to its container's own memory limit, of which the session's is only a part. */
+static __always_inline bool budget_spares_server(const struct budget *budget, const struct budget *job,
+                                                 __u32 limit)
+{
+    return limit == LIMIT_MEMORY && job->job.is_server && budget->kind == BUDGET_SESSION &&
+           budget->session.traits & SESSION_IS_POD;
+}
+
 /* Whether the limits of this level are put off until the daemon has read the job's argv. Call it for each
  * level from the job upwards: `deferred` carries the job's state to the levels above. */
 static __always_inline bool budget_is_deferred(struct budget *budget, bool *deferred)
@@ -108,7 +116,8 @@ __noinline int budget_breach(__u32 index, __u32 job_index, __u32 limit, __s64 us
     if (!budget || !job)
         return 0;
     event_count_activity(job->job.session);
-    if (budget->limits.observed & bit || budget->kind == BUDGET_SHARED || budget_is_immune(job)) {
+    if (budget->limits.observed & bit || budget->kind == BUDGET_SHARED || budget_is_immune(job) ||
+        budget_spares_server(budget, job, limit)) {
         verdict = 0;
     } else if (budget->kind >= BUDGET_SESSION) {
         verdict = budget_breach_shared(index, budget->kind, job, limit, used, max);

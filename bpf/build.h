@@ -71,10 +71,11 @@ static __always_inline void build_read_output(struct text *text, const struct co
     __u64 at = found + sizeof("3e Running in ") - 1;
     struct mark mark = {client->job, client->serial, bpf_get_current_uid_gid()};
 
-    if (found >= 0 && TEXT_HAS(text, at + SHORT_ID_LENGTH, "\\n\""))
-        bpf_map_update_elem(&container_marks,
-                            container_mark_key(text, MARK_BUILD_STEP, text_bytes(text, at), SHORT_ID_LENGTH),
-                            &mark, BPF_ANY);
+    if (found >= 0 && TEXT_HAS(text, at + CONTAINER_SHORT_ID, "\\n\""))
+        bpf_map_update_elem(
+            &container_marks,
+            container_mark_key(text, MARK_BUILD_STEP, text_bytes(text, at), CONTAINER_SHORT_ID), &mark,
+            BPF_ANY);
 }
 
 static __always_inline bool build_is_open(__u64 sock, const struct open_build *build, __u32 engine)
@@ -120,8 +121,8 @@ __noinline __u64 build_step_origin(void)
     if (!text || !id)
         return 0;
 
-    const struct mark *mark =
-        bpf_map_lookup_elem(&container_marks, container_mark_key(text, MARK_BUILD_STEP, id, SHORT_ID_LENGTH));
+    const struct mark *mark = bpf_map_lookup_elem(
+        &container_marks, container_mark_key(text, MARK_BUILD_STEP, id, CONTAINER_SHORT_ID));
 
     if (mark && mark->engine_uid == (__u32)bpf_get_current_uid_gid() &&
         TEXT_FIND(TEXT_OF_EXEC, 0, "\0create\0") >= 0)

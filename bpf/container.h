@@ -6,8 +6,6 @@
 #include "process.h"
 #include "text.h"
 
-#define SHORT_ID_LENGTH 12
-
 /* Begins the job of a container, with a budget that it shares with its execs, or the job of one such exec. */
 __noinline int container_begin(__u32 origin, __u32 role)
 {

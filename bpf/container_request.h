@@ -10,7 +10,7 @@
 
 #define NAME_REMINDER_NS (SECOND_NS / 4)  /* events can be lost */
 #define NAME_ABANDONED_NS (2 * SECOND_NS) /* with no retry for so long, the client has gone */
-#define NAME_PATIENCE_NS (20 * SECOND_NS)
+#define NAME_TIMEOUT_NS (20 * SECOND_NS)
 
 enum container_verb {
     VERB_START,
@@ -49,7 +49,7 @@ __noinline int container_look_up(__u32 origin_index, __u64 sock, __u32 from, __u
         return bpf_map_update_elem(&container_names, &question->name, &text->lookup, BPF_ANY) ? NAME_FAILED
                                                                                               : -EINTR;
     }
-    if (lookup->state != NAME_ASKED || now > lookup->asked_at + NAME_PATIENCE_NS) {
+    if (lookup->state != NAME_ASKED || now > lookup->asked_at + NAME_TIMEOUT_NS) {
         text->lookup = *lookup;
         bpf_map_delete_elem(&container_names, &question->name);
         return text->lookup.state == NAME_ASKED ? -ETIMEDOUT : (int)text->lookup.state;

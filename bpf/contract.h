@@ -57,6 +57,7 @@ enum limit_kind {
     LIMIT_SETTABLE,
     LIMIT_UNREAPED = LIMIT_SETTABLE, /* derived from LIMIT_PROCESSES */
     LIMIT_CAPACITY,                  /* a table of the probe is full */
+    LIMIT_DISK_WRITES,               /* its number is in struct disk_budget */
     LIMIT_COUNT,
 };
 
@@ -81,6 +82,10 @@ enum fenced_as {
     FENCED_AS_SERVER,
     FENCED_AS_USER, /* whatever else a user runs, which only the user's and the host's limits bind */
 };
+
+/* The bits of a session's `traits`. */
+#define SESSION_IS_AGENT 1 /* a job that the server forks, and not one of its helpers, is a command */
+#define SESSION_IS_POD 2   /* a rule has made it for a container of a pod */
 
 enum job_role {
     ROLE_PLAIN,
@@ -162,7 +167,7 @@ struct budget {
             __u32 jobs_seen;
             __u8 starting;        /* the server is starting, so new jobs are its launchers or workers */
             __u8 limits_deferred; /* a new job's argv may show that it belongs under looser limits */
-            __u8 is_agent;        /* a job that the server forks, and not one of its helpers, is a command */
+            __u8 traits;          /* SESSION_IS_* */
             __u8 has_programs;    /* the map `programs` has entries for it */
             __u16 user;           /* the index of its user's budget, or BUDGET_NONE */
             __u8 fenced_as;       /* enum fenced_as */
@@ -475,6 +480,8 @@ enum probe_event_kind {
     EVENT_GROWTH,          /* a process has grown to `output` pages, so that a stop can name the largest */
     EVENT_ESCAPE,          /* the job asks for something that no limit follows; `output` is an escape_kind */
     EVENT_CONTAINER_NAMED, /* a name_question follows */
+    EVENT_DISK_GROWTH,     /* under a floor, the job has taken `status` KiB on the device `output` */
+    EVENT_WAIT,            /* the map `wait_stops` has a new entry */
 };
 
 enum escape_kind {

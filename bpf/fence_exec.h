@@ -4,6 +4,7 @@
 #define RULE_SCRATCH_SLOT RULE_SCRATCH_OF_EXEC
 
 #include "fence_filter.h"
+#include "fence_pod.h"
 #include "process.h"
 
 #define DAEMON_AWAY_SECONDS 5
@@ -125,11 +126,40 @@ static __always_inline int fence_choose(const struct rule_state *rules, struct r
     return FENCED_AS_USER;
 }
 
+/* The process may be about to join a gate's session or a container's job instead. */
+static __always_inline bool fence_must_leave_alone(struct task_struct *task)
+{
+    const struct tag *tag = tag_with_enrolment(task);
+
+    return (tag && (tag->next_job || tag->doomed || tag->runtime.job)) || fence_must_spare(task);
+}
+
+/* Whether a rule by pod takes the current process. */
+__noinline int fence_is_entry_point(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct rule_scratch *scratch = rule_scratch_get();
+
+    if (!scratch || !fence_find_container(address_of(task)) || process_find(task))
+        return false;
+    fence_note_entry_point(task, scratch);
+    return fence_takes_container(task, scratch) && !fence_must_leave_alone(task);
+}
+
 static __always_inline void fence_at_exec(struct task_struct *task, struct linux_binprm *exec)
 {
     struct rule_state *rules = rule_state_get();
     __u32 needs = rules ? READ_ONCE(rules->needs) : 0;
-    bool may_match = needs && fence_may_match(rules, task, exec);
+
+    if (needs & RULES_BY_POD && fence_is_entry_point()) {
+        const struct rule_scratch *of_pod = rule_scratch_get();
+
+        if (of_pod)
+            fence_enrol(rules, of_pod, FENCED_AS_SERVER);
+        return;
+    }
+
+    bool may_match = needs & ~RULES_BY_POD && fence_may_match(rules, task, exec);
 
     if (!may_match && !(needs & RULES_BY_USER))
         return;
@@ -151,13 +181,7 @@ static __always_inline void fence_at_exec(struct task_struct *task, struct linux
     /* Under a rule that names root, systemd's helper is fenced before it execs the daemon. */
     bool leaves = process && (!is_kept || (scratch->is_daemon && job->job.is_server));
 
-    if (!fenced_as && !leaves)
-        return;
-
-    struct tag *tag = tag_with_enrolment(task);
-
-    /* The process may be about to join a gate's session or a container's job instead. */
-    if ((tag && (tag->next_job || tag->doomed || tag->runtime.job)) || fence_must_spare(task))
+    if ((!fenced_as && !leaves) || fence_must_leave_alone(task))
         return;
     if (fenced_as)
         fence_enrol(rules, scratch, fenced_as);

@@ -26,6 +26,7 @@
 #define RULES_NEED_UID 4
 #define RULES_NEED_GROUPS 8
 #define RULES_BY_USER 16 /* some rule takes a process whatever its program is */
+#define RULES_BY_POD 32
 
 #define RULE_FILTER_WORDS 64
 #define RULE_BYTE_ONES 0x0101010101010101ULL
@@ -95,6 +96,20 @@ struct rule_user {
     __u64 override; /* the first one that names this user or group, or RULE_NO_OVERRIDE */
 };
 
+/* The key of `rule_pods`. */
+struct pod_uid {
+    char text[36];
+};
+
+/* A pod that a rule selects. The daemon keeps these up to date by itself, so they have no generation. */
+struct rule_pod {
+    __u32 uid; /* of the user that stands for its namespace */
+    __u32 override;
+    /* For the daemon, which may meet the pod's session before it has heard from Kubernetes. */
+    char namespace[64];
+    char name[256];
+};
+
 /* What the probe gives a new session until the daemon has seen it. `rule_limits` has one for each generation
  * and override. */
 struct rule_limits {
@@ -112,7 +127,15 @@ struct rule_session {
     __u32 uid;
     __u32 group_count;
     __u32 groups[RULE_SESSION_GROUPS]; /* those of the process that a rule named */
-    char text[RULE_TEXT_SIZE + 1];     /* the path or name that matched; under a rule by user, its name */
+    union {
+        /* The path or name that matched. Under a rule by user or by pod, it is the process's name. */
+        char text[RULE_TEXT_SIZE + 1];
+        struct {
+            char process_name[16];
+            struct pod_uid uid;
+            __u32 pid; /* of the container's entry point */
+        } pod;
+    };
 };
 
 /* The daemon's finding about a process that was running before the rules, for the walk over all tasks. */

@@ -98,11 +98,9 @@ static __always_inline bool fence_keeps(const struct budget *session, struct tas
 static __always_inline bool fence_shares_daemons_pids(struct task_struct *task)
 {
     struct probe_state *shared = state_get();
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    void *numbers = __builtin_preserve_access_index(&pid->numbers[0]);
-    struct upid *own = numbers + (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
+    const struct pid_namespace *own = task_pid_namespace(task);
 
-    return shared && BPF_CORE_READ(own, ns, ns.inum) == shared->pid_namespace;
+    return shared && BPF_CORE_READ(own, ns.inum) == shared->pid_namespace;
 }
 
 /* Fills in the scratch space with the task's user, and the sets that it is in. `session_index` is that of the
@@ -124,6 +122,7 @@ __noinline int fence_identify(__u64 task_address, __u32 session_index)
     scratch->needs = READ_ONCE(rules->needs);
     scratch->session.uid = user ? user->user.uid : owner ?: BPF_CORE_READ(cred, uid.val);
     scratch->session.group_count = 0;
+    scratch->is_pod = false;
     scratch->sets = scratch->session.uid ? USERS_BUT_ROOT : 0;
     scratch->override = RULE_NO_OVERRIDE;
     if (scratch->needs & RULES_NEED_UID)
@@ -171,9 +170,14 @@ static __always_inline void fence_give_back(struct budget *budget)
     __sync_lock_test_and_set(&budget->serial, 0);
 }
 
+static __always_inline __u32 fence_limits_index(const struct rule_scratch *scratch)
+{
+    return scratch->key.generation * RULE_LIMITS_COUNT + scratch->override;
+}
+
 static __always_inline const struct rule_limits *fence_limits(const struct rule_scratch *scratch)
 {
-    __u32 index = scratch->key.generation * RULE_LIMITS_COUNT + scratch->override;
+    __u32 index = fence_limits_index(scratch);
 
     return bpf_map_lookup_elem(&rule_limits, &index);
 }
@@ -200,6 +204,7 @@ __noinline int fence_user_budget(void)
         return BUDGET_NONE;
     fence_hang(user, BUDGET_HOST);
     user->limits = limits->user;
+    disk_limit_by_rule(index, fence_limits_index(scratch), true);
     user->user.uid = uid;
     user->user.override = scratch->override == RULE_NO_OVERRIDE ? -1 : (__s32)scratch->override;
     user->user.ceiling_checksum = limits->ceiling_checksum;
@@ -224,7 +229,7 @@ static __always_inline void fence_prepare_session(struct budget *session, __u32 
     }
     session->session.new_job_target = word_make(0, index);
     session->session.starting = fenced_as == FENCED_AS_SERVER;
-    session->session.is_agent = fenced_as == FENCED_AS_AGENT;
+    session->session.traits = fenced_as == FENCED_AS_AGENT ? SESSION_IS_AGENT : 0;
     session->session.fenced_as = fenced_as;
 }
 
@@ -255,6 +260,10 @@ __noinline int fence_begin_session(__u32 fenced_as)
     fence_hang(session, user);
     session->session.user = user;
     fence_prepare_session(session, session_index, fenced_as, limits);
+    if (scratch->is_pod)
+        session->session.traits = SESSION_IS_POD;
+    if (fenced_as != FENCED_AS_USER)
+        disk_limit_by_rule(session_index, fence_limits_index(scratch), false);
     __sync_lock_test_and_set(&session->kind, BUDGET_SESSION);
 
     fence_hang(job, session_index);

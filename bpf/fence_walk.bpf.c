@@ -2,7 +2,7 @@
  * sessions that no rule covers any more (`lift`). The daemon repeats a pass until it changes nothing. */
 #define RULE_SCRATCH_SLOT RULE_SCRATCH_OF_WALK
 
-#include "fence_session.h"
+#include "fence_pod.h"
 #include "walk.h"
 
 /* How long the limits of a job that was already running are put off, while the daemon finds out what it is.
@@ -38,12 +38,36 @@ static __always_inline bool is_part_of_service(struct task_struct *task)
             BPF_CORE_READ(task, mm, exe_file) == BPF_CORE_READ(parent, mm, exe_file));
 }
 
+static __always_inline bool is_in_selected_pod(struct task_struct *task)
+{
+    const struct rule_state *rules = rule_state_get();
+
+    /* A process that has not exec'd is still the runtime's. If it becomes the entry point, its exec takes it.
+     */
+    return rules && READ_ONCE(rules->needs) & RULES_BY_POD && !(task->group_leader->flags & PF_FORKNOEXEC) &&
+           fence_find_container(address_of(task));
+}
+
+/* This pass comes before `take`, which could not tell an entry point from an exec until it has seen both. */
+SEC("iter/task")
+int find_entry_points(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    const struct rule_scratch *scratch = rule_scratch_get();
+
+    if (task && scratch && !(task->flags & PF_EXITING) && is_in_selected_pod(task))
+        fence_note_entry_point(task, scratch);
+    return 0;
+}
+
 /* What the rules make of a process by itself. `kept_by` is as for fence_identify(). */
 static __always_inline enum fenced_as decide(const struct walk *walk, struct task_struct *task, __u32 kept_by)
 {
     const struct rule_candidate *candidate = bpf_task_storage_get(&candidates, task->group_leader, NULL, 0);
     struct rule_scratch *scratch = rule_scratch_get();
 
+    if (scratch && is_in_selected_pod(task) && fence_takes_container(task, scratch))
+        return FENCED_AS_SERVER;
     if (!scratch || fence_must_spare(task) || is_part_of_service(task) ||
         process_visible_pid(address_of(task)) == (int)walk->daemon ||
         process_visible_pid(address_of(task->real_parent)) == (int)walk->daemon ||

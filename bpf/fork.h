@@ -3,6 +3,7 @@
 
 #include "runtime.h"
 #include "spawn_rate.h"
+#include "wait.h"
 
 /* Charges a new process or thread, unless it must be stopped. */
 __noinline int fork_charge(__u32 job, bool thread)
@@ -146,5 +147,7 @@ static __always_inline bool fork_finish(struct task_struct *task, struct task_st
     }
     if (job != parent->job)
         job_formed(job);
+    else if (admitted && !thread)
+        wait_after_growth(job, WAIT_PROCESSES);
     return !admitted;
 }

@@ -1,7 +1,7 @@
 /* The start of a job. */
 #pragma once
 
-#include "budget.h"
+#include "disk_budget.h"
 
 #define USER_MOST_UNSEEN_JOBS 128
 
@@ -19,8 +19,10 @@ __noinline int budget_claim(__u32 user)
         if (index >= BUDGET_NEAR_SLOTS)
             shared->crowded = true;
         if (budget && budget_slot_is_open(index, user) &&
-            !__sync_val_compare_and_swap(&budget->serial, 0, serial))
+            !__sync_val_compare_and_swap(&budget->serial, 0, serial)) {
+            disk_clear(index);
             return (int)index;
+        }
     }
     return BUDGET_NONE;
 }
@@ -65,12 +67,15 @@ __noinline int job_prepare(__u32 origin_index, __u32 role)
 
     struct budget *parent = budget_at(word_index(new_job_target));
 
-    if (!origin->job.is_server)
+    if (!origin->job.is_server) {
         job->limits = origin->limits;
-    else if (parent && parent->kind != BUDGET_CALL && !starting)
+        disk_inherit(index, origin_index);
+    } else if (parent && parent->kind != BUDGET_CALL && !starting) {
         job->limits = session->session.job_limits;
-    else
+        disk_inherit(index, origin->job.session);
+    } else {
         __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
+    }
     for (int meter = 0; meter < METER_COUNT; meter++)
         job->use[meter] = word_index(new_job_target);
     job->job.born = bpf_ktime_get_ns();
@@ -78,7 +83,8 @@ __noinline int job_prepare(__u32 origin_index, __u32 role)
     job->job.epoch = word_value(new_job_target);
     job->job.origin = origin_index;
     job->job.fork_pending = true;
-    if (session->session.is_agent && origin->job.is_server && !origin->job.helper && role == ROLE_PLAIN) {
+    if (session->session.traits & SESSION_IS_AGENT && origin->job.is_server && !origin->job.helper &&
+        role == ROLE_PLAIN) {
         job->job.part = PART_COMMAND;
         job->job.programs = 0;
     }

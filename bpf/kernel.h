@@ -20,6 +20,7 @@
 #define AF_INET6 10
 #define SOCK_STREAM 1
 #define SIGKILL 9
+#define SIGSTOP 19
 #define CLONE_THREAD 0x10000
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
@@ -31,6 +32,13 @@
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define SECOND_NS 1000000000ULL
+#define S_IFMT 0170000
+#define S_IFREG 0100000
+#define TMPFS_MAGIC 0x01021994
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define REQ_OP_MASK 0xff
+#define REQ_OP_WRITE 1
+#define FALLOC_FREES 0x0a /* FALLOC_FL_PUNCH_HOLE and FALLOC_FL_COLLAPSE_RANGE */
 
 enum {
     MM_FILEPAGES,
@@ -43,6 +51,15 @@ enum {
 enum pid_type {
     PIDTYPE_PID,
     PIDTYPE_TGID,
+};
+
+enum req_flag_bits {
+    __REQ_META, // NOLINT(*-reserved-identifier,cert-dcl*)
+    __REQ_IDLE, // NOLINT(*-reserved-identifier,cert-dcl*)
+};
+
+enum pageflags {
+    PG_head,
 };
 
 enum iter_type {
@@ -86,6 +103,7 @@ struct ns_common {
 };
 
 struct pid_namespace {
+    struct task_struct *child_reaper;
     struct ns_common ns;
 };
 
@@ -104,9 +122,103 @@ struct signal_struct {
     int group_exit_code;
 };
 
-struct inode {
-    unsigned long i_ino;
+struct hlist_node {
+    struct hlist_node *next;
 };
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct super_block {
+    __u32 s_dev;
+    unsigned long s_magic;
+};
+
+struct inode {
+    __u16 i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    __u64 i_blocks;
+    struct hlist_head i_dentry;
+    __u32 i_generation;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct folio {
+    unsigned long flags;
+    struct address_space *mapping;
+    unsigned long _flags_1; /* its lowest byte is the order of a large folio, unless the next member exists */
+    unsigned char _folio_order;
+};
+
+typedef struct {
+    unsigned long f;
+} memdesc_flags_t;
+
+struct folio___wrapped_flags {
+    memdesc_flags_t flags;
+};
+
+struct block_device {
+    __u32 bd_dev;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct block_device *bi_bdev;
+    __u32 bi_opf;
+    struct bvec_iter bi_iter;
+};
+
+struct task_io_accounting {
+    __u64 wchar;
+    __u64 write_bytes;
+    __u64 cancelled_write_bytes;
+};
+
+/* A thread's registers at the start of its system call. */
+#ifdef __TARGET_ARCH_arm64
+struct pt_regs {
+    __u64 regs[31];
+    __u64 orig_x0;
+    __s32 syscallno;
+};
+
+#define O_DIRECT 0200000
+#define SYSCALL_FALLOCATE 47
+#define SYSCALL_WRITE 64
+#define SYSCALL_PWRITE 68
+#define SYSCALL_NUMBER(registers) ((registers)->syscallno)
+#define SYSCALL_ARGUMENT_1(registers) ((registers)->orig_x0)
+#define SYSCALL_ARGUMENT_2(registers) ((registers)->regs[1])
+#define SYSCALL_ARGUMENT_3(registers) ((registers)->regs[2])
+#define SYSCALL_ARGUMENT_4(registers) ((registers)->regs[3])
+#else
+struct pt_regs {
+    unsigned long r10;
+    unsigned long dx;
+    unsigned long si;
+    unsigned long di;
+    unsigned long orig_ax;
+};
+
+#define O_DIRECT 040000
+#define SYSCALL_WRITE 1
+#define SYSCALL_PWRITE 18
+#define SYSCALL_FALLOCATE 285
+#define SYSCALL_NUMBER(registers) ((registers)->orig_ax)
+#define SYSCALL_ARGUMENT_1(registers) ((registers)->di)
+#define SYSCALL_ARGUMENT_2(registers) ((registers)->si)
+#define SYSCALL_ARGUMENT_3(registers) ((registers)->dx)
+#define SYSCALL_ARGUMENT_4(registers) ((registers)->r10)
+#endif
 
 struct path {
     struct vfsmount *mnt;
@@ -116,9 +228,11 @@ struct path {
 struct file {
     struct path f_path;
     struct inode *f_inode;
+    unsigned int f_flags;
 };
 
 struct fdtable {
+    unsigned int max_fds;
     struct file **fd;
 };
 
@@ -135,6 +249,13 @@ struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
     unsigned char d_iname[32];
+    struct hlist_node d_alias;
+};
+
+struct dentry___named_union {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
 };
 
 union shortname_store {
@@ -193,6 +314,25 @@ struct cred {
     struct group_info *group_info;
 };
 
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct nsproxy {
     struct mnt_namespace *mnt_ns;
 };
@@ -248,14 +388,6 @@ struct msghdr {
     struct iov_iter msg_iter;
 };
 
-struct hlist_node {
-    struct hlist_node *next;
-};
-
-struct hlist_head {
-    struct hlist_node *first;
-};
-
 struct bpf_local_storage {
     struct hlist_head list;
 };
@@ -276,12 +408,14 @@ struct task_struct {
     const struct cred *real_cred;
     unsigned int in_execve : 1;
     struct nsproxy *nsproxy;
+    struct css_set *cgroups;
     unsigned int __state;
     unsigned int flags;
     int tgid;
     int exit_state;
     int exit_code;
     __u64 start_time;
+    __u64 start_boottime;
     struct sched_entity se;
     struct mm_struct *mm;
     struct fs_struct *fs;
@@ -290,6 +424,7 @@ struct task_struct {
     struct task_struct *real_parent;
     struct pid *thread_pid;
     struct signal_struct *signal;
+    struct task_io_accounting ioac;
     struct bpf_local_storage *bpf_storage;
 };
 

@@ -5,7 +5,9 @@
 #include "kernel.h"
 
 #include "contract.h"
+#include "disk_records.h"
 #include "fence_rules.h"
+#include "wait_rules.h"
 
 #define MAP(name, map_type, key_type, value_type, flags) \
     struct { \
@@ -118,6 +120,8 @@ struct rule_scratch {
     __u32 needs;
     __u32 fenced_as;
     __u32 is_daemon;
+    __u32 is_pod;
+    __u64 container; /* the id of its cgroup */
     /* A path is built from the middle of `path` backwards, and begins at `path_at`. */
     __u32 path_at;
     __u32 skipped; /* how many directories to leave out, for a ".." each */
@@ -171,6 +175,26 @@ MAP(rule_users, BPF_MAP_TYPE_HASH, struct rule_user_key, struct rule_user, BPF_F
 MAP(rule_accounts, BPF_MAP_TYPE_HASH, __u64, __u32, BPF_F_NO_PREALLOC);
 MAP(rule_limits, BPF_MAP_TYPE_ARRAY, __u32, struct rule_limits, 0);
 MAP(rule_sessions, BPF_MAP_TYPE_HASH, __u32, struct rule_session, BPF_F_NO_PREALLOC);
+MAP(rule_pods, BPF_MAP_TYPE_HASH, struct pod_uid, struct rule_pod, BPF_F_NO_PREALLOC);
+/* The start time of each container's entry point, by the id of its cgroup. */
+MAP(pod_entry_points, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 0);
+/* Bytes written. See disk_contract.h and disk.h. */
+MAP(disk_budgets, BPF_MAP_TYPE_ARRAY, __u32, struct disk_budget, BPF_F_MMAPABLE);
+MAP(disk_windows, BPF_MAP_TYPE_HASH, __u32, struct disk_window,
+    BPF_F_NO_PREALLOC);                                                 /* by the budget's index */
+MAP(disk_threads, BPF_MAP_TYPE_LRU_HASH, __u64, struct disk_thread, 0); /* by the address of the task */
+MAP(disk_files, BPF_MAP_TYPE_LRU_HASH, struct disk_file_key, struct disk_file, 0);
+MAP(disk_growths, BPF_MAP_TYPE_LRU_HASH, struct disk_name_key, struct disk_growth, 0);
+MAP(disk_names, BPF_MAP_TYPE_LRU_HASH, struct disk_name_key, struct disk_name, 0);
+/* The `disk_writes` of each entry of `programs` that has one, and the counterpart of `rule_limits`. */
+MAP(disk_programs, BPF_MAP_TYPE_HASH, struct program_key, __u64, BPF_F_NO_PREALLOC);
+MAP(disk_rules, BPF_MAP_TYPE_ARRAY, __u32, struct rule_disk_limits, 0);
+MAP(scratch_disk, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct disk_scratch, 0);
+/* For `on_limit: wait`. See wait_rules.h. */
+MAP(wait_states, BPF_MAP_TYPE_ARRAY, __u32, struct wait_state, BPF_F_MMAPABLE);
+MAP(wait_rules, BPF_MAP_TYPE_HASH, __u32, struct wait_rule, BPF_F_NO_PREALLOC);
+MAP(wait_stops, BPF_MAP_TYPE_HASH, struct wait_stop_key, struct wait_stop, 0);
+MAP(wait_cgroups, BPF_MAP_TYPE_HASH, struct wait_cgroup, __u32, BPF_F_NO_PREALLOC);
 MAP(scratch_release, BPF_MAP_TYPE_ARRAY, __u32, struct release, 0);
 MAP(scratch_rules, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct rule_scratch, 0);
 MAP(scratch_texts, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct text, 0);

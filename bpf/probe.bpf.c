@@ -1,6 +1,7 @@
 /* The probe's programs. Kernels offer different ways to stop a fork, called mechanisms
  * (user/probe/mechanism.c), and the daemon loads only the programs that its mechanism needs. A "surplus"
  * process or thread is one that would exceed a limit. */
+#include "disk.h"
 #include "engine.h"
 #include "fence_exec.h"
 #include "fork.h"
@@ -189,8 +190,13 @@ int BPF_PROG(on_memory, struct mm_struct *mm, int member)
 
     if (!process)
         return 0;
+
+    __s64 before = process->charged;
+
     if (memory_changed(process, mm) & STOP_JOB && !(process->monitor && process->charged < MONITOR_PAGES))
         bpf_send_signal(SIGKILL);
+    else if (process->charged > before)
+        wait_after_growth(process->job, WAIT_MEMORY);
     return 0;
 }
 
@@ -287,5 +293,6 @@ int BPF_PROG(on_free, struct task_struct *task)
         task_exit(task, tag, task->group_leader == task ? process_find(task) : NULL);
     zombie_release(address);
     spare_release(address);
+    disk_thread_release(task);
     return 0;
 }

@@ -98,6 +98,10 @@ __noinline int program_begin_job(__u32 first_index, __u32 session_serial, __u64 
     for (int meter = 0; meter < METER_COUNT; meter++)
         job->use[meter] = job->job.session;
     job->limits = program->limits;
+
+    const __u64 *disk_max = bpf_map_lookup_elem(&disk_programs, &(struct program_key){name, session_serial});
+
+    disk_limit(index, disk_max ? *disk_max : 0);
     job->job.part = PART_PROGRAM;
     job->job.program = program_id(name);
     job->job.limits_deferred_until = first->job.limits_deferred_until;

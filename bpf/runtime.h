@@ -10,6 +10,13 @@ static __always_inline bool is_monitor(struct task_struct *task)
     return (*(__u64 *)task->comm & TEXT_MASK("conmon\0")) == TEXT_WORD("conmon\0");
 }
 
+/* `name` is the first eight bytes of a task's name. */
+static __always_inline bool is_runtime_name(__u64 name)
+{
+    return (__u32)name == TEXT_WORD("runc") || (__u32)name == TEXT_WORD("crun") ||
+           (name & TEXT_MASK("youki")) == TEXT_WORD("youki");
+}
+
 static __always_inline __u64 mounts_of(struct task_struct *task)
 {
     return (__u64)BPF_CORE_READ(task, nsproxy, mnt_ns);
@@ -185,9 +192,7 @@ static __always_inline void container_exec(struct task_struct *task)
     /* The runtime, its helpers and most hooks run in the mount namespace that it started in. */
     if (tag && tag->runtime.job && tag->runtime.mounts != mounts_of(task)) {
         runtime_enter(tag);
-    } else if (((__u32)name == TEXT_WORD("runc") || (__u32)name == TEXT_WORD("crun") ||
-                (name & TEXT_MASK("youki")) == TEXT_WORD("youki")) &&
-               !process_find(task)) {
+    } else if (is_runtime_name(name) && !process_find(task)) {
         runtime_begin();
     }
 }

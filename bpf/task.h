@@ -25,6 +25,16 @@ __noinline int process_visible_pid(__u64 task_address)
     return 0;
 }
 
+/* The pid namespace that the task is in. */
+static __always_inline struct pid_namespace *task_pid_namespace(const struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    void *numbers = __builtin_preserve_access_index(&pid->numbers[0]);
+    struct upid *own = numbers + (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
+
+    return BPF_CORE_READ(own, ns);
+}
+
 /* A pointer as a number. The verifier allows that conversion only by way of memory. */
 static __always_inline __u64 address_of(const void *pointer)
 {

@@ -24,6 +24,7 @@ static __always_inline __u32 subtree_begin(struct walk *walk)
         return BUDGET_NONE;
     }
     __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
+    disk_limit(index, 0);
     job->job.preexisting = true;
     return index;
 }

@@ -15,7 +15,6 @@ $(BUILD)/fuzz/libforkfence.a: $(patsubst %.c,$(BUILD)/fuzz/%.o,$(SOURCES) tests/
 	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/fuzz/user/probe/object.o: $(BUILD)/obj/user/probe/object.o
-$(BUILD)/fuzz/user/probe/object_no_kfunc.o: $(BUILD)/obj/user/probe/object_no_kfunc.o
 
 $(BUILD)/fuzz/%_fuzz: $(BUILD)/fuzz/tests/fuzz/%_fuzz.o $(BUILD)/fuzz/libforkfence.a
 	@$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(USER_LIBS) -o $@

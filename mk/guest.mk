@@ -1,4 +1,4 @@
-GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent sandbox-server shell-server stream-server)
+GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent sandbox-server shell-server stream-server writer)
 GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
 
 .PHONY: test-guest guest-images guest-fixtures arm64 debian-13

@@ -5,8 +5,9 @@ K8S_IMAGES := $(addprefix $(BUILD)/k8s/,pause.tar server.tar redis.tar)
 # The namespaces of mcp-server-kubernetes take root. The guest's parts are built first, so that they stay the user's.
 test-k8s:
 	@scripts/setup test servers guest image
-	+@$(MAKE_PARALLEL) k8s-fixtures $(DEB)
-	@set -e; for part in qemu 'kernel 6.1' 'systemd $(DEB)' kubernetes; do scripts/guest $$part >/dev/null; done
+	+@$(MAKE_PARALLEL) k8s-fixtures $(DEB) debian-13
+	@set -e; for part in qemu 'kernel 6.1' 'kernel 6.12-trixie' 'systemd $(DEB)' \
+		'systemd $(BUILD)/debian-13/$(notdir $(DEB)) 13' kubernetes; do scripts/guest $$part >/dev/null; done
 	$(AS_ROOT) "XDG_CACHE_HOME=$${XDG_CACHE_HOME:-$$HOME/.cache}" FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) \
 		node --test --test-reporter=spec tests/k8s/kubernetes.test.js
 

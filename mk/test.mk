@@ -23,7 +23,7 @@ test-e2e: all fixtures
 	$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) $(NODE_18_ENV) \
 		node --test --test-concurrency=$(E2E_JOBS) --test-reporter=spec $(E2E_TESTS)
 
-fixtures: $(addprefix $(BUILD)/fixtures/,workload forking-server enrol loaded census soak-server shell-server)
+fixtures: $(addprefix $(BUILD)/fixtures/,workload writer forking-server enrol loaded census soak-server shell-server)
 
 $(WORKLOAD): tests/fixtures/workload.h tests/fixtures/workload-memory.h
 $(BUILD)/fixtures/census: bpf/contract.h

@@ -9,6 +9,7 @@ import {
   Daemon, FIXTURE_SERVER, FORKFENCE, NOBODY, Process, Scratch, Session, assertProbeEmpty, assertStopped, assertUntouched,
   callLimits, forAnyone, notesOf, reported, runToEnd, shellQuote, startUpstream, textOf, waitFor, workloadArgv,
 } from '../e2e/lib/index.js';
+import { Programs } from '../e2e/lib/rules.js';
 import { RELEASED, RELEASE_TREE, publish } from './lib/release.js';
 
 const MOVED = publish(`${RELEASE_TREE}.moved/build/forkfence`);
@@ -269,4 +270,29 @@ test("a later build can drain this build's probe, and gives a dead gate's server
   saving.gate.kill();
   await assertDrained(daemon, pins);
   assert.deepEqual([scratch.has('saved'), scratch.has('terminated')], [true, false]);
+});
+
+test("a later build's rules take what this build's rules have fenced, and kill none of it", async (t) => {
+  const programs = new Programs();
+  const agent = programs.shell('agent');
+  const daemon = await Daemon.open(t, { policy: { resources: { call: { processes: 10 } }, fence: [{ program: agent }] } });
+  const shell = await programs.start(t, [agent]);
+  await daemon.audit.event('session.start');
+  const gated = await daemon.session();
+  const own = pinDirectory(daemon);
+  await daemon.stop();
+  renameSync(own, `${own}_old_1`);
+
+  const pins = await upgrade(daemon);
+  await waitFor('a new session', () => daemon.audit.events('session.start', { name: 'agent' }).length === 2);
+  assert.equal(await shell.say('workload -u /never fork 50'), 137);
+  await daemon.audit.event('limit', { max: 10 });
+  assert.equal(await shell.close(), 0);
+
+  // The gate's session keeps the old probe loaded, whose rule must not outlive the ceiling's.
+  await daemon.reload({});
+  assert.equal(reported((await programs.run([agent, '-c', 'workload fork 50'])).stdout, 'ran'), 50);
+  assert.ok(existsSync(pins));
+  await gated.close();
+  await waitFor('the old probe to be unloaded', () => !existsSync(pins));
 });

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { STOPPED, fence } from '../e2e/lib/agent.js';
 import { openWatched } from '../e2e/lib/dashboard.js';
 import {
-  Cloud, Daemon, FORKFENCE, LOADED, NOBODY, Process, Scratch, assertDenied, assertProbeEmpty, assertStopped, assertUntouched,
+  Cloud, Daemon, FORKFENCE, LOADED, NOBODY, Process, Scratch, WRITER, assertDenied, assertProbeEmpty, assertStopped, assertUntouched,
   callLimits, forAnyone, notesOf, reported, runToEnd, shellQuote, waitFor, workloadArgv,
 } from '../e2e/lib/index.js';
 import { RELEASED, cloudPolicy } from './lib/release.js';
@@ -205,4 +205,35 @@ test("under the release's daemon, this build's gate denies a create whose limits
   const open = (limits) => daemon.session({ program: FORKFENCE, server: cloud.server, policy: cloudPolicy(limits) });
   assertUntouched(await (await open({ ttl: '1h' })).call('cloud_sandbox_create'));
   assertDenied(await (await open({ idle_ttl: '1h' })).call('cloud_sandbox_create'), /daemon is too old to enforce sandboxes.vm/);
+});
+
+test("under the release's daemon, this build's gate runs nothing with a key that that daemon would ignore", async (t) => {
+  const daemon = await Daemon.open(t, { program: RELEASED });
+  for (const [flag, limit] of [['--session-limit', 'on_limit=wait'], ['--session-limit', 'max_wait=1m'], ['--limit', 'disk_writes=1GiB']]) {
+    const { status, stdout, stderr } = await runToEnd([FORKFENCE, 'exec', '--socket', daemon.socket, flag, limit, '--tool', 'work', '--', 'echo', 'ran']);
+    assert.deepEqual([status, stdout], [2, '']);
+    assert.equal(stderr.split('\n')[0],
+      `forkfence: the host's daemon is too old to enforce this session's "${limit.split('=')[0]}"; an administrator must restart it`);
+  }
+});
+
+test("a running gate of the release is held to a ceiling's limits on disks, which it could not read", async (t) => {
+  const daemon = await Daemon.open(t, { program: RELEASED, policy: {} });
+  const session = await daemon.session(OLD_GATE);
+  await daemon.restart('SIGTERM', FORKFENCE);
+  await daemon.reload({
+    resources: { host: { disk_writes: '1TiB/hour' }, session: { disk_free: '1MiB' } },
+    tools: { work: { resources: { disk_writes: '8MiB' } }, banned: { action: 'deny' } },
+  });
+  await waitFor('the gate to have the ceiling', async () => (await session.call('banned')).isError);
+  assertStopped(await session.launch([WRITER, 'write', '100', session.scratch.path('file')]), 'disk_writes limit of 8MiB');
+  assertUntouched(await session.work('fork 2'));
+});
+
+test("the release's daemon refuses a new gate whose calls have disk_writes, before the server starts", async (t) => {
+  const daemon = await Daemon.open(t, { program: RELEASED });
+  const started = daemon.scratch.path('started');
+  const { status, stderr } = await runToEnd([FORKFENCE, 'run', '--socket', daemon.socket, '--limit', 'disk_writes=1GiB', '--', 'touch', started]);
+  assert.match(stderr, /too old to enforce this session's "disk_writes"/);
+  assert.deepEqual([status, daemon.scratch.has('started')], [2, false]);
 });

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { Daemon, FORKFENCE, NOBODY, ROOT, Scratch, assertStopped, assertUntouched, forkfence, runToEnd } from './lib/index.js';
+import { Daemon, FORKFENCE, NOBODY, ROOT, Scratch, assertStopped, assertUntouched, forkfence, runToEnd, waitFor } from './lib/index.js';
 
 const CEILING = { resources: { call: { processes: 8 } } };
 const BAD_CEILING = '{"version": "1",\n"resurces": {}}';
@@ -236,4 +236,21 @@ test('a daemon starts from its last good options if the file is bad, or if it ca
   assert.match(daemon.stderr, /daemon\.yaml has changed, and takes effect when the daemon restarts/);
   await daemon.restart();
   assert.deepEqual(await health(daemon), ['ok 1', 'ok 1']);
+});
+
+test('under the example ceiling, a call has no limit of memory or disk of its own, and the shared ones wait', async (t) => {
+  const example = join(ROOT, 'deploy/examples/policy.yaml');
+  const { stdout } = await forkfence(['check', example]);
+  const section = (title) => stdout.split('\n\n').find((text) => text.startsWith(title));
+  for (const title of ['host', 'each user', 'session']) assert.match(section(title), /^ +on_limit +wait$/m);
+  assert.match(section('host'), /^ +disk_free +5%$/m);
+  assert.match(section('each user'), /^ +disk_writes +200GiB\/hour$/m);
+
+  const daemon = await Daemon.open(t, { flags: ['--policy', example] });
+  const session = await daemon.session({ uid: NOBODY });
+  const result = session.work('idle', { until: 'done' });
+  const { limits } = await waitFor('the call', async () => (await daemon.list())[0].calls[0]);
+  assert.deepEqual([limits.memory_bytes, limits.disk_write_bytes], [null, null]);
+  session.scratch.write('done');
+  assertUntouched(await result);
 });

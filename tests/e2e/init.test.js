@@ -36,7 +36,7 @@ test('the policy for server-everything classes its tools, and serves a session',
 });
 
 test('a shell is capped and given resources', async () => {
-  assert.match((await policyFor(COMMANDS_SERVER)).text, /Execute\n.*critical\n +rate_limit: .*\n +resources:\n.*\n.*\n +reply_timeout: 10m\n/);
+  assert.match((await policyFor(COMMANDS_SERVER)).text, /Execute\n.*critical\n +rate_limit: .*\n +resources:\n.*\n.*\n +reply_timeout: 10m\n +disk_writes: 10GiB\n/);
 });
 
 for (const modern of [false, true]) {

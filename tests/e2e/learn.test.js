@@ -185,3 +185,43 @@ test("the calls of an agent's servers stay out of its policy, and --name learns 
   assert.match(agent.stderr, /^forkfence: the policy is for an agent, so the calls of servers were left out: 2; .*\n$/);
   assert.match((await learn(log, '--name', 'shell')).stdout, /^default: deny$[^]*processes: 300 /m);
 });
+
+test('learn limits the bytes written by the calls that were counted, and replay judges only those', async () => {
+  const log = [
+    sessionStart(0, 'a'), wholeCall(1, 'a-1', 'build'), wholeCall(2, 'a-2', 'build', { peak_disk_write_bytes: 2 ** 30 }),
+    wholeCall(3, 'a-3', 'build', { peak_disk_write_bytes: 5 }), wholeCall(4, 'a-4', 'read', { peak_disk_write_bytes: 0 }),
+    wholeCall(5, 'a-5', 'remote', { peak_disk_write_bytes: null }),
+  ];
+  const { stdout } = await learn(log);
+  const [, build, read, remote] = stdout.split(/^ {2}"/m);
+  assert.match(build, /processes: 9 +# peak 1 of 3 calls[^]*disk_writes: 1536MiB +# peak 1024.0MiB of 2 calls, in a-2\n/);
+  assert.match(read, /disk_writes: 256MiB +# peak 0.0MiB of 1 call\n/);
+  assert.doesNotMatch(remote, /disk_writes/);
+  assert.equal((await replayDraft(stdout, log)).status, 0);
+
+  const under = (limit) => replay({ resources: { call: { disk_writes: limit }, session: { disk_free: '5%' } } }, log);
+  assert.deepEqual(fates(await under('1GiB')), []);
+  const result = await under('1023MiB');
+  assert.deepEqual(fates(result), ['stopped a-2']);
+  for (const pattern of [/a-2 build: disk_writes limit of 1023MiB; it used 1024.0MiB\n/,
+    /a call's disk_writes \(2 calls\): the bytes written are not logged\n/, /resources.session.disk_free: free space is not logged\n/])
+    assert.match(result.stdout, pattern);
+});
+
+test("an agent's policy limits the bytes that any command writes, and lists a program that writes more", async () => {
+  const log = [agentStart, wholeCall(1, 'a-1', 'ls', { peak_disk_write_bytes: 0 }), wholeCall(2, 'a-2', 'cargo', { peak_disk_write_bytes: 2 ** 32 })];
+  const { stdout } = await learn(log);
+  assert.deepEqual(withoutComments(stdout).slice(-5), ['    disk_writes: 2GiB', 'tools:', '  "cargo":', '    resources:', '      disk_writes: 6GiB']);
+  assert.deepEqual(fates(await replayDraft(stdout, [...log, wholeCall(3, 'a-3', 'dd', { peak_disk_write_bytes: 2 ** 32 })])), ['stopped a-3']);
+});
+
+test('learn and replay leave the time that a call was paused out of its timeouts', async () => {
+  const waits = { waited_ms: 900_000, paused_ms: 500_000, reply_paused_ms: 100_000 };
+  const log = [sessionStart(0, 'a'), wholeCall(1, 'a-1', 'build', { duration_ms: 800_000, reply_ms: 300_000, ...waits })];
+  assert.match((await learn(log)).stdout, /^ +reply_timeout: 5m +# peak 200.0s/m);
+
+  const under = async (call) => fates(await replay({ resources: { call } }, log));
+  assert.deepEqual(await under({ reply_timeout: '200s', timeout: '300s' }), []);
+  assert.deepEqual(await under({ reply_timeout: '199s' }), ['stopped a-1']);
+  assert.deepEqual(await under({ timeout: '299s' }), ['stopped a-1']);
+});

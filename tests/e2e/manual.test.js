@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { ROOT, Scratch, forkfence } from './lib/index.js';
+import { ROOT, Scratch, forkfence, runToEnd } from './lib/index.js';
 
 const DOCS = readdirSync(join(ROOT, 'docs'), { recursive: true }).filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`);
 const PAGES = ['README.md', 'CONTRIBUTING.md', ...DOCS];
@@ -24,10 +24,21 @@ test('every flag on a command line in the manual is in that command\'s help', as
   const commands = [...(await forkfence(['--help'])).stdout.matchAll(/^ {2}([a-z]+) /gm)].map(([, name]) => name);
   for (const command of commands) {
     const { stdout: help } = await forkfence([command, '--help']);
-    for (const [page, rest] of found(new RegExp(`forkfence ${command} ([^\`|#\n]*)`, 'g'))) {
+    for (const [page, rest] of found(new RegExp(`(?<!kubectl )forkfence ${command} ([^\`|#\n]*)`, 'g'))) {
       for (const flag of rest.split(/(?:^| )-- /)[0].match(/--[a-z-]+/g) ?? [])
         assert.ok(help.includes(flag), `${page}: forkfence ${command} has no ${flag}`);
     }
+  }
+});
+
+test("the same holds for the kubectl plugin, whose flags after -- are forkfence's", async () => {
+  const { stdout: pluginHelp } = await runToEnd([join(ROOT, 'deploy/kubectl/kubectl-forkfence'), '--help']);
+  const uses = found(/kubectl forkfence (top|attach|events) ([^`|#\n]*)/g);
+  assert.ok(uses.length >= 4);
+  for (const [page, command, rest] of uses) {
+    const helps = [pluginHelp, (await forkfence([command, '--help'])).stdout];
+    for (const [index, part] of rest.split(/(?:^| )-- /).entries())
+      for (const flag of part.match(/--[a-z-]+/g) ?? []) assert.ok(helps[index].includes(flag), `${page}: ${command} has no ${flag}`);
   }
 });
 

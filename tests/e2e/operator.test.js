@@ -24,7 +24,7 @@ test('ps --json shows sessions, calls and processes, with usage against limits',
 
   assert.deepEqual(others, []);
   assert.equal(keys(listed), 'id name grant uid command state observe usage limits calls processes policy');
-  assert.equal(keys(call), 'id tool state duration_ms usage limits');
+  assert.equal(keys(call), 'id tool state duration_ms waited_ms usage limits');
   assert.equal(keys(process), 'pid ppid call evidence candidates container memory_bytes command');
   assert.deepEqual([listed.name, listed.uid, listed.state, listed.usage.processes], ['shell', NOBODY, 'open', 2]);
   assert.deepEqual([call.tool, call.state, call.usage.processes], ['work', 'running', 1]);

@@ -3,19 +3,17 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, copyFileSync, existsSync, readFileSync, readdirSync, readlinkSync } from 'node:fs';
-import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { MIB, connect, fixture } from './lib/attach.js';
-import { Daemon, Scratch, WORKLOAD, textOf, waitFor } from './lib/index.js';
+import { Daemon, SHELL_SERVER, Scratch, WORKLOAD, textOf, waitFor } from './lib/index.js';
 
 const LIMITS = {
   resources: { call: { processes: 8 } },
   tools: { small: { resources: { processes: 3 } }, big: { resources: { processes: 40 } } },
 };
 const SDK_SERVER = `'${process.execPath}' '${fixture('tapped-server.js')}'`;
-const SHELL_SERVER = join(dirname(WORKLOAD), 'shell-server');
 
 const forks = (count) => `exec '${WORKLOAD}' fork ${count}`;
 const storm = (count) => `exec '${WORKLOAD}' -u /never fork ${count}`;

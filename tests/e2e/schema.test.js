@@ -16,10 +16,18 @@ const session = { ...host, cpus: 1, cpu_time: 1, timeout: '1m', concurrent_calls
 const FULL = {
   $schema: 'policy.schema.json', version: '1', description: 'd', default: 'deny', hide: ['h'], helpers: ['x'],
   resources: {
-    host, user: host, session: { ...session, idle_timeout: '1h', shutdown_grace: 5 }, call: { ...session, on_return: 'kill', reply_timeout: 1 },
+    host: { ...host, disk_writes: '1GiB/hour', disk_free: '5%', on_limit: 'wait', max_wait: '5m' }, user: host,
+    session: { ...session, idle_timeout: '1h', shutdown_grace: 5, disk_writes: 1, disk_free: 2 ** 30, max_wait: 1 },
+    call: { ...session, on_return: 'kill', reply_timeout: 1, disk_writes: '1GiB' },
   },
-  fence: [{ agents: 'all', users: 'a' }, { program: '/p', as: 'server', groups: [1] }, { users: ['a'] }],
-  overrides: [{ users: 0, groups: 'g', resources: { call: {}, session: {}, user: {} } }, { users: 'a', resources: {} }],
+  fence: [
+    { agents: 'all', users: 'a' }, { program: '/p', as: 'server', groups: [1] }, { users: ['a'] },
+    { pods: { labels: { 'example.com/l': 'on' }, namespaces: ['n'] } },
+  ],
+  overrides: [
+    { users: 0, groups: 'g', resources: { call: {}, session: {}, user: {} } }, { users: 'a', resources: {} },
+    { namespaces: 'n', resources: {} },
+  ],
   all_tools: { rate_limit: '1/day' },
   sandboxes: {
     vm: {

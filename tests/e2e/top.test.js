@@ -44,7 +44,7 @@ test('it shows a tree with usage against limits, sorts it, kills a call, and lis
   assert.ok(top.text('-e').includes('\x1b[31m       4/4'), 'a call at its limit is red');
   assert.doesNotMatch(await topOf(t, daemon, { uid: STRANGER }).shows(/Nothing is running/), /shell|STOPS/);
 
-  top.press('p', 's', 's', 's');
+  top.press('p', 's', 's', 's', 's');
   await top.shows(/\*PROCESSES.*\n.*shell.*\n.*crowd.*\n.*hog/);
   top.press('Down', 'k');
   await top.shows(/Kill the call \w+-4 \(crowd\)\?/);

@@ -115,4 +115,22 @@ describeGuest('cgroups under --cgroup', options, (guest) => {
     await session.close();
     await guest().until(`! ${cgroupsLeft} | grep .`);
   });
+
+  test("a daemon that starts alone removes sessions' empty cgroups, and no other", async () => {
+    const tree = async () => (await guest().output(`cd ${OURS} && find . -mindepth 1 -type d | sort`)).trim().split('\n');
+    const kept = ['./forkfence-busy', './forkfence-busy/call-1', './forkfence-busy/server', './theirs'];
+    await guest().output(`cd ${OURS} && mkdir ${kept.join(' ')} forkfence-left forkfence-left/server`);
+    const busy = guest().spawn(`echo $$ >${OURS}/forkfence-busy/server/cgroup.procs; exec sleep 1000`);
+    await guest().until(`grep . ${OURS}/forkfence-busy/server/cgroup.procs`);
+
+    await guest().output(['forkfence', 'exec', '--cgroup', OURS, '--tool', 't', '--', 'true']);
+    await guest().until('! pidof forkfenced');
+    assert.ok((await tree()).includes('./forkfence-left/server'));
+    daemon.kill();
+    await daemon.exited;
+    startDaemon();
+    await guest().until('forkfence ps --socket /run/forkfence/socket');
+    assert.deepEqual(await tree(), kept);
+    busy.kill();
+  });
 });

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
+import { assertStoppedAt, diskImage } from '../e2e/lib/disk.js';
 import {
   GuestSession, assertStopped, assertUntouched, describeKernels, reported, textOf, waitFor,
 } from './lib/index.js';
@@ -15,9 +16,13 @@ const LIMITS = {
   threads: { threads: 20, on_limit: 'refuse' },
   memory: { memory: '64Mi' },
   cpu: { cpu_time: '1s' },
+  disk: { disk_writes: '2MiB' },
   bomb: { processes: BOMB_LIMIT },
 };
-const policy = { tools: Object.fromEntries(Object.entries(LIMITS).map(([tool, resources]) => [tool, { resources }])) };
+const policy = {
+  resources: { session: { disk_free: '50%' } },
+  tools: Object.fromEntries(Object.entries(LIMITS).map(([tool, resources]) => [tool, { resources }])),
+};
 
 function assertBetween(value, least, most) {
   assert.ok(value >= least && value <= most, `${value} is not between ${least} and ${most}`);
@@ -49,6 +54,13 @@ describeKernels((guest, { version, arm64, mechanism, env }) => {
       assert.ok((await guest().output('uname -r')).startsWith(`${version}.`));
       assert.equal((await session.event('session.start')).mechanism, mechanism);
       assert.doesNotMatch(session.gate.output.stderr, /until its first system call ends/);
+    });
+
+    test('bytes written are limited, less those that are deleted, and the floor catches fallocate', async () => {
+      for (const way of ['write', 'direct'])
+        assertStoppedAt(await session.run(`exec writer ${way} 8 /disk/${way}`, 'disk'), 'disk_writes', `/disk/${way}`);
+      assertUntouched(await session.run('for i in 1 2 3; do writer write 1 /disk/$i && rm /disk/$i; done', 'disk'));
+      assertStoppedAt(await session.run('exec writer fallocate 70 /disk/big', 'disk'), 'disk_free', '/disk/big');
     });
 
     test('exactly 10 of 50 children run code', async () => {
@@ -212,6 +224,21 @@ describeKernels((guest, { version, arm64, mechanism, env }) => {
     assert.ok((await session.events('process.exec')).some(({ pid }) => pid === reported(result, 'pid')));
   });
 
+  // One kernel from before 6.9, which would deadlock with trampolines, and one from after.
+  if (refuses && !arm64 && version !== '7') {
+    const safe = version === '6.1' ? 'sys_exit' : mechanism;
+
+    test(`a pid namespace whose pid 1 is killed ends, with ${safe}`, async (t) => {
+      const unshare = ['unshare', '--pid', '--fork', '--mount-proc'];
+      const session = await open(t, { prefix: unshare });
+      assert.equal((await session.event('session.start')).mechanism, safe);
+      const init = (await guest().output(`cat /proc/${await session.gate.started}/task/*/children`)).trim();
+      await guest().output(['kill', '-KILL', init]);
+      await guest().until(`! test -e /proc/${init}`);
+      assert.equal(JSON.parse(await guest().output([...unshare, 'forkfence', 'doctor', '--json'])).mechanism, safe);
+    });
+  }
+
   test("under an agent, limits follow the program that a command execs", async () => {
     const tools = { big: { resources: { processes: 60 } }, small: { resources: { processes: 4 } } };
     await guest().write('/tmp/agent.json', JSON.stringify({ resources: { call: { processes: 11 } }, tools }));
@@ -264,4 +291,4 @@ describeKernels((guest, { version, arm64, mechanism, env }) => {
   }
 
   test('the kernel has logged no warning', () => assert.doesNotMatch(guest().console, /WARNING:|BUG:|Call Trace/));
-});
+}, { disk: diskImage(128) });

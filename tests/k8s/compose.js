@@ -9,7 +9,8 @@ import { printed } from './lib/manual.js';
 
 const FILE = 'deploy/compose/compose.yaml';
 
-export function testCompose(guest) {
+/** `isOld` is for a Docker before 23, for which the manual changes the file. */
+export function testCompose(guest, { isOld }) {
   test('stops a fork bomb and a memory hog', async (t) => {
     await guest().output(
       `set -e; systemctl start docker
@@ -20,7 +21,7 @@ export function testCompose(guest) {
     );
     await guest().write(`/root/${FILE}`, readFileSync(join(ROOT, FILE)));
     const [start, suitOldDocker] = printed('Compose');
-    await guest().output(`set -e; cd /root; ${suitOldDocker}\n${start}`, SLOW);
+    await guest().output(`set -e; cd /root; ${isOld ? suitOldDocker : ''}\n${start}`, SLOW);
     await guest().until('sleep 1; busybox wget -qO- http://127.0.0.1:8080/readyz', SLOW);
 
     const run = await connect(t, guest(), '127.0.0.1', 8080, tokenIn(await guest().output('cat /root/deploy/compose/tokens')));

@@ -8,8 +8,6 @@ import { printed } from './lib/manual.js';
 const CONTROL_C = '\x03';
 const CROWD = 'for n in $(busybox seq 50); do sleep 7777 & done >/dev/null 2>&1';
 const CROWD_SIZE = 'pgrep --count --full --exact "sleep 7777"';
-// The probe then takes seconds to load, before the tap does.
-const AWAIT_ATTACH = 'until pgrep --full "^forkfence attach --enforce"; do sleep 1; done';
 
 /** A server with no forkfence beside it. */
 export const startDebugTarget = (cluster) =>
@@ -36,8 +34,7 @@ async function stopsOldAndNew(t, cluster, prepare) {
 
   const terminal = cluster.startTerminal(...(await prepare()));
   t.after(terminal.kill);
-  await cluster.guest.output(AWAIT_ATTACH, SLOW);
-  await cluster.onOneCore(() => cluster.until('the old runaway to end', async () => (await crowdSize(cluster)) === 0));
+  await cluster.until('the old runaway to end', async () => (await crowdSize(cluster)) === 0);
   await cluster.until('a call to be named', async () => {
     await run('true', 'greet');
     return /greet pid \d+/.test(terminal.output);
@@ -45,10 +42,8 @@ async function stopsOldAndNew(t, cluster, prepare) {
 
   assert.match(textOf(await run(MEMORY_HOG, 'hoard')), /signal=9/);
   await cluster.until('the stop to be shown', () => /hoard: memory over/.test(terminal.output));
-  await cluster.onOneCore(() => {
-    terminal.stdin.write(CONTROL_C);
-    return cluster.until('the summary', () => terminal.output.includes('Preexisting processes'));
-  });
+  terminal.stdin.write(CONTROL_C);
+  await cluster.until('the summary', () => terminal.output.includes('Preexisting processes'));
   assert.equal(await cluster.guest.within('kubectl to exit', terminal.closed, SLOW.timeout), 0);
   assert.match(terminal.output, /Preexisting processes: 51\. Preexisting jobs stopped: 1\./);
 

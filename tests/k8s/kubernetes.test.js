@@ -1,12 +1,14 @@
-// docs/guide/kubernetes.md, as printed, and the ready policy for Kubernetes, in one boot.
+// The two pages about Kubernetes, as printed, and the ready policy for Kubernetes, in one boot.
 import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 import { describeGuest } from '../guest/lib/index.js';
+import { testChart } from './chart.js';
 import { testCompose } from './compose.js';
 import { startDebugTarget, testDebug } from './debug.js';
-import { Cluster, IMAGE, clusterGuest } from './lib/cluster.js';
+import { Cluster, IMAGE, clusterGuest, composeGuest } from './lib/cluster.js';
 import { printed } from './lib/manual.js';
+import { testPluginWithoutDaemon } from './plugin.js';
 import { testServer } from './server.js';
 import { testDaemonSet, testReplicas, testSidecar } from './sidecar.js';
 
@@ -24,7 +26,7 @@ function testCluster(guest) {
     cluster = new Cluster();
     await cluster.connect(guest());
     await Promise.all([
-      cluster.output(printed('The sidecar')[0]),
+      cluster.output(printed('The privileged sidecar')[0]),
       cluster.output(printed('The DaemonSet')[0]),
       cluster.createPod('redis', REDIS),
       startDebugTarget(cluster),
@@ -33,7 +35,10 @@ function testCluster(guest) {
   after(() => cluster?.close());
 
   describe('forkfence in the cluster', TOGETHER, () => {
-    describe('kubectl debug', IN_TURN, () => testDebug(() => cluster));
+    describe('kubectl debug', IN_TURN, () => {
+      testDebug(() => cluster);
+      testPluginWithoutDaemon(() => cluster);
+    });
     describe('a Deployment', IN_TURN, () => {
       describe('the sidecar', () => testSidecar(() => cluster));
       describe('replicas', () => testReplicas(() => cluster));
@@ -42,11 +47,14 @@ function testCluster(guest) {
   });
   // Afterwards, because a gate whose client has died waits only 15 s for its destroys.
   describe('Pods as sandboxes', () => testServer(() => cluster));
+  describe('the chart', IN_TURN, () => testChart(() => cluster));
 }
 
 describeGuest('in a guest', clusterGuest(), (guest) =>
   describe('side by side', TOGETHER, () => {
-    describe('Compose', () => testCompose(guest));
+    describe('Compose', () => testCompose(guest, { isOld: true }));
     describe('Kubernetes', IN_TURN, () => testCluster(guest));
   }),
 );
+
+describeGuest("Compose on Debian 13's Docker", composeGuest(), (guest) => testCompose(guest, { isOld: false }));

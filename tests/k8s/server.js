@@ -14,7 +14,7 @@ async function podsOf(cluster) {
 }
 
 async function checkLedger(t, cluster) {
-  for (const name of NAMESPACES) await cluster.post('namespaces', { metadata: { name } });
+  for (const name of NAMESPACES) await cluster.createNamespace(name);
   const host = await Host.open(t, new Kubernetes(cluster));
   const [lasting, brief, idling] = await Promise.all([{ max_live: 2 }, { ttl: '100ms' }, { idle_ttl: '5s' }].map((each) => host.session(each)));
   const create = (session, name, namespace) => session.succeed('kubectl_create', podArguments(name, namespace));

@@ -11,8 +11,9 @@ enum {
 static void a_quiet_table_keeps_to_its_first_slots_and_a_busy_one_uses_the_rest(void **state)
 {
     CLEANUP(freep) struct budget *budgets = memory_new(SLOTS, sizeof(*budgets));
+    CLEANUP(freep) struct disk_budget *disks = memory_new(SLOTS, sizeof(*disks));
     struct probe_state shared = {.serials = BUDGET_HOST + 1};
-    struct probe probe = {.state = &shared, .budgets = budgets, .slots = SLOTS};
+    struct probe probe = {.state = &shared, .budgets = budgets, .disk_budgets = disks, .slots = SLOTS};
 
     (void)state;
     budget_create_host(&probe);
@@ -40,8 +41,9 @@ static size_t claim_all(struct probe *probe, const struct budget *user, size_t m
 static void a_user_who_holds_their_whole_share_leaves_room_for_every_other(void **state)
 {
     CLEANUP(freep) struct budget *budgets = memory_new(SLOTS, sizeof(*budgets));
+    CLEANUP(freep) struct disk_budget *disks = memory_new(SLOTS, sizeof(*disks));
     struct probe_state shared = {.serials = BUDGET_HOST + 1};
-    struct probe probe = {.state = &shared, .budgets = budgets, .slots = SLOTS};
+    struct probe probe = {.state = &shared, .budgets = budgets, .disk_budgets = disks, .slots = SLOTS};
     size_t held = 0;
 
     (void)state;
@@ -66,7 +68,9 @@ static void a_user_who_holds_their_whole_share_leaves_room_for_every_other(void 
 
 static void the_far_part_is_mapped_when_it_is_first_reached(void **state)
 {
-    struct probe probe = {.slots = SLOTS, .budgets_fd = memfd_create("budgets", 0)};
+    struct probe probe = {.slots = SLOTS,
+                          .budgets_fd = memfd_create("budgets", 0),
+                          .disk_budgets_fd = memfd_create("disks", 0)};
     const struct budget last = {.serial = 7};
 
     (void)state;
@@ -77,7 +81,9 @@ static void the_far_part_is_mapped_when_it_is_first_reached(void **state)
     assert_int_equal(budget_at(&probe, SLOTS - 1)->serial, 7);
     assert_int_equal(budget_at(&probe, BUDGET_NEAR_SLOTS - 1)->serial, 3);
     munmap(probe.budgets, SLOTS * sizeof(last));
+    munmap(probe.disk_budgets, SLOTS * sizeof(*probe.disk_budgets));
     close(probe.budgets_fd);
+    close(probe.disk_budgets_fd);
 }
 
 int main(void)

@@ -20,7 +20,8 @@ static const char *const full_lines[OP_COUNT] = {
         "{'op':'admit','party':2,'grant':'g'," CALL ",'hold':'h','turn':'own','resources':{'cpus':500},"
         "'charges':[{'counter':'c','scope':'grant','window':1000,'max':2.5,'amount':1,'ceiling':true,"
         "'calendar':true,'below':true,'refundable':true,'rule':'r'}],"
-        "'sandboxes':[{'kind':'vm','ceiling':true,'max_live':0}],'words':['w'],'at':9,'again':true}",
+        "'sandboxes':[{'kind':'vm','ceiling':true,'max_live':0}],'words':['w'],'at':9,'again':true,"
+        "'can_wait':true,'waited_ms':3}",
     [OP_END] = "{'op':'end','n':7,'outcome':'ok','latency_us':3,'at':4,'calm':true}",
     [OP_IDLE] = "{'op':'idle','timeout_ms':0,'observed':true}",
     [OP_DENY] = "{'op':'deny'," CALL "}",
@@ -32,6 +33,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_ATTACH] = "{'op':'seize','resources':{'threads':1},'kill_calls':true,'tap':{}}",
     [OP_JOIN] = "{'op':'join'}",
     [OP_HOOK] = "{'op':'hook'}",
+    [OP_FIND_SERVER] = "{'op':'find_server','port':80,'sockets':[1,2]}",
     [OP_REMOTE] = "{'op':'remote'}",
     [OP_READY] = "{'op':'ready'}",
     [OP_SYNCED] = "{'op':'synced'}",
@@ -65,8 +67,8 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_APPROVALS] = "{'op':'approvals'}",
     [OP_DECIDE] = "{'op':'decide','allow':true,'reason':'r','id':'i'}",
     [OP_DASHBOARD] = "{'op':'dashboard'}",
-    [OP_VERDICT] = "{'op':'verdict','n':7,'reason':'r','sandbox':0,'charge':1,'retry_after':-1,'calm':true,"
-                   "'pulse':0,'allow':true}",
+    [OP_VERDICT] = "{'op':'verdict','n':7,'reason':'r','sandbox':0,'charge':1,'retry_after':-1,"
+                   "'wait':'w','calm':true,'pulse':0,'allow':true}",
     [OP_FATE] = "{'op':'fate','n':7,'notes':['a','b'],'stopped':'s'}",
     [OP_OPENED] = "{'op':'opened','session':'id','mechanism':'none','watched':true,'ceiling':true,"
                   "'full_ledger':true}",
@@ -84,6 +86,8 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_LEFT] = "{'op':'left'}",
     [OP_CLOSED] = "{'op':'closed','left_sandboxes':true}",
     [OP_STOPPED] = "{'op':'stopped','n':7,'text':'t'}",
+    [OP_ROOM] = "{'op':'room','n':7}",
+    [OP_WAITING] = "{'op':'waiting','n':7,'text':'t'}",
     [OP_DECISION] = "{'op':'ruling','n':7,'allow':true,'reason':'r'}",
     [OP_CEILING] = "{'op':'ceiling','ceiling':true}",
     [OP_SPAWNS] = "{'op':'habit','tool':'t','spawns':true}",
@@ -93,7 +97,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_SYNC] = "{'op':'sync'}",
     [OP_RECORD] = "{'op':'record','record':{'event':'limit'}}",
     [OP_DONE] = "{'op':'done','pid_namespace':4026531836,'found':true,'left_out':1,'lines':'l','more':true,"
-                "'skipped':2,'link':'l','url':'u','token':'t','refusal':'r','bad_file':true,"
+                "'skipped':2,'link':'l','url':'u','token':'t','pid':7,'refusal':'r','bad_file':true,"
                 "'policy':'/p','unenforced':'u','warning':'w','fence_rules':0}",
     [OP_LISTED_SESSION] = "{'op':'session','id':'i'}",
     [OP_LISTED_CALL] = "{'op':'call','id':'i'}",

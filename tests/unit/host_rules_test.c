@@ -2,6 +2,7 @@
 #include "scratch.h"
 
 #include "base/proc/accounts.h"
+#include "base/proc/pod.h"
 #include "base/text.h"
 #include "policy/host_rules.h"
 
@@ -51,9 +52,19 @@ TEST(a_rule_that_could_not_mean_what_it_says_is_refused)
         {"fence: [{program: /a//b}]", "doubled slash"},
         {"fence: [{program: /a/./b}]", "doubled slash"},
         {"fence: [{program: /a/..}]", "doubled slash"},
-        {"fence: [{pods: {}}]", "unknown key \"pods\""},
-        {"overrides: [{namespaces: [a]}]", "unknown key \"namespaces\""},
-        {"overrides: [{resources: {}}]", "needs \"users\" or \"groups\""},
+        {"fence: [{pods: {}}]", "needs \"labels\" or \"namespaces\""},
+        {"fence: [{pods: all}]", "must be an object"},
+        {"fence: [{pods: {labels: {}}}]", "a key for each label"},
+        {"fence: [{pods: {labels: [a=b]}}]", "a key for each label"},
+        {"fence: [{pods: {labels: {a: true}}}]", "in quotes"},
+        {"fence: [{pods: {labels: {a: }}}]", "the label's value"},
+        {"fence: [{pods: {labels: {a: 'b c'}}}]", "no pod can have the label"},
+        {"fence: [{pods: {matchLabels: {a: b}}}]", "unknown key \"matchLabels\""},
+        {"fence: [{pods: {namespaces: 'team-*'}}]", "no wildcard"},
+        {"fence: [{pods: {namespaces: a}, users: a}]", "takes no other key"},
+        {"overrides: [{namespaces: [Team], resources: {}}]", "lower-case"},
+        {"overrides: [{namespaces: [a]}]", "needs \"resources\" or \"tools\""},
+        {"overrides: [{resources: {}}]", "needs \"users\", \"groups\" or \"namespaces\""},
         {"overrides: [{users: a}]", "needs \"resources\" or \"tools\""},
         {"overrides: [{users: a, resources: {host: {}}}]", "holds for everyone"},
         {"overrides: [{users: a, tools: {t: {resources: {}}}}]", "\"t\" is not one"},
@@ -122,6 +133,22 @@ TEST(a_gate_gets_its_override_key_by_key_and_no_names)
     assert_int_equal(policy_user_resources(policy, 0).value[RESOURCE_PROCESSES], 9);
 }
 
+TEST(a_gate_gets_no_limit_that_an_older_one_would_refuse)
+{
+    CLEANUP(policy_freep)
+    struct policy *policy = parsed("resources:\n"
+                                   "  host: {disk_writes: 1G/hour, on_limit: wait, max_wait: 1}\n"
+                                   "  session: {disk_free: 5%, on_limit: refuse}\n"
+                                   "tools: {disk_free: {resources: {disk_writes: 1, threads: 2}}}\n");
+    CLEANUP(policy_freep) struct policy *plain = parsed("tools: {disk_free: {}}\n");
+
+    assert_gate_text(policy, OVERRIDE_NONE,
+                     "{'resources':{'host':{},'session':{'on_limit':'refuse'}},"
+                     "'tools':{'disk_free':{'resources':{'threads':2}}}}");
+    assert_true(policy_differs_for_gate(policy));
+    assert_false(policy_differs_for_gate(plain));
+}
+
 TEST(an_unknown_name_is_reported_and_the_others_still_match)
 {
     CLEANUP(policy_freep)
@@ -141,6 +168,53 @@ TEST(an_unknown_name_is_reported_and_the_others_still_match)
     assert_int_equal(user_ids_find(ids, 2, 88, (gid_t[]){77}, 1), OVERRIDE_NONE);
     user_ids_release(&ids[0]);
     user_ids_release(&ids[1]);
+}
+
+static const char *read_label(const void *pod, const char *key)
+{
+    for (const struct pod_label *label = pod; label->key; label++) {
+        if (text_equal(label->key, key))
+            return label->value;
+    }
+    return NULL;
+}
+
+#define SELECTS(policy, namespace, ...) \
+    policy_selects_pod(policy, namespace, read_label, (struct pod_label[]){__VA_ARGS__, {0}})
+
+TEST(a_rule_selects_a_pod_that_has_all_its_labels_and_one_of_its_namespaces)
+{
+    CLEANUP(policy_freep)
+    struct policy *policy = parsed("fence:\n"
+                                   "  - agents: all\n"
+                                   "  - pods: {labels: {forkfence: on, example.com/tier: 1}}\n"
+                                   "  - pods: {namespaces: [a, b]}\n"
+                                   "  - pods: {namespaces: c, labels: {empty: ''}}\n");
+
+    assert_true(SELECTS(policy, "x", {"forkfence", "on"}, {"example.com/tier", "1"}, {"more", "m"}));
+    assert_false(SELECTS(policy, "x", {"forkfence", "on"}));
+    assert_false(SELECTS(policy, "x", {"forkfence", "off"}, {"example.com/tier", "1"}));
+    assert_true(SELECTS(policy, "b", {0}));
+    assert_false(SELECTS(policy, "c", {0}));
+    assert_true(SELECTS(policy, "c", {"empty", ""}));
+    assert_false(SELECTS(policy, "x", {"empty", ""}));
+    assert_false(SELECTS(NULL, "a", {0}));
+}
+
+TEST(a_namespace_has_the_first_override_that_names_it_and_a_uid_that_never_changes)
+{
+    CLEANUP(policy_freep)
+    struct policy *policy = parsed("overrides:\n"
+                                   "  - {users: a, resources: {}}\n"
+                                   "  - {namespaces: [b, a], resources: {call: {threads: 2}}}\n"
+                                   "  - {namespaces: a, resources: {}}\n");
+    const char *name = NULL;
+
+    assert_int_equal(policy_find_namespace_override(policy, pod_namespace_uid("a"), &name), 1);
+    assert_string_equal(name, "a");
+    assert_int_equal(policy_find_namespace_override(policy, pod_namespace_uid("c"), NULL), OVERRIDE_NONE);
+    assert_gate_text(policy, 1, "{'resources':{'call':{'threads':2}}}");
+    assert_int_equal(pod_namespace_uid("default"), 0xf96059e9);
 }
 
 static void assert_range_owner(uid_t uid, const char *expected)
@@ -169,7 +243,10 @@ int main(void)
         cmocka_unit_test(a_rule_that_could_not_mean_what_it_says_is_refused),
         cmocka_unit_test(rules_and_overrides_are_bounded),
         cmocka_unit_test(a_gate_gets_its_override_key_by_key_and_no_names),
+        cmocka_unit_test(a_gate_gets_no_limit_that_an_older_one_would_refuse),
         cmocka_unit_test(an_unknown_name_is_reported_and_the_others_still_match),
+        cmocka_unit_test(a_rule_selects_a_pod_that_has_all_its_labels_and_one_of_its_namespaces),
+        cmocka_unit_test(a_namespace_has_the_first_override_that_names_it_and_a_uid_that_never_changes),
         SCRATCH_TEST(a_subordinate_uid_belongs_to_the_user_whose_range_has_it),
     };
 

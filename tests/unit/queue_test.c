@@ -64,6 +64,39 @@ TEST(a_waiting_serial_call_holds_up_later_ones_unless_it_awaits_approval)
     assert_false(allows(&serial, &no_limits));
 }
 
+TEST(a_call_that_keeps_its_turn_counts_as_in_flight_for_later_calls_only)
+{
+    struct queue_entry first = {.tool = "a", .keeps_turn = true};
+    struct queue_entry second = first;
+    struct queue_entry later = {.tool = "a"};
+    struct queue_entry other_tool = {.tool = "b"};
+    struct queue_limits one_of_a_tool = {{RESOURCE_UNLIMITED, 1}, NO_LIMIT};
+    struct queue_limits two = {{2, RESOURCE_UNLIMITED}, NO_LIMIT};
+    struct queue_limits three = {{3, RESOURCE_UNLIMITED}, NO_LIMIT};
+
+    queue_list_add(&waiting, &second);
+    queue_list_insert(&waiting, &first, &second);
+    assert_true(allows(&later, &no_limits) && allows(&later, &three));
+    assert_false(allows(&later, &two));
+    assert_true(allows(&second, &two));
+    assert_true(allows(&first, &one_of_a_tool) && allows(&other_tool, &one_of_a_tool));
+    assert_false(allows(&second, &one_of_a_tool));
+}
+
+TEST(a_serial_call_does_not_overtake_one_that_keeps_its_turn)
+{
+    struct queue_entry kept = {.tool = "a", .keeps_turn = true};
+    struct queue_entry serial = {.tool = "b", .serial = true};
+
+    queue_list_add(&waiting, &kept);
+    queue_list_add(&waiting, &serial);
+    assert_true(allows(&kept, &no_limits));
+    assert_false(allows(&serial, &no_limits));
+    queue_list_remove(&kept);
+    assert_true(allows(&serial, &no_limits));
+    assert_int_equal(waiting.kept_turns, 0);
+}
+
 static unsigned pick(unsigned *seed, unsigned count)
 {
     return (unsigned)rand_r(seed) % count;
@@ -196,6 +229,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_limit_counts_only_the_calls_that_it_is_about, reset),
         cmocka_unit_test_setup(a_waiting_serial_call_holds_up_later_ones_unless_it_awaits_approval, reset),
+        cmocka_unit_test_setup(a_call_that_keeps_its_turn_counts_as_in_flight_for_later_calls_only, reset),
+        cmocka_unit_test_setup(a_serial_call_does_not_overtake_one_that_keeps_its_turn, reset),
         cmocka_unit_test_setup(random_calls_all_run_in_order_and_within_their_limits, reset),
         cmocka_unit_test(pacing_holds_only_a_paced_call_while_the_server_is_busy),
         cmocka_unit_test(pacing_lets_a_call_join_the_turn_at_its_deadline),

@@ -33,6 +33,11 @@ TEST(reads_and_writes_each_spelling)
         {RESOURCE_PROCESSES, "0", 0, "0"},
         {RESOURCE_THREADS, "unlimited", RESOURCE_UNLIMITED, "unlimited"},
         {RESOURCE_ON_LIMIT, "refuse", ACTION_REFUSE, "refuse"},
+        {RESOURCE_DISK_WRITES, "64Mi", 64 << 20, "64MiB"},
+        {RESOURCE_DISK_WRITES, "1k / 60m", UINT64_C(3600) << 50 | 1024, "1KiB/hour"},
+        {RESOURCE_DISK_WRITES, "1k/7d", UINT64_C(13620) << 50 | 1024, "1KiB/7d"},
+        {RESOURCE_DISK_FREE, "10GB", 10000000000, "10GB"},
+        {RESOURCE_DISK_FREE, "2.5 %", UINT64_C(25) << 50, "2.5%"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -64,6 +69,15 @@ TEST(a_bad_list_names_its_cause_and_changes_nothing)
         {"memory=1.5", "a size"},
         {"memory=5 parsecs", "a size"},
         {"memory=0", "unlimited"},
+        {"disk_writes=0/hour", "would let nothing be written"},
+        {"disk_writes=1Gi/", "50GiB/hour"},
+        {"disk_writes=1Gi/8d", "up to 7 days"},
+        {"disk_writes=1Gi/500ms", "whole seconds"},
+        {"disk_free=0%", "would stop nothing"},
+        {"disk_free=100%", "99.9%"},
+        {"disk_free=99.99999999999%", "99.9%"},
+        {"disk_free=0.01%", "steps of 0.1"},
+        {"disk_free=%", "a percentage"},
         {"timeout=1h30", "a duration"},
         {"timeout=inf", "a duration"},
         {"on_limit=keep", "\"refuse\""},
@@ -89,6 +103,24 @@ TEST(a_ceiling_only_tightens)
     assert_int_equal(base.value[RESOURCE_THREADS], 5);
     assert_int_equal(base.value[RESOURCE_MEMORY], 1024);
     assert_int_equal(base.value[RESOURCE_ON_RETURN], ACTION_KILL);
+}
+
+TEST(the_higher_floor_of_free_space_is_the_stricter)
+{
+    static const char *const cases[][3] = {
+        {"disk_free=1Gi", "disk_free=2Gi", "2GiB"},       {"disk_free=10%", "disk_free=5%", "10%"},
+        {"disk_free=unlimited", "disk_free=5%", "5%"},    {"disk_free=1Gi", "disk_free=unlimited", "1GiB"},
+        {"disk_free=1Gi", "disk_free=5%", "1GiB and 5%"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(buffer_release) struct buffer out = {0};
+        struct resources base = listed(cases[i][0]), ceiling = listed(cases[i][1]);
+
+        resources_clamp(&base, &ceiling);
+        resource_format(RESOURCE_DISK_FREE, base.value[RESOURCE_DISK_FREE], &out);
+        assert_string_equal(out.data, cases[i][2]);
+    }
 }
 
 TEST(session_defaults_follow_the_machine)
@@ -136,6 +168,7 @@ int main(void)
         cmocka_unit_test(reads_and_writes_each_spelling),
         cmocka_unit_test(a_bad_list_names_its_cause_and_changes_nothing),
         cmocka_unit_test(a_ceiling_only_tightens),
+        cmocka_unit_test(the_higher_floor_of_free_space_is_the_stricter),
         cmocka_unit_test(session_defaults_follow_the_machine),
         cmocka_unit_test(crosses_the_control_socket_unchanged_or_not_at_all),
     };

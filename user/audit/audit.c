@@ -22,6 +22,7 @@ enum {
 
 struct audit {
     struct logfile file;
+    struct audit *copy; /* or NULL */
     struct buffer unwritten;
     struct event *flush;
     int64_t period_began;
@@ -73,10 +74,16 @@ int audit_open(struct event_base *base, const char *path, uint64_t size, struct 
     return 0;
 }
 
+int audit_open_copy(struct audit *audit, const char *path, struct error *error)
+{
+    return audit_open(event_get_base(audit->flush), path, audit->file.limit, &audit->copy, error);
+}
+
 void audit_free(struct audit *audit)
 {
     if (!audit)
         return;
+    audit_free(audit->copy);
     audit_flush(audit);
     if (audit->unwritten.length)
         log_notice("the last %zu bytes of the audit log %s could not be written", audit->unwritten.length,
@@ -126,6 +133,8 @@ static void add_line(struct audit *audit, cJSON *record)
 
 void audit_write(struct audit *audit, cJSON *record)
 {
+    if (audit->copy)
+        audit_write(audit->copy, cJSON_Duplicate(record, true));
     add_line(audit, record);
     if (audit->failing)
         return;

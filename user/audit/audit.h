@@ -18,6 +18,8 @@ struct cJSON;
 /* The log rotates once it has `size` bytes; 0 stands for the default. */
 int audit_open(struct event_base *base, const char *path, uint64_t size, struct audit **opened,
                struct error *error);
+/* From now on each line also goes to this path. A fault of either file does not affect the other. */
+int audit_open_copy(struct audit *audit, const char *path, struct error *error);
 /* Flushes first, and finishes a rotation. */
 void audit_free(struct audit *audit);
 const char *audit_path(const struct audit *audit);

@@ -123,6 +123,14 @@ int cgroup_remove(const char *path)
     return rmdir(path) < 0 && errno != ENOENT ? -errno : 0;
 }
 
+bool cgroup_is_empty(const char *path)
+{
+    CLEANUP(buffer_release) struct buffer events = {0};
+
+    return cgroup_read(path, "cgroup.events", &events) == 0 &&
+           !kv_file_number(buffer_text(&events), "populated");
+}
+
 int cgroup_read_memory(const char *path, struct cgroup_memory *memory)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -157,6 +165,11 @@ int cgroup_set_limits(const char *path, const struct cgroup_limits *limits)
 int cgroup_set_pids(const char *path, uint64_t max)
 {
     return write_limit(path, "pids.max", max);
+}
+
+int cgroup_freeze(const char *path, bool frozen)
+{
+    return write_limit(path, "cgroup.freeze", frozen);
 }
 
 int cgroup_move(const char *path, pid_t pid, int pidfd)

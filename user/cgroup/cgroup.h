@@ -34,6 +34,8 @@ int cgroup_delegate(const char *path, struct error *error);
 int cgroup_create(const char *path);
 /* Removes the cgroup and its children. -EBUSY while any of them has a process. */
 int cgroup_remove(const char *path);
+/* Whether neither it nor any cgroup below it has a process. */
+bool cgroup_is_empty(const char *path);
 /* Appends the name of each child, and a NUL after it. */
 int cgroup_children(const char *path, struct buffer *names);
 
@@ -41,6 +43,8 @@ int cgroup_read(const char *path, const char *file, struct buffer *text);
 int cgroup_read_memory(const char *path, struct cgroup_memory *memory);
 int cgroup_set_limits(const char *path, const struct cgroup_limits *limits);
 int cgroup_set_pids(const char *path, uint64_t max);
+/* Freezes or thaws it. A frozen process can still be killed. */
+int cgroup_freeze(const char *path, bool frozen);
 
 /* Moves a process into the cgroup, which takes tens of milliseconds. `pid` and `pidfd` name the same
  * process. */

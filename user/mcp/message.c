@@ -70,11 +70,13 @@ static int read_call(struct json params, struct message *message, struct error *
     if (message->arguments.length && json_type(message->arguments) != JSON_OBJECT)
         return error_set(error, RPC_INVALID_PARAMS, "params.arguments must be an object");
     message->kind = MESSAGE_CALL;
-
-    struct json task;
-
-    if (json_member(params, "task", &task) == 0 && json_type(task) == JSON_OBJECT)
-        message->topic = TOPIC_TASK_START;
+    /* One pass finds both, because each pass must skip the arguments. */
+    for (struct json key = {0}, value = {0}; json_next_member(params, &key, &value);) {
+        if (json_string_is(key, "_meta"))
+            (void)json_member(value, "progressToken", &message->progress_token);
+        else if (json_string_is(key, "task") && json_type(value) == JSON_OBJECT)
+            message->topic = TOPIC_TASK_START;
+    }
     return 0;
 }
 

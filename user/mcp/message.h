@@ -39,10 +39,11 @@ struct message {
     enum topic topic;
     struct json task; /* the id of the task that it asks about, if any */
     enum message_kind kind;
-    struct json id;        /* absent unless the message awaits a reply */
-    struct json tool;      /* of a call: a string with no NUL and no lone surrogate */
-    struct json arguments; /* of a call: an object, or absent */
-    struct json cancelled; /* of a cancellation: the id that it names, if any */
+    struct json id;             /* absent unless the message awaits a reply */
+    struct json tool;           /* of a call: a string with no NUL and no lone surrogate */
+    struct json arguments;      /* of a call: an object, or absent */
+    struct json progress_token; /* of a call: any value, or absent */
+    struct json cancelled;      /* of a cancellation: the id that it names, if any */
 };
 
 #define MESSAGE_FRAMING_CAUSE \

@@ -23,6 +23,9 @@ static void add_row(struct buffer *out, const char *label, const char *text)
 static void describe_resources(const struct resources *given, struct resources defaults,
                                enum resource_scope scope, struct buffer *out)
 {
+    resources_set(&defaults, RESOURCE_MAX_WAIT, RESOURCE_DEFAULT_MAX_WAIT_MS);
+    if (!resources_wait(given))
+        defaults.given &= ~(1U << RESOURCE_MAX_WAIT);
     resources_overlay(&defaults, given);
     for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
         if (!resources_has(&defaults, i) || !resource_fits(i, scope))
@@ -267,6 +270,7 @@ static char *selector_text(const struct user_selector *selector)
 
     add_names(&text, "", "users", selector->users);
     add_names(&text, " and ", "groups", selector->groups);
+    add_names(&text, " and ", "namespaces", selector->namespaces);
     return buffer_take(&text);
 }
 
@@ -275,7 +279,12 @@ static void describe_fence_rule(const struct fence_rule *rule, struct buffer *ou
     CLEANUP(buffer_release) struct buffer text = {0};
     CLEANUP(freep) char *who = selector_text(&rule->who);
 
-    if (rule->program)
+    for (size_t i = 0; i < rule->label_count; i++)
+        buffer_add_format(&text, "%s%s=%s", i ? "," : "pods with ", rule->labels[i].key,
+                          rule->labels[i].value);
+    if (rule->is_for_pods)
+        buffer_add_text(&text, rule->label_count ? "" : "all pods");
+    else if (rule->program)
         buffer_add_format(&text, "%s%s", rule->program[strlen(rule->program) - 1] == '/' ? "all under " : "",
                           rule->program);
     else if (!*rule->agents)

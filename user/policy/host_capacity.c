@@ -2,25 +2,16 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/proc/mounts.h"
 #include "base/text.h"
 #include "policy/resources.h"
 
 enum {
     MAX_PROC_FILE = 16 << 20,
-    MOUNT_ROOT = 3, /* fields of a mountinfo line */
-    MOUNT_POINT = 4,
 };
 
 /* cgroup v1 spells "no limit" as a number near INT64_MAX. */
 #define NO_REAL_LIMIT (UINT64_C(1) << 62)
-
-struct cgroup_mount {
-    const char *under; /* the prefix of `point`: "", or another process's root directory */
-    const char *root;
-    const char *point;
-    const char *type;
-    const char *options;
-};
 
 static bool list_has(const char *list, const char *word)
 {
@@ -30,44 +21,6 @@ static bool list_has(const char *list, const char *word)
             return true;
     }
     return false;
-}
-
-/* The kernel writes a space in a mount's path as \040. */
-static char *unescape(char *path)
-{
-    char *to = path;
-
-    for (const char *at = path; *at; at++) {
-        if (*at == '\\' && strspn(at + 1, "01234567") >= 3) {
-            *to++ = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
-            at += 3;
-        } else {
-            *to++ = *at;
-        }
-    }
-    *to = '\0';
-    return path;
-}
-
-static bool mount_parse(char *line, struct cgroup_mount *mount)
-{
-    char *tail = strstr(line, " - ");
-    char *fields[MOUNT_POINT + 1];
-
-    if (!tail)
-        return false;
-    *tail = '\0';
-    tail += strlen(" - ");
-    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-        fields[i] = strsep(&line, " ");
-    mount->type = strsep(&tail, " ");
-    (void)strsep(&tail, " ");
-    if (!tail || !fields[MOUNT_POINT])
-        return false;
-    mount->options = tail;
-    mount->root = unescape(fields[MOUNT_ROOT]);
-    mount->point = unescape(fields[MOUNT_POINT]);
-    return true;
 }
 
 static uint64_t read_limit(const char *directory, const char *file)
@@ -90,8 +43,10 @@ static bool climbs(const char *path)
     return strncmp(path, "/..", 3) == 0 && (!path[3] || path[3] == '/');
 }
 
-/* The lowest limit of a cgroup and of those of its ancestors that the mount shows. */
-static uint64_t mount_lowest(const struct cgroup_mount *mount, const char *cgroup, const char *file)
+/* The lowest limit of a cgroup and of those of its ancestors that the mount shows. `under` is the prefix of
+ * its mount point: "", or another process's root directory. */
+static uint64_t mount_lowest(const struct mount_entry *mount, const char *under, const char *cgroup,
+                             const char *file)
 {
     size_t hidden = text_equal(mount->root, "/") ? 0 : strlen(mount->root);
 
@@ -99,12 +54,12 @@ static uint64_t mount_lowest(const struct cgroup_mount *mount, const char *cgrou
         climbs(cgroup + hidden))
         return RESOURCE_UNLIMITED;
 
-    CLEANUP(freep) char *directory = memory_format("%s%s%s", mount->under, mount->point, cgroup + hidden);
+    CLEANUP(freep) char *directory = memory_format("%s%s%s", under, mount->point, cgroup + hidden);
     uint64_t lowest = RESOURCE_UNLIMITED;
 
     for (;;) {
         uint64_t limit = read_limit(directory, file);
-        char *slash = strrchr(directory + strlen(mount->under) + strlen(mount->point), '/');
+        char *slash = strrchr(directory + strlen(under) + strlen(mount->point), '/');
 
         lowest = MIN(lowest, limit);
         if (!slash)
@@ -118,8 +73,8 @@ static void lower(uint64_t *limit, uint64_t other)
     *limit = MIN(*limit, other);
 }
 
-static void host_capacity_add_mount(struct host_capacity *capacity, const struct cgroup_mount *mount,
-                                    const char *cgroups)
+static void host_capacity_add_mount(struct host_capacity *capacity, const struct mount_entry *mount,
+                                    const char *under, const char *cgroups)
 {
     CLEANUP(freep) char *copy = memory_copy(cgroups);
     bool unified = text_equal(mount->type, "cgroup2");
@@ -133,9 +88,9 @@ static void host_capacity_add_mount(struct host_capacity *capacity, const struct
             continue;
         if (unified ? !*controllers : list_has(controllers, "memory") && list_has(mount->options, "memory"))
             lower(&capacity->memory,
-                  mount_lowest(mount, line, unified ? "memory.max" : "memory.limit_in_bytes"));
+                  mount_lowest(mount, under, line, unified ? "memory.max" : "memory.limit_in_bytes"));
         if (unified ? !*controllers : list_has(controllers, "pids") && list_has(mount->options, "pids"))
-            lower(&capacity->pids_max, mount_lowest(mount, line, "pids.max"));
+            lower(&capacity->pids_max, mount_lowest(mount, under, line, "pids.max"));
     }
 }
 
@@ -143,13 +98,11 @@ struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char 
 {
     struct host_capacity capacity = {RESOURCE_UNLIMITED, RESOURCE_UNLIMITED};
     CLEANUP(freep) char *copy = memory_copy(mounts);
+    struct mount_entry mount;
 
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        struct cgroup_mount mount = {.under = under};
-
-        if (mount_parse(line, &mount) &&
-            (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2")))
-            host_capacity_add_mount(&capacity, &mount, cgroups);
+    for (char *rest = copy; mounts_next(&rest, &mount);) {
+        if (text_equal(mount.type, "cgroup") || text_equal(mount.type, "cgroup2"))
+            host_capacity_add_mount(&capacity, &mount, under, cgroups);
     }
     return capacity;
 }
@@ -177,10 +130,9 @@ struct host_capacity host_capacity_read(pid_t pid)
     /* If the process is in another container, our own mounts do not show its cgroup, so use that process's
      * mounts. */
     bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(process);
-    CLEANUP(freep) char *table = memory_format("%s/mountinfo", foreign ? process : "/proc/self");
     CLEANUP(freep) char *root = memory_format("%s/root", process);
 
-    (void)buffer_read_file(&mounts, table, MAX_PROC_FILE);
+    (void)mounts_read(foreign ? pid : 0, &mounts);
 
     struct host_capacity capacity =
         host_capacity_read_cgroups(buffer_text(&cgroups), buffer_text(&mounts), foreign ? root : "");

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/proc/accounts.h"
+#include "base/proc/pod.h"
 #include "base/text.h"
 #include "policy/model.h"
 
@@ -14,6 +15,54 @@ const struct fence_rule *policy_fence_rule(const struct policy *policy, size_t i
 const struct user_selector *policy_override_selector(const struct policy *policy, size_t index)
 {
     return index < policy->override_count ? &policy->overrides[index].who : NULL;
+}
+
+bool policy_has_pod_rules(const struct policy *policy)
+{
+    for (size_t i = 0; policy && i < policy->fence_rule_count; i++) {
+        if (policy->fence_rules[i].is_for_pods)
+            return true;
+    }
+    return false;
+}
+
+static bool rule_selects_pod(const struct fence_rule *rule, const char *namespace,
+                             pod_label_reader *read_label, const void *pod)
+{
+    bool selects = !*rule->who.namespaces;
+
+    for (const char *const *name = rule->who.namespaces; *name; name++)
+        selects |= text_equal(*name, namespace);
+    for (size_t i = 0; selects && i < rule->label_count; i++) {
+        const char *value = read_label(pod, rule->labels[i].key);
+
+        selects = value && text_equal(value, rule->labels[i].value);
+    }
+    return rule->is_for_pods && selects;
+}
+
+bool policy_selects_pod(const struct policy *policy, const char *namespace, pod_label_reader *read_label,
+                        const void *pod)
+{
+    for (size_t i = 0; policy && i < policy->fence_rule_count; i++) {
+        if (rule_selects_pod(&policy->fence_rules[i], namespace, read_label, pod))
+            return true;
+    }
+    return false;
+}
+
+int policy_find_namespace_override(const struct policy *policy, uid_t uid, const char **name)
+{
+    for (size_t i = 0; policy && i < policy->override_count; i++) {
+        for (const char *const *named = policy->overrides[i].who.namespaces; *named; named++) {
+            if (pod_namespace_uid(*named) != uid)
+                continue;
+            if (name)
+                *name = *named;
+            return (int)i;
+        }
+    }
+    return OVERRIDE_NONE;
 }
 
 const char *policy_ceiling_key(const struct policy *policy, size_t index)

@@ -2,8 +2,11 @@
 #include <errno.h>
 
 #include "base/proc/accounts.h"
+#include "base/proc/pod.h"
 #include "base/text.h"
 #include "policy/loader.h"
+
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 enum {
     MAX_NAME_BYTES = 255,
@@ -60,10 +63,68 @@ static int load_selector(struct loader *loader, const struct node *entry, struct
     const struct node *users = node_find(entry, "users");
     const struct node *groups = node_find(entry, "groups");
 
-    *selector = (struct user_selector){no_names(), no_names(), entry->line};
+    *selector = (struct user_selector){no_names(), no_names(), no_names(), entry->line};
     if (users && load_names(loader, users, "a user's name or number", &selector->users) < 0)
         return -EINVAL;
     return groups ? load_names(loader, groups, "a group's name or number", &selector->groups) : 0;
+}
+
+static int load_namespaces(struct loader *loader, const struct node *node, struct user_selector *selector)
+{
+    if (load_names(loader, node, "a namespace's name", &selector->namespaces) < 0)
+        return -EINVAL;
+    for (const char *const *name = selector->namespaces; *name; name++) {
+        if (!pod_is_namespace_name(*name))
+            return loader_fail(
+                loader, node->line,
+                "\"%.80s\" cannot be a namespace's name, which has at most %d lower-case letters, "
+                "digits and dashes, and no wildcard",
+                *name, POD_LONGEST_LABEL);
+    }
+    return 0;
+}
+
+static int load_rule_namespaces(struct loader *loader, const struct node *node, void *target)
+{
+    return load_namespaces(loader, node, &((struct fence_rule *)target)->who);
+}
+
+static int load_labels(struct loader *loader, const struct node *node, void *target)
+{
+    struct fence_rule *rule = target;
+
+    if (node->type != NODE_MAP || !node->first)
+        return loader_refuse(loader, node, "an object with a key for each label");
+    for (const struct node *label = node->first; label; label = label->next) {
+        /* Helm reads `on` and `yes` as true, which would then select no pod. */
+        if (label->type == NODE_BOOLEAN)
+            return loader_fail(loader, label->line,
+                               "put the value of the label \"%.80s\" in quotes, as in \"on\"", label->key);
+        if (!label->text || label->type == NODE_NULL)
+            return loader_refuse(loader, label, "the label's value");
+        if (!*label->key || label->key[strspn(label->key, LABEL_CHARACTERS "/")] ||
+            label->text[strspn(label->text, LABEL_CHARACTERS)])
+            return loader_fail(loader, label->line,
+                               "no pod can have the label \"%.80s: %.80s\": a label has only letters, digits "
+                               "and \"-_.\", and its key may have a slash",
+                               label->key, label->text);
+        *LOADER_APPEND(rule->labels, rule->label_count) = (struct pod_label){label->key, label->text};
+    }
+    return 0;
+}
+
+static int load_pods(struct loader *loader, const struct node *entry, struct fence_rule *rule)
+{
+    static const struct loader_key keys[] = {
+        {"labels", .load = load_labels}, {"namespaces", .load = load_rule_namespaces}, {0}};
+    const struct node *pods = node_find(entry, "pods");
+
+    if (entry->first->next)
+        return loader_fail(loader, entry->line, "a rule with \"pods\" takes no other key");
+    rule->is_for_pods = rule->as_server = true;
+    if (loader_section(loader, pods, keys, rule) < 0)
+        return -EINVAL;
+    return pods->first ? 0 : loader_fail(loader, pods->line, "\"pods\" needs \"labels\" or \"namespaces\"");
 }
 
 static int load_agents(struct loader *loader, const struct node *node, void *target)
@@ -127,14 +188,21 @@ static int load_as(struct loader *loader, const struct node *node, void *target)
 static int load_fence_rule(struct loader *loader, const struct node *node, struct fence_rule *rule)
 {
     static const struct loader_key keys[] = {
-        {"agents", .load = load_agents}, {"program", .load = load_program}, {"as", .load = load_as},
-        {"users", .load = loader_later}, {"groups", .load = loader_later},  {0},
+        {"agents", .load = load_agents},
+        {"program", .load = load_program},
+        {"as", .load = load_as},
+        {"users", .load = loader_later},
+        {"groups", .load = loader_later},
+        {"pods", .load = loader_later},
+        {0},
     };
 
     rule->agents = no_names();
     rule->line = (int)node->line;
     if (loader_section(loader, node, keys, rule) < 0 || load_selector(loader, node, &rule->who) < 0)
         return -EINVAL;
+    if (node_find(node, "pods"))
+        return load_pods(loader, node, rule);
     if (rule->program && node_find(node, "agents"))
         return loader_fail(loader, node->line,
                            "a rule takes \"agents\" or \"program\", not both; write two rules");
@@ -142,7 +210,7 @@ static int load_fence_rule(struct loader *loader, const struct node *node, struc
         return loader_fail(loader, node_find(node, "as")->key_line, "\"as\" goes only with \"program\"");
     if (!node->first)
         return loader_fail(loader, node->line,
-                           "a rule needs \"agents\", \"program\", \"users\" or \"groups\"");
+                           "a rule needs \"agents\", \"program\", \"users\", \"groups\" or \"pods\"");
     return 0;
 }
 
@@ -257,11 +325,9 @@ static int load_override_tools(struct loader *loader, const struct node *node, v
 int load_overrides(struct loader *loader, const struct node *node, void *target)
 {
     static const struct loader_key keys[] = {
-        {"users", .load = loader_later},
-        {"groups", .load = loader_later},
-        {"resources", .load = load_resources},
-        {"tools", .load = load_override_tools},
-        {0},
+        {"users", .load = loader_later},        {"groups", .load = loader_later},
+        {"namespaces", .load = loader_later},   {"resources", .load = load_resources},
+        {"tools", .load = load_override_tools}, {0},
     };
     struct policy *policy = target;
 
@@ -274,8 +340,12 @@ int load_overrides(struct loader *loader, const struct node *node, void *target)
         if (loader_section(loader, item, keys, override) < 0 ||
             load_selector(loader, item, &override->who) < 0)
             return -EINVAL;
+        if (node_find(item, "namespaces") &&
+            load_namespaces(loader, node_find(item, "namespaces"), &override->who) < 0)
+            return -EINVAL;
         if (user_selector_is_empty(&override->who))
-            return loader_fail(loader, item->line, "an override needs \"users\" or \"groups\"");
+            return loader_fail(loader, item->line,
+                               "an override needs \"users\", \"groups\" or \"namespaces\"");
         if (!node_find(item, "resources") && !node_find(item, "tools"))
             return loader_fail(loader, item->line, "an override needs \"resources\" or \"tools\"");
     }

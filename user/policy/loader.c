@@ -137,7 +137,8 @@ int loader_resources(struct loader *loader, const struct node *node, enum resour
             return loader_locate(loader, member->key_line);
         if (member->type != NODE_NUMBER && member->type != NODE_STRING)
             return loader_refuse(loader, member, "a number or a string");
-        if (resource_parse(resource, member->text, &value, loader->error) < 0)
+        if (resource_parse(resource, member->text, &value, loader->error) < 0 ||
+            resource_check_form(resource, value, scope, loader->error) < 0)
             return loader_locate(loader, member->line);
         /* A forgotten unit would end all that every fenced user runs. */
         if (scope == RESOURCE_SCOPE_USER && resource == RESOURCE_MEMORY && value < 1 << 20)

@@ -29,12 +29,14 @@ static void selector_release(struct user_selector *selector)
 {
     free((void *)selector->users);
     free((void *)selector->groups);
+    free((void *)selector->namespaces);
 }
 
 static void host_rules_release(struct policy *policy)
 {
     for (size_t i = 0; i < policy->fence_rule_count; i++) {
         free((void *)policy->fence_rules[i].agents);
+        free(policy->fence_rules[i].labels);
         selector_release(&policy->fence_rules[i].who);
     }
     for (size_t i = 0; i < policy->override_count; i++) {

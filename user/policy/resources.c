@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/disk_values.h"
 #include "policy/suggest.h"
 
 enum {
@@ -32,14 +33,23 @@ static const struct quantity cores = {units_parse_cores, units_format_cores, UNI
 static const struct quantity duration = {units_parse_duration, units_format_duration, UNITS_MAX_DURATION_MS,
                                          "a duration such as \"90s\""};
 
+static const struct quantity written = {
+    disk_writes_parse, disk_writes_format, UNITS_MAX_SIZE,
+    "a size such as \"2GiB\", with a window for a user or the host, as in \"50GiB/hour\" (\"minute\", "
+    "\"hour\", \"day\", whole seconds up to an hour, or whole minutes up to 7 days)"};
+static const struct quantity free_space = {
+    disk_free_parse, disk_free_format, UNITS_MAX_SIZE,
+    "a size such as \"10GiB\", or a percentage from 0.1% to 99.9% in steps of 0.1"};
+
 static const char *const action_names[] = {
-    [ACTION_KILL] = "kill", [ACTION_REFUSE] = "refuse", [ACTION_KEEP] = "keep"};
+    [ACTION_KILL] = "kill", [ACTION_REFUSE] = "refuse", [ACTION_KEEP] = "keep", [ACTION_WAIT] = "wait"};
 
 static const struct resource_kind {
     const char *name;
     const struct quantity *quantity; /* NULL for an action */
     enum resource_action lenient;    /* an action's alternative to ACTION_KILL */
     bool may_be_zero;                /* elsewhere, 0 is more likely meant as "no limit" */
+    const char *if_zero;             /* what 0 would do, unless that is to let nothing run */
     enum resource_scope narrowest;
     enum resource_scope widest;
 } kinds[RESOURCE_COUNT] = {
@@ -60,6 +70,12 @@ static const struct resource_kind {
                                .widest = RESOURCE_SCOPE_SESSION},
     [RESOURCE_SHUTDOWN_GRACE] = {"shutdown_grace", .quantity = &duration, .may_be_zero = true,
                                  .narrowest = RESOURCE_SCOPE_SESSION, .widest = RESOURCE_SCOPE_SESSION},
+    [RESOURCE_DISK_WRITES] = {"disk_writes", .quantity = &written, .if_zero = "let nothing be written",
+                              .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_DISK_FREE] = {"disk_free", .quantity = &free_space, .if_zero = "stop nothing",
+                            .narrowest = RESOURCE_SCOPE_SESSION, .widest = RESOURCE_SCOPE_HOST},
+    [RESOURCE_MAX_WAIT] = {"max_wait", .quantity = &duration, .if_zero = "let nothing wait",
+                           .narrowest = RESOURCE_SCOPE_SESSION, .widest = RESOURCE_SCOPE_HOST},
 };
 
 const char *resource_name(enum resource resource)
@@ -78,15 +94,35 @@ int resource_check_scope(enum resource resource, enum resource_scope scope, stru
         [RESOURCE_SCOPE_CALL] = "means nothing for a call; put it in resources.session or --session-limit",
         [RESOURCE_SCOPE_SESSION] =
             "means nothing for a session; put it in resources.call, a tool's \"resources\" or --limit",
-        [RESOURCE_SCOPE_USER] =
-            "cannot be set for a user, who takes processes, threads, spawn_rate, memory and on_limit",
-        [RESOURCE_SCOPE_HOST] =
-            "cannot be set for the host, which takes processes, threads, spawn_rate, memory and on_limit",
+        [RESOURCE_SCOPE_USER] = "cannot be set for a user, who takes processes, threads, spawn_rate, memory, "
+                                "disk_writes, disk_free, on_limit and max_wait",
+        [RESOURCE_SCOPE_HOST] = "cannot be set for the host, which takes processes, threads, spawn_rate, "
+                                "memory, disk_writes, disk_free, on_limit and max_wait",
     };
 
     if (resource_fits(resource, scope))
         return 0;
     return error_set(error, -EINVAL, "\"%s\" %s", kinds[resource].name, advice[scope]);
+}
+
+int resource_check_form(enum resource resource, uint64_t value, enum resource_scope scope,
+                        struct error *error)
+{
+    if (resource == RESOURCE_ON_LIMIT && value == ACTION_WAIT && scope == RESOURCE_SCOPE_CALL)
+        return error_set(error, -EINVAL,
+                         "\"on_limit\" of a call cannot be \"wait\", because only a limit that calls "
+                         "share can make room; put it in resources.session or --session-limit");
+    if (resource == RESOURCE_DISK_FREE && value < MEBIBYTE)
+        return error_set(error, -EINVAL,
+                         "\"disk_free\" under 1MiB would protect nothing; give it a unit, as in \"10GiB\" "
+                         "or \"5%%\"");
+    if (resource != RESOURCE_DISK_WRITES || value == RESOURCE_UNLIMITED ||
+        (disk_writes_window_seconds(value) > 0) == (scope >= RESOURCE_SCOPE_USER))
+        return 0;
+    return error_set(error, -EINVAL, "\"disk_writes\" %s",
+                     scope >= RESOURCE_SCOPE_USER
+                         ? "of a user or the host needs a window, as in \"50GiB/hour\""
+                         : "of a call or a session is a size with no window, as in \"2GiB\"");
 }
 
 bool resource_is_duration(enum resource resource)
@@ -124,17 +160,23 @@ void resource_format(enum resource resource, uint64_t value, struct buffer *out)
         buffer_add_text(out, action_names[value]);
 }
 
-static int parse_action(const struct resource_kind *kind, const char *text, uint64_t *value,
-                        struct error *error)
+static bool takes_action(enum resource resource, double action)
 {
-    if (text_equal(text, action_names[ACTION_KILL]))
-        *value = ACTION_KILL;
-    else if (text_equal(text, action_names[kind->lenient]))
-        *value = kind->lenient;
-    else
-        return error_set(error, -EINVAL, "\"%s\" must be \"kill\" or \"%s\", not \"%.80s\"", kind->name,
-                         action_names[kind->lenient], text);
-    return 0;
+    return action == ACTION_KILL || action == kinds[resource].lenient ||
+           (resource == RESOURCE_ON_LIMIT && action == ACTION_WAIT);
+}
+
+static int parse_action(enum resource resource, const char *text, uint64_t *value, struct error *error)
+{
+    for (enum resource_action action = 0; action < ARRAY_SIZE(action_names); action++) {
+        if (takes_action(resource, action) && text_equal(text, action_names[action])) {
+            *value = action;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "\"%s\" must be \"kill\" or \"%s\"%s, not \"%.80s\"",
+                     kinds[resource].name, action_names[kinds[resource].lenient],
+                     takes_action(resource, ACTION_WAIT) ? ", or above a call \"wait\"" : "", text);
 }
 
 int resource_parse(enum resource resource, const char *text, uint64_t *value, struct error *error)
@@ -143,7 +185,7 @@ int resource_parse(enum resource resource, const char *text, uint64_t *value, st
     uint64_t amount = RESOURCE_UNLIMITED;
 
     if (!kind->quantity)
-        return parse_action(kind, text, value, error);
+        return parse_action(resource, text, value, error);
 
     int result = text_equal(text, "unlimited") ? 0 : kind->quantity->parse(text, &amount);
 
@@ -154,9 +196,8 @@ int resource_parse(enum resource resource, const char *text, uint64_t *value, st
         return error_set(error, -EINVAL, "\"%s\" must be %s, or \"unlimited\", not \"%.80s\"", kind->name,
                          kind->quantity->form, text);
     if (!amount && !kind->may_be_zero)
-        return error_set(error, -EINVAL,
-                         "\"%s\" of %.80s would let nothing run; for no limit, write \"unlimited\"",
-                         kind->name, text);
+        return error_set(error, -EINVAL, "\"%s\" of %.80s would %s; for no limit, write \"unlimited\"",
+                         kind->name, text, kind->if_zero ?: "let nothing run");
     *value = amount;
     return 0;
 }
@@ -168,11 +209,20 @@ void resources_overlay(struct resources *base, const struct resources *over)
             resources_set(base, i, over->value[i]);
 }
 
+static uint64_t stricter(enum resource resource, uint64_t one, uint64_t other)
+{
+    if (resource == RESOURCE_DISK_FREE && MAX(one, other) != RESOURCE_UNLIMITED)
+        return disk_free_stricter(one, other);
+    return MIN(one, other);
+}
+
 void resources_clamp(struct resources *base, const struct resources *ceiling)
 {
     for (enum resource i = 0; i < RESOURCE_COUNT; i++)
-        if (resources_has(ceiling, i) && (!resources_has(base, i) || base->value[i] > ceiling->value[i]))
-            resources_set(base, i, ceiling->value[i]);
+        if (resources_has(ceiling, i))
+            resources_set(
+                base, i,
+                stricter(i, resources_has(base, i) ? base->value[i] : RESOURCE_UNLIMITED, ceiling->value[i]));
 }
 
 struct resources resources_default_call(void)
@@ -194,6 +244,7 @@ struct resources resources_default_session(const struct host_capacity *machine)
     resources_set(&resources, RESOURCE_PROCESSES, MIN(SESSION_PROCESSES, machine->pids_max / 2));
     resources_set(&resources, RESOURCE_THREADS, SESSION_THREADS);
     resources_set(&resources, RESOURCE_SHUTDOWN_GRACE, SHUTDOWN_GRACE_MS);
+    resources_set(&resources, RESOURCE_MAX_WAIT, RESOURCE_DEFAULT_MAX_WAIT_MS);
     /* In whole mebibytes, because agents and people read this figure. */
     if (machine->memory != RESOURCE_UNLIMITED)
         resources_set(&resources, RESOURCE_MEMORY, memory > MEBIBYTE ? memory - memory % MEBIBYTE : memory);
@@ -241,7 +292,9 @@ int resources_parse_option(struct resources *resources, const char *list, enum r
     int r = resources_parse_list(resources, list, error);
 
     for (enum resource i = 0; r == 0 && i < RESOURCE_COUNT; i++)
-        r = resources_has(resources, i) ? resource_check_scope(i, scope, error) : 0;
+        if (resources_has(resources, i))
+            r = resource_check_scope(i, scope, error)
+                    ?: resource_check_form(i, resources->value[i], scope, error);
     return r;
 }
 
@@ -250,7 +303,9 @@ bool resource_takes(enum resource resource, double number)
     const struct resource_kind *kind = &kinds[resource];
 
     if (!kind->quantity)
-        return number == ACTION_KILL || number == kind->lenient;
+        return takes_action(resource, number);
+    if (resource == RESOURCE_DISK_FREE && number >= 1 && number < 0x1p63)
+        return number == floor(number) && disk_free_is_valid((uint64_t)number);
     return number == -1 ||
            (number >= !kind->may_be_zero && number <= (double)kind->quantity->max && number == floor(number));
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #define RESOURCE_UNLIMITED UINT64_MAX
+#define RESOURCE_DEFAULT_MAX_WAIT_MS 120000
 
 /* A new one goes last, because a restart record holds a bit for each. */
 enum resource {
@@ -18,13 +19,16 @@ enum resource {
     RESOURCE_CPUS,             /* thousandths of a core */
     RESOURCE_CPU_TIME,         /* milliseconds */
     RESOURCE_TIMEOUT,          /* milliseconds */
-    RESOURCE_ON_LIMIT,         /* ACTION_KILL or ACTION_REFUSE */
+    RESOURCE_ON_LIMIT,         /* ACTION_KILL, ACTION_REFUSE or, above a call, ACTION_WAIT */
     RESOURCE_ON_RETURN,        /* ACTION_KEEP or ACTION_KILL */
     RESOURCE_ON_SESSION_END,   /* ACTION_KILL or ACTION_KEEP */
     RESOURCE_CONCURRENT_CALLS, /* the gate enforces it */
     RESOURCE_REPLY_TIMEOUT,    /* milliseconds */
     RESOURCE_IDLE_TIMEOUT,     /* milliseconds; the gate enforces it */
     RESOURCE_SHUTDOWN_GRACE,   /* milliseconds; the gate enforces it */
+    RESOURCE_DISK_WRITES,      /* bytes, and for a user or the host a window: see disk_values.h */
+    RESOURCE_DISK_FREE,        /* a floor, so the larger is the stricter: see disk_values.h */
+    RESOURCE_MAX_WAIT,         /* milliseconds */
     RESOURCE_COUNT,
 };
 
@@ -39,6 +43,7 @@ enum resource_action {
     ACTION_KILL,
     ACTION_REFUSE,
     ACTION_KEEP,
+    ACTION_WAIT,
 };
 
 /* From narrow to wide. */
@@ -77,6 +82,11 @@ static inline bool resources_limit(const struct resources *resources, enum resou
     return resources_has(resources, resource) && resources->value[resource] != RESOURCE_UNLIMITED;
 }
 
+static inline bool resources_wait(const struct resources *resources)
+{
+    return resources_has(resources, RESOURCE_ON_LIMIT) && resources->value[RESOURCE_ON_LIMIT] == ACTION_WAIT;
+}
+
 static inline void resources_set(struct resources *resources, enum resource resource, uint64_t value)
 {
     resources->given |= 1U << resource;
@@ -95,6 +105,9 @@ int resource_parse(enum resource resource, const char *text, uint64_t *value, st
 bool resource_fits(enum resource resource, enum resource_scope scope);
 /* The same, with an error that says where the key belongs. */
 int resource_check_scope(enum resource resource, enum resource_scope scope, struct error *error);
+/* Checks that a value has the form that its key takes in this scope. */
+int resource_check_form(enum resource resource, uint64_t value, enum resource_scope scope,
+                        struct error *error);
 bool resource_is_duration(enum resource resource);
 /* Appends the keys of a set of resources, with commas between them. */
 void resources_list_names(uint32_t set, struct buffer *out);

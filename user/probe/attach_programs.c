@@ -7,7 +7,6 @@
 
 #include "base/memory.h"
 #include "probe/iterator.h"
-#include "probe/object.h"
 
 enum {
     MOST_PASSES = 1000,
@@ -27,20 +26,19 @@ void attach_programs_free(struct attach_programs *programs)
 
 DEFINE_CLEANUP(struct attach_programs *, attach_programs_free)
 
-int attach_programs_open_object(const struct probe *probe, const char *start, const char *end,
-                                struct bpf_object **object)
+int attach_programs_open_object(const struct probe *probe, enum object_name name, struct bpf_object **object)
 {
     struct bpf_map *map;
+    int r = object_open(name, object);
 
-    *object = bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, NULL);
-    if (!*object)
-        return -errno;
+    if (r < 0)
+        return r;
     bpf_object__for_each_map(map, *object)
     {
-        const char *name = bpf_map__name(map);
-        int fd = bpf_map__is_internal(map) ? -1 : bpf_object__find_map_fd_by_name(probe->object, name);
-        int r = fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
+        const char *map_name = bpf_map__name(map);
+        int fd = bpf_map__is_internal(map) ? -1 : bpf_object__find_map_fd_by_name(probe->object, map_name);
 
+        r = fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
         if (r < 0)
             return r;
     }
@@ -55,11 +53,10 @@ int attach_programs_load_object(struct bpf_object *object)
     return r;
 }
 
-static int open_walker(const struct probe *probe, const char *start, const char *end,
-                       struct attach_programs **opened)
+static int open_walker(const struct probe *probe, enum object_name name, struct attach_programs **opened)
 {
     CLEANUP(attach_programs_freep) struct attach_programs *programs = memory_new(1, sizeof(*programs));
-    int r = attach_programs_open_object(probe, start, end, &programs->object)
+    int r = attach_programs_open_object(probe, name, &programs->object)
                 ?: attach_programs_load_object(programs->object);
 
     if (r == 0)
@@ -69,12 +66,12 @@ static int open_walker(const struct probe *probe, const char *start, const char 
 
 int attach_programs_open_walk(const struct probe *probe, struct attach_programs **opened)
 {
-    return open_walker(probe, walk_object_start, walk_object_end, opened);
+    return open_walker(probe, OBJECT_WALK, opened);
 }
 
 int attach_programs_open_fence_walk(const struct probe *probe, struct attach_programs **opened)
 {
-    return open_walker(probe, fence_walk_object_start, fence_walk_object_end, opened);
+    return open_walker(probe, OBJECT_FENCE_WALK, opened);
 }
 
 int attach_programs_add_candidate(struct attach_programs *programs, int pidfd,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/attach.h"
+#include "probe/object.h"
 #include "probe/probe.h"
 
 struct attach_programs;
@@ -19,6 +20,5 @@ int attach_programs_add_candidate(struct attach_programs *programs, int pidfd,
 int attach_programs_walk(struct attach_programs *programs, const char *program, struct walk *walk);
 
 /* The two steps of loading any object that shares the probe's maps. Close `object` even after an error. */
-int attach_programs_open_object(const struct probe *probe, const char *start, const char *end,
-                                struct bpf_object **object);
+int attach_programs_open_object(const struct probe *probe, enum object_name name, struct bpf_object **object);
 int attach_programs_load_object(struct bpf_object *object);

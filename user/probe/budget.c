@@ -10,35 +10,44 @@ const struct budget_limits budget_no_limits = {
     .max = {[0 ... LIMIT_SETTABLE - 1] = BUDGET_UNLIMITED},
 };
 
-static size_t near_size(void)
+/* Maps the near slots of an array, or the rest. */
+static int map_part(const struct probe *probe, void *array, int fd, size_t slot_size, bool is_near)
 {
-    return roundup(BUDGET_NEAR_SLOTS * sizeof(struct budget), (size_t)getpagesize());
-}
-
-static int map_part(const struct probe *probe, size_t from, size_t to)
-{
-    void *part = mmap((char *)probe->budgets + from, to - from, PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_FIXED, probe->budgets_fd, (off_t)from);
+    size_t size = probe->slots * slot_size;
+    size_t near = MIN(size, roundup(BUDGET_NEAR_SLOTS * slot_size, (size_t)getpagesize()));
+    size_t from = is_near ? 0 : near;
+    void *part = mmap((char *)array + from, is_near ? near : size - near, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_FIXED, fd, (off_t)from);
 
     return part == MAP_FAILED ? -errno : 0;
 }
 
-int budget_map(struct probe *probe)
+static int map_parts(const struct probe *probe, bool is_near)
 {
-    size_t size = probe->slots * sizeof(struct budget);
+    return map_part(probe, probe->budgets, probe->budgets_fd, sizeof(struct budget), is_near)
+               ?: map_part(probe, probe->disk_budgets, probe->disk_budgets_fd, sizeof(struct disk_budget),
+                           is_near);
+}
+
+static void *reserve(size_t size)
+{
     void *room = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (room == MAP_FAILED)
-        return -errno;
-    probe->budgets = room;
-    probe->only_near = size > near_size();
-    return map_part(probe, 0, MIN(size, near_size()));
+    return room == MAP_FAILED ? NULL : room;
+}
+
+int budget_map(struct probe *probe)
+{
+    probe->budgets = reserve(probe->slots * sizeof(struct budget));
+    probe->disk_budgets = reserve(probe->slots * sizeof(struct disk_budget));
+    probe->only_near = probe->slots > BUDGET_NEAR_SLOTS;
+    return probe->budgets && probe->disk_budgets ? map_parts(probe, true) : -errno;
 }
 
 /* Two threads may both do this, to the same effect. */
 static void map_rest(struct probe *probe)
 {
-    if (map_part(probe, near_size(), probe->slots * sizeof(struct budget)) < 0)
+    if (map_parts(probe, false) < 0)
         memory_exhausted();
     SHARED_STORE(probe->only_near, false);
 }
@@ -66,6 +75,11 @@ struct budget *budget_at(const struct probe *probe, uint32_t index)
 struct budget *budget_parent(const struct probe *probe, const struct budget *budget)
 {
     return budget_at(probe, word_index(SHARED_LOAD(budget->use[METER_PROCESSES])));
+}
+
+struct disk_budget *budget_disk(const struct probe *probe, const struct budget *budget)
+{
+    return &probe->disk_budgets[budget_index(probe, budget)];
 }
 
 int64_t budget_use(const struct budget *budget, enum meter meter)
@@ -113,6 +127,7 @@ struct budget *budget_new(struct probe *probe, enum budget_kind kind, const stru
         for (int meter = 0; meter < METER_COUNT; meter++)
             budget->use[meter] = budget_index(probe, parent);
         budget->limits = *limits;
+        *budget_disk(probe, budget) = (struct disk_budget){0};
         SHARED_STORE(budget->kind, kind);
         return budget;
     }
@@ -147,24 +162,47 @@ static void move_meter(struct probe *probe, struct budget *budget, enum meter me
     add_upwards(probe, parent, old, meter, word_value(word));
 }
 
+/* Adds at the same levels as add_upwards(). */
+static void add_written(const struct probe *probe, const struct budget *from, const struct budget *other,
+                        int64_t bytes)
+{
+    for (int depth = 0; from && depth < BUDGET_MAX_DEPTH && !budget_within(probe, other, from); depth++) {
+        __sync_fetch_and_add(&budget_disk(probe, from)->written, bytes);
+        from = budget_parent(probe, from);
+    }
+}
+
+/* The bytes are read before the parent changes. What the probe adds in between stays with the old parent, so
+ * the new one never gets anything twice. */
+static void move_meters(struct probe *probe, struct budget *budget, struct budget *parent)
+{
+    const struct budget *old = budget_parent(probe, budget);
+    int64_t written = SHARED_LOAD(budget_disk(probe, budget)->written);
+
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        move_meter(probe, budget, meter, parent);
+    add_written(probe, old, parent, -written);
+    add_written(probe, parent, old, written);
+}
+
 void budget_move(struct probe *probe, struct budget *job, struct budget *parent)
 {
     /* Copy no peak if the parent stays the same. The job's own peak may include a fork that the parent's
      * limit then stopped. */
     if (budget_parent(probe, job) == parent)
         return;
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        move_meter(probe, job, meter, parent);
+    move_meters(probe, job, parent);
     for (int meter = 0; meter < METER_CPU; meter++) {
         if (job->peak[meter] > parent->peak[meter])
             parent->peak[meter] = job->peak[meter];
     }
+    if (budget_disk(probe, job)->peak > budget_disk(probe, parent)->peak)
+        budget_disk(probe, parent)->peak = budget_disk(probe, job)->peak;
 }
 
 void budget_detach(struct probe *probe, struct budget *budget)
 {
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        move_meter(probe, budget, meter, NULL);
+    move_meters(probe, budget, NULL);
 }
 
 void budget_clear_running(struct probe *probe, struct budget *job)

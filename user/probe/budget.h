@@ -8,8 +8,8 @@
 
 extern const struct budget_limits budget_no_limits;
 
-/* Sets probe->budgets. The kernel makes all that is mapped resident at once, so this maps only the first
- * BUDGET_NEAR_SLOTS slots. budget_at() maps the rest when it first needs them. */
+/* Sets probe->budgets and probe->disk_budgets. The kernel makes all that is mapped resident at once, so this
+ * maps only the first BUDGET_NEAR_SLOTS slots. budget_at() maps the rest when it first needs them. */
 int budget_map(struct probe *probe);
 /* No slot from this one on has ever held a budget. */
 uint32_t budget_slots_used(const struct probe *probe);
@@ -24,8 +24,8 @@ void budget_create_host(struct probe *probe);
 /* NULL if the table is full, or the share of it that the user above `parent` has. */
 struct budget *budget_new(struct probe *probe, enum budget_kind kind, const struct budget *parent,
                           const struct budget_limits *limits);
-/* Its CPU time stays charged to the budgets above. Accepts NULL. A budget below which something still runs is
- * left as it is, because the probe would read a free slot as limits of zero. */
+/* Its CPU time and bytes written stay charged to the budgets above. Accepts NULL. A budget below which
+ * something still runs is left as it is, because the probe would read a free slot as limits of zero. */
 void budget_free(struct probe *probe, struct budget *budget);
 
 static inline uint32_t budget_index(const struct probe *probe, const struct budget *budget)
@@ -36,6 +36,7 @@ static inline uint32_t budget_index(const struct probe *probe, const struct budg
 /* NULL for BUDGET_NONE. */
 struct budget *budget_at(const struct probe *probe, uint32_t index);
 struct budget *budget_parent(const struct probe *probe, const struct budget *budget);
+struct disk_budget *budget_disk(const struct probe *probe, const struct budget *budget);
 int64_t budget_use(const struct budget *budget, enum meter meter);
 bool budget_running(const struct budget *budget);
 

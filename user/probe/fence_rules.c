@@ -78,7 +78,7 @@ static int add_user(const struct probe *probe, uint32_t generation, const struct
 }
 
 static int add_entries(const struct probe *probe, uint32_t generation, const struct fence_table *table,
-                       const int64_t *ids, const struct rule_limits *limits)
+                       const int64_t *ids, const struct first_limits *limits)
 {
     int r = 0;
 
@@ -93,7 +93,8 @@ static int add_entries(const struct probe *probe, uint32_t generation, const str
     for (uint32_t i = 0; r == 0 && table->needs && i < RULE_LIMITS_COUNT; i++) {
         uint32_t index = generation * RULE_LIMITS_COUNT + i;
 
-        r = bpf_map_update_elem(map_fd(probe, "rule_limits"), &index, &limits[i], BPF_ANY);
+        r = bpf_map_update_elem(map_fd(probe, "rule_limits"), &index, &limits[i].budgets, BPF_ANY)
+                ?: bpf_map_update_elem(map_fd(probe, "disk_rules"), &index, &limits[i].disks, BPF_ANY);
     }
     return r;
 }
@@ -126,7 +127,7 @@ static void fill_filter(__u64 *filter, const struct fence_table *table)
 }
 
 int fence_rules_publish(const struct probe *probe, const struct fence_table *table, const int64_t *ids,
-                        const struct rule_limits limits[static RULE_LIMITS_COUNT])
+                        const struct first_limits limits[static RULE_LIMITS_COUNT])
 {
     uint32_t old = probe->rules->generation & 1;
 

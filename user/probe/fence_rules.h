@@ -27,10 +27,16 @@ struct fence_table {
     uint32_t needs; /* RULES_NEED_*; 0 if there are no rules */
 };
 
+/* What a session has until the daemon has seen it, under one override. */
+struct first_limits {
+    struct rule_limits budgets;
+    struct rule_disk_limits disks;
+};
+
 /* Replaces all rules at once. After a failure the old ones hold. `ids` has the id of each of the table's
  * users, or -1. `limits` has one item for each override. */
 int fence_rules_publish(const struct probe *probe, const struct fence_table *table, const int64_t *ids,
-                        const struct rule_limits limits[static RULE_LIMITS_COUNT]);
+                        const struct first_limits limits[static RULE_LIMITS_COUNT]);
 
 /* The id that this daemon or an earlier one last found for the name, or -1. */
 int64_t fence_rules_recall_id(const struct probe *probe, const struct fence_user_entry *entry);

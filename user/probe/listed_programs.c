@@ -1,6 +1,7 @@
 #include "probe/listed_programs.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -22,10 +23,14 @@ uint32_t listed_programs_id(const char *name)
 }
 
 int listed_programs_put(const struct probe *probe, uint32_t session_serial, const char *name,
-                        const struct budget_limits *limits)
+                        const struct budget_limits *limits, uint64_t disk_max)
 {
     struct program_key key = {.name = hash_name(name, strlen(name)), .serial = session_serial};
+    int r = disk_max ? bpf_map_update_elem(probe->disk_programs_fd, &key, &disk_max, BPF_ANY)
+                     : bpf_map_delete_elem(probe->disk_programs_fd, &key);
 
+    if (r < 0 && r != -ENOENT)
+        return r;
     return bpf_map_update_elem(probe->programs_fd, &key, &(struct listed_program){.limits = *limits},
                                BPF_ANY);
 }
@@ -65,8 +70,10 @@ void listed_programs_keep_only(const struct probe *probe, uint32_t session_seria
               program.is_interpreter))
             buffer_add(&unwanted, &key, sizeof(key));
     }
-    for (size_t at = 0; at < unwanted.length; at += sizeof(key))
+    for (size_t at = 0; at < unwanted.length; at += sizeof(key)) {
         (void)bpf_map_delete_elem(probe->programs_fd, unwanted.data + at);
+        (void)bpf_map_delete_elem(probe->disk_programs_fd, unwanted.data + at);
+    }
     table_release(&wanted, NULL);
 }
 

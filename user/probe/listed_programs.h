@@ -8,7 +8,7 @@ uint32_t listed_programs_id(const char *name);
 
 /* Adds a program to the session with this serial, or replaces its limits. */
 int listed_programs_put(const struct probe *probe, uint32_t session_serial, const char *name,
-                        const struct budget_limits *limits);
+                        const struct budget_limits *limits, uint64_t disk_max);
 /* Tells the probe which programs take a script as their first argument. */
 int listed_programs_put_interpreters(const struct probe *probe, uint32_t session_serial);
 /* Removes the session's programs and interpreters, but for the `count` programs in `kept` and, if there are

@@ -1,11 +1,18 @@
-/* The compiled probe, and the programs for a running server, inside the binary. */
+/* The compiled BPF objects inside the binary. They are kept compressed, which makes them a fifth as large. */
 #pragma once
 
-extern const char probe_object_start[];
-extern const char probe_object_end[];
-extern const char walk_object_start[];
-extern const char walk_object_end[];
-extern const char fence_walk_object_start[];
-extern const char fence_walk_object_end[];
-extern const char tap_object_start[];
-extern const char tap_object_end[];
+struct bpf_object;
+
+enum object_name {
+    OBJECT_PROBE,
+    /* The probe, built without its one program that calls a kfunc. libbpf 1.1 looks for a missing kfunc in
+     * the kernel's modules, which needs CAP_SYS_ADMIN. Without that capability it loads nothing, even if the
+     * program is switched off. */
+    OBJECT_PROBE_WITHOUT_KFUNCS,
+    OBJECT_WALK,
+    OBJECT_FENCE_WALK,
+    OBJECT_TAP,
+};
+
+/* Opens it with libbpf, and loads nothing. After an error, `*opened` is NULL. */
+int object_open(enum object_name name, struct bpf_object **opened);

@@ -8,6 +8,7 @@
 
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
+#include "bpf/fence_rules.h"
 #include "probe/pin.h"
 
 #define RENAMED_MEMBER(type, name, former) \
@@ -27,6 +28,7 @@ struct member_place {
     const char *former_path; /* its name in an earlier release, or NULL */
     size_t offset;
     size_t size;
+    bool is_optional; /* it reads as 0 in a layout that lacks it */
 };
 
 enum {
@@ -49,6 +51,10 @@ static const struct member_place budget_members[] = {
     MEMBER(budget, job.origin),
     MEMBER(budget, job.role),
     RENAMED_MEMBER(budget, job.is_server, "job.serves"),
+    {.path = "session.fenced_as",
+     .offset = offsetof(struct budget, session.fenced_as),
+     .size = 1,
+     .is_optional = true},
 };
 
 static const struct member_place process_members[] = {
@@ -107,7 +113,7 @@ static bool locate_all(int map, const struct member_place *wanted, size_t count,
         const char *former = wanted[i].former_path;
 
         if (!locate(btf, info.btf_value_type_id, wanted[i].path, 0, &found[i]) &&
-            !(former && locate(btf, info.btf_value_type_id, former, 0, &found[i])))
+            !(former && locate(btf, info.btf_value_type_id, former, 0, &found[i])) && !wanted[i].is_optional)
             return false;
     }
     return btf;
@@ -135,6 +141,21 @@ static void map_budgets(struct old_probe *old)
         old->slots = info.max_entries;
 }
 
+/* Nobody would free the sessions that its `fence` rules went on beginning. A layout may have no rules. */
+static void switch_off_rules(const char *directory)
+{
+    static const struct member_place wanted = MEMBER(rule_state, needs);
+    CLEANUP(closep) int fd = pin_open(directory, "rule_states");
+    CLEANUP(freep) char *rules = memory_new(pin_map_info(fd).value_size + 1, 1);
+    struct member_place needs;
+    uint32_t zero = 0;
+
+    if (fd < 0 || !locate_all(fd, &wanted, 1, &needs) || bpf_map_lookup_elem(fd, &zero, rules) < 0)
+        return;
+    memset(rules + needs.offset, 0, needs.size);
+    (void)bpf_map_update_elem(fd, &zero, rules, BPF_ANY);
+}
+
 struct old_probe *old_probe_open(const char *directory)
 {
     struct old_probe *old = memory_new(1, sizeof(*old));
@@ -146,6 +167,7 @@ struct old_probe *old_probe_open(const char *directory)
     old->process_size = pin_map_info(old->processes_fd).value_size;
     old->tag_size = pin_map_info(old->tags_fd).value_size;
     map_budgets(old);
+    switch_off_rules(directory);
     return old;
 }
 

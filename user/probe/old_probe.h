@@ -16,8 +16,8 @@ struct old_process {
     struct process process;
 };
 
-/* Never NULL. If the maps cannot be read, the probe appears to have no slots and no restart records, and its
- * processes are listed with every member zero. */
+/* It switches off the probe's `fence` rules. Never NULL. If the maps cannot be read, the probe appears to
+ * have no slots and no restart records, and its processes are listed with every member zero. */
 struct old_probe *old_probe_open(const char *directory);
 void old_probe_close(struct old_probe *old);
 /* Closes it and removes its pins, which unloads it. */

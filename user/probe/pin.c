@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "probe/object_no_kfunc.h"
+#include "probe/object.h"
 
 #define LINK_PREFIX "link_"
 #define OLD_INFIX "_old_"
@@ -117,13 +117,12 @@ static int set_aside(const char *directory, struct error *error)
     if (fd < 0)
         return 0;
 
-    size_t size = (uintptr_t)no_kfunc_object_end - (uintptr_t)no_kfunc_object_start;
-    CLEANUP(bpf_object__closep)
-    struct bpf_object *object = bpf_object__open_mem(no_kfunc_object_start, size, NULL);
+    CLEANUP(bpf_object__closep) struct bpf_object *object = NULL;
+    int r = object_open(OBJECT_PROBE_WITHOUT_KFUNCS, &object);
     CLEANUP(freep) char *aside = memory_format("%s" OLD_INFIX "%u", directory, pin_map_info(fd).id);
 
-    if (!object)
-        return error_set(error, -errno, "cannot read the probe's own maps: %m");
+    if (r < 0)
+        return error_set(error, r, "cannot read the probe's own maps: %s", strerror(-r));
     if (read_state(fd).layout == CONTRACT_LAYOUT && has_same_maps(directory, object))
         return 0;
     if (rename(directory, aside) < 0 || mkdir(directory, 0700) < 0)

@@ -11,10 +11,11 @@
 #include "base/text.h"
 #include "probe/activity.h"
 #include "probe/budget.h"
+#include "probe/disk.h"
 #include "probe/iterator.h"
 #include "probe/object.h"
-#include "probe/object_no_kfunc.h"
 #include "probe/pin.h"
+#include "probe/pod_rules.h"
 #include "probe/self_test.h"
 
 #define KFUNC_PROGRAM "on_fork_kill"
@@ -89,8 +90,21 @@ static int configure(struct probe *probe, const struct probe_options *options)
         {"rule_accounts", rule_entries},
         {"rule_limits", 2 * RULE_LIMITS_COUNT},
         {"rule_sessions", options->applies_rules ? options->slots / 2 : 1},
+        {"rule_pods", options->applies_rules ? POD_RULES_MAX : 1},
+        {"pod_entry_points", options->applies_rules ? POD_RULES_MAX : 1},
         {"scratch_rules", options->applies_rules ? 2 : 1},
         {"forkfence_spare", MAX_SPARE_TAGS},
+        {"disk_budgets", options->slots},
+        {"disk_windows", options->slots / 8},
+        {"disk_threads", DISK_MAX_THREADS},
+        {"disk_files", DISK_MAX_FILES},
+        {"disk_growths", DISK_MAX_NAMES},
+        {"disk_names", DISK_MAX_NAMES},
+        {"disk_programs", options->slots / 2},
+        {"disk_rules", 2 * RULE_LIMITS_COUNT},
+        {"wait_rules", options->slots / 2},
+        {"wait_stops", WAIT_MAX_STOPS},
+        {"wait_cgroups", WAIT_MAX_STOPS},
     };
     struct bpf_program *program;
 
@@ -108,6 +122,8 @@ static int configure(struct probe *probe, const struct probe_options *options)
         bpf_program__set_autoload(program, text_equal(name, PROBE_RULES_PROGRAM)
                                                ? options->applies_rules
                                                : mechanism_uses(probe->mechanism, name));
+        if (probe->disk_obstacle && strncmp(name, DISK_PROGRAM_PREFIX, strlen(DISK_PROGRAM_PREFIX)) == 0)
+            bpf_program__set_autoload(program, false);
     }
     return 0;
 }
@@ -142,8 +158,14 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->events_fd = map_fd(probe, "events");
     probe->state = map_memory(probe, "state", sizeof(*probe->state));
     probe->budgets_fd = map_fd(probe, "budgets");
+    probe->disk_budgets_fd = map_fd(probe, "disk_budgets");
+    probe->disk_programs_fd = map_fd(probe, "disk_programs");
     probe->rules = map_memory(probe, "rule_states", sizeof(*probe->rules));
-    if (!probe->state || !probe->rules || !probe_pid_namespace())
+    probe->wait_state = map_memory(probe, "wait_states", sizeof(*probe->wait_state));
+    probe->wait_rules_fd = map_fd(probe, "wait_rules");
+    probe->wait_stops_fd = map_fd(probe, "wait_stops");
+    probe->wait_cgroups_fd = map_fd(probe, "wait_cgroups");
+    if (!probe->state || !probe->rules || !probe->wait_state || !probe_pid_namespace())
         return -errno;
 
     int r = budget_map(probe) ?: activity_open(probe, map_fd(probe, "pulses"));
@@ -175,7 +197,7 @@ static int attach(struct probe *probe)
         const char *name = bpf_program__name(program);
 
         if (!bpf_program__autoload(program) || text_equal(name, CPU_PROGRAM) ||
-            bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
+            disk_is_attached_later(name) || bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
             continue;
         probe->links[probe->link_count] = bpf_program__attach(program);
         if (!probe->links[probe->link_count])
@@ -197,26 +219,37 @@ static bool trampolines_forbidden(void)
     return fd == -EPERM;
 }
 
+static int load(struct probe *probe, const struct probe_options *options, bool adopt)
+{
+    bool kfuncs = mechanism_uses(probe->mechanism, KFUNC_PROGRAM);
+    int r = object_open(kfuncs ? OBJECT_PROBE : OBJECT_PROBE_WITHOUT_KFUNCS, &probe->object)
+                ?: configure(probe, options);
+
+    if (r == 0 && adopt)
+        r = pin_reuse(options->pin_path, probe->object);
+    return r ?: bpf_object__load(probe->object);
+}
+
 static int open_with(const struct probe_options *options, const struct mechanism *mechanism, bool adopt,
                      struct probe **opened)
 {
     CLEANUP(probe_freep) struct probe *probe = memory_new(1, sizeof(*probe));
-    bool kfuncs = mechanism_uses(mechanism, KFUNC_PROGRAM);
-    const char *start = kfuncs ? probe_object_start : no_kfunc_object_start;
-    size_t size = (uintptr_t)(kfuncs ? probe_object_end : no_kfunc_object_end) - (uintptr_t)start;
-    int r;
 
     if (mechanism->can_refuse && trampolines_forbidden())
         return -EPERM;
     probe->mechanism = mechanism;
-    probe->object = bpf_object__open_mem(start, size, NULL);
-    if (!probe->object)
-        return -errno;
-    r = configure(probe, options);
-    if (r == 0 && adopt)
-        r = pin_reuse(options->pin_path, probe->object);
-    if (r == 0)
-        r = bpf_object__load(probe->object);
+    probe->disk_obstacle = disk_find_obstacle();
+
+    int r = load(probe, options, adopt);
+
+    /* libbpf reports a tracepoint that the kernel lacks as ESRCH, and the verifier refuses with the others.
+     */
+    if ((r == -ESRCH || r == -EACCES || r == -E2BIG) && !probe->disk_obstacle) {
+        bpf_object__close(TAKE(probe->object));
+        probe->disk_obstacle =
+            "the programs that count bytes written do not load on this kernel; they need Linux 5.16";
+        r = load(probe, options, adopt);
+    }
     if (r == 0)
         r = connect_maps(probe, options);
     if (r == 0)
@@ -274,7 +307,8 @@ int probe_open(const struct probe_options *options, struct probe **probe, struct
                          "CONFIG_DEBUG_INFO_BTF, or pass --no-probe for call rules alone");
     libbpf_set_print(print_libbpf);
     for (size_t i = 0; i < mechanism_count && r < 0; i++) {
-        if (options->mechanism && !text_equal(options->mechanism, mechanisms[i].name))
+        if (options->mechanism ? !text_equal(options->mechanism, mechanisms[i].name)
+                               : mechanism_can_deadlock(&mechanisms[i]))
             continue;
         r = open_with(options, &mechanisms[i], false, probe);
         log_debug("the probe's mechanism %s: %s", mechanisms[i].name, r < 0 ? strerror(-r) : "works");
@@ -313,6 +347,7 @@ void probe_free(struct probe *probe)
     if (!probe)
         return;
     bpf_link__destroy(probe->cpu_link);
+    bpf_link__destroy(probe->allocation_link);
     for (size_t i = 0; i < probe->link_count; i++)
         bpf_link__destroy(probe->links[i]);
     ring_buffer__free(probe->ring);
@@ -320,8 +355,12 @@ void probe_free(struct probe *probe)
         munmap(probe->state, sizeof(*probe->state));
     if (probe->rules)
         munmap(probe->rules, sizeof(*probe->rules));
+    if (probe->wait_state)
+        munmap(probe->wait_state, sizeof(*probe->wait_state));
     if (probe->budgets)
         munmap(probe->budgets, probe->slots * sizeof(*probe->budgets));
+    if (probe->disk_budgets)
+        munmap(probe->disk_budgets, probe->slots * sizeof(*probe->disk_budgets));
     activity_close(probe);
     bpf_object__close(probe->object);
     free(probe->reader);

@@ -4,7 +4,9 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "bpf/disk_contract.h"
 #include "bpf/fence_rules.h"
+#include "bpf/wait_rules.h"
 #include "probe/mechanism.h"
 
 #define PROBE_BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -12,7 +14,7 @@
 
 enum {
     PROBE_MAX_RULE_ENTRIES = 16384, /* of programs, and as many of users and groups */
-    PROBE_MAX_LINKS = 16,
+    PROBE_MAX_LINKS = 24,
 };
 
 struct probe_options {
@@ -25,13 +27,18 @@ struct probe_options {
 
 struct probe {
     const struct mechanism *mechanism;
-    struct probe_state *state; /* this and the next two are the kernel's own memory */
+    struct probe_state *state; /* this and the next three are the kernel's own memory */
     struct rule_state *rules;
+    struct wait_state *wait_state;
     struct budget *budgets;
+    struct disk_budget *disk_budgets;
     struct activity_counters *activity; /* read-only */
     uint32_t slots;
     bool only_near; /* only the first part of `budgets` is mapped; budget_at() maps the rest on demand */
+    const char *disk_obstacle; /* why bytes written are not counted, or NULL if they are */
     int budgets_fd;
+    int disk_budgets_fd;
+    int disk_programs_fd;
     int activity_fd;
     int tags_fd;
     int spare_tags_fd;
@@ -44,12 +51,16 @@ struct probe {
     int programs_fd;
     int program_jobs_fd;
     int users_fd;
+    int wait_rules_fd;
+    int wait_stops_fd;
+    int wait_cgroups_fd;
 
     struct bpf_object *object;
     struct bpf_link *links[PROBE_MAX_LINKS];
     const char *link_names[PROBE_MAX_LINKS]; /* the name of each link's program */
     size_t link_count;
     struct bpf_link *cpu_link;
+    struct bpf_link *allocation_link;
     struct ring_buffer *ring;
     struct probe_reader *reader;
 };

@@ -97,7 +97,7 @@ static int attach(struct tap_programs *programs)
 
 static int load(struct tap_programs *programs, const struct probe *probe, bool on_trampolines)
 {
-    int r = attach_programs_open_object(probe, tap_object_start, tap_object_end, &programs->object)
+    int r = attach_programs_open_object(probe, OBJECT_TAP, &programs->object)
                 ?: configure(programs->object, probe, on_trampolines) ?: attach_programs_load_object(programs->object);
     int64_t before_ns = on_trampolines ? 0 : time_system_call_ns();
 

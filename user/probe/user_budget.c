@@ -38,6 +38,12 @@ struct budget *user_budget_get(struct probe *probe, uid_t uid, const struct budg
     return user_budget_find(probe, uid);
 }
 
+void user_budget_free(struct probe *probe, struct budget *budget)
+{
+    (void)bpf_map_delete_elem(probe->users_fd, &budget->user.uid);
+    budget_free(probe, budget);
+}
+
 void user_budget_list(const struct probe *probe, struct buffer *uids)
 {
     uid_t uid;

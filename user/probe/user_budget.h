@@ -12,3 +12,5 @@ struct budget *user_budget_find(const struct probe *probe, uid_t uid);
 struct budget *user_budget_get(struct probe *probe, uid_t uid, const struct budget_limits *limits);
 /* Appends the uid_t of each user who has a budget. */
 void user_budget_list(const struct probe *probe, struct buffer *uids);
+/* Nothing may be charged to it, now or later. */
+void user_budget_free(struct probe *probe, struct budget *budget);

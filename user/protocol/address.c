@@ -49,6 +49,15 @@ int address_listen(const char *address)
     return listen(fd, SOMAXCONN) < 0 ? -errno : TAKE_FD(fd);
 }
 
+int address_listen_for_all(const char *path)
+{
+    mode_t mask = umask(0111);
+    int fd = address_listen(path);
+
+    umask(mask);
+    return fd;
+}
+
 char *address_private_prefix(const char *state_path)
 {
     struct stat status = {0};

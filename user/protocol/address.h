@@ -11,6 +11,8 @@
  * block, or a negative errno. */
 int address_connect(const char *address);
 int address_listen(const char *address);
+/* The same, with a file to which anyone may connect. */
+int address_listen_for_all(const char *path);
 
 /* How the addresses of the private daemons on this --state begin; with NULL, those of the ones with none. */
 char *address_private_prefix(const char *state_path);

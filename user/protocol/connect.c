@@ -32,6 +32,10 @@ bool connect_is_listening(const char *address, int64_t wait_ms)
             return false;
         if (waited >= wait_ms)
             return log_error(false, "the host's daemon at %s does not answer", address);
+        if (waited == CONNECT_DEFAULT_WAIT_MS && getenv("KUBERNETES_SERVICE_HOST"))
+            log_notice("waiting for the node's daemon at %s. That takes forkfence's Helm chart, the label "
+                       "\"forkfence: sidecar\" on this pod, and an emptyDir named forkfence-socket",
+                       address);
         (void)poll(NULL, 0, RESTART_POLL_MS);
     }
     return true;

@@ -116,7 +116,8 @@ static const struct control_op_info ops[OP_COUNT] = {
         CALL_SUMMARY(admit.call), MAYBE("hold", admit.hold), MAYBE("turn", admit.turn),
         ALWAYS("resources", admit.resources), LIST("charges", admit.charges, charge_item),
         LIST("sandboxes", admit.sandboxes, kind_item, .optional = true), ALWAYS("words", admit.words),
-        MAYBE("at", admit.at_us), MAYBE("again", admit.again), MAYBE("command", admit.command))},
+        MAYBE("at", admit.at_us), MAYBE("again", admit.again), MAYBE("command", admit.command),
+        MAYBE("can_wait", admit.can_wait), MAYBE("waited_ms", admit.waited_ms))},
     [OP_END] = {"end", TO_DAEMON, .answer = OP_FATE, .fields = FIELDS(
         ALWAYS("n", end.number), ALWAYS("outcome", end.outcome), MAYBE("latency_us", end.latency_us),
         MAYBE("at", end.at_us), MAYBE("calm", end.fast_reply))},
@@ -187,11 +188,13 @@ static const struct control_op_info ops[OP_COUNT] = {
         ALWAYS("allow", decide.allow), ALWAYS("reason", decide.reason), ALWAYS("id", decide.id))},
     [OP_DASHBOARD] = {"dashboard", TO_DAEMON, .answer = OP_DONE},
     [OP_HOOK] = {"hook", TO_DAEMON, .answer = OP_DONE},
+    [OP_FIND_SERVER] = {"find_server", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
+        ALWAYS("port", find_server.port), LIST("sockets", find_server.sockets, integer_item))},
 
     [OP_VERDICT] = {"verdict", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("n", verdict.number), MAYBE("reason", verdict.reason), MAYBE("sandbox", verdict.sandbox),
         MAYBE("sandbox_limit", verdict.sandbox_limit), MAYBE("charge", verdict.charge),
-        MAYBE("retry_after", verdict.retry_after_ms),
+        MAYBE("retry_after", verdict.retry_after_ms), MAYBE("wait", verdict.wait),
         MAYBE("calm", verdict.fast_reply), MAYBE("pulse", verdict.activity), ALWAYS("allow", verdict.allow))},
     [OP_FATE] = {"fate", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("n", fate.number), ALWAYS("notes", fate.notes), MAYBE("stopped", fate.stopped))},
@@ -217,6 +220,9 @@ static const struct control_op_info ops[OP_COUNT] = {
 
     [OP_STOPPED] = {"stopped", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("n", stopped.number), ALWAYS("text", stopped.text))},
+    [OP_ROOM] = {"room", FROM_DAEMON, .fields = FIELDS(ALWAYS("n", room.number))},
+    [OP_WAITING] = {"waiting", FROM_DAEMON, .fields = FIELDS(
+        ALWAYS("n", waiting.number), ALWAYS("text", waiting.text))},
     [OP_DECISION] = {"ruling", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("n", decision.number), ALWAYS("allow", decision.allow), ALWAYS("reason", decision.reason))},
     [OP_CEILING] = {"ceiling", FROM_DAEMON, .fields = FIELDS(ALWAYS("ceiling", ceiling.present))},
@@ -235,7 +241,8 @@ static const struct control_op_info ops[OP_COUNT] = {
         MAYBE("pid_namespace", done.pid_namespace), MAYBE("found", done.found),
         MAYBE("left_out", done.left_out), MAYBE("lines", done.lines), MAYBE("more", done.more),
         MAYBE("skipped", done.skipped), MAYBE("link", done.link), MAYBE("url", done.url),
-        MAYBE("token", done.token), MAYBE("refusal", done.refusal), MAYBE("bad_file", done.bad_file),
+        MAYBE("token", done.token), MAYBE("pid", done.pid),
+        MAYBE("refusal", done.refusal), MAYBE("bad_file", done.bad_file),
         MAYBE("policy", done.policy), MAYBE("unenforced", done.unenforced),
         MAYBE("warning", done.warning), MAYBE("policy_fault", done.policy_fault),
         MAYBE("config_fault", done.config_fault), MAYBE("fence_rules", done.fence_rules))},

@@ -76,6 +76,9 @@ enum control_op {
     /* From `forkfence hook`. The answer is OP_DONE. */
     OP_HOOK, /* passes a socket */
 
+    /* From a proxy in a pod, before it has a session. The answer is OP_DONE. */
+    OP_FIND_SERVER, /* find_server */
+
     /* The daemon's answers to a gate. */
     OP_VERDICT, /* verdict */
     OP_FATE,    /* fate */
@@ -93,6 +96,8 @@ enum control_op {
 
     /* From the daemon, at any time. */
     OP_STOPPED,  /* stopped */
+    OP_ROOM,     /* room */
+    OP_WAITING,  /* waiting */
     OP_DECISION, /* decision */
     OP_CEILING,  /* ceiling; may pass the ceiling's text */
     OP_REREAD,   /* reload */
@@ -168,6 +173,8 @@ struct kind_description {
 struct admit_message {
     struct call_summary call; /* it has a rule only under --observe */
     bool again;               /* an earlier daemon was asked too */
+    bool can_wait;            /* the gate can keep the call until there is room for it */
+    int64_t waited_ms;        /* since the first verdict that had `wait`, by the gate's clock */
     const char *hold;         /* under --observe, the rule that would have held it */
     const char *turn;         /* of a paced call: "own" or "joined" */
     int64_t at_us;            /* from a tap: when the server read it, by the probe's clock */
@@ -181,6 +188,7 @@ struct admit_message {
 struct verdict_message {
     int64_t number;
     bool allow;
+    const char *wait;                       /* there is no room yet; a sentence that says what is short */
     const char *reason;                     /* for a refusal that is not the policy's */
     struct optional_integer charge;         /* the index of a full counter */
     struct optional_integer retry_after_ms; /* with `charge`; -1 for never */
@@ -264,6 +272,11 @@ struct resume_message {
     const char *session;
     const struct agent_rules *agent;
     CONTROL_LIST(int64_t) calls; /* those that have had a verdict and no fate */
+};
+
+struct find_server_message {
+    int64_t port;
+    CONTROL_LIST(int64_t) sockets; /* the inodes of those that listen on it */
 };
 
 struct opened_message {
@@ -402,7 +415,8 @@ struct done_message {
     const char *link; /* dashboard, as are the next two */
     const char *url;
     const char *token;
-    const char *refusal; /* hook; reload, as are the rest. NULL if it is done. */
+    int64_t pid;         /* find_server */
+    const char *refusal; /* find_server; hook; reload, as are the rest. NULL if it is done. */
     bool bad_file;
     const char *policy; /* the file's path */
     const char *unenforced;
@@ -428,6 +442,7 @@ struct control_message {
         struct open_message open;
         struct resume_message resume;
         struct opened_message opened;
+        struct find_server_message find_server;
         struct attach_message attach;
         struct hold_message hold;
         struct held_message held;
@@ -467,6 +482,13 @@ struct control_message {
             int64_t number;
             const char *text;
         } stopped;
+        struct {
+            int64_t number; /* of a call whose verdict had `wait` */
+        } room;
+        struct {
+            int64_t number; /* of a call in flight that is paused */
+            const char *text;
+        } waiting;
         struct {
             int64_t number; /* of the call that it is about, 0, or CONTROL_NOTE_FOR_PERSON */
             const char *text;

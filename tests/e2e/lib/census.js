@@ -15,10 +15,11 @@ export function census(daemon, ...change) {
 export function assertProbeEmpty(daemon) {
   const host = { kind: 'host', processes: 0, threads: 0, memory: 0, cpu: 0, unreaped: 0 };
   const read = () => {
-    const { processes, estates, zombies, forkfence_spare: spares, memos, deeds, programs, program_jobs: jobs, budgets } = census(daemon);
+    const { processes, estates, zombies, forkfence_spare: spares, memos, deeds, programs, program_jobs: jobs, budgets, ...rest } = census(daemon);
+    const waits = Object.entries(rest).filter(([name, count]) => name.startsWith('wait_') && count);
     // CPU time is a total, and is never given back. A user's budget is never freed, so it only has to be empty.
     const left = budgets.map((budget) => ({ ...budget, cpu: 0 })).filter((budget) => !isDeepStrictEqual(budget, { ...host, kind: 'user' }));
-    return { processes, estates, zombies, spares, memos, deeds, programs, jobs, budgets: left };
+    return { processes, estates, zombies, spares, memos, deeds, programs, jobs, waits, budgets: left };
   };
-  return assertBecomes(read, { processes: 0, estates: 0, zombies: 0, spares: 0, memos: 0, deeds: 0, programs: 0, jobs: 0, budgets: [host] });
+  return assertBecomes(read, { processes: 0, estates: 0, zombies: 0, spares: 0, memos: 0, deeds: 0, programs: 0, jobs: 0, waits: [], budgets: [host] });
 }

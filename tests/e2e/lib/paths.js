@@ -6,9 +6,11 @@ import { fileURLToPath } from 'node:url';
 export const ROOT = resolve(fileURLToPath(import.meta.url), '../../../..');
 export const FORKFENCE = resolve(ROOT, process.env.FORKFENCE ?? 'build/forkfence');
 export const WORKLOAD = resolve(ROOT, process.env.WORKLOAD ?? 'build/fixtures/workload');
+export const WRITER = resolve(WORKLOAD, '../writer');
 export const ENROL = resolve(WORKLOAD, '../enrol');
 export const CENSUS = resolve(WORKLOAD, '../census');
 export const SOAK_SERVER = resolve(WORKLOAD, '../soak-server');
+export const SHELL_SERVER = resolve(WORKLOAD, '../shell-server');
 export const LOADED = resolve(WORKLOAD, '../loaded');
 /** A Python that has the official MCP SDK. `scripts/setup test` installs it. */
 export const SDK_PYTHON = join(ROOT, 'build/tools/python/bin/python');

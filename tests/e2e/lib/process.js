@@ -30,6 +30,10 @@ export class Process {
     return stat !== undefined && stat.started === this.started && !'ZX'.includes(stat.state);
   }
 
+  get stopped() {
+    return this.alive && readStat(this.pid)?.state === 'T';
+  }
+
   descendants() {
     const all = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
     const parents = all.map((pid) => [Number(pid), readStat(pid)?.ppid]);

@@ -1,6 +1,6 @@
 // Running things as users who have no privilege, and perhaps no access to the checkout.
 import { chmodSync, copyFileSync } from 'node:fs';
-import { ENROL, FIXTURE_SERVER, FORKFENCE, SOAK_SERVER, WORKLOAD } from './paths.js';
+import { ENROL, FIXTURE_SERVER, FORKFENCE, SHELL_SERVER, SOAK_SERVER, WORKLOAD, WRITER } from './paths.js';
 import { Scratch } from './scratch.js';
 
 export const NOBODY = 65534;
@@ -8,7 +8,7 @@ export const STRANGER = 54321;
 
 const NAMES = new Map([
   [FORKFENCE, 'forkfence'], [WORKLOAD, 'workload'], [ENROL, 'enrol'], [FIXTURE_SERVER[1], 'server.mjs'],
-  [SOAK_SERVER, 'soak-server'],
+  [SOAK_SERVER, 'soak-server'], [WRITER, 'writer'], [SHELL_SERVER, 'shell-server'],
 ]);
 let copies;
 

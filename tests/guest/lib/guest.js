@@ -19,8 +19,10 @@ const ARM64 = {
 };
 
 /** Runs a part of scripts/guest, and gives the path that it prints. */
-export const guestPart = (...args) =>
-  execFileSync(join(ROOT, 'scripts/guest'), args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] }).trim();
+export const guestPart = (...args) => runPart(args);
+
+const runPart = (args, env) =>
+  execFileSync(join(ROOT, 'scripts/guest'), args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'], env: { ...process.env, ...env } }).trim();
 
 export class Guest {
   #commands = new Map();
@@ -33,11 +35,12 @@ export class Guest {
    * @param kernel    a name from scripts/guest.d/kernel, such as '6.12' or '6.1-arm64'
    * @param disk      a raw ext4 image whose systemd is to run; the guest's writes to it are thrown away
    * @param programs  what /usr/local/bin gets beside the fixtures, by default forkfence
+   * @param modules   more modules of the kernel to load
    * @param append    more of the kernel's command line
    * @param qemu      more arguments of QEMU
    * @param prepare   a function that gets the guest once it is up
    */
-  static async boot({ kernel = '6.1', disk, programs, memory = 1024, append = '', qemu = [], prepare } = {}) {
+  static async boot({ kernel = '6.1', disk, programs, modules = [], memory = 1024, append = '', qemu = [], prepare } = {}) {
     const guest = new Guest();
     const target = kernel.endsWith('-arm64') ? ARM64 : X86_64;
     const built = (path) => join(target.build, path);
@@ -49,7 +52,7 @@ export class Guest {
       ...`-accel tcg ${target.machine} -nic none -nodefaults -display none -no-reboot`.split(' '),
       ...['-m', String(memory), '-serial', `file:${guest.#scratch.path('console')}`],
       ...['-kernel', join(guestPart('kernel', kernel), 'vmlinuz')],
-      ...['-initrd', guestPart('initramfs', kernel, guest.#scratch.path('initramfs'), ...fixtures, ...programs)],
+      ...['-initrd', runPart(['initramfs', kernel, guest.#scratch.path('initramfs'), ...fixtures, ...programs], { GUEST_MODULES: modules.join(' ') })],
       ...['-append', `${target.append} loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check ${append}`],
       ...'-device virtio-serial-pci -chardev stdio,id=agent,signal=off -device virtserialport,chardev=agent'.split(' '),
       ...(disk ? ['-drive', `file=${disk},format=raw,if=virtio,snapshot=on`] : []),

@@ -43,6 +43,18 @@ export function testContainers(guest) {
     assert.equal(await guest().output(`docker inspect -f '{{.RestartCount}}' ${stranger}`), '0\n');
   });
 
+  test("a container's writes count against its call, and against the floor of the disk below its overlay", async (t) => {
+    t.after(() => removeAll(guest(), 'docker'));
+    const [blocks, block] = (await guest().output("stat -f -c '%a %S' /var/lib/docker")).split(' ').map(Number);
+    const floor = `${Math.floor(blocks * block / 2 ** 20) - 64}MiB`;
+    const session = await open(t, { policy: { resources: { session: { disk_free: floor } }, tools: { small: { resources: { disk_writes: '8MiB' } } } } });
+    const write = (mib, tool) => session.run(`docker ${RUN} test sh -c 'dd if=/dev/zero of=/big bs=1M count=${mib} && sleep 900'`, tool);
+    for (const [result, limit] of [[await write(32, 'small'), 'disk_writes limit of 8MiB'], [await write(128), 'disk_free floor']]) {
+      assertStopped(result, limit);
+      assert.match(textOf(result), /The file that grew most is \/var\/lib\/\S+\/big\./);
+    }
+  });
+
   test('an older container gives a call only its exec, and a detached one outlives a default session', async (t) => {
     t.after(() => removeAll(guest(), 'docker'));
     const stranger = await startStranger('docker', '--name older');

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FORKFENCE, ROOT, Scratch, waitFor } from '../../e2e/lib/index.js';
 import { guestPart } from '../../guest/lib/index.js';
-import { systemdGuest } from '../../guest/lib/systemd.js';
+import { debian13Guest, systemdGuest } from '../../guest/lib/systemd.js';
 import { tunnel } from './tunnel.js';
 
 export const IMAGE = join(dirname(FORKFENCE), 'forkfence-image.tar');
@@ -16,18 +16,27 @@ export const SLOW = { timeout: 300_000 };
 const FIXTURE_IMAGES = join(dirname(FORKFENCE), 'k8s');
 
 /** The options of Guest.boot. The package is not installed: forkfence is there only as its image. */
-export function clusterGuest() {
-  const { disk, append } = systemdGuest();
-  const images = readdirSync(FIXTURE_IMAGES).filter((name) => name.endsWith('.tar'));
+function imageGuest({ kernel, disk, append }, images) {
   return {
+    kernel,
     disk,
     append: `${append} tsc=reliable init_on_alloc=0`,
     memory: 4096,
     programs: [IMAGE, '/usr/bin/openssl', ...images.map((name) => join(FIXTURE_IMAGES, name))],
     qemu: ['-drive', `file=${guestPart('kubernetes')}/disk.img,format=raw,if=virtio,readonly=on`],
-    prepare: (guest) => guest.output(['bash', '-c', readFileSync(new URL('start-cluster', import.meta.url), 'utf8')], SLOW),
   };
 }
+
+export const clusterGuest = () => ({
+  ...imageGuest(systemdGuest(), readdirSync(FIXTURE_IMAGES).filter((name) => name.endsWith('.tar'))),
+  prepare: (guest) => guest.output(['bash', '-c', readFileSync(new URL('start-cluster', import.meta.url), 'utf8')], SLOW),
+});
+
+/** Debian 13, with Compose and no cluster. */
+export const composeGuest = () => ({
+  ...imageGuest(debian13Guest(), ['server.tar']),
+  prepare: (guest) => guest.output('mkdir -p /opt/kubernetes && mount -o ro /dev/vdb /opt/kubernetes', SLOW),
+});
 
 export class Cluster {
   kubectl = join(guestPart('kubernetes'), 'kubectl');
@@ -35,7 +44,7 @@ export class Cluster {
   #api;
   #scratch = new Scratch();
   #env = {
-    PATH: `${dirname(this.kubectl)}:${process.env.PATH}`,
+    PATH: `${dirname(this.kubectl)}:${join(ROOT, 'deploy/kubectl')}:${join(ROOT, 'build/tools')}:${process.env.PATH}`,
     HOME: this.#scratch.path('.'),
     KUBECONFIG: this.#scratch.path('kubeconfig'),
   };
@@ -56,6 +65,18 @@ export class Cluster {
       const response = await fetch(`${this.#api}/nodes/${NODE}`);
       return response.ok && isReady(await response.json());
     });
+    await this.#addAccount('default');
+  }
+
+  /** No controller makes these here. With no token, a pod costs the guest less. */
+  #addAccount(namespace) {
+    return this.post(`namespaces/${namespace}/serviceaccounts`, { metadata: { name: 'default' }, automountServiceAccountToken: false });
+  }
+
+  /** `level` is that of Pod Security. */
+  async createNamespace(name, level = 'privileged') {
+    await this.post('namespaces', { metadata: { name, labels: { 'pod-security.kubernetes.io/enforce': level } } });
+    await this.#addAccount(name);
   }
 
   /** Starts a shell script in a directory that has deploy/. `output` grows, and `closed` gives the status. */
@@ -108,22 +129,8 @@ export class Cluster {
     return this.request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(object) });
   }
 
-  createPod(name, spec) {
-    return this.post('namespaces/default/pods', { metadata: { name, labels: { app: name } }, spec });
-  }
-
-  /**
-   * For while a tap comes or goes. It patches the kernel's busiest functions, and if another core runs one just then,
-   * QEMU 7.2 can keep the half-patched translation, which hangs the guest.
-   */
-  async onOneCore(action) {
-    const online = (state) => this.guest.output(`echo ${state} >/sys/devices/system/cpu/cpu1/online`, SLOW);
-    await online(0);
-    try {
-      return await action();
-    } finally {
-      await online(1);
-    }
+  createPod(name, spec, namespace = 'default') {
+    return this.post(`namespaces/${namespace}/pods`, { metadata: { name, labels: { app: name } }, spec });
   }
 
   /** Asks seldom, since each question costs the guest dearly. A failure shows the pods and their logs. */
@@ -131,15 +138,20 @@ export class Cluster {
     try {
       return await waitFor(what, async () => (await condition()) || sleep(2000), SLOW.timeout);
     } catch (error) {
-      const state = await this.guest.run('tail -n 20 /var/log/pods/*/*/*.log; journalctl -n 30');
+      const state = await this.guest.run('tail -n 20 /var/log/pods/*/*/*.log; journalctl -n 30; dmesg | tail -n 150');
       throw new Error(`${error.message}\n${state.stdout}`, { cause: error });
     }
   }
 
-  /** Waits until the pods with this label are `count`, and all Ready. */
-  readyPods(app, count = 1) {
-    return this.until(`${count} ready of ${app}`, async () => {
-      const pods = (await this.ask(`pods?labelSelector=app%3D${app}`)).items.filter((pod) => !pod.metadata.deletionTimestamp);
+  /** Waits until the pods with this label `app` are `count`, and all Ready. */
+  readyPods(app, count = 1, namespace = 'default') {
+    return this.readyPodsBy(`app=${app}`, count, namespace);
+  }
+
+  readyPodsBy(selector, count, namespace) {
+    return this.until(`${count} ready of ${selector} in ${namespace}`, async () => {
+      const { items } = await this.request(`namespaces/${namespace}/pods?labelSelector=${encodeURIComponent(selector)}`);
+      const pods = items.filter((pod) => !pod.metadata.deletionTimestamp);
       return pods.length === count && pods.every(isReady) && pods;
     });
   }
@@ -148,4 +160,4 @@ export class Cluster {
 export const isReady = (object) => object.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
 
 export const restartsOf = (pod) =>
-  Object.fromEntries(pod.status.containerStatuses.map(({ name, restartCount }) => [name, restartCount]));
+  Object.fromEntries([...(pod.status.initContainerStatuses ?? []), ...pod.status.containerStatuses].map(({ name, restartCount }) => [name, restartCount]));

@@ -38,7 +38,8 @@ int credentials_from_socket(struct credentials *credentials, int socket)
 
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &from_kernel, &size) < 0)
         return -errno;
-    *credentials = (struct credentials){.uid = from_kernel.uid, .pid = from_kernel.pid};
+    *credentials =
+        (struct credentials){.uid = from_kernel.uid, .process_uid = from_kernel.uid, .pid = from_kernel.pid};
     size = sizeof(pidfd);
     /* An older kernel gives only the pid, which could have been reused between connect() and now. */
     if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)
@@ -49,7 +50,7 @@ int credentials_from_socket(struct credentials *credentials, int socket)
 
 void credentials_from_pid(struct credentials *credentials, uid_t uid, pid_t pid, uint64_t start_time)
 {
-    *credentials = (struct credentials){.uid = uid, .pid = pid, .start_time = start_time};
+    *credentials = (struct credentials){.uid = uid, .process_uid = uid, .pid = pid, .start_time = start_time};
     identify(credentials, pidfd_from_pid(pid));
 }
 
@@ -77,6 +78,6 @@ bool credentials_has_child(const struct credentials *credentials, int pidfd)
     uid_t uid;
 
     return pid > 0 && procfs_stat(pid, &stat) == 0 && stat.parent == credentials->pid &&
-           procfs_uid(pid, &uid) == 0 && uid == credentials->uid && is_alive(pidfd) &&
+           procfs_uid(pid, &uid) == 0 && uid == credentials->process_uid && is_alive(pidfd) &&
            is_alive(credentials->pidfd);
 }

@@ -6,7 +6,8 @@
 #include <sys/types.h>
 
 struct credentials {
-    uid_t uid;
+    uid_t uid;         /* for whom it acts. A daemon replaces that of a pod's process with its namespace's. */
+    uid_t process_uid; /* as the kernel gave it */
     pid_t pid;
     uint64_t start_time;
     int pidfd; /* -1 if the process cannot be identified */

@@ -12,6 +12,10 @@
 #include "base/proc/privileged.h"
 #include "base/proc/procfs.h"
 
+enum {
+    MOST_POD_DESCRIPTORS = 16384, /* so that one pod's search does not keep the others waiting */
+};
+
 struct descriptor_info {
     uint64_t mount;
     uint64_t inode;
@@ -130,22 +134,24 @@ void port_list(const struct port *port, struct port_sockets *sockets)
     list_table(port, "/proc/self/net/tcp6", sockets);
 }
 
+/* `unread` is how many more descriptors may be read. */
 static void add_holders(const struct port *port, const struct port_sockets *sockets, pid_t pid,
-                        struct buffer *holders)
+                        struct buffer *holders, size_t *unread)
 {
     CLEANUP(freep) char *process = memory_format("%d", pid);
     CLEANUP(freep) char *path = procfs_path(pid, "fdinfo");
     CLEANUP(procfs_list_closep) DIR *directory = opendir(path);
 
-    for (int fd; (fd = procfs_list_next(directory)) >= 0;) {
+    for (int fd; *unread && (fd = procfs_list_next(directory)) >= 0; --*unread) {
         struct descriptor_info found = read_fdinfo(process, fd);
+        bool is_listening = false;
 
-        for (size_t i = 0; found.mount == port->socket_mount && i < sockets->count; i++) {
-            /* An ancestor of this process is taken for a service manager, which keeps a copy of the
-             * socket that it has passed to the server. */
-            if (found.inode == sockets->inodes[i] && !procfs_descends_from(getpid(), pid))
-                buffer_add(holders, &(struct port_holder){pid, fd, found.inode}, sizeof(struct port_holder));
-        }
+        for (size_t i = 0; found.mount == port->socket_mount && i < sockets->count; i++)
+            is_listening |= found.inode == sockets->inodes[i];
+        /* An ancestor of this process is taken for a service manager, which keeps a copy of the socket that
+         * it has passed to the server. */
+        if (is_listening && !procfs_descends_from(getpid(), pid))
+            buffer_add(holders, &(struct port_holder){pid, fd, found.inode}, sizeof(struct port_holder));
     }
 }
 
@@ -180,22 +186,47 @@ struct holder_search {
     struct error error;
 };
 
-static int find_holder(const void *context, void *data, const int fds[PRIVILEGED_MAX_FDS])
+/* Looks at every process, or only at those of `pod`. */
+static int search_processes(const struct port *port, const struct port_sockets *sockets,
+                            const struct pod_name *pod, struct port_holder *holder, struct error *error)
 {
     CLEANUP(procfs_list_closep) DIR *processes = procfs_list_processes();
     CLEANUP(buffer_release) struct buffer holders = {0};
+    size_t unread = pod ? MOST_POD_DESCRIPTORS : SIZE_MAX;
+
+    if (!sockets->count)
+        return error_set(error, -ESRCH, "no server listens on port %u", port->number);
+    for (pid_t pid; (pid = procfs_list_next(processes)) >= 0;) {
+        if (!pod || pod_has_process(pod, pid))
+            add_holders(port, sockets, pid, &holders, &unread);
+    }
+    if (!unread)
+        return error_set(
+            error, -E2BIG,
+            "the pod has over %d open files, which are too many to search; give --pid the server's",
+            MOST_POD_DESCRIPTORS);
+    return choose_common_ancestor(port, sockets, (struct port_holder *)holders.data,
+                                  holders.length / sizeof(*holder), holder, error);
+}
+
+int port_find_holder_in_pod(uint16_t number, const struct port_sockets *sockets, const struct pod_name *pod,
+                            struct port_holder *holder, struct error *error)
+{
+    CLEANUP(closep) int any_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct port port = {.number = number, .socket_mount = read_fdinfo("self", any_socket).mount};
+
+    return search_processes(&port, sockets, pod, holder, error);
+}
+
+static int find_holder(const void *context, void *data, const int fds[PRIVILEGED_MAX_FDS])
+{
     const struct port *port = context;
     struct holder_search *search = data;
     struct port_sockets sockets;
 
     (void)fds;
     port_list(port, &sockets);
-    if (!sockets.count)
-        return error_set(&search->error, -ESRCH, "no server listens on port %u", port->number);
-    for (pid_t pid; (pid = procfs_list_next(processes)) >= 0;)
-        add_holders(port, &sockets, pid, &holders);
-    return choose_common_ancestor(port, &sockets, (struct port_holder *)holders.data,
-                                  holders.length / sizeof(search->holder), &search->holder, &search->error);
+    return search_processes(port, &sockets, NULL, &search->holder, &search->error);
 }
 
 static int check_holder(const void *context, void *data, const int fds[PRIVILEGED_MAX_FDS])

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/proc/pod.h"
 
 enum {
     PORT_MAX_SOCKETS = 256,
@@ -41,5 +41,8 @@ void port_allow_privileged(const struct port *port);
 /* Finds the one process that, with its descendants, holds all the port's sockets. It reads the descriptors of
  * every process. */
 int port_find_holder(const struct port *port, struct port_holder *holder, struct error *error);
+/* The same search among a pod's processes, for sockets that the pod has listed itself. */
+int port_find_holder_in_pod(uint16_t number, const struct port_sockets *sockets, const struct pod_name *pod,
+                            struct port_holder *holder, struct error *error);
 /* Whether the process still holds its socket. */
 bool port_is_held(const struct port *port, const struct port_holder *holder);

@@ -3,6 +3,7 @@
 
 #include "base/callback.h"
 #include "base/proc/pidfd.h"
+#include "base/proc/pod.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -26,13 +27,18 @@ static void target_release(struct target *target)
     procfs_argv_release(&target->argv);
 }
 
-static int target_open(struct target *target, const char *text)
+/* Takes one of the two ways to name the server. */
+static int target_open(struct target *target, const char *pid, const char *container)
 {
+    struct error error;
     uint64_t number = 0;
 
-    if (units_parse_count(text, &number) < 0 || !number)
-        return flags_refuse("attach", "\"%s\" is not a pid", text);
-    target->pid = find_servers_skip_launchers((pid_t)number);
+    if (pid && (units_parse_count(pid, &number) < 0 || !number))
+        return flags_refuse("attach", "\"%s\" is not a pid", pid);
+    target->pid = (pid_t)number;
+    if (container && pod_find_entry_point(container, &target->pid, &error) < 0)
+        return log_error(EXIT_USAGE, "%s", error.text);
+    target->pid = find_servers_skip_launchers(target->pid);
     target->pidfd = pidfd_from_pid(target->pid);
     if (target->pidfd < 0)
         return log_error(EXIT_USAGE, "there is no process %d here (%s); `forkfence attach` lists likely ones",
@@ -111,10 +117,12 @@ int command_attach(int argc, char **argv)
     const char *enforce = NULL;
     const char *json = NULL;
     const char *top = NULL;
+    const char *container = NULL;
     const struct flag flags[] = {
         {"enforce", NULL, "Apply the limits, and stop the processes of denied calls", .given = &enforce},
         {"json", NULL, "Print JSON, one object a line", .given = &json},
         {"top", NULL, "Show the live tree of `forkfence top`, in place of lines", .given = &top},
+        {"container", "ID", "In place of PID: the entry point of this container", .given = &container},
         {0},
     };
     const struct options_syntax syntax = {
@@ -135,11 +143,13 @@ int command_attach(int argc, char **argv)
         return flags_refuse("attach", "--enforce cannot go with --observe");
     if (top && json)
         return flags_refuse("attach", "--top cannot go with --json");
-    if (!pid && (enforce || top))
+    if (pid && container)
+        return flags_refuse("attach", "give PID or --container, not both");
+    if (!pid && !container && (enforce || top))
         return flags_refuse("attach", "--%s needs a PID", enforce ?: top);
-    if (!pid)
+    if (!pid && !container)
         return output_close(find_servers_print(json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-    status = target_open(&target, pid);
+    status = target_open(&target, pid, container);
     options.session.command = target.argv.words;
     options.session.observe = !enforce;
     options.session.shows_events = true;

@@ -35,6 +35,7 @@ struct settings {
     const char *counters;
     const char *password_path;
     const char *journal;
+    const char *watch_policy;
 };
 
 struct flag_table {
@@ -45,6 +46,7 @@ static struct flag_table list_flags(struct settings *settings)
 {
     struct host_options *host = &settings->host;
     struct dashboard_options *dashboard = &host->daemon.dashboard;
+    struct kubernetes_options *kubernetes = &host->daemon.kubernetes;
 
     return (struct flag_table){{
         {"config", "FILE", "Options as YAML (default: " HOST_CONFIG ")", .given = &host->config_path},
@@ -55,12 +57,16 @@ static struct flag_table list_flags(struct settings *settings)
          .given = &host->daemon.state_path},
         {"policy", "FILE", "The ceiling (default: " HOST_POLICY ".json or .yaml)",
          .given = &host->policy_path},
+        {"watch-policy", NULL, "Reload the file of --policy whenever it changes",
+         .given = &settings->watch_policy},
         {"counters", "URL", "Share counters and sandboxes through redis://HOST",
          .given = &settings->counters},
         {"counters-password", "FILE", "Its first line is the password for --counters",
          .given = &settings->password_path},
         {"audit", "FILE", "The log (default: " HOST_AUDIT ")", .given = &host->daemon.audit_path},
         {"audit-size", "SIZE", "At which the log rotates (default: 64MiB)", .given = &settings->audit_size},
+        {"audit-copy", "FILE", "Write the log there too, such as /dev/stdout",
+         .given = &host->daemon.audit_copy_path},
         {"journal", NULL, "Send stops, denials and sessions to the journal too", .given = &settings->journal},
         {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)",
          .given = &host->daemon.cgroup_path},
@@ -76,6 +82,14 @@ static struct flag_table list_flags(struct settings *settings)
         {"allow-hosts", "LIST", "Names by which browsers reach the dashboard", .given = &dashboard->hosts},
         {"tls-cert", "FILE", "Serve HTTPS with this PEM chain", .given = &dashboard->tls_cert},
         {"tls-key", "FILE", "The certificate's PEM key", .given = &dashboard->tls_key},
+        {"node", "NAME", "Follow the pods of this Kubernetes node", .given = &kubernetes->node},
+        {"api-server", "URL", "That of Kubernetes (default: the pod's own)", .given = &kubernetes->api_url},
+        {"api-account", "DIR", "Has its token and ca.crt (default: the pod's own)",
+         .given = &kubernetes->account_path},
+        {"kubelet-dir", "DIR", "The kubelet's on the node (default: /var/lib/kubelet)",
+         .given = &kubernetes->kubelet_path},
+        {"unload-with", "NS/NAME", "At exit, unload the probe if this ConfigMap is gone",
+         .given = &kubernetes->unload_with},
     }};
 }
 
@@ -93,6 +107,9 @@ static int resolve(struct settings *settings, struct error *error)
     if (settings->max_sessions && (units_parse_count(settings->max_sessions, &sessions) < 0 || sessions == 0))
         return error_set(error, -EINVAL, "--max-sessions takes a number above 0, not \"%s\"",
                          settings->max_sessions);
+    if (settings->watch_policy && !host->policy_path)
+        return error_set(error, -EINVAL, "--watch-policy needs --policy");
+    host->watches_policy = settings->watch_policy;
     host->max_sessions = sessions;
     host->socket_path = host->socket_path ?: ADDRESS_HOST_SOCKET;
     host->daemon.state_path = host->daemon.state_path ?: HOST_STATE;

@@ -105,6 +105,14 @@ static void check_mechanism(struct doctor_report *result, const struct mechanism
         .slots = TRIAL_SLOTS, .ring_size = TRIAL_RING, .mechanism = mechanism->name};
     CLEANUP(probe_freep) struct probe *probe = NULL;
     struct error error;
+
+    if (mechanism_can_deadlock(mechanism)) {
+        add(result, mechanism->name, FINDING_MISSING,
+            "before Linux 6.9, the end of this pid namespace could then hang the kernel",
+            "Run the daemon in the host's pid namespace, or boot Linux 6.9 or later.");
+        return;
+    }
+
     int r = probe_open(&options, &probe, &error);
 
     if (r == 0)

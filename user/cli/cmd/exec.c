@@ -21,18 +21,22 @@ static void tell(const char *text)
     (void)fprintf(stderr, "%s\n", buffer_text(&line));
 }
 
-static struct gate_call *start_call(struct gate_session *session, const char *tool)
+static void tell_once(void *has_told, const char *text)
+{
+    if (!*(bool *)has_told)
+        tell(text);
+    *(bool *)has_told = true;
+}
+
+static void add_arguments(struct buffer *arguments, char *const *command)
 {
     CLEANUP(buffer_release) struct buffer line = {0};
-    CLEANUP(buffer_release) struct buffer arguments = {0};
 
-    for (char *const *word = session->options->command; *word; word++)
-        buffer_add_format(&line, "%s%s", word == session->options->command ? "" : " ", *word);
-    buffer_add_text(&arguments, "{\"command\":");
-    json_add_string(&arguments, buffer_text(&line), line.length);
-    buffer_add_text(&arguments, "}");
-    return gate_call_start(&session->calls.own, &(struct gate_call_options){
-                                                    tool, .arguments = {arguments.data, arguments.length}});
+    for (char *const *word = command; *word; word++)
+        buffer_add_format(&line, "%s%s", word == command ? "" : " ", *word);
+    buffer_add_text(arguments, "{\"command\":");
+    json_add_string(arguments, buffer_text(&line), line.length);
+    buffer_add_text(arguments, "}");
 }
 
 static void run_command(struct gate_session *session, struct gate_call *call)
@@ -50,7 +54,14 @@ static void run_command(struct gate_session *session, struct gate_call *call)
 /* Returns whether the call was denied or stopped. */
 static bool run_call(struct gate_session *session, const char *tool)
 {
-    CLEANUP(gate_call_freep) struct gate_call *call = start_call(session, tool);
+    CLEANUP(buffer_release) struct buffer arguments = {0};
+    bool has_told_of_wait = false;
+
+    add_arguments(&arguments, session->options->command);
+
+    struct gate_call_options options = {tool, .arguments = {arguments.data, arguments.length},
+                                        .waits = tell_once, .owner = &has_told_of_wait};
+    CLEANUP(gate_call_freep) struct gate_call *call = gate_call_start(&session->calls.own, &options);
 
     if (call->state == CALL_HELD)
         log_notice("%s waits for a person's approval", tool);

@@ -82,7 +82,9 @@ void column_add_session(struct buffer *out, const cJSON *session)
     uid_t uid = (uid_t)fields_integer(session, "uid", 0);
     const struct passwd *user = getpwuid(uid);
 
-    if (user)
+    if (fields_text(session, "pod"))
+        buffer_add_format(out, "%s/%s", fields_text(session, "namespace") ?: "", fields_text(session, "pod"));
+    else if (user)
         buffer_add_text(out, user->pw_name);
     else
         column_add_count(out, uid);
@@ -95,4 +97,18 @@ void column_add_call(struct buffer *out, const char *id)
     const char *dash = strrchr(id, '-');
 
     buffer_add_format(out, "#%s", dash ? dash + 1 : id);
+}
+
+const char *column_call_state(const cJSON *call)
+{
+    return fields_text(call, "waiting") ?: fields_text(call, "state");
+}
+
+void column_add_wait(struct buffer *out, const cJSON *call)
+{
+    if (!fields_text(call, "waiting"))
+        return;
+    buffer_add_text(out, "has waited ");
+    column_add_duration(out, fields_integer(call, "waited_ms", 0) / 1000 * 1000);
+    buffer_add_format(out, " for %s", fields_text(call, "waits_for") ?: "room");
 }

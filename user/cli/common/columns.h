@@ -19,3 +19,7 @@ void column_add_command(struct buffer *out, const cJSON *process);
 void column_add_session(struct buffer *out, const cJSON *session);
 /* "#4": the part of a call's id that tells it from the session's others. */
 void column_add_call(struct buffer *out, const char *id);
+/* A call's `state`, or "held" or "paused" while it waits for room. NULL if the call has none. */
+const char *column_call_state(const cJSON *call);
+/* "has waited 12s for ...". It adds nothing unless the call waits now. */
+void column_add_wait(struct buffer *out, const cJSON *call);

@@ -1,21 +1,21 @@
 /* What the operator's commands share: their options, and putting one request to every daemon concerned. */
 #pragma once
 
-#include "base/error.h"
-#include "protocol/fields.h"
-#include "protocol/messages.h"
+#include "protocol/query.h"
 
 struct query_syntax {
     const char *usage;   /* the head of --help */
     const char *missing; /* says that its one operand is missing; NULL if it takes none */
     const char *verb;    /* unless NULL, the operand is optional and follows this word */
     bool has_json;
+    bool has_pod;
     bool has_reason; /* not with has_json */
 };
 
 struct query {
     const char *socket_path;
     const char *state_path;
+    const char *pod; /* NAMESPACE/NAME, or NULL for everything */
     const char *operand;
     const char *reason;
     bool json;
@@ -23,24 +23,6 @@ struct query {
 
 /* On false, the command is over, and exits with `status`. */
 bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status);
-
-/* The whole answer of one daemon. */
-struct query_answer {
-    struct control_message **listed; /* each has a document */
-    size_t count;
-    struct done_message done;
-};
-
-/* Appends a copy of each document of the answer to the array. */
-void query_answer_add_documents(const struct query_answer *answer, cJSON *array);
-
-/* Returns whether to go on to the next daemon. */
-typedef bool query_callback(void *context, const struct query_answer *answer);
-
-/* Puts `request` to one daemon, and again on the same connection for as long as `callback` says to go on.
- * -EREMOTE if the daemon refuses it. */
-int query_repeat(const char *address, const struct control_message *request, query_callback *callback,
-                 void *context, struct error *error);
 
 /* Puts `request` to every daemon concerned. Returns an exit status, and has said on stderr why it is not 0.
  */

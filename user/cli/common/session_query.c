@@ -4,6 +4,7 @@
 
 #include "base/mask.h"
 #include "base/proc/procfs.h"
+#include "cli/common/pod_flag.h"
 
 static bool shares_pids(const struct done_message *done)
 {
@@ -51,5 +52,12 @@ static bool on_answer(void *sessions, const struct query_answer *answer)
 
 int session_query(const struct query *query, cJSON *sessions)
 {
-    return query_run(query, &(struct control_message){.op = OP_LIST}, on_answer, sessions);
+    int status = query_run(query, &(struct control_message){.op = OP_LIST}, on_answer, sessions);
+
+    for (cJSON *session = sessions->child, *next; session; session = next) {
+        next = session->next;
+        if (!pod_flag_matches(query->pod, fields_text(session, "namespace"), fields_text(session, "pod")))
+            cJSON_Delete(cJSON_DetachItemViaPointer(sessions, session));
+    }
+    return status;
 }

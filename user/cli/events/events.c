@@ -8,6 +8,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
+#include "cli/common/pod_flag.h"
 #include "cli/events/format.h"
 #include "cli/events/from_daemon.h"
 #include "protocol/address.h"
@@ -19,6 +20,7 @@ static const char usage[] = "Usage: forkfence events [OPTIONS] [AUDIT...]\n\n"
 
 struct events {
     const char *session;
+    const char *pod;
     const char *tool;
     const char *kinds;
     const char *json;
@@ -80,10 +82,18 @@ static bool is_of_tool(struct audit_context *context, const struct record *entry
     return false;
 }
 
+static bool is_of_pod(const struct record *entry, const char *pod)
+{
+    CLEANUP(freep) char *namespace = pod ? record_text(entry, "namespace") : NULL;
+    CLEANUP(freep) char *name = pod ? record_text(entry, "pod") : NULL;
+
+    return pod_flag_matches(pod, namespace, name);
+}
+
 static bool is_wanted(struct events *events, const struct record *entry)
 {
     return entry->time >= events->since && entry->time <= events->until &&
-           is_of_kinds(entry, events->kinds) &&
+           is_of_kinds(entry, events->kinds) && is_of_pod(entry, events->pod) &&
            (audit_context_is_of(&events->context, events->session) ||
             text_equal(entry->session, events->session)) &&
            is_of_tool(&events->context, entry, events->tool);
@@ -149,6 +159,7 @@ int command_events(int argc, char **argv)
         {"follow", NULL, "Go on with new events, across rotations", .given = &events.follow},
         {"session", "ID", "Only this session, or those of the server with this name",
          .given = &events.session},
+        {"pod", "NS/NAME", POD_FLAG_HELP, .given = &events.pod},
         {"tool", "TOOL", "Only this tool's calls, with their processes and limits", .given = &events.tool},
         {"event", "LIST", "Only these events, such as limit,call.end,sandbox", .given = &events.kinds},
         {"since", "TIME", "None before this", .given = &since},
@@ -168,6 +179,6 @@ int command_events(int argc, char **argv)
     if (events.follow && until)
         return flags_refuse(argv[0], "--follow cannot go with --until");
     status = parse_time("since", since, &events.since) ?: parse_time("until", until, &events.until);
-    status = status ?: check_kinds(events.kinds);
+    status = status ?: check_kinds(events.kinds) ?: pod_flag_check(argv[0], events.pod);
     return status ?: output_close(print_events(&events, paths, socket_path));
 }

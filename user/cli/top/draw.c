@@ -8,6 +8,7 @@
 
 enum {
     NARROWEST_NAME = 20,
+    NARROWEST_WITH_WRITTEN = 90,
     DEEPEST = 8,
     LABEL_WIDTH = 11,
 };
@@ -16,23 +17,28 @@ static const struct {
     const char *title;
     int width; /* with the gap before it */
 } columns[] = {
-    [TOP_TIME] = {"TIME", 10},     [TOP_CPU] = {"CPU", 10},     [TOP_PROCESSES] = {"PROCESSES", 11},
-    [TOP_MEMORY] = {"MEMORY", 10}, [TOP_STATE] = {"STATE", 13},
+    [TOP_TIME] = {"TIME", 10},     [TOP_CPU] = {"CPU", 10},         [TOP_PROCESSES] = {"PROCESSES", 11},
+    [TOP_MEMORY] = {"MEMORY", 10}, [TOP_WRITTEN] = {"WRITTEN", 10}, [TOP_STATE] = {"STATE", 13},
 };
 
-/* A narrow terminal goes without the first columns: they begin at 0. */
-static int column_start(enum top_column column)
+static bool is_left_out(const struct top *top, enum top_column column)
+{
+    return column == TOP_WRITTEN && COLS < NARROWEST_WITH_WRITTEN && top->sort != TOP_WRITTEN;
+}
+
+/* A narrow terminal goes without WRITTEN, and then without the first columns. Such a column begins at 0. */
+static int column_start(const struct top *top, enum top_column column)
 {
     int x = COLS;
 
     for (enum top_column i = column; i < TOP_COLUMN_COUNT; i++)
-        x -= columns[i].width;
-    return x < NARROWEST_NAME ? 0 : x;
+        x -= is_left_out(top, i) ? 0 : columns[i].width;
+    return x < NARROWEST_NAME || is_left_out(top, column) ? 0 : x;
 }
 
-static void paint_cell(int y, enum top_column column, unsigned style, const char *text)
+static void paint_cell(const struct top *top, int y, enum top_column column, unsigned style, const char *text)
 {
-    int x = column_start(column);
+    int x = column_start(top, column);
 
     if (x && column == TOP_STATE)
         curses_paint(y, x + 2, columns[column].width - 2, style, text);
@@ -46,13 +52,15 @@ static unsigned style_of(const struct top_row *row)
 
     if (text_equal(state, "stopped") || text_equal(state, "overdue"))
         return CURSES_ALARM;
+    if (row->kind == TOP_WAIT || (row->kind == TOP_CALL && fields_text(row->item, "waiting")))
+        return CURSES_NOTICE;
     if (row->kind == TOP_SANDBOX)
         return CURSES_DIM;
     return row->kind == TOP_SESSION ? CURSES_BOLD : CURSES_PLAIN;
 }
 
 /* A name runs on over the columns that its row leaves empty. */
-static void draw_row(int y, const struct top_row *row, bool selected)
+static void draw_row(const struct top *top, int y, const struct top_row *row, bool selected)
 {
     unsigned style = selected ? CURSES_REVERSE : style_of(row);
     int indent = 1 + 2 * MIN(row->depth, DEEPEST);
@@ -62,10 +70,10 @@ static void draw_row(int y, const struct top_row *row, bool selected)
     for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
         unsigned alarm = row->tight & 1U << column ? CURSES_BOLD | CURSES_ALARM : 0;
 
-        if (!row->cells[column].length || !column_start(column))
+        if (!row->cells[column].length || !column_start(top, column))
             continue;
-        paint_cell(y, column, style | alarm, row->cells[column].data);
-        end = MIN(end, column_start(column));
+        paint_cell(top, y, column, style | alarm, row->cells[column].data);
+        end = MIN(end, column_start(top, column));
     }
     curses_paint(y, indent, MAX(end - indent, 0), style, buffer_text(&row->name));
 }
@@ -80,7 +88,7 @@ static void draw_rows(struct top *top, enum top_pane_name name, int y)
     if (pane->cursor >= pane->first + height)
         pane->first = pane->cursor - height + 1;
     for (size_t i = pane->first; i < pane->list.count && i < pane->first + (size_t)pane->height; i++)
-        draw_row(y++, pane->list.rows[i], top->focus == name && i == pane->cursor);
+        draw_row(top, y++, pane->list.rows[i], top->focus == name && i == pane->cursor);
 }
 
 static void add_total(struct buffer *out, int64_t count, const char *noun, const char *plural)
@@ -95,14 +103,19 @@ static void draw_totals(const struct top *top)
     const struct top_pane *tree = &top->panes[TOP_TREE];
     int64_t processes = 0;
     int64_t calls = 0;
+    int64_t waiting = 0;
     const cJSON *session;
 
     cJSON_ArrayForEach(session, top->snapshot.sessions) {
         calls += cJSON_GetArraySize(fields_get(session, "calls"));
         processes += cJSON_GetArraySize(fields_get(session, "processes"));
     }
+    for (size_t i = 0; i < tree->list.count; i++)
+        waiting += tree->list.rows[i]->kind == TOP_WAIT;
     add_total(&line, cJSON_GetArraySize(top->snapshot.sessions), "session", "s");
     add_total(&line, calls, "call", "s");
+    if (waiting)
+        buffer_add_format(&line, " (%" PRId64 " waiting)", waiting);
     add_total(&line, processes, "process", "es");
     add_total(&line, cJSON_GetArraySize(top->snapshot.sandboxes), "sandbox", "es");
     if (tree->list.count > (size_t)tree->height)
@@ -119,10 +132,10 @@ static void draw_tree(struct top *top)
     for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
         CLEANUP(freep)
         char *title = memory_format("%s%s", column == top->sort ? "*" : "", columns[column].title);
-        int x = column_start(column);
+        int x = column_start(top, column);
 
         if (column == TOP_STATE)
-            paint_cell(1, column, CURSES_BOLD | CURSES_UNDERLINE, title);
+            paint_cell(top, 1, column, CURSES_BOLD | CURSES_UNDERLINE, title);
         else if (x)
             curses_paint(1, x, -columns[column].width, CURSES_BOLD | CURSES_UNDERLINE, title);
     }

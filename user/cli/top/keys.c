@@ -41,6 +41,8 @@ static void ask_to_kill(struct top *top)
 {
     const struct top_row *row = top->focus == TOP_TREE ? selected(top, TOP_TREE) : NULL;
 
+    if (row && row->kind == TOP_WAIT)
+        row = row->parent;
     if (row && row->kind == TOP_PROCESS && fields_text(row->item, "job")) {
         ask(top, kill_any, "Kill the job", "Killed", fields_text(row->item, "job"), buffer_text(&row->name));
         return;

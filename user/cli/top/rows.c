@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "cli/common/columns.h"
 #include "cli/common/sandbox_query.h"
 #include "cli/common/session_query.h"
@@ -20,6 +21,26 @@ static bool on_answer(void *context, const struct query_answer *answer)
     return true;
 }
 
+static bool has_session(const cJSON *sessions, const char *id)
+{
+    const cJSON *session;
+
+    cJSON_ArrayForEach(session, sessions) {
+        if (id && text_equal(fields_text(session, "id") ?: "", id))
+            return true;
+    }
+    return false;
+}
+
+static void keep_those_of(const cJSON *sessions, cJSON *items)
+{
+    for (cJSON *item = items->child, *next; item; item = next) {
+        next = item->next;
+        if (!has_session(sessions, fields_text(item, "session")))
+            cJSON_Delete(cJSON_DetachItemViaPointer(items, item));
+    }
+}
+
 struct top_snapshot top_snapshot_take(const struct query *query)
 {
     struct collected_snapshot approvals = {cJSON_CreateArray(), 0};
@@ -34,6 +55,11 @@ struct top_snapshot top_snapshot_take(const struct query *query)
     (void)query_run(query, &(struct control_message){.op = OP_STOPS}, on_answer, &stops);
     (void)sandbox_query(query, OP_SANDBOXES, snapshot.sandboxes);
     snapshot.left_out = approvals.left_out;
+    if (query->pod) {
+        keep_those_of(snapshot.sessions, snapshot.approvals);
+        keep_those_of(snapshot.sessions, snapshot.stops);
+        keep_those_of(snapshot.sessions, snapshot.sandboxes);
+    }
     return snapshot;
 }
 

@@ -23,6 +23,7 @@ enum top_column {
     TOP_CPU,
     TOP_PROCESSES,
     TOP_MEMORY,
+    TOP_WRITTEN,
     TOP_STATE,
     TOP_COLUMN_COUNT,
 };
@@ -30,6 +31,7 @@ enum top_column {
 enum top_kind {
     TOP_SESSION,
     TOP_CALL,
+    TOP_WAIT, /* says what the call above it waits for */
     TOP_PROCESS,
     TOP_SANDBOX,
     TOP_APPROVAL,

@@ -30,6 +30,7 @@ static const struct query_syntax syntax = {
              "everyone's. `forkfence attach --top PID` does this for a running server.\n\n"
              "Keys: arrows and Tab select, s sorts, p hides processes, k kills, a approves,\n"
              "d denies, and q quits.\n",
+    .has_pod = true,
 };
 
 /* Done in the worker, so that keys and signals are heard while a daemon or a process keeps it waiting. */

@@ -21,6 +21,15 @@ static struct top_row *find(const struct tree *tree, const char *key)
     return key ? table_get(&tree->by_key, key, strlen(key)) : NULL;
 }
 
+static const char *state_of(enum top_kind kind, const cJSON *item)
+{
+    if (kind == TOP_WAIT)
+        return NULL;
+    if (kind == TOP_CALL)
+        return column_call_state(item);
+    return fields_text(item, kind == TOP_PROCESS ? "evidence" : "state");
+}
+
 static struct top_row *add(struct tree *tree, enum top_kind kind, const cJSON *item, char *key,
                            struct top_row *parent)
 {
@@ -28,8 +37,7 @@ static struct top_row *add(struct tree *tree, enum top_kind kind, const cJSON *i
 
     row->parent = parent;
     table_put(&tree->by_key, key, strlen(key), row);
-    buffer_add_text(&row->cells[TOP_STATE],
-                    fields_text(item, kind == TOP_PROCESS ? "evidence" : "state") ?: "");
+    buffer_add_text(&row->cells[TOP_STATE], state_of(kind, item) ?: "");
     return row;
 }
 
@@ -56,6 +64,7 @@ static struct top_row *add_budget(struct tree *tree, const cJSON *item, struct t
     set_use(row, TOP_CPU, "cpu_ms", column_add_duration);
     set_use(row, TOP_PROCESSES, "processes", column_add_count);
     set_use(row, TOP_MEMORY, "memory_bytes", column_add_size);
+    set_use(row, TOP_WRITTEN, "disk_write_bytes", column_add_size);
     return row;
 }
 
@@ -67,6 +76,8 @@ static void add_call(struct tree *tree, const cJSON *call, struct top_row *sessi
     buffer_add_format(&row->name, " %s", fields_text(call, "tool") ?: "");
     set_share(row, TOP_TIME, fields_integer(call, "duration_ms", 0) / 1000 * 1000,
               fields_integer(fields_get(call, "limits"), "timeout_ms", -1), column_add_duration);
+    if (fields_text(call, "waiting"))
+        column_add_wait(&add(tree, TOP_WAIT, call, memory_format("%s wait", row->key), row)->name, call);
 }
 
 static char *process_key(const struct top_row *session, const cJSON *process, const char *member)
@@ -140,9 +151,12 @@ static void add_sandbox(struct tree *tree, const cJSON *sandbox)
               column_add_duration);
 }
 
-/* A session's own processes come before its calls, and a call's before its sandboxes. */
+/* A session's own processes come before its calls, and a call's before its sandboxes. What a call waits for
+ * comes first of all. */
 static int kind_order(const struct top_row *row)
 {
+    if (row->kind == TOP_WAIT)
+        return -1;
     return row->kind == TOP_PROCESS ? 0 : row->kind == TOP_SANDBOX ? 2 : 1;
 }
 

@@ -141,7 +141,7 @@ static struct agent *make_agent_session(struct session *session)
 
     TAILQ_INIT(&agent->commands);
     session_set_kind(session, &agent_ops);
-    SHARED_STORE(session->budget->session.is_agent, true);
+    SHARED_STORE(session->budget->session.traits, SESSION_IS_AGENT);
     return agent;
 }
 

@@ -44,7 +44,8 @@ static void read_clocks(struct command *command)
 {
     int64_t now = clock_monotonic();
     bool is_first = !command->clocks_read_ms;
-    int64_t passed = now - command->clocks_read_ms;
+    int64_t paused_ms = call_paused_ms(command_first(command)->call);
+    int64_t passed = MAX(now - command->clocks_read_ms - (paused_ms - command->paused_ms), 0);
 
     for (int clock = 0; clock < COMMAND_CLOCKS; clock++) {
         uint64_t rest = timeout_of(command, 0, clock);
@@ -56,13 +57,14 @@ static void read_clocks(struct command *command)
         }
         if (is_first)
             command->parts[0].used_ms[clock] =
-                first_program_ms(command) - job_born_ms(command_first(command));
+                MAX(first_program_ms(command) - job_born_ms(command_first(command)) - paused_ms, 0);
         else if (!paused)
             command->parts[0].used_ms[clock] += passed;
     }
     for (size_t i = 0; i < command->count; i++)
         command->parts[i].was_live = command->parts[i].job->live;
     command->clocks_read_ms = now;
+    command->paused_ms = paused_ms;
 }
 
 /* How long it has left, or INT64_MAX if it is not counting down. */

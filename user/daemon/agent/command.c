@@ -43,7 +43,8 @@ static void read_limits(struct job *job)
 
     job->fallback_limits = listed ? listed->limits : listed_command_limits(job->session);
     if (budget->job.part)
-        limits_read_probe(&job->fallback_limits, &budget->limits);
+        limits_read_probe(&job->fallback_limits, &budget->limits,
+                          &budget_disk(job->session->daemon->probe, budget)->limits);
     if (!agent_of(job->session)->message)
         lift_timeouts(&job->fallback_limits);
     if (listed && !job->program_name)

@@ -35,6 +35,7 @@ struct command {
     /* See clocks.h. */
     struct event *timer;
     int64_t clocks_read_ms;
+    int64_t paused_ms; /* how long its call had been paused by then */
 
     /* See launcher_notice.h. */
     bool may_be_agent;

@@ -109,7 +109,7 @@ static int give_to_probe(const struct draft *draft, struct error *error)
 
         if (session_require(session, &listed->limits, error) < 0)
             return -ENOTSUP;
-        r = listed_programs_put(probe, serial, listed->name, &limits);
+        r = listed_programs_put(probe, serial, listed->name, &limits, limits_for_disk(&listed->limits).max);
     }
     return r < 0 ? error_set(error, r, "the probe's tables have no room for the policy's programs") : 0;
 }

@@ -173,7 +173,9 @@ static void announce(struct store_task *task, const struct client *client, struc
     if (call) {
         turn_admit(call, admit->turn);
         new_job_target_publish(session);
-        fast_reply_mark(client, &task->admission.verdict);
+        /* The reply of a call that was held must carry the note that says so. */
+        if (!admit->waited_ms)
+            fast_reply_mark(client, &task->admission.verdict);
     }
     /* First, so that the gate goes on while the record is made. */
     send_verdict(task, call);
@@ -209,6 +211,8 @@ int admit_decide(struct client *client, const struct control_message *message, s
 
     if (message->admit.charges.count > STATE_MAX_CHARGES)
         return error_set(error, -E2BIG, "a call has more than %d counters", STATE_MAX_CHARGES);
+    if (message->admit.can_wait && ASK_FEATURES(session->daemon, holds_call, client, &message->admit))
+        return 0;
     /* A call that the server has read already cannot wait for a shared store. */
     if (has_queue && session->ops->calls_arrive_late && !message->admit.sandboxes.count) {
         uncounted = *message;

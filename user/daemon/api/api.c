@@ -63,6 +63,8 @@ static int on_end(const struct control_request *request, struct error *error)
     if (call) {
         TELL_FEATURES(session->daemon, latency_reported, session->daemon, end->latency_us);
         call_reply(call, call_outcome(end->outcome), end->at_us);
+    } else if (session) {
+        TELL_FEATURES(session->daemon, unknown_call_ended, session, end->number);
     }
     if (!end->fast_reply)
         send_fate(request, call);
@@ -75,6 +77,7 @@ static int on_kill(const struct control_request *request, struct error *error)
 {
     struct connection *connection = request->connection;
     struct daemon *daemon = connection->daemon;
+    const char *id = request->message->target.id ?: "";
     struct session *session;
 
     if (connection_is_fenced(connection))
@@ -83,8 +86,8 @@ static int on_kill(const struct control_request *request, struct error *error)
         probe_events_catch_up(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
         if (connection_owns(connection, session) &&
-            operator_stop(session, request->message->target.id ?: "", request->message->target.of_container,
-                          connection->credentials.uid))
+            (operator_stop(session, id, request->message->target.of_container, connection->credentials.uid) ||
+             ASK_FEATURES(daemon, stops_unstarted_call, session, id)))
             break;
     }
     audit_flush(services_of(daemon)->audit);

@@ -159,7 +159,7 @@ static bool has_room(const struct session *session, size_t size)
     size_t count = 0;
 
     TAILQ_FOREACH(approval, &approvals_of(session->daemon)->held, link) {
-        if (approval->uid == session->uid) {
+        if (approval->uid == session->uid && pod_is(approval->gate->pod, session->pod)) {
             count++;
             size += approval->size;
         }

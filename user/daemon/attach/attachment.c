@@ -119,13 +119,15 @@ static int on_attach(const struct control_request *request, struct error *error)
     if (attach->tap && session->observe)
         session_only_watch(session);
     session_apply_limits(session);
+    TELL_FEATURES(session->daemon, server_attaching, session, pidfd);
     session_suit_server(session, pidfd);
     (void)session_save(session);
     r = job_attach(session, pidfd, &server);
     if (r < 0)
         return error_set(error, r, "cannot fence the running server: %s", strerror(-r));
     walk_to_fence(session, server,
-                  attach_permission_covers_all(connection) ? UID_ANY : connection->credentials.uid);
+                  connection->pod || attach_permission_covers_all(connection) ? UID_ANY
+                                                                              : connection->credentials.uid);
     return 0;
 }
 

@@ -87,7 +87,9 @@ int attach_permission_check(const struct connection *connection, int pidfd, stru
 
     if (!connection_owns_daemon(connection) && connection_is_fenced(connection))
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
-    if (!user_namespace(pid) || (!attach_permission_covers_all(connection) &&
+    if (connection->pod && !pod_has_process(connection->pod, pid))
+        return error_set(error, -EPERM, "a pod may fence only its own processes");
+    if (!user_namespace(pid) || (!connection->pod && !attach_permission_covers_all(connection) &&
                                  (!is_users_own(&connection->credentials, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "

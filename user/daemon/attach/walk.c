@@ -203,6 +203,7 @@ static void on_released(void *context, bool abandoned)
     attachment_of(session)->state = task->result ? RELEASE_FAILED : RELEASE_DONE;
     probe_events_catch_up(session->daemon);
     session_touch(session);
+    PUBLISH(session->daemon, process_released, session->daemon);
 }
 
 void walk_to_release(struct session *session)

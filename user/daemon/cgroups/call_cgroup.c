@@ -1,5 +1,6 @@
 #include "daemon/cgroups/call_cgroup.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,20 +12,18 @@ enum {
     KERNEL_ROOM = 32 << 20,
 };
 
-static uint64_t enforced(const struct limits *limits, enum resource resource)
-{
-    return limits_enforce(limits, resource) ? limits_value(limits, resource) : CGROUP_UNLIMITED;
-}
+static_assert(CGROUP_UNLIMITED == RESOURCE_UNLIMITED,
+              "limits are passed on as they are"); // NOLINT(misc-redundant-expression)
 
 /* The memory limit goes into memory.high, which only slows a call until the daemon measures it. memory.max
  * would count page cache that is still dirty, and leave the choice of a victim to the kernel. */
 static struct cgroup_limits limits_for(const struct session *session, const struct limits *limits)
 {
-    uint64_t memory = enforced(limits, RESOURCE_MEMORY);
+    uint64_t memory = limits_enforced_value(limits, RESOURCE_MEMORY);
 
-    memory = MIN(memory, enforced(&session->limits, RESOURCE_MEMORY));
+    memory = MIN(memory, limits_enforced_value(&session->limits, RESOURCE_MEMORY));
     return (struct cgroup_limits){
-        .cpus = enforced(limits, RESOURCE_CPUS),
+        .cpus = limits_enforced_value(limits, RESOURCE_CPUS),
         .memory_high = memory == CGROUP_UNLIMITED ? CGROUP_UNLIMITED : memory + memory / 4 + KERNEL_ROOM,
     };
 }
@@ -55,8 +54,8 @@ struct call_cgroup call_cgroup_of_job(const struct job *job)
 
     /* Under a ceiling, even a helper has limits of its own. */
     if (job->call || job->evidence == EVIDENCE_SHARED ||
-        enforced(&limits, RESOURCE_CPUS) != CGROUP_UNLIMITED ||
-        enforced(&limits, RESOURCE_MEMORY) != CGROUP_UNLIMITED) {
+        limits_enforced_value(&limits, RESOURCE_CPUS) != CGROUP_UNLIMITED ||
+        limits_enforced_value(&limits, RESOURCE_MEMORY) != CGROUP_UNLIMITED) {
         (void)snprintf(group.name, sizeof(group.name), "job-%" PRIu32, job->serial);
         group.limits = limits_for(job->session, &limits);
     }
@@ -70,7 +69,7 @@ bool call_cgroup_is_server(const struct call_cgroup *group)
 
 struct cgroup_limits call_cgroup_session_limits(const struct session *session)
 {
-    return (struct cgroup_limits){enforced(&session->limits, RESOURCE_CPUS), CGROUP_UNLIMITED};
+    return (struct cgroup_limits){limits_enforced_value(&session->limits, RESOURCE_CPUS), CGROUP_UNLIMITED};
 }
 
 int call_cgroup_create(const struct call_cgroup *group, const char *session_path)

@@ -1,9 +1,13 @@
 #include "daemon/cgroups/session_cgroup.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
+#include "base/io/lock.h"
 #include "base/io/worker.h"
+#include "base/text.h"
 #include "cgroup/current.h"
 #include "cgroup/scope.h"
 #include "daemon/cgroups/mover.h"
@@ -15,6 +19,7 @@
 #define NO_CPUS "cannot enforce cpus without a cgroup: %s"
 
 enum {
+    LOCK_TIMEOUT_MS = 1000,
     REMOVAL_TRIES = 200,
     REMOVAL_PAUSE_US = 5000,
 };
@@ -33,6 +38,36 @@ static struct session_cgroup *writable_cgroup(struct session *session)
     return FEATURE_DATA(session, cgroups_feature);
 }
 
+static void remove_empty_sessions(const char *directory)
+{
+    CLEANUP(buffer_release) struct buffer names = {0};
+
+    (void)cgroup_children(directory, &names);
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
+        CLEANUP(freep) char *path = memory_format("%s/%s", directory, names.data + at);
+
+        if (text_starts_with(names.data + at, CGROUP_SESSION_PREFIX) && cgroup_is_empty(path))
+            (void)cgroup_remove(path);
+    }
+}
+
+/* Removes what killed daemons have left, and returns the directory's lock. While another daemon uses the
+ * directory nothing is removed, because an empty cgroup may be one that it has only just made. */
+static int join_directory(const char *directory)
+{
+    int lock = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (lock < 0)
+        return -1;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+        remove_empty_sessions(directory);
+    /* Another daemon may be removing cgroups just now. */
+    for (int64_t deadline = clock_monotonic() + LOCK_TIMEOUT_MS;
+         flock(lock, LOCK_SH | LOCK_NB) < 0 && lock_pause(deadline);)
+        continue;
+    return lock;
+}
+
 static int start(struct services *services, const struct daemon_options *options, struct error *error)
 {
     const char *directory = options->cgroup_path;
@@ -48,6 +83,7 @@ static int start(struct services *services, const struct daemon_options *options
 
     struct cgroup_config *config = memory_new(1, sizeof(*config));
 
+    config->directory_lock = path ? join_directory(path) : -1;
     config->directory = TAKE(path);
     if (directory || scope_available())
         config->worker = worker_new(services->daemon.base);
@@ -63,6 +99,7 @@ static void release(struct services *services)
     if (!config)
         return;
     worker_free(config->worker);
+    closep(&config->directory_lock);
     free(config->directory);
     free(config);
 }
@@ -73,6 +110,8 @@ static const char *obstacle(const struct session *session)
     if (!cgroup_config_of(session->daemon)->worker)
         return "systemd does not run this machine on cgroup v2; give forkfence a delegated one with --cgroup "
                "DIR";
+    if (session->pod)
+        return "a pod's processes stay in their container's cgroup";
     if (session->outer)
         return "the session runs inside another one, and stays in its cgroup";
     if (session->fenced_as)

@@ -6,6 +6,7 @@
 /* What a daemon has to make cgroups with. */
 struct cgroup_config {
     char *directory;       /* of --cgroup; NULL: systemd's scopes */
+    int directory_lock;    /* held shared by each daemon that uses the directory; or -1 */
     struct worker *worker; /* NULL if it has neither */
 };
 

@@ -110,6 +110,7 @@ void connection_free(struct connection *connection)
     TAILQ_REMOVE(&services->connections, connection, link);
     channel_free(connection->channel);
     credentials_release(&connection->credentials);
+    free(connection->pod);
     free(connection);
 }
 

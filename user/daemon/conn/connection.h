@@ -9,6 +9,7 @@ struct connection {
     TAILQ_ENTRY(connection) link;
     struct channel *channel;
     struct credentials credentials;
+    struct pod_name *pod; /* through whose socket it has come, or NULL */
     void *subscriber_data[MAX_SUBSCRIBERS];
 
     bool is_gate;      /* it may open one session */
@@ -70,7 +71,8 @@ static inline bool connection_acts_for(const struct connection *connection, uid_
 /* Whether it may see and control the session. */
 static inline bool connection_owns(const struct connection *connection, const struct session *session)
 {
-    return connection_acts_for(connection, session->uid);
+    return connection_acts_for(connection, session->uid) &&
+           (!connection->pod || pod_is(connection->pod, session->pod));
 }
 
 /* Whether the other end is, or may be, inside a fence of any daemon. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "daemon/conn/connection.h"
+#include "daemon/core/disk_usage.h"
 #include "protocol/fields.h"
 
 /* One user's long texts must not push a message of root's listing over the channel's limit. */
@@ -16,11 +17,12 @@ enum {
 static const struct {
     const char *name;
     enum resource resource;
-    enum meter meter; /* METER_COUNT: a limit with no usage to show */
+    enum meter meter; /* METER_COUNT: no meter of a budget has its usage */
 } amounts[] = {
-    {"processes", RESOURCE_PROCESSES, METER_PROCESSES}, {"threads", RESOURCE_THREADS, METER_THREADS},
-    {"memory_bytes", RESOURCE_MEMORY, METER_MEMORY},    {"cpu_ms", RESOURCE_CPU_TIME, METER_CPU},
-    {"spawn_rate", RESOURCE_SPAWN_RATE, METER_COUNT},   {"timeout_ms", RESOURCE_TIMEOUT, METER_COUNT},
+    {"processes", RESOURCE_PROCESSES, METER_PROCESSES},      {"threads", RESOURCE_THREADS, METER_THREADS},
+    {"memory_bytes", RESOURCE_MEMORY, METER_MEMORY},         {"cpu_ms", RESOURCE_CPU_TIME, METER_CPU},
+    {"spawn_rate", RESOURCE_SPAWN_RATE, METER_COUNT},        {"timeout_ms", RESOURCE_TIMEOUT, METER_COUNT},
+    {"disk_write_bytes", RESOURCE_DISK_WRITES, METER_COUNT},
 };
 
 static int64_t in_units(enum meter meter, int64_t use)
@@ -32,8 +34,16 @@ static int64_t in_units(enum meter meter, int64_t use)
     return meter == METER_CPU ? use / 1000 : use;
 }
 
+void describe_written(cJSON *object, const char *name, int64_t bytes)
+{
+    if (bytes < 0)
+        fields_add_text(object, name, NULL);
+    else
+        fields_add_integer(object, name, bytes);
+}
+
 static void add_amounts(cJSON *message, const struct session *session, const struct budget *budget,
-                        const struct limits *limits)
+                        const struct limits *limits, int64_t written)
 {
     bool probed = session->budget;
     cJSON *usage = probed ? cJSON_CreateObject() : cJSON_CreateNull();
@@ -51,6 +61,8 @@ static void add_amounts(cJSON *message, const struct session *session, const str
         else
             fields_add_integer(described, amounts[i].name, (int64_t)max);
     }
+    if (probed)
+        describe_written(usage, "disk_write_bytes", written);
     fields_add(message, "usage", usage);
     fields_add(message, "limits", described);
 }
@@ -85,6 +97,15 @@ void describe_rule(cJSON *object, const struct session *session)
         fields_add_text(object, "fenced_as", names[session->fenced_as]);
 }
 
+void describe_pod(cJSON *object, const struct session *session)
+{
+    if (!session->pod)
+        return;
+    fields_add_text(object, "namespace", session->pod->namespace);
+    fields_add_text(object, "pod", session->pod->name);
+    fields_add_text(object, "pod_container", *session->pod->container ? session->pod->container : NULL);
+}
+
 cJSON *describe_session(const struct session *session)
 {
     cJSON *message = fields_new("session");
@@ -95,10 +116,11 @@ cJSON *describe_session(const struct session *session)
     fields_add_text(message, "name", session->name);
     fields_add_text(message, "grant", session->own_client.grant);
     fields_add_integer(message, "uid", session->uid);
+    describe_pod(message, session);
     fields_add(message, "command", describe_command(session, LONGEST_COMMAND));
     fields_add_text(message, "state", session_state(session));
     fields_add_flag(message, "observe", session->observe);
-    add_amounts(message, session, session->budget, &session->limits);
+    add_amounts(message, session, session->budget, &session->limits, session_disk_writes(session));
     return message;
 }
 
@@ -112,7 +134,12 @@ cJSON *describe_call(const struct call *call)
     fields_add_text(message, "tool", tool);
     fields_add_text(message, "state", call->facts.stopped ? "stopped" : state);
     fields_add_integer(message, "duration_ms", clock_monotonic() - call->facts.started);
-    add_amounts(message, call->session, call->budget, &call->facts.limits);
+    fields_add_integer(message, "waited_ms", call_waited_ms(call));
+    if (call->wait.paused_since) {
+        fields_add_text(message, "waiting", "paused");
+        fields_add_text(message, "waits_for", call->wait.cause);
+    }
+    add_amounts(message, call->session, call->budget, &call->facts.limits, call_disk_writes(call));
     return message;
 }
 

@@ -11,6 +11,12 @@ static bool has_other_version(const struct control_message *message)
            (message->op == OP_RESUME && message->resume.open.version != CONTROL_VERSION);
 }
 
+/* These show or change all that is a user's, and a pod's user is its whole namespace. */
+static bool reaches_beyond_pod(enum control_op op)
+{
+    return op == OP_STOPS || op == OP_EVENTS || op == OP_SANDBOXES || op == OP_FORGET || op == OP_DASHBOARD;
+}
+
 int dispatch_request(struct connection *connection, const struct control_message *message,
                      const struct error *fault, struct error *error)
 {
@@ -30,6 +36,12 @@ int dispatch_request(struct connection *connection, const struct control_message
         return error_set(error, -EPROTO, "the daemon does not know the request \"%s\"", info->name);
     if (connection->is_rule_gate && (message->op == OP_CLOSE || message->op == OP_AGENT))
         return error_set(error, -EPERM, "a rule gate may not send \"%s\"", info->name);
+    /* `kill` asks this about each id that is no session's or call's. */
+    if (connection->pod && message->op == OP_CONDEMN)
+        return error_set(error, -EPERM, "this pod has no session or call with that id");
+    if (connection->pod && reaches_beyond_pod(message->op))
+        return error_set(error, -EPERM, "a pod may not ask for \"%s\": run this in the daemon's own pod",
+                         info->name);
     if (info->needs_session && !request.session)
         return error_set(error, -EPROTO, "\"%s\" needs an open session", info->name);
     if (has_other_version(message))

@@ -48,6 +48,8 @@ struct feature {
 
     /* The host's daemon has got SIGHUP, whether or not its ceiling then loads. */
     void (*reload_requested)(struct services *services);
+    /* The probe's list of the pods that rules select has changed. */
+    void (*selected_pods_changed)(struct daemon *daemon);
 
     /* Connections and gates. */
 
@@ -60,6 +62,8 @@ struct feature {
     int (*session_opened)(struct session *session, const struct open_message *open, struct error *error);
     /* Borrows `pidfd`. Returns true if the server must wait, and the feature will send `enrolled` itself. */
     bool (*server_enrolled)(struct session *session, int pidfd);
+    /* The session is about to fence this running process. Borrows `pidfd`. */
+    void (*server_attaching)(struct session *session, int pidfd);
     /* Whether the session's limits hold only if its server is moved to another cgroup. */
     bool (*must_move_server)(const struct session *session);
     /* The gate has hung up. Returns true if the feature will call session_end_lose_gate() itself. */
@@ -86,6 +90,14 @@ struct feature {
 
     /* Admitting a call. */
 
+    /* Returns true if the feature has sent the verdict on a call that its gate can hold. Nothing is charged.
+     */
+    bool (*holds_call)(struct client *client, const struct admit_message *admit);
+    /* An operator's `kill`. Returns true if the session's gate holds a call with this id, which is then
+     * refused. */
+    bool (*stops_unstarted_call)(struct session *session, const char *id);
+    /* The gate has ended a call that is not in flight, as it does when a held one is cancelled. */
+    void (*unknown_call_ended)(struct session *session, int64_t number);
     /* Why the session takes no call now, or NULL. The caller frees it. */
     char *(*refuses_calls)(struct session *session);
     /* For an `admit` that may create sandboxes. The last two run as part of the task (store_queue.h): one
@@ -108,6 +120,10 @@ struct feature {
     void (*record_written)(const struct session *session, const cJSON *record);
     /* Adds the feature's members to a session's description in the answer to `list`. */
     void (*session_listed)(const struct session *session, cJSON *description);
+    /* Appends a description of each call that the session's gate holds until there is room for it. */
+    void (*list_unstarted_calls)(const struct session *session, cJSON *descriptions);
+    /* Appends the feature's metrics, in Prometheus's text format. */
+    void (*write_metrics)(const struct daemon *daemon, struct buffer *out);
     /* How long a call took to be admitted, as its gate measured it. */
     void (*latency_reported)(struct daemon *daemon, int64_t microseconds);
     /* Each list hook appends a description of each item that `viewer` may see. */

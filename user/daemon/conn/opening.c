@@ -12,6 +12,7 @@ int opening_read(struct connection *connection, const struct open_message *open,
 {
     *request = (struct session_request){
         .gate = &connection->credentials,
+        .pod = connection->pod,
         .name = open->name,
         .grant = open->grant,
         .command = open->command,

@@ -15,13 +15,23 @@ struct dashboard_options {
     const char *tls_key;
 };
 
+struct kubernetes_options {
+    const char *node; /* NULL: the daemon knows no pods, and then the others are NULL too */
+    const char *api_url;
+    const char *account_path;
+    const char *kubelet_path;
+    const char *unload_with; /* NAMESPACE/NAME of a ConfigMap, or NULL */
+};
+
 struct daemon_options {
-    const char *audit_path;  /* NULL: no audit log */
-    uint64_t audit_size;     /* at which it rotates; 0: the default */
-    const char *state_path;  /* NULL: counters last as long as the daemon */
-    const char *cgroup_path; /* NULL: systemd's scopes, if any */
+    const char *audit_path;      /* NULL: no audit log */
+    uint64_t audit_size;         /* at which it rotates; 0: the default */
+    const char *audit_copy_path; /* or NULL */
+    const char *state_path;      /* NULL: counters last as long as the daemon */
+    const char *cgroup_path;     /* NULL: systemd's scopes, if any */
     struct redis_address counters;
     struct dashboard_options dashboard;
+    struct kubernetes_options kubernetes;
     const char *approvers; /* a group; NULL: each user approves their own calls */
     bool journal;
     bool has_started_before; /* with this file of options */

@@ -19,7 +19,8 @@ struct services {
     struct store_queue *store_queue; /* NULL with no --counters */
     struct notifier *notifier;       /* NULL with no --notify */
     bool is_watched;                 /* a feature wants every record, and what gates know of their tools */
-    bool binds_low_port;             /* a feature may have to take a port below 1024 again */
+    bool is_uninstalled; /* no daemon will follow this one, so it must not leave its probe pinned */
+    bool binds_low_port; /* a feature may have to take a port below 1024 again */
 
     /* Why the host's daemon runs on the last good version of a file. NULL while it runs on the file itself.
      */

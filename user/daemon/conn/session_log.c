@@ -1,5 +1,7 @@
 #include "daemon/conn/session_log.h"
 
+#include "daemon/conn/describe.h"
+
 cJSON *session_log_begin(const struct session *session, const char *event)
 {
     const struct services *services = services_of(session->daemon);
@@ -24,6 +26,7 @@ void session_log_write(struct daemon *daemon, uid_t owner, cJSON *record)
 
 void session_log_commit(const struct session *session, cJSON *record)
 {
+    describe_pod(record, session);
     TELL_FEATURES(session->daemon, record_written, session, record);
     session_log_write(session->daemon, session->user->uid, record);
 }

@@ -12,16 +12,12 @@ enum {
     NANO_PER_THOUSANDTH = 1000000,
 };
 
-static uint64_t enforced_cpus(const struct limits *limits)
-{
-    return limits_enforce(limits, RESOURCE_CPUS) ? limits_value(limits, RESOURCE_CPUS) : RESOURCE_UNLIMITED;
-}
-
 static uint64_t wanted_cpus(const struct container *container)
 {
     struct limits limits = job_limits(container->job);
 
-    return MIN(enforced_cpus(&limits), enforced_cpus(&container->job->session->limits));
+    return MIN(limits_enforced_value(&limits, RESOURCE_CPUS),
+               limits_enforced_value(&container->job->session->limits, RESOURCE_CPUS));
 }
 
 static struct container_cpus *own_setting(const struct container *container)

@@ -10,6 +10,7 @@ struct session *adopt_session(struct daemon *daemon, const struct saved_session 
     struct session *session = session_new(daemon, saved->id, saved->uid);
 
     session_set_names(session, saved->name, saved->grant, NULL);
+    session_set_pod(session, saved->pod);
     credentials_from_pid(&session->gate, saved->uid, saved->gate_pid, saved->gate_start_time);
     session->budget = saved->budget;
     session->pool = saved->pool;
@@ -52,6 +53,7 @@ void adopt_call(struct session *session, const struct saved_call *saved)
     call->facts.ended = saved->ended;
     call->facts.is_command |= saved->is_command;
     call->logged = saved->logged;
+    call->wait = saved->wait;
     if ((int32_t)(epoch - session->epoch) > 0)
         session->epoch = epoch;
     if (session_require(session, &call->facts.limits, &error) < 0)

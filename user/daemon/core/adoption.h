@@ -9,6 +9,7 @@ struct saved_session {
     const char *name;
     const char *grant;
     uid_t uid;
+    const struct pod_name *pod; /* or NULL */
     pid_t gate_pid;
     uint64_t gate_start_time;
     struct budget *budget;
@@ -32,7 +33,8 @@ struct saved_call {
     const char *outcome;
     const char *stopped;
     struct limits limits;
-    struct notes notes; /* adoption takes them over */
+    struct notes notes;    /* adoption takes them over */
+    struct call_wait wait; /* and this too */
     uint32_t first_epoch;
     uint32_t last_epoch;
     int64_t started;

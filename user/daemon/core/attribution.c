@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/text.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/spawn_timing.h"
 #include "daemon/rules/attribution.h"
@@ -62,14 +63,13 @@ void attribution_make_helper(struct job *job, struct limits limits)
 static void make_shared(struct job *job)
 {
     struct limits loosest = job_limits(job);
-    struct budget_limits limits = limits_for_probe(&loosest);
 
     log_debug("job %u: shared by %zu calls", job->serial, job->candidate_count);
     job->evidence = EVIDENCE_SHARED;
     job->budget->job.evidence = EVIDENCE_SHARED;
     for (size_t i = 0; i < job->candidate_count; i++)
         job->candidates[i]->shares++;
-    budget_set_limits(job->budget, &limits);
+    budget_apply_limits(job->session->daemon->probe, job->budget, &loosest);
     new_job_resize_pool(job->session);
     if (attribution_is_orphan(job))
         job_end(job);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/client.h"
 #include "daemon/core/job.h"
@@ -69,6 +70,8 @@ struct budget *call_budget(struct call *call)
     if (!call->budget)
         return NULL;
     call->budget->use[METER_CPU] += word_make(call->cpu_used, 0);
+    *budget_disk(session->daemon->probe, call->budget) = (struct disk_budget){
+        call->disk_written, call->disk_peak, .limits = limits_for_disk(&call->facts.limits)};
     if (call->facts.ended)
         budget_end(call->budget);
     if (call->saved)
@@ -97,13 +100,10 @@ struct limits call_limits(const struct session *session, const struct call_reque
 
 void call_set_limits(struct call *call, const struct limits *limits)
 {
-    struct budget_limits for_probe = limits_for_probe(limits);
-
     call->facts.limits = *limits;
     if (call->budget)
-        budget_set_limits(call->budget, &for_probe);
-    if (call->timed_from)
-        timeouts_start(call, call->timed_from);
+        budget_apply_limits(call->session->daemon->probe, call->budget, limits);
+    timeouts_update(call);
     (void)call_save(call);
 }
 
@@ -208,6 +208,7 @@ static void call_free(struct call *call, struct call_list *list)
     notes_release(&call->notes);
     free(call->last_command);
     free(call->command);
+    free(call->wait.cause);
     buffer_release(&call->programs);
     free(call->facts.stopped);
     free(call->facts.tool);
@@ -239,6 +240,7 @@ static void leave_flight(struct call *call, const char *outcome)
     turn_answer(call);
     call->facts.outcome = outcome;
     call->facts.answered = clock_monotonic();
+    call->wait.reply_paused_ms = call_paused_ms(call);
     call->facts.last_epoch = ++session->epoch;
     TAILQ_REMOVE(&session->in_flight, call, link);
     count_in_flight(session, -1);
@@ -275,6 +277,8 @@ void call_answer(struct call *call, const char *outcome)
 {
     bool cancelled = text_equal(outcome, "cancelled");
 
+    if (!cancelled)
+        call_tell_wait(call);
     leave_flight(call, outcome);
     if (cancelled ? !call->session->observe : limits_kill(&call->facts.limits, RESOURCE_ON_RETURN))
         call_kill(call);
@@ -330,6 +334,8 @@ static void release_budget(struct call *call)
     if (!call->budget || call->jobs)
         return;
     call->cpu_used = budget_use(call->budget, METER_CPU);
+    call->disk_written = disk_written(call->session->daemon->probe, call->budget);
+    call->disk_peak = disk_peak(call->session->daemon->probe, call->budget);
     budget_free(call->session->daemon->probe, TAKE(call->budget));
 }
 

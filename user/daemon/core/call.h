@@ -1,6 +1,7 @@
 /* A call, from its admission until nothing needs it any more. */
 #pragma once
 
+#include "daemon/core/call_wait.h"
 #include "daemon/core/session.h"
 #include "daemon/rules/facts.h"
 
@@ -33,6 +34,7 @@ struct call {
     struct buffer programs; /* of an agent's command: see programs_list_covering() */
     bool has_run;           /* it has had a job */
     int64_t timed_from;     /* when its timeouts began, or 0 if they have not */
+    struct call_wait wait;
 
     struct event *timeout;
     struct event *reply_timeout;
@@ -43,6 +45,8 @@ struct call {
     uint32_t reported;        /* the bits of budget.hit that have been acted on */
     uint64_t refusals_logged; /* see refusal.c */
     int64_t cpu_used;         /* microseconds, under budgets that it has given up */
+    int64_t disk_written;     /* bytes, likewise */
+    int64_t disk_peak;
     size_t jobs;
     size_t live_jobs;
     size_t candidacies; /* jobs that have it as a candidate */

@@ -4,6 +4,7 @@
 #include "daemon/core/reaper.h"
 #include "daemon/core/refusal.h"
 #include "daemon/core/shared_limits.h"
+#include "probe/disk.h"
 
 /* The limit at which the probe ended a budget, or -1. */
 static int fatal_limit(const struct budget *budget)
@@ -100,17 +101,31 @@ static bool exceeds(const struct budget *budget, const struct budget *job, enum 
     return budget_use(budget, meter) > max || job->peak[meter] > max;
 }
 
-/* Marks each limit of `budget` that has been passed. Returns whether there was any. */
-static bool mark_passed(struct budget *budget, const struct budget *job)
+static bool exceeds_disk(const struct probe *probe, const struct budget *budget)
 {
-    bool passed = false;
+    int64_t max = (int64_t)budget_disk(probe, budget)->limits.max;
 
+    return max && disk_written(probe, budget) > max;
+}
+
+static void mark(struct budget *budget, uint32_t limit)
+{
+    if (!(budget->limits.observed & 1U << limit))
+        __sync_bool_compare_and_swap(&budget->ending, 0, limit + 1);
+    __sync_fetch_and_or(&budget->hit, 1U << limit);
+}
+
+/* Marks each limit of `budget` that has been passed. Returns whether there was any. */
+static bool mark_passed(struct budget *budget, const struct job *job)
+{
+    bool passed = exceeds_disk(job->session->daemon->probe, budget);
+
+    if (passed)
+        mark(budget, LIMIT_DISK_WRITES);
     for (uint32_t meter = 0; meter <= METER_CPU; meter++) {
-        if (!exceeds(budget, job, meter))
+        if (!exceeds(budget, job->budget, meter))
             continue;
-        if (!(budget->limits.observed & 1U << meter))
-            __sync_bool_compare_and_swap(&budget->ending, 0, meter + 1);
-        __sync_fetch_and_or(&budget->hit, 1U << meter);
+        mark(budget, meter);
         passed = true;
     }
     return passed;
@@ -121,8 +136,8 @@ void review_attributed(struct job *job)
     SHARED_STORE(job->budget->job.limits_deferred_until, 0);
     /* The call's budget is checked too, because a listed program runs outside it until it has been
      * attributed. */
-    if (!mark_passed(job_own_budget(job), job->budget) &&
-        !(job->call && job_has_own_limits(job) && mark_passed(job->call->budget, job->budget)))
+    if (!mark_passed(job_own_budget(job), job) &&
+        !(job->call && job_has_own_limits(job) && mark_passed(job->call->budget, job)))
         return;
     job->review_is_due = job->session->reviews_are_due = true;
     session_touch(job->session);

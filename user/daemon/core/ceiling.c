@@ -21,7 +21,7 @@ struct ceiling {
     uint32_t checksum;
     struct helper_patterns helpers;
     struct fence_table fence_table;
-    /* By the override plus one. A policy with no host rules has no variants, and gates get its own text. */
+    /* By the override plus one. A policy has no variants if gates can get its own text. */
     struct ceiling *variants[POLICY_MAX_OVERRIDES + 1];
 };
 
@@ -51,11 +51,13 @@ static int add_variant(struct ceiling *loaded, int override, struct error *error
 {
     struct ceiling *variant = loaded->variants[override + 1] = memory_new(1, sizeof(*variant));
     CLEANUP(buffer_release) struct buffer text = {0};
+    CLEANUP(buffer_release) struct buffer for_gate = {0};
 
     *variant = (struct ceiling){.loaded = loaded, .override = override, .text_fd = -1};
-    policy_write_for_gate(loaded->policy, override, &text);
+    policy_write_variant(loaded->policy, override, &text);
+    policy_write_for_gate(loaded->policy, override, &for_gate);
     return policy_parse(loaded->path, text.data, text.length, &variant->policy, error)
-               ?: keep_text(variant, &text, error);
+               ?: keep_text(variant, &for_gate, error);
 }
 
 int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
@@ -75,7 +77,7 @@ int ceiling_load(const char *path, struct ceiling **loaded, struct error *error)
         r = fence_table_build(ceiling->policy, path, &ceiling->fence_table, error);
     if (r == 0)
         r = keep_text(ceiling, &text, error);
-    if (r == 0 && policy_has_host_rules(ceiling->policy))
+    if (r == 0 && policy_differs_for_gate(ceiling->policy))
         r = add_variant(ceiling, OVERRIDE_NONE, error);
     for (int i = 0; r == 0 && policy_override_selector(ceiling->policy, (size_t)i); i++)
         r = add_variant(ceiling, i, error);
@@ -155,6 +157,11 @@ struct resources ceiling_user(const struct ceiling *ceiling)
                    : (struct resources){0};
 }
 
+static bool has_timeouts(const struct policy *policy)
+{
+    return policy_limits(policy, RESOURCE_TIMEOUT) || policy_limits(policy, RESOURCE_REPLY_TIMEOUT);
+}
+
 struct resources ceiling_session(const struct ceiling *ceiling)
 {
     struct resources session = ceiling ? policy_session_resources(ceiling->policy) : (struct resources){0};
@@ -162,6 +169,10 @@ struct resources ceiling_session(const struct ceiling *ceiling)
     /* These two end a session, which would mean nothing if its processes could stay. */
     if (resources_limit(&session, RESOURCE_TIMEOUT) || resources_limit(&session, RESOURCE_CPU_TIME))
         resources_set(&session, RESOURCE_ON_SESSION_END, ACTION_KILL);
+    /* The time that a call is paused does not count toward its timeouts, so a user must not choose it freely.
+     */
+    if (ceiling && !resources_has(&session, RESOURCE_MAX_WAIT) && has_timeouts(ceiling->policy))
+        resources_set(&session, RESOURCE_MAX_WAIT, RESOURCE_DEFAULT_MAX_WAIT_MS);
     return session;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/proc/procfs.h"
+#include "daemon/core/disk_usage.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/rules/advice.h"
 #include "probe/processes.h"
@@ -244,5 +245,12 @@ struct culprit culprit_find(const struct breach *breach, const struct call *call
 
     if (found)
         culprit = (struct culprit){found->line, .used_most = true, found->sizing, found->children};
+    if (breach->limit == LIMIT_DISK_WRITES || breach->limit == LIMIT_DISK_FREE) {
+        const struct running_command *writer =
+            command_of(session, disk_usage_name_file(call, job, breach->device, culprit.file));
+
+        culprit.line = writer ? writer->line : culprit.line;
+        culprit.used_most = writer;
+    }
     return culprit;
 }

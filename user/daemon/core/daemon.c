@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/session.h"
 #include "daemon/core/shared_limits.h"
@@ -100,10 +101,7 @@ static void limit_host(struct daemon *daemon)
     /* Whatever the policies say, the processes must fit in the probe's tables. */
     resources_set(&capacity, RESOURCE_PROCESSES, budget_room(daemon->probe));
     resources_clamp(resources, &capacity);
-
-    struct budget_limits limits = limits_for_probe(&daemon->host);
-
-    budget_set_limits(budget_at(daemon->probe, BUDGET_HOST), &limits);
+    budget_apply_limits(daemon->probe, budget_at(daemon->probe, BUDGET_HOST), &daemon->host);
 }
 
 void daemon_set_ceiling(struct daemon *daemon, struct ceiling *ceiling)

@@ -22,6 +22,7 @@ struct daemon {
 
     bool is_private;
     bool no_probe;
+    bool follows_pods;       /* the uids from POD_FIRST_UID up stand for namespaces */
     bool pinned;             /* the probe and its budgets outlast this process */
     bool leaving;            /* it exits once its sessions are closed, whatever they keep running */
     struct ceiling *ceiling; /* as it was loaded; a session is under its user's */

@@ -21,7 +21,7 @@ struct limits;
 struct session;
 
 enum {
-    MAX_SUBSCRIBERS = 24,
+    MAX_SUBSCRIBERS = 28,
 };
 
 /* What was done when a limit was reached. */
@@ -151,6 +151,9 @@ struct subscriber {
     bool (*releases_process)(struct daemon *daemon, const struct process *process);
     /* Whether a process of a job that is ending may live a little longer. */
     bool (*delays_kill)(struct daemon *daemon, const struct process *process);
+    /* Whether nothing is to end yet, although calls together have this many pages, and are over the limit of
+     * that budget. The core asks again for as long as they are. */
+    bool (*delays_memory_kill)(struct daemon *daemon, const struct budget *budget, int64_t pages);
     void (*describe_unseen)(const struct session *session, struct unseen_processes *unseen);
 };
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/core/attribution.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/probe_events.h"
 #include "daemon/core/reaper.h"
 #include "daemon/core/spawn_timing.h"
@@ -257,11 +258,11 @@ void job_assign(struct job *job, struct call *call, enum evidence evidence)
             (void)call_save(call);
     }
 
-    struct budget_limits limits =
-        call && !job_has_own_limits(job) ? budget_no_limits : limits_for_probe(&job->fallback_limits);
-
     budget_move(probe, job->budget, parent);
-    budget_set_limits(job->budget, &limits);
+    if (call && !job_has_own_limits(job))
+        budget_lift_limits(probe, job->budget);
+    else
+        budget_apply_limits(probe, job->budget, &job->fallback_limits);
     job->budget->job.evidence = evidence;
     log_debug("job %u: charged to %s (%s)", job->serial, call ? call->id : job->session->id,
               evidence_name(evidence));

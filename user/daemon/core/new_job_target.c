@@ -22,6 +22,8 @@ static void publish(struct session *session, const struct budget *parent, const 
         struct budget_limits limits = limits_for_probe(&target->limits);
 
         budget_copy_limits(&budget->session.job_limits, &limits);
+        SHARED_STORE(budget_disk(session->daemon->probe, budget)->job_max,
+                     limits_for_disk(&target->limits).max);
     }
     SHARED_STORE(budget->session.limits_deferred, target->limits_deferred);
     SHARED_STORE(budget->session.new_job_target,

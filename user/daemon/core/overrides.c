@@ -129,11 +129,24 @@ static bool has_overrides(const struct daemon *daemon)
     return daemon->ceiling && policy_override_selector(ceiling_policy(daemon->ceiling), 0);
 }
 
+/* A namespace needs no look-up. */
+static void review_namespace(struct user *user)
+{
+    struct ceiling *loaded = user->daemon->ceiling;
+    struct ceiling *ceiling =
+        ceiling_for_override(loaded, policy_find_namespace_override(ceiling_policy(loaded), user->uid, NULL));
+
+    if (user->ceiling != ceiling)
+        user_set_ceiling(user, ceiling);
+}
+
 void overrides_review_user(struct user *user)
 {
     struct daemon *daemon = user->daemon;
 
-    if (!has_overrides(daemon)) {
+    if (user_is_namespace(daemon, user->uid)) {
+        review_namespace(user);
+    } else if (!has_overrides(daemon)) {
         if (daemon->ceiling && !user->ceiling)
             user_set_ceiling(user, ceiling_for_override(daemon->ceiling, OVERRIDE_NONE));
     } else if (!user->lookup_pending) {
@@ -151,7 +164,7 @@ static void review_active_users(struct daemon *daemon)
     struct user *user;
 
     TAILQ_FOREACH(user, &daemon->users, link) {
-        if (user->session_count && !user->lookup_pending)
+        if (user->session_count && !user->lookup_pending && !user_is_namespace(daemon, user->uid))
             lookup_add(lookup, user);
     }
     if (lookup->count)
@@ -177,8 +190,12 @@ void overrides_review_all(struct daemon *daemon)
     struct lookup *lookup = lookup_new(daemon, daemon->users_by_uid.count);
 
     lookup->reports_names = true;
-    TAILQ_FOREACH(user, &daemon->users, link)
-        lookup_add(lookup, user);
+    TAILQ_FOREACH(user, &daemon->users, link) {
+        if (user_is_namespace(daemon, user->uid))
+            review_namespace(user);
+        else
+            lookup_add(lookup, user);
+    }
     lookup_submit(lookup, TAILQ_EMPTY(&daemon->sessions) ? START_WAIT_MS : WAIT_MS);
     daemon->overrides_timer = daemon_timer(daemon, on_review_due, daemon);
     evtimer_add(daemon->overrides_timer, CLOCK_DELAY(REVIEW_PERIOD_MS));

@@ -2,17 +2,34 @@
 
 #include "base/text.h"
 #include "daemon/core/job.h"
+#include "probe/pod_rules.h"
 
 void rule_session_set_names(struct session *session, const char *program)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
 
-    text_add_valid(&name, basename(program), strlen(basename(program)));
+    if (session->pod && *session->pod->container)
+        buffer_add_text(&name, session->pod->container);
+    else
+        text_add_valid(&name, basename(program), strlen(basename(program)));
     session_set_names(session, name.length ? name.data : "unknown", "default",
                       (const char *[]){program, NULL});
 }
 
-struct session *rule_session_begin(struct daemon *daemon, struct budget *budget, const char *program)
+/* Sets the session's pod, and returns the pid of its container's entry point. Returns 1, whose limits are the
+ * host's, if the session is no pod's or that process is gone. */
+static pid_t find_pod(struct session *session, const struct rule_session *origin)
+{
+    struct pod_name pod;
+
+    if (!rule_session_is_of_pod(session) || !pod_rules_find(session->daemon->probe, &origin->pod.uid, &pod))
+        return 1;
+    session_set_pod(session, &pod);
+    return pod_has_process(&pod, (pid_t)origin->pod.pid) ? (pid_t)origin->pod.pid : 1;
+}
+
+struct session *rule_session_begin(struct daemon *daemon, struct budget *budget,
+                                   const struct rule_session *origin)
 {
     struct probe *probe = daemon->probe;
     /* Not from the user's share: if that is full, only the daemon's knowing of its sessions can free it. */
@@ -23,14 +40,13 @@ struct session *rule_session_begin(struct daemon *daemon, struct budget *budget,
     budget_move(probe, pool, budget);
 
     struct session *session = session_new(daemon, NULL, budget_at(probe, budget->session.user)->user.uid);
-    struct host_capacity capacity = host_capacity_read(1);
 
-    rule_session_set_names(session, program);
     session->budget = budget;
     session->pool = pool;
     session->fenced_as = budget->session.fenced_as;
     session_join_user(session);
-    session->wanted = resources_default_session(&capacity);
+    session_take_defaults_of(session, find_pod(session, origin));
+    rule_session_set_names(session, origin->text);
     if (session->fenced_as == FENCED_AS_USER) {
         for (int limit = 0; limit < LIMIT_SETTABLE; limit++)
             resources_set(&session->wanted, limit_resource(limit), RESOURCE_UNLIMITED);

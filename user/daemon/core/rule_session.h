@@ -4,9 +4,16 @@
 
 #include "daemon/core/session.h"
 
-/* Makes the session for a budget that the probe has begun. `program` is the path or the name that the rule
- * matched. NULL if the probe's tables are full. */
-struct session *rule_session_begin(struct daemon *daemon, struct budget *budget, const char *program);
+/* Whether a rule by pod has made it. */
+static inline bool rule_session_is_of_pod(const struct session *session)
+{
+    return session->fenced_as && session->budget->session.traits & SESSION_IS_POD;
+}
+
+/* Makes the session for a budget that the probe has begun. NULL if the probe's tables are full. */
+struct session *rule_session_begin(struct daemon *daemon, struct budget *budget,
+                                   const struct rule_session *origin);
+/* `program` is the path or the name that the rule matched. */
 void rule_session_set_names(struct session *session, const char *program);
 /* Ends it once its first process is gone, or under a rule by user once all of them are. */
 void rule_session_end_if_over(struct session *session);

@@ -9,10 +9,12 @@
 #include "base/mask.h"
 #include "base/proc/procfs.h"
 #include "base/text.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/call.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/client.h"
 #include "daemon/core/culprit.h"
+#include "daemon/core/disk_usage.h"
 #include "daemon/core/job.h"
 #include "daemon/core/new_job_target.h"
 #include "daemon/core/notes.h"
@@ -87,6 +89,14 @@ void session_set_names(struct session *session, const char *name, const char *gr
     mask_command(command, &session->command);
 }
 
+void session_set_pod(struct session *session, const struct pod_name *pod)
+{
+    if (!pod)
+        return;
+    session->pod = memory_new(1, sizeof(*pod));
+    *session->pod = *pod;
+}
+
 void session_set_kind(struct session *session, const struct session_ops *ops)
 {
     assert(session_is_gated(session));
@@ -125,10 +135,9 @@ void session_apply_limits(struct session *session)
     if (!session->budget)
         return;
 
-    struct budget_limits limits = limits_for_probe(&session->limits);
     uint64_t timeout = limits_value(&session->limits, RESOURCE_TIMEOUT);
 
-    budget_set_limits(session->budget, &limits);
+    budget_apply_limits(session->daemon->probe, session->budget, &session->limits);
     PUBLISH(session->daemon, limits_applied, session);
     new_job_target_publish(session);
     if (session_require(session, &session->limits, &error) < 0)
@@ -169,12 +178,14 @@ static int create_budgets(struct session *session, struct error *error)
     return 0;
 }
 
-static void want_defaults_of(struct session *session, pid_t pid)
+void session_take_defaults_of(struct session *session, pid_t pid)
 {
     struct host_capacity capacity = host_capacity_read(pid);
 
     session->wanted = resources_default_session(&capacity);
     resources_overlay(&session->wanted, &session->stated);
+    if (session->pod)
+        pod_find_container(session->pod, pid);
 }
 
 void session_suit_server(struct session *session, int pidfd)
@@ -183,7 +194,7 @@ void session_suit_server(struct session *session, int pidfd)
 
     if (server <= 0)
         return;
-    want_defaults_of(session, server);
+    session_take_defaults_of(session, server);
     session_apply_limits(session);
 }
 
@@ -193,11 +204,12 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
     struct session *session = session_new(daemon, NULL, request->gate->uid);
 
     session_set_names(session, request->name, request->grant, request->command);
+    session_set_pod(session, request->pod);
     session->gate = *request->gate;
     session->gate.pidfd = -1;
     session->observe = request->observe;
     session->stated = request->resources;
-    want_defaults_of(session, request->gate->pid);
+    session_take_defaults_of(session, request->gate->pid);
 
     int r = helper_patterns_set(&session->helpers, request->helpers, error);
 
@@ -217,12 +229,12 @@ int session_begin(struct daemon *daemon, const struct session_request *request, 
 
 int session_require(struct session *session, const struct limits *limits, struct error *error)
 {
-    if (!session->budget || session->counts_cpu ||
+    int r = disk_usage_require(session->daemon, &limits->resources, error);
+
+    if (r < 0 || !session->budget || session->counts_cpu ||
         limits_value(limits, RESOURCE_CPU_TIME) == RESOURCE_UNLIMITED)
-        return 0;
-
-    int r = probe_count_cpu(session->daemon->probe, true);
-
+        return r;
+    r = probe_count_cpu(session->daemon->probe, true);
     if (r < 0)
         return error_set(error, r, "cannot enforce cpu_time on this kernel: %s", strerror(-r));
     session->counts_cpu = true;
@@ -337,6 +349,7 @@ void session_free(struct session *session)
     spawn_timing_release(&session->timing);
     table_release(&session->inherited_env, NULL);
     culprit_release(session);
+    free(session->pod);
     free(session->profile);
     free(session->name);
     buffer_release(&session->command);

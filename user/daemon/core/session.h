@@ -34,7 +34,8 @@ struct session {
 
     char id[SESSION_ID_SIZE];
     uid_t uid;
-    struct user *user; /* whom `uid` counts for */
+    struct user *user;    /* whom `uid` counts for */
+    struct pod_name *pod; /* NULL unless its processes are a pod's */
     char *name;
     char *profile;         /* of an agent; otherwise NULL */
     struct buffer command; /* masked words, each ended by a NUL */
@@ -92,6 +93,7 @@ struct session {
 
 struct session_request {
     const struct credentials *gate;
+    const struct pod_name *pod; /* in which the gate runs, or NULL */
     const char *name;
     const char *grant;
     const char *const *command; /* this and the next end with NULL, and may be NULL */
@@ -108,6 +110,10 @@ void session_free(struct session *session);
 struct session *session_new(struct daemon *daemon, const char *id, uid_t uid);
 void session_set_names(struct session *session, const char *name, const char *grant,
                        const char *const *command);
+/* Copies `pod`, which may be NULL. */
+void session_set_pod(struct session *session, const struct pod_name *pod);
+/* Takes its default limits, and in a pod its container, from this process. */
+void session_take_defaults_of(struct session *session, pid_t pid);
 
 /* Moves a budget that the probe or an earlier daemon has made for it from the host, or from another budget of
  * a user, to its own user. A session that is nested or only watches stays where it is. */
@@ -132,7 +138,7 @@ void session_suit_server(struct session *session, int pidfd);
 
 /* Fences the gate's child: as the server, or as the job of `call`. Takes over `pidfd`. */
 int session_enrol(struct session *session, int pidfd, struct call *call, struct error *error);
-/* Makes sure that cpu_time is counted if these limits need it. */
+/* Makes sure that CPU time and bytes written are counted if these limits need them. */
 int session_require(struct session *session, const struct limits *limits, struct error *error);
 
 /* Processes from now on are jobs, and no longer the server's launchers or workers. */

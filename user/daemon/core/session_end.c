@@ -147,9 +147,7 @@ static void terminate(struct session *session)
 /* The session's own timeout holds during the grace too. */
 static void begin_grace(struct session *session)
 {
-    uint64_t timeout = limits_enforce(&session->limits, RESOURCE_TIMEOUT)
-                           ? limits_value(&session->limits, RESOURCE_TIMEOUT)
-                           : RESOURCE_UNLIMITED;
+    uint64_t timeout = limits_enforced_value(&session->limits, RESOURCE_TIMEOUT);
     uint64_t grace = MIN(limits_value(&session->limits, RESOURCE_SHUTDOWN_GRACE),
                          session->stated.value[RESOURCE_SHUTDOWN_GRACE]);
     uint64_t end =

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/job.h"
 #include "probe/processes.h"
 
@@ -88,14 +89,15 @@ void session_lift_limits(struct session *session)
     struct job *job;
 
     session->budget->session.job_limits = budget_no_limits;
+    budget_disk(probe, session->budget)->job_max = 0;
     SHARED_STORE(session->budget->session.new_job_target,
                  word_make(session->epoch, budget_index(probe, session->budget)));
-    budget_set_limits(session->budget, &budget_no_limits);
-    budget_set_limits(session->pool, &budget_no_limits);
+    budget_lift_limits(probe, session->budget);
+    budget_lift_limits(probe, session->pool);
     TAILQ_FOREACH(job, &session->jobs, link) {
-        budget_set_limits(job->budget, &budget_no_limits);
+        budget_lift_limits(probe, job->budget);
         if (job->call)
-            budget_set_limits(job->call->budget, &budget_no_limits);
+            budget_lift_limits(probe, job->call->budget);
     }
     session_move_inner_out(session);
 }

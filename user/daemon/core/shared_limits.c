@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "daemon/core/rule_session.h"
 #include "daemon/rules/new_job_target.h"
 #include "daemon/rules/victim.h"
 
@@ -133,10 +134,12 @@ static struct victim_usage read_usage(const struct shared_limit *shared, const s
     return usage;
 }
 
-static void snapshot_jobs(const struct shared_limit *shared, struct session *session,
+static void snapshot_jobs(const struct shared_limit *shared, struct session *session, int limit,
                           struct job_snapshots *all)
 {
     uint32_t index = budget_index(shared->daemon->probe, shared->budget);
+    /* As budget_spares_server() in the probe. */
+    bool spares_server = limit == LIMIT_MEMORY && rule_session_is_of_pod(session);
     struct job *job;
 
     TAILQ_FOREACH(job, &session->jobs, link) {
@@ -150,7 +153,7 @@ static void snapshot_jobs(const struct shared_limit *shared, struct session *ses
             .user = session->user->uid,
             .live = job->live,
             .is_server = job_is_server(job),
-            .immune = job_is_immune(job),
+            .immune = job_is_immune(job) || (spares_server && job_is_server(job)),
             .shared = job->evidence == EVIDENCE_SHARED,
             .in_container = job->budget->job.container_budget == index,
             .usage = read_usage(shared, job->budget),
@@ -177,7 +180,7 @@ static void end_largest(const struct shared_limit *shared, const struct breach *
 
     TAILQ_FOREACH(session, &shared->daemon->sessions, link) {
         if (counts_against(shared, session))
-            snapshot_jobs(shared, session, &jobs);
+            snapshot_jobs(shared, session, breach->limit, &jobs);
     }
 
     struct victim_limit limit = {
@@ -219,7 +222,9 @@ static void relieve(const struct shared_limit *shared, struct session *reporting
         session_stop(reporting_session, &breach, NULL);
         break;
     case VICTIM_END_LARGEST:
-        end_largest(shared, &breach);
+        if (limit != LIMIT_MEMORY || !ASK(shared->daemon, delays_memory_kill, shared->daemon, shared->budget,
+                                          read_usage(shared, shared->budget).meters[METER_MEMORY]))
+            end_largest(shared, &breach);
         break;
     case VICTIM_NONE:
         break;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "daemon/core/job.h"
+#include "probe/disk.h"
 
 static void announce(const struct session *session, const char *tool, bool spawns)
 {
@@ -81,4 +82,6 @@ void turn_retire(struct job *job)
     for (int meter = 0; meter < METER_CPU; meter++)
         call->turn.peak[meter] = MAX(call->turn.peak[meter], job->budget->peak[meter]);
     call->turn.cpu_used += budget_use(job->budget, METER_CPU);
+    call->turn.disk_peak = MAX(call->turn.disk_peak, disk_peak(job->session->daemon->probe, job->budget));
+    call->turn.disk_written += disk_written(job->session->daemon->probe, job->budget);
 }

@@ -59,12 +59,20 @@ static void set_timer(struct call *call, struct event **timer, enum resource res
     if (!*timer && timeout != RESOURCE_UNLIMITED)
         *timer = daemon_timer(call->session->daemon, callback, call);
     if (*timer)
-        daemon_set_deadline(*timer, call->timed_from, timeout);
+        daemon_set_deadline(*timer, call->timed_from + call->wait.paused_ms,
+                            call->wait.paused_since ? RESOURCE_UNLIMITED : timeout);
 }
 
 void timeouts_start(struct call *call, int64_t from)
 {
     call->timed_from = from;
+    timeouts_update(call);
+}
+
+void timeouts_update(struct call *call)
+{
+    if (!call->timed_from)
+        return;
     set_timer(call, &call->timeout, RESOURCE_TIMEOUT, on_timeout);
     set_timer(call, &call->reply_timeout, RESOURCE_REPLY_TIMEOUT, on_reply_timeout);
 }
@@ -74,10 +82,11 @@ void timeouts_resume(struct session *session)
     struct call *call;
 
     TAILQ_FOREACH(call, &session->in_flight, link) {
-        uint64_t earliest = (uint64_t)(clock_monotonic() - call->facts.started) + RESUME_TIMEOUT_MS;
+        int64_t from = call->facts.started + call->wait.paused_ms;
+        uint64_t earliest = (uint64_t)(clock_monotonic() - from) + RESUME_TIMEOUT_MS;
 
-        if (call->reply_timeout)
-            daemon_set_deadline(call->reply_timeout, call->facts.started,
+        if (call->reply_timeout && !call->wait.paused_since)
+            daemon_set_deadline(call->reply_timeout, from,
                                 MAX(limits_value(&call->facts.limits, RESOURCE_REPLY_TIMEOUT), earliest));
     }
 }

@@ -6,6 +6,8 @@
 
 /* Sets its timers by its present limits, counting from the time `from`. */
 void timeouts_start(struct call *call, int64_t from);
+/* Sets them again, if they have begun, after a change to its limits or its pauses. */
+void timeouts_update(struct call *call);
 /* For a session whose gate is back after a restart, and may be about to tell of replies that came meanwhile.
  */
 void timeouts_resume(struct session *session);

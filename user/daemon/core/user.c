@@ -1,6 +1,9 @@
 #include "daemon/core/user.h"
 
+#include <assert.h>
+
 #include "base/proc/accounts.h"
+#include "daemon/core/budget_limits.h"
 #include "daemon/core/directory.h"
 #include "daemon/core/overrides.h"
 #include "daemon/core/session.h"
@@ -63,7 +66,7 @@ static uid_t look_up_owner(struct daemon *daemon, uid_t uid)
 
 uid_t user_owner_of(struct daemon *daemon, uid_t uid)
 {
-    if (daemon->is_private)
+    if (daemon->is_private || user_is_namespace(daemon, uid))
         return uid;
 
     const uid_t *known = table_get(&daemon->owners, &uid, sizeof(uid));
@@ -99,7 +102,7 @@ static void apply_limits(struct user *user)
         user->budget = user_budget_get(daemon->probe, user->uid, &limits);
     if (!user->budget)
         return;
-    budget_set_limits(user->budget, &limits);
+    budget_apply_limits(daemon->probe, user->budget, &user->limits);
     user->budget->user.override = ceiling_override(user->ceiling);
     user->budget->user.ceiling_checksum = ceiling_checksum(user->ceiling);
 }
@@ -177,15 +180,31 @@ void users_follow_ceiling(struct daemon *daemon)
     overrides_review_all(daemon);
 }
 
+static void user_free(struct user *user)
+{
+    ceiling_free(user->ceiling);
+    shared_limit_release(&user->limit_state);
+    free(user);
+}
+
+void user_remove_namespace(struct user *user)
+{
+    struct daemon *daemon = user->daemon;
+
+    assert(user_is_namespace(daemon, user->uid) && !user->session_count);
+    if (user->budget)
+        user_budget_free(daemon->probe, user->budget);
+    table_remove(&daemon->users_by_uid, &user->uid, sizeof(user->uid));
+    TAILQ_REMOVE(&daemon->users, user, link);
+    user_free(user);
+}
+
 void users_release(struct daemon *daemon)
 {
     directory_release(daemon);
     event_release(daemon->overrides_timer);
-    TAILQ_FOREACH_SAFE(user, &daemon->users, link) {
-        ceiling_free(user->ceiling);
-        shared_limit_release(&user->limit_state);
-        free(user);
-    }
+    TAILQ_FOREACH_SAFE(user, &daemon->users, link)
+        user_free(user);
     table_release(&daemon->users_by_uid, NULL);
     table_release(&daemon->owners, free);
 }

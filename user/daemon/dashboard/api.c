@@ -10,11 +10,13 @@
 #include "daemon/core/probe_events.h"
 #include "daemon/dashboard/state.h"
 #include "daemon/dashboard/timeline.h"
+#include "daemon/dashboard/waiting_calls.h"
 #include "http/server/exchange.h"
 #include "protocol/fields.h"
 
 enum {
-    MAX_SESSIONS = 200, /* that are shown, as are the next two */
+    MAX_SESSIONS = 200, /* that are shown, as are the next three */
+    MAX_WAITING_CALLS = 20,
     MAX_APPROVALS = 20,
     MAX_SANDBOXES = 1000,
 };
@@ -100,6 +102,19 @@ static void add_sessions(const struct connection *viewer, cJSON *answer, cJSON *
     fields_add_integer(totals, "memory_bytes", pages * getpagesize());
 }
 
+static void add_waiting_calls(const struct connection *viewer, cJSON *answer, cJSON *totals)
+{
+    cJSON *calls = cJSON_CreateArray();
+    const struct session *session;
+
+    TAILQ_FOREACH(session, &viewer->daemon->sessions, link) {
+        if (connection_owns(viewer, session))
+            waiting_calls_add(session, calls);
+    }
+    fields_add_integer(totals, "waiting", keep_first(calls, MAX_WAITING_CALLS));
+    fields_add(answer, "waiting", calls);
+}
+
 static void serve_overview(struct api_request *request, const struct dashboard_request *asked)
 {
     struct dashboard_state *dashboard = request->dashboard;
@@ -114,6 +129,7 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
     fields_add_flag(answer, "may_approve", ASK_FEATURES(viewer->daemon, may_approve, viewer));
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
+    add_waiting_calls(viewer, answer, totals);
     timeline_list(&dashboard->history, viewer, unless_empty(asked->show), unless_empty(asked->session),
                   answer);
     fields_add(answer, "denials", denials_describe(&dashboard->denials, viewer));

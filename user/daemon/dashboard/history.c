@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/core/client.h"
+#include "daemon/core/disk_usage.h"
 #include "protocol/fields.h"
 
 enum {
@@ -41,6 +42,7 @@ static void entry_free(struct history *history, struct call_history *entry)
     free(entry->rule);
     free(entry->command);
     free(entry->stopped);
+    free(entry->waited_for);
     free(entry);
 }
 
@@ -160,9 +162,21 @@ static uint32_t peak_of(const struct call_history *entry, const struct call *cal
     return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->facts.turn.peak[meter]));
 }
 
+static const char *state_of(const struct call *call)
+{
+    if (call->facts.stopped)
+        return "stopped";
+    if (call->wait.paused_since)
+        return "paused";
+    return call->facts.outcome ? "answered" : "running";
+}
+
 static void read_call(struct call_history *entry, const struct call *call)
 {
-    entry->state = call->facts.stopped ? "stopped" : call->facts.outcome ? "answered" : "running";
+    entry->state = state_of(call);
+    entry->room_wait_ms = call_waited_ms(call);
+    free(entry->waited_for);
+    entry->waited_for = copy_start(call->wait.cause, HISTORY_LONGEST_TEXT);
     entry->admitted = call->facts.started;
     entry->fenced = call->session->budget;
     entry->limits = call->facts.limits.resources;
@@ -171,6 +185,7 @@ static void read_call(struct call_history *entry, const struct call *call)
     entry->cpu_ms =
         ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->facts.turn.cpu_used) /
         1000;
+    entry->disk_write_bytes = call_disk_writes(call);
     if (!entry->stopped)
         entry->stopped = copy_start(call->facts.stopped, LONGEST_STOP);
 }

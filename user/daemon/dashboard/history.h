@@ -36,6 +36,7 @@ struct call_history {
     char *rule;        /* that denied or held it, or NULL */
     char *command;     /* the start of its first command line, or NULL */
     char *stopped;     /* what the agent was told, or NULL */
+    char *waited_for;  /* the room that it last waited for, or NULL */
     const char *risk;  /* static, or NULL */
     const char *state; /* static: docs/guide/dashboard.md lists them */
     bool observed;     /* it runs although `rule` would have denied or held it */
@@ -44,7 +45,8 @@ struct call_history {
     int64_t began;    /* this and the next two are monotonic */
     int64_t admitted; /* 0 if it never was */
     int64_t ended;
-    cJSON *approval; /* this and the next are records of the audit log, or NULL */
+    int64_t room_wait_ms; /* how long it was held or paused for want of room */
+    cJSON *approval;      /* this and the next are records of the audit log, or NULL */
     cJSON *limit;
 
     bool fenced; /* it ran under the probe; otherwise the members below are not set */
@@ -52,6 +54,7 @@ struct call_history {
     struct level level;
     struct level peak;
     int64_t cpu_ms;
+    int64_t disk_write_bytes; /* -1 if the kernel cannot count */
     struct usage_series series;
     struct exited_processes exited;
     size_t size;

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "daemon/conn/services.h"
+#include "daemon/dashboard/waiting_calls.h"
+#include "probe/disk.h"
 #include "protocol/fields.h"
 
 #define OTHER_TOOL "(other)"
@@ -19,10 +21,11 @@ static const char *const decisions[] = {"allow", "deny", "hold", "would_deny", "
 static const char *const outcomes[] = {"ok", "error", "stopped", "cancelled", "unanswered", NULL};
 static const char *const approval_outcomes[] = {"approved", "denied", "timeout", "cancelled", NULL};
 static const char *const evidence[] = {"match", "alone", "turn", "shared", "server", "preexisting", NULL};
-static const char *const limits[] = {"processes",      "threads", "spawn_rate",    "memory",
-                                     "cpu_time",       "timeout", "reply_timeout", "idle_timeout",
-                                     "shutdown_grace", NULL};
+static const char *const limits[] = {"processes",      "threads",     "spawn_rate",    "memory",
+                                     "cpu_time",       "timeout",     "reply_timeout", "idle_timeout",
+                                     "shutdown_grace", "disk_writes", "disk_free",     NULL};
 static const char *const actions[] = {"kill", "refuse", "observe", NULL};
+static const char *const waiting_states[] = {"held", "paused", NULL};
 static const char *const sandbox_states[] = {"creating", "live", "destroying", "overdue", NULL};
 
 static const int64_t latency_bounds[] = {100,   250,   500,    1000,   2500,   5000,
@@ -80,6 +83,12 @@ void metrics_count_call(struct metrics *metrics, const cJSON *record, bool liste
         ->calls[index_of(decisions, decision)]++;
 }
 
+static void count_call_end(struct metrics *metrics, const cJSON *record)
+{
+    metrics->outcomes[index_of(outcomes, fields_text(record, "outcome"))]++;
+    metrics->waited_ms += (uint64_t)MAX(fields_integer(record, "waited_ms", 0), 0);
+}
+
 void metrics_count_record(struct metrics *metrics, const cJSON *record)
 {
     const char *event = fields_text(record, "event");
@@ -87,7 +96,7 @@ void metrics_count_record(struct metrics *metrics, const cJSON *record)
     if (text_equal(event, "process.exit"))
         metrics->evidence[index_of(evidence, fields_text(record, "evidence"))]++;
     else if (text_equal(event, "call.end"))
-        metrics->outcomes[index_of(outcomes, fields_text(record, "outcome"))]++;
+        count_call_end(metrics, record);
     else if (text_equal(event, "approval"))
         metrics->approvals[index_of(approval_outcomes, fields_text(record, "outcome"))]++;
     else if (text_equal(event, "limit"))
@@ -178,6 +187,24 @@ static void write_latency(const struct metrics *metrics, struct buffer *out)
     buffer_add_format(out, "forkfence_" LATENCY "_count %" PRIu64 "\n", count);
 }
 
+static void write_waits(const struct metrics *metrics, const struct daemon *daemon, struct buffer *out)
+{
+    CLEANUP(cJSON_Deletep) cJSON *calls = cJSON_CreateArray();
+    uint64_t counts[ARRAY_SIZE(waiting_states)] = {0};
+    const struct session *session;
+    const cJSON *call;
+
+    TAILQ_FOREACH(session, &daemon->sessions, link)
+        waiting_calls_add(session, calls);
+    cJSON_ArrayForEach(call, calls)
+        counts[index_of(waiting_states, fields_text(call, "waiting"))]++;
+    write_each(out, "calls_waiting", "Calls that wait for room under a shared limit.", "state",
+               waiting_states, counts);
+    write_head(out, "call_wait_seconds_total", "counter",
+               "Time that calls which are over had waited for room.");
+    buffer_add_format(out, "forkfence_call_wait_seconds_total %.3f\n", (double)metrics->waited_ms / 1000);
+}
+
 static void write_probe(const struct daemon *daemon, struct buffer *out)
 {
     const struct budget *host = budget_at(daemon->probe, BUDGET_HOST);
@@ -191,6 +218,9 @@ static void write_probe(const struct daemon *daemon, struct buffer *out)
     if (most_memory != RESOURCE_UNLIMITED)
         write_one(out, "memory_limit_bytes", "The most that all sessions together may use.",
                   (int64_t)most_memory);
+    if (!daemon->probe->disk_obstacle)
+        write_one(out, "disk_write_bytes_total", "Bytes that fenced processes have written to disk.",
+                  disk_peak(daemon->probe, host));
     write_one(out, "containers", "Running containers that calls have started.",
               (int64_t)ASK_FEATURES(daemon, count_containers, daemon));
     write_one(out, "lost_events_total", "Events that the probe had no room for.",
@@ -235,7 +265,9 @@ void metrics_write(struct metrics *metrics, const struct daemon *daemon, const c
         write_probe(daemon, out);
     write_sandboxes(sandboxes, out);
     write_counters(metrics, out);
+    write_waits(metrics, daemon, out);
     write_latency(metrics, out);
+    TELL_FEATURES(daemon, write_metrics, daemon, out);
 }
 
 void metrics_release(struct metrics *metrics)

@@ -23,6 +23,7 @@ struct metrics {
     uint64_t evidence[METRICS_MAX_VALUES];
     uint64_t limits[METRICS_MAX_VALUES][METRICS_MAX_VALUES];
     uint64_t latencies[METRICS_MAX_VALUES];
+    uint64_t waited_ms;
     uint64_t latency_sum; /* microseconds */
 };
 

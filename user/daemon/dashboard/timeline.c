@@ -82,6 +82,8 @@ static cJSON *describe_row(const struct call_history *entry, int64_t now)
                    describe_gauge(bytes_of(entry->level.pages), bytes_of(entry->peak.pages),
                                   limits[RESOURCE_MEMORY]));
     }
+    if (entry->fenced && entry->disk_write_bytes >= 0)
+        fields_add(row, "written", describe_gauge(entry->disk_write_bytes, 0, limits[RESOURCE_DISK_WRITES]));
     return row;
 }
 
@@ -193,6 +195,8 @@ cJSON *timeline_describe(const struct history *history, const struct call_histor
     fields_add_text(call, "risk", entry->risk);
     fields_add_text(call, "stopped", entry->stopped);
     fields_add_integer(call, "cpu_ms", entry->cpu_ms);
+    fields_add_integer(call, "room_wait_ms", entry->room_wait_ms);
+    fields_add_text(call, "waited_for", entry->waited_for);
     fields_add(call, "approval",
                entry->approval ? cJSON_Duplicate(entry->approval, true) : cJSON_CreateNull());
     fields_add(call, "breach", entry->limit ? cJSON_Duplicate(entry->limit, true) : cJSON_CreateNull());

@@ -8,6 +8,7 @@
 #include "daemon/fence/accounts.h"
 #include "daemon/fence/walk.h"
 #include "probe/fence_rules.h"
+#include "probe/pod_rules.h"
 #include "protocol/fields.h"
 
 enum {
@@ -31,14 +32,22 @@ static struct fence *fence_of(const struct daemon *daemon)
     return FEATURE_DATA(daemon, fence_feature);
 }
 
-/* Returns whether it has marked the session. */
-static bool lift_if_uncovered(const struct session *session)
+static bool is_covered(const struct session *session)
 {
     const struct probe *probe = session->daemon->probe;
     struct rule_session origin = fence_rules_read_origin(probe, session->budget);
+    struct pod_name pod;
 
-    if (origin.generation == probe->rules->generation ||
-        fence_rules_cover(probe, &origin, session->fenced_as))
+    if (rule_session_is_of_pod(session))
+        return probe->rules->needs & RULES_BY_POD && pod_rules_find(probe, &origin.pod.uid, &pod);
+    return origin.generation == probe->rules->generation ||
+           fence_rules_cover(probe, &origin, session->fenced_as);
+}
+
+/* Returns whether it has marked the session. */
+static bool lift_if_uncovered(const struct session *session)
+{
+    if (is_covered(session))
         return false;
     SHARED_STORE(session->budget->session.is_lifted, true);
     return true;
@@ -48,7 +57,7 @@ static struct session *make_session(struct daemon *daemon, struct budget *budget
 {
     struct fence *fence = fence_of(daemon);
     struct rule_session origin = fence_rules_read_origin(daemon->probe, budget);
-    struct session *session = daemon->leaving ? NULL : rule_session_begin(daemon, budget, origin.text);
+    struct session *session = daemon->leaving ? NULL : rule_session_begin(daemon, budget, &origin);
 
     /* The rules may have changed since its exec. */
     if (session && fence->is_published && origin.serial && lift_if_uncovered(session))
@@ -95,7 +104,7 @@ static void check(struct fence *fence)
 DEFINE_CALLBACK(on_check, check)
 
 /* The same limits as the daemon will give a session and its commands under this ceiling. */
-static struct rule_limits first_limits(const struct daemon *daemon, const struct ceiling *ceiling)
+static struct first_limits first_limits(const struct daemon *daemon, const struct ceiling *ceiling)
 {
     struct host_capacity capacity = host_capacity_read(1);
     struct resources defaults[] = {resources_default_session(&capacity), resources_default_call()};
@@ -104,23 +113,40 @@ static struct rule_limits first_limits(const struct daemon *daemon, const struct
     struct limits session = limits_make(&defaults[0], &given[0], &given[0], false);
     struct limits call = limits_make(&defaults[1], &given[1], &given[1], false);
 
-    return (struct rule_limits){limits_for_probe(&user), limits_for_probe(&session), limits_for_probe(&call),
-                                ceiling_checksum(ceiling)};
+    return (struct first_limits){
+        {limits_for_probe(&user), limits_for_probe(&session), limits_for_probe(&call),
+         ceiling_checksum(ceiling)},
+        {limits_for_disk(&user), limits_for_disk(&session), limits_for_disk(&call)},
+    };
+}
+
+/* Lifts the sessions that no rule covers any more, and takes the running processes that one covers now. */
+static void apply_to_running(struct daemon *daemon)
+{
+    const struct session *session;
+
+    if (!fence_of(daemon)->is_published)
+        return;
+    TAILQ_FOREACH(session, &daemon->sessions, link) {
+        if (session->fenced_as)
+            lift_if_uncovered(session);
+    }
+    fence_walk_request(fence_of(daemon)->walk);
 }
 
 static void publish(struct daemon *daemon, const int64_t *ids)
 {
     struct fence *fence = fence_of(daemon);
-    struct rule_limits limits[RULE_LIMITS_COUNT] = {0};
-    const struct session *session;
+    struct first_limits limits[RULE_LIMITS_COUNT] = {0};
 
-    for (int i = 0; i < RULE_LIMITS_COUNT; i++) {
+    limits[RULE_NO_OVERRIDE] = first_limits(daemon, ceiling_for_override(daemon->ceiling, OVERRIDE_NONE));
+    /* The unused entries are filled too, because a pod gets the next ceiling's override a moment early. */
+    for (int i = 0; i < RULE_NO_OVERRIDE; i++) {
         bool is_override =
             daemon->ceiling && policy_override_selector(ceiling_policy(daemon->ceiling), (size_t)i);
 
-        if (is_override || i == RULE_NO_OVERRIDE)
-            limits[i] =
-                first_limits(daemon, ceiling_for_override(daemon->ceiling, is_override ? i : OVERRIDE_NONE));
+        limits[i] = is_override ? first_limits(daemon, ceiling_for_override(daemon->ceiling, i))
+                                : limits[RULE_NO_OVERRIDE];
     }
 
     int r = fence_rules_publish(daemon->probe, ceiling_fence_table(daemon->ceiling), ids, limits);
@@ -130,11 +156,7 @@ static void publish(struct daemon *daemon, const int64_t *ids)
         return;
     }
     fence->is_published = true;
-    TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (session->fenced_as)
-            lift_if_uncovered(session);
-    }
-    fence_walk_request(fence->walk);
+    apply_to_running(daemon);
     check(fence);
 }
 
@@ -144,10 +166,10 @@ static void on_ceiling_set(struct daemon *daemon)
         fence_accounts_look_up(fence_of(daemon)->accounts);
 }
 
-/* A rule by user covers that process too, and takes it again. */
+/* A rule by user or by pod may cover that process too, and takes it again. */
 static void on_process_released(struct daemon *daemon)
 {
-    if (fence_of(daemon) && SHARED_LOAD(daemon->probe->rules->needs) & RULES_BY_USER)
+    if (fence_of(daemon) && SHARED_LOAD(daemon->probe->rules->needs) & (RULES_BY_USER | RULES_BY_POD))
         fence_walk_request(fence_of(daemon)->walk);
 }
 
@@ -175,7 +197,10 @@ static void on_session_freeing(struct session *session)
 /* No gate shows these texts to the session's user, so the administrator gets them. */
 static void on_notice(const struct session *session, const char *text)
 {
-    if (session->fenced_as)
+    if (session->fenced_as && session->pod)
+        log_notice("session %s of pod %s/%s: %s", session->id, session->pod->namespace, session->pod->name,
+                   text);
+    else if (session->fenced_as)
         log_notice("session %s of uid %u: %s", session->id, session->uid, text);
 }
 
@@ -222,5 +247,6 @@ struct feature fence_feature = {
     .start = start,
     .stop_work = stop_work,
     .release = release,
+    .selected_pods_changed = apply_to_running,
     .session_adopted = on_session_adopted,
 };

@@ -94,8 +94,11 @@ static void run(void *task)
         walk->result = attach_programs_walk(walk->walker, "lift", &pass);
         return;
     }
-    candidates_find(probe, walk->walker);
-    walk->result = attach_programs_walk(walk->walker, "take", &pass);
+    if (SHARED_LOAD(probe->rules->needs) & ~RULES_BY_POD)
+        candidates_find(probe, walk->walker);
+    if (SHARED_LOAD(probe->rules->needs) & RULES_BY_POD)
+        walk->result = attach_programs_walk(walk->walker, "find_entry_points", &pass);
+    walk->result = walk->result ?: attach_programs_walk(walk->walker, "take", &pass);
     if (walk->result == 0 && (pass.unplaced || pass.postponed))
         walk->result = pass.unplaced ? -ENOSPC : -EBUSY;
     /* The candidates go with it, so that none outlasts its rule. */

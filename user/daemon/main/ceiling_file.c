@@ -72,3 +72,10 @@ void ceiling_file_keep(const struct ceiling *ceiling, const char *state_path)
     else
         last_good_write(copy, buffer_text(&text), text.length);
 }
+
+void ceiling_file_forget(const char *state_path)
+{
+    CLEANUP(freep) char *copy = last_good_path(state_path);
+
+    (void)unlink(copy);
+}

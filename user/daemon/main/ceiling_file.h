@@ -14,3 +14,5 @@ int ceiling_file_load(const char *path, const char *state_path, bool has_old_opt
                       struct error *fault, struct error *error);
 /* Makes this the last good ceiling. It may be NULL, for none. */
 void ceiling_file_keep(const struct ceiling *ceiling, const char *state_path);
+/* Removes that copy, so that a later installation cannot fall back on it. */
+void ceiling_file_forget(const char *state_path);

@@ -13,7 +13,8 @@
 #include "base/proc/unprivileged.h"
 #include "base/systemd.h"
 #include "base/text.h"
-#include "daemon/api/listener.h"
+#include "daemon/conn/listener.h"
+#include "daemon/core/disk_usage.h"
 #include "daemon/main/capabilities.h"
 #include "daemon/main/last_good.h"
 #include "daemon/restart/drain.h"
@@ -24,6 +25,7 @@
 
 enum {
     HOST_PROCESSES = 8192, /* sizes the probe's tables, which then hold several times as many */
+    POLICY_CHECK_INTERVAL_MS = 2000,
 };
 
 struct host {
@@ -35,7 +37,8 @@ struct host {
     char *log_directory;
     int lock_fd;
     struct error policy_fault; /* empty unless the daemon runs on the last good ceiling */
-    struct event *events[4];
+    struct stat policy_status; /* of the ceiling's file, just before it was last read */
+    struct event *events[5];
 };
 
 static bool systemd_listens(void)
@@ -84,7 +87,24 @@ static int load_ceiling_again(struct host *host, const char *path, struct ceilin
     if (!path && host->daemon->ceiling && have_options_changed(host->options))
         return error_set(&host->policy_fault, -ENOENT, "the ceiling's file is gone, and %s has changed too",
                          host->options->config_path);
-    return path ? ceiling_load(path, ceiling, &host->policy_fault) : 0;
+
+    int r = path ? ceiling_load(path, ceiling, &host->policy_fault) : 0;
+
+    r = r ?: disk_usage_require_ceiling(host->daemon, *ceiling, &host->policy_fault);
+    if (r < 0)
+        ceiling_free(TAKE(*ceiling));
+    return r;
+}
+
+/* Whether the ceiling's file has changed since the last call. Kubernetes replaces a link on the way to it. */
+static bool has_policy_changed(struct host *host)
+{
+    struct stat old = host->policy_status;
+    struct stat *now = &host->policy_status;
+
+    return host->options->watches_policy && stat(host->options->policy_path, now) == 0 &&
+           (now->st_ino != old.st_ino || now->st_ctim.tv_sec != old.st_ctim.tv_sec ||
+            now->st_ctim.tv_nsec != old.st_ctim.tv_nsec);
 }
 
 static void reload(struct host *host)
@@ -108,6 +128,12 @@ static void reload(struct host *host)
     show_faults(host);
 }
 
+static void reload_if_changed(struct host *host)
+{
+    if (has_policy_changed(host))
+        reload(host);
+}
+
 static void stop(struct host *host)
 {
     event_base_loopbreak(host->daemon->base);
@@ -120,6 +146,7 @@ static void ping_watchdog(void *unused)
 }
 
 DEFINE_CALLBACK(on_hangup, reload)
+DEFINE_CALLBACK(on_policy_check, reload_if_changed)
 DEFINE_CALLBACK(on_stop, stop)
 DEFINE_CALLBACK(on_watchdog, ping_watchdog)
 
@@ -138,6 +165,10 @@ static void watch_signals(struct host *host)
     if (systemd_listens() && sd_watchdog_enabled(false, &microseconds) > 0) {
         host->events[3] = event_new(base, -1, EV_PERSIST, on_watchdog, NULL);
         event_add(host->events[3], CLOCK_DELAY((int64_t)microseconds / 3000));
+    }
+    if (host->options->watches_policy) {
+        host->events[4] = event_new(base, -1, EV_PERSIST, on_policy_check, host);
+        event_add(host->events[4], CLOCK_DELAY(POLICY_CHECK_INTERVAL_MS));
     }
 }
 
@@ -180,10 +211,8 @@ static int listen_on(struct host *host, struct error *error)
         (void)unlink(path);
 
     /* Anyone may connect: what a connection can do follows from its credentials. */
-    mode_t mask = umask(0111);
-    int fd = address_listen(path);
+    int fd = address_listen_for_all(path);
 
-    umask(mask);
     if (fd < 0)
         return error_set(error, fd, "cannot listen on %s: %s", path, strerror(-fd));
     host->listener = listener_new(host->daemon, fd, true);
@@ -226,6 +255,7 @@ static int start(struct host *host, struct error *error)
     struct ceiling *ceiling = NULL;
     int r = notifier_start(options->notify, &notifier, error);
 
+    (void)has_policy_changed(host);
     if (r == 0 && systemd_listens())
         r = systemd_load(error);
     r = r
@@ -246,7 +276,7 @@ static int start(struct host *host, struct error *error)
     services_of(host->daemon)->notifier = TAKE(notifier);
     watch_signals(host);
     daemon_set_ceiling(host->daemon, ceiling);
-    r = lock_state(host, error) ?: arm(host, error);
+    r = lock_state(host, error) ?: arm(host, error) ?: disk_usage_require_ceiling(host->daemon, ceiling, error);
     if (r < 0)
         return r;
 
@@ -266,6 +296,20 @@ static int start(struct host *host, struct error *error)
     return 0;
 }
 
+/* The probes go once this process has closed them. What they fenced runs on. */
+static void unload_probes(const struct host *host)
+{
+    CLEANUP(globfree) glob_t old = pin_find_old(host->bpffs.directory);
+
+    for (size_t i = 0; i < old.gl_pathc; i++) {
+        pin_remove(old.gl_pathv[i]);
+        (void)rmdir(old.gl_pathv[i]);
+    }
+    pin_remove(host->bpffs.directory);
+    ceiling_file_forget(host->options->daemon.state_path);
+    log_notice("stopped for good; the probe is unloaded, and what it fenced runs on with no limits");
+}
+
 static void finish(struct host *host)
 {
     struct daemon *daemon = host->daemon;
@@ -280,7 +324,9 @@ static void finish(struct host *host)
         event_release(host->events[i]);
     if (daemon)
         drain_close(daemon);
-    if (handing_over && daemon->probe->rules->needs)
+    if (daemon && daemon->pinned && services_of(daemon)->is_uninstalled)
+        unload_probes(host);
+    else if (handing_over && daemon->probe->rules->needs)
         log_notice(
             "stopped; the `fence` rules go on taking new processes, and all limits stay in the kernel");
     else if (handing_over)

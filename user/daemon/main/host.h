@@ -16,6 +16,7 @@ struct host_options {
     struct daemon_options daemon;
     const char *socket_path;
     const char *policy_path; /* NULL: HOST_POLICY, if it exists */
+    bool watches_policy;     /* a change to that file reloads it */
     size_t max_sessions;     /* for each user */
     const char *notify;      /* a shell command, or NULL */
 

@@ -12,8 +12,8 @@
 #include "base/clock.h"
 #include "base/proc/descriptors.h"
 #include "base/text.h"
-#include "daemon/api/listener.h"
 #include "daemon/conn/connection.h"
+#include "daemon/conn/listener.h"
 #include "daemon/main/setup.h"
 #include "protocol/address.h"
 

@@ -6,7 +6,8 @@
 
 /* Events reach the features in this order. The audit log is before the gate's connection, so that the log is
  * complete when the gate hears that its session has closed. Escapes are before cgroups, so that their
- * warning precedes the answer to `enrol`. */
+ * warning precedes the answer to `enrol`. Kubernetes is before the `fence` rules, so that those find the pods
+ * that a new ceiling selects. */
 #define FEATURES(X) \
     X(audit_events_feature) \
     X(journal_feature) \
@@ -19,6 +20,8 @@
     X(escapes_feature) \
     X(cgroups_feature) \
     X(memory_feature) \
+    X(waiting_feature) \
+    X(disk_feature) \
     X(sandboxes_feature) \
     X(approvals_feature) \
     X(tap_sync_feature) \
@@ -26,6 +29,7 @@
     X(attach_feature) \
     X(agent_feature) \
     X(rule_gate_feature) \
+    X(kubernetes_feature) \
     X(fence_feature) \
     X(reload_feature) \
     X(dashboard_feature) \
@@ -67,6 +71,8 @@ static int open_stores(struct services *services, const struct daemon_options *o
                                              &services->audit, error)
                                 : 0;
 
+    if (r == 0 && options->audit_copy_path)
+        r = audit_open_copy(services->audit, options->audit_copy_path, error);
     r = r ?: state_open(options->state_path, !options->is_private, &services->state, error);
     if (r < 0)
         return r;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "daemon/conn/describe.h"
 #include "daemon/conn/session_log.h"
+#include "daemon/core/disk_usage.h"
 
 /* For the reason of a kill, which must be in the log even if the daemon is killed next. */
 static void commit_at_once(const struct session *session, cJSON *record)
@@ -127,6 +128,20 @@ static void add_origin(cJSON *record, const struct session *session, const struc
     fields_add_integer(record, "uid", session->uid);
 }
 
+/* `duration_ms` and `reply_ms` include the call's pauses, but not the time for which it was held. */
+static void add_wait(cJSON *record, const struct call *call)
+{
+    int64_t waited_ms = call_waited_ms(call);
+
+    fields_add_integer(record, "waited_ms", waited_ms);
+    if (!waited_ms)
+        return;
+    fields_add_text(record, "waited_for", call->wait.cause);
+    fields_add_integer(record, "paused_ms", call_paused_ms(call));
+    if (call->facts.answered)
+        fields_add_integer(record, "reply_paused_ms", call->wait.reply_paused_ms);
+}
+
 static void on_call_ended(const struct call *call)
 {
     static const struct budget unused;
@@ -145,6 +160,9 @@ static void on_call_ended(const struct call *call)
     fields_add_integer(record, "peak_threads", peak_of(call, METER_THREADS));
     fields_add_integer(record, "peak_memory_bytes", peak_of(call, METER_MEMORY) * getpagesize());
     fields_add_integer(record, "cpu_ms", (budget_use(budget, METER_CPU) + call->facts.turn.cpu_used) / 1000);
+    describe_written(record, "disk_write_bytes", call_disk_writes(call));
+    describe_written(record, "peak_disk_write_bytes", call_peak_disk_writes(call));
+    add_wait(record, call);
     if (call->facts.is_command)
         fields_add(record, "programs", programs_item(&call->programs));
     add_origin(record, call->session, call);
@@ -216,7 +234,7 @@ static void on_limit_hit(const struct session *session, const struct call *call,
     else if (resource_is_duration(breach->resource))
         fields_add(record, "max", cJSON_CreateNumber((double)breach->max / 1000));
     else
-        fields_add_integer(record, "max", (int64_t)breach->max);
+        fields_add_integer(record, "max", (int64_t)breach_amount(breach));
     fields_add_text(record, "action", limit_action_name(action));
     fields_add_text(record, "level", breach_level_name(breach->level));
     describe_job_id(record, job);

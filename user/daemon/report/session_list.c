@@ -27,6 +27,15 @@ static cJSON *describe_process(const struct process *process, const struct job *
     return message;
 }
 
+static void send_unstarted_calls(struct connection *connection, const struct session *session)
+{
+    CLEANUP(cJSON_Deletep) cJSON *calls = cJSON_CreateArray();
+
+    TELL_FEATURES(session->daemon, list_unstarted_calls, session, calls);
+    while (calls->child)
+        connection_send_document(connection, OP_LISTED_CALL, cJSON_DetachItemFromArray(calls, 0));
+}
+
 static void send_session(struct connection *connection, const struct session *session,
                          const struct process_list *fenced)
 {
@@ -39,6 +48,7 @@ static void send_session(struct connection *connection, const struct session *se
         if (call_is_live(call))
             connection_send_document(connection, OP_LISTED_CALL, describe_call(call));
     }
+    send_unstarted_calls(connection, session);
     for (size_t i = 0; i < fenced->count; i++) {
         const struct process *process = &fenced->processes[i];
         const struct job *job = process->job < daemon->probe->slots ? daemon->jobs[process->job] : NULL;

@@ -80,7 +80,8 @@ static void review_process(struct drain *drain, const struct old_process *proces
         (void)old_probe_signal(drain->probe, process, SIGCONT);
         if (r == 0)
             session_end_count_terminated(drained->session);
-    } else if (!doomed && phase >= SESSION_TERMINATING && drained->session->ops->server_preexists) {
+    } else if (place.is_by_rule ||
+               (!doomed && phase >= SESSION_TERMINATING && drained->session->ops->server_preexists)) {
         old_probe_release(drain->probe, process);
     }
     if (r == -ESRCH || !drained)
@@ -218,8 +219,12 @@ static void copy_records(struct drain *drain)
         if (!fields_text(record, "session"))
             return;
     }
-    cJSON_ArrayForEach(record, records)
-        records_import(drain->daemon->probe, record);
+    /* A rule's session has no gate to keep it. Its processes are released, and the new probe's rules take
+     * them. */
+    cJSON_ArrayForEach(record, records) {
+        if (fields_integer(record, "n", 0) || fields_integer(record, "pid", 0))
+            records_import(drain->daemon->probe, record);
+    }
     (void)restart_record_write(fd, "", 0, cJSON_CreateObject());
 }
 

@@ -16,6 +16,7 @@ struct drain_place drain_locate(const struct drain *drain, uint32_t index)
         if (!place.session) {
             call = budget.kind == BUDGET_CALL ? index : call;
             place.shared |= budget.kind == BUDGET_SHARED;
+            place.is_by_rule |= budget.kind == BUDGET_SESSION && budget.session.fenced_as;
             place.session = drain->sessions[index];
         }
         index = word_index(budget.use[METER_PROCESSES]);
@@ -40,7 +41,7 @@ static struct breach breach_of(const struct budget *budget, int limit)
     struct breach breach = breach_make(limit, level, &unlimited);
     uint64_t max = budget->limits.max[limit < LIMIT_SETTABLE ? limit : LIMIT_PROCESSES];
 
-    if (max != BUDGET_UNLIMITED)
+    if (max != BUDGET_UNLIMITED && limit != LIMIT_DISK_WRITES)
         breach.max = limit == LIMIT_MEMORY ? max * (uint64_t)getpagesize() : max;
     return breach;
 }

@@ -44,6 +44,7 @@ struct drain_place {
     struct drained_call *call;
     bool shared; /* several calls may own it */
     bool ending;
+    bool is_by_rule; /* its nearest session is one that a `fence` rule made */
 };
 
 /* NULL unless the session has processes under an old probe. */

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "daemon/conn/describe.h"
 #include "daemon/conn/saved_resources.h"
 #include "daemon/core/adoption.h"
 #include "daemon/core/notes.h"
@@ -44,6 +46,29 @@ static struct notes load_notes(const cJSON *record)
     return notes;
 }
 
+static void save_wait(cJSON *record, const struct call_wait *wait)
+{
+    if (!wait->cause && !wait->held_ms)
+        return;
+    fields_add_integer(record, "held_ms", wait->held_ms);
+    fields_add_integer(record, "paused_ms", wait->paused_ms);
+    fields_add_integer(record, "paused_since", wait->paused_since);
+    add_cut(record, "waits_for", wait->cause, LONGEST_TEXT);
+}
+
+/* A pause ends when its daemon does. Nobody knows when that was, so it counts as lasting until now. */
+static struct call_wait load_wait(const cJSON *record)
+{
+    int64_t since = fields_integer(record, "paused_since", 0);
+    const char *cause = fields_text(record, "waits_for");
+
+    return (struct call_wait){
+        .held_ms = fields_integer(record, "held_ms", 0),
+        .paused_ms = fields_integer(record, "paused_ms", 0) + (since ? clock_monotonic() - since : 0),
+        .cause = cause ? memory_copy(cause) : NULL,
+    };
+}
+
 static cJSON *record_new(const struct session *session, int64_t call, const struct budget *budget)
 {
     cJSON *record = cJSON_CreateObject();
@@ -72,6 +97,9 @@ int records_save_session(const struct session *session)
 
     fields_add_integer(record, "pool", budget_index(session->daemon->probe, session->pool));
     fields_add_integer(record, "uid", session->uid);
+    describe_pod(record, session);
+    if (session->pod)
+        fields_add_text(record, "pod_uid", session->pod->uid);
     fields_add_integer(record, "pid", session->gate.pid);
     fields_add_integer(record, "start_time", (int64_t)session->gate.start_time);
     fields_add_integer(record, "began", session->began);
@@ -150,6 +178,7 @@ int records_save_call(struct call *call)
     fields_add_flag(record, "logged", call->logged);
     if (call->facts.is_command)
         fields_add_flag(record, "command", true);
+    save_wait(record, &call->wait);
     session->user->saved_calls += !call->saved;
     call->saved = true;
     return restart_record_write(session->daemon->probe->restart_records_fd, session->id, call->number,
@@ -186,9 +215,15 @@ static bool load_session(struct daemon *daemon, const cJSON *record)
         .ending = fields_flag(record, "ending"),
         .closed = fields_flag(record, "closed"),
     };
+    struct pod_name pod;
 
     if (!saved.budget || !saved.pool || saved.pool->kind != BUDGET_SHARED)
         return false;
+    if (pod_name_set(&pod, fields_text(record, "pod_uid"), fields_text(record, "namespace"),
+                     fields_text(record, "pod"))) {
+        pod_name_set_container(&pod, fields_text(record, "pod_container"));
+        saved.pod = &pod;
+    }
     saved_resources_read(record, "resources", &saved.wanted);
     saved_resources_read(record, "stated", &saved.stated);
     saved.notes = load_notes(record);
@@ -218,6 +253,7 @@ static void load_call(struct session *session, const cJSON *record)
         .ended = fields_flag(record, "ended"),
         .logged = fields_flag(record, "logged"),
         .is_command = fields_flag(record, "command"),
+        .wait = load_wait(record),
     };
 
     saved_resources_read(record, "resources", &saved.limits.resources);

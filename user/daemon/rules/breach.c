@@ -1,6 +1,7 @@
 #include "daemon/rules/breach.h"
 
 #include "daemon/rules/advice.h"
+#include "policy/disk_values.h"
 
 static const struct {
     const char *before; /* the number */
@@ -16,6 +17,8 @@ static const struct {
                         "Wait for each child that ends."},
     [LIMIT_CAPACITY] = {"limit on processes before the usual ", ", because the probe's tables are full",
                         "Try again when fewer are running."},
+    [LIMIT_DISK_WRITES] = {"disk_writes limit of ", "", "Write less, and delete what is not needed."},
+    [LIMIT_DISK_FREE] = {"disk_free floor of ", "", "Delete files on that file system to make room."},
     [LIMIT_TIMEOUT] = {"timeout of ", "", "Split the work into shorter calls."},
 };
 
@@ -34,9 +37,18 @@ static const struct {
 
 struct breach breach_make(int limit, enum breach_level level, const struct limits *limits)
 {
-    enum resource resource = limit == LIMIT_TIMEOUT ? RESOURCE_TIMEOUT : limit_resource(limit);
+    enum resource resource = limit == LIMIT_TIMEOUT     ? RESOURCE_TIMEOUT
+                             : limit == LIMIT_DISK_FREE ? RESOURCE_DISK_FREE
+                                                        : limit_resource(limit);
 
     return (struct breach){limit, level, resource, .max = limits_value(limits, resource)};
+}
+
+uint64_t breach_amount(const struct breach *breach)
+{
+    if (breach->limit == LIMIT_DISK_FREE)
+        return breach->floor_bytes;
+    return breach->limit == LIMIT_DISK_WRITES ? disk_value_bytes(breach->max) : breach->max;
 }
 
 const char *breach_level_name(enum breach_level level)
@@ -63,11 +75,14 @@ char *breach_stop_text(const struct breach *breach, const char *what, struct cul
 
     buffer_add_format(&text, "forkfence: stopped %s: ", what);
     add_limit(breach, &text);
-    if (breach->limit != LIMIT_CPU_TIME && breach->limit != LIMIT_TIMEOUT)
+    if (breach->limit != LIMIT_CPU_TIME && breach->limit != LIMIT_TIMEOUT &&
+        breach->limit != LIMIT_DISK_WRITES && breach->limit != LIMIT_DISK_FREE)
         buffer_add_text(&text, levels[breach->level].blame);
     if (culprit.line && *culprit.line)
         buffer_add_format(&text, " (%s: %s)", culprit.used_most ? "most by" : "last", culprit.line);
     buffer_add_text(&text, ". ");
+    if (*culprit.file)
+        buffer_add_format(&text, "The file that grew most is %s. ", culprit.file);
     if (!advice_add(breach, &culprit, &text))
         buffer_add_text(&text, wordings[breach->limit].advice);
     return buffer_take(&text);

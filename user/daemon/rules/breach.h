@@ -3,8 +3,13 @@
 
 #include "daemon/rules/limits.h"
 
-/* Extends enum limit_kind by the one limit that the daemon enforces without the probe. */
+/* These extend enum limit_kind by the limits that the daemon enforces without the probe. */
 #define LIMIT_TIMEOUT LIMIT_COUNT
+#define LIMIT_DISK_FREE (LIMIT_COUNT + 1)
+
+enum {
+    CULPRIT_FILE_SIZE = 256,
+};
 
 enum breach_level {
     BREACH_CALL,
@@ -16,10 +21,14 @@ enum breach_level {
 };
 
 struct breach {
-    int limit; /* enum limit_kind, or LIMIT_TIMEOUT */
+    int limit; /* enum limit_kind, LIMIT_TIMEOUT or LIMIT_DISK_FREE */
     enum breach_level level;
     enum resource resource;
     uint64_t max; /* in the resource's unit */
+
+    /* Set only for LIMIT_DISK_FREE: the file system, as the probe numbers it, and the floor there. */
+    uint32_t device;
+    uint64_t floor_bytes;
 
     /* Set only in the event limit_hit. */
     const char *command; /* that reached the limit; NULL if that is not known */
@@ -40,11 +49,14 @@ struct culprit {
     bool used_most;   /* otherwise it is only the last that started */
     enum sizing sizing;
     size_t children;
+    char file[CULPRIT_FILE_SIZE]; /* that grew most, or "" */
 };
 
 #define CULPRIT_UNKNOWN ((struct culprit){0})
 
 struct breach breach_make(int limit, enum breach_level level, const struct limits *limits);
+/* The limit as one number. A window or a percentage is no part of it. */
+uint64_t breach_amount(const struct breach *breach);
 const char *breach_level_name(enum breach_level level);
 
 /* "forkfence: stopped WHAT: it reached its limit of 32 processes (most by: xargs -P0 cc). Run fewer at once."

@@ -32,7 +32,9 @@ struct call_turn {
     /* Figures of its `turn` jobs, which stay under the pool's budget. */
     size_t live_jobs;
     uint32_t peak[METER_CPU];
-    int64_t cpu_used; /* microseconds */
+    int64_t cpu_used;     /* microseconds */
+    int64_t disk_written; /* bytes */
+    int64_t disk_peak;
 };
 
 /* What spawn_timing.h keeps for each job. */

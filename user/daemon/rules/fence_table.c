@@ -114,6 +114,11 @@ static int add_rule(struct fence_table *table, const struct fence_rule *rule, ui
     bool by_user = !fence_rule_names_programs(rule);
     uint64_t sets = by_user ? USERS_FENCED : USERS_BUT_ROOT;
 
+    /* Which pods these select is in a map of its own: see probe/pod_rules.h. */
+    if (rule->is_for_pods) {
+        table->needs |= RULES_BY_POD;
+        return 0;
+    }
     if (!by_user && !user_selector_is_empty(&rule->who))
         sets = *next_set <<= 1;
     add_users(table, &rule->who, (struct rule_user){sets, RULE_NO_OVERRIDE});

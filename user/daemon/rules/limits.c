@@ -1,10 +1,13 @@
 #include "daemon/rules/limits.h"
 
+#include "base/units.h"
+#include "policy/disk_values.h"
+
 static const enum resource resource_of[LIMIT_COUNT] = {
     [LIMIT_PROCESSES] = RESOURCE_PROCESSES,   [LIMIT_THREADS] = RESOURCE_THREADS,
     [LIMIT_MEMORY] = RESOURCE_MEMORY,         [LIMIT_CPU_TIME] = RESOURCE_CPU_TIME,
     [LIMIT_SPAWN_RATE] = RESOURCE_SPAWN_RATE, [LIMIT_UNREAPED] = RESOURCE_PROCESSES,
-    [LIMIT_CAPACITY] = RESOURCE_PROCESSES,
+    [LIMIT_CAPACITY] = RESOURCE_PROCESSES,    [LIMIT_DISK_WRITES] = RESOURCE_DISK_WRITES,
 };
 
 enum resource limit_resource(enum limit_kind limit)
@@ -23,6 +26,13 @@ struct limits limits_make(const struct resources *defaults, const struct resourc
 {
     struct limits limits = {*defaults, observe ? ~ceiling->given : 0, says_kill(given) || says_kill(ceiling)};
 
+    /* A ceiling that makes calls wait does so for everyone who has not asked for something stricter. */
+    if (resources_wait(ceiling)) {
+        struct resources waiting = *ceiling;
+
+        waiting.given &= 1U << RESOURCE_ON_LIMIT | 1U << RESOURCE_MAX_WAIT;
+        resources_overlay(&limits.resources, &waiting);
+    }
     resources_overlay(&limits.resources, given);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
         /* A budget has one number for each limit, and the one to enforce is the ceiling's. */
@@ -38,6 +48,7 @@ struct limits limits_unlimited(void)
     struct limits limits = {.resources = resources_default_call()};
 
     resources_set(&limits.resources, RESOURCE_PROCESSES, RESOURCE_UNLIMITED);
+    resources_set(&limits.resources, RESOURCE_MAX_WAIT, RESOURCE_DEFAULT_MAX_WAIT_MS);
     return limits;
 }
 
@@ -58,15 +69,23 @@ void limits_loosen(struct limits *total, const struct limits *other)
     total->kills_containers &= other->kills_containers;
 }
 
+static void add_one(struct limits *total, const struct limits *other, enum resource resource)
+{
+    uint64_t *sum = &total->resources.value[resource];
+
+    if (__builtin_add_overflow(*sum, limits_value(other, resource), sum))
+        *sum = RESOURCE_UNLIMITED;
+}
+
 void limits_add(struct limits *total, const struct limits *other)
 {
 #pragma GCC unroll 32
-    for (int limit = 0; limit < LIMIT_SETTABLE; limit++) {
-        uint64_t *sum = &total->resources.value[resource_of[limit]];
-
-        if (__builtin_add_overflow(*sum, limits_value(other, resource_of[limit]), sum))
-            *sum = RESOURCE_UNLIMITED;
-    }
+    for (int limit = 0; limit < LIMIT_SETTABLE; limit++)
+        add_one(total, other, resource_of[limit]);
+    add_one(total, other, RESOURCE_DISK_WRITES);
+    /* The bits above the largest size would be read as a window. */
+    if (limits_value(total, RESOURCE_DISK_WRITES) > UNITS_MAX_SIZE)
+        total->resources.value[RESOURCE_DISK_WRITES] = RESOURCE_UNLIMITED;
     total->observed |= other->observed;
 }
 
@@ -76,7 +95,7 @@ bool limits_stricter(const struct limits *limits, const struct limits *other)
         if (limits_value(other, resource_of[limit]) > limits_value(limits, resource_of[limit]))
             return true;
     }
-    return false;
+    return limits_value(other, RESOURCE_DISK_WRITES) > limits_value(limits, RESOURCE_DISK_WRITES);
 }
 
 struct budget_limits limits_for_probe(const struct limits *limits)
@@ -90,14 +109,27 @@ struct budget_limits limits_for_probe(const struct limits *limits)
             value /= (uint64_t)getpagesize();
         converted.max[limit] = value < BUDGET_UNLIMITED ? (uint32_t)value : BUDGET_UNLIMITED;
     }
-    for (int limit = 0; limit < LIMIT_CAPACITY; limit++) {
-        if (!limits_enforce(limits, resource_of[limit]))
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (limit != LIMIT_CAPACITY && !limits_enforce(limits, resource_of[limit]))
             converted.observed |= 1U << limit;
     }
     return converted;
 }
 
-void limits_read_probe(struct limits *limits, const struct budget_limits *from)
+struct disk_limits limits_for_disk(const struct limits *limits)
+{
+    uint64_t value = limits_value(limits, RESOURCE_DISK_WRITES);
+    struct disk_limits converted = {.has_floor = resources_limit(&limits->resources, RESOURCE_DISK_FREE)};
+
+    if (value != RESOURCE_UNLIMITED) {
+        converted.max = disk_value_bytes(value);
+        converted.window_seconds = disk_writes_window_seconds(value);
+    }
+    return converted;
+}
+
+void limits_read_probe(struct limits *limits, const struct budget_limits *from,
+                       const struct disk_limits *disk)
 {
     struct budget_limits own = limits_for_probe(limits);
 
@@ -108,5 +140,6 @@ void limits_read_probe(struct limits *limits, const struct budget_limits *from)
             resources_set(&limits->resources, resource_of[limit],
                           from->max[limit] == BUDGET_UNLIMITED ? RESOURCE_UNLIMITED : value);
     }
+    resources_set(&limits->resources, RESOURCE_DISK_WRITES, disk->max ?: RESOURCE_UNLIMITED);
     resources_set(&limits->resources, RESOURCE_ON_LIMIT, from->refuse ? ACTION_REFUSE : ACTION_KILL);
 }

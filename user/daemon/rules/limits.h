@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/contract.h"
+#include "bpf/disk_contract.h"
 #include "policy/resources.h"
 
 struct limits {
@@ -26,6 +27,12 @@ static inline bool limits_enforce(const struct limits *limits, enum resource res
     return !(limits->observed & 1U << resource);
 }
 
+/* The resource's value, or RESOURCE_UNLIMITED if it is only observed. */
+static inline uint64_t limits_enforced_value(const struct limits *limits, enum resource resource)
+{
+    return limits_enforce(limits, resource) ? limits_value(limits, resource) : RESOURCE_UNLIMITED;
+}
+
 /* Whether an action, such as on_return, is `kill` and is enforced. */
 bool limits_kill(const struct limits *limits, enum resource action);
 
@@ -38,7 +45,9 @@ bool limits_stricter(const struct limits *limits, const struct limits *other);
 
 /* In the probe's units. */
 struct budget_limits limits_for_probe(const struct limits *limits);
+struct disk_limits limits_for_disk(const struct limits *limits);
 /* Replaces each value that the probe has a different one for. */
-void limits_read_probe(struct limits *limits, const struct budget_limits *from);
+void limits_read_probe(struct limits *limits, const struct budget_limits *from,
+                       const struct disk_limits *disk);
 /* The resource that sets a limit of the probe. */
 enum resource limit_resource(enum limit_kind limit);

@@ -41,6 +41,13 @@ bool spawn_timing_tool_spawns(const struct call_facts *call)
     return call->turn.stats && call->turn.stats->spawns;
 }
 
+bool spawn_timing_tool_spawns_nothing(const struct spawn_timing *timing, const char *tool)
+{
+    const struct tool_spawn_stats *stats = table_get(&timing->stats_by_tool, tool, strlen(tool));
+
+    return stats && !stats->spawns && stats->calls_without_spawn;
+}
+
 bool spawn_timing_may_outrank(const struct call_facts *call)
 {
     return spawn_timing_tool_spawns(call) && call->turn.stats->spawns_late && !call->turn.owned_job;

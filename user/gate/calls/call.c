@@ -13,7 +13,7 @@ enum {
     LONGEST_SENT_COMMAND = 8192, /* the daemon sees no more than this of the command that starts */
 };
 
-static void set_text(struct gate_call *call, char *text)
+void gate_call_set_text(struct gate_call *call, char *text)
 {
     free(call->text);
     call->text = text;
@@ -25,104 +25,26 @@ void gate_call_notify_owner(struct gate_call *call)
         call->changed(call->owner);
 }
 
-void gate_call_mark_stopped(struct gate_call *call, const char *text)
+void gate_call_tell_wait(struct gate_call *call, const char *text)
 {
-    if (!call || (call->state != CALL_RUNNING && call->state != CALL_ENDING))
-        return;
-    log_debug("call %" PRId64 ": stopped by the daemon", call->number);
-    set_text(call, memory_copy(text));
-    if (call->state == CALL_RUNNING) {
-        call->state = CALL_STOPPED;
-        gate_call_notify_owner(call);
-    }
-}
-
-static void keep_notes(void *client, int64_t number, const struct control_message *answer)
-{
-    (void)number;
-    for (size_t i = 0; answer && answer->fate.notes[i]; i++)
-        gate_client_add_note(client, answer->fate.notes[i]);
-}
-
-static void on_fate(void *context, int64_t number, const struct control_message *answer)
-{
-    struct gate_client *client = context;
-    struct gate_call *call = call_table_find(client->calls, number);
-    const char *stopped = answer ? answer->fate.stopped : NULL;
-
-    keep_notes(client, number, answer);
-    if (!call || call->state != CALL_ENDING) {
-        gate_client_add_note(client, stopped);
-        return;
-    }
-    if (stopped)
-        set_text(call, memory_copy(stopped));
-    call->state = CALL_ENDED;
-    gate_call_notify_owner(call);
-}
-
-static struct control_message describe_end(const struct gate_call *call, const char *outcome)
-{
-    return (struct control_message){OP_END, gate_client_identity(call->client),
-                                    .end = {call->number, outcome, .latency_us = call->latency_us}};
-}
-
-static void request_fate(struct gate_call *call, const char *outcome, answer_callback *callback)
-{
-    struct control_message message = describe_end(call, outcome);
-
-    log_debug("call %" PRId64 ": ended as %s; asking for its fate", call->number, outcome);
-    link_request(call->calls->link, &message, callback, call->client);
-}
-
-/* An `rpc_error` gives charges back. Its reply waits for the daemon, so that the client cannot try again, in
- * any session, before that refund. */
-static bool end_with_fast_reply(struct gate_call *call, const char *outcome)
-{
-    if (call->state != CALL_RUNNING || text_equal(outcome, "rpc_error") ||
-        !link_allows_fast_reply(call->calls->link, call->mark))
-        return false;
-
-    struct control_message message = describe_end(call, outcome);
-
-    log_debug("call %" PRId64 ": ended as %s, with a fast reply", call->number, outcome);
-    message.end.fast_reply = true;
-    link_send_soon(call->calls->link, &message);
-    call->state = CALL_ENDED;
-    return true;
-}
-
-void gate_call_end(struct gate_call *call, const char *outcome)
-{
-    call_queue_leave(call);
-    if (end_with_fast_reply(call, outcome))
-        return;
-    call->state = call->admitted ? CALL_ENDING : CALL_ENDED;
-    if (call->admitted)
-        request_fate(call, outcome, on_fate);
-}
-
-void gate_call_dismiss(struct gate_call *call, const char *outcome)
-{
-    call_queue_leave(call);
-    call->state = CALL_ENDED;
-    if (call->admitted)
-        request_fate(call, outcome, keep_notes);
+    if (call && call->waits && (call->state == CALL_AWAITING_ROOM || call->state == CALL_RUNNING))
+        call->waits(call->owner, text);
 }
 
 void gate_call_deny(struct gate_call *call, char *text)
 {
     log_debug("call %" PRId64 ": denied", call->number);
     approval_withdraw(call);
+    room_wait_withdraw(call);
     call_queue_leave(call);
     call->state = CALL_DENIED;
-    set_text(call, text);
+    gate_call_set_text(call, text);
     if (call->command) {
         struct buffer whole = {0};
 
         buffer_add_text(&whole, text);
         shell_command_end_reason(call->command, &whole);
-        set_text(call, buffer_take(&whole));
+        gate_call_set_text(call, buffer_take(&whole));
     }
 }
 
@@ -168,6 +90,12 @@ static void refuse_without_daemon(struct gate_call *call)
     refuse(call, "the daemon does not answer, so its limits cannot be enforced. Try again later.");
 }
 
+/* A batch that passes goes to the server whole, so none of its calls can be kept back. */
+static bool can_wait(const struct gate_call *call)
+{
+    return call->waits && !call->pace.exempt;
+}
+
 static void apply_verdict(struct gate_call *call, const struct verdict_message *verdict)
 {
     int64_t charge = optional_or(verdict->charge, -1);
@@ -178,6 +106,9 @@ static void apply_verdict(struct gate_call *call, const struct verdict_message *
         call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
         call->mark = fast_reply_read_mark(verdict);
         call->state = CALL_RUNNING;
+        buffer_release(&call->arguments);
+    } else if (verdict->wait && can_wait(call)) {
+        room_wait_begin(call, verdict->wait);
     } else if (verdict->sandbox.is_set && charge < 0) {
         gate_call_deny(call, call->calls->observers->explain_full_slot(call->effects, verdict, call->tool));
     } else if (stack_verdict_deny_charge(&call->verdict, call->tool, charge,
@@ -193,12 +124,12 @@ static void on_verdict(void *context, int64_t number, const struct control_messa
     struct call_table *calls = context;
     struct gate_call *call = call_table_find(calls, number);
 
-    /* The call was cancelled or refused meanwhile. If the daemon has admitted it, it must be ended there. */
+    /* The call was cancelled or refused meanwhile. If the daemon keeps it, it must be ended there. */
     if (!call || call->state != CALL_ADMITTING) {
-        if (answer && answer->verdict.allow)
+        if (answer && (answer->verdict.allow || answer->verdict.wait))
             link_request(calls->link,
                          &(struct control_message){OP_END, .end = {number, .outcome = "cancelled"}},
-                         keep_notes, &calls->own);
+                         gate_call_keep_notes, &calls->own);
         return;
     }
     if (answer)
@@ -231,6 +162,8 @@ static void request_verdict(struct gate_call *call)
 
     admit_draft_init(&draft, gate_call_summary(call, NULL), &call->verdict);
     draft.message.client = gate_client_identity(call->client);
+    admit->can_wait = can_wait(call);
+    admit->waited_ms = room_wait_end(call);
     admit->turn = turns[call->pace.turn];
     admit->resources = call->resources;
     admit->sandboxes.count = call->calls->observers->request_slots(call->effects, draft.slots);
@@ -294,14 +227,12 @@ static void admit_or_queue(struct gate_call *call, struct json arguments)
     if (!call->command)
         match_args_read(arguments, &call->words);
     if (!is_held && call_queue_lets_pass(call)) {
+        call->borrowed_arguments = arguments;
         gate_call_admit(call);
-    } else if (!call_queue_wait(call)) {
-        gate_call_record_denial(call, "queue");
-        gate_call_deny(
-            call, memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
-                                "calls or %d MiB). Try again once some calls have finished.",
-                                call->tool, CALL_QUEUE_MAX_CALLS, CALL_QUEUE_MAX_BYTES >> 20));
+    } else if (call_queue_is_full_for(call)) {
+        call_queue_refuse_as_full(call);
     } else {
+        call_queue_wait(call);
         log_debug("call %" PRId64 ": waits %s", call->number, is_held ? "for approval" : "in the queue");
         call->state = CALL_QUEUED;
         buffer_add(&call->arguments, arguments.start, arguments.length);
@@ -313,13 +244,11 @@ static void admit_or_queue(struct gate_call *call, struct json arguments)
 
 bool gate_call_review(struct gate_call *call)
 {
-    CLEANUP(buffer_release) struct buffer kept = call->arguments;
-    struct json arguments = {kept.data, kept.length};
+    struct json arguments = {call->arguments.data, call->arguments.length};
     const char *fault = call->calls->ceiling_fault;
     enum decision before = stack_verdict_ceiling_decision(&call->verdict);
 
     assert(call->state == CALL_QUEUED);
-    call->arguments = (struct buffer){0};
     policy_stack_review(gate_call_stack(call), call->tool, arguments, &call->verdict);
     host_policy_drop(call->ceiling);
     call->ceiling = host_policy_hold(call->calls->ceiling);
@@ -381,6 +310,7 @@ struct gate_call *gate_call_start(struct gate_client *client, const struct gate_
     call->is_from_hook = options->is_from_hook;
     call->command = options->command;
     call->changed = options->changed;
+    call->waits = options->waits;
     call->owner = options->owner;
     table_put(&calls->by_number, &call->number, sizeof(call->number), call);
 
@@ -396,6 +326,7 @@ void gate_call_free(struct gate_call *call)
     if (!call)
         return;
     approval_withdraw(call);
+    room_wait_withdraw(call);
     call_queue_leave(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
     call->calls->observers->free_effects(call->effects);

@@ -146,4 +146,5 @@ void pacing_leave(struct gate_call *call)
 
     if (call->pace.turn != PACE_NONE && !--pacer->in_flight)
         pacer->busy = false;
+    call->pace = (struct call_pacing){.exempt = call->pace.exempt};
 }

@@ -79,14 +79,36 @@ bool call_queue_lets_pass(struct gate_call *call)
     return may_go(call) && !next_to_go(&call->calls->queue);
 }
 
-bool call_queue_wait(struct gate_call *call)
+bool call_queue_is_full_for(const struct gate_call *call)
+{
+    const struct queue_list *waiting = &call->calls->queue.waiting;
+
+    return waiting->count >= CALL_QUEUE_MAX_CALLS || waiting->bytes + call->entry.size > CALL_QUEUE_MAX_BYTES;
+}
+
+void call_queue_wait(struct gate_call *call)
+{
+    queue_list_add(&call->calls->queue.waiting, &call->entry);
+}
+
+static struct queue_entry *first_after(const struct queue_list *waiting, int64_t number)
+{
+    CALL_FOREACH(call, waiting) {
+        if (call->number > number)
+            return &call->entry;
+    }
+    return NULL;
+}
+
+void call_queue_put_back(struct gate_call *call)
 {
     struct queue_list *waiting = &call->calls->queue.waiting;
 
-    if (waiting->count >= CALL_QUEUE_MAX_CALLS || waiting->bytes + call->entry.size > CALL_QUEUE_MAX_BYTES)
-        return false;
-    queue_list_add(waiting, &call->entry);
-    return true;
+    queue_list_remove(&call->entry);
+    pacing_leave(call);
+    call->entry.keeps_turn = true;
+    queue_list_insert(waiting, &call->entry, first_after(waiting, call->number));
+    call_queue_recheck(&call->calls->queue);
 }
 
 void call_queue_start(struct gate_call *call)
@@ -115,17 +137,31 @@ void call_queue_note_activity(struct call_queue *queue)
     queue->last_activity = clock_monotonic();
 }
 
+void call_queue_refuse_as_full(struct gate_call *call)
+{
+    gate_call_record_denial(call, "queue");
+    gate_call_deny(call,
+                   memory_format("forkfence: refused %s: it would have to wait, and the queue is full (%d "
+                                 "calls or %d MiB). Try again once some calls have finished.",
+                                 call->tool, CALL_QUEUE_MAX_CALLS, CALL_QUEUE_MAX_BYTES >> 20));
+}
+
+void call_queue_refuse_at_end(struct gate_call *call)
+{
+    if (call->state != CALL_HELD)
+        gate_call_record_denial(call, "session_end");
+    gate_call_deny(call,
+                   memory_format("forkfence: refused %s: the session ended while the call waited. It did "
+                                 "not run.",
+                                 call->tool));
+}
+
 void call_queue_refuse_waiting(struct call_queue *queue, const struct gate_client *client, bool all)
 {
     CALL_FOREACH(call, &queue->waiting) {
         if ((!all && call->state != CALL_HELD) || (client && call->client != client))
             continue;
-        if (call->state == CALL_QUEUED)
-            gate_call_record_denial(call, "session_end");
-        gate_call_deny(call,
-                       memory_format("forkfence: refused %s: the session ended while the call waited. It did "
-                                     "not run.",
-                                     call->tool));
+        call_queue_refuse_at_end(call);
         gate_call_notify_owner(call);
     }
 }

@@ -11,7 +11,7 @@ struct gate_client;
 struct call_queue {
     struct event_base *base;
     struct event *recheck;
-    struct queue_list waiting; /* for approval or for room */
+    struct queue_list waiting; /* for approval, for their turn or for room; in the order of their numbers */
     struct queue_list in_flight;
 
     /* For idle_timeout. */
@@ -25,8 +25,11 @@ void call_queue_release(struct call_queue *queue);
 
 /* Whether a call that has just come may go without waiting. */
 bool call_queue_lets_pass(struct gate_call *call);
-/* Gives the call the last place in the queue, or returns false if the queue is full. */
-bool call_queue_wait(struct gate_call *call);
+bool call_queue_is_full_for(const struct gate_call *call);
+/* Gives the call the last place in the queue. */
+void call_queue_wait(struct gate_call *call);
+/* Returns a call in flight to its old place in the queue. Later calls cannot take its turn meanwhile. */
+void call_queue_put_back(struct gate_call *call);
 /* Counts the call as in flight. */
 void call_queue_start(struct gate_call *call);
 /* Gives up the call's place, waiting or in flight, if it has one. */
@@ -35,6 +38,9 @@ void call_queue_leave(struct gate_call *call);
 void call_queue_recheck(struct call_queue *queue);
 /* Notes that a message has passed, in either direction, or that a call or a request has ended. */
 void call_queue_note_activity(struct call_queue *queue);
+/* These two deny a call, and do not tell its owner. */
+void call_queue_refuse_as_full(struct gate_call *call);
+void call_queue_refuse_at_end(struct gate_call *call);
 /* Refuses the calls that await approval, and with `all` the other waiting calls too. It takes only those of
  * `client`, unless that is NULL. */
 void call_queue_refuse_waiting(struct call_queue *queue, const struct gate_client *client, bool all);

@@ -18,12 +18,16 @@ struct queue_entry {
     size_t size;        /* of its message */
     bool serial;        /* it must run with no other call in flight */
     bool held;          /* it awaits approval, and holds nobody up meanwhile */
+    /* The daemon had no room for it when its turn came, so later calls count it as in flight. This changes
+     * only while it is in no list. */
+    bool keeps_turn;
 };
 
 struct queue_list {
     TAILQ_HEAD(, queue_entry) entries; /* oldest first */
     size_t count;
-    size_t bytes; /* of their messages */
+    size_t bytes;      /* of their messages */
+    size_t kept_turns; /* how many have `keeps_turn` */
 };
 
 struct queue_limits {
@@ -33,6 +37,8 @@ struct queue_limits {
 
 void queue_list_init(struct queue_list *list);
 void queue_list_add(struct queue_list *list, struct queue_entry *entry);
+/* Puts `entry` before `next`, or last if that is NULL. */
+void queue_list_insert(struct queue_list *list, struct queue_entry *entry, struct queue_entry *next);
 /* From whichever list it is in. */
 void queue_list_remove(struct queue_entry *entry);
 

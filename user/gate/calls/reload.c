@@ -6,11 +6,10 @@ static void deny(struct gate_call *call, const char *reason)
 
     gate_call_record_denial(call, rule);
     gate_call_deny(call, memory_format(CALL_VIOLATION "%s", reason));
-    gate_call_notify_owner(call);
 }
 
 /* The ceiling's part of the verdict stays: gate_call_review() renews that when the call goes. */
-static void judge_again(struct gate_call *call)
+bool call_follow_policy(struct gate_call *call)
 {
     struct policy_stack stack = gate_call_stack(call);
     struct json arguments = {call->arguments.data, call->arguments.length};
@@ -32,6 +31,7 @@ static void judge_again(struct gate_call *call)
             call->tool);
     if (reason)
         deny(call, reason);
+    return !reason;
 }
 
 static struct gate_call *next_outdated(const struct call_queue *queue)
@@ -48,7 +48,9 @@ void calls_follow_reload(struct call_table *calls)
     CALL_FOREACH(call, &calls->queue.in_flight)
         call->entry.policy = call->client->policy;
     /* The owner of a denied call may free others, so each search begins anew. */
-    for (struct gate_call *call; (call = next_outdated(&calls->queue));)
-        judge_again(call);
+    for (struct gate_call *call; (call = next_outdated(&calls->queue));) {
+        if (!call_follow_policy(call))
+            gate_call_notify_owner(call);
+    }
     call_queue_recheck(&calls->queue);
 }

@@ -213,6 +213,13 @@ static void on_message(void *context, const struct control_message *message, con
         if (message->stopped.text)
             link->handlers->stopped(link->context, message->stopped.number, message->stopped.text);
         break;
+    case OP_ROOM:
+        link->handlers->room(link->context, message->room.number);
+        break;
+    case OP_WAITING:
+        if (message->waiting.text)
+            link->handlers->waiting(link->context, message->waiting.number, message->waiting.text);
+        break;
     case OP_DECISION:
         link->handlers->decision(link->context, &message->decision);
         break;

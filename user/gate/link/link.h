@@ -15,6 +15,10 @@ answer_callback answer_ignore;
 
 struct link_handlers {
     void (*stopped)(void *context, int64_t number, const char *text);
+    /* There may be room now for a call whose verdict had `wait`. */
+    void (*room)(void *context, int64_t number);
+    /* A call in flight is paused. */
+    void (*waiting)(void *context, int64_t number, const char *text);
     /* An operator has decided a held call. */
     void (*decision)(void *context, const struct decision_message *decision);
     /* The daemon has learned whether a tool spawns. */

@@ -67,19 +67,33 @@ static void inbound_gather(struct inbound *inbound, struct request *request)
     request->batch->awaited++;
 }
 
-static void item_start_call(struct inbound *inbound, struct batch_item *item, const struct message *message)
+static struct gate_call *item_call(const struct batch_item *item)
 {
-    struct json line = inbound->is_batch ? item->text : (struct json){inbound->bytes, inbound->length};
+    return item->request ? item->request->call : NULL;
+}
 
-    request_start_call(item->request, message->tool, message->arguments, line.length);
-    if (!gate_call_is_waiting(item->request->call)) {
-        request_await(item->request, &inbound->waiter);
+/* What the server gets if the item goes by itself. */
+static struct json item_line(const struct inbound *inbound, const struct batch_item *item)
+{
+    return inbound->is_batch ? item->text : (struct json){inbound->bytes, inbound->length};
+}
+
+/* Takes the item out of the message if its call waits. */
+static void item_queue_waiting(struct inbound *inbound, struct batch_item *item)
+{
+    if (!item_call(item) || !gate_call_is_waiting(item_call(item)))
         return;
-    }
     if (inbound->is_batch)
         inbound_gather(inbound, item->request);
     item->withheld = true;
-    queued_request_begin(TAKE(item->request), line, item->text);
+    queued_request_begin(TAKE(item->request), item_line(inbound, item));
+}
+
+static void item_start_call(struct inbound *inbound, struct batch_item *item, const struct message *message)
+{
+    request_start_call(item->request, message, item_line(inbound, item).length);
+    request_await(item->request, &inbound->waiter);
+    item_queue_waiting(inbound, item);
 }
 
 static void item_judge(struct inbound *inbound, struct batch_item *item)
@@ -104,11 +118,6 @@ static void item_judge(struct inbound *inbound, struct batch_item *item)
     request_set_topic(item->request, &message);
     if (message.kind == MESSAGE_CALL)
         item_start_call(inbound, item, &message);
-}
-
-static struct gate_call *item_call(const struct batch_item *item)
-{
-    return item->request ? item->request->call : NULL;
 }
 
 static void item_withhold_denied(struct batch_item *item)
@@ -155,6 +164,7 @@ static void inbound_resume(struct waiter *waiter)
     bool has_call = false;
 
     for (struct batch_item *item = inbound->items; item < end; item++) {
+        item_queue_waiting(inbound, item);
         item_withhold_denied(item);
         whole &= !item->withheld;
         has_call |= item_call(item) != NULL;

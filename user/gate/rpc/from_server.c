@@ -1,5 +1,6 @@
 /* A line on its way from the server to the client. */
 #include "base/io/framer.h"
+#include "gate/rpc/progress.h"
 #include "gate/rpc/stray_output.h"
 #include "gate/rpc/task.h"
 #include "mcp/edit.h"
@@ -98,7 +99,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
             return;
     } else if (gate->tasks.count && task_status_read_notification(text, &match.task_status)) {
         task_observe(gate, &match.task_status, &outbound->waiter);
-    } else {
+    } else if (!progress_see_server(gate, outbound->route, text, &match.edited)) {
         return;
     }
     outbound->matches = memory_resize(outbound->matches, outbound->count + 1, sizeof(match));
@@ -143,7 +144,7 @@ static bool match_edit(struct gate *gate, struct server_message *match)
 {
     const struct request *request = match->request;
 
-    if (match->dropped)
+    if (match->dropped || match->edited.length)
         return true;
     if (match->task_status.id.length)
         edit_task_status(gate, match);

@@ -51,6 +51,7 @@ struct gate {
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
+    LIST_HEAD(, request_progress) progress; /* of the calls that have a progress token, newest first */
 
     /* See stray_output.h. */
     bool server_has_replied;

@@ -2,8 +2,7 @@
 
 #include "base/callback.h"
 #include "base/clock.h"
-#include "mcp/envelope.h"
-#include "mcp/id.h"
+#include "gate/rpc/progress.h"
 #include "mcp/json_lenient.h"
 
 enum {
@@ -12,42 +11,27 @@ enum {
 
 struct queued_request {
     struct buffer line;
-    char *progress_token; /* as sent, or NULL */
-    struct event *progress_timer;
-    unsigned progress;
+    struct event *progress_timer; /* NULL if it has no progress token */
 };
 
-static struct json member(struct json object, const char *name)
+void queued_request_postpone_progress(struct request *request)
 {
-    struct json value;
-
-    (void)json_member(object, name, &value);
-    return value;
+    if (request->queued && request->queued->progress_timer)
+        evtimer_add(request->queued->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL_MS));
 }
 
-/* Progress must always rise, and the server will count from its own start once it has the call. So the gate
- * counts in billionths. */
 static void report_progress(struct request *request)
 {
-    CLEANUP(buffer_release) struct buffer line = {0};
-    struct queued_request *queued = request->queued;
-    CLEANUP(freep)
-    char *params = memory_format(
-        "{\"progressToken\":%s,\"progress\":0.%09u,\"message\":\"forkfence: the call waits for %s.\"}",
-        queued->progress_token, ++queued->progress,
-        request->call->state == CALL_HELD ? "a person's approval" : "its turn");
-
-    envelope_add_notification(&line, "notifications/progress", params);
-    buffer_add_text(&line, "\n");
-    request->route->to_client(request->route, line.data, line.length, true);
-    evtimer_add(queued->progress_timer, CLOCK_DELAY(PROGRESS_INTERVAL_MS));
+    progress_send(request, request->call->state == CALL_HELD
+                               ? "forkfence: the call waits for a person's approval."
+                               : "forkfence: the call waits for its turn.");
+    queued_request_postpone_progress(request);
 }
 
 DEFINE_CALLBACK(on_progress, report_progress)
 
-void queued_request_begin(struct request *request, struct json line, struct json message)
+void queued_request_begin(struct request *request, struct json line)
 {
-    struct json token = member(member(member(message, "params"), "_meta"), "progressToken");
     struct queued_request *queued = memory_new(1, sizeof(*queued));
 
     request->state = REQUEST_QUEUED;
@@ -56,11 +40,13 @@ void queued_request_begin(struct request *request, struct json line, struct json
     buffer_add(&queued->line, line.start, line.length);
     if (line.start[line.length - 1] != '\n')
         buffer_add_text(&queued->line, "\n");
-    if (!request->id.length || !token.length || !id_is_valid(token))
+    if (!request->progress)
         return;
-    queued->progress_token = memory_copy_n(token.start, token.length);
+
+    bool is_due = !request->call->pace.deadline && request->call->state != CALL_AWAITING_ROOM;
+
     queued->progress_timer = timer_new(request->gate->base, on_progress, request);
-    evtimer_add(queued->progress_timer, CLOCK_DELAY(request->call->pace.deadline ? PROGRESS_INTERVAL_MS : 0));
+    evtimer_add(queued->progress_timer, CLOCK_DELAY(is_due ? 0 : PROGRESS_INTERVAL_MS));
 }
 
 void queued_request_release(struct request *request)
@@ -72,7 +58,6 @@ void queued_request_release(struct request *request)
     request->gate->queued_count--;
     event_release(queued->progress_timer);
     buffer_release(&queued->line);
-    free(queued->progress_token);
     free(queued);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/callback.h"
 #include "base/clock.h"
+#include "gate/rpc/progress.h"
 #include "gate/rpc/queued_request.h"
 #include "gate/rpc/task.h"
 #include "mcp/id.h"
@@ -82,6 +83,7 @@ void request_free(struct request *request)
         table_remove(&request->gate->requests, request->key.data, request->key.length);
     request_unlist(request);
     queued_request_release(request);
+    progress_release(request);
     event_release(request->timer);
     batch_release(request->batch);
     gate_call_free(request->call);
@@ -263,19 +265,27 @@ static void on_call_changed(void *owner)
     request_expect_reply(request);
 }
 
-void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size)
+static void on_call_waits(void *owner, const char *text)
+{
+    progress_send_room_wait(owner, text);
+    queued_request_postpone_progress(owner);
+}
+
+void request_start_call(struct request *request, const struct message *message, size_t size)
 {
     CLEANUP(buffer_release) struct buffer name = {0};
 
-    (void)json_string(tool, &name);
+    (void)json_string(message->tool, &name);
+    progress_begin(request, message->progress_token);
 
     struct gate_call_options options = {
         .tool = buffer_text(&name),
         .id = request_id(request),
-        .arguments = arguments,
+        .arguments = message->arguments,
         .size = size,
         .in_batch = request->in_batch,
         .changed = on_call_changed,
+        .waits = on_call_waits,
         .owner = request,
     };
 

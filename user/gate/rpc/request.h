@@ -46,6 +46,7 @@ struct request {
     struct batch *batch;
     struct waiter *waiter;
     struct queued_request *queued;
+    struct request_progress *progress; /* NULL unless it is a call with a progress token */
     struct event *timer;
     bool awaited;      /* it counts in the queue's awaited_replies */
     const char *fault; /* unless NULL, why its reply seems not to be coming; static */
@@ -70,7 +71,7 @@ void request_expect_reply(struct request *request);
 /* Sends an answer of the gate's own, by the way that the request came. */
 void request_answer(struct request *request, const struct buffer *answer);
 
-void request_start_call(struct request *request, struct json tool, struct json arguments, size_t size);
+void request_start_call(struct request *request, const struct message *message, size_t size);
 /* Also frees a request that has no id, since no reply will come. */
 void request_mark_forwarded(struct request *request);
 /* Makes `waiter` wait, if the daemon has yet to answer about this request's call. */

@@ -195,6 +195,7 @@ bool task_start(struct request *request, const struct task_status *task_status)
     (void)id_key(task_status->id, &task->key);
     table_put(&gate->tasks, task->key.data, task->key.length, task);
     task->call->changed = on_call_changed;
+    task->call->waits = NULL;
     task->call->owner = task;
     on_call_changed(task);
     return true;

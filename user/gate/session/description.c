@@ -7,6 +7,12 @@ struct policy_summary gate_session_describe_policy(const struct gate_session_opt
 {
     struct resources resources = policy_session_limits(version->policy, &options->session_limits);
 
+    /* So a daemon that is too old for the key, or cannot count, refuses the session and not its first call.
+     */
+    if (!resources_has(&resources, RESOURCE_DISK_WRITES) &&
+        (policy_limits(version->policy, RESOURCE_DISK_WRITES) ||
+         resources_limit(&options->limits, RESOURCE_DISK_WRITES)))
+        resources_set(&resources, RESOURCE_DISK_WRITES, RESOURCE_UNLIMITED);
     resources.given &= ~options->unenforced;
     return (struct policy_summary){
         .cpus = policy_limits(version->policy, RESOURCE_CPUS) ||

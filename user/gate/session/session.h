@@ -60,6 +60,7 @@ struct gate_session {
     bool started;      /* the command was released */
     bool failed;       /* stderr has been told why */
     bool daemon_died;  /* it hung up without sending `error` */
+    bool was_paused;   /* the daemon has said so of some call */
     int signal_number; /* that asked the gate to stop */
 
     /* Unless NULL, an orderly end waits until this returns true: gate_session_close() only sets `leaving`,

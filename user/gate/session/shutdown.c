@@ -32,6 +32,15 @@ static int signal_processes(struct gate_session *session, int signal_number)
            descendants_signal_one(session->child.pidfd, signal_number) == 0;
 }
 
+/* The probe stops processes that wait for room, and a daemon that has gone cannot continue them. Those that
+ * are to be ended could not act on SIGTERM, and those that are kept would stay stopped. */
+static void continue_processes(struct gate_session *session)
+{
+    if (session->sweep_start && session->daemon == DAEMON_LOST && !session->options->no_probe &&
+        !session->loop_owner)
+        (void)descendants_signal(&session->excluded_pids, SIGCONT);
+}
+
 /* One round of ending the session's processes without a daemon: SIGTERM first, and later SIGKILL. */
 static void sweep(struct gate_session *session, int64_t now)
 {
@@ -43,6 +52,8 @@ static void sweep(struct gate_session *session, int64_t now)
     int64_t elapsed = now - session->sweep_start;
     int left = signal_processes(session, first ? SIGTERM : elapsed < TERM_TIMEOUT_MS ? 0 : SIGKILL);
 
+    if (first)
+        continue_processes(session);
     if (left && elapsed >= TERM_TIMEOUT_MS && !session->sweep_killed) {
         session->sweep_killed = true;
         log_notice("killed what still ran %d s after SIGTERM", TERM_TIMEOUT_MS / 1000);
@@ -81,6 +92,8 @@ static bool has_closed(struct gate_session *session, int64_t now)
 static void check_closed(struct gate_session *session)
 {
     if (has_closed(session, clock_monotonic())) {
+        /* The probe may have stopped more of them while its daemon was exiting. */
+        continue_processes(session);
         session->state = GATE_SESSION_CLOSED;
         gate_session_wake(session);
     } else {

@@ -82,6 +82,9 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         } else if (!has_reached_child(session, &info)) {
             pidfd_signal(session->child.pidfd, number);
         }
+        /* A paused command would not act on Ctrl-C until there was room for it. */
+        if ((number == SIGINT || number == SIGQUIT) && session->options->interactive && session->was_paused)
+            (void)descendants_signal(&session->excluded_pids, SIGCONT);
     }
 }
 

@@ -1,4 +1,6 @@
 /* Connects the layers of a session: the daemon's messages to the calls, and the calls to the features. */
+#include <stdio.h>
+
 #include "gate/calls/approval.h"
 #include "gate/report/tool_info.h"
 #include "gate/sandboxes/call_effects.h"
@@ -15,6 +17,19 @@ static struct call_table *calls_of(void *session)
 static void on_stopped(void *session, int64_t number, const char *text)
 {
     gate_call_mark_stopped(call_table_find(calls_of(session), number), text);
+}
+
+static void on_room(void *session, int64_t number)
+{
+    room_wait_retry(call_table_find(calls_of(session), number));
+}
+
+static void on_waiting(void *context, int64_t number, const char *text)
+{
+    struct gate_session *session = context;
+
+    session->was_paused = true;
+    gate_call_tell_wait(call_table_find(&session->calls, number), text);
 }
 
 static void on_decision(void *session, const struct decision_message *decision)
@@ -55,9 +70,26 @@ static void on_resumed(void *session)
     approvals_repeat(calls_of(session));
 }
 
+/* This gate has checked every resource that it sends, so a daemon that rejects one is of an older version.
+ * Returns NULL for any other error. */
+static char *explain_old_daemon(const char *reason)
+{
+    char key[64];
+    int end = 0;
+
+    if (sscanf(reason, "unknown key \"%63[a-z_]\"%n", key, &end) < 1)
+        (void)sscanf(reason, "\"%63[a-z_]\" has a value that it cannot take%n", key, &end);
+    if (!end)
+        return NULL;
+    return memory_format(
+        "the host's daemon is too old to enforce this session's \"%s\"; an administrator must restart it",
+        key);
+}
+
 static void on_lost(void *context, const char *reason)
 {
     struct gate_session *session = context;
+    CLEANUP(freep) char *explained = reason ? explain_old_daemon(reason) : NULL;
 
     session->daemon_died = !reason;
     /* A session that is over does not fail because the host's daemon restarts just then. Nor does one of a
@@ -65,7 +97,7 @@ static void on_lost(void *context, const char *reason)
     if (!reason && session->options->is_rule_gate)
         gate_session_close(session);
     else if (reason || !session->address || !session->started || session->state == GATE_SESSION_OPEN)
-        gate_session_fail(session, "%s", reason ?: "the daemon has died, so the session ends");
+        gate_session_fail(session, "%s", explained ?: reason ?: "the daemon has died, so the session ends");
     shutdown_leave_daemon(session, false);
 }
 
@@ -73,6 +105,8 @@ void gate_session_link(struct gate_session *session, int fd)
 {
     static const struct link_handlers handlers = {
         .stopped = on_stopped,
+        .room = on_room,
+        .waiting = on_waiting,
         .decision = on_decision,
         .spawns = on_spawns,
         .ceiling = on_ceiling,

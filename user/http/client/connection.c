@@ -17,6 +17,7 @@ enum {
     CONNECT_TIMEOUT_MS = 10000, /* for the name, the connection and the handshake together */
     NAME_CACHE_S = 5,
     TCP_KEEPALIVE_S = 60,
+    TCP_KEEPALIVE_INTERVAL_S = 15,
     /* An idle connection is closed before the server would close it. Many servers do so after 5 s. */
     DEFAULT_IDLE_MS = 4000,
     IDLE_MARGIN_MS = 1000,
@@ -62,6 +63,7 @@ static void set_options(struct client_connection *connection)
     curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, (long)NAME_CACHE_S);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)TCP_KEEPALIVE_S);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)TCP_KEEPALIVE_INTERVAL_S);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Without this, abandoning a request blocks the event loop until the lookup of its name has ended. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);

@@ -30,7 +30,8 @@ static const char *const rules[] = {
                       "    resources:\n"
                       "      processes: 128\n"
                       "      memory: 2GiB\n"
-                      "      reply_timeout: 10m\n",
+                      "      reply_timeout: 10m\n"
+                      "      disk_writes: 10GiB\n",
     [CLASS_DESTRUCTIVE] = "    action: require_approval\n",
 };
 

@@ -30,6 +30,7 @@ static const struct headroom headrooms[RESOURCE_COUNT] = {
     [RESOURCE_MEMORY] = {UINT64_C(64) * MIB, UINT64_C(16) * MIB, UNITS_MAX_SIZE},
     [RESOURCE_CPU_TIME] = {10000, 5000, UNITS_MAX_DURATION_MS},
     [RESOURCE_REPLY_TIMEOUT] = {60000, 10000, UNITS_MAX_DURATION_MS},
+    [RESOURCE_DISK_WRITES] = {UINT64_C(256) * MIB, UINT64_C(64) * MIB, UNITS_MAX_SIZE},
 };
 
 /* Under an agent, the least that any command gets, and the most that a program which is not listed has used.
@@ -39,6 +40,7 @@ static const uint64_t small_command[RESOURCE_COUNT] = {
     [RESOURCE_THREADS] = 256,
     [RESOURCE_MEMORY] = UINT64_C(512) * MIB,
     [RESOURCE_CPU_TIME] = 300000,
+    [RESOURCE_DISK_WRITES] = UINT64_C(2048) * MIB,
 };
 
 static uint64_t widen(uint64_t peak, uint64_t margin, const struct headroom *headroom)
@@ -92,7 +94,7 @@ static void add_resource(struct buffer *out, const struct tool_usage *usage, enu
                          uint64_t margin)
 {
     begin_limit(out, TOOL_LIMIT_INDENT, resource, limit_for(usage, resource, margin));
-    add_peak(out, usage, resource, usage->measured);
+    add_peak(out, usage, resource, usage->measured[resource]);
 }
 
 static void add_caution(struct buffer *out, uint64_t count, const char *text)
@@ -167,7 +169,7 @@ static uint64_t add_call_limit(struct buffer *out, const struct usage_by_tool *b
 {
     const struct tool_usage *uncovered = by_tool->uncovered;
     const struct tool_usage *highest = resources_has(&uncovered->peak, resource) ? uncovered : NULL;
-    uint64_t calls = uncovered->measured - uncovered->repeats;
+    uint64_t calls = uncovered->measured[resource] - uncovered->repeats[resource];
 
     for (size_t i = 0; i < by_tool->tool_count; i++) {
         const struct tool_usage *usage = by_tool->tools[i];
@@ -176,7 +178,7 @@ static uint64_t add_call_limit(struct buffer *out, const struct usage_by_tool *b
         if (!resources_has(&usage->peak, resource) ||
             (peak > small_command[resource] && !runs_any_command(usage)))
             continue;
-        calls += usage->measured - usage->repeats;
+        calls += usage->measured[resource] - usage->repeats[resource];
         if (!highest || peak > highest->peak.value[resource])
             highest = usage;
     }
@@ -187,7 +189,7 @@ static uint64_t add_call_limit(struct buffer *out, const struct usage_by_tool *b
         add_reason(out, by_tool, highest, resource);
     begin_limit(out, CALL_LIMIT_INDENT, resource, limit);
     if (highest)
-        add_peak(out, highest, resource, MAX(calls, highest->measured));
+        add_peak(out, highest, resource, MAX(calls, highest->measured[resource]));
     else
         buffer_add_text(out, "no small command was measured\n");
     return limit;
@@ -227,6 +229,16 @@ static bool add_program(struct buffer *out, const struct tool_usage *usage, cons
     return true;
 }
 
+/* A log that counts no writes may come from a kernel that cannot, where a policy with the key is refused. */
+static bool counts_writes(const struct usage_by_tool *by_tool)
+{
+    for (size_t i = 0; i < by_tool->tool_count; i++) {
+        if (by_tool->tools[i]->measured[RESOURCE_DISK_WRITES])
+            return true;
+    }
+    return by_tool->uncovered->measured[RESOURCE_DISK_WRITES];
+}
+
 static void add_agent_rules(struct buffer *out, const struct usage_by_tool *by_tool, uint64_t margin)
 {
     CLEANUP(buffer_release) struct buffer limits = {0};
@@ -236,7 +248,7 @@ static void add_agent_rules(struct buffer *out, const struct usage_by_tool *by_t
     bool any = false;
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (small_command[resource])
+        if (small_command[resource] && (resource != RESOURCE_DISK_WRITES || counts_writes(by_tool)))
             resources_set(&call, resource, add_call_limit(&limits, by_tool, resource, margin));
     }
     for (size_t i = 0; i < by_tool->tool_count; i++) {

@@ -278,6 +278,8 @@ static void end_call(struct replay *replay, const struct record *record)
     if (!resources_has(&usage, RESOURCE_REPLY_TIMEOUT) &&
         usage.value[RESOURCE_TIMEOUT] > limits.judged.value[RESOURCE_REPLY_TIMEOUT])
         unjudged_rules_add_untimed_reply(&replay->unjudged_rules);
+    if (!resources_has(&usage, RESOURCE_DISK_WRITES) && resources_limit(&limits.judged, RESOURCE_DISK_WRITES))
+        unjudged_rules_add_uncounted_writes(&replay->unjudged_rules);
     replay->cut_short += record_says(record, "outcome", "stopped");
     close_call(replay);
 }

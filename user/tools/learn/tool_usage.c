@@ -131,7 +131,7 @@ static void start_call(struct usage_by_tool *by_tool, const struct record *recor
         count_rate(by_tool, usage, record);
 }
 
-static void credit(struct tool_usage *usage, const struct record *record)
+static void credit(struct tool_usage *usage, const struct record *record, bool is_repeat)
 {
     struct resources used = usage_read(record);
 
@@ -140,10 +140,12 @@ static void credit(struct tool_usage *usage, const struct record *record)
     if (!resources_has(&used, RESOURCE_REPLY_TIMEOUT) && resources_has(&used, RESOURCE_TIMEOUT))
         resources_set(&used, RESOURCE_REPLY_TIMEOUT, used.value[RESOURCE_TIMEOUT]);
     used.given &= ~(1U << RESOURCE_TIMEOUT);
-    usage->measured++;
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (!resources_has(&used, resource) ||
-            (resources_has(&usage->peak, resource) && used.value[resource] <= usage->peak.value[resource]))
+        if (!resources_has(&used, resource))
+            continue;
+        usage->measured[resource]++;
+        usage->repeats[resource] += is_repeat;
+        if (resources_has(&usage->peak, resource) && used.value[resource] <= usage->peak.value[resource])
             continue;
         resources_set(&usage->peak, resource, used.value[resource]);
         memcpy(usage->peak_call[resource], record->call, RECORD_ID_SIZE);
@@ -160,7 +162,7 @@ static void credit_nested(struct usage_by_tool *by_tool, const char *program, co
         table_put(&by_tool->nested, program, length, usage);
     }
     if (usage)
-        credit(usage, record);
+        credit(usage, record, false);
 }
 
 static void credit_programs(struct usage_by_tool *by_tool, const struct buffer *covering,
@@ -173,9 +175,7 @@ static void credit_programs(struct usage_by_tool *by_tool, const struct buffer *
         struct tool_usage *usage = table_get(&by_tool->by_name, name, strlen(name)) ?: add(by_tool, name);
 
         /* A program for which the policy has no room will run under `resources.call`. */
-        usage = usage ?: by_tool->uncovered;
-        usage->repeats += at > 0;
-        credit(usage, record);
+        credit(usage ?: by_tool->uncovered, record, at > 0);
     }
     for (struct executed_program one = {0}; call_programs_next_executed(executed, &one);) {
         if (call_programs_include(covering, one.name))
@@ -197,11 +197,11 @@ static void end_call(struct usage_by_tool *by_tool, struct tool_usage *usage, co
         return;
     if (!by_tool->is_agent ||
         !call_programs_read_covering(record, lru_cache_get(&by_tool->executed, record->call), &covering))
-        credit(usage, record);
+        credit(usage, record, false);
     else if (covering.length)
         credit_programs(by_tool, &covering, record);
     else
-        credit(by_tool->uncovered, record);
+        credit(by_tool->uncovered, record, false);
 }
 
 static void note_shared_job(struct usage_by_tool *by_tool, const struct record *record)

@@ -13,12 +13,14 @@ enum {
 struct tool_usage {
     uint64_t calls;     /* how many ran */
     uint64_t objected;  /* those that the policy then in force denied or held */
-    uint64_t measured;  /* those whose usage is in `peak` */
-    uint64_t repeats;   /* those of `measured` that an earlier program of the same command has counted too */
-    uint64_t stopped;   /* those whose usage is not, because they were stopped */
+    uint64_t stopped;   /* those whose usage is not in `peak`, because they were stopped */
     uint64_t shared;    /* those that may have had more than was charged to them */
     uint64_t peak_rate; /* in any USAGE_BY_TOOL_WINDOW_MS of one session */
     struct resources peak;
+    /* The calls whose use of each resource is in `peak`. An older log does not measure every resource. */
+    uint64_t measured[RESOURCE_COUNT];
+    /* Those of `measured` that an earlier program of the same command has counted too. */
+    uint64_t repeats[RESOURCE_COUNT];
     char peak_call[RESOURCE_COUNT][RECORD_ID_SIZE];
     char tool[];
 };

@@ -50,14 +50,22 @@ void unjudged_rules_add_untimed_reply(struct unjudged_rules *rules)
         ->calls++;
 }
 
+void unjudged_rules_add_uncounted_writes(struct unjudged_rules *rules)
+{
+    note(rules, "a call's ", resource_name(RESOURCE_DISK_WRITES), "the bytes written are not logged")
+        ->calls++;
+}
+
 /* Why the resource's limit cannot be checked. NULL if it can be, or if it limits nothing. */
 static const char *cause_for(const struct resources *resources, enum resource resource)
 {
     if (!resources_limit(resources, resource) || usage_covers(resource) || resource == RESOURCE_ON_LIMIT ||
-        resource == RESOURCE_ON_SESSION_END)
+        resource == RESOURCE_ON_SESSION_END || resource == RESOURCE_MAX_WAIT)
         return NULL;
     if (RESOURCES_OF_STDIO & 1U << resource)
         return "messages and the closing of the server's input are not logged";
+    if (resource == RESOURCE_DISK_FREE)
+        return "free space is not logged";
     if (resource == RESOURCE_ON_RETURN)
         return resources->value[resource] == ACTION_KILL ? "what was alive at the reply is not logged" : NULL;
     return resource == RESOURCE_SPAWN_RATE ? "forks are not logged" : DELAYS;

@@ -15,10 +15,12 @@ struct unjudged_rules {
 };
 
 void unjudged_rules_release(struct unjudged_rules *rules);
-/* Each of these three counts one more call that met such a rule. */
+/* Each of these four counts one more call that met such a rule. */
 void unjudged_rules_add_argument_rule(void *rules, const char *rule);
 /* For a call that lasted longer than its reply_timeout, in a log that lacks the time of its reply. */
 void unjudged_rules_add_untimed_reply(struct unjudged_rules *rules);
+/* For a call under `disk_writes` whose `call.end` does not say what it wrote. */
+void unjudged_rules_add_uncounted_writes(struct unjudged_rules *rules);
 void unjudged_rules_add_call(struct unjudged_rules *rules, const struct policy *policy, const char *tool);
 /* Adds the rules that an agent's command meets for each of its programs. */
 void unjudged_rules_add_commands(struct unjudged_rules *rules, const struct policy *policy);

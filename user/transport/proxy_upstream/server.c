@@ -11,6 +11,9 @@
 #include "base/text.h"
 #include "gate/session/shared_loop.h"
 #include "protocol/connect.h"
+#include "transport/proxy_upstream/holder.h"
+
+#define NO_LONGER_LISTENS "the server no longer listens"
 
 enum {
     START_INTERVAL_MS = 25,
@@ -51,8 +54,8 @@ static void begin_ending(struct upstream_server *server, const char *cause)
 const char *upstream_server_fault(struct upstream_server *server)
 {
     if (server->state == UPSTREAM_SERVER_READY && server->options->kind == UPSTREAM_SERVER_AUTO &&
-        !port_is_held(&server->port, &server->holder))
-        begin_ending(server, "the server no longer listens");
+        !holder_still_listens(server))
+        begin_ending(server, NO_LONGER_LISTENS);
     return server->state == UPSTREAM_SERVER_READY ? NULL : server->fault.text;
 }
 
@@ -99,7 +102,7 @@ static int hold_process(struct upstream_server *server, pid_t pid, struct error 
     if (procfs_pidfd_pid(pidfd) != pid)
         return error_set(error, -ESRCH, "/proc belongs to another pid namespace: mount this one's");
     if (!procfs_argv_read(&server->argv, pid) ||
-        (server->options->kind == UPSTREAM_SERVER_AUTO && !port_is_held(&server->port, &server->holder)))
+        (server->options->kind == UPSTREAM_SERVER_AUTO && !holder_listens_now(server)))
         return error_set(error, -ESRCH, "process %d has exited, or is part of the kernel", pid);
     server->holder.pid = pid;
     server->settings.command = server->argv.words;
@@ -126,7 +129,7 @@ static void seek(struct upstream_server *server)
         set_fault(server, error.text);
         server->seek_delay_ms = 0;
         wake_after(server, SEEK_INTERVAL_MS);
-    } else if (port_find_holder(&server->port, &server->holder, &error) < 0 ||
+    } else if (holder_find(server, &sockets, &error) < 0 ||
                hold_process(server, server->holder.pid, &error) < 0) {
         /* The socket of a server that is exiting is listed for a moment after its descriptors have gone, so
          * the first failures are not reported. */
@@ -237,6 +240,9 @@ static void check_for_end(struct upstream_server *server)
 
     if (shared->failed) {
         begin_ending(server, shared->failure.text);
+    } else if (server->state == UPSTREAM_SERVER_READY && server->options->kind == UPSTREAM_SERVER_AUTO &&
+               !holder_listens_now(server)) {
+        begin_ending(server, NO_LONGER_LISTENS);
     } else if (shared->child.exited) {
         error_set(&cause, 0,
                   WIFEXITED(status) ? "the server has exited with status %d"
@@ -257,8 +263,7 @@ static void proceed(struct upstream_server *server)
     else if ((server->state == UPSTREAM_SERVER_JOINING && server->shared.started) ||
              server->state == UPSTREAM_SERVER_STARTING)
         await_listening(server);
-    else if (server->state == UPSTREAM_SERVER_READY && server->options->kind == UPSTREAM_SERVER_AUTO &&
-             !upstream_server_fault(server))
+    else if (server->state == UPSTREAM_SERVER_READY && server->options->kind == UPSTREAM_SERVER_AUTO)
         wake_after(server, CHECK_INTERVAL_MS);
     else if (server->state == UPSTREAM_SERVER_ENDING)
         pursue_ending(server);

@@ -2,26 +2,30 @@
 
 /**
  * @typedef {{now: number, peak: number, limit: number | null}} Gauge
- * @typedef {{processes: number, memory_bytes: number}} Usage
- * @typedef {{processes: number | null, memory_bytes: number | null}} Limits
+ * @typedef {{processes: number, memory_bytes: number, disk_write_bytes?: number | null}} Usage
+ * @typedef {{processes: number | null, memory_bytes: number | null, disk_write_bytes: number | null}} Limits
  *
  * @typedef {{id: string, name: string, grant: string, uid: number, command: string[], state: string,
  *   observe: boolean, usage: Usage | null, limits: Limits | null}} Session
  * @typedef {{id: string, name: string, grant: string, tool: string, state: string, rule: string | null,
  *   command: string | null, limit: string | null, observed: boolean, over: boolean, date: number,
- *   ago_ms: number, waited_ms: number, duration_ms: number, processes?: Gauge, memory?: Gauge}} Row
+ *   ago_ms: number, waited_ms: number, duration_ms: number, processes?: Gauge, memory?: Gauge,
+ *   written?: Gauge}} Row
  * @typedef {{rule: string, name: string, observed: boolean, count: number, ago_ms: number, call: string}} Denial
  * @typedef {{id: string, name: string, grant: string, uid: number, tool: string, rule: string,
  *   remaining_ms: number, truncated: boolean, arguments: string}} Approval
+ * @typedef {{id: string, name: string, tool: string, waiting: string, waits_for: string | null,
+ *   waited_ms: number}} WaitingCall
  * @typedef {{version: string, uid: number, may_approve: boolean,
- *   totals: Usage & {sessions: number, approvals: number}, counts: Record<string, number>,
- *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[]}} Overview
+ *   totals: Usage & {sessions: number, approvals: number, waiting: number}, counts: Record<string, number>,
+ *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[], waiting: WaitingCall[]}} Overview
  *
  * @typedef {{pid: number, ppid: number, command: string, evidence: string, memory_bytes?: number,
  *   status?: number, signal?: number}} Process
  * @typedef {{ms: number, processes: number, memory: number}} Point
  * @typedef {Row & {tree: Process[], left_out: number, trace: Point[], risk: string | null, stopped: string | null,
- *   cpu_ms: number, approval: {outcome: string, uid: number | null, reason: string | null} | null,
+ *   cpu_ms: number, room_wait_ms: number, waited_for: string | null,
+ *   approval: {outcome: string, uid: number | null, reason: string | null} | null,
  *   breach: {limit: string, action: string, level: string} | null}} Call
  *
  * @typedef {{name: string, grant: string, uid: number, observe: boolean, tool: string, class: string | null,

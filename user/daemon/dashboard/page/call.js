@@ -1,7 +1,7 @@
 // One call: what became of it, its usage over time, and its processes.
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { bytes, clock, count, duration, several } from './format.js';
+import { bytes, bytesOf, clock, count, duration, several } from './format.js';
 import { card, empty, linkTo, statePill } from './parts.js';
 
 /** @typedef {import('./api.js').Call} Call */
@@ -110,6 +110,8 @@ function factsView(call) {
     Server: `${call.name} · for ${call.grant}${call.risk ? ` · a ${call.risk}-risk tool` : ''}`,
     Started: clock(call.date),
     [call.over ? 'Took' : 'So far']: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
+    Wrote: call.written && `${bytesOf(call.written.now, call.written.limit)} to disk`,
+    Waited: call.room_wait_ms > 0 && `${duration(call.room_wait_ms)} for ${call.waited_for ?? 'room'}`,
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
   };

@@ -16,6 +16,9 @@ export function bytes(value) {
   return value > 0 ? `${short(value / 1024 ** (power + 1))} ${units[power]}` : '0';
 }
 
+/** @param {number} value @param {number | null} limit */
+export const bytesOf = (value, limit) => (limit === null ? bytes(value) : `${bytes(value)} of ${bytes(limit)}`);
+
 /** @param {number} ms */
 export function duration(ms) {
   const seconds = Math.round(ms / 1000);

@@ -3,7 +3,7 @@ import { Refusal, decide, getCall, getOverview, getSandboxes, getTools, logIn } 
 import { approvalsView } from './approvals.js';
 import { callView } from './call.js';
 import { h, update } from './dom.js';
-import { callsView, denialsView, sessionsView, totalsView } from './overview.js';
+import { callsView, denialsView, sessionsView, totalsView, waitingView } from './overview.js';
 import { chosen, linkTo } from './parts.js';
 import { sandboxesView } from './sandboxes.js';
 import { toolsView } from './tools.js';
@@ -66,7 +66,8 @@ async function refresh() {
     document.title = approvals ? `(${approvals}) forkfence` : 'forkfence';
     update(document.body, h('div', {},
       barView(overview),
-      h('main', {}, approvalsView(overview), complaint && h('p.verdict.bad', { role: 'alert' }, complaint), view)));
+      h('main', {}, approvalsView(overview), complaint && h('p.verdict.bad', { role: 'alert' }, complaint),
+        waitingView(overview), view)));
   } catch (error) {
     if (own !== round) return;
     if (error instanceof Refusal && error.status === 401) return showLocked(error.message);

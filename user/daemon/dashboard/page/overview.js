@@ -1,6 +1,6 @@
 // The totals, the timeline of calls, the sessions and the denials.
 import { h } from './dom.js';
-import { ago, bytes, clock, count, duration } from './format.js';
+import { ago, bytes, bytesOf, clock, count, duration } from './format.js';
 import { card, chosen, empty, linkTo, meter, percent, pill, rest, statePill, table, toneOf } from './parts.js';
 
 /** @typedef {import('./api.js').Overview} Overview */
@@ -9,6 +9,10 @@ import { card, chosen, empty, linkTo, meter, percent, pill, rest, statePill, tab
 const SPANS = [10, 30, 60, 120, 300, 900, 1800, 3600, 6 * 3600, 24 * 3600].map((seconds) => seconds * 1000);
 const KINDS = { all: 'All', live: 'Live', stopped: 'Stopped', denied: 'Denied' };
 const MOST_DENIALS = 12;
+const NOTABLE_WRITE_BYTES = 2 ** 20;
+
+/** @param {number | null | undefined} value @param {number | null | undefined} limit */
+const wrote = (value, limit) => value && value >= NOTABLE_WRITE_BYTES && `wrote ${bytesOf(value, limit ?? null)}`;
 
 /** @param {Overview} overview */
 export function totalsView({ totals, sessions }) {
@@ -49,7 +53,7 @@ function usage(gauge, row, format) {
 /** @param {Row} row @param {number} span */
 function rowView(row, span) {
   const link = linkTo({ call: row.id });
-  const about = [row.name, remark(row)].filter(Boolean).join(' · ');
+  const about = [row.name, wrote(row.written?.now, row.written?.limit), remark(row)].filter(Boolean).join(' · ');
   const flag = row.limit ?? (row.observed && 'observed');
   return h('tr', { 'data-key': row.id, 'data-link': link, 'aria-current': chosen('call') === row.id && 'true' },
     h('td.muted', {}, clock(row.date)),
@@ -81,13 +85,31 @@ export function callsView({ calls, counts, sessions }) {
     rest(calls.length, counts[show], 'latest'));
 }
 
+/** A call that has not begun is not among the calls yet, so it has no link. @param {import('./api.js').WaitingCall} call */
+function waitingCallView({ id, name, tool, waiting, waits_for, waited_ms }) {
+  const isPaused = waiting === 'paused';
+  return h('tr', { 'data-key': id, 'data-link': isPaused && linkTo({ call: id }) },
+    h('td', {}, h('div.line.name', { title: tool }, tool), h('div.line.small', { title: name }, name)),
+    h('td', {}, pill('warn', isPaused ? 'Paused' : 'Not begun')),
+    h('td', {}, waits_for ?? 'room'),
+    h('td', {}, duration(waited_ms)));
+}
+
+/** @param {Overview} overview */
+export const waitingView = ({ waiting, totals }) =>
+  waiting.length > 0 && card('Waiting for room', null,
+    table('waits', ['Tool', 'State', 'Waits for', 'So far'], waiting.map(waitingCallView)),
+    rest(waiting.length, totals.waiting, 'first'));
+
 /** @param {import('./api.js').Session} session */
 function sessionView({ id, name, grant, command, state, observe, usage: used, limits }) {
   const link = linkTo({ session: chosen('session') === id ? '' : id });
+  const written = wrote(used?.disk_write_bytes, limits?.disk_write_bytes);
   return h('tr', { 'data-key': id, 'data-link': link, 'aria-current': chosen('session') === id && 'true' },
     h('td', {},
       h('a.line.name', { href: link, title: `${id}: ${command.join(' ')}` }, name),
-      h('div.line.small', {}, [grant, state !== 'open' && state, observe && 'observing'].filter(Boolean).join(' · '))),
+      h('div.line.small', {}, [grant, state !== 'open' && state, observe && 'observing'].filter(Boolean).join(' · ')),
+      Boolean(written) && h('div.small', {}, written)),
     used && limits
       ? [h('td', {}, meter(used.processes, limits.processes, count)), h('td', {}, meter(used.memory_bytes, limits.memory_bytes, bytes))]
       : h('td.muted', { colspan: 2 }, 'Not measured'));

@@ -25,6 +25,7 @@ export const pill = (tone, text, title) => h(`span.pill.${tone}`, { title }, tex
 /** @type {Record<string, [Tone, string]>} */
 const STATES = {
   running: ['busy', 'Running'],
+  paused: ['warn', 'Paused'],
   answered: ['busy', 'Background'],
   held: ['warn', 'Held'],
   queued: ['warn', 'Queued'],

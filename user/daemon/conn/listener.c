@@ -1,4 +1,4 @@
-#include "daemon/api/listener.h"
+#include "daemon/conn/listener.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -10,6 +10,7 @@
 
 enum {
     SPARE_CONNECTIONS = 32, /* beyond a user's sessions, for commands such as ps */
+    POD_SHARES = 4,         /* a pod may have this part of its namespace's connections */
     PAUSE_MS = 100,
 };
 
@@ -17,6 +18,7 @@ struct listener {
     struct daemon *daemon;
     int fd;
     bool gates;
+    const struct pod_name *pod;
     bool lacked_descriptors; /* it has said that descriptors are short */
     struct event *readable;
     struct event *pause;
@@ -31,6 +33,16 @@ static size_t connections_of(struct daemon *daemon, uid_t uid)
     TAILQ_FOREACH(connection, &services_of(daemon)->connections, link)
         count +=
             connection->credentials.uid == uid || user_owner_of(daemon, connection->credentials.uid) == owner;
+    return count;
+}
+
+static size_t connections_of_pod(const struct listener *listener)
+{
+    const struct connection *connection;
+    size_t count = 0;
+
+    TAILQ_FOREACH(connection, &services_of(listener->daemon)->connections, link)
+        count += pod_is(connection->pod, listener->pod);
     return count;
 }
 
@@ -62,6 +74,9 @@ static char *find_refusal(struct listener *listener, const struct credentials *c
 {
     size_t most = services_of(listener->daemon)->max_sessions + SPARE_CONNECTIONS;
 
+    if (listener->pod && connections_of_pod(listener) >= most / POD_SHARES)
+        return memory_format("this pod has %zu connections to the daemon, which is the most: close some",
+                             most / POD_SHARES);
     if (connections_of(listener->daemon, credentials->uid) >= most)
         return memory_format("this user has %zu connections to the daemon, which is the most: close some",
                              most);
@@ -84,12 +99,20 @@ static void accept_one(struct listener *listener)
     }
     if (fd < 0 || credentials_from_socket(&credentials, fd) < 0)
         return;
+    if (listener->pod)
+        credentials.uid = pod_namespace_uid(listener->pod->namespace);
 
     CLEANUP(freep) char *refusal = find_refusal(listener, &credentials);
     struct connection *connection =
         connection_new(daemon, TAKE_FD(fd), &credentials, may_be_gate(listener, &credentials));
 
     connection->is_inner = listener->gates && daemon->is_private;
+    if (listener->pod) {
+        connection->pod = memory_new(1, sizeof(*connection->pod));
+        *connection->pod = *listener->pod;
+        /* A pod chooses its own groups. */
+        connection->is_approver = false;
+    }
     if (refusal) {
         connection_fail(connection, refusal);
         connection_free(connection);
@@ -116,6 +139,14 @@ struct listener *listener_new(struct daemon *daemon, int fd, bool gates)
         .pause = daemon_timer(daemon, on_pause_over, listener),
     };
     resume(listener);
+    return listener;
+}
+
+struct listener *listener_new_for_pod(struct daemon *daemon, int fd, const struct pod_name *pod)
+{
+    struct listener *listener = listener_new(daemon, fd, true);
+
+    listener->pod = pod;
     return listener;
 }
 
