@@ -193,6 +193,19 @@ TEST(a_rotation_that_fails_is_reported_and_loses_nothing)
     assert_lines(1, 0, 51);
 }
 
+TEST(a_flush_reaches_the_copy_too)
+{
+    struct audit *audit = open_log(0);
+    struct error error;
+    long next[MAX_WRITERS] = {0};
+
+    assert_int_equal(audit_open_copy(audit, scratch_path("copy"), &error), 0);
+    write_lines(audit, 0, 0, 3);
+    read_part("copy", next);
+    assert_int_equal(next[0], 3);
+    audit_free(audit);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +218,7 @@ int main(void)
         SCRATCH_TEST(goes_on_writing_while_someone_sits_on_the_lock),
         SCRATCH_TEST(a_failed_write_leaves_no_half_line_and_is_made_up),
         SCRATCH_TEST(a_rotation_that_fails_is_reported_and_loses_nothing),
+        SCRATCH_TEST(a_flush_reaches_the_copy_too),
     };
 
     base = event_base_new();

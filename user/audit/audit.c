@@ -31,10 +31,12 @@ struct audit {
     int64_t dropped; /* how many lines have been dropped while writing fails */
 };
 
+static void write_out(struct audit *audit);
+
 static void flush_and_count(struct audit *audit)
 {
     audit->period_writes++;
-    audit_flush(audit);
+    write_out(audit);
 }
 
 DEFINE_CALLBACK(on_flush, flush_and_count)
@@ -84,7 +86,7 @@ void audit_free(struct audit *audit)
     if (!audit)
         return;
     audit_free(audit->copy);
-    audit_flush(audit);
+    write_out(audit);
     if (audit->unwritten.length)
         log_notice("the last %zu bytes of the audit log %s could not be written", audit->unwritten.length,
                    audit->file.path);
@@ -139,7 +141,7 @@ void audit_write(struct audit *audit, cJSON *record)
     if (audit->failing)
         return;
     if (audit->unwritten.length >= FLUSH_SIZE)
-        audit_flush(audit);
+        write_out(audit);
     else
         flush_soon(audit);
 }
@@ -164,9 +166,9 @@ static void recover(struct audit *audit)
     }
 }
 
-void audit_flush(struct audit *audit)
+static void write_out(struct audit *audit)
 {
-    while (audit && audit->unwritten.length) {
+    while (audit->unwritten.length) {
         int r = logfile_append(&audit->file, &audit->unwritten);
 
         if (r < 0) {
@@ -180,4 +182,10 @@ void audit_flush(struct audit *audit)
         if (audit->failing)
             recover(audit);
     }
+}
+
+void audit_flush(struct audit *audit)
+{
+    for (; audit; audit = audit->copy)
+        write_out(audit);
 }

@@ -33,4 +33,5 @@ struct cJSON *audit_record(const char *event, const char *session);
 void audit_write(struct audit *audit, struct cJSON *record);
 /* The same for a record that counts for this user: see carry_over.h. */
 void audit_write_owned(struct audit *audit, struct cJSON *record, uid_t owner);
+/* Writes what waits, to the log and to its copy. `audit` may be NULL. */
 void audit_flush(struct audit *audit);
