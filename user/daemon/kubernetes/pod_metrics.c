@@ -61,15 +61,10 @@ static bool write_container(void *item, void *context)
     return true;
 }
 
-static bool write_pod(void *pod, void *writing)
-{
-    table_filter(&((struct pod *)pod)->containers, write_container, writing);
-    return true;
-}
-
 void pod_metrics_write(struct pods *pods, struct buffer *out)
 {
     const struct session *session;
+    struct pod *pod;
 
     TAILQ_FOREACH(session, &pods->daemon->sessions, link) {
         /* A sidecar's first session only holds its connection, and a nested one is part of its outer one. */
@@ -82,6 +77,7 @@ void pod_metrics_write(struct pods *pods, struct buffer *out)
         buffer_add_format(out, "# HELP forkfence_pod_%s %s\n# TYPE forkfence_pod_%s %s\n",
                           metrics[metric].name, metrics[metric].help, metrics[metric].name,
                           metrics[metric].type);
-        table_filter(&pods->by_uid, write_pod, &(struct writing){metric, out});
+        TAILQ_FOREACH(pod, &pods->all, link)
+            table_filter(&pod->containers, write_container, &(struct writing){metric, out});
     }
 }

@@ -28,6 +28,7 @@ struct pod *pods_get(struct pods *pods, const struct pod_name *name)
     pod->name = *name;
     *pod->name.container = '\0';
     table_put(&pods->by_uid, name->uid, POD_UID_LENGTH, pod);
+    TAILQ_INSERT_TAIL(&pods->all, pod, link);
     return pod;
 }
 
@@ -59,38 +60,33 @@ static void refuse(struct pod *pod, const char *cause)
     pod->is_refused = true;
 }
 
-/* Another namespace that has the same uid as this one. */
-struct rival_search {
-    const char *namespace;
-    const char *rival;
-};
-
-static bool find_rival(void *item, void *context)
+/* Another namespace that has the same uid as this one, or NULL. */
+static const char *find_rival(const struct pods *pods, const char *namespace)
 {
-    const struct pod *other = item;
-    struct rival_search *search = context;
+    uid_t uid = pod_namespace_uid(namespace);
+    const char *overridden = namespace;
+    const struct pod *other;
 
-    if ((other->is_selected || other->has_sidecar) && !text_equal(other->name.namespace, search->namespace) &&
-        pod_namespace_uid(other->name.namespace) == pod_namespace_uid(search->namespace))
-        search->rival = other->name.namespace;
-    return true;
+    TAILQ_FOREACH(other, &pods->all, link) {
+        if ((other->is_selected || other->has_sidecar) && !text_equal(other->name.namespace, namespace) &&
+            pod_namespace_uid(other->name.namespace) == uid)
+            return other->name.namespace;
+    }
+    (void)policy_find_namespace_override(ceiling_policy(pods->daemon->ceiling), uid, &overridden);
+    return text_equal(overridden, namespace) ? NULL : overridden;
 }
 
 /* Two namespaces with one uid would share their counters and their ceiling. Whoever may choose a namespace's
  * name can bring that about. */
 static bool has_own_uid(struct pods *pods, struct pod *pod)
 {
-    struct rival_search search = {pod->name.namespace, pod->name.namespace};
+    const char *rival = find_rival(pods, pod->name.namespace);
 
-    (void)policy_find_namespace_override(ceiling_policy(pods->daemon->ceiling),
-                                         pod_namespace_uid(search.namespace), &search.rival);
-    table_filter(&pods->by_uid, find_rival, &search);
-    if (text_equal(search.rival, search.namespace))
+    if (!rival)
         return true;
 
     CLEANUP(freep)
-    char *cause =
-        memory_format("its namespace has the same uid as the namespace %s; rename one", search.rival);
+    char *cause = memory_format("its namespace has the same uid as the namespace %s; rename one", rival);
 
     refuse(pod, cause);
     return false;
@@ -195,30 +191,22 @@ static void on_deleted(void *context, const cJSON *metadata)
     tidy_soon(context);
 }
 
-static bool mark_missing(void *pod, void *unused)
+static void on_census_begins(void *context)
 {
-    (void)unused;
-    ((struct pod *)pod)->is_missing = true;
-    return true;
+    struct pods *pods = context;
+    struct pod *pod;
+
+    TAILQ_FOREACH(pod, &pods->all, link)
+        pod->is_missing = true;
 }
 
-static bool delete_if_missing(void *item, void *unused)
+static void on_census_ends(void *context)
 {
-    struct pod *pod = item;
+    struct pods *pods = context;
+    struct pod *pod;
 
-    (void)unused;
-    pod->is_deleted |= pod->is_missing;
-    return true;
-}
-
-static void on_census_begins(void *pods)
-{
-    table_filter(&((struct pods *)pods)->by_uid, mark_missing, NULL);
-}
-
-static void on_census_ends(void *pods)
-{
-    table_filter(&((struct pods *)pods)->by_uid, delete_if_missing, NULL);
+    TAILQ_FOREACH(pod, &pods->all, link)
+        pod->is_deleted |= pod->is_missing;
     tidy_soon(pods);
 }
 
@@ -235,32 +223,24 @@ static bool has_session(const struct pods *pods, const struct pod *pod)
     return false;
 }
 
-struct tidying {
-    struct pods *pods;
-    struct table served_uids; /* a set */
-    bool is_due_again;
-};
-
-static bool tidy_pod(void *item, void *context)
+static void forget(struct pods *pods, struct pod *pod)
 {
-    struct tidying *tidying = context;
-    struct pods *pods = tidying->pods;
-    struct pod *pod = item;
+    if (pod->is_selected)
+        pod_rules_remove(pods->daemon->probe, &pod->name);
+    TAILQ_REMOVE(&pods->all, pod, link);
+    table_remove(&pods->by_uid, pod->name.uid, POD_UID_LENGTH);
+    pod_free(pod);
+}
 
-    if (pod->is_deleted && !pod->search && !has_session(pods, pod)) {
-        if (pod->is_selected)
-            pod_rules_remove(pods->daemon->probe, &pod->name);
-        pod_free(pod);
-        return false;
+static bool has_pod_in_namespace(const struct pods *pods, uid_t uid)
+{
+    const struct pod *pod;
+
+    TAILQ_FOREACH(pod, &pods->all, link) {
+        if (pod_namespace_uid(pod->name.namespace) == uid)
+            return true;
     }
-    if (pod->has_sidecar)
-        pod_socket_keep_open(&pod->socket, pods->daemon, pods->kubelet_path, &pod->name);
-    tidying->is_due_again |= pod->has_sidecar || pod->is_deleted;
-
-    uid_t uid = pod_namespace_uid(pod->name.namespace);
-
-    table_put(&tidying->served_uids, &uid, sizeof(uid), pod);
-    return true;
+    return false;
 }
 
 /* Forgets the pods that are gone, and their namespaces, which would otherwise fill the probe's table of
@@ -269,55 +249,42 @@ static bool tidy_pod(void *item, void *context)
 static void tidy(struct pods *pods)
 {
     struct daemon *daemon = pods->daemon;
-    struct tidying tidying = {.pods = pods};
 
     /* A pod may have a session that only the probe knows of. */
     probe_events_catch_up(daemon);
-    table_filter(&pods->by_uid, tidy_pod, &tidying);
+    TAILQ_FOREACH_SAFE(pod, &pods->all, link) {
+        if (pod->is_deleted && !pod->search && !has_session(pods, pod)) {
+            forget(pods, pod);
+            continue;
+        }
+        if (pod->has_sidecar)
+            pod_socket_keep_open(&pod->socket, daemon, pods->kubelet_path, &pod->name);
+        if (pod->has_sidecar || pod->is_deleted)
+            tidy_soon(pods);
+    }
     TAILQ_FOREACH_SAFE(user, &daemon->users, link) {
         if (user_is_namespace(daemon, user->uid) && !user->session_count &&
-            !table_get(&tidying.served_uids, &user->uid, sizeof(user->uid)) &&
-            !(user->budget && budget_running(user->budget)))
+            !has_pod_in_namespace(pods, user->uid) && !(user->budget && budget_running(user->budget)))
             user_remove_namespace(user);
     }
-    table_release(&tidying.served_uids, NULL);
-    if (tidying.is_due_again)
-        tidy_soon(pods);
 }
 
 DEFINE_CALLBACK(on_tidy_due, tidy)
 
-struct owner_search {
-    pid_t pid;
-    const struct pod *found;
-};
-
-static bool find_owner(void *item, void *context)
-{
-    struct owner_search *search = context;
-
-    if (!search->found && pod_has_process(&((struct pod *)item)->name, search->pid))
-        search->found = item;
-    return true;
-}
-
 const struct pod *pods_find_by_process(struct pods *pods, pid_t pid)
 {
-    struct owner_search search = {pid, NULL};
+    const struct pod *pod;
 
-    table_filter(&pods->by_uid, find_owner, &search);
-    return search.found;
+    TAILQ_FOREACH(pod, &pods->all, link) {
+        if (pod_has_process(&pod->name, pid))
+            return pod;
+    }
+    return NULL;
 }
 
 void pods_expect_sidecar(struct pods *pods, const struct pod_name *name)
 {
     pods_get(pods, name)->has_sidecar = true;
-}
-
-static bool list_pod(void *pod, void *list)
-{
-    buffer_add(list, (const void *)&pod, sizeof(pod));
-    return true;
 }
 
 static void adopt_selected(struct pods *pods)
@@ -331,15 +298,13 @@ static void adopt_selected(struct pods *pods)
 
 void pods_follow_ceiling(struct pods *pods)
 {
-    /* A copy of the table, because judging a pod walks through the table itself. */
-    CLEANUP(buffer_release) struct buffer list = {0};
+    struct pod *pod;
 
     if (!pods->has_ceiling)
         adopt_selected(pods);
     pods->has_ceiling = true;
-    table_filter(&pods->by_uid, list_pod, &list);
-    for (size_t at = 0; at < list.length; at += sizeof(struct pod *))
-        judge(pods, *(struct pod **)(list.data + at));
+    TAILQ_FOREACH(pod, &pods->all, link)
+        judge(pods, pod);
     end_attached_sessions(pods);
     /* The `fence` rules are about to be applied to all that runs in any case. */
     pods->selection_changed = false;
@@ -348,18 +313,15 @@ void pods_follow_ceiling(struct pods *pods)
 void pods_init(struct pods *pods, struct daemon *daemon, const char *kubelet_path)
 {
     *pods = (struct pods){daemon, kubelet_path, .tidy = daemon_timer(daemon, on_tidy_due, pods)};
-}
-
-static bool close_socket(void *pod, void *unused)
-{
-    (void)unused;
-    pod_socket_close(&((struct pod *)pod)->socket);
-    return true;
+    TAILQ_INIT(&pods->all);
 }
 
 void pods_stop_listening(struct pods *pods)
 {
-    table_filter(&pods->by_uid, close_socket, NULL);
+    struct pod *pod;
+
+    TAILQ_FOREACH(pod, &pods->all, link)
+        pod_socket_close(&pod->socket);
     evtimer_del(pods->tidy);
 }
 

@@ -10,6 +10,7 @@
 #define SIDECAR_VALUE "sidecar"
 
 struct pod {
+    TAILQ_ENTRY(pod) link;
     struct pod_name name;
     /* As the text of a JSON object, which is much smaller than its tree. NULL while the pod is known only
      * from an earlier daemon. */
@@ -33,6 +34,7 @@ struct pod {
 struct pods {
     struct daemon *daemon;
     const char *kubelet_path;
+    TAILQ_HEAD(, pod) all;
     struct table by_uid;
     struct event *tidy;
     bool has_ceiling; /* and so the probe and the earlier daemon's sessions */
