@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "base/proc/procfs.h"
 #include "base/text.h"
 
 static char *digest_of(const struct buffer *text)
@@ -23,15 +24,15 @@ static char *inode_of(const struct stat *status)
 /* NULL if /proc does not tell. */
 static char *own_view(void)
 {
-    struct stat mounts;
+    ino_t mounts = procfs_own_namespace("mnt");
     struct stat root;
 
-    if (stat("/proc/self/ns/mnt", &mounts) < 0 || stat("/", &root) < 0)
+    if (!mounts || stat("/", &root) < 0)
         return NULL;
 
     CLEANUP(freep) char *inode = inode_of(&root);
 
-    return memory_format("%ju:%s", (uintmax_t)mounts.st_ino, inode);
+    return memory_format("%ju:%s", (uintmax_t)mounts, inode);
 }
 
 /* Such a path names another file in each process, and the descriptor may have been closed and used again. */

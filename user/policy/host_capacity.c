@@ -1,8 +1,8 @@
 /* The memory and pid limits that a process already lives under. */
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "base/proc/mounts.h"
+#include "base/proc/procfs.h"
 #include "base/text.h"
 #include "policy/resources.h"
 
@@ -109,12 +109,11 @@ struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char 
 
 /* Whether it is safe to read the process's mounts. In another user namespace, anyone could have mounted a
  * filesystem that blocks its reader. */
-static bool shares_user_namespace(const char *process)
+static bool shares_user_namespace(pid_t pid)
 {
-    CLEANUP(freep) char *path = memory_format("%s/ns/user", process);
-    struct stat own, other;
+    ino_t own = procfs_own_namespace("user");
 
-    return stat("/proc/self/ns/user", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+    return own && (!pid || own == procfs_namespace(pid, "user"));
 }
 
 struct host_capacity host_capacity_read(pid_t pid)
@@ -129,7 +128,7 @@ struct host_capacity host_capacity_read(pid_t pid)
 
     /* If the process is in another container, our own mounts do not show its cgroup, so use that process's
      * mounts. */
-    bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(process);
+    bool foreign = strstr(buffer_text(&cgroups), ":/..") && shares_user_namespace(pid);
     CLEANUP(freep) char *root = memory_format("%s/root", process);
 
     (void)mounts_read(foreign ? pid : 0, &mounts);

@@ -6,8 +6,8 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
+#include "base/proc/procfs.h"
 #include "base/text.h"
 #include "probe/activity.h"
 #include "probe/budget.h"
@@ -137,9 +137,7 @@ static void *map_memory(const struct probe *probe, const char *name, size_t size
 
 uint32_t probe_pid_namespace(void)
 {
-    struct stat status;
-
-    return stat("/proc/self/ns/pid", &status) < 0 ? 0 : (uint32_t)status.st_ino;
+    return (uint32_t)procfs_own_namespace("pid");
 }
 
 static int connect_maps(struct probe *probe, const struct probe_options *options)

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/proc/pidfd.h"
@@ -20,11 +19,10 @@ static const char *pid_space(void)
     /* The boot's id cannot be read while no descriptor is free, and is then read the next time. */
     if (!known) {
         CLEANUP(buffer_release) struct buffer boot = {0};
-        struct stat namespace = {0};
 
         known = buffer_read_file(&boot, "/proc/sys/kernel/random/boot_id", sizeof(name)) == 0;
-        (void)stat("/proc/self/ns/pid", &namespace);
-        (void)snprintf(name, sizeof(name), "%.36s %ju ", buffer_text(&boot), (uintmax_t) namespace.st_ino);
+        (void)snprintf(name, sizeof(name), "%.36s %ju ", buffer_text(&boot),
+                       (uintmax_t)procfs_own_namespace("pid"));
     }
     return name;
 }

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 
@@ -52,6 +53,27 @@ int procfs_read(pid_t pid, struct buffer *out, const char *format, ...)
     CLEANUP(freep) char *path = path_from(pid, format, arguments);
     va_end(arguments);
     return buffer_read_file(out, path, LARGEST_FILE);
+}
+
+static ino_t inode_at(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+ino_t procfs_namespace(pid_t pid, const char *kind)
+{
+    CLEANUP(freep) char *path = procfs_path(pid, "ns/%s", kind);
+
+    return inode_at(path);
+}
+
+ino_t procfs_own_namespace(const char *kind)
+{
+    CLEANUP(freep) char *path = memory_format("/proc/self/ns/%s", kind);
+
+    return inode_at(path);
 }
 
 DIR *procfs_list_processes(void)

@@ -49,6 +49,10 @@ int procfs_uid(pid_t pid, uid_t *uid);
 /* The number that /proc gives the process behind a pidfd. -ESRCH if it has been reaped or is not visible in
  * that pid namespace, and another negative errno if the descriptor is not a pidfd. */
 pid_t procfs_pidfd_pid(int pidfd);
+/* The inode of the process's namespace of this kind, such as "pid", or 0. The kernel shows it only to a
+ * process that passes its own check for ptrace. */
+ino_t procfs_namespace(pid_t pid, const char *kind);
+ino_t procfs_own_namespace(const char *kind);
 /* The inode behind one of the process's descriptors, or a negative errno. */
 int64_t procfs_fd_inode(pid_t pid, int fd);
 /* Appends up to `most` bytes of the process's arguments, each ended by a NUL. This can block while the

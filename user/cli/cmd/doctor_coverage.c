@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <pwd.h>
-#include <sys/stat.h>
 
 #include "base/json/json.h"
 #include "base/mask.h"
@@ -34,11 +33,9 @@ struct search {
 static bool take_answer(void *context, const struct query_answer *answer)
 {
     struct search *search = context;
-    struct stat own = {0};
 
-    (void)stat("/proc/self/ns/pid", &own);
     search->has_answer = true;
-    search->shares_pids = answer->done.pid_namespace == (int64_t)own.st_ino;
+    search->shares_pids = answer->done.pid_namespace == (int64_t)procfs_own_namespace("pid");
     search->coverage->rules = answer->done.fence_rules;
     for (size_t i = 0; i < answer->count; i++) {
         pid_t pid = (pid_t)fields_integer(answer->listed[i]->document, "pid", 0);

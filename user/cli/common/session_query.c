@@ -1,16 +1,14 @@
 #include "cli/common/session_query.h"
 
-#include <sys/stat.h>
-
 #include "base/mask.h"
 #include "base/proc/procfs.h"
 #include "cli/common/pod_flag.h"
 
 static bool shares_pids(const struct done_message *done)
 {
-    struct stat own;
+    ino_t own = procfs_own_namespace("pid");
 
-    return stat("/proc/self/ns/pid", &own) == 0 && (int64_t)own.st_ino == done->pid_namespace;
+    return own && (int64_t)own == done->pid_namespace;
 }
 
 static cJSON *read_command(int64_t pid)

@@ -12,21 +12,11 @@ enum {
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
-/* The inode of the process's user namespace, or 0. The kernel shows it only to a process that passes its own
- * check for ptrace. */
-static ino_t user_namespace(pid_t pid)
-{
-    CLEANUP(freep) char *path = procfs_path(pid, "ns/user");
-    struct stat status;
-
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
 static bool share_user_namespace(pid_t pid, pid_t other)
 {
-    ino_t namespace = user_namespace(pid);
+    ino_t namespace = procfs_namespace(pid, "user");
 
-    return namespace && namespace == user_namespace(other);
+    return namespace && namespace == procfs_namespace(other, "user");
 }
 
 static bool has_ptrace_capability(pid_t pid)
@@ -89,8 +79,9 @@ int attach_permission_check(const struct connection *connection, int pidfd, stru
         return error_set(error, -EPERM, "a fenced process may not fence a running one");
     if (connection->pod && !pod_has_process(connection->pod, pid))
         return error_set(error, -EPERM, "a pod may fence only its own processes");
-    if (!user_namespace(pid) || (!connection->pod && !attach_permission_covers_all(connection) &&
-                                 (!is_users_own(&connection->credentials, pid) || yama_restricts())))
+    if (!procfs_namespace(pid, "user") ||
+        (!connection->pod && !attach_permission_covers_all(connection) &&
+         (!is_users_own(&connection->credentials, pid) || yama_restricts())))
         return error_set(error, -EPERM,
                          "fencing a running process takes the right to ptrace it: use sudo, or add "
                          "CAP_SYS_PTRACE");

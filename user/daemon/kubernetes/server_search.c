@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/proc/port_owner.h"
 #include "base/proc/procfs.h"
@@ -19,14 +18,6 @@ struct server_search {
     pid_t found; /* as the sidecar numbers it, or 0 */
     struct error error;
 };
-
-static ino_t pid_namespace(pid_t pid)
-{
-    CLEANUP(freep) char *path = procfs_path(pid, "ns/pid");
-    struct stat status;
-
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
 
 /* The number that the process has in its own pid namespace, which is the last on its line, or 0. */
 static pid_t own_pid(pid_t pid)
@@ -50,7 +41,7 @@ static void run(void *task)
     error_set(&search->error, 0,
               "the server on port %u has another pid namespace than the sidecar: set shareProcessNamespace",
               search->port);
-    if (pid_namespace(holder.pid) == pid_namespace(search->sidecar))
+    if (procfs_namespace(holder.pid, "pid") == procfs_namespace(search->sidecar, "pid"))
         search->found = own_pid(holder.pid);
 }
 

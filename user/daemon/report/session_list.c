@@ -1,8 +1,8 @@
 /* The answer to `list`: each session that the operator may see, with its calls and processes. */
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
+#include "base/proc/procfs.h"
 #include "daemon/conn/connection.h"
 #include "daemon/conn/describe.h"
 #include "daemon/core/probe_events.h"
@@ -84,7 +84,6 @@ static int on_list(const struct control_request *request, struct error *error)
     CLEANUP(processes_release) struct process_list fenced = {0};
     struct connection *connection = request->connection;
     struct daemon *daemon = connection->daemon;
-    struct stat pid_namespace = {0};
     const struct session *session;
     int r = 0;
 
@@ -102,8 +101,7 @@ static int on_list(const struct control_request *request, struct error *error)
         if (connection_owns(connection, session))
             send_session(connection, session, &fenced);
     }
-    (void)stat("/proc/self/ns/pid", &pid_namespace);
-    SEND(connection, OP_DONE, .done.pid_namespace = (int64_t)pid_namespace.st_ino,
+    SEND(connection, OP_DONE, .done.pid_namespace = (int64_t)procfs_own_namespace("pid"),
          .done.policy_fault = show_fault(connection, services_of(daemon)->policy_fault),
          .done.config_fault = show_fault(connection, services_of(daemon)->config_fault),
          .done.fence_rules = optional_of(count_fence_rules(daemon)));
