@@ -1,15 +1,19 @@
 GUEST_FIXTURES := $(addprefix $(BUILD)/guest/,forker guest-agent sandbox-server shell-server stream-server writer)
-GUEST_TESTS ?= $(wildcard tests/guest/*.test.js)
+# The longest come first, so that none of them is left to run alone at the end.
+LONG_GUEST_TESTS := $(addprefix tests/guest/,systemd.test.js debian-13.test.js kernels.test.js)
+GUEST_TESTS ?= $(LONG_GUEST_TESTS) $(filter-out $(LONG_GUEST_TESTS),$(wildcard tests/guest/*.test.js))
+# A guest has two CPUs, but seldom keeps both busy.
+GUEST_JOBS ?= $(shell nproc)
 
 .PHONY: test-guest guest-images guest-fixtures arm64 debian-13
 
-# One file at a time, because a guest takes two cores.
 test-guest:
 	@scripts/setup guest
 	+@$(MAKE_PARALLEL) all guest-fixtures released-packages arm64 debian-13
-	@status=0; for test in $(GUEST_TESTS); do \
-		FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $$test || status=1; \
-	done; exit $$status
+	+@$(MAKE) --no-print-directory --keep-going --output-sync -j$(GUEST_JOBS) $(GUEST_TESTS:%=in-guest/%)
+
+in-guest/%:
+	@FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) node --test --test-reporter=spec $*
 
 # A test builds the image that it lacks. This builds them ahead of time.
 guest-images:
