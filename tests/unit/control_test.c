@@ -4,7 +4,7 @@
 #include "protocol/fields.h"
 #include "protocol/messages.h"
 
-#define CALL "'n':7,'request_id':'1','tool':'t','rule':'r','waited':true"
+#define CALL "'n':7,'request_id':'1','tool':'t','rule':'r','waited':true,'traceparent':'p'"
 #define POLICY \
     "'cpus':true,'resources':{'processes':0,'memory':-1},'helpers':['h'],'path':'/p','digest':'d'," \
     "'inode':'i','view':'v'"
@@ -67,6 +67,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_APPROVALS] = "{'op':'approvals'}",
     [OP_DECIDE] = "{'op':'decide','allow':true,'reason':'r','id':'i'}",
     [OP_DASHBOARD] = "{'op':'dashboard'}",
+    [OP_REPORT] = "{'op':'report','since':1,'until':2,'by':'user'}",
     [OP_VERDICT] = "{'op':'verdict','n':7,'reason':'r','sandbox':0,'charge':1,'retry_after':-1,"
                    "'wait':'w','calm':true,'pulse':0,'allow':true}",
     [OP_FATE] = "{'op':'fate','n':7,'notes':['a','b'],'stopped':'s'}",
@@ -104,6 +105,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_LISTED_PROCESS] = "{'op':'process','pid':1}",
     [OP_LISTED_STOP] = "{'op':'stop','count':1}",
     [OP_LISTED_APPROVAL] = "{'op':'approval','id':'i'}",
+    [OP_LISTED_USAGE] = "{'op':'usage','calls':1}",
     [OP_LISTED_SANDBOX] = "{'id':'i','kind':'vm'}",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)

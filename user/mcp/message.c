@@ -72,10 +72,12 @@ static int read_call(struct json params, struct message *message, struct error *
     message->kind = MESSAGE_CALL;
     /* One pass finds both, because each pass must skip the arguments. */
     for (struct json key = {0}, value = {0}; json_next_member(params, &key, &value);) {
-        if (json_string_is(key, "_meta"))
+        if (json_string_is(key, "_meta")) {
             (void)json_member(value, "progressToken", &message->progress_token);
-        else if (json_string_is(key, "task") && json_type(value) == JSON_OBJECT)
+            (void)json_member(value, "traceparent", &message->traceparent);
+        } else if (json_string_is(key, "task") && json_type(value) == JSON_OBJECT) {
             message->topic = TOPIC_TASK_START;
+        }
     }
     return 0;
 }

@@ -43,6 +43,7 @@ struct message {
     struct json tool;           /* of a call: a string with no NUL and no lone surrogate */
     struct json arguments;      /* of a call: an object, or absent */
     struct json progress_token; /* of a call: any value, or absent */
+    struct json traceparent;    /* of a call: any value, or absent */
     struct json cancelled;      /* of a cancellation: the id that it names, if any */
 };
 

@@ -42,7 +42,7 @@ enum {
 
 #define CALL_SUMMARY(call) \
     ALWAYS("n", call.number), MAYBE("request_id", call.request_id), ALWAYS("tool", call.tool), \
-    MAYBE("rule", call.rule), MAYBE("waited", call.waited)
+    MAYBE("rule", call.rule), MAYBE("waited", call.waited), MAYBE("traceparent", call.traceparent)
 #define POLICY_SUMMARY(policy) \
     ALWAYS("cpus", policy.cpus), ALWAYS("resources", policy.resources), \
     MEMBER(struct control_message, "helpers", policy.helpers, .complaint = "a helper is not a string"), \
@@ -187,6 +187,8 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_DECIDE] = {"decide", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
         ALWAYS("allow", decide.allow), ALWAYS("reason", decide.reason), ALWAYS("id", decide.id))},
     [OP_DASHBOARD] = {"dashboard", TO_DAEMON, .answer = OP_DONE},
+    [OP_REPORT] = {"report", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
+        ALWAYS("since", report.since), ALWAYS("until", report.until), ALWAYS("by", report.by))},
     [OP_HOOK] = {"hook", TO_DAEMON, .answer = OP_DONE},
     [OP_FIND_SERVER] = {"find_server", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
         ALWAYS("port", find_server.port), LIST("sockets", find_server.sockets, integer_item))},
@@ -247,6 +249,7 @@ static const struct control_op_info ops[OP_COUNT] = {
         MAYBE("warning", done.warning), MAYBE("policy_fault", done.policy_fault),
         MAYBE("config_fault", done.config_fault), MAYBE("fence_rules", done.fence_rules))},
     [OP_LISTED_SESSION] = {"session", FROM_DAEMON, .fields = whole_document},
+    [OP_LISTED_USAGE] = {"usage", FROM_DAEMON, .fields = whole_document},
     [OP_LISTED_CALL] = {"call", FROM_DAEMON, .fields = whole_document},
     [OP_LISTED_PROCESS] = {"process", FROM_DAEMON, .fields = whole_document},
     [OP_LISTED_STOP] = {"stop", FROM_DAEMON, .fields = whole_document},

@@ -72,6 +72,7 @@ enum control_op {
     OP_APPROVALS,
     OP_DECIDE, /* decide */
     OP_DASHBOARD,
+    OP_REPORT, /* report */
 
     /* From `forkfence hook`. The answer is OP_DONE. */
     OP_HOOK, /* passes a socket */
@@ -116,6 +117,7 @@ enum control_op {
     OP_LISTED_PROCESS,
     OP_LISTED_STOP,
     OP_LISTED_APPROVAL,
+    OP_LISTED_USAGE,
     OP_LISTED_SANDBOX, /* has no `op` on the wire */
 
     OP_COUNT,
@@ -150,6 +152,7 @@ struct call_summary {
     const char *tool;
     const char *rule; /* that denies or holds it */
     bool waited;      /* so later numbers may have overtaken it */
+    const char *traceparent;
 };
 
 struct rule_charge {
@@ -401,6 +404,12 @@ struct decide_message {
     const char *reason;
 };
 
+struct report_message {
+    int64_t since; /* this and the next are milliseconds since 1970, and both are included */
+    int64_t until;
+    const char *by; /* "user", "server" or "tool" */
+};
+
 /* Each comment names the requests whose answer has the member. */
 struct done_message {
     int64_t pid_namespace; /* list, as are the next three */
@@ -455,6 +464,7 @@ struct control_message {
         struct propose_message propose;
         struct close_message close;
         struct decide_message decide;
+        struct report_message report;
         struct done_message done;
         const struct agent_rules *agent;
         struct {

@@ -61,6 +61,9 @@ static bool run_call(struct gate_session *session, const char *tool)
 
     struct gate_call_options options = {tool, .arguments = {arguments.data, arguments.length},
                                         .waits = tell_once, .owner = &has_told_of_wait};
+
+    (void)traceparent_read(&options.traceparent, getenv(TRACEPARENT_VARIABLE));
+
     CLEANUP(gate_call_freep) struct gate_call *call = gate_call_start(&session->calls.own, &options);
 
     if (call->state == CALL_HELD)

@@ -10,6 +10,9 @@ int call_check_text(const char *name, const char *text, struct error *error);
 
 static inline struct call_decision call_decision_of(const struct call_summary *call, const char *rule)
 {
-    return (struct call_decision){
-        .number = call->number, .request_id = call->request_id, .tool = call->tool, .rule = rule};
+    return (struct call_decision){.number = call->number,
+                                  .request_id = call->request_id,
+                                  .tool = call->tool,
+                                  .rule = rule,
+                                  .traceparent = call->traceparent};
 }

@@ -13,6 +13,7 @@
 #include "protocol/messages.h"
 
 struct connection;
+struct history_request;
 struct services;
 struct store_task;
 
@@ -126,6 +127,8 @@ struct feature {
     void (*write_metrics)(const struct daemon *daemon, struct buffer *out);
     /* How long a call took to be admitted, as its gate measured it. */
     void (*latency_reported)(struct daemon *daemon, int64_t microseconds);
+    /* Returns true if the feature keeps a history. It then answers the request, but not before it returns. */
+    bool (*ask_history)(struct daemon *daemon, struct history_request *request);
     /* Each list hook appends a description of each item that `viewer` may see. */
     void (*list_containers)(const struct connection *viewer, cJSON *descriptions);
     size_t (*count_containers)(const struct daemon *daemon);

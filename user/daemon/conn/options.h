@@ -27,8 +27,10 @@ struct daemon_options {
     const char *audit_path;      /* NULL: no audit log */
     uint64_t audit_size;         /* at which it rotates; 0: the default */
     const char *audit_copy_path; /* or NULL */
-    const char *state_path;      /* NULL: counters last as long as the daemon */
-    const char *cgroup_path;     /* NULL: systemd's scopes, if any */
+    uint64_t history_age_ms;     /* this and the next: 0 is the default */
+    uint64_t history_size;
+    const char *state_path;  /* NULL: counters last as long as the daemon */
+    const char *cgroup_path; /* NULL: systemd's scopes, if any */
     struct redis_address counters;
     struct dashboard_options dashboard;
     struct kubernetes_options kubernetes;

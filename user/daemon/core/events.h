@@ -38,6 +38,7 @@ struct call_decision {
     const char *tool;
     const char *rule; /* that denies or holds the call; NULL if it is allowed */
     bool is_held;
+    const char *traceparent; /* as the gate has sent it, or NULL */
 };
 
 /* Processes of a session that this daemon's probe does not see, because a subscriber fences them. */

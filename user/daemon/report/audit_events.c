@@ -9,6 +9,7 @@
 #include "daemon/conn/describe.h"
 #include "daemon/conn/session_log.h"
 #include "daemon/core/disk_usage.h"
+#include "mcp/traceparent.h"
 
 /* For the reason of a kill, which must be in the log even if the daemon is killed next. */
 static void commit_at_once(const struct session *session, cJSON *record)
@@ -87,6 +88,7 @@ static cJSON *request_id_item(const char *text)
 static void on_call_decided(const struct client *client, const struct call_decision *decision)
 {
     cJSON *record = session_log_begin(client->session, "call.start");
+    struct traceparent parent;
     char id[CALL_ID_SIZE];
 
     if (!record)
@@ -97,6 +99,8 @@ static void on_call_decided(const struct client *client, const struct call_decis
     fields_add_text(record, "tool", decision->tool);
     fields_add_text(record, "decision", decision->is_held ? "hold" : decision->rule ? "deny" : "allow");
     fields_add_text(record, "rule", decision->rule);
+    if (traceparent_read(&parent, decision->traceparent))
+        fields_add_text(record, "traceparent", parent.text);
     if (client->number)
         add_client(record, client);
     session_log_commit(client->session, record);

@@ -50,7 +50,8 @@ void gate_call_deny(struct gate_call *call, char *text)
 
 struct call_summary gate_call_summary(const struct gate_call *call, const char *rule)
 {
-    return (struct call_summary){call->number, call->request_id, call->tool, rule, call->waited};
+    return (struct call_summary){call->number, call->request_id, call->tool,
+                                 rule,         call->waited,     traceparent_text(&call->traceparent)};
 }
 
 void gate_call_record_denial(const struct gate_call *call, const char *rule)
@@ -305,6 +306,7 @@ struct gate_call *gate_call_start(struct gate_client *client, const struct gate_
     call->number = ++calls->last_number;
     call->tool = memory_copy(options->tool);
     call->request_id = options->id.length ? memory_copy_n(options->id.start, options->id.length) : NULL;
+    call->traceparent = options->traceparent;
     call->entry = (struct queue_entry){.tool = call->tool, .policy = client->policy, .size = options->size};
     call->pace.exempt = options->in_batch;
     call->is_from_hook = options->is_from_hook;

@@ -9,6 +9,7 @@
 #include "gate/calls/room.h"
 #include "gate/link/fast_reply.h"
 #include "mcp/match_args.h"
+#include "mcp/traceparent.h"
 
 #define CALL_VIOLATION "forkfence: policy violation: "
 
@@ -42,7 +43,8 @@ struct gate_call {
     struct pending_approval *approval;
     struct sandbox_effects *effects; /* kept until it is forwarded; NULL unless it concerns a sandbox */
     char *tool;
-    char *request_id;               /* as sent, or NULL */
+    char *request_id; /* as sent, or NULL */
+    struct traceparent traceparent;
     struct match_args words;        /* kept until the daemon is asked */
     struct buffer arguments;        /* kept while it waits, because the ceiling may change meanwhile */
     struct json borrowed_arguments; /* the owner's, until the first verdict */
@@ -72,6 +74,7 @@ struct gate_call_options {
     struct json id;        /* may be absent */
     struct json arguments; /* must last for as long as the call is first in CALL_ADMITTING */
     size_t size;           /* of what the owner must keep if the call waits */
+    struct traceparent traceparent;
     bool in_batch;
     bool is_from_hook; /* the gate does not carry it, so it is never queued and makes no sandbox */
     const struct shell_command *command; /* NULL unless an agent's shell is to run it; borrowed */

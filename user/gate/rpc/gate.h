@@ -4,6 +4,7 @@
 #include "gate/calls/call_table.h"
 #include "mcp/output_schema.h"
 #include "mcp/partial_message.h"
+#include "mcp/traceparent.h"
 
 /* A transport's functions for writing to a client and to a server. A route must outlive the requests that
  * came by it. Whatever the gate writes itself is one message that ends in LF. */
@@ -19,6 +20,7 @@ struct route {
     LIST_HEAD(, request) requests;
     /* Clients that share a gate may use the same ids, so a request is found only from routes of its scope. */
     uint64_t scope;
+    struct traceparent traceparent; /* of its HTTP request, for a call that has none of its own */
 };
 
 struct sandbox_tracker;

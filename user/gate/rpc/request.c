@@ -287,8 +287,10 @@ void request_start_call(struct request *request, const struct message *message, 
         .changed = on_call_changed,
         .waits = on_call_waits,
         .owner = request,
+        .traceparent = request->route->traceparent,
     };
 
+    (void)traceparent_read_json(&options.traceparent, message->traceparent);
     request->call = gate_call_start(request->gate->client, &options);
 }
 
