@@ -3,12 +3,11 @@
 #include <stdio.h>
 
 #include "audit/context.h"
-#include "base/clock.h"
-#include "base/units.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/common/pod_flag.h"
+#include "cli/common/time_flag.h"
 #include "cli/events/format.h"
 #include "cli/events/from_daemon.h"
 #include "protocol/address.h"
@@ -31,19 +30,6 @@ struct events {
     struct audit_context context;
     struct buffer line;
 };
-
-static int parse_time(const char *flag, const char *text, int64_t *time)
-{
-    uint64_t ago;
-
-    if (!text || record_parse_time(text, time))
-        return 0;
-    if (units_parse_duration(text, &ago) < 0)
-        return flags_refuse("events", "--%s takes a duration such as 10m or a time such as %s, not \"%s\"",
-                            flag, "2026-01-31T09:00Z", text);
-    *time = clock_wall() - (int64_t)ago;
-    return 0;
-}
 
 static int check_kinds(const char *kinds)
 {
@@ -178,7 +164,8 @@ int command_events(int argc, char **argv)
         return flags_refuse(argv[0], "give AUDIT or --socket, not both");
     if (events.follow && until)
         return flags_refuse(argv[0], "--follow cannot go with --until");
-    status = parse_time("since", since, &events.since) ?: parse_time("until", until, &events.until);
+    status = time_flag_parse(argv[0], "since", since, &events.since);
+    status = status ?: time_flag_parse(argv[0], "until", until, &events.until);
     status = status ?: check_kinds(events.kinds) ?: pod_flag_check(argv[0], events.pod);
     return status ?: output_close(print_events(&events, paths, socket_path));
 }
