@@ -2,6 +2,7 @@
 #include "base/json/json.h"
 
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 
 #include "base/json/bytes.h"
@@ -229,10 +230,26 @@ int json_string(struct json value, struct buffer *out)
     return result;
 }
 
+/* Nearly every number is one, and needs neither a copy nor strtod(). */
+static bool read_small_integer(struct json value, double *out)
+{
+    int64_t number = 0;
+
+    for (size_t i = 0; i < value.length; i++) {
+        if (i == DBL_DIG || value.start[i] < '0' || value.start[i] > '9')
+            return false;
+        number = number * 10 + (value.start[i] - '0');
+    }
+    *out = (double)number;
+    return true;
+}
+
 int json_number(struct json value, double *out)
 {
     if (json_type(value) != JSON_NUMBER)
         return -EINVAL;
+    if (read_small_integer(value, out))
+        return 0;
 
     CLEANUP(freep) char *text = memory_copy_n(value.start, value.length);
     double number = strtod(text, NULL);
