@@ -6,7 +6,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 BASHDIR ?= $(PREFIX)/share/bash-completion/completions
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 POLICIES := $(notdir $(wildcard policies/*))
-EXAMPLES := $(wildcard deploy/examples/*) deploy/prometheus/alerts.yaml
+EXAMPLES := $(wildcard deploy/examples/*) deploy/prometheus/alerts.yaml deploy/grafana/grafana-dashboard.json
 
 INSTALLED_PAGE = "$(DESTDIR)$(MANDIR)/man1/forkfence.1"
 INSTALLED_UNIT = "$(DESTDIR)$(UNITDIR)/forkfence.service"

@@ -29,6 +29,7 @@ static const struct command {
     {"ps", command_ps, "List sessions, calls and processes"},
     {"top", command_top, "Watch them live, with approvals and recent stops"},
     {"events", command_events, "Print or follow the audit log"},
+    {"report", command_report, "Sum what was used, by user, server or tool"},
     {"sandboxes", command_sandboxes, "List the sandboxes that calls have created"},
     {"kill", command_kill, "Stop a session, a call or a sandbox"},
     {"reload", command_reload, "Have a session read its policy file again"},

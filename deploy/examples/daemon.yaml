@@ -22,5 +22,9 @@ journal: true
 # Only root and the members of this group may approve calls.
 #approvers: adm
 
+# How long, and up to what size, the history keeps calls for reports and the dashboard.
+#history-age: 90d
+#history-size: 512MiB
+
 #audit-size: 64MiB
 #max-sessions: 1024

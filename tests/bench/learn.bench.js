@@ -1,18 +1,12 @@
 // The time and memory that it takes to read a million events.
 import assert from 'node:assert/strict';
 import { appendFileSync } from 'node:fs';
-import { FORKFENCE, Scratch, runToEnd } from '../e2e/lib/index.js';
+import { Scratch } from '../e2e/lib/index.js';
 import { callEnd, callStart, line, sessionStart } from '../e2e/lib/log.js';
-import { timed } from './lib/sample.js';
+import { measureCommand } from './lib/usage.js';
 
 const SESSIONS = 1000;
 const CALLS = 250; // of each session, and each has four events
-
-// The kernel keeps a child's peak after it has gone, which /proc does not.
-const WITH_PEAK = `import resource, subprocess, sys
-status = subprocess.call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
-sys.exit(status)`;
 
 function sessionText(index) {
   const session = index.toString(16).padStart(12, '0');
@@ -29,14 +23,12 @@ function sessionText(index) {
 }
 
 async function measure(what, args, target) {
-  let result;
-  const ms = await timed(async () => (result = await runToEnd(['python3', '-c', WITH_PEAK, FORKFENCE, ...args])));
-  assert.equal(result.status, 0, result.stderr);
+  const result = await measureCommand(args);
   assert.match(result.stdout, new RegExp(`(from|Of) ${SESSIONS * CALLS} calls`));
   return {
     stdout: result.stdout,
-    time: { what: `${what}, a million events`, value: ms / 1000, unit: 's', target: target && { value: 10 } },
-    memory: { what: `${what}, peak RSS`, value: Number(result.stderr) / 1024, unit: 'MiB', target: target && { value: 64 } },
+    time: { what: `${what}, a million events`, value: result.seconds, unit: 's', target: target && { value: 10 } },
+    memory: { what: `${what}, peak RSS`, value: result.mib, unit: 'MiB', target: target && { value: 64 } },
   };
 }
 

@@ -32,7 +32,7 @@ test('install and uninstall honour PREFIX and DESTDIR', async () => {
   const { flags, path } = await install();
   assert.match((await runToEnd([path('bin/forkfence'), '--version'])).stdout, /^forkfence /);
   assert.deepEqual(readdirSync(path('share/forkfence/policies')), readdirSync(join(ROOT, 'policies')));
-  assert.deepEqual(readdirSync(path('share/forkfence/examples')), ['alerts.yaml', 'daemon.yaml', 'policy.yaml']);
+  assert.deepEqual(readdirSync(path('share/forkfence/examples')), ['alerts.yaml', 'daemon.yaml', 'grafana-dashboard.json', 'policy.yaml']);
   assert.match(readFileSync(path('lib/systemd/system/forkfence.service'), 'utf8'),
     /^ExecStart=\/opt\/fence\/bin\/forkfence daemon$/m);
 

@@ -8,6 +8,7 @@ import { HttpFence, ROOT, Redis, Scratch, assertDenied, assertStopped, assertUnt
 
 const TOKEN = 'a-token-for-prometheus';
 const RULES = join(ROOT, 'deploy/prometheus/alerts.yaml');
+const GRAFANA = readFileSync(join(ROOT, 'deploy/grafana/grafana-dashboard.json'), 'utf8');
 const tokenFlags = () => ['--metrics-token', new Scratch().write('token', `${TOKEN}\n`)];
 
 /** scripts/setup unpacks it there. */
@@ -53,6 +54,10 @@ test('the metrics count what happened, and promtool passes them and the rules', 
     'calls_total{tool="(other)",decision="deny"}': 2 + 300 - 32,
     'limits_reached_total{limit="processes",action="kill"}': 1,
     'calls_ended_total{outcome="ok"}': 1,
+    'user_calls_total{user="root",uid="0"}': 2 + 2 + 300,
+    'user_denials_total{user="root",uid="0"}': 2 + 300,
+    'user_stops_total{user="root",uid="0"}': 1,
+    'user_processes{user="root",uid="0"}': 1,
     gate_latency_seconds_count: 2,
     sessions: 1,
     processes: 1,
@@ -66,10 +71,29 @@ test('the metrics count what happened, and promtool passes them and the rules', 
 
   promtool(['check', 'metrics'], text);
   assert.match(promtool(['check', 'rules', '--lint-fatal', RULES]), /SUCCESS: \d+ rules found/);
-  for (const [name] of readFileSync(RULES, 'utf8').matchAll(/forkfence_\w+/g))
+  const queries = JSON.parse(GRAFANA).panels.flatMap(({ targets }) => targets);
+  const rules = queries.map(({ expr }, i) => ({ record: `panel:${i}`, expr: expr.replace('$__rate_interval', '5m') }));
+  const ruleFile = new Scratch().write('rules.json', JSON.stringify({ groups: [{ name: 'grafana', rules }] }));
+  assert.match(promtool(['check', 'rules', ruleFile]), /SUCCESS: 18 rules found/);
+  for (const [name] of (readFileSync(RULES, 'utf8') + GRAFANA).matchAll(/forkfence_\w+/g))
     assert.match(text, new RegExp(`^${name}[ {]`, 'm'));
   const manual = readFileSync(join(ROOT, 'docs/reference/metrics.md'), 'utf8');
   for (const [, name] of text.matchAll(/^# TYPE (\w+)/gm)) assert.ok(manual.includes(`\`${name}\``), `${name} is not documented`);
+});
+
+test('256 users have a label of their own, and the rest share one', async (t) => {
+  const daemon = await openWatched(t, { flags: tokenFlags() });
+  const uids = Array.from({ length: 259 }, (_, i) => 61000 + i);
+  const call = async (uid) => assert.equal((await daemon.command(['exec', '--tool', 'work', '--', 'true'], { uid })).status, 0);
+  for (let i = 0; i < uids.length; i += 8) await Promise.all(uids.slice(i, i + 8).map(call));
+  const expected = [...uids.slice(0, 256).map((uid) => [`user="${uid}",uid="${uid}"`, 1]), ['user="(other)",uid=""', 3]];
+  const { values } = await waitFor('every call to be counted', async () => {
+    const scraped = await scrape(scraper(daemon));
+    return scraped.values['user_calls_total{user="(other)",uid=""}'] === 3 && scraped;
+  });
+  assert.deepEqual(
+    Object.fromEntries(Object.entries(values).filter(([name]) => name.startsWith('user_calls_total'))),
+    Object.fromEntries(expected.map(([labels, count]) => [`user_calls_total{${labels}}`, count])));
 });
 
 test('a sidecar has metrics, which say when its store cannot be read', async (t) => {

@@ -60,8 +60,8 @@ static bool audit_merge_rearm(struct audit_merge *merge)
     return follows;
 }
 
-int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context,
-                     struct error *error)
+static int walk(char *const *paths, unsigned flags, audit_merge_visitor *visit, void *context,
+                struct error *error)
 {
     CLEANUP(audit_merge_freep) struct audit_merge *merge = memory_new(1, sizeof(*merge));
 
@@ -70,8 +70,8 @@ int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit
             return error_set(error, -E2BIG, "cannot read more than %d audit logs at once",
                              AUDIT_MERGE_MAX_LOGS);
 
-        int r = audit_reader_open(*paths, follow ? AUDIT_FOLLOW : 0, merge->readers, merge->count,
-                                  &merge->readers[merge->count], error);
+        int r = audit_reader_open(*paths, flags, merge->readers, merge->count, &merge->readers[merge->count],
+                                  error);
 
         if (r < 0)
             return r;
@@ -85,4 +85,16 @@ int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit
         if (!record)
             (void)poll(NULL, 0, AUDIT_MERGE_POLL_MS);
     }
+}
+
+int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context,
+                     struct error *error)
+{
+    return walk(paths, follow ? AUDIT_FOLLOW : 0, visit, context, error);
+}
+
+int audit_merge_walk_without_processes(char *const *paths, audit_merge_visitor *visit, void *context,
+                                       struct error *error)
+{
+    return walk(paths, AUDIT_NO_PROCESSES, visit, context, error);
 }

@@ -15,3 +15,6 @@ enum {
 /* `paths` ends with NULL. A file that they name twice, or also as a rotated part, is read once. */
 int audit_merge_walk(char *const *paths, bool follow, audit_merge_visitor *visit, void *context,
                      struct error *error);
+/* The same to the logs' ends, with AUDIT_NO_PROCESSES. */
+int audit_merge_walk_without_processes(char *const *paths, audit_merge_visitor *visit, void *context,
+                                       struct error *error);

@@ -4,15 +4,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/archive.h"
-#include "audit/file_reader.h"
 #include "base/io/framer.h"
 
 enum {
     MAX_PARTS = ARCHIVE_CARRIED_AGE + 1,
     CHUNK_SIZE = 64 << 10,
     MAX_WARNINGS = 10,
+    EVENT_WITHIN_BYTES = 64, /* of a line that forkfence has written */
 };
 
 struct audit_reader {
@@ -26,7 +27,8 @@ struct audit_reader {
     bool replaced; /* the log has a new file, so nothing more is written to this one */
 
     struct framer framer;
-    uint64_t line; /* the number of the last line that was read */
+    uint64_t line;      /* the number of the last line that was read */
+    uint64_t seek_line; /* the lines of this file up to that number are passed over */
     uint64_t skipped;
 };
 
@@ -141,10 +143,22 @@ static void skip(struct audit_reader *reader, const char *cause)
         log_notice("%s:%" PRIu64 ": skipped a line that %s", current_part(reader)->path, reader->line, cause);
 }
 
+static bool is_passed_over(const struct audit_reader *reader, const struct frame *frame)
+{
+    static const char process[] = "\"event\":\"process.";
+
+    return reader->line <= reader->seek_line ||
+           (reader->flags & AUDIT_NO_PROCESSES && frame->first &&
+            memmem(frame->bytes, MIN(frame->length, EVENT_WITHIN_BYTES), process, strlen(process)));
+}
+
 static bool take_record(struct audit_reader *reader, struct record *record)
 {
     for (struct frame frame; framer_next(&reader->framer, &frame);) {
         if (!frame.last)
+            continue;
+        reader->line++;
+        if (is_passed_over(reader, &frame))
             continue;
 
         /* Only the last line of a file can lack its newline. It counts if it is a whole record. */
@@ -153,7 +167,6 @@ static bool take_record(struct audit_reader *reader, struct record *record)
         const char *fault =
             frame.oversized ? "is longer than 2 MiB" : record_parse(record, frame.bytes, length);
 
-        reader->line++;
         if (!fault)
             return true;
         if (length || frame.oversized)
@@ -177,6 +190,7 @@ static void start_over(struct audit_reader *reader)
     framer_release(&reader->framer);
     reader->framer = (struct framer){.limit = AUDIT_MAX_LINE};
     reader->line = 0;
+    reader->seek_line = 0;
     reader->replaced = false;
 }
 
@@ -245,6 +259,37 @@ int audit_reader_next(struct audit_reader *reader, struct record *record, struct
         }
     }
     return r == -ENOENT ? 0 : r;
+}
+
+bool audit_position_equal(const struct audit_position *a, const struct audit_position *b)
+{
+    return a->lines == b->lines && a->head.length == b->head.length &&
+           memcmp(a->head.bytes, b->head.bytes, a->head.length) == 0;
+}
+
+bool audit_reader_tell(struct audit_reader *reader, struct audit_position *position)
+{
+    if (!reader->part_count || !reader->line)
+        return false;
+    file_reader_read_head(current_part(reader));
+    *position = (struct audit_position){current_part(reader)->head, reader->line};
+    return true;
+}
+
+void audit_reader_seek(struct audit_reader *reader, const struct audit_position *position)
+{
+    const struct file_head *head = &position->head;
+
+    for (size_t i = 0; head->length && i < reader->part_count; i++) {
+        const struct file_head *own = &reader->parts[i]->head;
+
+        /* The head of a short file grows with the file. */
+        if (own->length < head->length || memcmp(own->bytes, head->bytes, head->length) != 0)
+            continue;
+        while (reader->part_count > i + 1)
+            file_reader_free(reader->parts[--reader->part_count]);
+        reader->seek_line = position->lines;
+    }
 }
 
 bool audit_reader_follows(const struct audit_reader *reader)

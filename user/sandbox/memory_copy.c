@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sandbox/dump.h"
+#include "state/schema.h"
 
 enum {
     REFRESH_INTERVAL_MS = 500,
@@ -57,7 +58,8 @@ void ledger_copy_read_file(struct ledger_copy *copy, struct database *file)
     if (!copy->database) {
         free(copy->stored);
         copy->stored = TAKE(dump);
-    } else if (database_open_memory(&writable, &ignored) == 0 && dump_load(writable, dump) == 0) {
+    } else if (database_open_memory(&state_schema, &writable, &ignored) == 0 &&
+               dump_load(writable, dump) == 0) {
         (void)ledger_copy_merge_into(copy, writable);
     }
     database_free(writable);
@@ -85,7 +87,7 @@ int ledger_copy_open(struct ledger_copy *copy, struct error *error)
     if (copy->database)
         return 0;
 
-    int r = database_open_memory(&copy->database, error);
+    int r = database_open_memory(&state_schema, &copy->database, error);
 
     if (r < 0)
         return r;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "sandbox/dump.h"
 #include "sandbox/redis.h"
+#include "state/schema.h"
 
 enum {
     ENTRY_COLUMN_COUNT = 23,
@@ -135,7 +136,7 @@ static int transact_in_store(void *context)
 
 static int perform_in_store(struct ledger *ledger, struct transaction *transaction, struct error *error)
 {
-    int r = ledger->database ? 0 : database_open_memory(&ledger->database, error);
+    int r = ledger->database ? 0 : database_open_memory(&state_schema, &ledger->database, error);
 
     transaction->database = ledger->database;
     transaction->uptime = ledger_copy_uptime(&ledger->copy);

@@ -17,6 +17,7 @@ enum {
 };
 
 struct database {
+    const struct database_kind *kind;
     char *directory; /* as given, until it has been made */
     char *path;      /* NULL until then */
     sqlite3 *handle; /* NULL while the file cannot be used */
@@ -152,11 +153,11 @@ static int read_version(struct database *database, int64_t *version)
 {
     int r = database_integer(database, "PRAGMA user_version", NULL, version);
 
-    if (r == 0 && (*version < 0 || *version > schema_version()))
+    if (r == 0 && (*version < 0 || *version > database->kind->version))
         return error_set(&database->cause, -EPROTONOSUPPORT,
                          "a newer forkfence wrote it (schema version %" PRId64 ", and this one reads up to "
                          "%d). Upgrade forkfence, or give another --state",
-                         *version, schema_version());
+                         *version, database->kind->version);
     return r;
 }
 
@@ -168,10 +169,10 @@ static int migrate(struct database *database)
     if (r == 0)
         r = execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                               "PRAGMA journal_size_limit = 8388608; PRAGMA trusted_schema = OFF");
-    for (; r == 0 && version < schema_version(); version++) {
+    for (; r == 0 && version < database->kind->version; version++) {
         CLEANUP(freep)
         char *script = memory_format("BEGIN IMMEDIATE; %s PRAGMA user_version = %d; COMMIT",
-                                     schema_migration((int)version), (int)version + 1);
+                                     database->kind->migrations[version], (int)version + 1);
 
         r = execute(database, script);
     }
@@ -220,8 +221,8 @@ static int replace_file(struct database *database)
     if (r < 0)
         return error_set(&database->cause, r, "it is corrupt, and cannot be renamed: %s", strerror(-r));
     if (renamed)
-        log_notice("the state %s is corrupt (%s). It is kept as %s, and counters start again from zero",
-                   database->path, database->cause.text, renamed);
+        log_notice("the %s %s is corrupt (%s). It is kept as %s, and %s", database->kind->name,
+                   database->path, database->cause.text, renamed, database->kind->after_damage);
     disconnect(database);
     return open_file(database);
 }
@@ -234,7 +235,7 @@ static int locate(struct database *database)
     if (r < 0)
         return r;
     if (!database->path)
-        database->path = memory_format("%s/state.db", resolved);
+        database->path = memory_format("%s/%s", resolved, database->kind->file);
     free(database->directory);
     database->directory = resolved;
     return 0;
@@ -261,21 +262,23 @@ static int reconnect(struct database *database)
 
 static int explain(struct database *database, int code, struct error *error)
 {
-    return error_set(error, code, "cannot use the state in %s: %s", database->directory,
+    return error_set(error, code, "cannot use the %s in %s: %s", database->kind->name, database->directory,
                      database->cause.text);
 }
 
 static void report(struct database *database, const struct error *error)
 {
     if (!database->failing)
-        log_notice("%s; calls that need a stored counter are refused until that is fixed", error->text);
+        log_notice("%s; %s", error->text, database->kind->while_failing);
     database->failing = true;
 }
 
-int database_open(const char *directory, struct database **opened, struct error *error)
+int database_open_kind(const struct database_kind *kind, const char *directory, struct database **opened,
+                       struct error *error)
 {
     struct database *database = memory_new(1, sizeof(*database));
 
+    database->kind = kind;
     database->directory = memory_copy(directory);
     database->deadline = clock_monotonic() + OPENING_TIMEOUT_MS;
 
@@ -291,9 +294,17 @@ int database_open(const char *directory, struct database **opened, struct error 
     return 0;
 }
 
-int database_open_memory(struct database **opened, struct error *error)
+int database_open(const char *directory, struct database **opened, struct error *error)
+{
+    return database_open_kind(&state_schema, directory, opened, error);
+}
+
+int database_open_memory(const struct database_kind *kind, struct database **opened, struct error *error)
 {
     struct database *database = memory_new(1, sizeof(*database));
+
+    database->kind = kind;
+
     int code = sqlite3_open(":memory:", &database->handle);
     int r = code == SQLITE_OK ? migrate(database) : sqlite_failure(database, code);
 
@@ -340,7 +351,7 @@ static int attempt(struct database *database, int (*work)(void *context), void *
     /* Reading works on a full disk too, so only a write shows that an outage is over. */
     if (r == 0 && database->failing && sqlite3_total_changes64(database->handle) != changes) {
         database->failing = false;
-        log_notice("the state in %s is being written again", database->directory);
+        log_notice("the %s in %s is being written again", database->kind->name, database->directory);
     }
     return r;
 }

@@ -1,4 +1,5 @@
-/* The file DIR/state.db: its schema, its transactions, and what happens when it is damaged. */
+/* An SQLite file in the state directory, such as state.db: its schema, its transactions, and what happens
+ * when it is damaged. */
 #pragma once
 
 #include <sqlite3.h>
@@ -13,11 +14,24 @@ enum {
 
 struct database;
 
+struct database_kind {
+    const char *file;
+    const char *name; /* in messages */
+    const char *const
+        *migrations;          /* each turns a file of the version that is its index into one of the next */
+    int version;              /* the number of migrations, and the user_version of a file that has had all */
+    const char *after_damage; /* this and the next end a message, and say what follows for the user */
+    const char *while_failing;
+};
+
 /* If the storage is busy or failing, this reports that on stderr and still succeeds. Each transaction then
  * tries it again. */
+int database_open_kind(const struct database_kind *kind, const char *directory, struct database **opened,
+                       struct error *error);
+/* The same for state.db. */
 int database_open(const char *directory, struct database **opened, struct error *error);
 /* Opens a database that has no file, and that no other process shares. */
-int database_open_memory(struct database **opened, struct error *error);
+int database_open_memory(const struct database_kind *kind, struct database **opened, struct error *error);
 void database_free(struct database *database);
 
 /* Runs `work` as the only writer, and commits if it returns 0. If the file proves corrupt (-EUCLEAN), it is

@@ -1,7 +1,5 @@
 #include "state/schema.h"
 
-#include <assert.h>
-
 #include "base/memory.h"
 
 /* Users' files have been through these, so never change a released entry. Add another one. */
@@ -34,13 +32,11 @@ static const char *const migrations[] = {
     " PRIMARY KEY (uid, kind, ceiling, name, grant_name, span, ended)) WITHOUT ROWID;",
 };
 
-int schema_version(void)
-{
-    return ARRAY_SIZE(migrations);
-}
-
-const char *schema_migration(int from)
-{
-    assert(from >= 0 && from < schema_version());
-    return migrations[from];
-}
+const struct database_kind state_schema = {
+    .file = "state.db",
+    .name = "state",
+    .migrations = migrations,
+    .version = ARRAY_SIZE(migrations),
+    .after_damage = "counters start again from zero",
+    .while_failing = "calls that need a stored counter are refused until that is fixed",
+};

@@ -1,7 +1,6 @@
 /* The tables of state.db. */
 #pragma once
 
-/* How many migrations there are, and so the user_version of a file that has had them all. */
-int schema_version(void);
-/* The SQL that turns a file of version `from` into one of the next. */
-const char *schema_migration(int from);
+#include "state/database.h"
+
+extern const struct database_kind state_schema;

@@ -11,6 +11,8 @@
 enum {
     DEFAULT_MAX_SESSIONS = 1024,
     SMALLEST_AUDIT_SIZE = 1024,
+    SMALLEST_HISTORY_SIZE = 1 << 20,
+    SHORTEST_HISTORY_AGE_MS = 60 * 60 * 1000,
     /* The first flags of the table are not keys of the file. The package's scripts and every gate rely on the
      * socket, and a daemon with another state would leave the last one's probe loaded. */
     COMMAND_LINE_FLAGS = 4,
@@ -31,6 +33,8 @@ struct settings {
     struct host_options host;
     const char *check;
     const char *audit_size;
+    const char *history_age;
+    const char *history_size;
     const char *max_sessions;
     const char *counters;
     const char *password_path;
@@ -67,6 +71,10 @@ static struct flag_table list_flags(struct settings *settings)
         {"audit-size", "SIZE", "At which the log rotates (default: 64MiB)", .given = &settings->audit_size},
         {"audit-copy", "FILE", "Write the log there too, such as /dev/stdout",
          .given = &host->daemon.audit_copy_path},
+        {"history-age", "TIME", "How long the history keeps a call (default: 90d)",
+         .given = &settings->history_age},
+        {"history-size", "SIZE", "The most that the history holds (default: 512MiB)",
+         .given = &settings->history_size},
         {"journal", NULL, "Send stops, denials and sessions to the journal too", .given = &settings->journal},
         {"cgroup", "DIR", "Where it makes cgroups (default: scopes of systemd)",
          .given = &host->daemon.cgroup_path},
@@ -104,6 +112,16 @@ static int resolve(struct settings *settings, struct error *error)
                                  host->daemon.audit_size < SMALLEST_AUDIT_SIZE))
         return error_set(error, -EINVAL, "--audit-size takes a size of at least 1KiB, not \"%s\"",
                          settings->audit_size);
+    if (settings->history_age &&
+        (units_parse_duration(settings->history_age, &host->daemon.history_age_ms) < 0 ||
+         host->daemon.history_age_ms < SHORTEST_HISTORY_AGE_MS))
+        return error_set(error, -EINVAL,
+                         "--history-age takes a duration of at least 1h, such as 30d, not \"%s\"",
+                         settings->history_age);
+    if (settings->history_size && (units_parse_size(settings->history_size, &host->daemon.history_size) < 0 ||
+                                   host->daemon.history_size < SMALLEST_HISTORY_SIZE))
+        return error_set(error, -EINVAL, "--history-size takes a size of at least 1MiB, not \"%s\"",
+                         settings->history_size);
     if (settings->max_sessions && (units_parse_count(settings->max_sessions, &sessions) < 0 || sessions == 0))
         return error_set(error, -EINVAL, "--max-sessions takes a number above 0, not \"%s\"",
                          settings->max_sessions);

@@ -23,6 +23,7 @@ int command_learn(int argc, char **argv);
 int command_proxy(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_reload(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_rule_gate(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_sandboxes(int argc, char **argv);

@@ -7,12 +7,15 @@
 /* Events reach the features in this order. The audit log is before the gate's connection, so that the log is
  * complete when the gate hears that its session has closed. Escapes are before cgroups, so that their
  * warning precedes the answer to `enrol`. Kubernetes is before the `fence` rules, so that those find the pods
- * that a new ceiling selects. */
+ * that a new ceiling selects. The history is before the dashboard, so that it has finished the dashboard's
+ * requests when that stops. */
 #define FEATURES(X) \
     X(audit_events_feature) \
     X(journal_feature) \
     X(recent_stops_feature) \
     X(log_query_feature) \
+    X(history_feature) \
+    X(user_metrics_feature) \
     X(gate_connection_feature) \
     X(restart_feature) \
     X(containers_feature) \
