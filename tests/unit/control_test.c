@@ -48,7 +48,9 @@ static const char *const full_lines[OP_COUNT] = {
                "'eager':true,'bequeaths':true,'meta':'m','pipe':'input',"
                "'called':true,'names':['a'],'names_all':true}",
     [OP_TOOL] = "{'op':'tool','tool':'t','for':'g','listed':true,'class':'c','risk':'r','guess':'w',"
-                "'action':'a','rules':'x','resources':{'on_limit':1}}",
+                "'action':'a','rules':'x','resources':{'on_limit':1},'sandbox_limits':'l'}",
+    [OP_QUEUED] = "{'op':'queued','n':7,'cancelled':true,'tool':'t','for':'g','waited_ms':3}",
+    [OP_TOLD] = "{'op':'told','n':7,'text':'t','for':'g','note':true,'written':true}",
     [OP_PROPOSE] = "{'op':'propose','reload':2,'refusal':'r','bad_file':true," POLICY ",'call':{'threads':1},"
                    "'loosest_call':{'threads':2},'unenforced':'u'}",
     [OP_SWITCHED] = "{'op':'switched','reload':2}",
@@ -66,13 +68,13 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_FORGET] = "{'op':'forget','id':'i'}",
     [OP_APPROVALS] = "{'op':'approvals'}",
     [OP_DECIDE] = "{'op':'decide','allow':true,'reason':'r','id':'i'}",
-    [OP_DASHBOARD] = "{'op':'dashboard'}",
+    [OP_DASHBOARD] = "{'op':'dashboard','control':true}",
     [OP_REPORT] = "{'op':'report','since':1,'until':2,'by':'user'}",
     [OP_VERDICT] = "{'op':'verdict','n':7,'reason':'r','sandbox':0,'charge':1,'retry_after':-1,"
                    "'wait':'w','calm':true,'pulse':0,'allow':true}",
     [OP_FATE] = "{'op':'fate','n':7,'notes':['a','b'],'stopped':'s'}",
     [OP_OPENED] = "{'op':'opened','session':'id','mechanism':'none','watched':true,'ceiling':true,"
-                  "'full_ledger':true}",
+                  "'full_ledger':true,'takes_reports':true}",
     [OP_SHARED] = "{'op':'shared','address':'@a'}",
     [OP_ENROLLED] = "{'op':'enrolled'}",
     [OP_ATTACHED] = "{'op':'seized'}",
@@ -97,9 +99,10 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_ERROR] = "{'op':'error','message':'m'}",
     [OP_SYNC] = "{'op':'sync'}",
     [OP_RECORD] = "{'op':'record','record':{'event':'limit'}}",
-    [OP_DONE] = "{'op':'done','pid_namespace':4026531836,'found':true,'left_out':1,'lines':'l','more':true,"
-                "'skipped':2,'link':'l','url':'u','token':'t','pid':7,'refusal':'r','bad_file':true,"
-                "'policy':'/p','unenforced':'u','warning':'w','fence_rules':0}",
+    [OP_DONE] =
+        "{'op':'done','pid_namespace':4026531836,'found':true,'left_out':1,'lines':'l','more':true,"
+        "'skipped':2,'link':'l','url':'u','token':'t','control':true,'pid':7,'refusal':'r','bad_file':true,"
+        "'policy':'/p','unenforced':'u','warning':'w','fence_rules':0}",
     [OP_LISTED_SESSION] = "{'op':'session','id':'i'}",
     [OP_LISTED_CALL] = "{'op':'call','id':'i'}",
     [OP_LISTED_PROCESS] = "{'op':'process','pid':1}",

@@ -164,7 +164,14 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_TOOL] = {"tool", TO_DAEMON, .fields = FIELDS(
         ALWAYS("tool", tool.name), ALWAYS("for", tool.grant), ALWAYS("listed", tool.listed),
         ALWAYS("class", tool.class), ALWAYS("risk", tool.risk), ALWAYS("guess", tool.guess),
-        ALWAYS("action", tool.action), ALWAYS("rules", tool.rules), ALWAYS("resources", tool.resources))},
+        ALWAYS("action", tool.action), ALWAYS("rules", tool.rules), ALWAYS("resources", tool.resources),
+        MAYBE("sandbox_limits", tool.sandbox_limits))},
+    [OP_QUEUED] = {"queued", TO_DAEMON, .fields = FIELDS(
+        ALWAYS("n", queued.number), MAYBE("cancelled", queued.is_cancelled), MAYBE("tool", queued.tool),
+        MAYBE("for", queued.grant), MAYBE("waited_ms", queued.waited_ms))},
+    [OP_TOLD] = {"told", TO_DAEMON, .fields = FIELDS(
+        MAYBE("n", told.number), ALWAYS("text", told.text), MAYBE("for", told.grant),
+        MAYBE("note", told.is_note), MAYBE("written", told.is_written))},
     [OP_PROPOSE] = {"propose", TO_DAEMON, .fields = FIELDS(
         ALWAYS("reload", propose.number), MAYBE("refusal", propose.refusal),
         MAYBE("bad_file", propose.bad_file), POLICY_SUMMARY(propose.policy), ALWAYS("call", propose.call),
@@ -186,7 +193,8 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_APPROVALS] = {"approvals", TO_DAEMON, .answer = OP_DONE},
     [OP_DECIDE] = {"decide", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
         ALWAYS("allow", decide.allow), ALWAYS("reason", decide.reason), ALWAYS("id", decide.id))},
-    [OP_DASHBOARD] = {"dashboard", TO_DAEMON, .answer = OP_DONE},
+    [OP_DASHBOARD] = {"dashboard", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
+        MAYBE("control", dashboard.control))},
     [OP_REPORT] = {"report", TO_DAEMON, .answer = OP_DONE, .fields = FIELDS(
         ALWAYS("since", report.since), ALWAYS("until", report.until), ALWAYS("by", report.by))},
     [OP_HOOK] = {"hook", TO_DAEMON, .answer = OP_DONE},
@@ -203,7 +211,7 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_OPENED] = {"opened", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("session", opened.session), ALWAYS("mechanism", opened.mechanism),
         MAYBE("watched", opened.watched), ALWAYS("ceiling", opened.ceiling),
-        MAYBE("full_ledger", opened.full_ledger))},
+        MAYBE("full_ledger", opened.full_ledger), MAYBE("takes_reports", opened.takes_reports))},
     [OP_SHARED] = {"shared", FROM_DAEMON, .fields = FIELDS(ALWAYS("address", shared.address))},
     [OP_ENROLLED] = {"enrolled", FROM_DAEMON},
     [OP_ATTACHED] = {"seized", FROM_DAEMON},
@@ -243,7 +251,7 @@ static const struct control_op_info ops[OP_COUNT] = {
         MAYBE("pid_namespace", done.pid_namespace), MAYBE("found", done.found),
         MAYBE("left_out", done.left_out), MAYBE("lines", done.lines), MAYBE("more", done.more),
         MAYBE("skipped", done.skipped), MAYBE("link", done.link), MAYBE("url", done.url),
-        MAYBE("token", done.token), MAYBE("pid", done.pid),
+        MAYBE("token", done.token), MAYBE("control", done.control), MAYBE("pid", done.pid),
         MAYBE("refusal", done.refusal), MAYBE("bad_file", done.bad_file),
         MAYBE("policy", done.policy), MAYBE("unenforced", done.unenforced),
         MAYBE("warning", done.warning), MAYBE("policy_fault", done.policy_fault),

@@ -55,6 +55,8 @@ enum control_op {
     OP_SANDBOX,  /* sandbox */
     OP_DUE,      /* due; may pass a pipe */
     OP_TOOL,     /* tool */
+    OP_QUEUED,   /* queued */
+    OP_TOLD,     /* told */
     OP_PROPOSE,  /* propose */
     OP_SWITCHED, /* reload */
     OP_LEAVE,    /* leave */
@@ -70,9 +72,9 @@ enum control_op {
     OP_CONDEMN, /* target */
     OP_FORGET,  /* target */
     OP_APPROVALS,
-    OP_DECIDE, /* decide */
-    OP_DASHBOARD,
-    OP_REPORT, /* report */
+    OP_DECIDE,    /* decide */
+    OP_DASHBOARD, /* dashboard */
+    OP_REPORT,    /* report */
 
     /* From `forkfence hook`. The answer is OP_DONE. */
     OP_HOOK, /* passes a socket */
@@ -285,8 +287,9 @@ struct find_server_message {
 struct opened_message {
     const char *session;
     const char *mechanism;
-    bool watched;     /* the daemon has a dashboard */
-    bool full_ledger; /* it knows idle_ttl, max_time, failed_if and a destroy with no id */
+    bool watched;       /* the daemon has a dashboard */
+    bool takes_reports; /* it has a dashboard, and knows OP_QUEUED and OP_TOLD */
+    bool full_ledger;   /* it knows idle_ttl, max_time, failed_if and a destroy with no id */
     bool ceiling;
 };
 
@@ -391,6 +394,25 @@ struct tool_message {
     const char *action;
     const char *rules;
     struct resources resources;
+    const char *sandbox_limits; /* as sandbox_limits_describe() writes them */
+};
+
+/* A call waits for its turn in the gate's queue. */
+struct queued_message {
+    int64_t number;
+    bool is_cancelled; /* it has left the queue, and will be neither admitted nor denied */
+    const char *tool;  /* this and the next two are absent with `is_cancelled` */
+    const char *grant; /* of its client, or NULL for the session's own */
+    int64_t waited_ms;
+};
+
+/* The gate has put a text for the agent into an answer. */
+struct told_message {
+    int64_t number; /* of the call that it is about, or 0 if the gate does not know that */
+    const char *text;
+    const char *grant; /* as above */
+    bool is_note;      /* the text need not be about a denial or a stop */
+    bool is_written;   /* the client's connection has taken the whole answer */
 };
 
 struct close_message {
@@ -421,9 +443,10 @@ struct done_message {
     const char *lines; /* events, as are the next two */
     bool more;
     int64_t skipped;
-    const char *link; /* dashboard, as are the next two */
+    const char *link; /* dashboard, as are the next three */
     const char *url;
     const char *token;
+    bool control;        /* the token may stop calls and sessions, and change the ledger */
     int64_t pid;         /* find_server */
     const char *refusal; /* find_server; hook; reload, as are the rest. NULL if it is done. */
     bool bad_file;
@@ -461,6 +484,8 @@ struct control_message {
         struct due_message due;
         struct orders_message orders;
         struct tool_message tool;
+        struct queued_message queued;
+        struct told_message told;
         struct propose_message propose;
         struct close_message close;
         struct decide_message decide;
@@ -517,6 +542,9 @@ struct control_message {
         struct {
             bool follow;
         } events;
+        struct {
+            bool control; /* as in `done` */
+        } dashboard;
         struct {
             const char *id;
             bool of_container; /* for OP_KILL */
