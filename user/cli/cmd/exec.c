@@ -4,6 +4,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/exit_status.h"
 #include "cli/common/session_flags.h"
+#include "gate/calls/reports.h"
 
 static const struct options_syntax syntax = {
     .usage = "Usage: forkfence exec [OPTIONS] --tool NAME -- COMMAND [ARGUMENT...]\n\n"
@@ -26,6 +27,15 @@ static void tell_once(void *has_told, const char *text)
     if (!*(bool *)has_told)
         tell(text);
     *(bool *)has_told = true;
+}
+
+static void tell_denial(const struct gate_call *call)
+{
+    struct told_list told = {0};
+
+    told_list_add_call(&told, call);
+    tell(call->text);
+    told_list_report(&told, !ferror(stderr));
 }
 
 static void add_arguments(struct buffer *arguments, char *const *command)
@@ -70,10 +80,15 @@ static bool run_call(struct gate_session *session, const char *tool)
         log_notice("%s waits for a person's approval", tool);
     while (gate_call_is_waiting(call) || call->state == CALL_ADMITTING)
         gate_session_step(session);
-    if (call->state != CALL_DENIED && session->state == GATE_SESSION_OPEN)
+
+    bool is_denied = call->state == CALL_DENIED;
+
+    if (is_denied)
+        tell_denial(call);
+    else if (session->state == GATE_SESSION_OPEN)
         run_command(session, call);
     gate_session_finish(session);
-    if (call->text)
+    if (call->text && !is_denied)
         tell(call->text);
     for (char *note; (note = gate_client_take_note(&session->calls.own)); free(note))
         tell(note);

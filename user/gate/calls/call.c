@@ -8,6 +8,7 @@
 #include "gate/calls/admit.h"
 #include "gate/calls/approval.h"
 #include "gate/calls/call_table.h"
+#include "gate/calls/reports.h"
 
 enum {
     LONGEST_SENT_COMMAND = 8192, /* the daemon sees no more than this of the command that starts */
@@ -237,8 +238,11 @@ static void admit_or_queue(struct gate_call *call, struct json arguments)
         log_debug("call %" PRId64 ": waits %s", call->number, is_held ? "for approval" : "in the queue");
         call->state = CALL_QUEUED;
         buffer_add(&call->arguments, arguments.start, arguments.length);
+        call->queued_at = clock_monotonic();
         if (is_held)
             approval_begin(call, arguments);
+        else
+            report_queued(call);
         call->waited = true;
     }
 }
@@ -330,6 +334,8 @@ void gate_call_free(struct gate_call *call)
     approval_withdraw(call);
     room_wait_withdraw(call);
     call_queue_leave(call);
+    if (call->queued_at && !call->admitted && call->state != CALL_DENIED)
+        report_cancelled(call);
     table_remove(&call->calls->by_number, &call->number, sizeof(call->number));
     call->calls->observers->free_effects(call->effects);
     stack_verdict_release(&call->verdict);

@@ -35,6 +35,7 @@ struct gate_call {
     bool waited;
     bool is_from_hook; /* this and the next: see struct gate_call_options */
     const struct shell_command *command;
+    int64_t queued_at;  /* when it began to wait for approval or for its turn, or 0 */
     int64_t asked_us;   /* this and the next stay 0 unless the daemon has a dashboard */
     int64_t latency_us; /* from then until its verdict */
     struct activity_mark mark;

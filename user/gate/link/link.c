@@ -37,6 +37,7 @@ struct link {
     bool is_untried; /* nothing has timed out on this connection, which was made anew */
     bool closing;
     bool watched;
+    bool takes_reports;
     bool has_old_ledger;
     bool ready; /* a daemon has answered `ready` */
     struct fast_reply fast_reply;
@@ -184,6 +185,7 @@ static void on_answer(struct link *link, const struct control_message *message)
 {
     if (message->op == OP_OPENED) {
         link->watched = message->opened.watched;
+        link->takes_reports = message->opened.takes_reports;
         link->has_old_ledger = !message->opened.full_ledger;
         take_ceiling(link, message->opened.ceiling);
     } else if (message->op == OP_READY_ANSWER) {
@@ -404,6 +406,11 @@ void link_send(struct link *link, const struct control_message *message)
 bool link_allows_fast_reply(const struct link *link, struct activity_mark mark)
 {
     return link->state == LINK_CONNECTED && link_is_up(link) && fast_reply_is_safe(&link->fast_reply, mark);
+}
+
+bool link_takes_reports(const struct link *link)
+{
+    return link->takes_reports && link->state == LINK_CONNECTED && link_is_up(link);
 }
 
 void link_send_soon(struct link *link, const struct control_message *message)

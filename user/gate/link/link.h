@@ -57,7 +57,10 @@ void link_request_fd(struct link *link, const struct control_message *message, i
                      answer_callback *callback, void *context);
 /* Whether nothing has happened in the session since the verdict that gave `mark`. */
 bool link_allows_fast_reply(const struct link *link, struct activity_mark mark);
-/* Only after that has returned true. The message is written once the caller is back in the event loop. */
+/* Whether the daemon that is connected now knows OP_QUEUED and OP_TOLD, and has a use for them. */
+bool link_takes_reports(const struct link *link);
+/* Only after one of these two has returned true. The message is written once the caller is back in the event
+ * loop, and is never repeated to another daemon. */
 void link_send_soon(struct link *link, const struct control_message *message);
 /* Drops the answers that would go to `context`. */
 void link_forget(struct link *link, const void *context);

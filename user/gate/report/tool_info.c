@@ -4,6 +4,7 @@
 #include "mcp/json_lenient.h"
 #include "mcp/tool_class.h"
 #include "policy/describe.h"
+#include "sandbox/limits.h"
 
 enum {
     MAX_TOOLS = 1024,
@@ -30,8 +31,10 @@ static struct control_message *describe(const struct gate_client *client, const 
 {
     const struct policy *policy = client->policy;
     CLEANUP(buffer_release) struct buffer rules = {0};
+    CLEANUP(buffer_release) struct buffer sandbox_limits = {0};
     const char *class = policy_tool_class(policy, tool);
 
+    sandbox_limits_describe(policy, tool, &sandbox_limits);
     policy_describe_rules(policy, tool, &rules);
     if (rules.length > LONGEST_RULES) {
         buffer_resize(&rules, LONGEST_RULES);
@@ -48,6 +51,7 @@ static struct control_message *describe(const struct gate_client *client, const 
         .action = policy_tool_action(policy, tool),
         .rules = buffer_text(&rules),
         .resources = policy_call_limits(policy, tool, &client->calls->limits),
+        .sandbox_limits = sandbox_limits.data,
     };
 
     return control_message_copy(&(struct control_message){OP_TOOL, .tool = description});

@@ -140,6 +140,7 @@ static void take_apart(struct inbound *inbound)
 {
     struct batch *batch = inbound_batch(inbound);
 
+    told_list_move(&inbound->gate->told, &batch->told);
     for (struct batch_item *item = inbound->items; item < inbound->items + inbound->count; item++) {
         CLEANUP(buffer_release) struct buffer line = {0};
 
@@ -175,6 +176,7 @@ static void inbound_resume(struct waiter *waiter)
         take_apart(inbound);
     else if (inbound->items[0].answer.length)
         send_answer(route, &inbound->items[0].answer);
+    route_report_told(route, &inbound->gate->told);
 
     for (struct batch_item *item = inbound->items; item < end; item++) {
         if (item->request)

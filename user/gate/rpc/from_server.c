@@ -205,14 +205,21 @@ static void outbound_resume(struct waiter *waiter)
 {
     struct outbound *outbound = (struct outbound *)waiter;
     struct route *route = outbound->route;
+    struct told_list told = {0};
     bool edited = false;
 
-    for (size_t i = 0; i < outbound->count; i++)
+    for (size_t i = 0; i < outbound->count; i++) {
+        const struct request *request = outbound->matches[i].request;
+
         edited |= match_edit(outbound->gate, &outbound->matches[i]);
+        if (outbound->gate->told.count)
+            told_list_move(&outbound->gate->told, request && request->batch ? &request->batch->told : &told);
+    }
     if (edited)
         send_edited(outbound);
     else
         route->to_client(route, outbound->bytes, outbound->length, false);
+    route_report_told(route, &told);
     for (size_t i = 0; i < outbound->count; i++) {
         request_free(outbound->matches[i].request);
         buffer_release(&outbound->matches[i].edited);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gate/calls/call_table.h"
+#include "gate/calls/reports.h"
 #include "mcp/output_schema.h"
 #include "mcp/partial_message.h"
 #include "mcp/traceparent.h"
@@ -17,6 +18,8 @@ struct route {
     void (*server_done)(struct route *route);
     /* Unless NULL, tells that the last of its requests has gone. */
     void (*released)(struct route *route);
+    /* Whether the client's connection has taken all that to_client() was given. NULL if that is not known. */
+    bool (*has_written)(struct route *route);
     LIST_HEAD(, request) requests;
     /* Clients that share a gate may use the same ids, so a request is found only from routes of its scope. */
     uint64_t scope;
@@ -53,6 +56,7 @@ struct gate {
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
+    struct told_list told;                  /* what the answer that is being made tells the agent */
     LIST_HEAD(, request_progress) progress; /* of the calls that have a progress token, newest first */
 
     /* See stray_output.h. */

@@ -16,6 +16,12 @@ void waiter_release(struct waiter *waiter)
         waiter->resume(waiter);
 }
 
+void route_report_told(struct route *route, struct told_list *told)
+{
+    if (told->count)
+        told_list_report(told, route->has_written && route->has_written(route));
+}
+
 void batch_add(struct batch *batch, const char *answer, size_t length)
 {
     buffer_add_text(&batch->answers, batch->answers.length ? "," : "[");
@@ -30,6 +36,7 @@ void batch_release(struct batch *batch)
         buffer_add_text(&batch->answers, "]\n");
         batch->route->to_client(batch->route, batch->answers.data, batch->answers.length, true);
     }
+    route_report_told(batch->route, &batch->told);
     buffer_release(&batch->answers);
     free(batch);
 }
@@ -138,8 +145,10 @@ bool request_awaits_reply(const struct request *request)
 
 void gate_add_notes(struct gate *gate, struct buffer *blocks)
 {
-    for (char *note; (note = gate_client_take_note(gate->client)); free(note))
+    for (char *note; (note = gate_client_take_note(gate->client)); free(note)) {
         own_reply_add_block(blocks, note);
+        told_list_add_note(&gate->told, gate->client, 0, note);
+    }
 }
 
 void request_add_blocks(struct request *request, struct buffer *blocks)
@@ -149,6 +158,8 @@ void request_add_blocks(struct request *request, struct buffer *blocks)
 
     if (text)
         own_reply_add_block(blocks, text);
+    if (request->call)
+        told_list_add_call(&request->gate->told, request->call);
     gate_add_notes(request->gate, blocks);
 }
 
@@ -159,6 +170,7 @@ void request_add_failure(struct request *request, struct buffer *out)
     /* A client that asked for a task would reject a tool result without reading it. */
     if (request->topic == TOPIC_TASK_START) {
         own_reply_add_error(out, request_id(request), RPC_INVALID_REQUEST, request->call->text);
+        told_list_add_call(&request->gate->told, request->call);
         return;
     }
     request_add_blocks(request, &blocks);
@@ -179,6 +191,7 @@ void request_answer(struct request *request, const struct buffer *answer)
 
     if (request->batch) {
         batch_add(request->batch, answer->data, answer->length);
+        told_list_move(&request->gate->told, &request->batch->told);
         batch_release(TAKE(request->batch));
         return;
     }
@@ -186,6 +199,7 @@ void request_answer(struct request *request, const struct buffer *answer)
     buffer_add(&line, answer->data, answer->length);
     buffer_add_text(&line, request->in_batch ? "]\n" : "\n");
     request->route->to_client(request->route, line.data, line.length, true);
+    route_report_told(request->route, &request->gate->told);
 }
 
 void request_send_failure(struct request *request)

@@ -24,6 +24,7 @@ struct batch {
     struct route *route;
     size_t awaited;
     struct buffer answers;
+    struct told_list told; /* what they tell the agent */
 };
 
 /* A message that is held until the daemon has answered about each of its calls. */
@@ -81,12 +82,18 @@ void request_cancel(struct request *request);
  * `outcome` is its call's. */
 void request_fail(struct request *request, const char *outcome, const char *cause);
 
+/* Call it once the answer that has these texts has gone to the route's to_client(). */
+void route_report_told(struct route *route, struct told_list *told);
+
+/* The next three add the texts that they use to the gate's `told`. */
+
 /* Moves the session's notes into text blocks. */
 void gate_add_notes(struct gate *gate, struct buffer *blocks);
 /* Appends the text blocks that the call's result must carry: its own text, and the session's notes. */
 void request_add_blocks(struct request *request, struct buffer *blocks);
 /* Appends the gate's own result for a call that was denied or stopped. */
 void request_add_failure(struct request *request, struct buffer *out);
+
 /* Sends that result, or adds it to the batch. */
 void request_send_failure(struct request *request);
 

@@ -248,6 +248,7 @@ const char *task_tell_stop(struct gate *gate, struct json id)
     if (!task || !task->stop)
         return NULL;
     task->told = true;
+    told_list_add_note(&gate->told, gate->client, 0, task->stop);
     return task->stop;
 }
 
@@ -261,6 +262,7 @@ bool task_add_status(struct buffer *out, struct gate *gate, const struct task_st
         own_reply_add_block(&blocks, task->stop);
         if (asked && task_status->modern) {
             task->told = true;
+            told_list_add_note(&gate->told, gate->client, 0, task->stop);
             gate_add_notes(gate, &blocks);
         }
         task_status_add_stopped(out, task_status, task->stop, &blocks);

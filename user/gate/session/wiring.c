@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "gate/calls/approval.h"
+#include "gate/calls/reports.h"
 #include "gate/report/tool_info.h"
 #include "gate/sandboxes/call_effects.h"
 #include "gate/session/idle_timeout.h"
@@ -68,6 +69,7 @@ static void on_resumed(void *session)
     pacing_forget_tools(&calls_of(session)->pacer);
     tool_info_repeat(calls_of(session));
     approvals_repeat(calls_of(session));
+    reports_repeat(calls_of(session));
 }
 
 /* This gate has checked every resource that it sends, so a daemon that rejects one is of an older version.

@@ -247,7 +247,7 @@ static int64_t time_reserved(const struct announcements *all, const struct waiti
 }
 
 int64_t announcements_take_notes(struct announcements *all, const struct announced *own,
-                                 enum note_reach reach, struct buffer *text)
+                                 enum note_reach reach, struct buffer *text, struct told_list *told)
 {
     for (size_t i = 0; i < all->note_count && reach == NOTES_UNRESERVED; i++) {
         int64_t reserved_ms = time_reserved(all, &all->notes[i], own);
@@ -269,6 +269,7 @@ int64_t announcements_take_notes(struct announcements *all, const struct announc
         }
         buffer_add_format(text, "%s%s%s", text->length ? "\n" : "", note->text,
                           !is_own && note->number > CONTROL_HOOK_NUMBERS ? " That was an earlier call." : "");
+        told_list_add_note(told, &all->calls->own, note->number, note->text);
         remove_note(all, i);
     }
     return 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gate/calls/call_table.h"
+#include "gate/calls/reports.h"
 #include "profile/dialect.h"
 
 struct announced {
@@ -62,7 +63,8 @@ enum note_reach {
     NOTES_ALL,
 };
 
-/* Moves the notes that a hook is to carry into `text`. `own` is the hook's call, and may be NULL. If it
- * returns more than 0, it has moved nothing, and must be asked again after so many milliseconds. */
+/* Moves the notes that a hook is to carry into `text`, and adds them to `told`. `own` is the hook's call, and
+ * may be NULL. If it returns more than 0, it has moved nothing, and must be asked again after so many
+ * milliseconds. */
 int64_t announcements_take_notes(struct announcements *all, const struct announced *own,
-                                 enum note_reach reach, struct buffer *text);
+                                 enum note_reach reach, struct buffer *text, struct told_list *told);

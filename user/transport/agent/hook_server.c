@@ -36,6 +36,7 @@ struct hook {
     const struct profile *profile;
     struct hook_request request;
     struct announced *announced; /* or NULL */
+    struct told_list told;       /* what its answer is about to tell the agent */
 };
 
 struct hook_server {
@@ -87,6 +88,7 @@ static void answer(struct hook *hook, const char *kind, const char *text)
     if (printed)
         writer_write(&hook->writer, printed, strlen(printed));
     writer_write(&hook->writer, "\n", 1);
+    told_list_report(&hook->told, printed && hook->writer.fd >= 0 && writer_is_idle(&hook->writer));
     hook->state = HOOK_ANSWERED;
 }
 
@@ -184,7 +186,12 @@ static void answer_before(struct hook *hook)
 
     if (call && (gate_call_is_waiting(call) || call->state == CALL_ADMITTING))
         return;
-    answer(hook, "deny", call ? announced_denial(hook->announced) : NULL);
+
+    const char *denial = call ? announced_denial(hook->announced) : NULL;
+
+    if (denial)
+        told_list_add_call(&hook->told, call);
+    answer(hook, "deny", denial);
     leave_call(hook, false);
 }
 
@@ -219,10 +226,10 @@ static void answer_after(struct hook *hook)
     if (hook->announced && hook->announced->call->state == CALL_ENDING)
         return;
 
-    int64_t wait_ms =
-        hook->request.phase == HOOK_ENDED
-            ? 0
-            : announcements_take_notes(&server->announcements, hook->announced, reach_of(hook), &notes);
+    int64_t wait_ms = hook->request.phase == HOOK_ENDED
+                          ? 0
+                          : announcements_take_notes(&server->announcements, hook->announced, reach_of(hook),
+                                                     &notes, &hook->told);
 
     if (wait_ms) {
         evtimer_add(server->wake, CLOCK_DELAY(wait_ms));

@@ -67,6 +67,13 @@ static void to_client(struct route *route, const char *bytes, size_t length, boo
         relay->output_is_torn = bytes[length - 1] != '\n';
 }
 
+static bool has_written(struct route *route)
+{
+    const struct relay *relay = stdio_server_owner(route);
+
+    return relay->client.output.fd >= 0 && writer_is_idle(&relay->client.output) && !relay->deferred.length;
+}
+
 static void client_done(struct route *route)
 {
     struct relay *relay = stdio_server_owner(route);
@@ -222,7 +229,7 @@ static bool states_grace_or_keep(const struct gate_session *session)
 void stdio_run(struct gate_session *session)
 {
     static const struct stdio_server_handlers handlers = {to_client, client_done, client_keeps_up,
-                                                          pass_long_line};
+                                                          pass_long_line, has_written};
     struct relay relay = {.session = session};
 
     stdio_server_init(&relay.server, session, &handlers, &relay);

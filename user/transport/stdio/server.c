@@ -28,7 +28,8 @@ void stdio_server_init(struct stdio_server *server, struct gate_session *session
                        const struct stdio_server_handlers *handlers, void *owner)
 {
     *server = (struct stdio_server){
-        .route = {to_server, handlers->to_client, handlers->client_done, .server_done = server_done},
+        .route = {to_server, handlers->to_client, handlers->client_done, .server_done = server_done,
+                  .has_written = handlers->has_written},
         .handlers = handlers,
         .owner = owner,
         .session = session,

@@ -14,6 +14,8 @@ struct stdio_server_handlers {
     bool (*clients_keep_up)(void *owner);
     /* Takes a piece of a line that is too long to hold. `partial` is what is known of the line so far. */
     void (*take_long_line)(void *owner, const struct frame *piece, const struct partial_message *partial);
+    /* It becomes a member of the `route` too, and may be NULL. */
+    bool (*has_written)(struct route *route);
 };
 
 struct stdio_server {
