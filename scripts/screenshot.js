@@ -11,7 +11,7 @@ const STORM = 'for i in $(seq 100); do /usr/bin/python3 -c "import time; time.sl
 
 try {
   const daemon = await openWatched(t);
-  const page = await (await Dashboard.open(daemon)).browse(t, { viewport: { width: 1280, height: 900 } });
+  const page = await (await Dashboard.open(daemon, { control: true })).browse(t, { viewport: { width: 1280, height: 900 } });
   const open = (name, server, policy) => daemon.session({ server, policy, flags: ['--name', name, '--grant', 'alice'] });
   const shell = await open('shell', COMMANDS_SERVER, { resources: { call: { processes: 32, memory: '256MiB' } } });
   const tools = await open('everything', EVERYTHING_SERVER, {

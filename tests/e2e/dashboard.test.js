@@ -127,13 +127,13 @@ test('what is remembered is bounded, and the daemon then sleeps', async (t) => {
   const dashboard = await Dashboard.open(daemon);
   const session = await daemon.session({ policy: { default: 'deny', tools: { work: {} } } });
 
-  assertUntouched(await session.work('serial 400'));
+  assertUntouched(await session.work('serial 1100'));
   const call = await waitFor('the call to be over', async () => {
     const call = await latest(dashboard);
     return call.over && call;
   });
-  assert.deepEqual([call.state, call.tree.length, call.left_out], ['ok', 256, 145]);
-  assert.ok(call.tree.some(({ command }) => command.endsWith('serial 400')));
+  assert.deepEqual([call.state, call.tree.length, call.left_out], ['ok', 1024, 77]);
+  assert.ok(call.tree.some(({ command }) => command.endsWith('serial 1100')));
 
   for (let i = 0; i < 42; i++) await Promise.all(Array.from({ length: 100 }, (_, j) => session.call(`invented${i}.${j}`)));
   const { counts, calls, denials } = await waitFor('every denial', async () => {

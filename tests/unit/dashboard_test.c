@@ -12,7 +12,7 @@ static struct login issue(struct auth *auth, uid_t uid, int64_t now)
     const struct login *login = NULL;
     struct error error;
 
-    assert_int_equal(auth_issue(auth, uid, false, now, &login, &error), 0);
+    assert_int_equal(auth_issue(auth, (struct rights){.uid = uid}, now, &login, &error), 0);
     return login ? *login : (struct login){0};
 }
 
@@ -72,7 +72,7 @@ TEST(no_user_ends_anothers_token_or_keeps_root_out)
     assert_null(auth_find(&auth, &own.token, 0));
     for (uid_t i = 1 + AUTH_LOGINS_PER_USER; i < AUTH_MAX_LOGINS; i++)
         (void)issue(&auth, 100 + i, 0);
-    assert_int_equal(auth_issue(&auth, 3, false, 0, &refused, &error), -EBUSY);
+    assert_int_equal(auth_issue(&auth, (struct rights){.uid = 3}, 0, &refused, &error), -EBUSY);
     (void)issue(&auth, 0, 0);
     assert_non_null(auth_find(&auth, &other.token, 0));
     (void)issue(&auth, 3, AUTH_TOKEN_LIFE_MS);
@@ -92,12 +92,48 @@ TEST(a_spike_between_samples_survives_a_day_in_bounded_room)
     assert_int_equal(spikes, 1);
 }
 
+static void add_exited(struct exited_processes *exited, int pid, int ppid, const char *command)
+{
+    CLEANUP(freep) struct process_record *process = memory_new(1, sizeof(*process) + strlen(command) + 1);
+
+    process->pid = pid;
+    process->ppid = ppid;
+    memcpy(process->command, command, strlen(command) + 1);
+    exited_processes_add(exited, process, true);
+}
+
+static bool has_pid(const struct exited_processes *exited, int pid)
+{
+    for (size_t i = 0; i < exited->count; i++) {
+        if (exited->items[i]->pid == pid)
+            return true;
+    }
+    return false;
+}
+
+/* A shell ends first. Its subshell, which only forked, ends after one of the commands that it has started. */
+TEST(a_full_list_of_processes_keeps_the_parents)
+{
+    CLEANUP(exited_processes_release) struct exited_processes exited = {0};
+
+    add_exited(&exited, 10, 1, "sh");
+    add_exited(&exited, 12, 11, "sleep");
+    add_exited(&exited, 11, 10, "");
+    for (int i = 0; i < 2 * EXITED_PROCESSES_MAX; i++)
+        add_exited(&exited, 100 + i, 11, "sleep");
+    assert_int_equal(exited.count, EXITED_PROCESSES_MAX);
+    assert_int_equal(exited.left_out, EXITED_PROCESSES_MAX + 3);
+    assert_true(has_pid(&exited, 10) && has_pid(&exited, 11));
+    assert_false(has_pid(&exited, 12));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tickets_and_tokens_expire),
         cmocka_unit_test(the_daemon_answers_no_route_without_a_token),
         cmocka_unit_test(no_user_ends_anothers_token_or_keeps_root_out),
+        cmocka_unit_test(a_full_list_of_processes_keeps_the_parents),
         cmocka_unit_test(a_spike_between_samples_survives_a_day_in_bounded_room),
     };
 

@@ -1,5 +1,6 @@
 #include "sandbox/list.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -34,6 +35,19 @@ const char *sandbox_why_unreachable(const struct ledger_entry *entry)
     return NULL;
 }
 
+/* Says what comes next for a sandbox that is overdue. */
+static void add_next_step(cJSON *item, const struct ledger_entry *entry, int64_t now)
+{
+    if (sandbox_why_unreachable(entry)) {
+        fields_add_text(item, "next", "nothing");
+    } else if (entry->ordered) {
+        fields_add_text(item, "next", "reply");
+    } else {
+        fields_add_text(item, "next", entry->client.owner_name ? "retry" : "session");
+        fields_add_integer(item, "retry_ms", entry->retry > now ? entry->retry - now : 0);
+    }
+}
+
 static void describe(const struct ledger_entry *entry, void *array)
 {
     CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->client.session, entry->number);
@@ -60,6 +74,8 @@ static void describe(const struct ledger_entry *entry, void *array)
     fields_add_text(item, "reason", entry->reason);
     fields_add_integer(item, "failures", entry->failures);
     fields_add_text(item, "error", sandbox_why_unreachable(entry) ?: entry->failure);
+    if (text_equal(state_of(entry), "overdue"))
+        add_next_step(item, entry, now);
     if (entry->kind.one_per_session)
         fields_add_flag(item, "one_per_session", true);
     if (entry->unstored)
@@ -98,4 +114,23 @@ void sandbox_list_add_containers(cJSON *sandboxes, cJSON *containers)
                              cJSON_CreateString(fields_text(container, "id")));
         cJSON_Delete(container);
     }
+}
+
+int sandbox_list_explain_kill(const cJSON *sandboxes, const char *id, struct error *outcome)
+{
+    const cJSON *sandbox = sandboxes->child;
+
+    *outcome = (struct error){0};
+    while (sandbox && !fields_text(sandbox, "reason"))
+        sandbox = sandbox->next;
+    if (!sandbox)
+        return error_set(outcome, -ENOTSUP, "the policy that recorded %s names no destroy tool", id);
+    if (fields_flag(sandbox, "session_live"))
+        return 0;
+    if (fields_flag(sandbox, "one_per_session"))
+        return error_set(outcome, -ENOTSUP, "%s cannot be destroyed: %s", id,
+                         fields_text(sandbox, "error") ?: "");
+    error_set(outcome, 0, "%s will be destroyed as soon as a session of %s runs for the grant %s", id,
+              fields_text(sandbox, "name") ?: "", fields_text(sandbox, "grant") ?: "");
+    return 0;
 }

@@ -22,3 +22,6 @@ struct ledger_visitor sandbox_list_into(cJSON *array);
 /* Moves the descriptions of running containers to those of the ledger. A container whose call has an entry
  * there is part of that sandbox, and is only named in it. */
 void sandbox_list_add_containers(cJSON *sandboxes, cJSON *containers);
+/* Takes the descriptions of the sandboxes that ledger_mark_for_kill() has visited for `id`. Fails if none of
+ * them can be destroyed. Otherwise `outcome` says why the destroy must wait, or is empty. */
+int sandbox_list_explain_kill(const cJSON *sandboxes, const char *id, struct error *outcome);

@@ -10,10 +10,38 @@ import { bearer } from './proxy.js';
 export const openWatched = (t, { flags = [], ...options } = {}) =>
   Daemon.open(t, { flags: ['--listen', '0', ...flags], ...options });
 
+/** Waits until the page shows `text` in `locator`. */
+export const sees = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
+
+/** The parts of a page that tests look at. */
+export function partsOf(page) {
+  const region = (name) => page.getByRole('region', { name, exact: true });
+  return {
+    region,
+    row: (name, text) => region(name).getByRole('row').filter({ hasText: text }),
+    held: (text) => region('Approvals').getByRole('article').filter({ hasText: text }),
+    dialog: page.getByRole('dialog'),
+    panel: region('Call'),
+    /** Shows what an address such as `{view: 'tools'}` chooses. */
+    go: (choices) => page.evaluate(`location.hash = ${JSON.stringify(String(new URLSearchParams(choices)))}`),
+  };
+}
+
+/** A policy for the cloud's stand-in server, with one kind of sandbox. */
+export const vmPolicy = (keys) => ({
+  sandboxes: {
+    vm: {
+      create: { tool: 'cloud_sandbox_create', id: 'result.id' },
+      destroy: { tool: 'cloud_sandbox_delete', id: 'args.sandbox_id' },
+      ...keys,
+    },
+  },
+});
+
 /** What `forkfence dashboard` gives a user. `daemon` needs only a `command`. */
 export class Dashboard {
-  static async open(daemon, options) {
-    const { status, stdout, stderr } = await daemon.command(['dashboard', '--json'], options);
+  static async open(daemon, { control, ...options } = {}) {
+    const { status, stdout, stderr } = await daemon.command(['dashboard', '--json', ...(control ? ['--control'] : [])], options);
     assert.equal(status, 0, stderr);
     return Object.assign(new Dashboard(), JSON.parse(stdout).dashboards[0]);
   }
@@ -34,6 +62,11 @@ export class Dashboard {
 
   decide(id, allow, reason) {
     return this.request('/api/decide', { body: JSON.stringify({ id, allow, reason }) });
+  }
+
+  /** Posts to `stop`, `destroy` or `forget`. */
+  act(route, target) {
+    return this.request(`/api/${route}?${new URLSearchParams({ target })}`, { method: 'POST' });
   }
 
   /** Follows the link. The page's `complaints` are its errors, its dialogs, and its requests to elsewhere. */

@@ -1,6 +1,7 @@
 #include "cli/common/actions.h"
 
 #include "cli/common/sandbox_query.h"
+#include "sandbox/list.h"
 
 /* A container comes last, because a recorded sandbox with the same id must get its destroy call. */
 int kill_sandbox(const struct query *query)
@@ -8,6 +9,7 @@ int kill_sandbox(const struct query *query)
     CLEANUP(cJSON_Deletep) cJSON *sandboxes = cJSON_CreateArray();
     int status = sandbox_query(query, OP_CONDEMN, sandboxes);
     const cJSON *sandbox = sandboxes->child;
+    struct error outcome;
     bool found = false;
 
     if (!sandbox && !status)
@@ -21,16 +23,10 @@ int kill_sandbox(const struct query *query)
                                 "%s not found; `forkfence ps` lists your sessions and calls, and `forkfence "
                                 "sandboxes` your sandboxes",
                                 query->operand);
-    while (sandbox && !fields_text(sandbox, "reason"))
-        sandbox = sandbox->next;
-    if (!sandbox)
-        return log_error(EXIT_FAILURE, "the policy that recorded %s names no destroy tool", query->operand);
-    if (!fields_flag(sandbox, "session_live") && fields_flag(sandbox, "one_per_session"))
-        return log_error(EXIT_FAILURE, "%s cannot be destroyed: %s", query->operand,
-                         fields_text(sandbox, "error") ?: "");
-    if (!fields_flag(sandbox, "session_live"))
-        log_notice("%s will be destroyed as soon as a session of %s runs for the grant %s", query->operand,
-                   fields_text(sandbox, "name") ?: "", fields_text(sandbox, "grant") ?: "");
+    if (sandbox_list_explain_kill(sandboxes, query->operand, &outcome) < 0)
+        return log_error(EXIT_FAILURE, "%s", outcome.text);
+    if (*outcome.text)
+        log_notice("%s", outcome.text);
     return EXIT_SUCCESS;
 }
 

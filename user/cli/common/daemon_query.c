@@ -13,13 +13,17 @@
 bool query_parse(struct query *query, const struct query_syntax *syntax, int argc, char **argv, int *status)
 {
     const char *json = NULL;
+    const char *control = NULL;
     const struct flag reason = {"reason", "TEXT", "For the agent and the audit log", .given = &query->reason};
+    const struct flag control_flag = {"control", NULL, "Let the page stop calls, sessions and sandboxes",
+                                      .given = &control};
     const struct flag flags[] = {
         syntax->has_reason ? reason : (struct flag){"json", NULL, "Print JSON", .given = &json},
         {"socket", "PATH", "Ask only the daemon that listens there", .given = &query->socket_path},
         {"state", "DIR", "Ask only the private daemons that use DIR", .given = &query->state_path},
-        syntax->has_pod ? (struct flag){"pod", "NS/NAME", POD_FLAG_HELP, .given = &query->pod}
-                        : (struct flag){0},
+        syntax->has_pod       ? (struct flag){"pod", "NS/NAME", POD_FLAG_HELP, .given = &query->pod}
+        : syntax->has_control ? control_flag
+                              : (struct flag){0},
         {0},
     };
     int count = syntax->missing != NULL;
@@ -48,6 +52,7 @@ bool query_parse(struct query *query, const struct query_syntax *syntax, int arg
     }
     query->operand = operands[0];
     query->json = json;
+    query->control = control;
     return true;
 }
 

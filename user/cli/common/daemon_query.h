@@ -9,7 +9,8 @@ struct query_syntax {
     const char *verb;    /* unless NULL, the operand is optional and follows this word */
     bool has_json;
     bool has_pod;
-    bool has_reason; /* not with has_json */
+    bool has_control; /* not with has_pod */
+    bool has_reason;  /* not with has_json */
 };
 
 struct query {
@@ -19,6 +20,7 @@ struct query {
     const char *operand;
     const char *reason;
     bool json;
+    bool control;
 };
 
 /* On false, the command is over, and exits with `status`. */

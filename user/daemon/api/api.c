@@ -5,8 +5,10 @@
 #include "daemon/api/admit.h"
 #include "daemon/api/session_requests.h"
 #include "daemon/conn/call_check.h"
+#include "daemon/conn/session_log.h"
 #include "daemon/core/operator_stop.h"
 #include "daemon/core/probe_events.h"
+#include "protocol/fields.h"
 
 static int on_admit(const struct control_request *request, struct error *error)
 {
@@ -73,29 +75,57 @@ static int on_end(const struct control_request *request, struct error *error)
     return 0;
 }
 
-static int on_kill(const struct control_request *request, struct error *error)
+/* The core does not know such a call, and so cannot publish who has stopped it. */
+static bool stop_unstarted_call(struct session *session, const char *id, uid_t operator_uid)
 {
-    struct connection *connection = request->connection;
-    struct daemon *daemon = connection->daemon;
-    const char *id = request->message->target.id ?: "";
+    if (!ASK_FEATURES(session->daemon, stops_unstarted_call, session, id))
+        return false;
+
+    cJSON *record = session_log_begin(session, "kill");
+
+    if (record) {
+        fields_add_text(record, "call", id);
+        fields_add_integer(record, "uid", operator_uid);
+        session_log_commit(session, record);
+    }
+    return true;
+}
+
+static int stop_target(const struct connection *asker, const char *id, bool of_container, bool *found,
+                       struct error *error)
+{
+    struct daemon *daemon = asker->daemon;
+    uid_t uid = asker->credentials.uid;
     struct session *session;
 
-    if (connection_is_fenced(connection))
+    if (connection_is_fenced(asker))
         return error_set(error, -EPERM, "a fenced process may not stop anything; run this outside the fence");
     if (daemon->probe)
         probe_events_catch_up(daemon);
     TAILQ_FOREACH(session, &daemon->sessions, link) {
-        if (connection_owns(connection, session) &&
-            (operator_stop(session, id, request->message->target.of_container, connection->credentials.uid) ||
-             ASK_FEATURES(daemon, stops_unstarted_call, session, id)))
+        if (connection_owns(asker, session) &&
+            (operator_stop(session, id, of_container, uid) || stop_unstarted_call(session, id, uid)))
             break;
     }
     audit_flush(services_of(daemon)->audit);
-    SEND(connection, OP_DONE, .done.found = session);
+    *found = session;
     return 0;
 }
 
+static int on_kill(const struct control_request *request, struct error *error)
+{
+    const struct control_message *message = request->message;
+    bool found = false;
+    int r = stop_target(request->connection, message->target.id ?: "", message->target.of_container, &found,
+                        error);
+
+    if (r == 0)
+        SEND(request->connection, OP_DONE, .done.found = found);
+    return r;
+}
+
 struct feature api_feature = {
+    .stop_target = stop_target,
     .events.client_freeing = admit_forget,
     .requests =
         {

@@ -228,6 +228,8 @@ static int on_hold(const struct control_request *request, struct error *error)
     decision.is_held = approval;
     if (!approval || description)
         client_announce_decision(request->client, &decision);
+    else
+        TELL_FEATURES(gate->daemon, hold_repeated, request->client, hold);
     if (description)
         notifier_announce(services_of(gate->daemon)->notifier, description);
     SEND(gate, OP_HELD, .held.number = hold->call.number, .held.approval = description,

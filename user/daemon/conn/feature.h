@@ -136,9 +136,20 @@ struct feature {
     size_t (*count_held_calls)(const struct daemon *daemon);
     /* Whether it may approve the held calls that it sees, and not only deny them. */
     bool (*may_approve)(const struct connection *viewer);
+    /* A gate has sent a call that awaits approval, and whose start an earlier daemon may have logged. */
+    void (*hold_repeated)(const struct client *client, const struct hold_message *hold);
+
+    /* What an operator does, by a command or on the dashboard. */
+
     /* Sets `found` if `decider` can see a held call of that id. */
     int (*decide_held_call)(const struct connection *decider, const struct decide_message *decide,
                             bool *found, struct error *error);
+    /* Carries out an OP_KILL. Sets `found` if `asker` controls something of that id. */
+    int (*stop_target)(const struct connection *asker, const char *id, bool of_container, bool *found,
+                       struct error *error);
+    /* Carries out the OP_CONDEMN or OP_FORGET of an operator's task, as its `run` (store_queue.h). It leaves
+     * the sandboxes concerned in the task's report. */
+    void (*change_ledger)(struct store_task *task);
 };
 
 /* As OWN_DATA(), which also works on a connection. */

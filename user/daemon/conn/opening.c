@@ -41,6 +41,7 @@ void opening_answer(struct connection *connection)
         .opened.mechanism = daemon->probe ? daemon->probe->mechanism->name : "none",
         .opened.full_ledger = true,
         .opened.watched = services_of(daemon)->is_watched,
+        .opened.takes_reports = services_of(daemon)->is_watched,
         .opened.ceiling = connection->session->user->ceiling,
     };
 

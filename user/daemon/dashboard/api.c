@@ -1,13 +1,12 @@
 #include "daemon/dashboard/api.h"
 
-#include <errno.h>
+#include <event2/http.h>
 
 #include "base/clock.h"
-#include "base/json/print.h"
-#include "base/text.h"
 #include "daemon/conn/describe.h"
-#include "daemon/conn/store_queue.h"
 #include "daemon/core/probe_events.h"
+#include "daemon/dashboard/actions.h"
+#include "daemon/dashboard/gate_reports.h"
 #include "daemon/dashboard/state.h"
 #include "daemon/dashboard/timeline.h"
 #include "daemon/dashboard/waiting_calls.h"
@@ -20,37 +19,6 @@ enum {
     MAX_APPROVALS = 20,
     MAX_SANDBOXES = 1000,
 };
-
-/* The page shows texts as they come, so characters that could hide or reorder text are replaced here. */
-static void make_printable(cJSON *item)
-{
-    for (cJSON *child = item->child; child; child = child->next)
-        make_printable(child);
-    if (!cJSON_IsString(item))
-        return;
-
-    CLEANUP(buffer_release) struct buffer text = {0};
-
-    text_add_printable(&text, item->valuestring, strlen(item->valuestring));
-    if (text.length != strlen(item->valuestring) && !cJSON_SetValuestring(item, buffer_text(&text)))
-        memory_exhausted();
-}
-
-static void reply_text(const struct api_request *request, int status, const char *text)
-{
-    listener_process_answer(&request->dashboard->listener, status, request->is_late, text, strlen(text));
-}
-
-/* Takes over `answer`. */
-static void reply(struct api_request *request, cJSON *answer)
-{
-    make_printable(answer);
-
-    CLEANUP(freep) char *text = json_print(answer);
-
-    cJSON_Delete(answer);
-    reply_text(request, STATUS_OK, text);
-}
 
 static const char *unless_empty(const char *text)
 {
@@ -77,6 +45,14 @@ static int64_t keep_first(cJSON *array, int most)
     return count;
 }
 
+static cJSON *describe_with_date(const struct session *session)
+{
+    cJSON *description = describe_session(session);
+
+    fields_add_integer(description, "date", clock_wall() - (clock_monotonic() - session->began));
+    return description;
+}
+
 static void add_sessions(const struct connection *viewer, cJSON *answer, cJSON *totals)
 {
     cJSON *sessions = cJSON_CreateArray();
@@ -89,7 +65,7 @@ static void add_sessions(const struct connection *viewer, cJSON *answer, cJSON *
         if (!connection_owns(viewer, session))
             continue;
         if (++count <= MAX_SESSIONS)
-            cJSON_AddItemToArray(sessions, describe_session(session));
+            cJSON_AddItemToArray(sessions, describe_with_date(session));
         /* A session inside a fence is part of the outer one's figures. */
         if (session->budget && !(session->outer && connection_owns(viewer, session->outer->session))) {
             processes += budget_use(session->budget, METER_PROCESSES);
@@ -127,6 +103,7 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
     fields_add_text(answer, "version", FORKFENCE_VERSION);
     fields_add_integer(answer, "uid", viewer->credentials.uid);
     fields_add_flag(answer, "may_approve", ASK_FEATURES(viewer->daemon, may_approve, viewer));
+    fields_add_flag(answer, "may_control", request->may_control);
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
     add_waiting_calls(viewer, answer, totals);
@@ -136,7 +113,7 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
     TELL_FEATURES(viewer->daemon, list_held_calls, viewer, approvals);
     fields_add_integer(totals, "approvals", keep_first(approvals, MAX_APPROVALS));
     fields_add(answer, "approvals", approvals);
-    reply(request, answer);
+    api_reply(request, answer);
 }
 
 static void serve_call(struct api_request *request, const struct dashboard_request *asked)
@@ -145,12 +122,14 @@ static void serve_call(struct api_request *request, const struct dashboard_reque
 
     catch_up(request->dashboard);
 
-    const struct call_history *entry = history_find(history, asked->id);
+    struct call_history *entry = history_find(history, asked->id);
 
+    if (entry)
+        gate_report_catch_up(request->dashboard, entry);
     if (entry && connection_acts_for(&request->connection, entry->uid))
-        reply(request, timeline_describe(history, entry));
+        api_reply(request, timeline_describe(history, entry));
     else
-        reply_text(request, STATUS_NOT_FOUND, "no such call is remembered");
+        api_reply_text(request, STATUS_NOT_FOUND, "no such call is remembered");
 }
 
 static void serve_tools(struct api_request *request, const struct dashboard_request *asked)
@@ -159,52 +138,20 @@ static void serve_tools(struct api_request *request, const struct dashboard_requ
 
     (void)asked;
     tool_table_describe(&request->dashboard->tools, &request->connection, answer);
-    reply(request, answer);
+    api_reply(request, answer);
 }
 
-static void serve_decide(struct api_request *request, const struct dashboard_request *asked)
+/* The page gets an id with some characters replaced, so it cannot name a sandbox by that. */
+static void add_targets(cJSON *sandboxes)
 {
-    struct decide_message decide = {asked->id, asked->allow, unless_empty(asked->reason)};
-    struct error error;
-    bool found = false;
-    int r = ASK_FEATURES(request->dashboard->daemon, decide_held_call, &request->connection, &decide, &found,
-                         &error);
+    cJSON *sandbox;
 
-    if (!found)
-        reply_text(request, STATUS_NOT_FOUND, "no such call awaits approval");
-    else if (r < 0)
-        reply_text(request, r == -EPERM ? STATUS_FORBIDDEN : STATUS_BAD_REQUEST, error.text);
-    else
-        reply_text(request, STATUS_NO_CONTENT, "");
-}
+    cJSON_ArrayForEach(sandbox, sandboxes) {
+        const char *id = fields_text(sandbox, "id");
+        CLEANUP(freep) char *target = id ? evhttp_uriencode(id, -1, false) : NULL;
 
-/* Store tasks finish in the order of their submission, so this one is for the oldest request. */
-static void resume_oldest(struct store_task *task)
-{
-    struct dashboard_state *dashboard = dashboard_of(&task->services->daemon);
-    struct api_request request = dashboard->waiting[0];
-
-    memmove(dashboard->waiting, dashboard->waiting + 1, --dashboard->waiting_count * sizeof(request));
-    if (!request.is_abandoned)
-        request.resume(&request, task->result < 0 ? NULL : task->report, task->error.text);
-}
-
-static void await_ledger(struct api_request *request)
-{
-    struct dashboard_state *dashboard = request->dashboard;
-
-    if (dashboard->waiting_count == DASHBOARD_MAX_WAITING) {
-        request->resume(request, NULL, "too many requests wait for the store of --counters");
-        return;
+        fields_add_text(sandbox, "target", target);
     }
-    reply_text(request, STATUS_ACCEPTED, "");
-    request->is_late = true;
-    dashboard->waiting[dashboard->waiting_count++] = *request;
-
-    struct store_task task = store_task_of_operator(dashboard->daemon, request->connection.credentials.uid,
-                                                    store_task_list_sandboxes, resume_oldest);
-
-    store_queue_submit(&task);
 }
 
 static void send_sandboxes(struct api_request *request, const cJSON *ledger, const char *fault)
@@ -214,16 +161,17 @@ static void send_sandboxes(struct api_request *request, const cJSON *ledger, con
 
     store_task_add_containers(&request->connection, sandboxes);
     fields_add_integer(answer, "total", keep_first(sandboxes, MAX_SANDBOXES));
+    add_targets(sandboxes);
     fields_add(answer, "sandboxes", sandboxes);
     fields_add_text(answer, "fault", ledger ? NULL : fault);
-    reply(request, answer);
+    api_reply(request, answer);
 }
 
 static void serve_sandboxes(struct api_request *request, const struct dashboard_request *asked)
 {
     (void)asked;
     request->resume = send_sandboxes;
-    await_ledger(request);
+    api_await_ledger(request, store_task_list_sandboxes, NULL);
 }
 
 static void send_metrics(struct api_request *request, const cJSON *ledger, const char *fault)
@@ -232,22 +180,22 @@ static void send_metrics(struct api_request *request, const cJSON *ledger, const
 
     (void)fault;
     metrics_write(&request->dashboard->metrics, request->dashboard->daemon, ledger, &text);
-    reply_text(request, STATUS_OK, buffer_text(&text));
+    api_reply_text(request, STATUS_OK, buffer_text(&text));
 }
 
 static void serve_metrics(struct api_request *request, const struct dashboard_request *asked)
 {
     (void)asked;
     request->resume = send_metrics;
-    await_ledger(request);
+    api_await_ledger(request, store_task_list_sandboxes, NULL);
 }
 
 static void log_in(struct api_request *request, const struct token *ticket)
 {
     const struct login *login = auth_redeem(&request->dashboard->auth, ticket, clock_monotonic());
 
-    reply_text(request, login ? STATUS_OK : STATUS_UNAUTHORIZED,
-               login ? (const char *)login->token.bytes : "");
+    api_reply_text(request, login ? STATUS_OK : STATUS_UNAUTHORIZED,
+                   login ? (const char *)login->token.bytes : "");
 }
 
 /* Gives the request the rights of its token. Returns false if the token is not good for the route. */
@@ -262,30 +210,46 @@ static bool authorise(struct api_request *request, const struct dashboard_reques
     if (!asked->token.bytes[0])
         return false;
     if (asked->route == ROUTE_METRICS)
-        return token_equal(&asked->token, &dashboard->metrics_token) || (login && login->uid == 0);
+        return token_equal(&asked->token, &dashboard->metrics_token) || (login && login->rights.uid == 0);
     if (!login)
         return false;
-    request->connection.credentials.uid = login->uid;
-    request->connection.is_approver = login->is_approver;
+    request->connection.credentials.uid = login->rights.uid;
+    request->connection.is_approver = login->rights.is_approver;
+    request->may_control = login->rights.may_control;
     return true;
 }
 
+static const struct {
+    api_handler *serve;
+    bool needs_control;
+} routes[ROUTE_COUNT] = {
+    [ROUTE_OVERVIEW] = {serve_overview},
+    [ROUTE_CALL] = {serve_call},
+    [ROUTE_TOOLS] = {serve_tools},
+    [ROUTE_SANDBOXES] = {serve_sandboxes},
+    [ROUTE_DECIDE] = {action_decide},
+    [ROUTE_STOP] = {action_stop, .needs_control = true},
+    [ROUTE_DESTROY] = {action_destroy, .needs_control = true},
+    [ROUTE_FORGET] = {action_forget, .needs_control = true},
+    [ROUTE_METRICS] = {serve_metrics},
+};
+
 static void on_request(void *dashboard, const struct dashboard_request *asked)
 {
-    static void (*const serve[ROUTE_COUNT])(struct api_request *, const struct dashboard_request *) = {
-        [ROUTE_OVERVIEW] = serve_overview,   [ROUTE_CALL] = serve_call,     [ROUTE_TOOLS] = serve_tools,
-        [ROUTE_SANDBOXES] = serve_sandboxes, [ROUTE_DECIDE] = serve_decide, [ROUTE_METRICS] = serve_metrics,
-    };
     struct api_request request = {.dashboard = dashboard};
 
     if (asked->route == ROUTE_LOGIN)
         log_in(&request, &asked->token);
     else if (!authorise(&request, asked))
-        reply_text(&request, STATUS_UNAUTHORIZED, "");
+        api_reply_text(&request, STATUS_UNAUTHORIZED, "");
+    else if (routes[asked->route].needs_control && !request.may_control)
+        api_reply_text(
+            &request, STATUS_FORBIDDEN,
+            "this token may not stop anything; `forkfence dashboard --control` gives one that may");
     else if (asked->only_checks_token)
-        reply_text(&request, STATUS_NO_CONTENT, "");
+        api_reply_text(&request, STATUS_NO_CONTENT, "");
     else
-        serve[asked->route](&request, asked);
+        routes[asked->route].serve(&request, asked);
 }
 
 static void on_lost(void *context)

@@ -47,7 +47,7 @@ static bool make_room(struct auth *auth, uid_t uid, int64_t now)
             continue;
         }
         all++;
-        if (login->uid == uid && own++ == 0)
+        if (login->rights.uid == uid && own++ == 0)
             oldest = login;
     }
     if (own < AUTH_LOGINS_PER_USER)
@@ -56,15 +56,15 @@ static bool make_room(struct auth *auth, uid_t uid, int64_t now)
     return true;
 }
 
-int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
+int auth_issue(struct auth *auth, struct rights rights, int64_t now, const struct login **issued,
                struct error *error)
 {
-    struct login login = {.uid = uid, .is_approver = is_approver, .issued = now};
+    struct login login = {.rights = rights, .issued = now};
     int r = draw(&login.ticket) ?: draw(&login.token);
 
     if (r < 0)
         return error_set(error, r, "cannot make a token: %s", strerror(-r));
-    if (!make_room(auth, uid, now))
+    if (!make_room(auth, rights.uid, now))
         return error_set(error, -EBUSY, "the dashboard has %d tokens out, which is the most",
                          AUTH_MAX_LOGINS);
 

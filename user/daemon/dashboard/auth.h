@@ -16,10 +16,16 @@ enum {
     AUTH_MAX_LOGINS = 1024,    /* of all users together; root can always log in */
 };
 
-struct login {
-    TAILQ_ENTRY(login) link;
+/* What a token may do. */
+struct rights {
     uid_t uid;
     bool is_approver;
+    bool may_control; /* it may stop calls and sessions, and change the ledger */
+};
+
+struct login {
+    TAILQ_ENTRY(login) link;
+    struct rights rights;
     bool redeemed;
     int64_t issued;
     struct token ticket;
@@ -32,7 +38,7 @@ struct auth {
 
 void auth_init(struct auth *auth);
 void auth_release(struct auth *auth);
-int auth_issue(struct auth *auth, uid_t uid, bool is_approver, int64_t now, const struct login **issued,
+int auth_issue(struct auth *auth, struct rights rights, int64_t now, const struct login **issued,
                struct error *error);
 /* Both return NULL for a secret that is unknown or too old. A ticket also works only once. */
 const struct login *auth_redeem(struct auth *auth, const struct token *ticket, int64_t now);

@@ -7,6 +7,7 @@
 #include "base/io/settings_file.h"
 #include "base/text.h"
 #include "daemon/dashboard/api.h"
+#include "daemon/dashboard/gate_reports.h"
 #include "daemon/dashboard/state.h"
 #include "http/host_port.h"
 #include "http/server/origin.h"
@@ -160,8 +161,10 @@ static void note_call_start(struct dashboard_state *state, const struct session 
     /* Only the record of a client that has a number names a grant. */
     const struct tool_entry *tool =
         tool_table_find(&state->tools, session, fields_text(record, "grant"), fields_text(record, "tool"));
-    bool observed = history_start(&state->history, session, record, tool ? tool->risk : NULL)->observed;
+    struct call_history *entry = history_start(&state->history, session, record);
+    bool observed = entry->observed;
 
+    gate_report_apply_tool(entry, session, tool);
     metrics_count_call(&state->metrics, record, tool && tool->listed, observed);
     if (text_equal(fields_text(record, "decision"), "deny"))
         denials_count(&state->denials, session, record, observed);
@@ -185,6 +188,13 @@ static void on_session_freeing(struct session *session)
 {
     if (dashboard_of(session->daemon))
         tool_table_forget(&dashboard_of(session->daemon)->tools, session);
+}
+
+static void on_events_lost(struct daemon *daemon, uint64_t count)
+{
+    (void)count;
+    if (dashboard_of(daemon))
+        dashboard_of(daemon)->history.processes.missed_at = clock_monotonic();
 }
 
 static void on_latency_reported(struct daemon *daemon, int64_t microseconds)
@@ -220,8 +230,9 @@ static int on_dashboard(const struct control_request *request, struct error *err
     if (!state->listener.socket)
         return error_set(error, -ENOTCONN, "%s", state->listener.fault.text);
 
-    int r = auth_issue(&state->auth, connection->credentials.uid, connection->is_approver, clock_monotonic(),
-                       &login, error);
+    struct rights rights = {connection->credentials.uid, connection->is_approver,
+                            request->message->dashboard.control};
+    int r = auth_issue(&state->auth, rights, clock_monotonic(), &login, error);
 
     if (!login)
         return r;
@@ -229,13 +240,20 @@ static int on_dashboard(const struct control_request *request, struct error *err
     CLEANUP(freep) char *url = reachable_url(&state->listener);
     CLEANUP(freep) char *link = memory_format("%s/#ticket=%s", url, (const char *)login->ticket.bytes);
 
-    SEND(connection, OP_DONE, .done = {.link = link, .url = url, .token = (const char *)login->token.bytes});
+    SEND(connection, OP_DONE,
+         .done = {.link = link,
+                  .url = url,
+                  .token = (const char *)login->token.bytes,
+                  .control = rights.may_control});
     return 0;
 }
 
 struct feature dashboard_feature = {
     .events.session_freeing = on_session_freeing,
+    .events.events_lost = on_events_lost,
     .requests[OP_TOOL] = on_tool,
+    .requests[OP_QUEUED] = gate_report_queued,
+    .requests[OP_TOLD] = gate_report_told,
     .requests[OP_DASHBOARD] = on_dashboard,
     .check_options = check_options,
     .check_files = check_files,
@@ -243,5 +261,6 @@ struct feature dashboard_feature = {
     .reload_requested = try_serving,
     .stop_listening = stop,
     .record_written = on_record_written,
+    .hold_repeated = gate_report_held,
     .latency_reported = on_latency_reported,
 };

@@ -6,11 +6,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/core/client.h"
-#include "daemon/core/disk_usage.h"
+#include "daemon/dashboard/live_call.h"
 #include "protocol/fields.h"
 
 enum {
-    LONGEST_STOP = 1024,
     LONGEST_COMMAND = 128,
     MAX_CANDIDATES = 8,
 };
@@ -42,6 +41,10 @@ static void entry_free(struct history *history, struct call_history *entry)
     free(entry->rule);
     free(entry->command);
     free(entry->stopped);
+    free(entry->told);
+    free(entry->sandbox_limits);
+    free(entry->ceiling_sandbox_limits);
+    binding_limits_release(&entry->limits);
     free(entry->waited_for);
     free(entry);
 }
@@ -112,9 +115,9 @@ static struct history_share *share_of(struct history *history, uid_t uid)
     return share;
 }
 
-static char *copy_start(const char *text, size_t most)
+char *history_copy_text(const char *text, size_t most)
 {
-    return text ? memory_copy_n(text, strnlen(text, most)) : NULL;
+    return text ? memory_copy_n(text, text_fit(text, strnlen(text, most + sizeof(uint32_t)), most)) : NULL;
 }
 
 static struct call_history *entry_new(struct history *history, const struct session *session, const char *id,
@@ -128,8 +131,8 @@ static struct call_history *entry_new(struct history *history, const struct sess
     entry->share = share_of(history, session->uid);
     entry->share->count++;
     entry->name = memory_copy(session->name ?: "");
-    entry->grant = memory_copy(grant ?: session->own_client.grant ?: "");
-    entry->tool = copy_start(tool, HISTORY_LONGEST_TEXT);
+    entry->grant = history_copy_text(grant ?: session->own_client.grant ?: "", HISTORY_LONGEST_TEXT);
+    entry->tool = history_copy_text(tool, HISTORY_LONGEST_TEXT);
     entry->date = clock_wall();
     entry->began = clock_monotonic();
     TAILQ_INSERT_TAIL(&history->entries, entry, link);
@@ -147,49 +150,6 @@ static void finish(struct call_history *entry, const char *state)
     entry->over = true;
 }
 
-static struct level level_of(const struct budget *budget)
-{
-    if (!budget)
-        return (struct level){0};
-    return (struct level){(uint32_t)MAX(0, budget_use(budget, METER_PROCESSES)),
-                          (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
-}
-
-static uint32_t peak_of(const struct call_history *entry, const struct call *call, enum meter meter)
-{
-    uint32_t known = meter == METER_MEMORY ? entry->peak.pages : entry->peak.processes;
-
-    return MAX(known, MAX(call->budget ? call->budget->peak[meter] : 0, call->facts.turn.peak[meter]));
-}
-
-static const char *state_of(const struct call *call)
-{
-    if (call->facts.stopped)
-        return "stopped";
-    if (call->wait.paused_since)
-        return "paused";
-    return call->facts.outcome ? "answered" : "running";
-}
-
-static void read_call(struct call_history *entry, const struct call *call)
-{
-    entry->state = state_of(call);
-    entry->room_wait_ms = call_waited_ms(call);
-    free(entry->waited_for);
-    entry->waited_for = copy_start(call->wait.cause, HISTORY_LONGEST_TEXT);
-    entry->admitted = call->facts.started;
-    entry->fenced = call->session->budget;
-    entry->limits = call->facts.limits.resources;
-    entry->level = level_of(call->budget);
-    entry->peak = (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
-    entry->cpu_ms =
-        ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->facts.turn.cpu_used) /
-        1000;
-    entry->disk_write_bytes = call_disk_writes(call);
-    if (!entry->stopped)
-        entry->stopped = copy_start(call->facts.stopped, LONGEST_STOP);
-}
-
 static void sample(struct history *history, struct call_history *entry, int64_t now)
 {
     usage_series_add(&entry->series, now - entry->admitted, entry->level, entry->peak);
@@ -205,12 +165,13 @@ static void refresh_call(struct history *history, const struct call *call)
         entry = entry_new(history, call->session, call->id, call->facts.tool, NULL);
         entry->date -= entry->began - call->facts.started;
         entry->began = call->facts.started;
+        entry->missed_start = true;
     }
     if (entry && !entry->over)
-        read_call(entry, call);
+        live_call_read(entry, call);
 }
 
-static void refresh_session(struct history *history, const struct session *session)
+void history_refresh_session(struct history *history, const struct session *session)
 {
     const struct call *call;
     const struct job *job;
@@ -225,8 +186,8 @@ static void refresh_session(struct history *history, const struct session *sessi
             job->turn.call && !job->call ? history_find(history, job->turn.call->id) : NULL;
 
         if (entry && !entry->over) {
-            entry->level.processes += level_of(job->budget).processes;
-            entry->level.pages += level_of(job->budget).pages;
+            entry->level.processes += live_call_level(job->budget).processes;
+            entry->level.pages += live_call_level(job->budget).pages;
         }
     }
 }
@@ -239,7 +200,7 @@ void history_refresh(struct history *history)
     struct call_history *entry;
 
     TAILQ_FOREACH(session, &history->daemon->sessions, link)
-        refresh_session(history, session);
+        history_refresh_session(history, session);
     TAILQ_FOREACH(entry, &history->entries, link) {
         if (entry->over || !entry->fenced)
             continue;
@@ -256,8 +217,35 @@ void history_refresh(struct history *history)
 
 DEFINE_CALLBACK(on_timer, history_refresh)
 
-const struct call_history *history_start(struct history *history, const struct session *session,
-                                         const cJSON *record, const char *risk)
+struct call_history *history_add_waiting(struct history *history, const struct session *session,
+                                         const struct waiting_call *call)
+{
+    int64_t waited_ms = MIN(MAX(call->waited_ms, 0), clock_monotonic());
+
+    if (history_find(history, call->id))
+        return NULL;
+    if (!forget_oldest(history))
+        forget_live_call(history);
+
+    struct call_history *entry = entry_new(history, session, call->id, call->tool, call->grant);
+
+    entry->state = call->rule ? "held" : "queued";
+    entry->rule = history_copy_text(call->rule, HISTORY_LONGEST_TEXT);
+    entry->date -= waited_ms;
+    entry->began -= waited_ms;
+    return entry;
+}
+
+void history_cancel_waiting(struct history *history, const char *id)
+{
+    struct call_history *entry = history_find(history, id);
+
+    if (entry && !entry->over && !entry->admitted)
+        finish(entry, "cancelled");
+}
+
+struct call_history *history_start(struct history *history, const struct session *session,
+                                   const cJSON *record)
 {
     const char *id = fields_text(record, "call");
     const char *rule = fields_text(record, "rule");
@@ -270,10 +258,9 @@ const struct call_history *history_start(struct history *history, const struct s
         forget_live_call(history);
     entry =
         entry ?: entry_new(history, session, id, fields_text(record, "tool"), fields_text(record, "grant"));
-    entry->risk = risk;
     if (rule) {
         free(entry->rule);
-        entry->rule = copy_start(rule, HISTORY_LONGEST_TEXT);
+        entry->rule = history_copy_text(rule, HISTORY_LONGEST_TEXT);
     }
     if (!call || !text_equal(call->id, id)) {
         entry->state = "held";
@@ -282,7 +269,7 @@ const struct call_history *history_start(struct history *history, const struct s
         return entry;
     }
     entry->observed = rule && session->observe;
-    read_call(entry, call);
+    live_call_read(entry, call);
     if (entry->fenced && !history->soon) {
         history->soon = true;
         evtimer_add(history->timer, CLOCK_DELAY(USAGE_SERIES_SHORTEST_STEP_MS));
@@ -290,28 +277,13 @@ const struct call_history *history_start(struct history *history, const struct s
     return entry;
 }
 
-static const struct call *find_call(const struct session *session, const char *id)
-{
-    const struct call *call;
-
-    TAILQ_FOREACH(call, &session->unlogged, unlogged_link) {
-        if (text_equal(call->id, id))
-            return call;
-    }
-    TAILQ_FOREACH(call, &session->in_flight, link) {
-        if (text_equal(call->id, id))
-            break;
-    }
-    return call;
-}
-
 static void take_point(struct history *history, const struct session *session, struct call_history *entry)
 {
-    const struct call *call = entry->over ? NULL : find_call(session, entry->id);
+    const struct call *call = entry->over ? NULL : live_call_find(session, entry->id);
 
     if (!call)
         return;
-    read_call(entry, call);
+    live_call_read(entry, call);
     sample(history, entry, clock_monotonic());
 }
 
@@ -347,6 +319,7 @@ static void note_exit(struct history *history, const struct session *session, co
         struct call_history *entry = history_find(history, owner->valuestring);
 
         if (entry) {
+            process->may_have_execed = entry->missed_start || entry->began <= history->processes.missed_at;
             exited_processes_add(&entry->exited, process, history->size < HISTORY_MAX_BYTES);
             update_size(history, entry);
         }
@@ -374,7 +347,7 @@ void history_add_record(struct history *history, const struct session *session, 
         const char *command = process_records_add(&history->processes, session, record);
 
         if (entry && !entry->command)
-            entry->command = copy_start(command, LONGEST_COMMAND);
+            entry->command = history_copy_text(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
         note_exit(history, session, record);
     } else if (text_equal(event, "session.end")) {

@@ -4,6 +4,7 @@
 #include <cjson/cJSON.h>
 
 #include "daemon/core/job.h"
+#include "daemon/dashboard/binding_limits.h"
 #include "daemon/dashboard/processes.h"
 #include "daemon/dashboard/usage_series.h"
 
@@ -11,6 +12,7 @@ enum {
     HISTORY_MAX_CALLS = 4096,
     HISTORY_MAX_BYTES = 16 << 20, /* of their usage series and processes */
     HISTORY_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
+    HISTORY_LONGEST_STOP = 2048,  /* of a text for the agent */
 };
 
 /* One user's part of the history. When the history is full, the user who has the most loses a call. */
@@ -35,7 +37,10 @@ struct call_history {
     char *tool;
     char *rule;        /* that denied or held it, or NULL */
     char *command;     /* the start of its first command line, or NULL */
-    char *stopped;     /* what the agent was told, or NULL */
+    char *stopped;     /* why the daemon stopped it, or NULL */
+    char *told;        /* what its gate has put into an answer about its denial or its stop, or NULL */
+    bool was_told;     /* that answer is known to have been written to the agent */
+    bool missed_start; /* it is older than its entry, so some of its command lines may be missing */
     char *waited_for;  /* the room that it last waited for, or NULL */
     const char *risk;  /* static, or NULL */
     const char *state; /* static: docs/guide/dashboard.md lists them */
@@ -49,8 +54,12 @@ struct call_history {
     cJSON *approval;      /* this and the next are records of the audit log, or NULL */
     cJSON *limit;
 
+    struct binding_limits limits; /* as they last were while it ran */
+    char *sandbox_limits; /* this and the next are as sandbox_limits_describe() writes them, or NULL */
+    char *ceiling_sandbox_limits;
+    bool session_observes;
+
     bool fenced; /* it ran under the probe; otherwise the members below are not set */
-    struct resources limits;
     struct level level;
     struct level peak;
     int64_t cpu_ms;
@@ -71,14 +80,32 @@ struct history {
     bool soon;           /* the timer fires within USAGE_SERIES_SHORTEST_STEP_MS */
 };
 
+/* A call that waits in its gate, and that has no `call.start` record in this daemon. */
+struct waiting_call {
+    const char *id;
+    const char *tool;
+    const char *grant; /* NULL: the session's */
+    const char *rule;  /* that holds it for approval; NULL if it is queued */
+    int64_t waited_ms;
+};
+
 void history_init(struct history *history, struct daemon *daemon);
 void history_release(struct history *history);
 
 /* Takes a `call.start` record. The result is valid until the next call of a history function. */
-const struct call_history *history_start(struct history *history, const struct session *session,
-                                         const cJSON *record, const char *risk);
+struct call_history *history_start(struct history *history, const struct session *session,
+                                   const cJSON *record);
+/* The same for a call that waits. Returns NULL if the call has an entry already. */
+struct call_history *history_add_waiting(struct history *history, const struct session *session,
+                                         const struct waiting_call *call);
+/* Does nothing unless the call still waits. */
+void history_cancel_waiting(struct history *history, const char *id);
 /* Takes any other record of the audit log. */
 void history_add_record(struct history *history, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
 void history_refresh(struct history *history);
+/* The same for one session, but it takes no sample. */
+void history_refresh_session(struct history *history, const struct session *session);
 struct call_history *history_find(const struct history *history, const char *id);
+/* Copies at most `most` bytes of `text`, which may be NULL. */
+char *history_copy_text(const char *text, size_t most);

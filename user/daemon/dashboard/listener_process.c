@@ -63,6 +63,7 @@ static bool is_valid(const struct dashboard_request *request)
     return request->route < ROUTE_COUNT && memchr(request->id, 0, sizeof(request->id)) &&
            memchr(request->session, 0, sizeof(request->session)) &&
            memchr(request->show, 0, sizeof(request->show)) &&
+           memchr(request->target, 0, sizeof(request->target)) &&
            memchr(request->reason, 0, sizeof(request->reason));
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "protocol/fields.h"
 
@@ -27,8 +28,10 @@ const char *process_records_add(struct process_records *processes, const struct 
     int pid = (int)fields_integer(record, "pid", 0);
 
     free(table_remove(&processes->running, &pid, sizeof(pid)));
-    if (processes->running.count >= PROCESS_RECORDS_MAX_RUNNING)
+    if (processes->running.count >= PROCESS_RECORDS_MAX_RUNNING) {
+        processes->missed_at = clock_monotonic();
         return NULL;
+    }
     for (const cJSON *word = argv->child; word && command.length <= PROCESS_RECORDS_LONGEST_COMMAND;
          word = word->next)
         buffer_add_format(&command, "%s%s", word == argv->child ? "" : " ", word->valuestring);
@@ -88,14 +91,35 @@ void process_records_release(struct process_records *processes)
     table_release(&processes->running, free);
 }
 
-/* A bare fork says least, and the command that began a storm most. */
+/* Marks the parent of `added`, and `added` itself if it has a child in the list. */
+static void mark_parents(const struct exited_processes *exited, struct process_record *added)
+{
+    for (size_t i = 0; i < exited->count; i++) {
+        exited->items[i]->is_parent |= exited->items[i]->pid == added->ppid;
+        added->is_parent |= exited->items[i]->ppid == added->pid;
+    }
+}
+
+/* A parent holds the tree together. Of the others, a bare fork says least. The first command may be the one
+ * that began a storm, whose children have yet to end. */
+static size_t least_telling(const struct exited_processes *exited)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < exited->count; i++) {
+        if (exited->items[i]->is_parent)
+            continue;
+        if (!exited->items[i]->command[0])
+            return i;
+        found = found ?: i;
+    }
+    return found ?: exited->count - 1;
+}
+
 static void drop_one(struct exited_processes *exited)
 {
-    size_t at = 0;
+    size_t at = least_telling(exited);
 
-    while (at < exited->count && exited->items[at]->command[0])
-        at++;
-    at = at < exited->count ? at : 0;
     exited->size -= process_record_size(exited->items[at]);
     free(exited->items[at]);
     memmove(exited->items + at, exited->items + at + 1,
@@ -105,15 +129,18 @@ static void drop_one(struct exited_processes *exited)
 void exited_processes_add(struct exited_processes *exited, const struct process_record *process,
                           bool may_grow)
 {
-    if (exited->count == EXITED_PROCESSES_MAX || !may_grow) {
-        exited->left_out++;
-        if (!may_grow)
-            return;
-        drop_one(exited);
-    }
-    exited->items = memory_resize(exited->items, exited->count + 1, sizeof(struct process_record *));
-    exited->items[exited->count++] =
+    exited->left_out += !may_grow || exited->count == EXITED_PROCESSES_MAX;
+    if (!may_grow)
+        return;
+
+    struct process_record *copy =
         memcpy(memory_new(1, process_record_size(process)), process, process_record_size(process));
+
+    mark_parents(exited, copy);
+    if (exited->count == EXITED_PROCESSES_MAX)
+        drop_one(exited);
+    exited->items = memory_resize(exited->items, exited->count + 1, sizeof(struct process_record *));
+    exited->items[exited->count++] = copy;
     exited->size += process_record_size(process);
 }
 

@@ -9,7 +9,7 @@
 enum {
     PROCESS_RECORDS_MAX_RUNNING = 16384,
     PROCESS_RECORDS_LONGEST_COMMAND = 512,
-    EXITED_PROCESSES_MAX = 256,
+    EXITED_PROCESSES_MAX = 1024,
 };
 
 struct process_record {
@@ -18,12 +18,15 @@ struct process_record {
     int pid;
     int ppid;
     int status;
-    int signal;     /* or 0 */
-    char command[]; /* masked; empty if it only forked */
+    int signal;           /* or 0 */
+    bool is_parent;       /* this and the next: among the ended processes of a call */
+    bool may_have_execed; /* an empty command line does not show that it only forked */
+    char command[];       /* masked; empty if no exec of it is known */
 };
 
 struct process_records {
     struct table running; /* by pid */
+    int64_t missed_at;    /* when an exec last went unrecorded, or 0; monotonic */
 };
 
 /* The processes of one call that have ended. A zeroed struct is an empty list. */
@@ -46,8 +49,8 @@ const char *process_records_command(const struct process_records *processes, con
 void process_records_forget(struct process_records *processes, const struct session *session);
 void process_records_release(struct process_records *processes);
 
-/* Keeps a copy of `process`. In a full list it replaces an older one. Without `may_grow` it is only counted
- * in `left_out`. */
+/* Keeps a copy of `process`. In a full list it replaces one that is the parent of no other. Without
+ * `may_grow` it is only counted in `left_out`. */
 void exited_processes_add(struct exited_processes *exited, const struct process_record *process,
                           bool may_grow);
 void exited_processes_release(struct exited_processes *exited);

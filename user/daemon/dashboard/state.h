@@ -2,22 +2,13 @@
 #pragma once
 
 #include "daemon/conn/connection.h"
+#include "daemon/dashboard/api_request.h"
 #include "daemon/dashboard/auth.h"
 #include "daemon/dashboard/denials.h"
 #include "daemon/dashboard/history.h"
 #include "daemon/dashboard/listener_process.h"
 #include "daemon/dashboard/metrics.h"
 #include "daemon/dashboard/tools.h"
-
-/* A request whose token has been checked. */
-struct api_request {
-    struct dashboard_state *dashboard;
-    struct connection connection; /* has the rights of whoever asked for the token, and no channel */
-    bool is_late;                 /* the listener has been told to wait for the answer */
-    bool is_abandoned;            /* the listener that asked has gone */
-    /* Answers it, given the ledger's sandboxes, or NULL and a cause. */
-    void (*resume)(struct api_request *request, const cJSON *sandboxes, const char *fault);
-};
 
 struct dashboard_state {
     struct daemon *daemon;

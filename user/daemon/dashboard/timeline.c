@@ -42,26 +42,26 @@ static int64_t bytes_of(int64_t pages)
     return MAX(pages, 0) * getpagesize();
 }
 
-static cJSON *describe_gauge(int64_t now, int64_t peak, uint64_t limit)
+static cJSON *describe_gauge(int64_t now, int64_t peak, const struct call_history *entry,
+                             enum resource resource)
 {
+    const struct binding_limit *limit = binding_limits_lowest(&entry->limits, resource);
     cJSON *gauge = cJSON_CreateObject();
 
     fields_add_integer(gauge, "now", now);
     fields_add_integer(gauge, "peak", MAX(now, peak));
-    if (limit == RESOURCE_UNLIMITED)
-        fields_add_text(gauge, "limit", NULL);
-    else
-        fields_add_integer(gauge, "limit", (int64_t)limit);
+    fields_add(gauge, "limit", limit ? cJSON_CreateNumber((double)limit->value) : cJSON_CreateNull());
+    fields_add_text(gauge, "owner", limit ? limit_owner_name(limit->owner) : NULL);
     return gauge;
 }
 
 static cJSON *describe_row(const struct call_history *entry, int64_t now)
 {
     int64_t end = entry->over ? entry->ended : now;
-    const uint64_t *limits = entry->limits.value;
     cJSON *row = cJSON_CreateObject();
 
     fields_add_text(row, "id", entry->id);
+    fields_add_text(row, "session", entry->session);
     fields_add_text(row, "name", entry->name);
     fields_add_text(row, "grant", entry->grant);
     fields_add_text(row, "tool", entry->tool);
@@ -77,13 +77,13 @@ static cJSON *describe_row(const struct call_history *entry, int64_t now)
     fields_add_integer(row, "duration_ms", entry->admitted ? end - entry->admitted : 0);
     if (entry->fenced) {
         fields_add(row, "processes",
-                   describe_gauge(entry->level.processes, entry->peak.processes, limits[RESOURCE_PROCESSES]));
+                   describe_gauge(entry->level.processes, entry->peak.processes, entry, RESOURCE_PROCESSES));
         fields_add(row, "memory",
-                   describe_gauge(bytes_of(entry->level.pages), bytes_of(entry->peak.pages),
-                                  limits[RESOURCE_MEMORY]));
+                   describe_gauge(bytes_of(entry->level.pages), bytes_of(entry->peak.pages), entry,
+                                  RESOURCE_MEMORY));
     }
     if (entry->fenced && entry->disk_write_bytes >= 0)
-        fields_add(row, "written", describe_gauge(entry->disk_write_bytes, 0, limits[RESOURCE_DISK_WRITES]));
+        fields_add(row, "written", describe_gauge(entry->disk_write_bytes, 0, entry, RESOURCE_DISK_WRITES));
     return row;
 }
 
@@ -111,13 +111,15 @@ void timeline_list(const struct history *history, const struct connection *viewe
     fields_add(answer, "counts", named);
 }
 
-static cJSON *add_process(cJSON *array, int pid, int ppid, const char *command, const char *evidence)
+/* `command` is empty for a process that only forked, and null where the command line is not known. */
+static cJSON *add_process(cJSON *array, int pid, int ppid, const char *command, bool may_have_execed,
+                          const char *evidence)
 {
     cJSON *item = cJSON_CreateObject();
 
     fields_add_integer(item, "pid", pid);
     fields_add_integer(item, "ppid", ppid);
-    fields_add_text(item, "command", command);
+    fields_add_text(item, "command", *command || !may_have_execed ? command : NULL);
     fields_add_text(item, "evidence", evidence);
     cJSON_AddItemToArray(array, item);
     return item;
@@ -153,7 +155,7 @@ static size_t add_running(const struct history *history, const struct call_histo
         cJSON *item =
             add_process(array, (int)process->pid, (int)process->ppid,
                         process_records_command(&history->processes, job->session, (int)process->pid),
-                        job_reported_evidence(job));
+                        process->execed, job_reported_evidence(job));
 
         fields_add_integer(item, "memory_bytes", bytes_of(process->charged));
     }
@@ -176,6 +178,15 @@ static cJSON *describe_usage_series(const struct usage_series *series)
     return points;
 }
 
+static cJSON *describe_limits(const struct call_history *entry)
+{
+    cJSON *limits = binding_limits_describe(&entry->limits);
+
+    binding_limits_add_sandboxes(limits, entry->sandbox_limits, false, entry->session_observes);
+    binding_limits_add_sandboxes(limits, entry->ceiling_sandbox_limits, true, false);
+    return limits;
+}
+
 cJSON *timeline_describe(const struct history *history, const struct call_history *entry)
 {
     cJSON *call = describe_row(entry, clock_monotonic());
@@ -183,7 +194,8 @@ cJSON *timeline_describe(const struct history *history, const struct call_histor
 
     for (size_t i = 0; i < entry->exited.count; i++) {
         const struct process_record *process = entry->exited.items[i];
-        cJSON *item = add_process(tree, process->pid, process->ppid, process->command, process->evidence);
+        cJSON *item = add_process(tree, process->pid, process->ppid, process->command,
+                                  process->may_have_execed, process->evidence);
 
         fields_add_integer(item, "status", process->status);
         fields_add_integer(item, "signal", process->signal);
@@ -194,6 +206,9 @@ cJSON *timeline_describe(const struct history *history, const struct call_histor
     fields_add(call, "trace", describe_usage_series(&entry->series));
     fields_add_text(call, "risk", entry->risk);
     fields_add_text(call, "stopped", entry->stopped);
+    fields_add_text(call, "told", entry->told);
+    fields_add_flag(call, "was_told", entry->was_told);
+    fields_add(call, "binding", describe_limits(entry));
     fields_add_integer(call, "cpu_ms", entry->cpu_ms);
     fields_add_integer(call, "room_wait_ms", entry->room_wait_ms);
     fields_add_text(call, "waited_for", entry->waited_for);

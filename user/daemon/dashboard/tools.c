@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "daemon/core/client.h"
+#include "daemon/dashboard/binding_limits.h"
 #include "mcp/tool_class.h"
 #include "policy/describe.h"
 #include "protocol/fields.h"
+#include "sandbox/limits.h"
 
 enum {
     LONGEST_NAME = 256,
@@ -29,6 +31,7 @@ static void tool_entry_free(struct tool_table *tools, struct session_tools *know
     free(entry->guess);
     free(entry->action);
     free(entry->rules);
+    free(entry->sandbox_limits);
     free(entry);
 }
 
@@ -67,7 +70,6 @@ static char *key_of(const char *grant, const char *tool)
 
 static char *take_text(struct tool_entry *entry, const char *text, size_t most)
 {
-
     if (!text)
         return NULL;
     entry->size += strnlen(text, most);
@@ -101,6 +103,7 @@ void tool_table_add(struct tool_table *tools, const struct session *session, con
     entry->guess = take_text(entry, tool->guess, LONGEST_NAME);
     entry->action = take_text(entry, tool->action, LONGEST_NAME);
     entry->rules = take_text(entry, tool->rules, LONGEST_RULES);
+    entry->sandbox_limits = take_text(entry, tool->sandbox_limits, LONGEST_RULES);
     entry->risk = known_risk(tool->risk);
     entry->listed = tool->listed;
     entry->resources = tool->resources;
@@ -158,6 +161,30 @@ static cJSON *describe_limits(const struct session *session, const struct tool_e
     return described;
 }
 
+char *tool_ceiling_sandbox_limits(const struct session *session, const char *tool)
+{
+    struct buffer lines = {0};
+
+    sandbox_limits_describe(ceiling_policy(session_ceiling(session)), tool, &lines);
+    return lines.data;
+}
+
+static cJSON *describe_binding_limits(const struct session *session, const struct tool_entry *entry)
+{
+    struct limits own =
+        call_limits(session, &(struct call_request){.tool = entry->tool, .resources = entry->resources});
+    CLEANUP(binding_limits_release) struct binding_limits list = {0};
+    CLEANUP(freep) char *of_ceiling = tool_ceiling_sandbox_limits(session, entry->tool);
+
+    binding_limits_read(&list, session, entry->tool, &own);
+
+    cJSON *described = binding_limits_describe(&list);
+
+    binding_limits_add_sandboxes(described, entry->sandbox_limits, false, session->observe);
+    binding_limits_add_sandboxes(described, of_ceiling, true, false);
+    return described;
+}
+
 static cJSON *describe(const struct session *session, const struct tool_entry *entry)
 {
     const struct policy *ceiling = ceiling_policy(session_ceiling(session));
@@ -166,6 +193,7 @@ static cJSON *describe(const struct session *session, const struct tool_entry *e
 
     if (ceiling)
         policy_describe_rules(ceiling, entry->tool, &rules);
+    fields_add_text(item, "session", session->id);
     fields_add_text(item, "name", session->name);
     fields_add_text(item, "grant", entry->grant ?: session->own_client.grant);
     fields_add_integer(item, "uid", session->uid);
@@ -179,6 +207,7 @@ static cJSON *describe(const struct session *session, const struct tool_entry *e
     fields_add_text(item, "ceiling_action", ceiling ? policy_tool_action(ceiling, entry->tool) : NULL);
     fields_add(item, "ceiling_rules", lines_of(rules.data));
     fields_add(item, "limits", describe_limits(session, entry));
+    fields_add(item, "binding", describe_binding_limits(session, entry));
     return item;
 }
 

@@ -17,8 +17,9 @@ struct tool_entry {
     char *guess; /* the reason for the class, or NULL if the policy states it */
     char *action;
     char *rules;
-    const char *risk; /* static, or NULL */
-    bool listed;      /* by the server or the policy, and not only named by a client */
+    char *sandbox_limits; /* as in struct tool_message */
+    const char *risk;     /* static, or NULL */
+    bool listed;          /* by the server or the policy, and not only named by a client */
     struct resources resources;
     size_t size;
 };
@@ -35,6 +36,9 @@ void tool_table_add(struct tool_table *tools, const struct session *session, con
 /* The tool as the client with this grant has it, or with NULL the session's own. NULL if it is not known. */
 const struct tool_entry *tool_table_find(const struct tool_table *tools, const struct session *session,
                                          const char *grant, const char *tool);
+/* The limits on the sandboxes that a tool may create, as sandbox_limits_describe() writes them for the
+ * ceiling. NULL if there are none. The caller frees it. */
+char *tool_ceiling_sandbox_limits(const struct session *session, const char *tool);
 /* Adds `tools`, each with the limits that a call would get now, and how many are `left_out`. */
 void tool_table_describe(const struct tool_table *tools, const struct connection *viewer, cJSON *answer);
 void tool_table_forget(struct tool_table *tools, const struct session *session);

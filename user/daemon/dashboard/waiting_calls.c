@@ -16,6 +16,7 @@ void waiting_calls_add(const struct session *session, cJSON *descriptions)
     while (own->child) {
         cJSON *description = cJSON_DetachItemViaPointer(own, own->child);
 
+        fields_add_text(description, "session", session->id);
         fields_add_text(description, "name", session->name);
         cJSON_AddItemToArray(descriptions, description);
     }

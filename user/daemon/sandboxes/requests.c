@@ -72,15 +72,6 @@ static void submit(const struct control_request *request, store_step *run, store
     store_queue_submit(&task);
 }
 
-static int submit_change(const struct control_request *request, store_step *run, struct error *error)
-{
-    if (connection_is_fenced(request->connection))
-        return error_set(error, -EPERM,
-                         "a fenced process may not change the ledger; run this outside the fence");
-    submit(request, run, send_listed);
-    return 0;
-}
-
 static void send_with_containers(struct store_task *task)
 {
     if (task->connection && task->result >= 0)
@@ -95,35 +86,35 @@ static int on_sandboxes(const struct control_request *request, struct error *err
     return 0;
 }
 
-static void condemn(struct store_task *task)
-{
-    task->result = ledger_mark_for_kill(task->services->ledger, task->client.uid, task->message->target.id,
-                                        sandbox_list_into(task->report), &task->error);
-}
-
-static int on_condemn(const struct control_request *request, struct error *error)
-{
-    return submit_change(request, condemn, error);
-}
-
-static void note_forgotten(const struct ledger_entry *entry, void *context)
+static void note_change(const struct ledger_entry *entry, void *context)
 {
     struct store_task *task = context;
     struct ledger_visitor list = sandbox_list_into(task->report);
+    cJSON *record = NULL;
 
-    session_ledger_log(task, "sandbox.destroy", entry->client.session, entry, "forget");
+    if (task->message->op == OP_FORGET)
+        record = session_ledger_log(task, "sandbox.destroy", entry->client.session, entry, "forget");
+    else if (entry->reason)
+        record = session_ledger_log(task, "sandbox.kill", entry->client.session, entry, entry->reason);
+    if (record)
+        fields_add_integer(record, "uid", task->client.uid);
     list.visit(entry, list.context);
 }
 
-static void forget(struct store_task *task)
+static void change_ledger(struct store_task *task)
 {
-    task->result = ledger_forget(task->services->ledger, task->client.uid, task->message->target.id,
-                                 (struct ledger_visitor){note_forgotten, task}, &task->error);
+    task->result = (task->message->op == OP_FORGET ? ledger_forget : ledger_mark_for_kill)(
+        task->services->ledger, task->client.uid, task->message->target.id,
+        (struct ledger_visitor){note_change, task}, &task->error);
 }
 
-static int on_forget(const struct control_request *request, struct error *error)
+static int on_change(const struct control_request *request, struct error *error)
 {
-    return submit_change(request, forget, error);
+    if (connection_is_fenced(request->connection))
+        return error_set(error, -EPERM,
+                         "a fenced process may not change the ledger; run this outside the fence");
+    submit(request, change_ledger, send_listed);
+    return 0;
 }
 
 struct feature sandboxes_feature = {
@@ -132,8 +123,9 @@ struct feature sandboxes_feature = {
     .requests[OP_SANDBOX] = on_sandbox,
     .requests[OP_DUE] = on_due,
     .requests[OP_SANDBOXES] = on_sandboxes,
-    .requests[OP_CONDEMN] = on_condemn,
-    .requests[OP_FORGET] = on_forget,
+    .requests[OP_CONDEMN] = on_change,
+    .requests[OP_FORGET] = on_change,
+    .change_ledger = change_ledger,
     .gate_lost = orphan_destroy_begin,
     .prepare_slots = session_ledger_prepare_slots,
     .reserve_slots = session_ledger_reserve_slots,

@@ -86,11 +86,11 @@ size_t session_ledger_read_kinds(const struct store_task *task, const struct kin
     return count;
 }
 
-void session_ledger_log(struct store_task *task, const char *event, const char *session,
-                        const struct ledger_entry *entry, const char *reason)
+cJSON *session_ledger_log(struct store_task *task, const char *event, const char *session,
+                          const struct ledger_entry *entry, const char *reason)
 {
     if (!task->services->audit)
-        return;
+        return NULL;
 
     CLEANUP(freep) char *call = memory_format("%s-%" PRId64, entry->client.session, entry->number);
     cJSON *record = audit_record(event, session);
@@ -109,6 +109,7 @@ void session_ledger_log(struct store_task *task, const char *event, const char *
     fields_add_integer(record, AUDIT_OWNER_KEY, entry->client.uid);
     task->records = task->records ?: cJSON_CreateArray();
     cJSON_AddItemToArray(task->records, record);
+    return record;
 }
 
 static void log_change(const struct ledger_entry *entry, void *context)

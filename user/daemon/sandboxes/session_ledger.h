@@ -37,6 +37,7 @@ store_step session_ledger_release_slots;
 void session_ledger_end(struct client *client);
 void session_ledger_free(struct client *client);
 
-/* Leaves an event about a sandbox for the audit log. `session` is the id of the session to log it for. */
-void session_ledger_log(struct store_task *task, const char *event, const char *session,
-                        const struct ledger_entry *entry, const char *reason);
+/* Leaves an event about a sandbox for the audit log. `session` is the id of the session to log it for.
+ * Returns the record, which the task owns, or NULL if there is no log. */
+cJSON *session_ledger_log(struct store_task *task, const char *event, const char *session,
+                          const struct ledger_entry *entry, const char *reason);

@@ -26,12 +26,16 @@ enum dashboard_route {
     ROUTE_TOOLS,
     ROUTE_SANDBOXES,
     ROUTE_DECIDE,
+    ROUTE_STOP,
+    ROUTE_DESTROY,
+    ROUTE_FORGET,
     ROUTE_METRICS,
     ROUTE_COUNT,
 };
 
 enum {
-    DASHBOARD_WORD_SIZE = 64, /* more than any id or kind of call takes */
+    DASHBOARD_WORD_SIZE = 64,     /* more than any id or kind of call takes */
+    DASHBOARD_TARGET_SIZE = 2048, /* a target that fills it is refused, because it may have been cut */
     DASHBOARD_MAX_WAITING = 16,
 };
 
@@ -44,6 +48,7 @@ struct dashboard_request {
     char id[DASHBOARD_WORD_SIZE];
     char session[DASHBOARD_WORD_SIZE];
     char show[DASHBOARD_WORD_SIZE];
+    char target[DASHBOARD_TARGET_SIZE]; /* the id of what is to be stopped, destroyed or forgotten */
     char reason[APPROVAL_MAX_REASON + 4];
 };
 

@@ -13,6 +13,10 @@
     X(dom, "dom.js", SCRIPT) \
     X(format, "format.js", SCRIPT) \
     X(parts, "parts.js", SCRIPT) \
+    X(clicks, "clicks.js", SCRIPT) \
+    X(actions, "actions.js", SCRIPT) \
+    X(limits, "limits.js", SCRIPT) \
+    X(tree, "tree.js", SCRIPT) \
     X(approvals, "approvals.js", SCRIPT) \
     X(overview, "overview.js", SCRIPT) \
     X(call, "call.js", SCRIPT) \

@@ -24,6 +24,9 @@ static const struct route_row {
     [ROUTE_TOOLS] = {"GET", "/api/tools", "application/json"},
     [ROUTE_SANDBOXES] = {"GET", "/api/sandboxes", "application/json"},
     [ROUTE_DECIDE] = {"POST", "/api/decide", NULL},
+    [ROUTE_STOP] = {"POST", "/api/stop", NULL},
+    [ROUTE_DESTROY] = {"POST", "/api/destroy", "application/json"},
+    [ROUTE_FORGET] = {"POST", "/api/forget", "application/json"},
     [ROUTE_METRICS] = {"GET", "/metrics", "text/plain; version=0.0.4; charset=utf-8"},
 };
 
@@ -157,6 +160,7 @@ static void read_query(const struct exchange *exchange, struct dashboard_request
     COPY_TEXT(request->id, evhttp_find_header(&parameters, "id"));
     COPY_TEXT(request->session, evhttp_find_header(&parameters, "session"));
     COPY_TEXT(request->show, evhttp_find_header(&parameters, "show"));
+    COPY_TEXT(request->target, evhttp_find_header(&parameters, "target"));
     evhttp_clear_headers(&parameters);
 }
 

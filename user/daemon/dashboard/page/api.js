@@ -1,40 +1,44 @@
 // The daemon's answers. Their texts come with control and direction characters spelled as escapes.
 
 /**
- * @typedef {{now: number, peak: number, limit: number | null}} Gauge
+ * @typedef {{now: number, peak: number, limit: number | null, owner: string | null}} Gauge
+ * @typedef {{name: string, value: string, owner: string, ceiling: boolean, observed: boolean, lowest?: boolean,
+ *   kind?: string}} Limit
  * @typedef {{processes: number, memory_bytes: number, disk_write_bytes?: number | null}} Usage
  * @typedef {{processes: number | null, memory_bytes: number | null, disk_write_bytes: number | null}} Limits
  *
  * @typedef {{id: string, name: string, grant: string, uid: number, command: string[], state: string,
- *   observe: boolean, usage: Usage | null, limits: Limits | null}} Session
- * @typedef {{id: string, name: string, grant: string, tool: string, state: string, rule: string | null,
- *   command: string | null, limit: string | null, observed: boolean, over: boolean, date: number,
- *   ago_ms: number, waited_ms: number, duration_ms: number, processes?: Gauge, memory?: Gauge,
- *   written?: Gauge}} Row
+ *   date: number, observe: boolean, usage: Usage | null, limits: Limits | null}} Session
+ * @typedef {{id: string, session: string, name: string, grant: string, tool: string, state: string,
+ *   rule: string | null, command: string | null, limit: string | null, observed: boolean, over: boolean,
+ *   date: number, ago_ms: number, waited_ms: number, duration_ms: number, processes?: Gauge,
+ *   memory?: Gauge, written?: Gauge}} Row
  * @typedef {{rule: string, name: string, observed: boolean, count: number, ago_ms: number, call: string}} Denial
  * @typedef {{id: string, name: string, grant: string, uid: number, tool: string, rule: string,
  *   remaining_ms: number, truncated: boolean, arguments: string}} Approval
- * @typedef {{id: string, name: string, tool: string, waiting: string, waits_for: string | null,
+ * @typedef {{id: string, session: string, name: string, tool: string, waiting: string, waits_for: string | null,
  *   waited_ms: number}} WaitingCall
- * @typedef {{version: string, uid: number, may_approve: boolean,
+ * @typedef {{version: string, uid: number, may_approve: boolean, may_control: boolean,
  *   totals: Usage & {sessions: number, approvals: number, waiting: number}, counts: Record<string, number>,
  *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[], waiting: WaitingCall[]}} Overview
  *
- * @typedef {{pid: number, ppid: number, command: string, evidence: string, memory_bytes?: number,
+ * @typedef {{pid: number, ppid: number, command: string | null, evidence: string, memory_bytes?: number,
  *   status?: number, signal?: number}} Process
  * @typedef {{ms: number, processes: number, memory: number}} Point
  * @typedef {Row & {tree: Process[], left_out: number, trace: Point[], risk: string | null, stopped: string | null,
- *   cpu_ms: number, room_wait_ms: number, waited_for: string | null,
- *   approval: {outcome: string, uid: number | null, reason: string | null} | null,
+ *   told: string | null, was_told: boolean, binding: Limit[], cpu_ms: number, room_wait_ms: number,
+ *   waited_for: string | null, approval: {outcome: string, uid: number | null, reason: string | null} | null,
  *   breach: {limit: string, action: string, level: string} | null}} Call
  *
- * @typedef {{name: string, grant: string, uid: number, observe: boolean, tool: string, class: string | null,
- *   risk: string | null, guess: string | null, action: string | null, rules: string[],
- *   ceiling_action: string | null, ceiling_rules: string[], limits: Record<string, string>}} Tool
+ * @typedef {{session: string, name: string, grant: string, uid: number, observe: boolean, tool: string,
+ *   class: string | null, risk: string | null, guess: string | null, action: string | null, rules: string[],
+ *   ceiling_action: string | null, ceiling_rules: string[], binding: Limit[]}} Tool
  * @typedef {{tools: Tool[], left_out: number}} Tools
  *
  * @typedef {{id: string | null, kind: string, state: string, name: string, grant: string, call: string | null,
- *   age_ms: number, remaining_ms?: number | null, error?: string | null}} Sandbox
+ *   target: string | null, uid: number, ceiling: boolean, container?: boolean, age_ms: number,
+ *   remaining_ms: number | null, reason: string | null, failures: number, error: string | null, next?: string,
+ *   retry_ms?: number}} Sandbox
  * @typedef {{sandboxes: Sandbox[], total: number, fault: string | null}} Sandboxes
  */
 
@@ -81,3 +85,13 @@ export const getSandboxes = () => get('sandboxes');
 /** @param {string} id @param {boolean} allow @param {string} reason */
 export const decide = (id, allow, reason) =>
   request('decide', { method: 'POST', body: JSON.stringify({ id, allow, reason }) });
+
+/**
+ * @param {string} route  `stop`, `destroy` or `forget`
+ * @param {string} target  an id, encoded for an address
+ * @returns {Promise<string | null>} what the daemon has to add
+ */
+export async function act(route, target) {
+  const response = await request(`${route}?target=${target}`, { method: 'POST' });
+  return response.status === 204 ? null : (await response.json()).remark;
+}

@@ -1,11 +1,13 @@
 // One call: what became of it, its usage over time, and its processes.
+import { stopCallButton } from './actions.js';
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { bytes, bytesOf, clock, count, duration, several } from './format.js';
-import { card, empty, linkTo, statePill } from './parts.js';
+import { bytes, count, dateTime, duration, several } from './format.js';
+import { limitsView } from './limits.js';
+import { empty, linkTo, statePill } from './parts.js';
+import { treeView } from './tree.js';
 
 /** @typedef {import('./api.js').Call} Call */
-/** @typedef {import('./api.js').Process} Process */
 
 /** @type {Record<string, string>} */
 const EVIDENCE = {
@@ -14,56 +16,7 @@ const EVIDENCE = {
   turn: 'It began while the server worked on this call alone.',
   shared: 'Several calls were in flight, and it may belong to another.',
 };
-const DEEPEST = 12;
-const FEWEST_FOLDED = 3;
-
-/** @param {Process} process */
-function fate({ status, signal }) {
-  if (status === undefined) return 'running';
-  return signal ? (signal === 9 ? 'killed' : `signal ${signal}`) : `exit ${status}`;
-}
-
-/** @param {Process[]} alike  siblings that share a line @param {Element | false} children */
-function processView(alike, children) {
-  const [first] = alike;
-  const memory = alike.reduce((sum, each) => sum + (each.memory_bytes ?? 0), 0);
-  const pids = alike.map(({ pid }) => pid).join(', ');
-  return h('li', { 'data-key': first.pid },
-    h('div.process', {},
-      h('span.muted', { title: `pid ${pids}` }, alike.length > 1 ? `${count(alike.length)} ×` : first.pid),
-      h(first.command ? 'code' : 'span.muted', { title: first.command }, first.command || 'forked, with no exec'),
-      h(first.signal ? 'span.alarm' : 'span.muted', {}, memory > 0 && `${bytes(memory)} · `, fate(first))),
-    children);
-}
-
-/** Childless siblings that differ only in their pids share a line. @param {Process[]} processes */
-function treeView(processes) {
-  const byPid = new Map(processes.map((process) => [process.pid, process]));
-  /** @type {Map<Process | undefined, Process[]>} */
-  const families = new Map();
-  for (const process of [...processes].sort((a, b) => a.pid - b.pid)) {
-    const parent = byPid.get(process.ppid);
-    families.set(parent, families.get(parent) ?? []).get(parent)?.push(process);
-  }
-
-  /** @param {Process | undefined} parent @param {number} depth @returns {Element[]} */
-  function lines(parent, depth) {
-    /** @type {Map<string | Process, Process[]>} */
-    const groups = new Map();
-    for (const child of families.get(parent) ?? []) {
-      const likeness = families.has(child) ? child : `${fate(child)} ${child.command}`;
-      groups.set(likeness, groups.get(likeness) ?? []).get(likeness)?.push(child);
-    }
-    return [...groups.values()]
-      .flatMap((group) => (group.length < FEWEST_FOLDED ? group.map((one) => [one]) : [group]))
-      .flatMap((alike) => {
-        const below = lines(alike[0], depth + 1);
-        if (depth >= DEEPEST) return [processView(alike, false), ...below];
-        return [processView(alike, below.length > 0 && h('ul', {}, below))];
-      });
-  }
-  return h('ul.tree', {}, lines(undefined, 0));
-}
+const STOPPABLE = ['running', 'paused', 'answered'];
 
 /** @param {Call} call */
 function processesView({ tree, left_out, over, processes }) {
@@ -86,18 +39,31 @@ function processesView({ tree, left_out, over, processes }) {
   ];
 }
 
+/** The text for the agent, under a heading that claims only what the gate has reported. @param {Call} call */
+function toldView({ told, was_told, stopped, state }) {
+  const text = told ?? stopped;
+  const heading = was_told ? 'The agent was told' : state === 'denied' ? 'Why it was denied' : 'Why it was stopped';
+  return text && h(`div.verdict.${state === 'denied' ? 'warn' : 'bad'}`, {},
+    h('div.small', {}, heading),
+    text,
+    !was_told && h('p.muted', {}, 'Nothing shows that this has reached the agent.'));
+}
+
 /** @param {Call} call */
 function verdictView({ stopped, breach, state, rule, observed, approval }) {
-  if (stopped) return h('div.verdict.bad', {}, h('div.small', {}, 'The agent was told'), stopped);
+  /** @param {...import('./dom.js').Child} words */
+  const verdict = (...words) => h('div.verdict.warn', {}, ...words);
+  if (stopped) return null;
   if (breach) {
     const done = { observe: 'was only observed', refuse: 'refused the surplus' }[breach.action] ?? 'stopped it';
-    return h('div.verdict.warn', {}, `It reached the ${breach.level}'s ${breach.limit} limit, which ${done}.`);
+    return verdict(`It reached the ${breach.level}'s ${breach.limit} limit, which ${done}.`);
   }
-  if (observed) return h('div.verdict.warn', {}, 'Without --observe it would have met the rule ', h('code', {}, rule), '.');
+  if (observed) return verdict('Without --observe it would have met the rule ', h('code', {}, rule), '.');
+  if (state === 'queued') return verdict('It waits in its gate for its turn, and has not reached the server.');
   if (state === 'denied' && approval && approval.outcome !== 'approved')
-    return h('div.verdict.warn', {}, approval.outcome === 'timeout' ? 'No one approved it in time.' : 'A person denied it.');
+    return verdict(approval.outcome === 'timeout' ? 'No one approved it in time.' : 'A person denied it.');
   if (state === 'denied' || state === 'held')
-    return h('div.verdict.warn', {}, `It ${state === 'held' ? 'is held' : 'was denied'} by the rule `, h('code', {}, rule), '.');
+    return verdict(`It ${state === 'held' ? 'is held' : 'was denied'} by the rule `, h('code', {}, rule), '.');
   return null;
 }
 
@@ -107,11 +73,13 @@ function factsView(call) {
   const decider = typeof approval?.uid === 'number' ? ` by uid ${approval.uid}` : '';
   const facts = {
     Call: h('code', {}, call.id),
+    Session: h('a', { href: linkTo({ session: call.session }), title: 'Show only its calls' }, h('code', {}, call.session)),
     Server: `${call.name} · for ${call.grant}${call.risk ? ` · a ${call.risk}-risk tool` : ''}`,
-    Started: clock(call.date),
+    Started: dateTime(call.date),
     [call.over ? 'Took' : 'So far']: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
-    Wrote: call.written && `${bytesOf(call.written.now, call.written.limit)} to disk`,
+    Wrote: call.written && `${bytes(call.written.now)} to disk`,
     Waited: call.room_wait_ms > 0 && `${duration(call.room_wait_ms)} for ${call.waited_for ?? 'room'}`,
+    Queued: !approval && call.waited_ms > 0 && (call.state === 'queued' || call.duration_ms > 0) && `for ${duration(call.waited_ms)}`,
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
   };
@@ -130,10 +98,16 @@ function chartsView({ processes, memory, trace, duration_ms, over }) {
 /** @param {Call | null} call */
 export function callView(call) {
   const close = h('a.close', { href: linkTo({ call: '' }), 'aria-label': 'Close', title: 'Close (Esc)' }, '×');
-  if (!call) return card('Call', close, empty('The daemon no longer remembers this call. The audit log does.'));
+  if (!call) {
+    return h('section.card.call', { 'aria-label': 'Call' },
+      h('header', {}, h('h2', {}, 'Call'), close),
+      empty('The daemon no longer remembers this call. The audit log does.'));
+  }
   return h('section.card.call', { 'aria-label': 'Call', 'data-key': call.id },
-    h('header', {}, h('h2.line', { title: call.tool }, call.tool), statePill(call.state), close),
-    h('section', {}, verdictView(call), factsView(call)),
+    h('header', {}, h('h2.line', { title: call.tool }, call.tool), statePill(call.state),
+      STOPPABLE.includes(call.state) && stopCallButton(call), close),
+    h('section', {}, verdictView(call), toldView(call), factsView(call)),
     chartsView(call),
-    processesView(call));
+    processesView(call),
+    call.binding.length > 0 && h('section', { 'data-key': 'limits' }, h('h3', {}, 'Limits'), limitsView(call.binding)));
 }

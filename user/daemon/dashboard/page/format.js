@@ -32,7 +32,14 @@ export function duration(ms) {
 /** @param {number} ms */
 export const ago = (ms) => (ms < 1000 ? 'just now' : `${duration(Math.round(ms / 1000) * 1000)} ago`);
 
+const DAY = new Intl.DateTimeFormat(undefined, { year: 'numeric', month: 'short', day: 'numeric' });
 const CLOCK = new Intl.DateTimeFormat(undefined, { hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });
 
 /** @param {number} time  since 1970, in milliseconds */
 export const clock = (time) => CLOCK.format(time);
+
+/** @param {number} time  since 1970, in milliseconds */
+export const day = (time) => DAY.format(time);
+
+/** A time with its date, in the browser's time zone. @param {number} time  since 1970, in milliseconds */
+export const dateTime = (time) => `${day(time)} ${clock(time)}`;

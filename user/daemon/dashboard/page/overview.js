@@ -1,7 +1,8 @@
 // The totals, the timeline of calls, the sessions and the denials.
+import { actionButton, stopCallButton } from './actions.js';
 import { h } from './dom.js';
-import { ago, bytes, bytesOf, clock, count, duration } from './format.js';
-import { card, chosen, empty, linkTo, meter, percent, pill, rest, statePill, table, toneOf } from './parts.js';
+import { ago, bytes, bytesOf, clock, count, dateTime, day, duration } from './format.js';
+import { card, chosen, empty, linkTo, meter, percent, pill, rest, sessionNamer, statePill, table, toneOf } from './parts.js';
 
 /** @typedef {import('./api.js').Overview} Overview */
 /** @typedef {import('./api.js').Row} Row */
@@ -47,16 +48,16 @@ function remark({ state, rule, command }) {
 function usage(gauge, row, format) {
   if (!gauge?.peak) return h('td.muted', {}, '–');
   const spent = row.over || row.state === 'stopped';
-  return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format));
+  return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format, gauge.owner));
 }
 
-/** @param {Row} row @param {number} span */
-function rowView(row, span) {
+/** @param {Row} row @param {number} span @param {string} server */
+function rowView(row, span, server) {
   const link = linkTo({ call: row.id });
-  const about = [row.name, wrote(row.written?.now, row.written?.limit), remark(row)].filter(Boolean).join(' · ');
+  const about = [server, wrote(row.written?.now, row.written?.limit), remark(row)].filter(Boolean).join(' · ');
   const flag = row.limit ?? (row.observed && 'observed');
   return h('tr', { 'data-key': row.id, 'data-link': link, 'aria-current': chosen('call') === row.id && 'true' },
-    h('td.muted', {}, clock(row.date)),
+    h('td.muted', {}, h('time', { datetime: new Date(row.date).toISOString() }, clock(row.date), ' ', h('div.small', {}, day(row.date)))),
     h('td', {}, h('a.line.name', { href: link, title: row.tool }, row.tool), h('div.line.small', { title: about }, about)),
     h('td', {}, statePill(row.state), flag && h('div.line.small.flag', {}, flag)),
     h('td', {}, bar(row, span)),
@@ -70,7 +71,10 @@ export function callsView({ calls, counts, sessions }) {
   const show = chosen('show') || 'all';
   const oldest = Math.max(0, ...calls.map((row) => row.ago_ms));
   const span = SPANS.find((each) => each >= oldest) ?? oldest;
-  const only = chosen('session') && (sessions.find(({ id }) => id === chosen('session'))?.name ?? chosen('session'));
+  const known = [...calls, ...sessions.map(({ id, name }) => ({ session: id, name }))];
+  const nameOf = sessionNamer(known);
+  const selected = known.find(({ session }) => session === chosen('session'));
+  const only = selected ? nameOf(selected) : chosen('session');
   const filters = h('nav.filters', { 'aria-label': 'Which calls' },
     only && h('a.chip', { href: linkTo({ session: '' }), title: 'Show every session', 'data-key': 'only' }, `Only ${only} ×`),
     Object.entries(KINDS).map(([kind, name]) =>
@@ -80,46 +84,53 @@ export function callsView({ calls, counts, sessions }) {
   const headings = ['Started', 'Tool', 'State', axis, 'Took', 'Processes', 'Memory'];
   return card('Calls', filters,
     calls.length > 0
-      ? table('calls', headings, calls.map((row) => rowView(row, span)))
+      ? table('calls', headings, calls.map((row) => rowView(row, span, nameOf(row))))
       : empty(show === 'all' ? 'No calls yet. They appear here as they are made.' : `No ${show} calls.`),
     rest(calls.length, counts[show], 'latest'));
 }
 
-/** A call that has not begun is not among the calls yet, so it has no link. @param {import('./api.js').WaitingCall} call */
-function waitingCallView({ id, name, tool, waiting, waits_for, waited_ms }) {
+/** A call that has not begun may not be among the calls yet, so it has no link. @param {import('./api.js').WaitingCall} call */
+function waitingCallView({ id, session, name, tool, waiting, waits_for, waited_ms }) {
   const isPaused = waiting === 'paused';
   return h('tr', { 'data-key': id, 'data-link': isPaused && linkTo({ call: id }) },
-    h('td', {}, h('div.line.name', { title: tool }, tool), h('div.line.small', { title: name }, name)),
+    h('td', {}, h('div.line.name', { title: tool }, tool), h('div.line.small', { title: name }, `${name} (${session})`)),
     h('td', {}, pill('warn', isPaused ? 'Paused' : 'Not begun')),
     h('td', {}, waits_for ?? 'room'),
-    h('td', {}, duration(waited_ms)));
+    h('td', {}, duration(waited_ms)),
+    h('td', {}, stopCallButton({ id, tool, name })));
 }
 
 /** @param {Overview} overview */
 export const waitingView = ({ waiting, totals }) =>
   waiting.length > 0 && card('Waiting for room', null,
-    table('waits', ['Tool', 'State', 'Waits for', 'So far'], waiting.map(waitingCallView)),
+    table('waits', ['Tool', 'State', 'Waits for', 'So far', ''], waiting.map(waitingCallView)),
     rest(waiting.length, totals.waiting, 'first'));
 
 /** @param {import('./api.js').Session} session */
-function sessionView({ id, name, grant, command, state, observe, usage: used, limits }) {
+function sessionView({ id, name, grant, uid, date, command, state, observe, usage: used, limits }) {
   const link = linkTo({ session: chosen('session') === id ? '' : id });
   const written = wrote(used?.disk_write_bytes, limits?.disk_write_bytes);
+  const stop = actionButton({
+    route: 'stop', verb: 'Stop', target: encodeURIComponent(id), subject: `the session ${id} of ${name}`,
+    effect: `It runs for ${grant} (uid ${uid}), since ${dateTime(date)}. Its calls are stopped, and it ends.`,
+  });
   return h('tr', { 'data-key': id, 'data-link': link, 'aria-current': chosen('session') === id && 'true' },
     h('td', {},
       h('a.line.name', { href: link, title: `${id}: ${command.join(' ')}` }, name),
       h('div.line.small', {}, [grant, state !== 'open' && state, observe && 'observing'].filter(Boolean).join(' · ')),
+      h('div.line.small', { title: `Since ${dateTime(date)}` }, id),
       Boolean(written) && h('div.small', {}, written)),
     used && limits
       ? [h('td', {}, meter(used.processes, limits.processes, count)), h('td', {}, meter(used.memory_bytes, limits.memory_bytes, bytes))]
-      : h('td.muted', { colspan: 2 }, 'Not measured'));
+      : h('td.muted', { colspan: 2 }, 'Not measured'),
+    h('td', {}, state !== 'ending' && stop));
 }
 
 /** @param {Overview} overview */
 export const sessionsView = ({ sessions, totals }) =>
   card('Sessions', null,
     sessions.length > 0
-      ? table('sessions', ['Server', 'Processes', 'Memory'], sessions.map(sessionView))
+      ? table('sessions', ['Server', 'Processes', 'Memory', ''], sessions.map(sessionView))
       : empty('No session is open.'),
     rest(sessions.length, totals.sessions, 'oldest'));
 

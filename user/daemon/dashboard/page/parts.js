@@ -19,6 +19,16 @@ export function linkTo(changes) {
   return `#${String(choices) || 'show=all'}`;
 }
 
+/**
+ * Gives a function that names a session, with its id if another of `all` has the same name.
+ * @param {{session: string, name: string}[]} all
+ */
+export function sessionNamer(all) {
+  const firsts = new Map(all.map(({ name, session }) => [name, session]));
+  const shared = new Set(all.filter(({ name, session }) => firsts.get(name) !== session).map(({ name }) => name));
+  return (/** @type {{session: string, name: string}} */ { session, name }) => (shared.has(name) ? `${name} (${session})` : name);
+}
+
 /** @param {Tone} tone @param {string} text @param {string} [title] */
 export const pill = (tone, text, title) => h(`span.pill.${tone}`, { title }, text);
 
@@ -45,14 +55,21 @@ export const statePill = (state) => pill(...STATES[state]);
 /** @param {number} fraction */
 export const percent = (fraction) => `${(100 * Math.max(0, Math.min(1, fraction))).toFixed(2)}%`;
 
-/** An amount against its limit. @param {number} value @param {number | null} limit @param {(n: number) => string} format */
-export function meter(value, limit, format) {
+/**
+ * An amount against its limit.
+ * @param {number} value
+ * @param {number | null} limit
+ * @param {(n: number) => string} format
+ * @param {string | null} [owner]  of the limit; it is named unless it is the call
+ */
+export function meter(value, limit, format, owner) {
   const tone = !limit || value < 0.8 * limit ? 'busy' : value < limit ? 'warn' : 'bad';
   return h('div.meter', {},
     h('div.line', {}, format(value), limit !== null && h('span.muted', {}, ` / ${format(limit)}`)),
     limit !== null && h('svg', { 'aria-hidden': 'true' },
       h('rect.track', { width: '100%', height: '100%' }),
-      h(`rect.${tone}`, { width: percent(limit ? value / limit : 1), height: '100%' })));
+      h(`rect.${tone}`, { width: percent(limit ? value / limit : 1), height: '100%' })),
+    owner && owner !== 'call' && h('div.line.small', {}, `${owner}'s limit`));
 }
 
 /** @param {string} title @param {Child} aside @param {...(Child | Child[])} body */

@@ -1,0 +1,10 @@
+/* Reads what the core knows of a live call into its entry of the history. */
+#pragma once
+
+#include "daemon/dashboard/history.h"
+
+void live_call_read(struct call_history *entry, const struct call *call);
+/* The call with this id whose end has not been logged yet, or NULL. */
+const struct call *live_call_find(const struct session *session, const char *id);
+/* What a budget uses now. Accepts NULL. */
+struct level live_call_level(const struct budget *budget);
