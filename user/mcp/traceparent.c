@@ -33,5 +33,5 @@ bool traceparent_read_json(struct traceparent *parent, struct json value)
     CLEANUP(buffer_release) struct buffer text = {0};
 
     return json_type(value) == JSON_STRING && json_string(value, &text) >= 0 &&
-           traceparent_read(parent, buffer_text(&text));
+           strlen(buffer_text(&text)) == text.length && traceparent_read(parent, buffer_text(&text));
 }

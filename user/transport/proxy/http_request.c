@@ -31,6 +31,15 @@ bool http_request_asks(const struct http_request *request)
            (request->verb == HTTP_REQUEST_POST && request->message.kind == MESSAGE_CALL);
 }
 
+struct traceparent http_request_traceparent(const struct http_request *request)
+{
+    struct traceparent parent = {0};
+
+    if (!exchange_repeats_header(request->exchange, "traceparent"))
+        (void)traceparent_read(&parent, exchange_header(request->exchange, "traceparent"));
+    return parent;
+}
+
 bool http_request_takes_stream(const struct http_request *request)
 {
     const char *accept = exchange_header(request->exchange, "Accept");

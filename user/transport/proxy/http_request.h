@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "http/server/exchange.h"
 #include "mcp/message.h"
+#include "mcp/traceparent.h"
 #include "transport/proxy/grants.h"
 
 #define PROXY_SESSION_HEADER "Mcp-Session-Id"
@@ -50,5 +51,8 @@ void http_request_refuse(struct http_request *request, int status, int code, con
 void http_request_refuse_for_now(struct http_request *request, const char *cause);
 /* Whether it starts work or a stream, unlike a reply, a cancellation or a DELETE. */
 bool http_request_asks(const struct http_request *request);
+/* The trace that its `traceparent` header names. There is none unless it has one such header, which is valid.
+ */
+struct traceparent http_request_traceparent(const struct http_request *request);
 /* Whether its Accept header allows an SSE stream. */
 bool http_request_takes_stream(const struct http_request *request);

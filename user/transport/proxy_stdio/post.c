@@ -83,6 +83,7 @@ void post_new(struct stdio_session *stdio_session, struct http_request *request)
     struct json id = request->message.id;
     struct json token = id_rewrite_request_token(request->value);
 
+    post->route.traceparent = http_request_traceparent(request);
     post->is_batch = request->is_batch;
     post->initializes = request->initializes;
     post->discovers = stdio_session->shared &&

@@ -306,6 +306,7 @@ void proxied_request_start(struct proxied_session *parent, struct http_request *
     exchange->changed = on_exchange_changed;
     exchange->owner = request;
     request->route.scope = parent->shared ? ++parent->last_scope : 0;
+    request->route.traceparent = http_request_traceparent(incoming);
     pass_request_headers(exchange, &request->headers);
     request->authorization = incoming->authorization ? memory_copy(incoming->authorization) : NULL;
     if (last_event_id && parent->upstream.id)
