@@ -12,6 +12,7 @@
 #include "daemon/agent/built_in_rules.h"
 #include "daemon/agent/listed.h"
 #include "daemon/agent/naming.h"
+#include "daemon/agent/trace.h"
 #include "daemon/conn/saved_resources.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/call_limits.h"
@@ -335,6 +336,7 @@ struct feature agent_feature = {
     .events.session_freeing = on_session_freeing,
     .events.call_ended = on_call_ended,
     .events.job_found = on_job_found,
+    .events.job_entered = trace_read_environment,
     .events.job_idle = on_job_idle,
     .events.keeps_idle_job = keeps_idle_job,
     .requests[OP_AGENT] = on_agent,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/agent/agent.h"
+#include "mcp/traceparent.h"
 
 enum command_state {
     COMMAND_NEW,     /* nothing of it has exec'd */
@@ -28,7 +29,8 @@ struct command {
     enum command_state state;
     struct command_part *parts; /* the first is the command's first job */
     size_t count;
-    struct buffer unread_execs; /* while the agent's rules are not known; see naming.c */
+    struct buffer unread_execs;     /* while the agent's rules are not known; see naming.c */
+    struct traceparent traceparent; /* see trace.h */
 
     struct event *return_timer; /* see command_return() */
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/agent/launcher_notice.h"
 #include "daemon/agent/listed.h"
+#include "daemon/agent/trace.h"
 #include "daemon/core/attribution.h"
 #include "daemon/core/call_limits.h"
 #include "daemon/core/culprit.h"
@@ -90,7 +91,9 @@ static void admit(struct command *command, const char *name)
     }
     command_assign(command, call);
     client_announce_decision(&session->own_client,
-                             &(struct call_decision){.number = call->number, .tool = name});
+                             &(struct call_decision){.number = call->number,
+                                                     .tool = name,
+                                                     .traceparent = traceparent_text(&command->traceparent)});
     if (session->fenced_as && !agent->noticed[NOTICE_UNANNOUNCED] &&
         ceiling_judges_calls(session_ceiling(session)))
         unannounced = "the ceiling's call rules did not judge it. See `forkfence hook install --system`.";
@@ -111,6 +114,7 @@ static void make_call(struct command *command, struct call *announced, const cha
         announced->facts.started = job_born_ms(first);
         event_release(TAKE(announced->wait_timer));
         command_assign(command, announced);
+        trace_log_announced(command, announced);
     } else {
         admit(command, name);
     }

@@ -43,6 +43,20 @@ void exec_env_release(struct exec_env *exec_env)
     buffer_release(&exec_env->entries);
 }
 
+const char *exec_env_get(const struct exec_env *exec_env, const char *name)
+{
+    const struct buffer *entries = &exec_env->entries;
+    size_t length = strlen(name);
+
+    for (size_t at = 0; at < entries->length; at += strlen(entries->data + at) + 1) {
+        const char *entry = entries->data + at;
+
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    }
+    return NULL;
+}
+
 /* Whether the directory ends with an argument. To name one of its ancestors is not enough. */
 static bool is_named(const char *directory, const struct match_words *const *calls, size_t count)
 {
