@@ -129,7 +129,8 @@ static void end_head(struct http_transfer *transfer)
 {
     struct attempt *attempt = &transfer->attempt;
 
-    log_debug("the upstream answered a %s with HTTP %d", transfer->method, attempt->status);
+    log_debug("the %s answered a %s with HTTP %d", transfer->client->destination->kind->noun,
+              transfer->method, attempt->status);
     if (attempt->status / 100 == 3) {
         transfer->response.not_followed = follow_redirect(transfer);
         attempt->superseded = !transfer->response.not_followed;
@@ -259,7 +260,8 @@ static struct curl_slist *header_lines_new(const struct http_transfer *transfer)
             add_header_line(&lines, header);
     }
     if (transfer->body) {
-        curl_list_add(&lines, "Content-Type: application/json");
+        if (!evhttp_find_header(&transfer->headers, "Content-Type"))
+            curl_list_add(&lines, "Content-Type: application/json");
         /* An Expect would cost a round trip, and libcurl answers a 417 by sending the request again. */
         curl_list_add(&lines, "Expect:");
     }

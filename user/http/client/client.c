@@ -196,7 +196,7 @@ void http_client_reload_headers(struct http_client *client)
     if (!path || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
         !headers_file_has_changed(client, path))
         return;
-    if (header_list_read_file(&headers, path, &error) < 0) {
+    if (header_list_read_file(&headers, client->destination->kind->flag, path, &error) < 0) {
         log_notice("%s; the headers that were read before stay in use", error.text);
     } else if (!header_list_equal(&headers, &client->headers)) {
         log_debug("%s has new headers", path);

@@ -25,8 +25,8 @@ static char *explain_certificate(const struct client_connection *connection)
     if (verdict <= X509_V_ERR_UNSPECIFIED)
         verdict = destination_is_numeric(destination) ? X509_V_ERR_IP_ADDRESS_MISMATCH
                                                       : X509_V_ERR_HOSTNAME_MISMATCH;
-    return memory_format("its certificate is not accepted (%s); see --upstream-ca",
-                         X509_verify_cert_error_string(verdict));
+    return memory_format("its certificate is not accepted (%s); see %s-ca",
+                         X509_verify_cert_error_string(verdict), destination->kind->flag);
 }
 
 static char *explain_unsent(const struct client_connection *connection, CURLcode result)
@@ -70,13 +70,14 @@ static const char *explain_loss(const struct client_connection *connection, CURL
 char *client_failure_explain(const struct client_connection *connection, CURLcode result, bool sent,
                              const char *cause)
 {
+    const char *noun = connection->client->destination->kind->noun;
     const char *name = connection->client->destination->name;
     const char *route = connection->via_proxy ? " through the proxy that the environment names" : "";
 
     if (!sent) {
         CLEANUP(freep) char *found = cause ? NULL : explain_unsent(connection, result);
 
-        return memory_format("cannot reach the upstream %s%s: %s", name, route, cause ?: found);
+        return memory_format("cannot reach the %s %s%s: %s", noun, name, route, cause ?: found);
     }
     if (!cause && (result == CURLE_UNSUPPORTED_PROTOCOL || result == CURLE_WEIRD_SERVER_REPLY))
         cause = "it is not HTTP/1.1";
@@ -84,6 +85,6 @@ char *client_failure_explain(const struct client_connection *connection, CURLcod
     if (!cause && result == CURLE_OUT_OF_MEMORY)
         cause = "its headers are too long";
     if (cause)
-        return memory_format("cannot read the answer of the upstream %s%s: %s", name, route, cause);
-    return memory_format("lost the upstream %s%s: %s", name, route, explain_loss(connection, result));
+        return memory_format("cannot read the answer of the %s %s%s: %s", noun, name, route, cause);
+    return memory_format("lost the %s %s%s: %s", noun, name, route, explain_loss(connection, result));
 }

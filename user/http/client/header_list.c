@@ -55,13 +55,26 @@ bool header_value_is_valid(const char *value)
     return !*value;
 }
 
-/* Returns what is wrong with the line, or NULL. It never quotes a value, which is likely a secret. */
-static const char *add_line(struct evkeyvalq *headers, char *line)
+const char *header_list_add_given(struct evkeyvalq *headers, const char *name, const char *value)
 {
     static const char *const reserved[] = {"Accept",         "Accept-Encoding",   "Connection",
                                            "Content-Length", "Content-Type",      "Last-Event-ID",
                                            "Upgrade",        "Transfer-Encoding", "Expect"};
+    bool is_reserved = strncasecmp(name, "Mcp-", strlen("Mcp-")) == 0;
 
+    if (!*name || name[header_name_length(name)] || !header_value_is_valid(value))
+        return "it has a character that HTTP does not allow there";
+    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+        is_reserved |= strcasecmp(name, reserved[i]) == 0;
+    if (is_reserved)
+        return "that header belongs to the protocol, and forkfence sets it";
+    evhttp_add_header(headers, name, value);
+    return NULL;
+}
+
+/* Returns what is wrong with the line, or NULL. It never quotes a value, which is likely a secret. */
+static const char *add_line(struct evkeyvalq *headers, char *line)
+{
     line += strspn(line, " \t");
 
     size_t name = header_name_length(line);
@@ -73,15 +86,7 @@ static const char *add_line(struct evkeyvalq *headers, char *line)
     if (!name || line[name] != ':' || !header_value_is_valid(line))
         return "it is not of the form \"Name: value\"";
     line[name++] = '\0';
-
-    bool is_reserved = strncasecmp(line, "Mcp-", strlen("Mcp-")) == 0;
-
-    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
-        is_reserved |= strcasecmp(line, reserved[i]) == 0;
-    if (is_reserved)
-        return "that header belongs to the protocol, and forkfence sets it";
-    evhttp_add_header(headers, line, line + name + strspn(line + name, " \t"));
-    return NULL;
+    return header_list_add_given(headers, line, line + name + strspn(line + name, " \t"));
 }
 
 /* HTTP allows a # in a value, so what looks like a comment draws only a warning. */
@@ -90,10 +95,11 @@ static bool seems_to_end_in_comment(const char *line)
     return line[strspn(line, " \t")] != '#' && (strstr(line, " #") || strstr(line, "\t#"));
 }
 
-int header_list_read_file(struct evkeyvalq *headers, const char *path, struct error *error)
+int header_list_read_file(struct evkeyvalq *headers, const char *flag, const char *path, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    int r = settings_file_read(&text, "--upstream-headers", path, HEADER_LIST_MAX_FILE_BYTES, error);
+    CLEANUP(freep) char *what = memory_format("%s-headers", flag);
+    int r = settings_file_read(&text, what, path, HEADER_LIST_MAX_FILE_BYTES, error);
     char *rest = text.data;
 
     if (r < 0)

@@ -22,8 +22,11 @@ void header_list_add_default(struct evkeyvalq *headers, const char *name, const 
 /* Replaces the header. A `value` of NULL removes it. */
 void header_list_set(struct evkeyvalq *headers, const char *name, const char *value);
 bool header_list_equal(const struct evkeyvalq *a, const struct evkeyvalq *b);
-/* Appends the headers of a file that has one "Name: value" a line. */
-int header_list_read_file(struct evkeyvalq *headers, const char *path, struct error *error);
+/* Appends a header that a user has given. Returns what is wrong with it, or NULL. That never quotes the
+ * value, which is likely a secret. */
+const char *header_list_add_given(struct evkeyvalq *headers, const char *name, const char *value);
+/* Appends the headers of a file that has one "Name: value" a line. An error calls it FLAG-headers. */
+int header_list_read_file(struct evkeyvalq *headers, const char *flag, const char *path, struct error *error);
 
 /* How many of the text's first bytes are allowed in the name of a header. */
 size_t header_name_length(const char *text);

@@ -4,7 +4,7 @@
 
 LIBRARY_DEFINE(libcurl_library, SONAME_curl);
 
-int libcurl_load(struct error *error)
+int libcurl_load(const char *flag, struct error *error)
 {
     int r = library_load(&libcurl_library, error);
 
@@ -15,7 +15,7 @@ int libcurl_load(struct error *error)
 
     /* An older one has the same soname, and would ignore the option that keeps it from repeating a call. */
     if (found->version_num < CURL_VERSION_BITS(7, 80, 0))
-        return error_set(error, -ELIBBAD, "--upstream needs libcurl 7.80 or later, and this is %s",
+        return error_set(error, -ELIBBAD, "%s needs libcurl 7.80 or later, and this is %s", flag,
                          found->version);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(error, -ELIBBAD, "cannot set up libcurl");

@@ -15,7 +15,8 @@
 
 extern struct library libcurl_library;
 
-int libcurl_load(struct error *error);
+/* `flag` is the option that needs it, for the error. */
+int libcurl_load(const char *flag, struct error *error);
 
 #undef curl_easy_getinfo
 #undef curl_easy_setopt

@@ -15,7 +15,7 @@ struct http_transfer_request {
     const char *method; /* a constant */
     const char *path;   /* at the destination's origin, or NULL for the destination's own URL */
     const struct evkeyvalq *headers;
-    const char *body; /* JSON, or NULL */
+    const char *body; /* or NULL; it is JSON unless `headers` has a Content-Type */
     size_t length;
 };
 
