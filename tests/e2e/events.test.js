@@ -67,11 +67,29 @@ test('it filters by session, server, tool, event and time, and refuses a filter 
   assert.equal(await seconds('--since', '2026-01-31T10:00:03+01:00', '--until', '2026-01-31 09:00:04.5'), '34');
   const input = numbered(1) + JSON.stringify({ v: 1, time: new Date(), event: 'lost', count: 2 });
   assert.deepEqual(counts((await forkfence(['events', '--json', '--since', '1h', '-'], { input })).stdout), [2]);
+  assert.deepEqual(counts((await forkfence(['events', '--json', '--since', '7d', '-'], { input })).stdout), [2]);
   for (const [flags, cause] of [[['--event', 'call,limits'], /no event "limits"/], [['--since', '2026-02-30'], /--since takes/],
     [[`${log}.none`], /log.none: No such file/], [['--follow', '--until', '1m'], /cannot go with/]]) {
     const { status, stderr } = await forkfence(['events', log, ...flags]);
     assert.equal(status, 2);
     assert.match(stderr, cause);
+  }
+});
+
+test("--user takes a name or a uid, and goes by a line's owner or else by its session's uid", async () => {
+  const log = new Scratch().write('log', [
+    sessionStart(0, 'a', { uid: 0 }), sessionStart(1, 'b', { uid: STRANGER }), sessionStart(2, 'c', { uid: 0, owner: STRANGER }),
+    callStart(3, 'a-1', 'old'), callStart(4, 'b-1', 'old'), callStart(5, 'c-1', 'new', { owner: STRANGER }),
+    line(6, 'kill', 'b', { call: 'b-1', uid: 0 }), callStart(7, 'rotated-1', 'new', { owner: 0 }), callStart(8, 'unknown-1', 'old'),
+  ].join(''));
+  const seconds = async (user) =>
+    parse((await forkfence(['events', '--json', '--user', user, log])).stdout).map(({ time }) => time.at(-6)).join('');
+
+  assert.deepEqual([await seconds('root'), await seconds('0'), await seconds(`${STRANGER}`), await seconds('7')], ['037', '037', '12456', '']);
+  for (const user of ['no such user', '-1', `${2 ** 32}`]) {
+    const { status, stdout, stderr } = await forkfence(['events', '--user', user, log]);
+    assert.deepEqual([status, stdout], [2, '']);
+    assert.ok(stderr.includes(`there is no user "${user}"`), stderr);
   }
 });
 

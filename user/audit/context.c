@@ -109,6 +109,11 @@ struct audit_context_call *audit_context_next_candidate(struct audit_context *co
     return NULL;
 }
 
+int64_t audit_context_owner(const struct audit_context *context, const struct record *record)
+{
+    return record_integer(record, "owner", context->session ? (int64_t)context->session->uid : -1);
+}
+
 bool audit_context_is_of(const struct audit_context *context, const char *name)
 {
     return !name || (context->session && text_equal(context->session->name, name));

@@ -40,5 +40,7 @@ void audit_context_update(struct audit_context *context, const struct record *re
  * `context->call`. */
 struct audit_context_call *audit_context_next_candidate(struct audit_context *context,
                                                         const struct record *record, struct json *at);
+/* The user whom the record counts for: its `owner`, or else its session's uid. -1 if neither is known. */
+int64_t audit_context_owner(const struct audit_context *context, const struct record *record);
 /* Whether the last record is from the server with that name. A NULL name matches every record. */
 bool audit_context_is_of(const struct audit_context *context, const char *name);

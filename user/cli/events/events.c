@@ -1,15 +1,18 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
-#include "audit/context.h"
+#include "base/proc/accounts.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
 #include "cli/common/pod_flag.h"
 #include "cli/common/time_flag.h"
+#include "cli/events/filter.h"
 #include "cli/events/format.h"
 #include "cli/events/from_daemon.h"
+#include "cli/events/otlp/exporter.h"
 #include "protocol/address.h"
 
 static const char usage[] = "Usage: forkfence events [OPTIONS] [AUDIT...]\n\n"
@@ -18,17 +21,18 @@ static const char usage[] = "Usage: forkfence events [OPTIONS] [AUDIT...]\n\n"
                             "A TIME is a duration before now, such as 10m, or RFC 3339: 2026-01-31T09:00Z.\n";
 
 struct events {
-    const char *session;
-    const char *pod;
-    const char *tool;
-    const char *kinds;
+    struct event_filter filter;
+    char **paths; /* of the logs; with none, the daemon is asked */
+    const char *socket_path;
     const char *json;
     const char *follow;
-    int64_t since;
-    int64_t until;
-    struct output screen;
     struct audit_context context;
+
+    struct output screen;
     struct buffer line;
+
+    struct exporter exporter;
+    bool sends_at_once;
 };
 
 static int check_kinds(const char *kinds)
@@ -44,45 +48,16 @@ static int check_kinds(const char *kinds)
     return 0;
 }
 
-static bool is_of_kinds(const struct record *entry, const char *kinds)
+static int read_user(const char *user, int64_t *owner)
 {
-    for (const char *word = kinds, *end; word; word = *end ? end + 1 : NULL) {
-        end = strchrnul(word, ',');
-        if (event_line_fits(entry->event, word, (size_t)(end - word)))
-            return true;
-    }
-    return !kinds;
-}
+    uid_t uid;
 
-static bool is_of_tool(struct audit_context *context, const struct record *entry, const char *tool)
-{
-    if (!tool || context->call)
-        return !tool || text_equal(context->call->tool, tool);
-
-    struct json at = {0};
-
-    for (const struct audit_context_call *call; (call = audit_context_next_candidate(context, entry, &at));) {
-        if (text_equal(call->tool, tool))
-            return true;
-    }
-    return false;
-}
-
-static bool is_of_pod(const struct record *entry, const char *pod)
-{
-    CLEANUP(freep) char *namespace = pod ? record_text(entry, "namespace") : NULL;
-    CLEANUP(freep) char *name = pod ? record_text(entry, "pod") : NULL;
-
-    return pod_flag_matches(pod, namespace, name);
-}
-
-static bool is_wanted(struct events *events, const struct record *entry)
-{
-    return entry->time >= events->since && entry->time <= events->until &&
-           is_of_kinds(entry, events->kinds) && is_of_pod(entry, events->pod) &&
-           (audit_context_is_of(&events->context, events->session) ||
-            text_equal(entry->session, events->session)) &&
-           is_of_tool(&events->context, entry, events->tool);
+    if (!user)
+        return 0;
+    if (account_find_user(user, &uid) < 0 || (account_is_number(user) && strtoull(user, NULL, 10) != uid))
+        return flags_refuse("events", "there is no user \"%s\": --user takes a name or a uid", user);
+    *owner = uid;
+    return 0;
 }
 
 /* `events --follow | head` must end without waiting for another event. */
@@ -93,14 +68,16 @@ static bool is_still_read(void)
     return fflush(stdout) == 0 && poll(&out, 1, 0) <= 0;
 }
 
-static bool on_entry(void *context, const struct record *entry)
+static bool print_entry(void *context, const struct record *entry)
 {
     struct events *events = context;
+    const struct event_filter *filter = &events->filter;
 
     if (!entry)
         return is_still_read();
     audit_context_update(&events->context, entry);
-    if (!is_wanted(events, entry))
+    if (!event_filter_has_time(filter, entry) || !event_filter_has_kind(filter, entry) ||
+        !event_filter_has_origin(filter, &events->context, entry))
         return true;
     buffer_resize(&events->line, 0);
     if (events->json)
@@ -111,21 +88,30 @@ static bool on_entry(void *context, const struct record *entry)
     return puts(buffer_text(&events->line)) >= 0;
 }
 
-static int print_events(struct events *events, char **paths, const char *socket_path)
+static bool export_entry(void *context, const struct record *entry)
 {
+    struct events *events = context;
+
+    if (!entry)
+        return exporter_flush(&events->exporter);
+    audit_context_update(&events->context, entry);
+    return exporter_take(&events->exporter, &events->context, entry) &&
+           (!events->sends_at_once || exporter_flush(&events->exporter));
+}
+
+static int read_events(struct events *events, audit_merge_visitor *visit)
+{
+    char **paths = events->paths;
     struct error error;
     int r;
 
-    /* A pipe may pause at any line, and nothing says when. */
-    if (events->follow && *paths)
-        (void)setvbuf(stdout, NULL, _IOLBF, 0);
     events->context = audit_context_begin();
     if (*paths)
-        r = audit_merge_walk(paths, events->follow, on_entry, events, &error);
+        r = audit_merge_walk(paths, events->follow, visit, events, &error);
     else
-        r = events_from_daemon(socket_path ?: ADDRESS_HOST_SOCKET, events->follow, on_entry, events, &error);
+        r = events_from_daemon(events->socket_path ?: ADDRESS_HOST_SOCKET, events->follow, visit, events,
+                               &error);
     audit_context_release(&events->context);
-    buffer_release(&events->line);
     if (r == 0)
         return EXIT_SUCCESS;
     if (*paths)
@@ -135,37 +121,96 @@ static int print_events(struct events *events, char **paths, const char *socket_
                      r == -EREMOTE ? "" : "; `forkfence events AUDIT` reads a log without a daemon");
 }
 
+/* A pipe may pause at any line, and nothing says when. */
+static bool follows_pipe(const struct events *events)
+{
+    struct stat status;
+
+    for (char **path = events->paths; events->follow && *path; path++) {
+        if (text_equal(*path, "-") || (stat(*path, &status) == 0 && !S_ISREG(status.st_mode)))
+            return true;
+    }
+    return false;
+}
+
+static int print_events(struct events *events)
+{
+    if (follows_pipe(events))
+        (void)setvbuf(stdout, NULL, _IOLBF, 0);
+
+    int status = read_events(events, print_entry);
+
+    buffer_release(&events->line);
+    return output_close(status);
+}
+
+static int export_events(struct events *events, const struct otlp_flags *otlp)
+{
+    struct error error;
+    int status;
+
+    events->sends_at_once = follows_pipe(events);
+    if (exporter_open(&events->exporter, otlp, &events->filter, events->follow, &error) < 0) {
+        status = log_error(EXIT_USAGE, "%s", error.text);
+    } else {
+        int read_status = read_events(events, export_entry);
+
+        status = exporter_finish(&events->exporter);
+        status = read_status ?: status;
+    }
+    exporter_release(&events->exporter);
+    return status;
+}
+
+static int check_flags(const struct events *events, const struct otlp_flags *otlp)
+{
+    if (*events->paths && events->socket_path)
+        return flags_refuse("events", "give AUDIT or --socket, not both");
+    if (otlp->url && events->json)
+        return flags_refuse("events", "--otlp prints no events, so it cannot go with --json");
+    if (!otlp->url && (otlp->ca_path || otlp->headers_path))
+        return flags_refuse("events", "%s needs --otlp URL", otlp->ca_path ? "--otlp-ca" : "--otlp-headers");
+    return check_kinds(events->filter.kinds) ?: pod_flag_check("events", events->filter.pod);
+}
+
 int command_events(int argc, char **argv)
 {
-    struct events events = {.until = INT64_MAX, .screen = output_open()};
-    const char *socket_path = NULL;
+    struct events events = {.filter = {.owner = -1, .until = INT64_MAX}, .screen = output_open()};
+    struct event_filter *filter = &events.filter;
+    struct otlp_flags otlp = {0};
+    const char *user = NULL;
     const char *since = NULL;
     const char *until = NULL;
     const struct flag flags[] = {
         {"follow", NULL, "Go on with new events, across rotations", .given = &events.follow},
+        {"user", "USER", "Only the sessions of the user with this name or uid", .given = &user},
         {"session", "ID", "Only this session, or those of the server with this name",
-         .given = &events.session},
-        {"pod", "NS/NAME", POD_FLAG_HELP, .given = &events.pod},
-        {"tool", "TOOL", "Only this tool's calls, with their processes and limits", .given = &events.tool},
-        {"event", "LIST", "Only these events, such as limit,call.end,sandbox", .given = &events.kinds},
+         .given = &filter->session},
+        {"pod", "NS/NAME", POD_FLAG_HELP, .given = &filter->pod},
+        {"tool", "TOOL", "Only this tool's calls, with their processes and limits", .given = &filter->tool},
+        {"event", "LIST", "Only these events, such as limit,call.end,sandbox", .given = &filter->kinds},
         {"since", "TIME", "None before this", .given = &since},
         {"until", "TIME", "None after this", .given = &until},
         {"json", NULL, "Print the log's own lines", .given = &events.json},
-        {"socket", "PATH", "Ask the daemon that listens there", .given = &socket_path},
+        {"otlp", "URL", "Send a span for each call to this OTLP/HTTP collector", .given = &otlp.url},
+        {"otlp-ca", "FILE", "Trust only these authorities for its certificate", .given = &otlp.ca_path},
+        {"otlp-headers", "FILE", "Send it these headers, one \"Name: value\" a line",
+         .given = &otlp.headers_path},
+        {"socket", "PATH", "Ask the daemon that listens there", .given = &events.socket_path},
         {0},
     };
     const struct syntax syntax = {usage, flags, 0, .most = argc};
     int status;
-    char **paths = flags_parse(&syntax, argc, argv, &status);
 
-    if (!paths)
+    events.paths = flags_parse(&syntax, argc, argv, &status);
+    if (!events.paths)
         return status;
-    if (*paths && socket_path)
-        return flags_refuse(argv[0], "give AUDIT or --socket, not both");
     if (events.follow && until)
         return flags_refuse(argv[0], "--follow cannot go with --until");
-    status = time_flag_parse(argv[0], "since", since, &events.since);
-    status = status ?: time_flag_parse(argv[0], "until", until, &events.until);
-    status = status ?: check_kinds(events.kinds) ?: pod_flag_check(argv[0], events.pod);
-    return status ?: output_close(print_events(&events, paths, socket_path));
+    status = check_flags(&events, &otlp) ?: read_user(user, &filter->owner);
+    status = status ?: time_flag_parse(argv[0], "since", since, &filter->since);
+    status = status ?: time_flag_parse(argv[0], "until", until, &filter->until);
+    if (status)
+        return status;
+    return otlp.url ? export_events(&events, &otlp) : print_events(&events);
 }
