@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "history/report.h"
 
+#define HISTORY_NONE "this daemon keeps no history: only the host's does, and only if its log is a file"
+
 enum {
     HISTORY_PAGE_CALLS = 50,
     HISTORY_TEXT_SIZE = PAST_CALL_LONGEST_NAME + 1,

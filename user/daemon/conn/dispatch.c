@@ -14,7 +14,8 @@ static bool has_other_version(const struct control_message *message)
 /* These show or change all that is a user's, and a pod's user is its whole namespace. */
 static bool reaches_beyond_pod(enum control_op op)
 {
-    return op == OP_STOPS || op == OP_EVENTS || op == OP_SANDBOXES || op == OP_FORGET || op == OP_DASHBOARD;
+    return op == OP_STOPS || op == OP_EVENTS || op == OP_SANDBOXES || op == OP_FORGET || op == OP_DASHBOARD ||
+           op == OP_REPORT;
 }
 
 int dispatch_request(struct connection *connection, const struct control_message *message,

@@ -19,6 +19,7 @@ struct services {
     struct store_queue *store_queue; /* NULL with no --counters */
     struct notifier *notifier;       /* NULL with no --notify */
     bool is_watched;                 /* a feature wants every record, and what gates know of their tools */
+    bool has_history;                /* a feature answers the hook ask_history */
     bool is_uninstalled; /* no daemon will follow this one, so it must not leave its probe pinned */
     bool binds_low_port; /* a feature may have to take a port below 1024 again */
 

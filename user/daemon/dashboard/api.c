@@ -7,6 +7,7 @@
 #include "daemon/core/probe_events.h"
 #include "daemon/dashboard/actions.h"
 #include "daemon/dashboard/gate_reports.h"
+#include "daemon/dashboard/past_calls.h"
 #include "daemon/dashboard/state.h"
 #include "daemon/dashboard/timeline.h"
 #include "daemon/dashboard/waiting_calls.h"
@@ -104,6 +105,8 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
     fields_add_integer(answer, "uid", viewer->credentials.uid);
     fields_add_flag(answer, "may_approve", ASK_FEATURES(viewer->daemon, may_approve, viewer));
     fields_add_flag(answer, "may_control", request->may_control);
+    fields_add_flag(answer, "has_history", services_of(viewer->daemon)->has_history);
+    fields_add_integer(answer, "started", dashboard->started);
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
     add_waiting_calls(viewer, answer, totals);
@@ -129,7 +132,7 @@ static void serve_call(struct api_request *request, const struct dashboard_reque
     if (entry && connection_acts_for(&request->connection, entry->uid))
         api_reply(request, timeline_describe(history, entry));
     else
-        api_reply_text(request, STATUS_NOT_FOUND, "no such call is remembered");
+        past_calls_describe(request, asked);
 }
 
 static void serve_tools(struct api_request *request, const struct dashboard_request *asked)
@@ -227,6 +230,8 @@ static const struct {
     [ROUTE_CALL] = {serve_call},
     [ROUTE_TOOLS] = {serve_tools},
     [ROUTE_SANDBOXES] = {serve_sandboxes},
+    [ROUTE_HISTORY] = {past_calls_search},
+    [ROUTE_REPORT] = {past_calls_report},
     [ROUTE_DECIDE] = {action_decide},
     [ROUTE_STOP] = {action_stop, .needs_control = true},
     [ROUTE_DESTROY] = {action_destroy, .needs_control = true},
@@ -236,7 +241,7 @@ static const struct {
 
 static void on_request(void *dashboard, const struct dashboard_request *asked)
 {
-    struct api_request request = {.dashboard = dashboard};
+    struct api_request request = {.dashboard = dashboard, .route = asked->route};
 
     if (asked->route == ROUTE_LOGIN)
         log_in(&request, &asked->token);
@@ -256,6 +261,7 @@ static void on_lost(void *context)
 {
     struct dashboard_state *dashboard = context;
 
+    dashboard->listeners_lost++;
     for (size_t i = 0; i < dashboard->waiting_count; i++)
         dashboard->waiting[i].is_abandoned = true;
 }

@@ -22,7 +22,9 @@ static void make_printable(cJSON *item)
 
 void api_reply_text(const struct api_request *request, int status, const char *text)
 {
-    listener_process_answer(&request->dashboard->listener, status, request->is_late, text, strlen(text));
+    struct dashboard_answer answer = {(uint32_t)status, request->is_late, request->route, strlen(text)};
+
+    listener_process_answer(&request->dashboard->listener, answer, text);
 }
 
 void api_reply(const struct api_request *request, cJSON *answer)

@@ -7,9 +7,10 @@
 struct api_request {
     struct dashboard_state *dashboard;
     struct connection connection; /* has the rights of whoever asked for the token, and no channel */
-    bool may_control;             /* as in struct rights */
-    bool is_late;                 /* the listener has been told to wait for the answer */
-    bool is_abandoned;            /* the listener that asked has gone */
+    enum dashboard_route route;
+    bool may_control;  /* as in struct rights */
+    bool is_late;      /* the listener has been told to wait for the answer */
+    bool is_abandoned; /* the listener that asked has gone */
     char target[DASHBOARD_TARGET_SIZE];
     /* Answers it, given the ledger's sandboxes, or NULL and a cause. */
     void (*resume)(struct api_request *request, const cJSON *sandboxes, const char *fault);

@@ -118,6 +118,8 @@ static int start(struct services *services, const struct daemon_options *options
     services->binds_low_port = address.port > 0 && address.port < IPPORT_RESERVED;
     state->daemon = daemon;
     state->options = options->dashboard;
+    state->started = clock_wall();
+    TAILQ_INIT(&state->past_requests);
     auth_init(&state->auth);
     history_init(&state->history, daemon);
     denials_init(&state->denials);

@@ -60,11 +60,9 @@ static void lose(struct listener_process *process)
 
 static bool is_valid(const struct dashboard_request *request)
 {
-    return request->route < ROUTE_COUNT && memchr(request->id, 0, sizeof(request->id)) &&
-           memchr(request->session, 0, sizeof(request->session)) &&
-           memchr(request->show, 0, sizeof(request->show)) &&
-           memchr(request->target, 0, sizeof(request->target)) &&
-           memchr(request->reason, 0, sizeof(request->reason));
+#define IS_ENDED(member) &&memchr(request->member, 0, sizeof(request->member))
+    return request->route < ROUTE_COUNT && request->since >= 0 && request->until >= 0 &&
+           request->step_ms >= 0 IS_ENDED(reason) DASHBOARD_QUERY_TEXTS(IS_ENDED);
 }
 
 /* Is called when bytes have come, and when every answer has been written. It takes a request only after that,
@@ -94,13 +92,11 @@ static void on_event(struct bufferevent *socket, short what, void *process)
     lose(process);
 }
 
-void listener_process_answer(struct listener_process *process, int status, bool is_late, const char *body,
-                             size_t length)
+void listener_process_answer(struct listener_process *process, struct dashboard_answer answer,
+                             const char *body)
 {
-    struct dashboard_answer answer = {(uint32_t)status, is_late, length};
-
     if (bufferevent_write(process->socket, &answer, sizeof(answer)) < 0 ||
-        (length && bufferevent_write(process->socket, body, length) < 0))
+        (answer.length && bufferevent_write(process->socket, body, answer.length) < 0))
         memory_exhausted();
 }
 

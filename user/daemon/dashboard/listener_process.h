@@ -42,5 +42,5 @@ int listener_process_start(struct listener_process *process, struct error *error
 void listener_process_fail(struct listener_process *process, int code, const struct error *error);
 void listener_process_release(struct listener_process *process);
 
-void listener_process_answer(struct listener_process *process, int status, bool is_late, const char *body,
-                             size_t length);
+void listener_process_answer(struct listener_process *process, struct dashboard_answer answer,
+                             const char *body);

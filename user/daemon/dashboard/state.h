@@ -22,6 +22,9 @@ struct dashboard_state {
     struct metrics metrics;
     struct api_request waiting[DASHBOARD_MAX_WAITING]; /* for the store queue, oldest first */
     size_t waiting_count;
+    TAILQ_HEAD(, past_request) past_requests; /* that wait for the history */
+    uint64_t listeners_lost;
+    int64_t started; /* by the wall clock */
 };
 
 extern struct feature dashboard_feature;

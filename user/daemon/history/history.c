@@ -177,8 +177,7 @@ static int on_report(const struct control_request *request, struct error *error)
     size_t count = 0;
 
     if (!keeper)
-        return error_set(error, -ENOENT,
-                         "this daemon keeps no history: only the host's does, and only if its log is a file");
+        return error_set(error, -ENOENT, HISTORY_NONE);
     if (by == REPORT_BY_COUNT || asked->since < 0 || asked->until < 0)
         return error_set(error, -EINVAL, "a report is by user, server or tool, and of a time after 1970");
     TAILQ_FOREACH(report, &keeper->reports, link)
@@ -231,6 +230,7 @@ static int start(struct services *services, const struct daemon_options *options
     keeper->worker = worker_new(services->daemon.base);
     keeper->timer = timer_new(services->daemon.base, on_timer, keeper);
     TAILQ_INIT(&keeper->reports);
+    services->has_history = true;
     update_soon(keeper);
     return 0;
 }

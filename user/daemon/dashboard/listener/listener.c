@@ -41,11 +41,17 @@ static int read_answer(struct dashboard_listener *listener, struct buffer *body)
     buffer_resize(body, answer.length);
     if (!answer.is_late)
         return (int)answer.status;
-    assert(listener->waiting_count);
 
-    struct exchange *oldest = listener->waiting[0];
+    size_t at = 0;
 
-    memmove(listener->waiting, listener->waiting + 1, --listener->waiting_count * sizeof(void *));
+    while (at < listener->waiting_count && routes_find(listener->waiting[at]) != answer.route)
+        at++;
+    assert(at < listener->waiting_count);
+
+    struct exchange *oldest = listener->waiting[at];
+
+    memmove(listener->waiting + at, listener->waiting + at + 1,
+            (--listener->waiting_count - at) * sizeof(void *));
     routes_reply(oldest, (int)answer.status, body);
     buffer_release(body);
     return 0;

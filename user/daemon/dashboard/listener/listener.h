@@ -8,7 +8,7 @@
 
 struct dashboard_listener {
     struct http_server_options options;
-    struct exchange *waiting[DASHBOARD_MAX_WAITING]; /* for a late answer, oldest first */
+    struct exchange *waiting[2 * DASHBOARD_MAX_WAITING]; /* for a late answer, oldest first */
     size_t waiting_count;
 };
 

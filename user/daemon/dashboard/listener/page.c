@@ -21,6 +21,8 @@
     X(overview, "overview.js", SCRIPT) \
     X(call, "call.js", SCRIPT) \
     X(chart, "chart.js", SCRIPT) \
+    X(history, "history.js", SCRIPT) \
+    X(report, "report.js", SCRIPT) \
     X(tools, "tools.js", SCRIPT) \
     X(sandboxes, "sandboxes.js", SCRIPT)
 

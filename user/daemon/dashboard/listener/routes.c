@@ -10,6 +10,10 @@
 #include "http/server/origin.h"
 #include "protocol/fields.h"
 
+enum {
+    LONGEST_NUMBER = 15, /* digits, which reach past the year 9999 in milliseconds */
+};
+
 /* Each check returns false once it has answered the exchange. */
 #define REFUSE(...) (exchange_refuse(__VA_ARGS__), false)
 
@@ -23,6 +27,8 @@ static const struct route_row {
     [ROUTE_CALL] = {"GET", "/api/call", "application/json"},
     [ROUTE_TOOLS] = {"GET", "/api/tools", "application/json"},
     [ROUTE_SANDBOXES] = {"GET", "/api/sandboxes", "application/json"},
+    [ROUTE_HISTORY] = {"GET", "/api/history", "application/json"},
+    [ROUTE_REPORT] = {"GET", "/api/report", "application/json"},
     [ROUTE_DECIDE] = {"POST", "/api/decide", NULL},
     [ROUTE_STOP] = {"POST", "/api/stop", NULL},
     [ROUTE_DESTROY] = {"POST", "/api/destroy", "application/json"},
@@ -50,8 +56,7 @@ static const char *explain(struct buffer *body, int status, const char *cause)
     return "text/plain; charset=utf-8";
 }
 
-/* ROUTE_COUNT if there is none. */
-static enum dashboard_route find_route(const struct exchange *exchange)
+enum dashboard_route routes_find(const struct exchange *exchange)
 {
     enum dashboard_route route = 0;
 
@@ -99,7 +104,7 @@ static void refuse_token(struct exchange *exchange, enum dashboard_route route)
 
 void routes_reply(struct exchange *exchange, int status, const struct buffer *body)
 {
-    enum dashboard_route route = find_route(exchange);
+    enum dashboard_route route = routes_find(exchange);
 
     assert(route < ROUTE_COUNT);
     if (status == STATUS_UNAUTHORIZED)
@@ -113,7 +118,7 @@ void routes_reply(struct exchange *exchange, int status, const struct buffer *bo
 /* Returns false if the request bears nothing that could be a token. */
 static bool begin_request(const struct exchange *exchange, struct dashboard_request *request)
 {
-    *request = (struct dashboard_request){.route = find_route(exchange)};
+    *request = (struct dashboard_request){.route = routes_find(exchange)};
     return token_read_bearer(&request->token, exchange_header(exchange, "Authorization"));
 }
 
@@ -135,7 +140,7 @@ static void check_token(struct dashboard_listener *listener, struct exchange *ex
 static void admit(void *listener, struct exchange *exchange)
 {
     const struct page_file *file = page_find(exchange->path);
-    enum dashboard_route route = find_route(exchange);
+    enum dashboard_route route = routes_find(exchange);
 
     for (size_t i = 0; i < ARRAY_SIZE(guards); i++)
         exchange_add_header(exchange, guards[i].name, guards[i].value);
@@ -151,17 +156,30 @@ static void admit(void *listener, struct exchange *exchange)
 
 #define COPY_TEXT(member, text) (void)snprintf(member, sizeof(member), "%s", (text) ?: "")
 
-static void read_query(const struct exchange *exchange, struct dashboard_request *request)
+/* An absent number is 0. */
+static bool read_number(const char *text, int64_t *number)
+{
+    text = text ?: "";
+    *number = strtoll(text, NULL, 10);
+    return !text[strspn(text, "0123456789")] && strlen(text) <= LONGEST_NUMBER;
+}
+
+static bool read_query(struct exchange *exchange, struct dashboard_request *request)
 {
     struct evkeyvalq parameters;
 
     if (!exchange->query || evhttp_parse_query_str(exchange->query, &parameters) < 0)
-        return;
-    COPY_TEXT(request->id, evhttp_find_header(&parameters, "id"));
-    COPY_TEXT(request->session, evhttp_find_header(&parameters, "session"));
-    COPY_TEXT(request->show, evhttp_find_header(&parameters, "show"));
-    COPY_TEXT(request->target, evhttp_find_header(&parameters, "target"));
+        return true;
+#define READ_TEXT(member) COPY_TEXT(request->member, evhttp_find_header(&parameters, #member));
+    DASHBOARD_QUERY_TEXTS(READ_TEXT)
+
+    bool has_numbers = read_number(evhttp_find_header(&parameters, "since"), &request->since) &&
+                       read_number(evhttp_find_header(&parameters, "until"), &request->until) &&
+                       read_number(evhttp_find_header(&parameters, "step"), &request->step_ms);
+
     evhttp_clear_headers(&parameters);
+    return has_numbers ||
+           REFUSE(exchange, STATUS_BAD_REQUEST, "since, until and step are numbers of milliseconds");
 }
 
 static bool read_decision(struct exchange *exchange, struct dashboard_request *request)
@@ -183,9 +201,7 @@ static void serve(void *context, struct exchange *exchange)
     struct dashboard_request request;
 
     (void)begin_request(exchange, &request);
-    if (request.route != ROUTE_DECIDE)
-        read_query(exchange, &request);
-    else if (!read_decision(exchange, &request))
+    if (!(request.route == ROUTE_DECIDE ? read_decision : read_query)(exchange, &request))
         return;
 
     int status = dashboard_listener_ask(listener, &request, &body);
@@ -194,7 +210,7 @@ static void serve(void *context, struct exchange *exchange)
         routes_reply(exchange, status, &body);
         return;
     }
-    assert(listener->waiting_count < DASHBOARD_MAX_WAITING);
+    assert(listener->waiting_count < ARRAY_SIZE(listener->waiting));
     listener->waiting[listener->waiting_count++] = exchange;
 }
 

@@ -18,7 +18,8 @@
  *   remaining_ms: number, truncated: boolean, arguments: string}} Approval
  * @typedef {{id: string, session: string, name: string, tool: string, waiting: string, waits_for: string | null,
  *   waited_ms: number}} WaitingCall
- * @typedef {{version: string, uid: number, may_approve: boolean, may_control: boolean,
+ * @typedef {{version: string, uid: number, may_approve: boolean, may_control: boolean, has_history: boolean,
+ *   started: number,
  *   totals: Usage & {sessions: number, approvals: number, waiting: number}, counts: Record<string, number>,
  *   sessions: Session[], calls: Row[], denials: Denial[], approvals: Approval[], waiting: WaitingCall[]}} Overview
  *
@@ -40,6 +41,19 @@
  *   remaining_ms: number | null, reason: string | null, failures: number, error: string | null, next?: string,
  *   retry_ms?: number}} Sandbox
  * @typedef {{sandboxes: Sandbox[], total: number, fault: string | null}} Sandboxes
+ *
+ * @typedef {{is_behind: boolean, fault?: string}} Coverage
+ * @typedef {{id: string, state: string, user: string, name: string, tool: string, grant: string | null, pod: string | null,
+ *   date: number, duration_ms: number | null, cpu_ms: number | null, peak_processes: number | null,
+ *   peak_memory_bytes: number | null, disk_write_bytes: number | null, rule: string | null, command: string | null,
+ *   approval: string | null, decider: number | null, reason: string | null, limit: string | null, message: string | null,
+ *   killer: number | null}} PastCall
+ * @typedef {Coverage & {calls: PastCall[], has_older: boolean, total: number, begins: number, kept_ms: number,
+ *   kept_bytes: number, users: string[], servers: string[], tools: string[]}} Found
+ * @typedef {{calls: number, denied: number, stopped: number, cpu_ms: number, peak_processes: number,
+ *   peak_memory_bytes: number, disk_write_bytes: number, sandbox_ms: number}} Sums
+ * @typedef {Coverage & {since: string, until: string, begins: string | null, open_sandboxes: number, total: Sums,
+ *   groups: (Sums & {name: string | null})[], step_ms?: number, steps?: Sums[]}} Report
  */
 
 const REQUEST_TIMEOUT_MS = 10_000;
@@ -72,9 +86,36 @@ export async function logIn(ticket) {
 /** @param {string} show @param {string} session @returns {Promise<Overview>} */
 export const getOverview = (show, session) => get('overview', { show, session });
 
-/** @param {string} id @returns {Promise<Call | null>} null if the daemon does not remember it */
+/** @param {string} id @returns {Promise<Call | PastCall & {is_past: true} | null>} null if the daemon does not remember it */
 export const getCall = (id) =>
   get('call', { id }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+/** @param {Record<string, string>} query @returns {Promise<Found>} */
+export const getHistory = (query) => get('history', query);
+
+/** @param {Record<string, string>} query @returns {Promise<Report>} */
+export const getReport = (query) => get('report', query);
+
+/**
+ * A question to the history costs the daemon more than others do. So while the query stays the same, the function that
+ * this gives repeats a whole answer for a while.
+ * @template {Coverage} T
+ * @param {(query: Record<string, string>) => Promise<T>} ask
+ * @param {number} lifeMs
+ */
+export function reusing(ask, lifeMs) {
+  /** @type {{key: string, until: number, answer: Promise<T>} | null} */
+  let last = null;
+  return (/** @type {Record<string, string>} */ query) => {
+    const key = JSON.stringify(query);
+    if (last?.key === key && performance.now() < last.until) return last.answer;
+    const own = { key, until: performance.now() + lifeMs, answer: ask(query) };
+    const expire = () => (own.until = 0);
+    own.answer.then(({ is_behind }) => is_behind && expire(), expire);
+    last = own;
+    return own.answer;
+  };
+}
 
 /** @returns {Promise<Tools>} */
 export const getTools = () => get('tools');

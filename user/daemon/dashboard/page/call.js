@@ -4,7 +4,7 @@ import { chart } from './chart.js';
 import { h } from './dom.js';
 import { bytes, count, dateTime, duration, several } from './format.js';
 import { limitsView } from './limits.js';
-import { empty, linkTo, statePill } from './parts.js';
+import { closeLink, empty, factsList, linkTo, statePill } from './parts.js';
 import { treeView } from './tree.js';
 
 /** @typedef {import('./api.js').Call} Call */
@@ -83,7 +83,7 @@ function factsView(call) {
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
   };
-  return h('dl.facts', {}, Object.entries(facts).flatMap(([name, value]) => (value ? [h('dt', {}, name), h('dd', {}, value)] : [])));
+  return factsList(facts);
 }
 
 /** @param {Call} call */
@@ -97,11 +97,11 @@ function chartsView({ processes, memory, trace, duration_ms, over }) {
 
 /** @param {Call | null} call */
 export function callView(call) {
-  const close = h('a.close', { href: linkTo({ call: '' }), 'aria-label': 'Close', title: 'Close (Esc)' }, '×');
+  const close = closeLink();
   if (!call) {
     return h('section.card.call', { 'aria-label': 'Call' },
       h('header', {}, h('h2', {}, 'Call'), close),
-      empty('The daemon no longer remembers this call. The audit log does.'));
+      empty('The daemon does not remember this call.'));
   }
   return h('section.card.call', { 'aria-label': 'Call', 'data-key': call.id },
     h('header', {}, h('h2.line', { title: call.tool }, call.tool), statePill(call.state),

@@ -4,7 +4,7 @@
 /** @typedef {Node | string | number | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
 
-const SHAPES = new Set(['svg', 'rect', 'line', 'path']);
+const SHAPES = new Set(['svg', 'rect', 'line', 'path', 'title']);
 
 /**
  * @param {string} selector  a tag and its classes: 'div.card.wide'

@@ -23,6 +23,7 @@ export const bytesOf = (value, limit) => (limit === null ? bytes(value) : `${byt
 export function duration(ms) {
   const seconds = Math.round(ms / 1000);
   if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (seconds >= 2 * 86_400 && seconds % 86_400 === 0) return `${count(seconds / 86_400)} days`;
   if (seconds < 60) return `${short(ms / 1000)} s`;
   const [unit, larger, smaller] = seconds < 3600 ? [1, 'min', 's'] : [60, 'h', 'min'];
   const whole = Math.floor(seconds / unit);

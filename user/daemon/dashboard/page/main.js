@@ -5,8 +5,10 @@ import { approvalsView } from './approvals.js';
 import { callView } from './call.js';
 import { changeSafely, holdAllButtons } from './clicks.js';
 import { h, update } from './dom.js';
+import { loadEarlierCalls, loadHistory, noHistoryView, pastCallView } from './history.js';
 import { callsView, denialsView, sessionsView, totalsView, waitingView } from './overview.js';
 import { chosen, linkTo } from './parts.js';
+import { loadReport } from './report.js';
 import { sandboxesView } from './sandboxes.js';
 import { toolsView } from './tools.js';
 
@@ -15,16 +17,33 @@ import { toolsView } from './tools.js';
 
 const PERIOD = 1000;
 
+/** The call that the address chooses, or null if it chooses none. */
+async function loadPanel() {
+  if (!chosen('call')) return null;
+  const call = await getCall(chosen('call'));
+  return call && 'is_past' in call ? pastCallView(call) : callView(call);
+}
+
 /** @param {Promise<Overview>} asked */
 async function loadCalls(asked) {
-  const [overview, call] = await Promise.all([asked, chosen('call') ? getCall(chosen('call')) : undefined]);
-  const aside = call === undefined ? [sessionsView(overview), denialsView(overview)] : callView(call);
-  return h('div.columns', {}, callsView(overview), h('aside', {}, aside));
+  const [overview, earlier, panel] = await Promise.all([asked, asked.then(loadEarlierCalls), loadPanel()]);
+  return h('div.columns', {},
+    h('div.stack', {}, callsView(overview, Boolean(earlier)), earlier),
+    h('aside', {}, panel ?? [sessionsView(overview), denialsView(overview)]));
+}
+
+/** @param {Promise<Overview>} asked */
+async function loadSearch(asked) {
+  if (!(await asked).has_history) return noHistoryView('History');
+  const [found, panel] = await Promise.all([loadHistory(), loadPanel()]);
+  return h(panel ? 'div.columns' : 'div.stack', {}, found, panel && h('aside', {}, panel));
 }
 
 /** By the `view` of the address. @type {Record<string, {name: string, load: (asked: Promise<Overview>) => Promise<Child | Child[]>}>} */
 const VIEWS = {
   '': { name: 'Calls', load: loadCalls },
+  history: { name: 'History', load: loadSearch },
+  report: { name: 'Report', load: async (asked) => ((await asked).has_history ? loadReport() : noHistoryView('Report')) },
   tools: { name: 'Tools', load: async () => toolsView(await getTools()) },
   sandboxes: { name: 'Sandboxes', load: async (asked) => sandboxesView(await getSandboxes(), (await asked).uid) },
 };
@@ -55,6 +74,9 @@ function show(...children) {
   shownAddress = location.hash;
   changeSafely(() => {
     update(root, h('div', {}, ...children));
+    // A field shows what the address says, unless the person is typing in it.
+    for (const field of /** @type {NodeListOf<HTMLInputElement>} */ (root.querySelectorAll('[data-choice]')))
+      if (field !== document.activeElement || field.nodeName === 'SELECT' && isNew) field.value = chosen(field.dataset.choice ?? '');
     // The calls that await approval may fill the screen above a call that has just been opened.
     const panel = isNew && root.querySelector('.call');
     if (panel && panel.getBoundingClientRect().top > innerHeight / 2) panel.scrollIntoView({ block: 'nearest' });
@@ -120,6 +142,10 @@ document.addEventListener('click', ({ target }) => {
   const link = target.closest('[data-link]')?.getAttribute('data-link');
   if (target instanceof HTMLButtonElement) void press(target, mayControl).then(refresh);
   else if (link && getSelection()?.isCollapsed) location.hash = link;
+});
+document.addEventListener('change', ({ target }) => {
+  const { dataset, value } = /** @type {HTMLInputElement} */ (target);
+  if (dataset.choice) location.hash = linkTo({ [dataset.choice]: value.trim(), after: '' });
 });
 document.addEventListener('keydown', ({ key }) => {
   if (key === 'Escape' && chosen('call') && !isAsking()) location.hash = linkTo({ call: '' });

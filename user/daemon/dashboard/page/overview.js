@@ -66,8 +66,8 @@ function rowView(row, span, server) {
     usage(row.memory, row, bytes));
 }
 
-/** @param {Overview} overview */
-export function callsView({ calls, counts, sessions }) {
+/** @param {Overview} overview @param {boolean} hasEarlier  the history has such calls from before the daemon's start */
+export function callsView({ calls, counts, sessions, started }, hasEarlier) {
   const show = chosen('show') || 'all';
   const oldest = Math.max(0, ...calls.map((row) => row.ago_ms));
   const span = SPANS.find((each) => each >= oldest) ?? oldest;
@@ -80,12 +80,13 @@ export function callsView({ calls, counts, sessions }) {
     Object.entries(KINDS).map(([kind, name]) =>
       h('a', { href: linkTo({ show: kind }), 'aria-current': kind === show && 'true' },
         `${name} `, h('span.muted', {}, count(counts[kind])))));
+  const none = show === 'live' ? 'No live calls.' : `None among the recent calls. The daemon has run since ${dateTime(started)}.`;
   const axis = h('div.ends', {}, h('span', {}, `${duration(span)} ago`), h('span', {}, 'now'));
   const headings = ['Started', 'Tool', 'State', axis, 'Took', 'Processes', 'Memory'];
   return card('Calls', filters,
     calls.length > 0
       ? table('calls', headings, calls.map((row) => rowView(row, span, nameOf(row))))
-      : empty(show === 'all' ? 'No calls yet. They appear here as they are made.' : `No ${show} calls.`),
+      : empty(show === 'all' && !hasEarlier ? 'No calls yet. They appear here as they are made.' : none),
     rest(calls.length, counts[show], 'latest'));
 }
 

@@ -45,10 +45,13 @@ const STATES = {
   unanswered: ['plain', 'No reply'],
   stopped: ['bad', 'Stopped'],
   denied: ['warn', 'Denied'],
+  open: ['plain', 'Not ended'],
 };
 
 /** @param {string} state  a call's */
 export const toneOf = (state) => STATES[state][0];
+/** @param {string} state */
+export const stateName = (state) => STATES[state][1];
 /** @param {string} state */
 export const statePill = (state) => pill(...STATES[state]);
 
@@ -75,6 +78,15 @@ export function meter(value, limit, format, owner) {
 /** @param {string} title @param {Child} aside @param {...(Child | Child[])} body */
 export const card = (title, aside, ...body) =>
   h('section.card', { 'aria-label': title, 'data-key': title }, h('header', {}, h('h2', {}, title), aside), ...body);
+
+export const closeLink = () => h('a.close', { href: linkTo({ call: '' }), 'aria-label': 'Close', title: 'Close (Esc)' }, '×');
+
+/** A fact with no value is left out. @param {Record<string, Child>} facts */
+export const factsList = (facts) =>
+  h('dl.facts', {}, Object.entries(facts).flatMap(([name, value]) => (value ? [h('dt', {}, name), h('dd', {}, value)] : [])));
+
+/** A name from the history, which is empty if the log had lost it. @param {string} name */
+export const orUnknown = (name) => name || '(unknown)';
 
 /** @param {string} text */
 export const empty = (text) => h('p.empty', {}, text);
