@@ -166,6 +166,14 @@ test('the agent counts as told only once the answer is written, by a gate, a hoo
   await callOf(dashboard, 'batched', { was_told: true });
   await callOf(dashboard, 'unanswerable', { state: 'denied', was_told: false });
 
+  // A client that reads nothing cannot take an answer that is larger than its pipe.
+  const deaf = await daemon.rawSession({ policy: { resources: { call: { processes: 4 } } } });
+  deaf.child.stdout.pause();
+  deaf.send(call('c', 'unread', { steps: [{ run: workloadArgv('fork 20') }, { fail: 'x'.repeat(2 ** 21) }] }));
+  const { stopped } = await callOf(dashboard, 'unread', { state: 'stopped' });
+  await callOf(dashboard, 'unread', { told: stopped, was_told: false });
+  deaf.child.stdout.resume();
+
   const policy = daemon.scratch.write('exec.json', JSON.stringify(denying('command')));
   const { stderr } = await daemon.command(['exec', '--policy', policy, '--tool', 'command', '--', 'true']);
   await callOf(dashboard, 'command', { was_told: true, told: stderr.trim() });
