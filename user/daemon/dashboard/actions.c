@@ -15,7 +15,7 @@ static void refuse(const struct api_request *request, int code, const struct err
 }
 
 /* Says what has become of a call that no longer awaits approval. The caller frees it. */
-static char *explain_earlier_decision(const struct call_history *entry)
+static char *explain_earlier_decision(const struct recent_call *entry)
 {
     const char *outcome = fields_text(entry->approval, "outcome");
     int64_t uid = fields_integer(entry->approval, "uid", -1);
@@ -35,7 +35,7 @@ static char *explain_earlier_decision(const struct call_history *entry)
 static void refuse_late_decision(const struct api_request *request, const char *id)
 {
     const struct connection *decider = &request->connection;
-    const struct call_history *entry = history_find(&request->dashboard->history, id);
+    const struct recent_call *entry = recent_calls_find(&request->dashboard->recent, id);
     bool is_known =
         entry && entry->approval && (decider->is_approver || connection_acts_for(decider, entry->uid));
     CLEANUP(freep) char *cause = is_known ? explain_earlier_decision(entry) : NULL;

@@ -33,7 +33,7 @@ static void catch_up(struct dashboard_state *dashboard)
         (void)probe_update_cpu(
             dashboard->daemon->probe); /* a failure does no harm, since the page soon asks again */
     }
-    history_refresh(&dashboard->history);
+    recent_calls_refresh(&dashboard->recent);
 }
 
 /* Cuts the array to `most` items, and returns how many it had. */
@@ -110,7 +110,7 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
     fields_add(answer, "totals", totals);
     add_sessions(viewer, answer, totals);
     add_waiting_calls(viewer, answer, totals);
-    timeline_list(&dashboard->history, viewer, unless_empty(asked->show), unless_empty(asked->session),
+    timeline_list(&dashboard->recent, viewer, unless_empty(asked->show), unless_empty(asked->session),
                   answer);
     fields_add(answer, "denials", denials_describe(&dashboard->denials, viewer));
     TELL_FEATURES(viewer->daemon, list_held_calls, viewer, approvals);
@@ -121,16 +121,16 @@ static void serve_overview(struct api_request *request, const struct dashboard_r
 
 static void serve_call(struct api_request *request, const struct dashboard_request *asked)
 {
-    struct history *history = &request->dashboard->history;
+    struct recent_calls *recent = &request->dashboard->recent;
 
     catch_up(request->dashboard);
 
-    struct call_history *entry = history_find(history, asked->id);
+    struct recent_call *entry = recent_calls_find(recent, asked->id);
 
     if (entry)
         gate_report_catch_up(request->dashboard, entry);
     if (entry && connection_acts_for(&request->connection, entry->uid))
-        api_reply(request, timeline_describe(history, entry));
+        api_reply(request, timeline_describe(recent, entry));
     else
         past_calls_describe(request, asked);
 }

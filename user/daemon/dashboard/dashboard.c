@@ -121,7 +121,7 @@ static int start(struct services *services, const struct daemon_options *options
     state->started = clock_wall();
     TAILQ_INIT(&state->past_requests);
     auth_init(&state->auth);
-    history_init(&state->history, daemon);
+    recent_calls_init(&state->recent, daemon);
     denials_init(&state->denials);
     listener_process_init(&state->listener, daemon->base, &state->options, &address, &api_handlers, state);
     if (daemon->is_private)
@@ -151,7 +151,7 @@ static void stop(struct services *services)
     services->is_watched = false;
     listener_process_release(&state->listener);
     auth_release(&state->auth);
-    history_release(&state->history);
+    recent_calls_release(&state->recent);
     tool_table_release(&state->tools);
     denials_release(&state->denials);
     metrics_release(&state->metrics);
@@ -163,7 +163,7 @@ static void note_call_start(struct dashboard_state *state, const struct session 
     /* Only the record of a client that has a number names a grant. */
     const struct tool_entry *tool =
         tool_table_find(&state->tools, session, fields_text(record, "grant"), fields_text(record, "tool"));
-    struct call_history *entry = history_start(&state->history, session, record);
+    struct recent_call *entry = recent_calls_start(&state->recent, session, record);
     bool observed = entry->observed;
 
     gate_report_apply_tool(entry, session, tool);
@@ -181,7 +181,7 @@ static void on_record_written(const struct session *session, const cJSON *record
     if (text_equal(fields_text(record, "event"), "call.start")) {
         note_call_start(state, session, record);
     } else {
-        history_add_record(&state->history, session, record);
+        recent_calls_add_record(&state->recent, session, record);
         metrics_count_record(&state->metrics, record);
     }
 }
@@ -196,7 +196,7 @@ static void on_events_lost(struct daemon *daemon, uint64_t count)
 {
     (void)count;
     if (dashboard_of(daemon))
-        dashboard_of(daemon)->history.processes.missed_at = clock_monotonic();
+        dashboard_of(daemon)->recent.processes.missed_at = clock_monotonic();
 }
 
 static void on_latency_reported(struct daemon *daemon, int64_t microseconds)

@@ -7,7 +7,7 @@ enum {
     LONGEST_SANDBOX_LIMITS = 1024,
 };
 
-void gate_report_apply_tool(struct call_history *entry, const struct session *session,
+void gate_report_apply_tool(struct recent_call *entry, const struct session *session,
                             const struct tool_entry *tool)
 {
     if (!entry)
@@ -15,7 +15,8 @@ void gate_report_apply_tool(struct call_history *entry, const struct session *se
     free(entry->sandbox_limits);
     free(entry->ceiling_sandbox_limits);
     entry->risk = tool ? tool->risk : NULL;
-    entry->sandbox_limits = history_copy_text(tool ? tool->sandbox_limits : NULL, LONGEST_SANDBOX_LIMITS);
+    entry->sandbox_limits =
+        recent_calls_copy_text(tool ? tool->sandbox_limits : NULL, LONGEST_SANDBOX_LIMITS);
     entry->ceiling_sandbox_limits = tool_ceiling_sandbox_limits(session, entry->tool);
     entry->session_observes = session->observe;
     if (!tool || entry->admitted || entry->over)
@@ -30,11 +31,11 @@ void gate_report_apply_tool(struct call_history *entry, const struct session *se
 static void add_waiting(struct dashboard_state *state, const struct session *session,
                         const struct waiting_call *call)
 {
-    gate_report_apply_tool(history_add_waiting(&state->history, session, call), session,
+    gate_report_apply_tool(recent_calls_add_waiting(&state->recent, session, call), session,
                            tool_table_find(&state->tools, session, call->grant, call->tool));
 }
 
-void gate_report_catch_up(struct dashboard_state *state, struct call_history *entry)
+void gate_report_catch_up(struct dashboard_state *state, struct recent_call *entry)
 {
     const struct session *session = daemon_find_session(state->daemon, entry->session);
 
@@ -68,25 +69,25 @@ int gate_report_queued(const struct control_request *request, struct error *erro
         return 0;
     call_format_id(session, queued->number, id);
     if (queued->is_cancelled)
-        history_cancel_waiting(&state->history, id);
+        recent_calls_cancel_waiting(&state->recent, id);
     else if (queued->tool && session->phase == SESSION_OPEN)
         add_waiting(state, session,
                     &(struct waiting_call){id, queued->tool, queued->grant, .waited_ms = queued->waited_ms});
     return 0;
 }
 
-static bool tells_stop_of(const struct told_message *told, const struct call_history *entry)
+static bool tells_stop_of(const struct told_message *told, const struct recent_call *entry)
 {
     return entry->stopped && !entry->was_told && text_starts_with(told->text, entry->stopped);
 }
 
 /* A note in a later result does not name its call, but it begins with the text of that call's stop. */
-static struct call_history *find_stopped(const struct history *history, const struct session *session,
-                                         const struct told_message *told)
+static struct recent_call *find_stopped(const struct recent_calls *recent, const struct session *session,
+                                        const struct told_message *told)
 {
-    struct call_history *entry;
+    struct recent_call *entry;
 
-    TAILQ_FOREACH_REVERSE(entry, &history->entries, entry_list, link) {
+    TAILQ_FOREACH_REVERSE(entry, &recent->entries, entry_list, link) {
         if (tells_stop_of(told, entry) && text_equal(entry->session, session->id) &&
             text_equal(entry->grant, told->grant ?: session->own_client.grant ?: ""))
             break;
@@ -94,19 +95,19 @@ static struct call_history *find_stopped(const struct history *history, const st
     return entry;
 }
 
-static struct call_history *find_subject(struct history *history, const struct session *session,
-                                         const struct told_message *told)
+static struct recent_call *find_subject(struct recent_calls *recent, const struct session *session,
+                                        const struct told_message *told)
 {
     char id[CALL_ID_SIZE];
 
     /* An entry learns of its call's stop only when it is read. */
     if (told->is_note)
-        history_refresh_session(history, session);
+        recent_calls_refresh_session(recent, session);
     if (!told->number)
-        return find_stopped(history, session, told);
+        return find_stopped(recent, session, told);
     call_format_id(session, told->number, id);
 
-    struct call_history *entry = history_find(history, id);
+    struct recent_call *entry = recent_calls_find(recent, id);
 
     return entry && (!told->is_note || tells_stop_of(told, entry)) ? entry : NULL;
 }
@@ -115,15 +116,14 @@ int gate_report_told(const struct control_request *request, struct error *error)
 {
     const struct told_message *told = &request->message->told;
     struct dashboard_state *state = dashboard_of(request->connection->daemon);
-    struct call_history *entry = state && request->session && told->text
-                                     ? find_subject(&state->history, request->session, told)
-                                     : NULL;
+    struct recent_call *entry =
+        state && request->session && told->text ? find_subject(&state->recent, request->session, told) : NULL;
 
     (void)error;
     if (!entry || entry->was_told)
         return 0;
 
-    CLEANUP(freep) char *start = history_copy_text(told->text, HISTORY_LONGEST_STOP);
+    CLEANUP(freep) char *start = recent_calls_copy_text(told->text, RECENT_LONGEST_STOP);
 
     free(entry->told);
     entry->told = memory_format("%s%s", start, text_equal(start, told->text) ? "" : "...");

@@ -13,7 +13,7 @@ struct level live_call_level(const struct budget *budget)
                           (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
 }
 
-static uint32_t peak_of(const struct call_history *entry, const struct call *call, enum meter meter)
+static uint32_t peak_of(const struct recent_call *entry, const struct call *call, enum meter meter)
 {
     uint32_t known = meter == METER_MEMORY ? entry->peak.pages : entry->peak.processes;
 
@@ -29,12 +29,12 @@ static const char *state_of(const struct call *call)
     return call->facts.outcome ? "answered" : "running";
 }
 
-void live_call_read(struct call_history *entry, const struct call *call)
+void live_call_read(struct recent_call *entry, const struct call *call)
 {
     entry->state = state_of(call);
     entry->room_wait_ms = call_waited_ms(call);
     free(entry->waited_for);
-    entry->waited_for = history_copy_text(call->wait.cause, HISTORY_LONGEST_TEXT);
+    entry->waited_for = recent_calls_copy_text(call->wait.cause, RECENT_LONGEST_TEXT);
     entry->admitted = call->facts.started;
     entry->fenced = call->session->budget;
     binding_limits_read(&entry->limits, call->session, call->facts.tool, &call->facts.limits);
@@ -45,7 +45,7 @@ void live_call_read(struct call_history *entry, const struct call *call)
         1000;
     entry->disk_write_bytes = call_disk_writes(call);
     if (!entry->stopped)
-        entry->stopped = history_copy_text(call->facts.stopped, HISTORY_LONGEST_STOP);
+        entry->stopped = recent_calls_copy_text(call->facts.stopped, RECENT_LONGEST_STOP);
 }
 
 const struct call *live_call_find(const struct session *session, const char *id)

@@ -5,9 +5,9 @@
 #include "daemon/dashboard/api_request.h"
 #include "daemon/dashboard/auth.h"
 #include "daemon/dashboard/denials.h"
-#include "daemon/dashboard/history.h"
 #include "daemon/dashboard/listener_process.h"
 #include "daemon/dashboard/metrics.h"
+#include "daemon/dashboard/recent_calls.h"
 #include "daemon/dashboard/tools.h"
 
 struct dashboard_state {
@@ -16,7 +16,7 @@ struct dashboard_state {
     struct listener_process listener;
     struct token metrics_token; /* empty with no --metrics-token */
     struct auth auth;
-    struct history history;
+    struct recent_calls recent;
     struct tool_table tools;
     struct denials denials;
     struct metrics metrics;

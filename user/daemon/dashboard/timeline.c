@@ -12,29 +12,29 @@ enum {
     MAX_RUNNING = 1024,
 };
 
-static bool is_any(const struct call_history *entry)
+static bool is_any(const struct recent_call *entry)
 {
     return entry;
 }
 
-static bool is_live(const struct call_history *entry)
+static bool is_live(const struct recent_call *entry)
 {
     return !entry->over;
 }
 
-static bool is_stopped(const struct call_history *entry)
+static bool is_stopped(const struct recent_call *entry)
 {
     return text_equal(entry->state, "stopped");
 }
 
-static bool is_denied(const struct call_history *entry)
+static bool is_denied(const struct recent_call *entry)
 {
     return text_equal(entry->state, "denied");
 }
 
 static const struct {
     const char *name;
-    bool (*includes)(const struct call_history *entry);
+    bool (*includes)(const struct recent_call *entry);
 } kinds[] = {{"all", is_any}, {"live", is_live}, {"stopped", is_stopped}, {"denied", is_denied}};
 
 static int64_t bytes_of(int64_t pages)
@@ -42,7 +42,7 @@ static int64_t bytes_of(int64_t pages)
     return MAX(pages, 0) * getpagesize();
 }
 
-static cJSON *describe_gauge(int64_t now, int64_t peak, const struct call_history *entry,
+static cJSON *describe_gauge(int64_t now, int64_t peak, const struct recent_call *entry,
                              enum resource resource)
 {
     const struct binding_limit *limit = binding_limits_lowest(&entry->limits, resource);
@@ -55,7 +55,7 @@ static cJSON *describe_gauge(int64_t now, int64_t peak, const struct call_histor
     return gauge;
 }
 
-static cJSON *describe_row(const struct call_history *entry, int64_t now)
+static cJSON *describe_row(const struct recent_call *entry, int64_t now)
 {
     int64_t end = entry->over ? entry->ended : now;
     cJSON *row = cJSON_CreateObject();
@@ -87,16 +87,16 @@ static cJSON *describe_row(const struct call_history *entry, int64_t now)
     return row;
 }
 
-void timeline_list(const struct history *history, const struct connection *viewer, const char *show,
+void timeline_list(const struct recent_calls *recent, const struct connection *viewer, const char *show,
                    const char *session, cJSON *answer)
 {
     int64_t counts[ARRAY_SIZE(kinds)] = {0};
     int64_t now = clock_monotonic();
     cJSON *rows = cJSON_CreateArray();
     cJSON *named = cJSON_CreateObject();
-    const struct call_history *entry;
+    const struct recent_call *entry;
 
-    TAILQ_FOREACH_REVERSE(entry, &history->entries, entry_list, link) {
+    TAILQ_FOREACH_REVERSE(entry, &recent->entries, entry_list, link) {
         if (!connection_acts_for(viewer, entry->uid) || (session && !text_equal(session, entry->session)))
             continue;
         for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
@@ -125,7 +125,7 @@ static cJSON *add_process(cJSON *array, int pid, int ppid, const char *command, 
     return item;
 }
 
-static bool may_own(const struct call_history *entry, const struct job *job)
+static bool may_own(const struct recent_call *entry, const struct job *job)
 {
     if (job_reported_call(job))
         return text_equal(job_reported_call(job), entry->id);
@@ -137,10 +137,10 @@ static bool may_own(const struct call_history *entry, const struct job *job)
 }
 
 /* Returns how many are left out. */
-static size_t add_running(const struct history *history, const struct call_history *entry, cJSON *array)
+static size_t add_running(const struct recent_calls *recent, const struct recent_call *entry, cJSON *array)
 {
     CLEANUP(processes_release) struct process_list process_list = {0};
-    const struct daemon *daemon = history->daemon;
+    const struct daemon *daemon = recent->daemon;
     size_t count = 0;
 
     if (!entry->fenced || processes_read(daemon->probe, &process_list) < 0)
@@ -154,7 +154,7 @@ static size_t add_running(const struct history *history, const struct call_histo
 
         cJSON *item =
             add_process(array, (int)process->pid, (int)process->ppid,
-                        process_records_command(&history->processes, job->session, (int)process->pid),
+                        process_records_command(&recent->processes, job->session, (int)process->pid),
                         process->execed, job_reported_evidence(job));
 
         fields_add_integer(item, "memory_bytes", bytes_of(process->charged));
@@ -178,7 +178,7 @@ static cJSON *describe_usage_series(const struct usage_series *series)
     return points;
 }
 
-static cJSON *describe_limits(const struct call_history *entry)
+static cJSON *describe_limits(const struct recent_call *entry)
 {
     cJSON *limits = binding_limits_describe(&entry->limits);
 
@@ -187,7 +187,7 @@ static cJSON *describe_limits(const struct call_history *entry)
     return limits;
 }
 
-cJSON *timeline_describe(const struct history *history, const struct call_history *entry)
+cJSON *timeline_describe(const struct recent_calls *recent, const struct recent_call *entry)
 {
     cJSON *call = describe_row(entry, clock_monotonic());
     cJSON *tree = cJSON_CreateArray();
@@ -201,7 +201,7 @@ cJSON *timeline_describe(const struct history *history, const struct call_histor
         fields_add_integer(item, "signal", process->signal);
     }
     fields_add_integer(call, "left_out",
-                       (int64_t)(entry->exited.left_out + add_running(history, entry, tree)));
+                       (int64_t)(entry->exited.left_out + add_running(recent, entry, tree)));
     fields_add(call, "tree", tree);
     fields_add(call, "trace", describe_usage_series(&entry->series));
     fields_add_text(call, "risk", entry->risk);

@@ -9,29 +9,29 @@
 #include "daemon/dashboard/usage_series.h"
 
 enum {
-    HISTORY_MAX_CALLS = 4096,
-    HISTORY_MAX_BYTES = 16 << 20, /* of their usage series and processes */
-    HISTORY_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
-    HISTORY_LONGEST_STOP = 2048,  /* of a text for the agent */
+    RECENT_MAX_CALLS = 4096,
+    RECENT_MAX_BYTES = 16 << 20, /* of their usage series and processes */
+    RECENT_LONGEST_TEXT = 256,   /* of a tool's name or a rule */
+    RECENT_LONGEST_STOP = 2048,  /* of a text for the agent */
 };
 
-/* One user's part of the history. When the history is full, the user who has the most loses a call. */
-struct history_share {
-    TAILQ_ENTRY(history_share) link;
+/* One user's part of the recent calls. When they are full, the user who has the most loses a call. */
+struct recent_share {
+    TAILQ_ENTRY(recent_share) link;
     uid_t uid;
-    TAILQ_HEAD(, call_history) over; /* by their end */
+    TAILQ_HEAD(, recent_call) over; /* by their end */
     size_t count;
     size_t size;
 };
 
 /* What the dashboard knows of one call. */
-struct call_history {
-    TAILQ_ENTRY(call_history) link;
-    TAILQ_ENTRY(call_history) over_link;
+struct recent_call {
+    TAILQ_ENTRY(recent_call) link;
+    TAILQ_ENTRY(recent_call) over_link;
     char id[CALL_ID_SIZE];
     char session[SESSION_ID_SIZE];
     uid_t uid;
-    struct history_share *share;
+    struct recent_share *share;
     char *name;
     char *grant;
     char *tool;
@@ -69,10 +69,10 @@ struct call_history {
     size_t size;
 };
 
-struct history {
+struct recent_calls {
     struct daemon *daemon;
-    TAILQ_HEAD(entry_list, call_history) entries; /* by their start */
-    TAILQ_HEAD(, history_share) shares;           /* of the users who have an entry */
+    TAILQ_HEAD(entry_list, recent_call) entries; /* by their start */
+    TAILQ_HEAD(, recent_share) shares;           /* of the users who have an entry */
     struct table by_id;
     size_t size;
     struct process_records processes;
@@ -89,23 +89,23 @@ struct waiting_call {
     int64_t waited_ms;
 };
 
-void history_init(struct history *history, struct daemon *daemon);
-void history_release(struct history *history);
+void recent_calls_init(struct recent_calls *recent, struct daemon *daemon);
+void recent_calls_release(struct recent_calls *recent);
 
-/* Takes a `call.start` record. The result is valid until the next call of a history function. */
-struct call_history *history_start(struct history *history, const struct session *session,
-                                   const cJSON *record);
+/* Takes a `call.start` record. The result is valid until the next call of a function below. */
+struct recent_call *recent_calls_start(struct recent_calls *recent, const struct session *session,
+                                       const cJSON *record);
 /* The same for a call that waits. Returns NULL if the call has an entry already. */
-struct call_history *history_add_waiting(struct history *history, const struct session *session,
-                                         const struct waiting_call *call);
+struct recent_call *recent_calls_add_waiting(struct recent_calls *recent, const struct session *session,
+                                             const struct waiting_call *call);
 /* Does nothing unless the call still waits. */
-void history_cancel_waiting(struct history *history, const char *id);
+void recent_calls_cancel_waiting(struct recent_calls *recent, const char *id);
 /* Takes any other record of the audit log. */
-void history_add_record(struct history *history, const struct session *session, const cJSON *record);
+void recent_calls_add_record(struct recent_calls *recent, const struct session *session, const cJSON *record);
 /* Reads the budgets of the live calls, and learns of those that an earlier daemon admitted. */
-void history_refresh(struct history *history);
+void recent_calls_refresh(struct recent_calls *recent);
 /* The same for one session, but it takes no sample. */
-void history_refresh_session(struct history *history, const struct session *session);
-struct call_history *history_find(const struct history *history, const char *id);
+void recent_calls_refresh_session(struct recent_calls *recent, const struct session *session);
+struct recent_call *recent_calls_find(const struct recent_calls *recent, const char *id);
 /* Copies at most `most` bytes of `text`, which may be NULL. */
-char *history_copy_text(const char *text, size_t most);
+char *recent_calls_copy_text(const char *text, size_t most);
