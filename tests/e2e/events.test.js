@@ -135,6 +135,24 @@ test('it follows a file through half a line, several rotations, a move and a tru
   assert.match(piped.stdout, /^\S+ lost +- count=1\n$/);
 });
 
+test('a follower that rotations have left behind says so', async (t) => {
+  const daemon = await Daemon.open(t);
+  const log = daemon.audit.path;
+  appendFileSync(log, numbered(1));
+  const followers = [follow(t, [log]), follow(t, ['--socket', daemon.socket])];
+  for (const follower of followers) await follower.sees('"count":1');
+
+  for (const follower of followers) follower.process.kill('SIGSTOP');
+  for (let age = 1; age <= 8; age++) daemon.scratch.write(`audit.jsonl.${age}.gz`, gzipSync(numbered(11 - age)));
+  renameSync(daemon.scratch.write('new', numbered(11)), log);
+  for (const follower of followers) {
+    follower.process.kill('SIGCONT');
+    await follower.sees('"count":11');
+    await waitFor('the notice', () => /rotated faster than it was read/.test(follower.stderr));
+    assert.deepEqual(counts(follower.stdout), [1, 3, 4, 5, 6, 7, 8, 9, 10, 11]);
+  }
+});
+
 test('the daemon gives a user their own events and no others, across rotations and a restart', async (t) => {
   const daemon = await Daemon.open(t, { flags: ['--audit-size', '4KiB'] });
   const follower = follow(t, ['--socket', daemon.socket], NOBODY);

@@ -99,10 +99,10 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_ERROR] = "{'op':'error','message':'m'}",
     [OP_SYNC] = "{'op':'sync'}",
     [OP_RECORD] = "{'op':'record','record':{'event':'limit'}}",
-    [OP_DONE] =
-        "{'op':'done','pid_namespace':4026531836,'found':true,'left_out':1,'lines':'l','more':true,"
-        "'skipped':2,'link':'l','url':'u','token':'t','control':true,'pid':7,'refusal':'r','bad_file':true,"
-        "'policy':'/p','unenforced':'u','warning':'w','fence_rules':0}",
+    [OP_DONE] = "{'op':'done','pid_namespace':4026531836,'found':true,'left_out':1,'lines':'l','more':true,"
+                "'skipped':2,'gaps':1,'link':'l','url':'u','token':'t','control':true,'pid':7,'refusal':'r','"
+                "bad_file':true,"
+                "'policy':'/p','unenforced':'u','warning':'w','fence_rules':0}",
     [OP_LISTED_SESSION] = "{'op':'session','id':'i'}",
     [OP_LISTED_CALL] = "{'op':'call','id':'i'}",
     [OP_LISTED_PROCESS] = "{'op':'process','pid':1}",

@@ -30,6 +30,7 @@ struct audit_reader {
     uint64_t line;      /* the number of the last line that was read */
     uint64_t seek_line; /* the lines of this file up to that number are passed over */
     uint64_t skipped;
+    uint64_t gaps;
 };
 
 static struct file_reader *current_part(const struct audit_reader *reader)
@@ -82,6 +83,7 @@ static int open_unread_parts(struct audit_reader *reader, struct audit_reader *c
                              size_t other_count, struct error *error)
 {
     struct file_head met[MAX_PARTS];
+    bool goes_on = reader->has_begun;
     int r = open_parts(reader, error);
     size_t count = reader->part_count;
 
@@ -103,6 +105,12 @@ static int open_unread_parts(struct audit_reader *reader, struct audit_reader *c
     }
     memcpy(reader->heads, met, count * sizeof(*met));
     reader->head_count = count;
+    /* The log has all the parts that it keeps, and even the oldest is newer than what has been read. */
+    if (goes_on && reader->part_count == count && count > ARCHIVE_KEPT) {
+        reader->gaps++;
+        if (!(reader->flags & AUDIT_QUIET))
+            log_notice("%s: " AUDIT_GAP_TEXT, reader->path);
+    }
     return r;
 }
 
@@ -300,4 +308,9 @@ bool audit_reader_follows(const struct audit_reader *reader)
 uint64_t audit_reader_skipped(const struct audit_reader *reader)
 {
     return reader->skipped;
+}
+
+uint64_t audit_reader_gaps(const struct audit_reader *reader)
+{
+    return reader->gaps;
 }

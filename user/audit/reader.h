@@ -9,9 +9,11 @@ enum {
     AUDIT_MAX_LINE = 2 << 20,
 };
 
+#define AUDIT_GAP_TEXT "the log was rotated faster than it was read, so some of its lines may be missing here"
+
 enum audit_reading {
     AUDIT_FOLLOW = 1 << 0,       /* the log has no end, so an unfinished last line is waited for */
-    AUDIT_QUIET = 1 << 1,        /* skipped lines are counted, with no warning */
+    AUDIT_QUIET = 1 << 1,        /* skipped lines and gaps are counted, with no warning */
     AUDIT_NO_STREAM = 1 << 2,    /* a pipe or a device is an error */
     AUDIT_NO_PROCESSES = 1 << 3, /* the lines of `process.*` events are passed over unread */
 };
@@ -41,3 +43,5 @@ void audit_reader_seek(struct audit_reader *reader, const struct audit_position 
 /* Whether more may come after a 0. */
 bool audit_reader_follows(const struct audit_reader *reader);
 uint64_t audit_reader_skipped(const struct audit_reader *reader);
+/* How often a rotation may have deleted a part of the log before the reader had opened it. */
+uint64_t audit_reader_gaps(const struct audit_reader *reader);

@@ -94,6 +94,7 @@ static int read_log(struct update *update)
     struct history_index *index = update->index;
     struct audit_position position;
     struct record record;
+    uint64_t gaps = audit_reader_gaps(index->reader);
     int r = 0;
 
     for (size_t count = 1; r == 0; count++) {
@@ -104,6 +105,8 @@ static int read_log(struct update *update)
         if (count % RECORDS_BETWEEN_CLOCKS == 0 && clock_monotonic() >= update->deadline)
             break;
     }
+    if (audit_reader_gaps(index->reader) > gaps)
+        log_notice("the history of calls: " AUDIT_GAP_TEXT);
     update->more = update->read_result > 0;
     if (r < 0 || !audit_reader_tell(index->reader, &position) ||
         audit_position_equal(&position, &index->position))

@@ -250,7 +250,7 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_DONE] = {"done", FROM_DAEMON, .fields = FIELDS(
         MAYBE("pid_namespace", done.pid_namespace), MAYBE("found", done.found),
         MAYBE("left_out", done.left_out), MAYBE("lines", done.lines), MAYBE("more", done.more),
-        MAYBE("skipped", done.skipped), MAYBE("link", done.link), MAYBE("url", done.url),
+        MAYBE("skipped", done.skipped), MAYBE("gaps", done.gaps), MAYBE("link", done.link), MAYBE("url", done.url),
         MAYBE("token", done.token), MAYBE("control", done.control), MAYBE("pid", done.pid),
         MAYBE("refusal", done.refusal), MAYBE("bad_file", done.bad_file),
         MAYBE("policy", done.policy), MAYBE("unenforced", done.unenforced),

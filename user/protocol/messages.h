@@ -443,6 +443,7 @@ struct done_message {
     const char *lines; /* events, as are the next two */
     bool more;
     int64_t skipped;
+    int64_t gaps;
     const char *link; /* dashboard, as are the next three */
     const char *url;
     const char *token;

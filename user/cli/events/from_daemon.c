@@ -16,6 +16,7 @@ struct event_source {
     bool answered;
     bool absent; /* the daemon has gone, and stderr has said so */
     int64_t skipped;
+    int64_t gaps;
     struct framer lines; /* an answer may end inside a line */
 
     int64_t last_time;
@@ -68,6 +69,9 @@ static bool on_answer(void *context, const struct query_answer *answer)
 
     source->answered = true;
     source->absent = false;
+    if (done->gaps > source->gaps)
+        log_notice(AUDIT_GAP_TEXT);
+    source->gaps = done->gaps;
     take_lines(source, done->lines ?: "");
     if (!source->over && !done->more)
         catch_up(source, done->skipped);

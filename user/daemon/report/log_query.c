@@ -123,7 +123,8 @@ static void send_batch(void *task, bool abandoned)
 
     SEND(query->connection, OP_DONE, .done.lines = batch,
          .done.more = query->result > 0 || query->lines.length,
-         .done.skipped = (int64_t)audit_reader_skipped(query->reader));
+         .done.skipped = (int64_t)audit_reader_skipped(query->reader),
+         .done.gaps = (int64_t)audit_reader_gaps(query->reader));
 }
 
 static int log_query_begin(struct connection *connection, bool follow, struct error *error)
