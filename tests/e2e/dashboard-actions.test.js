@@ -129,7 +129,7 @@ test("the routes need --control, and then have only the rights of the token's us
   await daemon.audit.event('sandbox.create');
   assert.deepEqual([plain.control, owner.control], [false, true]);
 
-  for (const [route, target] of [['stop', id], ['destroy', 'vm-1'], ['forget', 'vm-1']]) {
+  for (const [route, target] of [['stop', id], ['stop-container', id], ['destroy', 'vm-1'], ['forget', 'vm-1']]) {
     const refused = await plain.act(route, target);
     assert.equal(refused.status, 403);
     assert.match(refused.text, /forkfence dashboard --control/);

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { Dashboard, openWatched } from './lib/dashboard.js';
 import { DAY, HOUR, LoggedSession, busyLog, callsIn, groupsOf, parseLog, referenceReport } from './lib/history.js';
-import { Daemon, HttpFence, assertDenied, assertStopped, assertUntouched } from './lib/index.js';
+import { Daemon, Scratch, Session, assertDenied, assertStopped, assertUntouched, forkfence } from './lib/index.js';
 
 const NOW = Date.now();
 const HOSTILE = '<img src=x onerror=alert(1)>\u202e';
@@ -67,6 +67,14 @@ test('a search gives each matching call once, newest first, and only to whom it 
   assert.equal((await other.request(`/api/call?id=${burst.lastCall}`)).status, 404);
   assert.equal((await root.get(`call?id=${burst.lastCall}`)).tool, 'same_instant');
   assert.deepEqual(Object.keys(groupsOf(await other.get('report?by=user'))), ['61002']);
+});
+
+test('a call of a session that an operator stopped names that operator, and a call that had ended does not', async (t) => {
+  const session = new LoggedSession();
+  const text = session.start(NOW - HOUR) + session.call(NOW - HOUR, 'before') + session.decide(NOW - HOUR + 10, 'during') +
+    session.line(NOW - HOUR + 20, 'kill', { call: null, uid: 7 }) + session.end(NOW - HOUR + 30, 'during', { outcome: 'stopped' });
+  const { calls } = await (await Dashboard.open(await openWithLog(t, text))).get('history');
+  assert.deepEqual(calls.map(({ tool, killer }) => [tool, killer]), [['during', 7], ['before', null]]);
 });
 
 test("a report's steps add up to its total, and answers that come late reach the right request", async (t) => {
@@ -179,10 +187,31 @@ test('the History and Report views in Chromium', async (t) => {
   });
 });
 
+test('while the history is busy or fails, calls that await approval still come up', async (t) => {
+  const daemon = await openWatched(t);
+  const session = await daemon.session({ policy: { tools: { risky: { action: 'require_approval' } } } });
+  const dashboard = await Dashboard.open(daemon);
+  const page = await dashboard.browse(t);
+  let answer = () => {};
+  await page.route('**/api/history?*', (route) => answer(route));
+  await page.getByRole('link', { name: 'History', exact: true }).click();
+  await sees(regionOf(page, 'History'), 'The history does not answer: it is busy');
+
+  const held = session.call('risky');
+  await page.getByRole('button', { name: /^Approve/ }).click();
+  assertUntouched(await held);
+  answer = (route) => route.fulfill({ status: 503, body: 'too many requests wait for the history' });
+  await page.reload();
+  await sees(regionOf(page, 'History'), 'too many requests');
+  answer = (route) => route.continue();
+  await sees(regionOf(page, 'History'), '1 call matches');
+});
+
 test('the page of a private daemon says that it keeps no history', async (t) => {
-  const proxy = await HttpFence.open(t, { flags: ['--dashboard', '0', '--state', new Daemon().scratch.path('state')] });
-  assertUntouched(await (await proxy.connect('legacy')).callTool({ name: 'work' }));
-  const page = await (await Dashboard.open({ command: (args) => proxy.command(args) })).browse(t);
+  const state = new Scratch().path('state');
+  const session = await Session.open(t, { audit: false, flags: ['--dashboard', '0', '--state', state] });
+  assertUntouched(await session.call('work'));
+  const page = await (await Dashboard.open({ command: (args) => forkfence([...args, '--state', state]) })).browse(t);
   for (const view of ['History', 'Report']) {
     await page.getByRole('link', { name: view, exact: true }).click();
     await sees(regionOf(page, view), 'This daemon keeps no history');

@@ -60,6 +60,16 @@ test('what the page says', async (t) => {
     await Promise.all([tight.close(), loose.close()]);
   });
 
+  await t.test('under --observe, the meter has the limit that is enforced', async () => {
+    const watched = await daemon.session({ flags: ['--observe'], policy: { resources: { call: { processes: 4, memory: '64MiB' } } } });
+    assertUntouched(await watched.call('tried', { steps: [{ run: workloadArgv('fork 6') }] }));
+    await go({});
+    await sees(row('Calls', 'tried'), /\d+ \/ 900user's limit/);
+    await open('tried');
+    await sees(panel, /processes900 for the user \(by the ceiling\)4 for the call \(only observed\)/);
+    await watched.close();
+  });
+
   await t.test('a sandbox of two policies is one row, which says why it is overdue and what comes next', async () => {
     const session = await daemon.session({
       server: cloud.server, flags: ['--name', 'cloud', '--grant', 'alice'], policy: vmPolicy({ max_live: 2, ttl: '1s' }),
@@ -135,9 +145,12 @@ test('what the page says', async (t) => {
     dashboard = await Dashboard.open(daemon);
     await page.goto(dashboard.link);
     await sees(row('Calls', 'risky'), 'Held');
+    await sees(region('Denials by rule'), /No rule has denied a call since .*\d/);
     await row('Calls', /single.*Queued/).click();
     await sees(panel, /waits in its gate for its turn.*concurrent_calls1 for the call/);
     await open('work');
+    await sees(panel, "Processes that ended before the daemon's start are not known.");
+    assert.doesNotMatch(await panel.textContent(), /Queued/);
     await sees(panel.locator('.tree'), /^\d+command line not known.*running\d+forked, with no exec.*running$/);
     session.scratch.write('go');
     await sees(panel.locator('.tree'), /^\d+command line not knownexit 0/);

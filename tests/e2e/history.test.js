@@ -82,6 +82,42 @@ test('a history that is deleted or corrupt is built again from the log, and noth
   assert.match(daemon.stderr, /the history \S+ is corrupt .* and it is built again from the audit log/);
 });
 
+test('a report that finds the history corrupt waits until it is built again', async (t) => {
+  const text = busyLog(3000, NOW - DAY, NOW - HOUR);
+  const daemon = await openWithLog(t, text);
+  await assertCovers(daemon, text);
+  await daemon.stop();
+  // Only a report reads this page of old calls.
+  const file = readFileSync(daemon.history);
+  const page = Math.floor(file.indexOf('make 1500') / 4096) * 4096;
+  writeFileSync(daemon.history, file.fill('x', page, page + 4096));
+  await daemon.start();
+  await assertCovers(daemon, text);
+  assert.match(daemon.stderr, /is corrupt/);
+});
+
+test("a user's flood of names takes no row of a later report, and no room from another user's names", async (t) => {
+  const floods = [61001, 61002, 61003].map((uid) => new LoggedSession({ uid }));
+  const text = floods.map((session) => session.start(NOW - 2 * DAY) +
+    Array.from({ length: 4100 }, (_, i) => session.decide(NOW - 2 * DAY, `tool_${session.uid}_${i}`, 'deny')).join('')).join('');
+  const daemon = await openWithLog(t, text + floods[0].call(NOW - HOUR, 'late') + callsOf(new LoggedSession(), 2, NOW - HOUR));
+  const { groups } = await reportOf(daemon, '--by', 'tool', '--since', '1d');
+  assert.deepEqual(groups.map(({ name, calls }) => [name, calls]), [['work', 2], ['(all others)', 1]]);
+  assert.equal((await reportOf(daemon)).total.calls, 3 * 4100 + 3);
+});
+
+test('a denial under --observe counts as a call that ran, also once the start of its session is gone', async (t) => {
+  const daemon = await Daemon.open(t);
+  const session = await daemon.session({ policy: { default: 'deny' }, flags: ['--observe'] });
+  await session.call('work');
+  await session.close();
+  await daemon.idle();
+  const text = readFileSync(daemon.audit.path, 'utf8').replace(/^.*"session\.start".*\n/m, '');
+  const later = await openWithLog(t, text);
+  for (const { total } of [await reportOf(later), JSON.parse((await forkfence(['report', '--json', later.audit.path])).stdout)])
+    assert.deepEqual([total.calls, total.denied], [1, 0]);
+});
+
 test('a history that cannot be opened is named once, and calls go on', async (t) => {
   const daemon = await openWithLog(t, '');
   await reportOf(daemon);
@@ -119,6 +155,25 @@ test("at --history-size a user's flood pushes out their own oldest calls, and no
   assert.ok(loud.calls > 5000 && loud.calls < 15_000, `${loud.calls} calls are kept`);
   const newest = await reportOf(daemon, '--since', new Date(NOW - DAY + (flood - loud.calls) * 10).toISOString());
   assert.equal(newest.total.calls, loud.calls);
+});
+
+test('at --history-size it is the room that counts, and not the number of calls', async (t) => {
+  const long = new LoggedSession({ uid: 61002 });
+  const stop = (time) => long.call(time, 'work') + long.line(time, 'limit', { call: long.lastCall, limit: 'memory', message: 'x'.repeat(1000) });
+  const text = callsOf(new LoggedSession({ uid: 61001 }), 3000, NOW - 2 * DAY) + long.start(NOW - DAY) +
+    Array.from({ length: 2000 }, (_, i) => stop(NOW - DAY + i * 10)).join('');
+  const { 61001: quiet, 61002: loud } = groupsOf(await reportOf(await openWithLog(t, text, ['--history-size', '1MiB'])));
+  assert.ok(quiet.calls === 3000 && loud.calls < 1000, `${quiet.calls} and ${loud.calls} calls are kept`);
+});
+
+test('a sandbox whose destroy never comes is forgotten at --history-age', async (t) => {
+  const session = new LoggedSession();
+  const text = callsOf(session, 1, NOW - 10 * DAY) + session.line(NOW - 10 * DAY, 'sandbox.create', { call: session.lastCall, kind: 'vm', id: 'a' });
+  const daemon = await openWithLog(t, text);
+  assert.ok((await reportOf(daemon)).total.sandbox_ms >= 10 * DAY);
+  daemon.flags.push('--history-age', '5d');
+  await daemon.restart();
+  assert.equal((await reportOf(daemon)).total.sandbox_ms, 0);
 });
 
 test('the history follows the log by itself', async (t) => {

@@ -47,8 +47,10 @@ static bool runs(const struct audit_context *context, const struct record *recor
         return true;
 
     CLEANUP(freep) char *rule = record_text(record, "rule");
+    bool observe = json_type(record_get(record, "observe")) == JSON_TRUE ||
+                   (context->session && context->session->observe);
 
-    return context->session && context->session->observe && !audit_rule_always_holds(rule);
+    return observe && !audit_rule_always_holds(rule);
 }
 
 static void start_call(struct audit_context *context, const struct record *record)

@@ -4,6 +4,7 @@
 enum {
     MOST_AT_ONCE = 10000,
     PARTS_OF_USER = 32, /* one of which goes when the history is full */
+    BYTES_OF_ROW = 100, /* with its indexes, and without its texts */
     MAX_SESSIONS = 65536,
 };
 
@@ -34,7 +35,9 @@ int history_expire_by_age(struct database *database, int64_t oldest, bool *more)
                 ?: count_changes(database, &removed);
 
     *more = removed == MOST_AT_ONCE;
-    r = r ?: database_run(database, "DELETE FROM sandboxes WHERE destroyed < ?", values, NULL, NULL);
+    r = r
+            ?: database_run(database, "DELETE FROM sandboxes WHERE coalesce(destroyed, created) < ?", values,
+                            NULL, NULL);
     /* A session whose end was never logged, as after a power cut, has nothing else to remove its row. */
     r = r
             ?: database_run(database,
@@ -44,18 +47,56 @@ int history_expire_by_age(struct database *database, int64_t oldest, bool *more)
     return r ?: remove_unused_sources(database);
 }
 
+/* How much of the history is one user's. */
 struct share {
     int64_t owner;
     int64_t rows;
+    int64_t bytes;
 };
 
-static int take_share(sqlite3_stmt *row, void *share)
+struct shares {
+    struct table by_owner;
+    struct share largest;
+};
+
+static int add_to_share(sqlite3_stmt *row, void *context)
 {
-    *(struct share *)share = (struct share){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    struct shares *shares = context;
+    int64_t owner = sqlite3_column_int64(row, 0);
+    struct share *share = table_get(&shares->by_owner, &owner, sizeof(owner));
+
+    if (!share) {
+        share = memory_new(1, sizeof(*share));
+        share->owner = owner;
+        table_put(&shares->by_owner, &owner, sizeof(owner), share);
+    }
+    share->rows++;
+    share->bytes += BYTES_OF_ROW + sqlite3_column_int64(row, 1);
+    if (share->bytes > shares->largest.bytes)
+        shares->largest = *share;
     return 0;
 }
 
-/* Takes the oldest calls and sandboxes of the user who has the most, so that no flood costs anyone else. */
+/* GROUP BY would sort all the calls first. */
+static int find_largest_share(struct database *database, struct share *largest)
+{
+#define BYTES_OF(column) "coalesce(length(CAST(" #column " AS BLOB)), 0)"
+#define BYTES_OF_CALL \
+    BYTES_OF(grantee) "+" BYTES_OF(rule) "+" BYTES_OF(command) "+" BYTES_OF(reason) "+" BYTES_OF(message)
+    struct shares shares = {0};
+    int r = database_run(
+        database,
+        "SELECT owner, " BYTES_OF_CALL " FROM calls CROSS JOIN sources ON sources.number = source"
+        " UNION ALL SELECT owner, 2 * " BYTES_OF(key) " FROM sandboxes JOIN sources ON number = source",
+        NULL, add_to_share, &shares);
+
+    *largest = shares.largest;
+    table_release(&shares.by_owner, free);
+    return r;
+}
+
+/* Takes the oldest calls and sandboxes of the user who takes the most room, so that no flood costs anyone
+ * else. */
 int history_expire_by_size(struct database *database, int64_t size, bool *more)
 {
     struct share largest = {0};
@@ -66,11 +107,7 @@ int history_expire_by_size(struct database *database, int64_t size, bool *more)
                              NULL, &used);
 
     if (r == 0 && used > size)
-        r = database_run(database,
-                         "SELECT owner, sum(n) FROM sources JOIN (SELECT source, count(*) AS n FROM calls"
-                         " GROUP BY 1 UNION ALL SELECT source, count(*) FROM sandboxes GROUP BY 1)"
-                         " ON source = number GROUP BY 1 ORDER BY 2 DESC LIMIT 1",
-                         NULL, take_share, &largest);
+        r = find_largest_share(database, &largest);
     *more = largest.rows;
     if (!largest.rows)
         return r;

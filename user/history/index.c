@@ -68,12 +68,18 @@ static int take_position(sqlite3_stmt *row, void *context)
     return 0;
 }
 
-/* The stored position differs from the reader's if the file has been deleted, or replaced as corrupt. */
+/* It differs from the reader's if the file has been deleted, or replaced as corrupt. */
+static int read_stored_position(const struct history_index *index, struct audit_position *position)
+{
+    *position = (struct audit_position){0};
+    return database_run(index->database, "SELECT head, lines FROM position", NULL, take_position, position);
+}
+
 static int place_reader(struct update *update)
 {
     struct history_index *index = update->index;
-    struct audit_position stored = {0};
-    int r = database_run(index->database, "SELECT head, lines FROM position", NULL, take_position, &stored);
+    struct audit_position stored;
+    int r = read_stored_position(index, &stored);
 
     if (r < 0 || (index->reader && audit_position_equal(&stored, &index->position)))
         return r;
@@ -118,6 +124,18 @@ static int read_log(struct update *update)
                         NULL, NULL);
 }
 
+/* A small file system keeps a tenth of itself free instead. */
+static int check_room(const struct history_index *index, struct error *error)
+{
+    struct statvfs status;
+
+    if (statvfs(index->directory, &status) == 0 &&
+        status.f_bavail < MIN(RESERVED_BYTES / status.f_frsize, status.f_blocks / 10))
+        return error_set(error, -ENOSPC, "the history in %s stands still, because that disk is nearly full",
+                         index->directory);
+    return 0;
+}
+
 static int apply_update(void *context)
 {
     struct update *update = context;
@@ -132,6 +150,9 @@ static int apply_update(void *context)
     update->more |= is_too_old;
     if (r < 0 || update->more)
         return r;
+    update->read_result = check_room(index, &update->read_error);
+    if (update->read_result < 0)
+        return 0;
     r = place_reader(update);
     if (r == 0 && index->reader)
         r = read_log(update);
@@ -149,18 +170,6 @@ static int open_database(struct history_index *index, struct error *error)
                            : database_open_kind(&history_database, index->directory, &index->database, error);
 }
 
-/* A small file system keeps a tenth of itself free instead. */
-static int check_room(const struct history_index *index, struct error *error)
-{
-    struct statvfs status;
-
-    if (statvfs(index->directory, &status) == 0 &&
-        status.f_bavail < MIN(RESERVED_BYTES / status.f_frsize, status.f_blocks / 10))
-        return error_set(error, -ENOSPC, "the history in %s stands still, because that disk is nearly full",
-                         index->directory);
-    return 0;
-}
-
 static int note_result(struct history_index *index, int r, const struct error *error)
 {
     if (r < 0 && !index->failing)
@@ -172,7 +181,7 @@ static int note_result(struct history_index *index, int r, const struct error *e
 int history_index_update(struct history_index *index, int64_t now, int64_t work_ms, struct error *error)
 {
     struct update update = {index, now, .deadline = clock_monotonic() + work_ms};
-    int r = check_room(index, error) ?: open_database(index, error);
+    int r = open_database(index, error);
 
     if (r < 0)
         return note_result(index, r, error);
@@ -193,6 +202,7 @@ struct answering {
     const struct history_query *query;
     int64_t now;
     cJSON *answer;
+    bool is_behind;
 };
 
 static int answer_report(struct answering *answering)
@@ -217,7 +227,13 @@ static int find_answer(void *context)
     struct answering *answering = context;
     const struct history_query *query = answering->query;
     struct database *database = answering->index->database;
+    struct audit_position stored;
+    int r = read_stored_position(answering->index, &stored);
 
+    if (r < 0)
+        return r;
+    answering->is_behind =
+        answering->index->reader && !audit_position_equal(&stored, &answering->index->position);
     cJSON_Delete(TAKE(answering->answer));
     if (query->question == HISTORY_REPORT)
         return answer_report(answering);
@@ -232,11 +248,11 @@ static int find_answer(void *context)
 int history_index_answer(struct history_index *index, const struct history_query *query, int64_t now,
                          cJSON **answer, struct error *error)
 {
-    struct answering answering = {index, query, now, NULL};
+    struct answering answering = {index, query, .now = now};
     int r = open_database(index, error) ?: database_transact(index->database, find_answer, &answering, error);
 
     if (r < 0 || !answering.answer->child)
         cJSON_Delete(TAKE(answering.answer));
     *answer = answering.answer;
-    return r;
+    return r ?: answering.is_behind;
 }

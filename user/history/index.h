@@ -23,6 +23,7 @@ void history_index_free(struct history_index *index);
 /* For about `work_ms`, adds the log's new lines and removes what has expired. Returns 1 if more is to be
  * done, 0 if not, or a negative errno, whose cause it has also said on stderr unless the last call failed. */
 int history_index_update(struct history_index *index, int64_t now, int64_t work_ms, struct error *error);
-/* Gives a NULL `answer` for a call that the viewer cannot find. */
+/* Gives a NULL `answer` for a call that the viewer cannot find. Returns 1 if the answer is incomplete,
+ * because the file has been lost or found corrupt since the last update. */
 int history_index_answer(struct history_index *index, const struct history_query *query, int64_t now,
                          cJSON **answer, struct error *error);

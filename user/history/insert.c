@@ -5,7 +5,10 @@
 enum {
     LONGEST_COMMAND = 128,
     LONGEST_MESSAGE = 1024,
+    MAX_SOURCES_OF_USER = 4096, /* every search reads all sources, and a client chooses the names in them */
 };
+
+#define OTHER_NAMES "(all others)"
 
 #define TEXT_OF(variable, record, member, most) \
     CLEANUP(freep) char *variable = past_call_text(record, member, most)
@@ -78,17 +81,32 @@ static int read_origin(struct database *database, const struct record *record, s
     return r;
 }
 
+#define SOURCE_VALUES(origin, ...) \
+    DATABASE_VALUES(DATABASE_INTEGER((origin)->owner), DATABASE_INTEGER((origin)->uid), \
+                    DATABASE_TEXT((origin)->server ?: ""), DATABASE_TEXT((origin)->tool ?: ""), \
+                    ##__VA_ARGS__)
+
+static int look_up_source(struct database *database, const struct origin *origin, int64_t *source)
+{
+    *source = 0;
+    return database_integer(
+        database, "SELECT number FROM sources WHERE owner = ? AND uid = ? AND server = ? AND tool = ?",
+        SOURCE_VALUES(origin), source);
+}
+
 static int find_source(struct database *database, const struct origin *origin, int64_t *source)
 {
-#define SOURCE \
-    DATABASE_INTEGER(origin->owner), DATABASE_INTEGER(origin->uid), DATABASE_TEXT(origin->server ?: ""), \
-        DATABASE_TEXT(origin->tool ?: "")
-    *source = 0;
+    struct origin others = {origin->owner, origin->uid, origin->namespace, OTHER_NAMES, .tool = OTHER_NAMES};
+    int64_t count = 0;
+    int r = look_up_source(database, origin, source);
 
-    int r = database_integer(
-        database, "SELECT number FROM sources WHERE owner = ? AND uid = ? AND server = ? AND tool = ?",
-        DATABASE_VALUES(SOURCE), source);
-
+    if (r == 0 && !*source)
+        r = database_integer(database, "SELECT count(*) FROM sources WHERE owner = ?",
+                             DATABASE_VALUES(DATABASE_INTEGER(origin->owner)), &count);
+    if (count >= MAX_SOURCES_OF_USER) {
+        origin = &others;
+        r = look_up_source(database, origin, source);
+    }
     if (r < 0 || *source)
         return r;
 
@@ -97,7 +115,7 @@ static int find_source(struct database *database, const struct origin *origin, i
     return database_integer(
         database,
         "INSERT INTO sources (owner, uid, server, tool, user) VALUES (?, ?, ?, ?, ?) RETURNING number",
-        DATABASE_VALUES(SOURCE, DATABASE_TEXT(user)), source);
+        SOURCE_VALUES(origin, DATABASE_TEXT(user)), source);
 }
 
 static int start_session(struct database *database, const struct record *record)
@@ -217,12 +235,18 @@ static int note_limit(struct database *database, const struct record *record)
         NULL, NULL);
 }
 
+/* With neither a call nor a job, it is the kill of a whole session. */
 static int note_kill(struct database *database, const struct record *record)
 {
-    return database_run(
-        database, "UPDATE calls SET killer = nullif(?2, -1) WHERE id = ?1",
-        DATABASE_VALUES(DATABASE_TEXT(record->call), DATABASE_INTEGER(record_integer(record, "uid", -1))),
-        NULL, NULL);
+    if (!*record->call && json_type(record_get(record, "job")) == JSON_STRING)
+        return 0;
+    return database_run(database,
+                        *record->call ? "UPDATE calls SET killer = nullif(?2, -1) WHERE id = ?1"
+                                      : "UPDATE calls SET killer = nullif(?2, -1)"
+                                        " WHERE id > ?1 || '-' AND id < ?1 || '.' AND ended IS NULL",
+                        DATABASE_VALUES(DATABASE_TEXT(*record->call ? record->call : record->session),
+                                        DATABASE_INTEGER(record_integer(record, "uid", -1))),
+                        NULL, NULL);
 }
 
 /* A second create of a live sandbox comes from a second policy that describes it. */
@@ -270,7 +294,7 @@ int history_insert_record(struct database *database, const struct record *record
         {"call.end", end_call, true},
         {"approval", note_approval, true},
         {"limit", note_limit, true},
-        {"kill", note_kill, true},
+        {"kill", note_kill, false},
         {"session.start", start_session, false},
         {"session.end", end_session, false},
         {"sandbox.create", create_sandbox, false},

@@ -33,6 +33,8 @@ enum past_state past_state_find(const char *name)
 
 static bool denial_holds(const struct record *record, bool observe)
 {
+    observe |= json_type(record_get(record, "observe")) == JSON_TRUE;
+
     CLEANUP(freep) char *rule = observe ? record_text(record, "rule") : NULL;
 
     return !rule || audit_rule_always_holds(rule);

@@ -71,25 +71,33 @@ static bool take_target(struct api_request *request, const struct dashboard_requ
     return true;
 }
 
-/* Returns false once it has answered the request. `missing` is the cause if nothing has the id. */
-static bool stop(const struct api_request *request, bool of_container, const char *missing)
+static void stop(struct api_request *request, const struct dashboard_request *asked, bool of_container)
 {
     struct error error;
     bool found = false;
+
+    if (!take_target(request, asked))
+        return;
+
     int r = ASK_FEATURES(request->dashboard->daemon, stop_target, &request->connection, request->target,
                          of_container, &found, &error);
 
     if (r < 0)
         refuse(request, r, &error);
     else if (!found)
-        api_reply_text(request, STATUS_NOT_FOUND, missing);
-    return r == 0 && found;
+        api_reply_text(request, STATUS_NOT_FOUND, "it has ended already, or is not yours");
+    else
+        api_reply_text(request, STATUS_NO_CONTENT, "");
 }
 
 void action_stop(struct api_request *request, const struct dashboard_request *asked)
 {
-    if (take_target(request, asked) && stop(request, false, "it has ended already, or is not yours"))
-        api_reply_text(request, STATUS_NO_CONTENT, "");
+    stop(request, asked, false);
+}
+
+void action_stop_container(struct api_request *request, const struct dashboard_request *asked)
+{
+    stop(request, asked, true);
 }
 
 /* `remark` says what the person must know besides that it was done, and may be NULL. */
@@ -101,21 +109,18 @@ static void confirm(const struct api_request *request, const char *remark)
     api_reply(request, answer);
 }
 
-/* A container comes last, because a recorded sandbox with the same id must get its destroy call. */
 static void finish_destroy(struct api_request *request, const cJSON *sandboxes, const char *fault)
 {
     struct error outcome;
 
-    if (!sandboxes) {
+    if (!sandboxes)
         api_reply_text(request, STATUS_UNAVAILABLE, fault);
-    } else if (!sandboxes->child) {
-        if (stop(request, true, "it is gone already, or is not yours"))
-            confirm(request, NULL);
-    } else if (sandbox_list_explain_kill(sandboxes, request->target, &outcome) < 0) {
+    else if (!sandboxes->child)
+        api_reply_text(request, STATUS_NOT_FOUND, "it is gone already, or is not yours");
+    else if (sandbox_list_explain_kill(sandboxes, request->target, &outcome) < 0)
         api_reply_text(request, STATUS_BAD_REQUEST, outcome.text);
-    } else {
+    else
         confirm(request, *outcome.text ? outcome.text : NULL);
-    }
 }
 
 static void finish_forget(struct api_request *request, const cJSON *sandboxes, const char *fault)

@@ -7,7 +7,9 @@
 api_handler action_decide;
 /* As `forkfence kill`, for a call or a session. */
 api_handler action_stop;
-/* As `forkfence kill`, for a sandbox or a container. */
+/* As `forkfence kill`, for a container. */
+api_handler action_stop_container;
+/* As `forkfence kill`, for a sandbox. */
 api_handler action_destroy;
 /* As `forkfence sandboxes forget`. */
 api_handler action_forget;

@@ -234,6 +234,7 @@ static const struct {
     [ROUTE_REPORT] = {past_calls_report},
     [ROUTE_DECIDE] = {action_decide},
     [ROUTE_STOP] = {action_stop, .needs_control = true},
+    [ROUTE_STOP_CONTAINER] = {action_stop_container, .needs_control = true},
     [ROUTE_DESTROY] = {action_destroy, .needs_control = true},
     [ROUTE_FORGET] = {action_forget, .needs_control = true},
     [ROUTE_METRICS] = {serve_metrics},

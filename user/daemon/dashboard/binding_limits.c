@@ -100,6 +100,11 @@ static bool is_amount(const struct binding_limit *limit)
            limit->resource != RESOURCE_MAX_WAIT;
 }
 
+static bool binds_before(const struct binding_limit *limit, const struct binding_limit *other)
+{
+    return limit->is_observed == other->is_observed ? limit->value < other->value : other->is_observed;
+}
+
 const struct binding_limit *binding_limits_lowest(const struct binding_limits *list, enum resource resource)
 {
     const struct binding_limit *lowest = NULL;
@@ -107,7 +112,7 @@ const struct binding_limit *binding_limits_lowest(const struct binding_limits *l
     for (size_t i = 0; i < list->count; i++) {
         const struct binding_limit *limit = &list->items[i];
 
-        if (limit->resource == resource && is_amount(limit) && (!lowest || limit->value < lowest->value))
+        if (limit->resource == resource && is_amount(limit) && (!lowest || binds_before(limit, lowest)))
             lowest = limit;
     }
     return lowest;

@@ -33,7 +33,7 @@ struct binding_limits {
 void binding_limits_read(struct binding_limits *list, const struct session *session, const char *tool,
                          const struct limits *own);
 void binding_limits_release(struct binding_limits *list);
-/* The lowest limit on an amount, or NULL if it has none. */
+/* The lowest enforced limit on an amount, or else the lowest observed one, or NULL. */
 const struct binding_limit *binding_limits_lowest(const struct binding_limits *list, enum resource resource);
 const char *limit_owner_name(enum limit_owner owner);
 

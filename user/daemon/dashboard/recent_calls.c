@@ -230,6 +230,7 @@ struct recent_call *recent_calls_add_waiting(struct recent_calls *recent, const 
     struct recent_call *entry = entry_new(recent, session, call->id, call->tool, call->grant);
 
     entry->state = call->rule ? "held" : "queued";
+    entry->was_queued = !call->rule;
     entry->rule = recent_calls_copy_text(call->rule, RECENT_LONGEST_TEXT);
     entry->date -= waited_ms;
     entry->began -= waited_ms;

@@ -45,6 +45,7 @@ struct recent_call {
     const char *risk;  /* static, or NULL */
     const char *state; /* static: docs/guide/dashboard.md lists them */
     bool observed;     /* it runs although `rule` would have denied or held it */
+    bool was_queued;
     bool over;
     int64_t date;     /* of its start, by the wall clock */
     int64_t began;    /* this and the next two are monotonic */

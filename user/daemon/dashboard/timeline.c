@@ -51,6 +51,7 @@ static cJSON *describe_gauge(int64_t now, int64_t peak, const struct recent_call
     fields_add_integer(gauge, "now", now);
     fields_add_integer(gauge, "peak", MAX(now, peak));
     fields_add(gauge, "limit", limit ? cJSON_CreateNumber((double)limit->value) : cJSON_CreateNull());
+    fields_add_flag(gauge, "observed", limit && limit->is_observed);
     fields_add_text(gauge, "owner", limit ? limit_owner_name(limit->owner) : NULL);
     return gauge;
 }
@@ -202,6 +203,8 @@ cJSON *timeline_describe(const struct recent_calls *recent, const struct recent_
     }
     fields_add_integer(call, "left_out",
                        (int64_t)(entry->exited.left_out + add_running(recent, entry, tree)));
+    fields_add_flag(call, "missed_start", entry->missed_start);
+    fields_add_flag(call, "was_queued", entry->was_queued);
     fields_add(call, "tree", tree);
     fields_add(call, "trace", describe_usage_series(&entry->series));
     fields_add_text(call, "risk", entry->risk);

@@ -1,6 +1,7 @@
 /* Keeps the history of the host's daemon up to date with its audit log, and answers questions from it. All of
  * that is a thread's work, so neither the daemon's start nor a call ever waits for it. */
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/callback.h"
@@ -115,8 +116,14 @@ static void answer_question(void *task)
     request->is_behind = r > 0;
     if (request->is_behind && request->must_be_whole)
         return;
-    request->result =
+
+    int answered =
         history_index_answer(index, &request->query, clock_wall(), &request->answer, &request->error);
+
+    request->result = MIN(answered, 0);
+    request->is_behind |= answered > 0;
+    if (request->is_behind && request->must_be_whole)
+        cJSON_Delete(TAKE(request->answer));
     if (request->answer && r < 0)
         fields_add_text(request->answer, "fault", fault.text);
 }

@@ -99,6 +99,9 @@ static void on_call_decided(const struct client *client, const struct call_decis
     fields_add_text(record, "tool", decision->tool);
     fields_add_text(record, "decision", decision->is_held ? "hold" : decision->rule ? "deny" : "allow");
     fields_add_text(record, "rule", decision->rule);
+    /* The session's start says so too, but this line may outlast it. */
+    if (decision->rule && client->session->observe)
+        fields_add_flag(record, "observe", true);
     if (traceparent_read(&parent, decision->traceparent))
         fields_add_text(record, "traceparent", parent.text);
     if (client->number)

@@ -29,6 +29,7 @@ enum dashboard_route {
     ROUTE_REPORT,
     ROUTE_DECIDE,
     ROUTE_STOP,
+    ROUTE_STOP_CONTAINER,
     ROUTE_DESTROY,
     ROUTE_FORGET,
     ROUTE_METRICS,

@@ -31,6 +31,7 @@ static const struct route_row {
     [ROUTE_REPORT] = {"GET", "/api/report", "application/json"},
     [ROUTE_DECIDE] = {"POST", "/api/decide", NULL},
     [ROUTE_STOP] = {"POST", "/api/stop", NULL},
+    [ROUTE_STOP_CONTAINER] = {"POST", "/api/stop-container", NULL},
     [ROUTE_DESTROY] = {"POST", "/api/destroy", "application/json"},
     [ROUTE_FORGET] = {"POST", "/api/forget", "application/json"},
     [ROUTE_METRICS] = {"GET", "/metrics", "text/plain; version=0.0.4; charset=utf-8"},

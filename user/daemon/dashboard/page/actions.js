@@ -5,15 +5,14 @@ import { h } from './dom.js';
 
 /**
  * @typedef {object} Action
- * @property {'stop' | 'destroy' | 'forget'} route
+ * @property {'stop' | 'stop-container' | 'destroy' | 'forget'} route
  * @property {string} verb  on its buttons
  * @property {string} target  an id, encoded for an address
  * @property {string} subject  names the target, as in "the session shell (3fa2)"
  * @property {string} effect  says in whole sentences what will happen
  */
 
-const MOST_NOTICES = 3;
-const DONE = { stop: 'Stopped', destroy: 'Ordered the end of', forget: 'Forgot' };
+const DONE = { stop: 'Stopped', 'stop-container': 'Stopped', destroy: 'Ordered the end of', forget: 'Forgot' };
 
 const dialog = /** @type {HTMLDialogElement} */ (h('dialog', { 'aria-labelledby': 'question' }));
 const notices = h('div.notices');
@@ -33,16 +32,16 @@ export const actionButton = (action) =>
 /** @param {Pick<import('./api.js').Row, 'id' | 'tool' | 'name'>} call */
 export const stopCallButton = ({ id, tool, name }) => actionButton({
   route: 'stop', verb: 'Stop', target: encodeURIComponent(id), subject: `the call ${id} of ${tool} on ${name}`,
-  effect: 'Its processes are killed, and its answer says that an operator stopped it. The session goes on.',
+  effect: 'Its processes are killed, and the agent's next answer says that an operator stopped it. The session goes on.',
 });
 
 /** A failure stays in view until it is dismissed. @param {'good' | 'bad'} tone @param {string} text */
 function tell(tone, text) {
   changeSafely(() => {
     notices.querySelector('.good')?.remove();
-    if (notices.children.length === MOST_NOTICES) notices.firstElementChild?.remove();
     notices.append(h(`div.notice.${tone}`, { role: tone === 'bad' ? 'alert' : 'status' },
       h('p', {}, text), h('button.quiet', { value: 'dismiss' }, 'Dismiss')));
+    notices.scrollTop = notices.scrollHeight;
   });
   holdAllButtons();
 }

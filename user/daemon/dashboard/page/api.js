@@ -1,7 +1,7 @@
 // The daemon's answers. Their texts come with control and direction characters spelled as escapes.
 
 /**
- * @typedef {{now: number, peak: number, limit: number | null, owner: string | null}} Gauge
+ * @typedef {{now: number, peak: number, limit: number | null, owner: string | null, observed: boolean}} Gauge
  * @typedef {{name: string, value: string, owner: string, ceiling: boolean, observed: boolean, lowest?: boolean,
  *   kind?: string}} Limit
  * @typedef {{processes: number, memory_bytes: number, disk_write_bytes?: number | null}} Usage
@@ -26,7 +26,8 @@
  * @typedef {{pid: number, ppid: number, command: string | null, evidence: string, memory_bytes?: number,
  *   status?: number, signal?: number}} Process
  * @typedef {{ms: number, processes: number, memory: number}} Point
- * @typedef {Row & {tree: Process[], left_out: number, trace: Point[], risk: string | null, stopped: string | null,
+ * @typedef {Row & {tree: Process[], left_out: number, missed_start: boolean, was_queued: boolean,
+ *   trace: Point[], risk: string | null, stopped: string | null,
  *   told: string | null, was_told: boolean, binding: Limit[], cpu_ms: number, room_wait_ms: number,
  *   waited_for: string | null, approval: {outcome: string, uid: number | null, reason: string | null} | null,
  *   breach: {limit: string, action: string, level: string} | null}} Call
@@ -57,6 +58,8 @@
  */
 
 const REQUEST_TIMEOUT_MS = 10_000;
+const HISTORY_WAIT_MS = 1000;
+const STATUS_UNAVAILABLE = 503;
 
 export class Refusal extends Error {
   /** @param {number} status @param {string} cause */
@@ -86,9 +89,11 @@ export async function logIn(ticket) {
 /** @param {string} show @param {string} session @returns {Promise<Overview>} */
 export const getOverview = (show, session) => get('overview', { show, session });
 
-/** @param {string} id @returns {Promise<Call | PastCall & {is_past: true} | null>} null if the daemon does not remember it */
-export const getCall = (id) =>
-  get('call', { id }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+/**
+ * @param {Record<string, string>} query
+ * @returns {Promise<Call | PastCall & {is_past: true} | null>} null if the daemon does not remember the call
+ */
+export const getCall = (query) => get('call', query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 /** @param {Record<string, string>} query @returns {Promise<Found>} */
 export const getHistory = (query) => get('history', query);
@@ -97,23 +102,27 @@ export const getHistory = (query) => get('history', query);
 export const getReport = (query) => get('report', query);
 
 /**
- * A question to the history costs the daemon more than others do. So while the query stays the same, the function that
- * this gives repeats a whole answer for a while.
- * @template {Coverage} T
+ * For a question that may go to the history, which costs the daemon more than others do and can be busy for seconds.
+ * While the query stays the same, the function that this gives repeats a whole answer for `lifeMs`. It waits only
+ * briefly for a new answer, so that the rest of the page stays live, and then gives the last one or throws.
+ * @template {object | null} T
  * @param {(query: Record<string, string>) => Promise<T>} ask
  * @param {number} lifeMs
  */
 export function reusing(ask, lifeMs) {
-  /** @type {{key: string, until: number, answer: Promise<T>} | null} */
+  /** @type {{key: string, until: number, asking?: Promise<void>, answer?: Promise<T>} | null} */
   let last = null;
-  return (/** @type {Record<string, string>} */ query) => {
+  return async (/** @type {Record<string, string>} */ query) => {
     const key = JSON.stringify(query);
-    if (last?.key === key && performance.now() < last.until) return last.answer;
-    const own = { key, until: performance.now() + lifeMs, answer: ask(query) };
-    const expire = () => (own.until = 0);
-    own.answer.then(({ is_behind }) => is_behind && expire(), expire);
-    last = own;
-    return own.answer;
+    const own = (last = last?.key === key ? last : { key, until: 0 });
+    if (performance.now() >= own.until) {
+      const answer = ask(query);
+      const keep = (/** @type {number} */ ms) => void Object.assign(own, { answer, until: performance.now() + ms });
+      own.until = Infinity;
+      own.asking = answer.then((value) => keep(value && 'is_behind' in value && value.is_behind ? 0 : lifeMs), () => keep(0));
+    }
+    await Promise.race([own.asking, new Promise((resolve) => setTimeout(resolve, HISTORY_WAIT_MS))]);
+    return own.answer ?? Promise.reject(new Refusal(STATUS_UNAVAILABLE, 'it is busy'));
   };
 }
 
@@ -128,7 +137,7 @@ export const decide = (id, allow, reason) =>
   request('decide', { method: 'POST', body: JSON.stringify({ id, allow, reason }) });
 
 /**
- * @param {string} route  `stop`, `destroy` or `forget`
+ * @param {string} route  `stop`, `stop-container`, `destroy` or `forget`
  * @param {string} target  an id, encoded for an address
  * @returns {Promise<string | null>} what the daemon has to add
  */

@@ -19,15 +19,17 @@ const EVIDENCE = {
 const STOPPABLE = ['running', 'paused', 'answered'];
 
 /** @param {Call} call */
-function processesView({ tree, left_out, over, processes }) {
+function processesView({ tree, left_out, missed_start, over, processes }) {
   if (!processes) return null;
   const kinds = Object.entries(EVIDENCE).filter(([name]) => tree.some(({ evidence }) => evidence === name));
   const share = (/** @type {string} */ name) => tree.filter(({ evidence }) => evidence === name).length;
+  const gap = missed_start && "Processes that ended before the daemon's start are not known.";
   if (tree.length + left_out === 0)
-    return h('section.muted', {}, over ? 'It started no process.' : 'It has started no process.');
+    return h('section.muted', {}, gap || (over ? 'It started no process.' : 'It has started no process.'));
   return [
     h('section', {},
-      h('h3', {}, `${several(tree.length + left_out, 'process', 'processes')} in all`),
+      h('h3', {}, `${several(tree.length + left_out, 'process', 'processes')}${gap ? '' : ' in all'}`),
+      gap && h('p.small', {}, gap),
       treeView(tree),
       left_out > 0 && h('p.small', {}, `${count(left_out)} of them are not shown.`)),
     h('section', {},
@@ -42,7 +44,7 @@ function processesView({ tree, left_out, over, processes }) {
 /** The text for the agent, under a heading that claims only what the gate has reported. @param {Call} call */
 function toldView({ told, was_told, stopped, state }) {
   const text = told ?? stopped;
-  const heading = was_told ? 'The agent was told' : state === 'denied' ? 'Why it was denied' : 'Why it was stopped';
+  const heading = was_told ? 'The agent was told' : state === 'denied' ? 'Why it was denied' : stopped ? 'Why it was stopped' : 'Why it did not run';
   return text && h(`div.verdict.${state === 'denied' ? 'warn' : 'bad'}`, {},
     h('div.small', {}, heading),
     text,
@@ -79,7 +81,7 @@ function factsView(call) {
     [call.over ? 'Took' : 'So far']: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
     Wrote: call.written && `${bytes(call.written.now)} to disk`,
     Waited: call.room_wait_ms > 0 && `${duration(call.room_wait_ms)} for ${call.waited_for ?? 'room'}`,
-    Queued: !approval && call.waited_ms > 0 && (call.state === 'queued' || call.duration_ms > 0) && `for ${duration(call.waited_ms)}`,
+    Queued: call.was_queued && `for ${duration(call.waited_ms)}`,
     Approval: approval &&
       `${approval.outcome}${decider} after ${duration(call.waited_ms)}${approval.reason ? `: ${approval.reason}` : ''}`,
   };

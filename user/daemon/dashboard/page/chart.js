@@ -15,13 +15,13 @@ const HEADROOM = 1.5;
  * @param {number} length  of the call, in milliseconds
  * @param {(n: number) => string} format
  */
-export function chart(title, { peak, limit, owner }, points, length, format) {
+export function chart(title, { peak, limit, owner, observed }, points, length, format) {
   const drawsLimit = limit !== null && limit <= FARTHEST_LIMIT * peak;
   const top = Math.max(1, peak, drawsLimit ? limit : HEADROOM * peak);
   const x = (/** @type {number} */ ms) => (WIDTH * Math.min(1, ms / Math.max(1, length))).toFixed(1);
   const y = (/** @type {number} */ value) => (HEIGHT - ((HEIGHT - TOP) * value) / top).toFixed(1);
   const curve = `M0 ${HEIGHT}${points.map(([ms, value]) => `L${x(ms)} ${y(value)}`).join('')}`;
-  const bound = limit === null ? 'no limit' : `${owner === 'call' ? '' : `the ${owner}'s `}limit ${format(limit)}`;
+  const bound = limit === null ? 'no limit' : `${owner === 'call' ? '' : `the ${owner}'s `}${observed ? 'observed ' : ''}limit ${format(limit)}`;
   const summary = `${title}: peak ${format(peak)}, ${bound}`;
   const tone = limit !== null && peak >= limit ? 'bad' : 'busy';
   return h('figure', {},

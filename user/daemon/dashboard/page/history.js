@@ -41,6 +41,10 @@ export function gapView({ is_behind, fault }) {
   return is_behind && h('p.rest.alarm', {}, 'The history is still being built from the audit log, so the latest calls are missing.');
 }
 
+/** Shows a failure of the history in the place of one card, so that the approvals and live calls stay. @param {string} title */
+export const faultView = (title) => (/** @type {Error} */ error) =>
+  card(title, null, h('p.rest.alarm', {}, `The history does not answer: ${error.message}. Trying again.`));
+
 export const noHistoryView = (/** @type {string} */ title) =>
   card(title, null, empty("This daemon keeps no history. Only the host's daemon does, and only if its audit log is a file."));
 
@@ -98,16 +102,12 @@ export async function loadEarlierCalls({ has_history, started, calls }) {
   const state = chosen('show') === 'all' ? '' : chosen('show');
   if (!has_history || state === 'live') return null;
   const title = "Before the daemon's start";
-  try {
-    const found = await searchEarlier({ state, session: chosen('session'), until: String(started) });
+  return searchEarlier({ state, session: chosen('session'), until: String(started) }).then((found) => {
     const earlier = found.calls.filter(({ id }) => !calls.some((recent) => recent.id === id));
     const all = h('nav.filters', {},
       h('a.chip', { href: linkTo({ view: 'history', state, after: '' }) }, `${several(found.total, 'call')} in the history`));
     return earlier.length > 0 || gapView(found) ? card(title, all, gapView(found), callsTable(earlier)) : null;
-  } catch (error) {
-    // A fault of the history must not hide the live calls.
-    return card(title, null, h('p.rest.alarm', {}, `The history does not answer: ${/** @type {Error} */ (error).message}`));
-  }
+  }, faultView(title));
 }
 
 /** @param {PastCall} call */

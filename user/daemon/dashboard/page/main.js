@@ -1,11 +1,11 @@
 // Asks the daemon each second while the page is visible, and shows what the address chooses.
 import { isAsking, press } from './actions.js';
-import { Refusal, getCall, getOverview, getSandboxes, getTools, logIn } from './api.js';
+import { Refusal, getCall, getOverview, getSandboxes, getTools, logIn, reusing } from './api.js';
 import { approvalsView } from './approvals.js';
 import { callView } from './call.js';
 import { changeSafely, holdAllButtons } from './clicks.js';
 import { h, update } from './dom.js';
-import { loadEarlierCalls, loadHistory, noHistoryView, pastCallView } from './history.js';
+import { faultView, loadEarlierCalls, loadHistory, noHistoryView, pastCallView } from './history.js';
 import { callsView, denialsView, sessionsView, totalsView, waitingView } from './overview.js';
 import { chosen, linkTo } from './parts.js';
 import { loadReport } from './report.js';
@@ -17,11 +17,12 @@ import { toolsView } from './tools.js';
 
 const PERIOD = 1000;
 
+const askCall = reusing(getCall, 0);
+
 /** The call that the address chooses, or null if it chooses none. */
 async function loadPanel() {
   if (!chosen('call')) return null;
-  const call = await getCall(chosen('call'));
-  return call && 'is_past' in call ? pastCallView(call) : callView(call);
+  return askCall({ id: chosen('call') }).then((call) => (call && 'is_past' in call ? pastCallView(call) : callView(call)), faultView('Call'));
 }
 
 /** @param {Promise<Overview>} asked */
@@ -35,7 +36,7 @@ async function loadCalls(asked) {
 /** @param {Promise<Overview>} asked */
 async function loadSearch(asked) {
   if (!(await asked).has_history) return noHistoryView('History');
-  const [found, panel] = await Promise.all([loadHistory(), loadPanel()]);
+  const [found, panel] = await Promise.all([loadHistory().catch(faultView('History')), loadPanel()]);
   return h(panel ? 'div.columns' : 'div.stack', {}, found, panel && h('aside', {}, panel));
 }
 
@@ -43,7 +44,7 @@ async function loadSearch(asked) {
 const VIEWS = {
   '': { name: 'Calls', load: loadCalls },
   history: { name: 'History', load: loadSearch },
-  report: { name: 'Report', load: async (asked) => ((await asked).has_history ? loadReport() : noHistoryView('Report')) },
+  report: { name: 'Report', load: async (asked) => ((await asked).has_history ? loadReport().catch(faultView('Report')) : noHistoryView('Report')) },
   tools: { name: 'Tools', load: async () => toolsView(await getTools()) },
   sandboxes: { name: 'Sandboxes', load: async (asked) => sandboxesView(await getSandboxes(), (await asked).uid) },
 };

@@ -48,7 +48,7 @@ function remark({ state, rule, command }) {
 function usage(gauge, row, format) {
   if (!gauge?.peak) return h('td.muted', {}, '–');
   const spent = row.over || row.state === 'stopped';
-  return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format, gauge.owner));
+  return h('td', { title: spent ? 'At its peak' : 'Now' }, meter(spent ? gauge.peak : gauge.now, gauge.limit, format, gauge));
 }
 
 /** @param {Row} row @param {number} span @param {string} server */
@@ -146,9 +146,9 @@ function denialView({ rule, name, observed, count: times, ago_ms, call }) {
 }
 
 /** @param {Overview} overview */
-export function denialsView({ denials }) {
+export function denialsView({ denials, started }) {
   const most = [...denials].sort((a, b) => b.count - a.count).slice(0, MOST_DENIALS);
   return card('Denials by rule', null,
-    most.length > 0 ? table('denials', ['Rule', 'Calls'], most.map(denialView)) : empty('No rule has denied a call.'),
+    most.length > 0 ? table('denials', ['Rule', 'Calls'], most.map(denialView)) : empty(`No rule has denied a call since ${dateTime(started)}.`),
     rest(most.length, denials.length, 'busiest'));
 }

@@ -63,16 +63,17 @@ export const percent = (fraction) => `${(100 * Math.max(0, Math.min(1, fraction)
  * @param {number} value
  * @param {number | null} limit
  * @param {(n: number) => string} format
- * @param {string | null} [owner]  of the limit; it is named unless it is the call
+ * @param {{owner?: string | null, observed?: boolean}} [about]  the limit, whose owner is named unless it is the call
  */
-export function meter(value, limit, format, owner) {
+export function meter(value, limit, format, { owner, observed } = {}) {
+  const words = [owner && owner !== 'call' && `${owner}'s`, observed && 'observed'].filter(Boolean);
   const tone = !limit || value < 0.8 * limit ? 'busy' : value < limit ? 'warn' : 'bad';
   return h('div.meter', {},
     h('div.line', {}, format(value), limit !== null && h('span.muted', {}, ` / ${format(limit)}`)),
     limit !== null && h('svg', { 'aria-hidden': 'true' },
       h('rect.track', { width: '100%', height: '100%' }),
       h(`rect.${tone}`, { width: percent(limit ? value / limit : 1), height: '100%' })),
-    owner && owner !== 'call' && h('div.line.small', {}, `${owner}'s limit`));
+    words.length > 0 && h('div.line.small', {}, `${words.join(' ')} limit`));
 }
 
 /** @param {string} title @param {Child} aside @param {...(Child | Child[])} body */

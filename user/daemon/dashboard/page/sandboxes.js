@@ -45,7 +45,7 @@ function buttonsView({ id, target, kind, name, container, ceiling }, all, viewer
   if (!target) return null;
   if (container) {
     const subject = `the container ${id?.slice(0, 12)} of ${name}`;
-    return actionButton({ route: 'destroy', verb: 'Stop', target, subject, effect: 'Its processes are killed. The session goes on.' });
+    return actionButton({ route: 'stop-container', verb: 'Stop', target, subject, effect: 'Its processes are killed. The session goes on.' });
   }
   const others = all.filter((other) => other.target === target && !other.container).length - 1;
   const subject = `the ${kind} sandbox ${id} of ${name}${others ? `, and ${several(others, 'other')} with that id` : ''}`;
