@@ -122,7 +122,7 @@ static int configure(struct probe *probe, const struct probe_options *options)
         bpf_program__set_autoload(program, text_equal(name, PROBE_RULES_PROGRAM)
                                                ? options->applies_rules
                                                : mechanism_uses(probe->mechanism, name));
-        if (probe->disk_obstacle && strncmp(name, DISK_PROGRAM_PREFIX, strlen(DISK_PROGRAM_PREFIX)) == 0)
+        if (probe->disk_obstacle && text_starts_with(name, DISK_PROGRAM_PREFIX))
             bpf_program__set_autoload(program, false);
     }
     return 0;

@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -12,6 +10,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/proc/mounts.h"
+#include "base/thread.h"
 
 struct statfs_task {
     struct statfs_query query;
@@ -80,23 +79,18 @@ struct statfs_task *statfs_start(struct statfs_query query)
 {
     struct statfs_task *task = memory_new(1, sizeof(*task));
     pthread_t thread;
-    sigset_t all, own;
 
     *task = (struct statfs_task){.query = query, .holders = 2};
     sem_init(&task->done, 0, 0);
-    /* Signals are for the event loop's thread. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &own);
 
-    int r = pthread_create(&thread, NULL, run, task);
+    int r = thread_start(&thread, run, task);
 
-    pthread_sigmask(SIG_SETMASK, &own, NULL);
     if (r == 0) {
         pthread_detach(thread);
         return task;
     }
     task->holders--;
-    task->result = -r;
+    task->result = r;
     sem_post(&task->done);
     return task;
 }
