@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { test } from 'node:test';
 import {
   Daemon, FORKFENCE, NOBODY, Process, STRANGER, Scratch, assertDenied, assertStopped, assertUntouched, callLimits,
@@ -68,6 +69,29 @@ test('a call made while the daemon is down is held, and runs under its limits on
   assert.deepEqual(session.receivedCalls(), []);
   await daemon.start();
   assertStopped(await held, 'processes');
+});
+
+// A gate that backed off would miss a daemon that is up only between two restarts, and refuse the call.
+test('a gate does not back off while a call waits for the daemon', async (t) => {
+  const daemon = await Daemon.open(t);
+  const session = await daemon.session({ uid: NOBODY });
+  await daemon.stop('SIGKILL');
+  await said(session, 'the daemon has gone');
+  let attempts = 0;
+  rmSync(daemon.socket);
+  const listener = createServer((socket) => {
+    attempts++;
+    socket.destroy();
+  }).listen(daemon.socket);
+  chmodSync(daemon.socket, 0o666);
+
+  try {
+    assert.match(textOf(await session.call('work')), /the daemon does not answer/);
+  } finally {
+    listener.close();
+  }
+  // Backing off makes at most 12 attempts in the 5 seconds.
+  assert.ok(attempts > 24, `${attempts} attempts`);
 });
 
 test('--daemon-wait holds a call for longer than a gate does by default', async (t) => {
@@ -214,25 +238,27 @@ test('restarts under load lose no session and no call', async (t) => {
   for (const uid of [NOBODY, STRANGER]) sessions.push(await daemon.session({ uid, ...callLimits({ processes: 10 }) }));
   const ids = async () => (await daemon.list()).map(({ id }) => id).sort();
   const before = await ids();
-  const results = [];
+  const results = new Map(sessions.map((session) => [session, []]));
   let loaded = true;
   const load = Promise.all(
     [...sessions, ...sessions].map(async (session) => {
-      while (loaded) results.push(await session.work('fork 3'));
+      while (loaded) results.get(session).push(await session.work('fork 3'));
     }),
   );
 
   try {
     for (const signal of ['SIGTERM', 'SIGKILL', 'SIGKILL', 'SIGTERM', 'SIGKILL']) {
       await daemon.restart(signal);
-      const count = results.length;
-      await waitFor('more calls', () => results.length > count + 20);
+      for (const answered of results.values()) {
+        const count = answered.length;
+        await waitFor('more calls of each session', () => answered.length > count + 10);
+      }
     }
   } finally {
     loaded = false;
     await load;
   }
-  for (const result of results) {
+  for (const result of [...results.values()].flat()) {
     assertUntouched(result);
     assert.equal(reported(result, 'ran'), 3);
   }

@@ -1,6 +1,7 @@
 #include "gate/link/link.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 #include "base/callback.h"
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 enum {
     FIRST_RETRY_MS = 10,
     SLOWEST_RETRY_MS = 1000,
+    WAITING_RETRY_MS = 25, /* the slowest retry while a request may be waiting for the daemon */
     MAX_KEPT = 4096, /* with this many requests pending, denials are not kept for the next daemon's log */
 };
 
@@ -251,9 +253,11 @@ static void on_message(void *context, const struct control_message *message, con
 
 static void retry_later(struct link *link)
 {
-    evtimer_add(link->retry, CLOCK_DELAY(link->retry_delay_ms));
-    link->retry_delay_ms =
-        link->retry_delay_ms < SLOWEST_RETRY_MS / 2 ? link->retry_delay_ms * 2 : SLOWEST_RETRY_MS;
+    int64_t slowest = link->timer_deadline == INT64_MAX ? SLOWEST_RETRY_MS : WAITING_RETRY_MS;
+    int64_t delay = MIN(link->retry_delay_ms, slowest);
+
+    evtimer_add(link->retry, CLOCK_DELAY(delay));
+    link->retry_delay_ms = delay * 2;
 }
 
 static void on_closed(void *context, int error)
@@ -423,6 +427,8 @@ void link_request_fd(struct link *link, const struct control_message *message, i
     wake_by(link, request->deadline);
     if (link->state == LINK_CONNECTED && !link->closing)
         pending_request_send(request, link->channel, fd);
+    else if (link->state == LINK_DOWN)
+        retry_later(link);
     link->closing |= pending_request_is(request, OP_CLOSE);
 }
 
