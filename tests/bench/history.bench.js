@@ -65,7 +65,7 @@ export default async function (t) {
   const { daemon, ms } = await timeStart(t, true);
   const building = await measureCommand(['report', '--socket', daemon.socket]);
   const rows = [
-    { what: "the daemon's start, with none of them indexed", value: ms, unit: 'ms', baseline: ['with no log', empty.ms] },
+    { what: "the daemon's start, with a million calls to index", value: ms, unit: 'ms', baseline: ['with no log', empty.ms] },
     { what: 'building the history', value: building.seconds, unit: 's' },
     { what: 'its size for a call', value: statSync(daemon.scratch.path('state/history.db')).size / (SESSIONS * CALLS), unit: 'bytes' },
     { what: 'the slowest kind of search', value: await slowestSearch(await Dashboard.open(daemon)), unit: 'ms', target: { value: 200 } },

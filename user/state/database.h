@@ -17,8 +17,8 @@ struct database;
 struct database_kind {
     const char *file;
     const char *name; /* in messages */
-    const char *const
-        *migrations;          /* each turns a file of the version that is its index into one of the next */
+    /* Each turns a file of the version that is its index into one of the next. */
+    const char *const *migrations;
     int version;              /* the number of migrations, and the user_version of a file that has had all */
     const char *after_damage; /* this and the next end a message, and say what follows for the user */
     const char *while_failing;
