@@ -251,7 +251,7 @@ int history_index_answer(struct history_index *index, const struct history_query
     struct answering answering = {index, query, .now = now};
     int r = open_database(index, error) ?: database_transact(index->database, find_answer, &answering, error);
 
-    if (r < 0 || !answering.answer->child)
+    if (r < 0 || !cJSON_GetArraySize(answering.answer))
         cJSON_Delete(TAKE(answering.answer));
     *answer = answering.answer;
     return r ?: answering.is_behind;

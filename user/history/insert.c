@@ -10,10 +10,6 @@ enum {
 
 #define OTHER_NAMES "(all others)"
 
-#define TEXT_OF(variable, record, member, most) \
-    CLEANUP(freep) char *variable = past_call_text(record, member, most)
-#define NAME_OF(variable, record, member) TEXT_OF(variable, record, member, PAST_CALL_LONGEST_NAME)
-
 /* Whose a call is. */
 struct origin {
     int64_t owner;
@@ -142,8 +138,8 @@ static int end_session(struct database *database, const struct record *record)
 static int start_call(struct database *database, const struct record *record)
 {
     CLEANUP(origin_release) struct origin origin;
-    NAME_OF(rule, record, "rule");
-    NAME_OF(pod, record, "pod");
+    CLEANUP(freep) char *rule = past_call_text(record, "rule", PAST_CALL_LONGEST_NAME);
+    CLEANUP(freep) char *pod = past_call_text(record, "pod", PAST_CALL_LONGEST_NAME);
     int64_t source = 0;
     int r = read_origin(database, record, &origin) ?: find_source(database, &origin, &source);
 
@@ -192,8 +188,8 @@ static int end_call(struct database *database, const struct record *record)
 
 static int note_approval(struct database *database, const struct record *record)
 {
-    NAME_OF(outcome, record, "outcome");
-    TEXT_OF(reason, record, "reason", LONGEST_MESSAGE);
+    CLEANUP(freep) char *outcome = past_call_text(record, "outcome", PAST_CALL_LONGEST_NAME);
+    CLEANUP(freep) char *reason = past_call_text(record, "reason", LONGEST_MESSAGE);
 
     return database_run(
         database,
@@ -225,8 +221,8 @@ static int note_command(struct database *database, const struct record *record)
 /* The limit that stops a call replaces one that only refused it something, or was observed. */
 static int note_limit(struct database *database, const struct record *record)
 {
-    NAME_OF(key, record, "limit");
-    TEXT_OF(message, record, "message", LONGEST_MESSAGE);
+    CLEANUP(freep) char *key = past_call_text(record, "limit", PAST_CALL_LONGEST_NAME);
+    CLEANUP(freep) char *message = past_call_text(record, "message", LONGEST_MESSAGE);
 
     return database_run(
         database, "UPDATE calls SET limit_key = ?2, message = ?3 WHERE id = ?1 AND (limit_key IS NULL OR ?4)",
