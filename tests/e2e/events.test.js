@@ -36,6 +36,29 @@ test('it reads rotated parts in order and once, and merges logs by time', async 
   assert.deepEqual(await read(newest, log, log, '-'), [1, 3, 4, 5, 7, 8, 9]);
 });
 
+test('of a log and an earlier copy of it, the longer one is read, in either order', async () => {
+  const scratch = new Scratch();
+  const all = Array.from({ length: 20 }, (_, i) => i);
+  const copy = scratch.write('copy', numbered(...all.slice(0, 15)));
+  for (const log of [scratch.write('log', numbered(...all)), scratch.write('packed.gz', gzipSync(numbered(...all)))]) {
+    for (const logs of [[copy, log], [log, copy]])
+      assert.deepEqual(counts((await forkfence(['events', '--json', ...logs])).stdout), all);
+  }
+});
+
+test('a byte order mark costs no line, and a file with no event is an error', async () => {
+  const scratch = new Scratch();
+  const read = (text) => forkfence(['events', '--json', scratch.write('log', text)]);
+  const marked = await read(`\ufeff${numbered(1, 2)}`);
+  assert.deepEqual([counts(marked.stdout), marked.stderr], [[1, 2], '']);
+  assert.equal((await read('')).status, 0);
+  for (const text of [Buffer.from(`\ufeff${numbered(1, 2)}`, 'utf16le'), 'default: deny\n']) {
+    const { status, stderr } = await read(text);
+    assert.equal(status, 2);
+    assert.match(stderr, /log has no event: .* in UTF-8/);
+  }
+});
+
 test('it skips what is torn, foreign, over-long or damaged, and says where', async () => {
   const scratch = new Scratch();
   const foreign = ['Jan 31 kernel: hello', '{"level":"info"}', '[]', numbered(0).replace('"v":1', '"v":2').trim()];

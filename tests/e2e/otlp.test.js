@@ -130,12 +130,12 @@ describe('the collector', { concurrency: 4 }, () => {
     const log = logOf(calls(1));
     const [{ resource }] = await collector.export([log, '--otlp-headers', new Scratch().write('headers', 'X-Team: file\n')], {
       OTEL_EXPORTER_OTLP_HEADERS: 'Authorization=Basic%20a+b==, x-team = variable,',
-      OTEL_RESOURCE_ATTRIBUTES: 'host.name=a%2Cb,service.name=other', OTEL_SERVICE_NAME: 'fence',
+      OTEL_RESOURCE_ATTRIBUTES: 'host.name=first,host.name=a%2Cb,Host.name=c,service.name=other', OTEL_SERVICE_NAME: 'fence',
     });
     await collector.export([log], { OTEL_EXPORTER_OTLP_HEADERS: 'Authorization=a', OTEL_EXPORTER_OTLP_TRACES_HEADERS: 'X-Team=traces' });
     for (const path of ['/', '?key=1', '/otlp/v1/traces']) await forkfence(['events', '--otlp', collector.url + path, log]);
 
-    assert.deepEqual(resource, { 'service.name': 'fence', 'host.name': 'a,b' });
+    assert.deepEqual(resource, { 'service.name': 'fence', 'host.name': 'a,b', 'Host.name': 'c' });
     assert.deepEqual(collector.requests.slice(0, 2).map(({ headers }) => [headers.authorization, headers['x-team']]),
       [['Basic a+b==', 'file'], [undefined, 'traces']]);
     assert.deepEqual(collector.requests.slice(1).map(({ url }) => url), ['/v1/traces', '/v1/traces', '/v1/traces?key=1', '/otlp/v1/traces']);

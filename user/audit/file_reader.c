@@ -1,5 +1,6 @@
 #include "audit/file_reader.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -33,6 +34,11 @@ void file_reader_read_head(struct file_reader *file)
 
 static void begin_gzip(struct file_reader *file)
 {
+    uint32_t trailer;
+
+    /* A compressed file ends with the size of its text. */
+    if (pread(file->fd, &trailer, sizeof(trailer), file->size - (int64_t)sizeof(trailer)) == sizeof(trailer))
+        file->size = le32toh(trailer);
     file->gzip = gzdopen(file->fd, "rb");
     if (!file->gzip)
         memory_exhausted();
@@ -61,6 +67,7 @@ int file_reader_open(const char *path, int flags, struct file_reader **opened)
     file->path = memory_copy(is_stdin ? "stdin" : path);
     file->fd = TAKE_FD(fd);
     file->is_stream = is_stdin || !S_ISREG(status.st_mode);
+    file->size = status.st_size;
     file_reader_read_head(file);
     if (memcmp(file->head.bytes, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0)
         begin_gzip(file);

@@ -24,6 +24,7 @@ struct file_reader {
     struct gzFile_s *gzip; /* NULL if it is plain */
     bool is_stream;
     struct file_head head;
+    int64_t size; /* of its text, when it was opened */
 };
 
 /* `flags` are added to those of open(). "-" is stdin. */

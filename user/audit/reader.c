@@ -8,6 +8,7 @@
 
 #include "audit/archive.h"
 #include "base/io/framer.h"
+#include "base/text.h"
 
 enum {
     MAX_PARTS = ARCHIVE_CARRIED_AGE + 1,
@@ -29,6 +30,7 @@ struct audit_reader {
     struct framer framer;
     uint64_t line;      /* the number of the last line that was read */
     uint64_t seek_line; /* the lines of this file up to that number are passed over */
+    bool has_event;
     uint64_t skipped;
     uint64_t gaps;
 };
@@ -78,6 +80,27 @@ static int open_parts(struct audit_reader *reader, struct error *error)
     return 0;
 }
 
+/* Whether a reader that has not begun to read has as much of that file. It gives up an earlier copy. */
+static bool keeps_copy(struct audit_reader *other, const struct file_reader *part)
+{
+    bool is_kept = false;
+    size_t count = 0;
+
+    for (size_t i = 0; i < other->part_count; i++) {
+        struct file_reader *own = other->parts[i];
+        bool is_copy = file_reader_has_head(part, &own->head);
+
+        if (is_copy && own->size < part->size) {
+            file_reader_free(own);
+            continue;
+        }
+        is_kept |= is_copy;
+        other->parts[count++] = own;
+    }
+    other->part_count = count;
+    return is_kept;
+}
+
 /* Opens the files of the log, except those that have been read already. */
 static int open_unread_parts(struct audit_reader *reader, struct audit_reader *const *others,
                              size_t other_count, struct error *error)
@@ -96,8 +119,8 @@ static int open_unread_parts(struct audit_reader *reader, struct audit_reader *c
 
         bool known = is_among(part, met, i) || is_among(part, reader->heads, reader->head_count);
 
-        for (size_t other = 0; other < other_count; other++)
-            known |= is_among(part, others[other]->heads, others[other]->head_count);
+        for (size_t other = 0; other < other_count && !known; other++)
+            known = keeps_copy(others[other], part);
         if (known)
             file_reader_free(part);
         else
@@ -172,9 +195,11 @@ static bool take_record(struct audit_reader *reader, struct record *record)
         /* Only the last line of a file can lack its newline. It counts if it is a whole record. */
         bool has_newline = frame.length && frame.bytes[frame.length - 1] == '\n';
         size_t length = frame.length - has_newline;
-        const char *fault =
-            frame.oversized ? "is longer than 2 MiB" : record_parse(record, frame.bytes, length);
+        size_t mark = text_byte_order_mark(frame.bytes, length);
+        const char *fault = frame.oversized ? "is longer than 2 MiB"
+                                            : record_parse(record, frame.bytes + mark, length - mark);
 
+        reader->has_event |= !fault;
         if (!fault)
             return true;
         if (length || frame.oversized)
@@ -266,6 +291,12 @@ int audit_reader_next(struct audit_reader *reader, struct record *record, struct
             framer_end(&reader->framer);
         }
     }
+    if (r == 0 && reader->skipped && !reader->has_event && !(reader->flags & (AUDIT_FOLLOW | AUDIT_QUIET)))
+        return error_set(
+            error, -EINVAL,
+            "%s has no event: an audit log has one JSON object on each line, in UTF-8, and stdin "
+            "cannot be compressed",
+            text_equal(reader->path, "-") ? "stdin" : reader->path);
     return r == -ENOENT ? 0 : r;
 }
 

@@ -28,7 +28,8 @@ struct audit_position {
 
 bool audit_position_equal(const struct audit_position *a, const struct audit_position *b);
 
-/* Skips any file of the log that one of the `others` has opened too. */
+/* Of a file that one of the `others` has opened too, only the longer copy is read. None of them may have
+ * begun to read. */
 int audit_reader_open(const char *path, unsigned flags, struct audit_reader *const *others,
                       size_t other_count, struct audit_reader **opened, struct error *error);
 void audit_reader_free(struct audit_reader *reader);

@@ -9,7 +9,6 @@
 
 #define MARKDOWN_FENCE "```"
 #define MARKDOWN_FENCE_ADVICE "the text is inside a Markdown code fence; delete the lines that start with ```"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static inline bool text_equal(const char *a, const char *b)
 {
@@ -19,6 +18,12 @@ static inline bool text_equal(const char *a, const char *b)
 static inline bool text_starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The length of the byte order mark that the text begins with, or 0. */
+static inline size_t text_byte_order_mark(const char *text, size_t length)
+{
+    return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
 /* Whether the byte belongs to a UTF-8 sequence that an earlier byte began. */

@@ -54,8 +54,7 @@ static void take_field(struct sse_event *event, const char *line, size_t size)
 static void end_line(struct sse *sse)
 {
     const char *line = buffer_text(&sse->line);
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    size_t skip = !sse->begun && strncmp(line, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    size_t skip = sse->begun ? 0 : text_byte_order_mark(line, sse->line.length);
 
     sse->begun = true;
     if (sse->line.length == skip)

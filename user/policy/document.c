@@ -124,12 +124,10 @@ static int read_yaml(struct document *document, struct node **root)
 int document_parse(struct document *document, struct node **root)
 {
     CLEANUP(node_freep) struct node *tree = NULL;
-    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t mark = text_byte_order_mark(document->text, document->length);
 
-    if (document->length >= mark && memcmp(document->text, BYTE_ORDER_MARK, mark) == 0) {
-        document->text += mark;
-        document->length -= mark;
-    }
+    document->text += mark;
+    document->length -= mark;
 
     const char *name = document->name;
     const char *text = document->text;

@@ -30,8 +30,7 @@ int settings_file_read(struct buffer *text, const char *what, const char *path, 
         return error_set(error, r, "cannot read %s %s: %s", what, path, strerror(-r));
     if (strlen(at) != file.length)
         return error_set(error, -EINVAL, "%s is UTF-16, or not text; save it as UTF-8", path);
-    if (strncmp(at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        at += strlen(BYTE_ORDER_MARK);
+    at += text_byte_order_mark(at, file.length);
     for (; *at; at++) {
         if (*at != '\r' || at[1] != '\n')
             buffer_add(text, *at == '\r' ? "\n" : at, 1);

@@ -18,10 +18,7 @@ struct scanner {
 
 const char *jsonc_start(const struct jsonc *config)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    bool marked = config->length >= mark && memcmp(config->text, BYTE_ORDER_MARK, mark) == 0;
-
-    return config->text + (marked ? mark : 0);
+    return config->text + text_byte_order_mark(config->text, config->length);
 }
 
 bool jsonc_ends_line(const struct jsonc *config, const char *at)

@@ -70,7 +70,7 @@ static void print_table(const cJSON *report, enum report_by by)
     output_print(&screen, false, "Calls that ended%s%s up to %s.", since ? " from " : "", since ?: "",
                  fields_text(report, "until") ?: "1970");
     if (begins && (!since || strcmp(since, begins) < 0))
-        output_print(&screen, false, "The record begins only at %s.", begins);
+        output_print(&screen, false, "The record begins%s at %s.", since ? " only" : "", begins);
     print_row(&screen, NULL, headings[by]);
     cJSON_ArrayForEach(group, fields_get(report, "groups")) {
         const char *name = fields_text(group, "name");

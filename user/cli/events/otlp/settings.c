@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/events/otlp/attributes.h"
 
@@ -61,8 +62,18 @@ static int read_pairs(struct evkeyvalq *pairs, const char *variable, pair_adder 
 
 static const char *add_attribute(struct evkeyvalq *attributes, const char *key, const char *value)
 {
-    evhttp_remove_header(attributes, key);
     return evhttp_add_header(attributes, key, value) < 0 ? "it has a line break" : NULL;
+}
+
+/* libevent's own search ignores case. The last of a key counts. */
+static const char *find_attribute(const struct evkeyvalq *attributes, const char *key)
+{
+    const struct evkeyval *attribute;
+    const char *value = NULL;
+
+    TAILQ_FOREACH(attribute, attributes, next)
+        value = text_equal(attribute->key, key) ? attribute->value : value;
+    return value;
 }
 
 static int read_resource(struct buffer *resource, struct error *error)
@@ -70,13 +81,14 @@ static int read_resource(struct buffer *resource, struct error *error)
     HEADER_LIST(attributes);
     const struct evkeyval *attribute;
     int r = read_pairs(&attributes, "OTEL_RESOURCE_ATTRIBUTES", add_attribute, error);
-    const char *service =
-        read_variable("OTEL_SERVICE_NAME") ?: evhttp_find_header(&attributes, "service.name");
+    const char *service = read_variable("OTEL_SERVICE_NAME") ?: find_attribute(&attributes, "service.name");
 
     attributes_add_text(resource, RESOURCE_ATTRIBUTES, "service.name", service ?: "forkfence");
-    evhttp_remove_header(&attributes, "service.name");
-    TAILQ_FOREACH(attribute, &attributes, next)
-        attributes_add_text(resource, RESOURCE_ATTRIBUTES, attribute->key, attribute->value);
+    TAILQ_FOREACH(attribute, &attributes, next) {
+        if (!text_equal(attribute->key, "service.name") &&
+            find_attribute(&attributes, attribute->key) == attribute->value)
+            attributes_add_text(resource, RESOURCE_ATTRIBUTES, attribute->key, attribute->value);
+    }
     return r;
 }
 

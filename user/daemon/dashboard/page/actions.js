@@ -32,7 +32,7 @@ export const actionButton = (action) =>
 /** @param {Pick<import('./api.js').Row, 'id' | 'tool' | 'name'>} call */
 export const stopCallButton = ({ id, tool, name }) => actionButton({
   route: 'stop', verb: 'Stop', target: encodeURIComponent(id), subject: `the call ${id} of ${tool} on ${name}`,
-  effect: "Its processes are killed, and the agent's next answer says that an operator stopped it. The session goes on.",
+  effect: "Its processes are killed, and the agent's next answer says that an operator stopped it. Other calls go on.",
 });
 
 /** A failure stays in view until it is dismissed. @param {'good' | 'bad'} tone @param {string} text */
