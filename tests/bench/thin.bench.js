@@ -1,0 +1,56 @@
+// The round trip of one call between a client and a server in C, which hide nothing of forkfence's share.
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { Fence, Scratch, shellQuote } from '../e2e/lib/index.js';
+import { CHEAP_SERVER } from './lib/cheap.js';
+import { program } from './lib/programs.js';
+import { interleave, median } from './lib/sample.js';
+
+const PLAN = { rounds: 40, warmUp: 4 };
+const TURN = 200;
+const PAUSED_TURN = 10;
+const PAUSE_US = 2000;
+
+function open(t, options) {
+  const { argv, audit } = new Fence({ server: CHEAP_SERVER, ...options });
+  const child = spawn(program('client'), argv, { stdio: ['pipe', 'pipe', 'inherit'] });
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const closed = once(child, 'close');
+  const close = () => (child.stdin.end(), closed);
+  t.after(close);
+  async function turn(count, pause) {
+    child.stdin.write(`${count} ${pause}\n`);
+    return (await lines.next()).value.trim().split(' ').map((ns) => ns / 1000);
+  }
+  return { turn, close, audit };
+}
+
+export default async function (t) {
+  const counted = { tools: { echo: { rate_limit: '1000000/hour' } } };
+  const clients = {
+    relay: open(t, { server: ['sh', '-c', `cat | ${shellQuote(CHEAP_SERVER)} | cat`], direct: true }),
+    plain: open(t, {}),
+    counted: open(t, { policy: counted }),
+    stored: open(t, { policy: counted, flags: ['--state', new Scratch().path('state')] }),
+  };
+  const measure = (count, pause) =>
+    interleave(Object.fromEntries(Object.entries(clients).map(([name, { turn }]) => [name, () => turn(count, pause)])), PLAN);
+  const [steady, paused] = [await measure(TURN, 0), await measure(PAUSED_TURN, PAUSE_US)];
+  for (const { close, audit } of [clients.plain, clients.counted, clients.stored]) {
+    await close();
+    assert.equal(audit.events('call.end').length, (PLAN.rounds + PLAN.warmUp) * (TURN + PAUSED_TURN));
+  }
+
+  const row = (what, samples, name, target) => ({
+    what, value: median(samples[name].flat()), unit: 'µs', baseline: ['cat relay', median(samples.relay.flat())], target,
+  });
+  return [
+    row('an audited call', steady, 'plain', { ratio: 1.4 }),
+    row('with a counter in memory', steady, 'counted'),
+    row('with a counter in --state', steady, 'stored', { ratio: 1.7 }),
+    row('an audited call, after a pause', paused, 'plain', { ratio: 1.4 }),
+    row('with a counter in --state, after a pause', paused, 'stored', { ratio: 1.7 }),
+  ];
+}
