@@ -4,6 +4,7 @@
  *
  *     echo    n
  *     large   a reply of n MiB, whose text is like source code
+ *     pend    no answer at all
  *     spawn   forks a process that exits, and waits for it
  *     hold    starts n sleepers, which end with the server or after LIFETIME
  *     breach  brings a job to n processes and forks once more; the microseconds from then until all are dead
@@ -196,7 +197,8 @@ static void call(long id, const char *line)
             return;
         }
     }
-    reply_large(id, n);
+    if (!strstr(line, "\"pend\""))
+        reply_large(id, n);
 }
 
 int main(void)

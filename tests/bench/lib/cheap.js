@@ -37,8 +37,17 @@ export class CheapSession extends Fence {
   #ask(method, params) {
     return new Promise((resolve, reject) => {
       [this.#waiting, this.#chunks] = [{ resolve, reject }, []];
-      this.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: ++this.#id, method, params })}\n`);
+      this.#send(method, params);
     });
+  }
+
+  #send(method, params) {
+    this.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: ++this.#id, method, params })}\n`);
+  }
+
+  /** Makes calls that stay in flight. */
+  pend(count) {
+    for (let i = 0; i < count; i++) this.#send('tools/call', { name: 'pend', arguments: { n: 1 } });
   }
 
   /** Gives the round trip in microseconds. */
