@@ -25,8 +25,11 @@ struct test_session {
 
 static inline void test_session_release(struct test_session *session)
 {
-    for (size_t i = 0; i < session->count; i++)
+    for (size_t i = 0; i < session->count; i++) {
+        if (session->all[i].facts.group)
+            limit_groups_leave(&session->calls.in_flight_groups, session->all[i].facts.group);
         free(session->all[i].facts.tool);
+    }
     spawn_timing_release(&session->timing);
 }
 
@@ -63,6 +66,7 @@ static inline struct call_facts *admit(struct test_session *session, const char 
     call->started = session->now;
     *link_to(&session->calls.in_flight, NULL) = call;
     session->calls.in_flight_count++;
+    call->group = limit_groups_join(&session->calls.in_flight_groups, &call->limits);
     session->calls.next = next_test_call;
     spawn_timing_admit(&session->timing, &session->calls, call, entry);
     return call;
@@ -76,6 +80,7 @@ static inline bool answer(struct test_session *session, struct call_facts *call)
     call->last_epoch = ++session->epoch;
     move_call(call, &session->calls.in_flight, &session->calls.recent);
     session->calls.in_flight_count--;
+    limit_groups_leave(&session->calls.in_flight_groups, TAKE(call->group));
     session->calls.recent_count++;
     return spawn_timing_answer(call, false);
 }

@@ -2,6 +2,14 @@
 
 #include "daemon/rules/new_job_target.h"
 
+static void set_limit(struct test_session *session, struct call_facts *call, enum resource resource,
+                      uint64_t value)
+{
+    limit_groups_leave(&session->calls.in_flight_groups, call->group);
+    resources_set(&call->limits.resources, resource, value);
+    call->group = limit_groups_join(&session->calls.in_flight_groups, &call->limits);
+}
+
 static struct new_job_target choose(const struct test_session *session, struct new_job_policy policy)
 {
     return new_job_choose_target(&session->calls, &policy, session->now);
@@ -42,8 +50,8 @@ TEST(with_several_calls_a_job_starts_in_the_pool_under_the_loosest_of_each_limit
 {
     SESSION(session);
 
-    resources_set(&admit(&session, "build", 4, TURN_NONE)->limits.resources, RESOURCE_THREADS, 90);
-    resources_set(&admit(&session, "test", 7, TURN_NONE)->limits.resources, RESOURCE_THREADS, 20);
+    set_limit(&session, admit(&session, "build", 4, TURN_NONE), RESOURCE_THREADS, 90);
+    set_limit(&session, admit(&session, "test", 7, TURN_NONE), RESOURCE_THREADS, 20);
 
     struct new_job_target target = choose_plainly(&session);
 
@@ -114,8 +122,7 @@ TEST(nothing_defers_limits_that_refuse)
     SESSION(session);
 
     expect_late_spawn(&session, 8);
-    resources_set(&admit(&session, "build", 2, TURN_NONE)->limits.resources, RESOURCE_ON_LIMIT,
-                  ACTION_REFUSE);
+    set_limit(&session, admit(&session, "build", 2, TURN_NONE), RESOURCE_ON_LIMIT, ACTION_REFUSE);
 
     struct new_job_target target = choose(&session, (struct new_job_policy){true, true, 0});
 
@@ -148,13 +155,28 @@ TEST(the_pool_has_no_limit_with_no_call_or_with_an_unlimited_one)
     assert_int_equal(pool_processes(&session), BUDGET_UNLIMITED);
 }
 
+TEST(calls_with_equal_limits_each_count_for_the_pool_until_they_are_answered)
+{
+    SESSION(session);
+    struct call_facts *calls[] = {
+        admit(&session, "build", 4, TURN_NONE), admit(&session, "test", 7, TURN_NONE),
+        admit(&session, "lint", 4, TURN_NONE), admit(&session, "test", 7, TURN_NONE)};
+    const uint32_t left[] = {22, 18, 11, 7};
+
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+        assert_int_equal(pool_processes(&session), left[i]);
+        answer(&session, calls[i]);
+    }
+    assert_null(session.calls.in_flight_groups);
+}
+
 TEST(the_pool_never_limits_cpu_time_or_spawn_rate)
 {
     SESSION(session);
     struct call_facts *call = admit(&session, "build", 4, TURN_NONE);
 
-    resources_set(&call->limits.resources, RESOURCE_CPU_TIME, 1000);
-    resources_set(&call->limits.resources, RESOURCE_SPAWN_RATE, 10);
+    set_limit(&session, call, RESOURCE_CPU_TIME, 1000);
+    set_limit(&session, call, RESOURCE_SPAWN_RATE, 10);
     assert_int_equal(new_job_pool_budget(&session.calls).max[LIMIT_CPU_TIME], BUDGET_UNLIMITED);
     assert_int_equal(new_job_pool_budget(&session.calls).max[LIMIT_SPAWN_RATE], BUDGET_UNLIMITED);
 }
@@ -172,6 +194,7 @@ int main(void)
         cmocka_unit_test(nothing_defers_limits_that_refuse),
         cmocka_unit_test(an_answered_call_keeps_its_share_of_the_pool_while_a_shared_job_may_be_its_own),
         cmocka_unit_test(the_pool_has_no_limit_with_no_call_or_with_an_unlimited_one),
+        cmocka_unit_test(calls_with_equal_limits_each_count_for_the_pool_until_they_are_answered),
         cmocka_unit_test(the_pool_never_limits_cpu_time_or_spawn_rate),
     };
 

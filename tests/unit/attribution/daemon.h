@@ -21,6 +21,7 @@ static inline struct session_calls calls_of(struct world *world)
         .in_flight = (struct call_facts *)TAILQ_FIRST(&world->in_flight),
         .recent = (struct call_facts *)TAILQ_FIRST(&world->recent),
         .kept_for_jobs = (struct call_facts *)TAILQ_FIRST(&world->kept_for_jobs),
+        .in_flight_groups = world->in_flight_groups,
         .in_flight_count = world->in_flight_count,
         .recent_count = world->recent_count,
         .next = next_call,
@@ -320,6 +321,7 @@ static inline void admit_call(struct world *world, struct sim_call *call, enum t
     call->facts.first_epoch = ++world->epoch;
     TAILQ_INSERT_TAIL(&world->in_flight, call, link);
     world->in_flight_count++;
+    call->facts.group = limit_groups_join(&world->in_flight_groups, &call->facts.limits);
 
     struct session_calls calls = calls_of(world);
 
@@ -353,6 +355,7 @@ static inline void answer_call(struct world *world, struct sim_call *call)
     call->facts.last_epoch = ++world->epoch;
     TAILQ_REMOVE(&world->in_flight, call, link);
     world->in_flight_count--;
+    limit_groups_leave(&world->in_flight_groups, TAKE(call->facts.group));
     TAILQ_INSERT_TAIL(&world->recent, call, link);
     world->recent_count++;
     publish_target(world);

@@ -129,6 +129,7 @@ struct world {
     struct sim_calls recent;
     struct sim_calls kept_for_jobs;
     size_t in_flight_count;
+    struct limit_group *in_flight_groups;
     size_t recent_count;
     struct spawn_timing timing;
     struct table inherited_env;

@@ -110,14 +110,14 @@ static void limit_call(const struct command *command, struct call *call)
     for (size_t i = 1; i < command->count; i++) {
         const struct limits *program = &command->parts[i].job->fallback_limits;
 
-        limits_add(&total, program);
+        limits_add(&total, program, 1);
         add_looser_time(&total, first, program, RESOURCE_TIMEOUT);
         add_looser_time(&total, first, program, RESOURCE_REPLY_TIMEOUT);
         limits_loosen(&total, program);
     }
     /* A daemon that has just restarted may not have found all of the command's jobs yet. */
     if (!agent_of(call->session)->message)
-        limits_add(&total, &call->facts.limits);
+        limits_add(&total, &call->facts.limits, 1);
     if (command->count > 1)
         resources_clamp(&total.resources, &ceiling);
     /* command_return() applies on_return to each job. */

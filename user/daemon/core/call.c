@@ -46,6 +46,7 @@ struct session_calls call_lists(const struct session *session)
         .in_flight = facts_or_null(TAILQ_FIRST(&session->in_flight)),
         .recent = facts_or_null(TAILQ_FIRST(&session->recent)),
         .kept_for_jobs = facts_or_null(TAILQ_FIRST(&session->kept_for_jobs)),
+        .in_flight_groups = session->in_flight_groups,
         .in_flight_count = session->in_flight_count,
         .recent_count = session->recent_count,
         .next = next_facts,
@@ -100,7 +101,13 @@ struct limits call_limits(const struct session *session, const struct call_reque
 
 void call_set_limits(struct call *call, const struct limits *limits)
 {
+    struct limit_group **groups = &call->session->in_flight_groups;
+
     call->facts.limits = *limits;
+    if (call->facts.group) {
+        limit_groups_leave(groups, call->facts.group);
+        call->facts.group = limit_groups_join(groups, limits);
+    }
     if (call->budget)
         budget_apply_limits(call->session->daemon->probe, call->budget, limits);
     timeouts_update(call);
@@ -120,10 +127,25 @@ struct call *call_new(struct session *session, int64_t number, const char *tool)
     return call;
 }
 
-static void count_in_flight(struct session *session, ssize_t change)
+static void count_in_flight(struct call *call)
 {
-    session->in_flight_count += change;
-    session->daemon->in_flight_count += change;
+    struct session *session = call->session;
+
+    session->in_flight_count++;
+    session->daemon->in_flight_count++;
+    table_put(&session->in_flight_by_number, &call->number, sizeof(call->number), call);
+    call->facts.group = limit_groups_join(&session->in_flight_groups, &call->facts.limits);
+}
+
+static void discount_in_flight(struct call *call)
+{
+    struct session *session = call->session;
+
+    session->in_flight_count--;
+    session->daemon->in_flight_count--;
+    if (call_find(session, call->number) == call)
+        table_remove(&session->in_flight_by_number, &call->number, sizeof(call->number));
+    limit_groups_leave(&session->in_flight_groups, TAKE(call->facts.group));
 }
 
 void call_enlist(struct call *call)
@@ -131,8 +153,9 @@ void call_enlist(struct call *call)
     struct session *session = call->session;
 
     TAILQ_INSERT_TAIL(call->facts.outcome ? &session->kept_for_jobs : &session->in_flight, call, link);
-    count_in_flight(session, !call->facts.outcome);
-    if (call->facts.outcome && !call->logged)
+    if (!call->facts.outcome)
+        count_in_flight(call);
+    else if (!call->logged)
         TAILQ_INSERT_TAIL(&session->unlogged, call, unlogged_link);
     /* An agent may ask its user first, so the time of a call that a hook announces runs from its first job.
      */
@@ -217,19 +240,13 @@ static void call_free(struct call *call, struct call_list *list)
 
 void call_withdraw(struct call *call)
 {
-    count_in_flight(call->session, -1);
+    discount_in_flight(call);
     call_free(call, &call->session->in_flight);
 }
 
 struct call *call_find(const struct session *session, int64_t number)
 {
-    struct call *call;
-
-    TAILQ_FOREACH(call, &session->in_flight, link) {
-        if (call->number == number)
-            break;
-    }
-    return call;
+    return table_get(&session->in_flight_by_number, &number, sizeof(number));
 }
 
 static void leave_flight(struct call *call, const char *outcome)
@@ -243,7 +260,7 @@ static void leave_flight(struct call *call, const char *outcome)
     call->wait.reply_paused_ms = call_paused_ms(call);
     call->facts.last_epoch = ++session->epoch;
     TAILQ_REMOVE(&session->in_flight, call, link);
-    count_in_flight(session, -1);
+    discount_in_flight(call);
     TAILQ_INSERT_TAIL(&session->recent, call, link);
     call->is_recent = true;
     session->recent_count++;
@@ -267,6 +284,7 @@ const char *call_outcome(const char *text)
 void call_disown(struct call *call)
 {
     PUBLISH(call->session->daemon, call_forgotten, call);
+    table_remove(&call->session->in_flight_by_number, &call->number, sizeof(call->number));
     call->number = -call->number; /* the repeated call takes the number, and its restart record */
     leave_flight(call, "unanswered");
     call->logged = true;
@@ -371,9 +389,11 @@ void call_log_all(struct session *session)
 
 void call_free_all(struct session *session)
 {
-    struct call_list *lists[] = {&session->in_flight, &session->recent, &session->kept_for_jobs};
+    struct call_list *lists[] = {&session->recent, &session->kept_for_jobs};
 
-    count_in_flight(session, -(ssize_t)session->in_flight_count);
+    TAILQ_FOREACH_SAFE(call, &session->in_flight, link)
+        call_withdraw(call);
+    table_release(&session->in_flight_by_number, NULL);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         TAILQ_FOREACH_SAFE(call, lists[i], link)
             call_free(call, lists[i]);

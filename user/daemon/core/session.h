@@ -80,6 +80,8 @@ struct session {
     uint32_t epoch; /* rises whenever a call starts or is answered */
     struct call_list in_flight;
     size_t in_flight_count;
+    struct table in_flight_by_number;
+    struct limit_group *in_flight_groups;
     struct call_list recent; /* answered, and still open to `match`; the newest is last */
     size_t recent_count;
     struct call_list kept_for_jobs; /* the other answered ones, kept while a job needs them */

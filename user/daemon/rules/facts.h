@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/rules/argv_match.h"
-#include "daemon/rules/limits.h"
+#include "daemon/rules/limit_groups.h"
 
 enum {
     CALL_MATCH_WINDOW_MS = 10000, /* how long after its reply a call can still get a job */
@@ -49,8 +49,9 @@ struct call_facts {
     const char *id; /* only for reports */
     char *tool;
     struct limits limits;
-    const char *outcome; /* NULL while it is in flight */
-    bool is_command;     /* an agent's shell command, which is a candidate for no job */
+    struct limit_group *group; /* while it is in flight */
+    const char *outcome;       /* NULL while it is in flight */
+    bool is_command;           /* an agent's shell command, which is a candidate for no job */
 
     /* It was in flight for a job whose epoch is at least the first and less than the last. */
     uint32_t first_epoch;
@@ -81,6 +82,7 @@ struct session_calls {
     struct call_facts *in_flight;
     struct call_facts *recent;        /* answered, and still open to `match` */
     struct call_facts *kept_for_jobs; /* the other answered calls that a job still needs */
+    struct limit_group *in_flight_groups;
     size_t in_flight_count;
     size_t recent_count;
     struct call_facts *(*next)(const struct call_facts *call); /* in the same list, or NULL */

@@ -57,10 +57,8 @@ bool limits_kill(const struct limits *limits, enum resource action)
     return limits_value(limits, action) == ACTION_KILL && limits_enforce(limits, action);
 }
 
-/* This and limits_add() run for every call in flight whenever one starts or ends, so they are unrolled. */
 void limits_loosen(struct limits *total, const struct limits *other)
 {
-#pragma GCC unroll 32
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
         if (limits_value(other, resource) > limits_value(total, resource))
             total->resources.value[resource] = limits_value(other, resource);
@@ -69,20 +67,21 @@ void limits_loosen(struct limits *total, const struct limits *other)
     total->kills_containers &= other->kills_containers;
 }
 
-static void add_one(struct limits *total, const struct limits *other, enum resource resource)
+static void add_one(struct limits *total, const struct limits *other, size_t times, enum resource resource)
 {
     uint64_t *sum = &total->resources.value[resource];
+    uint64_t more;
 
-    if (__builtin_add_overflow(*sum, limits_value(other, resource), sum))
+    if (__builtin_mul_overflow(limits_value(other, resource), times, &more) ||
+        __builtin_add_overflow(*sum, more, sum))
         *sum = RESOURCE_UNLIMITED;
 }
 
-void limits_add(struct limits *total, const struct limits *other)
+void limits_add(struct limits *total, const struct limits *other, size_t times)
 {
-#pragma GCC unroll 32
     for (int limit = 0; limit < LIMIT_SETTABLE; limit++)
-        add_one(total, other, resource_of[limit]);
-    add_one(total, other, RESOURCE_DISK_WRITES);
+        add_one(total, other, times, resource_of[limit]);
+    add_one(total, other, times, RESOURCE_DISK_WRITES);
     /* The bits above the largest size would be read as a window. */
     if (limits_value(total, RESOURCE_DISK_WRITES) > UNITS_MAX_SIZE)
         total->resources.value[RESOURCE_DISK_WRITES] = RESOURCE_UNLIMITED;

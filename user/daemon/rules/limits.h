@@ -38,8 +38,8 @@ bool limits_kill(const struct limits *limits, enum resource action);
 
 /* Raises each limit of `total` that is looser in `other`. */
 void limits_loosen(struct limits *total, const struct limits *other);
-/* Adds the probe's limits of `other` to those of `total`. */
-void limits_add(struct limits *total, const struct limits *other);
+/* Adds the probe's limits of `other` to those of `total`, that many times. */
+void limits_add(struct limits *total, const struct limits *other, size_t times);
 /* Whether `other` permits anything that the probe would stop under `limits`. */
 bool limits_stricter(const struct limits *limits, const struct limits *other);
 

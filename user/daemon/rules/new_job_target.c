@@ -7,7 +7,7 @@
 static void add_to_sum(struct limits *sum, bool *any, const struct call_facts *call)
 {
     if (*any)
-        limits_add(sum, &call->limits);
+        limits_add(sum, &call->limits, 1);
     else
         *sum = call->limits;
     *any = true;
@@ -17,8 +17,12 @@ bool new_job_pool_sum(const struct session_calls *calls, struct limits *sum)
 {
     bool any = false;
 
-    for (const struct call_facts *call = calls->in_flight; call; call = calls->next(call))
-        add_to_sum(sum, &any, call);
+    /* What is no amount, such as `on_limit`, is that of the oldest call. */
+    if (calls->in_flight) {
+        add_to_sum(sum, &any, calls->in_flight);
+        for (const struct limit_group *group = calls->in_flight_groups; group; group = group->next)
+            limits_add(sum, &group->limits, group->count - (group == calls->in_flight->group));
+    }
     for (const struct call_facts *call = calls->recent; call; call = calls->next(call)) {
         if (call->shares || spawn_timing_spawn_is_due(call))
             add_to_sum(sum, &any, call);
@@ -74,8 +78,8 @@ struct new_job_target new_job_choose_target(const struct session_calls *calls,
     struct new_job_target target = {.limits = calls->in_flight->limits};
     bool late = false;
 
-    for (const struct call_facts *call = calls->in_flight; call; call = calls->next(call))
-        limits_loosen(&target.limits, &call->limits);
+    for (const struct limit_group *group = calls->in_flight_groups; group; group = group->next)
+        limits_loosen(&target.limits, &group->limits);
     target.limits_deferred = limits_are_deferred(calls, policy, &target.limits, now, &late);
     /* The mere fork of a late spawn must not take a lone call over its limit. */
     if (calls->in_flight_count == 1 && !late)
