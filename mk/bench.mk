@@ -4,8 +4,9 @@ BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(BUILD)/bench/%,$(wildcard tests/b
 
 bench:
 	@scripts/setup test $(if $(findstring watchers,$(ONLY)),guest watchers)
-	+@$(MAKE_PARALLEL) -s all $(BENCH_PROGRAMS) $(if $(findstring watchers,$(ONLY)),guest-fixtures)
-	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence BENCH_PROGRAMS=$(BUILD)/bench node tests/bench/run.js $(ONLY)
+	+@$(MAKE_PARALLEL) -s all $(WORKLOAD) $(BENCH_PROGRAMS) $(if $(findstring watchers,$(ONLY)),guest-fixtures)
+	@$(AS_ROOT) FORKFENCE=$(BUILD)/forkfence WORKLOAD=$(WORKLOAD) BENCH_PROGRAMS=$(BUILD)/bench \
+		node tests/bench/run.js $(ONLY)
 
 $(BUILD)/bench/%: tests/bench/%.c tests/bench/lib/clock.h
 	@mkdir -p $(@D)

@@ -52,7 +52,7 @@ async function measure(small, large) {
     row('round trip, 99th percentile', 'µs', echo, (all) => quantile(all, 0.99)),
     row('round trip with a fork', 'µs', spawn, median, { ratio: 1.2 }),
     row("daemon's CPU for such a call", 'µs', cpu, median),
-    row(`limit passed to ${VICTIMS} processes dead`, 'ms', death, median),
+    row(`limit passed to ${VICTIMS} processes dead`, 'ms', death, median, { ratio: 1.1 }),
     row('daemon, peak RSS', 'MiB', peak, median, { value: 64 }),
   ];
 }

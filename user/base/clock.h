@@ -5,12 +5,17 @@
 #include <sys/time.h>
 #include <time.h>
 
-static inline int64_t clock_read(clockid_t clock)
+static inline int64_t clock_read_us(clockid_t clock)
 {
     struct timespec now;
 
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static inline int64_t clock_read(clockid_t clock)
+{
+    return clock_read_us(clock) / 1000;
 }
 
 static inline int64_t clock_monotonic(void)
@@ -20,10 +25,7 @@ static inline int64_t clock_monotonic(void)
 
 static inline int64_t clock_monotonic_us(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return clock_read_us(CLOCK_MONOTONIC);
 }
 
 static inline int64_t clock_wall(void)

@@ -63,6 +63,21 @@ bool levels_may_be_over(const struct probe *probe, uint32_t job, const int64_t *
     return false;
 }
 
+uint32_t levels_widest_in_doubt(const struct probe *probe, uint32_t job, const int64_t *uncharged)
+{
+    const struct budget *budget = budget_at(probe, job);
+    uint32_t widest = job;
+
+    for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++, budget = budget_parent(probe, budget)) {
+        uint32_t index = budget_index(probe, budget);
+
+        if (budget->kind == BUDGET_SESSION ||
+            measured_limit_over(budget, budget_use(budget, METER_MEMORY) + uncharged[index]))
+            widest = index;
+    }
+    return widest;
+}
+
 void levels_add_largest(const struct probe *probe, int64_t *tally, int64_t *largest, uint32_t job,
                         int64_t pages)
 {

@@ -14,3 +14,6 @@ bool levels_are_over(const struct probe *probe, const int64_t *tally, uint32_t j
 /* Whether any level would be over its limit with more pages than the probe has charged it: those of
  * `uncharged`, a tally that may be NULL, and `more`. */
 bool levels_may_be_over(const struct probe *probe, uint32_t job, const int64_t *uncharged, int64_t more);
+/* The index of the widest budget whose processes must be summed together with the job's: its outermost
+ * session, or a budget above that which may be over its limit in the same way. */
+uint32_t levels_widest_in_doubt(const struct probe *probe, uint32_t job, const int64_t *uncharged);

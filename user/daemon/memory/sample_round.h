@@ -1,0 +1,22 @@
+/* Reads the samples of one group, and enforces what they show. */
+#pragma once
+
+#include "base/io/worker.h"
+#include "daemon/core/daemon.h"
+#include "daemon/memory/sample.h"
+
+/* Its owner sets the first three members. The others are the worker's while `list` has samples. */
+struct sample_round {
+    struct daemon *daemon;
+    struct worker *worker;
+    void (*ended)(struct sample_round *round);
+
+    struct sample_list list;
+    size_t next; /* to be read */
+    bool confirming;
+    int64_t cost_us; /* CPU time */
+};
+
+/* Copies the samples. The round takes turns on the worker with the other rounds, so a long one delays none.
+ */
+void sample_round_begin(struct sample_round *round, const struct sample *samples, size_t count);
