@@ -1,4 +1,4 @@
-// One reply of 16 MiB, which the gate holds whole before it passes any of it on.
+// One reply of 16 MiB: one that the gate passes on as it arrives, and one that it must first have whole.
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -40,6 +40,9 @@ function open(t, options) {
 export default async function (t) {
   const relay = open(t, { server: ['sh', '-c', `cat | ${shellQuote(CHEAP_SERVER)} | cat`], direct: true });
   const gate = open(t, { policy: { tools: { large: { rate_limit: '1000/hour' } } } });
+  // A note can be added to any reply of a session that has a job.
+  const holding = open(t, {});
+  holding.call('hold', 1);
   const reply = gate.call('large', MIB);
   assert.ok(reply.equals(relay.call('large', MIB)) && Math.round(reply.length / 2 ** 20) === MIB);
 
@@ -48,20 +51,16 @@ export default async function (t) {
     assert.ok(client.call('large', MIB).length >= reply.length);
     return { ms: performance.now() - start, cpu: (cpuMicroseconds(client) - cpu) / 1000 };
   };
-  const samples = await interleave({ relay: fetch(relay), gate: fetch(gate) }, { rounds: 40, warmUp: 3 });
+  const samples = await interleave({ relay: fetch(relay), gate: fetch(gate), holding: fetch(holding) }, { rounds: 40, warmUp: 3 });
   const typical = (variant, key) => median(variant.map((sample) => sample[key]));
-  gate.call('echo', 1);
+  holding.call('echo', 1);
 
+  const baseline = ['cat relay', typical(samples.relay, 'ms')];
   return [
-    {
-      what: `a reply of ${MIB} MiB`,
-      value: typical(samples.gate, 'ms'),
-      unit: 'ms',
-      baseline: ['cat relay', typical(samples.relay, 'ms')],
-      target: { ratio: 1.5 },
-    },
+    { what: `a reply of ${MIB} MiB`, value: typical(samples.gate, 'ms'), unit: 'ms', baseline, target: { ratio: 1.5 } },
     { what: "gate's CPU for it", value: typical(samples.gate, 'cpu'), unit: 'ms' },
-    { what: 'gate, peak RSS', value: peakResident(gate), unit: 'MiB', baseline: ['the reply', MIB], target: { ratio: 3 } },
-    { what: 'gate, RSS afterwards', value: resident(gate), unit: 'MiB' },
+    { what: 'the same reply, held whole', value: typical(samples.holding, 'ms'), unit: 'ms', baseline },
+    { what: 'gate, peak RSS if it is held', value: peakResident(holding), unit: 'MiB', baseline: ['the reply', MIB], target: { ratio: 3 } },
+    { what: 'gate, RSS afterwards', value: resident(holding), unit: 'MiB' },
   ];
 }

@@ -9,8 +9,8 @@ async function open(t, hasNeighbour) {
     neighbour.work('segment 60 500', { ready: 'up', until: 'never' }).catch(() => {});
     await Process.announced(neighbour.scratch, 'up');
   }
-  const session = await daemon.session(callLimits({ memory: '24MiB' }));
-  return () => timed(async () => assertStopped(await session.work('copy 2 16', { until: 'never' }), 'memory'));
+  const session = await daemon.session(callLimits({ memory: '128MiB' }));
+  return () => timed(async () => assertStopped(await session.work('copy 2 100', { until: 'never' }), 'memory'));
 }
 
 export default async function (t) {

@@ -1,13 +1,13 @@
 // What becomes of the server's output.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { RawSession, assertStopped, notesOf, waitFor } from './lib/index.js';
+import { RawSession, Scratch, assertDenied, assertStopped, notesOf, waitFor } from './lib/index.js';
 
 // Writes what a `say` notification tells it to, and answers nothing by itself. A call of `slow` starts a process.
 const PUPPET = `
   require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
     for (const { method, params } of [JSON.parse(line)].flat()) {
-      if (method === 'say') process.stdout.write(params.text.replace('PAD', 'a'.repeat(params.pad)) + '\\n', 'latin1');
+      if (method === 'say') process.stdout.write(params.text.replace('PAD', 'a'.repeat(params.pad)) + (params.goesOn ? '' : '\\n'), 'latin1');
       if (method === 'crash') process.stdout.write('{"torn', () => process.exit(1));
       if (params?.name === 'slow') require('child_process').spawn('sleep', ['15']).on('exit', () => console.log('gone'));
     }
@@ -99,6 +99,53 @@ test('a stopped call is answered when the server dies in the middle of a line', 
   await session.stop(call(1, 'slow'));
   session.send({ method: 'crash' });
   assertStopped((await session.reply(1)).result, 'timeout');
+});
+
+/** Has the first MiB of a reply to call 1 reach the client, with no end. */
+async function beginLongReply(t) {
+  const session = puppet(t, ['--policy', new Scratch().policy({ tools: { wipe: { action: 'deny' } } })]);
+  let received = 0;
+  session.child.stdout.on('data', (text) => (received += text.length));
+  session.say('{"jsonrpc":"2.0","method":"up"}');
+  await session.nextLine();
+  session.send(call(1, 'read'));
+  session.send({ method: 'say', params: { text: result(1, 'PAD').slice(0, -5), pad: 2 ** 20, goesOn: true } });
+  await waitFor('the start of the reply', () => received > 2 ** 20);
+  return session;
+}
+
+test("a long reply passes as it arrives, with its outcome logged and the gate's own answers after it", async (t) => {
+  const session = await beginLongReply(t);
+  session.send(call(2, 'wipe'));
+  await session.audit.event('call.start', { decision: 'deny' });
+  session.say('"}],"isError":true}}');
+  assertDenied((await session.reply(2)).result);
+  assert.deepEqual(session.messages.map(({ id }) => id), [undefined, 1, 2]);
+  assert.equal(session.messages[1].result.content[0].text.length, 2 ** 20);
+  assert.equal((await session.audit.event('call.end')).outcome, 'error');
+});
+
+test('a long reply that other output breaks off is answered with an error', async (t) => {
+  const session = await beginLongReply(t);
+  session.say('a log line');
+  assert.match((await session.reply(1)).error.message, /spoiled the reply/);
+  assert.equal((await session.audit.event('call.end')).outcome, 'error');
+});
+
+test('a long reply that a crash breaks off leaves its call unanswered', async (t) => {
+  const session = await beginLongReply(t);
+  session.send({ method: 'crash' });
+  assert.equal((await session.exited).status, 1);
+  assert.equal((await session.audit.event('call.end')).outcome, 'unanswered');
+});
+
+test('a long reply to a stopped call is held, and says so', async (t) => {
+  const session = puppet(t);
+  await session.stop(call(1, 'slow'));
+  session.say(result(1, 'PAD'), 2 ** 20);
+  const { result: stopped } = await session.reply(1);
+  assertStopped(stopped, 'time');
+  assert.equal(stopped.content[0].text.length, 2 ** 20);
 });
 
 test('an oversized reply passes whole, and ends its call', async (t) => {

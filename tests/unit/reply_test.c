@@ -163,6 +163,32 @@ static void an_outline_finds_the_id_wherever_the_pieces_are_cut(void **state)
     }
 }
 
+static void only_the_results_own_is_error_counts_wherever_the_line_is_cut(void **state)
+{
+    static const struct {
+        const char *line;
+        bool is_error;
+    } cases[] = {
+        {"{\"result\" : {\"content\":[{\"id\":2}],\"id\":3, \"isError\" : true },\"id\":1}", true},
+        {"{\"id\":1,\"result\":{\"content\":[{\"isError\":true}],\"method\":1},\"isError\":true}", false},
+        {"{\"id\":1,\"result\":{\"isError\":true,\"structuredContent\":{},\"isError\":false}}", false},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        for (size_t cut = 0; cut < strlen(cases[i].line); cut++) {
+            CLEANUP(partial_message_release) struct partial_message partial = {0};
+
+            partial_message_add(&partial, cases[i].line, cut);
+            assert_false(partial.is_whole);
+            partial_message_add(&partial, cases[i].line + cut, strlen(cases[i].line) - cut);
+            assert_true(partial.is_whole && partial.has_content && partial_message_is_reply(&partial));
+            assert_string_equal(partial.id.data, "1");
+            assert_int_equal(partial.is_error, cases[i].is_error);
+        }
+    }
+}
+
 /* Exact-size copies let the sanitizer see any read past the end. */
 static void no_damage_to_a_reply_is_read_out_of_bounds(void **state)
 {
@@ -223,6 +249,7 @@ int main(void)
         cmocka_unit_test(a_schema_has_room_unless_a_keyword_may_refuse_a_new_member),
         cmocka_unit_test(requests_logs_and_torn_lines_are_no_replies),
         cmocka_unit_test(an_outline_finds_the_id_wherever_the_pieces_are_cut),
+        cmocka_unit_test(only_the_results_own_is_error_counts_wherever_the_line_is_cut),
         cmocka_unit_test(no_damage_to_a_reply_is_read_out_of_bounds),
         cmocka_unit_test(a_string_ends_at_its_first_quote_that_is_not_escaped),
     };

@@ -15,6 +15,26 @@ void partial_message_release(struct partial_message *partial)
     *partial = (struct partial_message){0};
 }
 
+static void take_key(struct partial_message *partial, struct json key)
+{
+    partial->place = PARTIAL_MESSAGE_VALUE;
+    if (partial->in_result) {
+        partial->has_content |=
+            lenient_string_is(key, "content") || lenient_string_is(key, "structuredContent");
+        if (lenient_string_is(key, "isError"))
+            partial->place = PARTIAL_MESSAGE_IS_ERROR;
+        return;
+    }
+    partial->has_method |= lenient_string_is(key, "method");
+    partial->has_error |= lenient_string_is(key, "error");
+    if (lenient_string_is(key, "id"))
+        partial->place = PARTIAL_MESSAGE_ID;
+    if (lenient_string_is(key, "result")) {
+        partial->has_result = true;
+        partial->place = PARTIAL_MESSAGE_RESULT;
+    }
+}
+
 static void end_part(struct partial_message *partial, char delimiter)
 {
     struct json part = lenient_trim(buffer_text(&partial->part), partial->part.length);
@@ -24,30 +44,45 @@ static void end_part(struct partial_message *partial, char delimiter)
         if (partial->part.length < MAX_PART)
             buffer_add(&partial->id, part.start, part.length);
     }
+    if (partial->place == PARTIAL_MESSAGE_IS_ERROR)
+        partial->is_error = lenient_opens(part, 't');
     if (delimiter == ':') {
-        partial->has_method |= lenient_string_is(part, "method");
-        partial->has_result |= lenient_string_is(part, "result");
-        partial->has_error |= lenient_string_is(part, "error");
-        partial->place = lenient_string_is(part, "id") ? PARTIAL_MESSAGE_ID : PARTIAL_MESSAGE_VALUE;
+        take_key(partial, part);
+    } else if (delimiter == ',') {
+        partial->place = PARTIAL_MESSAGE_KEY;
     } else {
-        partial->place = delimiter == ',' ? PARTIAL_MESSAGE_KEY : PARTIAL_MESSAGE_AFTER;
+        partial->is_whole = !partial->in_result;
+        partial->place = partial->in_result ? PARTIAL_MESSAGE_VALUE : PARTIAL_MESSAGE_AFTER;
+        partial->in_result = false;
     }
     buffer_resize(&partial->part, 0);
 }
 
+/* Goes into the message or its result, if that is an object. Returns how many bytes it has taken. */
+static size_t enter(struct partial_message *partial, const char *bytes, size_t length)
+{
+    struct json text = lenient_trim(bytes, length);
+    bool is_result = partial->place == PARTIAL_MESSAGE_RESULT;
+
+    if (!text.length)
+        return length;
+    if (!lenient_opens(text, '{')) {
+        partial->place = is_result ? PARTIAL_MESSAGE_VALUE : PARTIAL_MESSAGE_AFTER;
+        return 0;
+    }
+    partial->place = PARTIAL_MESSAGE_KEY;
+    partial->in_result = is_result;
+    return (size_t)(text.start - bytes) + 1;
+}
+
 void partial_message_add(struct partial_message *partial, const char *bytes, size_t length)
 {
-    size_t at = 0;
+    for (size_t at = 0; at < length && partial->place != PARTIAL_MESSAGE_AFTER;) {
+        if (partial->place == PARTIAL_MESSAGE_BEFORE || partial->place == PARTIAL_MESSAGE_RESULT) {
+            at += enter(partial, bytes + at, length - at);
+            continue;
+        }
 
-    if (partial->place == PARTIAL_MESSAGE_BEFORE) {
-        struct json text = lenient_trim(bytes, length);
-
-        if (!text.length)
-            return;
-        partial->place = lenient_opens(text, '{') ? PARTIAL_MESSAGE_KEY : PARTIAL_MESSAGE_AFTER;
-        at = (size_t)(text.start - bytes) + 1;
-    }
-    while (at < length && partial->place != PARTIAL_MESSAGE_AFTER) {
         size_t size = lenient_to_delimiter(&partial->cursor, bytes + at, length - at);
 
         if (partial->place != PARTIAL_MESSAGE_VALUE)

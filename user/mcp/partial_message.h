@@ -8,15 +8,21 @@ struct partial_message {
     bool has_method;
     bool has_result;
     bool has_error;
+    bool has_content; /* its result has `content` or `structuredContent` */
+    bool is_error;    /* its result has `isError: true` */
+    bool is_whole;    /* its closing brace has come */
     struct buffer id;
 
     enum {
         PARTIAL_MESSAGE_BEFORE,
         PARTIAL_MESSAGE_KEY,
         PARTIAL_MESSAGE_ID,
+        PARTIAL_MESSAGE_RESULT, /* before its value */
+        PARTIAL_MESSAGE_IS_ERROR,
         PARTIAL_MESSAGE_VALUE,
         PARTIAL_MESSAGE_AFTER,
     } place;
+    bool in_result; /* `place` is among the members of the result */
     struct lenient_cursor cursor;
     struct buffer part;
 };

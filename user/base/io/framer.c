@@ -87,7 +87,7 @@ bool framer_next(struct framer *framer, struct frame *frame)
     size_t available = framer->buffer.length - framer->start;
     const char *newline = memchr(bytes + framer->scanned, '\n', available - framer->scanned);
     size_t length = newline ? (size_t)(newline - bytes) : available;
-    bool oversized = framer->oversized || length > framer->limit;
+    bool oversized = framer->oversized || framer->cuts || length > framer->limit;
     bool last = newline || framer->ended;
 
     if (!available && !(framer->oversized && framer->ended))
@@ -106,5 +106,16 @@ bool framer_next(struct framer *framer, struct frame *frame)
     framer->start += frame->length;
     framer->scanned = 0;
     framer->oversized = !last;
+    framer->cuts = false;
     return true;
+}
+
+struct frame framer_unfinished(const struct framer *framer)
+{
+    return (struct frame){buffer_text(&framer->buffer) + framer->start, framer->scanned, .first = true};
+}
+
+void framer_cut(struct framer *framer)
+{
+    framer->cuts = true;
 }

@@ -25,6 +25,7 @@ struct framer {
     size_t start;   /* of what has not been handed out */
     size_t scanned; /* bytes from `start` that hold no LF */
     bool oversized; /* within a line that is over the limit */
+    bool cuts;      /* see framer_cut() */
     bool ended;
 };
 
@@ -36,6 +37,11 @@ void framer_commit(struct framer *framer, size_t size);
 /* Marks the end of the input. What is left becomes the last line. */
 void framer_end(struct framer *framer);
 bool framer_next(struct framer *framer, struct frame *frame);
+/* After framer_next() has returned false: the start of the unfinished line. Its length is 0 if there is none.
+ */
+struct frame framer_unfinished(const struct framer *framer);
+/* Has that line come in pieces, as if it were over the limit. */
+void framer_cut(struct framer *framer);
 /* Lets the caller keep a long line without copying it. If `bytes` is the last frame handed out, and is long,
  * this moves the framer's memory into `taken` and returns true. The frame is then the end of `taken`. */
 bool framer_take_long(struct framer *framer, const char *bytes, size_t length, struct buffer *taken);

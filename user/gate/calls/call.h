@@ -99,6 +99,8 @@ void gate_call_dismiss(struct gate_call *call, const char *outcome);
 void gate_call_mark_stopped(struct gate_call *call, const char *text);
 /* Passes on the daemon's sentence about what the call waits for. Accepts NULL. */
 void gate_call_tell_wait(struct gate_call *call, const char *text);
+/* Whether it runs, and nothing has happened in its session that its reply would have to tell. */
+bool gate_call_is_quiet(const struct gate_call *call);
 void gate_call_free(struct gate_call *call);
 DEFINE_CLEANUP(struct gate_call *, gate_call_free)
 

@@ -54,12 +54,16 @@ static void request_fate(struct gate_call *call, const char *outcome, answer_cal
     link_request(call->calls->link, &message, callback, call->client);
 }
 
+bool gate_call_is_quiet(const struct gate_call *call)
+{
+    return call->state == CALL_RUNNING && link_allows_fast_reply(call->calls->link, call->mark);
+}
+
 /* An `rpc_error` gives charges back. Its reply waits for the daemon, so that the client cannot try again, in
  * any session, before that refund. */
 static bool end_with_fast_reply(struct gate_call *call, const char *outcome)
 {
-    if (call->state != CALL_RUNNING || text_equal(outcome, "rpc_error") ||
-        !link_allows_fast_reply(call->calls->link, call->mark))
+    if (text_equal(outcome, "rpc_error") || !gate_call_is_quiet(call))
         return false;
 
     struct control_message message = describe_end(call, outcome);

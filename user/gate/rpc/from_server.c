@@ -254,7 +254,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     waiter_release(&outbound->waiter);
 }
 
-/* The rest is for a line that is too long to hold, and so cannot be edited. */
+/* The rest is for a long line that passes as it arrives, and so cannot be edited. */
 
 static struct request *find_request_of(const struct gate *gate, const struct partial_message *partial)
 {
@@ -268,6 +268,16 @@ static bool may_list_hidden_tools(const struct gate *gate, const struct partial_
     if (!gate->unanswered_lists || partial->has_method || !hides_any_tool(gate))
         return false;
     return !request || request->topic == TOPIC_TOOL_LIST;
+}
+
+bool gate_may_stream(const struct gate *gate, const struct partial_message *partial)
+{
+    const struct request *request = find_request_of(gate, partial);
+
+    return request && request->call && request->state == REQUEST_FORWARDED && request->topic == TOPIC_NONE &&
+           !request->batch && partial->has_content && !gate->client->note_count &&
+           !gate->tracker_ops->is_on(gate->tracker) && !(gate->unanswered_lists && hides_any_tool(gate)) &&
+           gate_call_is_quiet(request->call);
 }
 
 bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial)
@@ -305,12 +315,18 @@ void gate_end_oversized(struct gate *gate, const struct partial_message *partial
         return;
     if (!passed && request->state == REQUEST_FORWARDED)
         answer_dropped(request);
+    if (request->state == REQUEST_PASSING && !partial->is_whole) {
+        request->state = REQUEST_FORWARDED;
+        stray_output_give_up(request);
+        return;
+    }
+
+    bool failed = partial->has_error || partial->is_error;
+
     if (request->call)
-        gate_call_end(request->call, !partial->has_error   ? "ok"
-                                     : partial->has_result ? "error"
-                                                           : "rpc_error");
+        gate_call_end(request->call, !partial->has_result ? "rpc_error" : failed ? "error" : "ok");
     if (request->topic == TOPIC_TASK_RESULT)
-        task_observe_result(gate, request_task(request), partial->has_error, NULL);
+        task_observe_result(gate, request_task(request), failed, NULL);
     gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;
     request_free(request);
 }

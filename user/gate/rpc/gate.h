@@ -76,6 +76,8 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 
 /* For messages too long to hold, which the transport skips or passes on by itself. */
 void gate_refuse_oversized(struct route *route, const struct partial_message *partial);
+/* Whether the line that begins so is a tool's result that the gate has no cause to edit or to read. */
+bool gate_may_stream(const struct gate *gate, const struct partial_message *partial);
 /* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered, or
  * could list hidden tools. */
 bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial);

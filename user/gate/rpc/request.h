@@ -15,7 +15,7 @@ enum request_state {
     REQUEST_QUEUED,    /* its call waits in the queue, or has just left it */
     REQUEST_FORWARDED, /* awaits the server's reply */
     REQUEST_REPLIED,   /* its reply is held until the call's fate is known */
-    REQUEST_PASSING,   /* its reply is too long to hold, and on its way to the client */
+    REQUEST_PASSING,   /* its reply is long, and passes to the client as it arrives */
     REQUEST_ABANDONED, /* the gate has answered, and will drop the server's reply */
 };
 

@@ -18,6 +18,11 @@ static void give_up_on(struct request *request, const char *fault)
     request_expect_reply(request);
 }
 
+void stray_output_give_up(struct request *request)
+{
+    give_up_on(request, spoiled_fault);
+}
+
 static bool give_up_for_framing(void *request, void *context)
 {
     (void)context;

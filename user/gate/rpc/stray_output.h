@@ -8,3 +8,5 @@
  * request will get no readable reply, the gate answers that request, unless the server soon does after all.
  */
 void stray_output_check_line(struct gate *gate, struct route *route, struct json line, bool has_reply);
+/* The same for a request whose reply has broken off while it was passing. */
+void stray_output_give_up(struct request *request);

@@ -21,7 +21,7 @@ struct relay {
     struct stdio_client client;
     struct stdio_server server;
 
-    /* What happens to the server's current line, if that is too long to hold. */
+    /* What happens to the server's current line, if that is not held whole. */
     enum {
         LONG_LINE_NONE,
         LONG_LINE_PASSING,
@@ -101,6 +101,9 @@ static void pass_long_line(void *owner, const struct frame *piece, const struct 
     bool passed = relay->long_line == LONG_LINE_PASSING;
 
     relay->long_line = LONG_LINE_NONE;
+    /* The server's output has ended in the middle of it. */
+    if (passed && !(piece->length && piece->bytes[piece->length - 1] == '\n'))
+        writer_write(&relay->client.output, "\n", 1);
     if (relay->deferred.length)
         writer_write(&relay->client.output, relay->deferred.data, relay->deferred.length);
     buffer_release(&relay->deferred);
@@ -228,8 +231,8 @@ static bool states_grace_or_keep(const struct gate_session *session)
 
 void stdio_run(struct gate_session *session)
 {
-    static const struct stdio_server_handlers handlers = {to_client, client_done, client_keeps_up,
-                                                          pass_long_line, has_written};
+    static const struct stdio_server_handlers handlers = {to_client,      client_done, client_keeps_up,
+                                                          pass_long_line, has_written, true};
     struct relay relay = {.session = session};
 
     stdio_server_init(&relay.server, session, &handlers, &relay);

@@ -10,6 +10,10 @@
 #include "gate/session/shared_loop.h"
 #include "mcp/reply.h"
 
+enum {
+    STREAMED_FROM = 256 << 10, /* bytes of an unfinished line */
+};
+
 static void to_server(struct route *route, const char *bytes, size_t length, bool has_call)
 {
     server_stdin_write(&((struct stdio_server *)route)->input, bytes, length, has_call);
@@ -150,6 +154,28 @@ static void take_line(struct stdio_server *server, const struct frame *line)
     gate_from_server(&server->gate, &server->route, line->bytes, line->length);
 }
 
+/* Looks once at each line that grows long. Returns whether it is to pass as it arrives. */
+static bool begin_streaming(struct stdio_server *server)
+{
+    CLEANUP(partial_message_release) struct partial_message partial = {0};
+    struct frame start = framer_unfinished(&server->output.framer);
+
+    if (!server->handlers->streams || server->is_line_judged || start.length < STREAMED_FROM)
+        return false;
+    server->is_line_judged = true;
+    partial_message_add(&partial, start.bytes, start.length);
+    if (server_stdin_is_starting(&server->input) || !gate_may_stream(&server->gate, &partial))
+        return false;
+    framer_cut(&server->output.framer);
+    return true;
+}
+
+static bool read_frame(struct stdio_server *server, struct frame *frame)
+{
+    return line_reader_next(&server->output, frame) ||
+           (begin_streaming(server) && line_reader_next(&server->output, frame));
+}
+
 /* Once the output has ended, the rest of it is in memory already, so waiting for a client would save nothing.
  */
 static void take_lines(struct stdio_server *server)
@@ -158,7 +184,8 @@ static void take_lines(struct stdio_server *server)
 
     while (!server->line_in_use &&
            (server->output.framer.ended || server->handlers->clients_keep_up(server->owner)) &&
-           line_reader_next(&server->output, &frame)) {
+           read_frame(server, &frame)) {
+        server->is_line_judged = !frame.last;
         if (frame.oversized)
             take_long_line(server, &frame);
         else

@@ -16,6 +16,7 @@ struct stdio_server_handlers {
     void (*take_long_line)(void *owner, const struct frame *piece, const struct partial_message *partial);
     /* It becomes a member of the `route` too, and may be NULL. */
     bool (*has_written)(struct route *route);
+    bool streams; /* take_long_line() passes a line on, so it may also get shorter ones that need no edit */
 };
 
 struct stdio_server {
@@ -29,7 +30,8 @@ struct stdio_server {
     struct gate gate;
     struct server_stdin input;
     struct line_reader output;
-    bool line_in_use; /* the gate has not finished with the last line of `output` */
+    bool line_in_use;    /* the gate has not finished with the last line of `output` */
+    bool is_line_judged; /* whether the unfinished line may pass as it arrives has been decided */
     struct partial_message long_line;
 };
 
