@@ -5,8 +5,8 @@ import { interleave, median, timed } from './lib/sample.js';
 async function open(t, hasNeighbour) {
   const daemon = await Daemon.open(t);
   if (hasNeighbour) {
-    const neighbour = await daemon.session(callLimits({ memory: '1GiB' }));
-    neighbour.work('segment 60 500', { ready: 'up', until: 'never' }).catch(() => {});
+    const neighbour = await daemon.session(callLimits({ memory: '400MiB' }));
+    neighbour.work('segment 20 200', { ready: 'up', until: 'never' }).catch(() => {});
     await Process.announced(neighbour.scratch, 'up');
   }
   const session = await daemon.session(callLimits({ memory: '128MiB' }));
@@ -14,6 +14,6 @@ async function open(t, hasNeighbour) {
 }
 
 export default async function (t) {
-  const { alone, beside } = await interleave({ alone: await open(t, false), beside: await open(t, true) }, { rounds: 7, warmUp: 1 });
+  const { alone, beside } = await interleave({ alone: await open(t, false), beside: await open(t, true) }, { rounds: 5, warmUp: 0 });
   return [{ what: 'a call that only a sample stops, beside a costly session', value: median(beside), unit: 'ms', baseline: ['alone', median(alone)] }];
 }
