@@ -1,7 +1,7 @@
 /*
- * client COMMAND...: a stdio MCP client for server.c that costs as little as that does. For each line "COUNT PAUSE"
- * on its stdin, it makes COUNT calls of `echo`, each after a pause of that many microseconds, and then prints their
- * round trips in nanoseconds on one line.
+ * client COMMAND...: a stdio MCP client for server.c that costs as little as that does. For each line "COUNT
+ * PAUSE" on its stdin, it makes COUNT calls of `echo`, each after a pause of that many microseconds, and then
+ * prints their round trips in nanoseconds on one line.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -79,8 +79,10 @@ int main(int argc, char **argv)
         for (long i = 0; i < count; i++) {
             if (pause)
                 usleep(pause);
-            printf("%ld ", ask(&server, "\"method\":\"tools/call\",\"params\":{\"name\":\"echo\",\"arguments\":{\"n\":1}}",
-                               "\"text\":\"1\"}]}}\n"));
+            printf("%ld ",
+                   ask(&server,
+                       "\"method\":\"tools/call\",\"params\":{\"name\":\"echo\",\"arguments\":{\"n\":1}}",
+                       "\"text\":\"1\"}]}}\n"));
         }
         printf("\n");
         (void)fflush(stdout);

@@ -28,5 +28,5 @@ export default async function () {
     { rounds: 25, warmUp: 2 },
   );
   const baseline = ['direct', median(direct)];
-  return [{ what: 'time to the first reply', value: median(fenced), unit: 'ms', baseline, target: { added: 100 } }];
+  return [{ what: 'time to the first reply', value: median(fenced), unit: 'ms', baseline, target: { added: 80 } }];
 }

@@ -3,7 +3,7 @@ import { availableParallelism, cpus, loadavg, machine, release } from 'node:os';
 
 const digits = (number) => number.toFixed(Math.abs(number) < 100 ? 1 : 0);
 const fraction = (ratio) => ratio.toFixed(Math.abs(ratio - 1) < 0.1 ? 3 : 2);
-const amount = (number, unit) => `${digits(number)} ${unit}`;
+const amount = (number, unit) => `${unit === '%' && number > 0 && number < 2 ? number.toFixed(2) : digits(number)} ${unit}`;
 
 /** What a target may bound: how to get that figure from a row, and how to word its maximum. */
 const TARGETS = {
