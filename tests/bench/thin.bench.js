@@ -28,7 +28,7 @@ function open(t, options) {
 }
 
 export default async function (t) {
-  const counted = { tools: { echo: { rate_limit: '1000000/hour' } } };
+  const counted = { tools: { echo: { limits: [{ counter: 'calls', window: 'hour', max: 1_000_000 }] } } };
   const clients = {
     relay: open(t, { server: ['sh', '-c', `cat | ${shellQuote(CHEAP_SERVER)} | cat`], direct: true }),
     plain: open(t, {}),
