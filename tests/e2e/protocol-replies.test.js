@@ -1,6 +1,6 @@
 // What becomes of the server's output.
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { describe, test } from 'node:test';
 import { RawSession, Scratch, assertDenied, assertStopped, notesOf, waitFor } from './lib/index.js';
 
 // Writes what a `say` notification tells it to, and answers nothing by itself. A call of `slow` starts a process.
@@ -102,8 +102,8 @@ test('a stopped call is answered when the server dies in the middle of a line', 
 });
 
 /** Has the first MiB of a reply to call 1 reach the client, with no end. */
-async function beginLongReply(t) {
-  const session = puppet(t, ['--policy', new Scratch().policy({ tools: { wipe: { action: 'deny' } } })]);
+async function beginLongReply(t, flags = []) {
+  const session = puppet(t, ['--policy', new Scratch().policy({ tools: { wipe: { action: 'deny' } } }), ...flags]);
   let received = 0;
   session.child.stdout.on('data', (text) => (received += text.length));
   session.say('{"jsonrpc":"2.0","method":"up"}');
@@ -125,11 +125,46 @@ test("a long reply passes as it arrives, with its outcome logged and the gate's 
   assert.equal((await session.audit.event('call.end')).outcome, 'error');
 });
 
-test('a long reply that other output breaks off is answered with an error', async (t) => {
+describe('a long reply that goes wrong while it passes', { concurrency: true }, () => {
+  for (const [kind, rest] of [['other output in it', 'a log line'], ['other output after it', '"}]}}a log line'], ['another id', '"}]},"id":2}']]) {
+    test(`with ${kind}, it is answered with an error`, async (t) => {
+      const session = await beginLongReply(t);
+      session.say(rest);
+      assert.match((await session.reply(1)).error.message, /spoiled the reply/);
+      assert.deepEqual(session.messages.map(({ id }) => id), [undefined, 1]);
+      assert.equal((await session.audit.event('call.end')).outcome, 'error');
+    });
+  }
+
+  test('with another reply in it, both requests are answered with an error', async (t) => {
+    const session = await beginLongReply(t);
+    session.send({ id: 2, method: 'ping' });
+    session.say('{"jsonrpc":"2.0","id":2,"result":{}}');
+    for (const id of [1, 2]) assert.match((await session.reply(id)).error.message, /spoiled the reply/);
+  });
+
+  test('if the server stalls in it, reply_timeout still gives an answer, and the rest is dropped', async (t) => {
+    const session = await beginLongReply(t, ['--limit', 'reply_timeout=4']);
+    session.send(call(2, 'wipe'));
+    assertStopped((await session.reply(1)).result, 'time');
+    assertDenied((await session.reply(2)).result);
+    session.say('"}]}}');
+    session.say('{"jsonrpc":"2.0","id":"last","result":{}}');
+    await session.reply('last');
+    assert.equal(session.lines.length, 5);
+  });
+
+  test('a cancellation ends its call', async (t) => {
+    const session = await beginLongReply(t);
+    session.send({ method: 'notifications/cancelled', params: { requestId: 1 } });
+    assert.equal((await session.audit.event('call.end')).outcome, 'cancelled');
+  });
+});
+
+test('a long result with a null error beside it is logged as ok', async (t) => {
   const session = await beginLongReply(t);
-  session.say('a log line');
-  assert.match((await session.reply(1)).error.message, /spoiled the reply/);
-  assert.equal((await session.audit.event('call.end')).outcome, 'error');
+  session.say('"}]},"error":null}');
+  assert.equal((await session.audit.event('call.end')).outcome, 'ok');
 });
 
 test('a long reply that a crash breaks off leaves its call unanswered', async (t) => {

@@ -26,7 +26,10 @@ static void take_key(struct partial_message *partial, struct json key)
         return;
     }
     partial->has_method |= lenient_string_is(key, "method");
-    partial->has_error |= lenient_string_is(key, "error");
+    if (lenient_string_is(key, "error")) {
+        partial->has_error = true;
+        partial->place = PARTIAL_MESSAGE_ERROR;
+    }
     if (lenient_string_is(key, "id"))
         partial->place = PARTIAL_MESSAGE_ID;
     if (lenient_string_is(key, "result")) {
@@ -58,7 +61,8 @@ static void end_part(struct partial_message *partial, char delimiter)
     buffer_resize(&partial->part, 0);
 }
 
-/* Goes into the message or its result, if that is an object. Returns how many bytes it has taken. */
+/* Looks at the start of a value, and goes into the message or its result if that is an object. Returns how
+ * many bytes it has taken. */
 static size_t enter(struct partial_message *partial, const char *bytes, size_t length)
 {
     struct json text = lenient_trim(bytes, length);
@@ -66,6 +70,11 @@ static size_t enter(struct partial_message *partial, const char *bytes, size_t l
 
     if (!text.length)
         return length;
+    if (partial->place == PARTIAL_MESSAGE_ERROR) {
+        partial->has_error_object = lenient_opens(text, '{');
+        partial->place = PARTIAL_MESSAGE_VALUE;
+        return 0;
+    }
     if (!lenient_opens(text, '{')) {
         partial->place = is_result ? PARTIAL_MESSAGE_VALUE : PARTIAL_MESSAGE_AFTER;
         return 0;
@@ -77,8 +86,11 @@ static size_t enter(struct partial_message *partial, const char *bytes, size_t l
 
 void partial_message_add(struct partial_message *partial, const char *bytes, size_t length)
 {
-    for (size_t at = 0; at < length && partial->place != PARTIAL_MESSAGE_AFTER;) {
-        if (partial->place == PARTIAL_MESSAGE_BEFORE || partial->place == PARTIAL_MESSAGE_RESULT) {
+    size_t at = 0;
+
+    while (at < length && partial->place != PARTIAL_MESSAGE_AFTER) {
+        if (partial->place == PARTIAL_MESSAGE_BEFORE || partial->place == PARTIAL_MESSAGE_RESULT ||
+            partial->place == PARTIAL_MESSAGE_ERROR) {
             at += enter(partial, bytes + at, length - at);
             continue;
         }
@@ -91,6 +103,7 @@ void partial_message_add(struct partial_message *partial, const char *bytes, siz
         if (at < length)
             end_part(partial, bytes[at++]);
     }
+    partial->is_whole = partial->is_whole && !lenient_trim(bytes + at, length - at).length;
 }
 
 bool partial_message_is_reply(const struct partial_message *partial)

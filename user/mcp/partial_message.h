@@ -8,16 +8,18 @@ struct partial_message {
     bool has_method;
     bool has_result;
     bool has_error;
-    bool has_content; /* its result has `content` or `structuredContent` */
-    bool is_error;    /* its result has `isError: true` */
-    bool is_whole;    /* its closing brace has come */
+    bool has_error_object; /* and not a null, which some servers write beside a result */
+    bool has_content;      /* its result has `content` or `structuredContent` */
+    bool is_error;         /* its result has `isError: true` */
+    bool is_whole;         /* its closing brace has come, and nothing but space after it */
     struct buffer id;
 
     enum {
         PARTIAL_MESSAGE_BEFORE,
         PARTIAL_MESSAGE_KEY,
         PARTIAL_MESSAGE_ID,
-        PARTIAL_MESSAGE_RESULT, /* before its value */
+        PARTIAL_MESSAGE_RESULT, /* this and the next: before the value */
+        PARTIAL_MESSAGE_ERROR,
         PARTIAL_MESSAGE_IS_ERROR,
         PARTIAL_MESSAGE_VALUE,
         PARTIAL_MESSAGE_AFTER,

@@ -40,7 +40,7 @@ bool framer_next(struct framer *framer, struct frame *frame);
 /* After framer_next() has returned false: the start of the unfinished line. Its length is 0 if there is none.
  */
 struct frame framer_unfinished(const struct framer *framer);
-/* Has that line come in pieces, as if it were over the limit. */
+/* Makes that line come in pieces, as if it were over the limit. */
 void framer_cut(struct framer *framer);
 /* Lets the caller keep a long line without copying it. If `bytes` is the last frame handed out, and is long,
  * this moves the framer's memory into `taken` and returns true. The frame is then the end of `taken`. */

@@ -1,10 +1,8 @@
 /* A line on its way from the server to the client. */
-#include "base/io/framer.h"
 #include "gate/rpc/progress.h"
 #include "gate/rpc/stray_output.h"
 #include "gate/rpc/task.h"
 #include "mcp/edit.h"
-#include "mcp/own_reply.h"
 #include "mcp/tool_list.h"
 
 /* A message in the line that the gate may have to edit. */
@@ -252,81 +250,4 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
     }
     stray_output_check_line(gate, route, text, outbound->count);
     waiter_release(&outbound->waiter);
-}
-
-/* The rest is for a long line that passes as it arrives, and so cannot be edited. */
-
-static struct request *find_request_of(const struct gate *gate, const struct partial_message *partial)
-{
-    return partial_message_is_reply(partial) ? request_find(gate, NULL, partial_message_id(partial)) : NULL;
-}
-
-/* Many servers write the id last, so a line may have to be judged without one. */
-static bool may_list_hidden_tools(const struct gate *gate, const struct partial_message *partial,
-                                  const struct request *request)
-{
-    if (!gate->unanswered_lists || partial->has_method || !hides_any_tool(gate))
-        return false;
-    return !request || request->topic == TOPIC_TOOL_LIST;
-}
-
-bool gate_may_stream(const struct gate *gate, const struct partial_message *partial)
-{
-    const struct request *request = find_request_of(gate, partial);
-
-    return request && request->call && request->state == REQUEST_FORWARDED && request->topic == TOPIC_NONE &&
-           !request->batch && partial->has_content && !gate->client->note_count &&
-           !gate->tracker_ops->is_on(gate->tracker) && !(gate->unanswered_lists && hides_any_tool(gate)) &&
-           gate_call_is_quiet(request->call);
-}
-
-bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial)
-{
-    struct request *request = find_request_of(gate, partial);
-
-    if (gate->tracker_ops->owns(gate->tracker, partial_message_id(partial)))
-        return false;
-    if (may_list_hidden_tools(gate, partial, request)) {
-        log_notice("dropped a line of over %d MiB from the server, because it may list hidden tools",
-                   FRAMER_MAX_LINE >> 20);
-        return false;
-    }
-    if (request && request->state == REQUEST_FORWARDED)
-        request->state = REQUEST_PASSING;
-    return !request || request->state != REQUEST_ABANDONED;
-}
-
-static void answer_dropped(struct request *request)
-{
-    CLEANUP(buffer_release) struct buffer answer = {0};
-    CLEANUP(freep)
-    char *cause = memory_format("its reply is longer than %d MiB, and cannot be checked for hidden tools",
-                                FRAMER_MAX_LINE >> 20);
-
-    own_reply_add_refusal(&answer, request_id(request), RPC_INTERNAL_ERROR, cause);
-    request_answer(request, &answer);
-}
-
-void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed)
-{
-    struct request *request = find_request_of(gate, partial);
-
-    if (!request || (request->state != REQUEST_PASSING && !request_awaits_reply(request)))
-        return;
-    if (!passed && request->state == REQUEST_FORWARDED)
-        answer_dropped(request);
-    if (request->state == REQUEST_PASSING && !partial->is_whole) {
-        request->state = REQUEST_FORWARDED;
-        stray_output_give_up(request);
-        return;
-    }
-
-    bool failed = partial->has_error || partial->is_error;
-
-    if (request->call)
-        gate_call_end(request->call, !partial->has_result ? "rpc_error" : failed ? "error" : "ok");
-    if (request->topic == TOPIC_TASK_RESULT)
-        task_observe_result(gate, request_task(request), failed, NULL);
-    gate->unanswered_lists -= request->topic == TOPIC_TOOL_LIST;
-    request_free(request);
 }

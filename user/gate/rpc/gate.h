@@ -20,6 +20,9 @@ struct route {
     void (*released)(struct route *route);
     /* Whether the client's connection has taken all that to_client() was given. NULL if that is not known. */
     bool (*has_written)(struct route *route);
+    /* Ends the long line that is passing, and drops its rest. Returns false, and does nothing, while the line
+     * waits for the client and not for the server. NULL if the transport passes no such line. */
+    bool (*cut_long_line)(struct route *route);
     LIST_HEAD(, request) requests;
     /* Clients that share a gate may use the same ids, so a request is found only from routes of its scope. */
     uint64_t scope;
@@ -56,7 +59,8 @@ struct gate {
     struct table tasks;      /* by id_key() */
     size_t unanswered_lists; /* `tools/list` requests, cancelled ones included */
     struct output_schemas schemas;
-    struct told_list told;                  /* what the answer that is being made tells the agent */
+    struct buffer passing_id; /* of the request that the last long line began to answer; may be empty */
+    struct told_list told;    /* what the answer that is being made tells the agent */
     LIST_HEAD(, request_progress) progress; /* of the calls that have a progress token, newest first */
 
     /* See stray_output.h. */
@@ -81,7 +85,11 @@ bool gate_may_stream(const struct gate *gate, const struct partial_message *part
 /* Whether the line that begins so may pass. It may not if it replies to a call that the gate has answered, or
  * could list hidden tools. */
 bool gate_begin_oversized(struct gate *gate, const struct partial_message *partial);
-void gate_end_oversized(struct gate *gate, const struct partial_message *partial, bool passed);
+/* Whether the next piece may pass. It may not if the line has become another message than it began as. The
+ * transport then drops the rest, and tells the gate nothing more of it. */
+bool gate_check_oversized(struct gate *gate, const struct partial_message *partial);
+void gate_end_oversized(struct gate *gate, const struct partial_message *partial, struct json last_piece,
+                        bool passed);
 
 /* The server has gone: gives the answers that were waiting for it, and forgets every request. No message may
  * still be with the gate, or wait in the queue. */

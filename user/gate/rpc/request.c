@@ -243,7 +243,11 @@ static void request_await_late_reply(struct request *request)
 
 static void give_up_on_reply(struct request *request)
 {
-    if (request->state == REQUEST_JUDGED) {
+    struct route *route = request->route;
+
+    if (request->state == REQUEST_PASSING && route->cut_long_line && route->cut_long_line(route))
+        request->state = REQUEST_FORWARDED;
+    if (request->state == REQUEST_JUDGED || request->state == REQUEST_PASSING) {
         evtimer_add(request->timer, CLOCK_DELAY(REQUEST_STOPPED_TIMEOUT_MS));
     } else if (request_is_overdue(request)) {
         request_abandon(request);
@@ -328,7 +332,8 @@ void request_await(struct request *request, struct waiter *waiter)
 
 void request_cancel(struct request *request)
 {
-    if (!request || (request->state != REQUEST_FORWARDED && request->state != REQUEST_QUEUED))
+    if (!request || (request->state != REQUEST_FORWARDED && request->state != REQUEST_QUEUED &&
+                     request->state != REQUEST_PASSING))
         return;
     if (request->call)
         gate_call_dismiss(request->call, "cancelled");
@@ -371,4 +376,5 @@ void gate_finish(struct gate *gate)
     table_release(&gate->requests, request_finish);
     tasks_release(gate);
     output_schemas_release(&gate->schemas);
+    buffer_release(&gate->passing_id);
 }

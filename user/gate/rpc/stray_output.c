@@ -103,7 +103,7 @@ static void check_reply_end(struct gate *gate, struct route *route, struct json 
     give_up_on(request_find(gate, route, partial_message_id(&partial)), spoiled_fault);
 }
 
-static void find_spoiled_replies(struct gate *gate, struct route *route, struct json line)
+void stray_output_find_spoiled(struct gate *gate, struct route *route, struct json line)
 {
     const char *start = last_value(line);
     struct json last = {start, start ? (size_t)(line.start + line.length - start) : 0};
@@ -133,6 +133,6 @@ void stray_output_check_line(struct gate *gate, struct route *route, struct json
         gate->told_of_server_framing = true;
         table_filter(&gate->requests, give_up_for_framing, NULL);
     } else if (gate->requests.count) {
-        find_spoiled_replies(gate, route, line);
+        stray_output_find_spoiled(gate, route, line);
     }
 }

@@ -8,5 +8,7 @@
  * request will get no readable reply, the gate answers that request, unless the server soon does after all.
  */
 void stray_output_check_line(struct gate *gate, struct route *route, struct json line, bool has_reply);
-/* The same for a request whose reply has broken off while it was passing. */
+/* The part of that which looks for replies in a spoiled line, or in the end of one. */
+void stray_output_find_spoiled(struct gate *gate, struct route *route, struct json line);
+/* Has the gate answer the request with an error, unless a reply comes within REQUEST_STOPPED_TIMEOUT_MS. */
 void stray_output_give_up(struct request *request);

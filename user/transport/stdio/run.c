@@ -26,6 +26,7 @@ struct relay {
         LONG_LINE_NONE,
         LONG_LINE_PASSING,
         LONG_LINE_DROPPING,
+        LONG_LINE_CUT, /* its start has passed, and its rest is dropped */
     } long_line;
     struct buffer deferred; /* the gate's own answers, which wait while such a line is passing */
     size_t own_backlog;     /* bytes of the gate's own answers since the client last took all output */
@@ -86,6 +87,31 @@ static bool client_keeps_up(void *owner)
     return writer_is_idle(&((struct relay *)owner)->client.output);
 }
 
+static void write_deferred(struct relay *relay, bool is_torn)
+{
+    if (is_torn)
+        writer_write(&relay->client.output, "\n", 1);
+    if (relay->deferred.length)
+        writer_write(&relay->client.output, relay->deferred.data, relay->deferred.length);
+    buffer_release(&relay->deferred);
+}
+
+static void cut(struct relay *relay)
+{
+    relay->long_line = LONG_LINE_CUT;
+    write_deferred(relay, true);
+}
+
+static bool cut_long_line(struct route *route)
+{
+    struct relay *relay = stdio_server_owner(route);
+
+    if (relay->long_line != LONG_LINE_PASSING || !client_keeps_up(relay))
+        return false;
+    cut(relay);
+    return true;
+}
+
 static void pass_long_line(void *owner, const struct frame *piece, const struct partial_message *partial)
 {
     struct relay *relay = owner;
@@ -93,21 +119,20 @@ static void pass_long_line(void *owner, const struct frame *piece, const struct 
 
     if (piece->first)
         relay->long_line = gate_begin_oversized(gate, partial) ? LONG_LINE_PASSING : LONG_LINE_DROPPING;
+    if (relay->long_line == LONG_LINE_PASSING && !gate_check_oversized(gate, partial))
+        cut(relay);
     if (relay->long_line == LONG_LINE_PASSING)
         writer_write(&relay->client.output, piece->bytes, piece->length);
     if (!piece->last)
         return;
 
     bool passed = relay->long_line == LONG_LINE_PASSING;
+    bool was_cut = relay->long_line == LONG_LINE_CUT;
 
     relay->long_line = LONG_LINE_NONE;
-    /* The server's output has ended in the middle of it. */
-    if (passed && !(piece->length && piece->bytes[piece->length - 1] == '\n'))
-        writer_write(&relay->client.output, "\n", 1);
-    if (relay->deferred.length)
-        writer_write(&relay->client.output, relay->deferred.data, relay->deferred.length);
-    buffer_release(&relay->deferred);
-    gate_end_oversized(gate, partial, passed);
+    write_deferred(relay, passed && !(piece->length && piece->bytes[piece->length - 1] == '\n'));
+    if (!was_cut)
+        gate_end_oversized(gate, partial, lenient_trim(piece->bytes, piece->length), passed);
 }
 
 /* Unread output of the server never makes the client wait, because a client may read nothing until it has
@@ -232,7 +257,7 @@ static bool states_grace_or_keep(const struct gate_session *session)
 void stdio_run(struct gate_session *session)
 {
     static const struct stdio_server_handlers handlers = {to_client,      client_done, client_keeps_up,
-                                                          pass_long_line, has_written, true};
+                                                          pass_long_line, has_written, cut_long_line};
     struct relay relay = {.session = session};
 
     stdio_server_init(&relay.server, session, &handlers, &relay);

@@ -33,7 +33,7 @@ void stdio_server_init(struct stdio_server *server, struct gate_session *session
 {
     *server = (struct stdio_server){
         .route = {to_server, handlers->to_client, handlers->client_done, .server_done = server_done,
-                  .has_written = handlers->has_written},
+                  .has_written = handlers->has_written, .cut_long_line = handlers->cut_long_line},
         .handlers = handlers,
         .owner = owner,
         .session = session,
@@ -160,7 +160,7 @@ static bool begin_streaming(struct stdio_server *server)
     CLEANUP(partial_message_release) struct partial_message partial = {0};
     struct frame start = framer_unfinished(&server->output.framer);
 
-    if (!server->handlers->streams || server->is_line_judged || start.length < STREAMED_FROM)
+    if (!server->handlers->cut_long_line || server->is_line_judged || start.length < STREAMED_FROM)
         return false;
     server->is_line_judged = true;
     partial_message_add(&partial, start.bytes, start.length);

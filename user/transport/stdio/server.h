@@ -16,7 +16,8 @@ struct stdio_server_handlers {
     void (*take_long_line)(void *owner, const struct frame *piece, const struct partial_message *partial);
     /* It becomes a member of the `route` too, and may be NULL. */
     bool (*has_written)(struct route *route);
-    bool streams; /* take_long_line() passes a line on, so it may also get shorter ones that need no edit */
+    /* So does this. With it, take_long_line() also gets shorter lines that need no edit. */
+    bool (*cut_long_line)(struct route *route);
 };
 
 struct stdio_server {
