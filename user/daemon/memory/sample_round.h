@@ -5,7 +5,8 @@
 #include "daemon/core/daemon.h"
 #include "daemon/memory/sample.h"
 
-/* Its owner sets the first three members. The others are the worker's while `list` has samples. */
+/* Its owner sets the first three members. A round is under way while `list.count` is not 0, and its owner
+ * must then touch nothing else of it. */
 struct sample_round {
     struct daemon *daemon;
     struct worker *worker;
@@ -17,6 +18,5 @@ struct sample_round {
     int64_t cost_us; /* CPU time */
 };
 
-/* Copies the samples. The round takes turns on the worker with the other rounds, so a long one delays none.
- */
+/* Copies the samples. Rounds take turns on the worker, so a long one delays another by one turn at a time. */
 void sample_round_begin(struct sample_round *round, const struct sample *samples, size_t count);

@@ -16,7 +16,7 @@ enum {
     SHORT_PAUSE_MS = 5,
     MAX_SKIPPED_PAUSE_MS = 5000, /* how far urgent work may get ahead of the usual pace */
     PAUSE_PER_COST = 20,         /* so that the scans, or one group, take a twentieth of one core at most */
-    PAUSE_PER_GROUP = 4,         /* so that all groups together take a quarter at most */
+    PAUSE_PER_SHARE = 8,         /* see pause_of_group() */
 };
 
 /* What the probe's reports of shared memory ask for. */
@@ -36,6 +36,7 @@ struct pace {
 struct group {
     struct sample_round round; /* first, so that it converts to the whole */
     struct pace pace;
+    int64_t cost_us;    /* of its last round */
     enum urgency owed;  /* that of the scans which found it being read or in its pause */
     uint64_t last_scan; /* the number of the last scan that chose it */
 };
@@ -47,13 +48,15 @@ struct sampler {
     bool has_jobs;        /* at the last scan or since, a session has run more than its server */
     enum urgency urgency; /* since the last scan began */
     struct pace pace;
-    struct table groups; /* by the index of a budget */
+    struct table groups;    /* by the index of a budget */
+    int64_t groups_cost_us; /* the sum of theirs */
     uint64_t scans;
     bool is_scanning;
 
     /* The scan, which belongs to the worker while `is_scanning`. */
     enum urgency scan_urgency;
-    uint32_t *own_budgets; /* see sample_choose() */
+    enum urgency scan_owed; /* the most that any group was owed */
+    uint32_t *own_budgets;  /* see sample_choose() */
     struct sample_list chosen;
     int64_t scan_cost_us; /* CPU time */
 };
@@ -119,13 +122,23 @@ static void schedule(struct sampler *sampler)
     daemon_set_deadline(sampler->timer, due, due == INT64_MAX ? RESOURCE_UNLIMITED : 0);
 }
 
+/* With many groups the pause is longer, so that all together take a quarter of a core at most: an eighth is
+ * divided evenly, and an eighth by their costs. */
+static int64_t pause_of_group(const struct sampler *sampler, int64_t cost_us)
+{
+    int64_t share_us = MIN((int64_t)sampler->groups.count * cost_us, sampler->groups_cost_us);
+
+    return MAX(PAUSE_PER_COST * cost_us, PAUSE_PER_SHARE * share_us);
+}
+
 static void on_round_ended(struct sample_round *round)
 {
     struct sampler *sampler = sampler_of(round->daemon);
     struct group *group = (struct group *)round;
 
-    pace_end(&group->pace,
-             round->cost_us * MAX(PAUSE_PER_COST, PAUSE_PER_GROUP * (int64_t)sampler->groups.count));
+    sampler->groups_cost_us += round->cost_us - group->cost_us;
+    group->cost_us = round->cost_us;
+    pace_end(&group->pace, pause_of_group(sampler, group->cost_us));
     if (group->owed != URGENCY_NONE)
         schedule(sampler);
 }
@@ -140,6 +153,9 @@ static void offer(struct sampler *sampler, const struct sample *samples, size_t 
         group->round = (struct sample_round){sampler->daemon, sampler->worker, .ended = on_round_ended};
         table_put(&sampler->groups, &samples->group, sizeof(samples->group), group);
     }
+    /* Its processes may have been in another group at the last scan, and bring what that one is owed. */
+    if (group->last_scan + 1 != sampler->scans)
+        group->owed = MAX(group->owed, sampler->scan_owed);
     group->last_scan = sampler->scans;
     group->owed = MAX(group->owed, sampler->scan_urgency);
     if (group->round.list.count || clock_monotonic() < pace_due(&group->pace, group->owed))
@@ -151,7 +167,7 @@ static void offer(struct sampler *sampler, const struct sample *samples, size_t 
 /* A group that the scan has not chosen is kept only for its round or its pause. */
 static bool keep_group(void *item, void *context)
 {
-    const struct sampler *sampler = context;
+    struct sampler *sampler = context;
     struct group *group = item;
 
     if (group->last_scan == sampler->scans)
@@ -159,6 +175,7 @@ static bool keep_group(void *item, void *context)
     group->owed = URGENCY_NONE;
     if (group->round.list.count || clock_monotonic() < group->pace.rested_ms)
         return true;
+    sampler->groups_cost_us -= group->cost_us;
     free(group);
     return false;
 }
@@ -209,9 +226,12 @@ static uint32_t *list_own_budgets(const struct daemon *daemon)
     return budgets;
 }
 
-static bool note_owed(void *group, void *is_owed)
+static bool find_most_owed(void *item, void *most)
 {
-    *(bool *)is_owed |= ((struct group *)group)->owed != URGENCY_NONE;
+    const struct group *group = item;
+    enum urgency *owed = most;
+
+    *owed = MAX(*owed, group->owed);
     return true;
 }
 
@@ -224,11 +244,10 @@ static void begin_scan(struct sampler *sampler)
     cgroup_usage_review(sampler->daemon);
     sampler->scan_urgency = sampler->urgency;
     sampler->urgency = URGENCY_NONE;
-
-    bool seeks_peaks = sampler->scan_urgency != URGENCY_NONE;
-
-    table_filter(&sampler->groups, note_owed, &seeks_peaks);
-    sampler->own_budgets = seeks_peaks ? list_own_budgets(sampler->daemon) : NULL;
+    sampler->scan_owed = URGENCY_NONE;
+    table_filter(&sampler->groups, find_most_owed, &sampler->scan_owed);
+    if (sampler->scan_urgency != URGENCY_NONE || sampler->scan_owed != URGENCY_NONE)
+        sampler->own_budgets = list_own_budgets(sampler->daemon);
     sampler->scan_cost_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID) - began;
     worker_submit(sampler->worker, scan, on_scanned, sampler);
 }

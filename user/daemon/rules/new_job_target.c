@@ -17,7 +17,7 @@ bool new_job_pool_sum(const struct session_calls *calls, struct limits *sum)
 {
     bool any = false;
 
-    /* What is no amount, such as `on_limit`, is that of the oldest call. */
+    /* Settings that are not amounts, such as `on_limit`, are those of the oldest call. */
     if (calls->in_flight) {
         add_to_sum(sum, &any, calls->in_flight);
         for (const struct limit_group *group = calls->in_flight_groups; group; group = group->next)
