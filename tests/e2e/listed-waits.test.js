@@ -60,7 +60,7 @@ for (const [how, cause, label] of WAYS) {
     const region = (name) => page.getByRole('region', { name, exact: true });
     const { id, first, second } = await crowd(daemon, how);
 
-    await region('Waiting for room').getByRole('row').filter({ hasText: `run${how}-server${label}${cause}` }).waitFor();
+    await region('Waiting for room').getByRole('row').filter({ hasText: `run${how}-server (${id.split('-')[0]})${label}${cause}` }).waitFor();
     if (how === 'paused') await region('Calls').getByText('Paused', { exact: true }).waitFor();
     for (const call of [first, second]) assertFinished(await call.release());
     await region('Waiting for room').waitFor({ state: 'detached' });

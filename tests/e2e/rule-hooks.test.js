@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -62,7 +62,8 @@ test("the ceiling's denials, argument rules and rate limits hold, and follow a r
 
 test('the gate starts at the first hook, with no privilege and as no user, and ends with the session', async (t) => {
   const { daemon, agent } = await open(t);
-  const descriptors = () => readdirSync(`/proc/${daemon.process.pid}/fd`).length;
+  // The history opens the log and its own files at some time meanwhile.
+  const descriptors = () => daemon.process.descriptors().filter(({ target }) => !target.startsWith(daemon.scratch.directory)).length;
   assert.deepEqual(gatesOf(daemon), []);
   await agent.call('true');
   const [gate, ...others] = gatesOf(daemon);

@@ -211,9 +211,18 @@ class Soak {
     }
   }
 
+  /** The history opens its files a moment after the start, or for the first report. */
+  async #filesAtRest() {
+    const countSockets = () => openFiles(this.daemon.process).filter((name) => name === 'socket').length;
+    const sockets = countSockets();
+    assert.equal((await this.daemon.command(['report'])).status, 0);
+    await assertBecomes(countSockets, sockets);
+    return openFiles(this.daemon.process);
+  }
+
   async #work() {
     await this.daemon.start();
-    const daemonFiles = openFiles(this.daemon.process);
+    const daemonFiles = await this.#filesAtRest();
     for (let place = 0; place < SESSIONS; place++) await this.#open(place);
     await this.#openCrowded();
     // A gate opens a pidfd of its server at once, and one of its client a moment later.

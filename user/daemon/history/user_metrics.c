@@ -161,6 +161,8 @@ static void write_metrics(const struct daemon *daemon, struct buffer *out)
     }
     for (enum user_metric metric = 0; metric < (daemon->probe ? USER_METRIC_COUNT : USER_PROCESSES);
          metric++) {
+        if (metric == USER_WRITTEN && (!daemon->probe || daemon->probe->disk_obstacle))
+            continue;
         buffer_add_format(out, "# HELP forkfence_user_%s %s\n# TYPE forkfence_user_%s %s\n",
                           metrics[metric].name, metrics[metric].help, metrics[metric].name,
                           metric < USER_PROCESSES ? "counter" : "gauge");

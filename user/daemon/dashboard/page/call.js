@@ -2,7 +2,7 @@
 import { stopCallButton } from './actions.js';
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { bytes, count, dateTime, duration, several } from './format.js';
+import { bytes, bytesOf, count, dateTime, duration, several } from './format.js';
 import { limitsView } from './limits.js';
 import { closeLink, empty, factsList, linkTo, statePill } from './parts.js';
 import { treeView } from './tree.js';
@@ -79,7 +79,7 @@ function factsView(call) {
     Server: `${call.name} · for ${call.grant}${call.risk ? ` · a ${call.risk}-risk tool` : ''}`,
     Started: dateTime(call.date),
     [call.over ? 'Took' : 'So far']: call.duration_ms > 0 && `${duration(call.duration_ms)}${call.cpu_ms ? `, with ${duration(call.cpu_ms)} of CPU` : ''}`,
-    Wrote: call.written && `${bytes(call.written.now)} to disk`,
+    Wrote: call.written && `${bytesOf(call.written.now, call.written.limit)} to disk`,
     Waited: call.room_wait_ms > 0 && `${duration(call.room_wait_ms)} for ${call.waited_for ?? 'room'}`,
     Queued: call.was_queued && `for ${duration(call.waited_ms)}`,
     Approval: approval &&
