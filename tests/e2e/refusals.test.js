@@ -80,7 +80,26 @@ test('notes that wait for a result outlast a restart of the daemon, and come onc
   scratch.write('told');
   assert.match(notesOf(await calls.pop()).join(), /the session reached its limit of 40.* limit of 20 processes.* an earlier call/);
 
+  // The daemon forgets a note only after it has sent it, so that a crash cannot lose one.
+  await daemon.list();
   await daemon.restart('SIGKILL');
   scratch.write('done');
   (await Promise.all(calls)).forEach(assertUntouched);
 });
+
+for (const level of ['call', 'session']) {
+  test(`a refusal at the ${level}'s limit is told once, however soon the daemon is killed afterwards`, async (t) => {
+    const daemon = await Daemon.open(t);
+    const policy = { resources: { [level]: { processes: 10, on_limit: 'refuse' } } };
+    const session = await daemon.session({ policy, server: COMMANDS_SERVER });
+    const { scratch } = session;
+    const storm = workloadInBackground('fork 15', scratch, { ready: 'up', until: 'done' });
+    assert.equal(notesOf(await session.run(`${storm} until test -s ${scratch.path('up')}; do :; done`)).length, 1);
+    await daemon.list();
+
+    await daemon.restart('SIGKILL');
+    scratch.write('done');
+    await session.audit.event('call.end');
+    assertUntouched(await session.run('true'));
+  });
+}

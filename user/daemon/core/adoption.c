@@ -53,6 +53,7 @@ void adopt_call(struct session *session, const struct saved_call *saved)
     call->facts.ended = saved->ended;
     call->facts.is_command |= saved->is_command;
     call->logged = saved->logged;
+    call->reported = saved->reported;
     call->wait = saved->wait;
     if ((int32_t)(epoch - session->epoch) > 0)
         session->epoch = epoch;

@@ -39,6 +39,7 @@ struct saved_call {
     uint32_t last_epoch;
     int64_t started;
     bool ended;
+    uint32_t reported;
     bool logged;
     bool is_command;
 };

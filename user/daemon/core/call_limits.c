@@ -33,6 +33,8 @@ static void report_survived(struct session *session, struct call *call, struct j
         else if (enforced)
             job_note(job, breach_refusal_text(&breach, job_title(job)));
     }
+    if (bits && call)
+        (void)call_save(call);
 }
 
 /* The limits of `budget` that were reached, other than the fatal one, and are not yet in `reported`. */

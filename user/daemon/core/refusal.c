@@ -7,6 +7,10 @@ enum {
     REARM_DELAY_MS = 100, /* so that a job which keeps trying cannot keep the daemon busy */
 };
 
+/* A mark that names no limit. It keeps the probe from setting another, and a later daemon from telling it
+ * again. */
+#define MARK_TOLD REFUSAL_MASK
+
 static void rearm(struct job *job)
 {
     __sync_fetch_and_and(&job->budget->hit, ~REFUSAL_MASK);
@@ -42,7 +46,7 @@ void refusal_review(struct job *job)
     /* The job may be the one that a shared limit ends, and then only its stop is told. */
     shared_limit_review(job->session);
     shared_limit_review_sandbox(job);
-    if (job->stopped || (job->call && job->call->facts.stopped))
+    if (mark == MARK_TOLD || job->stopped || (job->call && job->call->facts.stopped))
         return;
 
     const struct budget *budget = budget_at(daemon->probe, refusal_budget(mark));
@@ -58,4 +62,5 @@ void refusal_review(struct job *job)
     /* An agent's notes go to a terminal at once, so there a repeat would only be noise. */
     if (is_new || !job->session->ops->tell)
         job_note(job, breach_refusal_text(&breach, job_title(job)));
+    __sync_fetch_and_or(&job->budget->hit, MARK_TOLD);
 }

@@ -176,6 +176,8 @@ int records_save_call(struct call *call)
     fields_add_integer(record, "started", call->facts.started);
     fields_add_flag(record, "ended", call->facts.ended);
     fields_add_flag(record, "logged", call->logged);
+    if (call->reported)
+        fields_add_integer(record, "reported", call->reported);
     if (call->facts.is_command)
         fields_add_flag(record, "command", true);
     save_wait(record, &call->wait);
@@ -252,6 +254,7 @@ static void load_call(struct session *session, const cJSON *record)
         .started = fields_integer(record, "started", 0),
         .ended = fields_flag(record, "ended"),
         .logged = fields_flag(record, "logged"),
+        .reported = (uint32_t)fields_integer(record, "reported", 0),
         .is_command = fields_flag(record, "command"),
         .wait = load_wait(record),
     };
