@@ -29,6 +29,7 @@ const struct database_kind history_database = {
     .name = "history",
     .migrations = migrations,
     .version = ARRAY_SIZE(migrations),
+    .cache_kib = 256, /* the kernel caches the file too */
     .after_damage = "it is built again from the audit log",
     .while_failing = "limits still hold, and it catches up with the audit log once that is fixed",
 };

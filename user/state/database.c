@@ -169,6 +169,11 @@ static int migrate(struct database *database)
     if (r == 0)
         r = execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                               "PRAGMA journal_size_limit = 8388608; PRAGMA trusted_schema = OFF");
+    if (r == 0 && database->kind->cache_kib) {
+        CLEANUP(freep) char *pragma = memory_format("PRAGMA cache_size = -%d", database->kind->cache_kib);
+
+        r = execute(database, pragma);
+    }
     for (; r == 0 && version < database->kind->version; version++) {
         CLEANUP(freep)
         char *script = memory_format("BEGIN IMMEDIATE; %s PRAGMA user_version = %d; COMMIT",

@@ -20,6 +20,7 @@ struct database_kind {
     /* Each turns a file of the version that is its index into one of the next. */
     const char *const *migrations;
     int version;              /* the number of migrations, and the user_version of a file that has had all */
+    int cache_kib;            /* of pages in memory; 0 leaves SQLite's 2,000 KiB */
     const char *after_damage; /* this and the next end a message, and say what follows for the user */
     const char *while_failing;
 };
