@@ -2,6 +2,7 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c)
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS := 5000
 FUZZ_SEEDS_profile := user/profile/agents
+FUZZ_SEEDS_fence := tests/fuzz/seeds/policy/host-rules.yaml
 FUZZ_SEEDS_history := tests/fuzz/seeds/log/.
 FUZZ_SEEDS_policy := policies tests/fixtures/shop.yaml
 
