@@ -7,14 +7,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, census, notesOf, textOf, waitFor,
 } from '../e2e/lib/index.js';
-import { CROWDED_POLICY, KINDS, POLICY, pickTool } from './calls.js';
+import { AGENT_NAME, COMMANDS, startAgent } from './agent.js';
+import { CROWDED_POLICY, KINDS, POLICY, WAITING_POLICY, pickTool } from './calls.js';
 import { Client } from './client.js';
 import { assertNoSanitizerReport, openFiles, processesMarked } from './leaks.js';
 import { Record, assertNothingSilent } from './silence.js';
 
 const SESSIONS = 4;
 const LANES = 16; // calls in flight in each session
-const CROWD = 4; // calls at once in one more session, which they do not all fit
+const CROWD = 4; // calls at once in each of two more sessions, which they do not all fit
 const STALL = 90_000;
 const GROWTH = 2048; // KiB
 // A restart would hide what the daemon leaks, so the last 40% of the calls have none.
@@ -53,7 +54,7 @@ class Soak {
   }
 
   async #call(client, tool) {
-    const { command, check, ends, lostForks } = KINDS[tool];
+    const { command, check, checkWithDaemon, ends, lostForks } = KINDS[tool];
     const restarts = this.#restarts;
     const number = ++this.#sent;
     const args = command ? { command: `${command} # ${number}.` } : {};
@@ -81,6 +82,8 @@ class Soak {
       }
       call.lostForks = lostForks?.(answer.result);
       if (!untold) check(answer.result);
+      if (!outage) checkWithDaemon?.(answer.result);
+      if (notes.some((note) => / waited /.test(note))) this.#count('waited for room');
       this.#count(untold ? 'killed during a restart' : tool);
     } catch (error) {
       this.failures.push(`call ${number} of ${tool}: ${error.message.split('\n')[0]}: ${JSON.stringify(answer)}`);
@@ -105,15 +108,41 @@ class Soak {
     return client;
   }
 
-  async #openCrowded() {
-    const client = await this.#connect(SESSIONS, CROWDED_POLICY);
-    const rounds = async (count) => {
-      for (let round = 0; round < count && !this.#over; round++) {
-        await this.#reach(round / count);
-        await Promise.all(Array.from({ length: CROWD }, () => this.#call(client, 'crowd')));
-      }
-    };
-    client.drained = rounds(2 * this.upsets);
+  /** Spreads two rounds for each upset over the run. */
+  async #inRounds(action) {
+    const count = 2 * this.upsets;
+    for (let round = 0; round < count && !this.#over; round++) {
+      await this.#reach(round / count);
+      await action();
+    }
+  }
+
+  async #openCrowded(place, policy, tool) {
+    const client = await this.#connect(place, policy);
+    client.drained = this.#inRounds(() => Promise.all(Array.from({ length: CROWD }, () => this.#call(client, tool))));
+  }
+
+  /** A hook that meets a restart may be refused, or may leave its notes to a later one. */
+  async #command(agent, name) {
+    const [command, check] = COMMANDS[name];
+    await this.#daemonUp;
+    const restarts = this.#restarts;
+    const result = await agent.call(command);
+    if (restarts % 2 || restarts !== this.#restarts) {
+      await this.#daemonUp;
+      await agent.call('true');
+      return this.#count('agent met a restart');
+    }
+    check(result);
+    this.#count(name);
+  }
+
+  async #runAgent(agent) {
+    await this.#inRounds(async () => {
+      for (const name in COMMANDS) await this.#command(agent, name);
+    });
+    await agent.close();
+    assertNoSanitizerReport(agent.stderr);
   }
 
   async #open(place) {
@@ -224,11 +253,14 @@ class Soak {
     await this.daemon.start();
     const daemonFiles = await this.#filesAtRest();
     for (let place = 0; place < SESSIONS; place++) await this.#open(place);
-    await this.#openCrowded();
+    await this.#openCrowded(SESSIONS, CROWDED_POLICY, 'crowd');
+    await this.#openCrowded(SESSIONS + 1, WAITING_POLICY, 'patient');
     // A gate opens a pidfd of its server at once, and one of its client a moment later.
     await assertBecomes(() => openFiles(this.#clients[0].gate).filter((name) => name.includes('pidfd')).length, 2);
     const gateFiles = openFiles(this.#clients[0].gate);
-    await this.#upset();
+    this.#records.set(AGENT_NAME, new Record());
+    const agent = await startAgent(this.daemon, { FORKFENCE_SOAK: this.#mark });
+    await Promise.all([this.#upset(), this.#runAgent(agent)]);
     await Promise.all(this.#clients.map(({ drained }) => drained));
     const memory = this.#memory();
     this.log(`${JSON.stringify(this.tally, null, 2)}\nKiB: ${JSON.stringify({ warm: this.warm, end: memory })}`);
@@ -239,7 +271,8 @@ class Soak {
     await Promise.all(this.#clients.map((client) => this.#close(client)));
     await assertBecomes(() => processesMarked(this.#mark), []);
     await assertProbeEmpty(this.daemon);
-    await assertBecomes(() => openFiles(this.daemon.process), daemonFiles);
+    // The one more socket leads to the child that resumes paused calls if the daemon dies.
+    await assertBecomes(() => openFiles(this.daemon.process), [...daemonFiles, 'socket'].sort());
     assert.deepEqual(await this.daemon.list(), []);
     await this.#stopDaemon('SIGTERM');
     assert.deepEqual(this.failures, []);
