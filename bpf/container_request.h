@@ -99,7 +99,7 @@ static __always_inline bool container_is_of_other_call(struct budget *job, struc
     if (!origin->job.is_server)
         return budget_parent(job) != budget_parent(origin);
 
-    const struct budget *current = budget_at(word_index(READ_ONCE(session->session.new_job_target)));
+    const struct budget *current = budget_at(word_index(job_read_target(session, origin->job.session)));
     const struct budget *creator = budget_at(budget_parent(job));
 
     return current && creator && current != creator && current->kind == BUDGET_CALL &&

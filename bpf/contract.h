@@ -158,6 +158,9 @@ struct budget {
             __u8 part;        /* enum job_part; the probe sets it first */
         } job;
         struct {
+            __u32 is_lent; /* it takes new jobs only while the loan has a call in flight; see loan.h */
+        } call;
+        struct {
             /* A word_make() of an epoch and the index of the budget under which new jobs are placed. */
             __u64 new_job_target;
             struct budget_limits job_limits; /* for a new job that belongs to no call */
@@ -460,7 +463,7 @@ struct restart_record {
 };
 
 /* A session's counter rises before a job begins in the session, and whenever it reaches a limit. Several
- * sessions may share a counter. This page is the only memory of the probe's that gates read. */
+ * sessions may share a counter. Gates may read this page. */
 #define ACTIVITY_COUNTERS 1024
 
 struct activity_counters {

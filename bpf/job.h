@@ -36,6 +36,21 @@ static __always_inline bool job_is_starting(const struct budget *job, const stru
             bpf_ktime_get_ns() - job->job.born < RULE_STARTUP_SECONDS * SECOND_NS);
 }
 
+/* The `new_job_target` of the session at `index`. Between two calls of a loan, that is the session itself. */
+static __always_inline __u64 job_read_target(const struct budget *session, __u32 index)
+{
+    __u64 target = READ_ONCE(session->session.new_job_target);
+    const struct budget *parent = budget_at(word_index(target));
+    __u32 zero = 0;
+
+    if (!parent || parent->kind != BUDGET_CALL || !READ_ONCE(parent->call.is_lent))
+        return target;
+
+    const struct loan_memory *memory = bpf_map_lookup_elem(&loan, &zero);
+
+    return !memory || READ_ONCE(memory->state) & LOAN_IN_CALL ? target : word_make(word_value(target), index);
+}
+
 /* Prepares a job that the job at `origin_index` has started. If that is the server, the new job goes under
  * the budget that the session's `new_job_target` names. Otherwise it gets the same parent as its origin. */
 __noinline int job_prepare(__u32 origin_index, __u32 role)
@@ -58,7 +73,7 @@ __noinline int job_prepare(__u32 origin_index, __u32 role)
     event_count_activity(origin->job.session);
 
     bool starting = job_is_starting(origin, session);
-    __u64 new_job_target = starting ? origin->job.session : READ_ONCE(session->session.new_job_target);
+    __u64 new_job_target = starting ? origin->job.session : job_read_target(session, origin->job.session);
 
     if (!origin->job.is_server)
         new_job_target = word_make(origin->job.epoch, budget_parent(origin));

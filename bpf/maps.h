@@ -7,6 +7,7 @@
 #include "contract.h"
 #include "disk_records.h"
 #include "fence_rules.h"
+#include "loan.h"
 #include "wait_rules.h"
 
 #define MAP(name, map_type, key_type, value_type, flags) \
@@ -139,6 +140,7 @@ MAP(state, BPF_MAP_TYPE_ARRAY, __u32, struct probe_state, BPF_F_MMAPABLE);
 MAP(budgets, BPF_MAP_TYPE_ARRAY, __u32, struct budget, BPF_F_MMAPABLE);
 /* The one page of activity counters. */
 MAP(pulses, BPF_MAP_TYPE_ARRAY, __u32, struct activity_counters, BPF_F_MMAPABLE);
+MAP(loan, BPF_MAP_TYPE_ARRAY, __u32, struct loan_memory, BPF_F_MMAPABLE);
 MAP(forkfence_tags, BPF_MAP_TYPE_TASK_STORAGE, int, struct tag, BPF_F_NO_PREALLOC);
 MAP(forkfence_spare, BPF_MAP_TYPE_HASH, __u64, struct spare_tag, 0); /* by the address of the task */
 MAP(processes, BPF_MAP_TYPE_HASH, __u32, struct process, 0);

@@ -17,8 +17,8 @@ export default async function (t) {
 
   const { gate } = session;
   const family = gate.descendants();
-  const daemon = family.find((member) => readProc(member, 'comm') === 'forkfenced\n');
-  const server = family.find((member) => member !== daemon);
+  const daemon = gate.privateDaemon();
+  const server = family.find((member) => member.pid !== daemon?.pid);
   assert.ok(daemon && family.length === 2, 'expected a daemon and a server under the gate');
 
   const rows = (kind, size, targets) => [

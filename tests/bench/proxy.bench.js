@@ -10,7 +10,7 @@ import {
 } from '../e2e/lib/index.js';
 import { openCaller } from './lib/caller.js';
 import { interleave, median } from './lib/sample.js';
-import { readProc, resident } from './lib/usage.js';
+import { resident } from './lib/usage.js';
 import { Wire } from './lib/wire.js';
 
 const PLAN = { rounds: 40, warmUp: 40, batch: 50 };
@@ -27,7 +27,7 @@ const PEERS = {
 };
 
 const withDaemon = ({ gate }) =>
-  resident(gate) + resident(gate.descendants().find((member) => readProc(member, 'comm') === 'forkfenced\n'));
+  resident(gate) + resident(gate.privateDaemon());
 
 async function startPeer(t, argsFor) {
   const placeholder = createServer().listen(0, '127.0.0.1');

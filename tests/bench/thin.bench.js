@@ -3,15 +3,17 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { Fence, Scratch, shellQuote } from '../e2e/lib/index.js';
+import { Daemon, Fence, Scratch, shellQuote } from '../e2e/lib/index.js';
 import { CHEAP_SERVER } from './lib/cheap.js';
 import { program } from './lib/programs.js';
 import { interleave, median } from './lib/sample.js';
 
 const PLAN = { rounds: 40, warmUp: 4 };
 const TURN = 200;
-const PAUSED_TURN = 10;
-const PAUSE_US = 2000;
+const PAUSED_TURN = 5;
+const PAUSE_US = 10_000;
+
+const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
 function open(t, options) {
   const { argv, audit } = new Fence({ server: CHEAP_SERVER, ...options });
@@ -34,22 +36,25 @@ export default async function (t) {
     plain: open(t, {}),
     counted: open(t, { policy: counted }),
     stored: open(t, { policy: counted, flags: ['--state', new Scratch().path('state')] }),
+    host: open(t, { daemon: await Daemon.open(t) }),
   };
   const measure = (count, pause) =>
     interleave(Object.fromEntries(Object.entries(clients).map(([name, { turn }]) => [name, () => turn(count, pause)])), PLAN);
   const [steady, paused] = [await measure(TURN, 0), await measure(PAUSED_TURN, PAUSE_US)];
-  for (const { close, audit } of [clients.plain, clients.counted, clients.stored]) {
+  for (const { close, audit } of [clients.plain, clients.counted, clients.stored, clients.host]) {
     await close();
     assert.equal(audit.events('call.end').length, (PLAN.rounds + PLAN.warmUp) * (TURN + PAUSED_TURN));
   }
 
-  const row = (what, samples, name, target) => ({
-    what, value: median(samples[name].flat()), unit: 'µs', baseline: ['cat relay', median(samples.relay.flat())], target,
+  const row = (what, samples, name, target, statistic = median) => ({
+    what, value: statistic(samples[name].flat()), unit: 'µs', baseline: ['cat relay', statistic(samples.relay.flat())], target,
   });
   return [
     row('an audited call', steady, 'plain', { ratio: 1.4 }),
     row('with a counter in memory', steady, 'counted'),
     row('with a counter in --state', steady, 'stored', { ratio: 1.7 }),
+    row('the same, the mean', steady, 'stored', undefined, mean),
+    row("an audited call, with the host's daemon", steady, 'host', { ratio: 1.4 }),
     row('an audited call, after a pause', paused, 'plain', { ratio: 1.4 }),
     row('with a counter in --state, after a pause', paused, 'stored', { ratio: 1.7 }),
   ];

@@ -1,6 +1,6 @@
 // How the proxy and its sessions end.
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { test } from 'node:test';
 import {
   Daemon, HttpFence, INITIALIZE, Process, assertRefused, assertUntouched, modernRequest, startUpstream, toolCall, waitFor,
@@ -74,7 +74,7 @@ test('the death of its private daemon ends the proxy and every process', async (
   const proxy = await HttpFence.open(t);
   await leaveProcess(proxy, await proxy.initialize(), 'left');
   const family = proxy.gate.descendants();
-  family.find(({ pid }) => readFileSync(`/proc/${pid}/comm`, 'utf8') === 'forkfenced\n').kill();
+  proxy.gate.privateDaemon().kill();
   assert.equal(await proxy.exited, 1);
   assert.deepEqual(family.filter(({ alive }) => alive), []);
 });

@@ -4,30 +4,18 @@ import { readFileSync, readdirSync, rmSync, truncateSync, writeFileSync } from '
 import { test } from 'node:test';
 import { gunzipSync } from 'node:zlib';
 import {
-  Fence, RawSession, Scratch, Session, assertDenied, assertUntouched, readJsonLines, runToEnd, textOf, waitFor,
+  ECHO_SERVER, Fence, RawSession, Scratch, Session, assertDenied, assertUntouched, readJsonLines, runToEnd, textOf, waitFor,
 } from './lib/index.js';
-
-/** A server that starts at once, and answers every request with an empty result. */
-const ECHO = ['sed', '-u', 's/"method".*/"result":{"content":[]}}/'];
 
 const counted = (max, scope = 'grant') => ({ tools: { work: { limits: [{ counter: 'n', window: 'hour', max, scope }] } } });
 const passed = (results) => results.filter(({ isError }) => !isError).length;
 const callMany = (session, count) => Promise.all(Array.from({ length: count }, () => session.call('work')));
 
 const quick = (state, policy, flags = []) => ({
-  policy, server: ECHO, audit: false, flags: ['--no-probe', '--state', state, ...flags],
+  policy, server: ECHO_SERVER, audit: false, flags: ['--no-probe', '--state', state, ...flags],
 });
 
-function commandOf({ pid }) {
-  try {
-    return readFileSync(`/proc/${pid}/comm`, 'utf8').trim();
-  } catch {
-    return undefined;
-  }
-}
-
-const daemonOf = (session) =>
-  waitFor('the daemon', () => session.gate.descendants().find((child) => commandOf(child) === 'forkfenced'));
+const daemonOf = (session) => waitFor('the daemon', () => session.gate.privateDaemon());
 
 async function admittedOf(count, options) {
   const session = RawSession.open(null, options);
@@ -175,7 +163,7 @@ test('daemons that share an audit log rotate it at 64 MiB and lose no line', asy
   const line = `${JSON.stringify({ event: 'filler' }).padEnd(1023)}\n`;
   const fillers = 64 * 1024 - 20;
   const log = scratch.write('audit.jsonl', line.repeat(fillers));
-  const options = { server: ECHO, audit: false, flags: ['--no-probe', '--audit', log] };
+  const options = { server: ECHO_SERVER, audit: false, flags: ['--no-probe', '--audit', log] };
   const sessions = [1, 2, 3].map(() => RawSession.open(t, options));
   await Promise.all(sessions.map((session) => callMany(session, 200).then(() => session.close())));
 

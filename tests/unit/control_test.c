@@ -23,6 +23,8 @@ static const char *const full_lines[OP_COUNT] = {
         "'sandboxes':[{'kind':'vm','ceiling':true,'max_live':0}],'words':['w'],'at':9,'again':true,"
         "'can_wait':true,'waited_ms':3}",
     [OP_END] = "{'op':'end','n':7,'outcome':'ok','latency_us':3,'at':4,'calm':true}",
+    [OP_LOAN_USED] = "{'op':'loan_used'}",
+    [OP_LOAN] = "{'op':'loan','n':7,'activity':3,'calls':10,'until_ms':9}",
     [OP_IDLE] = "{'op':'idle','timeout_ms':0,'observed':true}",
     [OP_DENY] = "{'op':'deny'," CALL "}",
     [OP_OPEN] = "{'op':'open'," OPENING "}",

@@ -41,6 +41,13 @@ int scope_parse(const char *text, enum scope *scope)
     return -EINVAL;
 }
 
+bool charge_equal(const struct charge *a, const struct charge *b)
+{
+    return text_equal(a->counter, b->counter) && a->scope == b->scope && a->window == b->window &&
+           a->max == b->max && a->amount == b->amount && a->ceiling == b->ceiling &&
+           a->calendar == b->calendar && a->below == b->below && a->refundable == b->refundable;
+}
+
 /* An amount that is dated to the start of its period slides out at the period's end. */
 static int64_t charge_date(const struct charge *charge, int64_t now)
 {

@@ -33,6 +33,7 @@ struct charge {
     bool refundable; /* a JSON-RPC error gives the amount back */
 };
 
+bool charge_equal(const struct charge *a, const struct charge *b);
 /* Adds the charge's amount to its window. Returns the time under which window_refund() finds it. */
 int64_t charge_take(const struct charge *charge, struct window *window, int64_t now);
 

@@ -202,6 +202,15 @@ int resource_parse(enum resource resource, const char *text, uint64_t *value, st
     return 0;
 }
 
+bool resources_equal(const struct resources *a, const struct resources *b)
+{
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (resources_has(a, resource) && a->value[resource] != b->value[resource])
+            return false;
+    }
+    return a->given == b->given;
+}
+
 void resources_overlay(struct resources *base, const struct resources *over)
 {
     for (enum resource i = 0; i < RESOURCE_COUNT; i++)

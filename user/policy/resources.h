@@ -112,6 +112,7 @@ bool resource_is_duration(enum resource resource);
 /* Appends the keys of a set of resources, with commas between them. */
 void resources_list_names(uint32_t set, struct buffer *out);
 
+bool resources_equal(const struct resources *a, const struct resources *b);
 /* Every value that `over` has replaces that of `base`. */
 void resources_overlay(struct resources *base, const struct resources *over);
 /* Every value that `ceiling` has replaces a looser or missing one of `base`. */

@@ -160,10 +160,12 @@ static int connect_maps(struct probe *probe, const struct probe_options *options
     probe->disk_programs_fd = map_fd(probe, "disk_programs");
     probe->rules = map_memory(probe, "rule_states", sizeof(*probe->rules));
     probe->wait_state = map_memory(probe, "wait_states", sizeof(*probe->wait_state));
+    probe->loan = map_memory(probe, "loan", sizeof(*probe->loan));
+    probe->loan_fd = map_fd(probe, "loan");
     probe->wait_rules_fd = map_fd(probe, "wait_rules");
     probe->wait_stops_fd = map_fd(probe, "wait_stops");
     probe->wait_cgroups_fd = map_fd(probe, "wait_cgroups");
-    if (!probe->state || !probe->rules || !probe->wait_state || !probe_pid_namespace())
+    if (!probe->state || !probe->rules || !probe->wait_state || !probe->loan || !probe_pid_namespace())
         return -errno;
 
     int r = budget_map(probe) ?: activity_open(probe, map_fd(probe, "pulses"));
@@ -355,6 +357,8 @@ void probe_free(struct probe *probe)
         munmap(probe->rules, sizeof(*probe->rules));
     if (probe->wait_state)
         munmap(probe->wait_state, sizeof(*probe->wait_state));
+    if (probe->loan)
+        munmap(probe->loan, sizeof(*probe->loan));
     if (probe->budgets)
         munmap(probe->budgets, probe->slots * sizeof(*probe->budgets));
     if (probe->disk_budgets)

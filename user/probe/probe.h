@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "bpf/disk_contract.h"
 #include "bpf/fence_rules.h"
+#include "bpf/loan.h"
 #include "bpf/wait_rules.h"
 #include "probe/mechanism.h"
 
@@ -27,9 +28,10 @@ struct probe_options {
 
 struct probe {
     const struct mechanism *mechanism;
-    struct probe_state *state; /* this and the next three are the kernel's own memory */
+    struct probe_state *state; /* this and the next six are the kernel's own memory */
     struct rule_state *rules;
     struct wait_state *wait_state;
+    struct loan_memory *loan;
     struct budget *budgets;
     struct disk_budget *disk_budgets;
     struct activity_counters *activity; /* read-only */
@@ -40,6 +42,7 @@ struct probe {
     int disk_budgets_fd;
     int disk_programs_fd;
     int activity_fd;
+    int loan_fd;
     int tags_fd;
     int spare_tags_fd;
     int processes_fd;

@@ -79,7 +79,8 @@ static bool runs_hook(const struct hook_search *search, const char *script)
     CLEANUP(freep) char *words = memory_format(" hook %s", search->profile->name);
 
     programs_read_script(script, &programs);
-    for (const struct program *at = programs.items; at < programs.items + programs.count; at++) {
+    for (size_t i = 0; i < programs.count; i++) {
+        const struct program *at = &programs.items[i];
         const char *rest = strchrnul(at->line, ' ');
 
         if (names_forkfence(search, at->name) && text_starts_with(rest, words) &&

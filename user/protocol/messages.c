@@ -121,6 +121,7 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_END] = {"end", TO_DAEMON, .answer = OP_FATE, .fields = FIELDS(
         ALWAYS("n", end.number), ALWAYS("outcome", end.outcome), MAYBE("latency_us", end.latency_us),
         MAYBE("at", end.at_us), MAYBE("calm", end.fast_reply))},
+    [OP_LOAN_USED] = {"loan_used", TO_DAEMON},
     [OP_IDLE] = {"idle", TO_DAEMON, .fields = FIELDS(
         MAYBE("timeout_ms", idle.timeout_ms), MAYBE("observed", idle.observed))},
     [OP_DENY] = {"deny", TO_DAEMON, .needs_session = true, .fields = FIELDS(CALL_SUMMARY(deny))},
@@ -228,6 +229,9 @@ static const struct control_op_info ops[OP_COUNT] = {
     [OP_LEFT] = {"left", FROM_DAEMON},
     [OP_CLOSED] = {"closed", FROM_DAEMON, .fields = FIELDS(MAYBE("left_sandboxes", closed.left_sandboxes))},
 
+    [OP_LOAN] = {"loan", FROM_DAEMON, .fields = FIELDS(
+        ALWAYS("n", loan.number), ALWAYS("activity", loan.activity), MAYBE("calls", loan.calls),
+        MAYBE("until_ms", loan.until_ms))},
     [OP_STOPPED] = {"stopped", FROM_DAEMON, .fields = FIELDS(
         ALWAYS("n", stopped.number), ALWAYS("text", stopped.text))},
     [OP_ROOM] = {"room", FROM_DAEMON, .fields = FIELDS(ALWAYS("n", room.number))},

@@ -36,8 +36,9 @@ enum control_op {
     OP_UNKNOWN,
 
     /* From a gate. */
-    OP_ADMIT,  /* admit */
-    OP_END,    /* end */
+    OP_ADMIT, /* admit */
+    OP_END,   /* end */
+    OP_LOAN_USED,
     OP_IDLE,   /* idle */
     OP_DENY,   /* deny */
     OP_OPEN,   /* open */
@@ -98,6 +99,7 @@ enum control_op {
     OP_CLOSED, /* closed */
 
     /* From the daemon, at any time. */
+    OP_LOAN,     /* loan; passes the loan's memory */
     OP_STOPPED,  /* stopped */
     OP_ROOM,     /* room */
     OP_WAITING,  /* waiting */
@@ -182,7 +184,7 @@ struct admit_message {
     int64_t waited_ms;        /* since the first verdict that had `wait`, by the gate's clock */
     const char *hold;         /* under --observe, the rule that would have held it */
     const char *turn;         /* of a paced call: "own" or "joined" */
-    int64_t at_us;            /* from a tap: when the server read it, by the probe's clock */
+    int64_t at_us;            /* from a tap or under a loan: when the call began, by the monotonic clock */
     struct resources resources;
     CONTROL_LIST(struct rule_charge) charges; /* the ceiling's first */
     CONTROL_LIST(struct kind_description) sandboxes;
@@ -203,11 +205,19 @@ struct verdict_message {
     struct optional_integer activity;       /* with `fast_reply` and a probe: the activity counter */
 };
 
+/* It comes just before the verdict on the call with which the loan begins. */
+struct loan_message {
+    int64_t number;
+    int64_t activity;                 /* as in that verdict */
+    struct optional_integer calls;    /* with counters: how many more calls it covers */
+    struct optional_integer until_ms; /* and until when, by the monotonic clock */
+};
+
 struct end_message {
     int64_t number;
     const char *outcome;
     int64_t latency_us; /* only to a daemon that has a dashboard */
-    int64_t at_us;      /* from a tap: when the server replied, by the probe's clock */
+    int64_t at_us;      /* from a tap or under a loan: when the server replied, by the monotonic clock */
     bool fast_reply;    /* the reply has gone, so no `fate` is to be sent */
 };
 
@@ -468,6 +478,7 @@ struct control_message {
     union {
         struct admit_message admit;
         struct verdict_message verdict;
+        struct loan_message loan;
         struct end_message end;
         struct fate_message fate;
         struct idle_message idle;

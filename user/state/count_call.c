@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "state/internal.h"
+#include "state/permit_lock.h"
 #include "state/redis_counters.h"
 
 enum {
@@ -27,6 +28,7 @@ struct call_counting {
     int outcome; /* as state_admit() returns it */
     struct redis_counters shared;
     bool redis_failed; /* nothing was counted */
+    bool may_get_room; /* it does not fit, but another daemon may yet return permits */
     struct error *error;
 };
 
@@ -168,6 +170,14 @@ static int counting_add_receipt(struct call_counting *counting)
                         DATABASE_VALUES(values[0], values[1]), NULL, NULL);
 }
 
+static void counting_take(struct call_counting *counting, size_t index)
+{
+    const struct claim *claim = &counting->claims[index];
+
+    counting->times[index] =
+        charge_take(claim->charge, claim->window, counting->now + counting->call->lead_ms);
+}
+
 static void counting_decide_at(void *context, int64_t now)
 {
     struct call_counting *counting = context;
@@ -181,7 +191,7 @@ static void counting_decide_at(void *context, int64_t now)
         if (!is_shared(counting->state, claim->charge))
             continue;
         if (claim->granted) {
-            counting->times[i] = charge_take(claim->charge, claim->window, now);
+            counting_take(counting, i);
             redis_counters_mark_counted(&counting->shared);
         }
         if (claim->granted || claim->redated)
@@ -217,7 +227,7 @@ static int counting_store(struct call_counting *counting)
         if (!is_stored(counting->state, claim->charge))
             continue;
         if (claim->granted)
-            counting->times[i] = charge_take(claim->charge, claim->window, counting->now);
+            counting_take(counting, i);
         if (claim->granted || claim->redated)
             r = counting_save(counting, claim);
         counted |= claim->granted;
@@ -249,7 +259,24 @@ static int counting_transact(void *context)
     if (r < 0 || receipts)
         return r;
     counting_decide(counting);
-    return counting->redis_failed ? 0 : counting_store(counting);
+    /* Asked within the transaction, so that no permits can come back between the decision and this. A call
+     * waits for them only once. */
+    counting->may_get_room = counting->outcome == -EDQUOT && !counting->may_get_room && !state->redis &&
+                             !call->lead_ms && permit_lock_is_held(state, call);
+    return counting->redis_failed || counting->may_get_room ? 0 : counting_store(counting);
+}
+
+static int counting_use_database(struct call_counting *counting)
+{
+    struct database *database = counting->state->database;
+    int r = database_transact(database, counting_transact, counting, counting->error);
+    int64_t before = clock_monotonic();
+
+    if (r < 0 || !counting->may_get_room)
+        return r;
+    permit_lock_await(counting->state, counting->call);
+    counting->now += clock_monotonic() - before;
+    return database_transact(database, counting_transact, counting, counting->error);
 }
 
 int state_admit(struct state *state, const struct state_call *call, int64_t now,
@@ -280,7 +307,7 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
         redis_counters_add_receipt(&counting.shared, call->session, call->number);
     if (!needs_database)
         counting_decide(&counting);
-    else if (database_transact(state->database, counting_transact, &counting, error) < 0)
+    else if (counting_use_database(&counting) < 0)
         return -EIO;
     if (counting.redis_failed)
         return -EIO;
@@ -290,7 +317,7 @@ int state_admit(struct state *state, const struct state_call *call, int64_t now,
     for (size_t i = 0; i < call->charge_count; i++) {
         if (counting.claims[i].granted && !is_stored(state, &call->charges[i]) &&
             !is_shared(state, &call->charges[i]))
-            counting.times[i] = charge_take(&call->charges[i], counting.claims[i].window, counting.now);
+            counting_take(&counting, i);
         if (counting.claims[i].granted && call->charges[i].refundable)
             refunds_add(&state->refunds, call->session, call->number, &call->charges[i], counting.times[i]);
     }
@@ -342,20 +369,15 @@ static void refund_shared(struct call_counting *counting, const struct pending_r
                                   &reported);
 }
 
-void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
+void state_refund(struct state *state, const struct state_call *call, const struct pending_refund *list,
+                  int64_t now)
 {
-    CLEANUP(pending_refund_freep)
-    struct pending_refund *taken = refunds_take(&state->refunds, call->session, call->number);
-
-    if (!taken || !refund)
-        return;
-
     CLEANUP(counting_release)
     struct call_counting counting = {.state = state, .call = call, .now = now + state->skew};
     struct error reported;
 
     counting_name_owners(&counting);
-    for (const struct pending_refund *pending = taken; pending; pending = pending->next) {
+    for (const struct pending_refund *pending = list; pending; pending = pending->next) {
         const struct charge *charge = &pending->charge;
 
         if (is_shared(state, charge))
@@ -367,4 +389,13 @@ void state_settle(struct state *state, const struct state_call *call, bool refun
             window_refund(counters_window(state->memory, counting_owner(&counting, charge), charge),
                           charge->amount, pending->time, counting.now);
     }
+}
+
+void state_settle(struct state *state, const struct state_call *call, bool refund, int64_t now)
+{
+    CLEANUP(pending_refund_freep)
+    struct pending_refund *taken = refunds_take(&state->refunds, call->session, call->number);
+
+    if (taken && refund)
+        state_refund(state, call, taken, now);
 }

@@ -246,11 +246,16 @@ static int locate(struct database *database)
     return 0;
 }
 
+int database_open_directory(const struct database *database)
+{
+    return open(database->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 /* If the handle is still open when this is called, its file has proved corrupt. */
 static int reconnect(struct database *database)
 {
     int r = locate(database);
-    CLEANUP(closep) int lock = r < 0 ? -1 : open(database->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(closep) int lock = r < 0 ? -1 : database_open_directory(database);
 
     if (r == 0)
         r = lock < 0 ? -errno : lock_take(lock, database->deadline - clock_monotonic());

@@ -34,6 +34,8 @@ int database_open(const char *directory, struct database **opened, struct error 
 /* Opens a database that has no file, and that no other process shares. */
 int database_open_memory(const struct database_kind *kind, struct database **opened, struct error *error);
 void database_free(struct database *database);
+/* A new descriptor of its directory, or -1 with errno set. */
+int database_open_directory(const struct database *database);
 
 /* Runs `work` as the only writer, and commits if it returns 0. If the file proves corrupt (-EUCLEAN), it is
  * set aside and `work` runs again on a new one. An outage is reported on stderr once. */

@@ -17,3 +17,6 @@ struct state {
 
 /* The owner of a session's counters. The caller frees it. */
 char *state_session_owner(const char *session);
+/* Gives back the amounts in `list`. Only the members of `call` that identify it are read. */
+void state_refund(struct state *state, const struct state_call *call, const struct pending_refund *list,
+                  int64_t now);

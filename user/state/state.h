@@ -29,8 +29,9 @@ struct state_call {
     const char *name;
     const char *grant;
     int64_t number;
-    bool again;   /* an earlier daemon may have counted it */
-    bool observe; /* as in claims_decide() */
+    bool again;      /* an earlier daemon may have counted it */
+    bool observe;    /* as in claims_decide() */
+    int64_t lead_ms; /* for permits: the amounts are dated this much later */
     const struct charge *charges;
     size_t charge_count; /* at most STATE_MAX_CHARGES */
 };

@@ -18,6 +18,8 @@ export const SDK_PYTHON = join(ROOT, 'build/tools/python/bin/python');
 const node = (script) => [process.execPath, resolve(ROOT, script)];
 
 export const FIXTURE_SERVER = node('tests/fixtures/server.js');
+/** A server that starts at once, and answers every request with an empty result. */
+export const ECHO_SERVER = ['sed', '-u', 's/"method".*/"result":{"content":[]}}/'];
 export const MODERN_SERVER = node('tests/fixtures/modern-server.js');
 export const COMMANDS_SERVER = node('node_modules/mcp-server-commands/build/index.js');
 export const EVERYTHING_SERVER = node('node_modules/@modelcontextprotocol/server-everything/dist/index.js');

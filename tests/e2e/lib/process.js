@@ -8,7 +8,7 @@ function readStat(pid) {
     const text = readFileSync(`/proc/${pid}/stat`, 'utf8');
     const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
     const ticks = Number(fields[11]) + Number(fields[12]);
-    return { state: fields[0], ppid: Number(fields[1]), ticks, started: fields[19] };
+    return { name: text.slice(text.indexOf('(') + 1, text.lastIndexOf(')')), state: fields[0], ppid: Number(fields[1]), ticks, started: fields[19] };
   } catch {
     return undefined;
   }
@@ -39,6 +39,11 @@ export class Process {
     const parents = all.map((pid) => [Number(pid), readStat(pid)?.ppid]);
     const below = (root) => parents.flatMap(([pid, ppid]) => (ppid === root ? [pid, ...below(pid)] : []));
     return below(this.pid).map((pid) => new Process(pid));
+  }
+
+  /** The private daemon that this gate has started, if it has one yet. */
+  privateDaemon() {
+    return this.descendants().find(({ pid }) => readStat(pid)?.name === 'forkfenced');
   }
 
   /** Each with its number, what it leads to, and its fdinfo. */

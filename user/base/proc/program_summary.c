@@ -36,7 +36,9 @@ static bool can_be_covered(const struct programs *programs)
     if (programs->repeats || programs->sources_file ||
         programs->constructs & (SHELL_LOOP | SHELL_BACKGROUND | SHELL_FUNCTION))
         return false;
-    for (const struct program *at = programs->items; at < programs->items + programs->count; at++) {
+    for (size_t i = 0; i < programs->count; i++) {
+        const struct program *at = &programs->items[i];
+
         /* A shell or a wrapper has this rank if what it runs could not be seen. */
         if (at->is_unknown ||
             (at->rank == RANK_PROGRAM && (program_is_shell(at->name) || program_is_wrapper(at->name))))
@@ -52,7 +54,9 @@ void programs_list_covering(const struct programs *programs, struct buffer *name
 
     if (!can_be_covered(programs))
         return;
-    for (const struct program *at = programs->items; at < programs->items + programs->count; at++) {
+    for (size_t i = 0; i < programs->count; i++) {
+        const struct program *at = &programs->items[i];
+
         if (at->rank == RANK_PROGRAM && !table_put(&listed, at->name, strlen(at->name), at->name))
             buffer_add(names, at->name, strlen(at->name) + 1);
     }

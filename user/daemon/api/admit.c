@@ -176,6 +176,9 @@ static void announce(struct store_task *task, const struct client *client, struc
         /* The reply of a call that was held must carry the note that says so. */
         if (!admit->waited_ms)
             fast_reply_mark(client, &task->admission.verdict);
+        if (task->admission.verdict.activity.is_set && !task->admission.rule)
+            TELL_FEATURES(session->daemon, quiet_call_allowed, call, task->message,
+                          task->admission.verdict.activity.value);
     }
     /* First, so that the gate goes on while the record is made. */
     send_verdict(task, call);

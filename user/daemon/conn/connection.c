@@ -100,6 +100,8 @@ void connection_free(struct connection *connection)
     struct services *services = services_of(connection->daemon);
     struct session *session = connection->session;
 
+    if (session)
+        lent_budget_end(session);
     TELL_FEATURES(connection->daemon, connection_closing, connection);
     store_queue_forget(services->store_queue, connection);
     if (session) {

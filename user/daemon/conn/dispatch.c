@@ -24,6 +24,9 @@ int dispatch_request(struct connection *connection, const struct control_message
     struct control_request request = {message, connection, connection->session, NULL};
     request_handler *handle = services_of(connection->daemon)->handlers[message->op];
 
+    /* The calls that were made under a loan are older than this message. */
+    if (request.session && message->op != OP_LOAN_USED)
+        lent_budget_end(request.session);
     if (connection->store_tasks >= STORE_QUEUE_MAX_TASKS)
         return error_set(error, -ENOBUFS, "%d requests wait for the store of --counters",
                          STORE_QUEUE_MAX_TASKS);

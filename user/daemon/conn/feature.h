@@ -94,6 +94,8 @@ struct feature {
     /* Returns true if the feature has sent the verdict on a call that its gate can hold. Nothing is charged.
      */
     bool (*holds_call)(struct client *client, const struct admit_message *admit);
+    /* The verdict that is about to go allows the call and a fast reply, with this activity counter. */
+    void (*quiet_call_allowed)(struct call *call, const struct control_message *admit, int64_t activity);
     /* An operator's `kill`. Returns true if the session's gate holds a call with this id, which is then
      * refused. */
     bool (*stops_unstarted_call)(struct session *session, const char *id);

@@ -208,7 +208,10 @@ int call_admit(struct session *session, const struct call_request *request, stru
          word++)
         match_words_add(&call->facts.words, *word);
     call_enlist(call);
-    if ((session->budget && session->in_flight_count == 1 && !call_budget(call)) || call_save(call) < 0) {
+
+    bool needs_budget = session->budget && session->in_flight_count == 1 && !session->lent.budget;
+
+    if ((needs_budget && !call_budget(call)) || call_save(call) < 0) {
         call_withdraw(call);
         return error_set(error, -ENOSPC,
                          "the probe's tables are full. Try again when fewer calls are running");

@@ -26,8 +26,9 @@ struct call {
     int64_t read_at;
     int64_t replied_at;
 
-    bool logged; /* its end has been published */
-    bool saved;  /* a later daemon will find it; the subscriber that saves it sets this */
+    bool logged;         /* its end has been published */
+    bool saved;          /* a later daemon will find it; the subscriber that saves it sets this */
+    bool was_heard_late; /* its end came under a loan */
     struct notes notes;
     char *last_command;
     char *command;          /* the start of the shell command that a hook has announced, or NULL */

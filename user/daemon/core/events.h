@@ -21,7 +21,7 @@ struct limits;
 struct session;
 
 enum {
-    MAX_SUBSCRIBERS = 28,
+    MAX_SUBSCRIBERS = 29,
 };
 
 /* What was done when a limit was reached. */
@@ -94,6 +94,8 @@ struct subscriber {
     void (*call_ended)(const struct call *call);
     /* No later daemon needs to know of it. */
     void (*call_forgotten)(struct call *call);
+    /* The lender must close the loan, and tell the core of the last calls that were made under it. */
+    void (*loan_ending)(struct session *session);
     /* The daemon has learned whether the calls of a tool start processes. */
     void (*tool_spawns)(const struct session *session, const char *tool, bool spawns);
 

@@ -145,6 +145,8 @@ struct job *job_get(struct daemon *daemon, uint32_t index, uint32_t serial)
 
     if (!session)
         return NULL;
+    lent_budget_end(session);
+    lent_budget_date_job(session, budget);
 
     struct job *job = job_new(session, budget);
 

@@ -65,7 +65,7 @@ static void target_calls_in_flight(struct session *session)
 
 void new_job_target_publish(struct session *session)
 {
-    if (!session->budget)
+    if (!session->budget || session->lent.budget)
         return;
     if (TAILQ_EMPTY(&session->in_flight) || session->ops->new_job_limits)
         target_session(session);

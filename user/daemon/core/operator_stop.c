@@ -66,6 +66,8 @@ static struct job *find_live_job(const struct session *session, const char *id, 
 
 bool operator_stop(struct session *session, const char *id, bool of_container, uid_t operator_uid)
 {
+    lent_budget_end(session);
+
     struct call *call = find_live_call(session, id);
     struct job *job = find_live_job(session, id, of_container);
 

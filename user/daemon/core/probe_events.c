@@ -98,6 +98,9 @@ void probe_events_handle(void *context, const struct probe_event *event, const c
 
     if (!job)
         return;
+    /* Any other event may lead to a note, which the session's next reply must carry. */
+    if (event->kind != EVENT_GROWTH)
+        lent_budget_end(job->session);
     if (job->is_held) {
         job->session->ops->hold_event(job, event, argv, length);
         return;

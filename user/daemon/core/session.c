@@ -266,6 +266,7 @@ void session_stop(struct session *session, const struct breach *breach, const st
 
     if (session->phase != SESSION_OPEN && !session->in_grace)
         return;
+    lent_budget_end(session);
     if (!enforced) {
         session_report_limit(session, NULL, NULL, breach, LIMIT_ACTION_OBSERVE);
         return;

@@ -5,6 +5,7 @@
 #include "base/proc/credentials.h"
 #include "daemon/core/client.h"
 #include "daemon/core/daemon.h"
+#include "daemon/core/lent_budget.h"
 #include "daemon/core/server_restart.h"
 #include "daemon/core/session_ops.h"
 #include "daemon/core/spawn_timing.h"
@@ -70,6 +71,7 @@ struct session {
 
     struct budget *budget; /* NULL with no probe */
     struct budget *pool;
+    struct lent_budget lent;
     struct shared_limit_state limit_state;
     struct shared_limit_state pool_limit_state;
 

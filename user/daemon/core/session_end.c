@@ -171,6 +171,7 @@ void session_end_end_grace(struct session *session)
 
 void session_end_begin(struct session *session)
 {
+    lent_budget_end(session);
     session->phase = SESSION_ENDING;
     log_debug("session %s: ending", session->id);
     clients_end(session);

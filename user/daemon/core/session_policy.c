@@ -30,15 +30,6 @@ static void restore_defaults(struct session *session, uint32_t set)
     resources_overlay(&session->wanted, &defaults);
 }
 
-static bool is_same(const struct resources *a, const struct resources *b)
-{
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        if (resources_has(a, resource) && a->value[resource] != b->value[resource])
-            return false;
-    }
-    return a->given == b->given;
-}
-
 static void restate_limits(struct session *session, const struct resources *stated)
 {
     uint32_t dropped = session->stated.given & ~stated->given;
@@ -56,7 +47,7 @@ int session_set_policy(struct session *session, const struct resources *stated, 
     int r = helper_patterns_set(&session->helpers, helpers, error);
 
     /* A session that is ending keeps its limits, or a reload could undo an operator's `kill`. */
-    if (session->phase == SESSION_OPEN && !is_same(&session->stated, stated))
+    if (session->phase == SESSION_OPEN && !resources_equal(&session->stated, stated))
         restate_limits(session, stated);
     new_job_target_publish(session);
     (void)session_save(session);

@@ -10,11 +10,20 @@ enum {
     RESUME_TIMEOUT_MS = 2000, /* for a gate to repeat what the last daemon did not hear */
 };
 
+/* The call's processes may have exited, or it may have been answered under a loan, since the daemon looked.
+ */
+static void catch_up(const struct call *call)
+{
+    if (!call->facts.outcome)
+        lent_budget_end(call->session);
+    probe_events_catch_up(call->session->daemon);
+}
+
 static void expire(struct call *call)
 {
     struct breach breach = breach_make(LIMIT_TIMEOUT, BREACH_CALL, &call->facts.limits);
 
-    probe_events_catch_up(call->session->daemon);
+    catch_up(call);
 
     /* Nothing can make an agent stop waiting, so there only processes count. */
     bool running = call->live_jobs || (!call->facts.outcome && !call->session->ops->jobs_are_calls);
@@ -36,7 +45,7 @@ static void expire_reply(struct call *call)
                             .resource = RESOURCE_REPLY_TIMEOUT,
                             .max = limits_value(&call->facts.limits, RESOURCE_REPLY_TIMEOUT)};
 
-    probe_events_catch_up(call->session->daemon);
+    catch_up(call);
     /* While its gate is away, the call may have been answered without the daemon's knowledge. */
     if (call->facts.outcome || call->wait_timer || call->session->gate_exit)
         return;

@@ -143,7 +143,8 @@ static void end_released_sessions(struct daemon *daemon)
 /* The first process of a session goes first, because the others are told apart by its output. */
 static void introduce(const struct fence_walk *walk, bool of_sessions)
 {
-    for (const struct first_process *first = walk->found; first < walk->found + walk->found_count; first++) {
+    for (size_t i = 0; i < walk->found_count; i++) {
+        const struct first_process *first = &walk->found[i];
         struct job *job = job_get(walk->daemon, first->process.job, first->serial);
 
         if (job && job->live && !job->last_command && (job->budget->job.origin == BUDGET_NONE) == of_sessions)

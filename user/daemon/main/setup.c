@@ -24,6 +24,7 @@
     X(cgroups_feature) \
     X(memory_feature) \
     X(waiting_feature) \
+    X(lending_feature) \
     X(disk_feature) \
     X(sandboxes_feature) \
     X(approvals_feature) \

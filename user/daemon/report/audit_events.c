@@ -153,13 +153,14 @@ static void on_call_ended(const struct call *call)
 {
     static const struct budget unused;
     const struct budget *budget = call->budget ? call->budget : &unused;
+    int64_t ended = call->was_heard_late && !call->has_run ? call->facts.answered : clock_monotonic();
     cJSON *record = session_log_begin(call->session, "call.end");
 
     if (!record)
         return;
     fields_add_text(record, "call", call->id);
     fields_add_text(record, "outcome", call->facts.stopped ? "stopped" : call->facts.outcome);
-    fields_add_integer(record, "duration_ms", clock_monotonic() - call->facts.started);
+    fields_add_integer(record, "duration_ms", ended - call->facts.started);
     /* A daemon that adopts an answered call does not know when its reply came. */
     if (call->facts.answered)
         fields_add_integer(record, "reply_ms", call->facts.answered - call->facts.started);

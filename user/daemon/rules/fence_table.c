@@ -141,12 +141,12 @@ static int add_rule(struct fence_table *table, const struct fence_rule *rule, ui
 /* The probe finds only the longest entry, so each also gets the users of the directories above it. */
 static void inherit_from_directories(struct fence_table *table)
 {
-    const struct fence_program_entry *end = table->programs + table->program_count;
+    for (size_t i = 0; i < table->program_count; i++) {
+        for (size_t j = 0; j < table->program_count; j++) {
+            const struct fence_program_entry *above = &table->programs[j];
 
-    for (struct fence_program_entry *entry = table->programs; entry < end; entry++) {
-        for (const struct fence_program_entry *above = table->programs; above < end; above++) {
-            if (above->is_prefix && text_starts_with(entry->text, above->text))
-                entry->program.sets |= above->program.sets;
+            if (above->is_prefix && text_starts_with(table->programs[i].text, above->text))
+                table->programs[i].program.sets |= above->program.sets;
         }
     }
 }

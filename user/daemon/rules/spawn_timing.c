@@ -41,11 +41,11 @@ bool spawn_timing_tool_spawns(const struct call_facts *call)
     return call->turn.stats && call->turn.stats->spawns;
 }
 
-bool spawn_timing_tool_spawns_nothing(const struct spawn_timing *timing, const char *tool)
+unsigned spawn_timing_quiet_calls(const struct spawn_timing *timing, const char *tool)
 {
     const struct tool_spawn_stats *stats = table_get(&timing->stats_by_tool, tool, strlen(tool));
 
-    return stats && !stats->spawns && stats->calls_without_spawn;
+    return stats && !stats->spawns ? stats->calls_without_spawn : 0;
 }
 
 bool spawn_timing_may_outrank(const struct call_facts *call)

@@ -57,8 +57,8 @@ void spawn_timing_set_owner(struct job_turn *job, struct call_facts *call);
 
 /* Whether the call's tool has been seen to spawn. */
 bool spawn_timing_tool_spawns(const struct call_facts *call);
-/* Whether the tool is not known to spawn, and its last call cannot have. */
-bool spawn_timing_tool_spawns_nothing(const struct spawn_timing *timing, const char *tool);
+/* How many of the tool's latest calls cannot have spawned, or 0 if it is known to spawn. */
+unsigned spawn_timing_quiet_calls(const struct spawn_timing *timing, const char *tool);
 /* Whether an answered call may still own a job that a call of another tool in flight could have started. */
 bool spawn_timing_may_outrank(const struct call_facts *call);
 /* Whether the call's tool may spawn after the reply, and this call has not spawned yet. */

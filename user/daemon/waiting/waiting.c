@@ -68,8 +68,7 @@ static bool holds_call(struct client *client, const struct admit_message *admit)
 
     if (!session->budget || session->phase != SESSION_OPEN)
         return false;
-    if (!was_held &&
-        (!levels_bind(session) || spawn_timing_tool_spawns_nothing(&session->timing, admit->call.tool)))
+    if (!was_held && (!levels_bind(session) || spawn_timing_quiet_calls(&session->timing, admit->call.tool)))
         return false;
 
     const struct held_call *call = held_note_request(&waiting->held, session, admit);

@@ -98,17 +98,22 @@ static bool can_wait(const struct gate_call *call)
     return call->waits && !call->pace.exempt;
 }
 
+static void mark_admitted(struct gate_call *call, struct activity_mark mark)
+{
+    call->admitted = true;
+    call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
+    call->mark = mark;
+    call->state = CALL_RUNNING;
+    buffer_release(&call->arguments);
+}
+
 static void apply_verdict(struct gate_call *call, const struct verdict_message *verdict)
 {
     int64_t charge = optional_or(verdict->charge, -1);
 
     if (verdict->allow) {
         log_debug("call %" PRId64 ": admitted", call->number);
-        call->admitted = true;
-        call->latency_us = call->asked_us ? clock_monotonic_us() - call->asked_us : 0;
-        call->mark = fast_reply_read_mark(verdict);
-        call->state = CALL_RUNNING;
-        buffer_release(&call->arguments);
+        mark_admitted(call, fast_reply_read_mark(verdict));
     } else if (verdict->wait && can_wait(call)) {
         room_wait_begin(call, verdict->wait);
     } else if (verdict->sandbox.is_set && charge < 0) {
@@ -159,6 +164,7 @@ static void request_verdict(struct gate_call *call)
     CLEANUP(freep)
     char *command =
         script ? memory_copy_n(script, text_fit(script, strlen(script), LONGEST_SENT_COMMAND)) : NULL;
+    struct activity_mark mark;
     struct admit_draft draft;
     struct admit_message *admit = &draft.message.admit;
 
@@ -171,7 +177,12 @@ static void request_verdict(struct gate_call *call)
     admit->sandboxes.count = call->calls->observers->request_slots(call->effects, draft.slots);
     admit->words = (const char *const *)call->words.word;
     admit->command = command;
-    link_request(call->calls->link, &draft.message, on_verdict, call->calls);
+    if (link_admit_under_loan(call->calls->link, &draft.message, &mark)) {
+        log_debug("call %" PRId64 ": admitted under a loan", call->number);
+        mark_admitted(call, mark);
+    } else {
+        link_request(call->calls->link, &draft.message, on_verdict, call->calls);
+    }
     admit_draft_release(&draft);
     release_words(call);
 }

@@ -5,6 +5,7 @@
 
 #include "base/callback.h"
 #include "base/clock.h"
+#include "gate/link/gate_loan.h"
 #include "gate/link/pending.h"
 #include "protocol/connect.h"
 
@@ -43,6 +44,7 @@ struct link {
     bool has_old_ledger;
     bool ready; /* a daemon has answered `ready` */
     struct fast_reply fast_reply;
+    struct gate_loan loan;
 
     const char *address; /* NULL if a dropped connection is not made again */
     struct event *retry;
@@ -183,6 +185,18 @@ static void take_activity_counters(struct link *link, struct optional_integer in
     fast_reply_watch(&link->fast_reply, optional_or(index, -1), fd);
 }
 
+/* If the gate has sent anything since that call's `admit`, the daemon is about to end the loan. */
+static void take_loan(struct link *link, const struct loan_message *offer)
+{
+    CLEANUP(closep) int fd = channel_take_fd(link->channel);
+    const struct pending_request *request;
+
+    TAILQ_FOREACH(request, &link->requests, entry) {
+        if (request->number == offer->number && offer->number == link->loan.number)
+            gate_loan_begin(&link->loan, offer, request->message, fd);
+    }
+}
+
 static void on_answer(struct link *link, const struct control_message *message)
 {
     if (message->op == OP_OPENED) {
@@ -212,6 +226,9 @@ static void on_message(void *context, const struct control_message *message, con
     switch (message->op) {
     case OP_ERROR:
         lose(link, message->text ?: "the daemon gave no reason for ending the session");
+        break;
+    case OP_LOAN:
+        take_loan(link, &message->loan);
         break;
     case OP_STOPPED:
         if (message->stopped.text)
@@ -336,6 +353,7 @@ struct link *link_new(struct event_base *base, int fd, int64_t wait_ms, const st
     link->timer = timer_new(base, on_timer, link);
     link->timer_deadline = INT64_MAX;
     link->retry = timer_new(base, on_retry, link);
+    gate_loan_init(&link->loan, base, &link->channel);
     link->retry_delay_ms = FIRST_RETRY_MS;
     link->channel = channel_new(base, fd, &channel_handlers, link);
     return link;
@@ -349,6 +367,7 @@ void link_free(struct link *link)
         pending_request_free(request);
     channel_free(link->channel);
     fast_reply_release(&link->fast_reply);
+    gate_loan_release(&link->loan);
     event_free(link->timer);
     event_free(link->retry);
     free(link);
@@ -401,6 +420,7 @@ void link_send(struct link *link, const struct control_message *message)
 {
     bool away = link->state == LINK_DOWN || link->state == LINK_RESUMING;
 
+    gate_loan_see_message(&link->loan, message);
     if (away && !link->closing && link->request_count < MAX_KEPT)
         keep(link, pending_request_new(message, link->wait_ms, NULL, NULL));
     else if (!away && link_is_up(link))
@@ -417,9 +437,18 @@ bool link_takes_reports(const struct link *link)
     return link->takes_reports && link->state == LINK_CONNECTED && link_is_up(link);
 }
 
+bool link_admit_under_loan(struct link *link, const struct control_message *admit, struct activity_mark *mark)
+{
+    *mark = link->loan.mark;
+    return link_allows_fast_reply(link, *mark) && gate_loan_admit(&link->loan, *admit);
+}
+
 void link_send_soon(struct link *link, const struct control_message *message)
 {
     assert(link->state == LINK_CONNECTED);
+    if (message->op == OP_END && gate_loan_end(&link->loan, *message))
+        return;
+    gate_loan_see_message(&link->loan, message);
     channel_send_soon(link->channel, message);
 }
 
@@ -428,6 +457,7 @@ void link_request_fd(struct link *link, const struct control_message *message, i
 {
     struct pending_request *request = pending_request_new(message, link->wait_ms, callback, context);
 
+    gate_loan_see_message(&link->loan, message);
     if (!link_is_up(link))
         request->deadline = 0;
     keep(link, request);

@@ -62,6 +62,10 @@ bool link_takes_reports(const struct link *link);
 /* Only after one of these two has returned true. The message is written once the caller is back in the event
  * loop, and is never repeated to another daemon. */
 void link_send_soon(struct link *link, const struct control_message *message);
+/* If a loan covers this `admit`, leaves it for the daemon to read later, sets `mark` as a verdict would, and
+ * returns true. The call may then go to the server at once. */
+bool link_admit_under_loan(struct link *link, const struct control_message *admit,
+                           struct activity_mark *mark);
 /* Drops the answers that would go to `context`. */
 void link_forget(struct link *link, const void *context);
 
