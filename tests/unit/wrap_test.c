@@ -52,6 +52,8 @@ static void assert_becomes(const char *text, bool undo, const char *expected)
 }
 
 static const char *const pairs[][2] = {
+    {"{\"servers\":{\"--\":{\"command\":\"a\",\"args\":[]}}}",
+     "{\"servers\":{\"--\":{" GATE ",\"args\":[\"run\", \"--name\", \"--\", \"--\", \"a\"]}}}"},
     {SERVER("\"command\":\"a\",\"args\":[\"b\"]"),
      SERVER(GATE ",\"args\":[\"run\", \"--name\", \"s\", \"--\", \"a\", \"b\"]")},
     {SERVER("\"command\":\"a\", \"args\": []"),

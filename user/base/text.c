@@ -69,6 +69,11 @@ size_t text_fit(const char *bytes, size_t length, size_t most)
     return fitted;
 }
 
+char *text_copy_fitting(const char *text, size_t most)
+{
+    return memory_copy_n(text, text_fit(text, strlen(text), most));
+}
+
 void text_add_valid(struct buffer *out, const char *bytes, size_t length)
 {
     size_t start = 0;

@@ -8,9 +8,7 @@
 
 #include "base/text.h"
 #include "probe/budget.h"
-
-#define FALLOCATE_PROGRAM "disk_fallocate"
-#define INODE_PROGRAM "disk_inode_dirty"
+#include "probe/late_programs.h"
 
 const char *disk_find_obstacle(void)
 {
@@ -23,18 +21,13 @@ const char *disk_find_obstacle(void)
     return NULL;
 }
 
-bool disk_is_attached_later(const char *program)
-{
-    return text_equal(program, FALLOCATE_PROGRAM) || text_equal(program, INODE_PROGRAM);
-}
-
 int disk_watch_allocations(struct probe *probe)
 {
     const char *name =
-        mechanism_uses(probe->mechanism, FALLOCATE_PROGRAM) ? FALLOCATE_PROGRAM : INODE_PROGRAM;
+        mechanism_uses(probe->mechanism, PROGRAM_FALLOCATE) ? PROGRAM_FALLOCATE : PROGRAM_INODE_DIRTY;
 
     if (!probe->allocation_link)
-        probe->allocation_link = bpf_program__attach(bpf_object__find_program_by_name(probe->object, name));
+        probe->allocation_link = late_programs_attach(probe, name);
     return probe->allocation_link ? 0 : -errno;
 }
 

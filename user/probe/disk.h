@@ -8,8 +8,6 @@
 
 /* Why the probe is not to count, as far as that is known before it loads. NULL if it may. */
 const char *disk_find_obstacle(void);
-/* Whether the program is attached only by disk_watch_allocations(). */
-bool disk_is_attached_later(const char *program);
 /* From now on the probe reports fallocate() under a floor. Every task on the machine may pay a little. */
 int disk_watch_allocations(struct probe *probe);
 

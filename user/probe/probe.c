@@ -12,7 +12,7 @@
 #include "probe/activity.h"
 #include "probe/budget.h"
 #include "probe/disk.h"
-#include "probe/iterator.h"
+#include "probe/late_programs.h"
 #include "probe/object.h"
 #include "probe/pin.h"
 #include "probe/pod_rules.h"
@@ -20,7 +20,6 @@
 
 #define KFUNC_PROGRAM "on_fork_kill"
 #define CPU_PROGRAM "on_runtime"
-#define CPU_ITERATOR "charge_cpu"
 
 struct probe_reader {
     probe_handler *handler;
@@ -122,7 +121,8 @@ static int configure(struct probe *probe, const struct probe_options *options)
         bpf_program__set_autoload(program, text_equal(name, PROBE_RULES_PROGRAM)
                                                ? options->applies_rules
                                                : mechanism_uses(probe->mechanism, name));
-        if (probe->disk_obstacle && text_starts_with(name, DISK_PROGRAM_PREFIX))
+        if ((probe->disk_obstacle && text_starts_with(name, DISK_PROGRAM_PREFIX)) ||
+            (options->loads_late && late_programs_include(name)))
             bpf_program__set_autoload(program, false);
     }
     return 0;
@@ -196,8 +196,7 @@ static int attach(struct probe *probe)
     {
         const char *name = bpf_program__name(program);
 
-        if (!bpf_program__autoload(program) || text_equal(name, CPU_PROGRAM) ||
-            disk_is_attached_later(name) || bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
+        if (!bpf_program__autoload(program) || text_equal(name, CPU_PROGRAM) || late_programs_include(name))
             continue;
         probe->links[probe->link_count] = bpf_program__attach(program);
         if (!probe->links[probe->link_count])
@@ -337,9 +336,9 @@ int probe_count_cpu(struct probe *probe, bool on)
     return probe->cpu_link ? 0 : -errno;
 }
 
-int probe_update_cpu(const struct probe *probe)
+int probe_update_cpu(struct probe *probe)
 {
-    return iterator_run(probe->object, CPU_ITERATOR);
+    return late_programs_iterate(probe, PROGRAM_CHARGE_CPU);
 }
 
 void probe_free(struct probe *probe)
@@ -364,6 +363,7 @@ void probe_free(struct probe *probe)
     if (probe->disk_budgets)
         munmap(probe->disk_budgets, probe->slots * sizeof(*probe->disk_budgets));
     activity_close(probe);
+    late_programs_release(probe);
     bpf_object__close(probe->object);
     free(probe->reader);
     free(probe);

@@ -16,6 +16,7 @@
 enum {
     PROBE_MAX_RULE_ENTRIES = 16384, /* of programs, and as many of users and groups */
     PROBE_MAX_LINKS = 24,
+    PROBE_LATE_PROGRAMS = 4,
 };
 
 struct probe_options {
@@ -23,6 +24,7 @@ struct probe_options {
     uint32_t ring_size;    /* bytes: a power of two */
     const char *mechanism; /* NULL: the best one that works */
     const char *pin_path;  /* a directory on a bpffs, whose maps are adopted; NULL: nothing is pinned */
+    bool loads_late;       /* see late_programs.h */
     bool applies_rules;    /* it is the host's, and may be given `fence` rules */
 };
 
@@ -59,6 +61,7 @@ struct probe {
     int wait_cgroups_fd;
 
     struct bpf_object *object;
+    struct bpf_object *late_objects[PROBE_LATE_PROGRAMS];
     struct bpf_link *links[PROBE_MAX_LINKS];
     const char *link_names[PROBE_MAX_LINKS]; /* the name of each link's program */
     size_t link_count;
@@ -81,7 +84,7 @@ uint32_t probe_pid_namespace(void);
  * a little for it. The CPU time of a process that exits is always counted. */
 int probe_count_cpu(struct probe *probe, bool on);
 /* Charges running processes the CPU time that they have used so far, in one pass over the machine's tasks. */
-int probe_update_cpu(const struct probe *probe);
+int probe_update_cpu(struct probe *probe);
 
 /* `argv` holds the bytes that follow an exec event. */
 typedef void probe_handler(void *context, const struct probe_event *event, const char *argv, size_t length);

@@ -5,7 +5,7 @@
 
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
-#include "probe/iterator.h"
+#include "probe/late_programs.h"
 #include "probe/spare_tags.h"
 
 enum {
@@ -149,7 +149,7 @@ int processes_signal(const struct probe *probe, const struct process *process, i
     return pidfd < 0 ? pidfd : pidfd_signal(pidfd, signal_number);
 }
 
-int processes_let_go(const struct probe *probe, const struct process *process)
+int processes_let_go(struct probe *probe, const struct process *process)
 {
     struct release release = {.start_time = process->start_time, .pid = process->pid, .again = true};
     int map = bpf_object__find_map_fd_by_name(probe->object, "scratch_release");
@@ -162,7 +162,7 @@ int processes_let_go(const struct probe *probe, const struct process *process)
             usleep(RELEASE_PAUSE_US);
         release.again = false;
         r = bpf_map_update_elem(map, &zero, &release, BPF_ANY);
-        r = r ?: iterator_run(probe->object, "release_one") ?: bpf_map_lookup_elem(map, &zero, &release);
+        r = r ?: late_programs_iterate(probe, PROGRAM_RELEASE) ?: bpf_map_lookup_elem(map, &zero, &release);
     }
     return r ?: release.job == BUDGET_NONE ? -ESRCH : 0;
 }

@@ -25,4 +25,4 @@ int processes_signal(const struct probe *probe, const struct process *process, i
 
 /* Takes the process out of the fence, but not the children that it has. This makes a few passes over the
  * machine's tasks. -ESRCH if the process is gone. */
-int processes_let_go(const struct probe *probe, const struct process *process);
+int processes_let_go(struct probe *probe, const struct process *process);

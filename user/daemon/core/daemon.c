@@ -134,6 +134,7 @@ int daemon_arm(struct daemon *daemon, uint64_t processes, const char *pin_path, 
         .slots = MIN_SLOTS,
         .mechanism = getenv("FORKFENCE_MECHANISM"),
         .pin_path = pin_path,
+        .loads_late = daemon->is_private,
         .applies_rules = !daemon->is_private,
     };
 

@@ -63,6 +63,14 @@ static void wrap(const struct server_entry *entry)
         edit_add_args(entry->editor, entry->command, words.data);
 }
 
+static bool value_follows(const char *word)
+{
+    enum gate_option option = gate_option_find(word);
+
+    return text_equal(word, "--name") ||
+           (option < GATE_OPTION_COUNT && gate_option_takes_value(option) && !strchr(word, '='));
+}
+
 /* Returns false if the entry is not as wrap() leaves one, whatever options it has gained. */
 static bool find_gate_words(const struct server_entry *entry, struct gate_words *gate)
 {
@@ -80,6 +88,7 @@ static bool find_gate_words(const struct server_entry *entry, struct gate_words 
 
         gate->added_args |= !named && strncmp(word, "--name=", strlen("--name=")) == 0;
         named |= gate->added_args || text_equal(word, "--name");
+        at += value_follows(word); /* which may be "--" itself */
     }
     gate->dashes = at;
     return named && at + 1 < args->count && args->children[at + 1].type == JSON_STRING;
@@ -120,12 +129,10 @@ static bool next_option(const struct server_entry *entry, const struct gate_word
         enum gate_option option = gate_option_find(word);
 
         if (option < GATE_OPTION_COUNT) {
-            bool has_second = gate_option_takes_value(option) && !strchr(word, '=') && at + 1 < dashes;
-
-            *found = (struct found_option){option, at, 1 + has_second};
+            *found = (struct found_option){option, at, 1 + value_follows(word)};
             return true;
         }
-        at += text_equal(word, "--name");
+        at += value_follows(word);
     }
     return false;
 }
