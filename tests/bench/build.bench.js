@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { Daemon, ROOT, Scratch, reported } from '../e2e/lib/index.js';
 import { inFence, outputOf, program } from './lib/programs.js';
 import { interleave, median, quantile } from './lib/sample.js';
-import { cpuMicroseconds, programIds } from './lib/usage.js';
+import { cpuMicroseconds } from './lib/usage.js';
 
 const SOURCES = ['own_reply', 'edit', 'framer', 'id', 'partial_message', 'reply', 'json_lenient', 'match_args'];
 
@@ -21,7 +21,7 @@ part.a: ${SOURCES.map((name) => `${name}.o`).join(' ')}
 `);
   const make = ['env', '-u', 'MAKEFLAGS', 'make', '-sB', `-j${availableParallelism()}`, '-C', scratch.directory];
   const daemon = await Daemon.open(t);
-  const build = [program('probe_time'), ...programIds(daemon.process), '--', ...make];
+  const build = [program('probe_time'), ...daemon.process.programIds(), '--', ...make];
 
   const measure = (argv) => async () => {
     const before = cpuMicroseconds(daemon.process);

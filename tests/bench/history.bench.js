@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, statSync } from 'node:fs';
 import { Dashboard } from '../e2e/lib/dashboard.js';
-import { DAY, LoggedSession, seeded } from '../e2e/lib/history.js';
+import { DAY, LoggedSession } from '../e2e/lib/history.js';
+import { seededBelow } from '../e2e/lib/random.js';
 import { Daemon } from '../e2e/lib/index.js';
 import { median, timed } from './lib/sample.js';
 import { measureCommand, peakResident } from './lib/usage.js';
@@ -13,7 +14,7 @@ const CALLS = 250; // of each session
 const NOW = Date.now();
 
 function writeLog(path) {
-  const draw = seeded(1);
+  const draw = seededBelow(1);
   for (let index = 0; index < SESSIONS; index++) {
     const session = new LoggedSession({ uid: 61000 + draw(40), name: `server_${draw(5)}` });
     const from = NOW - 30 * DAY + index * 600_000;

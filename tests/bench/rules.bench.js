@@ -4,13 +4,12 @@ import { Daemon, NOBODY, reported } from '../e2e/lib/index.js';
 import { Programs } from '../e2e/lib/rules.js';
 import { outputOf, program } from './lib/programs.js';
 import { interleave, median } from './lib/sample.js';
-import { programIds } from './lib/usage.js';
 
 export default async function (t) {
   const programs = new Programs();
   const fence = Array.from({ length: 100 }, (_, n) => ({ program: programs.path(n % 2 ? `bin/server-${n}` : `agent-${n}/`) }));
   const daemon = await Daemon.open(t, { policy: {} });
-  const ids = programIds(daemon.process);
+  const ids = daemon.process.programIds();
   const measure = (policy, path) => async () => {
     await daemon.reload(policy);
     return reported(await outputOf([program('exec'), path, String(NOBODY), ...ids]), 'rules') / 1000;

@@ -178,10 +178,10 @@ test("an agent goes on after an upgrade: its running commands keep their limits,
     sh -c 'true; big -r followed fork 50'; sh -c 'workload -u never fork 50; echo big'; exit 0`;
   const ended = runToEnd([RELEASED, ...args, 'bash', '--norc', '-c', script], { env, cwd: scratch.directory });
   await waitFor('three calls', () => daemon.audit.events('call.start').length === 3);
-  const oldPrograms = daemon.process.descriptors().flatMap(({ info }) => info.match(/^prog_id:\s*(\d+)/m)?.[1] ?? []);
+  const oldPrograms = daemon.process.programIds();
   await daemon.restart('SIGTERM', FORKFENCE);
   // The kernel detaches these in the background. Until then they see a fork first, and begin its job in their way.
-  for (const id of new Set(oldPrograms)) await waitFor(`program ${id} to go`, async () => (await runToEnd([LOADED, id])).status === 1);
+  for (const id of oldPrograms) await waitFor(`program ${id} to go`, async () => (await runToEnd([LOADED, id])).status === 1);
   await waitFor('the gate', async () => (await daemon.list())[0].state === 'open');
   for (const name of ['go', 'upgraded']) scratch.write(name);
 

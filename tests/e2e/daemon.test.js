@@ -121,7 +121,7 @@ test('a session ends with its gate, and the daemon goes on', async (t) => {
 test('a clean stop leaves no program, pin, mount or socket', async (t) => {
   const daemon = await Daemon.open(t);
   await daemon.command([...exec(), 'true']);
-  const programs = daemon.process.descriptors().flatMap(({ info }) => info.match(/(?<=prog_id:\s+)\d+/) ?? []);
+  const programs = daemon.process.programIds();
   const hasStatus = async (id, status) => (await runToEnd([LOADED, id])).status === status;
   await daemon.idle();
   assert.ok(await hasStatus(programs[0], 0));

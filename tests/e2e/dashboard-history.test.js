@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { Dashboard, openWatched } from './lib/dashboard.js';
+import { Dashboard, openWatched, partsOf, sees } from './lib/dashboard.js';
 import { DAY, HOUR, LoggedSession, busyLog, callsIn, groupsOf, parseLog, referenceReport } from './lib/history.js';
 import { Daemon, Scratch, Session, assertDenied, assertStopped, assertUntouched, forkfence } from './lib/index.js';
 
@@ -17,8 +17,7 @@ async function openWithLog(t, text) {
   return daemon;
 }
 
-const regionOf = (page, name) => page.getByRole('region', { name, exact: true });
-const sees = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
+const regionOf = (page, name) => partsOf(page).region(name);
 const idsIn = (region) => region.locator('tbody tr').evaluateAll((rows) => rows.map((row) => row.dataset.key));
 
 /** The ids of every page of a search. */

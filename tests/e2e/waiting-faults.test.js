@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Daemon, Process, Session, assertProbeEmpty, waitFor } from './lib/index.js';
+import { seededBelow } from './lib/random.js';
 import { Programs } from './lib/rules.js';
 import { OWN, SHARED, assertFinished, shell, startCall, waitingCalls } from './lib/waiting.js';
 
@@ -108,8 +109,7 @@ test('a paused call goes on when a reload lifts the rule that fenced it', async 
 
 test(`after SIGKILL of the daemon or the gate at random moments, nothing stays paused (SEED=${SEED})`, async (t) => {
   const daemon = await Daemon.open(t);
-  let state = SEED;
-  const random = (below) => (state = (state * 48271 + 1) % 2147483647) % below;
+  const random = seededBelow(SEED);
   for (let round = 0; round < 12; round++) {
     const session = await daemon.session(shell(KEPT));
     const calls = Array.from({ length: 6 }, (_, n) => startCall(session, `call${n}`, `-h ${1 + random(40)} allocate 40`));

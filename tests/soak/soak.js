@@ -5,8 +5,9 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, census, notesOf, textOf, waitFor,
+  Daemon, FORKFENCE, NOBODY, SOAK_SERVER, STRANGER, assertBecomes, assertProbeEmpty, census, notesOf, textOf, waitFor
 } from '../e2e/lib/index.js';
+import { seeded } from '../e2e/lib/random.js';
 import { AGENT_NAME, COMMANDS, startAgent } from './agent.js';
 import { CROWDED_POLICY, KINDS, POLICY, WAITING_POLICY, pickTool } from './calls.js';
 import { Client } from './client.js';
@@ -22,11 +23,6 @@ const GROWTH = 2048; // KiB
 const RESTARTS_UNTIL = 0.6;
 const WARM_AT = 0.7;
 const SANITIZED = readFileSync(FORKFENCE).includes('__asan_init');
-
-function seeded(seed) {
-  let state = seed;
-  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
-}
 
 class Soak {
   tally = {};

@@ -71,7 +71,7 @@ size_t text_fit(const char *bytes, size_t length, size_t most)
 
 char *text_copy_fitting(const char *text, size_t most)
 {
-    return memory_copy_n(text, text_fit(text, strlen(text), most));
+    return text ? memory_copy_n(text, text_fit(text, strnlen(text, most + sizeof(uint32_t)), most)) : NULL;
 }
 
 void text_add_valid(struct buffer *out, const char *bytes, size_t length)

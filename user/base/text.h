@@ -47,7 +47,7 @@ size_t text_decode(const char *bytes, size_t length, uint32_t *code_point);
 size_t text_encode(uint32_t code_point, char *out);
 /* How many of the bytes, up to `most`, can be shown without cutting a character in two. */
 size_t text_fit(const char *bytes, size_t length, size_t most);
-/* A copy of as much of the text as text_fit() allows. The caller frees it. */
+/* A copy of as much of the text as text_fit() allows, or NULL if `text` is. The caller frees it. */
 char *text_copy_fitting(const char *text, size_t most);
 /* Appends the bytes with each ill-formed sequence replaced by U+FFFD. */
 void text_add_valid(struct buffer *out, const char *bytes, size_t length);

@@ -9,6 +9,7 @@
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 #include "bpf/fence_rules.h"
+#include "probe/map_entries.h"
 #include "probe/pin.h"
 
 #define RENAMED_MEMBER(type, name, former) \
@@ -19,7 +20,6 @@
 #define MEMBER(type, name) RENAMED_MEMBER(type, name, NULL)
 
 enum {
-    BATCH = 512,
     NS_PER_SECOND = 1000000000,
 };
 
@@ -230,27 +230,21 @@ void old_probe_clear_hit(const struct old_probe *old, uint32_t index, uint32_t b
 
 ssize_t old_probe_processes(const struct old_probe *old, struct old_process **processes)
 {
-    CLEANUP(freep) char *values = memory_new(BATCH, MAX(old->process_size, 1));
-    uint32_t keys[BATCH];
-    uint32_t position;
-    size_t total = 0;
-    int r = old->processes_fd < 0 ? old->processes_fd : 0;
+    CLEANUP(map_entries_release) struct map_entries entries = {0};
+    int r = old->processes_fd < 0
+                ? old->processes_fd
+                : map_entries_read(old->processes_fd, sizeof(uint32_t), old->process_size, &entries);
+    const uint32_t *keys = (const void *)entries.keys.data;
 
-    for (bool first = true; r == 0; first = false) {
-        uint32_t count = BATCH;
+    *processes = memory_resize(*processes, entries.count + 1, sizeof(**processes));
+    for (size_t i = 0; i < entries.count; i++) {
+        struct old_process *process = &(*processes)[i];
 
-        r = bpf_map_lookup_batch(old->processes_fd, first ? NULL : &position, &position, keys, values, &count,
-                                 NULL);
-        *processes = memory_resize(*processes, total + BATCH, sizeof(**processes));
-        for (size_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++) {
-            struct old_process *process = &(*processes)[total++];
-
-            *process = (struct old_process){.key = keys[i]};
-            copy_members(&process->process, process_members, values + i * old->process_size, old->in_process,
-                         old->slots ? ARRAY_SIZE(process_members) : 0);
-        }
+        *process = (struct old_process){.key = keys[i]};
+        copy_members(&process->process, process_members, entries.values.data + i * old->process_size,
+                     old->in_process, old->slots ? ARRAY_SIZE(process_members) : 0);
     }
-    return r == -ENOENT ? (ssize_t)total : r;
+    return r < 0 ? r : (ssize_t)entries.count;
 }
 
 bool old_probe_has_tagged(const struct old_probe *old, int pidfd)

@@ -6,10 +6,10 @@
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 #include "probe/late_programs.h"
+#include "probe/map_entries.h"
 #include "probe/spare_tags.h"
 
 enum {
-    BATCH = 512,
     USUAL_RELEASE_PASSES = 3,
     MOST_RELEASE_PASSES = 100,
     RELEASE_PAUSE_US = 1000,
@@ -107,20 +107,12 @@ int processes_job_of(const struct probe *probe, int pidfd, struct budget **job)
 
 int processes_read(const struct probe *probe, struct process_list *list)
 {
-    uint32_t keys[BATCH];
-    uint32_t position;
-    int r = 0;
+    CLEANUP(map_entries_release) struct map_entries entries = {0};
+    int r = map_entries_read(probe->processes_fd, sizeof(uint32_t), sizeof(struct process), &entries);
 
-    for (bool first = true; r == 0; first = false) {
-        uint32_t count = BATCH;
-
-        list->processes = memory_resize(list->processes, list->count + BATCH, sizeof(struct process));
-        r = bpf_map_lookup_batch(probe->processes_fd, first ? NULL : &position, &position, keys,
-                                 list->processes + list->count, &count, NULL);
-        if (r == 0 || r == -ENOENT)
-            list->count += count;
-    }
-    return r == -ENOENT ? 0 : r;
+    processes_release(list);
+    *list = (struct process_list){(void *)buffer_take(&entries.values), entries.count};
+    return r;
 }
 
 void processes_release(struct process_list *list)

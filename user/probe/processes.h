@@ -15,6 +15,7 @@ int processes_mark(const struct probe *probe, int pidfd, const struct budget *jo
 /* The job of a process, or NULL if it is outside every fence; a negative errno if that cannot be told. */
 int processes_job_of(const struct probe *probe, int pidfd, struct budget **job);
 
+/* Replaces what `list` has. */
 int processes_read(const struct probe *probe, struct process_list *list);
 void processes_release(struct process_list *list);
 

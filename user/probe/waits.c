@@ -7,10 +7,7 @@
 #include "base/proc/pidfd.h"
 #include "base/proc/procfs.h"
 #include "probe/budget.h"
-
-enum {
-    BATCH = 128,
-};
+#include "probe/map_entries.h"
 
 void waits_stay_active(const struct probe *probe, int64_t for_ms)
 {
@@ -35,20 +32,17 @@ void waits_erase_all_rules(const struct probe *probe)
 
 void waits_read_stops(const struct probe *probe, struct buffer *stops)
 {
-    struct wait_stop_key keys[BATCH];
-    struct wait_stop values[BATCH];
-    uint32_t position;
-    int r = 0;
+    CLEANUP(map_entries_release) struct map_entries entries = {0};
 
     __sync_fetch_and_add(&probe->wait_state->round, 1);
-    for (bool first = true; r == 0; first = false) {
-        uint32_t count = BATCH;
+    (void)map_entries_read(probe->wait_stops_fd, sizeof(struct wait_stop_key), sizeof(struct wait_stop),
+                           &entries);
 
-        r = bpf_map_lookup_batch(probe->wait_stops_fd, first ? NULL : &position, &position, keys, values,
-                                 &count, NULL);
-        for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++)
-            buffer_add(stops, &(struct stopped_process){keys[i], values[i]}, sizeof(struct stopped_process));
-    }
+    const struct wait_stop_key *keys = (const void *)entries.keys.data;
+    const struct wait_stop *values = (const void *)entries.values.data;
+
+    for (size_t i = 0; i < entries.count; i++)
+        buffer_add(stops, &(struct stopped_process){keys[i], values[i]}, sizeof(struct stopped_process));
 }
 
 /* 0 if the pidfd names that process, and -ESRCH if it names a later one with the same pid. */

@@ -39,6 +39,3 @@ export async function measureCommand(args) {
   assert.equal(result.status, 0, result.stderr);
   return { stdout: result.stdout, seconds: ms / 1000, mib: Number(result.stderr.trim().split('\n').at(-1)) / 1024 };
 }
-
-/** The ids of the BPF programs that it has loaded. */
-export const programIds = (member) => [...new Set(member.descriptors().flatMap(({ info }) => info.match(/^prog_id:\s*(\d+)/m)?.[1] ?? []))];

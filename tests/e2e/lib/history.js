@@ -1,5 +1,6 @@
 // A made-up audit log with every way for a call to end, and the sums that a report must give for any log.
 import { userInfo } from 'node:os';
+import { seededBelow } from './random.js';
 
 export const HOUR = 3_600_000;
 export const DAY = 24 * HOUR;
@@ -44,14 +45,9 @@ export class LoggedSession {
   }
 }
 
-/** Park and Miller's generator, which gives whole numbers below `bound`. */
-export function seeded(state) {
-  return (bound) => (state = (state * 48271) % 2147483647) % bound;
-}
-
 /** `count` calls of four users, evenly spread from one time to another. */
 export function busyLog(count, from, to) {
-  const draw = seeded(7);
+  const draw = seededBelow(7);
   const sessions = [0, 61001, 61002, 61003].flatMap((uid) =>
     [{ name: 'shell' }, { name: 'cloud' }, { name: 'trial', observe: true }].map((options) => new LoggedSession({ uid, ...options })));
   const sandboxes = [];

@@ -59,6 +59,11 @@ export class Process {
     });
   }
 
+  /** The ids of the BPF programs that it has loaded. */
+  programIds() {
+    return [...new Set(this.descriptors().flatMap(({ info }) => info.match(/^prog_id:\s*(\d+)/m)?.[1] ?? []))];
+  }
+
   /** A number from /proc/PID/status, such as RssAnon in KiB. */
   status(field) {
     return Number(readFileSync(`/proc/${this.pid}/status`, 'utf8').match(new RegExp(`^${field}:\\s*(\\d+)`, 'm'))[1]);

@@ -5,8 +5,8 @@
 #include "base/proc/procfs.h"
 #include "daemon/core/disk_usage.h"
 #include "daemon/core/probe_events.h"
+#include "daemon/core/reaper.h"
 #include "daemon/rules/advice.h"
-#include "probe/processes.h"
 
 enum {
     MOST_ANCESTORS = 16,
@@ -148,10 +148,9 @@ static void count_child(const struct search *search, uint32_t ppid)
 /* A child that never execs sends no event, so only the probe's list has it. */
 static void count_silent_children(const struct search *search)
 {
-    CLEANUP(processes_release) struct process_list list = {0};
+    const struct process_list *list = reaper_list_processes(search->session->daemon);
 
-    (void)processes_read(search->session->daemon->probe, &list);
-    for (const struct process *one = list.processes; one < list.processes + list.count; one++) {
+    for (const struct process *one = list->processes; one < list->processes + list->count; one++) {
         if (is_searched(search, one->job) && !one->surplus && !command_of(search->session, one->pid))
             count_child(search, one->ppid);
     }

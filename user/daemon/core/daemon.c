@@ -168,6 +168,7 @@ void daemon_release(struct daemon *daemon)
     event_release(daemon->events_readable);
     event_release(daemon->events_batch);
     event_release(daemon->reaper);
+    processes_release(&daemon->fresh_processes);
     table_release(&daemon->killed, NULL);
     shared_limit_release(&daemon->limit_state);
     probe_free(daemon->probe);

@@ -6,7 +6,7 @@
 #include "base/table.h"
 #include "daemon/core/ceiling.h"
 #include "daemon/core/events.h"
-#include "probe/budget.h"
+#include "probe/processes.h"
 
 /* A limit of several calls that was reached, and is not reported again until `rearm` fires. */
 struct shared_limit_state {
@@ -48,6 +48,7 @@ struct daemon {
     struct event *events_batch;
 
     struct event *reaper;
+    struct process_list fresh_processes; /* for its next round, if they were read a moment ago */
     int reaper_delay_ms;
     bool reaper_starved; /* its last round lacked a descriptor */
     struct table killed; /* a set: the processes that had SIGKILL and were still there in the last round */

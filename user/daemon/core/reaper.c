@@ -32,11 +32,12 @@ static int kill_once(struct daemon *daemon, const struct process *process, struc
 static void reap(struct daemon *daemon)
 {
     struct table killed = {0};
-    CLEANUP(processes_release) struct process_list list = {0};
+    CLEANUP(processes_release) struct process_list list = daemon->fresh_processes;
     const struct probe *probe = daemon->probe;
     bool starved = false;
-    bool again = processes_read(probe, &list) < 0;
+    bool again = !list.processes && processes_read(probe, &list) < 0;
 
+    daemon->fresh_processes = (struct process_list){0};
     for (size_t i = 0; i < list.count; i++) {
         const struct process *process = &list.processes[i];
 
@@ -72,4 +73,11 @@ void reaper_wake(struct daemon *daemon)
         daemon->reaper = daemon_timer(daemon, on_round, daemon);
     daemon->reaper_delay_ms = 0;
     event_active(daemon->reaper, EV_TIMEOUT, 0);
+}
+
+const struct process_list *reaper_list_processes(struct daemon *daemon)
+{
+    (void)processes_read(daemon->probe, &daemon->fresh_processes);
+    reaper_wake(daemon);
+    return &daemon->fresh_processes;
 }

@@ -106,7 +106,7 @@ void session_set_kind(struct session *session, const struct session_ops *ops)
 void session_set_profile(struct session *session, const char *name)
 {
     free(session->profile);
-    session->profile = memory_copy_n(name, text_fit(name, strlen(name), LONGEST_PROFILE_NAME));
+    session->profile = text_copy_fitting(name, LONGEST_PROFILE_NAME);
 }
 
 bool session_is_gated(const struct session *session)

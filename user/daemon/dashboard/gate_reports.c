@@ -15,8 +15,7 @@ void gate_report_apply_tool(struct recent_call *entry, const struct session *ses
     free(entry->sandbox_limits);
     free(entry->ceiling_sandbox_limits);
     entry->risk = tool ? tool->risk : NULL;
-    entry->sandbox_limits =
-        recent_calls_copy_text(tool ? tool->sandbox_limits : NULL, LONGEST_SANDBOX_LIMITS);
+    entry->sandbox_limits = text_copy_fitting(tool ? tool->sandbox_limits : NULL, LONGEST_SANDBOX_LIMITS);
     entry->ceiling_sandbox_limits = tool_ceiling_sandbox_limits(session, entry->tool);
     entry->session_observes = session->observe;
     if (!tool || entry->admitted || entry->over)
@@ -123,7 +122,7 @@ int gate_report_told(const struct control_request *request, struct error *error)
     if (!entry || entry->was_told)
         return 0;
 
-    CLEANUP(freep) char *start = recent_calls_copy_text(told->text, RECENT_LONGEST_STOP);
+    CLEANUP(freep) char *start = text_copy_fitting(told->text, RECENT_LONGEST_STOP);
 
     free(entry->told);
     entry->told = memory_format("%s%s", start, text_equal(start, told->text) ? "" : "...");

@@ -34,7 +34,7 @@ void live_call_read(struct recent_call *entry, const struct call *call)
     entry->state = state_of(call);
     entry->room_wait_ms = call_waited_ms(call);
     free(entry->waited_for);
-    entry->waited_for = recent_calls_copy_text(call->wait.cause, RECENT_LONGEST_TEXT);
+    entry->waited_for = text_copy_fitting(call->wait.cause, RECENT_LONGEST_TEXT);
     entry->admitted = call->facts.started;
     entry->fenced = call->session->budget;
     binding_limits_read(&entry->limits, call->session, call->facts.tool, &call->facts.limits);
@@ -45,7 +45,7 @@ void live_call_read(struct recent_call *entry, const struct call *call)
         1000;
     entry->disk_write_bytes = call_disk_writes(call);
     if (!entry->stopped)
-        entry->stopped = recent_calls_copy_text(call->facts.stopped, RECENT_LONGEST_STOP);
+        entry->stopped = text_copy_fitting(call->facts.stopped, RECENT_LONGEST_STOP);
 }
 
 const struct call *live_call_find(const struct session *session, const char *id)

@@ -115,11 +115,6 @@ static struct recent_share *share_of(struct recent_calls *recent, uid_t uid)
     return share;
 }
 
-char *recent_calls_copy_text(const char *text, size_t most)
-{
-    return text ? memory_copy_n(text, text_fit(text, strnlen(text, most + sizeof(uint32_t)), most)) : NULL;
-}
-
 static struct recent_call *entry_new(struct recent_calls *recent, const struct session *session,
                                      const char *id, const char *tool, const char *grant)
 {
@@ -131,8 +126,8 @@ static struct recent_call *entry_new(struct recent_calls *recent, const struct s
     entry->share = share_of(recent, session->uid);
     entry->share->count++;
     entry->name = memory_copy(session->name ?: "");
-    entry->grant = recent_calls_copy_text(grant ?: session->own_client.grant ?: "", RECENT_LONGEST_TEXT);
-    entry->tool = recent_calls_copy_text(tool, RECENT_LONGEST_TEXT);
+    entry->grant = text_copy_fitting(grant ?: session->own_client.grant ?: "", RECENT_LONGEST_TEXT);
+    entry->tool = text_copy_fitting(tool, RECENT_LONGEST_TEXT);
     entry->date = clock_wall();
     entry->began = clock_monotonic();
     TAILQ_INSERT_TAIL(&recent->entries, entry, link);
@@ -231,7 +226,7 @@ struct recent_call *recent_calls_add_waiting(struct recent_calls *recent, const 
 
     entry->state = call->rule ? "held" : "queued";
     entry->was_queued = !call->rule;
-    entry->rule = recent_calls_copy_text(call->rule, RECENT_LONGEST_TEXT);
+    entry->rule = text_copy_fitting(call->rule, RECENT_LONGEST_TEXT);
     entry->date -= waited_ms;
     entry->began -= waited_ms;
     return entry;
@@ -261,7 +256,7 @@ struct recent_call *recent_calls_start(struct recent_calls *recent, const struct
         entry ?: entry_new(recent, session, id, fields_text(record, "tool"), fields_text(record, "grant"));
     if (rule) {
         free(entry->rule);
-        entry->rule = recent_calls_copy_text(rule, RECENT_LONGEST_TEXT);
+        entry->rule = text_copy_fitting(rule, RECENT_LONGEST_TEXT);
     }
     if (!call || !text_equal(call->id, id)) {
         entry->state = "held";
@@ -348,7 +343,7 @@ void recent_calls_add_record(struct recent_calls *recent, const struct session *
         const char *command = process_records_add(&recent->processes, session, record);
 
         if (entry && !entry->command)
-            entry->command = recent_calls_copy_text(command, LONGEST_COMMAND);
+            entry->command = text_copy_fitting(command, LONGEST_COMMAND);
     } else if (text_equal(event, "process.exit")) {
         note_exit(recent, session, record);
     } else if (text_equal(event, "session.end")) {

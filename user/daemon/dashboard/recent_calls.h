@@ -108,5 +108,3 @@ void recent_calls_refresh(struct recent_calls *recent);
 /* The same for one session, but it takes no sample. */
 void recent_calls_refresh_session(struct recent_calls *recent, const struct session *session);
 struct recent_call *recent_calls_find(const struct recent_calls *recent, const char *id);
-/* Copies at most `most` bytes of `text`, which may be NULL. */
-char *recent_calls_copy_text(const char *text, size_t most);

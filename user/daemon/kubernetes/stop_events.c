@@ -23,7 +23,7 @@ struct stop_event {
 static cJSON *describe(const struct pod_name *pod, const char *node, const char *message)
 {
     CLEANUP(freep) char *field = memory_format("spec.containers{%s}", pod->container);
-    CLEANUP(freep) char *text = memory_copy_n(message, text_fit(message, strlen(message), LONGEST_MESSAGE));
+    CLEANUP(freep) char *text = text_copy_fitting(message, LONGEST_MESSAGE);
     cJSON *event = cJSON_CreateObject();
     cJSON *object = cJSON_AddObjectToObject(event, "involvedObject");
     cJSON *source = cJSON_AddObjectToObject(event, "source");

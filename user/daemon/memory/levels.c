@@ -49,15 +49,19 @@ bool levels_are_over(const struct probe *probe, const int64_t *tally, uint32_t j
     return false;
 }
 
+bool level_may_be_over(const struct budget *budget, int64_t more)
+{
+    return measured_limit_over(budget, budget_use(budget, METER_MEMORY) + more);
+}
+
 bool levels_may_be_over(const struct probe *probe, uint32_t job, const int64_t *uncharged, int64_t more)
 {
     struct levels levels = levels_of(probe, job);
 
     for (int i = 0; i < levels.count; i++) {
-        const struct budget *budget = budget_at(probe, levels.indexes[i]);
-        int64_t pages = budget_use(budget, METER_MEMORY) + more;
+        uint32_t index = levels.indexes[i];
 
-        if (measured_limit_over(budget, pages + (uncharged ? uncharged[levels.indexes[i]] : 0)))
+        if (level_may_be_over(budget_at(probe, index), more + (uncharged ? uncharged[index] : 0)))
             return true;
     }
     return false;
@@ -71,8 +75,7 @@ uint32_t levels_widest_in_doubt(const struct probe *probe, uint32_t job, const i
     for (int depth = 0; budget && depth < BUDGET_MAX_DEPTH; depth++, budget = budget_parent(probe, budget)) {
         uint32_t index = budget_index(probe, budget);
 
-        if (budget->kind == BUDGET_SESSION ||
-            measured_limit_over(budget, budget_use(budget, METER_MEMORY) + uncharged[index]))
+        if (budget->kind == BUDGET_SESSION || level_may_be_over(budget, uncharged[index]))
             widest = index;
     }
     return widest;

@@ -4,6 +4,9 @@
 
 #include "probe/probe.h"
 
+/* Whether the budget would be over its limit with this many pages more than the probe has charged. */
+bool level_may_be_over(const struct budget *budget, int64_t more);
+
 /* Adds `whole` to the session and the host, and `own` to the other levels, where only calls are summed. */
 void levels_add(const struct probe *probe, int64_t *tally, uint32_t job, int64_t own, int64_t whole);
 /* Adds pages so that each level counts only the largest such amount. `largest` is a tally of those so far. */

@@ -2,7 +2,6 @@
 
 #include "base/buffer.h"
 #include "daemon/memory/levels.h"
-#include "daemon/memory/measured_limit.h"
 
 bool sample_may_be_at_peak(const struct budget *budget, int64_t shared)
 {
@@ -38,8 +37,7 @@ static void join_groups_of_containers(const struct probe *probe, const int64_t *
         uint32_t index = budget_at(probe, sample->process.job)->job.container_budget;
         const struct budget *container = budget_at(probe, index);
 
-        if (container &&
-            measured_limit_over(container, budget_use(container, METER_MEMORY) + uncharged[index]))
+        if (container && level_may_be_over(container, uncharged[index]))
             joins[sample->group] = true;
     }
     for (struct sample *sample = list->samples; sample < end; sample++)

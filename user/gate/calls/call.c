@@ -160,10 +160,8 @@ static void release_words(struct gate_call *call)
 static void request_verdict(struct gate_call *call)
 {
     static const char *const turns[] = {[PACE_OWN_TURN] = "own", [PACE_JOINED_TURN] = "joined"};
-    const char *script = call->command ? call->command->script : NULL;
     CLEANUP(freep)
-    char *command =
-        script ? memory_copy_n(script, text_fit(script, strlen(script), LONGEST_SENT_COMMAND)) : NULL;
+    char *command = call->command ? text_copy_fitting(call->command->script, LONGEST_SENT_COMMAND) : NULL;
     struct activity_mark mark;
     struct admit_draft draft;
     struct admit_message *admit = &draft.message.admit;

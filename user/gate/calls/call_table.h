@@ -55,6 +55,11 @@ static inline struct policy_stack gate_client_stack(const struct gate_client *cl
                                  calls->observe, NULL};
 }
 
+static inline bool gate_client_hides_tools(const struct gate_client *client)
+{
+    return policy_stack_hides_any(gate_client_stack(client));
+}
+
 static inline struct policy_stack gate_call_stack(const struct gate_call *call)
 {
     struct policy_stack stack = gate_client_stack(call->client);

@@ -16,11 +16,6 @@ struct told_text {
     bool is_note;
 };
 
-static char *copy_start(const char *text, size_t most)
-{
-    return memory_copy_n(text, text_fit(text, strlen(text), most));
-}
-
 static void append(struct told_list *list, struct told_text item)
 {
     list->items = memory_resize(list->items, list->count + 1, sizeof(item));
@@ -30,15 +25,16 @@ static void append(struct told_list *list, struct told_text item)
 void told_list_add_call(struct told_list *list, const struct gate_call *call)
 {
     if (call->text && link_takes_reports(call->calls->link))
-        append(list, (struct told_text){call->client, call->number, copy_start(call->text, LONGEST_TOLD),
-                                        .is_note = false});
+        append(list, (struct told_text){call->client, call->number,
+                                        text_copy_fitting(call->text, LONGEST_TOLD), .is_note = false});
 }
 
 void told_list_add_note(struct told_list *list, const struct gate_client *client, int64_t number,
                         const char *text)
 {
     if (link_takes_reports(client->calls->link))
-        append(list, (struct told_text){client, number, copy_start(text, LONGEST_TOLD), .is_note = true});
+        append(list,
+               (struct told_text){client, number, text_copy_fitting(text, LONGEST_TOLD), .is_note = true});
 }
 
 void told_list_move(struct told_list *from, struct told_list *to)
@@ -69,7 +65,7 @@ void report_queued(const struct gate_call *call)
     if (!link_takes_reports(call->calls->link))
         return;
 
-    CLEANUP(freep) char *tool = copy_start(call->tool, LONGEST_TOOL);
+    CLEANUP(freep) char *tool = text_copy_fitting(call->tool, LONGEST_TOOL);
     struct queued_message queued = {call->number, .tool = tool, .grant = call->client->grant,
                                     .waited_ms = clock_monotonic() - call->queued_at};
 

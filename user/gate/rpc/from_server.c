@@ -25,11 +25,6 @@ struct outbound {
     size_t count;
 };
 
-static bool hides_any_tool(const struct gate *gate)
-{
-    return policy_stack_hides_any(gate_client_stack(gate->client));
-}
-
 static bool hides_tool(const char *tool, const void *client)
 {
     return policy_stack_hides(gate_client_stack(client), tool);
@@ -93,7 +88,7 @@ static void outbound_match(struct outbound *outbound, struct json text)
         /* A list may still come after its request has been cancelled. */
         if (request_awaits_reply(request))
             take_reply(outbound, &match, request);
-        else if (!hides_any_tool(gate))
+        else if (!gate_client_hides_tools(gate->client))
             return;
     } else if (gate->tasks.count && task_status_read_notification(text, &match.task_status)) {
         task_observe(gate, &match.task_status, &outbound->waiter);
@@ -148,7 +143,7 @@ static bool match_edit(struct gate *gate, struct server_message *match)
         edit_task_status(gate, match);
     else if (request && (request->call || request->topic == TOPIC_TASK_RESULT))
         edit_tool_result(match);
-    else if (hides_any_tool(gate))
+    else if (gate_client_hides_tools(gate->client))
         (void)tool_list_add_filtered(&match->edited, &match->reply,
                                      &(struct tool_filter){hides_tool, gate->client});
     return match->edited.length || (request && request->batch);
@@ -231,7 +226,7 @@ void gate_from_server(struct gate *gate, struct route *route, const char *bytes,
 {
     struct outbound *outbound = memory_new(1, sizeof(*outbound));
     struct json text = lenient_trim(bytes, length);
-    bool matters = gate->requests.count || gate->tasks.count || hides_any_tool(gate) ||
+    bool matters = gate->requests.count || gate->tasks.count || gate_client_hides_tools(gate->client) ||
                    gate->tracker_ops->is_on(gate->tracker);
 
     *outbound = (struct outbound){

@@ -17,8 +17,7 @@ static struct request *find_request_of(const struct gate *gate, const struct par
 static bool may_list_hidden_tools(const struct gate *gate, const struct partial_message *partial,
                                   const struct request *request)
 {
-    if (!gate->unanswered_lists || partial->has_method ||
-        !policy_stack_hides_any(gate_client_stack(gate->client)))
+    if (!gate->unanswered_lists || partial->has_method || !gate_client_hides_tools(gate->client))
         return false;
     return !request || request->topic == TOPIC_TOOL_LIST;
 }
@@ -30,7 +29,7 @@ bool gate_may_stream(const struct gate *gate, const struct partial_message *part
     return request && request->call && request->state == REQUEST_FORWARDED && request->topic == TOPIC_NONE &&
            !request->batch && partial->has_content && !gate->client->note_count &&
            !gate->tracker_ops->is_on(gate->tracker) &&
-           !(gate->unanswered_lists && policy_stack_hides_any(gate_client_stack(gate->client))) &&
+           !(gate->unanswered_lists && gate_client_hides_tools(gate->client)) &&
            gate_call_is_quiet(request->call);
 }
 

@@ -58,7 +58,7 @@ static char *short_text(const struct record *record, const char *member)
 {
     CLEANUP(freep) char *text = record_text(record, member);
 
-    return *text ? memory_copy_n(text, text_fit(text, strlen(text), ATTRIBUTE_MAX_BYTES)) : NULL;
+    return *text ? text_copy_fitting(text, ATTRIBUTE_MAX_BYTES) : NULL;
 }
 
 static void copy_member(struct buffer *out, const char *key, const struct record *record, const char *member)
