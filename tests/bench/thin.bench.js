@@ -10,8 +10,9 @@ import { interleave, median } from './lib/sample.js';
 
 const PLAN = { rounds: 40, warmUp: 4 };
 const TURN = 200;
-const PAUSED_TURN = 5;
-const PAUSE_US = 10_000;
+// The variants take turns, so each session rests for longer than permits last, as that of an agent does.
+const PAUSED_PLAN = { rounds: 100, warmUp: 2 };
+const PAUSE_US = 30_000;
 
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
@@ -38,12 +39,12 @@ export default async function (t) {
     stored: open(t, { policy: counted, flags: ['--state', new Scratch().path('state')] }),
     host: open(t, { daemon: await Daemon.open(t) }),
   };
-  const measure = (count, pause) =>
-    interleave(Object.fromEntries(Object.entries(clients).map(([name, { turn }]) => [name, () => turn(count, pause)])), PLAN);
-  const [steady, paused] = [await measure(TURN, 0), await measure(PAUSED_TURN, PAUSE_US)];
+  const measure = (count, pause, plan) =>
+    interleave(Object.fromEntries(Object.entries(clients).map(([name, { turn }]) => [name, () => turn(count, pause)])), plan);
+  const [steady, paused] = [await measure(TURN, 0, PLAN), await measure(1, PAUSE_US, PAUSED_PLAN)];
   for (const { close, audit } of [clients.plain, clients.counted, clients.stored, clients.host]) {
     await close();
-    assert.equal(audit.events('call.end').length, (PLAN.rounds + PLAN.warmUp) * (TURN + PAUSED_TURN));
+    assert.equal(audit.events('call.end').length, (PLAN.rounds + PLAN.warmUp) * TURN + PAUSED_PLAN.rounds + PAUSED_PLAN.warmUp);
   }
 
   const row = (what, samples, name, target, statistic = median) => ({
