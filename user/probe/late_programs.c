@@ -8,8 +8,8 @@
 #include "probe/attach_programs.h"
 #include "probe/iterator.h"
 
-static const char *const names[PROBE_LATE_PROGRAMS] = {PROGRAM_CHARGE_CPU, PROGRAM_RELEASE,
-                                                       PROGRAM_FALLOCATE, PROGRAM_INODE_DIRTY};
+static const char *const names[PROBE_LATE_PROGRAMS] = {PROGRAM_CHARGE_CPU, PROGRAM_RELEASE, PROGRAM_FALLOCATE,
+                                                       PROGRAM_INODE_DIRTY};
 
 static size_t index_of(const char *name)
 {
