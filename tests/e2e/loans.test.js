@@ -200,3 +200,12 @@ test('a daemon that is killed while it has permits gives no call back, and over-
   admitted += await callInTurn(RawSession.open(t, options));
   assert.ok(admitted <= 2000 && admitted >= 1980, `${admitted} of 2000`);
 });
+
+test('a counter that another tool has with a smaller max gets no permits', async (t) => {
+  const limits = (max) => ({ limits: [{ counter: 'n', window: 'hour', max }] });
+  const policy = { tools: { work: limits(100_000), rare: limits(300) } };
+  const session = RawSession.open(t, { server: ECHO_SERVER, env: DEBUG, policy });
+  await callInTurn(session, () => session.messages.length === 200);
+  await session.close();
+  assert.equal(session.stderr.match(/call \d+: admitted$/gm).length, 200);
+});

@@ -19,7 +19,7 @@ static const char *const full_lines[OP_COUNT] = {
     [OP_ADMIT] =
         "{'op':'admit','party':2,'grant':'g'," CALL ",'hold':'h','turn':'own','resources':{'cpus':500},"
         "'charges':[{'counter':'c','scope':'grant','window':1000,'max':2.5,'amount':1,'ceiling':true,"
-        "'calendar':true,'below':true,'refundable':true,'rule':'r'}],"
+        "'calendar':true,'below':true,'refundable':true,'has_lower_max':true,'rule':'r'}],"
         "'sandboxes':[{'kind':'vm','ceiling':true,'max_live':0}],'words':['w'],'at':9,'again':true,"
         "'can_wait':true,'waited_ms':3}",
     [OP_END] = "{'op':'end','n':7,'outcome':'ok','latency_us':3,'at':4,'calm':true}",

@@ -45,7 +45,8 @@ bool charge_equal(const struct charge *a, const struct charge *b)
 {
     return text_equal(a->counter, b->counter) && a->scope == b->scope && a->window == b->window &&
            a->max == b->max && a->amount == b->amount && a->ceiling == b->ceiling &&
-           a->calendar == b->calendar && a->below == b->below && a->refundable == b->refundable;
+           a->calendar == b->calendar && a->below == b->below && a->refundable == b->refundable &&
+           a->has_lower_max == b->has_lower_max;
 }
 
 /* An amount that is dated to the start of its period slides out at the period's end. */

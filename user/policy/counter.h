@@ -27,10 +27,11 @@ struct charge {
     int64_t window; /* milliseconds */
     double max;
     double amount;
-    bool ceiling;    /* of the host's policy, and so counted apart from the user's own */
-    bool calendar;   /* the window does not slide: it starts at each multiple of its length */
-    bool below;      /* the count must stay under `max` */
-    bool refundable; /* a JSON-RPC error gives the amount back */
+    bool ceiling;       /* of the host's policy, and so counted apart from the user's own */
+    bool calendar;      /* the window does not slide: it starts at each multiple of its length */
+    bool below;         /* the count must stay under `max` */
+    bool refundable;    /* a JSON-RPC error gives the amount back */
+    bool has_lower_max; /* another limit of the policy has the same counter, with a smaller `max` */
 };
 
 bool charge_equal(const struct charge *a, const struct charge *b);

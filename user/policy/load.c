@@ -153,6 +153,7 @@ static int parse(struct document *document, struct policy **policy)
         loader_section(&loader, loaded->document, policy_keys, loaded) < 0 ||
         loader_count_limits(&loader) < 0 || loader_link_counters(&loader) < 0)
         return -EINVAL;
+    loader_compare_limits(&loader);
     *policy = TAKE(loaded);
     return 0;
 }

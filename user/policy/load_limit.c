@@ -113,6 +113,35 @@ int loader_count_limits(struct loader *loader)
     return 0;
 }
 
+/* `lowest` has the charge with the smallest `max` that has been seen for each counter. */
+static void compare_limits(struct tool *tool, struct table *lowest)
+{
+    for (size_t i = 0; i < tool->limit_count; i++) {
+        struct charge *charge = &tool->limits[i].charge;
+        CLEANUP(freep)
+        char *key = memory_format("%d %lld %s", charge->scope, (long long)charge->window, charge->counter);
+        const struct charge *other = table_get(lowest, key, strlen(key));
+
+        charge->has_lower_max = other && other->max < charge->max;
+        if (!charge->has_lower_max)
+            table_put(lowest, key, strlen(key), charge);
+    }
+}
+
+/* After the first pass, the smallest of each counter is known. */
+void loader_compare_limits(struct loader *loader)
+{
+    struct policy *policy = loader->policy;
+    struct table lowest = {0};
+
+    for (int pass = 0; pass < 2; pass++) {
+        compare_limits(&policy->all, &lowest);
+        for (size_t i = 0; i < policy->tool_count; i++)
+            compare_limits(&policy->tools[i], &lowest);
+    }
+    table_release(&lowest, NULL);
+}
+
 int load_limits(struct loader *loader, const struct node *node, void *target)
 {
     struct tool *tool = target;

@@ -76,6 +76,8 @@ struct limit *loader_add_limit(struct loader *loader, const struct node *node, s
 /* The checks that need every tool loaded. */
 int loader_count_limits(struct loader *loader);
 int loader_link_counters(struct loader *loader);
+/* Sets `has_lower_max` in the charges, once they are complete. */
+void loader_compare_limits(struct loader *loader);
 
 /* The sections that have files of their own. */
 int load_tools(struct loader *loader, const struct node *node, void *target);

@@ -100,6 +100,7 @@ static void write_charge(const struct rule_charge *item, struct buffer *out)
     buffer_add_text(out, charge->calendar ? ",\"calendar\":true" : "");
     buffer_add_text(out, charge->below ? ",\"below\":true" : "");
     buffer_add_text(out, charge->refundable ? ",\"refundable\":true" : "");
+    buffer_add_text(out, charge->has_lower_max ? ",\"has_lower_max\":true" : "");
     write_name("rule", out);
     write_text(item->rule, out);
     buffer_add_text(out, "}");

@@ -151,6 +151,7 @@ int charge_from_json(const cJSON *object, struct charge *charge, struct error *e
         .calendar = fields_flag(object, "calendar"),
         .below = fields_flag(object, "below"),
         .refundable = fields_flag(object, "refundable"),
+        .has_lower_max = fields_flag(object, "has_lower_max"),
     };
 
     if (!read.counter || strlen(read.counter) > COUNTER_MAX_NAME)

@@ -262,7 +262,8 @@ static int counting_transact(void *context)
     /* Asked within the transaction, so that no permits can come back between the decision and this. A call
      * waits for them only once. */
     counting->may_get_room = counting->outcome == -EDQUOT && !counting->may_get_room && !state->redis &&
-                             !call->lead_ms && permit_lock_is_held(state, call);
+                             !call->lead_ms &&
+                             permit_lock_is_worth_waiting(state, call, counting->denial.charge);
     return counting->redis_failed || counting->may_get_room ? 0 : counting_store(counting);
 }
 
@@ -274,7 +275,7 @@ static int counting_use_database(struct call_counting *counting)
 
     if (r < 0 || !counting->may_get_room)
         return r;
-    permit_lock_await(counting->state, counting->call);
+    permit_lock_await(counting->state, counting->call, counting->denial.charge);
     counting->now += clock_monotonic() - before;
     return database_transact(database, counting_transact, counting, counting->error);
 }

@@ -119,7 +119,6 @@ static void finalize(void *statement)
 static void disconnect(struct database *database)
 {
     table_release(&database->statements, finalize);
-    database->statements = (struct table){0};
     sqlite3_close(TAKE(database->handle));
 }
 

@@ -11,8 +11,9 @@ struct state {
     bool keeps_sessions;
     int64_t pruned;
     struct refunds refunds;
-    struct redis *redis; /* NULL: no replica shares its counters */
-    int64_t skew;        /* how far the clock of `redis` was last ahead of this one */
+    struct table overdue_locks; /* a set: see permit_lock.h */
+    struct redis *redis;        /* NULL: no replica shares its counters */
+    int64_t skew;               /* how far the clock of `redis` was last ahead of this one */
 };
 
 /* The owner of a session's counters. The caller frees it. */

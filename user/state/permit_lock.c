@@ -40,24 +40,32 @@ int permit_lock_take(const struct state *state, const struct state_call *call, i
     return 0;
 }
 
-bool permit_lock_is_held(const struct state *state, const struct state_call *call)
+static bool is_held(const struct state *state, struct flock byte)
 {
     CLEANUP(closep) int directory = database_open_directory(state->database);
 
-    for (size_t i = 0; i < call->charge_count; i++) {
-        struct flock byte = lock_of(call, &call->charges[i], F_WRLCK);
+    return fcntl(directory, F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
+}
 
-        if (is_lockable(state, &call->charges[i]) && fcntl(directory, F_OFD_GETLK, &byte) == 0 &&
-            byte.l_type != F_UNLCK)
-            return true;
-    }
+bool permit_lock_is_worth_waiting(struct state *state, const struct state_call *call, size_t charge)
+{
+    struct flock byte = lock_of(call, &call->charges[charge], F_WRLCK);
+
+    if (is_lockable(state, &call->charges[charge]) && is_held(state, byte))
+        return !table_get(&state->overdue_locks, &byte.l_start, sizeof(byte.l_start));
+    table_remove(&state->overdue_locks, &byte.l_start, sizeof(byte.l_start));
     return false;
 }
 
-void permit_lock_await(const struct state *state, const struct state_call *call)
+void permit_lock_await(struct state *state, const struct state_call *call, size_t charge)
 {
+    struct flock byte = lock_of(call, &call->charges[charge], F_WRLCK);
     int64_t deadline = clock_monotonic() + DATABASE_TIMEOUT_MS;
 
-    while (permit_lock_is_held(state, call) && lock_pause(deadline))
-        ;
+    while (is_held(state, byte)) {
+        if (!lock_pause(deadline)) {
+            table_put(&state->overdue_locks, &byte.l_start, sizeof(byte.l_start), state);
+            return;
+        }
+    }
 }

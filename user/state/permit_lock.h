@@ -7,7 +7,8 @@
 
 /* Locks the stored counters of the call. Closing `lock` unlocks them. It stays -1 if there is none. */
 int permit_lock_take(const struct state *state, const struct state_call *call, int *lock);
-/* Whether anyone has permits of a stored counter of the call. */
-bool permit_lock_is_held(const struct state *state, const struct state_call *call);
-/* Waits until nobody has, but no longer than a transaction would. */
-void permit_lock_await(const struct state *state, const struct state_call *call);
+/* Whether anyone has permits of the counter of this charge of the call, and may soon return them. That is not
+ * so for a lock which has outlasted a wait, until it has been seen free. */
+bool permit_lock_is_worth_waiting(struct state *state, const struct state_call *call, size_t charge);
+/* Waits until that lock is free, but no longer than a transaction would. */
+void permit_lock_await(struct state *state, const struct state_call *call, size_t charge);

@@ -29,9 +29,10 @@ struct permits {
  * a refundable one belongs to its own call. */
 static int64_t most_permits(const struct charge *charge, int64_t now)
 {
-    bool period_ends = charge->calendar && now % charge->window + PERMITS_VALID_MS >= charge->window;
+    int64_t latest_date = now + DATABASE_TIMEOUT_MS + PERMITS_VALID_MS;
+    bool period_ends = charge->calendar && latest_date / charge->window != now / charge->window;
 
-    if (charge->ceiling || charge->refundable || charge->amount < 1 ||
+    if (charge->ceiling || charge->has_lower_max || charge->refundable || charge->amount < 1 ||
         charge->amount != floor(charge->amount) || charge->window < SHORTEST_WINDOW_MS || period_ends)
         return 0;
     return (int64_t)MIN(charge->max / MAX_PER_PERMIT / charge->amount, MOST_PERMITS);

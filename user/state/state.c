@@ -23,6 +23,7 @@ void state_free(struct state *state)
     database_free(state->database);
     counters_free(state->memory);
     refunds_release(&state->refunds);
+    table_release(&state->overdue_locks, NULL);
     free(state);
 }
 
