@@ -21,6 +21,13 @@ static __always_inline __u32 budget_parent(struct budget *budget)
     return word_index(READ_ONCE(budget->use[METER_PROCESSES]));
 }
 
+/* Only for a budget that counts nothing. */
+static __always_inline void budget_init_parent(struct budget *budget, __u32 parent)
+{
+    for (int meter = 0; meter < METER_COUNT; meter++)
+        budget->use[meter] = parent;
+}
+
 /* The index of the budget of the user whose session the job belongs to, or BUDGET_NONE. */
 static __always_inline __u32 budget_user_of(const struct budget *job)
 {

@@ -154,16 +154,10 @@ static __always_inline bool fence_must_spare(struct task_struct *task)
     return process_visible_pid(address_of(task)) <= 1 || task->real_parent->flags & PF_KTHREAD;
 }
 
-static __always_inline void fence_hang(struct budget *budget, __u32 parent)
-{
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        budget->use[meter] = parent;
-}
-
 /* Frees a slot that nothing has come to know of. */
 static __always_inline void fence_give_back(struct budget *budget)
 {
-    fence_hang(budget, BUDGET_NONE);
+    budget_init_parent(budget, BUDGET_NONE);
     budget->limits = (struct budget_limits){0};
     __builtin_memset(&budget->user, 0, sizeof(budget->user));
     budget->kind = BUDGET_FREE;
@@ -202,7 +196,7 @@ __noinline int fence_user_budget(void)
 
     if (!user)
         return BUDGET_NONE;
-    fence_hang(user, BUDGET_HOST);
+    budget_init_parent(user, BUDGET_HOST);
     user->limits = limits->user;
     disk_limit_by_rule(index, fence_limits_index(scratch), true);
     user->user.uid = uid;
@@ -257,7 +251,7 @@ __noinline int fence_begin_session(__u32 fenced_as)
     scratch->session.serial = session->serial;
     bpf_map_update_elem(&rule_sessions, &session_index, &scratch->session, BPF_ANY);
 
-    fence_hang(session, user);
+    budget_init_parent(session, user);
     session->session.user = user;
     fence_prepare_session(session, session_index, fenced_as, limits);
     if (scratch->is_pod)
@@ -266,7 +260,7 @@ __noinline int fence_begin_session(__u32 fenced_as)
         disk_limit_by_rule(session_index, fence_limits_index(scratch), false);
     __sync_lock_test_and_set(&session->kind, BUDGET_SESSION);
 
-    fence_hang(job, session_index);
+    budget_init_parent(job, session_index);
     __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
     job->job.born = bpf_ktime_get_ns();
     job->job.session = session_index;

@@ -91,8 +91,7 @@ __noinline int job_prepare(__u32 origin_index, __u32 role)
     } else {
         __builtin_memset(job->limits.max, 0xff, sizeof(job->limits.max));
     }
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        job->use[meter] = word_index(new_job_target);
+    budget_init_parent(job, word_index(new_job_target));
     job->job.born = bpf_ktime_get_ns();
     job->job.session = origin->job.session;
     job->job.epoch = word_value(new_job_target);

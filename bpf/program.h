@@ -95,8 +95,7 @@ __noinline int program_begin_job(__u32 first_index, __u32 session_serial, __u64 
 
     if (!job)
         return BUDGET_NONE;
-    for (int meter = 0; meter < METER_COUNT; meter++)
-        job->use[meter] = job->job.session;
+    budget_init_parent(job, job->job.session);
     job->limits = program->limits;
 
     const __u64 *disk_max = bpf_map_lookup_elem(&disk_programs, &(struct program_key){name, session_serial});

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, utimesSync } from 'node:fs';
 import { test } from 'node:test';
 import { POLICY, STOPPED, StandIn, fence } from './lib/agent.js';
-import { Daemon, FORKFENCE, Process, Scratch, forkfence, waitFor } from './lib/index.js';
+import { Daemon, FORKFENCE, Process, Scratch, forkfence, runToEnd, waitFor } from './lib/index.js';
 
 const EARLIER = / That was an earlier call\.$/;
 const withTools = (tools, more) => ({ ...POLICY, tools: { ...POLICY.tools, ...tools }, ...more });
@@ -388,4 +388,11 @@ test("a profile whose patterns take too long is dropped, and then every child is
   await agent.toEnd(['sh', '-c', `for i in $(seq 400); do /bin/true ${'ab'.repeat(100)}; done`]);
   await agent.says(/the profile's processes take too long to match/);
   assert.equal((await agent.toEnd(['workload', '-u', 'never', 'fork', '50'])).status, 'SIGKILL');
+});
+
+test('started as a login shell, it runs the shell of that name', async () => {
+  for (const argv0 of ['-bash', '-/bin/bash', '/bin/-bash']) {
+    const { stdout, stderr } = await runToEnd([FORKFENCE], { argv0, input: 'echo $SHELL', env: { PATH: process.env.PATH } });
+    assert.equal(stdout, 'bash\n', stderr);
+  }
 });

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { appendFileSync, renameSync } from 'node:fs';
+import { appendFileSync, readFileSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import {
-  Daemon, FORKFENCE, NOBODY, Process, STRANGER, Scratch, asUser, forkfence, runToEnd, shellQuote, waitFor,
+  Daemon, FORKFENCE, NOBODY, Process, ROOT, STRANGER, Scratch, asUser, forkfence, runToEnd, shellQuote, waitFor,
 } from './lib/index.js';
 import { callStart, line, sessionStart, wholeCall } from './lib/log.js';
 
@@ -217,4 +218,12 @@ test('the daemon passes a long log and long lines whole, and serves on while a r
   stopped.process.kill('SIGSTOP');
   assert.deepEqual(await daemon.list(), []);
   assert.ok((await daemon.command(['events', '--json'], { uid: NOBODY })).stdout === mine);
+});
+
+test('--event takes every event that the reference lists', async () => {
+  const table = readFileSync(join(ROOT, 'docs/reference/events.md'), 'utf8').split('\n## ').find((part) => part.startsWith('Events'));
+  const names = [...table.matchAll(/^\| `([a-z.]+)` \|/gm)].slice(1).map(([, name]) => name);
+  assert.ok(names.includes('sandbox.kill'));
+  const { status, stderr } = await forkfence(['events', '--event', names.join(), '-'], { input: numbered(1) });
+  assert.equal(status, 0, stderr);
 });

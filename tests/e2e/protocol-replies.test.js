@@ -192,7 +192,8 @@ test('an oversized reply passes whole, and ends its call', async (t) => {
 });
 
 test('a stopped call with an oversized reply is answered once, and its stop is told once', async (t) => {
-  const session = puppet(t);
+  // Only the first call has a timeout, because the second's reply has to wait behind the long one.
+  const session = puppet(t, ['--policy', new Scratch().policy({ tools: { slow: { resources: { timeout: 0.5 } } } })]);
   await session.stop(call(1, 'slow'));
   session.say(result(1, 'PAD'), OVERSIZED);
   await session.reply(1);

@@ -17,7 +17,7 @@ static int rewrite(struct buffer *text, const char *program, bool undo)
     struct error error;
 
     REQUIRE(profile || profile_parse("a.yaml", profile_yaml, strlen(profile_yaml), &profile, &error) == 0);
-    if (hook_plan_make(&(struct hook_request){profile, program, undo}, "f", text, &plan, &error) < 0)
+    if (hook_plan_make(&(struct install_request){profile, program, undo}, "f", text, &plan, &error) < 0)
         return -1;
     patch_apply(&plan.patch, &plan.config, &out);
     patch_show(&plan.patch, &plan.config, &shown);

@@ -182,6 +182,17 @@ function testPods(guest, isThorough) {
     assertUntouched(await session.run('true'));
   });
 
+  test("a call that only --observe denies is not among its pod's denials", async (t) => {
+    const pod = await addPod('team', 'trial', SIDECAR);
+    const { prefix } = await node.container(pod, 'gate');
+    const policy = { default: 'deny' };
+    const session = await GuestSession.open(t, guest(), { prefix, policy, flags: ['--socket', pod.socket, '--observe'], audit: false });
+    assertUntouched(await session.run('true'));
+    assert.equal((await eventOf(pod, 'call.start')).decision, 'deny');
+    const counts = (await metrics()).match(/^forkfence_pod_(calls|denials)_total\{[^}]*pod="trial".*/gm);
+    assert.deepEqual(counts.map((line) => line.at(-1)), ['1', '0']);
+  });
+
   test('a link in place of its socket makes the daemon touch nothing else', async () => {
     const pod = await addPod('team', 'linker', SIDECAR);
     await guest().output(`umask 077; echo secret >/tmp/secret; ln -s /tmp/secret ${pod.socket}.new; mv ${pod.socket}.new ${pod.socket}`);

@@ -40,9 +40,20 @@ TEST(escapes_json_without_changing_its_value)
     assert_string_equal(out.data, "{ \"\\u007f\\u009b\": \"é\\u200f\\n\\u2028😀\\ufffd\"}");
 }
 
+TEST(a_copy_that_is_cut_ends_between_two_characters)
+{
+    CLEANUP(freep) char *cut = text_copy_fitting("a\u20acb", 3);
+    CLEANUP(freep) char *whole = text_copy_fitting("a\u20acb", 5);
+
+    assert_string_equal(cut, "a");
+    assert_string_equal(whole, "a\u20acb");
+    assert_null(text_copy_fitting(NULL, 3));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_copy_that_is_cut_ends_between_two_characters),
         cmocka_unit_test(decodes_only_well_formed_sequences),
         cmocka_unit_test(replaces_ill_formed_bytes),
         cmocka_unit_test(spells_out_what_would_steer_a_terminal),

@@ -10,7 +10,7 @@ enum {
 
 #define OTHER_NAMES "(all others)"
 
-/* Whose a call is. */
+/* The user, server, grant and tool that a call belongs to. */
 struct origin {
     int64_t owner;
     int64_t uid;

@@ -18,7 +18,7 @@ enum {
 /* These have the parameters of SEARCH_VALUES(). The id of a call is that of its session, a dash and a number.
  */
 #define IN_PERIOD " AND started BETWEEN ?6 AND ?7"
-#define STATES "(SELECT column1 FROM (VALUES (0), (1), (2), (3), (4), (5), (6)) WHERE ?5 IN (-1, column1))"
+#define STATES "(SELECT column1 FROM " EVERY_STATE_AS_ROWS " WHERE ?5 IN (-1, column1))"
 #define MATCHES \
     "FROM calls INDEXED BY calls_by_source WHERE source IN (SELECT number " CHOSEN_SOURCES ")" \
     " AND state IN " STATES IN_PERIOD

@@ -1,6 +1,6 @@
 #include "history/tables.h"
 
-_Static_assert(PAST_STATE_COUNT == 7, "EVERY_STATE must list every state");
+_Static_assert(PAST_STATE_COUNT == 7, "EVERY_STATE and EVERY_STATE_AS_ROWS must list every state");
 
 /* The history outlasts the log, so never change a released entry. Add another one. */
 static const char *const migrations[] = {

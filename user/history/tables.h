@@ -6,6 +6,7 @@
 
 /* The index `calls_by_source` has the time last. A query can use the time only if it names every state. */
 #define EVERY_STATE "(0, 1, 2, 3, 4, 5, 6)"
+#define EVERY_STATE_AS_ROWS "(VALUES (0), (1), (2), (3), (4), (5), (6))"
 
 extern const struct database_kind history_database;
 

@@ -22,15 +22,10 @@ static void splice_copy_to(struct reply_splice *splice, const char *end)
     splice->at = end;
 }
 
-static const char *end_of(struct json value)
-{
-    return value.start + value.length;
-}
-
 /* Moves to the closing bracket, ready for one more item or member. */
 static void splice_extend(struct reply_splice *splice, struct json container)
 {
-    splice_copy_to(splice, end_of(container) - 1);
+    splice_copy_to(splice, json_end(container) - 1);
     if (lenient_trim(container.start + 1, container.length - 2).length)
         buffer_add_text(splice->out, ",");
 }
@@ -39,7 +34,7 @@ static void splice_true(struct reply_splice *splice, struct json value)
 {
     splice_copy_to(splice, value.start);
     buffer_add_text(splice->out, "true");
-    splice->at = end_of(value);
+    splice->at = json_end(value);
 }
 
 bool reply_is_rpc(struct json text)
@@ -91,7 +86,7 @@ bool reply_failed(const struct reply *reply)
 
 static bool has_blocks(const struct reply *reply)
 {
-    return lenient_opens(reply->content, '[') && end_of(reply->content)[-1] == ']';
+    return lenient_opens(reply->content, '[') && json_end(reply->content)[-1] == ']';
 }
 
 bool reply_has_content(const struct reply *reply)
@@ -121,8 +116,8 @@ static struct reply replace_structured(struct buffer *text, const struct reply *
 
     size_t length = text->length - start;
 
-    splice.at = end_of(reply->result);
-    splice_copy_to(&splice, end_of(reply->text));
+    splice.at = json_end(reply->result);
+    splice_copy_to(&splice, json_end(reply->text));
 
     struct reply copy = {.text = edit_span(text), .result = {text->data + start, length}};
 
@@ -172,12 +167,12 @@ static void add_as_error(struct buffer *out, const struct reply *reply, struct j
         buffer_add_text(out, "]");
     }
     if (!flag.length) {
-        splice_copy_to(&splice, end_of(reply->result) - 1);
+        splice_copy_to(&splice, json_end(reply->result) - 1);
         buffer_add_text(out, ",\"isError\":true");
     } else if (flag.start >= splice.at) {
         splice_true(&splice, flag);
     }
-    splice_copy_to(&splice, end_of(reply->text));
+    splice_copy_to(&splice, json_end(reply->text));
 }
 
 void reply_add_stopped(struct buffer *out, const struct reply *reply, struct json id,
@@ -237,5 +232,5 @@ void reply_add_noted(struct buffer *out, const struct reply *reply, const struct
 
     splice_extend(&splice, noted.content);
     buffer_add(out, blocks->data, blocks->length);
-    splice_copy_to(&splice, end_of(noted.text));
+    splice_copy_to(&splice, json_end(noted.text));
 }

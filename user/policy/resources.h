@@ -71,6 +71,11 @@ struct host_capacity host_capacity_read(pid_t pid);
  * are reached below `under`. */
 struct host_capacity host_capacity_read_cgroups(const char *cgroups, const char *mounts, const char *under);
 
+static inline bool resource_is_action(enum resource resource)
+{
+    return resource >= RESOURCE_ON_LIMIT && resource <= RESOURCE_ON_SESSION_END;
+}
+
 static inline bool resources_has(const struct resources *resources, enum resource resource)
 {
     return resources->given & 1U << resource;

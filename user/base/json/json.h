@@ -28,6 +28,11 @@ struct json {
     size_t length;
 };
 
+static inline const char *json_end(struct json value)
+{
+    return value.start + value.length;
+}
+
 /* The span of a C string that holds one valid JSON value. */
 static inline struct json json_from_text(const char *text)
 {

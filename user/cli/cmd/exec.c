@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/proc/exit_code.h"
 #include "base/text.h"
 #include "cli/common/commands.h"
 #include "cli/common/exit_status.h"
@@ -110,6 +111,6 @@ int command_exec(int argc, char **argv)
 
     status = gate_session_end(&session);
     if (refused)
-        return exit_status_code(status) ?: EXIT_FAILURE;
+        return exit_code_of(status) ?: EXIT_FAILURE;
     return exit_status_pass_on(status);
 }

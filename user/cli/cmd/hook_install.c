@@ -48,7 +48,7 @@ static int remove_file(const struct profile *profile, const char *path, struct c
 }
 
 /* `file` has no path if it does not exist. */
-static int write_plan(const struct hook_request *request, const struct target *target,
+static int write_plan(const struct install_request *request, const struct target *target,
                       struct config_file *file, const struct hook_plan *plan)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -88,8 +88,8 @@ static int change_file(const struct install_options *options, const struct profi
         return log_error(EXIT_USAGE, "cannot read %s: %m", path);
 
     /* The user made any symlink, so the settings behind it are not forkfence's to remove. */
-    const struct hook_request request = {profile, program, options->undo, exists && S_ISLNK(status.st_mode),
-                                         options->is_system};
+    const struct install_request request = {profile, program, options->undo,
+                                            exists && S_ISLNK(status.st_mode), options->is_system};
 
     if ((exists && config_file_read(path, &file, &error) < 0) ||
         target->plan(&request, path, exists ? &file.text : NULL, &plan, &error) < 0)

@@ -4,14 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum {
-    SIGNAL_BASE = 128,
-};
-
-int exit_status_code(int status)
-{
-    return WIFSIGNALED(status) ? SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
-}
+#include "base/proc/exit_code.h"
 
 int exit_status_pass_on(int status)
 {
@@ -26,5 +19,5 @@ int exit_status_pass_on(int status)
         sigprocmask(SIG_UNBLOCK, &set, NULL);
         (void)raise(WTERMSIG(status));
     }
-    return exit_status_code(status);
+    return exit_code_of(status);
 }

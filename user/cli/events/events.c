@@ -40,10 +40,11 @@ static int check_kinds(const char *kinds)
     for (const char *word = kinds, *end; word; word = *end ? end + 1 : NULL) {
         end = strchrnul(word, ',');
         if (!event_line_knows(word, (size_t)(end - word)))
-            return flags_refuse("events",
-                                "there is no event \"%.*s\": give session, party, call, approval, process, "
-                                "limit, kill, reload, sandbox, lost, or a whole name such as call.end",
-                                (int)(end - word), word);
+            return flags_refuse(
+                "events",
+                "there is no event \"%.*s\": give session, party, call, approval, process, "
+                "limit, kill, reload, sandbox, escape, refused, lost, or a whole name such as call.end",
+                (int)(end - word), word);
     }
     return 0;
 }

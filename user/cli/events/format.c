@@ -6,10 +6,10 @@
 #define PLAIN "\033[0m"
 
 static const char *const events[] = {
-    "session.start",   "session.end",     "party.end",    "call.start",    "call.end",
-    "call.trace",      "approval",        "process.exec", "process.found", "process.exit",
-    "process.release", "limit",           "kill",         "reload",        "sandbox.create",
-    "sandbox.destroy", "sandbox.overdue", "escape",       "refused",       "lost",
+    "session.start", "session.end",  "party.end",      "call.start",      "call.end",        "call.trace",
+    "approval",      "process.exec", "process.found",  "process.exit",    "process.release", "limit",
+    "kill",          "reload",       "sandbox.create", "sandbox.destroy", "sandbox.overdue", "sandbox.kill",
+    "escape",        "refused",      "lost",
 };
 
 /* The line begins with these, or a person has no use for them. */

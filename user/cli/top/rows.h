@@ -36,7 +36,6 @@ enum top_kind {
     TOP_SANDBOX,
     TOP_APPROVAL,
     TOP_STOP,
-    TOP_KIND_COUNT,
 };
 
 struct top_row {

@@ -61,7 +61,8 @@ void command_find(struct job *job);
 void command_assign_program(struct job *job);
 /* Charges the whole command to the call. */
 void command_assign(struct command *command, struct call *call);
-/* The command has turned out to be none. Its jobs become what its first job now is. */
+/* The first job has turned out to be the agent or a helper, and not a command. This makes the other jobs the
+ * same. */
 void command_follow_first(struct command *command);
 /* Gives the jobs of listed programs their names and limits, once an adopted agent's rules are known. */
 void command_refresh(struct command *command);
@@ -70,7 +71,7 @@ void command_refresh(struct command *command);
 void command_end_with(const struct job *job);
 /* Its first process has exited. */
 void command_return(struct command *command, bool succeeded);
-/* Lets the jobs of each command go of which nothing runs any more. */
+/* Ends each command that has no process left, and retires its jobs. */
 void commands_collect(struct session *session);
 /* Its jobs stay, and are part of no command. */
 void command_free(struct command *command);

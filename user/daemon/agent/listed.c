@@ -124,7 +124,6 @@ int listed_publish(struct session *session, struct error *error)
     const char *name;
 
     table_release(&agent->programs, free);
-    agent->programs = (struct table){0};
     for (size_t i = 0; i < rules->programs.count; i++)
         consider(&draft, rules->programs.items[i].name, &rules->programs.items[i].resources);
     for (size_t i = 0; ceiling && (name = policy_tool_name(ceiling, i)); i++) {

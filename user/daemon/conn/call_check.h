@@ -16,3 +16,10 @@ static inline struct call_decision call_decision_of(const struct call_summary *c
                                   .rule = rule,
                                   .traceparent = call->traceparent};
 }
+
+/* Whether the call does not run. Under --observe, most rules only say what would have been denied. */
+static inline bool call_decision_denies(const struct session *session, const struct call_decision *decision)
+{
+    return decision->rule && !decision->is_held &&
+           (!session->observe || audit_rule_always_holds(decision->rule));
+}

@@ -13,7 +13,7 @@ void auth_init(struct auth *auth)
     TAILQ_INIT(&auth->list);
 }
 
-static void pass_free(struct auth *auth, struct login *login)
+static void login_free(struct auth *auth, struct login *login)
 {
     TAILQ_REMOVE(&auth->list, login, link);
     free(login);
@@ -22,7 +22,7 @@ static void pass_free(struct auth *auth, struct login *login)
 void auth_release(struct auth *auth)
 {
     TAILQ_FOREACH_SAFE(login, &auth->list, link)
-        pass_free(auth, login);
+        login_free(auth, login);
 }
 
 static int draw(struct token *token)
@@ -43,7 +43,7 @@ static bool make_room(struct auth *auth, uid_t uid, int64_t now)
 
     TAILQ_FOREACH_SAFE(login, &auth->list, link) {
         if (now - login->issued >= AUTH_TOKEN_LIFE_MS) {
-            pass_free(auth, login);
+            login_free(auth, login);
             continue;
         }
         all++;
@@ -52,7 +52,7 @@ static bool make_room(struct auth *auth, uid_t uid, int64_t now)
     }
     if (own < AUTH_LOGINS_PER_USER)
         return all < AUTH_MAX_LOGINS || uid == 0;
-    pass_free(auth, oldest);
+    login_free(auth, oldest);
     return true;
 }
 

@@ -13,11 +13,6 @@ struct draft {
     bool has_probe;
 };
 
-static bool is_action(enum resource resource)
-{
-    return resource >= RESOURCE_ON_LIMIT && resource <= RESOURCE_ON_SESSION_END;
-}
-
 /* This leaves out what is unlimited, an action that is the default, and what concerns no call. */
 static bool is_worth_showing(const struct limits *limits, enum resource resource, enum limit_owner owner)
 {
@@ -31,7 +26,7 @@ static bool is_worth_showing(const struct limits *limits, enum resource resource
         return owner == OWNER_CALL && value != ACTION_KEEP;
     if (resource == RESOURCE_ON_SESSION_END)
         return owner == OWNER_CALL && value != ACTION_KILL;
-    return !is_action(resource) || value != ACTION_KILL;
+    return !resource_is_action(resource) || value != ACTION_KILL;
 }
 
 static void add_owner(struct draft *draft, enum limit_owner owner, const struct limits *limits,
@@ -96,7 +91,7 @@ static bool is_amount(const struct binding_limit *limit)
 {
     if (limit->resource == RESOURCE_DISK_WRITES)
         return limit->owner < OWNER_USER;
-    return !is_action(limit->resource) && limit->resource != RESOURCE_DISK_FREE &&
+    return !resource_is_action(limit->resource) && limit->resource != RESOURCE_DISK_FREE &&
            limit->resource != RESOURCE_MAX_WAIT;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "daemon/dashboard/recent_calls.h"
 #include "protocol/fields.h"
 
@@ -67,7 +68,7 @@ static struct denial_count *choose_to_forget(const struct denials *denials)
 
 void denials_count(struct denials *denials, const struct session *session, const cJSON *record, bool observed)
 {
-    CLEANUP(freep) char *rule = memory_format("%.*s", RECENT_LONGEST_TEXT, fields_text(record, "rule"));
+    CLEANUP(freep) char *rule = text_copy_fitting(fields_text(record, "rule") ?: "", RECENT_LONGEST_TEXT);
     CLEANUP(freep)
     char *key = memory_format("%u %d %zu %s%s", session->uid, observed, strlen(rule), rule, session->name);
     struct denial_count *denial = table_get(&denials->by_key, key, strlen(key));

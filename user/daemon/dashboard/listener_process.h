@@ -38,7 +38,8 @@ void listener_process_init(struct listener_process *process, struct event_base *
                            const struct listener_handlers *handlers, void *context);
 /* Reads the TLS files, takes the port and starts the listener. */
 int listener_process_start(struct listener_process *process, struct error *error);
-/* Records and logs why no listener runs. If `code` says that the port is taken, it goes on trying. */
+/* Records and logs why no listener runs. It goes on trying if `code` says that the port is taken, or that the
+ * address does not exist yet. */
 void listener_process_fail(struct listener_process *process, int code, const struct error *error);
 void listener_process_release(struct listener_process *process);
 

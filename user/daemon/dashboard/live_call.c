@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "daemon/core/disk_usage.h"
 
-struct level live_call_level(const struct budget *budget)
+struct usage_sample live_call_level(const struct budget *budget)
 {
     if (!budget)
-        return (struct level){0};
-    return (struct level){(uint32_t)MAX(0, budget_use(budget, METER_PROCESSES)),
-                          (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
+        return (struct usage_sample){0};
+    return (struct usage_sample){(uint32_t)MAX(0, budget_use(budget, METER_PROCESSES)),
+                                 (uint32_t)MAX(0, budget_use(budget, METER_MEMORY))};
 }
 
 static uint32_t peak_of(const struct recent_call *entry, const struct call *call, enum meter meter)
@@ -39,7 +39,8 @@ void live_call_read(struct recent_call *entry, const struct call *call)
     entry->fenced = call->session->budget;
     binding_limits_read(&entry->limits, call->session, call->facts.tool, &call->facts.limits);
     entry->level = live_call_level(call->budget);
-    entry->peak = (struct level){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
+    entry->peak =
+        (struct usage_sample){peak_of(entry, call, METER_PROCESSES), peak_of(entry, call, METER_MEMORY)};
     entry->cpu_ms =
         ((call->budget ? budget_use(call->budget, METER_CPU) : call->cpu_used) + call->facts.turn.cpu_used) /
         1000;

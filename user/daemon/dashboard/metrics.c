@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "daemon/conn/metric_head.h"
 #include "daemon/conn/services.h"
 #include "daemon/dashboard/waiting_calls.h"
 #include "probe/disk.h"
@@ -116,11 +117,6 @@ void metrics_count_latency(struct metrics *metrics, int64_t microseconds)
     metrics->latency_sum += (uint64_t)MIN(microseconds, LONGEST_LATENCY_US);
 }
 
-static void write_head(struct buffer *out, const char *name, const char *type, const char *help)
-{
-    buffer_add_format(out, "# HELP forkfence_%s %s\n# TYPE forkfence_%s %s\n", name, help, name, type);
-}
-
 static const char *type_of(const char *name)
 {
     return strstr(name, "_total") ? "counter" : "gauge";
@@ -128,14 +124,14 @@ static const char *type_of(const char *name)
 
 static void write_one(struct buffer *out, const char *name, const char *help, int64_t value)
 {
-    write_head(out, name, type_of(name), help);
+    metric_head_add(out, "", name, type_of(name), help);
     buffer_add_format(out, "forkfence_%s %" PRId64 "\n", name, MAX(value, 0));
 }
 
 static void write_each(struct buffer *out, const char *name, const char *help, const char *label,
                        const char *const *values, const uint64_t *counts)
 {
-    write_head(out, name, type_of(name), help);
+    metric_head_add(out, "", name, type_of(name), help);
     for (size_t i = 0; values[i]; i++)
         buffer_add_format(out, "forkfence_%s{%s=\"%s\"} %" PRIu64 "\n", name, label, values[i], counts[i]);
 }
@@ -153,7 +149,7 @@ static bool write_tool(void *value, void *out)
 static void write_counters(struct metrics *metrics, struct buffer *out)
 {
     (void)counts_of(metrics, OTHER_TOOL);
-    write_head(out, "calls_total", "counter", "Decisions on tool calls.");
+    metric_head_add(out, "", "calls_total", "counter", "Decisions on tool calls.");
     table_filter(&metrics->tools, write_tool, out);
     write_each(out, "calls_ended_total", "Admitted calls that are over.", "outcome", outcomes,
                metrics->outcomes);
@@ -162,7 +158,7 @@ static void write_counters(struct metrics *metrics, struct buffer *out)
     write_each(out, "processes_ended_total",
                "Fenced processes that ended, by why they were charged as they were.", "evidence", evidence,
                metrics->evidence);
-    write_head(out, "limits_reached_total", "counter", "Resource limits that were reached.");
+    metric_head_add(out, "", "limits_reached_total", "counter", "Resource limits that were reached.");
     for (size_t i = 0; limits[i]; i++) {
         for (size_t j = 0; actions[j]; j++)
             buffer_add_format(out, "forkfence_limits_reached_total{limit=\"%s\",action=\"%s\"} %" PRIu64 "\n",
@@ -175,7 +171,8 @@ static void write_latency(const struct metrics *metrics, struct buffer *out)
 #define LATENCY "gate_latency_seconds"
     uint64_t count = 0;
 
-    write_head(out, LATENCY, "histogram", "Time that a gate took to judge a call and have it admitted.");
+    metric_head_add(out, "", LATENCY, "histogram",
+                    "Time that a gate took to judge a call and have it admitted.");
     for (size_t i = 0; i < ARRAY_SIZE(latency_bounds); i++) {
         count += metrics->latencies[i];
         buffer_add_format(out, "forkfence_" LATENCY "_bucket{le=\"%g\"} %" PRIu64 "\n",
@@ -200,8 +197,8 @@ static void write_waits(const struct metrics *metrics, const struct daemon *daem
         counts[index_of(waiting_states, fields_text(call, "waiting"))]++;
     write_each(out, "calls_waiting", "Calls that wait for room under a shared limit.", "state",
                waiting_states, counts);
-    write_head(out, "call_wait_seconds_total", "counter",
-               "Time that calls which are over had waited for room.");
+    metric_head_add(out, "", "call_wait_seconds_total", "counter",
+                    "Time that calls which are over had waited for room.");
     buffer_add_format(out, "forkfence_call_wait_seconds_total %.3f\n", (double)metrics->waited_ms / 1000);
 }
 
@@ -250,7 +247,7 @@ void metrics_write(struct metrics *metrics, const struct daemon *daemon, const c
         sessions++;
         in_flight += (int64_t)session->in_flight_count;
     }
-    write_head(out, "build_info", "gauge", "The version, and the way that the probe stops a fork.");
+    metric_head_add(out, "", "build_info", "gauge", "The version, and the way that the probe stops a fork.");
     buffer_add_format(out, "forkfence_build_info{version=\"" FORKFENCE_VERSION "\",mechanism=\"%s\"} 1\n",
                       daemon->probe ? daemon->probe->mechanism->name : "none");
     write_one(out, "sessions", "Sessions that are open or keep processes.", sessions);

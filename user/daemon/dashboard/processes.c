@@ -36,7 +36,7 @@ const char *process_records_add(struct process_records *processes, const struct 
          word = word->next)
         buffer_add_format(&command, "%s%s", word == argv->child ? "" : " ", word->valuestring);
     if (command.length > PROCESS_RECORDS_LONGEST_COMMAND) {
-        buffer_resize(&command, PROCESS_RECORDS_LONGEST_COMMAND);
+        buffer_resize(&command, text_fit(command.data, command.length, PROCESS_RECORDS_LONGEST_COMMAND));
         buffer_add_text(&command, "...");
     }
 

@@ -138,7 +138,7 @@ static struct recent_call *entry_new(struct recent_calls *recent, const struct s
 static void finish(struct recent_call *entry, const char *state)
 {
     entry->state = state;
-    entry->level = (struct level){0};
+    entry->level = (struct usage_sample){0};
     entry->ended = clock_monotonic();
     if (!entry->over)
         TAILQ_INSERT_TAIL(&entry->share->over, entry, over_link);

@@ -61,8 +61,8 @@ struct recent_call {
     bool session_observes;
 
     bool fenced; /* it ran under the probe; otherwise the members below are not set */
-    struct level level;
-    struct level peak;
+    struct usage_sample level;
+    struct usage_sample peak;
     int64_t cpu_ms;
     int64_t disk_write_bytes; /* -1 if the kernel cannot count */
     struct usage_series series;

@@ -70,10 +70,10 @@ static char *key_of(const char *grant, const char *tool)
 
 static char *take_text(struct tool_entry *entry, const char *text, size_t most)
 {
-    if (!text)
-        return NULL;
-    entry->size += strnlen(text, most);
-    return memory_copy_n(text, strnlen(text, most));
+    char *copy = text_copy_fitting(text, most);
+
+    entry->size += copy ? strlen(copy) : 0;
+    return copy;
 }
 
 static const char *known_risk(const char *text)
@@ -150,9 +150,9 @@ static cJSON *describe_limits(const struct session *session, const struct tool_e
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         CLEANUP(buffer_release) struct buffer text = {0};
         uint64_t value = limits_value(&limits, resource);
-        bool is_action = resource >= RESOURCE_ON_LIMIT && resource <= RESOURCE_ON_SESSION_END;
 
-        if (value == RESOURCE_UNLIMITED || (is_action && value == defaults.value[resource]) ||
+        if (value == RESOURCE_UNLIMITED ||
+            (resource_is_action(resource) && value == defaults.value[resource]) ||
             (!session->budget && resource != RESOURCE_CONCURRENT_CALLS))
             continue;
         resource_format(resource, value, &text);

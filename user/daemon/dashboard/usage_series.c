@@ -9,9 +9,9 @@ enum {
     FIRST_CAPACITY = 8,
 };
 
-static struct level higher(struct level a, struct level b)
+static struct usage_sample higher(struct usage_sample a, struct usage_sample b)
 {
-    return (struct level){MAX(a.processes, b.processes), MAX(a.pages, b.pages)};
+    return (struct usage_sample){MAX(a.processes, b.processes), MAX(a.pages, b.pages)};
 }
 
 static void halve(struct usage_series *series)
@@ -24,7 +24,8 @@ static void halve(struct usage_series *series)
     }
 }
 
-void usage_series_add(struct usage_series *series, int64_t age, struct level now, struct level peak)
+void usage_series_add(struct usage_series *series, int64_t age, struct usage_sample now,
+                      struct usage_sample peak)
 {
     if (peak.processes > series->peak.processes)
         now.processes = MAX(now.processes, peak.processes);

@@ -24,7 +24,7 @@ struct floors {
 };
 
 /* A call or a job that has written below a floor. */
-struct writer {
+struct floor_writer {
     uint32_t device;  /* where it last did so */
     uint64_t bytes;   /* that it has taken below a floor since that file system was last above all of them */
     bool is_reported; /* a floor that is only observed has been logged for it */
@@ -113,7 +113,7 @@ static void judge(struct job *job, uint32_t device, uint64_t bytes, const struct
 {
     struct table *writers = &floors_of(job->session->daemon)->writers;
     const void *owner = job->call ? (void *)job->call : job;
-    struct writer *writer = table_get(writers, (const void *)&owner, sizeof(owner));
+    struct floor_writer *writer = table_get(writers, (const void *)&owner, sizeof(owner));
 
     if (!floor) {
         if (writer && writer->device == device)

@@ -4,6 +4,7 @@
 
 #include "base/io/worker.h"
 #include "daemon/conn/connection.h"
+#include "daemon/conn/metric_head.h"
 #include "history/past_call.h"
 #include "protocol/fields.h"
 
@@ -163,9 +164,8 @@ static void write_metrics(const struct daemon *daemon, struct buffer *out)
          metric++) {
         if (metric == USER_WRITTEN && (!daemon->probe || daemon->probe->disk_obstacle))
             continue;
-        buffer_add_format(out, "# HELP forkfence_user_%s %s\n# TYPE forkfence_user_%s %s\n",
-                          metrics[metric].name, metrics[metric].help, metrics[metric].name,
-                          metric < USER_PROCESSES ? "counter" : "gauge");
+        metric_head_add(out, "user_", metrics[metric].name, metric < USER_PROCESSES ? "counter" : "gauge",
+                        metrics[metric].help);
         table_filter(&all->by_uid, write_user, &(struct writing){metric, out});
         (void)write_user(&all->others, &(struct writing){metric, out});
     }

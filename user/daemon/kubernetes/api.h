@@ -21,5 +21,5 @@ struct http_transfer *api_request(struct api *api, const char *path, const char 
                                   void (*changed)(void *owner), void *owner);
 /* Appends what has come of the response's body, and lets more come. */
 void api_read(struct http_transfer *transfer, struct buffer *body);
-/* Says why a response that has ended is not a success, and returns whether that is so. */
+/* Returns true if the finished response is a failure, and then puts its cause in `error`. */
 bool api_has_failed(const struct http_response *response, const struct buffer *body, struct error *error);

@@ -5,6 +5,8 @@
 
 #include "base/proc/procfs.h"
 #include "base/text.h"
+#include "daemon/conn/call_check.h"
+#include "daemon/conn/metric_head.h"
 #include "daemon/kubernetes/pod_metrics.h"
 #include "daemon/kubernetes/server_search.h"
 #include "daemon/kubernetes/stop_events.h"
@@ -17,7 +19,7 @@ struct kubernetes {
     struct pods pods;
     struct watch *pod_watch;
     struct watch *config_map_watch; /* NULL with no --unload-with */
-    bool has_seen_config_map;       /* in the present census */
+    bool has_seen_config_map;       /* in the present listing */
     struct stop_events stop_events;
     struct worker *worker;
 };
@@ -72,12 +74,12 @@ static void on_config_map_deleted(void *daemon, const cJSON *metadata)
     services_of(daemon)->is_uninstalled = true;
 }
 
-static void on_config_map_census_begins(void *daemon)
+static void on_config_map_listing_begins(void *daemon)
 {
     kubernetes_of(daemon)->has_seen_config_map = false;
 }
 
-static void on_config_map_census_ends(void *daemon)
+static void on_config_map_listing_ends(void *daemon)
 {
     if (!kubernetes_of(daemon)->has_seen_config_map)
         on_config_map_deleted(daemon, NULL);
@@ -85,7 +87,7 @@ static void on_config_map_census_ends(void *daemon)
 
 static struct watch *watch_config_map(struct services *services, const char *given)
 {
-    static const struct watch_handlers handlers = {on_config_map_census_begins, on_config_map_census_ends,
+    static const struct watch_handlers handlers = {on_config_map_listing_begins, on_config_map_listing_ends,
                                                    on_config_map_changed, on_config_map_deleted};
     CLEANUP(freep)
     char *path = memory_format("/api/v1/namespaces/%.*s/configmaps?fieldSelector=metadata.name%%3D%s",
@@ -190,7 +192,8 @@ static void on_call_decided(const struct client *client, const struct call_decis
     if (!kubernetes)
         return;
     pod_metrics_add(&kubernetes->pods, client->session, POD_CALLS, 1);
-    pod_metrics_add(&kubernetes->pods, client->session, POD_DENIALS, decision->rule && !decision->is_held);
+    pod_metrics_add(&kubernetes->pods, client->session, POD_DENIALS,
+                    call_decision_denies(client->session, decision));
 }
 
 static void on_limit_hit(const struct session *session, const struct call *call, const struct job *job,
@@ -231,10 +234,8 @@ static void write_metrics(const struct daemon *daemon, struct buffer *out)
 
     if (!kubernetes)
         return;
-    buffer_add_format(out,
-                      "# HELP forkfence_kubernetes_up Whether the daemon hears of its node's pods.\n"
-                      "# TYPE forkfence_kubernetes_up gauge\nforkfence_kubernetes_up %d\n",
-                      watch_is_current(kubernetes->pod_watch));
+    metric_head_add(out, "kubernetes_", "up", "gauge", "Whether the daemon hears of its node's pods.");
+    buffer_add_format(out, "forkfence_kubernetes_up %d\n", watch_is_current(kubernetes->pod_watch));
     pod_metrics_write(&kubernetes->pods, out);
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/kubernetes/pod_metrics.h"
 
+#include "daemon/conn/metric_head.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -74,9 +76,7 @@ void pod_metrics_write(struct pods *pods, struct buffer *out)
         pod_metrics_add(pods, session, POD_MEMORY, budget_use(session->budget, METER_MEMORY) * getpagesize());
     }
     for (enum pod_metric metric = 0; metric < POD_METRIC_COUNT; metric++) {
-        buffer_add_format(out, "# HELP forkfence_pod_%s %s\n# TYPE forkfence_pod_%s %s\n",
-                          metrics[metric].name, metrics[metric].help, metrics[metric].name,
-                          metrics[metric].type);
+        metric_head_add(out, "pod_", metrics[metric].name, metrics[metric].type, metrics[metric].help);
         TAILQ_FOREACH(pod, &pods->all, link)
             table_filter(&pod->containers, write_container, &(struct writing){metric, out});
     }

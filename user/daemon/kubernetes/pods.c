@@ -61,7 +61,7 @@ static void refuse(struct pod *pod, const char *cause)
 }
 
 /* Another namespace that has the same uid as this one, or NULL. */
-static const char *find_rival(const struct pods *pods, const char *namespace)
+static const char *find_namespace_with_same_uid(const struct pods *pods, const char *namespace)
 {
     uid_t uid = pod_namespace_uid(namespace);
     const char *overridden = namespace;
@@ -80,7 +80,7 @@ static const char *find_rival(const struct pods *pods, const char *namespace)
  * name can bring that about. */
 static bool has_own_uid(struct pods *pods, struct pod *pod)
 {
-    const char *rival = find_rival(pods, pod->name.namespace);
+    const char *rival = find_namespace_with_same_uid(pods, pod->name.namespace);
 
     if (!rival)
         return true;
@@ -191,7 +191,7 @@ static void on_deleted(void *context, const cJSON *metadata)
     tidy_soon(context);
 }
 
-static void on_census_begins(void *context)
+static void on_listing_begins(void *context)
 {
     struct pods *pods = context;
     struct pod *pod;
@@ -200,7 +200,7 @@ static void on_census_begins(void *context)
         pod->is_missing = true;
 }
 
-static void on_census_ends(void *context)
+static void on_listing_ends(void *context)
 {
     struct pods *pods = context;
     struct pod *pod;
@@ -210,7 +210,7 @@ static void on_census_ends(void *context)
     tidy_soon(pods);
 }
 
-const struct watch_handlers pods_handlers = {on_census_begins, on_census_ends, on_changed, on_deleted};
+const struct watch_handlers pods_handlers = {on_listing_begins, on_listing_ends, on_changed, on_deleted};
 
 static bool has_session(const struct pods *pods, const struct pod *pod)
 {

@@ -16,7 +16,7 @@ struct pod {
      * from an earlier daemon. */
     char *labels;
     bool is_static;
-    bool is_missing;  /* from the census that is under way */
+    bool is_missing;  /* from the listing that is under way */
     bool is_deleted;  /* it is kept until its sessions have ended */
     bool is_refused;  /* forkfence cannot serve it, and has said why */
     bool is_selected; /* the probe has it */

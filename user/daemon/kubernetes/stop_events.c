@@ -5,7 +5,7 @@
 #include "protocol/fields.h"
 
 enum {
-    MOST_FOR_POD = 10, /* within the next */
+    MOST_FOR_POD = 10, /* Events for one pod within POD_WINDOW_MS */
     POD_WINDOW_MS = 60000,
     MOST_UNANSWERED = 32,
     ANSWER_TIMEOUT_MS = 60000,

@@ -28,7 +28,7 @@ struct watch {
     struct http_transfer *transfer; /* NULL during a pause */
     struct event *timer;            /* ends the pause, or the transfer */
     struct buffer unread;
-    char *version;    /* from which the next watch goes on; NULL until a census is complete */
+    char *version;    /* from which the next watch goes on; NULL until a listing is complete */
     bool is_accepted; /* the server has answered the present request with 200 */
     bool is_current;
     int64_t began; /* when that answer came */
@@ -78,10 +78,10 @@ static void accept_watch(struct watch *watch)
     watch->is_accepted = true;
     watch->began = clock_monotonic();
     if (!watch->version)
-        watch->handlers->census_begins(watch->context);
+        watch->handlers->listing_begins(watch->context);
 }
 
-/* The next watch is a census. It is no fault that the server has lost its history. */
+/* The next watch is a listing. It is no fault that the server has lost its history. */
 static void start_over(struct watch *watch, const cJSON *status)
 {
     free(TAKE(watch->version));
@@ -109,12 +109,12 @@ static bool take_event(struct watch *watch, const char *line, size_t length)
         watch->handlers->deleted(watch->context, metadata);
     else if (!is_bookmark)
         watch->handlers->changed(watch->context, metadata);
-    /* The objects of a census are not in the order of their versions. A bookmark comes only after them all.
+    /* The objects of a listing are not in the order of their versions. A bookmark comes only after them all.
      */
     if (!watch->version && !is_bookmark)
         return true;
     if (!watch->version)
-        watch->handlers->census_ends(watch->context);
+        watch->handlers->listing_ends(watch->context);
     free(watch->version);
     watch->version = evhttp_uriencode(version, -1, false);
     return true;
@@ -140,9 +140,9 @@ static void renew(struct watch *watch)
         end_request(watch, next_pause(watch));
         return;
     }
-    /* One with no cache sends no bookmarks, so each of its watches is a census. */
+    /* One with no cache sends no bookmarks, so each of its watches is a listing. */
     if (!watch->version)
-        watch->handlers->census_ends(watch->context);
+        watch->handlers->listing_ends(watch->context);
     succeed(watch);
     end_request(watch, 0);
 }

@@ -13,8 +13,8 @@ struct watch;
 struct watch_handlers {
     /* Between these two, every object comes as `changed`, so whatever does not come has been deleted. The
      * second can take minutes to follow, and the first may come again before it. */
-    void (*census_begins)(void *context);
-    void (*census_ends)(void *context);
+    void (*listing_begins)(void *context);
+    void (*listing_ends)(void *context);
     void (*changed)(void *context, const cJSON *metadata);
     void (*deleted)(void *context, const cJSON *metadata);
 };

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json/json.h"
 #include "base/mask.h"
+#include "base/proc/exit_code.h"
 #include "base/text.h"
 #include "daemon/conn/describe.h"
 #include "daemon/conn/session_log.h"
@@ -222,7 +223,7 @@ static void on_process_exit(struct job *job, const struct probe_event *event)
 
     if (!record)
         return;
-    fields_add_integer(record, "status", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    fields_add_integer(record, "status", exit_code_of(status));
     if (WIFSIGNALED(status))
         fields_add_integer(record, "signal", WTERMSIG(status));
     session_log_commit(job->session, record);

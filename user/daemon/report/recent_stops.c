@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/conn/call_check.h"
 #include "protocol/fields.h"
 
 enum {
@@ -109,8 +110,7 @@ static void on_call_decided(const struct client *client, const struct call_decis
         return;
     call_format_id(session, decision->number, id);
     recent_stops_add(stops_of(session->daemon), session, id, decision->tool,
-                     session->observe && !audit_rule_always_holds(decision->rule) ? "observe" : "deny",
-                     decision->rule);
+                     call_decision_denies(session, decision) ? "deny" : "observe", decision->rule);
 }
 
 static void on_limit_hit(const struct session *session, const struct call *call, const struct job *job,

@@ -12,7 +12,7 @@
 #include "protocol/fields.h"
 
 enum {
-    MOST_STARTS = 5, /* for one session, within the next */
+    MOST_STARTS = 5, /* for one session within START_WINDOW_MS */
     START_WINDOW_MS = 60000,
     RESERVED_NUMBERS = 1000,
     HOOK_QUEUE_BYTES = 64 << 10, /* the kernel then keeps about 170 hooks for a gate that takes none */

@@ -148,7 +148,7 @@ static void decide(struct round *round, struct waiter *waiter)
     }
     if (level) {
         level->has_paused = true;
-        waiter->paused_at = level->kind;
+        waiter->paused_level_kind = level->kind;
     } else {
         waiter->plan.wanted = 0;
     }

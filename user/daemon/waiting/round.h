@@ -15,7 +15,7 @@ struct waiting {
     bool resumer_failed; /* at the last try, which has been reported */
     bool was_full;       /* the map `wait_stops`, in the last round */
 
-    struct table levels; /* by the serials of their budgets, as are the next */
+    struct table levels; /* by the serials of their budgets, as is `waiters` */
     struct table waiters;
     struct table rules; /* what the probe has been given, by the index of each budget */
     struct held_calls held;

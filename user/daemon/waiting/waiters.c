@@ -53,7 +53,7 @@ static struct waiter *add_waiter(struct table *waiters, const struct job *job, i
 void waiter_set_overdue(struct waiter *waiter, const struct level *level)
 {
     waiter->overdue = level;
-    waiter->overdue_at = level->serial;
+    waiter->overdue_serial = level->serial;
     for (; waiter->plan.level != level->plan.above; waiter->plan.level = waiter->plan.level->above)
         level_of(waiter->plan.level)->has_overdue = true;
 }
@@ -69,7 +69,7 @@ static void take_first_job(struct waiter *waiter, struct job *job, struct wait_l
     waiter->overdue = NULL;
     waiter->plan.level = level;
     for (; level; level = level->above) {
-        if (level_of(level)->serial == waiter->overdue_at)
+        if (level_of(level)->serial == waiter->overdue_serial)
             waiter_set_overdue(waiter, level_of(level));
     }
     waiter->plan.awaits_reply = awaits_reply(job) && !waiter->is_exempt && !waiter->has_lost_place;
@@ -113,7 +113,7 @@ static bool begin_round(void *item, void *context)
     struct waiter *waiter = item;
     int64_t now = *(const int64_t *)context;
 
-    waiter->paused_ms[waiter->paused_at] += waiter->plan.wanted ? now - waiter->reviewed_at : 0;
+    waiter->paused_ms[waiter->paused_level_kind] += waiter->plan.wanted ? now - waiter->reviewed_at : 0;
     waiter->reviewed_at = now;
     /* The probe has an entry for each process that it has stopped, and none for those that are frozen. */
     if (!waiter->is_frozen)

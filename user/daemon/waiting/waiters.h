@@ -13,12 +13,12 @@ struct waiter {
      * call could get ahead of one that has grown already. */
     uint64_t began;
 
-    int64_t paused_ms[BREACH_HOST + 1]; /* by the kind of level that it waited for, up to the last round */
-    enum breach_level paused_at;        /* the kind of level that it last waited for */
-    int64_t reviewed_at;                /* the time of that round */
+    int64_t paused_ms[BREACH_HOST + 1];  /* by the kind of level that it waited for, up to the last round */
+    enum breach_level paused_level_kind; /* the kind of level that it last waited for */
+    int64_t reviewed_at;                 /* the time of that round */
     bool is_frozen;
-    uint32_t overdue_at; /* the serial of the highest level whose `max_wait` it has waited for, or 0 */
-    bool has_lost_place; /* another call has waited that long behind it, so no room is kept for it */
+    uint32_t overdue_serial; /* the serial of the highest level whose `max_wait` it has waited for, or 0 */
+    bool has_lost_place;     /* another call has waited that long behind it, so no room is kept for it */
 
     /* The rest is valid during a round. */
     struct job *job;             /* one of its jobs; NULL once it has none */

@@ -74,7 +74,6 @@ void pacing_set_spawning(struct pacer *pacer, const char *tool, bool spawns)
 void pacing_forget_tools(struct pacer *pacer)
 {
     table_release(&pacer->spawning, NULL);
-    pacer->spawning = (struct table){0};
 }
 
 static bool is_paced(const struct gate_call *call)

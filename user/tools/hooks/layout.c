@@ -10,11 +10,6 @@ struct line_start {
     struct json indentation;
 };
 
-static const char *end_of(struct json span)
-{
-    return span.start + span.length;
-}
-
 static void add_span(struct buffer *out, struct json span)
 {
     buffer_add(out, span.start, span.length);
@@ -33,7 +28,7 @@ static struct line_start line_start_of(const struct jsonc *config, const struct 
     if (!at)
         return (struct line_start){{"", 0}, {"", 0}};
 
-    const char *blanks = end_of(break_at(config, at));
+    const char *blanks = json_end(break_at(config, at));
 
     return (struct line_start){break_at(config, at), {blanks, (size_t)(node->start - blanks)}};
 }
@@ -66,14 +61,14 @@ static const char *skip_space_backward(const char *at)
 /* Where the comma, white space and comments before this child begin. `index` may be the count of children. */
 static const char *gap_before(const struct jsonc_node *parent, size_t index)
 {
-    return index ? end_of(parent->children[index - 1].value) : parent->value.start + 1;
+    return index ? json_end(parent->children[index - 1].value) : parent->value.start + 1;
 }
 
 bool layout_holds_comment(const struct jsonc_node *parent)
 {
     for (size_t i = 0; i <= parent->count; i++) {
         const char *from = gap_before(parent, i);
-        const char *to = i < parent->count ? parent->children[i].start : end_of(parent->value);
+        const char *to = i < parent->count ? parent->children[i].start : json_end(parent->value);
 
         if (memchr(from, '/', (size_t)(to - from)))
             return true;
@@ -127,13 +122,13 @@ void layout_append(const struct jsonc *config, const struct jsonc_node *parent, 
     CLEANUP(buffer_release) struct buffer text = {0};
     const struct jsonc_node *last = &parent->children[parent->count - 1];
     struct line_start start = line_start_of(config, last);
-    const char *at = last->comma ? last->comma + 1 : end_of(last->value);
+    const char *at = last->comma ? last->comma + 1 : json_end(last->value);
 
     if (!last->comma)
         patch_add(patch, at, at, ",", 1);
     /* A comment after the last child stays on that child's line. */
     if (start.line_break.length)
-        at = skip_space_backward(end_of(parent->value) - 1);
+        at = skip_space_backward(json_end(parent->value) - 1);
     add_lines(config, start.line_break.length ? "\n" : " ", start, &text);
     add_lines(config, lines, start, &text);
     buffer_add_text(&text, last->comma ? "," : "");
@@ -158,16 +153,11 @@ static bool is_in_line_comment(const struct jsonc *config, const char *at, const
 
 static bool is_last_on_line(const struct jsonc_node *node)
 {
-    const char *at = end_of(node->value);
+    const char *at = json_end(node->value);
 
     while (*at == ' ' || *at == '\t' || *at == ',')
         at++;
     return *at == '\r' || *at == '\n';
-}
-
-static void cut(struct patch *patch, const char *start, const char *end)
-{
-    patch_add(patch, start, end, "", 0);
 }
 
 /* Cuts the line break and the indentation that fill_empty() put before the closing bracket. */
@@ -186,8 +176,8 @@ static void cut_closing_break(const struct jsonc *config, const struct jsonc_nod
         if (is_in_line_comment(config, gap_before(parent, i), skip_space_backward(parent->children[i].start)))
             return;
     }
-    if ((size_t)(end_of(parent->value) - at) > text.length && memcmp(at, text.data, text.length) == 0)
-        cut(patch, at, at + text.length);
+    if ((size_t)(json_end(parent->value) - at) > text.length && memcmp(at, text.data, text.length) == 0)
+        patch_cut(patch, at, at + text.length);
 }
 
 void layout_cut(const struct jsonc *config, const struct jsonc_node *parent, const bool *is_cut,
@@ -210,11 +200,11 @@ void layout_cut(const struct jsonc *config, const struct jsonc_node *parent, con
         if (is_in_line_comment(config, gap_before(parent, i), start) &&
             !is_last_on_line(&parent->children[run_end]))
             start = child->start;
-        cut(patch, start, end_of(child->value));
+        patch_cut(patch, start, json_end(child->value));
         if (child->comma)
-            cut(patch, child->comma, child->comma + 1);
+            patch_cut(patch, child->comma, child->comma + 1);
         else if (last_kept)
-            cut(patch, last_kept->comma, last_kept->comma + 1);
+            patch_cut(patch, last_kept->comma, last_kept->comma + 1);
     }
     if (parent->count && !last_kept)
         cut_closing_break(config, parent, patch);

@@ -26,15 +26,10 @@ struct planner {
     bool has_hooks_by_hand;
 };
 
-static const char *end_of(struct json span)
-{
-    return span.start + span.length;
-}
-
 /* `node` is a member, or an entry, which has a member. */
 static enum origin origin_of(const struct jsonc_node *node)
 {
-    const char *after = end_of(node->key.start ? node->key : node->children->key);
+    const char *after = json_end(node->key.start ? node->key : node->children->key);
     size_t spaces = strspn(after, " ");
 
     return after[spaces] == ':' && spaces <= ORIGIN_BLANK_FILE ? (enum origin)spaces : ORIGIN_UNMARKED;
@@ -66,7 +61,7 @@ static void add_model(const struct planner *planner, const struct jsonc_node *no
         else
             add_model(planner, child, ORIGIN_UNMARKED, out);
     }
-    buffer_add(out, end_of(node->value) - 1, 1);
+    buffer_add(out, json_end(node->value) - 1, 1);
 }
 
 /* Appends the member for one event. `line` starts each of its lines, in the form that layout_append() takes.
@@ -195,7 +190,7 @@ static void update_command(void *context, const struct jsonc_node *command, enum
     note_command(context, command, kind);
     (void)json_string(json_from_text(planner->command), &wanted);
     if (kind == HOOK_COMMAND_INSTALLED && !json_string_is(command->value, buffer_text(&wanted)))
-        patch_add(planner->patch, command->value.start, end_of(command->value), planner->command,
+        patch_add(planner->patch, command->value.start, json_end(command->value), planner->command,
                   strlen(planner->command));
 }
 
@@ -319,7 +314,7 @@ static void plan_undo(struct planner *planner, bool keeps_file, struct hook_plan
 }
 
 /* An error is what follows the file's path and a colon. */
-static int plan_entries(const struct hook_request *request, const struct hook_search *search, bool exists,
+static int plan_entries(const struct install_request *request, const struct hook_search *search, bool exists,
                         struct hook_plan *plan, struct error *error)
 {
     CLEANUP(buffer_release) struct buffer command = {0};
@@ -348,7 +343,7 @@ static int plan_entries(const struct hook_request *request, const struct hook_se
     return 0;
 }
 
-static int plan_plugin(const struct hook_request *request, const char *path, bool exists,
+static int plan_plugin(const struct install_request *request, const char *path, bool exists,
                        struct hook_plan *plan, struct error *error)
 {
     const char *plugin = builtin_text(profile_text(request->profile->install, "plugin"));
@@ -363,7 +358,7 @@ static int plan_plugin(const struct hook_request *request, const char *path, boo
     return 0;
 }
 
-int hook_plan_make(const struct hook_request *request, const char *path, const struct buffer *text,
+int hook_plan_make(const struct install_request *request, const char *path, const struct buffer *text,
                    struct hook_plan *plan, struct error *error)
 {
     CLEANUP(hook_search_release) struct hook_search search = {0};

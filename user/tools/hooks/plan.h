@@ -4,7 +4,7 @@
 #include "profile/profile.h"
 #include "tools/wrap/patch.h"
 
-struct hook_request {
+struct install_request {
     const struct profile *profile; /* it has an `install` section */
     const char *program;           /* the absolute path of this forkfence */
     bool undo;
@@ -20,6 +20,6 @@ struct hook_plan {
 };
 
 /* `text` is NULL if the file does not exist. An error names `path`. Release `plan` either way. */
-int hook_plan_make(const struct hook_request *request, const char *path, const struct buffer *text,
+int hook_plan_make(const struct install_request *request, const char *path, const struct buffer *text,
                    struct hook_plan *plan, struct error *error);
 void hook_plan_release(struct hook_plan *plan);

@@ -5,11 +5,12 @@
 #include "base/text.h"
 #include "base/toml/strings.h"
 #include "base/toml/toml.h"
+#include "tools/wrap/format.h"
 
 /* An undo removes only a line that ends in this. */
 #define MARK " = true # added by `forkfence hook install`"
 
-static const char *setting(const struct hook_request *request, const char *name)
+static const char *setting(const struct install_request *request, const char *name)
 {
     return profile_text(profile_member(request->profile->install, "system_requirement"), name);
 }
@@ -17,16 +18,10 @@ static const char *setting(const struct hook_request *request, const char *name)
 /* `table` may be NULL. */
 static const struct jsonc_node *find_member(const struct jsonc_node *table, const char *name)
 {
-    for (size_t i = 0; table && table->type == JSON_OBJECT && i < table->count; i++) {
-        CLEANUP(buffer_release) struct buffer key = {0};
-
-        if (toml_string(table->children[i].key, &key) == 0 && text_equal(buffer_text(&key), name))
-            return &table->children[i];
-    }
-    return NULL;
+    return table && table->type == JSON_OBJECT ? config_member(&config_format_toml, table, name) : NULL;
 }
 
-static const struct jsonc_node *find_key(const struct hook_request *request, const struct jsonc *config)
+static const struct jsonc_node *find_key(const struct install_request *request, const struct jsonc *config)
 {
     return find_member(find_member(&config->root, setting(request, "table")), setting(request, "key"));
 }
@@ -46,7 +41,7 @@ static const char *next_line(const struct jsonc *config, const char *at)
 }
 
 /* Keeps the change only if the file is still valid with it, and then has the key. */
-static bool try_insertion(const struct hook_request *request, struct hook_plan *plan, const char *at,
+static bool try_insertion(const struct install_request *request, struct hook_plan *plan, const char *at,
                           const char *line)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -59,12 +54,11 @@ static bool try_insertion(const struct hook_request *request, struct hook_plan *
         is_true(find_key(request, &changed)))
         return true;
     patch_release(&plan->patch);
-    plan->patch = (struct patch){0};
     return false;
 }
 
 /* The key goes under the table's header. Where there is none, it goes first in the file, as a dotted key. */
-static bool plan_install(const struct hook_request *request, struct hook_plan *plan)
+static bool plan_install(const struct install_request *request, struct hook_plan *plan)
 {
     const struct jsonc *config = &plan->config;
     const struct jsonc_node *table = find_member(&config->root, setting(request, "table"));
@@ -76,7 +70,7 @@ static bool plan_install(const struct hook_request *request, struct hook_plan *p
            try_insertion(request, plan, jsonc_start(config), dotted);
 }
 
-static void plan_undo(const struct hook_request *request, const struct jsonc_node *key,
+static void plan_undo(const struct install_request *request, const struct jsonc_node *key,
                       struct hook_plan *plan)
 {
     const char *end = next_line(&plan->config, key->start);
@@ -87,7 +81,7 @@ static void plan_undo(const struct hook_request *request, const struct jsonc_nod
     plan->removes_file = !request->keeps_file && (size_t)(end - key->start) == plan->config.length;
 }
 
-int hook_requirement_plan(const struct hook_request *request, const char *path, const struct buffer *text,
+int hook_requirement_plan(const struct install_request *request, const char *path, const struct buffer *text,
                           struct hook_plan *plan, struct error *error)
 {
     *plan = (struct hook_plan){0};

@@ -39,17 +39,11 @@ static void watch_signals(struct unfenced_server *server)
     }
 }
 
-static void close_pipe(int (*ends)[2])
-{
-    closep(&(*ends)[0]);
-    closep(&(*ends)[1]);
-}
-
 int unfenced_server_open(struct unfenced_server *server, char *const *command, int64_t timeout_ms,
                          struct error *error)
 {
-    CLEANUP(close_pipe) int input[2] = {-1, -1};
-    CLEANUP(close_pipe) int output[2] = {-1, -1};
+    CLEANUP(close_pair) int input[2] = {-1, -1};
+    CLEANUP(close_pair) int output[2] = {-1, -1};
 
     *server = (struct unfenced_server){.base = event_base_new(), .writer.fd = -1, .timeout_ms = timeout_ms};
     if (!server->base)

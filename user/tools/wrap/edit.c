@@ -2,25 +2,15 @@
 
 #include "base/toml/strings.h"
 
-static const char *end_of(struct json value)
-{
-    return value.start + value.length;
-}
-
 static void insert(const struct editor *editor, const char *at, const struct buffer *text)
 {
     patch_add(editor->patch, at, at, text->data, text->length);
 }
 
-static void cut(const struct editor *editor, const char *start, const char *end)
-{
-    patch_add(editor->patch, start, end, "", 0);
-}
-
 void edit_replace_value(const struct editor *editor, const struct jsonc_node *node, const char *text,
                         size_t length)
 {
-    patch_add(editor->patch, node->value.start, end_of(node->value), text, length);
+    patch_add(editor->patch, node->value.start, json_end(node->value), text, length);
 }
 
 static const char *indentation_before(const struct jsonc *config, const char *at)
@@ -63,9 +53,9 @@ void edit_prepend_words(const struct editor *editor, const struct jsonc_node *ar
 void edit_cut_words(const struct editor *editor, const struct jsonc_node *first, size_t count)
 {
     for (const struct jsonc_node *word = first; word < first + count; word++) {
-        cut(editor, word->value.start, end_of(word->value));
+        patch_cut(editor->patch, word->value.start, json_end(word->value));
         if (word->comma)
-            cut(editor, word->comma, jsonc_skip_space(editor->config, word->comma + 1));
+            patch_cut(editor->patch, word->comma, jsonc_skip_space(editor->config, word->comma + 1));
     }
 }
 
@@ -75,7 +65,7 @@ static const char *add_line_after(const struct jsonc *config, const struct jsonc
 {
     const char *end = config->text + config->length;
     const char *indentation = indentation_before(config, model->start);
-    const char *at = end_of(model->value);
+    const char *at = json_end(model->value);
 
     while (at < end && !toml_line_break(at, end))
         at++;
@@ -91,7 +81,7 @@ static const char *add_line_after(const struct jsonc *config, const struct jsonc
 void edit_add_args(const struct editor *editor, const struct jsonc_node *command, const char *words)
 {
     CLEANUP(buffer_release) struct buffer text = {0};
-    const char *at = end_of(command->value);
+    const char *at = json_end(command->value);
 
     if (command->is_line)
         at = add_line_after(editor->config, command, &text);
@@ -106,13 +96,13 @@ static void cut_line(const struct editor *editor, const struct jsonc_node *membe
 {
     const char *file_end = editor->config->text + editor->config->length;
     const char *start = edit_break_before(editor->config, member->start);
-    const char *end = end_of(member->value);
+    const char *end = json_end(member->value);
     const char *rest = toml_skip_blanks(end, file_end);
 
     if (start && (rest == file_end || toml_line_break(rest, file_end)))
-        cut(editor, start, rest);
+        patch_cut(editor->patch, start, rest);
     else
-        cut(editor, member->start, rest);
+        patch_cut(editor->patch, member->start, rest);
 }
 
 void edit_cut_args(const struct editor *editor, const struct jsonc_node *args)
@@ -123,23 +113,23 @@ void edit_cut_args(const struct editor *editor, const struct jsonc_node *args)
     if (args->is_line) {
         cut_line(editor, args);
     } else if (before && jsonc_skip_space(editor->config, before + 1) == args->start) {
-        cut(editor, before, end_of(args->value));
+        patch_cut(editor->patch, before, json_end(args->value));
     } else {
-        cut(editor, args->start, end_of(args->value));
+        patch_cut(editor->patch, args->start, json_end(args->value));
         if (comma)
-            cut(editor, comma, comma + 1);
+            patch_cut(editor->patch, comma, comma + 1);
     }
 }
 
 bool edit_holds_comment(const struct editor *editor, const struct jsonc_node *args)
 {
-    const char *from = end_of(args->key);
+    const char *from = json_end(args->key);
 
     JSONC_FOREACH(word, args)
     {
         if (memchr(from, editor->format->comment, (size_t)(word->value.start - from)))
             return true;
-        from = end_of(word->value);
+        from = json_end(word->value);
     }
-    return memchr(from, editor->format->comment, (size_t)(end_of(args->value) - from));
+    return memchr(from, editor->format->comment, (size_t)(json_end(args->value) - from));
 }

@@ -27,6 +27,11 @@ static void apply(const struct patch_change *changes, size_t count, const char *
     buffer_add(out, from, (size_t)(to - from));
 }
 
+void patch_cut(struct patch *patch, const char *start, const char *end)
+{
+    patch_add(patch, start, end, "", 0);
+}
+
 void patch_apply(const struct patch *patch, const struct jsonc *config, struct buffer *out)
 {
     apply(patch->changes, patch->count, config->text, config->text + config->length, out);

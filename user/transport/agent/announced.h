@@ -31,7 +31,7 @@ struct waiting_note {
 struct announcements {
     struct call_table *calls;
     struct event *wake; /* made active whenever a call or the notes have changed */
-    TAILQ_HEAD(announced_list, announced) list;
+    TAILQ_HEAD(, announced) list;
     size_t count;
     struct waiting_note notes[GATE_CLIENT_MAX_NOTES];
     size_t note_count;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json/json.h"
+#include "base/proc/exit_code.h"
 #include "base/proc/pidfd.h"
 #include "base/proc/program.h"
 #include "base/text.h"
@@ -16,12 +17,19 @@
 enum {
     EXIT_DENIED = 126,
     EXIT_NOT_FOUND = 127,
-    EXIT_BY_SIGNAL = 128,
 };
+
+/* A login shell has a dash before its name, or before its whole path. */
+static const char *name_of(const char *argv0)
+{
+    const char *name = basename(argv0);
+
+    return name + (*name == '-');
+}
 
 bool shell_is_invoked(const char *argv0)
 {
-    return program_is_shell(basename(argv0) + (*basename(argv0) == '-'));
+    return program_is_shell(name_of(argv0));
 }
 
 /* Prints the member `kind` of the gate's answer. Returns whether there was one, or no answer at all. */
@@ -105,13 +113,13 @@ static int run_real_shell(const char *real, char **argv)
                            : wait_for(child, &signals);
 
     sigprocmask(SIG_SETMASK, &before, NULL);
-    return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    return exit_code_of(status);
 }
 
 int shell_run(char **argv)
 {
     /* With no variable, the link's own name says which shell it stands for. */
-    const char *real = getenv(SHELL_VARIABLE) ?: basename(argv[0]) + (*argv[0] == '-');
+    const char *real = getenv(SHELL_VARIABLE) ?: name_of(argv[0]);
     const char *script = program_find_script(argv);
 
     /* A shell that the command starts is part of the command. */

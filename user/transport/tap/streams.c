@@ -214,5 +214,4 @@ void streams_feed(struct streams *streams, struct direction direction, const cha
 void streams_reset(struct streams *streams)
 {
     table_release(&streams->flows, flow_free);
-    streams->flows = (struct table){0};
 }

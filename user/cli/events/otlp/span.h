@@ -35,7 +35,6 @@ struct span {
 struct span *span_new(const struct audit_context *context, const struct record *record);
 /* Accepts NULL. */
 void span_free(struct span *span);
-DEFINE_CLEANUP(struct span *, span_free)
 /* The bytes of memory that it takes. */
 size_t span_size(const struct span *span);
 
