@@ -5,7 +5,9 @@ import { interleave, median, quantile } from './lib/sample.js';
 
 export default async function (t) {
   const open = (window, flags) => {
-    const policy = { tools: { echo: { limits: [{ counter: 'calls', window, max: 1_000_000 }] } } };
+    const limited = (max) => ({ limits: [{ counter: 'calls', window, max }] });
+    // The smaller max keeps the daemon from counting calls in advance.
+    const policy = { tools: { echo: limited(1_000_000), other: limited(1) } };
     return Session.open(t, { server: EVERYTHING_SERVER, policy, flags });
   };
   const stored = (window) => open(window, ['--state', new Scratch().path('state')]);
