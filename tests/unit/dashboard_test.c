@@ -84,8 +84,8 @@ TEST(a_spike_between_samples_survives_a_day_in_bounded_room)
     size_t spikes = 0;
 
     while (usage_series.due < 24 * 60 * 60 * 1000)
-        usage_series_add(&usage_series, usage_series.due, (struct level){1, 10},
-                         (struct level){usage_series.due < 1000 ? 1 : 50, 10});
+        usage_series_add(&usage_series, usage_series.due, (struct usage_sample){1, 10},
+                         (struct usage_sample){usage_series.due < 1000 ? 1 : 50, 10});
     assert_in_range(usage_series.count, USAGE_SERIES_MAX_POINTS / 2, USAGE_SERIES_MAX_POINTS);
     for (size_t i = 0; i < usage_series.count; i++)
         spikes += usage_series.points[i].level.processes == 50;

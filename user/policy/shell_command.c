@@ -22,6 +22,13 @@ struct shell_command *shell_command_new(const char *script, const char *agent_to
     return command;
 }
 
+void shell_command_add_arguments(struct buffer *out, const char *line)
+{
+    buffer_add_text(out, "{\"command\":");
+    json_add_string(out, line, strlen(line));
+    buffer_add_text(out, "}");
+}
+
 void shell_command_free(struct shell_command *command)
 {
     if (!command)

@@ -13,6 +13,9 @@ struct shell_command {
 struct shell_command *shell_command_new(const char *script, const char *agent_tool);
 void shell_command_free(struct shell_command *command);
 
+/* Appends the arguments by which a policy judges a command line. */
+void shell_command_add_arguments(struct buffer *out, const char *line);
+
 /* As policy_decide(). A denial of any program denies the command, a hold of any holds it, and it counts once
  * in each counter of each. */
 void shell_command_decide(const struct policy *policy, const struct shell_command *command,

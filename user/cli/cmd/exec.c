@@ -45,9 +45,7 @@ static void add_arguments(struct buffer *arguments, char *const *command)
 
     for (char *const *word = command; *word; word++)
         buffer_add_format(&line, "%s%s", word == command ? "" : " ", *word);
-    buffer_add_text(arguments, "{\"command\":");
-    json_add_string(arguments, buffer_text(&line), line.length);
-    buffer_add_text(arguments, "}");
+    shell_command_add_arguments(arguments, buffer_text(&line));
 }
 
 static void run_command(struct gate_session *session, struct gate_call *call)

@@ -196,16 +196,12 @@ int hook_install(const struct install_options *options)
     /* In full, because an agent may have another PATH. */
     CLEANUP(freep) char *program = realpath("/proc/self/exe", NULL);
     CLEANUP(profile_freep) struct profile *profile = NULL;
-    CLEANUP(buffer_release) struct buffer valid = {0};
     struct stat status;
     struct error error;
 
     if (!program || stat(program, &status) < 0)
         return log_error(EXIT_FAILURE, "cannot find this program's own path: %m");
-    text_add_valid(&valid, program, strlen(program));
-    if (!text_equal(buffer_text(&valid), program))
-        return log_error(EXIT_USAGE, "%s is not UTF-8, so a config cannot name it", program);
-    if (choose_user(options->is_system, &error) < 0 ||
+    if (config_file_check_path(program, &error) < 0 || choose_user(options->is_system, &error) < 0 ||
         (options->agent && profile_load(options->agent, &profile, &error) < 0))
         return log_error(EXIT_USAGE, "%s", error.text);
     if (options->is_system && !options->undo && status.st_uid != 0)

@@ -41,16 +41,6 @@ static int take_session_limits(void *limits, const char *list, struct error *err
     return add_list(&((struct limit_lists *)limits)->session, list, RESOURCE_SCOPE_SESSION, error);
 }
 
-static int check_spellable(const char *path, struct error *error)
-{
-    CLEANUP(buffer_release) struct buffer valid = {0};
-
-    text_add_valid(&valid, path, strlen(path));
-    if (text_equal(buffer_text(&valid), path))
-        return 0;
-    return error_set(error, -EILSEQ, "%s is not UTF-8, so a config cannot name it", path);
-}
-
 /* A policy that is a symlink is named as that, so that the link can be pointed elsewhere later. */
 static int locate_policy(const char *path, char **absolute, struct error *error)
 {
@@ -69,7 +59,7 @@ static int locate_policy(const char *path, char **absolute, struct error *error)
     *absolute = *path == '/'
                     ? memory_copy(path)
                     : memory_format("%s/%s", directory[1] ? directory : "", slash ? slash + 1 : path);
-    return check_spellable(*absolute, error);
+    return config_file_check_path(*absolute, error);
 }
 
 static int show(const char *path, const struct plan *plan)
@@ -210,7 +200,8 @@ int command_wrap(int argc, char **argv)
 
     if (!program)
         return log_error(EXIT_FAILURE, "cannot find this program's own path: %m");
-    if (check_spellable(program, &error) < 0 || (policy && locate_policy(policy, &absolute, &error) < 0))
+    if (config_file_check_path(program, &error) < 0 ||
+        (policy && locate_policy(policy, &absolute, &error) < 0))
         return log_error(EXIT_USAGE, "%s", error.text);
 
     const struct wrapping wrapping = {

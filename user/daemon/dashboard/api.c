@@ -240,9 +240,11 @@ static const struct {
     [ROUTE_METRICS] = {serve_metrics},
 };
 
-static void on_request(void *dashboard, const struct dashboard_request *asked)
+static void on_request(void *context, const struct dashboard_request *asked)
 {
-    struct api_request request = {.dashboard = dashboard, .route = asked->route};
+    struct dashboard_state *dashboard = context;
+    struct api_request request = {
+        .dashboard = dashboard, .route = asked->route, .listener = dashboard->listeners_lost};
 
     if (asked->route == ROUTE_LOGIN)
         log_in(&request, &asked->token);
@@ -263,8 +265,6 @@ static void on_lost(void *context)
     struct dashboard_state *dashboard = context;
 
     dashboard->listeners_lost++;
-    for (size_t i = 0; i < dashboard->waiting_count; i++)
-        dashboard->waiting[i].is_abandoned = true;
 }
 
 const struct listener_handlers api_handlers = {on_request, on_lost};

@@ -44,7 +44,7 @@ static void resume_oldest(struct store_task *task)
     struct api_request request = dashboard->waiting[0];
 
     memmove(dashboard->waiting, dashboard->waiting + 1, --dashboard->waiting_count * sizeof(request));
-    if (!request.is_abandoned)
+    if (request.listener == dashboard->listeners_lost)
         request.resume(&request, task->result < 0 ? NULL : task->report, task->error.text);
 }
 

@@ -10,7 +10,8 @@ struct api_request {
     enum dashboard_route route;
     bool may_control;  /* as in struct rights */
     bool is_late;      /* the listener has been told to wait for the answer */
-    bool is_abandoned; /* the listener that asked has gone */
+    uint64_t listener; /* the dashboard's `listeners_lost` when it came; once that differs, nobody awaits the
+                          answer */
     char target[DASHBOARD_TARGET_SIZE];
     /* Answers it, given the ledger's sandboxes, or NULL and a cause. */
     void (*resume)(struct api_request *request, const cJSON *sandboxes, const char *fault);

@@ -18,7 +18,6 @@ struct past_request {
     struct history_request history; /* first, so that it converts to the whole */
     TAILQ_ENTRY(past_request) link;
     struct api_request api;
-    uint64_t listener; /* the `listeners_lost` of the time at which it came */
 };
 
 static void send_answer(struct history_request *history, bool abandoned)
@@ -28,7 +27,7 @@ static void send_answer(struct history_request *history, bool abandoned)
     struct dashboard_state *dashboard = request->api.dashboard;
 
     TAILQ_REMOVE(&dashboard->past_requests, request, link);
-    if (abandoned || request->listener != dashboard->listeners_lost)
+    if (abandoned || request->api.listener != dashboard->listeners_lost)
         return;
     if (history->result < 0) {
         api_reply_text(&request->api, STATUS_UNAVAILABLE, history->error.text);
@@ -76,7 +75,6 @@ static void ask(struct api_request *api, const struct dashboard_request *asked,
     request->history.done = send_answer;
     request->api = *api;
     request->api.is_late = true;
-    request->listener = dashboard->listeners_lost;
     if (!has_room(dashboard, query->viewer)) {
         api_reply_text(api, STATUS_UNAVAILABLE, "too many requests wait for the history");
     } else if (ASK_FEATURES(dashboard->daemon, ask_history, dashboard->daemon, &request->history)) {

@@ -1,11 +1,11 @@
 #include "daemon/kubernetes/pod_metrics.h"
 
-#include "daemon/conn/metric_head.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "daemon/conn/metric_head.h"
 
 static const struct {
     const char *name;

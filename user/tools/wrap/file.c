@@ -10,12 +10,24 @@
 #include <sys/fsuid.h>
 #include <sys/xattr.h>
 
+#include "base/text.h"
+
 #define ACL_ATTRIBUTE "system.posix_acl_access"
 
 enum {
     LARGEST = 64 << 20,
     CREATE = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 };
+
+int config_file_check_path(const char *path, struct error *error)
+{
+    CLEANUP(buffer_release) struct buffer valid = {0};
+
+    text_add_valid(&valid, path, strlen(path));
+    if (text_equal(buffer_text(&valid), path))
+        return 0;
+    return error_set(error, -EILSEQ, "%s is not UTF-8, so a config cannot name it", path);
+}
 
 int config_file_read(const char *path, struct config_file *file, struct error *error)
 {

@@ -14,6 +14,9 @@ struct config_file {
     char *backup; /* the path of the backup, once the file has been replaced */
 };
 
+/* Refuses a path that a config could not spell, because it is not UTF-8. */
+int config_file_check_path(const char *path, struct error *error);
+
 /* Release `file` either way. */
 int config_file_read(const char *path, struct config_file *file, struct error *error);
 /* Keeps the file's owner, mode and extended attributes, and saves its old text in a new file beside it. */

@@ -145,9 +145,7 @@ static void start_call(struct announced *announced, const struct hook_request *r
     if (request->command) {
         options.command = announced->command = shell_command_new(request->command, request->agent_tool);
         options.tool = programs_main(&announced->command->programs)->name;
-        buffer_add_text(&arguments, "{\"command\":");
-        json_add_string(&arguments, request->command, strlen(request->command));
-        buffer_add_text(&arguments, "}");
+        shell_command_add_arguments(&arguments, request->command);
         options.arguments = (struct json){arguments.data, arguments.length};
     }
     options.size = options.arguments.length;
