@@ -52,8 +52,6 @@ static void assert_becomes(const char *text, bool undo, const char *expected)
 }
 
 static const char *const pairs[][2] = {
-    {"{\"servers\":{\"--\":{\"command\":\"a\",\"args\":[]}}}",
-     "{\"servers\":{\"--\":{" GATE ",\"args\":[\"run\", \"--name\", \"--\", \"--\", \"a\"]}}}"},
     {SERVER("\"command\":\"a\",\"args\":[\"b\"]"),
      SERVER(GATE ",\"args\":[\"run\", \"--name\", \"s\", \"--\", \"a\", \"b\"]")},
     {SERVER("\"command\":\"a\", \"args\": []"),
@@ -306,10 +304,20 @@ TEST(every_cut_and_changed_byte_of_toml_is_refused_or_undone)
     assert_changes_refused_or_undone(toml_pairs, ARRAY_SIZE(toml_pairs), "\"'\\#,.=[]{} \r\n1\xff");
 }
 
+TEST(the_value_of_an_option_is_not_taken_for_the_end_of_the_options)
+{
+    const char *unfinished = SERVER(GATE ",\"args\":[\"run\", \"--name\", \"--\", \"a\"]");
+
+    assert_becomes(SERVER(GATE ",\"args\":[\"run\", \"--name\", \"--\", \"--\", \"a\"]"), true,
+                   SERVER("\"command\":\"a\",\"args\":[]"));
+    assert_becomes(unfinished, true, unfinished);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(wrapping_is_exact_happens_once_and_is_undone, use_json),
+        cmocka_unit_test_setup(the_value_of_an_option_is_not_taken_for_the_end_of_the_options, use_json),
         cmocka_unit_test_setup(wrapping_toml_is_exact_happens_once_and_is_undone, use_toml),
         cmocka_unit_test_setup(undoing_toml_keeps_what_the_user_has_added, use_toml),
         cmocka_unit_test_setup(new_options_replace_only_those_that_wrap_writes, use_json),
