@@ -89,7 +89,8 @@ test('a report that finds the history corrupt waits until it is built again', as
   await daemon.stop();
   // Only a report reads this page of old calls.
   const file = readFileSync(daemon.history);
-  const page = Math.floor(file.indexOf('make 1500') / 4096) * 4096;
+  const [, number] = text.match(/"make","(15\d\d)"/);
+  const page = Math.floor(file.indexOf(`make ${number}`) / 4096) * 4096;
   writeFileSync(daemon.history, file.fill('x', page, page + 4096));
   await daemon.start();
   await assertCovers(daemon, text);
